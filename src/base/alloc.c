@@ -1,0 +1,40 @@
+#include "base/alloc.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static void *checked(void *memory)
+{
+    if (!memory) {
+        fputs("rearview: out of memory\n", stderr);
+        _exit(1);
+    }
+    return memory;
+}
+
+void *must_calloc(size_t count, size_t size)
+{
+    return checked(calloc(count ? count : 1, size));
+}
+
+void *must_realloc(void *old, size_t count, size_t size)
+{
+    return checked(reallocarray(old, count ? count : 1, size));
+}
+
+char *must_strdup(const char *text)
+{
+    return checked(strdup(text));
+}
+
+char *must_format(const char *format, ...)
+{
+    char *text;
+    va_list args;
+    va_start(args, format);
+    int size = vasprintf(&text, format, args);
+    va_end(args);
+    return checked(size < 0 ? NULL : text);
+}

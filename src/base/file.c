@@ -1,0 +1,103 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+
+int file_write_all(int fd, const void *bytes, size_t size)
+{
+    for (const char *at = bytes; size;) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, at, size));
+        if (written < 0)
+            return -1;
+        at += written;
+        size -= (size_t)written;
+    }
+    return 0;
+}
+
+int file_copy(int from, int to)
+{
+    char block[65536];
+    ssize_t size;
+    while ((size = TEMP_FAILURE_RETRY(read(from, block, sizeof block))) > 0)
+        if (file_write_all(to, block, (size_t)size) < 0)
+            return -1;
+    return (int)size;
+}
+
+ssize_t file_read_text(char *text, size_t capacity, const char *path_format, ...)
+{
+    char path[PATH_MAX];
+    va_list args;
+    va_start(args, path_format);
+    vsnprintf(path, sizeof path, path_format, args);
+    va_end(args);
+    text[0] = '\0';
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -1;
+    ssize_t size = read(fd, text, capacity - 1);
+    close(fd);
+    if (size >= 0)
+        text[size] = '\0';
+    return size;
+}
+
+long file_read_number(const char *path, long fallback)
+{
+    char text[32];
+    return file_read_text(text, sizeof text, "%s", path) > 0 ? strtol(text, NULL, 10) : fallback;
+}
+
+int file_open_regular(const char *path)
+{
+    int handle = open(path, O_PATH | O_CLOEXEC);
+    if (handle < 0)
+        return -1;
+    struct stat status;
+    char link[40];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", handle);
+    int fd = -1;
+    errno = EINVAL;
+    if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode))
+        fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    close(handle);
+    return fd;
+}
+
+int file_open_scratch(struct error *err)
+{
+    const char *folder = getenv("TMPDIR");
+    if (!folder || !*folder)
+        folder = "/tmp";
+    char *path = must_format("%s/rearview-XXXXXX", folder);
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd >= 0)
+        unlink(path);
+    else
+        error_fill(err, false,
+                   "cannot make a scratch file in %s: %m; set TMPDIR to a folder with room",
+                   folder);
+    free(path);
+    return fd;
+}
+
+bool path_has_suffix(const char *path, const char *suffix)
+{
+    size_t size = strlen(path), suffix_size = strlen(suffix);
+    return size >= suffix_size && strcasecmp(path + size - suffix_size, suffix) == 0;
+}
+
+const char *path_base(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}

@@ -1,0 +1,31 @@
+/* Small operations on files. Failures leave errno set. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+int file_write_all(int fd, const void *bytes, size_t size);
+
+/* Copies from the current position of `from` to its end. */
+int file_copy(int from, int to);
+
+/* Reads the start of a file into `text` and ends it with a NUL. Returns the length, or -1. */
+ssize_t file_read_text(char *text, size_t capacity, const char *path_format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* The number that a sysctl or sysfs file holds. */
+long file_read_number(const char *path, long fallback);
+
+/* Opens for reading, but never a device or a FIFO, whatever a traced program calls its files. */
+int file_open_regular(const char *path);
+
+/* A file with no name, in $TMPDIR or /tmp. */
+int file_open_scratch(struct error *err);
+
+bool path_has_suffix(const char *path, const char *suffix);
+
+/* The part after the last slash. */
+const char *path_base(const char *path);

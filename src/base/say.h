@@ -1,0 +1,8 @@
+/* Status for the user, on stderr. Safe to call from any thread. */
+#pragma once
+
+/* Prints one line, with the program's name in front and any control characters escaped. */
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Prints whole lines that are already safe for a terminal. */
+void say_block(const char *lines);

@@ -1,0 +1,27 @@
+/* Makes names from programs and files safe to show. Needs text_init() first. */
+#pragma once
+
+#include <stdio.h>
+
+/* Selects UTF-8, whatever the user's locale. */
+void text_init(void);
+
+/* A copy in which each byte that is not part of valid UTF-8 has become U+FFFD. */
+char *text_valid(const char *text);
+
+/* A copy for a terminal or a line-based format: control characters, direction overrides and
+ * invalid bytes have become \xNN. */
+char *text_printable(const char *text);
+
+/* The columns that the printable form takes. */
+size_t text_width(const char *text);
+
+/* Prints the printable form. Past `width` columns its middle is left out. Returns the columns used.
+ */
+size_t text_print(FILE *out, const char *text, size_t width);
+
+/* The same, padded to `width`. */
+void text_print_padded(FILE *out, const char *text, size_t width);
+
+/* A copy that a shell reads back as one word. */
+char *text_shell_word(const char *text);

@@ -1,0 +1,13 @@
+/* A thread that runs jobs one at a time, in the order given. It takes no signals. */
+#pragma once
+
+struct worker;
+
+struct worker *worker_new(const char *name);
+void worker_submit(struct worker *worker, void (*run)(void *context), void *context);
+
+/* Returns once every job submitted so far has run. */
+void worker_wait(struct worker *worker);
+
+/* Runs what is left first. */
+void worker_free(struct worker *worker);

@@ -1,0 +1,139 @@
+#include "event/catalog.h"
+
+#include <inttypes.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+static uint64_t pair(uint32_t high, uint32_t low)
+{
+    return (uint64_t)high << 32 | low;
+}
+
+static uint32_t text_id(struct catalog *catalog, const char *text)
+{
+    char *valid = text_valid(text);
+    uint32_t id = intern_text(&catalog->text, valid);
+    free(valid);
+    return id;
+}
+
+const char *catalog_text(struct catalog *catalog, const char *text)
+{
+    return intern_get(&catalog->text, text_id(catalog, text));
+}
+
+struct catalog *catalog_new(void)
+{
+    struct catalog *catalog = must_calloc(1, sizeof *catalog);
+    vec_push(&catalog->modules, (struct module_name){"", "", false});
+    vec_push(&catalog->functions, (struct function){"", 0});
+    vec_push(&catalog->stacks, (struct stack_node){.complete = true});
+    vec_push(&catalog->threads, (struct thread){.name = "", .process_name = ""});
+    catalog_stack(catalog, 0, catalog_function(catalog, 0, "[cut stack]", 0));
+    catalog->stacks.items[STACK_CUT].complete = false;
+    return catalog;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    vec_free(&catalog->modules);
+    vec_free(&catalog->functions);
+    vec_free(&catalog->stacks);
+    vec_free(&catalog->threads);
+    intern_free(&catalog->text);
+    map_free(&catalog->module_ids);
+    map_free(&catalog->function_ids);
+    map_free(&catalog->stack_ids);
+    map_free(&catalog->live_threads);
+    free(catalog);
+}
+
+uint32_t catalog_module(struct catalog *catalog, const char *path, const char *build_id,
+                        bool is_kernel)
+{
+    uint32_t path_id = text_id(catalog, path), build = text_id(catalog, build_id);
+    uint32_t id = (uint32_t)map_number(&catalog->module_ids, pair(path_id, build));
+    if (!id) {
+        id = (uint32_t)catalog->modules.count;
+        vec_push(&catalog->modules,
+                 (struct module_name){intern_get(&catalog->text, path_id),
+                                      intern_get(&catalog->text, build), is_kernel});
+        map_set_number(&catalog->module_ids, pair(path_id, build), id);
+    }
+    return id;
+}
+
+uint32_t catalog_function(struct catalog *catalog, uint32_t module, const char *name,
+                          uint64_t start)
+{
+    const char *path = catalog->modules.items[module].path;
+    char *made = *name ? NULL : must_format("%s+0x%" PRIx64, path_base(path), start);
+    uint32_t name_id = text_id(catalog, made ? made : name);
+    free(made);
+    uint32_t id = (uint32_t)map_number(&catalog->function_ids, pair(module, name_id));
+    if (!id) {
+        id = (uint32_t)catalog->functions.count;
+        vec_push(&catalog->functions,
+                 (struct function){intern_get(&catalog->text, name_id), module});
+        map_set_number(&catalog->function_ids, pair(module, name_id), id);
+    }
+    return id;
+}
+
+uint32_t catalog_stack(struct catalog *catalog, uint32_t parent, uint32_t function)
+{
+    uint32_t id = (uint32_t)map_number(&catalog->stack_ids, pair(parent, function));
+    if (!id) {
+        struct stack_node above = catalog->stacks.items[parent];
+        id = (uint32_t)catalog->stacks.count;
+        vec_push(&catalog->stacks,
+                 (struct stack_node){parent, function, above.depth + 1, above.complete});
+        map_set_number(&catalog->stack_ids, pair(parent, function), id);
+    }
+    return id;
+}
+
+void catalog_place(struct catalog *catalog, struct event *event)
+{
+    event->thread = 0;
+    if (!event->tid)
+        return;
+    uint32_t id = (uint32_t)map_number(&catalog->live_threads, (uint32_t)event->tid);
+    if (!id || catalog->threads.items[id].pid != event->pid) {
+        id = (uint32_t)catalog->threads.count;
+        vec_push(&catalog->threads, (struct thread){event->pid, event->tid, "", ""});
+        map_set_number(&catalog->live_threads, (uint32_t)event->tid, id);
+    }
+    event->thread = id;
+    if (event->type == EVENT_THREAD) {
+        catalog->threads.items[id].name = event->name;
+        catalog->threads.items[id].process_name = event->process_name;
+    } else if (event->type == EVENT_STATE && event->state == THREAD_GONE) {
+        map_remove(&catalog->live_threads, (uint32_t)event->tid);
+    }
+}
+
+void catalog_path(const struct catalog *catalog, uint32_t stack, struct stack_path *path)
+{
+    path->count = catalog->stacks.items[stack].depth;
+    vec_reserve(path, path->count);
+    for (size_t i = path->count; i--; stack = catalog->stacks.items[stack].parent)
+        path->items[i] = stack;
+}
+
+uint32_t catalog_common_stack(const struct catalog *catalog, uint32_t a, uint32_t b)
+{
+    while (a != b) {
+        uint32_t *later = a > b ? &a : &b;
+        *later = catalog->stacks.items[*later].parent;
+    }
+    return a;
+}
+
+uint32_t catalog_user_stack(const struct catalog *catalog, uint32_t stack)
+{
+    while (stack_module(catalog, stack)->is_kernel)
+        stack = catalog->stacks.items[stack].parent;
+    return stack;
+}

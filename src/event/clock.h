@@ -1,0 +1,26 @@
+/* The clocks that a recording can be on. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#include "base/error.h"
+
+uint64_t clock_now_ns(clockid_t clock);
+
+/* By the names that --clock takes. */
+int clock_parse(const char *name, clockid_t *clock, struct error *err);
+const char *clock_name(clockid_t clock);
+
+/* One instant on two clocks. */
+struct clock_pair {
+    uint64_t time_ns, other_ns;
+};
+
+/* The tightest of several bracketed reads. */
+struct clock_pair clock_correlate(clockid_t clock, clockid_t other);
+
+static inline uint64_t clock_to_other(struct clock_pair pair, uint64_t time_ns)
+{
+    return time_ns - pair.time_ns + pair.other_ns;
+}

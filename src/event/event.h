@@ -1,0 +1,90 @@
+/* The one event type that sources, the store, inputs, analyses and exports pass to each other. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* These numbers are stored in files. Add to them; never change them. */
+enum event_type {
+    EVENT_THREAD = 1,     /* A thread is new or renamed: name, process_name. */
+    EVENT_STATE = 2,      /* A thread enters `state`, on or from `cpu`. */
+    EVENT_WAIT_STACK = 3, /* The stack of the wait that the thread is in. */
+    EVENT_SAMPLE = 4,     /* name of what is counted, value = weight, dur_ns = CPU time. */
+    EVENT_LOSS = 5,       /* name = reason, value = count. */
+    EVENT_TYPE_END
+};
+
+enum thread_state {
+    THREAD_UNKNOWN = 0,
+    THREAD_RUNNING = 1,
+    THREAD_PREEMPTED = 2, /* Ready to run, but waiting for a CPU. */
+    THREAD_BLOCKED = 3,
+    THREAD_GONE = 4,
+    THREAD_STATE_END
+};
+
+#define MAX_STACK_DEPTH 8192
+#define MAX_CPUS 8192
+
+struct module;
+
+struct frame {
+    struct module *module;
+    uint64_t address; /* As the module's file counts. In a caller, it lies inside the call. */
+    uint64_t cfa;     /* The stack pointer before this frame was called; 0 if not known. */
+};
+
+/* A stack as a source sees it: leaf first, and with no names yet. */
+struct raw_stack {
+    const struct frame *frames;
+    uint32_t depth;
+    bool complete; /* It reaches the thread's root. */
+};
+
+struct event {
+    enum event_type type;
+    uint64_t time_ns;
+    uint64_t dur_ns; /* For states, a timeline fills this in. */
+    uint64_t value;
+    pid_t pid, tid; /* Zero for an event that belongs to no thread. */
+    uint32_t cpu;
+    enum thread_state state;
+    bool open_start, open_end; /* The interval began earlier, or ends later, than it says. */
+    const char *name;
+    const char *process_name;
+
+    /* From a source. It and the strings last only for the call to the sink. */
+    const struct raw_stack *raw_stack;
+
+    /* From an input: ids in its catalog, or zero. The strings last as long as the catalog. */
+    uint32_t stack, thread;
+};
+
+/* Where events go. They arrive in time order unless the producer says otherwise. */
+struct sink {
+    void (*accept)(void *context, const struct event *event);
+    void *context;
+};
+
+static inline void sink_send(struct sink sink, const struct event *event)
+{
+    sink.accept(sink.context, event);
+}
+
+struct range {
+    uint64_t start_ns, end_ns;
+};
+
+#define RANGE_ALL ((struct range){0, UINT64_MAX})
+
+static inline bool state_is_wait(enum thread_state state)
+{
+    return state == THREAD_PREEMPTED || state == THREAD_BLOCKED;
+}
+
+static inline const char *state_name(enum thread_state state)
+{
+    static const char *const names[] = {"unknown", "running", "preempted", "blocked", "gone"};
+    return names[state];
+}

@@ -1,0 +1,62 @@
+/* What is known about a recording as a whole. It owns its strings, which may be NULL. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/vec.h"
+#include "event/clock.h"
+
+struct recording_info {
+    char *recorder; /* Its name and version. */
+    char *host, *kernel, *architecture, *cpu_model;
+    uint64_t cpu_count;
+
+    char *target; /* The command line, or the name of the process attached to. */
+    uint64_t target_pid;
+
+    char *clock;
+    struct clock_pair wall; /* The other clock is CLOCK_REALTIME. */
+
+    char *sample_event;
+    uint64_t sample_hz;
+    uint64_t samples_kernel; /* 1 if time in the kernel was sampled too. */
+
+    uint64_t began_ns; /* When recording began; before start_ns if history was dropped. */
+    uint64_t start_ns, end_ns;
+    char *dropped_by; /* "last" or "memory": the limit that dropped history. */
+
+    char *outcome;         /* "exited" or "killed", for a launched command that has ended. */
+    uint64_t outcome_code; /* Its exit status, or the signal. */
+
+    VEC(char *) notes; /* What the recording lacks, and how to get it. */
+};
+
+/* Each field with its key in a file. */
+struct info_field {
+    const char *key;
+    size_t offset;
+    bool is_text;
+};
+
+/* Ends with a NULL key. */
+extern const struct info_field info_fields[];
+
+static inline char **info_text(const struct recording_info *info, const struct info_field *field)
+{
+    return (void *)((char *)info + field->offset);
+}
+
+static inline uint64_t *info_number(const struct recording_info *info,
+                                    const struct info_field *field)
+{
+    return (void *)((char *)info + field->offset);
+}
+
+/* Fills in the description of this machine. */
+void info_describe_machine(struct recording_info *info);
+
+/* Adds a note, unless it is there already. Returns whether it was new. */
+bool info_add_note(struct recording_info *info, const char *note);
+
+void info_copy(struct recording_info *copy, const struct recording_info *info);
+void info_free(struct recording_info *info);
