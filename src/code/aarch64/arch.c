@@ -1,0 +1,56 @@
+#include "code/arch.h"
+
+#include <elf.h>
+
+static uint64_t sign_extend(uint64_t value, unsigned bits)
+{
+    uint64_t sign = UINT64_C(1) << (bits - 1);
+    return ((value & (2 * sign - 1)) ^ sign) - sign;
+}
+
+static enum call_kind call_before(const uint8_t code[CALL_BYTES], uint64_t return_address,
+                                  uint64_t *target)
+{
+    struct cursor last = cursor_over(code + CALL_BYTES - 4, 4);
+    uint32_t instruction = cursor_u32(&last);
+    if (instruction >> 26 == 0x25) { /* bl */
+        *target = return_address - 4 + sign_extend(instruction, 26) * 4;
+        return CALL_DIRECT;
+    }
+    return (instruction & 0xfffffc1f) == 0xd63f0000 ? CALL_INDIRECT : CALL_NONE; /* blr */
+}
+
+/* The frame record's distance from the stack pointer is not worked out; the stack is scanned. */
+static uint64_t locals_size(struct cursor prologue)
+{
+    (void)prologue;
+    return 0;
+}
+
+static uint64_t plt_slot(struct cursor entry, uint64_t address)
+{
+    uint32_t adrp = cursor_u32(&entry), ldr = cursor_u32(&entry);
+    if ((adrp & 0x9f00001f) != 0x90000010 || (ldr & 0xffc003ff) != 0xf9400211)
+        return 0; /* Not: adrp x16, page; ldr x17, [x16, offset] */
+    uint64_t pages = sign_extend((adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3), 21);
+    return (address & ~UINT64_C(0xfff)) + (pages << 12) + (uint64_t)(ldr >> 10 & 0xfff) * 8;
+}
+
+static const int8_t perf_to_dwarf[MAX_REGS] = {
+    0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16,
+    17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32,
+};
+
+const struct arch arch_aarch64 = {
+    .elf_machine = EM_AARCH64,
+    .sp = 31,
+    .fp = 29,
+    .pc = 32,
+    .return_address = 30,
+    .code_mask = (UINT64_C(1) << 48) - 1, /* Pointer authentication signs in the top bits. */
+    .perf_regs = (UINT64_C(1) << 33) - 1,
+    .perf_to_dwarf = perf_to_dwarf,
+    .call_before = call_before,
+    .locals_size = locals_size,
+    .plt_slot = plt_slot,
+};

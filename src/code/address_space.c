@@ -1,0 +1,39 @@
+#include "code/address_space.h"
+
+static void append(struct address_space *space, struct mapping mapping, uint64_t start,
+                   uint64_t end)
+{
+    if (start >= end)
+        return;
+    struct mapping *last = space->count ? vec_last(space) : NULL;
+    /* A JIT makes thousands of neighbouring mappings. */
+    if (last && last->end == start && last->module == mapping.module && last->bias == mapping.bias)
+        last->end = end;
+    else
+        vec_push(space, (struct mapping){start, end, mapping.bias, module_retain(mapping.module)});
+}
+
+void address_space_map(struct address_space *space, struct mapping mapping)
+{
+    struct address_space result = {0};
+    vec_each (old, space)
+        append(&result, *old, old->start, MIN(old->end, mapping.start));
+    append(&result, mapping, mapping.start, mapping.end);
+    vec_each (old, space)
+        append(&result, *old, MAX(old->start, mapping.end), old->end);
+    address_space_clear(space);
+    *space = result;
+}
+
+void address_space_copy(struct address_space *copy, const struct address_space *space)
+{
+    vec_each (mapping, space)
+        append(copy, *mapping, mapping->start, mapping->end);
+}
+
+void address_space_clear(struct address_space *space)
+{
+    vec_each (mapping, space)
+        module_release(mapping->module);
+    vec_free(space);
+}

@@ -1,0 +1,158 @@
+#include "code/cfi.h"
+
+#include <dwarf.h>
+
+#include "base/buffer.h"
+#include "base/intern.h"
+#include "code/elf_file.h"
+
+/* Past this many addresses the cache starts again, so a long run's memory stays flat. */
+#define MAX_CACHED_ADDRESSES (1u << 17)
+
+struct cfi {
+    const struct arch *arch;
+    Elf *elf;
+    Dwarf_CFI *eh_frame;
+    Dwarf *dwarf; /* Only for .debug_frame. */
+    bool has_unread_debug_frame;
+    struct map by_address;
+    struct intern rules; /* Most addresses share a few hundred rules. */
+    struct fde_table functions;
+    bool has_functions;
+};
+
+struct draft {
+    struct cfi_rule rule;
+    VEC(struct cfi_step) steps;
+    VEC(Dwarf_Op) ops;
+};
+
+static struct cfi_rule no_rule;
+
+struct cfi *cfi_new(int fd, const struct arch *arch)
+{
+    struct cfi *cfi = must_calloc(1, sizeof *cfi);
+    cfi->arch = arch;
+    cfi->elf = elf_open(fd);
+    GElf_Ehdr header;
+    if (gelf_getehdr(cfi->elf, &header) && header.e_machine == arch->elf_machine) {
+        cfi->eh_frame = dwarf_getcfi_elf(cfi->elf);
+        cfi->has_unread_debug_frame = elf_section(cfi->elf, ".debug_frame", &(GElf_Shdr){0});
+    }
+    return cfi;
+}
+
+void cfi_free(struct cfi *cfi)
+{
+    if (!cfi)
+        return;
+    dwarf_cfi_end(cfi->eh_frame);
+    dwarf_end(cfi->dwarf);
+    elf_end(cfi->elf);
+    map_free(&cfi->by_address);
+    intern_free(&cfi->rules);
+    vec_free(&cfi->functions);
+    free(cfi);
+}
+
+static struct cfi_step expression_step(struct draft *draft, unsigned reg, enum cfi_how how,
+                                       const Dwarf_Op *ops, size_t count)
+{
+    struct cfi_step step = {(uint8_t)reg, (uint8_t)how, (uint16_t)count, (int32_t)draft->ops.count};
+    for (size_t i = 0; i < step.op_count; i++) {
+        /* Field by field into zeros: rules are compared as bytes, padding included. */
+        Dwarf_Op *op = vec_at(&draft->ops, draft->ops.count);
+        op->atom = ops[i].atom;
+        op->number = ops[i].number;
+        op->number2 = ops[i].number2;
+    }
+    return step;
+}
+
+static void draft_register(struct draft *draft, Dwarf_Frame *frame, unsigned reg, bool is_return)
+{
+    Dwarf_Op room[3], *ops;
+    size_t count;
+    if (dwarf_frame_register(frame, (int)reg, room, &ops, &count) < 0)
+        return;
+    if (count == 0) {
+        /* Undefined, unless `ops` is NULL. That matters only for the return address: libdw's
+         * defaults also call rbx undefined wherever a function leaves it alone. */
+        draft->rule.is_root |= is_return && ops;
+    } else if (ops[0].atom == DW_OP_call_frame_cfa &&
+               (count == 1 || (count == 2 && ops[1].atom == DW_OP_plus_uconst))) {
+        int32_t offset = count == 2 ? (int32_t)ops[1].number : 0;
+        vec_push(&draft->steps, (struct cfi_step){(uint8_t)reg, CFI_AT_OFFSET, 0, offset});
+    } else {
+        uint8_t last = ops[count - 1].atom;
+        bool is_value = last == DW_OP_stack_value || last == DW_OP_regx;
+        vec_push(&draft->steps,
+                 expression_step(draft, reg, is_value ? CFI_IS_EXPRESSION : CFI_AT_EXPRESSION, ops,
+                                 count));
+    }
+}
+
+static struct cfi_rule *compile(struct cfi *cfi, Dwarf_Frame *frame)
+{
+    struct draft draft = {0};
+    Dwarf_Op *ops;
+    size_t count;
+    if (dwarf_frame_info(frame, NULL, NULL, &draft.rule.is_signal) != cfi->arch->return_address ||
+        dwarf_frame_cfa(frame, &ops, &count) < 0 || count == 0)
+        return &no_rule;
+    if (count == 1 && ops[0].atom == DW_OP_bregx && ops[0].number < MAX_REGS)
+        draft.rule.cfa =
+            (struct cfi_step){(uint8_t)ops[0].number, CFI_IS_OFFSET, 0, (int32_t)ops[0].number2};
+    else
+        draft.rule.cfa = expression_step(&draft, 0, CFI_IS_EXPRESSION, ops, count);
+    for (unsigned reg = 0; reg <= cfi->arch->return_address; reg++)
+        if (reg != cfi->arch->sp)
+            draft_register(&draft, frame, reg, reg == cfi->arch->return_address);
+
+    draft.rule.step_count = (uint16_t)draft.steps.count;
+    draft.rule.op_count = (uint32_t)draft.ops.count;
+    struct buffer bytes = {0};
+    buffer_bytes(&bytes, &draft.rule, sizeof draft.rule);
+    buffer_bytes(&bytes, draft.steps.items, draft.steps.count * sizeof *draft.steps.items);
+    buffer_bytes(&bytes, draft.ops.items, draft.ops.count * sizeof *draft.ops.items);
+    uint32_t id = intern_bytes(&cfi->rules, bytes.items, bytes.count);
+    vec_free(&bytes);
+    vec_free(&draft.steps);
+    vec_free(&draft.ops);
+    return (void *)intern_get(&cfi->rules, id);
+}
+
+static struct cfi_rule *look_up(struct cfi *cfi, uint64_t address)
+{
+    Dwarf_Frame *frame;
+    if (dwarf_cfi_addrframe(cfi->eh_frame, address, &frame) < 0) {
+        if (cfi->has_unread_debug_frame)
+            cfi->dwarf = dwarf_begin_elf(cfi->elf, DWARF_C_READ, NULL);
+        cfi->has_unread_debug_frame = false;
+        if (dwarf_cfi_addrframe(dwarf_getcfi(cfi->dwarf), address, &frame) < 0)
+            return &no_rule;
+    }
+    struct cfi_rule *rule = compile(cfi, frame);
+    free(frame);
+    return rule;
+}
+
+const struct cfi_rule *cfi_rule_at(struct cfi *cfi, uint64_t address)
+{
+    struct cfi_rule *rule = map_pointer(&cfi->by_address, address);
+    if (!rule) {
+        if (cfi->by_address.count + 1 == MAX_CACHED_ADDRESSES)
+            map_free(&cfi->by_address);
+        rule = look_up(cfi, address);
+        map_set_pointer(&cfi->by_address, address, rule);
+    }
+    return rule == &no_rule ? NULL : rule;
+}
+
+const struct code_range *cfi_function_at(struct cfi *cfi, uint64_t address)
+{
+    if (!cfi->has_functions)
+        fde_table_load(&cfi->functions, cfi->elf);
+    cfi->has_functions = true;
+    return fde_table_find(&cfi->functions, address);
+}

@@ -1,0 +1,97 @@
+#include "code/debug_file.h"
+
+#include <elfutils/libdwelf.h>
+#include <libdeflate.h>
+#include <lzma.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/units.h"
+#include "code/elf_file.h"
+
+#define MAX_EMBEDDED_SIZE (256 * MIB)
+
+struct search {
+    char build_id[BUILD_ID_TEXT_SIZE];
+    GElf_Word crc;
+    int fd;
+};
+
+static bool matches(const struct search *search, int fd)
+{
+    if (search->build_id[0]) {
+        char build_id[BUILD_ID_TEXT_SIZE];
+        Elf *elf = elf_open(fd);
+        elf_build_id(elf, build_id);
+        /* A debuglink may name the stripped file itself, in another folder's stead. */
+        bool has_symbols = elf_section(elf, ".symtab", &(GElf_Shdr){0});
+        elf_end(elf);
+        return has_symbols && strcmp(build_id, search->build_id) == 0;
+    }
+    uint8_t block[65536];
+    uint32_t crc = 0;
+    for (ssize_t size; (size = read(fd, block, sizeof block)) > 0;)
+        crc = libdeflate_crc32(crc, block, (size_t)size);
+    return crc == search->crc;
+}
+
+/* Takes the path. */
+static void try_path(struct search *search, char *path)
+{
+    int fd = search->fd < 0 ? file_open_regular(path) : -1;
+    if (fd >= 0 && matches(search, fd))
+        search->fd = fd;
+    else if (fd >= 0)
+        close(fd);
+    free(path);
+}
+
+int debug_file_open(Elf *elf, const char *path)
+{
+    struct search search = {.fd = -1};
+    elf_build_id(elf, search.build_id);
+    const char *link = dwelf_elf_gnu_debuglink(elf, &search.crc);
+    int folder_size = (int)(path_base(path) - path);
+    if (link) {
+        try_path(&search, must_format("%.*s%s", folder_size, path, link));
+        try_path(&search, must_format("%.*s.debug/%s", folder_size, path, link));
+    }
+    const char *extra = getenv("REARVIEW_DEBUG_DIRS");
+    char *roots = must_format("%s:/usr/lib/debug", extra ? extra : ""), *rest = roots;
+    for (const char *root; (root = strtok_r(NULL, ":", &rest));) {
+        if (search.build_id[0])
+            try_path(&search, must_format("%s/.build-id/%.2s/%s.debug", root, search.build_id,
+                                          search.build_id + 2));
+        if (link)
+            try_path(&search, must_format("%s%.*s%s", root, folder_size, path, link));
+    }
+    free(roots);
+    return search.fd;
+}
+
+int debug_file_open_embedded(Elf *elf)
+{
+    struct cursor packed = elf_section_bytes(elf_section(elf, ".gnu_debugdata", &(GElf_Shdr){0}));
+    lzma_stream stream = LZMA_STREAM_INIT;
+    if (!packed.left || lzma_stream_decoder(&stream, MAX_EMBEDDED_SIZE, 0) != LZMA_OK)
+        return -1;
+    stream.next_in = packed.at;
+    stream.avail_in = packed.left;
+    int fd = memfd_create("minidebuginfo", MFD_CLOEXEC);
+    lzma_ret status = LZMA_OK;
+    while (status == LZMA_OK && stream.total_out < MAX_EMBEDDED_SIZE) {
+        uint8_t block[65536];
+        stream.next_out = block;
+        stream.avail_out = sizeof block;
+        status = lzma_code(&stream, LZMA_FINISH);
+        if (file_write_all(fd, block, sizeof block - stream.avail_out) < 0)
+            status = LZMA_BUF_ERROR;
+    }
+    lzma_end(&stream);
+    if (status == LZMA_STREAM_END || fd < 0)
+        return fd;
+    close(fd);
+    return -1;
+}

@@ -1,0 +1,11 @@
+/* Finds the symbols that were stripped from an ELF file. Each gives a descriptor, or -1. */
+#pragma once
+
+#include <gelf.h>
+
+/* By build id or by .gnu_debuglink: beside the file, under /usr/lib/debug, and under each folder in
+ * $REARVIEW_DEBUG_DIRS. A file from another build is passed over. */
+int debug_file_open(Elf *elf, const char *path);
+
+/* MiniDebugInfo: the compressed ELF file in .gnu_debugdata. */
+int debug_file_open_embedded(Elf *elf);

@@ -1,0 +1,8 @@
+/* Gathers an ELF file's function names: from its symtab and dynsym, its separate debug file, its
+ * MiniDebugInfo and its PLT. */
+#pragma once
+
+#include "code/symbols.h"
+
+/* Never NULL. `path` is used only to look for the debug file. */
+struct symbols *elf_symbols_load(int fd, const char *path);

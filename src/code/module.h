@@ -1,0 +1,56 @@
+/* A file of code that some process has mapped. Its descriptor is held from the moment it is first
+ * seen, so it can be unwound and named after dlclose, exit or deletion. Counted by reference. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "code/cfi.h"
+#include "code/elf_file.h"
+#include "code/symbols.h"
+
+struct segment {
+    uint64_t address, file_offset, size;
+};
+
+struct module {
+    char *path;
+    int fd; /* -1 when there is no file to read. */
+    bool is_kernel;
+    char build_id[BUILD_ID_TEXT_SIZE];
+    uint64_t entry;
+    VEC(struct segment) segments; /* The executable ones. */
+
+    atomic_uint references;
+    struct cfi *cfi;
+    pthread_mutex_t symbols_lock;
+    struct symbols *symbols;
+};
+
+/* Takes the descriptor. */
+struct module *module_new(const char *path, int fd);
+struct module *module_new_kernel(void);
+
+struct module *module_retain(struct module *module);
+void module_release(struct module *module);
+
+/* The address that the file gives to the start of a mapping of these bytes. */
+uint64_t module_address_of(const struct module *module, uint64_t file_offset, uint64_t size);
+
+/* Reads code from the file, up to the end of its segment. Returns how much. */
+size_t module_read_code(const struct module *module, uint64_t address, void *bytes, size_t size);
+
+/* What kind of call has this return address. A direct one also gives its target. */
+enum call_kind module_call_before(const struct module *module, const struct arch *arch,
+                                  uint64_t return_address, uint64_t *target);
+
+/* Loaded on first use. Only for the thread that unwinds. */
+static inline struct cfi *module_cfi(struct module *module, const struct arch *arch)
+{
+    if (!module->cfi)
+        module->cfi = cfi_new(module->fd, arch);
+    return module->cfi;
+}
+
+/* Loaded on first use, which can take a while. For any thread. */
+const struct symbols *module_symbols(struct module *module);
