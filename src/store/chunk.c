@@ -1,0 +1,146 @@
+#include "store/chunk.h"
+
+#include <zstd.h>
+
+#include "code/demangle.h"
+#include "store/record.h"
+
+#define COMPRESSION_LEVEL 6
+
+struct sorted_frame {
+    struct chunk_frame frame;
+    uint32_t index; /* In the builder. */
+};
+
+static int by_module_then_address(const void *left, const void *right)
+{
+    const struct chunk_frame *a = left, *b = right;
+    return a->module != b->module ? ORDER(a->module, b->module) : ORDER(a->address, b->address);
+}
+
+/* Writes the frames in address order, grouped by function, so that each is a small step from the
+ * last. Returns the place that each of the builder's frames took. */
+static uint32_t *put_functions(const struct chunk_builder *builder, struct buffer *sections)
+{
+    VEC(struct sorted_frame) sorted = {0};
+    vec_each (frame, &builder->frames)
+        vec_push(&sorted, (struct sorted_frame){*frame, (uint32_t)sorted.count});
+    vec_sort(&sorted, by_module_then_address);
+
+    uint32_t *places = must_calloc(sorted.count, sizeof *places);
+    struct buffer *out = &sections[RV_FUNCTIONS];
+    struct chunk_frame previous = {0};
+    for (size_t first = 0, end; first < sorted.count; first = end) {
+        uint32_t module = sorted.items[first].frame.module;
+        const struct symbols *symbols = module_symbols(builder->modules.items[module].module);
+        struct found_function function = symbols_find(symbols, sorted.items[first].frame.address);
+        for (end = first + 1; end < sorted.count && sorted.items[end].frame.module == module; end++)
+            if (symbols_find(symbols, sorted.items[end].frame.address).start != function.start)
+                break;
+
+        char *name = demangle(function.name);
+        name[strnlen(name, MAX_NAME_SIZE)] = '\0';
+        buffer_string(&sections[RV_FUNCTION_NAMES], name);
+        free(name);
+        buffer_varint(out, module);
+        buffer_varint(out, function.start - (module == previous.module ? previous.address : 0));
+        buffer_varint(out, end - first);
+        previous = (struct chunk_frame){function.start, module};
+        for (size_t i = first; i < end; i++) {
+            buffer_varint(out, sorted.items[i].frame.address - previous.address);
+            previous.address = sorted.items[i].frame.address;
+            places[sorted.items[i].index] = (uint32_t)i;
+        }
+    }
+    vec_free(&sorted);
+    return places;
+}
+
+static void put_tables(const struct chunk_builder *builder, struct buffer *sections)
+{
+    vec_each (string, &builder->strings.entries)
+        buffer_string(&sections[RV_STRINGS], string->bytes);
+    vec_each (held, &builder->modules) {
+        buffer_string(&sections[RV_MODULES], held->module->path);
+        buffer_string(&sections[RV_MODULES], held->module->build_id);
+        buffer_varint(&sections[RV_MODULES], held->module->is_kernel ? RV_MODULE_KERNEL : 0);
+    }
+    uint32_t *places = put_functions(builder, sections);
+    uint32_t id = RV_FIRST_NODE;
+    vec_each (node, &builder->nodes) {
+        buffer_varint(&sections[RV_NODE_PARENTS], node->parent == id - 1 ? 0 : node->parent);
+        buffer_varint(&sections[RV_NODE_FRAMES], places[node->frame]);
+        id++;
+    }
+    free(places);
+}
+
+/* One zstd frame, flushed after each section so that each gets entropy tables of its own. */
+static void put_packed(struct buffer *payload, const struct buffer *const *sections)
+{
+    struct buffer plain = {0};
+    size_t ends[RV_SECTION_END];
+    for (unsigned tag = RV_STRINGS; tag < RV_SECTION_END; tag++) {
+        buffer_varint(&plain, tag);
+        buffer_sized(&plain, sections[tag]->items, sections[tag]->count);
+        ends[tag] = plain.count;
+    }
+    buffer_varint(payload, plain.count);
+
+    ZSTD_CCtx *zstd = ZSTD_createCCtx();
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    ZSTD_CCtx_setPledgedSrcSize(zstd, plain.count);
+    ZSTD_inBuffer in = {plain.items, 0, 0};
+    for (unsigned tag = RV_STRINGS; tag < RV_SECTION_END; tag++) {
+        in.size = ends[tag];
+        size_t pending;
+        do {
+            vec_reserve(payload, payload->count + ZSTD_CStreamOutSize());
+            ZSTD_outBuffer out = {payload->items, payload->capacity, payload->count};
+            pending = ZSTD_compressStream2(zstd, &out, &in,
+                                           in.size == plain.count ? ZSTD_e_end : ZSTD_e_flush);
+            payload->count = out.pos;
+        } while (pending && !ZSTD_isError(pending));
+    }
+    ZSTD_freeCCtx(zstd);
+    vec_free(&plain);
+}
+
+struct chunk *chunk_seal(const struct chunk_builder *builder)
+{
+    struct buffer tables[RV_SECTION_END] = {0}, payload = {0}, record = {0};
+    put_tables(builder, tables);
+    const struct buffer *sections[RV_SECTION_END] = {
+        [RV_TIMES] = &builder->times, [RV_STACKS] = &builder->stacks, [RV_ROWS] = &builder->rows};
+    for (unsigned tag = RV_STRINGS; tag < RV_TIMES; tag++)
+        sections[tag] = &tables[tag];
+
+    buffer_varint(&payload, builder->stream);
+    buffer_varint(&payload, builder->span.start_ns);
+    buffer_varint(&payload, builder->span.end_ns - builder->span.start_ns);
+    put_packed(&payload, sections);
+    record_put(&record, RV_CHUNK, payload.items, payload.count);
+
+    struct chunk *chunk = must_calloc(1, sizeof *chunk + record.count);
+    chunk->references = 1;
+    chunk->span = builder->span;
+    chunk->size = record.count;
+    memcpy(chunk->record, record.items, record.count);
+    for (unsigned tag = RV_STRINGS; tag < RV_TIMES; tag++)
+        vec_free(&tables[tag]);
+    vec_free(&payload);
+    vec_free(&record);
+    return chunk;
+}
+
+struct chunk *chunk_retain(struct chunk *chunk)
+{
+    chunk->references++;
+    return chunk;
+}
+
+void chunk_release(struct chunk *chunk)
+{
+    if (--chunk->references == 0)
+        free(chunk);
+}

@@ -1,0 +1,20 @@
+/* A sealed chunk: one finished .rv record that holds its events with all their names, and refers to
+ * nothing else. It never changes, so the window and snapshots share it by reference. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "store/chunk_builder.h"
+
+struct chunk {
+    atomic_uint references;
+    struct range span;
+    size_t size;
+    uint8_t record[];
+};
+
+/* Names the frames and compresses. Symbol tables may have to be loaded, so this can be slow. */
+struct chunk *chunk_seal(const struct chunk_builder *builder);
+
+struct chunk *chunk_retain(struct chunk *chunk);
+void chunk_release(struct chunk *chunk);

@@ -1,0 +1,150 @@
+#include "store/chunk_builder.h"
+
+struct chunk_builder *chunk_builder_new(enum rv_stream stream, uint64_t start_ns)
+{
+    struct chunk_builder *builder = must_calloc(1, sizeof *builder);
+    builder->stream = stream;
+    builder->span = (struct range){start_ns, start_ns};
+    return builder;
+}
+
+void chunk_builder_free(struct chunk_builder *builder)
+{
+    if (!builder)
+        return;
+    vec_each (module, &builder->modules) {
+        module_release(module->module);
+        map_free(&module->frames);
+    }
+    vec_free(&builder->times);
+    vec_free(&builder->stacks);
+    vec_free(&builder->rows);
+    intern_free(&builder->strings);
+    vec_free(&builder->modules);
+    vec_free(&builder->frames);
+    vec_free(&builder->nodes);
+    map_free(&builder->module_ids);
+    map_free(&builder->node_ids);
+    free(builder);
+}
+
+static uint32_t intern_module(struct chunk_builder *builder, struct module *module)
+{
+    uintptr_t id = map_number(&builder->module_ids, (uintptr_t)module);
+    if (!id) {
+        vec_push(&builder->modules, (struct chunk_module){.module = module_retain(module)});
+        id = builder->modules.count;
+        map_set_number(&builder->module_ids, (uintptr_t)module, id);
+    }
+    return (uint32_t)id - 1;
+}
+
+static uint32_t intern_frame(struct chunk_builder *builder, const struct frame *frame)
+{
+    uint32_t module = intern_module(builder, frame->module);
+    struct map *frames = &builder->modules.items[module].frames;
+    uintptr_t id = map_number(frames, frame->address);
+    if (!id) {
+        vec_push(&builder->frames, (struct chunk_frame){frame->address, module});
+        id = builder->frames.count;
+        map_set_number(frames, frame->address, id);
+    }
+    return (uint32_t)id - 1;
+}
+
+static uint32_t intern_stack(struct chunk_builder *builder, const struct raw_stack *raw)
+{
+    uint32_t stack = raw->complete ? RV_STACK_ROOT : RV_STACK_CUT;
+    for (uint32_t i = raw->depth; i--;) {
+        struct chunk_node node = {stack, intern_frame(builder, &raw->frames[i])};
+        uint64_t key = (uint64_t)node.parent << 32 | node.frame;
+        stack = (uint32_t)map_number(&builder->node_ids, key);
+        if (!stack) {
+            stack = RV_FIRST_NODE + (uint32_t)builder->nodes.count;
+            vec_push(&builder->nodes, node);
+            map_set_number(&builder->node_ids, key, stack);
+        }
+    }
+    return stack;
+}
+
+static uint64_t intern_string(struct chunk_builder *builder, const char *text)
+{
+    return text ? intern_text(&builder->strings, text) : 0;
+}
+
+static size_t varint_size(uint64_t value)
+{
+    return (size_t)(70 - __builtin_clzll(value | 1)) / 7;
+}
+
+static void add_row(struct chunk_builder *builder, const struct event *event)
+{
+    const uint64_t fields[RV_FIELD_COUNT] = {
+        [RV_FIELD_TID] = (uint32_t)event->tid,
+        [RV_FIELD_CPU] = event->cpu,
+        [RV_FIELD_STATE] = event->state,
+        [RV_FIELD_NAME] = intern_string(builder, event->name),
+        [RV_FIELD_VALUE] = event->value,
+        [RV_FIELD_DURATION] = event->dur_ns,
+        [RV_FIELD_PID] = (uint32_t)event->pid,
+        [RV_FIELD_PROCESS_NAME] = intern_string(builder, event->process_name),
+        [RV_FIELD_FLAGS] =
+            (event->open_start ? RV_FLAG_OPEN_START : 0) | (event->open_end ? RV_FLAG_OPEN_END : 0),
+    };
+    uint64_t mask = 0, size = 0;
+    for (unsigned i = 0; i < RV_FIELD_COUNT; i++) {
+        if (fields[i]) {
+            mask |= 1u << i;
+            size += varint_size(fields[i]);
+        }
+    }
+    buffer_varint(&builder->rows, event->type);
+    buffer_varint(&builder->rows, varint_size(mask) + size);
+    buffer_varint(&builder->rows, mask);
+    for (unsigned i = 0; i < RV_FIELD_COUNT; i++)
+        if (fields[i])
+            buffer_varint(&builder->rows, fields[i]);
+}
+
+uint32_t chunk_builder_add(struct chunk_builder *builder, const struct event *event)
+{
+    uint64_t step_ns = minus(event->time_ns, builder->span.end_ns);
+    builder->span.end_ns += step_ns;
+    builder->event_count++;
+    buffer_varint(&builder->times, step_ns);
+
+    /* A new stack is a small step past the newest so far, and a known one is its plain id: both
+     * recur, which is what the compressor needs. */
+    uint32_t stack = event->raw_stack ? intern_stack(builder, event->raw_stack) : RV_STACK_NONE;
+    bool is_new = stack > builder->newest_stack;
+    buffer_varint(&builder->stacks,
+                  is_new ? (uint64_t)(stack - builder->newest_stack) * 2 - 1 : (uint64_t)stack * 2);
+    builder->newest_stack = MAX(builder->newest_stack, stack);
+
+    add_row(builder, event);
+    return stack;
+}
+
+struct raw_stack chunk_builder_stack(const struct chunk_builder *builder, uint32_t stack,
+                                     struct frame_list *frames)
+{
+    frames->count = 0;
+    while (stack >= RV_FIRST_NODE) {
+        struct chunk_node node = builder->nodes.items[stack - RV_FIRST_NODE];
+        struct chunk_frame frame = builder->frames.items[node.frame];
+        vec_push(frames,
+                 (struct frame){builder->modules.items[frame.module].module, frame.address, 0});
+        stack = node.parent;
+    }
+    return (struct raw_stack){frames->items, (uint32_t)frames->count, stack == RV_STACK_ROOT};
+}
+
+size_t chunk_builder_memory(const struct chunk_builder *builder)
+{
+    /* Hash maps are between a quarter and half full. */
+    size_t entry = 3 * sizeof(struct map_entry);
+    return builder->times.count + builder->stacks.count + builder->rows.count +
+           builder->frames.count * (sizeof(struct chunk_frame) + entry) +
+           builder->nodes.count * (sizeof(struct chunk_node) + entry);
+}

@@ -1,0 +1,49 @@
+/* Collects a stretch of one stream's events, with each stack held once. This is the recording's hot
+ * path, so it looks up no names: chunk_seal() does that, on another thread. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/intern.h"
+#include "code/unwind.h"
+#include "store/format.h"
+
+struct chunk_module {
+    struct module *module; /* Held. */
+    struct map frames;     /* By address; one more than the frame's index. */
+};
+
+struct chunk_frame {
+    uint64_t address;
+    uint32_t module;
+};
+
+struct chunk_node {
+    uint32_t parent, frame;
+};
+
+struct chunk_builder {
+    enum rv_stream stream;
+    struct range span; /* The end is the latest event's time, until the owner closes it. */
+    size_t event_count;
+
+    struct buffer times, stacks, rows;
+    struct intern strings;
+    VEC(struct chunk_module) modules;
+    VEC(struct chunk_frame) frames;
+    VEC(struct chunk_node) nodes;
+
+    struct map module_ids, node_ids;
+    uint32_t newest_stack;
+};
+
+struct chunk_builder *chunk_builder_new(enum rv_stream stream, uint64_t start_ns);
+void chunk_builder_free(struct chunk_builder *builder);
+
+/* An event that is earlier than the one before it takes that one's time. Returns its stack's id. */
+uint32_t chunk_builder_add(struct chunk_builder *builder, const struct event *event);
+
+/* Gives back a stack that was added. Its frames are kept in `frames`. */
+struct raw_stack chunk_builder_stack(const struct chunk_builder *builder, uint32_t stack,
+                                     struct frame_list *frames);
+
+size_t chunk_builder_memory(const struct chunk_builder *builder);

@@ -1,0 +1,126 @@
+#include "store/record.h"
+
+#include <libdeflate.h>
+
+#include "base/text.h"
+
+enum { INFO_NUMBER, INFO_TEXT };
+
+static uint32_t checksum(const void *bytes, size_t size)
+{
+    return libdeflate_crc32(0, bytes, size);
+}
+
+void record_put_file_header(struct buffer *out)
+{
+    buffer_bytes(out, RV_MAGIC, RV_MAGIC_SIZE);
+    buffer_u32(out, RV_VERSION);
+}
+
+void record_put(struct buffer *out, enum rv_record type, const void *payload, size_t size)
+{
+    size_t start = out->count;
+    buffer_u32(out, RV_RECORD_SYNC);
+    buffer_u32(out, type);
+    buffer_u32(out, (uint32_t)size);
+    buffer_u32(out, checksum(payload, size));
+    buffer_u32(out, checksum(out->items + start, out->count - start));
+    buffer_bytes(out, payload, size);
+}
+
+static void put_text(struct buffer *payload, const char *key, const char *text)
+{
+    buffer_string(payload, key);
+    buffer_varint(payload, INFO_TEXT);
+    buffer_sized(payload, text, strlen(text) + 1);
+}
+
+static void put_number(struct buffer *payload, const char *key, uint64_t number)
+{
+    uint64_t little = htole64(number);
+    buffer_string(payload, key);
+    buffer_varint(payload, INFO_NUMBER);
+    buffer_sized(payload, &little, sizeof little);
+}
+
+void record_put_info(struct buffer *out, const struct recording_info *info)
+{
+    struct buffer payload = {0};
+    for (const struct info_field *field = info_fields; field->key; field++) {
+        if (field->is_text && *info_text(info, field))
+            put_text(&payload, field->key, *info_text(info, field));
+        else if (!field->is_text && *info_number(info, field))
+            put_number(&payload, field->key, *info_number(info, field));
+    }
+    vec_each (note, &info->notes)
+        put_text(&payload, "note", *note);
+    record_put(out, RV_INFO, payload.items, payload.count);
+    vec_free(&payload);
+}
+
+void record_put_horizon(struct buffer *out, uint64_t time_ns)
+{
+    uint64_t little = htole64(time_ns);
+    record_put(out, RV_HORIZON, &little, sizeof little);
+}
+
+void record_get_info(struct cursor payload, struct recording_info *info)
+{
+    while (payload.left) {
+        const char *key = cursor_string(&payload);
+        uint64_t kind = cursor_varint(&payload);
+        struct cursor value = cursor_sized(&payload);
+        const struct info_field *field = info_fields;
+        while (field->key && strcmp(field->key, key) != 0)
+            field++;
+        if (kind == INFO_NUMBER && field->key && !field->is_text) {
+            *info_number(info, field) = cursor_u64(&value);
+        } else if (kind == INFO_TEXT && field->is_text) {
+            free(*info_text(info, field));
+            *info_text(info, field) = text_valid(cursor_string(&value));
+        } else if (kind == INFO_TEXT && strcmp(key, "note") == 0) {
+            char *note = text_valid(cursor_string(&value));
+            info_add_note(info, note);
+            free(note);
+        }
+    }
+}
+
+/* Slides along a byte at a time until it stands on a header whose own checksum holds. */
+static bool find_header(struct record_reader *reader, uint32_t *type, uint32_t *size, uint32_t *sum)
+{
+    uint8_t bytes[RV_RECORD_HEADER_SIZE];
+    if (fread(bytes, sizeof bytes, 1, reader->file) != 1)
+        return false;
+    for (;;) {
+        struct cursor header = cursor_over(bytes, sizeof bytes);
+        uint32_t sync = cursor_u32(&header);
+        *type = cursor_u32(&header);
+        *size = cursor_u32(&header);
+        *sum = cursor_u32(&header);
+        if (sync == RV_RECORD_SYNC && *size <= RV_MAX_RECORD_SIZE &&
+            cursor_u32(&header) == checksum(bytes, sizeof bytes - 4))
+            return true;
+        reader->damaged_bytes++;
+        int next = getc_unlocked(reader->file);
+        if (next == EOF)
+            return false;
+        memmove(bytes, bytes + 1, sizeof bytes - 1);
+        bytes[sizeof bytes - 1] = (uint8_t)next;
+    }
+}
+
+bool record_next(struct record_reader *reader, uint32_t *type, struct cursor *payload)
+{
+    uint32_t size, sum;
+    while (find_header(reader, type, &size, &sum)) {
+        vec_reserve(&reader->payload, size);
+        if (fread(reader->payload.items, 1, size, reader->file) != size)
+            return false;
+        *payload = cursor_over(reader->payload.items, size);
+        if (checksum(payload->at, size) == sum)
+            return true;
+        reader->damaged_bytes += RV_RECORD_HEADER_SIZE + size;
+    }
+    return false;
+}

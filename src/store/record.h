@@ -1,0 +1,27 @@
+/* The framing of an .rv file: its header, and records that carry their own checksums. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "base/cursor.h"
+#include "event/info.h"
+#include "store/format.h"
+
+void record_put_file_header(struct buffer *out);
+void record_put(struct buffer *out, enum rv_record type, const void *payload, size_t size);
+void record_put_info(struct buffer *out, const struct recording_info *info);
+void record_put_horizon(struct buffer *out, uint64_t time_ns);
+
+/* Later values replace earlier ones. Text is made valid UTF-8. */
+void record_get_info(struct cursor payload, struct recording_info *info);
+
+/* Reads forward only, so a pipe will do. */
+struct record_reader {
+    FILE *file;
+    uint64_t damaged_bytes; /* Passed over on the way to the next good record. */
+    struct buffer payload;
+};
+
+/* False at the end. The payload lasts until the next call. */
+bool record_next(struct record_reader *reader, uint32_t *type, struct cursor *payload);

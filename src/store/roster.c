@@ -1,0 +1,69 @@
+#include "store/roster.h"
+
+#include <stdio.h>
+
+#include "base/procfs.h"
+
+struct standing {
+    pid_t pid;
+    char name[TASK_NAME_SIZE], process_name[TASK_NAME_SIZE];
+    enum thread_state state;
+    uint32_t cpu, stack;
+};
+
+void roster_update(struct roster *roster, const struct event *event, uint32_t stack)
+{
+    if (event->type > EVENT_WAIT_STACK)
+        return;
+    struct standing *thread = map_pointer(&roster->threads, (uint32_t)event->tid);
+    if (!thread) {
+        thread = must_calloc(1, sizeof *thread);
+        map_set_pointer(&roster->threads, (uint32_t)event->tid, thread);
+    }
+    thread->pid = event->pid;
+    if (event->type == EVENT_THREAD) {
+        snprintf(thread->name, sizeof thread->name, "%s", event->name);
+        snprintf(thread->process_name, sizeof thread->process_name, "%s", event->process_name);
+    } else if (event->type == EVENT_WAIT_STACK) {
+        thread->stack = stack;
+    } else if (event->state == THREAD_GONE) {
+        map_remove(&roster->threads, (uint32_t)event->tid);
+        free(thread);
+    } else {
+        thread->state = event->state;
+        thread->cpu = event->cpu;
+        thread->stack = stack;
+    }
+}
+
+void roster_carry(struct roster *roster, const struct chunk_builder *previous,
+                  struct chunk_builder *next)
+{
+    struct frame_list frames = {0};
+    map_each (entry, &roster->threads) {
+        struct standing *thread = entry->pointer;
+        pid_t tid = (pid_t)entry->key;
+        chunk_builder_add(next, &(struct event){.type = EVENT_THREAD,
+                                                .pid = thread->pid,
+                                                .tid = tid,
+                                                .name = thread->name,
+                                                .process_name = thread->process_name});
+        struct raw_stack stack = chunk_builder_stack(previous, thread->stack, &frames);
+        thread->stack =
+            chunk_builder_add(next, &(struct event){.type = EVENT_STATE,
+                                                    .pid = thread->pid,
+                                                    .tid = tid,
+                                                    .cpu = thread->cpu,
+                                                    .state = thread->state,
+                                                    .open_start = true,
+                                                    .raw_stack = thread->stack ? &stack : NULL});
+    }
+    vec_free(&frames);
+}
+
+void roster_free(struct roster *roster)
+{
+    map_each (entry, &roster->threads)
+        free(entry->pointer);
+    map_free(&roster->threads);
+}

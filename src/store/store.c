@@ -1,0 +1,259 @@
+#include "store/store.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/worker.h"
+#include "store/record.h"
+#include "store/roster.h"
+#include "store/window.h"
+
+/* Longer chunks repeat fewer names; shorter ones follow the window's limits more closely. */
+#define CHUNKS_PER_WINDOW 8
+#define SHORTEST_CHUNK_NS (100 * MILLISECOND)
+#define LONGEST_CHUNK_NS (4 * SECOND)
+#define LARGEST_BUILDER (8 * MIB)
+
+/* With the time to seal it, this keeps a killed recorder's file within a second of the kill. */
+#define STREAMED_CHUNK_NS (500 * MILLISECOND)
+
+struct store {
+    /* The recording thread's. */
+    struct chunk_builder *open[RV_STREAM_COUNT];
+    struct roster roster;
+    uint64_t chunk_ns, keep_from_ns;
+    size_t builder_limit, carried_size;
+    size_t modules_preloaded;
+    uint64_t events_dropped;
+
+    /* The sealing thread's. */
+    struct worker *sealer;
+    struct window window;
+
+    size_t memory_bytes;
+    int stream_fd;
+    atomic_int stream_errno;
+    atomic_size_t unsealed_bytes;
+};
+
+struct snapshot {
+    struct store *store;
+    struct recording_info info;
+    struct window window;
+    sem_t ready;
+};
+
+/* Work for the sealing thread: chunks to seal, then bytes to stream. */
+struct batch {
+    struct store *store;
+    struct chunk_builder *builders[RV_STREAM_COUNT];
+    size_t memory;
+    uint64_t keep_from_ns;
+    struct buffer trailer;
+};
+
+struct store *store_new(uint64_t now_ns, uint64_t last_ns, uint64_t memory_bytes)
+{
+    struct store *store = must_calloc(1, sizeof *store);
+    for (unsigned stream = 0; stream < RV_STREAM_COUNT; stream++)
+        store->open[stream] = chunk_builder_new(stream, now_ns);
+    store->chunk_ns = MIN(MAX(last_ns / CHUNKS_PER_WINDOW, SHORTEST_CHUNK_NS), LONGEST_CHUNK_NS);
+    store->builder_limit = MIN(memory_bytes / CHUNKS_PER_WINDOW, LARGEST_BUILDER);
+    store->memory_bytes = memory_bytes;
+    store->stream_fd = -1;
+    store->sealer = worker_new("rearview-seal");
+    return store;
+}
+
+void store_free(struct store *store)
+{
+    if (!store)
+        return;
+    worker_free(store->sealer);
+    for (unsigned stream = 0; stream < RV_STREAM_COUNT; stream++)
+        chunk_builder_free(store->open[stream]);
+    roster_free(&store->roster);
+    window_clear(&store->window);
+    free(store);
+}
+
+static void stream_bytes(struct store *store, const void *bytes, size_t size)
+{
+    if (store->stream_fd >= 0 && !store->stream_errno &&
+        file_write_all(store->stream_fd, bytes, size) < 0)
+        store->stream_errno = errno;
+}
+
+static void run_batch(void *context)
+{
+    struct batch *batch = context;
+    struct store *store = batch->store;
+    for (unsigned stream = 0; stream < RV_STREAM_COUNT; stream++) {
+        if (!batch->builders[stream])
+            continue;
+        struct chunk *chunk = chunk_seal(batch->builders[stream]);
+        chunk_builder_free(batch->builders[stream]);
+        stream_bytes(store, chunk->record, chunk->size);
+        window_add(&store->window, chunk);
+        /* The open chunk and the one being sealed count against the limit too. */
+        window_trim(&store->window, batch->keep_from_ns,
+                    store->memory_bytes - 2 * store->builder_limit);
+    }
+    stream_bytes(store, batch->trailer.items, batch->trailer.count);
+    store->unsealed_bytes -= batch->memory;
+    vec_free(&batch->trailer);
+    free(batch);
+}
+
+static struct batch *batch_new(struct store *store)
+{
+    struct batch *batch = must_calloc(1, sizeof *batch);
+    batch->store = store;
+    batch->keep_from_ns = store->keep_from_ns;
+    return batch;
+}
+
+/* Closes the open chunks at `now_ns` and begins the next ones. */
+static void rotate(struct store *store, uint64_t now_ns, bool may_drop)
+{
+    /* A stalled pipe or disk must not make memory grow without end. */
+    bool drop = may_drop && store->unsealed_bytes > MAX(store->memory_bytes, 8 * LARGEST_BUILDER);
+    struct batch *batch = batch_new(store);
+    for (unsigned stream = 0; stream < RV_STREAM_COUNT; stream++) {
+        struct chunk_builder *closed = store->open[stream];
+        closed->span.end_ns = MAX(closed->span.end_ns, now_ns);
+        store->open[stream] = chunk_builder_new(stream, closed->span.end_ns);
+        if (stream == RV_STREAM_THREADS) {
+            roster_carry(&store->roster, closed, store->open[stream]);
+            store->events_dropped = drop ? store->events_dropped + closed->event_count : 0;
+        }
+        if (stream == RV_STREAM_THREADS ? drop : !closed->event_count) {
+            chunk_builder_free(closed);
+        } else {
+            batch->builders[stream] = closed;
+            batch->memory += chunk_builder_memory(closed);
+        }
+    }
+    store->carried_size = chunk_builder_memory(store->open[RV_STREAM_THREADS]);
+    store->modules_preloaded = 0;
+    if (drop)
+        store_add(store, RV_STREAM_THREADS,
+                  &(struct event){.type = EVENT_LOSS,
+                                  .value = store->events_dropped,
+                                  .name = "events dropped because the output was too slow"});
+    record_put_horizon(&batch->trailer, now_ns);
+    store->unsealed_bytes += batch->memory;
+    worker_submit(store->sealer, run_batch, batch);
+}
+
+void store_add(struct store *store, enum rv_stream stream, const struct event *event)
+{
+    uint32_t stack = chunk_builder_add(store->open[stream], event);
+    if (stream == RV_STREAM_THREADS)
+        roster_update(&store->roster, event, stack);
+}
+
+static void preload_symbols(void *module)
+{
+    module_symbols(module);
+    module_release(module);
+}
+
+void store_advance(struct store *store, uint64_t now_ns, uint64_t keep_from_ns)
+{
+    const struct chunk_builder *open = store->open[RV_STREAM_THREADS];
+    /* Loading names early keeps a snapshot quick, and reads them before the file can change. */
+    while (store->modules_preloaded < open->modules.count)
+        worker_submit(store->sealer, preload_symbols,
+                      module_retain(open->modules.items[store->modules_preloaded++].module));
+    store->keep_from_ns = keep_from_ns;
+    if (minus(now_ns, open->span.start_ns) >= store->chunk_ns ||
+        chunk_builder_memory(open) >= store->carried_size + store->builder_limit)
+        rotate(store, now_ns, true);
+}
+
+static void stream_info(struct store *store, const struct recording_info *info, bool is_first,
+                        bool is_last)
+{
+    struct batch *batch = batch_new(store);
+    if (is_first)
+        record_put_file_header(&batch->trailer);
+    record_put_info(&batch->trailer, info);
+    if (is_last)
+        record_put(&batch->trailer, RV_END, "", 0);
+    worker_submit(store->sealer, run_batch, batch);
+}
+
+void store_stream_to(struct store *store, int fd, const struct recording_info *info)
+{
+    worker_wait(store->sealer);
+    store->stream_fd = fd;
+    store->chunk_ns = STREAMED_CHUNK_NS;
+    stream_info(store, info, true, false);
+}
+
+void store_stream_info(struct store *store, const struct recording_info *info)
+{
+    if (store->stream_fd >= 0)
+        stream_info(store, info, false, false);
+}
+
+int store_stream_error(const struct store *store)
+{
+    return store->stream_errno;
+}
+
+void store_stream_finish(struct store *store, const struct recording_info *info)
+{
+    rotate(store, info->end_ns, false);
+    stream_info(store, info, false, true);
+    worker_wait(store->sealer);
+}
+
+static void fill_snapshot(void *context)
+{
+    struct snapshot *snapshot = context;
+    struct recording_info *info = &snapshot->info;
+    window_share(&snapshot->window, &snapshot->store->window, info->start_ns);
+    if (snapshot->window.whole_from_ns > info->began_ns)
+        info->dropped_by =
+            must_strdup(snapshot->window.whole_from_ns > info->start_ns ? "memory" : "last");
+    info->start_ns = snapshot->window.whole_from_ns;
+    sem_post(&snapshot->ready);
+}
+
+struct snapshot *store_snapshot(struct store *store, const struct recording_info *info)
+{
+    struct snapshot *snapshot = must_calloc(1, sizeof *snapshot);
+    snapshot->store = store;
+    info_copy(&snapshot->info, info);
+    sem_init(&snapshot->ready, 0, 0);
+    store->keep_from_ns = MIN(store->keep_from_ns, info->start_ns);
+    rotate(store, info->end_ns, false);
+    worker_submit(store->sealer, fill_snapshot, snapshot);
+    return snapshot;
+}
+
+const struct recording_info *snapshot_info(struct snapshot *snapshot)
+{
+    TEMP_FAILURE_RETRY(sem_wait(&snapshot->ready));
+    sem_post(&snapshot->ready);
+    return &snapshot->info;
+}
+
+int snapshot_write(struct snapshot *snapshot, int fd)
+{
+    const struct recording_info *info = snapshot_info(snapshot);
+    return window_write(&snapshot->window, info, fd);
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+    snapshot_info(snapshot);
+    sem_destroy(&snapshot->ready);
+    window_clear(&snapshot->window);
+    info_free(&snapshot->info);
+    free(snapshot);
+}

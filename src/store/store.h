@@ -1,0 +1,44 @@
+/* Where a recording's events go. They are gathered into chunks, and a background thread seals those
+ * into the window and, when streaming, into a file. Nothing here makes the caller wait for a disk.
+ * All calls come from the recording thread, except those on a snapshot. */
+#pragma once
+
+#include "event/event.h"
+#include "event/info.h"
+#include "store/format.h"
+
+struct store;
+
+struct store *store_new(uint64_t now_ns, uint64_t last_ns, uint64_t memory_bytes);
+void store_free(struct store *store);
+
+/* From now on, also appends every chunk to the file. The descriptor stays the caller's. */
+void store_stream_to(struct store *store, int fd, const struct recording_info *info);
+
+/* Appends new information to the streamed file, if there is one. */
+void store_stream_info(struct store *store, const struct recording_info *info);
+
+/* The errno of the write that stopped the stream, or 0. */
+int store_stream_error(const struct store *store);
+
+/* Completes the streamed file, and waits for that. */
+void store_stream_finish(struct store *store, const struct recording_info *info);
+
+void store_add(struct store *store, enum rv_stream stream, const struct event *event);
+
+/* Says that every event up to `now_ns` has been added, and that history before `keep_from_ns` may
+ * go. */
+void store_advance(struct store *store, uint64_t now_ns, uint64_t keep_from_ns);
+
+/* The history from one time to another. It stays whole while recording goes on. */
+struct snapshot;
+
+/* Returns at once. `info` has the range wanted, which must end at the last store_advance(). */
+struct snapshot *store_snapshot(struct store *store, const struct recording_info *info);
+
+/* Waits until the snapshot is ready. The result has the range that is really there. */
+const struct recording_info *snapshot_info(struct snapshot *snapshot);
+
+/* On failure, errno says why. */
+int snapshot_write(struct snapshot *snapshot, int fd);
+void snapshot_free(struct snapshot *snapshot);

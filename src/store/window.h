@@ -1,0 +1,27 @@
+/* The history in memory: a queue of sealed chunks, from which the oldest are dropped.
+ * All zeros is an empty one. */
+#pragma once
+
+#include "event/info.h"
+#include "store/chunk.h"
+
+struct window {
+    VEC(struct chunk *) chunks; /* In the order they were sealed. */
+    size_t size_bytes;
+    uint64_t whole_from_ns; /* Nothing at or after this time has been dropped. */
+};
+
+/* Takes the reference. */
+void window_add(struct window *window, struct chunk *chunk);
+
+/* Drops the chunks that end before `keep_from_ns`, then more until the rest fit. The newest stays.
+ */
+void window_trim(struct window *window, uint64_t keep_from_ns, size_t limit_bytes);
+
+/* Fills an empty window with references to the chunks that reach `from_ns`. */
+void window_share(struct window *copy, const struct window *window, uint64_t from_ns);
+
+/* Writes a whole .rv file. On failure, errno says why. */
+int window_write(const struct window *window, const struct recording_info *info, int fd);
+
+void window_clear(struct window *window);
