@@ -1,0 +1,37 @@
+/* The process being recorded: a command that we start, or one that is running already. */
+#pragma once
+
+#include <signal.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct target {
+    pid_t pid;
+    int pidfd; /* Readable once the process has ended. */
+    char *description;
+
+    bool is_launched, is_reaped;
+    int wait_status;
+    int gate; /* The launched process waits on this socket, and answers on it if exec fails. */
+};
+
+/* By id or by name. A name must pick out one process, or one with its own descendants. */
+int target_find(struct target *target, const char *id_or_name, struct error *err);
+
+/* Starts a process that waits for target_release() to run the command, with this signal mask.
+ * `free_stdout` sends what it prints to stderr. */
+int target_launch(struct target *target, char *const *command, const sigset_t *mask,
+                  bool free_stdout, struct error *err);
+
+/* Returns once the command has been executed. */
+int target_release(struct target *target, const char *program, struct error *err);
+
+/* Collects a launched process's status, if it has ended. */
+void target_reap(struct target *target);
+
+/* The status that a shell would give for it. */
+int target_exit_status(const struct target *target);
+
+/* A process that was never released exits; any other runs on. */
+void target_close(struct target *target);

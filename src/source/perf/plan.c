@@ -1,0 +1,123 @@
+#include "source/perf/plan.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/units.h"
+
+/* A record's size is 16 bits, and the kernel shortens the copy to make it fit. */
+#define LARGEST_STACK_COPY 65528
+#define SAMPLE_OVERHEAD 512
+
+/* How long the recorder can be kept off the CPU without loss: as wanted, and when it is worth a
+ * note. */
+#define WANTED_SLACK_NS (100 * MILLISECOND)
+#define TIGHT_SLACK_NS (12 * MILLISECOND)
+
+#define LARGEST_RING (16 * MIB)
+#define LARGEST_TOTAL (256 * MIB)
+
+static void set_attrs(struct channel *channels, const struct perf_access *access,
+                      const struct source_config *config)
+{
+    struct perf_event_attr base = perf_base_attr(access, config->clock);
+    base.inherit = true;
+    base.disabled = base.enable_on_exec = config->before_exec;
+
+    struct perf_event_attr *sideband = &channels[CHANNEL_SIDEBAND].attr;
+    *sideband = base;
+    sideband->mmap = sideband->mmap2 = sideband->comm = sideband->comm_exec = true;
+    sideband->task = sideband->context_switch = true;
+
+    base.sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER |
+                        (access->kernel ? PERF_SAMPLE_CALLCHAIN : 0);
+    base.exclude_callchain_user = true;
+    base.sample_regs_user = ARCH_NATIVE->perf_regs;
+    base.sample_stack_user = (uint32_t)MIN((config->stack_size + 7) / 8 * 8, LARGEST_STACK_COPY);
+
+    struct perf_event_attr *samples = &channels[CHANNEL_SAMPLES].attr;
+    *samples = base;
+    samples->type = access->cycles ? PERF_TYPE_HARDWARE : PERF_TYPE_SOFTWARE;
+    samples->config =
+        access->cycles ? (uint64_t)PERF_COUNT_HW_CPU_CYCLES : (uint64_t)PERF_COUNT_SW_CPU_CLOCK;
+    samples->sample_type |= PERF_SAMPLE_PERIOD;
+    samples->freq = true;
+    samples->sample_freq = config->sample_hz;
+
+    struct perf_event_attr *leaving = &channels[CHANNEL_LEAVING].attr;
+    *leaving = base;
+    leaving->config = PERF_COUNT_SW_CONTEXT_SWITCHES;
+    leaving->sample_period = 1;
+}
+
+static int open_rings(struct channel *channels, const struct perf_access *access,
+                      size_t samples_size, size_t smallest, int epoll_fd)
+{
+    const size_t sizes[CHANNEL_COUNT] = {
+        [CHANNEL_SIDEBAND] = MIN(access->kernel ? MIB : 256 * KIB, samples_size / 2),
+        [CHANNEL_SAMPLES] = samples_size,
+        [CHANNEL_LEAVING] = access->kernel ? MAX(MIN(2 * MIB, samples_size / 2), smallest) : 0,
+    };
+    for (unsigned role = 0; role < CHANNEL_COUNT; role++) {
+        if (sizes[role] && channel_open(&channels[role], access, sizes[role], epoll_fd) < 0) {
+            int cause = errno;
+            for (unsigned opened = 0; opened <= role; opened++)
+                channel_close(&channels[opened]);
+            errno = cause;
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static struct formatted memlock_limit(void)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    return format_size(limit.rlim_cur);
+}
+
+int plan_channels(struct channel channels[CHANNEL_COUNT], const struct perf_access *access,
+                  const struct source_config *config, const struct source_host *host, int epoll_fd,
+                  struct error *err)
+{
+    long highest_hz = file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", 100000);
+    if (config->sample_hz > (uint64_t)highest_hz)
+        return error_set(err,
+                         "cannot sample at %" PRIu64
+                         " Hz: kernel.perf_event_max_sample_rate is %ld; "
+                         "lower -F, or raise that with sysctl",
+                         config->sample_hz, highest_hz);
+    set_attrs(channels, access, config);
+
+    /* A ring that is smaller than one sample loses every one. */
+    size_t sample_size = config->stack_size + SAMPLE_OVERHEAD, smallest = 2 * (size_t)getpagesize();
+    while (smallest < 2 * sample_size)
+        smallest *= 2;
+    size_t size = MAX(smallest, MIB);
+    while (size < sample_size * config->sample_hz * WANTED_SLACK_NS / SECOND &&
+           size < LARGEST_RING && 2 * size * access->cpus.count <= LARGEST_TOTAL)
+        size *= 2;
+
+    size_t wanted = size;
+    for (; open_rings(channels, access, size, smallest, epoll_fd) < 0; size /= 2) {
+        if (errno != EPERM && errno != ENOMEM)
+            return perf_explain_attach(config->pid, err);
+        if (size == smallest)
+            return error_set(
+                err,
+                "the limit on locked memory (memlock, %s) leaves no room for a sample buffer; "
+                "raise it (ulimit -l), stop your other profilers, or lower --stack-size",
+                memlock_limit().text);
+    }
+    if (size < wanted && size / sample_size * SECOND / config->sample_hz < TIGHT_SLACK_NS)
+        source_note(host,
+                    "the limit on locked memory (memlock, %s) shrank the sample buffers to %s for "
+                    "each CPU, "
+                    "so samples may be lost; raise it (ulimit -l) or lower --stack-size",
+                    memlock_limit().text, format_size(size).text);
+    return 0;
+}

@@ -1,0 +1,28 @@
+/* Reads the ring buffer behind a perf event, in place. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/buffer.h"
+#include "base/cursor.h"
+
+struct ring {
+    struct perf_event_mmap_page *control;
+    const uint8_t *data;
+    size_t size;
+    uint64_t head, tail;
+    struct buffer joined; /* A record that wraps around the end. */
+};
+
+/* `size` is a power of two, and a page or more. On failure, errno says why. */
+int ring_map(struct ring *ring, int fd, size_t size);
+void ring_unmap(struct ring *ring);
+
+/* Takes in what the kernel has written so far. */
+void ring_refresh(struct ring *ring);
+
+/* The oldest record, whole. It stays valid until ring_pop(). False if there is none. */
+bool ring_peek(struct ring *ring, struct cursor *record);
+
+/* Gives a record's space back to the kernel. */
+void ring_pop(struct ring *ring, size_t size);

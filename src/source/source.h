@@ -1,0 +1,49 @@
+/* A source watches the target and turns what it sees into events. To add one, give it a folder and
+ * a row in source_types. */
+#pragma once
+
+#include "event/event.h"
+#include "event/info.h"
+
+struct source_config {
+    clockid_t clock;
+    pid_t pid;
+    bool before_exec; /* The process is a launched command that has yet to start. */
+    uint64_t sample_hz, stack_size;
+};
+
+/* What the recorder offers a source. */
+struct source_host {
+    struct sink sink;
+    struct recording_info *info; /* For the source to describe itself in, when it opens. */
+
+    /* Tells the user what the recording lacks, once, and keeps that in the file. */
+    void (*note)(void *context, const char *text);
+    void *context;
+};
+
+void source_note(const struct source_host *host, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Each source's state begins with this. */
+struct source {
+    const struct source_type *type;
+    int fd; /* Readable when a drain should not wait for the next tick. */
+};
+
+struct source_type {
+    /* `config` and `host` outlive the source. */
+    struct source *(*open)(const struct source_config *config, const struct source_host *host,
+                           struct error *err);
+
+    /* Sends what has happened, and returns the time up to which that is everything. */
+    uint64_t (*drain)(struct source *source);
+
+    /* The same before a snapshot, with the work that a drain would put off, until the deadline. */
+    uint64_t (*flush)(struct source *source, uint64_t deadline_ns);
+
+    void (*close)(struct source *source);
+};
+
+/* Ends with NULL. */
+extern const struct source_type *const source_types[];
