@@ -1,0 +1,30 @@
+project(
+    'rearview',
+    'c',
+    version: '0.1.0',
+    license: 'MIT',
+    meson_version: '>= 0.61',
+    default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+    '-D_GNU_SOURCE',
+    '-DREARVIEW_VERSION="@0@"'.format(meson.project_version()),
+    cc.get_supported_arguments('-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla'),
+    language: 'c',
+)
+
+libraries = [
+    dependency('libdw'),
+    dependency('libelf'),
+    dependency('libdeflate'),
+    dependency('liblzma'),
+    dependency('libzstd'),
+    dependency('threads'),
+    cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+]
+
+subdir('src')
+
+rearview = executable('rearview', cli_sources, dependencies: core, install: true)

@@ -1,0 +1,26 @@
+/* A summary's stacks as a tree, pruned to what matters. */
+#pragma once
+
+#include "analysis/summary.h"
+
+/* A run of calls, from `first` down to `last`, that all took about the same time. */
+struct tree_row {
+    uint32_t first, last;
+    uint32_t depth;
+    uint64_t total_ns, self_ns; /* Of `first`, and of `last`. */
+};
+
+struct tree_rows {
+    struct tree_row *items;
+    size_t count, capacity;
+};
+
+struct tree_options {
+    bool join_runs;
+    size_t max_rows;
+};
+
+/* Depth first, larger branches first. Those under 0.5% are left out, and more until the rows fit.
+ */
+struct tree_rows call_tree(const struct summary *summary, const struct catalog *catalog,
+                           struct tree_options options);

@@ -1,0 +1,23 @@
+/* A list of events that can be amended, and that moves to a scratch file once it is long.
+ * All zeros is an empty one. */
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+#include "event/event.h"
+
+struct spool {
+    VEC(struct event) recent;
+    uint64_t filed; /* How many earlier ones are in the file. */
+    int fd;
+    bool failed;
+    struct error failure;
+};
+
+/* Returns its place. An event of type 0 only keeps the place. */
+uint64_t spool_append(struct spool *spool, const struct event *event);
+void spool_replace(struct spool *spool, uint64_t place, const struct event *event);
+
+/* Any failure so far shows here. */
+int spool_replay(struct spool *spool, struct sink sink, struct error *err);
+void spool_free(struct spool *spool);

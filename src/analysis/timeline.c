@@ -1,0 +1,141 @@
+#include "analysis/timeline.h"
+
+#include "analysis/spool.h"
+
+struct stay {
+    struct event event; /* Of type 0 while the thread is in no known state. */
+    uint64_t place;
+};
+
+struct timeline {
+    const struct input *input;
+    struct range range;
+    enum timeline_order order;
+    struct sink out;
+    bool has_begun;
+    VEC(struct stay) stays; /* By thread. */
+    struct spool spool;
+};
+
+struct timeline *timeline_new(const struct input *input, struct range range,
+                              enum timeline_order order, struct sink out)
+{
+    struct timeline *timeline = must_calloc(1, sizeof *timeline);
+    timeline->input = input;
+    timeline->range = range;
+    timeline->order = order;
+    timeline->out = out;
+    return timeline;
+}
+
+void timeline_free(struct timeline *timeline)
+{
+    vec_free(&timeline->stays);
+    spool_free(&timeline->spool);
+    free(timeline);
+}
+
+struct range timeline_range(const struct input *input, struct range range)
+{
+    uint64_t start_ns = MIN(MAX(range.start_ns, input->info.start_ns), input->info.end_ns);
+    return (struct range){start_ns, MAX(MIN(range.end_ns, input->info.end_ns), start_ns)};
+}
+
+static void send_point(struct timeline *timeline, const struct event *event)
+{
+    if (timeline->order == TIMELINE_BY_START)
+        spool_append(&timeline->spool, event);
+    else
+        sink_send(timeline->out, event);
+}
+
+static void keep_place(struct timeline *timeline, struct stay *stay)
+{
+    if (timeline->order == TIMELINE_BY_START)
+        stay->place = spool_append(&timeline->spool, &(struct event){0});
+}
+
+static void begin(struct timeline *timeline, uint64_t start_ns)
+{
+    timeline->has_begun = true;
+    vec_each (stay, &timeline->stays) {
+        if (stay->event.type) {
+            stay->event.time_ns = start_ns;
+            stay->event.open_start = true;
+            keep_place(timeline, stay);
+        }
+    }
+}
+
+static void end_stay(struct timeline *timeline, struct stay *stay, uint64_t time_ns, bool open_end)
+{
+    struct event *event = &stay->event;
+    uint64_t end_ns = MIN(time_ns, timeline->range.end_ns);
+    if (event->type && timeline->has_begun && end_ns > event->time_ns) {
+        event->dur_ns = end_ns - event->time_ns;
+        event->open_end = open_end || time_ns > end_ns;
+        if (timeline->order == TIMELINE_BY_START)
+            spool_replace(&timeline->spool, stay->place, event);
+        else
+            sink_send(timeline->out, event);
+    }
+    event->type = 0;
+}
+
+static void change_state(struct timeline *timeline, const struct event *event, bool in_range)
+{
+    struct stay *stay = vec_at(&timeline->stays, event->thread);
+    if (event->open_start && stay->event.type && stay->event.state == event->state)
+        return; /* A chunk opening with what is known already. */
+    end_stay(timeline, stay, event->time_ns, event->state == THREAD_UNKNOWN);
+    if (event->state == THREAD_UNKNOWN || event->state == THREAD_GONE) {
+        if (in_range)
+            send_point(timeline, event);
+    } else if (event->time_ns <= timeline->range.end_ns) {
+        stay->event = *event;
+        if (in_range)
+            keep_place(timeline, stay);
+    }
+}
+
+static void accept(void *context, const struct event *event)
+{
+    struct timeline *timeline = context;
+    uint64_t start_ns = MAX(timeline->range.start_ns, timeline->input->info.start_ns);
+    if (!timeline->has_begun && event->time_ns >= start_ns)
+        begin(timeline, start_ns);
+    bool in_range = timeline->has_begun && event->time_ns <= timeline->range.end_ns;
+    if (event->type == EVENT_STATE)
+        change_state(timeline, event, in_range);
+    else if (event->type ==
+             EVENT_WAIT_STACK) /* It may come after the range, for a wait inside it. */
+        vec_at(&timeline->stays, event->thread)->event.stack = event->stack;
+    else if (event->type != EVENT_THREAD && in_range)
+        send_point(timeline, event);
+}
+
+struct sink timeline_sink(struct timeline *timeline)
+{
+    return (struct sink){accept, timeline};
+}
+
+int timeline_finish(struct timeline *timeline, struct error *err)
+{
+    struct range range = timeline_range(timeline->input, timeline->range);
+    if (!timeline->has_begun)
+        begin(timeline, range.start_ns);
+    vec_each (stay, &timeline->stays)
+        end_stay(timeline, stay, range.end_ns, true);
+    return spool_replay(&timeline->spool, timeline->out, err);
+}
+
+int timeline_read(struct input *input, struct range range, enum timeline_order order,
+                  struct sink out, struct error *err)
+{
+    struct timeline *timeline = timeline_new(input, range, order, out);
+    int result = input_read(input, timeline_sink(timeline), err);
+    if (result == 0)
+        result = timeline_finish(timeline, err);
+    timeline_free(timeline);
+    return result;
+}

@@ -1,0 +1,28 @@
+/* Cuts an input's events to a range, and makes each state event a whole interval: with its length,
+ * its stack, and whether it was cut at either end. A thread's end, or the start of a stretch where
+ * nothing is known of it, is a state event of no length. */
+#pragma once
+
+#include "input/input.h"
+
+struct timeline;
+
+enum timeline_order {
+    TIMELINE_AS_FINISHED, /* An interval is sent when it ends. This needs no room. */
+    TIMELINE_BY_START, /* Nothing is sent until the input has been read, so its names are final. */
+};
+
+struct timeline *timeline_new(const struct input *input, struct range range,
+                              enum timeline_order order, struct sink out);
+struct sink timeline_sink(struct timeline *timeline);
+
+/* Ends the open intervals and sends what is left. */
+int timeline_finish(struct timeline *timeline, struct error *err);
+void timeline_free(struct timeline *timeline);
+
+/* All of the above, for one timeline. */
+int timeline_read(struct input *input, struct range range, enum timeline_order order,
+                  struct sink out, struct error *err);
+
+/* The part of `range` that the input covers, once it has been read. */
+struct range timeline_range(const struct input *input, struct range range);

@@ -1,0 +1,115 @@
+#include "cli/command.h"
+
+#include <getopt.h>
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "base/units.h"
+
+/* getopt_long() gives this plus the option's index for a long option. */
+#define LONG_OPTION 256
+#define HELP_COLUMN 26
+
+static void print_help(const struct command *command)
+{
+    printf("Usage: rearview %s [OPTIONS]%s%s\n\n%s.\n\nOptions:\n", command->name,
+           *command->operands ? " " : "", command->operands, command->summary);
+    for (const struct option_spec *spec = command->options; spec->name; spec++) {
+        int width = spec->letter ? printf("  -%c, ", spec->letter) : printf("      ");
+        width += printf("--%s %s", spec->name, spec->value_name ? spec->value_name : "");
+        printf("%*s%s\n", MAX(HELP_COLUMN - width, 1), "", spec->help);
+    }
+    printf("%-*s%s\n\nExamples:\n%s", HELP_COLUMN, "  -h, --help", "Show this help",
+           command->examples);
+}
+
+static int store_value(const struct option_spec *spec, const char *text, void *settings,
+                       struct error *err)
+{
+    static int (*const parsers[])(const char *, uint64_t *,
+                                  struct error *) = {[OPTION_COUNT] = parse_count,
+                                                     [OPTION_DURATION] = parse_duration,
+                                                     [OPTION_SIZE] = parse_size};
+    void *field = (char *)settings + spec->offset;
+    if (spec->kind == OPTION_FLAG) {
+        *(bool *)field = true;
+    } else if (!*text) {
+        return error_usage(err, "--%s needs a value", spec->name);
+    } else if (spec->kind == OPTION_TEXT) {
+        if (*(const char **)field)
+            return error_usage(err, "--%s is given twice, and takes one value", spec->name);
+        *(const char **)field = text;
+    } else if (parsers[spec->kind](text, field, err) < 0) {
+        return error_usage(err, "--%s: %s", spec->name, err->text);
+    } else if (!*(uint64_t *)field) {
+        return error_usage(err, "--%s must be more than zero, not '%s'", spec->name, text);
+    }
+    return 0;
+}
+
+static const struct option_spec *find_spec(const struct command *command, int code)
+{
+    for (const struct option_spec *spec = command->options; spec->name; spec++)
+        if (code == spec->letter || code == LONG_OPTION + (spec - command->options))
+            return spec;
+    return NULL;
+}
+
+/* Returns 1 if help was asked for. */
+static int parse_options(const struct command *command, int argc, char **argv, void *settings,
+                         struct error *err)
+{
+    VEC(struct option) longs = {0};
+    struct buffer letters = {0};
+    buffer_bytes(&letters, "+", command->operands_are_a_command);
+    buffer_bytes(&letters, ":", 1);
+    for (const struct option_spec *spec = command->options; spec->name; spec++) {
+        bool has_value = spec->kind != OPTION_FLAG;
+        vec_push(&longs,
+                 (struct option){spec->name, has_value, NULL, LONG_OPTION + (int)longs.count});
+        if (spec->letter)
+            buffer_bytes(&letters, (char[]){spec->letter, ':'}, 1u + has_value);
+    }
+    vec_push(&longs, (struct option){"help", no_argument, NULL, 'h'});
+    vec_push(&longs, (struct option){0});
+    buffer_string(&letters, "h");
+
+    int result = 0;
+    for (int code; result == 0 && (code = getopt_long(argc, argv, (char *)letters.items,
+                                                      longs.items, NULL)) != -1;) {
+        const struct option_spec *spec = find_spec(command, code);
+        if (spec)
+            result = store_value(spec, optarg, settings, err);
+        else if (code == 'h')
+            result = 1;
+        else if (code == ':')
+            result = error_usage(err, "%s needs a value", argv[optind - 1]);
+        else if (optopt > 0 && optopt < LONG_OPTION)
+            result = error_usage(err, "unknown option '-%c'", optopt);
+        else
+            result = error_usage(err, "unknown option '%s'", argv[optind - 1]);
+    }
+    vec_free(&longs);
+    vec_free(&letters);
+    return result;
+}
+
+int command_run(const struct command *command, int argc, char **argv, struct error *err)
+{
+    void *settings = must_calloc(1, command->settings_size);
+    int result = parse_options(command, argc, argv, settings, err);
+    unsigned count = (unsigned)(argc - optind);
+    if (result == 1) {
+        print_help(command);
+        result = 0;
+    } else if (result == 0 && count < command->min_operands) {
+        result = error_usage(err, "%s needs a %s", command->name, command->operands);
+    } else if (result == 0 && count > command->max_operands) {
+        result = error_usage(err, "unexpected argument '%s'",
+                             argv[(unsigned)optind + command->max_operands]);
+    } else if (result == 0) {
+        result = command->run(settings, argv + optind, err);
+    }
+    free(settings);
+    return result;
+}

@@ -1,0 +1,39 @@
+/* A command is a table of options and a function. Parsing and --help both come from the table. */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/error.h"
+
+/* How an option's value is read, and so the type of the field that it goes to. */
+enum option_kind {
+    OPTION_FLAG,  /* bool */
+    OPTION_TEXT,  /* const char * */
+    OPTION_COUNT, /* uint64_t, as are the next two. Zero is refused, so it means "not given". */
+    OPTION_DURATION,
+    OPTION_SIZE,
+};
+
+struct option_spec {
+    char letter; /* 0 for none. */
+    const char *name, *value_name;
+    enum option_kind kind;
+    size_t offset; /* Of its field in the command's settings. */
+    const char *help;
+};
+
+struct command {
+    const char *name, *operands, *summary, *examples;
+    const struct option_spec *options; /* Ends with a NULL name. */
+    size_t settings_size;
+    unsigned min_operands, max_operands;
+    bool operands_are_a_command; /* Then the first of them ends the options. */
+
+    /* Returns the exit status, or -1. The operands end with NULL. */
+    int (*run)(void *settings, char **operands, struct error *err);
+};
+
+extern const struct command record_command, report_command, export_command, view_command;
+
+/* Parses the arguments that follow argv[0], and runs the command or prints its help. */
+int command_run(const struct command *command, int argc, char **argv, struct error *err);

@@ -1,0 +1,43 @@
+#include "cli/command.h"
+#include "cli/reading.h"
+#include "export/report_json.h"
+#include "export/report_text.h"
+
+struct settings {
+    bool json;
+};
+
+static const struct option_spec options[] = {
+    {0, "json", NULL, OPTION_FLAG, offsetof(struct settings, json),
+     "Print all of it as JSON, for scripts"},
+    {0},
+};
+
+static int run(void *context, char **operands, struct error *err)
+{
+    const struct settings *settings = context;
+    struct input *input = input_open(operands[0], false, err);
+    if (!input)
+        return -1;
+    struct report report;
+    int result = report_make(&report, input, err);
+    if (result == 0)
+        (settings->json ? report_print_json : report_print)(&report, stdout);
+    fflush(stdout);
+    report_free(&report);
+    reading_finish(input);
+    return result;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .operands = "FILE",
+    .summary = "Say where the time went",
+    .examples = "  rearview report rearview.rv\n"
+                "  rearview report --json rearview.rv | jq '.functions[0]'\n",
+    .options = options,
+    .settings_size = sizeof(struct settings),
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,92 @@
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/say.h"
+#include "cli/command.h"
+#include "cli/reading.h"
+#include "export/export.h"
+#include "viewer/browser.h"
+#include "viewer/server.h"
+
+struct settings {
+    bool no_browser;
+};
+
+static const struct option_spec options[] = {
+    {0, "no-browser", NULL, OPTION_FLAG, offsetof(struct settings, no_browser),
+     "Only print the link"},
+    {0},
+};
+
+/* Gives a descriptor of the file as a Perfetto trace. */
+static int open_trace(const char *path, struct error *err)
+{
+    const struct export_format *perfetto = export_format_named("perfetto");
+    if (export_format_for_path(path) == perfetto) {
+        int fd = file_open_regular(path);
+        return fd < 0 ? error_set(err, "cannot open %s: %m", path) : fd;
+    }
+    struct input *input = input_open(path, false, err);
+    if (!input)
+        return -1;
+    int fd = file_open_scratch(err);
+    if (fd >= 0 &&
+        export_to_fd(perfetto, input, RANGE_ALL, fd, "a scratch file in $TMPDIR", err) < 0) {
+        close(fd);
+        fd = -1;
+    }
+    reading_finish(input);
+    return fd;
+}
+
+static void invite(const struct server *server, bool may_browse)
+{
+    char *link = must_format(UI_ORIGIN "/#!/?url=http://127.0.0.1:%d%s", VIEW_PORT, server->path);
+    if (may_browse && browser_open(link)) {
+        say("opening the timeline in your browser; the trace goes no further than that");
+    } else {
+        char host[256] = "HOST";
+        gethostname(host, sizeof host - 1);
+        say("if your browser is on another machine, first run there: ssh -N -L %d:127.0.0.1:%d %s",
+            VIEW_PORT, VIEW_PORT, host);
+        say("open this link; the trace goes no further than your browser");
+    }
+    puts(link);
+    fflush(stdout);
+    free(link);
+}
+
+static int run(void *context, char **operands, struct error *err)
+{
+    const struct settings *settings = context;
+    int fd = open_trace(operands[0], err);
+    if (fd < 0)
+        return -1;
+    char *name = must_strdup(path_base(operands[0]));
+    if (strrchr(name, '.'))
+        *strrchr(name, '.') = '\0';
+    struct server server;
+    int result = server_open(&server, name, err);
+    if (result == 0) {
+        invite(&server, !settings->no_browser);
+        signal(SIGPIPE, SIG_IGN);
+        result = server_run(&server, fd, err);
+    }
+    server_close(&server);
+    free(name);
+    close(fd);
+    return result;
+}
+
+const struct command view_command = {
+    .name = "view",
+    .operands = "FILE",
+    .summary = "Open the timeline in the Perfetto UI",
+    .examples = "  rearview view rearview.rv\n",
+    .options = options,
+    .settings_size = sizeof(struct settings),
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,63 @@
+#include "export/perfetto/samples.h"
+
+static void intern_frame(struct trace *trace, uint32_t id)
+{
+    if (!trace_is_new(trace, INTERNED_FRAMES, id))
+        return;
+    const struct function *function = &trace->catalog->functions.items[id];
+    uint64_t mapping = function->module + UINT64_C(1);
+    if (trace_is_new(trace, INTERNED_MAPPINGS, mapping)) {
+        /* Perfetto puts a slash in front of each part of a path. */
+        const char *path = trace->catalog->modules.items[function->module].path;
+        trace_intern(trace, INTERNED_MAPPING_PATHS, mapping, path + (path[0] == '/'));
+        size_t entry = trace_begin_interned(trace, INTERNED_MAPPINGS, mapping);
+        proto_uint(&trace->out, MAPPING_PATH, mapping);
+        trace_end_interned(trace, entry);
+    }
+    trace_intern(trace, INTERNED_FUNCTION_NAMES, id, function->name);
+    size_t entry = trace_begin_interned(trace, INTERNED_FRAMES, id);
+    proto_uint(&trace->out, FRAME_FUNCTION_NAME, id);
+    proto_uint(&trace->out, FRAME_MAPPING, mapping);
+    proto_uint(&trace->out, FRAME_REL_PC, id);
+    trace_end_interned(trace, entry);
+}
+
+static void intern_stack(struct samples *samples, uint32_t stack)
+{
+    struct trace *trace = samples->trace;
+    if (!trace_is_new(trace, INTERNED_CALLSTACKS, stack))
+        return;
+    catalog_path(trace->catalog, stack, &samples->path);
+    vec_each (node, &samples->path)
+        intern_frame(trace, trace->catalog->stacks.items[*node].function);
+    size_t entry = trace_begin_interned(trace, INTERNED_CALLSTACKS, stack);
+    vec_each (node, &samples->path)
+        proto_uint(&trace->out, CALLSTACK_FRAMES, trace->catalog->stacks.items[*node].function);
+    trace_end_interned(trace, entry);
+}
+
+void samples_add(struct samples *samples, const struct event *event)
+{
+    struct trace *trace = samples->trace;
+    uint32_t stack = event->stack ? event->stack : STACK_CUT;
+    intern_stack(samples, stack);
+    uint64_t *weight = vec_at(&samples->weights, event->cpu);
+    *weight += event->value;
+
+    struct buffer *out = trace_begin_packet(trace, event->time_ns);
+    size_t sample = proto_begin(out, PACKET_PERF_SAMPLE);
+    proto_uint(out, SAMPLE_CPU, event->cpu);
+    proto_uint(out, SAMPLE_PID, (uint32_t)event->pid);
+    proto_uint(out, SAMPLE_TID, (uint32_t)event->tid);
+    proto_uint(out, SAMPLE_CALLSTACK, stack);
+    proto_uint(out, SAMPLE_CPU_MODE,
+               stack_module(trace->catalog, stack)->is_kernel ? CPU_MODE_KERNEL : CPU_MODE_USER);
+    proto_uint(out, SAMPLE_TIMEBASE_COUNT, *weight);
+    trace_end_message(trace, sample);
+}
+
+void samples_free(struct samples *samples)
+{
+    vec_free(&samples->weights);
+    vec_free(&samples->path);
+}

@@ -1,0 +1,67 @@
+/* A Perfetto trace being written: packets, their compression, tracks and interned names.
+ * There is one sequence and times are absolute, so packets may be written in any order. */
+#pragma once
+
+#include <stdio.h>
+
+#include "event/catalog.h"
+#include "event/clock.h"
+#include "export/perfetto/fields.h"
+#include "export/proto.h"
+
+enum track_kind {
+    TRACK_KIND_GLOBAL,
+    TRACK_KIND_PROCESS,
+    TRACK_KIND_THREAD,
+    TRACK_KIND_SAMPLED,
+    TRACK_KIND_COUNT
+};
+
+static inline uint64_t track_uuid(enum track_kind kind, uint64_t id)
+{
+    return id * TRACK_KIND_COUNT + kind;
+}
+
+struct trace {
+    FILE *file;
+    struct catalog *catalog;
+    struct buffer out; /* Whole packets that wait to be compressed, then the open one. */
+    size_t packet, interned_data;
+
+    struct libdeflate_compressor *compressor;
+    struct buffer packed;
+    struct map interned;
+};
+
+void trace_open(struct trace *trace, FILE *file, struct catalog *catalog);
+void trace_close(struct trace *trace);
+
+/* Must come before any event. */
+void trace_set_clock(struct trace *trace, uint64_t start_ns, struct clock_pair wall);
+
+/* Opens a packet, whose fields go to trace->out. A time of 0 is left out. */
+struct buffer *trace_begin_packet(struct trace *trace, uint64_t time_ns);
+
+/* Ends the message that the packet holds, and the packet. */
+void trace_end_message(struct trace *trace, size_t message);
+
+/* True only the first time that it is asked about this id of this kind. */
+bool trace_is_new(struct trace *trace, uint32_t kind, uint64_t id);
+
+/* A packet with one entry of interned data. */
+size_t trace_begin_interned(struct trace *trace, uint32_t kind, uint64_t iid);
+void trace_end_interned(struct trace *trace, size_t entry);
+
+/* Writes such an entry for a string, the first time. */
+void trace_intern(struct trace *trace, uint32_t kind, uint64_t iid, const char *text);
+
+/* Each describes the track, the first time. `parent` is 0 for none. */
+void trace_thread_track(struct trace *trace, uint32_t thread);
+void trace_named_track(struct trace *trace, uint64_t uuid, uint64_t parent, const char *name);
+
+/* Opens a packet with a track event. The result goes to trace_end_message(). */
+size_t trace_begin_event(struct trace *trace, enum track_event_type type, uint64_t track,
+                         uint64_t time_ns);
+
+/* Arguments of the open track event. */
+void trace_number_arg(struct trace *trace, const char *name, uint64_t value);

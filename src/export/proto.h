@@ -1,0 +1,44 @@
+/* Writes protobuf straight into a buffer, with no message tree. */
+#pragma once
+
+#include "base/buffer.h"
+
+static inline void proto_uint(struct buffer *out, uint32_t field, uint64_t value)
+{
+    buffer_varint(out, (uint64_t)field << 3);
+    buffer_varint(out, value);
+}
+
+static inline void proto_bytes(struct buffer *out, uint32_t field, const void *bytes, size_t size)
+{
+    buffer_varint(out, (uint64_t)field << 3 | 2);
+    buffer_sized(out, bytes, size);
+}
+
+static inline void proto_string(struct buffer *out, uint32_t field, const char *text)
+{
+    proto_bytes(out, field, text, strlen(text));
+}
+
+/* Opens a nested message. The result goes to proto_end(). */
+static inline size_t proto_begin(struct buffer *out, uint32_t field)
+{
+    buffer_varint(out, (uint64_t)field << 3 | 2);
+    buffer_varint(out, 0);
+    return out->count;
+}
+
+/* One byte was left for the length. Few messages need more, and those are moved to make room. */
+static inline void proto_end(struct buffer *out, size_t start)
+{
+    size_t size = out->count - start, extra = 0;
+    for (size_t rest = size >> 7; rest; rest >>= 7)
+        extra++;
+    if (extra) {
+        vec_reserve(out, out->count + extra);
+        memmove(out->items + start + extra, out->items + start, size);
+        out->count += extra;
+    }
+    for (size_t i = 0; i <= extra; i++, size >>= 7)
+        out->items[start - 1 + i] = (uint8_t)((size & 0x7f) | (i < extra ? 0x80 : 0));
+}

@@ -1,0 +1,58 @@
+#include "export/stack_text.h"
+
+#include "analysis/summary.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#define ARROW " > "
+#define GAP " > ..."
+#define WIDEST_NAME 56
+
+static size_t name_width(const struct catalog *catalog, uint32_t stack)
+{
+    return MIN(text_width(stack_function(catalog, stack)->name), WIDEST_NAME);
+}
+
+void print_calls(FILE *out, const struct catalog *catalog, uint32_t first, uint32_t last,
+                 size_t width)
+{
+    struct stack_path path = {0};
+    catalog_path(catalog, last, &path);
+    size_t head = first ? catalog->stacks.items[first].depth - 1 : 0;
+    while (head + 1 < path.count && stack_is_startup(catalog, path.items[head]))
+        head++;
+
+    /* The leaf matters most, then the head, then the leaf's callers. */
+    size_t tail = path.count - 1, used = name_width(catalog, last) + strlen(GAP);
+    size_t head_width = name_width(catalog, path.items[head]) + strlen(ARROW);
+    bool has_head = head < tail && used + head_width <= width;
+    used += has_head ? head_width : 0;
+    while (tail > head + 1) {
+        used += name_width(catalog, path.items[tail - 1]) + strlen(ARROW);
+        if (used > width + (tail == head + 2 && has_head ? strlen(GAP) : 0))
+            break;
+        tail--;
+    }
+    if (has_head) {
+        text_print(out, stack_function(catalog, path.items[head])->name, WIDEST_NAME);
+        fputs(tail > head + 1 ? GAP ARROW : ARROW, out);
+    } else if (tail > head) {
+        fputs("..." ARROW, out);
+    }
+    for (size_t i = tail; i < path.count; i++) {
+        text_print(out, stack_function(catalog, path.items[i])->name,
+                   head + 1 == path.count ? width : WIDEST_NAME);
+        fputs(i + 1 < path.count ? ARROW : "", out);
+    }
+    vec_free(&path);
+}
+
+void print_time(FILE *out, uint64_t ns)
+{
+    fprintf(out, "%10s", format_duration(ns).text);
+}
+
+void print_share(FILE *out, uint64_t part, uint64_t whole)
+{
+    fprintf(out, "%7.1f%%", whole ? 100.0 * (double)part / (double)whole : 0);
+}

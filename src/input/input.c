@@ -1,0 +1,129 @@
+#include "input/input.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "input/rv.h"
+#include "store/format.h"
+
+struct input_format {
+    const char *magic;
+    size_t magic_size;
+    int (*read)(struct input *input, struct sink sink, struct error *err);
+    const char *refusal; /* For a kind of file that is known, but cannot be read. */
+};
+
+#define MAGIC(text) text, sizeof(text) - 1
+
+static const struct input_format formats[] = {
+    {MAGIC(RV_MAGIC), rv_read, NULL},
+    {MAGIC("\x89RVW"), NULL,
+     "its line endings were converted on the way; copy it again as a binary file"},
+    {MAGIC("PERFILE2"), NULL, "it is a perf.data file; read it with perf report"},
+    {MAGIC("\177ELF"), NULL, "it is a program; record it with: rearview record -- PROGRAM"},
+    {MAGIC("\x1f\x8b"), NULL, "it is compressed with gzip; unpack it first"},
+    {MAGIC("\x28\xb5\x2f\xfd"), NULL, "it is compressed with zstd; unpack it first"},
+};
+
+static int identify(struct input *input, struct error *err)
+{
+    char magic[INPUT_MAGIC_SIZE];
+    size_t size = fread(magic, 1, sizeof magic, input->file);
+    if (ferror(input->file))
+        return error_set(err, "cannot read %s: %m", input->name);
+    if (!size)
+        return error_set(err, "%s is empty", input->name);
+    if (size < RV_MAGIC_SIZE && memcmp(magic, RV_MAGIC, size) == 0)
+        return error_set(err, "%s is cut off before its first record", input->name);
+    const char *refusal = path_has_suffix(input->name, ".pftrace")
+                              ? "it is a Perfetto trace; open it with rearview view"
+                              : "an .rv file begins differently";
+    for (const struct input_format *format = formats; format < formats + COUNT_OF(formats);
+         format++) {
+        if (size >= format->magic_size && memcmp(magic, format->magic, format->magic_size) == 0) {
+            input->format = format;
+            refusal = format->refusal;
+            break;
+        }
+    }
+    return refusal ? error_set(err, "%s is not a Rearview recording: %s", input->name, refusal) : 0;
+}
+
+/* Takes the descriptor. */
+static struct input *open_from(int fd, const char *name, struct error *err)
+{
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+    if (!file) {
+        error_fill(err, false, "cannot open %s: %m", name);
+        return NULL;
+    }
+    struct input *input = must_calloc(1, sizeof *input);
+    input->name = text_valid(name);
+    input->file = file;
+    input->catalog = catalog_new();
+    if (identify(input, err) == 0)
+        return input;
+    input_close(input);
+    return NULL;
+}
+
+struct input *input_open_fd(int fd, const char *name, struct error *err)
+{
+    lseek(fd, 0, SEEK_SET);
+    return open_from(fcntl(fd, F_DUPFD_CLOEXEC, 3), name, err);
+}
+
+struct input *input_open(const char *path, bool rereadable, struct error *err)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    const char *name = is_stdin ? "stdin" : path;
+    int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3) : open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || !rereadable || lseek(fd, 0, SEEK_CUR) == 0)
+        return open_from(fd, name, err);
+    struct input *input = NULL;
+    int copy = file_open_scratch(err);
+    if (copy >= 0) {
+        if (file_copy(fd, copy) == 0)
+            input = input_open_fd(copy, name, err);
+        else
+            error_fill(err, false, "cannot copy %s to a scratch file: %m", name);
+        close(copy);
+    }
+    close(fd);
+    return input;
+}
+
+static void forget(struct input *input)
+{
+    catalog_free(input->catalog);
+    info_free(&input->info);
+    vec_each (warning, &input->warnings)
+        free(*warning);
+    vec_free(&input->warnings);
+}
+
+void input_close(struct input *input)
+{
+    if (!input)
+        return;
+    forget(input);
+    fclose(input->file);
+    free(input->name);
+    free(input);
+}
+
+int input_read(struct input *input, struct sink sink, struct error *err)
+{
+    return input->format->read(input, sink, err);
+}
+
+int input_rewind(struct input *input, struct error *err)
+{
+    forget(input);
+    input->catalog = catalog_new();
+    return fseek(input->file, INPUT_MAGIC_SIZE, SEEK_SET) < 0
+               ? error_set(err, "cannot read %s again: %m", input->name)
+               : 0;
+}

@@ -1,0 +1,38 @@
+/* Opens any kind of recording as one stream of events in time order. To add a format, give it a
+ * reader and a row in the table in input.c. */
+#pragma once
+
+#include <stdio.h>
+
+#include "event/catalog.h"
+#include "event/info.h"
+
+#define INPUT_MAGIC_SIZE 8
+
+struct input {
+    char *name;
+    struct catalog *catalog;
+
+    /* Its start is set before the first event, and all of it by the end. */
+    struct recording_info info;
+
+    /* What could not be read. */
+    VEC(char *) warnings;
+
+    FILE *file; /* Stands just after the magic number. */
+    const struct input_format *format;
+};
+
+/* "-" is stdin. With `rereadable`, a pipe is first copied to a scratch file. */
+struct input *input_open(const char *path, bool rereadable, struct error *err);
+
+/* Reads from the start of a file that is open already. The descriptor stays the caller's. */
+struct input *input_open_fd(int fd, const char *name, struct error *err);
+
+void input_close(struct input *input);
+
+/* Sends every event. Damage gives warnings, and fails only if nothing can be read. */
+int input_read(struct input *input, struct sink sink, struct error *err);
+
+/* Prepares to read again, with a new catalog. */
+int input_rewind(struct input *input, struct error *err);

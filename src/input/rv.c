@@ -1,0 +1,164 @@
+#include "input/rv.h"
+
+#include "store/chunk_reader.h"
+#include "store/record.h"
+
+/* Past this many, chunks are merged without waiting for a horizon. */
+#define MAX_OPEN_CHUNKS 64
+
+struct open_chunk {
+    struct chunk_reader *reader;
+    struct event next;
+};
+
+struct rv_input {
+    struct input *input;
+    struct sink sink;
+    VEC(struct open_chunk) chunks; /* In file order, which settles ties. */
+    uint64_t sent_ns;
+    uint64_t threads_end_ns; /* Where the thread stream has got to. */
+    uint64_t bad_chunks;
+    bool has_end;
+};
+
+static void send(struct rv_input *rv, struct event *event)
+{
+    rv->sent_ns = event->time_ns = MAX(event->time_ns, rv->sent_ns);
+    catalog_place(rv->input->catalog, event);
+    sink_send(rv->sink, event);
+}
+
+static bool advance(struct rv_input *rv, struct open_chunk *chunk)
+{
+    if (chunk_reader_next(chunk->reader, &chunk->next))
+        return true;
+    rv->bad_chunks += chunk_reader_failed(chunk->reader);
+    chunk_reader_free(chunk->reader);
+    return false;
+}
+
+static void send_until(struct rv_input *rv, uint64_t horizon_ns)
+{
+    while (rv->chunks.count) {
+        struct open_chunk *first = rv->chunks.items;
+        vec_each (chunk, &rv->chunks)
+            if (chunk->next.time_ns < first->next.time_ns)
+                first = chunk;
+        if (first->next.time_ns > horizon_ns)
+            return;
+        send(rv, &first->next);
+        if (!advance(rv, first))
+            vec_remove(&rv->chunks, (size_t)(first - rv->chunks.items), 1);
+    }
+}
+
+/* Nothing is known of the threads from here until the next chunk opens with them. */
+static void send_gap(struct rv_input *rv, uint64_t time_ns)
+{
+    const struct catalog *catalog = rv->input->catalog;
+    send_until(rv, time_ns);
+    map_each (entry, &catalog->live_threads) {
+        const struct thread *thread = &catalog->threads.items[entry->number];
+        send(rv, &(struct event){.type = EVENT_STATE,
+                                 .time_ns = time_ns,
+                                 .pid = thread->pid,
+                                 .tid = thread->tid,
+                                 .state = THREAD_UNKNOWN});
+    }
+    send(rv, &(struct event){.type = EVENT_LOSS,
+                             .time_ns = time_ns,
+                             .value = 1,
+                             .name = "stretches of time missing from the file"});
+}
+
+static void read_chunk(struct rv_input *rv, struct cursor payload)
+{
+    struct recording_info *info = &rv->input->info;
+    struct chunk_header header;
+    struct open_chunk chunk = {0};
+    if (chunk_read_header(&payload, &header))
+        chunk.reader = chunk_reader_new(payload, header.span, rv->input->catalog);
+    if (!chunk.reader) {
+        rv->bad_chunks++;
+        return;
+    }
+    if (header.stream == RV_STREAM_THREADS) {
+        if (!info->start_ns)
+            info->start_ns = header.span.start_ns;
+        uint64_t reached_ns = MAX(rv->threads_end_ns, info->start_ns);
+        if (header.span.start_ns > reached_ns)
+            send_gap(rv, reached_ns);
+        rv->threads_end_ns = MAX(rv->threads_end_ns, header.span.end_ns);
+    }
+    if (rv->chunks.count == MAX_OPEN_CHUNKS)
+        send_until(rv, UINT64_MAX);
+    if (advance(rv, &chunk))
+        vec_push(&rv->chunks, chunk);
+}
+
+static void read_horizon(struct rv_input *rv, struct cursor payload)
+{
+    /* One that follows a lost chunk must not pass the gap. */
+    uint64_t horizon_ns = cursor_u64(&payload);
+    send_until(rv, MIN(horizon_ns, rv->threads_end_ns));
+}
+
+static int read_version(struct input *input, struct error *err)
+{
+    uint8_t bytes[4];
+    struct cursor header = cursor_over(bytes, fread(bytes, 1, sizeof bytes, input->file));
+    uint32_t version = cursor_u32(&header);
+    if (header.failed)
+        return error_set(err, "%s is cut off before its first record", input->name);
+    if (version != RV_VERSION)
+        return error_set(
+            err,
+            "%s has format version %u, and this Rearview reads version %d: it is from a "
+            "newer Rearview, or damaged",
+            input->name, version, RV_VERSION);
+    return 0;
+}
+
+static int conclude(struct rv_input *rv, uint64_t damaged_bytes, struct error *err)
+{
+    struct input *input = rv->input;
+    bool is_damaged = damaged_bytes || rv->bad_chunks;
+    if (ferror(input->file))
+        return error_set(err, "cannot read %s: %m", input->name);
+    if (!rv->threads_end_ns && (is_damaged || !rv->has_end))
+        return error_set(err, "%s is %s before its first events, so nothing can be read",
+                         input->name, is_damaged ? "damaged" : "cut off");
+    input->info.end_ns = MAX(rv->threads_end_ns, input->info.start_ns);
+    if (is_damaged)
+        vec_push(&input->warnings,
+                 must_format("%s is damaged; the parts that fail their checks are left out",
+                             input->name));
+    if (!rv->has_end)
+        vec_push(&input->warnings,
+                 must_format("%s is cut off, or still being written; this is its first %s",
+                             input->name,
+                             format_duration(input->info.end_ns - input->info.start_ns).text));
+    return 0;
+}
+
+int rv_read(struct input *input, struct sink sink, struct error *err)
+{
+    if (read_version(input, err) < 0)
+        return -1;
+    struct rv_input rv = {.input = input, .sink = sink};
+    struct record_reader reader = {.file = input->file};
+    uint32_t type;
+    for (struct cursor payload; record_next(&reader, &type, &payload);) {
+        if (type == RV_INFO)
+            record_get_info(payload, &input->info);
+        else if (type == RV_CHUNK)
+            read_chunk(&rv, payload);
+        else if (type == RV_HORIZON)
+            read_horizon(&rv, payload);
+        rv.has_end |= type == RV_END;
+    }
+    send_until(&rv, UINT64_MAX);
+    vec_free(&rv.chunks);
+    vec_free(&reader.payload);
+    return conclude(&rv, reader.damaged_bytes, err);
+}
