@@ -28,3 +28,8 @@ libraries = [
 subdir('src')
 
 rearview = executable('rearview', cli_sources, dependencies: core, install: true)
+
+cmocka = dependency('cmocka', required: false)
+if cmocka.found()
+    subdir('tests/unit')
+endif
