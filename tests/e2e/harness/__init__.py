@@ -1,0 +1,35 @@
+"""What the end-to-end tests are written with.
+
+A test takes the `rv` fixture, a Sandbox: a folder of its own and a user to run things as.
+
+    @as_each_user
+    @retried
+    def test_something(rv, seconds):
+        recording = rv.record("--", rv.program("chain"), seconds)
+        for sample in recording.samples_in("inner"):  # A miss if there are none.
+            assert has_calls(sample, "main", "outer", "middle", "inner")
+"""
+
+from .process import Process, wait_until
+from .recording import MS, SECOND, Recording, has_calls
+from .retry import Missed, Unsupported, caught, retried
+from .sandbox import Recorder, Sandbox, as_each_user, as_nobody, as_root, tool
+
+__all__ = [
+    "MS",
+    "SECOND",
+    "Missed",
+    "Process",
+    "Recorder",
+    "Recording",
+    "Sandbox",
+    "Unsupported",
+    "as_each_user",
+    "as_nobody",
+    "as_root",
+    "caught",
+    "has_calls",
+    "retried",
+    "tool",
+    "wait_until",
+]

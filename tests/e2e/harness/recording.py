@@ -1,0 +1,76 @@
+"""A recording, as `report` and `export` present it."""
+
+import json
+from functools import cached_property
+
+from .retry import caught
+
+MS = 1_000_000
+SECOND = 1000 * MS
+
+
+def has_calls(event, *names):
+    """Whether the event's stack has these frames in a row, callers first."""
+    stack = event.get("stack", [])
+    return any(tuple(stack[i : i + len(names)]) == names for i in range(len(stack)))
+
+
+class Recording:
+    """`recorder` is the process that made it: its stdout is also a launched command's."""
+
+    def __init__(self, sandbox, path, recorder=None):
+        self._sandbox = sandbox
+        self.path = sandbox.folder / path
+        self.recorder = recorder
+
+    @cached_property
+    def report(self):
+        return json.loads(self._sandbox.run("report", "--json", self.path).stdout_bytes)
+
+    @cached_property
+    def text(self):
+        return self._sandbox.run("report", self.path).stdout
+
+    @cached_property
+    def events(self):
+        return [json.loads(line) for line in self.export("jsonl").splitlines()]
+
+    def export(self, format):
+        return self._sandbox.run("export", self.path, "--format", format, "-o", "-").stdout_bytes
+
+    def of_type(self, type):
+        return [event for event in self.events if event["type"] == type]
+
+    @property
+    def samples(self):
+        return self.of_type("sample")
+
+    def samples_in(self, function, at_least=1):
+        """The samples with this function on their stack. Too few are a miss."""
+        __tracebackhide__ = True
+        found = [sample for sample in self.samples if function in sample["stack"]]
+        caught(len(found) >= at_least, f"{at_least} samples in {function}: {self._seen()}")
+        return found
+
+    def blocks_in(self, function):
+        """The blocked intervals with this function on their stack. None is a miss."""
+        __tracebackhide__ = True
+        blocks = self.of_type("blocked")
+        found = [block for block in blocks if function in block.get("stack", [])]
+        return caught(found, f"a block in {function} among {[b.get('stack') for b in blocks[-8:]]}")
+
+    def require_no_loss(self):
+        """Misses if a busy machine kept the recorder from draining in time."""
+        caught(not self.report["loss"], f"a run without loss: {self.report['loss']}")
+
+    def function(self, name):
+        """The function's row in the report. Its absence is a miss."""
+        rows = [row for row in self.report["functions"] if row["name"] == name]
+        return caught(rows, f"{name} in the report")[0]
+
+    def thread(self, tid):
+        (row,) = [row for row in self.report["threads"] if row["tid"] == tid]
+        return row
+
+    def _seen(self):
+        return [sample["stack"][:12] for sample in self.samples[-3:]]
