@@ -1,0 +1,132 @@
+"""Stacks reach their root in code as distributions ship it, and say so when they do not."""
+
+import pytest
+
+from harness import as_each_user, caught, has_calls, retried
+from harness.elf import nameless, stripped_copy
+
+CHAIN = ("main", "outer", "middle", "inner")
+NO_CFI = ("-fno-omit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+
+
+def check_whole(samples, *calls):
+    for sample in samples:
+        assert has_calls(sample, *calls), sample["stack"]
+        assert sample["complete"] and sample["stack"][0] == "_start", sample["stack"]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-pie",
+        "-no-pie",
+        "-O0",
+        "-fno-omit-frame-pointer",
+        "-static",
+        "-static-pie",
+        "-fuse-ld=gold",
+    ],
+)
+@retried
+def test_every_way_of_building(rv, seconds, flags):
+    recording = rv.record("--", rv.program("chain", flags), seconds)
+    check_whole(recording.samples_in("inner"), *CHAIN)
+
+
+@retried
+def test_cfi_only_in_debug_frame(rv, seconds):
+    program = rv.program("chain", "-g", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+    check_whole(rv.record("--", program, seconds).samples_in("inner"), *CHAIN)
+
+
+@as_each_user
+@pytest.mark.parametrize("flags", ["-pie", "-static"])
+@retried
+def test_stripped_code_without_frame_pointers(rv, seconds, flags):
+    program = rv.program("chain", flags)
+    start, *calls = nameless(program, "_start", *CHAIN)
+    recording = rv.record("--", stripped_copy(rv, program), seconds)
+    for sample in recording.samples_in(calls[-1]):
+        assert has_calls(sample, *calls)
+        assert sample["complete"] and sample["stack"][0] == start
+
+
+@as_each_user
+@retried
+def test_frame_pointers_bridge_code_without_cfi(rv, seconds):
+    library = rv.library("no_cfi", *NO_CFI)
+    recording = rv.record("--", rv.program("stacks"), seconds, "library", library)
+    calls = "main", "call_library", "bare_outer", "bare_inner", "leaf"
+    check_whole(recording.samples_in("leaf"), *calls)
+
+
+@retried
+def test_code_with_neither_cfi_nor_frame_pointers_is_never_passed_off_as_whole(rv, seconds):
+    library = rv.library("no_cfi", *NO_CFI, "-fomit-frame-pointer")
+    recording = rv.record("--", rv.program("stacks"), seconds, "library", library)
+    calls = "main", "call_library", "bare_outer", "bare_inner", "leaf"
+    for sample in recording.samples_in("leaf"):
+        assert has_calls(sample, *calls[-2:])
+        assert has_calls(sample, *calls) or not sample["complete"], sample["stack"]
+
+
+@as_each_user
+@retried
+def test_through_a_signal_handler(rv, seconds):
+    samples = rv.record("--", rv.program("stacks"), seconds, "signal").samples_in("leaf")
+    check_whole(samples, "on_signal", "leaf")
+    check_whole(samples, "main", "interrupted")
+
+
+@as_each_user
+@retried
+def test_out_of_the_vdso(rv, seconds):
+    recording = rv.record("--", rv.program("stacks"), seconds, "vdso")
+    rows = [row for row in recording.report["functions"] if "vdso" in row["module"]]
+    busiest = max(caught(rows, "a sample in the vdso"), key=lambda row: row["self_samples"])
+    caught(busiest["self_samples"] >= 5, "5 samples in the vdso")
+    check_whole(recording.samples_in(busiest["name"]), "main", "read_clock")
+
+
+@retried
+def test_out_of_a_plt_entry(rv, seconds):
+    program = rv.program("stacks", "-fno-builtin")
+    samples = rv.record("-F", 4000, "--", program, seconds, "plt").samples_in("labs@plt")
+    check_whole(samples, "main", "call_through_plt", "labs@plt")
+
+
+@retried
+def test_a_thousand_longjmps_leave_the_depth_bounded(rv, seconds):
+    samples = rv.record("--", rv.program("stacks"), seconds, "longjmp").samples_in("descend", 20)
+    depths = [sample["stack"].count("descend") for sample in samples]
+    assert max(depths) == 5
+    # Halfway through longjmp, the registers belong to neither frame.
+    spinning = [s for s in samples if s["stack"][-1] == "descend"]
+    check_whole(caught(spinning, "a sample in descend"), "main", "jump_often", "descend")
+
+
+@as_each_user
+@retried
+def test_recursion_through_40_kib_is_whole_with_a_larger_stack_size(rv, seconds):
+    command = rv.program("stacks"), seconds, "recurse", 40
+    samples = rv.record("--stack-size", "64K", "--", *command).samples_in("leaf")
+    check_whole(samples, "main", *["recurse"] * 40, "leaf")
+
+
+@pytest.mark.parametrize(
+    ("size", "kib", "levels"), [(None, 32, 40), ("4K", 4, 10), ("64K", 64, 99)]
+)
+@retried
+def test_a_deeper_stack_is_whole_or_marked_as_cut(rv, seconds, size, kib, levels):
+    options = ("--stack-size", size) if size else ()
+    recording = rv.record(*options, "--", rv.program("stacks"), seconds, "recurse", levels)
+    samples = recording.samples_in("leaf")
+    cut = [sample for sample in samples if not sample["complete"]]
+    check_whole([s for s in samples if s["complete"]], "main", *["recurse"] * levels, "leaf")
+    for sample in cut:
+        callers = sample["stack"][: sample["stack"].index("leaf")]
+        assert set(callers) == {"recurse"}
+        assert kib - 3 <= len(callers) <= kib + 1
+    if cut:
+        assert recording.report["complete_samples"] <= recording.report["samples"] - len(cut)
+        assert "cut short" in recording.text and "--stack-size" in recording.text

@@ -1,0 +1,142 @@
+"""`view` serves one file, on loopback, to the Perfetto UI's origin only."""
+
+import ctypes
+import fcntl
+import http.client
+import os
+import socket
+import struct
+from pathlib import Path
+
+import pytest
+
+from harness import wait_until
+
+PORT = 9001
+ORIGIN = "https://ui.perfetto.dev"
+LINK_START = f"{ORIGIN}/#!/?url=http://127.0.0.1:{PORT}"
+
+CLONE_NEWNET, SIOCSIFFLAGS, IFF_UP = 0x40000000, 0x8914, 1
+
+
+@pytest.fixture(autouse=True)
+def own_port():
+    """The port is fixed. Root gets a network namespace; other users take turns."""
+    libc = ctypes.CDLL(None)
+    with open("/proc/thread-self/ns/net") as original, open(__file__) as lock:
+        if libc.unshare(CLONE_NEWNET) == 0:
+            with socket.socket() as control:
+                fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+            yield
+            assert libc.setns(original.fileno(), CLONE_NEWNET) == 0
+            return
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            socket.create_server(("127.0.0.1", PORT)).close()
+        except OSError:
+            pytest.skip(f"another program has port {PORT}")
+        yield
+
+
+@pytest.fixture
+def recording(rv):
+    return rv.record("--", rv.program("chain"), 0.01)
+
+
+def serve(rv, *arguments, **options):
+    """Returns the process and the path that its link names."""
+    viewer = rv.start("view", *arguments, **options).wait_for(LINK_START)
+    return viewer, viewer.stdout.strip().removeprefix(LINK_START)
+
+
+def fetch(path, method="GET", origin=ORIGIN):
+    connection = http.client.HTTPConnection("127.0.0.1", PORT, timeout=60)
+    connection.request(method, path, headers={"Origin": origin})
+    response = connection.getresponse()
+    body = response.read()
+    connection.close()
+    return response.status, response.headers, body
+
+
+def test_serves_the_trace_once_and_ends(rv, recording):
+    viewer, path = serve(rv, recording.path)
+    status, headers, body = fetch(path)
+    assert status == 200
+    assert headers["Access-Control-Allow-Origin"] == ORIGIN
+    assert headers["Cache-Control"] == "no-cache"
+    assert body == recording.export("perfetto")
+    viewer.wait()
+    assert f"-L {PORT}:127.0.0.1:{PORT}" in viewer.stderr, "with no browser, the port forward"
+    assert rv.files() == ["out.rv"]
+
+
+def test_serves_an_exported_trace_as_it_is(rv, recording):
+    rv.run("export", recording.path, "-o", "odd name #1?.pftrace")
+    _, path = serve(rv, "odd name #1?.pftrace")
+    assert fetch(path)[2] == (rv.folder / "odd name #1?.pftrace").read_bytes()
+
+
+def test_listens_on_loopback_only(rv, recording):
+    viewer, _ = serve(rv, recording.path)
+    tables = [Path(f"/proc/{viewer.pid}/net/{name}") for name in ("tcp", "tcp6")]
+    rows = [line.split() for t in tables if t.exists() for line in t.read_text().splitlines()]
+    listening = [row[1] for row in rows if row[3] == "0A" and row[1].endswith(f":{PORT:04X}")]
+    assert listening == [f"0100007F:{PORT:04X}"]
+
+
+def test_refuses_other_paths_and_origins_and_goes_on(rv, recording):
+    viewer, path = serve(rv, recording.path)
+    refused = [
+        fetch(other) for other in ("/", "/out.rv", "/status", f"{path}x", f"{path}/../out.rv")
+    ]
+    assert {status for status, _, _ in refused} == {404}
+    assert fetch("/status", method="POST")[0] == 404
+    for origin in "https://example.test", f"{ORIGIN}.example.test", "null":
+        refused.append(fetch(path, origin=origin))
+        assert refused[-1][0] == 403
+    for _, headers, body in refused:
+        assert body == b"" and "Access-Control-Allow-Origin" not in headers
+    assert fetch(path, method="OPTIONS")[1]["Access-Control-Allow-Origin"] == ORIGIN
+    assert fetch(path)[0] == 200
+    viewer.wait()
+
+
+def test_an_idle_connection_does_not_hold_up_the_next(rv, recording):
+    viewer, path = serve(rv, recording.path)
+    with socket.create_connection(("127.0.0.1", PORT)) as idle:
+        idle.sendall(b"GET /")
+        assert fetch(path)[0] == 200
+        viewer.wait()
+
+
+def test_a_busy_port(rv, recording):
+    with socket.create_server(("127.0.0.1", PORT)):
+        failed = rv.run("view", recording.path, status=1)
+    assert f"port {PORT} is busy" in failed.stderr and ".pftrace" in failed.stderr
+    assert failed.stdout == ""
+
+
+def fake_browser(rv, name):
+    script = rv.folder / name
+    script.write_text('#!/bin/sh\necho "$1" >link.new && mv link.new link\n')
+    script.chmod(0o755)
+    return script
+
+
+def test_opens_the_browser(rv, recording):
+    viewer, _ = serve(rv, recording.path, env={"BROWSER": fake_browser(rv, "browser")})
+    wait_until((rv.folder / "link").exists, "the browser to start")
+    assert (rv.folder / "link").read_text() == viewer.stdout
+    assert "ssh" not in viewer.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "session"), [(["--no-browser"], {}), ([], {"SSH_CONNECTION": "a 1 b 22"})]
+)
+def test_over_ssh_or_when_asked_it_only_prints_the_link(rv, recording, options, session):
+    fake_browser(rv, "xdg-open")
+    desktop = {"DISPLAY": ":77", "PATH": f"{rv.folder}:{os.defpath}"}
+    viewer, path = serve(rv, *options, recording.path, env=desktop | session)
+    fetch(path)
+    assert "ssh -N -L" in viewer.wait().stderr
+    assert "link" not in rv.files()
