@@ -2,7 +2,8 @@
 
 Usage: run_tests.py BUILD [PYTEST_ARGUMENT...]
 
-With CI=true a skipped test counts as failed, unless hardware is all that it lacks.
+The total is also left in BUILD/total.txt. With CI=true a skipped test counts as failed, unless
+hardware is all that it lacks.
 """
 
 import json
@@ -105,7 +106,9 @@ def main() -> int:
         print("skipped:", test)
     for test in tally.failed:
         print("failed:", test)
-    print(f"{tally.passed} passed, {len(tally.failed)} failed, {len(tally.skipped)} skipped")
+    total = f"{tally.passed} passed, {len(tally.failed)} failed, {len(tally.skipped)} skipped"
+    (build / "total.txt").write_text(f"{total}\n")
+    print(total)
     return 1 if tally.failed else 0
 
 
