@@ -1,6 +1,7 @@
 """Launching and attaching: every thread and child is followed, across exec and dlopen."""
 
 import secrets
+import shutil
 import signal
 
 import pytest
@@ -201,3 +202,30 @@ def test_cycles_where_there_is_a_pmu_and_the_clock_elsewhere(rv, seconds, pmu, e
     # The mock's CPU runs at 1 GHz, so either weight is in nanoseconds.
     assert sum(sample["weight"] for sample in samples) == pytest.approx(own_ns, rel=0.2)
     assert recording.function("larger_share")["total_ns"] == pytest.approx(own_ns, rel=0.2)
+
+
+def test_perf_believes_the_mock_pmu(rv):
+    if not shutil.which("perf") or rv.spawn("perf", "--version").wait(None).status != 0:
+        pytest.skip("perf is not installed")
+    rv.require_perf()
+    command = "perf", "stat", "-x,", "-e", "cycles:u", rv.program("chain"), 0.1
+
+    def cycles(pmu):
+        perf = rv.spawn(*command, env={"LD_PRELOAD": rv.mock("pmu"), "MOCK_PMU": pmu})
+        return perf.wait(status=None).stderr
+
+    assert "not supported" in cycles("absent")
+    assert int(cycles("present").split(",")[0]) == pytest.approx(1.25e8, rel=0.4)
+
+
+@as_each_user
+@pytest.mark.parametrize("handover", ["exit", "exec"])
+@retried
+def test_a_thread_that_takes_over_from_the_main_one(rv, seconds, handover):
+    successor = (rv.program("chain"), seconds) if handover == "exec" else ()
+    recording = rv.record("--", rv.program("handover"), seconds, *successor)
+    assert recording.report["exit_status"] == 0
+    for sample in recording.samples_in("inner" if successor else "carry_on"):
+        assert sample["complete"] and sample["pid"] == recording.report["pid"]
+        # The thread that calls exec takes the process's id.
+        assert (sample["tid"] == sample["pid"]) == bool(successor)

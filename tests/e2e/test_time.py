@@ -76,6 +76,19 @@ def test_sleeps_and_a_mutex_have_their_call_sites(rv, seconds, flags):
         assert any(site in row["stack"] for row in recording.report["blocked"])
 
 
+@as_each_user
+@retried
+def test_a_long_block_among_thousands_of_short_ones_has_its_stack(rv, seconds):
+    recording = rv.record("--", rv.program("chatter"), seconds)
+    recording.require_no_loss()
+    block = max(recording.blocks_in("long_wait"), key=lambda block: block["dur"])
+    assert has_calls(block, "main", "long_wait") and block["complete"]
+    assert block["dur"] >= 0.9 * seconds * 1e9
+    # Either kind of switch may be a preemption on a busy machine, so the two are counted together.
+    switches = len(recording.of_type("blocked")) + len(recording.of_type("preempted"))
+    assert switches == pytest.approx(recording.recorder.told["switches"], rel=0.05)
+
+
 def is_asleep(pid):
     for tid in os.listdir(f"/proc/{pid}/task"):
         with open(f"/proc/{pid}/task/{tid}/stat") as stat:

@@ -17,6 +17,7 @@ int main(void)
     signal(SIGINT, count);
     signal(SIGTERM, count);
     signal(SIGHUP, count);
+    alarm(120); /* One test moves it out of the process group that is cleaned up. */
     TELL("ready");
     while (!total)
         nap(0.01);
