@@ -33,3 +33,5 @@ cmocka = dependency('cmocka', required: false)
 if cmocka.found()
     subdir('tests/unit')
 endif
+
+executable('spiky', 'examples/spiky.c')

@@ -68,13 +68,33 @@ static void add_rows(struct pruning *pruning, uint32_t parent, uint32_t depth)
     }
 }
 
-struct tree_rows call_tree(const struct summary *summary, const struct catalog *catalog,
+/* Each stack's place in the tree: itself, or the same with each run of recursive calls made one. */
+static uint32_t *find_places(size_t count, struct catalog *catalog, bool fold)
+{
+    uint32_t *places = must_calloc(count, sizeof *places);
+    for (uint32_t stack = 1; stack < count; stack++) {
+        struct stack_node node = catalog->stacks.items[stack];
+        uint32_t above = places[node.parent];
+        bool recurs = fold && above && catalog->stacks.items[above].function == node.function;
+        places[stack] = recurs                 ? above
+                        : above == node.parent ? stack
+                                               : catalog_stack(catalog, above, node.function);
+    }
+    return places;
+}
+
+struct tree_rows call_tree(const struct summary *summary, struct catalog *catalog,
                            struct tree_options options)
 {
-    size_t count = summary->stacks.count;
+    uint32_t *places = find_places(summary->stacks.count, catalog, options.join_runs);
+    size_t count = catalog->stacks.count;
     struct node *nodes = must_calloc(count, sizeof *nodes);
+    for (size_t stack = 1; stack < summary->stacks.count; stack++) {
+        const struct stack_total *own = &summary->stacks.items[stack];
+        nodes[places[stack]].self_ns += own->cpu_ns + (options.with_blocked ? own->blocked_ns : 0);
+    }
+    free(places);
     for (size_t stack = count; stack-- > 1;) {
-        nodes[stack].self_ns = summary->stacks.items[stack].cpu_ns;
         nodes[stack].total_ns += nodes[stack].self_ns;
         nodes[catalog->stacks.items[stack].parent].total_ns += nodes[stack].total_ns;
     }

@@ -16,11 +16,12 @@ struct tree_rows {
 };
 
 struct tree_options {
-    bool join_runs;
+    bool join_runs;    /* Also folds a function that calls itself into one. */
+    bool with_blocked; /* Count blocked time as well as running time. */
     size_t max_rows;
 };
 
 /* Depth first, larger branches first. Those under 0.5% are left out, and more until the rows fit.
  */
-struct tree_rows call_tree(const struct summary *summary, const struct catalog *catalog,
+struct tree_rows call_tree(const struct summary *summary, struct catalog *catalog,
                            struct tree_options options);

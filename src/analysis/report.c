@@ -1,17 +1,164 @@
 #include "analysis/report.h"
 
 #include "analysis/timeline.h"
+#include "base/units.h"
+#include "event/trigger.h"
 
-int report_make(struct report *report, struct input *input, struct error *err)
+/* The rest of a recording must be at least this fraction of a range to be compared with it. */
+#define SHORTEST_REST 50
+#define FOCUS_MARGIN_NS (20 * MILLISECOND)
+
+typedef VEC(struct timeline *) timeline_list;
+
+static int by_time(const void *left, const void *right)
+{
+    const struct event *a = left, *b = right;
+    return a->time_ns != b->time_ns ? ORDER(a->time_ns, b->time_ns)
+                                    : ORDER(trigger_key(a), trigger_key(b));
+}
+
+static int by_length(const void *left, const void *right)
+{
+    const struct event *a = left, *b = right;
+    return a->dur_ns != b->dur_ns ? ORDER(b->dur_ns, a->dur_ns) : by_time(a, b);
+}
+
+static int read_whole(struct input *input, struct between between, struct summary *whole,
+                      struct range *range, struct error *err)
+{
+    if (timeline_read(input, RANGE_ALL, TIMELINE_AS_FINISHED, summary_sink(whole), err) < 0)
+        return -1;
+    *range = timeline_range(input, RANGE_ALL);
+    return between.edges[0] ? between_resolve(between, input, &whole->marks, range, err) : 0;
+}
+
+/* Those inside the range, longest first. */
+static struct event_list longest_triggers(const struct summary *whole, struct range range)
+{
+    struct event_list list = {0};
+    vec_each (trigger, &whole->triggers)
+        if (trigger->time_ns >= range.start_ns && trigger->time_ns <= range.end_ns)
+            vec_push(&list, *trigger);
+    vec_sort(&list, by_length);
+    return list;
+}
+
+static struct range around_longest_trigger(const struct summary *whole, struct range range)
+{
+    struct event_list triggers = longest_triggers(whole, range);
+    struct range around = {0};
+    if (triggers.count) {
+        struct range span = trigger_span(triggers.items);
+        uint64_t margin_ns = MAX(triggers.items[0].dur_ns / 2, FOCUS_MARGIN_NS);
+        around = (struct range){MAX(minus(span.start_ns, margin_ns), range.start_ns),
+                                MIN(span.end_ns + margin_ns, range.end_ns)};
+    }
+    vec_free(&triggers);
+    return around;
+}
+
+int report_survey(struct input *input, struct between between, struct range *range,
+                  struct range *focus, struct error *err)
+{
+    struct summary whole = {0};
+    int result = read_whole(input, between, &whole, range, err);
+    if (result == 0 && focus)
+        *focus = between.edges[0] ? *range : around_longest_trigger(&whole, *range);
+    summary_free(&whole);
+    return result < 0 ? -1 : input_rewind(input, err);
+}
+
+static void choose_explanations(struct report *report, const struct summary *whole,
+                                struct catalog *catalog, uint64_t from_ns)
+{
+    struct event_list chosen = longest_triggers(
+        whole, (struct range){MAX(from_ns, report->range.start_ns), report->range.end_ns});
+    chosen.count = MIN(chosen.count, MAX_EXPLANATIONS);
+    vec_sort(&chosen, by_time);
+    vec_each (trigger, &chosen)
+        vec_push(&report->explanations,
+                 (struct explanation){.trigger = *trigger, .catalog = catalog});
+    vec_free(&chosen);
+}
+
+/* Cuts the trigger's span to the range, as a timeline does. */
+static struct range cut_span(struct event *trigger, struct range range)
+{
+    struct range span = trigger_span(trigger);
+    trigger->open_start |= span.start_ns < range.start_ns;
+    trigger->open_end |= span.end_ns > range.end_ns;
+    span = (struct range){MAX(span.start_ns, range.start_ns), MIN(span.end_ns, range.end_ns)};
+    trigger->lead_ns = trigger->time_ns - span.start_ns;
+    trigger->dur_ns = span.end_ns - span.start_ns;
+    return span;
+}
+
+static void send_to_all(void *context, const struct event *event)
+{
+    vec_each (timeline, (timeline_list *)context)
+        sink_send(timeline_sink(*timeline), event);
+}
+
+static int read_parts(struct report *report, struct input *input, bool with_range,
+                      struct error *err)
+{
+    timeline_list timelines = {0};
+    if (with_range)
+        vec_push(&timelines, timeline_new(input, report->range, TIMELINE_AS_FINISHED,
+                                          summary_sink(&report->summary)));
+    vec_each (explanation, &report->explanations)
+        vec_push(&timelines, timeline_new(input, cut_span(&explanation->trigger, report->range),
+                                          TIMELINE_AS_FINISHED, explanation_sink(explanation)));
+    int result = input_rewind(input, err) < 0
+                     ? -1
+                     : input_read(input, (struct sink){send_to_all, &timelines}, err);
+    vec_each (timeline, &timelines) {
+        if (result == 0)
+            result = timeline_finish(*timeline, err);
+        timeline_free(*timeline);
+    }
+    vec_free(&timelines);
+    return result;
+}
+
+static void compare(struct report *report, const struct summary *whole)
+{
+    const struct recording_info *info = &report->input->info;
+    uint64_t range_ns = report->range.end_ns - report->range.start_ns,
+             whole_ns = info->end_ns - info->start_ns;
+    report->is_compared = whole_ns > range_ns + range_ns / SHORTEST_REST;
+    if (report->is_compared)
+        comparison_make(&report->comparison, report->catalog,
+                        (struct compared){&report->summary, range_ns},
+                        (struct compared){whole, whole_ns});
+}
+
+int report_make(struct report *report, struct input *input, struct report_options options,
+                struct error *err)
 {
     *report = (struct report){.input = input, .catalog = input->catalog};
-    int result =
-        timeline_read(input, RANGE_ALL, TIMELINE_AS_FINISHED, summary_sink(&report->summary), err);
-    report->range = timeline_range(input, RANGE_ALL);
+    bool with_range = options.between.edges[0];
+    struct summary whole = {0};
+    int result = read_whole(input, options.between, &whole, &report->range, err);
+    if (result == 0)
+        choose_explanations(report, &whole, input->catalog, options.triggers_from_ns);
+    if (result == 0 && (with_range || report->explanations.count))
+        result = read_parts(report, input, with_range, err);
+    if (result == 0 && with_range)
+        compare(report, &whole);
+    if (with_range)
+        summary_free(&whole);
+    else
+        report->summary = whole;
+    vec_sort(&report->summary.triggers, by_time);
     return result;
 }
 
 void report_free(struct report *report)
 {
     summary_free(&report->summary);
+    comparison_free(&report->comparison);
+    vec_each (explanation, &report->explanations)
+        summary_free(&explanation->summary);
+    vec_free(&report->explanations);
 }

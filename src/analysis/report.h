@@ -1,16 +1,37 @@
 /* All that a report says, ready for any format. */
 #pragma once
 
-#include "analysis/summary.h"
-#include "input/input.h"
+#include "analysis/between.h"
+#include "analysis/comparison.h"
+#include "analysis/explanation.h"
+
+#define MAX_EXPLANATIONS 5
+
+struct report_options {
+    struct between between;
+    uint64_t triggers_from_ns; /* Earlier ones are not explained. */
+};
 
 struct report {
     const struct input *input;
-    const struct catalog *catalog;
+    struct catalog *catalog;
     struct range range;
-    struct summary summary;
+    struct summary summary; /* Of the range. Its triggers are in time order. */
+
+    bool is_compared; /* There is a range, and enough besides it. */
+    struct comparison comparison;
+
+    VEC(struct explanation) explanations; /* Of the longest triggers, in time order. */
 };
 
-/* Reads the input, which must outlive the report. Free the report even on failure. */
-int report_make(struct report *report, struct input *input, struct error *err);
+/* Reads the input, which must outlive the report; twice, if there is a range or a trigger. Free the
+ * report even on failure. */
+int report_make(struct report *report, struct input *input, struct report_options options,
+                struct error *err);
 void report_free(struct report *report);
+
+/* Reads the input just for the range, and rewinds it. `focus`, unless NULL, gets the part to look
+ * at first: the range if one was given, or else the longest trigger's surroundings, or else zeros.
+ */
+int report_survey(struct input *input, struct between between, struct range *range,
+                  struct range *focus, struct error *err);

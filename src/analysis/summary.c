@@ -46,6 +46,10 @@ static void accept(void *context, const struct event *event)
                                                     .longest_block_thread = event->thread});
     } else if (event->type == EVENT_LOSS) {
         add_loss(summary, event);
+    } else if (event->type == EVENT_MARK) {
+        vec_push(&summary->marks, *event);
+    } else if (event->type == EVENT_TRIGGER) {
+        vec_push(&summary->triggers, *event);
     }
 }
 
@@ -59,6 +63,8 @@ void summary_free(struct summary *summary)
     vec_free(&summary->threads);
     vec_free(&summary->stacks);
     vec_free(&summary->losses);
+    vec_free(&summary->marks);
+    vec_free(&summary->triggers);
 }
 
 uint64_t summary_cut_samples(const struct summary *summary, const struct catalog *catalog)
@@ -99,7 +105,7 @@ struct thread_list summary_threads(const struct summary *summary)
 bool stack_is_startup(const struct catalog *catalog, uint32_t stack)
 {
     const struct stack_node *node = &catalog->stacks.items[stack];
-    if (!node->complete || node->depth > 3)
+    if (!node->complete || node->depth > 3 || stack_module(catalog, stack)->is_kernel)
         return false;
     return node->depth <= 1 ||
            (strncmp(path_base(stack_module(catalog, stack)->path), "libc.so", 7) == 0 &&

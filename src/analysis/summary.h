@@ -20,10 +20,16 @@ struct loss_total {
     uint64_t count;
 };
 
+struct event_list {
+    struct event *items;
+    size_t count, capacity;
+};
+
 struct summary {
     VEC(struct thread_total) threads; /* By id. */
     VEC(struct stack_total) stacks;   /* By id; the first has the waits that have no stack. */
     VEC(struct loss_total) losses;
+    struct event_list marks, triggers; /* Triggers are in the order that they ended. */
     uint64_t state_ns[THREAD_STATE_END];
     uint64_t samples, sampled_ns;
 };

@@ -1,6 +1,8 @@
 #include "analysis/timeline.h"
 
 #include "analysis/spool.h"
+#include "base/units.h"
+#include "event/trigger.h"
 
 struct stay {
     struct event event; /* Of type 0 while the thread is in no known state. */
@@ -14,6 +16,7 @@ struct timeline {
     struct sink out;
     bool has_begun;
     VEC(struct stay) stays; /* By thread. */
+    struct map triggers;    /* The stays of those that have yet to end, by trigger_key(). */
     struct spool spool;
 };
 
@@ -30,6 +33,9 @@ struct timeline *timeline_new(const struct input *input, struct range range,
 
 void timeline_free(struct timeline *timeline)
 {
+    map_each (entry, &timeline->triggers)
+        free(entry->pointer);
+    map_free(&timeline->triggers);
     vec_free(&timeline->stays);
     spool_free(&timeline->spool);
     free(timeline);
@@ -55,6 +61,14 @@ static void keep_place(struct timeline *timeline, struct stay *stay)
         stay->place = spool_append(&timeline->spool, &(struct event){0});
 }
 
+static void send_stay(struct timeline *timeline, const struct stay *stay)
+{
+    if (timeline->order == TIMELINE_BY_START)
+        spool_replace(&timeline->spool, stay->place, &stay->event);
+    else
+        sink_send(timeline->out, &stay->event);
+}
+
 static void begin(struct timeline *timeline, uint64_t start_ns)
 {
     timeline->has_begun = true;
@@ -74,10 +88,7 @@ static void end_stay(struct timeline *timeline, struct stay *stay, uint64_t time
     if (event->type && timeline->has_begun && end_ns > event->time_ns) {
         event->dur_ns = end_ns - event->time_ns;
         event->open_end = open_end || time_ns > end_ns;
-        if (timeline->order == TIMELINE_BY_START)
-            spool_replace(&timeline->spool, stay->place, event);
-        else
-            sink_send(timeline->out, event);
+        send_stay(timeline, stay);
     }
     event->type = 0;
 }
@@ -98,6 +109,36 @@ static void change_state(struct timeline *timeline, const struct event *event, b
     }
 }
 
+static void end_trigger(struct timeline *timeline, struct stay *stay, uint64_t time_ns,
+                        bool open_end)
+{
+    struct event *event = &stay->event;
+    uint64_t end_ns = MAX(MIN(time_ns, timeline->range.end_ns), event->time_ns);
+    event->dur_ns = end_ns - trigger_span(event).start_ns;
+    event->open_end = open_end || time_ns > end_ns;
+    send_stay(timeline, stay);
+}
+
+/* A second trigger with the same key also ends the first, whose own end must have been lost. */
+static void pair_trigger(struct timeline *timeline, const struct event *event, bool in_range,
+                         uint64_t start_ns)
+{
+    struct stay *stay = map_pointer(&timeline->triggers, trigger_key(event));
+    if (stay) {
+        end_trigger(timeline, stay, event->time_ns, event->type == EVENT_TRIGGER);
+        map_remove(&timeline->triggers, trigger_key(event));
+        free(stay);
+    }
+    if (event->type != EVENT_TRIGGER || !in_range)
+        return;
+    stay = must_calloc(1, sizeof *stay);
+    stay->event = *event;
+    stay->event.lead_ns = MIN(event->lead_ns, minus(event->time_ns, start_ns));
+    stay->event.open_start = stay->event.lead_ns < event->lead_ns;
+    keep_place(timeline, stay);
+    map_set_pointer(&timeline->triggers, trigger_key(event), stay);
+}
+
 static void accept(void *context, const struct event *event)
 {
     struct timeline *timeline = context;
@@ -110,6 +151,8 @@ static void accept(void *context, const struct event *event)
     else if (event->type ==
              EVENT_WAIT_STACK) /* It may come after the range, for a wait inside it. */
         vec_at(&timeline->stays, event->thread)->event.stack = event->stack;
+    else if (event->type == EVENT_TRIGGER || event->type == EVENT_TRIGGER_END)
+        pair_trigger(timeline, event, in_range, start_ns);
     else if (event->type != EVENT_THREAD && in_range)
         send_point(timeline, event);
 }
@@ -126,6 +169,8 @@ int timeline_finish(struct timeline *timeline, struct error *err)
         begin(timeline, range.start_ns);
     vec_each (stay, &timeline->stays)
         end_stay(timeline, stay, range.end_ns, true);
+    map_each (entry, &timeline->triggers)
+        end_trigger(timeline, entry->pointer, range.end_ns, true);
     return spool_replay(&timeline->spool, timeline->out, err);
 }
 

@@ -29,6 +29,11 @@ static bool is_special(const char *path)
     return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
+bool output_is_in_place(const char *path)
+{
+    return strcmp(path, "-") == 0 || is_special(path);
+}
+
 static void give_to_sudo_user(int fd)
 {
     const char *uid = getenv("SUDO_UID"), *gid = getenv("SUDO_GID");
@@ -76,7 +81,7 @@ static int open_temporary(struct output *output)
 int output_open(struct output *output, const char *path, struct error *err)
 {
     bool is_stdout = strcmp(path, "-") == 0;
-    *output = (struct output){.path = must_strdup(path), .in_place = is_stdout || is_special(path)};
+    *output = (struct output){.path = must_strdup(path), .in_place = output_is_in_place(path)};
     if (is_stdout)
         output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
     else if (output->in_place)

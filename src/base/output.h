@@ -12,6 +12,9 @@ struct output {
     char *temporary; /* NULL once published. */
 };
 
+/* Whether the path is stdout, a device or a pipe. */
+bool output_is_in_place(const char *path);
+
 /* Whether a file could be written there. Changes nothing. */
 int output_check(const char *path, struct error *err);
 

@@ -7,6 +7,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/cursor.h"
 #include "base/file.h"
 
 bool pid_list_has(const struct pid_list *list, pid_t pid)
@@ -130,6 +131,18 @@ void procfs_mappings(pid_t pid, void (*visit)(void *context, const struct mapped
     }
     free(line);
     fclose(maps);
+}
+
+uint64_t procfs_auxv(pid_t pid, uint64_t type)
+{
+    char bytes[1024];
+    ssize_t size = file_read_text(bytes, sizeof bytes, "/proc/%d/auxv", pid);
+    for (struct cursor entries = cursor_over(bytes, (size_t)MAX(size, 0)); entries.left;) {
+        uint64_t key = cursor_u64(&entries), value = cursor_u64(&entries);
+        if (key == type)
+            return value;
+    }
+    return 0;
 }
 
 int procfs_blocked_at(pid_t pid, pid_t tid, uint64_t *sp, uint64_t *pc)

@@ -45,9 +45,12 @@ struct mapped_file {
 void procfs_mappings(pid_t pid, void (*visit)(void *context, const struct mapped_file *file),
                      void *context);
 
+/* An entry of the auxiliary vector, such as AT_BASE; 0 if there is none. */
+uint64_t procfs_auxv(pid_t pid, uint64_t type);
+
 /* The stack pointer and program counter of a thread that is blocked. Fails with EAGAIN if it is
  * not, and with EACCES or EPERM if ptrace's rules forbid the look. */
 int procfs_blocked_at(pid_t pid, pid_t tid, uint64_t *sp, uint64_t *pc);
 
-/* Reads as much as is mapped from `address` on. Returns the size, or -1. */
+/* Reads as much as is mapped from `address` on, up to 124 KiB. Returns the size, or -1. */
 ssize_t procfs_read_memory(pid_t tid, uint64_t address, void *bytes, size_t size);

@@ -94,6 +94,8 @@ size_t text_print(FILE *out, const char *text, size_t width)
         size_t head, skipped;
         const char *head_end = advance(safe, (width - 3) / 2, &head);
         const char *tail = advance(head_end, columns - width + 3, &skipped);
+        if (skipped < columns - width + 3) /* A wide character straddles the cut. */
+            tail = advance(head_end, columns - width + 4, &skipped);
         fprintf(out, "%.*s...%s", (int)(head_end - safe), safe, tail);
         columns = columns - skipped + 3;
     }

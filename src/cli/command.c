@@ -29,22 +29,39 @@ static int store_value(const struct option_spec *spec, const char *text, void *s
     static int (*const parsers[])(const char *, uint64_t *,
                                   struct error *) = {[OPTION_COUNT] = parse_count,
                                                      [OPTION_DURATION] = parse_duration,
-                                                     [OPTION_SIZE] = parse_size};
+                                                     [OPTION_SIZE] = parse_size,
+                                                     [OPTION_DELAY] = parse_duration};
     void *field = (char *)settings + spec->offset;
     if (spec->kind == OPTION_FLAG) {
         *(bool *)field = true;
     } else if (!*text) {
         return error_usage(err, "--%s needs a value", spec->name);
-    } else if (spec->kind == OPTION_TEXT) {
+    } else if (spec->kind == OPTION_TEXTS) {
+        struct option_texts *texts = field;
+        if (texts->count == MAX_REPEATS)
+            return error_usage(err, "--%s can be given at most %d times", spec->name, MAX_REPEATS);
+        texts->items[texts->count++] = text;
+    } else if (spec->kind == OPTION_TEXT || spec->kind == OPTION_PAIR) {
         if (*(const char **)field)
-            return error_usage(err, "--%s is given twice, and takes one value", spec->name);
+            return error_usage(err, "--%s is given twice, and can be given only once", spec->name);
         *(const char **)field = text;
     } else if (parsers[spec->kind](text, field, err) < 0) {
         return error_usage(err, "--%s: %s", spec->name, err->text);
-    } else if (!*(uint64_t *)field) {
+    } else if (!*(uint64_t *)field && spec->kind != OPTION_DELAY) {
         return error_usage(err, "--%s must be more than zero, not '%s'", spec->name, text);
     }
     return 0;
+}
+
+/* getopt_long() knows only of the first value. */
+static int store_pair(const struct option_spec *spec, int argc, char **argv, void *settings,
+                      struct error *err)
+{
+    if (optind == argc)
+        return error_usage(err, "--%s needs two values: %s", spec->name, spec->value_name);
+    const char **pair = (void *)((char *)settings + spec->offset);
+    pair[1] = argv[optind++];
+    return store_value(spec, optarg, settings, err);
 }
 
 static const struct option_spec *find_spec(const struct command *command, int code)
@@ -78,7 +95,9 @@ static int parse_options(const struct command *command, int argc, char **argv, v
     for (int code; result == 0 && (code = getopt_long(argc, argv, (char *)letters.items,
                                                       longs.items, NULL)) != -1;) {
         const struct option_spec *spec = find_spec(command, code);
-        if (spec)
+        if (spec && spec->kind == OPTION_PAIR)
+            result = store_pair(spec, argc, argv, settings, err);
+        else if (spec)
             result = store_value(spec, optarg, settings, err);
         else if (code == 'h')
             result = 1;

@@ -12,6 +12,16 @@ enum option_kind {
     OPTION_COUNT, /* uint64_t, as are the next two. Zero is refused, so it means "not given". */
     OPTION_DURATION,
     OPTION_SIZE,
+    OPTION_DELAY, /* uint64_t: a duration that may be zero. */
+    OPTION_TEXTS, /* struct option_texts: it may be given several times. */
+    OPTION_PAIR,  /* const char *[2]: it takes two values. */
+};
+
+#define MAX_REPEATS 8
+
+struct option_texts {
+    const char *items[MAX_REPEATS];
+    size_t count;
 };
 
 struct option_spec {
@@ -34,6 +44,7 @@ struct command {
 };
 
 extern const struct command record_command, report_command, export_command, view_command;
+extern const struct command mark_command, dump_command, status_command, stop_command;
 
 /* Parses the arguments that follow argv[0], and runs the command or prints its help. */
 int command_run(const struct command *command, int argc, char **argv, struct error *err);

@@ -12,6 +12,7 @@
 
 struct settings {
     const char *output, *format;
+    struct between between;
 };
 
 static const struct option_spec options[] = {
@@ -19,6 +20,7 @@ static const struct option_spec options[] = {
      "Where to write; - is stdout, the default"},
     {0, "format", "FORMAT", OPTION_TEXT, offsetof(struct settings, format),
      FORMATS "; by default, from OUT's suffix"},
+    BETWEEN_OPTION(struct settings),
     {0},
 };
 
@@ -29,8 +31,8 @@ static bool is_same_file(const struct input *input, const char *path)
            in.st_dev == out.st_dev && in.st_ino == out.st_ino;
 }
 
-static int write_file(const struct export_format *format, struct input *input, const char *path,
-                      struct error *err)
+static int write_file(const struct export_format *format, struct input *input, struct range range,
+                      const char *path, struct error *err)
 {
     if (is_same_file(input, path))
         return error_usage(err, "%s is the recording itself; choose another output", path);
@@ -38,7 +40,7 @@ static int write_file(const struct export_format *format, struct input *input, c
     if (output_open(&output, path, err) < 0)
         return -1;
     signal(SIGXFSZ, SIG_IGN);
-    int result = export_to_fd(format, input, RANGE_ALL, output.fd, path, err);
+    int result = export_to_fd(format, input, range, output.fd, path, err);
     if (result == 0)
         result = output_publish(&output, err);
     output_close(&output);
@@ -58,10 +60,14 @@ static int run(void *context, char **operands, struct error *err)
             err, "give -o a name that ends in .pftrace, .jsonl or .folded, or --format " FORMATS);
     if (format->is_binary && strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
         return error_usage(err, "the %s format is binary; give -o a file", format->name);
-    struct input *input = input_open(operands[0], false, err);
+    struct input *input = input_open(operands[0], settings->between.edges[0], err);
     if (!input)
         return -1;
-    int result = write_file(format, input, path, err);
+    struct range range = RANGE_ALL;
+    int result =
+        settings->between.edges[0] ? report_survey(input, settings->between, &range, NULL, err) : 0;
+    if (result == 0)
+        result = write_file(format, input, range, path, err);
     reading_finish(input);
     return result;
 }

@@ -1,12 +1,10 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "base/say.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "cli/command.h"
-#include "export/export.h"
-#include "export/report_text.h"
+#include "cli/saving.h"
+#include "control/folder.h"
 #include "recorder/recorder.h"
 
 #define SMALLEST_MEMORY (64 * KIB)
@@ -16,6 +14,8 @@
 struct settings {
     struct record_options options;
     const char *clock;
+    struct option_texts on_call, on_slow;
+    uint64_t on_busy_ns;
 };
 
 #define FIELD(member) offsetof(struct settings, options.member)
@@ -31,6 +31,22 @@ static const struct option_spec options[] = {
     {0, "stream", NULL, OPTION_FLAG, FIELD(stream), "Keep everything, writing the file as it goes"},
     {'d', "duration", "TIME", OPTION_DURATION, FIELD(duration_ns),
      "Stop recording after this long"},
+    {0, "name", "NAME", OPTION_TEXT, FIELD(name),
+     "What mark, dump, status and stop call this recorder"},
+    {0, "on-slow", "FUNC=TIME", OPTION_TEXTS, offsetof(struct settings, on_slow),
+     "Save when one call of FUNC lasts that long"},
+    {0, "on-call", "FUNC", OPTION_TEXTS, offsetof(struct settings, on_call),
+     "Save when FUNC is called, with its argument registers"},
+    {0, "on-busy", "TIME", OPTION_DURATION, offsetof(struct settings, on_busy_ns),
+     "Save when a thread goes that long without sleeping"},
+    {0, "after", "TIME", OPTION_DELAY, FIELD(after_ns),
+     "Go on recording for this long after a trigger"},
+    {0, "snapshots", "N", OPTION_COUNT, FIELD(snapshots),
+     "Stay for N snapshots, in numbered files"},
+    {0, "keep-slowest", "N", OPTION_COUNT, FIELD(keep_slowest),
+     "Stay, and keep the N worst snapshots so far"},
+    {0, "then", "COMMAND", OPTION_TEXT, FIELD(then),
+     "Run this after each file, whose path is in $REARVIEW_SNAPSHOT"},
     {'F', "frequency", "HZ", OPTION_COUNT, FIELD(source.sample_hz),
      "Stack samples for each second of CPU time (999)"},
     {0, "stack-size", "SIZE", OPTION_SIZE, FIELD(source.stack_size),
@@ -40,53 +56,71 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static int convert(int rv_fd, const struct output *output, struct error *err)
+static int add_trigger(struct trigger_list *triggers, struct trigger_spec spec, struct error *err)
 {
-    struct input *input = input_open_fd(rv_fd, "the recording", err);
-    int result = input ? export_to_fd(export_format_for_path(output->path), input, RANGE_ALL,
-                                      output->fd, output->path, err)
-                       : -1;
-    input_close(input);
-    return result;
+    if (triggers->count == MAX_TRIGGERS)
+        return error_usage(err, "there can be at most %d triggers", MAX_TRIGGERS);
+    triggers->items[triggers->count++] = spec;
+    return 0;
 }
 
-static void print_next_steps(const char *path, FILE *out)
+/* The function's name is cut off in place. */
+static int parse_slow(char *text, struct trigger_spec *spec, struct error *err)
 {
-    char *word = text_shell_word(path);
-    const struct export_format *format = export_format_for_path(path);
-    if (!format) {
-        fputs("Report:   rearview report ", out);
-        text_print(out, word, SIZE_MAX);
-        fputc('\n', out);
-    }
-    if (!format || format->write == export_perfetto) {
-        fputs("Timeline: rearview view ", out);
-        text_print(out, word, SIZE_MAX);
-        fputc('\n', out);
-    }
-    free(word);
+    char *equals = strrchr(text, '=');
+    *spec = (struct trigger_spec){.kind = TRIGGER_SLOW, .name = text};
+    if (!equals || equals == text)
+        return error_usage(
+            err, "--on-slow takes a function and a duration, as in handle_request=20ms, not '%s'",
+            text);
+    if (parse_duration(equals + 1, &spec->threshold_ns, err) < 0)
+        return error_usage(err, "--on-slow: %s", err->text);
+    *equals = '\0';
+    return 0;
 }
 
-static void describe(int rv_fd, const char *path)
+/* `copies` gets the text that the triggers point into. */
+static int gather_triggers(const struct settings *settings, struct source_config *config,
+                           char **copies, struct error *err)
 {
-    struct error err;
-    struct input *input = input_open_fd(rv_fd, "the recording", &err);
-    struct report report = {0};
-    char *text;
-    size_t size;
-    FILE *out =
-        input && report_make(&report, input, &err) == 0 ? open_memstream(&text, &size) : NULL;
-    if (out) {
-        fputc('\n', out);
-        report_print_brief(&report, out);
-        if (path)
-            print_next_steps(path, out);
-        fclose(out);
-        say_block(text);
-        free(text);
+    struct trigger_list *triggers = &config->triggers;
+    for (size_t i = 0; i < settings->on_slow.count; i++) {
+        struct trigger_spec spec;
+        copies[i] = must_strdup(settings->on_slow.items[i]);
+        if (parse_slow(copies[i], &spec, err) < 0 || add_trigger(triggers, spec, err) < 0)
+            return -1;
+        if (spec.threshold_ns < SECOND / config->sample_hz * 9 / 10)
+            return error_usage(
+                err,
+                "--on-slow cannot time %s, which is less than the %s between samples; raise -F",
+                format_duration(spec.threshold_ns).text,
+                format_duration(SECOND / config->sample_hz).text);
     }
-    report_free(&report);
-    input_close(input);
+    for (size_t i = 0; i < settings->on_call.count; i++)
+        if (add_trigger(triggers,
+                        (struct trigger_spec){TRIGGER_CALL, settings->on_call.items[i], 0},
+                        err) < 0)
+            return -1;
+    return settings->on_busy_ns
+               ? add_trigger(triggers,
+                             (struct trigger_spec){TRIGGER_BUSY, "busy", settings->on_busy_ns}, err)
+               : 0;
+}
+
+static int check_snapshots(const struct settings *settings, const struct record_options *record,
+                           struct error *err)
+{
+    bool is_series = record->snapshots || record->keep_slowest;
+    if ((is_series || record->after_ns) && !record->source.triggers.count)
+        return error_usage(err, "--after, --snapshots and --keep-slowest need a trigger: "
+                                "--on-slow, --on-call or --on-busy");
+    if (record->keep_slowest && !settings->on_slow.count && !settings->on_busy_ns)
+        return error_usage(
+            err, "--keep-slowest needs a trigger that has a length: --on-slow or --on-busy");
+    if ((is_series || record->then) && output_is_in_place(record->output))
+        return error_usage(err,
+                           "--snapshots, --keep-slowest and --then need -o to name a regular file");
+    return record->name ? control_check_name(record->name, err) : 0;
 }
 
 static int check(const struct record_options *record, struct error *err)
@@ -119,8 +153,8 @@ static int run(void *context, char **operands, struct error *err)
     struct record_options record = settings->options;
     record.command = *operands ? operands : NULL;
     record.output = record.output ?: "rearview.rv";
-    record.convert = export_format_for_path(record.output) ? convert : NULL;
-    record.describe = describe;
+    record.convert = saving_converter(record.output);
+    record.describe = saving_describe;
     record.source.sample_hz = record.source.sample_hz ?: 999;
     record.source.stack_size = record.source.stack_size ?: 32 * KIB;
     if (clock_parse(settings->clock ?: "mono", &record.source.clock, err) < 0 ||
@@ -129,15 +163,23 @@ static int run(void *context, char **operands, struct error *err)
     record.stream |= strcmp(record.output, "-") == 0 && !record.last_ns && !record.memory_bytes;
     record.last_ns = record.last_ns ?: 30 * SECOND;
     record.memory_bytes = record.memory_bytes ?: 64 * MIB;
-    return recorder_run(&record, err);
+    char *copies[MAX_REPEATS] = {0};
+    int result = -1;
+    if (gather_triggers(settings, &record.source, copies, err) == 0 &&
+        check_snapshots(settings, &record, err) == 0)
+        result = recorder_run(&record, err);
+    for (size_t i = 0; i < MAX_REPEATS; i++)
+        free(copies[i]);
+    return result;
 }
 
 const struct command record_command = {
     .name = "record",
     .operands = "[-- COMMAND...]",
-    .summary = "Record a program; save on Ctrl-C, at --duration or when it ends",
+    .summary = "Record a program; save on a trigger, on Ctrl-C or when it ends",
     .examples = "  rearview record -- ./server --port 8080\n"
-                "  rearview record -p redis-server --last 10s\n"
+                "  rearview record -p redis-server --on-slow processCommand=20ms\n"
+                "  rearview record -p compositor --on-busy 50ms --keep-slowest 3\n"
                 "  rearview record --stream -o build.rv -- make\n",
     .options = options,
     .settings_size = sizeof(struct settings),

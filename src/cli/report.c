@@ -5,22 +5,25 @@
 
 struct settings {
     bool json;
+    struct between between;
 };
 
 static const struct option_spec options[] = {
     {0, "json", NULL, OPTION_FLAG, offsetof(struct settings, json),
      "Print all of it as JSON, for scripts"},
+    BETWEEN_OPTION(struct settings),
     {0},
 };
 
 static int run(void *context, char **operands, struct error *err)
 {
     const struct settings *settings = context;
-    struct input *input = input_open(operands[0], false, err);
+    struct input *input = input_open(operands[0], true, err);
     if (!input)
         return -1;
     struct report report;
-    int result = report_make(&report, input, err);
+    int result =
+        report_make(&report, input, (struct report_options){.between = settings->between}, err);
     if (result == 0)
         (settings->json ? report_print_json : report_print)(&report, stdout);
     fflush(stdout);
@@ -34,6 +37,7 @@ const struct command report_command = {
     .operands = "FILE",
     .summary = "Say where the time went",
     .examples = "  rearview report rearview.rv\n"
+                "  rearview report rearview.rv --between 1 2\n"
                 "  rearview report --json rearview.rv | jq '.functions[0]'\n",
     .options = options,
     .settings_size = sizeof(struct settings),

@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -11,28 +12,34 @@
 
 struct settings {
     bool no_browser;
+    struct between between;
 };
 
 static const struct option_spec options[] = {
     {0, "no-browser", NULL, OPTION_FLAG, offsetof(struct settings, no_browser),
      "Only print the link"},
+    BETWEEN_OPTION(struct settings),
     {0},
 };
 
 /* Gives a descriptor of the file as a Perfetto trace. */
-static int open_trace(const char *path, struct error *err)
+static int open_trace(const char *path, struct between between, struct range *focus,
+                      struct error *err)
 {
     const struct export_format *perfetto = export_format_named("perfetto");
     if (export_format_for_path(path) == perfetto) {
+        if (between.edges[0])
+            return error_usage(err, "--between needs the .rv file; %s is a Perfetto trace already",
+                               path);
         int fd = file_open_regular(path);
         return fd < 0 ? error_set(err, "cannot open %s: %m", path) : fd;
     }
-    struct input *input = input_open(path, false, err);
+    struct input *input = input_open(path, true, err);
     if (!input)
         return -1;
-    int fd = file_open_scratch(err);
-    if (fd >= 0 &&
-        export_to_fd(perfetto, input, RANGE_ALL, fd, "a scratch file in $TMPDIR", err) < 0) {
+    struct range range;
+    int fd = report_survey(input, between, &range, focus, err) < 0 ? -1 : file_open_scratch(err);
+    if (fd >= 0 && export_to_fd(perfetto, input, range, fd, "a scratch file in $TMPDIR", err) < 0) {
         close(fd);
         fd = -1;
     }
@@ -40,9 +47,19 @@ static int open_trace(const char *path, struct error *err)
     return fd;
 }
 
-static void invite(const struct server *server, bool may_browse)
+/* [{"id":"dev.perfetto.PinTracksByRegex","args":["^(Markers|Triggers)$"]}], escaped for a link. */
+#define PIN_LANDMARKS                                                                    \
+    "&startupCommands=%5B%7B%22id%22%3A%22dev.perfetto.PinTracksByRegex%22%2C%22args%22" \
+    "%3A%5B%22%5E%28Markers%7CTriggers%29%24%22%5D%7D%5D"
+
+static void invite(const struct server *server, struct range focus, bool may_browse)
 {
-    char *link = must_format(UI_ORIGIN "/#!/?url=http://127.0.0.1:%d%s", VIEW_PORT, server->path);
+    char zoom[80] = "";
+    if (focus.end_ns)
+        snprintf(zoom, sizeof zoom, "&visStart=%" PRIu64 "&visEnd=%" PRIu64, focus.start_ns,
+                 focus.end_ns);
+    char *link = must_format(UI_ORIGIN "/#!/?url=http://127.0.0.1:%d%s%s%s", VIEW_PORT,
+                             server->path, zoom, focus.end_ns ? PIN_LANDMARKS : "");
     if (may_browse && browser_open(link)) {
         say("opening the timeline in your browser; the trace goes no further than that");
     } else {
@@ -60,7 +77,8 @@ static void invite(const struct server *server, bool may_browse)
 static int run(void *context, char **operands, struct error *err)
 {
     const struct settings *settings = context;
-    int fd = open_trace(operands[0], err);
+    struct range focus = {0};
+    int fd = open_trace(operands[0], settings->between, &focus, err);
     if (fd < 0)
         return -1;
     char *name = must_strdup(path_base(operands[0]));
@@ -69,7 +87,7 @@ static int run(void *context, char **operands, struct error *err)
     struct server server;
     int result = server_open(&server, name, err);
     if (result == 0) {
-        invite(&server, !settings->no_browser);
+        invite(&server, focus, !settings->no_browser);
         signal(SIGPIPE, SIG_IGN);
         result = server_run(&server, fd, err);
     }
@@ -83,7 +101,8 @@ const struct command view_command = {
     .name = "view",
     .operands = "FILE",
     .summary = "Open the timeline in the Perfetto UI",
-    .examples = "  rearview view rearview.rv\n",
+    .examples = "  rearview view rearview.rv\n"
+                "  rearview view rearview.rv --between lagging end\n",
     .options = options,
     .settings_size = sizeof(struct settings),
     .min_operands = 1,

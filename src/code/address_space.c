@@ -15,6 +15,8 @@ static void append(struct address_space *space, struct mapping mapping, uint64_t
 
 void address_space_map(struct address_space *space, struct mapping mapping)
 {
+    if (mapping.start >= mapping.end)
+        return;
     struct address_space result = {0};
     vec_each (old, space)
         append(&result, *old, old->start, MIN(old->end, mapping.start));

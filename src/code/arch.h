@@ -34,6 +34,11 @@ enum call_kind { CALL_NONE, CALL_DIRECT, CALL_INDIRECT };
 /* How many bytes before a return address `call_before` looks at. */
 #define CALL_BYTES 8
 
+struct named_reg {
+    const char *name;
+    uint8_t reg;
+};
+
 struct arch {
     uint16_t elf_machine;
     uint8_t sp, fp, pc, return_address;
@@ -42,9 +47,15 @@ struct arch {
     uint64_t perf_regs;          /* For perf_event_attr.sample_regs_user. */
     const int8_t *perf_to_dwarf; /* By bit number, MAX_REGS of them; -1 for none. */
 
+    /* The registers that carry a function's first arguments; the list ends with a NULL name. */
+    const struct named_reg *arguments;
+
     /* Whether a call ends at `return_address`. A direct one also gives its target. */
     enum call_kind (*call_before)(const uint8_t code[CALL_BYTES], uint64_t return_address,
                                   uint64_t *target);
+
+    /* Where the code at `address` would go if it were a direct jump, or 0. */
+    uint64_t (*jump_target)(struct cursor code, uint64_t address);
 
     /* How far below its saved registers a function's prologue puts the stack pointer. */
     uint64_t (*locals_size)(struct cursor prologue);

@@ -5,6 +5,7 @@
 /* The dynamic loader's entry code has no CFI; this much from an entry point counts as the root. */
 #define ENTRY_CODE_SIZE 96
 #define PROLOGUE_SIZE 96
+#define LARGEST_FRAMELESS_LEAF 4096
 
 struct walk {
     const struct arch *arch;
@@ -49,6 +50,7 @@ static bool step_by_rule(struct walk *walk, const struct cfi_rule *rule, uint64_
             values[i] = regs->value[step->reg];
             ok = regs_has(regs, step->reg);
         } else {
+            values[i] = 0;
             ok = ok && stack_copy_read(walk->stack, where, &values[i]);
         }
         found |= (uint64_t)ok << i;
@@ -98,6 +100,10 @@ static enum evidence weigh(const struct walk *walk, uint64_t fp, const struct mo
         return NOT_A_RETURN;
     if (caller->module->fd < 0)
         return CALLED_ANOTHER; /* Generated code, which cannot be checked. */
+    const struct cfi_rule *rule =
+        cfi_rule_at(module_cfi(caller->module, walk->arch), pc - 1 - caller->bias);
+    if (rule && rule->is_signal)
+        return MAY_HAVE_CALLED_IT; /* No call precedes a handler's return address. */
     enum call_kind kind =
         module_call_before(caller->module, walk->arch, pc - caller->bias, &target);
     if (kind == CALL_NONE)
@@ -105,6 +111,31 @@ static enum evidence weigh(const struct walk *walk, uint64_t fp, const struct mo
     if (kind == CALL_INDIRECT || caller->module != callee)
         return MAY_HAVE_CALLED_IT;
     return function && target == function->start ? CALLED_IT : CALLED_ANOTHER;
+}
+
+/* Assembly and start-up code with no CFI often has no frame either, and its return address is still
+ * on top of the stack. That word may be stale instead, so it must follow a call to just before
+ * here, or else the frame pointer must lead nowhere. */
+static bool step_from_frameless_leaf(struct walk *walk, const struct frame *frame)
+{
+    const struct arch *arch = walk->arch;
+    uint64_t sp = walk->regs.value[arch->sp], pc, target;
+    if (!walk->interrupted || arch->return_address != arch->pc || frame->module->fd < 0 ||
+        !stack_copy_read(walk->stack, sp, &pc))
+        return false;
+    const struct mapping *caller = address_space_find(walk->space, pc - 1);
+    enum call_kind kind =
+        caller ? module_call_before(caller->module, arch, pc - caller->bias, &target) : CALL_NONE;
+    if (kind == CALL_NONE)
+        return false;
+    if (kind == CALL_DIRECT && caller->module == frame->module
+            ? frame->address - target >= LARGEST_FRAMELESS_LEAF
+            : !regs_has(&walk->regs, arch->fp) ||
+                  weigh(walk, walk->regs.value[arch->fp], frame->module, NULL) != NOT_A_RETURN)
+        return false;
+    regs_set(&walk->regs, arch->pc, pc);
+    regs_set(&walk->regs, arch->sp, sp + 8);
+    return true;
 }
 
 /* Where the prologue would have left the frame pointer, if the frame has not grown since. */
@@ -187,7 +218,7 @@ static bool walk_to_root(struct walk *walk, struct frame_list *frames)
 
         uint64_t cfa;
         if (rule ? !find_cfa(walk, rule, &cfa) || !step_by_rule(walk, rule, cfa)
-                 : !step_by_frame_pointer(walk))
+                 : !step_from_frameless_leaf(walk, frame) && !step_by_frame_pointer(walk))
             return false;
         frame->cfa = walk->regs.value[arch->sp];
         walk->interrupted = rule && rule->is_signal;

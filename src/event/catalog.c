@@ -23,6 +23,12 @@ const char *catalog_text(struct catalog *catalog, const char *text)
     return intern_get(&catalog->text, text_id(catalog, text));
 }
 
+const struct arg *catalog_args(struct catalog *catalog, const struct arg *args, size_t count)
+{
+    return (const void *)intern_get(&catalog->args,
+                                    intern_bytes(&catalog->args, args, count * sizeof *args));
+}
+
 struct catalog *catalog_new(void)
 {
     struct catalog *catalog = must_calloc(1, sizeof *catalog);
@@ -42,6 +48,7 @@ void catalog_free(struct catalog *catalog)
     vec_free(&catalog->stacks);
     vec_free(&catalog->threads);
     intern_free(&catalog->text);
+    intern_free(&catalog->args);
     map_free(&catalog->module_ids);
     map_free(&catalog->function_ids);
     map_free(&catalog->stack_ids);
@@ -94,12 +101,19 @@ uint32_t catalog_stack(struct catalog *catalog, uint32_t parent, uint32_t functi
     return id;
 }
 
+uint32_t catalog_blocked_stack(struct catalog *catalog, uint32_t stack)
+{
+    return catalog_stack(catalog, stack, catalog_function(catalog, 0, "[blocked]", 0));
+}
+
 void catalog_place(struct catalog *catalog, struct event *event)
 {
     event->thread = 0;
     if (!event->tid)
         return;
     uint32_t id = (uint32_t)map_number(&catalog->live_threads, (uint32_t)event->tid);
+    if (event->type == EVENT_TRIGGER_END) /* It can come just after the thread's own end. */
+        return;
     if (!id || catalog->threads.items[id].pid != event->pid) {
         id = (uint32_t)catalog->threads.count;
         vec_push(&catalog->threads, (struct thread){event->pid, event->tid, "", ""});
@@ -112,6 +126,12 @@ void catalog_place(struct catalog *catalog, struct event *event)
     } else if (event->type == EVENT_STATE && event->state == THREAD_GONE) {
         map_remove(&catalog->live_threads, (uint32_t)event->tid);
     }
+}
+
+void catalog_forget_threads(struct catalog *catalog)
+{
+    catalog->threads.count = 1;
+    map_free(&catalog->live_threads);
 }
 
 void catalog_path(const struct catalog *catalog, uint32_t stack, struct stack_path *path)

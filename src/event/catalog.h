@@ -38,7 +38,7 @@ struct catalog {
     VEC(struct stack_node) stacks;
     VEC(struct thread) threads;
 
-    struct intern text;
+    struct intern text, args;
     struct map module_ids, function_ids, stack_ids;
     struct map live_threads; /* By tid. */
 };
@@ -51,6 +51,10 @@ const char *catalog_text(struct catalog *catalog, const char *text);
 uint32_t catalog_module(struct catalog *catalog, const char *path, const char *build_id,
                         bool is_kernel);
 uint32_t catalog_stack(struct catalog *catalog, uint32_t parent, uint32_t function);
+const struct arg *catalog_args(struct catalog *catalog, const struct arg *args, size_t count);
+
+/* The stack, with a leaf that says that the thread was blocked there. */
+uint32_t catalog_blocked_stack(struct catalog *catalog, uint32_t stack);
 
 /* With an empty name, the function is called after its module and start address. */
 uint32_t catalog_function(struct catalog *catalog, uint32_t module, const char *name,
@@ -58,6 +62,9 @@ uint32_t catalog_function(struct catalog *catalog, uint32_t module, const char *
 
 /* Sets event->thread, and follows the thread's names and its end: a tid can be used again. */
 void catalog_place(struct catalog *catalog, struct event *event);
+
+/* For reading the same events again. They then get the same ids as before. */
+void catalog_forget_threads(struct catalog *catalog);
 
 static inline const struct function *stack_function(const struct catalog *catalog, uint32_t stack)
 {

@@ -3,15 +3,19 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/types.h>
 
 /* These numbers are stored in files. Add to them; never change them. */
 enum event_type {
-    EVENT_THREAD = 1,     /* A thread is new or renamed: name, process_name. */
-    EVENT_STATE = 2,      /* A thread enters `state`, on or from `cpu`. */
-    EVENT_WAIT_STACK = 3, /* The stack of the wait that the thread is in. */
-    EVENT_SAMPLE = 4,     /* name of what is counted, value = weight, dur_ns = CPU time. */
-    EVENT_LOSS = 5,       /* name = reason, value = count. */
+    EVENT_THREAD = 1,      /* A thread is new or renamed: name, process_name. */
+    EVENT_STATE = 2,       /* A thread enters `state`, on or from `cpu`. */
+    EVENT_WAIT_STACK = 3,  /* The stack of the wait that the thread is in. */
+    EVENT_SAMPLE = 4,      /* name of what is counted, value = weight, dur_ns = CPU time. */
+    EVENT_LOSS = 5,        /* name = reason, value = count. */
+    EVENT_MARK = 6,        /* value = its number; name; an argument with the wall-clock time. */
+    EVENT_TRIGGER = 7,     /* name, kind; value = which of the recording's triggers; lead_ns. */
+    EVENT_TRIGGER_END = 8, /* What set off the thread's trigger of that value is over. */
     EVENT_TYPE_END
 };
 
@@ -42,10 +46,20 @@ struct raw_stack {
     bool complete; /* It reaches the thread's root. */
 };
 
+struct arg {
+    const char *name;
+    uint64_t value;
+};
+
+#define MAX_ARGS 64
+#define ARG_UNIX_TIME "unix_ns"
+
 struct event {
     enum event_type type;
     uint64_t time_ns;
-    uint64_t dur_ns; /* For states, a timeline fills this in. */
+    uint64_t dur_ns; /* For states and triggers, a timeline fills this in. */
+    uint64_t
+        lead_ns; /* How long before time_ns a trigger's cause began. dur_ns counts from there. */
     uint64_t value;
     pid_t pid, tid; /* Zero for an event that belongs to no thread. */
     uint32_t cpu;
@@ -53,11 +67,14 @@ struct event {
     bool open_start, open_end; /* The interval began earlier, or ends later, than it says. */
     const char *name;
     const char *process_name;
+    const char *kind;
+    const struct arg *args;
+    uint32_t arg_count;
 
-    /* From a source. It and the strings last only for the call to the sink. */
+    /* From a source. It, the strings and the arguments last only for the call to the sink. */
     const struct raw_stack *raw_stack;
 
-    /* From an input: ids in its catalog, or zero. The strings last as long as the catalog. */
+    /* From an input: ids in its catalog, or zero. All the rest lasts as long as the catalog. */
     uint32_t stack, thread;
 };
 
@@ -77,6 +94,15 @@ struct range {
 };
 
 #define RANGE_ALL ((struct range){0, UINT64_MAX})
+
+/* Zero if the event has no such argument. */
+static inline uint64_t event_arg(const struct event *event, const char *name)
+{
+    for (uint32_t i = 0; i < event->arg_count; i++)
+        if (strcmp(event->args[i].name, name) == 0)
+            return event->args[i].value;
+    return 0;
+}
 
 static inline bool state_is_wait(enum thread_state state)
 {

@@ -1,5 +1,7 @@
 #include "export/json_parts.h"
 
+#include "base/units.h"
+
 void json_stack(struct json *json, const struct catalog *catalog, uint32_t stack,
                 struct stack_path *path)
 {
@@ -10,4 +12,33 @@ void json_stack(struct json *json, const struct catalog *catalog, uint32_t stack
             json_string(json, NULL, stack_function(catalog, *node)->name);
     json_close(json, ']');
     json_bool(json, "complete", stack && catalog->stacks.items[stack].complete);
+}
+
+void json_mark(struct json *json, const struct event *mark)
+{
+    json_number(json, "number", mark->value);
+    json_string(json, "name", mark->name);
+    json_number(json, "unix_ns", event_arg(mark, ARG_UNIX_TIME));
+    json_string(json, "wall", format_wall_time(event_arg(mark, ARG_UNIX_TIME)).text);
+}
+
+void json_trigger(struct json *json, const struct catalog *catalog, const struct event *trigger,
+                  struct stack_path *path)
+{
+    json_string(json, "name", trigger->name);
+    json_string(json, "kind", trigger->kind);
+    if (trigger->stack)
+        json_stack(json, catalog, trigger->stack, path);
+    json_open(json, "args", '{');
+    for (uint32_t i = 0; i < trigger->arg_count; i++)
+        json_number(json, trigger->args[i].name, trigger->args[i].value);
+    json_close(json, '}');
+}
+
+void json_open_ends(struct json *json, const struct event *event)
+{
+    if (event->open_start)
+        json_bool(json, "open_start", true);
+    if (event->open_end)
+        json_bool(json, "open_end", true);
 }

@@ -7,3 +7,11 @@
 /* "stack", as function names from the root, and "complete". `path` is room to work in. */
 void json_stack(struct json *json, const struct catalog *catalog, uint32_t stack,
                 struct stack_path *path);
+
+/* The fields of each, other than its type and time. */
+void json_mark(struct json *json, const struct event *mark);
+void json_trigger(struct json *json, const struct catalog *catalog, const struct event *trigger,
+                  struct stack_path *path);
+
+/* "open_start" and "open_end", where they are set. */
+void json_open_ends(struct json *json, const struct event *event);

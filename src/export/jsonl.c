@@ -1,5 +1,6 @@
 /* One JSON object for each event, in time order. */
 #include "analysis/timeline.h"
+#include "event/trigger.h"
 #include "export/export.h"
 #include "export/json_parts.h"
 
@@ -41,13 +42,18 @@ static void accept(void *context, const struct event *event)
         begin(jsonl, "loss", event);
         json_number(json, "count", event->value);
         json_string(json, "reason", event->name);
+    } else if (event->type == EVENT_MARK) {
+        begin(jsonl, "mark", event);
+        json_mark(json, event);
+    } else if (event->type == EVENT_TRIGGER) {
+        begin(jsonl, "trigger", event);
+        json_number(json, "start", trigger_span(event).start_ns);
+        json_number(json, "end", trigger_span(event).end_ns);
+        json_trigger(json, jsonl->catalog, event, &jsonl->path);
     } else {
         return;
     }
-    if (event->open_start)
-        json_bool(json, "open_start", true);
-    if (event->open_end)
-        json_bool(json, "open_end", true);
+    json_open_ends(json, event);
     json_close(json, '}');
     json_end_line(json);
 }

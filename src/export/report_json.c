@@ -1,6 +1,7 @@
 #include "export/report_json.h"
 
 #include "analysis/call_tree.h"
+#include "event/trigger.h"
 #include "export/json_parts.h"
 
 #define MAX_TREE_ROWS 10000
@@ -32,6 +33,13 @@ static void put_recording(struct json *json, const struct report *report)
     json_close(json, '}');
 }
 
+static void put_states(struct json *json, const uint64_t *state_ns)
+{
+    json_number(json, "running_ns", state_ns[THREAD_RUNNING]);
+    json_number(json, "preempted_ns", state_ns[THREAD_PREEMPTED]);
+    json_number(json, "blocked_ns", state_ns[THREAD_BLOCKED]);
+}
+
 static void put_threads(struct json *json, const struct report *report)
 {
     struct thread_list threads = summary_threads(&report->summary);
@@ -43,9 +51,7 @@ static void put_threads(struct json *json, const struct report *report)
         json_signed(json, "tid", thread->tid);
         json_string(json, "name", thread->name);
         json_string(json, "process", thread->process_name);
-        json_number(json, "running_ns", total->state_ns[THREAD_RUNNING]);
-        json_number(json, "preempted_ns", total->state_ns[THREAD_PREEMPTED]);
-        json_number(json, "blocked_ns", total->state_ns[THREAD_BLOCKED]);
+        put_states(json, total->state_ns);
         json_number(json, "samples", total->samples);
         json_close(json, '}');
     }
@@ -78,10 +84,12 @@ static void put_functions(struct json *json, const struct report *report)
 }
 
 /* A flat list, because JSON parsers limit nesting and stacks can be thousands deep. */
-static void put_tree(struct json *json, const struct report *report)
+static void put_tree(struct json *json, const struct report *report, const struct summary *summary,
+                     bool with_blocked)
 {
     struct tree_rows rows =
-        call_tree(&report->summary, report->catalog, (struct tree_options){false, MAX_TREE_ROWS});
+        call_tree(summary, report->catalog,
+                  (struct tree_options){.with_blocked = with_blocked, .max_rows = MAX_TREE_ROWS});
     json_open(json, "call_tree", '[');
     vec_each (row, &rows) {
         begin_function(json, report->catalog, report->catalog->stacks.items[row->first].function);
@@ -112,6 +120,79 @@ static void put_waits(struct json *json, const struct report *report)
     json_close(json, ']');
     vec_free(&path);
     vec_free(&sites);
+}
+
+static void put_marks(struct json *json, const struct report *report)
+{
+    json_open(json, "marks", '[');
+    vec_each (mark, &report->summary.marks) {
+        json_open(json, NULL, '{');
+        json_number(json, "time_ns", mark->time_ns);
+        json_mark(json, mark);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void put_triggers(struct json *json, const struct report *report)
+{
+    struct stack_path path = {0};
+    json_open(json, "triggers", '[');
+    vec_each (trigger, &report->summary.triggers) {
+        json_open(json, NULL, '{');
+        json_number(json, "time_ns", trigger->time_ns);
+        json_number(json, "start_ns", trigger_span(trigger).start_ns);
+        json_number(json, "end_ns", trigger_span(trigger).end_ns);
+        json_signed(json, "pid", trigger->pid);
+        json_signed(json, "tid", trigger->tid);
+        json_trigger(json, report->catalog, trigger, &path);
+        json_open_ends(json, trigger);
+        vec_each (explanation, &report->explanations) {
+            if (explanation->trigger.time_ns == trigger->time_ns &&
+                trigger_key(&explanation->trigger) == trigger_key(trigger)) {
+                put_states(json, explanation->state_ns);
+                put_tree(json, report, &explanation->summary, true);
+                break;
+            }
+        }
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+    vec_free(&path);
+}
+
+static void put_growths(struct json *json, const char *key, const struct report *report,
+                        const struct growth_list *growths)
+{
+    struct stack_path path = {0};
+    json_open(json, key, '[');
+    vec_each (growth, growths) {
+        begin_function(json, report->catalog,
+                       report->catalog->stacks.items[growth->stack].function);
+        json_number(json, "growth_ns", growth_ns(growth));
+        json_number(json, "range_ns", growth->range_ns);
+        json_number(json, "usual_ns", growth->usual_ns);
+        json_stack(json, report->catalog, growth->stack, &path);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+    vec_free(&path);
+}
+
+static void put_comparison(struct json *json, const struct report *report)
+{
+    const struct comparison *comparison = &report->comparison;
+    uint64_t usual_ns[THREAD_STATE_END];
+    for (unsigned state = 0; state < THREAD_STATE_END; state++)
+        usual_ns[state] = comparison->states[state].usual_ns;
+    json_open(json, "comparison", '{');
+    json_number(json, "rest_ns", comparison->rest_ns);
+    put_growths(json, "functions", report, &comparison->functions);
+    put_growths(json, "waits", report, &comparison->waits);
+    json_open(json, "usual", '{');
+    put_states(json, usual_ns);
+    json_close(json, '}');
+    json_close(json, '}');
 }
 
 static void put_losses(struct json *json, const struct report *report)
@@ -149,9 +230,13 @@ void report_print_json(const struct report *report, FILE *out)
     put_losses(&json, report);
     put_texts(&json, "notes", input->info.notes.items, input->info.notes.count);
     put_texts(&json, "warnings", input->warnings.items, input->warnings.count);
+    put_marks(&json, report);
+    put_triggers(&json, report);
+    if (report->is_compared)
+        put_comparison(&json, report);
     put_threads(&json, report);
     put_functions(&json, report);
-    put_tree(&json, report);
+    put_tree(&json, report, &report->summary, false);
     put_waits(&json, report);
     json_close(&json, '}');
     json_end_line(&json);

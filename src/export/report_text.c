@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "export/findings_text.h"
 #include "export/stack_text.h"
 
 enum {
@@ -16,7 +17,7 @@ enum {
     WAIT_ROWS = 4,
     BRIEF_ROWS = 3
 };
-enum { DEEPEST_INDENT = 10, NAME_WIDTH = 54 };
+enum { EXPLANATION_ROWS = 6, SHORT_TREE_ROWS = 6, DEEPEST_INDENT = 10, NAME_WIDTH = 54 };
 
 static void print_line(FILE *out, const char *label, const char *text)
 {
@@ -55,6 +56,8 @@ static void print_heading(const struct report *report, FILE *out)
     if (info->wall.other_ns)
         fprintf(out, " from %s",
                 format_wall_time(clock_to_other(info->wall, report->range.start_ns)).text);
+    if (report->range.end_ns - report->range.start_ns < info->end_ns - info->start_ns)
+        fprintf(out, " (+%s)", format_duration(report->range.start_ns - info->start_ns).text);
     fprintf(out, ", %s sample%s of ", format_count(report->summary.samples).text,
             plural(report->summary.samples));
     text_print(out, info->sample_event ? info->sample_event : "the CPU", 32);
@@ -130,15 +133,19 @@ static void print_functions(const struct report *report, FILE *out)
 
 static void print_tree(const struct report *report, FILE *out)
 {
+    /* Where there is a more pointed answer above, that takes some of the screen. */
+    size_t max_rows =
+        report->is_compared || report->explanations.count ? SHORT_TREE_ROWS : TREE_ROWS;
     struct tree_rows rows =
-        call_tree(&report->summary, report->catalog, (struct tree_options){true, TREE_ROWS});
+        call_tree(&report->summary, report->catalog,
+                  (struct tree_options){.join_runs = true, .max_rows = max_rows});
     fputs("\nCall tree\n", out);
     vec_each (row, &rows) {
         int indent = 2 + 2 * (int)MIN(row->depth, DEEPEST_INDENT);
         print_time(out, row->total_ns);
         print_share(out, row->total_ns, report->summary.sampled_ns);
         fprintf(out, "%*s", indent, "");
-        print_calls(out, report->catalog, row->first, row->last,
+        print_stack(out, report->catalog, row->first, row->last,
                     (size_t)(SCREEN_WIDTH - 18 - indent));
         fputc('\n', out);
     }
@@ -149,7 +156,7 @@ static void print_site(const struct report *report, const struct wait_site *site
                        FILE *out)
 {
     if (site->stack)
-        print_calls(out, report->catalog, 0, site->stack, width);
+        print_stack(out, report->catalog, 0, site->stack, width);
     else
         fputs(site->total.longest_block_ns < 20 * MILLISECOND
                   ? "(short waits, whose stacks were not read)"
@@ -177,15 +184,20 @@ static void print_waits(const struct report *report, FILE *out)
     vec_free(&sites);
 }
 
+static void print_lost_events(const struct report *report, FILE *out)
+{
+    vec_each (loss, &report->summary.losses) {
+        fprintf(out, "Loss: %s", format_count(loss->count).text);
+        print_line(out, " ", loss->reason);
+    }
+}
+
 /* A share of cut stacks under 1 in `one_cut_in` is not mentioned. Returns whether anything was. */
 static bool print_losses(const struct report *report, uint64_t one_cut_in, FILE *out)
 {
     const struct summary *summary = &report->summary;
     const struct recording_info *info = &report->input->info;
-    vec_each (loss, &summary->losses) {
-        fprintf(out, "Loss: %s", format_count(loss->count).text);
-        print_line(out, " ", loss->reason);
-    }
+    print_lost_events(report, out);
     uint64_t unsampled_ns = summary_unsampled_ns(summary, info->sample_hz);
     if (unsampled_ns)
         fprintf(out, "Loss: %s of CPU time has no samples%s\n", format_duration(unsampled_ns).text,
@@ -205,6 +217,10 @@ static bool print_losses(const struct report *report, uint64_t one_cut_in, FILE 
 void report_print(const struct report *report, FILE *out)
 {
     print_heading(report, out);
+    print_comparison(report, out);
+    print_explanations(
+        report, report->explanations.count > 2 ? EXPLANATION_ROWS / 2 : EXPLANATION_ROWS, out);
+    print_marks(report, out);
     print_threads(report, out);
     if (report->summary.sampled_ns) {
         print_functions(report, out);
@@ -218,11 +234,11 @@ void report_print(const struct report *report, FILE *out)
         print_line(out, "Note: ", *note);
 }
 
-void report_print_brief(const struct report *report, FILE *out)
+static void print_overview(const struct report *report, FILE *out)
 {
     const uint64_t *state_ns = report->summary.state_ns;
     struct thread_list threads = summary_threads(&report->summary);
-    fprintf(out, "%s, %s thread%s: %s running, %s preempted, %s blocked\n",
+    fprintf(out, "\n%s, %s thread%s: %s running, %s preempted, %s blocked\n",
             format_duration(report->range.end_ns - report->range.start_ns).text,
             format_count(threads.count).text, plural(threads.count),
             format_duration(state_ns[THREAD_RUNNING]).text,
@@ -241,7 +257,18 @@ void report_print_brief(const struct report *report, FILE *out)
         print_site(report, sites.items, SCREEN_WIDTH - 20, out);
     }
     vec_free(&sites);
-    print_losses(report, 100, out);
+}
+
+void report_print_brief(const struct report *report, FILE *out)
+{
+    print_explanations(report, EXPLANATION_ROWS, out);
+    if (report->explanations.count) {
+        print_lost_events(report, out);
+    } else {
+        print_overview(report, out);
+        print_losses(report, 100, out);
+        print_marks(report, out);
+    }
     print_outcome(&report->input->info, out);
     print_dropped(&report->input->info, out);
 }

@@ -13,14 +13,12 @@ static size_t name_width(const struct catalog *catalog, uint32_t stack)
     return MIN(text_width(stack_function(catalog, stack)->name), WIDEST_NAME);
 }
 
-void print_calls(FILE *out, const struct catalog *catalog, uint32_t first, uint32_t last,
+void print_calls(FILE *out, const struct catalog *catalog, size_t skipped, uint32_t last,
                  size_t width)
 {
     struct stack_path path = {0};
     catalog_path(catalog, last, &path);
-    size_t head = first ? catalog->stacks.items[first].depth - 1 : 0;
-    while (head + 1 < path.count && stack_is_startup(catalog, path.items[head]))
-        head++;
+    size_t head = MIN(skipped, path.count - 1);
 
     /* The leaf matters most, then the head, then the leaf's callers. */
     size_t tail = path.count - 1, used = name_width(catalog, last) + strlen(GAP);
@@ -45,6 +43,16 @@ void print_calls(FILE *out, const struct catalog *catalog, uint32_t first, uint3
         fputs(i + 1 < path.count ? ARROW : "", out);
     }
     vec_free(&path);
+}
+
+void print_stack(FILE *out, const struct catalog *catalog, uint32_t first, uint32_t last,
+                 size_t width)
+{
+    uint32_t startup = last;
+    while (startup && !stack_is_startup(catalog, startup))
+        startup = catalog->stacks.items[startup].parent;
+    size_t above_first = first ? catalog->stacks.items[first].depth - 1 : 0;
+    print_calls(out, catalog, MAX(above_first, catalog->stacks.items[startup].depth), last, width);
 }
 
 void print_time(FILE *out, uint64_t ns)

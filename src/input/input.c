@@ -97,7 +97,6 @@ struct input *input_open(const char *path, bool rereadable, struct error *err)
 
 static void forget(struct input *input)
 {
-    catalog_free(input->catalog);
     info_free(&input->info);
     vec_each (warning, &input->warnings)
         free(*warning);
@@ -109,6 +108,7 @@ void input_close(struct input *input)
     if (!input)
         return;
     forget(input);
+    catalog_free(input->catalog);
     fclose(input->file);
     free(input->name);
     free(input);
@@ -122,7 +122,7 @@ int input_read(struct input *input, struct sink sink, struct error *err)
 int input_rewind(struct input *input, struct error *err)
 {
     forget(input);
-    input->catalog = catalog_new();
+    catalog_forget_threads(input->catalog);
     return fseek(input->file, INPUT_MAGIC_SIZE, SEEK_SET) < 0
                ? error_set(err, "cannot read %s again: %m", input->name)
                : 0;

@@ -34,5 +34,5 @@ void input_close(struct input *input);
 /* Sends every event. Damage gives warnings, and fails only if nothing can be read. */
 int input_read(struct input *input, struct sink sink, struct error *err);
 
-/* Prepares to read again, with a new catalog. */
+/* Prepares to read again. Ids in the catalog keep their meaning. */
 int input_rewind(struct input *input, struct error *err);

@@ -3,8 +3,9 @@
 #include "store/chunk_reader.h"
 #include "store/record.h"
 
-/* Past this many, chunks are merged without waiting for a horizon. */
-#define MAX_OPEN_CHUNKS 64
+/* Past either, chunks are merged without waiting for a horizon. */
+#define MAX_OPEN_CHUNKS 1024
+#define MAX_OPEN_MEMORY (256 * MIB)
 
 struct open_chunk {
     struct chunk_reader *reader;
@@ -15,6 +16,7 @@ struct rv_input {
     struct input *input;
     struct sink sink;
     VEC(struct open_chunk) chunks; /* In file order, which settles ties. */
+    size_t open_memory;
     uint64_t sent_ns;
     uint64_t threads_end_ns; /* Where the thread stream has got to. */
     uint64_t bad_chunks;
@@ -33,6 +35,7 @@ static bool advance(struct rv_input *rv, struct open_chunk *chunk)
     if (chunk_reader_next(chunk->reader, &chunk->next))
         return true;
     rv->bad_chunks += chunk_reader_failed(chunk->reader);
+    rv->open_memory -= chunk_reader_memory(chunk->reader);
     chunk_reader_free(chunk->reader);
     return false;
 }
@@ -90,7 +93,8 @@ static void read_chunk(struct rv_input *rv, struct cursor payload)
             send_gap(rv, reached_ns);
         rv->threads_end_ns = MAX(rv->threads_end_ns, header.span.end_ns);
     }
-    if (rv->chunks.count == MAX_OPEN_CHUNKS)
+    rv->open_memory += chunk_reader_memory(chunk.reader);
+    if (rv->chunks.count == MAX_OPEN_CHUNKS || rv->open_memory > MAX_OPEN_MEMORY)
         send_until(rv, UINT64_MAX);
     if (advance(rv, &chunk))
         vec_push(&rv->chunks, chunk);

@@ -1,21 +1,26 @@
 /* What the user asks of a recording. */
 #pragma once
 
-#include "base/output.h"
+#include "recorder/rv_file.h"
 #include "source/source.h"
 
 struct record_options {
     char *const *command; /* To launch; or else */
     const char *process;  /* an id or a name to attach to. */
     struct source_config source;
+    const char *name; /* For the control socket; NULL to take the target's. */
 
     const char *output;
     uint64_t last_ns, memory_bytes, duration_ns;
     bool stream;
 
-    /* Writes an .rv file in the output's format; NULL if that is .rv. */
-    int (*convert)(int rv_fd, const struct output *output, struct error *err);
+    uint64_t after_ns;
+    uint64_t snapshots, keep_slowest; /* With neither, the first trigger ends the recording. */
+    const char *then;
 
-    /* Tells the user what a recording that has been saved holds. */
-    void (*describe)(int rv_fd, const char *path);
+    rv_converter convert; /* NULL if the output is an .rv file. */
+
+    /* Tells the user what a saved recording holds: its triggers from `triggers_from_ns` on, or with
+     * none of those, the whole. `path` is NULL if the file cannot be opened again. */
+    void (*describe)(int rv_fd, const char *path, uint64_t triggers_from_ns);
 };

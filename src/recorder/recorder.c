@@ -1,89 +1,17 @@
 #include "recorder/recorder.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "base/file.h"
 #include "base/say.h"
-#include "recorder/save.h"
-#include "recorder/signals.h"
-#include "recorder/target.h"
+#include "recorder/state.h"
 
 /* Sets how long a wait must last to be sure of its stack being read from outside. */
 #define TICK_NS (4 * MILLISECOND)
-#define FLUSH_NS (100 * MILLISECOND)
+#define STATUS_LINE_NS (250 * MILLISECOND)
 
 /* How long a command may take to end before the user is told that we are waiting for it. */
 #define QUIET_WAIT_MS 500
-
-struct recorder {
-    const struct record_options *options;
-    struct source_config config;
-    struct source_host host;
-    struct recording_info info;
-
-    struct signals signals;
-    struct target target;
-    VEC(struct source *) sources;
-    struct store *store;
-    struct output output;
-
-    uint64_t now_ns; /* The store has everything up to here. */
-    bool stopping;
-};
-
-static void accept_event(void *context, const struct event *event)
-{
-    struct recorder *recorder = context;
-    store_add(recorder->store, RV_STREAM_THREADS, event);
-}
-
-static void accept_note(void *context, const char *text)
-{
-    struct recorder *recorder = context;
-    if (!info_add_note(&recorder->info, text))
-        return;
-    say("%s", text);
-    store_stream_info(recorder->store, &recorder->info);
-}
-
-/* Each thread of the target takes descriptors, and the usual soft limit is for select()'s sake. */
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
-static int find_target(struct recorder *recorder, struct error *err)
-{
-    const struct record_options *options = recorder->options;
-    int result = options->command ? target_launch(&recorder->target, options->command,
-                                                  &recorder->signals.original_mask,
-                                                  strcmp(options->output, "-") == 0, err)
-                                  : target_find(&recorder->target, options->process, err);
-    signals_after_launch(&recorder->signals, recorder->target.is_launched);
-    raise_descriptor_limit();
-    return result;
-}
-
-static int open_sources(struct recorder *recorder, struct error *err)
-{
-    recorder->config.pid = recorder->target.pid;
-    recorder->config.before_exec = recorder->target.is_launched;
-    recorder->host =
-        (struct source_host){{accept_event, recorder}, &recorder->info, accept_note, recorder};
-    for (const struct source_type *const *type = source_types; *type; type++) {
-        struct source *source = (*type)->open(&recorder->config, &recorder->host, err);
-        if (!source)
-            return -1;
-        vec_push(&recorder->sources, source);
-    }
-    return 0;
-}
 
 static void close_sources(struct recorder *recorder)
 {
@@ -92,91 +20,71 @@ static void close_sources(struct recorder *recorder)
     vec_free(&recorder->sources);
 }
 
-static void announce(const struct recorder *recorder)
+/* The command is running by now, so a wrong name is no reason to fail. */
+static void check_late(struct recorder *recorder)
 {
-    const struct record_options *options = recorder->options;
-    char *history = options->stream ? must_strdup("keeping everything")
-                                    : must_format("keeping the last %s",
-                                                  format_duration(options->last_ns).text);
-    say("recording %s (%d): stacks at %" PRIu64 " Hz, scheduling; %s",
-        options->command ? path_base(options->command[0]) : recorder->target.description,
-        recorder->target.pid, recorder->config.sample_hz, history);
-    free(history);
+    struct error err;
+    recorder->check_at_ns = 0;
+    if (check_sources(recorder, &err) < 0)
+        source_note(&recorder->host, "%s", err.text);
 }
 
-static int start(struct recorder *recorder, struct error *err)
+/* Returns the first signal that asks the recorder to stop, or 0. */
+static int take_signals(struct recorder *recorder, uint64_t woke_ns)
 {
-    const struct record_options *options = recorder->options;
-    struct recording_info *info = &recorder->info;
-    clockid_t clock = recorder->config.clock;
-    if (find_target(recorder, err) < 0 || output_check(options->output, err) < 0 ||
-        (options->stream && output_open(&recorder->output, options->output, err) < 0))
-        return -1;
-    info_describe_machine(info);
-    info->recorder = must_strdup("rearview " REARVIEW_VERSION);
-    info->target = must_strdup(recorder->target.description);
-    info->target_pid = (uint64_t)recorder->target.pid;
-    info->clock = must_strdup(clock_name(clock));
-    info->wall = clock_correlate(clock, CLOCK_REALTIME);
-    recorder->store = store_new(clock_now_ns(clock), options->last_ns, options->memory_bytes);
-    if (open_sources(recorder, err) < 0)
-        return -1;
-    recorder->now_ns = info->began_ns = info->start_ns = clock_now_ns(clock);
-    if (options->command && target_release(&recorder->target, options->command[0], err) < 0)
-        return -1;
-    if (options->stream) {
-        if (output_publish(&recorder->output, err) < 0)
-            return -1;
-        store_stream_to(recorder->store, recorder->output.fd, info);
+    for (int number; (number = signals_next(&recorder->signals));) {
+        if (number == SIGTSTP) {
+            terminal_restore(&recorder->terminal);
+            signals_suspend();
+        } else if (number != SIGUSR1 && number != SIGUSR2) {
+            return number;
+        } else if (!recorder->sources.count) {
+            say("the recording is over, so SIGUSR%d does nothing", number == SIGUSR1 ? 1 : 2);
+        } else if (number == SIGUSR1) {
+            free(request_mark(recorder, "", woke_ns));
+        } else {
+            request_dump(recorder, -1, -1);
+        }
     }
-    announce(recorder);
     return 0;
-}
-
-static uint64_t window_start_ns(const struct recorder *recorder)
-{
-    return MAX(minus(recorder->now_ns, recorder->options->last_ns), recorder->info.began_ns);
-}
-
-static void drain(struct recorder *recorder, bool thoroughly)
-{
-    uint64_t deadline_ns = clock_now_ns(recorder->config.clock) + FLUSH_NS, now_ns = UINT64_MAX;
-    vec_each (source, &recorder->sources) {
-        uint64_t until_ns = thoroughly ? (*source)->type->flush(*source, deadline_ns)
-                                       : (*source)->type->drain(*source);
-        now_ns = MIN(now_ns, until_ns);
-    }
-    recorder->now_ns = now_ns;
-    store_advance(recorder->store, now_ns, window_start_ns(recorder));
-}
-
-static void forward_signals(struct recorder *recorder, int first)
-{
-    for (int number = first; number; number = signals_next(&recorder->signals))
-        if (recorder->target.is_launched && !recorder->target.is_reaped)
-            signals_forward(&recorder->signals, number, recorder->target.pid);
 }
 
 /* Returns the signal that stopped it, or 0. */
 static int run(struct recorder *recorder)
 {
-    enum { POLL_SIGNALS, POLL_TARGET };
+    enum { POLL_SIGNALS, POLL_TARGET, POLL_CONTROL, POLL_KEYS };
+    const int fds[] = {recorder->signals.fd, recorder->target.pidfd, recorder->control.fd, -1};
     VEC(struct pollfd) polled = {0};
-    vec_push(&polled, (struct pollfd){.fd = recorder->signals.fd, .events = POLLIN});
-    vec_push(&polled, (struct pollfd){.fd = recorder->target.pidfd, .events = POLLIN});
-    vec_each (source, &recorder->sources)
-        vec_push(&polled, (struct pollfd){.fd = (*source)->fd, .events = POLLIN});
-    uint64_t duration_ns = recorder->options->duration_ns;
+    for (size_t i = 0; i < COUNT_OF(fds) + recorder->sources.count; i++)
+        vec_push(&polled,
+                 (struct pollfd){.fd = i < COUNT_OF(fds)
+                                           ? fds[i]
+                                           : recorder->sources.items[i - COUNT_OF(fds)]->fd,
+                                 .events = POLLIN});
+    uint64_t duration_ns = recorder->options->duration_ns, shown_ns = recorder->now_ns;
     uint64_t stop_ns = duration_ns ? recorder->info.began_ns + duration_ns : UINT64_MAX;
     int signal = 0;
-    while (!recorder->stopping) {
+    while (!recorder->is_stopping) {
+        polled.items[POLL_KEYS].fd = terminal_key_fd(&recorder->terminal);
         uint64_t wait_ns = MIN(TICK_NS, minus(stop_ns, recorder->now_ns));
         ppoll(polled.items, polled.count, &(struct timespec){.tv_nsec = (long)wait_ns}, NULL);
+        uint64_t woke_ns = clock_now_ns(recorder->config.clock);
+        if (polled.items[POLL_KEYS].revents && terminal_read_key(&recorder->terminal))
+            free(request_mark(recorder, "", woke_ns));
         if (polled.items[POLL_SIGNALS].revents)
-            signal = signals_next(&recorder->signals);
-        drain(recorder, false);
-        recorder->stopping = signal || polled.items[POLL_TARGET].revents ||
-                             recorder->now_ns >= stop_ns || store_stream_error(recorder->store);
+            signal = take_signals(recorder, woke_ns);
+        if (polled.items[POLL_CONTROL].revents)
+            control_server_serve(&recorder->control, request_handle, recorder);
+        history_drain(recorder, false);
+        history_serve_triggers(recorder);
+        if (recorder->check_at_ns && recorder->now_ns >= recorder->check_at_ns)
+            check_late(recorder);
+        if (recorder->now_ns - shown_ns >= STATUS_LINE_NS) {
+            shown_ns = recorder->now_ns;
+            request_status_line(recorder);
+        }
+        recorder->is_stopping |= signal || polled.items[POLL_TARGET].revents ||
+                                 recorder->now_ns >= stop_ns || store_stream_error(recorder->store);
     }
     vec_free(&polled);
     return signal;
@@ -193,77 +101,73 @@ static void note_outcome(struct recorder *recorder)
         (uint64_t)(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
 }
 
-static int save(struct recorder *recorder, struct error *err)
+static void forward(const struct recorder *recorder, int signal)
 {
-    const struct record_options *options = recorder->options;
-    struct recording_info *info = &recorder->info;
-    info->end_ns = recorder->now_ns;
-    info->wall = clock_correlate(recorder->config.clock, CLOCK_REALTIME);
-    if (options->stream) {
-        store_stream_finish(recorder->store, info);
-        errno = store_stream_error(recorder->store);
-        if (errno) {
-            output_failed(options->output, err);
-            output_close(&recorder->output);
-            return -1;
-        }
-        save_announce(&recorder->output, recorder->output.in_place ? -1 : recorder->output.fd,
-                      options);
-        return 0;
-    }
-    info->start_ns = window_start_ns(recorder);
-    struct snapshot *snapshot = store_snapshot(recorder->store, info);
-    int result = save_snapshot(snapshot, options->output, options, &recorder->output, err);
-    snapshot_free(snapshot);
-    return result;
+    if (signal && recorder->target.is_launched && !recorder->target.is_reaped)
+        signals_forward(&recorder->signals, signal, recorder->target.pid);
 }
 
 /* The recording is over but the command is not, and it is not ours to end. */
-static void outlive_command(struct recorder *recorder, const struct error *failure)
+static void outlive_command(struct recorder *recorder)
 {
     struct pollfd polled[] = {{.fd = recorder->signals.fd, .events = POLLIN},
                               {.fd = recorder->target.pidfd, .events = POLLIN}};
     for (int timeout_ms = QUIET_WAIT_MS; !recorder->info.outcome; note_outcome(recorder)) {
         if (poll(polled, COUNT_OF(polled), timeout_ms) == 0) {
-            if (failure)
-                say("%s", failure->text);
-            say("the recording is over; waiting for %s (%d) to end",
-                path_base(recorder->options->command[0]), recorder->target.pid);
+            say("the recording is over; waiting for %s (%d) to end", target_name(recorder),
+                recorder->target.pid);
             timeout_ms = -1;
         }
-        forward_signals(recorder, signals_next(&recorder->signals));
+        forward(recorder, take_signals(recorder, 0));
     }
-    if (!failure && !recorder->options->convert)
-        save_outcome(&recorder->output, &recorder->info);
+    saver_add_outcome(&recorder->saver, &recorder->info);
 }
 
-static int record(struct recorder *recorder, struct error *err)
+static int finish(struct recorder *recorder, int signal)
 {
-    int signal = run(recorder);
+    const struct saver *saver = &recorder->saver;
     note_outcome(recorder);
-    drain(recorder, true);
+    history_drain(recorder, true);
+    terminal_close(&recorder->terminal);
+    control_server_close(&recorder->control);
+    forward(recorder, signal);
+    /* Closing events takes a while, so a trigger's file goes first. */
+    if (!recorder->pending.count)
+        close_sources(recorder);
+    history_save_last(recorder, !signal && target_may_have_failed(&recorder->target));
     close_sources(recorder);
-    forward_signals(recorder, signal);
-    int result = save(recorder, err);
-    if (!recorder->target.is_launched)
-        return result;
-    if (!recorder->info.outcome)
-        outlive_command(recorder, result < 0 ? err : NULL);
-    return result < 0 ? -1 : target_exit_status(&recorder->target);
+    saver_wait(&recorder->saver);
+    vec_each (client, &recorder->stoppers)
+        control_answer(*client, !saver->failed, saver->failed ? saver->failure.text : saver->news ?: "stopped");
+    /* It is said here, since the command may run on for long. */
+    if (saver->failed)
+        say("%s", saver->failure.text);
+    if (recorder->target.is_launched && !recorder->info.outcome)
+        outlive_command(recorder);
+    return saver->failed                  ? EXIT_FAILURE
+           : recorder->target.is_launched ? target_exit_status(&recorder->target)
+                                          : 0;
 }
 
 int recorder_run(const struct record_options *options, struct error *err)
 {
-    struct recorder recorder = {.options = options, .config = options->source};
+    struct recorder recorder = {
+        .options = options, .config = options->source, .control = {.fd = -1}};
     signals_open(&recorder.signals);
-    int result = start(&recorder, err);
+    int result = start_recording(&recorder, err);
     if (result == 0)
-        result = record(&recorder, err);
+        result = finish(&recorder, run(&recorder));
+    terminal_close(&recorder.terminal);
+    control_server_close(&recorder.control);
     close_sources(&recorder);
+    saver_close(&recorder.saver);
     store_free(recorder.store);
-    output_close(&recorder.output);
     signals_close(&recorder.signals);
     target_close(&recorder.target);
+    busy_watch_free(&recorder.busy);
+    pending_clear(&recorder.pending);
+    series_free(&recorder.series);
+    vec_free(&recorder.stoppers);
     info_free(&recorder.info);
     return result;
 }

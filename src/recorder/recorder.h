@@ -4,5 +4,5 @@
 #include "recorder/options.h"
 
 /* Records until there is a reason to stop, and saves. It returns only when a launched command has
- * ended, and then gives the command's exit status. Otherwise it gives 0, or -1. */
+ * ended. Gives the exit status, or -1 if recording could not start. */
 int recorder_run(const struct record_options *options, struct error *err);

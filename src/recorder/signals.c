@@ -18,6 +18,9 @@ void signals_open(struct signals *signals)
     sigaddset(&wanted, SIGINT);
     sigaddset(&wanted, SIGQUIT);
     sigaddset(&wanted, SIGTERM);
+    sigaddset(&wanted, SIGUSR1);
+    sigaddset(&wanted, SIGUSR2);
+    sigaddset(&wanted, SIGTSTP);
     struct sigaction hangup;
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* As under nohup. */
         sigaddset(&wanted, SIGHUP);
@@ -71,6 +74,16 @@ void signals_forward(const struct signals *signals, int number, pid_t command)
         recv(signals->witness_socket, &group_got_it, 1, 0);
     if (!group_got_it || getpgid(command) != getpgrp())
         kill(command, number);
+}
+
+void signals_suspend(void)
+{
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    raise(SIGTSTP);
+    pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
+    pthread_sigmask(SIG_BLOCK, &stop, NULL);
 }
 
 void signals_close(struct signals *signals)

@@ -24,4 +24,7 @@ int signals_next(const struct signals *signals);
 /* Passes a signal on to the command, unless that got it too. */
 void signals_forward(const struct signals *signals, int number, pid_t command);
 
+/* Stops this process, as the SIGTSTP that was read would have. */
+void signals_suspend(void);
+
 void signals_close(struct signals *signals);

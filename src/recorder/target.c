@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -31,12 +32,18 @@ static bool is_named(pid_t pid, const char *name)
     if (pid == getpid() || !procfs_task(pid, pid, &task) ||
         (task.state == 'Z' && procfs_status_number(pid, "Threads") < 2))
         return false;
-    /* The kernel keeps only the start of a long name. */
-    if (strncmp(task.name, name, TASK_NAME_SIZE - 1) == 0)
+    if (strcmp(task.name, name) == 0)
         return true;
-    char program[PATH_MAX];
-    return file_read_text(program, sizeof program, "/proc/%d/cmdline", pid) > 0 &&
-           strcmp(strchr(name, '/') ? program : path_base(program), name) == 0;
+    /* The kernel keeps only the start of a long name. A script's whole name follows its
+     * interpreter's. */
+    char words[PATH_MAX];
+    ssize_t size = file_read_text(words, sizeof words, "/proc/%d/cmdline", pid);
+    bool may_be_script = strncmp(task.name, name, TASK_NAME_SIZE - 1) == 0;
+    for (const char *word = words; word < words + size && (word == words || may_be_script);
+         word += strlen(word) + 1)
+        if (strcmp(strchr(name, '/') ? word : path_base(word), name) == 0)
+            return true;
+    return false;
 }
 
 static int find_named(const char *name, pid_t *found, struct error *err)
@@ -145,10 +152,14 @@ int target_launch(struct target *target, char *const *command, const sigset_t *m
     return watch(target, pid, err);
 }
 
-int target_release(struct target *target, const char *program, struct error *err)
+void target_release(const struct target *target)
+{
+    send(target->gate, "", 1, MSG_NOSIGNAL);
+}
+
+int target_confirm(struct target *target, const char *program, struct error *err)
 {
     int cause = 0;
-    send(target->gate, "", 1, MSG_NOSIGNAL);
     if (TEMP_FAILURE_RETRY(read(target->gate, &cause, sizeof cause)) != sizeof cause) {
         close(target->gate);
         target->gate = -1;
@@ -170,6 +181,13 @@ void target_reap(struct target *target)
 {
     if (target->is_launched && !target->is_reaped)
         target->is_reaped = waitpid(target->pid, &target->wait_status, WNOHANG) == target->pid;
+}
+
+bool target_may_have_failed(const struct target *target)
+{
+    if (target->is_launched)
+        return target->is_reaped && target->wait_status != 0;
+    return poll(&(struct pollfd){.fd = target->pidfd, .events = POLLIN}, 1, 0) == 1;
 }
 
 int target_exit_status(const struct target *target)

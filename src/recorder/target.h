@@ -24,11 +24,16 @@ int target_find(struct target *target, const char *id_or_name, struct error *err
 int target_launch(struct target *target, char *const *command, const sigset_t *mask,
                   bool free_stdout, struct error *err);
 
+void target_release(const struct target *target);
+
 /* Returns once the command has been executed. */
-int target_release(struct target *target, const char *program, struct error *err);
+int target_confirm(struct target *target, const char *program, struct error *err);
 
 /* Collects a launched process's status, if it has ended. */
 void target_reap(struct target *target);
+
+/* Whether it has ended, other than by an exit that is known to be clean. */
+bool target_may_have_failed(const struct target *target);
 
 /* The status that a shell would give for it. */
 int target_exit_status(const struct target *target);

@@ -4,12 +4,14 @@
 
 #include "event/event.h"
 #include "event/info.h"
+#include "event/trigger.h"
 
 struct source_config {
     clockid_t clock;
     pid_t pid;
     bool before_exec; /* The process is a launched command that has yet to start. */
     uint64_t sample_hz, stack_size;
+    struct trigger_list triggers; /* A source sends the events of those that it can watch for. */
 };
 
 /* What the recorder offers a source. */
@@ -35,6 +37,9 @@ struct source_type {
     /* `config` and `host` outlive the source. */
     struct source *(*open)(const struct source_config *config, const struct source_host *host,
                            struct error *err);
+
+    /* Once the program and its libraries are loaded: can the triggers be honoured? */
+    int (*check)(struct source *source, struct error *err);
 
     /* Sends what has happened, and returns the time up to which that is everything. */
     uint64_t (*drain)(struct source *source);

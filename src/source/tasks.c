@@ -49,6 +49,9 @@ static struct task *add_task(struct tasks *tasks, pid_t pid, pid_t tid, const ch
 void tasks_rename(struct tasks *tasks, struct task *task, const char *name, uint64_t time_ns)
 {
     snprintf(task->name, sizeof task->name, "%s", name);
+    /* A program that has threads often renames its main one, and is still the same program. */
+    if (task->process->thread_count == 1 && task->tid == task->process->pid)
+        snprintf(task->process->name, sizeof task->process->name, "%s", name);
     struct event event = task_event(task, EVENT_THREAD, time_ns);
     event.name = task->name;
     event.process_name = task->process->name;
@@ -219,7 +222,7 @@ void tasks_exec(struct tasks *tasks, pid_t pid, const char *name, uint32_t cpu, 
     if (task->process->thread_count > 1)
         exit_where(tasks, is_other_thread_of, pid, time_ns);
     address_space_clear(&task->process->space);
-    snprintf(task->process->name, sizeof task->process->name, "%s", name);
+    task->is_in_exec = true;
     tasks_rename(tasks, task, name, time_ns);
     tasks_set_state(tasks, task, THREAD_RUNNING, cpu, NULL, time_ns);
 }

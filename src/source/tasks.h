@@ -24,6 +24,8 @@ struct task {
     uint64_t since_ns;
     uint64_t serial; /* Tells this stay in the state from every other, of any thread. */
 
+    bool is_in_exec; /* Its old program is gone, and its new one may not have started. */
+
     uint64_t cpu_ns;         /* Running time up to since_ns. */
     uint64_t sampled_cpu_ns; /* Running time at the last sample. */
     uint32_t attachment;     /* Which of several events that cover the thread is believed. */

@@ -110,8 +110,10 @@ struct chunk *chunk_seal(const struct chunk_builder *builder)
 {
     struct buffer tables[RV_SECTION_END] = {0}, payload = {0}, record = {0};
     put_tables(builder, tables);
-    const struct buffer *sections[RV_SECTION_END] = {
-        [RV_TIMES] = &builder->times, [RV_STACKS] = &builder->stacks, [RV_ROWS] = &builder->rows};
+    const struct buffer *sections[RV_SECTION_END] = {[RV_TIMES] = &builder->times,
+                                                     [RV_STACKS] = &builder->stacks,
+                                                     [RV_ROWS] = &builder->rows,
+                                                     [RV_ARGS] = &builder->args};
     for (unsigned tag = RV_STRINGS; tag < RV_TIMES; tag++)
         sections[tag] = &tables[tag];
 

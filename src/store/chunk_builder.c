@@ -19,6 +19,7 @@ void chunk_builder_free(struct chunk_builder *builder)
     vec_free(&builder->times);
     vec_free(&builder->stacks);
     vec_free(&builder->rows);
+    vec_free(&builder->args);
     intern_free(&builder->strings);
     vec_free(&builder->modules);
     vec_free(&builder->frames);
@@ -89,6 +90,9 @@ static void add_row(struct chunk_builder *builder, const struct event *event)
         [RV_FIELD_DURATION] = event->dur_ns,
         [RV_FIELD_PID] = (uint32_t)event->pid,
         [RV_FIELD_PROCESS_NAME] = intern_string(builder, event->process_name),
+        [RV_FIELD_KIND] = intern_string(builder, event->kind),
+        [RV_FIELD_LEAD] = event->lead_ns,
+        [RV_FIELD_ARG_COUNT] = event->arg_count,
         [RV_FIELD_FLAGS] =
             (event->open_start ? RV_FLAG_OPEN_START : 0) | (event->open_end ? RV_FLAG_OPEN_END : 0),
     };
@@ -123,6 +127,11 @@ uint32_t chunk_builder_add(struct chunk_builder *builder, const struct event *ev
     builder->newest_stack = MAX(builder->newest_stack, stack);
 
     add_row(builder, event);
+    for (uint32_t i = 0; i < event->arg_count; i++) {
+        buffer_varint(&builder->args, intern_string(builder, event->args[i].name));
+        buffer_varint(&builder->args, RV_ARG_UNSIGNED);
+        buffer_varint(&builder->args, event->args[i].value);
+    }
     return stack;
 }
 
@@ -145,6 +154,6 @@ size_t chunk_builder_memory(const struct chunk_builder *builder)
     /* Hash maps are between a quarter and half full. */
     size_t entry = 3 * sizeof(struct map_entry);
     return builder->times.count + builder->stacks.count + builder->rows.count +
-           builder->frames.count * (sizeof(struct chunk_frame) + entry) +
+           builder->args.count + builder->frames.count * (sizeof(struct chunk_frame) + entry) +
            builder->nodes.count * (sizeof(struct chunk_node) + entry);
 }

@@ -26,7 +26,7 @@ struct chunk_builder {
     struct range span; /* The end is the latest event's time, until the owner closes it. */
     size_t event_count;
 
-    struct buffer times, stacks, rows;
+    struct buffer times, stacks, rows, args;
     struct intern strings;
     VEC(struct chunk_module) modules;
     VEC(struct chunk_frame) frames;

@@ -5,7 +5,9 @@
 #include "store/format.h"
 
 struct chunk_reader {
+    struct catalog *catalog;
     uint8_t *plain;
+    size_t plain_size;
     struct cursor sections[RV_SECTION_END];
     VEC(const char *) strings; /* The first is NULL. */
     VEC(uint32_t) stacks;      /* The catalog's id for each of the chunk's. */
@@ -28,6 +30,7 @@ static bool unpack(struct chunk_reader *reader, struct cursor packed)
 {
     size_t size = cursor_index(&packed, RV_MAX_UNPACKED_SIZE + 1);
     reader->plain = must_realloc(NULL, size, 1);
+    reader->plain_size = size;
     if (packed.failed || ZSTD_decompress(reader->plain, size, packed.at, packed.left) != size)
         return false;
     struct cursor plain = cursor_over(reader->plain, size);
@@ -100,6 +103,7 @@ struct chunk_reader *chunk_reader_new(struct cursor packed, struct range span,
                                       struct catalog *catalog)
 {
     struct chunk_reader *reader = must_calloc(1, sizeof *reader);
+    reader->catalog = catalog;
     reader->span = span;
     reader->time_ns = span.start_ns;
     if (unpack(reader, packed)) {
@@ -129,7 +133,22 @@ static const char *string_at(const struct chunk_reader *reader, uint64_t index)
     return index ? reader->strings.items[index] : "";
 }
 
-static bool read_row(const struct chunk_reader *reader, struct cursor row, struct event *event)
+static bool read_args(struct chunk_reader *reader, uint64_t count, struct event *event)
+{
+    struct cursor *in = &reader->sections[RV_ARGS];
+    struct arg args[MAX_ARGS];
+    while (count--) {
+        const char *name = string_at(reader, cursor_index(in, reader->strings.count));
+        uint64_t kind = cursor_varint(in);
+        args[event->arg_count] = (struct arg){name, cursor_varint(in)};
+        event->arg_count += kind == RV_ARG_UNSIGNED;
+    }
+    if (event->arg_count)
+        event->args = catalog_args(reader->catalog, args, event->arg_count);
+    return !in->failed;
+}
+
+static bool read_row(struct chunk_reader *reader, struct cursor row, struct event *event)
 {
     const uint64_t limits[RV_FIELD_COUNT] = {
         [RV_FIELD_TID] = INT32_MAX,
@@ -137,6 +156,9 @@ static bool read_row(const struct chunk_reader *reader, struct cursor row, struc
         [RV_FIELD_NAME] = reader->strings.count,
         [RV_FIELD_DURATION] = INT64_MAX / 2,
         [RV_FIELD_PID] = INT32_MAX,
+        [RV_FIELD_KIND] = reader->strings.count,
+        [RV_FIELD_LEAD] = reader->time_ns + 1,
+        [RV_FIELD_ARG_COUNT] = MAX_ARGS + 1,
         [RV_FIELD_PROCESS_NAME] = reader->strings.count,
     };
     uint64_t fields[RV_FIELD_COUNT] = {0}, mask = cursor_varint(&row);
@@ -154,7 +176,10 @@ static bool read_row(const struct chunk_reader *reader, struct cursor row, struc
     event->dur_ns = fields[RV_FIELD_DURATION];
     event->open_start = fields[RV_FIELD_FLAGS] & RV_FLAG_OPEN_START;
     event->open_end = fields[RV_FIELD_FLAGS] & RV_FLAG_OPEN_END;
-    return !row.failed && (event->tid || event->type > EVENT_SAMPLE);
+    event->kind = string_at(reader, fields[RV_FIELD_KIND]);
+    event->lead_ns = fields[RV_FIELD_LEAD];
+    return read_args(reader, fields[RV_FIELD_ARG_COUNT], event) && !row.failed &&
+           (event->tid || event->type > EVENT_SAMPLE);
 }
 
 bool chunk_reader_next(struct chunk_reader *reader, struct event *event)
@@ -169,13 +194,17 @@ bool chunk_reader_next(struct chunk_reader *reader, struct event *event)
         uint64_t stack = code % 2 ? (reader->newest_stack += code / 2 + 1) : code / 2;
         reader->failed = stack >= reader->stacks.count || rows->failed ||
                          reader->sections[RV_TIMES].failed || reader->sections[RV_STACKS].failed;
-        if (reader->failed || type == 0 || type >= EVENT_TYPE_END)
-            continue;
-        *event = (struct event){
-            .type = type, .time_ns = reader->time_ns, .stack = reader->stacks.items[stack]};
-        if (read_row(reader, row, event))
+        if (reader->failed)
+            break;
+        /* A row of an unknown type is read too, to stay in step with the arguments. */
+        bool is_known = type != 0 && type < EVENT_TYPE_END;
+        *event = (struct event){.type = is_known ? type : EVENT_TYPE_END,
+                                .time_ns = reader->time_ns,
+                                .stack = reader->stacks.items[stack]};
+        bool is_sound = read_row(reader, row, event);
+        if (is_known && is_sound)
             return true;
-        reader->failed = true;
+        reader->failed = is_known;
     }
     return false;
 }
@@ -183,4 +212,9 @@ bool chunk_reader_next(struct chunk_reader *reader, struct event *event)
 bool chunk_reader_failed(const struct chunk_reader *reader)
 {
     return reader->failed;
+}
+
+size_t chunk_reader_memory(const struct chunk_reader *reader)
+{
+    return reader->plain_size + reader->stacks.count * sizeof *reader->stacks.items;
 }

@@ -24,3 +24,5 @@ bool chunk_reader_next(struct chunk_reader *reader, struct event *event);
 
 /* Whether the events ended early because one was malformed. */
 bool chunk_reader_failed(const struct chunk_reader *reader);
+
+size_t chunk_reader_memory(const struct chunk_reader *reader);

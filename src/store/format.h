@@ -21,7 +21,11 @@ enum rv_record {
 };
 
 /* Each stream's events are in time order, in chunks of its own. */
-enum rv_stream { RV_STREAM_THREADS = 0, RV_STREAM_COUNT };
+enum rv_stream {
+    RV_STREAM_THREADS = 0,
+    RV_STREAM_MARKS = 1,
+    /* Markers and triggers, which become known late. */ RV_STREAM_COUNT
+};
 
 enum rv_section {
     RV_STRINGS = 1,
@@ -33,6 +37,7 @@ enum rv_section {
     RV_TIMES = 7,
     RV_STACKS = 8,
     RV_ROWS = 9,
+    RV_ARGS = 10,
     RV_SECTION_END
 };
 
@@ -47,12 +52,16 @@ enum rv_field {
     RV_FIELD_PID,
     RV_FIELD_PROCESS_NAME,
     RV_FIELD_FLAGS,
+    RV_FIELD_KIND,
+    RV_FIELD_LEAD,
+    RV_FIELD_ARG_COUNT,
     RV_FIELD_COUNT
 };
 
 #define RV_FLAG_OPEN_START 1u
 #define RV_FLAG_OPEN_END 2u
 #define RV_MODULE_KERNEL 1u
+#define RV_ARG_UNSIGNED 0
 
 /* A chunk's stacks are numbered: these three, then its nodes. */
 enum { RV_STACK_NONE, RV_STACK_ROOT, RV_STACK_CUT, RV_FIRST_NODE };

@@ -19,6 +19,9 @@
 /* With the time to seal it, this keeps a killed recorder's file within a second of the kill. */
 #define STREAMED_CHUNK_NS (500 * MILLISECOND)
 
+/* How late a marker or a trigger can come and still take its own place in a streamed file. */
+#define LATENESS_NS (5 * SECOND)
+
 struct store {
     /* The recording thread's. */
     struct chunk_builder *open[RV_STREAM_COUNT];
@@ -35,7 +38,8 @@ struct store {
     size_t memory_bytes;
     int stream_fd;
     atomic_int stream_errno;
-    atomic_size_t unsealed_bytes;
+    atomic_size_t unsealed_bytes, window_bytes;
+    _Atomic uint64_t whole_from_ns;
 };
 
 struct snapshot {
@@ -90,7 +94,8 @@ static void run_batch(void *context)
 {
     struct batch *batch = context;
     struct store *store = batch->store;
-    for (unsigned stream = 0; stream < RV_STREAM_COUNT; stream++) {
+    /* The threads' chunk goes last, since the window never drops its newest. */
+    for (unsigned stream = RV_STREAM_COUNT; stream--;) {
         if (!batch->builders[stream])
             continue;
         struct chunk *chunk = chunk_seal(batch->builders[stream]);
@@ -102,6 +107,8 @@ static void run_batch(void *context)
                     store->memory_bytes - 2 * store->builder_limit);
     }
     stream_bytes(store, batch->trailer.items, batch->trailer.count);
+    store->window_bytes = store->window.size_bytes;
+    store->whole_from_ns = store->window.whole_from_ns;
     store->unsealed_bytes -= batch->memory;
     vec_free(&batch->trailer);
     free(batch);
@@ -143,13 +150,29 @@ static void rotate(struct store *store, uint64_t now_ns, bool may_drop)
                   &(struct event){.type = EVENT_LOSS,
                                   .value = store->events_dropped,
                                   .name = "events dropped because the output was too slow"});
-    record_put_horizon(&batch->trailer, now_ns);
+    record_put_horizon(&batch->trailer, minus(now_ns, LATENESS_NS));
     store->unsealed_bytes += batch->memory;
     worker_submit(store->sealer, run_batch, batch);
 }
 
+/* An event that is earlier than the last begins a chunk of its own; reading merges them. */
+static void make_way(struct store *store, enum rv_stream stream, uint64_t time_ns)
+{
+    struct chunk_builder *open = store->open[stream];
+    if (!open->event_count) {
+        open->span = (struct range){time_ns, time_ns};
+    } else if (time_ns < open->span.end_ns) {
+        struct batch *batch = batch_new(store);
+        batch->builders[stream] = open;
+        worker_submit(store->sealer, run_batch, batch);
+        store->open[stream] = chunk_builder_new(stream, time_ns);
+    }
+}
+
 void store_add(struct store *store, enum rv_stream stream, const struct event *event)
 {
+    if (stream != RV_STREAM_THREADS)
+        make_way(store, stream, event->time_ns);
     uint32_t stack = chunk_builder_add(store->open[stream], event);
     if (stream == RV_STREAM_THREADS)
         roster_update(&store->roster, event, stack);
@@ -172,6 +195,13 @@ void store_advance(struct store *store, uint64_t now_ns, uint64_t keep_from_ns)
     if (minus(now_ns, open->span.start_ns) >= store->chunk_ns ||
         chunk_builder_memory(open) >= store->carried_size + store->builder_limit)
         rotate(store, now_ns, true);
+}
+
+struct store_usage store_usage(const struct store *store)
+{
+    return (struct store_usage){store->whole_from_ns,
+                                store->window_bytes + store->unsealed_bytes +
+                                    chunk_builder_memory(store->open[RV_STREAM_THREADS])};
 }
 
 static void stream_info(struct store *store, const struct recording_info *info, bool is_first,

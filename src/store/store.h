@@ -24,11 +24,19 @@ int store_stream_error(const struct store *store);
 /* Completes the streamed file, and waits for that. */
 void store_stream_finish(struct store *store, const struct recording_info *info);
 
+/* The thread stream takes its events in time order; the others, in any. */
 void store_add(struct store *store, enum rv_stream stream, const struct event *event);
 
 /* Says that every event up to `now_ns` has been added, and that history before `keep_from_ns` may
  * go. */
 void store_advance(struct store *store, uint64_t now_ns, uint64_t keep_from_ns);
+
+struct store_usage {
+    uint64_t whole_from_ns; /* Nothing since has been dropped. */
+    size_t size_bytes;
+};
+
+struct store_usage store_usage(const struct store *store);
 
 /* The history from one time to another. It stays whole while recording goes on. */
 struct snapshot;

@@ -1,6 +1,7 @@
 /* Makes recordings from scripted events, and reads them back. */
 #pragma once
 
+#include "analysis/summary.h"
 #include "base/buffer.h"
 #include "base/cursor.h"
 #include "input/input.h"
@@ -36,11 +37,6 @@ struct buffer script_save(struct script *script, uint64_t ms);
 /* Closes the descriptor. */
 struct buffer file_contents(int fd);
 struct input *input_of(const struct buffer *file);
-
-struct event_list {
-    struct event *items;
-    size_t count, capacity;
-};
 
 struct sink event_list_sink(struct event_list *list);
 

@@ -105,7 +105,7 @@ static int write_reports(struct input *input, struct range range, FILE *out, str
 {
     (void)range;
     struct report report;
-    int result = report_make(&report, input, err);
+    int result = report_make(&report, input, (struct report_options){0}, err);
     if (result == 0) {
         report_print(&report, out);
         report_print_brief(&report, out);

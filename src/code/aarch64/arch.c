@@ -17,7 +17,18 @@ static enum call_kind call_before(const uint8_t code[CALL_BYTES], uint64_t retur
         *target = return_address - 4 + sign_extend(instruction, 26) * 4;
         return CALL_DIRECT;
     }
-    return (instruction & 0xfffffc1f) == 0xd63f0000 ? CALL_INDIRECT : CALL_NONE; /* blr */
+    /* blr, and its forms with pointer authentication. */
+    bool is_call =
+        (instruction & 0xfffffc1f) == 0xd63f0000 || (instruction & 0xfefff800) == 0xd63f0800;
+    return is_call ? CALL_INDIRECT : CALL_NONE;
+}
+
+static uint64_t jump_target(struct cursor code, uint64_t address)
+{
+    uint32_t instruction = cursor_u32(&code);
+    return address % 4 == 0 && instruction >> 26 == 0x05
+               ? address + sign_extend(instruction, 26) * 4
+               : 0;
 }
 
 /* The frame record's distance from the stack pointer is not worked out; the stack is scanned. */
@@ -41,6 +52,9 @@ static const int8_t perf_to_dwarf[MAX_REGS] = {
     17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32,
 };
 
+static const struct named_reg arguments[] = {{"x0", 0}, {"x1", 1}, {"x2", 2}, {"x3", 3}, {"x4", 4},
+                                             {"x5", 5}, {"x6", 6}, {"x7", 7}, {0}};
+
 const struct arch arch_aarch64 = {
     .elf_machine = EM_AARCH64,
     .sp = 31,
@@ -50,7 +64,9 @@ const struct arch arch_aarch64 = {
     .code_mask = (UINT64_C(1) << 48) - 1, /* Pointer authentication signs in the top bits. */
     .perf_regs = (UINT64_C(1) << 33) - 1,
     .perf_to_dwarf = perf_to_dwarf,
+    .arguments = arguments,
     .call_before = call_before,
+    .jump_target = jump_target,
     .locals_size = locals_size,
     .plt_slot = plt_slot,
 };

@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#define PROBE_INTERVAL 4096
+
 static uint64_t relative(struct cursor *code, uint64_t next)
 {
     return next + (uint64_t)(int64_t)(int32_t)cursor_u32(code);
@@ -43,18 +45,40 @@ static enum call_kind call_before(const uint8_t code[CALL_BYTES], uint64_t retur
     return CALL_NONE;
 }
 
+static uint64_t jump_target(struct cursor code, uint64_t address)
+{
+    uint8_t first = cursor_u8(&code);
+    if (first == 0xeb || (first & 0xf0) == 0x70)
+        return address + 2 + (uint64_t)(int64_t)(int8_t)cursor_u8(&code);
+    if (first == 0xe9)
+        return relative(&code, address + 5);
+    return first == 0x0f && (cursor_u8(&code) & 0xf0) == 0x80 ? relative(&code, address + 6) : 0;
+}
+
 /* Compilers mix other instructions into a prologue, so this searches instead of decoding.
  * The caller checks the result against the stack. */
-static uint64_t locals_size(struct cursor prologue)
+static uint64_t subtracted(struct cursor prologue)
 {
-    if (!skip_past(&prologue, "\x48\x89\xe5")) /* mov %rsp,%rbp */
-        return 0;
     struct cursor small = prologue, large = prologue;
     bool has_small = skip_past(&small, "\x48\x83\xec"); /* sub $imm8,%rsp */
     bool has_large = skip_past(&large, "\x48\x81\xec"); /* sub $imm32,%rsp */
-    if (has_large && (!has_small || large.at < small.at))
-        return cursor_u32(&large);
-    return has_small ? cursor_u8(&small) : 0;
+    if (!has_large || (has_small && small.at < large.at))
+        return has_small ? cursor_u8(&small) : 0;
+    uint64_t size = cursor_u32(&large);
+    if (size != PROBE_INTERVAL)
+        return size;
+    struct cursor next = large;
+    if (!skip_past(&large, "\x48\x83\x0c\x24"))                 /* orq $0,(%rsp) */
+        return skip_past(&next, "\x48\x83\x8c\x24") ? 0 : size; /* That probe is alloca's. */
+    /* -fstack-clash-protection grows the frame a page at a time: unrolled, or in a loop. */
+    if (skip_past(&prologue, "\x4c\x8d\x9c\x24") && prologue.at < large.at) /* lea -N(%rsp),%r11 */
+        size = -relative(&prologue, 0);
+    return size + subtracted(large);
+}
+
+static uint64_t locals_size(struct cursor prologue)
+{
+    return skip_past(&prologue, "\x48\x89\xe5") ? subtracted(prologue) : 0; /* mov %rsp,%rbp */
 }
 
 static uint64_t plt_slot(struct cursor entry, uint64_t address)
@@ -71,6 +95,9 @@ static const int8_t perf_to_dwarf[MAX_REGS] = {
     9, 10, 11, 12, 13, 14, 15, -1, -1, -1, -1, -1, -1, -1, -1, -1,
 };
 
+static const struct named_reg arguments[] = {{"rdi", 5}, {"rsi", 4}, {"rdx", 1}, {"rcx", 2},
+                                             {"r8", 8},  {"r9", 9},  {0}};
+
 const struct arch arch_x86_64 = {
     .elf_machine = EM_X86_64,
     .sp = 7,
@@ -80,7 +107,9 @@ const struct arch arch_x86_64 = {
     .code_mask = UINT64_MAX,
     .perf_regs = 0xff01ff,
     .perf_to_dwarf = perf_to_dwarf,
+    .arguments = arguments,
     .call_before = call_before,
+    .jump_target = jump_target,
     .locals_size = locals_size,
     .plt_slot = plt_slot,
 };

@@ -75,9 +75,8 @@ void flame_chart_add(struct flame_chart *chart, const struct event *event)
         row->woke_ns = end_ns;
     } else if (event->state == THREAD_BLOCKED) {
         if (event->stack)
-            draw(chart, event->thread,
-                 catalog_stack(catalog, event->stack, catalog_function(catalog, 0, "[blocked]", 0)),
-                 event->stack, (struct range){event->time_ns, end_ns});
+            draw(chart, event->thread, catalog_blocked_stack(catalog, event->stack), event->stack,
+                 (struct range){event->time_ns, end_ns});
         row->woke_ns = end_ns;
     }
 }

@@ -3,10 +3,9 @@
 #include "base/units.h"
 #include "export/export.h"
 #include "export/perfetto/flame_chart.h"
+#include "export/perfetto/landmarks.h"
 #include "export/perfetto/samples.h"
 #include "export/perfetto/scheduling.h"
-
-#define LOSS_TRACK track_uuid(TRACK_KIND_GLOBAL, 1)
 
 struct perfetto {
     const struct input *input;
@@ -16,6 +15,7 @@ struct perfetto {
     struct flame_chart chart;
     struct scheduling scheduling;
     struct samples samples;
+    struct landmarks landmarks;
 };
 
 static void begin(struct perfetto *perfetto)
@@ -26,15 +26,6 @@ static void begin(struct perfetto *perfetto)
     perfetto->chart.start_ns = perfetto->range.start_ns;
     perfetto->chart.period_ns = info->sample_hz ? SECOND / info->sample_hz : MILLISECOND;
     trace_set_clock(&perfetto->trace, perfetto->range.start_ns, info->wall);
-}
-
-static void add_loss(struct trace *trace, const struct event *event)
-{
-    trace_named_track(trace, LOSS_TRACK, 0, "Loss");
-    size_t instant = trace_begin_event(trace, INSTANT, LOSS_TRACK, event->time_ns);
-    proto_string(&trace->out, TRACK_EVENT_NAME, event->name);
-    trace_number_arg(trace, "count", event->value);
-    trace_end_message(trace, instant);
 }
 
 static void accept(void *context, const struct event *event)
@@ -50,8 +41,8 @@ static void accept(void *context, const struct event *event)
     } else if (event->type == EVENT_STATE) {
         scheduling_add(&perfetto->scheduling, event);
         flame_chart_add(&perfetto->chart, event);
-    } else if (event->type == EVENT_LOSS) {
-        add_loss(&perfetto->trace, event);
+    } else {
+        landmarks_add(&perfetto->landmarks, event);
     }
 }
 
@@ -60,6 +51,7 @@ int export_perfetto(struct input *input, struct range range, FILE *out, struct e
     struct perfetto perfetto = {.input = input, .range = range};
     trace_open(&perfetto.trace, out, input->catalog);
     perfetto.chart.trace = perfetto.scheduling.trace = perfetto.samples.trace = &perfetto.trace;
+    perfetto.landmarks.trace = &perfetto.trace;
     int result =
         timeline_read(input, range, TIMELINE_BY_START, (struct sink){accept, &perfetto}, err);
     if (result == 0 && !perfetto.has_begun)

@@ -176,3 +176,11 @@ void trace_number_arg(struct trace *trace, const char *name, uint64_t value)
     proto_uint(&trace->out, ANNOTATION_UINT, value);
     proto_end(&trace->out, annotation);
 }
+
+void trace_text_arg(struct trace *trace, const char *name, const char *text)
+{
+    size_t annotation = proto_begin(&trace->out, TRACK_EVENT_ANNOTATIONS);
+    proto_string(&trace->out, ANNOTATION_NAME, name);
+    proto_string(&trace->out, ANNOTATION_STRING, text);
+    proto_end(&trace->out, annotation);
+}

@@ -14,6 +14,7 @@ enum track_kind {
     TRACK_KIND_PROCESS,
     TRACK_KIND_THREAD,
     TRACK_KIND_SAMPLED,
+    TRACK_KIND_TRIGGER,
     TRACK_KIND_COUNT
 };
 
@@ -56,7 +57,7 @@ void trace_end_interned(struct trace *trace, size_t entry);
 void trace_intern(struct trace *trace, uint32_t kind, uint64_t iid, const char *text);
 
 /* Each describes the track, the first time. `parent` is 0 for none. */
-void trace_thread_track(struct trace *trace, uint32_t thread);
+void trace_thread_track(struct trace *trace, uint32_t id);
 void trace_named_track(struct trace *trace, uint64_t uuid, uint64_t parent, const char *name);
 
 /* Opens a packet with a track event. The result goes to trace_end_message(). */
@@ -65,3 +66,4 @@ size_t trace_begin_event(struct trace *trace, enum track_event_type type, uint64
 
 /* Arguments of the open track event. */
 void trace_number_arg(struct trace *trace, const char *name, uint64_t value);
+void trace_text_arg(struct trace *trace, const char *name, const char *text);

@@ -86,6 +86,10 @@ int perf_access_probe(struct perf_access *access, clockid_t clock, struct error 
     access->counts_lost =
         opens(perf_base_attr(&(struct perf_access){.counts_lost = true}, clock), -1);
 
+    struct perf_event_attr removed = perf_base_attr(access, clock);
+    removed.remove_on_exec = true;
+    access->removes_on_exec = opens(removed, -1);
+
     struct perf_event_attr cycles = perf_base_attr(access, clock);
     cycles.type = PERF_TYPE_HARDWARE;
     cycles.config = PERF_COUNT_HW_CPU_CYCLES;

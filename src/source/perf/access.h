@@ -9,10 +9,10 @@
 #define PERF_READ_LOST (1u << 4)
 
 struct perf_access {
-    VEC(int) cpus; /* Those online. */
-    bool kernel;   /* The kernel may be sampled. */
-    bool cycles;   /* Every CPU can sample on hardware cycles. */
-    bool counts_lost;
+    VEC(int) cpus;                     /* Those online. */
+    bool kernel;                       /* The kernel may be sampled. */
+    bool cycles;                       /* Every CPU can sample on hardware cycles. */
+    bool counts_lost, removes_on_exec; /* Features of later kernels. */
 };
 
 /* Finds out by trying events on this process. */

@@ -12,7 +12,7 @@ int channel_open(struct channel *channel, const struct perf_access *access, size
     struct perf_event_attr owner = perf_base_attr(access, channel->attr.clockid);
     owner.disabled = true;
     owner.watermark = true;
-    owner.wakeup_watermark = (uint32_t)(ring_size / 4);
+    owner.wakeup_watermark = (uint32_t)MIN(channel->wake_size ?: SIZE_MAX, ring_size / 4);
     vec_each (cpu, &access->cpus) {
         int fd = perf_open(&owner, 0, *cpu);
         if (fd < 0)
@@ -32,6 +32,16 @@ void channel_close(struct channel *channel)
         close(ring->fd);
     }
     vec_free(&channel->rings);
+}
+
+bool channel_is_full(const struct channel *channel)
+{
+    vec_each (ring, &channel->rings) {
+        ring_refresh(&ring->ring);
+        if (ring->ring.head - ring->ring.tail > ring->ring.size - ring->ring.size / 4)
+            return true;
+    }
+    return false;
 }
 
 static bool load_next(struct cpu_ring *ring, uint64_t until_ns)
@@ -91,9 +101,11 @@ int event_set_attach(struct event_set *set, const struct perf_event_attr *attr,
         if (fd < 0)
             return -1;
         vec_push(&set->fds, fd);
-        struct attachment attachment;
-        if (ring == channel->rings.items && ioctl(fd, PERF_EVENT_IOC_ID, &attachment.first_id) == 0)
-            vec_push(&set->attachments, attachment);
+        uint64_t id = 0;
+        ioctl(fd, PERF_EVENT_IOC_ID, &id);
+        if (ring == channel->rings.items)
+            vec_push(&set->attachments, (struct attachment){.first_id = id});
+        vec_last(&set->attachments)->last_id = id;
         if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
             return -1;
     }
@@ -104,6 +116,12 @@ uint32_t event_set_attachment(const struct event_set *set, uint64_t id)
 {
     /* The kernel's ids only go up. */
     return (uint32_t)vec_rank(&set->attachments, first_id, id);
+}
+
+bool event_set_has(const struct event_set *set, uint64_t id)
+{
+    uint32_t attachment = event_set_attachment(set, id);
+    return attachment && id <= set->attachments.items[attachment - 1].last_id;
 }
 
 void event_set_enable(const struct event_set *set, bool enabled)

@@ -19,6 +19,7 @@ struct cpu_ring {
 struct channel {
     struct perf_event_attr attr; /* Gives the records' layout. */
     VEC(struct cpu_ring) rings;
+    size_t wake_size; /* If not 0, a ring wakes its reader this early. */
 
     void (*handle)(void *context, const struct cpu_ring *from, const struct perf_record *record);
     void *context;
@@ -28,6 +29,9 @@ struct channel {
 int channel_open(struct channel *channel, const struct perf_access *access, size_t ring_size,
                  int epoll_fd);
 void channel_close(struct channel *channel);
+
+/* Whether any ring has so little room that records may have been lost. */
+bool channel_is_full(const struct channel *channel);
 
 struct ring_list {
     struct cpu_ring **items;
@@ -39,10 +43,10 @@ struct ring_list {
  * before this call, a mapping always comes before the samples in it, whichever CPUs they were on.
  */
 void channels_merge(struct channel *channels, size_t count, uint64_t until_ns,
-                    struct ring_list *scratch);
+                    struct ring_list *heap);
 
 struct attachment {
-    uint64_t first_id;
+    uint64_t first_id, last_id;
 };
 
 struct event_set {
@@ -56,6 +60,9 @@ int event_set_attach(struct event_set *set, const struct perf_event_attr *attr,
 
 /* Which call to event_set_attach() a record's id came from; a later call has a higher number. */
 uint32_t event_set_attachment(const struct event_set *set, uint64_t id);
+
+/* Whether a record's id came from this set, or from an event that was inherited from it. */
+bool event_set_has(const struct event_set *set, uint64_t id);
 
 void event_set_enable(const struct event_set *set, bool enabled);
 

@@ -11,9 +11,8 @@ void decoder_free(struct decoder *decoder)
     vec_free(&decoder->leaving);
 }
 
-static bool walk(const struct decoder *decoder, const struct task *task,
-                 const struct perf_record *record, const struct perf_event_attr *attr,
-                 struct frame_list *frames)
+static bool walk(const struct decoder *decoder, struct task *task, const struct perf_record *record,
+                 const struct perf_event_attr *attr, struct frame_list *frames)
 {
     frames->count = 0;
     for (struct cursor chain = record->sample.callchain; chain.left;) {
@@ -23,7 +22,13 @@ static bool walk(const struct decoder *decoder, const struct task *task,
     }
     struct regs regs;
     struct stack_copy stack = perf_record_user_state(record, attr, decoder->arch, &regs);
-    return unwind(decoder->arch, &task->process->space, &regs, &stack, frames);
+    size_t kernel_depth = frames->count;
+    bool complete = unwind(decoder->arch, &task->process->space, &regs, &stack, frames);
+    task->is_in_exec &= frames->count == kernel_depth;
+    /* Inside exec, and late in exit, there is no user stack: the kernel's frames are all there is.
+     */
+    return complete || (kernel_depth &&
+                        (task->is_in_exec || record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_NONE));
 }
 
 void decoder_sample(struct decoder *decoder, struct task *task, const struct perf_record *record,
@@ -48,9 +53,8 @@ void decoder_sample(struct decoder *decoder, struct task *task, const struct per
     sink_send(decoder->tasks->host->sink, &event);
 }
 
-void decoder_leaving(struct decoder *decoder, const struct task *task,
-                     const struct perf_record *record, const struct perf_event_attr *attr,
-                     uint32_t cpu)
+void decoder_leaving(struct decoder *decoder, struct task *task, const struct perf_record *record,
+                     const struct perf_event_attr *attr, uint32_t cpu)
 {
     struct leaving_stack *leaving = vec_at(&decoder->leaving, cpu);
     leaving->tid = task->tid;

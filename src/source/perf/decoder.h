@@ -33,6 +33,5 @@ void decoder_sample(struct decoder *decoder, struct task *task, const struct per
                     const struct perf_event_attr *attr, uint32_t cpu);
 
 /* A sample that was taken because the thread is about to leave the CPU. */
-void decoder_leaving(struct decoder *decoder, const struct task *task,
-                     const struct perf_record *record, const struct perf_event_attr *attr,
-                     uint32_t cpu);
+void decoder_leaving(struct decoder *decoder, struct task *task, const struct perf_record *record,
+                     const struct perf_event_attr *attr, uint32_t cpu);

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "code/kernel_symbols.h"
 #include "source/perf/decoder.h"
+#include "source/perf/function_watch.h"
 #include "source/perf/plan.h"
 #include "source/wait_stacks.h"
 
@@ -32,12 +33,16 @@ struct perf_source {
     struct perf_access access;
 
     struct channel channels[CHANNEL_COUNT];
-    struct event_set events[CHANNEL_COUNT];
+    struct event_set events[CHANNEL_HITS]; /* Breakpoints keep their own. */
     struct ring_list heap;
 
     struct tasks tasks;
     struct decoder decoder;
     struct wait_stacks wait_stacks;
+
+    bool watches_functions;
+    struct function_watch watch;
+    struct source_host tapped_host; /* The tasks' events pass the watch on their way. */
 
     /* What the rings have said was lost, and what has been passed on, which may be ahead. */
     uint64_t lost_announced[CHANNEL_COUNT], lost_sent[CHANNEL_COUNT];
@@ -73,8 +78,9 @@ static void on_sideband(void *context, const struct cpu_ring *from,
     if (record->type == PERF_RECORD_LOST)
         account_lost(perf, CHANNEL_SIDEBAND, perf->lost_announced[CHANNEL_SIDEBAND] += record->lost,
                      record->time_ns);
-    else
-        decoder_sideband(&perf->decoder, record, (uint32_t)from->cpu);
+    decoder_sideband(&perf->decoder, record, (uint32_t)from->cpu);
+    if (perf->watches_functions)
+        breakpoints_follow(&perf->watch.breakpoints, record);
 }
 
 static void on_sample(void *context, const struct cpu_ring *from, const struct perf_record *record)
@@ -105,14 +111,14 @@ static void on_sample(void *context, const struct cpu_ring *from, const struct p
 static void on_leaving(void *context, const struct cpu_ring *from, const struct perf_record *record)
 {
     struct perf_source *perf = context;
-    const struct task *task = tasks_find(&perf->tasks, record->tid);
+    struct task *task = tasks_find(&perf->tasks, record->tid);
     if (task && record->type == PERF_RECORD_SAMPLE)
         decoder_leaving(&perf->decoder, task, record, &from->channel->attr, (uint32_t)from->cpu);
 }
 
 static int attach_thread(struct perf_source *perf, pid_t tid)
 {
-    for (unsigned role = 0; role < CHANNEL_COUNT; role++)
+    for (size_t role = 0; role < COUNT_OF(perf->events); role++)
         if (event_set_attach(&perf->events[role], &perf->channels[role].attr, &perf->channels[role],
                              tid) < 0)
             return -1;
@@ -168,10 +174,11 @@ static int attach_running(struct perf_source *perf, struct error *err)
 static void perf_close(struct source *source)
 {
     struct perf_source *perf = (struct perf_source *)source;
-    for (unsigned role = 0; role < CHANNEL_COUNT; role++) {
+    function_watch_free(&perf->watch);
+    for (size_t role = 0; role < COUNT_OF(perf->events); role++)
         event_set_close(&perf->events[role]);
+    for (unsigned role = 0; role < CHANNEL_COUNT; role++)
         channel_close(&perf->channels[role]);
-    }
     close(source->fd);
     wait_stacks_free(&perf->wait_stacks);
     decoder_free(&perf->decoder);
@@ -207,6 +214,13 @@ static int start(struct perf_source *perf, struct error *err)
     return attach_thread(perf, config->pid) < 0 ? perf_explain_attach(config->pid, err) : 0;
 }
 
+static void tap(void *context, const struct event *event)
+{
+    struct perf_source *perf = context;
+    sink_send(perf->host->sink, event);
+    slow_calls_observe(&perf->watch.slow_calls, event);
+}
+
 static struct source *perf_source_open(const struct source_config *config,
                                        const struct source_host *host, struct error *err)
 {
@@ -214,7 +228,14 @@ static struct source *perf_source_open(const struct source_config *config,
     perf->source = (struct source){&perf_source_type, epoll_create1(EPOLL_CLOEXEC)};
     perf->config = config;
     perf->host = host;
-    tasks_init(&perf->tasks, host);
+    perf->watches_functions = triggers_name_functions(&config->triggers);
+    perf->tapped_host = *host;
+    perf->tapped_host.sink = (struct sink){tap, perf};
+    tasks_init(&perf->tasks, perf->watches_functions ? &perf->tapped_host : host);
+    function_watch_init(&perf->watch, config, &perf->tasks, &perf->channels[CHANNEL_HITS],
+                        host->sink);
+    perf->channels[CHANNEL_HITS] =
+        (struct channel){.handle = function_watch_hit, .context = &perf->watch};
     perf->channels[CHANNEL_SIDEBAND] = (struct channel){.handle = on_sideband, .context = perf};
     perf->channels[CHANNEL_SAMPLES] = (struct channel){.handle = on_sample, .context = perf};
     perf->channels[CHANNEL_LEAVING] = (struct channel){.handle = on_leaving, .context = perf};
@@ -224,12 +245,24 @@ static struct source *perf_source_open(const struct source_config *config,
     return NULL;
 }
 
+static int perf_check(struct source *source, struct error *err)
+{
+    struct perf_source *perf = (struct perf_source *)source;
+    if (!perf->watches_functions)
+        return 0;
+    breakpoints_arm_all(&perf->watch.breakpoints);
+    return breakpoints_check(&perf->watch.breakpoints, err);
+}
+
 static uint64_t catch_up(struct perf_source *perf)
 {
     uint64_t now_ns = clock_now_ns(perf->config->clock);
+    function_watch_prepare(&perf->watch, now_ns);
     channels_merge(perf->channels, CHANNEL_COUNT, now_ns, &perf->heap);
     if (perf->needs_resync) {
         tasks_resync(&perf->tasks, now_ns);
+        if (perf->watches_functions)
+            breakpoints_arm_all(&perf->watch.breakpoints);
         send_loss(perf, LOST_SAMPLES, perf->stray_samples, now_ns);
         perf->needs_resync = false;
         perf->stray_samples = 0;
@@ -267,6 +300,8 @@ static uint64_t perf_drain(struct source *source)
     uint64_t now_ns = catch_up(perf);
     read_waits(perf, now_ns - SHORTEST_READ_WAIT_NS, &now_ns);
     pace_leaving_stacks(perf, now_ns);
+    if (perf->watches_functions)
+        function_watch_tick(&perf->watch, now_ns);
     if (now_ns - perf->swept_at_ns >= MODULE_SWEEP_NS) {
         perf->swept_at_ns = now_ns;
         module_cache_sweep(perf->tasks.modules);
@@ -288,6 +323,7 @@ static uint64_t perf_flush(struct source *source, uint64_t deadline_ns)
 
 const struct source_type perf_source_type = {
     .open = perf_source_open,
+    .check = perf_check,
     .drain = perf_drain,
     .flush = perf_flush,
     .close = perf_close,

@@ -1,7 +1,9 @@
 #include "source/perf/plan.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/hw_breakpoint.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -16,6 +18,9 @@
  * note. */
 #define WANTED_SLACK_NS (100 * MILLISECOND)
 #define TIGHT_SLACK_NS (12 * MILLISECOND)
+
+/* Some eighty hits, so that a breakpoint that proves hot is off again within half a millisecond. */
+#define HITS_WAKE_SIZE (16 * KIB)
 
 #define LARGEST_RING (16 * MIB)
 #define LARGEST_TOTAL (256 * MIB)
@@ -51,14 +56,29 @@ static void set_attrs(struct channel *channels, const struct perf_access *access
     *leaving = base;
     leaving->config = PERF_COUNT_SW_CONTEXT_SWITCHES;
     leaving->sample_period = 1;
+
+    /* An address means nothing in the next program, and would take up one of its four slots. */
+    struct perf_event_attr *hits = &channels[CHANNEL_HITS].attr;
+    *hits = base;
+    channels[CHANNEL_HITS].wake_size = HITS_WAKE_SIZE;
+    hits->type = PERF_TYPE_BREAKPOINT;
+    hits->config = 0;
+    hits->bp_type = HW_BREAKPOINT_X;
+    hits->bp_len = ARCH_NATIVE->elf_machine == EM_X86_64 ? sizeof(long) : HW_BREAKPOINT_LEN_4;
+    hits->sample_type &= ~(uint64_t)PERF_SAMPLE_CALLCHAIN;
+    hits->sample_period = 1;
+    hits->exclude_kernel = true;
+    hits->disabled = hits->enable_on_exec = false;
+    hits->remove_on_exec = access->removes_on_exec;
 }
 
-static int open_rings(struct channel *channels, const struct perf_access *access,
+static int open_rings(struct channel *channels, const struct perf_access *access, bool with_hits,
                       size_t samples_size, size_t smallest, int epoll_fd)
 {
     const size_t sizes[CHANNEL_COUNT] = {
         [CHANNEL_SIDEBAND] = MIN(access->kernel ? MIB : 256 * KIB, samples_size / 2),
         [CHANNEL_SAMPLES] = samples_size,
+        [CHANNEL_HITS] = with_hits ? MAX(MIN(MIB, samples_size / 2), smallest) : 0,
         [CHANNEL_LEAVING] = access->kernel ? MAX(MIN(2 * MIB, samples_size / 2), smallest) : 0,
     };
     for (unsigned role = 0; role < CHANNEL_COUNT; role++) {
@@ -103,7 +123,8 @@ int plan_channels(struct channel channels[CHANNEL_COUNT], const struct perf_acce
         size *= 2;
 
     size_t wanted = size;
-    for (; open_rings(channels, access, size, smallest, epoll_fd) < 0; size /= 2) {
+    bool with_hits = triggers_name_functions(&config->triggers);
+    for (; open_rings(channels, access, with_hits, size, smallest, epoll_fd) < 0; size /= 2) {
         if (errno != EPERM && errno != ENOMEM)
             return perf_explain_attach(config->pid, err);
         if (size == smallest)

@@ -8,6 +8,7 @@ enum channel_role {
     CHANNEL_SIDEBAND,
     CHANNEL_SAMPLES,
     CHANNEL_LEAVING, /* Stacks at context switches; only where the kernel may be sampled. */
+    CHANNEL_HITS,    /* Of breakpoints; only with triggers on functions. */
     CHANNEL_COUNT
 };
 

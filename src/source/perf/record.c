@@ -37,6 +37,8 @@ static void parse_sample(struct cursor *in, const struct perf_event_attr *attr,
     if (reserved) {
         struct cursor room = cursor_take(in, reserved);
         record->sample.stack = cursor_take(&room, cursor_u64(in));
+        if (room.failed)
+            cursor_fail(in);
     }
 }
 

@@ -1,0 +1,17 @@
+/* What a trigger's thread was doing while the trigger's cause lasted. */
+#pragma once
+
+#include "analysis/summary.h"
+
+struct explanation {
+    struct event trigger;
+    struct catalog *catalog;
+    uint64_t state_ns[THREAD_STATE_END];
+
+    /* Its stacks begin at the trigger's function, if there is one, and a wait's ends in
+     * "[blocked]". */
+    struct summary summary;
+};
+
+/* For a timeline of the trigger's span. */
+struct sink explanation_sink(struct explanation *explanation);

@@ -1,0 +1,62 @@
+#include "cli/saving.h"
+
+#include "base/say.h"
+#include "base/text.h"
+#include "export/export.h"
+#include "export/report_text.h"
+
+static int convert(int rv_fd, const struct output *output, struct error *err)
+{
+    struct input *input = input_open_fd(rv_fd, "the recording", err);
+    int result = input ? export_to_fd(export_format_for_path(output->path), input, RANGE_ALL,
+                                      output->fd, output->path, err)
+                       : -1;
+    input_close(input);
+    return result;
+}
+
+rv_converter saving_converter(const char *path)
+{
+    return export_format_for_path(path) ? convert : NULL;
+}
+
+static void print_next_steps(const char *path, FILE *out)
+{
+    char *word = text_shell_word(path);
+    const struct export_format *format = export_format_for_path(path);
+    if (!format) {
+        fputs("Report:   rearview report ", out);
+        text_print(out, word, SIZE_MAX);
+        fputc('\n', out);
+    }
+    if (!format || format->write == export_perfetto) {
+        fputs("Timeline: rearview view ", out);
+        text_print(out, word, SIZE_MAX);
+        fputc('\n', out);
+    }
+    free(word);
+}
+
+void saving_describe(int rv_fd, const char *path, uint64_t triggers_from_ns)
+{
+    struct error err;
+    struct input *input = input_open_fd(rv_fd, "the recording", &err);
+    struct report report = {0};
+    char *text;
+    size_t size;
+    FILE *out = input && report_make(&report, input,
+                                     (struct report_options){.triggers_from_ns = triggers_from_ns},
+                                     &err) == 0
+                    ? open_memstream(&text, &size)
+                    : NULL;
+    if (out) {
+        report_print_brief(&report, out);
+        if (path)
+            print_next_steps(path, out);
+        fclose(out);
+        say_block(text);
+        free(text);
+    }
+    report_free(&report);
+    input_close(input);
+}

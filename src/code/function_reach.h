@@ -1,0 +1,18 @@
+/* The code that can run in a function's own frame: its body, its cold part, and the functions that
+ * it ends by jumping to. A stack shows one of those where the function itself would be. */
+#pragma once
+
+#include "code/module.h"
+
+struct function_reach {
+    struct module *module;   /* Held. */
+    struct fde_table ranges; /* The function's own comes first; they are not sorted. */
+    bool leaves_module;      /* It may jump into another library. */
+};
+
+void function_reach_find(struct function_reach *reach, struct module *module,
+                         const struct arch *arch, struct code_range function);
+void function_reach_free(struct function_reach *reach);
+
+bool function_reach_has(const struct function_reach *reach, const struct module *module,
+                        uint64_t address);

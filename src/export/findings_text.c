@@ -1,0 +1,197 @@
+#include "export/findings_text.h"
+
+#include <inttypes.h>
+
+#include "analysis/call_tree.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "event/trigger.h"
+#include "export/stack_text.h"
+
+enum { MARK_ROWS = 6, GROWTH_ROWS = 5, DEEPEST_INDENT = 8, CALLERS_SHOWN = 3 };
+
+static void print_when(const struct report *report, const struct event *trigger, FILE *out)
+{
+    const struct recording_info *info = &report->input->info;
+    uint64_t time_ns = trigger_span(trigger).start_ns;
+    fputs("  in ", out);
+    text_print(out, report->catalog->threads.items[trigger->thread].name, 32);
+    fprintf(out, " (%d) at %s, +%s\n", trigger->tid,
+            format_wall_time(clock_to_other(info->wall, time_ns)).text,
+            format_duration(minus(time_ns, info->start_ns)).text);
+}
+
+static void print_call(const struct report *report, const struct event *trigger, FILE *out)
+{
+    text_print(out, trigger->name, 60);
+    fputs(" was called\n", out);
+    print_when(report, trigger, out);
+    uint32_t caller = report->catalog->stacks.items[trigger->stack].parent;
+    if (caller > STACK_CUT) {
+        fputs("  from ", out);
+        print_stack(out, report->catalog, 0, caller, SCREEN_WIDTH - 7);
+        fputc('\n', out);
+    }
+    for (uint32_t i = 0; i < trigger->arg_count; i++) {
+        fputs(i % 4 ? " " : i ? "\n       " : "  with ", out);
+        text_print(out, trigger->args[i].name, 16);
+        fprintf(out, "=%#" PRIx64 "%s", trigger->args[i].value,
+                i + 1 == trigger->arg_count ? "\n" : "");
+    }
+}
+
+static void print_breakdown(const struct report *report, const struct explanation *explanation,
+                            size_t max_rows, FILE *out)
+{
+    struct catalog *catalog = report->catalog;
+    struct tree_rows rows = call_tree(
+        &explanation->summary, catalog,
+        (struct tree_options){.join_runs = true, .with_blocked = true, .max_rows = max_rows});
+    uint32_t own = catalog->stacks.items[explanation->trigger.stack].function, outdent = 0;
+    vec_each (row, &rows) {
+        /* The heading has named the trigger's own function already. */
+        bool begins_with_own =
+            !row->depth && catalog->stacks.items[row->first].function == own &&
+            strstr(explanation->trigger.name, catalog->functions.items[own].name);
+        bool has_children = row + 1 < rows.items + rows.count && row[1].depth;
+        if (!row->depth)
+            outdent = begins_with_own && row->first == row->last && has_children;
+        if (!row->depth && outdent)
+            continue;
+        int indent = 2 + 2 * (int)MIN(row->depth - outdent, DEEPEST_INDENT);
+        size_t width = (size_t)(SCREEN_WIDTH - 10 - indent);
+        print_time(out, row->total_ns);
+        fprintf(out, "%*s", indent, "");
+        if (!own)
+            print_stack(out, catalog, row->first, row->last, width);
+        else
+            print_calls(out, catalog,
+                        row->depth ? catalog->stacks.items[row->first].depth - 1 : begins_with_own,
+                        row->last, width);
+        fputc('\n', out);
+    }
+    vec_free(&rows);
+}
+
+static void print_span(const struct report *report, const struct explanation *explanation,
+                       size_t max_rows, FILE *out)
+{
+    const struct event *trigger = &explanation->trigger;
+    const uint64_t *state_ns = explanation->state_ns;
+    text_print(out,
+               strcmp(trigger->kind, trigger_kind_name(TRIGGER_BUSY)) == 0 ? "Busy" : trigger->name,
+               40);
+    fprintf(out, ", %s%s: %s running, %s waiting for a CPU, %s blocked\n",
+            format_duration(trigger->dur_ns).text, trigger->open_end ? " and not over" : "",
+            format_duration(state_ns[THREAD_RUNNING]).text,
+            format_duration(state_ns[THREAD_PREEMPTED]).text,
+            format_duration(state_ns[THREAD_BLOCKED]).text);
+    print_when(report, trigger, out);
+    print_breakdown(report, explanation, max_rows, out);
+    uint64_t unsampled_ns = minus(state_ns[THREAD_RUNNING], explanation->summary.sampled_ns);
+    if (unsampled_ns > trigger->dur_ns / 4 &&
+        unsampled_ns > 3 * SECOND / MAX(report->input->info.sample_hz, 1)) {
+        print_time(out, unsampled_ns);
+        fputs(report->input->info.samples_kernel
+                  ? "  (running, with no samples)\n"
+                  : "  (in the kernel, which is sampled only for root)\n",
+              out);
+    }
+}
+
+void print_explanations(const struct report *report, size_t rows_each, FILE *out)
+{
+    vec_each (explanation, &report->explanations) {
+        fputc('\n', out);
+        if (strcmp(explanation->trigger.kind, trigger_kind_name(TRIGGER_CALL)) == 0)
+            print_call(report, &explanation->trigger, out);
+        else
+            print_span(report, explanation, rows_each, out);
+    }
+    if (report->explanations.count == MAX_EXPLANATIONS &&
+        report->summary.triggers.count > MAX_EXPLANATIONS)
+        fprintf(out, "\nThose are the %d longest of %s triggers; report --json lists them all.\n",
+                MAX_EXPLANATIONS, format_count(report->summary.triggers.count).text);
+}
+
+void print_marks(const struct report *report, FILE *out)
+{
+    const struct event_list *marks = &report->summary.marks;
+    if (marks->count)
+        fputs("\nMarkers (--between A B looks at a range)\n", out);
+    for (size_t i = 0; i < MIN(marks->count, MARK_ROWS); i++) {
+        const struct event *mark = &marks->items[i];
+        char *offset = must_format(
+            "+%s", format_duration(minus(mark->time_ns, report->input->info.start_ns)).text);
+        fprintf(out, "%10" PRIu64 "%10s  %s%s", mark->value, offset,
+                format_wall_time(event_arg(mark, ARG_UNIX_TIME)).text, *mark->name ? "  " : "");
+        text_print(out, mark->name, SCREEN_WIDTH - 47);
+        fputc('\n', out);
+        free(offset);
+    }
+    if (marks->count > MARK_ROWS)
+        fprintf(out, "%22s%zu more; --json lists them\n", "", marks->count - MARK_ROWS);
+}
+
+static void print_growth(const struct growth *growth, FILE *out)
+{
+    char *more =
+        must_format("+%s", format_duration(minus(growth->range_ns, growth->usual_ns)).text);
+    fprintf(out, "%10s", more);
+    print_time(out, growth->range_ns);
+    print_time(out, growth->usual_ns);
+    fputs("  ", out);
+    free(more);
+}
+
+static void print_with_callers(const struct catalog *catalog, uint32_t stack, size_t width,
+                               FILE *out)
+{
+    size_t used = text_print(out, stack_function(catalog, stack)->name, width);
+    for (unsigned shown = 0; shown < CALLERS_SHOWN; shown++) {
+        stack = catalog->stacks.items[stack].parent;
+        used += text_width(stack_function(catalog, stack)->name) + strlen(", from ");
+        if (stack_is_startup(catalog, stack) || used > width)
+            break;
+        fputs(shown ? " < " : ", from ", out);
+        text_print(out, stack_function(catalog, stack)->name, width);
+    }
+    fputc('\n', out);
+}
+
+void print_comparison(const struct report *report, FILE *out)
+{
+    const struct comparison *comparison = &report->comparison;
+    if (!report->is_compared)
+        return;
+    fprintf(out, "\n%10s%10s%10s  What grew, compared with the other %s\n", "more", "in range",
+            "usually", format_duration(comparison->rest_ns).text);
+    /* Functions and waits are one list, largest first. */
+    const struct growth_list *functions = &comparison->functions, *waits = &comparison->waits;
+    size_t function = 0, wait = 0;
+    while (function + wait < GROWTH_ROWS && (function < functions->count || wait < waits->count)) {
+        bool is_function = wait == waits->count ||
+                           (function < functions->count && growth_ns(&functions->items[function]) >=
+                                                               growth_ns(&waits->items[wait]));
+        const struct growth *growth =
+            is_function ? &functions->items[function++] : &waits->items[wait++];
+        print_growth(growth, out);
+        if (is_function) {
+            print_with_callers(report->catalog, growth->stack, SCREEN_WIDTH - 32, out);
+        } else if (growth->stack) {
+            fputs("blocked in ", out);
+            print_stack(out, report->catalog, 0, growth->stack, SCREEN_WIDTH - 43);
+            fputc('\n', out);
+        } else {
+            fputs("blocked, in waits with no stack\n", out);
+        }
+    }
+    const struct growth *preempted = &comparison->states[THREAD_PREEMPTED];
+    bool lacked_cpu = growth_ns(preempted) > (report->range.end_ns - report->range.start_ns) / 20;
+    if (lacked_cpu) {
+        print_growth(preempted, out);
+        fputs("waiting for a CPU\n", out);
+    }
+    if (!function && !wait && !lacked_cpu)
+        fprintf(out, "%32sNothing stands out.\n", "");
+}

@@ -1,0 +1,94 @@
+#include "export/perfetto/landmarks.h"
+
+#include <inttypes.h>
+
+#include "base/units.h"
+#include "event/trigger.h"
+
+#define MARKER_TRACK track_uuid(TRACK_KIND_GLOBAL, 1)
+#define TRIGGER_TRACK track_uuid(TRACK_KIND_GLOBAL, 2)
+#define LOSS_TRACK track_uuid(TRACK_KIND_GLOBAL, 3)
+
+static size_t begin_named(struct trace *trace, enum track_event_type type, uint64_t track,
+                          uint64_t time_ns, const char *name)
+{
+    size_t event = trace_begin_event(trace, type, track, time_ns);
+    proto_string(&trace->out, TRACK_EVENT_NAME, name);
+    return event;
+}
+
+static void add_span(struct trace *trace, uint64_t track, struct range span, const char *name)
+{
+    trace_end_message(trace, begin_named(trace, SLICE_BEGIN, track, span.start_ns, name));
+    trace_end_message(trace, trace_begin_event(trace, SLICE_END, track, span.end_ns));
+}
+
+static char *mark_label(const struct event *mark)
+{
+    return must_format(*mark->name ? "%" PRIu64 ": %s" : "Marker %" PRIu64 "%s", mark->value,
+                       mark->name);
+}
+
+static void add_mark(struct landmarks *landmarks, const struct event *mark)
+{
+    struct trace *trace = landmarks->trace;
+    trace_named_track(trace, MARKER_TRACK, 0, "Markers");
+    char *label = mark_label(mark);
+    if (landmarks->last_mark.type) {
+        char *from = mark_label(&landmarks->last_mark),
+             *name = must_format("%s \u2192 %s", from, label);
+        add_span(trace, MARKER_TRACK, (struct range){landmarks->last_mark.time_ns, mark->time_ns},
+                 name);
+        free(from);
+        free(name);
+    }
+    size_t instant = begin_named(trace, INSTANT, MARKER_TRACK, mark->time_ns, label);
+    trace_number_arg(trace, "number", mark->value);
+    trace_text_arg(trace, "wall_clock", format_wall_time(event_arg(mark, ARG_UNIX_TIME)).text);
+    trace_end_message(trace, instant);
+    free(label);
+    landmarks->last_mark = *mark;
+}
+
+/* The moment goes on a track for all triggers, and the span beside the thread's own stacks. */
+static void add_trigger(struct trace *trace, const struct event *trigger)
+{
+    trace_named_track(trace, TRIGGER_TRACK, 0, "Triggers");
+    char *name = must_format("--on-%s %s", trigger->kind, trigger->name);
+    if (strcmp(trigger->kind, trigger->name) == 0)
+        name[strlen("--on-") + strlen(trigger->kind)] = '\0';
+    size_t instant = begin_named(trace, INSTANT, TRIGGER_TRACK, trigger->time_ns, name);
+    trace_number_arg(trace, "tid", (uint32_t)trigger->tid);
+    for (uint32_t i = 0; i < trigger->arg_count; i++)
+        trace_number_arg(trace, trigger->args[i].name, trigger->args[i].value);
+    trace_end_message(trace, instant);
+    if (trigger->dur_ns && trigger->thread) {
+        /* Two triggers' spans in one thread need not nest. */
+        uint64_t track = track_uuid(TRACK_KIND_TRIGGER, (uint64_t)trigger->thread * MAX_TRIGGERS +
+                                                            trigger->value % MAX_TRIGGERS);
+        char *label = must_format(
+            "%s %d (trigger)", trace->catalog->threads.items[trigger->thread].name, trigger->tid);
+        trace_named_track(trace, track, track_uuid(TRACK_KIND_THREAD, trigger->thread), label);
+        add_span(trace, track, trigger_span(trigger), name);
+        free(label);
+    }
+    free(name);
+}
+
+static void add_loss(struct trace *trace, const struct event *loss)
+{
+    trace_named_track(trace, LOSS_TRACK, 0, "Loss");
+    size_t instant = begin_named(trace, INSTANT, LOSS_TRACK, loss->time_ns, loss->name);
+    trace_number_arg(trace, "count", loss->value);
+    trace_end_message(trace, instant);
+}
+
+void landmarks_add(struct landmarks *landmarks, const struct event *event)
+{
+    if (event->type == EVENT_MARK)
+        add_mark(landmarks, event);
+    else if (event->type == EVENT_TRIGGER)
+        add_trigger(landmarks->trace, event);
+    else if (event->type == EVENT_LOSS)
+        add_loss(landmarks->trace, event);
+}

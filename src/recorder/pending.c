@@ -1,0 +1,69 @@
+#include "recorder/pending.h"
+
+#include "base/vec.h"
+
+static void add_trigger(struct pending *pending, const struct event *event, uint64_t after_ns)
+{
+    uint64_t cause_ns = trigger_span(event).start_ns;
+    if (!pending->count++) {
+        pending->first = (struct event){.value = event->value, .tid = event->tid};
+        pending->earliest_ns = pending->earliest_cause_ns = pending->due_ns = UINT64_MAX;
+        pending->deadline_ns = event->time_ns + PENDING_CAP_NS + after_ns;
+    }
+    pending->earliest_ns = MIN(pending->earliest_ns, event->time_ns);
+    pending->earliest_cause_ns = MIN(pending->earliest_cause_ns, cause_ns);
+    map_set_number(&pending->open, trigger_key(event), cause_ns);
+}
+
+void pending_add(struct pending *pending, const struct event *event, uint64_t after_ns)
+{
+    if (event->type == EVENT_TRIGGER) {
+        add_trigger(pending, event, after_ns);
+        return;
+    }
+    uint64_t cause_ns = map_number(&pending->open, trigger_key(event));
+    if (!cause_ns)
+        return; /* Its snapshot gave up waiting. */
+    map_remove(&pending->open, trigger_key(event));
+    pending->longest_ns = MAX(pending->longest_ns, minus(event->time_ns, cause_ns));
+    if (trigger_key(event) == trigger_key(&pending->first))
+        pending->due_ns = MIN(pending->due_ns, event->time_ns + after_ns);
+}
+
+bool pending_is_due(const struct pending *pending, uint64_t now_ns)
+{
+    return pending->count &&
+           (now_ns >= pending->deadline_ns || (now_ns >= pending->due_ns && !pending->open.count));
+}
+
+uint64_t pending_severity_ns(const struct pending *pending, uint64_t now_ns)
+{
+    uint64_t longest_ns = pending->longest_ns;
+    map_each (entry, &pending->open)
+        longest_ns = MAX(longest_ns, minus(now_ns, entry->number));
+    return longest_ns;
+}
+
+char *pending_headline(const struct pending *pending, const struct trigger_list *triggers)
+{
+    const struct trigger_spec *spec = &triggers->items[pending->first.value];
+    struct formatted limit = format_duration(spec->threshold_ns);
+    pid_t tid = pending->first.tid;
+    char *first = spec->kind == TRIGGER_CALL
+                      ? must_format("%s was called in thread %d", spec->name, tid)
+                  : spec->kind == TRIGGER_SLOW
+                      ? must_format("%s ran past %s in thread %d", spec->name, limit.text, tid)
+                      : must_format("thread %d went %s without sleeping", tid, limit.text);
+    if (pending->count == 1)
+        return first;
+    char *all = must_format("%s, and %s more trigger%s followed", first,
+                            format_count(pending->count - 1).text, plural(pending->count - 1));
+    free(first);
+    return all;
+}
+
+void pending_clear(struct pending *pending)
+{
+    map_free(&pending->open);
+    *pending = (struct pending){0};
+}

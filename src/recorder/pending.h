@@ -1,0 +1,33 @@
+/* The snapshot that triggers have asked for and that is not yet due. It waits for what set it off
+ * to end, and then for --after. Triggers that come meanwhile join it. All zeros means that there is
+ * none. */
+#pragma once
+
+#include "base/map.h"
+#include "base/units.h"
+#include "event/trigger.h"
+
+/* How long a snapshot waits for a call, or a busy stretch, that does not end. */
+#define PENDING_CAP_NS (3 * SECOND)
+
+struct pending {
+    size_t count;       /* Of triggers. */
+    struct event first; /* Only its numbers are kept. */
+    uint64_t earliest_ns, earliest_cause_ns;
+    uint64_t due_ns, deadline_ns;
+    uint64_t longest_ns; /* Among those that have ended. */
+    struct map open;     /* By trigger_key(): when the cause began. */
+};
+
+/* Takes EVENT_TRIGGER and EVENT_TRIGGER_END. */
+void pending_add(struct pending *pending, const struct event *event, uint64_t after_ns);
+
+bool pending_is_due(const struct pending *pending, uint64_t now_ns);
+
+/* How long its worst trigger has lasted. */
+uint64_t pending_severity_ns(const struct pending *pending, uint64_t now_ns);
+
+/* What happened, in words. The caller frees it. */
+char *pending_headline(const struct pending *pending, const struct trigger_list *triggers);
+
+void pending_clear(struct pending *pending);

@@ -1,0 +1,175 @@
+#include <inttypes.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+#include "base/say.h"
+#include "recorder/loader_hold.h"
+#include "recorder/state.h"
+
+/* How long a command that cannot be held is given to load its libraries. */
+#define LOADING_NS (200 * MILLISECOND)
+
+/* Each thread of the target takes descriptors, and the usual soft limit is for select()'s sake. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+const char *target_name(const struct recorder *recorder)
+{
+    return recorder->options->command ? path_base(recorder->options->command[0])
+                                      : recorder->target.description;
+}
+
+/* Every fork is here, before there are threads, and before anything that the command must not
+ * inherit. */
+static int find_target(struct recorder *recorder, struct error *err)
+{
+    const struct record_options *options = recorder->options;
+    int result = options->command ? target_launch(&recorder->target, options->command,
+                                                  &recorder->signals.original_mask,
+                                                  strcmp(options->output, "-") == 0, err)
+                                  : target_find(&recorder->target, options->process, err);
+    signals_after_launch(&recorder->signals, recorder->target.is_launched);
+    terminal_open(&recorder->terminal, !options->command);
+    raise_descriptor_limit();
+    return result;
+}
+
+static int open_output(struct recorder *recorder, struct error *err)
+{
+    struct rv_file *last = &recorder->saver.last;
+    if (output_check(recorder->options->output, err) < 0 ||
+        (recorder->options->stream &&
+         output_open(&last->output, recorder->options->output, err) < 0))
+        return -1;
+    last->fd = last->output.fd;
+    return 0;
+}
+
+static int open_control(struct recorder *recorder, struct error *err)
+{
+    const char *name = recorder->options->name;
+    if (control_server_open(&recorder->control, name ?: target_name(recorder), !name, err) == 0)
+        return 0;
+    if (!name)
+        say("%s; so mark, dump, status and stop will not reach this recorder, though signals will",
+            err->text);
+    return name ? -1 : 0;
+}
+
+static void describe_recording(struct recorder *recorder)
+{
+    struct recording_info *info = &recorder->info;
+    info_describe_machine(info);
+    info->recorder = must_strdup("rearview " REARVIEW_VERSION);
+    info->target = must_strdup(recorder->target.description);
+    info->target_pid = (uint64_t)recorder->target.pid;
+    info->clock = must_strdup(clock_name(recorder->config.clock));
+    info->wall = clock_correlate(recorder->config.clock, CLOCK_REALTIME);
+}
+
+static int open_sources(struct recorder *recorder, struct error *err)
+{
+    recorder->config.pid = recorder->target.pid;
+    recorder->config.before_exec = recorder->target.is_launched;
+    for (const struct source_type *const *type = source_types; *type; type++) {
+        struct source *source = (*type)->open(&recorder->config, &recorder->host, err);
+        if (!source)
+            return -1;
+        vec_push(&recorder->sources, source);
+    }
+    return 0;
+}
+
+int check_sources(struct recorder *recorder, struct error *err)
+{
+    vec_each (source, &recorder->sources)
+        if ((*source)->type->check(*source, err) < 0)
+            return -1;
+    return 0;
+}
+
+static void begin_now(struct recorder *recorder)
+{
+    recorder->now_ns = recorder->busy.from_ns = clock_now_ns(recorder->config.clock);
+    recorder->info.began_ns = recorder->info.start_ns = recorder->now_ns;
+}
+
+static void drain_once(void *recorder)
+{
+    history_drain(recorder, false);
+}
+
+static int launch(struct recorder *recorder, struct error *err)
+{
+    struct target *target = &recorder->target;
+    bool has_functions = triggers_name_functions(&recorder->config.triggers);
+    bool is_held = has_functions && loader_hold_begin(target->pid);
+    if (has_functions && !is_held)
+        source_note(&recorder->host, "ptrace is not allowed here, so calls in the command's first "
+                                     "milliseconds may be missed");
+    begin_now(recorder);
+    target_release(target);
+    is_held = is_held && loader_hold_run(target->pid, drain_once, recorder);
+    if (target_confirm(target, recorder->options->command[0], err) < 0)
+        return -1;
+    if (is_held && check_sources(recorder, err) < 0) {
+        kill(target->pid, SIGKILL);
+        waitpid(target->pid, NULL, 0);
+        return -1;
+    }
+    if (is_held) {
+        begin_now(recorder);
+        loader_hold_end(target->pid);
+    }
+    if (has_functions && !is_held)
+        recorder->check_at_ns = recorder->info.began_ns + LOADING_NS;
+    return 0;
+}
+
+static int attach(struct recorder *recorder, struct error *err)
+{
+    int result = check_sources(recorder, err);
+    begin_now(recorder);
+    return result;
+}
+
+static void announce(struct recorder *recorder)
+{
+    const struct record_options *options = recorder->options;
+    char *history = options->stream
+                        ? must_strdup("everything")
+                        : must_format("the last %s", format_duration(options->last_ns).text);
+    saver_say(&recorder->saver,
+              must_format("recording %s (%d): stacks at %" PRIu64 " Hz, scheduling; keeping %s",
+                          target_name(recorder), recorder->target.pid, recorder->config.sample_hz,
+                          history));
+    if (terminal_key_fd(&recorder->terminal) >= 0)
+        saver_say(&recorder->saver, must_strdup("any key sets a marker; Ctrl-C saves and leaves"));
+    free(history);
+}
+
+int start_recording(struct recorder *recorder, struct error *err)
+{
+    const struct record_options *options = recorder->options;
+    if (find_target(recorder, err) < 0 || open_output(recorder, err) < 0 ||
+        open_control(recorder, err) < 0)
+        return -1;
+    saver_open(&recorder->saver, options);
+    describe_recording(recorder);
+    history_open(recorder);
+    if (open_sources(recorder, err) < 0 || (options->command ? launch : attach)(recorder, err) < 0)
+        return -1;
+    if (options->stream) {
+        if (output_publish(&recorder->saver.last.output, err) < 0)
+            return -1;
+        store_stream_to(recorder->store, recorder->saver.last.fd, &recorder->info);
+    }
+    request_status_line(recorder);
+    announce(recorder);
+    return 0;
+}

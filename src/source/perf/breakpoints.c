@@ -1,0 +1,312 @@
+#include "source/perf/breakpoints.h"
+
+#include <errno.h>
+
+#include "base/file.h"
+#include "base/say.h"
+
+/* Enough for a return address. Only --on-call needs the whole stack. */
+#define SMALL_STACK_COPY 8
+
+void breakpoints_init(struct breakpoints *breakpoints, const struct source_config *config,
+                      struct tasks *tasks, const struct channel *channel)
+{
+    *breakpoints = (struct breakpoints){.config = config, .tasks = tasks, .channel = channel};
+    for (size_t i = 0; i < config->triggers.count; i++)
+        if (config->triggers.items[i].kind != TRIGGER_BUSY)
+            function_query_parse(&breakpoints->triggers[i].query, config->triggers.items[i].name);
+}
+
+void site_release(struct site *site)
+{
+    if (--site->references)
+        return;
+    event_set_close(&site->events);
+    function_reach_free(&site->reach);
+    free(site);
+}
+
+static void site_list_free(struct site_list *sites)
+{
+    vec_each (site, sites)
+        site_release(*site);
+    vec_free(sites);
+    free(sites);
+}
+
+void breakpoints_free(struct breakpoints *breakpoints)
+{
+    map_each (entry, &breakpoints->sites)
+        site_list_free(entry->pointer);
+    map_free(&breakpoints->sites);
+    for (size_t i = 0; i < MAX_TRIGGERS; i++) {
+        struct function_trigger *trigger = &breakpoints->triggers[i];
+        if (trigger->was_missed && !trigger->was_armed)
+            source_note(breakpoints->tasks->host,
+                        "no function named '%s' was ever loaded, so its trigger could not fire",
+                        breakpoints->config->triggers.items[i].name);
+        function_query_free(&trigger->query);
+    }
+}
+
+static struct site_list *sites_of(struct breakpoints *breakpoints, pid_t pid)
+{
+    struct site_list *sites = map_pointer(&breakpoints->sites, (uint32_t)pid);
+    if (!sites) {
+        sites = must_calloc(1, sizeof *sites);
+        map_set_pointer(&breakpoints->sites, (uint32_t)pid, sites);
+    }
+    return sites;
+}
+
+static void forget_process(struct breakpoints *breakpoints, pid_t pid)
+{
+    struct site_list *sites = map_pointer(&breakpoints->sites, (uint32_t)pid);
+    if (sites)
+        site_list_free(sites);
+    map_remove(&breakpoints->sites, (uint32_t)pid);
+}
+
+static struct perf_event_attr attr_at(const struct breakpoints *breakpoints, uint64_t address)
+{
+    struct perf_event_attr attr = breakpoints->channel->attr;
+    attr.bp_addr = address;
+    attr.sample_stack_user = SMALL_STACK_COPY;
+    return attr;
+}
+
+int breakpoints_open_single(const struct breakpoints *breakpoints, struct event_set *events,
+                            pid_t tid, uint64_t address)
+{
+    struct perf_event_attr attr = attr_at(breakpoints, address);
+    attr.inherit = false;
+    return event_set_attach(events, &attr, breakpoints->channel, tid);
+}
+
+/* The records are behind, so the threads are taken from /proc; and twice, for one born meanwhile.
+ */
+static int open_in_threads(const struct breakpoints *breakpoints, struct site *site, pid_t pid)
+{
+    struct perf_event_attr attr = attr_at(breakpoints, site->address);
+    attr.disabled = breakpoints->triggers[site->trigger].is_off;
+    if (breakpoints->config->triggers.items[site->trigger].kind == TRIGGER_CALL)
+        attr.sample_stack_user = breakpoints->channel->attr.sample_stack_user;
+    struct pid_list first = {0}, second = {0};
+    int result = 0;
+    procfs_threads(pid, &first);
+    vec_each (tid, &first)
+        if (result == 0 && event_set_attach(&site->events, &attr, breakpoints->channel, *tid) < 0 &&
+            errno != ESRCH)
+            result = -1;
+    if (result == 0)
+        procfs_threads(pid, &second);
+    vec_each (tid, &second)
+        if (!pid_list_has(&first, *tid))
+            event_set_attach(&site->events, &attr, breakpoints->channel, *tid);
+    vec_free(&first);
+    vec_free(&second);
+    return result;
+}
+
+static void fail(struct breakpoints *breakpoints, size_t index, const struct module *module,
+                 const char *why)
+{
+    struct error *failure = &breakpoints->triggers[index].failure;
+    error_fill(failure, false, "cannot watch %s in %s: %s",
+               breakpoints->config->triggers.items[index].name, path_base(module->path), why);
+    if (breakpoints->is_checked)
+        source_note(breakpoints->tasks->host, "%s", failure->text);
+}
+
+static void arm(struct breakpoints *breakpoints, pid_t pid, size_t index,
+                const struct mapping *mapping, const struct symbol *symbol)
+{
+    uint64_t address = symbol->start + mapping->bias;
+    if (address < mapping->start || address >= mapping->end)
+        return;
+    vec_each (known, sites_of(breakpoints, pid))
+        if ((*known)->address == address && (*known)->trigger == index)
+            return;
+    if (symbol->flags & SYMBOL_RESOLVER) {
+        fail(breakpoints, index, mapping->module,
+             "it is one of several versions, picked at load time; name the "
+             "version as a report shows it, or a function that calls it");
+        return;
+    }
+    struct site *site = must_calloc(1, sizeof *site);
+    *site = (struct site){.trigger = index, .address = address, .references = 1};
+    if (open_in_threads(breakpoints, site, pid) < 0) {
+        fail(breakpoints, index, mapping->module,
+             errno == ENOSPC
+                 ? "the CPU has only four hardware breakpoints, and each overload or copy takes "
+                   "one; use "
+                   "fewer triggers, or narrow the name with module:name or parameter types"
+             : errno == ENOENT || errno == EOPNOTSUPP
+                 ? "this machine has no hardware breakpoints; --on-busy needs none"
+                 : strerror(errno));
+        site_release(site);
+        return;
+    }
+    site->armed_ns = clock_now_ns(breakpoints->config->clock);
+    function_reach_find(&site->reach, mapping->module, ARCH_NATIVE,
+                        (struct code_range){symbol->start, symbol->size});
+    vec_push(sites_of(breakpoints, pid), site);
+    breakpoints->triggers[index].was_armed = true;
+}
+
+static void arm_mapping(struct breakpoints *breakpoints, pid_t pid, const struct mapping *mapping)
+{
+    struct symbol_list found = {0};
+    for (size_t i = 0; i < MAX_TRIGGERS && mapping->module->fd >= 0; i++) {
+        found.count = 0;
+        if (breakpoints->triggers[i].query.name)
+            function_query_find(&breakpoints->triggers[i].query, mapping->module, &found);
+        vec_each (symbol, &found)
+            arm(breakpoints, pid, i, mapping, symbol);
+    }
+    vec_free(&found);
+}
+
+static void arm_process(struct breakpoints *breakpoints, const struct process *process)
+{
+    vec_each (mapping, &process->space)
+        arm_mapping(breakpoints, process->pid, mapping);
+}
+
+/* After dlclose, another library may take a function's address. */
+static void drop_replaced(struct breakpoints *breakpoints, const struct process *process)
+{
+    struct site_list *sites = sites_of(breakpoints, process->pid);
+    for (size_t i = sites->count; i--;) {
+        struct site *site = sites->items[i];
+        const struct mapping *mapping = address_space_find(&process->space, site->address);
+        if (!mapping || mapping->module != site->reach.module ||
+            site->address - mapping->bias != site->reach.ranges.items[0].start) {
+            site_release(site);
+            vec_remove(sites, i, 1);
+        }
+    }
+}
+
+void breakpoints_arm_all(struct breakpoints *breakpoints)
+{
+    map_each (entry, &breakpoints->tasks->processes) {
+        drop_replaced(breakpoints, entry->pointer);
+        arm_process(breakpoints, entry->pointer);
+    }
+}
+
+static void inherit(struct breakpoints *breakpoints, const struct process *child, pid_t parent,
+                    uint64_t time_ns)
+{
+    const struct site_list *sites = breakpoints_in(breakpoints, parent);
+    if (!sites || breakpoints_in(breakpoints, child->pid))
+        return;
+    bool has_all = true;
+    vec_each (site, sites) {
+        if ((*site)->armed_ns < time_ns) {
+            (*site)->references++;
+            vec_push(sites_of(breakpoints, child->pid), *site);
+        } else {
+            has_all = false;
+        }
+    }
+    if (!has_all)
+        arm_process(breakpoints, child);
+}
+
+void breakpoints_follow(struct breakpoints *breakpoints, const struct perf_record *record)
+{
+    if (record->type == PERF_RECORD_SWITCH)
+        return;
+    const struct process *process =
+        map_pointer(&breakpoints->tasks->processes, (uint32_t)record->pid);
+    if (!process ||
+        (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC)) {
+        forget_process(breakpoints, record->pid);
+    } else if (record->type == PERF_RECORD_FORK) {
+        const struct task *parent = tasks_find(breakpoints->tasks, record->parent_tid);
+        if (parent && parent->process != process)
+            inherit(breakpoints, process, parent->process->pid, record->time_ns);
+    } else if (record->type == PERF_RECORD_MMAP2) {
+        const struct mapping *mapping = address_space_find(&process->space, record->file.start);
+        drop_replaced(breakpoints, process);
+        if (mapping)
+            arm_mapping(breakpoints, process->pid, mapping);
+    }
+}
+
+/* Returns whether a module that the query names is loaded. */
+static bool gather_suggestions(const struct breakpoints *breakpoints,
+                               const struct function_query *query, struct suggestions *suggestions)
+{
+    struct map seen = {0};
+    bool has_module = false;
+    map_each (entry, &breakpoints->tasks->processes) {
+        vec_each (mapping, &((const struct process *)entry->pointer)->space) {
+            if (map_number(&seen, (uintptr_t)mapping->module))
+                continue;
+            map_set_number(&seen, (uintptr_t)mapping->module, 1);
+            function_query_suggest(query, mapping->module, suggestions);
+            has_module |= query->module && !strchr(query->module, '*') &&
+                          function_query_fits_module(query, mapping->module);
+        }
+    }
+    map_free(&seen);
+    return has_module;
+}
+
+static int explain_missing(struct breakpoints *breakpoints, size_t index, struct error *err)
+{
+    const char *name = breakpoints->config->triggers.items[index].name;
+    const struct function_query *query = &breakpoints->triggers[index].query;
+    struct suggestions suggestions = {0};
+    bool has_module = gather_suggestions(breakpoints, query, &suggestions);
+    char *near = suggestions_finish(&suggestions);
+    int result = 0;
+    if (has_module)
+        result = error_set(
+            err, "%s has no function named '%s' (it may be inlined, or its name stripped)%s",
+            query->module, query->name, near);
+    else if (suggestions.is_surely_a_slip && !query->module)
+        result = error_set(
+            err,
+            "the target has no function named '%s'%s (If a library that is loaded later has it, "
+            "write LIBRARY:%s.)",
+            name, near, name);
+    else
+        say("no function named '%s' is loaded yet, so it will be armed if a library or a child "
+            "brings one%s",
+            name, near);
+    breakpoints->triggers[index].was_missed = result == 0;
+    free(near);
+    return result;
+}
+
+int breakpoints_check(struct breakpoints *breakpoints, struct error *err)
+{
+    breakpoints->is_checked = true;
+    for (size_t i = 0; i < MAX_TRIGGERS; i++) {
+        const struct function_trigger *trigger = &breakpoints->triggers[i];
+        if (trigger->failure.text[0]) {
+            *err = trigger->failure;
+            return -1;
+        }
+        if (trigger->query.name && !trigger->was_armed && explain_missing(breakpoints, i, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+void breakpoints_switch(struct breakpoints *breakpoints, size_t index, bool on)
+{
+    struct function_trigger *trigger = &breakpoints->triggers[index];
+    if (trigger->is_off != on)
+        return;
+    map_each (entry, &breakpoints->sites)
+        vec_each (site, (const struct site_list *)entry->pointer)
+            if ((*site)->trigger == index)
+                event_set_enable(&(*site)->events, on);
+    trigger->is_off = !on;
+    trigger->on_since_ns = clock_now_ns(breakpoints->config->clock);
+}
