@@ -23,7 +23,7 @@ endef
 
 all:
 	@tools/install-packages build
-	$(call compile,,rearview)
+	$(call compile,,rearview spiky)
 
 demo: all
 	@examples/demo $(BUILD)
