@@ -17,10 +17,10 @@ enum option_kind {
     OPTION_PAIR,  /* const char *[2]: it takes two values. */
 };
 
-#define MAX_REPEATS 8
+#define MAX_REPEATS 64
 
 struct option_texts {
-    const char *items[MAX_REPEATS];
+    const char *items[MAX_REPEATS + 1]; /* Ends with NULL. */
     size_t count;
 };
 

@@ -14,7 +14,7 @@
 struct settings {
     struct record_options options;
     const char *clock;
-    struct option_texts on_call, on_slow;
+    struct option_texts on_call, on_slow, events;
     uint64_t on_busy_ns;
 };
 
@@ -49,6 +49,14 @@ static const struct option_spec options[] = {
      "Run this after each file, whose path is in $REARVIEW_SNAPSHOT"},
     {'F', "frequency", "HZ", OPTION_COUNT, FIELD(source.sample_hz),
      "Stack samples for each second of CPU time (999)"},
+    {'c', "period", "COUNT", OPTION_COUNT, FIELD(source.sample_period),
+     "Sample at every COUNT events, in place of -F"},
+    {'e', "event", "EVENTS", OPTION_TEXTS, offsetof(struct settings, events),
+     "What to sample on, as perf names it: page-faults,'syscalls:*'"},
+    {0, "regs", "LIST", OPTION_TEXT, FIELD(source.regs),
+     "Keep these registers with each sample: di,si"},
+    {0, "branches", "KIND", OPTION_TEXT, FIELD(source.branches),
+     "Keep the CPU's last branches: any, call or stack"},
     {0, "stack-size", "SIZE", OPTION_SIZE, FIELD(source.stack_size),
      "How much of a stack to unwind (32K; at most 64K)"},
     {0, "clock", "CLOCK", OPTION_TEXT, offsetof(struct settings, clock),
@@ -132,6 +140,8 @@ static int check(const struct record_options *record, struct error *err)
     if (record->stream && (record->last_ns || record->memory_bytes))
         return error_usage(err,
                            "--stream keeps everything, so --last and --memory do not go with it");
+    if (record->source.sample_period && record->source.hz_is_given)
+        return error_usage(err, "give either -F or -c, not both");
     if (record->stream && record->convert)
         return error_usage(
             err, "--stream writes only .rv files; convert one afterwards with rearview export");
@@ -155,6 +165,8 @@ static int run(void *context, char **operands, struct error *err)
     record.output = record.output ?: "rearview.rv";
     record.convert = saving_converter(record.output);
     record.describe = saving_describe;
+    record.source.events = settings->events.items;
+    record.source.hz_is_given = record.source.sample_hz;
     record.source.sample_hz = record.source.sample_hz ?: 999;
     record.source.stack_size = record.source.stack_size ?: 32 * KIB;
     if (clock_parse(settings->clock ?: "mono", &record.source.clock, err) < 0 ||

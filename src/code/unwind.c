@@ -188,6 +188,17 @@ static uint64_t recover_frame_pointer(const struct walk *walk, const struct fram
     return 0;
 }
 
+static bool is_root(const struct frame *frame, const struct cfi_rule *rule)
+{
+    return rule ? rule->is_root
+                : frame->module->entry && frame->address - frame->module->entry < ENTRY_CODE_SIZE;
+}
+
+bool frame_is_root(const struct arch *arch, const struct frame *frame)
+{
+    return is_root(frame, cfi_rule_at(module_cfi(frame->module, arch), frame->address));
+}
+
 static bool walk_to_root(struct walk *walk, struct frame_list *frames)
 {
     const struct arch *arch = walk->arch;
@@ -201,8 +212,7 @@ static bool walk_to_root(struct walk *walk, struct frame_list *frames)
         vec_push(frames, (struct frame){mapping->module, pc - mapping->bias, 0});
         struct frame *frame = vec_last(frames);
         const struct cfi_rule *rule = cfi_rule_at(module_cfi(frame->module, arch), frame->address);
-        if (rule ? rule->is_root
-                 : frame->module->entry && frame->address - frame->module->entry < ENTRY_CODE_SIZE)
+        if (is_root(frame, rule))
             return true;
 
         bool needs_fp = !rule || rule->cfa.reg == arch->fp ||

@@ -11,6 +11,9 @@ struct frame_list {
     size_t count, capacity;
 };
 
+/* Whether nothing can have called it. */
+bool frame_is_root(const struct arch *arch, const struct frame *frame);
+
 /* Appends frames, leaf first. Returns whether they reach the thread's root. */
 bool unwind(const struct arch *arch, const struct address_space *space, const struct regs *regs,
             const struct stack_copy *stack, struct frame_list *frames);

@@ -11,11 +11,13 @@ enum event_type {
     EVENT_THREAD = 1,      /* A thread is new or renamed: name, process_name. */
     EVENT_STATE = 2,       /* A thread enters `state`, on or from `cpu`. */
     EVENT_WAIT_STACK = 3,  /* The stack of the wait that the thread is in. */
-    EVENT_SAMPLE = 4,      /* name of what is counted, value = weight, dur_ns = CPU time. */
+    EVENT_SAMPLE = 4,      /* name of what is counted, value = weight, dur_ns = CPU time, or 0. */
     EVENT_LOSS = 5,        /* name = reason, value = count. */
     EVENT_MARK = 6,        /* value = its number; name; an argument with the wall-clock time. */
     EVENT_TRIGGER = 7,     /* name, kind; value = which of the recording's triggers; lead_ns. */
     EVENT_TRIGGER_END = 8, /* What set off the thread's trigger of that value is over. */
+    EVENT_WAKE =
+        9, /* The blocked thread was woken: value = the waker's tid, or 0; name = its name. */
     EVENT_TYPE_END
 };
 
@@ -46,10 +48,33 @@ struct raw_stack {
     bool complete; /* It reaches the thread's root. */
 };
 
+enum arg_kind { ARG_UNSIGNED, ARG_SIGNED, ARG_TEXT };
+
 struct arg {
     const char *name;
     uint64_t value;
+    const char *text;
+    enum arg_kind kind;
 };
+
+struct branch_end {
+    struct module *module; /* From a source, with the address; NULL if it is in no mapping. */
+    uint64_t address;
+    uint32_t function, offset; /* From an input: the catalog's id, and how far into it. */
+};
+
+/* A jump, call or return that the CPU took shortly before a sample. */
+struct branch {
+    struct branch_end from, to;
+    bool mispredicted;
+    uint32_t cycles;   /* Since the branch before it; 0 if not known. */
+    uint64_t counters; /* The hardware's packed branch counters; 0 if it has none. */
+};
+
+#define MAX_BRANCHES 1024
+
+/* A sample's `kind` when it was taken inside a virtual machine. */
+#define SAMPLE_IN_GUEST "guest"
 
 #define MAX_ARGS 64
 #define ARG_UNIX_TIME "unix_ns"
@@ -70,6 +95,9 @@ struct event {
     const char *kind;
     const struct arg *args;
     uint32_t arg_count;
+    const char *cgroup;            /* Of a sample. */
+    const struct branch *branches; /* Newest first. */
+    uint32_t branch_count;
 
     /* From a source. It, the strings and the arguments last only for the call to the sink. */
     const struct raw_stack *raw_stack;

@@ -15,8 +15,8 @@ char *request_mark(struct recorder *recorder, const char *name, uint64_t time_ns
     recorder->first_mark_ns =
         recorder->mark_count ? MIN(recorder->first_mark_ns, time_ns) : time_ns;
     struct arg wall = {
-        ARG_UNIX_TIME,
-        clock_to_other(clock_correlate(recorder->config.clock, CLOCK_REALTIME), time_ns)};
+        .name = ARG_UNIX_TIME,
+        .value = clock_to_other(clock_correlate(recorder->config.clock, CLOCK_REALTIME), time_ns)};
     store_add(recorder->store, RV_STREAM_MARKS,
               &(struct event){.type = EVENT_MARK,
                               .time_ns = time_ns,

@@ -2,15 +2,42 @@
  * a row in source_types. */
 #pragma once
 
+#include "base/procfs.h"
 #include "event/event.h"
 #include "event/info.h"
 #include "event/trigger.h"
+#include "source/buffer_budget.h"
+
+enum scope_kind {
+    SCOPE_PROCESSES, /* `ids`, and all that they start. */
+    SCOPE_THREADS,   /* `ids` alone. */
+    SCOPE_USER,      /* Every process of `uid`. */
+    SCOPE_SYSTEM,    /* All that runs on `cpus`, or on any CPU if that is empty. */
+    SCOPE_CGROUP,    /* The same, within `cgroup`. */
+};
+
+struct scope {
+    enum scope_kind kind;
+    struct pid_list ids, cpus;
+    uid_t uid;
+    const char *cgroup; /* Its folder. */
+};
 
 struct source_config {
     clockid_t clock;
-    pid_t pid;
-    bool before_exec; /* The process is a launched command that has yet to start. */
-    uint64_t sample_hz, stack_size;
+    struct scope scope;
+    pid_t pid;        /* The launched command, or the scope's first process; otherwise 0. */
+    bool before_exec; /* That process is in the scope, and has yet to start its command. */
+
+    uint64_t sample_hz;
+    uint64_t stack_size; /* With 0, no stack is copied, and the kernel follows frame pointers. */
+    bool hz_is_given;
+    uint64_t sample_period;      /* If not 0, it stands in for the frequency. */
+    const char *const *events;   /* As the user wrote them; ends with NULL. */
+    const char *regs, *branches; /* Likewise, or NULL. */
+
+    struct buffer_options buffers;
+    const char *reader_threads;   /* "cpu", "package", a number, or NULL to choose. */
     struct trigger_list triggers; /* A source sends the events of those that it can watch for. */
 };
 

@@ -55,7 +55,7 @@ void tasks_rename(struct tasks *tasks, struct task *task, const char *name, uint
     struct event event = task_event(task, EVENT_THREAD, time_ns);
     event.name = task->name;
     event.process_name = task->process->name;
-    sink_send(tasks->host->sink, &event);
+    tasks_send(tasks, task, &event);
 }
 
 void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state state, uint32_t cpu,
@@ -74,7 +74,7 @@ void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state s
     struct event event = task_event(task, EVENT_STATE, time_ns);
     event.state = state;
     event.raw_stack = stack;
-    sink_send(tasks->host->sink, &event);
+    tasks_send(tasks, task, &event);
 }
 
 void tasks_exit(struct tasks *tasks, struct task *task, uint64_t time_ns)

@@ -24,6 +24,7 @@ struct task {
     uint64_t since_ns;
     uint64_t serial; /* Tells this stay in the state from every other, of any thread. */
 
+    bool is_ignored; /* It is followed only for its process's sake, and sends no events. */
     bool is_in_exec; /* Its old program is gone, and its new one may not have started. */
 
     uint64_t cpu_ns;         /* Running time up to since_ns. */
@@ -68,6 +69,13 @@ void tasks_exit(struct tasks *tasks, struct task *task, uint64_t time_ns);
 /* `stack` may be NULL. */
 void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state state, uint32_t cpu,
                      const struct raw_stack *stack, uint64_t time_ns);
+
+static inline void tasks_send(const struct tasks *tasks, const struct task *task,
+                              const struct event *event)
+{
+    if (!task->is_ignored)
+        sink_send(tasks->host->sink, event);
+}
 
 static inline struct event task_event(const struct task *task, enum event_type type,
                                       uint64_t time_ns)

@@ -140,7 +140,7 @@ static bool read_args(struct chunk_reader *reader, uint64_t count, struct event 
     while (count--) {
         const char *name = string_at(reader, cursor_index(in, reader->strings.count));
         uint64_t kind = cursor_varint(in);
-        args[event->arg_count] = (struct arg){name, cursor_varint(in)};
+        args[event->arg_count] = (struct arg){.name = name, .value = cursor_varint(in)};
         event->arg_count += kind == RV_ARG_UNSIGNED;
     }
     if (event->arg_count)

@@ -90,6 +90,10 @@ int perf_access_probe(struct perf_access *access, clockid_t clock, struct error 
     removed.remove_on_exec = true;
     access->removes_on_exec = opens(removed, -1);
 
+    struct perf_event_attr grouped = perf_base_attr(access, clock);
+    grouped.sample_type |= PERF_SAMPLE_CGROUP;
+    access->samples_cgroup = opens(grouped, -1);
+
     struct perf_event_attr cycles = perf_base_attr(access, clock);
     cycles.type = PERF_TYPE_HARDWARE;
     cycles.config = PERF_COUNT_HW_CPU_CYCLES;

@@ -3,16 +3,14 @@
 
 #include <linux/perf_event.h>
 
+#include "source/perf/record.h"
 #include "source/source.h"
 
-/* PERF_FORMAT_LOST, which headers before Linux 6.0 lack. */
-#define PERF_READ_LOST (1u << 4)
-
 struct perf_access {
-    VEC(int) cpus;                     /* Those online. */
-    bool kernel;                       /* The kernel may be sampled. */
-    bool cycles;                       /* Every CPU can sample on hardware cycles. */
-    bool counts_lost, removes_on_exec; /* Features of later kernels. */
+    VEC(int) cpus; /* Those online. */
+    bool kernel;   /* The kernel may be sampled. */
+    bool cycles;   /* Every CPU can sample on hardware cycles. */
+    bool counts_lost, removes_on_exec, samples_cgroup; /* Features of later kernels. */
 };
 
 /* Finds out by trying events on this process. */

@@ -6,51 +6,92 @@ void decoder_free(struct decoder *decoder)
 {
     module_release(decoder->kernel);
     vec_free(&decoder->frames);
+    sample_details_free(&decoder->details);
     vec_each (leaving, &decoder->leaving)
         vec_free(&leaving->frames);
     vec_free(&decoder->leaving);
 }
 
-static bool walk(const struct decoder *decoder, struct task *task, const struct perf_record *record,
-                 const struct perf_event_attr *attr, struct frame_list *frames)
+/* The kernel's own walk: its frames, then the user's by frame pointers, each after a marker. */
+static void follow_callchain(const struct decoder *decoder, const struct task *task,
+                             struct cursor chain, struct frame_list *frames)
+{
+    uint64_t context = (uint64_t)PERF_CONTEXT_KERNEL;
+    for (bool is_leaf = true; chain.left && frames->count < MAX_STACK_DEPTH;) {
+        uint64_t address = cursor_u64(&chain);
+        if (address >= (uint64_t)PERF_CONTEXT_MAX) {
+            context = address;
+            is_leaf = true;
+            continue;
+        }
+        address -= !is_leaf;
+        is_leaf = false;
+        if (context == (uint64_t)PERF_CONTEXT_KERNEL) {
+            vec_push(frames, (struct frame){decoder->kernel, address, 0});
+        } else if (context == (uint64_t)PERF_CONTEXT_USER) {
+            const struct mapping *mapping = address_space_find(&task->process->space, address);
+            if (!mapping)
+                return;
+            vec_push(frames, (struct frame){mapping->module, address - mapping->bias, 0});
+        }
+    }
+}
+
+bool decoder_walk(const struct decoder *decoder, const struct task *task,
+                  const struct perf_record *record, const struct perf_event_attr *attr,
+                  struct frame_list *frames)
 {
     frames->count = 0;
-    for (struct cursor chain = record->sample.callchain; chain.left;) {
-        uint64_t address = cursor_u64(&chain);
-        if (address < (uint64_t)PERF_CONTEXT_MAX)
-            vec_push(frames, (struct frame){decoder->kernel, address - (frames->count > 0), 0});
+    follow_callchain(decoder, task, record->sample.callchain, frames);
+    size_t chain_depth = frames->count;
+    bool is_in_kernel = chain_depth && vec_last(frames)->module->is_kernel;
+    if (!(attr->sample_type & PERF_SAMPLE_STACK_USER)) {
+        const struct frame *last = chain_depth ? vec_last(frames) : NULL;
+        return is_in_kernel ? !task->process->space.count
+                            : last && frame_is_root(decoder->arch, last);
     }
     struct regs regs;
     struct stack_copy stack = perf_record_user_state(record, attr, decoder->arch, &regs);
-    size_t kernel_depth = frames->count;
     bool complete = unwind(decoder->arch, &task->process->space, &regs, &stack, frames);
-    task->is_in_exec &= frames->count == kernel_depth;
-    /* Inside exec, and late in exit, there is no user stack: the kernel's frames are all there is.
-     */
-    return complete || (kernel_depth &&
+    /* Inside exec, late in exit, and in a kernel thread, the kernel's frames are all there is. */
+    return complete || (is_in_kernel && frames->count == chain_depth &&
                         (task->is_in_exec || record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_NONE));
 }
 
-void decoder_sample(struct decoder *decoder, struct task *task, const struct perf_record *record,
-                    const struct perf_event_attr *attr, uint32_t cpu)
+static uint64_t cpu_time_of(struct task *task, const struct perf_record *record,
+                            const struct sampled_event *sampled)
 {
-    tasks_set_state(decoder->tasks, task, THREAD_RUNNING, cpu, NULL, record->time_ns);
-    bool complete = walk(decoder, task, record, attr, &decoder->frames);
-    struct raw_stack stack = {decoder->frames.items, (uint32_t)decoder->frames.count, complete};
-    struct event event = task_event(task, EVENT_SAMPLE, record->time_ns);
-    event.name = decoder->event_name;
-    event.value = event.dur_ns = record->sample.period;
-    event.raw_stack = &stack;
-    if (!decoder->weight_is_time) {
-        /* The kernel takes a while to find the cycle count that gives the rate, and until then
-         * samples come fast. So each stands for the running time since the last, in whole
-         * microseconds. */
-        uint64_t cpu_ns = task->cpu_ns + minus(record->time_ns, task->since_ns);
-        event.dur_ns = MIN(minus(cpu_ns, task->sampled_cpu_ns), 2 * decoder->period_ns) /
-                       MICROSECOND * MICROSECOND;
-        task->sampled_cpu_ns = cpu_ns;
+    if (sampled->time == SAMPLE_TIME_NONE)
+        return 0;
+    if (sampled->time == SAMPLE_TIME_IS_WEIGHT)
+        return record->sample.period;
+    uint64_t cpu_ns = task->cpu_ns + minus(record->time_ns, task->since_ns);
+    uint64_t dur_ns = MIN(minus(cpu_ns, task->sampled_cpu_ns), sampled->longest_gap_ns);
+    task->sampled_cpu_ns = cpu_ns;
+    return dur_ns / MICROSECOND * MICROSECOND; /* Finer would only make the file larger. */
+}
+
+void decoder_sample(struct decoder *decoder, struct task *task, const struct perf_record *record,
+                    const struct sampled_event *sampled, struct sample_hints hints)
+{
+    tasks_set_state(decoder->tasks, task, THREAD_RUNNING, hints.cpu, NULL, record->time_ns);
+    struct raw_stack stack = hints.stack ? *hints.stack : (struct raw_stack){0};
+    if (!hints.stack) {
+        bool complete = decoder_walk(decoder, task, record, &sampled->attr, &decoder->frames);
+        stack =
+            (struct raw_stack){decoder->frames.items, (uint32_t)decoder->frames.count, complete};
     }
-    sink_send(decoder->tasks->host->sink, &event);
+    task->is_in_exec &= !stack.depth || stack.frames[stack.depth - 1].module->is_kernel;
+    struct event event = task_event(task, EVENT_SAMPLE, record->time_ns);
+    event.name = sampled->name;
+    event.value = record->sample.period;
+    event.dur_ns = cpu_time_of(task, record, sampled);
+    event.cgroup = hints.cgroup;
+    event.raw_stack = &stack;
+    sample_details_add(
+        &decoder->details,
+        &(struct sample_origin){task, record, sampled, decoder->arch, decoder->kernel}, &event);
+    tasks_send(decoder->tasks, task, &event);
 }
 
 void decoder_leaving(struct decoder *decoder, struct task *task, const struct perf_record *record,
@@ -58,7 +99,7 @@ void decoder_leaving(struct decoder *decoder, struct task *task, const struct pe
 {
     struct leaving_stack *leaving = vec_at(&decoder->leaving, cpu);
     leaving->tid = task->tid;
-    leaving->complete = walk(decoder, task, record, attr, &leaving->frames);
+    leaving->complete = decoder_walk(decoder, task, record, attr, &leaving->frames);
 }
 
 static void decode_switch(struct decoder *decoder, struct task *task,
@@ -85,7 +126,8 @@ void decoder_sideband(struct decoder *decoder, const struct perf_record *record,
         tasks_fork(tasks, record->parent_tid, record->pid, record->tid, record->time_ns);
     else if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC)
         tasks_exec(tasks, record->pid, record->name, cpu, record->time_ns);
-    else if (task && record->type == PERF_RECORD_SWITCH)
+    else if (task &&
+             (record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE))
         decode_switch(decoder, task, record, cpu);
     else if (task && record->type == PERF_RECORD_COMM)
         tasks_rename(tasks, task, record->name, record->time_ns);

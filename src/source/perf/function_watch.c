@@ -37,7 +37,7 @@ static void fire_call(struct function_watch *watch, const struct task *task, siz
     struct event event = trigger_event(&watch->breakpoints.config->triggers, trigger,
                                        task->process->pid, task->tid, time_ns);
     for (const struct named_reg *reg = ARCH_NATIVE->arguments; reg->name; reg++)
-        args[event.arg_count++] = (struct arg){reg->name, regs->value[reg->reg]};
+        args[event.arg_count++] = (struct arg){.name = reg->name, .value = regs->value[reg->reg]};
     event.args = args;
     watch->frames.count = 0;
     bool complete = unwind(ARCH_NATIVE, &task->process->space, regs, copy, &watch->frames);

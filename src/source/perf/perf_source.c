@@ -31,6 +31,7 @@ struct perf_source {
     const struct source_config *config;
     const struct source_host *host;
     struct perf_access access;
+    struct sampled_events sampled;
 
     struct channel channels[CHANNEL_COUNT];
     struct event_set events[CHANNEL_HITS]; /* Breakpoints keep their own. */
@@ -104,7 +105,8 @@ static void on_sample(void *context, const struct cpu_ring *from, const struct p
     uint32_t attachment = event_set_attachment(&perf->events[CHANNEL_SAMPLES], record->id);
     task->attachment = MAX(task->attachment, attachment);
     if (attachment == task->attachment)
-        decoder_sample(&perf->decoder, task, record, &from->channel->attr, (uint32_t)from->cpu);
+        decoder_sample(&perf->decoder, task, record, perf->sampled.items,
+                       (struct sample_hints){.cpu = (uint32_t)from->cpu});
 }
 
 /* One of these that is lost is no loss: the wait's stack is then read from outside. */
@@ -183,6 +185,7 @@ static void perf_close(struct source *source)
     wait_stacks_free(&perf->wait_stacks);
     decoder_free(&perf->decoder);
     tasks_free(&perf->tasks);
+    sampled_events_free(&perf->sampled);
     vec_free(&perf->heap);
     vec_free(&perf->access.cpus);
     free(perf);
@@ -192,17 +195,16 @@ static int start(struct perf_source *perf, struct error *err)
 {
     const struct source_config *config = perf->config;
     if (perf_access_probe(&perf->access, config->clock, err) < 0 ||
-        plan_channels(perf->channels, &perf->access, config, perf->host, perf->source.fd, err) < 0)
+        sampled_events_plan(&perf->sampled, &perf->access, config, err) < 0 ||
+        plan_channels(perf->channels, &perf->sampled, &perf->access, config, perf->host,
+                      perf->source.fd, err) < 0)
         return -1;
     perf->decoder = (struct decoder){
         .tasks = &perf->tasks,
         .arch = ARCH_NATIVE,
         .kernel = module_new_kernel(),
-        .event_name = perf->access.cycles ? "cycles" : "cpu-clock",
-        .period_ns = SECOND / config->sample_hz,
-        .weight_is_time = !perf->access.cycles,
     };
-    perf->host->info->sample_event = must_strdup(perf->decoder.event_name);
+    perf->host->info->sample_event = must_strdup(perf->sampled.items[0].name);
     perf->host->info->sample_hz = config->sample_hz;
     perf->host->info->samples_kernel = perf->access.kernel;
     if (perf->access.kernel && kernel_symbols_hidden())

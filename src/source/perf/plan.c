@@ -10,8 +10,6 @@
 #include "base/file.h"
 #include "base/units.h"
 
-/* A record's size is 16 bits, and the kernel shortens the copy to make it fit. */
-#define LARGEST_STACK_COPY 65528
 #define SAMPLE_OVERHEAD 512
 
 /* How long the recorder can be kept off the CPU without loss: as wanted, and when it is worth a
@@ -25,8 +23,8 @@
 #define LARGEST_RING (16 * MIB)
 #define LARGEST_TOTAL (256 * MIB)
 
-static void set_attrs(struct channel *channels, const struct perf_access *access,
-                      const struct source_config *config)
+static void set_attrs(struct channel *channels, const struct sampled_events *sampled,
+                      const struct perf_access *access, const struct source_config *config)
 {
     struct perf_event_attr base = perf_base_attr(access, config->clock);
     base.inherit = true;
@@ -37,20 +35,11 @@ static void set_attrs(struct channel *channels, const struct perf_access *access
     sideband->mmap = sideband->mmap2 = sideband->comm = sideband->comm_exec = true;
     sideband->task = sideband->context_switch = true;
 
-    base.sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER |
-                        (access->kernel ? PERF_SAMPLE_CALLCHAIN : 0);
-    base.exclude_callchain_user = true;
-    base.sample_regs_user = ARCH_NATIVE->perf_regs;
-    base.sample_stack_user = (uint32_t)MIN((config->stack_size + 7) / 8 * 8, LARGEST_STACK_COPY);
-
-    struct perf_event_attr *samples = &channels[CHANNEL_SAMPLES].attr;
-    *samples = base;
-    samples->type = access->cycles ? PERF_TYPE_HARDWARE : PERF_TYPE_SOFTWARE;
-    samples->config =
-        access->cycles ? (uint64_t)PERF_COUNT_HW_CPU_CYCLES : (uint64_t)PERF_COUNT_SW_CPU_CLOCK;
-    samples->sample_type |= PERF_SAMPLE_PERIOD;
-    samples->freq = true;
-    samples->sample_freq = config->sample_hz;
+    base = stack_sampling_attr(base, access, config);
+    channels[CHANNEL_SAMPLES].attr = sampled->items[0].attr;
+    channels[CHANNEL_SAMPLES].attr.inherit = true;
+    channels[CHANNEL_SAMPLES].attr.disabled = channels[CHANNEL_SAMPLES].attr.enable_on_exec =
+        config->before_exec;
 
     struct perf_event_attr *leaving = &channels[CHANNEL_LEAVING].attr;
     *leaving = base;
@@ -100,18 +89,11 @@ static struct formatted memlock_limit(void)
     return format_size(limit.rlim_cur);
 }
 
-int plan_channels(struct channel channels[CHANNEL_COUNT], const struct perf_access *access,
-                  const struct source_config *config, const struct source_host *host, int epoll_fd,
-                  struct error *err)
+int plan_channels(struct channel channels[CHANNEL_COUNT], const struct sampled_events *sampled,
+                  const struct perf_access *access, const struct source_config *config,
+                  const struct source_host *host, int epoll_fd, struct error *err)
 {
-    long highest_hz = file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", 100000);
-    if (config->sample_hz > (uint64_t)highest_hz)
-        return error_set(err,
-                         "cannot sample at %" PRIu64
-                         " Hz: kernel.perf_event_max_sample_rate is %ld; "
-                         "lower -F, or raise that with sysctl",
-                         config->sample_hz, highest_hz);
-    set_attrs(channels, access, config);
+    set_attrs(channels, sampled, access, config);
 
     /* A ring that is smaller than one sample loses every one. */
     size_t sample_size = config->stack_size + SAMPLE_OVERHEAD, smallest = 2 * (size_t)getpagesize();

@@ -18,28 +18,80 @@ static struct cursor take_words(struct cursor *in, uint64_t count)
     return cursor_take(in, MIN(count, UINT32_MAX) * 8);
 }
 
+static void read_cpu(struct cursor *in, uint64_t fields, struct perf_record *record)
+{
+    record->has_cpu = fields & PERF_SAMPLE_CPU;
+    record->cpu = (uint32_t)optional_u64(in, fields, PERF_SAMPLE_CPU);
+}
+
+static struct cursor take_counts(struct cursor *in, uint64_t format)
+{
+    uint64_t times = (uint64_t)__builtin_popcountll(
+        format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
+    uint64_t each = 1 + (uint64_t)__builtin_popcountll(format & (PERF_FORMAT_ID | PERF_READ_LOST));
+    if (!(format & PERF_FORMAT_GROUP))
+        return take_words(in, times + each);
+    struct cursor ahead = *in;
+    uint64_t count = cursor_u64(&ahead);
+    return take_words(in, 1 + times + MIN(count, UINT16_MAX) * each);
+}
+
+static void parse_branches(struct cursor *in, uint64_t kinds, struct perf_sample *sample)
+{
+    uint64_t count = cursor_u64(in);
+    sample->branch_index = optional_u64(in, kinds, PERF_SAMPLE_BRANCH_HW_INDEX);
+    sample->branches = cursor_take(in, MIN(count, UINT16_MAX) * PERF_BRANCH_ENTRY_SIZE);
+    if (kinds & PERF_BRANCH_COUNTERS)
+        sample->branch_counters = take_words(in, count);
+}
+
+static struct cursor take_regs(struct cursor *in, uint64_t abi, uint64_t mask)
+{
+    return take_words(in,
+                      abi == PERF_SAMPLE_REGS_ABI_NONE ? 0 : (uint64_t)__builtin_popcountll(mask));
+}
+
 static void parse_sample(struct cursor *in, const struct perf_event_attr *attr,
                          struct perf_record *record)
 {
+    struct perf_sample *sample = &record->sample;
     uint64_t fields = attr->sample_type;
     record->id = optional_u64(in, fields, PERF_SAMPLE_IDENTIFIER);
+    sample->ip = optional_u64(in, fields, PERF_SAMPLE_IP);
     if (fields & PERF_SAMPLE_TID)
         read_task(in, record);
     record->time_ns = optional_u64(in, fields, PERF_SAMPLE_TIME);
-    record->sample.period = optional_u64(in, fields, PERF_SAMPLE_PERIOD);
+    sample->address = optional_u64(in, fields, PERF_SAMPLE_ADDR);
+    record->id = optional_u64(in, fields, PERF_SAMPLE_ID) ?: record->id;
+    optional_u64(in, fields, PERF_SAMPLE_STREAM_ID);
+    read_cpu(in, fields, record);
+    sample->period = fields & PERF_SAMPLE_PERIOD ? cursor_u64(in)
+                     : attr->freq                ? 1
+                                                 : attr->sample_period;
+    if (fields & PERF_SAMPLE_READ)
+        sample->counts = take_counts(in, attr->read_format);
     if (fields & PERF_SAMPLE_CALLCHAIN)
-        record->sample.callchain = take_words(in, cursor_u64(in));
-    record->sample.regs_abi = optional_u64(in, fields, PERF_SAMPLE_REGS_USER);
-    if (record->sample.regs_abi != PERF_SAMPLE_REGS_ABI_NONE)
-        record->sample.regs =
-            take_words(in, (uint64_t)__builtin_popcountll(attr->sample_regs_user));
+        sample->callchain = take_words(in, cursor_u64(in));
+    if (fields & PERF_SAMPLE_RAW)
+        sample->raw = cursor_take(in, cursor_u32(in));
+    if (fields & PERF_SAMPLE_BRANCH_STACK)
+        parse_branches(in, attr->branch_sample_type, sample);
+    sample->regs_abi = optional_u64(in, fields, PERF_SAMPLE_REGS_USER);
+    sample->regs = take_regs(in, sample->regs_abi, attr->sample_regs_user);
     uint64_t reserved = optional_u64(in, fields, PERF_SAMPLE_STACK_USER);
     if (reserved) {
         struct cursor room = cursor_take(in, reserved);
-        record->sample.stack = cursor_take(&room, cursor_u64(in));
+        sample->stack = cursor_take(&room, cursor_u64(in));
         if (room.failed)
             cursor_fail(in);
     }
+    optional_u64(in, fields, PERF_SAMPLE_WEIGHT_TYPE);
+    optional_u64(in, fields, PERF_SAMPLE_DATA_SRC);
+    optional_u64(in, fields, PERF_SAMPLE_TRANSACTION);
+    sample->interrupted_regs =
+        take_regs(in, optional_u64(in, fields, PERF_SAMPLE_REGS_INTR), attr->sample_regs_intr);
+    optional_u64(in, fields, PERF_SAMPLE_PHYS_ADDR);
+    sample->cgroup_id = optional_u64(in, fields, PERF_SAMPLE_CGROUP);
 }
 
 /* Every other record ends with some of the sample's fields. */
@@ -47,13 +99,17 @@ static void parse_trailer(struct cursor *in, const struct perf_event_attr *attr,
                           struct perf_record *record)
 {
     uint64_t fields =
-        attr->sample_type & (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_IDENTIFIER);
+        attr->sample_type & (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
+                             PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER);
     struct cursor trailer = *in;
     *in = cursor_take(&trailer, trailer.left - (uint64_t)__builtin_popcountll(fields) * 8);
     if (fields & PERF_SAMPLE_TID)
         read_task(&trailer, record);
     record->time_ns = optional_u64(&trailer, fields, PERF_SAMPLE_TIME);
-    record->id = optional_u64(&trailer, fields, PERF_SAMPLE_IDENTIFIER);
+    record->id = optional_u64(&trailer, fields, PERF_SAMPLE_ID);
+    optional_u64(&trailer, fields, PERF_SAMPLE_STREAM_ID);
+    read_cpu(&trailer, fields, record);
+    record->id = optional_u64(&trailer, fields, PERF_SAMPLE_IDENTIFIER) ?: record->id;
 }
 
 static void parse_mapping(struct cursor *in, struct perf_record *record)
@@ -63,10 +119,19 @@ static void parse_mapping(struct cursor *in, struct perf_record *record)
     file->start = cursor_u64(in);
     file->size = cursor_u64(in);
     file->file_offset = cursor_u64(in);
-    uint32_t major = cursor_u32(in);
-    file->device = makedev(major, cursor_u32(in));
-    file->inode = cursor_u64(in);
-    cursor_take(in, 16); /* The inode's generation, the protection and the flags. */
+    record->is_code = !(record->misc & PERF_RECORD_MISC_MMAP_DATA);
+    if (record->type == PERF_RECORD_MMAP2) {
+        struct cursor identity = cursor_take(in, 24);
+        if (record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+            uint8_t size = (uint8_t)cursor_u32(&identity);
+            record->build_id = cursor_take(&identity, size);
+        } else {
+            uint32_t major = cursor_u32(&identity);
+            file->device = makedev(major, cursor_u32(&identity));
+            file->inode = cursor_u64(&identity);
+        }
+        cursor_u64(in); /* The protection and the flags. */
+    }
     file->path = cursor_string(in);
 }
 
@@ -78,12 +143,13 @@ bool perf_record_parse(struct cursor bytes, const struct perf_event_attr *attr,
     record->type = cursor_u32(in);
     record->misc = cursor_u16(in);
     cursor_u16(in);
-    if (record->type != PERF_RECORD_SAMPLE)
+    if (record->type != PERF_RECORD_SAMPLE && attr->sample_id_all)
         parse_trailer(in, attr, record);
     switch (record->type) {
     case PERF_RECORD_SAMPLE:
         parse_sample(in, attr, record);
         break;
+    case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
         parse_mapping(in, record);
         break;

@@ -7,23 +7,41 @@
 #include "code/arch.h"
 #include "code/stack_copy.h"
 
+/* Names that older headers lack. */
+#define PERF_READ_LOST (1u << 4)                 /* PERF_FORMAT_LOST */
+#define PERF_BRANCH_COUNTERS (UINT64_C(1) << 19) /* PERF_SAMPLE_BRANCH_COUNTERS */
+
+#define PERF_BRANCH_ENTRY_SIZE 24
+
+struct perf_sample {
+    uint64_t ip, address, period, cgroup_id;
+    struct cursor counts; /* PERF_SAMPLE_READ, whole. */
+    struct cursor callchain, raw;
+    struct cursor branches, branch_counters;
+    uint64_t branch_index; /* The hardware's, where the event asked for it. */
+    uint64_t regs_abi;
+    struct cursor regs, stack;
+    struct cursor interrupted_regs;
+};
+
 /* It points into the bytes that it was parsed from. */
 struct perf_record {
     uint32_t type;
     uint16_t misc;
+    bool has_cpu;
+    uint32_t cpu;
     uint64_t time_ns, id;
     pid_t pid, tid;
     union {
-        struct {
-            uint64_t period;
-            struct cursor callchain;
-            uint64_t regs_abi;
-            struct cursor regs, stack;
-        } sample;
-        struct mapped_file file; /* PERF_RECORD_MMAP2 */
-        const char *name;        /* PERF_RECORD_COMM */
-        pid_t parent_tid;        /* PERF_RECORD_FORK */
-        uint64_t lost;           /* PERF_RECORD_LOST and _LOST_SAMPLES */
+        struct perf_sample sample;
+        struct { /* PERF_RECORD_MMAP and _MMAP2 */
+            struct mapped_file file;
+            struct cursor build_id; /* In place of the device and inode, or empty. */
+            bool is_code;
+        };
+        const char *name; /* PERF_RECORD_COMM */
+        pid_t parent_tid; /* PERF_RECORD_FORK */
+        uint64_t lost;    /* PERF_RECORD_LOST and _LOST_SAMPLES */
     };
 };
 

@@ -1,0 +1,44 @@
+/* The events that a recording samples on. */
+#pragma once
+
+#include "source/perf/access.h"
+
+/* How much CPU time a sample stands for. At most one event of a recording accounts for it. */
+enum sample_time {
+    SAMPLE_TIME_NONE,
+    SAMPLE_TIME_IS_WEIGHT,  /* A clock: its period is in nanoseconds. */
+    SAMPLE_TIME_SINCE_LAST, /* Cycles: the thread's running time since its last sample. */
+};
+
+struct sampled_event {
+    struct perf_event_attr attr;
+    char *name;
+    size_t leader; /* The index of its group's first event; its own if it is in no group. */
+
+    enum sample_time time;
+    uint64_t longest_gap_ns; /* The most that SAMPLE_TIME_SINCE_LAST gives one sample. */
+
+    uint64_t shown_regs; /* Which of perf's registers become arguments of its samples. */
+    const struct tracepoint *tracepoint; /* Decodes its raw data; or NULL. */
+};
+
+struct sampled_events {
+    struct sampled_event *items;
+    size_t count, capacity;
+};
+
+/* From -e, -F, -c, --regs and --branches. Every attribute is set but those that depend on the
+ * scope: inherit, disabled and enable_on_exec. Each has PERF_SAMPLE_IDENTIFIER, _TID, _TIME and
+ * _CPU and no other field of a record's trailer, so that they can share a ring. Free the list even
+ * on failure. */
+int sampled_events_plan(struct sampled_events *events, const struct perf_access *access,
+                        const struct source_config *config, struct error *err);
+void sampled_events_free(struct sampled_events *events);
+
+/* Explains errno after this event could not be opened on a thread that others could. Returns -1. */
+int sampled_event_explain(const struct sampled_event *event, struct error *err);
+
+/* Adds what makes an event's samples carry a stack. */
+struct perf_event_attr stack_sampling_attr(struct perf_event_attr attr,
+                                           const struct perf_access *access,
+                                           const struct source_config *config);
