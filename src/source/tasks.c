@@ -58,6 +58,14 @@ void tasks_rename(struct tasks *tasks, struct task *task, const char *name, uint
     tasks_send(tasks, task, &event);
 }
 
+struct task *tasks_add(struct tasks *tasks, pid_t pid, pid_t tid, const char *name,
+                       uint64_t time_ns)
+{
+    struct task *task = add_task(tasks, pid, tid, name);
+    tasks_rename(tasks, task, name, time_ns);
+    return task;
+}
+
 void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state state, uint32_t cpu,
                      const struct raw_stack *stack, uint64_t time_ns)
 {
@@ -96,6 +104,11 @@ void tasks_map(struct tasks *tasks, struct task *task, const struct mapped_file 
                     "cannot open %s, so its functions have no names and stacks through it "
                     "may be cut; root can read a file that is deleted or private",
                     file->path);
+    tasks_map_module(task, file, module);
+}
+
+void tasks_map_module(struct task *task, const struct mapped_file *file, struct module *module)
+{
     uint64_t bias = file->inode || module->fd >= 0
                         ? file->start - module_address_of(module, file->file_offset, file->size)
                         : 0;
@@ -202,7 +215,7 @@ void tasks_fork(struct tasks *tasks, pid_t parent_tid, pid_t pid, pid_t tid, uin
     struct task *task = add_task(tasks, pid, tid, name);
     if (!task->process->space.count && parent && parent->process != task->process)
         address_space_copy(&task->process->space, &parent->process->space);
-    else if (!task->process->space.count)
+    else if (!task->process->space.count && !tasks->is_recorded)
         map_from_procfs(tasks, task);
     tasks_rename(tasks, task, name, time_ns);
     tasks_set_state(tasks, task, THREAD_PREEMPTED, parent ? parent->cpu : 0, NULL, time_ns);

@@ -44,6 +44,7 @@ struct tasks {
     struct map threads, processes;
     VEC(struct bare_wait) bare_waits; /* Oldest first. Some have ended since. */
     uint64_t serial;
+    bool is_recorded; /* They come from a file, so a fork does not look in /proc. */
 };
 
 void tasks_init(struct tasks *tasks, const struct source_host *host);
@@ -65,6 +66,11 @@ void tasks_exec(struct tasks *tasks, pid_t pid, const char *name, uint32_t cpu, 
 void tasks_rename(struct tasks *tasks, struct task *task, const char *name, uint64_t time_ns);
 void tasks_map(struct tasks *tasks, struct task *task, const struct mapped_file *file);
 void tasks_exit(struct tasks *tasks, struct task *task, uint64_t time_ns);
+
+/* For a caller that has no /proc to ask. The thread must be new; its state is left unknown. */
+struct task *tasks_add(struct tasks *tasks, pid_t pid, pid_t tid, const char *name,
+                       uint64_t time_ns);
+void tasks_map_module(struct task *task, const struct mapped_file *file, struct module *module);
 
 /* `stack` may be NULL. */
 void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state state, uint32_t cpu,
