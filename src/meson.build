@@ -2,6 +2,7 @@ core_sources = files(
     'analysis/between.c',
     'analysis/call_tree.c',
     'analysis/comparison.c',
+    'analysis/detail_queue.c',
     'analysis/explanation.c',
     'analysis/report.c',
     'analysis/spool.c',

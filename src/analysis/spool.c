@@ -18,7 +18,7 @@ static void file_recent(struct spool *spool)
 {
     if (!spool->filed) {
         spool->fd = file_open_scratch(&spool->failure);
-        spool->failed = spool->fd < 0;
+        spool->failed |= spool->fd < 0;
     }
     if (file_write_all(spool->fd, spool->recent.items, spool->recent.count * sizeof(struct event)) <
         0)
@@ -31,6 +31,8 @@ uint64_t spool_append(struct spool *spool, const struct event *event)
 {
     if (spool->recent.count == EVENTS_IN_MEMORY)
         file_recent(spool);
+    if (event_has_details(event) && !spool->failed)
+        spool->failed = detail_queue_put(&spool->details, event, &spool->failure) < 0;
     vec_push(&spool->recent, *event);
     return spool->filed + spool->recent.count - 1;
 }
@@ -44,11 +46,14 @@ void spool_replace(struct spool *spool, uint64_t place, const struct event *even
         fail(spool);
 }
 
-static void send_all(const struct event *events, size_t count, struct sink sink)
+static void send_all(struct spool *spool, struct event *events, size_t count, struct sink sink)
 {
-    for (size_t i = 0; i < count; i++)
-        if (events[i].type)
-            sink_send(sink, &events[i]);
+    for (struct event *event = events; count-- && !spool->failed; event++) {
+        if (event_has_details(event))
+            spool->failed = detail_queue_take(&spool->details, event, &spool->failure) < 0;
+        if (event->type && !spool->failed)
+            sink_send(sink, event);
+    }
 }
 
 int spool_replay(struct spool *spool, struct sink sink, struct error *err)
@@ -56,16 +61,14 @@ int spool_replay(struct spool *spool, struct sink sink, struct error *err)
     struct event block[256];
     for (uint64_t place = 0; place < spool->filed && !spool->failed; place += COUNT_OF(block)) {
         if (pread(spool->fd, block, sizeof block, (off_t)(place * sizeof *block)) == sizeof block)
-            send_all(block, COUNT_OF(block), sink);
+            send_all(spool, block, COUNT_OF(block), sink);
         else
             fail(spool);
     }
-    if (spool->failed) {
+    send_all(spool, spool->recent.items, spool->recent.count, sink);
+    if (spool->failed)
         *err = spool->failure;
-        return -1;
-    }
-    send_all(spool->recent.items, spool->recent.count, sink);
-    return 0;
+    return spool->failed ? -1 : 0;
 }
 
 void spool_free(struct spool *spool)
@@ -73,4 +76,5 @@ void spool_free(struct spool *spool)
     if (spool->filed && spool->fd >= 0)
         close(spool->fd);
     vec_free(&spool->recent);
+    detail_queue_free(&spool->details);
 }

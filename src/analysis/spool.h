@@ -2,19 +2,18 @@
  * All zeros is an empty one. */
 #pragma once
 
-#include "base/error.h"
-#include "base/vec.h"
-#include "event/event.h"
+#include "analysis/detail_queue.h"
 
 struct spool {
     VEC(struct event) recent;
     uint64_t filed; /* How many earlier ones are in the file. */
     int fd;
+    struct detail_queue details;
     bool failed;
     struct error failure;
 };
 
-/* Returns its place. An event of type 0 only keeps the place. */
+/* Returns its place. An event of type 0 only keeps the place. A sample cannot be replaced. */
 uint64_t spool_append(struct spool *spool, const struct event *event);
 void spool_replace(struct spool *spool, uint64_t place, const struct event *event);
 

@@ -4,9 +4,14 @@
 #include "base/units.h"
 #include "event/trigger.h"
 
+/* A wake can come while its thread is still on the way to sleep, at most about this early. */
+#define EARLY_WAKE_NS (50 * MICROSECOND)
+
 struct stay {
     struct event event; /* Of type 0 while the thread is in no known state. */
     uint64_t place;
+    struct waker early_waker;
+    uint64_t early_wake_ns;
 };
 
 struct timeline {
@@ -104,8 +109,24 @@ static void change_state(struct timeline *timeline, const struct event *event, b
             send_point(timeline, event);
     } else if (event->time_ns <= timeline->range.end_ns) {
         stay->event = *event;
+        if (event->state == THREAD_BLOCKED && event->time_ns - stay->early_wake_ns < EARLY_WAKE_NS)
+            stay->event.waker = stay->early_waker;
+        stay->early_waker = (struct waker){0};
         if (in_range)
             keep_place(timeline, stay);
+    }
+}
+
+/* It may come after the range, for a wait inside it. */
+static void note_wake(struct timeline *timeline, const struct event *wake)
+{
+    struct stay *stay = vec_at(&timeline->stays, wake->thread);
+    struct waker waker = {wake->name, (pid_t)(wake->value & INT32_MAX)};
+    if (stay->event.type && stay->event.state == THREAD_BLOCKED) {
+        stay->event.waker = waker;
+    } else {
+        stay->early_waker = waker;
+        stay->early_wake_ns = wake->time_ns;
     }
 }
 
@@ -146,6 +167,8 @@ static void accept(void *context, const struct event *event)
     if (!timeline->has_begun && event->time_ns >= start_ns)
         begin(timeline, start_ns);
     bool in_range = timeline->has_begun && event->time_ns <= timeline->range.end_ns;
+    if (event->type == EVENT_WAKE)
+        note_wake(timeline, event);
     if (event->type == EVENT_STATE)
         change_state(timeline, event, in_range);
     else if (event->type ==

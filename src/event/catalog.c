@@ -25,8 +25,16 @@ const char *catalog_text(struct catalog *catalog, const char *text)
 
 const struct arg *catalog_args(struct catalog *catalog, const struct arg *args, size_t count)
 {
+    struct arg kept[MAX_ARGS];
+    memset(kept, 0, sizeof kept); /* The padding is compared too. */
+    for (size_t i = 0; i < count; i++) {
+        kept[i].name = args[i].name;
+        kept[i].kind = args[i].kind;
+        kept[i].value = args[i].value;
+        kept[i].text = args[i].kind == ARG_TEXT ? catalog_text(catalog, args[i].text) : NULL;
+    }
     return (const void *)intern_get(&catalog->args,
-                                    intern_bytes(&catalog->args, args, count * sizeof *args));
+                                    intern_bytes(&catalog->args, kept, count * sizeof *kept));
 }
 
 struct catalog *catalog_new(void)

@@ -51,6 +51,8 @@ const char *catalog_text(struct catalog *catalog, const char *text);
 uint32_t catalog_module(struct catalog *catalog, const char *path, const char *build_id,
                         bool is_kernel);
 uint32_t catalog_stack(struct catalog *catalog, uint32_t parent, uint32_t function);
+
+/* Keeps the list and its texts for good, so it is for markers and triggers, and not for samples. */
 const struct arg *catalog_args(struct catalog *catalog, const struct arg *args, size_t count);
 
 /* The stack, with a leaf that says that the thread was blocked there. */

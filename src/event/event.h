@@ -16,8 +16,7 @@ enum event_type {
     EVENT_MARK = 6,        /* value = its number; name; an argument with the wall-clock time. */
     EVENT_TRIGGER = 7,     /* name, kind; value = which of the recording's triggers; lead_ns. */
     EVENT_TRIGGER_END = 8, /* What set off the thread's trigger of that value is over. */
-    EVENT_WAKE =
-        9, /* The blocked thread was woken: value = the waker's tid, or 0; name = its name. */
+    EVENT_WAKE = 9,        /* The thread was woken: value = the waker's tid, or 0; its name. */
     EVENT_TYPE_END
 };
 
@@ -79,6 +78,11 @@ struct branch {
 #define MAX_ARGS 64
 #define ARG_UNIX_TIME "unix_ns"
 
+struct waker {
+    const char *name; /* NULL if no wake was seen. */
+    pid_t tid;        /* Zero for an interrupt on an idle CPU, or a thread that is out of sight. */
+};
+
 struct event {
     enum event_type type;
     uint64_t time_ns;
@@ -98,11 +102,14 @@ struct event {
     const char *cgroup;            /* Of a sample. */
     const struct branch *branches; /* Newest first. */
     uint32_t branch_count;
+    struct waker waker; /* Of a blocked interval; a timeline fills this in. */
 
     /* From a source. It, the strings and the arguments last only for the call to the sink. */
     const struct raw_stack *raw_stack;
 
-    /* From an input: ids in its catalog, or zero. All the rest lasts as long as the catalog. */
+    /* From an input: ids in its catalog, or zero. A sample's arguments, their texts and its
+     * branches last only for the call to the sink. All the rest, which includes the names of the
+     * arguments, lasts as long as the catalog. */
     uint32_t stack, thread;
 };
 
@@ -123,13 +130,24 @@ struct range {
 
 #define RANGE_ALL ((struct range){0, UINT64_MAX})
 
-/* Zero if the event has no such argument. */
-static inline uint64_t event_arg(const struct event *event, const char *name)
+static inline const struct arg *event_find_arg(const struct event *event, const char *name)
 {
     for (uint32_t i = 0; i < event->arg_count; i++)
         if (strcmp(event->args[i].name, name) == 0)
-            return event->args[i].value;
-    return 0;
+            return &event->args[i];
+    return NULL;
+}
+
+/* Zero if the event has no such argument. */
+static inline uint64_t event_arg(const struct event *event, const char *name)
+{
+    const struct arg *arg = event_find_arg(event, name);
+    return arg ? arg->value : 0;
+}
+
+static inline bool sample_is_in_guest(const struct event *sample)
+{
+    return sample->kind && strcmp(sample->kind, SAMPLE_IN_GUEST) == 0;
 }
 
 static inline bool state_is_wait(enum thread_state state)

@@ -14,6 +14,32 @@ void json_stack(struct json *json, const struct catalog *catalog, uint32_t stack
     json_bool(json, "complete", stack && catalog->stacks.items[stack].complete);
 }
 
+void json_args(struct json *json, const struct event *event)
+{
+    json_open(json, "args", '{');
+    for (uint32_t i = 0; i < event->arg_count; i++) {
+        const struct arg *arg = &event->args[i];
+        if (arg->kind == ARG_TEXT)
+            json_string(json, arg->name, arg->text);
+        else if (arg->kind == ARG_SIGNED)
+            json_signed(json, arg->name, (int64_t)arg->value);
+        else
+            json_number(json, arg->name, arg->value);
+    }
+    json_close(json, '}');
+}
+
+void json_branch_end(struct json *json, const char *key, const struct catalog *catalog,
+                     const struct branch_end *end)
+{
+    const struct function *function = &catalog->functions.items[end->function];
+    json_open(json, key, '{');
+    json_string(json, "function", function->name);
+    json_number(json, "offset", end->offset);
+    json_string(json, "module", catalog->modules.items[function->module].path);
+    json_close(json, '}');
+}
+
 void json_mark(struct json *json, const struct event *mark)
 {
     json_number(json, "number", mark->value);
@@ -29,10 +55,7 @@ void json_trigger(struct json *json, const struct catalog *catalog, const struct
     json_string(json, "kind", trigger->kind);
     if (trigger->stack)
         json_stack(json, catalog, trigger->stack, path);
-    json_open(json, "args", '{');
-    for (uint32_t i = 0; i < trigger->arg_count; i++)
-        json_number(json, trigger->args[i].name, trigger->args[i].value);
-    json_close(json, '}');
+    json_args(json, trigger);
 }
 
 void json_open_ends(struct json *json, const struct event *event)

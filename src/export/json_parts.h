@@ -8,6 +8,12 @@
 void json_stack(struct json *json, const struct catalog *catalog, uint32_t stack,
                 struct stack_path *path);
 
+/* "args", as an object. */
+void json_args(struct json *json, const struct event *event);
+
+void json_branch_end(struct json *json, const char *key, const struct catalog *catalog,
+                     const struct branch_end *end);
+
 /* The fields of each, other than its type and time. */
 void json_mark(struct json *json, const struct event *mark);
 void json_trigger(struct json *json, const struct catalog *catalog, const struct event *trigger,

@@ -16,10 +16,60 @@ static void begin(struct jsonl *jsonl, const char *type, const struct event *eve
     json_open(json, NULL, '{');
     json_string(json, "type", type);
     json_number(json, "time", event->time_ns);
-    if (event->thread) {
+    if (event->thread || event->type == EVENT_SAMPLE) { /* An idle CPU's samples have tid 0. */
         json_signed(json, "pid", event->pid);
         json_signed(json, "tid", event->tid);
         json_string(json, "thread", jsonl->catalog->threads.items[event->thread].name);
+    }
+}
+
+static void put_branches(struct json *json, const struct catalog *catalog,
+                         const struct event *sample)
+{
+    json_open(json, "branches", '[');
+    for (uint32_t i = 0; i < sample->branch_count; i++) {
+        const struct branch *branch = &sample->branches[i];
+        json_open(json, NULL, '{');
+        json_branch_end(json, "from", catalog, &branch->from);
+        json_branch_end(json, "to", catalog, &branch->to);
+        json_bool(json, "mispredicted", branch->mispredicted);
+        if (branch->cycles)
+            json_number(json, "cycles", branch->cycles);
+        if (branch->counters)
+            json_number(json, "counters", branch->counters);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void put_sample(struct jsonl *jsonl, const struct event *sample)
+{
+    struct json *json = &jsonl->json;
+    json_number(json, "cpu", sample->cpu);
+    json_string(json, "event", sample->name);
+    json_number(json, "weight", sample->value);
+    json_stack(json, jsonl->catalog, sample->stack, &jsonl->path);
+    if (sample->arg_count)
+        json_args(json, sample);
+    if (sample->cgroup)
+        json_string(json, "cgroup", sample->cgroup);
+    if (sample_is_in_guest(sample))
+        json_bool(json, "guest", true);
+    if (sample->branch_count)
+        put_branches(json, jsonl->catalog, sample);
+}
+
+static void put_wait(struct jsonl *jsonl, const struct event *wait)
+{
+    struct json *json = &jsonl->json;
+    json_number(json, "dur", wait->dur_ns);
+    if (wait->stack)
+        json_stack(json, jsonl->catalog, wait->stack, &jsonl->path);
+    if (wait->waker.name) {
+        json_open(json, "woken_by", '{');
+        json_signed(json, "tid", wait->waker.tid);
+        json_string(json, "name", wait->waker.name);
+        json_close(json, '}');
     }
 }
 
@@ -29,15 +79,10 @@ static void accept(void *context, const struct event *event)
     struct json *json = &jsonl->json;
     if (event->type == EVENT_SAMPLE) {
         begin(jsonl, "sample", event);
-        json_number(json, "cpu", event->cpu);
-        json_string(json, "event", event->name);
-        json_number(json, "weight", event->value);
-        json_stack(json, jsonl->catalog, event->stack, &jsonl->path);
+        put_sample(jsonl, event);
     } else if (event->type == EVENT_STATE && state_is_wait(event->state)) {
         begin(jsonl, state_name(event->state), event);
-        json_number(json, "dur", event->dur_ns);
-        if (event->stack)
-            json_stack(json, jsonl->catalog, event->stack, &jsonl->path);
+        put_wait(jsonl, event);
     } else if (event->type == EVENT_LOSS) {
         begin(jsonl, "loss", event);
         json_number(json, "count", event->value);

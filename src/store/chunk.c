@@ -72,7 +72,13 @@ static void put_tables(const struct chunk_builder *builder, struct buffer *secti
         buffer_varint(&sections[RV_NODE_FRAMES], places[node->frame]);
         id++;
     }
+    vec_each (jump, &builder->jumps) {
+        buffer_varint(&sections[RV_JUMPS], jump->from ? places[jump->from - 1] + 1 : 0);
+        buffer_varint(&sections[RV_JUMPS], jump->to ? places[jump->to - 1] + 1 : 0);
+    }
     free(places);
+    vec_each (text, &builder->arg_texts.entries)
+        buffer_string(&sections[RV_ARG_TEXTS], text->bytes);
 }
 
 /* One zstd frame, flushed after each section so that each gets entropy tables of its own. */
@@ -81,8 +87,10 @@ static void put_packed(struct buffer *payload, const struct buffer *const *secti
     struct buffer plain = {0};
     size_t ends[RV_SECTION_END];
     for (unsigned tag = RV_STRINGS; tag < RV_SECTION_END; tag++) {
-        buffer_varint(&plain, tag);
-        buffer_sized(&plain, sections[tag]->items, sections[tag]->count);
+        if (tag <= RV_ARGS || sections[tag]->count) {
+            buffer_varint(&plain, tag);
+            buffer_sized(&plain, sections[tag]->items, sections[tag]->count);
+        }
         ends[tag] = plain.count;
     }
     buffer_varint(payload, plain.count);
@@ -91,7 +99,7 @@ static void put_packed(struct buffer *payload, const struct buffer *const *secti
     ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
     ZSTD_CCtx_setPledgedSrcSize(zstd, plain.count);
     ZSTD_inBuffer in = {plain.items, 0, 0};
-    for (unsigned tag = RV_STRINGS; tag < RV_SECTION_END; tag++) {
+    for (unsigned tag = RV_STRINGS; tag < RV_SECTION_END && in.size < plain.count; tag++) {
         in.size = ends[tag];
         size_t pending;
         do {
@@ -113,9 +121,10 @@ struct chunk *chunk_seal(const struct chunk_builder *builder)
     const struct buffer *sections[RV_SECTION_END] = {[RV_TIMES] = &builder->times,
                                                      [RV_STACKS] = &builder->stacks,
                                                      [RV_ROWS] = &builder->rows,
-                                                     [RV_ARGS] = &builder->args};
-    for (unsigned tag = RV_STRINGS; tag < RV_TIMES; tag++)
-        sections[tag] = &tables[tag];
+                                                     [RV_ARGS] = &builder->args,
+                                                     [RV_BRANCHES] = &builder->branches};
+    for (unsigned tag = RV_STRINGS; tag < RV_SECTION_END; tag++)
+        sections[tag] = sections[tag] ?: &tables[tag];
 
     buffer_varint(&payload, builder->stream);
     buffer_varint(&payload, builder->span.start_ns);
@@ -128,7 +137,7 @@ struct chunk *chunk_seal(const struct chunk_builder *builder)
     chunk->span = builder->span;
     chunk->size = record.count;
     memcpy(chunk->record, record.items, record.count);
-    for (unsigned tag = RV_STRINGS; tag < RV_TIMES; tag++)
+    for (unsigned tag = RV_STRINGS; tag < RV_SECTION_END; tag++)
         vec_free(&tables[tag]);
     vec_free(&payload);
     vec_free(&record);

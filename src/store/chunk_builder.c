@@ -20,10 +20,14 @@ void chunk_builder_free(struct chunk_builder *builder)
     vec_free(&builder->stacks);
     vec_free(&builder->rows);
     vec_free(&builder->args);
+    vec_free(&builder->branches);
     intern_free(&builder->strings);
+    intern_free(&builder->arg_texts);
     vec_free(&builder->modules);
     vec_free(&builder->frames);
     vec_free(&builder->nodes);
+    vec_free(&builder->jumps);
+    map_free(&builder->jump_ids);
     map_free(&builder->module_ids);
     map_free(&builder->node_ids);
     free(builder);
@@ -92,7 +96,9 @@ static void add_row(struct chunk_builder *builder, const struct event *event)
         [RV_FIELD_PROCESS_NAME] = intern_string(builder, event->process_name),
         [RV_FIELD_KIND] = intern_string(builder, event->kind),
         [RV_FIELD_LEAD] = event->lead_ns,
-        [RV_FIELD_ARG_COUNT] = event->arg_count,
+        [RV_FIELD_ARG_COUNT] = MIN(event->arg_count, MAX_ARGS),
+        [RV_FIELD_CGROUP] = intern_string(builder, event->cgroup),
+        [RV_FIELD_BRANCH_COUNT] = MIN(event->branch_count, MAX_BRANCHES),
         [RV_FIELD_FLAGS] =
             (event->open_start ? RV_FLAG_OPEN_START : 0) | (event->open_end ? RV_FLAG_OPEN_END : 0),
     };
@@ -111,6 +117,57 @@ static void add_row(struct chunk_builder *builder, const struct event *event)
             buffer_varint(&builder->rows, fields[i]);
 }
 
+static uint64_t intern_arg_text(struct chunk_builder *builder, const char *text)
+{
+    size_t known = builder->arg_texts.entries.count;
+    uint32_t id = intern_text(&builder->arg_texts, text);
+    if (id > known)
+        builder->arg_text_bytes += strlen(text) + 1;
+    return id - 1;
+}
+
+static void add_arg(struct chunk_builder *builder, const struct arg *arg)
+{
+    struct buffer *out = &builder->args;
+    buffer_varint(out, intern_string(builder, arg->name));
+    if (arg->kind == ARG_TEXT) {
+        buffer_varint(out, RV_ARG_TEXT);
+        buffer_varint(out, intern_arg_text(builder, arg->text ?: ""));
+    } else if (arg->kind == ARG_SIGNED) { /* Zigzag, so that a small negative number is short. */
+        buffer_varint(out, RV_ARG_SIGNED);
+        buffer_varint(out, arg->value << 1 ^ -(arg->value >> 63));
+    } else {
+        buffer_varint(out, RV_ARG_UNSIGNED);
+        buffer_varint(out, arg->value);
+    }
+}
+
+static uint32_t intern_branch_end(struct chunk_builder *builder, const struct branch_end *end)
+{
+    struct frame frame = {.module = end->module, .address = end->address};
+    return end->module ? intern_frame(builder, &frame) + 1 : 0;
+}
+
+static void add_branch(struct chunk_builder *builder, const struct branch *branch)
+{
+    struct chunk_jump jump;
+    jump.from = intern_branch_end(builder, &branch->from);
+    jump.to = intern_branch_end(builder, &branch->to);
+    uint64_t key = (uint64_t)jump.from << 32 | jump.to, id = map_number(&builder->jump_ids, key);
+    if (!id) {
+        vec_push(&builder->jumps, jump);
+        map_set_number(&builder->jump_ids, key, id = builder->jumps.count);
+    }
+    buffer_varint(&builder->branches, (id - 1) << RV_BRANCH_FLAG_BITS |
+                                          (branch->mispredicted ? RV_BRANCH_MISPREDICTED : 0) |
+                                          (branch->cycles ? RV_BRANCH_HAS_CYCLES : 0) |
+                                          (branch->counters ? RV_BRANCH_HAS_COUNTERS : 0));
+    if (branch->cycles)
+        buffer_varint(&builder->branches, branch->cycles);
+    if (branch->counters)
+        buffer_varint(&builder->branches, branch->counters);
+}
+
 uint32_t chunk_builder_add(struct chunk_builder *builder, const struct event *event)
 {
     uint64_t step_ns = minus(event->time_ns, builder->span.end_ns);
@@ -127,11 +184,10 @@ uint32_t chunk_builder_add(struct chunk_builder *builder, const struct event *ev
     builder->newest_stack = MAX(builder->newest_stack, stack);
 
     add_row(builder, event);
-    for (uint32_t i = 0; i < event->arg_count; i++) {
-        buffer_varint(&builder->args, intern_string(builder, event->args[i].name));
-        buffer_varint(&builder->args, RV_ARG_UNSIGNED);
-        buffer_varint(&builder->args, event->args[i].value);
-    }
+    for (uint32_t i = 0; i < MIN(event->arg_count, MAX_ARGS); i++)
+        add_arg(builder, &event->args[i]);
+    for (uint32_t i = 0; i < MIN(event->branch_count, MAX_BRANCHES); i++)
+        add_branch(builder, &event->branches[i]);
     return stack;
 }
 
@@ -154,6 +210,9 @@ size_t chunk_builder_memory(const struct chunk_builder *builder)
     /* Hash maps are between a quarter and half full. */
     size_t entry = 3 * sizeof(struct map_entry);
     return builder->times.count + builder->stacks.count + builder->rows.count +
-           builder->args.count + builder->frames.count * (sizeof(struct chunk_frame) + entry) +
+           builder->args.count + builder->branches.count + builder->arg_text_bytes +
+           builder->arg_texts.entries.count * (sizeof(struct interned) + entry) +
+           builder->jumps.count * (sizeof(struct chunk_jump) + entry) +
+           builder->frames.count * (sizeof(struct chunk_frame) + entry) +
            builder->nodes.count * (sizeof(struct chunk_node) + entry);
 }

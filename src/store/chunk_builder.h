@@ -21,18 +21,26 @@ struct chunk_node {
     uint32_t parent, frame;
 };
 
+/* The ends of a branch: one more than each one's frame, or 0 for an address in no mapping. */
+struct chunk_jump {
+    uint32_t from, to;
+};
+
 struct chunk_builder {
     enum rv_stream stream;
     struct range span; /* The end is the latest event's time, until the owner closes it. */
     size_t event_count;
 
-    struct buffer times, stacks, rows, args;
+    struct buffer times, stacks, rows, args, branches;
     struct intern strings;
+    struct intern arg_texts; /* Apart from the strings, which a reader keeps for good. */
+    size_t arg_text_bytes;
     VEC(struct chunk_module) modules;
     VEC(struct chunk_frame) frames;
     VEC(struct chunk_node) nodes;
+    VEC(struct chunk_jump) jumps;
 
-    struct map module_ids, node_ids;
+    struct map module_ids, node_ids, jump_ids;
     uint32_t newest_stack;
 };
 

@@ -2,15 +2,35 @@
 
 #include <zstd.h>
 
+#include "base/buffer.h"
+#include "base/text.h"
 #include "store/format.h"
+
+struct named_frame {
+    uint64_t address;
+    uint32_t function, offset;
+};
+
+struct jump {
+    uint32_t from, to; /* In the frames. */
+};
 
 struct chunk_reader {
     struct catalog *catalog;
     uint8_t *plain;
-    size_t plain_size;
     struct cursor sections[RV_SECTION_END];
-    VEC(const char *) strings; /* The first is NULL. */
-    VEC(uint32_t) stacks;      /* The catalog's id for each of the chunk's. */
+    VEC(const char *) strings;      /* The first is NULL. */
+    VEC(uint32_t) stacks;           /* The catalog's id for each of the chunk's. */
+    VEC(struct named_frame) frames; /* The last stands for an address in no mapping. */
+    VEC(struct jump) jumps;
+    struct buffer arg_texts; /* As valid UTF-8. */
+    VEC(size_t) arg_text_offsets;
+    size_t memory;
+
+    /* The latest event's. */
+    struct arg args[MAX_ARGS];
+    VEC(struct branch) branches;
+
     struct range span;
     uint64_t time_ns, newest_stack;
     bool failed;
@@ -30,7 +50,7 @@ static bool unpack(struct chunk_reader *reader, struct cursor packed)
 {
     size_t size = cursor_index(&packed, RV_MAX_UNPACKED_SIZE + 1);
     reader->plain = must_realloc(NULL, size, 1);
-    reader->plain_size = size;
+    reader->memory = size;
     if (packed.failed || ZSTD_decompress(reader->plain, size, packed.at, packed.left) != size)
         return false;
     struct cursor plain = cursor_over(reader->plain, size);
@@ -43,9 +63,10 @@ static bool unpack(struct chunk_reader *reader, struct cursor packed)
     return !plain.failed;
 }
 
-/* Gives the catalog's function for each of the chunk's frames. */
-static void read_frames(struct cursor *sections, struct catalog *catalog, id_list *frames)
+/* Finds the catalog's function for each of the chunk's frames. */
+static void read_frames(struct chunk_reader *reader, struct catalog *catalog)
 {
+    struct cursor *sections = reader->sections;
     id_list modules = {0};
     for (struct cursor *in = &sections[RV_MODULES]; in->left;) {
         const char *path = cursor_string(in);
@@ -63,9 +84,10 @@ static void read_frames(struct cursor *sections, struct catalog *catalog, id_lis
             break;
         uint32_t function = catalog_function(catalog, modules.items[module],
                                              cursor_string(&sections[RV_FUNCTION_NAMES]), address);
-        while (count--) {
+        for (uint64_t start = address; count--;) {
             address += cursor_varint(in);
-            vec_push(frames, function);
+            vec_push(&reader->frames,
+                     (struct named_frame){address, function, (uint32_t)(address - start)});
         }
     }
     vec_free(&modules);
@@ -73,22 +95,51 @@ static void read_frames(struct cursor *sections, struct catalog *catalog, id_lis
 
 static void read_stacks(struct chunk_reader *reader, struct catalog *catalog)
 {
-    id_list frames = {0};
-    read_frames(reader->sections, catalog, &frames);
     *vec_at(&reader->stacks, RV_STACK_CUT) = STACK_CUT;
     struct cursor *parents = &reader->sections[RV_NODE_PARENTS],
                   *in = &reader->sections[RV_NODE_FRAMES];
     while (parents->left) {
         uint64_t parent = cursor_index(parents, reader->stacks.count);
-        uint64_t frame = cursor_index(in, frames.count);
+        uint64_t frame = cursor_index(in, reader->frames.count);
         uint32_t above = reader->stacks.items[parent ? parent : reader->stacks.count - 1];
-        if (in->failed || !frames.items || catalog->stacks.items[above].depth > MAX_STACK_DEPTH) {
+        if (in->failed || !reader->frames.items ||
+            catalog->stacks.items[above].depth > MAX_STACK_DEPTH) {
             cursor_fail(parents);
             break;
         }
-        vec_push(&reader->stacks, catalog_stack(catalog, above, frames.items[frame]));
+        vec_push(&reader->stacks,
+                 catalog_stack(catalog, above, reader->frames.items[frame].function));
     }
-    vec_free(&frames);
+}
+
+static uint32_t read_jump_end(struct chunk_reader *reader)
+{
+    uint64_t code = cursor_index(&reader->sections[RV_JUMPS], reader->frames.count);
+    return (uint32_t)(code ?: reader->frames.count) - 1;
+}
+
+static void read_jumps(struct chunk_reader *reader)
+{
+    if (!reader->sections[RV_JUMPS].left) {
+        vec_free(&reader->frames);
+        return;
+    }
+    vec_push(&reader->frames, (struct named_frame){.function = catalog_function(reader->catalog, 0,
+                                                                                "[unknown]", 0)});
+    while (reader->sections[RV_JUMPS].left) {
+        uint32_t from = read_jump_end(reader);
+        vec_push(&reader->jumps, (struct jump){from, read_jump_end(reader)});
+    }
+}
+
+static void read_arg_texts(struct chunk_reader *reader)
+{
+    for (struct cursor *in = &reader->sections[RV_ARG_TEXTS]; in->left;) {
+        char *valid = text_valid(cursor_string(in));
+        vec_push(&reader->arg_text_offsets, reader->arg_texts.count);
+        buffer_string(&reader->arg_texts, valid);
+        free(valid);
+    }
 }
 
 static bool any_failed(const struct chunk_reader *reader)
@@ -110,7 +161,14 @@ struct chunk_reader *chunk_reader_new(struct cursor packed, struct range span,
         vec_push(&reader->strings, NULL);
         for (struct cursor *in = &reader->sections[RV_STRINGS]; in->left;)
             vec_push(&reader->strings, catalog_text(catalog, cursor_string(in)));
+        read_frames(reader, catalog);
         read_stacks(reader, catalog);
+        read_jumps(reader);
+        read_arg_texts(reader);
+        reader->memory += reader->stacks.count * sizeof *reader->stacks.items +
+                          reader->frames.count * sizeof *reader->frames.items +
+                          reader->jumps.count * sizeof *reader->jumps.items +
+                          reader->arg_texts.count + reader->arg_text_offsets.count * sizeof(size_t);
         if (!any_failed(reader))
             return reader;
     }
@@ -125,6 +183,11 @@ void chunk_reader_free(struct chunk_reader *reader)
     free(reader->plain);
     vec_free(&reader->strings);
     vec_free(&reader->stacks);
+    vec_free(&reader->frames);
+    vec_free(&reader->jumps);
+    vec_free(&reader->arg_texts);
+    vec_free(&reader->arg_text_offsets);
+    vec_free(&reader->branches);
     free(reader);
 }
 
@@ -133,19 +196,62 @@ static const char *string_at(const struct chunk_reader *reader, uint64_t index)
     return index ? reader->strings.items[index] : "";
 }
 
-static bool read_args(struct chunk_reader *reader, uint64_t count, struct event *event)
+/* Kinds from a later version are passed over. */
+static void read_args(struct chunk_reader *reader, uint64_t count, struct event *event)
 {
     struct cursor *in = &reader->sections[RV_ARGS];
-    struct arg args[MAX_ARGS];
     while (count--) {
-        const char *name = string_at(reader, cursor_index(in, reader->strings.count));
-        uint64_t kind = cursor_varint(in);
-        args[event->arg_count] = (struct arg){.name = name, .value = cursor_varint(in)};
-        event->arg_count += kind == RV_ARG_UNSIGNED;
+        struct arg arg = {.name = string_at(reader, cursor_index(in, reader->strings.count))};
+        uint64_t kind = cursor_varint(in), code = cursor_varint(in);
+        if (kind == RV_ARG_UNSIGNED) {
+            arg.value = code;
+        } else if (kind == RV_ARG_SIGNED) {
+            arg.kind = ARG_SIGNED;
+            arg.value = code >> 1 ^ -(code & 1);
+        } else if (kind != RV_ARG_TEXT) {
+            continue;
+        } else if (code < reader->arg_text_offsets.count) {
+            arg.kind = ARG_TEXT;
+            arg.text = (char *)reader->arg_texts.items + reader->arg_text_offsets.items[code];
+        } else {
+            cursor_fail(in);
+        }
+        reader->args[event->arg_count++] = arg;
     }
     if (event->arg_count)
-        event->args = catalog_args(reader->catalog, args, event->arg_count);
-    return !in->failed;
+        event->args = event->type == EVENT_SAMPLE
+                          ? reader->args
+                          : catalog_args(reader->catalog, reader->args, event->arg_count);
+}
+
+static struct branch_end branch_end_at(const struct chunk_reader *reader, uint32_t index)
+{
+    const struct named_frame *frame = &reader->frames.items[index];
+    return (struct branch_end){
+        .address = frame->address, .function = frame->function, .offset = frame->offset};
+}
+
+static void read_branches(struct chunk_reader *reader, uint64_t count, struct event *event)
+{
+    struct cursor *in = &reader->sections[RV_BRANCHES];
+    for (reader->branches.count = 0; count--;) {
+        uint64_t code = cursor_index(in, reader->jumps.count << RV_BRANCH_FLAG_BITS);
+        if (in->failed)
+            return;
+        struct jump jump = reader->jumps.items[code >> RV_BRANCH_FLAG_BITS];
+        struct branch branch = {.from = branch_end_at(reader, jump.from),
+                                .to = branch_end_at(reader, jump.to),
+                                .mispredicted = code & RV_BRANCH_MISPREDICTED};
+        if (code & RV_BRANCH_HAS_CYCLES)
+            branch.cycles = (uint32_t)cursor_index(in, UINT32_MAX + UINT64_C(1));
+        if (code & RV_BRANCH_HAS_COUNTERS)
+            branch.counters = cursor_varint(in);
+        vec_push(&reader->branches, branch);
+    }
+    if (event->type == EVENT_SAMPLE) {
+        event->branches = reader->branches.items;
+        event->branch_count = (uint32_t)reader->branches.count;
+    }
 }
 
 static bool read_row(struct chunk_reader *reader, struct cursor row, struct event *event)
@@ -160,6 +266,8 @@ static bool read_row(struct chunk_reader *reader, struct cursor row, struct even
         [RV_FIELD_LEAD] = reader->time_ns + 1,
         [RV_FIELD_ARG_COUNT] = MAX_ARGS + 1,
         [RV_FIELD_PROCESS_NAME] = reader->strings.count,
+        [RV_FIELD_CGROUP] = reader->strings.count,
+        [RV_FIELD_BRANCH_COUNT] = MAX_BRANCHES + 1,
     };
     uint64_t fields[RV_FIELD_COUNT] = {0}, mask = cursor_varint(&row);
     for (unsigned i = 0; i < RV_FIELD_COUNT; i++)
@@ -178,8 +286,12 @@ static bool read_row(struct chunk_reader *reader, struct cursor row, struct even
     event->open_end = fields[RV_FIELD_FLAGS] & RV_FLAG_OPEN_END;
     event->kind = string_at(reader, fields[RV_FIELD_KIND]);
     event->lead_ns = fields[RV_FIELD_LEAD];
-    return read_args(reader, fields[RV_FIELD_ARG_COUNT], event) && !row.failed &&
-           (event->tid || event->type > EVENT_SAMPLE);
+    event->cgroup = reader->strings.items[fields[RV_FIELD_CGROUP]];
+    read_args(reader, fields[RV_FIELD_ARG_COUNT], event);
+    read_branches(reader, fields[RV_FIELD_BRANCH_COUNT], event);
+    bool needs_thread = event->type <= EVENT_WAIT_STACK || event->type == EVENT_WAKE;
+    return !row.failed && !reader->sections[RV_ARGS].failed &&
+           !reader->sections[RV_BRANCHES].failed && (event->tid || !needs_thread);
 }
 
 bool chunk_reader_next(struct chunk_reader *reader, struct event *event)
@@ -216,5 +328,5 @@ bool chunk_reader_failed(const struct chunk_reader *reader)
 
 size_t chunk_reader_memory(const struct chunk_reader *reader)
 {
-    return reader->plain_size + reader->stacks.count * sizeof *reader->stacks.items;
+    return reader->memory;
 }

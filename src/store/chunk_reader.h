@@ -19,7 +19,8 @@ struct chunk_reader *chunk_reader_new(struct cursor packed, struct range span,
                                       struct catalog *catalog);
 void chunk_reader_free(struct chunk_reader *reader);
 
-/* False at the end. Event types from a later version are passed over. Leaves event->thread zero. */
+/* False at the end. Event types from a later version are passed over. Leaves event->thread zero.
+ * A sample's arguments and branches last until the next call. */
 bool chunk_reader_next(struct chunk_reader *reader, struct event *event);
 
 /* Whether the events ended early because one was malformed. */

@@ -38,6 +38,10 @@ enum rv_section {
     RV_STACKS = 8,
     RV_ROWS = 9,
     RV_ARGS = 10,
+    /* The rest are left out when they are empty. */
+    RV_ARG_TEXTS = 11,
+    RV_JUMPS = 12,
+    RV_BRANCHES = 13,
     RV_SECTION_END
 };
 
@@ -55,13 +59,22 @@ enum rv_field {
     RV_FIELD_KIND,
     RV_FIELD_LEAD,
     RV_FIELD_ARG_COUNT,
+    RV_FIELD_CGROUP,
+    RV_FIELD_BRANCH_COUNT,
     RV_FIELD_COUNT
 };
 
 #define RV_FLAG_OPEN_START 1u
 #define RV_FLAG_OPEN_END 2u
 #define RV_MODULE_KERNEL 1u
-#define RV_ARG_UNSIGNED 0
+
+enum rv_arg_kind { RV_ARG_UNSIGNED = 0, RV_ARG_SIGNED = 1, RV_ARG_TEXT = 2 };
+
+/* A branch begins with the index of its jump, above these flags. */
+#define RV_BRANCH_MISPREDICTED 1u
+#define RV_BRANCH_HAS_CYCLES 2u
+#define RV_BRANCH_HAS_COUNTERS 4u
+#define RV_BRANCH_FLAG_BITS 3
 
 /* A chunk's stacks are numbered: these three, then its nodes. */
 enum { RV_STACK_NONE, RV_STACK_ROOT, RV_STACK_CUT, RV_FIRST_NODE };
