@@ -20,6 +20,7 @@ libraries = [
     dependency('libelf'),
     dependency('libdeflate'),
     dependency('liblzma'),
+    dependency('libtraceevent'),
     dependency('libzstd'),
     dependency('threads'),
     cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),

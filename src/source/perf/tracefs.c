@@ -1,0 +1,91 @@
+#include "source/perf/tracefs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <linux/mount.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+#define READ_SIZE 4096
+
+static int open_detached(void)
+{
+    int context = (int)syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC), root = -1, events = -1;
+    if (context < 0)
+        return -1;
+    if (syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
+        root = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+    if (root >= 0) {
+        events = openat(root, "events", FOLDER_FLAGS);
+        close(root);
+    }
+    close(context);
+    return events;
+}
+
+int tracefs_open(void)
+{
+    /* Not by way of debugfs, where a mere look makes the kernel mount tracefs. */
+    int fd = open("/sys/kernel/tracing/events", FOLDER_FLAGS);
+    return fd >= 0 ? fd : open_detached();
+}
+
+void name_list_free(struct name_list *names)
+{
+    vec_each (name, names)
+        free(*name);
+    vec_free(names);
+}
+
+static void list_folders(int fd, const char *path, const char *pattern, struct name_list *found)
+{
+    struct dirent **entries;
+    int count = scandirat(fd, path, &entries, NULL, alphasort);
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        if (entries[i]->d_type != DT_REG && *name != '.' && fnmatch(pattern, name, 0) == 0)
+            vec_push(found, must_strdup(name));
+        free(entries[i]);
+    }
+    if (count >= 0)
+        free(entries);
+}
+
+void tracefs_match(int events_fd, const char *systems, const char *names, struct name_list *found)
+{
+    struct name_list folders = {0};
+    list_folders(events_fd, ".", systems, &folders);
+    vec_each (system, &folders) {
+        struct name_list events = {0};
+        list_folders(events_fd, *system, names, &events);
+        vec_each (event, &events)
+            vec_push(found, must_format("%s:%s", *system, *event));
+        name_list_free(&events);
+    }
+    name_list_free(&folders);
+}
+
+struct tracepoint *tracefs_load(int events_fd, const char *name)
+{
+    char *system = must_format("%.*s", (int)strcspn(name, ":"), name);
+    char *path = must_format("%s/%s/format", system, name + strlen(system) + 1);
+    int fd = openat(events_fd, path, O_RDONLY | O_CLOEXEC);
+    struct tracepoint *tracepoint = NULL;
+    if (fd >= 0) {
+        struct buffer text = {0};
+        for (ssize_t size = 1; size > 0; text.count += (size_t)MAX(size, 0)) {
+            vec_reserve(&text, text.count + READ_SIZE);
+            size = read(fd, text.items + text.count, READ_SIZE);
+        }
+        close(fd);
+        tracepoint = tracepoint_parse(system, (const char *)text.items, text.count);
+        vec_free(&text);
+        errno = EINVAL;
+    }
+    free(path);
+    free(system);
+    return tracepoint;
+}
