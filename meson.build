@@ -24,6 +24,7 @@ libraries = [
     dependency('libzstd'),
     dependency('threads'),
     cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+    cc.find_library('pfm', has_headers: 'perfmon/pfmlib_perf_event.h'),
 ]
 
 subdir('src')

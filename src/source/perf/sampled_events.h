@@ -2,8 +2,10 @@
 #pragma once
 
 #include "source/perf/access.h"
+#include "source/perf/name_list.h"
+#include "source/perf/tracepoint.h"
 
-/* How much CPU time a sample stands for. At most one event of a recording accounts for it. */
+/* How much CPU time a sample stands for. At most one event on a CPU accounts for it. */
 enum sample_time {
     SAMPLE_TIME_NONE,
     SAMPLE_TIME_IS_WEIGHT,  /* A clock: its period is in nanoseconds. */
@@ -18,14 +20,30 @@ struct sampled_event {
     enum sample_time time;
     uint64_t longest_gap_ns; /* The most that SAMPLE_TIME_SINCE_LAST gives one sample. */
 
-    uint64_t shown_regs; /* Which of perf's registers become arguments of its samples. */
+    uint64_t shown_regs;    /* Which of perf's registers become arguments of its samples. */
+    char *const *reg_names; /* By bit, as the user wrote them; NULL for perf's names. */
     const struct tracepoint *tracepoint; /* Decodes its raw data; or NULL. */
+    uint32_t lbr_depth;                  /* How many branches the hardware keeps; 0 if unknown. */
+
+    struct name_list counted; /* The events whose counts its samples carry, itself first. */
+    bool counts_by_cpu;       /* Those run on from one thread to the next. */
+
+    struct pid_list cpus; /* Where its PMU is; empty for everywhere. */
 };
 
 struct sampled_events {
     struct sampled_event *items;
     size_t count, capacity;
+
+    char **reg_names;
+    VEC(struct tracepoint *) tracepoints;
+    VEC(int) probe_fds; /* Closing a tracepoint's last event takes tens of milliseconds. */
 };
+
+static inline bool sampled_event_runs_on(const struct sampled_event *event, int cpu)
+{
+    return !event->cpus.count || pid_list_has(&event->cpus, cpu);
+}
 
 /* From -e, -F, -c, --regs and --branches. Every attribute is set but those that depend on the
  * scope: inherit, disabled and enable_on_exec. Each has PERF_SAMPLE_IDENTIFIER, _TID, _TIME and

@@ -1,9 +1,7 @@
 #include "source/perf/tracefs.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <linux/mount.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -33,36 +31,20 @@ int tracefs_open(void)
     return fd >= 0 ? fd : open_detached();
 }
 
-void name_list_free(struct name_list *names)
-{
-    vec_each (name, names)
-        free(*name);
-    vec_free(names);
-}
-
-static void list_folders(int fd, const char *path, const char *pattern, struct name_list *found)
-{
-    struct dirent **entries;
-    int count = scandirat(fd, path, &entries, NULL, alphasort);
-    for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name;
-        if (entries[i]->d_type != DT_REG && *name != '.' && fnmatch(pattern, name, 0) == 0)
-            vec_push(found, must_strdup(name));
-        free(entries[i]);
-    }
-    if (count >= 0)
-        free(entries);
-}
-
 void tracefs_match(int events_fd, const char *systems, const char *names, struct name_list *found)
 {
     struct name_list folders = {0};
-    list_folders(events_fd, ".", systems, &folders);
+    name_list_add_folder(&folders, events_fd, ".", systems);
     vec_each (system, &folders) {
         struct name_list events = {0};
-        list_folders(events_fd, *system, names, &events);
-        vec_each (event, &events)
-            vec_push(found, must_format("%s:%s", *system, *event));
+        name_list_add_folder(&events, events_fd, *system, names);
+        vec_each (event, &events) {
+            /* That leaves out control files, and ftrace's own records, which perf cannot open. */
+            char *id = must_format("%s/%s/id", *system, *event);
+            if (faccessat(events_fd, id, F_OK, 0) == 0)
+                vec_push(found, must_format("%s:%s", *system, *event));
+            free(id);
+        }
         name_list_free(&events);
     }
     name_list_free(&folders);

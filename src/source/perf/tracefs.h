@@ -1,18 +1,12 @@
 /* The running kernel's tracepoints. */
 #pragma once
 
+#include "source/perf/name_list.h"
 #include "source/perf/tracepoint.h"
 
 /* A descriptor of tracefs's events folder, or -1 with errno set. Where tracefs is not mounted, it
  * is of a mount that is attached nowhere and goes when the descriptor is closed. */
 int tracefs_open(void);
-
-struct name_list {
-    char **items;
-    size_t count, capacity;
-};
-
-void name_list_free(struct name_list *names);
 
 /* Appends, in order, each "system:name" that the two shell patterns match. */
 void tracefs_match(int events_fd, const char *systems, const char *names, struct name_list *found);
