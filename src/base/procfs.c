@@ -1,5 +1,6 @@
 #include "base/procfs.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
@@ -16,6 +17,23 @@ bool pid_list_has(const struct pid_list *list, pid_t pid)
         if (*item == pid)
             return true;
     return false;
+}
+
+bool cpu_list_parse(const char *text, struct pid_list *cpus)
+{
+    for (char *at = (char *)text;; at++) {
+        if (!isdigit((unsigned char)*at))
+            return false;
+        long first = strtol(at, &at, 10);
+        long last = at[0] == '-' && isdigit((unsigned char)at[1]) ? strtol(at + 1, &at, 10) : first;
+        if (last < first || last >= MAX_CPUS)
+            return false;
+        for (long cpu = first; cpu <= last; cpu++)
+            if (!pid_list_has(cpus, (pid_t)cpu))
+                vec_push(cpus, (pid_t)cpu);
+        if (*at != ',')
+            return !*at;
+    }
 }
 
 static void list_numbered(const char *path, struct pid_list *list)

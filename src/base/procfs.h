@@ -8,6 +8,7 @@
 #include "base/vec.h"
 
 #define TASK_NAME_SIZE 16
+#define MAX_CPUS 8192
 
 struct pid_list {
     pid_t *items;
@@ -15,6 +16,9 @@ struct pid_list {
 };
 
 bool pid_list_has(const struct pid_list *list, pid_t pid);
+
+/* Appends CPUs as the kernel and taskset write them: 0-3,8. False if that is not the form. */
+bool cpu_list_parse(const char *text, struct pid_list *cpus);
 
 /* Each appends to the list. */
 void procfs_processes(struct pid_list *list);

@@ -8,7 +8,7 @@
 
 /* getopt_long() gives this plus the option's index for a long option. */
 #define LONG_OPTION 256
-#define HELP_COLUMN 26
+#define HELP_COLUMN 31
 
 static void print_help(const struct command *command)
 {

@@ -3,26 +3,33 @@
 
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/record_scope.h"
 #include "cli/saving.h"
 #include "control/folder.h"
 #include "recorder/recorder.h"
 
 #define SMALLEST_MEMORY (64 * KIB)
-#define SMALLEST_STACK 256
-#define LARGEST_STACK (64 * KIB)
 
 struct settings {
     struct record_options options;
     const char *clock;
     struct option_texts on_call, on_slow, events;
     uint64_t on_busy_ns;
+    struct scope_settings scope;
 };
 
 #define FIELD(member) offsetof(struct settings, options.member)
+#define SCOPE(member) offsetof(struct settings, scope.member)
 
 static const struct option_spec options[] = {
-    {'p', "pid", "PID|NAME", OPTION_TEXT, FIELD(process),
-     "Attach to a running process and its children"},
+    {'p', "pid", "PID|NAME", OPTION_TEXTS, SCOPE(processes),
+     "Attach to running processes and their children: 4120,nginx"},
+    {'t', "tid", "TID", OPTION_TEXTS, SCOPE(threads), "Attach to these threads alone"},
+    {'a', "all-cpus", NULL, OPTION_FLAG, SCOPE(all_cpus),
+     "Record the whole system; a command then only says for how long"},
+    {'C', "cpu", "CPUS", OPTION_TEXT, SCOPE(cpus), "Record all that runs on these CPUs: 0,4-7"},
+    {0, "cgroup", "PATH", OPTION_TEXT, SCOPE(cgroup), "Record a cgroup and those below it"},
+    {0, "uid", "USER", OPTION_TEXT, SCOPE(user), "Record every process of a user"},
     {'o', "output", "FILE", OPTION_TEXT, FIELD(output),
      "Where to write (rearview.rv); .pftrace is for Perfetto, - is stdout"},
     {0, "last", "TIME", OPTION_DURATION, FIELD(last_ns), "How much history to keep (30s)"},
@@ -57,8 +64,18 @@ static const struct option_spec options[] = {
      "Keep these registers with each sample: di,si"},
     {0, "branches", "KIND", OPTION_TEXT, FIELD(source.branches),
      "Keep the CPU's last branches: any, call or stack"},
-    {0, "stack-size", "SIZE", OPTION_SIZE, FIELD(source.stack_size),
-     "How much of a stack to unwind (32K; at most 64K)"},
+    {0, "stack-size", "SIZE", OPTION_TEXT, SCOPE(stack_size),
+     "How much of a stack to unwind (32K; at most 64K); 0 uses frame pointers"},
+    {0, "per-core", NULL, OPTION_FLAG, SCOPE(per_core),
+     "A sample buffer for each CPU (the default)"},
+    {0, "per-thread", NULL, OPTION_FLAG, SCOPE(per_thread),
+     "A sample buffer for each thread (the default with -t)"},
+    {0, "buffer-size", "SIZE", OPTION_TEXT, SCOPE(buffer_size),
+     "Of each sample buffer: a power of two"},
+    {0, "total-size-limit", "SIZE", OPTION_SIZE, FIELD(source.buffers.limit_bytes),
+     "The most that the sample buffers may take together"},
+    {0, "threads", "cpu|package|N", OPTION_TEXT, FIELD(source.reader_threads),
+     "How many threads unwind samples (chosen from the number of CPUs)"},
     {0, "clock", "CLOCK", OPTION_TEXT, offsetof(struct settings, clock),
      "mono (the default), mono_raw or boot"},
     {0},
@@ -133,10 +150,6 @@ static int check_snapshots(const struct settings *settings, const struct record_
 
 static int check(const struct record_options *record, struct error *err)
 {
-    if (!record->command == !record->process)
-        return error_usage(err, record->command
-                                    ? "give either -p or a command, not both"
-                                    : "say what to record: -- COMMAND, or -p PID or NAME");
     if (record->stream && (record->last_ns || record->memory_bytes))
         return error_usage(err,
                            "--stream keeps everything, so --last and --memory do not go with it");
@@ -148,10 +161,6 @@ static int check(const struct record_options *record, struct error *err)
     if (record->memory_bytes && record->memory_bytes < SMALLEST_MEMORY)
         return error_usage(err, "--memory must be at least 64K, not %s",
                            format_size(record->memory_bytes).text);
-    if (record->source.stack_size < SMALLEST_STACK || record->source.stack_size > LARGEST_STACK)
-        return error_usage(
-            err, "--stack-size must be from 256 bytes to 64K, which is the kernel's limit, not %s",
-            format_size(record->source.stack_size).text);
     if (strcmp(record->output, "-") == 0 && isatty(STDOUT_FILENO))
         return error_usage(err, "a recording is binary; send -o - into a pipe or a file");
     return 0;
@@ -168,7 +177,6 @@ static int run(void *context, char **operands, struct error *err)
     record.source.events = settings->events.items;
     record.source.hz_is_given = record.source.sample_hz;
     record.source.sample_hz = record.source.sample_hz ?: 999;
-    record.source.stack_size = record.source.stack_size ?: 32 * KIB;
     if (clock_parse(settings->clock ?: "mono", &record.source.clock, err) < 0 ||
         check(&record, err) < 0)
         return -1;
@@ -176,12 +184,15 @@ static int run(void *context, char **operands, struct error *err)
     record.last_ns = record.last_ns ?: 30 * SECOND;
     record.memory_bytes = record.memory_bytes ?: 64 * MIB;
     char *copies[MAX_REPEATS] = {0};
+    struct scope_storage storage = {0};
     int result = -1;
-    if (gather_triggers(settings, &record.source, copies, err) == 0 &&
+    if (scope_from_settings(&settings->scope, &record, &storage, err) == 0 &&
+        gather_triggers(settings, &record.source, copies, err) == 0 &&
         check_snapshots(settings, &record, err) == 0)
         result = recorder_run(&record, err);
     for (size_t i = 0; i < MAX_REPEATS; i++)
         free(copies[i]);
+    scope_storage_free(&storage);
     return result;
 }
 
@@ -192,6 +203,7 @@ const struct command record_command = {
     .examples = "  rearview record -- ./server --port 8080\n"
                 "  rearview record -p redis-server --on-slow processCommand=20ms\n"
                 "  rearview record -p compositor --on-busy 50ms --keep-slowest 3\n"
+                "  sudo rearview record -a -d 10s\n"
                 "  rearview record --stream -o build.rv -- make\n",
     .options = options,
     .settings_size = sizeof(struct settings),

@@ -1,13 +1,19 @@
 #include "code/cfi.h"
 
 #include <dwarf.h>
+#include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/buffer.h"
 #include "base/intern.h"
 #include "code/elf_file.h"
 
-/* Past this many addresses the cache starts again, so a long run's memory stays flat. */
-#define MAX_CACHED_ADDRESSES (1u << 17)
+/* The cache has a slot for each value of an address's low bits. A slot holds the other bits and a
+ * rule's number in one word, so it is read without a lock, and its size is fixed however long the
+ * run. */
+#define SLOT_BITS 16
+#define SLOT_COUNT (1u << SLOT_BITS)
+#define NO_RULE 1
 
 struct cfi {
     const struct arch *arch;
@@ -15,8 +21,10 @@ struct cfi {
     Dwarf_CFI *eh_frame;
     Dwarf *dwarf; /* Only for .debug_frame. */
     bool has_unread_debug_frame;
-    struct map by_address;
-    struct intern rules; /* Most addresses share a few hundred rules. */
+    _Atomic uint64_t *slots;
+    const struct cfi_rule **numbered;
+    pthread_mutex_t lock; /* For all but those two. */
+    struct intern rules;  /* Most addresses share a few hundred rules. */
     struct fde_table functions;
     bool has_functions;
 };
@@ -27,15 +35,17 @@ struct draft {
     VEC(Dwarf_Op) ops;
 };
 
-static struct cfi_rule no_rule;
-
 struct cfi *cfi_new(int fd, const struct arch *arch)
 {
     struct cfi *cfi = must_calloc(1, sizeof *cfi);
     cfi->arch = arch;
+    pthread_mutex_init(&cfi->lock, NULL);
     cfi->elf = elf_open(fd);
     GElf_Ehdr header;
     if (gelf_getehdr(cfi->elf, &header) && header.e_machine == arch->elf_machine) {
+        /* Fresh zeros take memory only where they are written to. */
+        cfi->slots = must_calloc(SLOT_COUNT, sizeof *cfi->slots);
+        cfi->numbered = must_calloc(SLOT_COUNT, sizeof(struct cfi_rule *));
         cfi->eh_frame = dwarf_getcfi_elf(cfi->elf);
         cfi->has_unread_debug_frame = elf_section(cfi->elf, ".debug_frame", &(GElf_Shdr){0});
     }
@@ -49,7 +59,9 @@ void cfi_free(struct cfi *cfi)
     dwarf_cfi_end(cfi->eh_frame);
     dwarf_end(cfi->dwarf);
     elf_end(cfi->elf);
-    map_free(&cfi->by_address);
+    free((void *)cfi->slots);
+    free(cfi->numbered);
+    pthread_mutex_destroy(&cfi->lock);
     intern_free(&cfi->rules);
     vec_free(&cfi->functions);
     free(cfi);
@@ -92,14 +104,15 @@ static void draft_register(struct draft *draft, Dwarf_Frame *frame, unsigned reg
     }
 }
 
-static struct cfi_rule *compile(struct cfi *cfi, Dwarf_Frame *frame)
+/* Gives the id among the rules, or 0 for none. */
+static uint32_t compile(struct cfi *cfi, Dwarf_Frame *frame)
 {
     struct draft draft = {0};
     Dwarf_Op *ops;
     size_t count;
     if (dwarf_frame_info(frame, NULL, NULL, &draft.rule.is_signal) != cfi->arch->return_address ||
         dwarf_frame_cfa(frame, &ops, &count) < 0 || count == 0)
-        return &no_rule;
+        return 0;
     if (count == 1 && ops[0].atom == DW_OP_bregx && ops[0].number < MAX_REGS)
         draft.rule.cfa =
             (struct cfi_step){(uint8_t)ops[0].number, CFI_IS_OFFSET, 0, (int32_t)ops[0].number2};
@@ -119,10 +132,10 @@ static struct cfi_rule *compile(struct cfi *cfi, Dwarf_Frame *frame)
     vec_free(&bytes);
     vec_free(&draft.steps);
     vec_free(&draft.ops);
-    return (void *)intern_get(&cfi->rules, id);
+    return id;
 }
 
-static struct cfi_rule *look_up(struct cfi *cfi, uint64_t address)
+static uint32_t look_up(struct cfi *cfi, uint64_t address)
 {
     Dwarf_Frame *frame;
     if (dwarf_cfi_addrframe(cfi->eh_frame, address, &frame) < 0) {
@@ -130,29 +143,42 @@ static struct cfi_rule *look_up(struct cfi *cfi, uint64_t address)
             cfi->dwarf = dwarf_begin_elf(cfi->elf, DWARF_C_READ, NULL);
         cfi->has_unread_debug_frame = false;
         if (dwarf_cfi_addrframe(dwarf_getcfi(cfi->dwarf), address, &frame) < 0)
-            return &no_rule;
+            return 0;
     }
-    struct cfi_rule *rule = compile(cfi, frame);
+    uint32_t id = compile(cfi, frame);
     free(frame);
-    return rule;
+    return id;
 }
 
 const struct cfi_rule *cfi_rule_at(struct cfi *cfi, uint64_t address)
 {
-    struct cfi_rule *rule = map_pointer(&cfi->by_address, address);
-    if (!rule) {
-        if (cfi->by_address.count + 1 == MAX_CACHED_ADDRESSES)
-            map_free(&cfi->by_address);
-        rule = look_up(cfi, address);
-        map_set_pointer(&cfi->by_address, address, rule);
+    if (!cfi->slots)
+        return NULL;
+    uint64_t low = address % SLOT_COUNT, high = address - low;
+    /* For an empty slot or another address's, this is 0 or too large. */
+    uint64_t number = atomic_load_explicit(&cfi->slots[low], memory_order_acquire) ^ high;
+    if (number && number < SLOT_COUNT)
+        return cfi->numbered[number];
+
+    pthread_mutex_lock(&cfi->lock);
+    uint32_t id = look_up(cfi, address);
+    const struct cfi_rule *rule = id ? (const void *)intern_get(&cfi->rules, id) : NULL;
+    number = id + NO_RULE;
+    if (number < SLOT_COUNT) {
+        if (rule && !cfi->numbered[number])
+            cfi->numbered[number] = rule;
+        atomic_store_explicit(&cfi->slots[low], high | number, memory_order_release);
     }
-    return rule == &no_rule ? NULL : rule;
+    pthread_mutex_unlock(&cfi->lock);
+    return rule;
 }
 
 const struct code_range *cfi_function_at(struct cfi *cfi, uint64_t address)
 {
+    pthread_mutex_lock(&cfi->lock);
     if (!cfi->has_functions)
         fde_table_load(&cfi->functions, cfi->elf);
     cfi->has_functions = true;
+    pthread_mutex_unlock(&cfi->lock);
     return fde_table_find(&cfi->functions, address);
 }

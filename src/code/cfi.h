@@ -1,5 +1,5 @@
 /* A module's unwind rules. libdw parses the CFI once for each address, and the result is kept in a
- * form that needs no further parsing. For one thread at a time. */
+ * form that needs no further parsing. Threads may share it. */
 #pragma once
 
 #include <elfutils/libdw.h>

@@ -22,7 +22,7 @@ struct module {
     VEC(struct segment) segments; /* The executable ones. */
 
     atomic_uint references;
-    struct cfi *cfi;
+    struct cfi *_Atomic cfi;
     pthread_mutex_t symbols_lock;
     struct symbols *symbols;
 };
@@ -44,11 +44,14 @@ size_t module_read_code(const struct module *module, uint64_t address, void *byt
 enum call_kind module_call_before(const struct module *module, const struct arch *arch,
                                   uint64_t return_address, uint64_t *target);
 
-/* Loaded on first use. Only for the thread that unwinds. */
+/* Loaded on first use. For any thread. */
 static inline struct cfi *module_cfi(struct module *module, const struct arch *arch)
 {
-    if (!module->cfi)
-        module->cfi = cfi_new(module->fd, arch);
+    if (!module->cfi) {
+        struct cfi *made = cfi_new(module->fd, arch), *none = NULL;
+        if (!atomic_compare_exchange_strong(&module->cfi, &none, made))
+            cfi_free(made);
+    }
     return module->cfi;
 }
 

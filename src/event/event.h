@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/types.h>
 
+#include "base/procfs.h"
+
 /* These numbers are stored in files. Add to them; never change them. */
 enum event_type {
     EVENT_THREAD = 1,      /* A thread is new or renamed: name, process_name. */
@@ -30,7 +32,6 @@ enum thread_state {
 };
 
 #define MAX_STACK_DEPTH 8192
-#define MAX_CPUS 8192
 
 struct module;
 

@@ -5,8 +5,10 @@
 #include "source/source.h"
 
 struct record_options {
-    char *const *command; /* To launch; or else */
-    const char *process;  /* an id or a name to attach to. */
+    char *const *command; /* To launch, or NULL. In a wide scope it only sets how long to record. */
+    char *const
+        *attach; /* Ids or names of processes, or ids of threads, as the scope has it; or NULL. */
+    const char *scope_name; /* What a wide scope is called, or NULL. */
     struct source_config source;
     const char *name; /* For the control socket; NULL to take the target's. */
 

@@ -65,6 +65,7 @@ static int run(struct recorder *recorder)
     uint64_t stop_ns = duration_ns ? recorder->info.began_ns + duration_ns : UINT64_MAX;
     int signal = 0;
     while (!recorder->is_stopping) {
+        polled.items[POLL_TARGET].fd = recorder->target.pidfd;
         polled.items[POLL_KEYS].fd = terminal_key_fd(&recorder->terminal);
         uint64_t wait_ns = MIN(TICK_NS, minus(stop_ns, recorder->now_ns));
         ppoll(polled.items, polled.count, &(struct timespec){.tv_nsec = (long)wait_ns}, NULL);
@@ -83,8 +84,11 @@ static int run(struct recorder *recorder)
             shown_ns = recorder->now_ns;
             request_status_line(recorder);
         }
-        recorder->is_stopping |= signal || polled.items[POLL_TARGET].revents ||
-                                 recorder->now_ns >= stop_ns || store_stream_error(recorder->store);
+        bool has_ended = polled.items[POLL_TARGET].revents && target_has_ended(&recorder->target);
+        vec_each (source, &recorder->sources)
+            has_ended |= (*source)->is_done;
+        recorder->is_stopping |= signal || has_ended || recorder->now_ns >= stop_ns ||
+                                 store_stream_error(recorder->store);
     }
     vec_free(&polled);
     return signal;

@@ -118,7 +118,7 @@ static char *status_json(const struct recorder *recorder)
     put_text(&json, "name", recorder->control.name);
     json_signed(&json, "recorder_pid", getpid());
     put_text(&json, "target", recorder->target.description);
-    json_signed(&json, "pid", recorder->target.pid);
+    json_signed(&json, "pid", recorder->config.pid);
     put_text(&json, "output", recorder->options->output);
     json_number(&json, "elapsed_ns", status.elapsed_ns);
     json_number(&json, "history_ns", status.history_ns);
@@ -135,8 +135,11 @@ static char *status_json(const struct recorder *recorder)
 static char *status_text(const struct recorder *recorder)
 {
     char *line = status_line(recorder);
-    char *text = must_format("%s: recording %.60s (%d): %s", recorder->control.name,
-                             recorder->target.description, recorder->target.pid, line);
+    char pid[16] = "";
+    if (recorder->config.pid)
+        snprintf(pid, sizeof pid, " (%d)", recorder->config.pid);
+    char *text = must_format("%s: recording %.60s%s: %s", recorder->control.name,
+                             recorder->target.description, pid, line);
     free(line);
     return text;
 }

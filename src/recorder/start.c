@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -29,10 +30,21 @@ const char *target_name(const struct recorder *recorder)
 static int find_target(struct recorder *recorder, struct error *err)
 {
     const struct record_options *options = recorder->options;
-    int result = options->command ? target_launch(&recorder->target, options->command,
-                                                  &recorder->signals.original_mask,
-                                                  strcmp(options->output, "-") == 0, err)
-                                  : target_find(&recorder->target, options->process, err);
+    struct target *target = &recorder->target;
+    struct source_config *config = &recorder->config;
+    int result =
+        options->command
+            ? target_launch(target, options->command, &recorder->signals.original_mask,
+                            strcmp(options->output, "-") == 0, err)
+            : target_find_all(target, options->attach, config->scope.kind == SCOPE_THREADS, err);
+    if (options->scope_name) {
+        free(target->description);
+        target->description = must_strdup(options->scope_name);
+    } else {
+        config->scope.ids = target->ids;
+        config->pid = target->pid;
+        config->before_exec = target->is_launched;
+    }
     signals_after_launch(&recorder->signals, recorder->target.is_launched);
     terminal_open(&recorder->terminal, !options->command);
     raise_descriptor_limit();
@@ -67,15 +79,13 @@ static void describe_recording(struct recorder *recorder)
     info_describe_machine(info);
     info->recorder = must_strdup("rearview " REARVIEW_VERSION);
     info->target = must_strdup(recorder->target.description);
-    info->target_pid = (uint64_t)recorder->target.pid;
+    info->target_pid = (uint64_t)recorder->config.pid;
     info->clock = must_strdup(clock_name(recorder->config.clock));
     info->wall = clock_correlate(recorder->config.clock, CLOCK_REALTIME);
 }
 
 static int open_sources(struct recorder *recorder, struct error *err)
 {
-    recorder->config.pid = recorder->target.pid;
-    recorder->config.before_exec = recorder->target.is_launched;
     for (const struct source_type *const *type = source_types; *type; type++) {
         struct source *source = (*type)->open(&recorder->config, &recorder->host, err);
         if (!source)
@@ -138,16 +148,31 @@ static int attach(struct recorder *recorder, struct error *err)
     return result;
 }
 
+static char *describe_ids(const struct recorder *recorder)
+{
+    const struct pid_list *ids = &recorder->target.ids;
+    bool are_threads = recorder->config.scope.kind == SCOPE_THREADS;
+    char more[40] = "";
+    if (ids->count > 1)
+        snprintf(more, sizeof more, " and %zu more", ids->count - 1);
+    return must_format("%s (%s%d%s)", target_name(recorder), are_threads ? "thread " : "",
+                       ids->items[0], more);
+}
+
 static void announce(struct recorder *recorder)
 {
     const struct record_options *options = recorder->options;
     char *history = options->stream
                         ? must_strdup("everything")
                         : must_format("the last %s", format_duration(options->last_ns).text);
+    char *who = options->scope_name ? must_strdup(options->scope_name) : describe_ids(recorder);
+    char *what = recorder->info.sample_hz
+                     ? must_format("at %" PRIu64 " Hz", recorder->info.sample_hz)
+                     : must_format("on %s", recorder->info.sample_event);
     saver_say(&recorder->saver,
-              must_format("recording %s (%d): stacks at %" PRIu64 " Hz, scheduling; keeping %s",
-                          target_name(recorder), recorder->target.pid, recorder->config.sample_hz,
-                          history));
+              must_format("recording %s: stacks %s, scheduling; keeping %s", who, what, history));
+    free(who);
+    free(what);
     if (terminal_key_fd(&recorder->terminal) >= 0)
         saver_say(&recorder->saver, must_strdup("any key sets a marker; Ctrl-C saves and leaves"));
     free(history);

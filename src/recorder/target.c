@@ -101,6 +101,52 @@ int target_find(struct target *target, const char *id_or_name, struct error *err
     return watch(target, pid, err);
 }
 
+static int add_found(struct target *target, const char *word, bool is_thread, struct error *err)
+{
+    struct target one;
+    if (is_thread && (word[strspn(word, "0123456789")] || target_find(&one, word, err) < 0))
+        return error_set(err, "no such thread: %s; -t takes the ids that ps -L or top -H shows",
+                         word);
+    if (!is_thread && target_find(&one, word, err) < 0) {
+        target_close(&one);
+        return -1;
+    }
+    pid_t id = is_thread ? (pid_t)strtol(word, NULL, 10) : one.pid;
+    if (!target->description) {
+        *target = one;
+    } else {
+        char *both = must_format("%s, %s", target->description, one.description);
+        if (!strstr(target->description, one.description) && strlen(both) < LONGEST_DESCRIPTION) {
+            free(target->description);
+            target->description = must_strdup(both);
+        }
+        free(both);
+        free(one.description);
+        vec_push(&target->later_pidfds, one.pidfd);
+    }
+    if (!pid_list_has(&target->ids, id))
+        vec_push(&target->ids, id);
+    return 0;
+}
+
+int target_find_all(struct target *target, char *const *words, bool are_threads, struct error *err)
+{
+    *target = (struct target){.pidfd = -1, .gate = -1};
+    for (; *words; words++)
+        if (add_found(target, *words, are_threads, err) < 0)
+            return -1;
+    return 0;
+}
+
+bool target_has_ended(struct target *target)
+{
+    if (!target->later_pidfds.count)
+        return true;
+    close(target->pidfd);
+    target->pidfd = target->later_pidfds.items[--target->later_pidfds.count];
+    return false;
+}
+
 static char *describe_command(char *const *command)
 {
     struct buffer line = {0};
@@ -149,6 +195,7 @@ int target_launch(struct target *target, char *const *command, const sigset_t *m
     /* Were it left ignored, the kernel would throw the command's status away. */
     signal(SIGCHLD, SIG_DFL);
     target->is_launched = true;
+    vec_push(&target->ids, pid);
     return watch(target, pid, err);
 }
 
@@ -207,5 +254,9 @@ void target_close(struct target *target)
     }
     if (target->pidfd >= 0)
         close(target->pidfd);
+    vec_each (pidfd, &target->later_pidfds)
+        close(*pidfd);
+    vec_free(&target->later_pidfds);
+    vec_free(&target->ids);
     free(target->description);
 }

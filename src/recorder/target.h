@@ -5,10 +5,13 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "base/procfs.h"
 
 struct target {
-    pid_t pid;
-    int pidfd; /* Readable once the process has ended. */
+    pid_t pid;           /* The first, if there are several; 0 if there is none. */
+    int pidfd;           /* Readable once a process has ended; -1 if there is none. */
+    struct pid_list ids; /* All that were asked for. */
+    struct pid_list later_pidfds;
     char *description;
 
     bool is_launched, is_reaped;
@@ -18,6 +21,13 @@ struct target {
 
 /* By id or by name. A name must pick out one process, or one with its own descendants. */
 int target_find(struct target *target, const char *id_or_name, struct error *err);
+
+/* Several processes, or threads by id. */
+int target_find_all(struct target *target, char *const *words, bool are_threads, struct error *err);
+
+/* For when pidfd is readable: whether that was the last process. If not, pidfd is the next one's.
+ */
+bool target_has_ended(struct target *target);
 
 /* Starts a process that waits for target_release() to run the command, with this signal mask.
  * `free_stdout` sends what it prints to stderr. */

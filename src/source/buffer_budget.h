@@ -13,6 +13,7 @@ enum buffer_mode { BUFFERS_PER_CORE, BUFFERS_PER_THREAD };
 /* Zero sizes are for the source to choose, and for no limit. */
 struct buffer_options {
     enum buffer_mode mode;
+    bool is_mode_given;
     uint64_t size_bytes, limit_bytes;
 };
 

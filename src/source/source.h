@@ -23,6 +23,12 @@ struct scope {
     const char *cgroup; /* Its folder. */
 };
 
+/* Then events are opened on CPUs; otherwise on threads. */
+static inline bool scope_is_whole_cpus(const struct scope *scope)
+{
+    return scope->kind == SCOPE_SYSTEM || scope->kind == SCOPE_CGROUP;
+}
+
 struct source_config {
     clockid_t clock;
     struct scope scope;
@@ -57,7 +63,8 @@ void source_note(const struct source_host *host, const char *format, ...)
 /* Each source's state begins with this. */
 struct source {
     const struct source_type *type;
-    int fd; /* Readable when a drain should not wait for the next tick. */
+    int fd;       /* Readable when a drain should not wait for the next tick. */
+    bool is_done; /* Every thread that was asked for has ended. */
 };
 
 struct source_type {

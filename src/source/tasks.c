@@ -42,8 +42,17 @@ static struct task *add_task(struct tasks *tasks, pid_t pid, pid_t tid, const ch
     struct task *task = must_calloc(1, sizeof *task);
     task->tid = tid;
     task->process = process;
+    task->is_ignored = tasks->shows;
     map_set_pointer(&tasks->threads, (uint32_t)tid, task);
     return task;
+}
+
+static void send_name(const struct tasks *tasks, const struct task *task, uint64_t time_ns)
+{
+    struct event event = task_event(task, EVENT_THREAD, time_ns);
+    event.name = task->name;
+    event.process_name = task->process->name;
+    tasks_send(tasks, task, &event);
 }
 
 void tasks_rename(struct tasks *tasks, struct task *task, const char *name, uint64_t time_ns)
@@ -52,10 +61,7 @@ void tasks_rename(struct tasks *tasks, struct task *task, const char *name, uint
     /* A program that has threads often renames its main one, and is still the same program. */
     if (task->process->thread_count == 1 && task->tid == task->process->pid)
         snprintf(task->process->name, sizeof task->process->name, "%s", name);
-    struct event event = task_event(task, EVENT_THREAD, time_ns);
-    event.name = task->name;
-    event.process_name = task->process->name;
-    tasks_send(tasks, task, &event);
+    send_name(tasks, task, time_ns);
 }
 
 struct task *tasks_add(struct tasks *tasks, pid_t pid, pid_t tid, const char *name,
@@ -66,9 +72,28 @@ struct task *tasks_add(struct tasks *tasks, pid_t pid, pid_t tid, const char *na
     return task;
 }
 
+static void update_visibility(struct tasks *tasks, struct task *task, enum thread_state state,
+                              uint32_t cpu, uint64_t time_ns)
+{
+    bool is_shown = state == THREAD_GONE ? task->was_shown
+                                         : tasks->shows(tasks->shows_context, task, state, cpu);
+    if (is_shown != task->is_ignored)
+        return;
+    if (!is_shown) {
+        struct event unknown = task_event(task, EVENT_STATE, time_ns);
+        tasks_send(tasks, task, &unknown);
+    }
+    task->is_ignored = !is_shown;
+    task->was_shown = true;
+    task->state = THREAD_UNKNOWN;
+    send_name(tasks, task, time_ns);
+}
+
 void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state state, uint32_t cpu,
                      const struct raw_stack *stack, uint64_t time_ns)
 {
+    if (tasks->shows)
+        update_visibility(tasks, task, state, cpu, time_ns);
     if (task->state == state && (state != THREAD_RUNNING || task->cpu == cpu))
         return;
     if (task->state == THREAD_RUNNING)
@@ -77,7 +102,8 @@ void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state s
     task->cpu = cpu;
     task->since_ns = time_ns;
     task->serial = ++tasks->serial;
-    if (state == THREAD_BLOCKED && !stack)
+    /* A kernel thread has no stack that could be read from outside. */
+    if (state == THREAD_BLOCKED && !stack && !task->is_ignored && task->process->space.count)
         vec_push(&tasks->bare_waits, (struct bare_wait){task->tid, task->serial});
     struct event event = task_event(task, EVENT_STATE, time_ns);
     event.state = state;

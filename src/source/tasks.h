@@ -25,6 +25,7 @@ struct task {
     uint64_t serial; /* Tells this stay in the state from every other, of any thread. */
 
     bool is_ignored; /* It is followed only for its process's sake, and sends no events. */
+    bool was_shown;
     bool is_in_exec; /* Its old program is gone, and its new one may not have started. */
 
     uint64_t cpu_ns;         /* Running time up to since_ns. */
@@ -45,6 +46,11 @@ struct tasks {
     VEC(struct bare_wait) bare_waits; /* Oldest first. Some have ended since. */
     uint64_t serial;
     bool is_recorded; /* They come from a file, so a fork does not look in /proc. */
+
+    /* If set, it says at each change of state whether a thread is in the scope. */
+    bool (*shows)(const void *context, const struct task *task, enum thread_state state,
+                  uint32_t cpu);
+    const void *shows_context;
 };
 
 void tasks_init(struct tasks *tasks, const struct source_host *host);

@@ -57,6 +57,8 @@ size_t wait_stacks_read(struct wait_stacks *stacks, struct tasks *tasks, uint64_
                         size_t stack_size)
 {
     size_t kept = 0, tried = 0;
+    if (!stack_size)
+        tasks->bare_waits.count = 0;
     vec_each (wait, &tasks->bare_waits) {
         const struct task *task = still_waiting(tasks, *wait);
         if (!task)

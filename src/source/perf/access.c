@@ -29,19 +29,14 @@ struct perf_event_attr perf_base_attr(const struct perf_access *access, clockid_
     };
 }
 
-/* The list looks like 0-3,8,10-11. */
 static void find_cpus(struct perf_access *access)
 {
-    char text[4096], *at = text;
+    char text[4096];
     file_read_text(text, sizeof text, "/sys/devices/system/cpu/online");
-    while (*at >= '0' && *at <= '9') {
-        long first = strtol(at, &at, 10);
-        long last = *at == '-' ? strtol(at + 1, &at, 10) : first;
-        for (long cpu = first; cpu <= last; cpu++)
-            vec_push(&access->cpus, (int)cpu);
-        at += *at == ',';
-    }
-    for (int cpu = 0; at == text && cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
+    text[strcspn(text, "\n")] = '\0';
+    if (cpu_list_parse(text, &access->cpus))
+        return;
+    for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
         vec_push(&access->cpus, cpu);
 }
 

@@ -7,9 +7,9 @@
 #include "source/source.h"
 
 struct perf_access {
-    VEC(int) cpus; /* Those online. */
-    bool kernel;   /* The kernel may be sampled. */
-    bool cycles;   /* Every CPU can sample on hardware cycles. */
+    struct pid_list cpus; /* Those online. */
+    bool kernel;          /* The kernel may be sampled. */
+    bool cycles;          /* Every CPU can sample on hardware cycles. */
     bool counts_lost, removes_on_exec, samples_cgroup; /* Features of later kernels. */
 };
 

@@ -4,7 +4,7 @@
 
 #include "code/function_query.h"
 #include "code/function_reach.h"
-#include "source/perf/channel.h"
+#include "source/perf/event_set.h"
 #include "source/tasks.h"
 
 /* One function's entry, at one address, in a process and the children that it has forked since. */

@@ -71,7 +71,7 @@ static bool is_echo(struct function_watch *watch, int cpu, const struct site *si
     return false;
 }
 
-void function_watch_hit(void *context, const struct cpu_ring *from,
+void function_watch_hit(void *context, const struct channel_ring *from,
                         const struct perf_record *record)
 {
     struct function_watch *watch = context;
@@ -84,7 +84,7 @@ void function_watch_hit(void *context, const struct cpu_ring *from,
                       .name = "calls of a trigger's function lost because a buffer was full"});
     const struct task *task = tasks_find(watch->breakpoints.tasks, record->tid);
     const struct site_list *sites = breakpoints_in(&watch->breakpoints, record->pid);
-    if (record->type != PERF_RECORD_SAMPLE || !task || !sites)
+    if (record->type != PERF_RECORD_SAMPLE || !task || task->is_ignored || !sites)
         return;
     const struct arch *arch = ARCH_NATIVE;
     struct regs regs;

@@ -29,7 +29,7 @@ void function_watch_init(struct function_watch *watch, const struct source_confi
 void function_watch_free(struct function_watch *watch);
 
 /* A handler for the breakpoints' channel. */
-void function_watch_hit(void *context, const struct cpu_ring *from,
+void function_watch_hit(void *context, const struct channel_ring *from,
                         const struct perf_record *record);
 
 /* Before each merge up to `now_ns`, and after it. */

@@ -1,18 +1,11 @@
 #include "source/perf/perf_source.h"
 
-#include <errno.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
 #include "base/units.h"
 #include "code/kernel_symbols.h"
-#include "source/perf/decoder.h"
-#include "source/perf/function_watch.h"
-#include "source/perf/plan.h"
-#include "source/wait_stacks.h"
-
-/* Threads born during the attach are found by looking again, this many times at most. */
-#define ATTACH_ROUNDS 4
+#include "source/perf/collector.h"
 
 /* A stack at a switch costs the target about 5 us. Past this rate, about 1% of a CPU, they are left
  * off until it has been calm for a while, and only long waits get their stacks, from outside. */
@@ -21,40 +14,12 @@
 #define CALM_NS (500 * MILLISECOND)
 
 #define SHORTEST_READ_WAIT_NS MILLISECOND
-#define MODULE_SWEEP_NS (2 * SECOND)
+#define SWEEP_NS SECOND
 
 #define LOST_SAMPLES "samples lost because a buffer was full"
 #define LOST_SIDEBAND "scheduling records lost because a buffer was full"
 
-struct perf_source {
-    struct source source;
-    const struct source_config *config;
-    const struct source_host *host;
-    struct perf_access access;
-    struct sampled_events sampled;
-
-    struct channel channels[CHANNEL_COUNT];
-    struct event_set events[CHANNEL_HITS]; /* Breakpoints keep their own. */
-    struct ring_list heap;
-
-    struct tasks tasks;
-    struct decoder decoder;
-    struct wait_stacks wait_stacks;
-
-    bool watches_functions;
-    struct function_watch watch;
-    struct source_host tapped_host; /* The tasks' events pass the watch on their way. */
-
-    /* What the rings have said was lost, and what has been passed on, which may be ahead. */
-    uint64_t lost_announced[CHANNEL_COUNT], lost_sent[CHANNEL_COUNT];
-    uint64_t stray_samples;
-    bool needs_resync;
-
-    uint64_t period_start_ns, busy_at_ns, swept_at_ns;
-    bool leaving_is_off;
-};
-
-static void send_loss(const struct perf_source *perf, const char *reason, uint64_t count,
+static void send_loss(const struct collector *perf, const char *reason, uint64_t count,
                       uint64_t time_ns)
 {
     if (count)
@@ -63,7 +28,7 @@ static void send_loss(const struct perf_source *perf, const char *reason, uint64
                       .type = EVENT_LOSS, .time_ns = time_ns, .name = reason, .value = count});
 }
 
-static void account_lost(struct perf_source *perf, enum channel_role role, uint64_t total,
+static void account_lost(struct collector *perf, enum channel_role role, uint64_t total,
                          uint64_t time_ns)
 {
     uint64_t count = minus(total, perf->lost_sent[role]);
@@ -72,21 +37,35 @@ static void account_lost(struct perf_source *perf, enum channel_role role, uint6
     send_loss(perf, role == CHANNEL_SIDEBAND ? LOST_SIDEBAND : LOST_SAMPLES, count, time_ns);
 }
 
-static void on_sideband(void *context, const struct cpu_ring *from,
+static void on_sideband(void *context, const struct channel_ring *from,
                         const struct perf_record *record)
 {
-    struct perf_source *perf = context;
+    struct collector *perf = context;
     if (record->type == PERF_RECORD_LOST)
         account_lost(perf, CHANNEL_SIDEBAND, perf->lost_announced[CHANNEL_SIDEBAND] += record->lost,
                      record->time_ns);
+    if (record->type == PERF_RECORD_SAMPLE) {
+        wakers_sample(&perf->wakers, &perf->tasks, record);
+        return;
+    }
+    /* On whole CPUs, the idle task and all outside our PID namespace have the id 0. */
+    if (record->type == PERF_RECORD_LOST || record->tid <= 0)
+        return;
+    bool is_birth = record->type == PERF_RECORD_FORK ||
+                    (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC);
+    if (!scope_task(perf, record) && !is_birth)
+        return;
     decoder_sideband(&perf->decoder, record, (uint32_t)from->cpu);
+    perf->threads_changed |= is_birth || record->type == PERF_RECORD_EXIT;
+    readers_follow(&perf->readers, record);
     if (perf->watches_functions)
         breakpoints_follow(&perf->watch.breakpoints, record);
 }
 
-static void on_sample(void *context, const struct cpu_ring *from, const struct perf_record *record)
+static void on_sample(void *context, const struct channel_ring *from,
+                      const struct perf_record *record)
 {
-    struct perf_source *perf = context;
+    struct collector *perf = context;
     if (record->type == PERF_RECORD_LOST)
         account_lost(perf, CHANNEL_SAMPLES, perf->lost_announced[CHANNEL_SAMPLES] += record->lost,
                      record->time_ns);
@@ -96,87 +75,42 @@ static void on_sample(void *context, const struct cpu_ring *from, const struct p
         send_loss(perf, "times the kernel throttled sampling", 1, record->time_ns);
     if (record->type != PERF_RECORD_SAMPLE)
         return;
-    struct task *task = tasks_find(&perf->tasks, record->tid);
-    if (!task) {
+    struct task *task = scope_task(perf, record);
+    const struct sampled_event *sampled = map_pointer(&from->channel->layouts, record->id);
+    if (!task || !sampled) {
         perf->stray_samples += perf->needs_resync;
         return;
     }
     /* A thread born during the attach can have an inherited event and one of its own. */
     uint32_t attachment = event_set_attachment(&perf->events[CHANNEL_SAMPLES], record->id);
     task->attachment = MAX(task->attachment, attachment);
-    if (attachment == task->attachment)
-        decoder_sample(&perf->decoder, task, record, perf->sampled.items,
-                       (struct sample_hints){.cpu = (uint32_t)from->cpu});
+    if (attachment != task->attachment)
+        return;
+    struct raw_stack stack;
+    uint64_t cgroup = record->sample.cgroup_id;
+    decoder_sample(&perf->decoder, task, record, sampled,
+                   (struct sample_hints){
+                       .cpu = record->cpu,
+                       .stack = readers_stack(&perf->readers, from, &stack) ? &stack : NULL,
+                       .cgroup = cgroup ? cgroup_name(&perf->cgroups, cgroup, task->tid) : NULL});
 }
 
 /* One of these that is lost is no loss: the wait's stack is then read from outside. */
-static void on_leaving(void *context, const struct cpu_ring *from, const struct perf_record *record)
+static void on_leaving(void *context, const struct channel_ring *from,
+                       const struct perf_record *record)
 {
-    struct perf_source *perf = context;
+    struct collector *perf = context;
     struct task *task = tasks_find(&perf->tasks, record->tid);
     if (task && record->type == PERF_RECORD_SAMPLE)
         decoder_leaving(&perf->decoder, task, record, &from->channel->attr, (uint32_t)from->cpu);
 }
 
-static int attach_thread(struct perf_source *perf, pid_t tid)
-{
-    for (size_t role = 0; role < COUNT_OF(perf->events); role++)
-        if (event_set_attach(&perf->events[role], &perf->channels[role].attr, &perf->channels[role],
-                             tid) < 0)
-            return -1;
-    return 0;
-}
-
-/* Attaches to the threads of `pid` that are not in `tried`, and adds them to it. */
-static int attach_process(struct perf_source *perf, pid_t pid, struct map *tried, uint64_t time_ns,
-                          struct error *err)
-{
-    struct pid_list tids = {0};
-    int result = 0;
-    procfs_threads(pid, &tids);
-    vec_each (tid, &tids) {
-        if (map_number(tried, (uint32_t)*tid))
-            continue;
-        map_set_number(tried, (uint32_t)*tid, 1);
-        if (attach_thread(perf, *tid) == 0) {
-            tasks_adopt(&perf->tasks, pid, *tid, time_ns);
-        } else if (errno == EACCES && pid != perf->config->pid) {
-            source_note(perf->host, "child process %d is not recorded: that needs root", pid);
-        } else if (errno != ESRCH) {
-            result = perf_explain_attach(pid, err);
-            break;
-        }
-    }
-    vec_free(&tids);
-    return result;
-}
-
-static int attach_running(struct perf_source *perf, struct error *err)
-{
-    /* The states from /proc are dated before every record, so replaying those leaves the truth. */
-    uint64_t time_ns = clock_now_ns(perf->config->clock);
-    struct pid_list pids = {0};
-    struct map tried = {0};
-    vec_push(&pids, perf->config->pid);
-    int result = 0;
-    for (size_t round = 0, before = SIZE_MAX; round < ATTACH_ROUNDS && tried.count != before;
-         round++) {
-        before = tried.count;
-        procfs_add_descendants(&pids);
-        for (size_t i = 0; i < pids.count && result == 0; i++)
-            result = attach_process(perf, pids.items[i], &tried, time_ns, err);
-    }
-    vec_free(&pids);
-    map_free(&tried);
-    if (result == 0 && !perf->tasks.threads.count)
-        return error_set(err, "process %d has exited; check the id with ps", perf->config->pid);
-    return result;
-}
-
 static void perf_close(struct source *source)
 {
-    struct perf_source *perf = (struct perf_source *)source;
+    struct collector *perf = (struct collector *)source;
+    readers_free(&perf->readers);
     function_watch_free(&perf->watch);
+    thread_buffers_free(perf);
     for (size_t role = 0; role < COUNT_OF(perf->events); role++)
         event_set_close(&perf->events[role]);
     for (unsigned role = 0; role < CHANNEL_COUNT; role++)
@@ -186,39 +120,61 @@ static void perf_close(struct source *source)
     decoder_free(&perf->decoder);
     tasks_free(&perf->tasks);
     sampled_events_free(&perf->sampled);
+    buffer_budget_free(&perf->budget);
+    cgroup_names_free(&perf->cgroups);
+    wakers_free(&perf->wakers);
+    map_free(&perf->exited);
+    map_free(&perf->refused);
     vec_free(&perf->heap);
     vec_free(&perf->access.cpus);
     free(perf);
 }
 
-static int start(struct perf_source *perf, struct error *err)
+/* Wake-ups go with the switches, so that they are lost only when those are. */
+static void plan_wakes(struct collector *perf)
+{
+    struct perf_event_attr *sideband = &perf->channels[CHANNEL_SIDEBAND].attr, attr;
+    if (!wakers_plan(&perf->wakers, &perf->access, perf->config->clock, &attr))
+        return;
+    attr.inherit = sideband->inherit;
+    attr.disabled = attr.enable_on_exec = sideband->disabled;
+    sideband->sample_type = attr.sample_type;
+    perf->wakes_attr = attr;
+}
+
+static int start(struct collector *perf, struct error *err)
 {
     const struct source_config *config = perf->config;
     if (perf_access_probe(&perf->access, config->clock, err) < 0 ||
         sampled_events_plan(&perf->sampled, &perf->access, config, err) < 0 ||
-        plan_channels(perf->channels, &perf->sampled, &perf->access, config, perf->host,
-                      perf->source.fd, err) < 0)
+        plan_channels(&(struct plan){perf->channels, &perf->budget, &perf->sampled, &perf->access,
+                                     config, perf->host},
+                      err) < 0)
         return -1;
     perf->decoder = (struct decoder){
         .tasks = &perf->tasks,
         .arch = ARCH_NATIVE,
         .kernel = module_new_kernel(),
     };
-    perf->host->info->sample_event = must_strdup(perf->sampled.items[0].name);
-    perf->host->info->sample_hz = config->sample_hz;
+    const struct sampled_event *main_event = perf->sampled.items;
+    vec_each (event, &perf->sampled)
+        if (event->time != SAMPLE_TIME_NONE)
+            main_event = event;
+    perf->host->info->sample_event = must_strdup(main_event->name);
+    perf->host->info->sample_hz = main_event->attr.freq ? main_event->attr.sample_freq : 0;
     perf->host->info->samples_kernel = perf->access.kernel;
     if (perf->access.kernel && kernel_symbols_hidden())
         source_note(
             perf->host,
             "kernel functions have no names; run as root, with kernel.kptr_restrict below 2");
-    if (!config->before_exec)
-        return attach_running(perf, err);
-    return attach_thread(perf, config->pid) < 0 ? perf_explain_attach(config->pid, err) : 0;
+    plan_wakes(perf);
+    readers_start(&perf->readers, config->reader_threads, &perf->access);
+    return scope_attach(perf, err);
 }
 
 static void tap(void *context, const struct event *event)
 {
-    struct perf_source *perf = context;
+    struct collector *perf = context;
     sink_send(perf->host->sink, event);
     slow_calls_observe(&perf->watch.slow_calls, event);
 }
@@ -226,8 +182,8 @@ static void tap(void *context, const struct event *event)
 static struct source *perf_source_open(const struct source_config *config,
                                        const struct source_host *host, struct error *err)
 {
-    struct perf_source *perf = must_calloc(1, sizeof *perf);
-    perf->source = (struct source){&perf_source_type, epoll_create1(EPOLL_CLOEXEC)};
+    struct collector *perf = must_calloc(1, sizeof *perf);
+    perf->source = (struct source){.type = &perf_source_type, .fd = epoll_create1(EPOLL_CLOEXEC)};
     perf->config = config;
     perf->host = host;
     perf->watches_functions = triggers_name_functions(&config->triggers);
@@ -241,6 +197,8 @@ static struct source *perf_source_open(const struct source_config *config,
     perf->channels[CHANNEL_SIDEBAND] = (struct channel){.handle = on_sideband, .context = perf};
     perf->channels[CHANNEL_SAMPLES] = (struct channel){.handle = on_sample, .context = perf};
     perf->channels[CHANNEL_LEAVING] = (struct channel){.handle = on_leaving, .context = perf};
+    for (unsigned role = 0; role < CHANNEL_COUNT; role++)
+        perf->channels[role].epoll_fd = perf->source.fd;
     if (start(perf, err) == 0)
         return &perf->source;
     perf_close(&perf->source);
@@ -249,17 +207,29 @@ static struct source *perf_source_open(const struct source_config *config,
 
 static int perf_check(struct source *source, struct error *err)
 {
-    struct perf_source *perf = (struct perf_source *)source;
+    struct collector *perf = (struct collector *)source;
     if (!perf->watches_functions)
         return 0;
     breakpoints_arm_all(&perf->watch.breakpoints);
     return breakpoints_check(&perf->watch.breakpoints, err);
 }
 
-static uint64_t catch_up(struct perf_source *perf)
+static void follow_threads(struct collector *perf, uint64_t now_ns)
+{
+    const struct scope *scope = &perf->config->scope;
+    perf->threads_changed = false;
+    if (perf->config->buffers.mode == BUFFERS_PER_THREAD)
+        thread_buffers_update(perf, now_ns);
+    perf->source.is_done = scope->kind == SCOPE_THREADS;
+    vec_each (id, &scope->ids)
+        perf->source.is_done &= !tasks_find(&perf->tasks, *id);
+}
+
+static uint64_t catch_up(struct collector *perf)
 {
     uint64_t now_ns = clock_now_ns(perf->config->clock);
     function_watch_prepare(&perf->watch, now_ns);
+    readers_unwind(&perf->readers, &perf->channels[CHANNEL_SAMPLES], &perf->decoder, now_ns);
     channels_merge(perf->channels, CHANNEL_COUNT, now_ns, &perf->heap);
     if (perf->needs_resync) {
         tasks_resync(&perf->tasks, now_ns);
@@ -268,11 +238,14 @@ static uint64_t catch_up(struct perf_source *perf)
         send_loss(perf, LOST_SAMPLES, perf->stray_samples, now_ns);
         perf->needs_resync = false;
         perf->stray_samples = 0;
+        perf->threads_changed = true;
     }
+    if (perf->threads_changed)
+        follow_threads(perf, now_ns);
     return now_ns;
 }
 
-static void pace_leaving_stacks(struct perf_source *perf, uint64_t now_ns)
+static void pace_leaving_stacks(struct collector *perf, uint64_t now_ns)
 {
     if (perf->decoder.switch_count > SWITCHES_PER_PERIOD)
         perf->busy_at_ns = now_ns;
@@ -287,7 +260,7 @@ static void pace_leaving_stacks(struct perf_source *perf, uint64_t now_ns)
 }
 
 /* Returns whether any was read, and then moves `now_ns` on. */
-static bool read_waits(struct perf_source *perf, uint64_t before_ns, uint64_t *now_ns)
+static bool read_waits(struct collector *perf, uint64_t before_ns, uint64_t *now_ns)
 {
     if (!wait_stacks_read(&perf->wait_stacks, &perf->tasks, before_ns, perf->config->stack_size))
         return false;
@@ -298,28 +271,31 @@ static bool read_waits(struct perf_source *perf, uint64_t before_ns, uint64_t *n
 
 static uint64_t perf_drain(struct source *source)
 {
-    struct perf_source *perf = (struct perf_source *)source;
+    struct collector *perf = (struct collector *)source;
     uint64_t now_ns = catch_up(perf);
     read_waits(perf, now_ns - SHORTEST_READ_WAIT_NS, &now_ns);
     pace_leaving_stacks(perf, now_ns);
     if (perf->watches_functions)
         function_watch_tick(&perf->watch, now_ns);
-    if (now_ns - perf->swept_at_ns >= MODULE_SWEEP_NS) {
+    if (now_ns - perf->swept_at_ns >= SWEEP_NS) {
         perf->swept_at_ns = now_ns;
         module_cache_sweep(perf->tasks.modules);
+        scope_sweep(perf, now_ns);
     }
     return now_ns;
 }
 
 static uint64_t perf_flush(struct source *source, uint64_t deadline_ns)
 {
-    struct perf_source *perf = (struct perf_source *)source;
+    struct collector *perf = (struct collector *)source;
     uint64_t now_ns = catch_up(perf), asked_ns = now_ns;
     while (now_ns < deadline_ns && read_waits(perf, asked_ns, &now_ns))
         continue;
     /* A ring tells of its loss only with the next record, which may never come. */
     account_lost(perf, CHANNEL_SIDEBAND, event_set_lost(&perf->events[CHANNEL_SIDEBAND]), now_ns);
-    account_lost(perf, CHANNEL_SAMPLES, event_set_lost(&perf->events[CHANNEL_SAMPLES]), now_ns);
+    account_lost(perf, CHANNEL_SAMPLES,
+                 event_set_lost(&perf->events[CHANNEL_SAMPLES]) + thread_buffers_lost(perf),
+                 now_ns);
     return catch_up(perf);
 }
 

@@ -2,15 +2,16 @@
 
 #include <elf.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <linux/hw_breakpoint.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/units.h"
 
 #define SAMPLE_OVERHEAD 512
+#define FEWEST_SAMPLES 3
+#define BY_PERIOD_HZ 10000
+#define SMALLEST_SIDEBAND (32 * KIB)
 
 /* How long the recorder can be kept off the CPU without loss: as wanted, and when it is worth a
  * note. */
@@ -27,7 +28,7 @@ static void set_attrs(struct channel *channels, const struct sampled_events *sam
                       const struct perf_access *access, const struct source_config *config)
 {
     struct perf_event_attr base = perf_base_attr(access, config->clock);
-    base.inherit = true;
+    base.inherit = !scope_is_whole_cpus(&config->scope);
     base.disabled = base.enable_on_exec = config->before_exec;
 
     struct perf_event_attr *sideband = &channels[CHANNEL_SIDEBAND].attr;
@@ -35,20 +36,23 @@ static void set_attrs(struct channel *channels, const struct sampled_events *sam
     sideband->mmap = sideband->mmap2 = sideband->comm = sideband->comm_exec = true;
     sideband->task = sideband->context_switch = true;
 
-    base = stack_sampling_attr(base, access, config);
+    /* The sampled events are opened from their own attributes; the channel's give the common
+     * layout. */
     channels[CHANNEL_SAMPLES].attr = sampled->items[0].attr;
-    channels[CHANNEL_SAMPLES].attr.inherit = true;
-    channels[CHANNEL_SAMPLES].attr.disabled = channels[CHANNEL_SAMPLES].attr.enable_on_exec =
-        config->before_exec;
+    channels[CHANNEL_SAMPLES].attr.inherit = base.inherit;
 
     struct perf_event_attr *leaving = &channels[CHANNEL_LEAVING].attr;
-    *leaving = base;
+    *leaving = stack_sampling_attr(base, access, config);
+    leaving->inherit &= config->scope.kind != SCOPE_THREADS;
     leaving->config = PERF_COUNT_SW_CONTEXT_SWITCHES;
     leaving->sample_period = 1;
 
     /* An address means nothing in the next program, and would take up one of its four slots. */
     struct perf_event_attr *hits = &channels[CHANNEL_HITS].attr;
-    *hits = base;
+    struct source_config with_stack = *config;
+    with_stack.stack_size = MAX(config->stack_size, sizeof(uint64_t));
+    *hits = stack_sampling_attr(base, access, &with_stack);
+    hits->inherit = true;
     channels[CHANNEL_HITS].wake_size = HITS_WAKE_SIZE;
     hits->type = PERF_TYPE_BREAKPOINT;
     hits->config = 0;
@@ -61,20 +65,66 @@ static void set_attrs(struct channel *channels, const struct sampled_events *sam
     hits->remove_on_exec = access->removes_on_exec;
 }
 
-static int open_rings(struct channel *channels, const struct perf_access *access, bool with_hits,
-                      size_t samples_size, size_t smallest, int epoll_fd)
+static uint64_t at_least(uint64_t size, uint64_t wanted)
 {
-    const size_t sizes[CHANNEL_COUNT] = {
-        [CHANNEL_SIDEBAND] = MIN(access->kernel ? MIB : 256 * KIB, samples_size / 2),
-        [CHANNEL_SAMPLES] = samples_size,
-        [CHANNEL_HITS] = with_hits ? MAX(MIN(MIB, samples_size / 2), smallest) : 0,
-        [CHANNEL_LEAVING] = access->kernel ? MAX(MIN(2 * MIB, samples_size / 2), smallest) : 0,
+    while (size < wanted)
+        size *= 2;
+    return size;
+}
+
+uint64_t plan_smallest_buffer(uint64_t stack_size)
+{
+    return at_least((uint64_t)getpagesize(), FEWEST_SAMPLES * (stack_size + SAMPLE_OVERHEAD));
+}
+
+static const struct pid_list *sampled_cpus(const struct plan *plan)
+{
+    return plan->config->scope.cpus.count ? &plan->config->scope.cpus : &plan->access->cpus;
+}
+
+static uint64_t choose_size(const struct plan *plan)
+{
+    const struct source_config *config = plan->config;
+    bool per_thread = config->buffers.mode == BUFFERS_PER_THREAD;
+    uint64_t count = per_thread ? 1 : sampled_cpus(plan)->count,
+             smallest = plan_smallest_buffer(config->stack_size);
+    /* Events that come by period can come at any rate. */
+    uint64_t hz = config->sample_hz;
+    vec_each (event, plan->sampled)
+        hz = MAX(hz, event->attr.freq ? event->attr.sample_freq : BY_PERIOD_HZ);
+    uint64_t slack_ns = per_thread ? TIGHT_SLACK_NS : WANTED_SLACK_NS;
+    uint64_t size = at_least(per_thread ? 256 * KIB : MIB,
+                             (config->stack_size + SAMPLE_OVERHEAD) * hz * slack_ns / SECOND);
+    while (size > smallest &&
+           (size > LARGEST_RING || size * count > (config->buffers.limit_bytes ?: LARGEST_TOTAL)))
+        size /= 2;
+    return size;
+}
+
+/* `scale` is the size that the rings which the user does not choose are fitted to. */
+static int open_rings(const struct plan *plan, uint64_t scale)
+{
+    const struct source_config *config = plan->config;
+    const struct perf_access *access = plan->access;
+    uint64_t smallest = plan_smallest_buffer(config->stack_size);
+    const uint64_t sizes[CHANNEL_COUNT] = {
+        [CHANNEL_SIDEBAND] =
+            MAX(MIN(access->kernel ? MIB : 256 * KIB, scale / 2), SMALLEST_SIDEBAND),
+        [CHANNEL_SAMPLES] =
+            config->buffers.mode == BUFFERS_PER_CORE ? config->buffers.size_bytes ?: scale : 0,
+        [CHANNEL_HITS] =
+            triggers_name_functions(&config->triggers) ? MAX(MIN(MIB, scale / 2), smallest) : 0,
+        [CHANNEL_LEAVING] = access->kernel ? MAX(MIN(2 * MIB, scale / 2), smallest) : 0,
     };
     for (unsigned role = 0; role < CHANNEL_COUNT; role++) {
-        if (sizes[role] && channel_open(&channels[role], access, sizes[role], epoll_fd) < 0) {
+        /* Mappings and states change on CPUs that are not sampled too. */
+        bool is_sampled = role == CHANNEL_SAMPLES || role == CHANNEL_LEAVING;
+        if (sizes[role] &&
+            channel_open(&plan->channels[role], access,
+                         is_sampled ? sampled_cpus(plan) : &access->cpus, sizes[role]) < 0) {
             int cause = errno;
             for (unsigned opened = 0; opened <= role; opened++)
-                channel_close(&channels[opened]);
+                channel_close(&plan->channels[opened]);
             errno = cause;
             return -1;
         }
@@ -89,38 +139,51 @@ static struct formatted memlock_limit(void)
     return format_size(limit.rlim_cur);
 }
 
-int plan_channels(struct channel channels[CHANNEL_COUNT], const struct sampled_events *sampled,
-                  const struct perf_access *access, const struct source_config *config,
-                  const struct source_host *host, int epoll_fd, struct error *err)
+int plan_explain_memlock(uint64_t size_bytes, struct error *err)
 {
-    set_attrs(channels, sampled, access, config);
+    return error_set(
+        err,
+        "the limit on locked memory (memlock, %s) leaves no room for a sample buffer of %s; raise "
+        "it "
+        "(ulimit -l), stop your other profilers, or lower --stack-size and --buffer-size",
+        memlock_limit().text, format_size(size_bytes).text);
+}
 
-    /* A ring that is smaller than one sample loses every one. */
-    size_t sample_size = config->stack_size + SAMPLE_OVERHEAD, smallest = 2 * (size_t)getpagesize();
-    while (smallest < 2 * sample_size)
-        smallest *= 2;
-    size_t size = MAX(smallest, MIB);
-    while (size < sample_size * config->sample_hz * WANTED_SLACK_NS / SECOND &&
-           size < LARGEST_RING && 2 * size * access->cpus.count <= LARGEST_TOTAL)
-        size *= 2;
+int plan_channels(const struct plan *plan, struct error *err)
+{
+    const struct source_config *config = plan->config;
+    vec_each (cpu, &config->scope.cpus)
+        if (!pid_list_has(&plan->access->cpus, *cpu))
+            return error_set(err, "there is no CPU %d online; the last is %d", *cpu,
+                             *vec_last(&plan->access->cpus));
+    set_attrs(plan->channels, plan->sampled, plan->access, config);
 
-    size_t wanted = size;
-    bool with_hits = triggers_name_functions(&config->triggers);
-    for (; open_rings(channels, access, with_hits, size, smallest, epoll_fd) < 0; size /= 2) {
+    bool per_core = config->buffers.mode == BUFFERS_PER_CORE;
+    struct buffer_budget *budget = plan->budget;
+    *budget = (struct buffer_budget){.words = SAMPLE_BUFFER_WORDS,
+                                     .limit_bytes = config->buffers.limit_bytes,
+                                     .size_bytes = config->buffers.size_bytes ?: choose_size(plan)};
+    if (per_core && buffer_budget_take_cores(budget, sampled_cpus(plan)->count, err) < 0)
+        return -1;
+
+    bool may_shrink = per_core && !config->buffers.size_bytes;
+    uint64_t wanted = may_shrink ? budget->size_bytes : 4 * MIB, scale = wanted;
+    for (; open_rings(plan, scale) < 0; scale /= 2) {
         if (errno != EPERM && errno != ENOMEM)
             return perf_explain_attach(config->pid, err);
-        if (size == smallest)
-            return error_set(
-                err,
-                "the limit on locked memory (memlock, %s) leaves no room for a sample buffer; "
-                "raise it (ulimit -l), stop your other profilers, or lower --stack-size",
-                memlock_limit().text);
+        if (scale <= plan_smallest_buffer(config->stack_size))
+            return plan_explain_memlock(config->buffers.size_bytes ?: scale, err);
     }
-    if (size < wanted && size / sample_size * SECOND / config->sample_hz < TIGHT_SLACK_NS)
-        source_note(host,
+    if (!may_shrink)
+        return 0;
+    budget->size_bytes = scale;
+    if (scale < wanted &&
+        scale / (config->stack_size + SAMPLE_OVERHEAD) * SECOND / config->sample_hz <
+            TIGHT_SLACK_NS)
+        source_note(plan->host,
                     "the limit on locked memory (memlock, %s) shrank the sample buffers to %s for "
-                    "each CPU, "
-                    "so samples may be lost; raise it (ulimit -l) or lower --stack-size",
-                    memlock_limit().text, format_size(size).text);
+                    "each CPU, so "
+                    "samples may be lost; raise it (ulimit -l) or lower --stack-size",
+                    memlock_limit().text, format_size(scale).text);
     return 0;
 }

@@ -13,7 +13,23 @@ enum channel_role {
     CHANNEL_COUNT
 };
 
-/* Fills in the attributes and opens the rings, which shrink to fit the limit on locked memory. */
-int plan_channels(struct channel channels[CHANNEL_COUNT], const struct sampled_events *sampled,
-                  const struct perf_access *access, const struct source_config *config,
-                  const struct source_host *host, int epoll_fd, struct error *err);
+#define SAMPLE_BUFFER_WORDS ((struct buffer_words){"--buffer-size", "--total-size-limit"})
+
+/* The smallest sample buffer that holds several samples. */
+uint64_t plan_smallest_buffer(uint64_t stack_size);
+
+struct plan {
+    struct channel *channels; /* CHANNEL_COUNT of them. */
+    struct buffer_budget *budget;
+    const struct sampled_events *sampled;
+    const struct perf_access *access;
+    const struct source_config *config;
+    const struct source_host *host;
+};
+
+/* Fills in the attributes and the budget, and opens the CPUs' rings. Those whose size the user left
+ * open shrink to fit the limit on locked memory. */
+int plan_channels(const struct plan *plan, struct error *err);
+
+/* Returns -1. */
+int plan_explain_memlock(uint64_t size_bytes, struct error *err);

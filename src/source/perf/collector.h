@@ -1,0 +1,80 @@
+/* The perf source's state, shared by its own files. */
+#pragma once
+
+#include "source/cgroups.h"
+#include "source/perf/function_watch.h"
+#include "source/perf/plan.h"
+#include "source/perf/readers.h"
+#include "source/perf/wakers.h"
+#include "source/wait_stacks.h"
+
+struct collector {
+    struct source source;
+    const struct source_config *config;
+    const struct source_host *host;
+    struct perf_access access;
+    struct sampled_events sampled;
+
+    struct channel channels[CHANNEL_COUNT];
+    struct event_set events[CHANNEL_HITS]; /* Breakpoints and threads' own buffers keep theirs. */
+    struct wakers wakers;
+    struct perf_event_attr wakes_attr; /* Of size 0 if wakers cannot be seen. */
+    struct buffer_budget budget;
+    struct ring_list heap;
+    struct readers readers;
+
+    struct tasks tasks;
+    struct decoder decoder;
+    struct wait_stacks wait_stacks;
+    struct cgroup_names cgroups;
+
+    bool watches_functions;
+    struct function_watch watch;
+    struct source_host tapped_host; /* The tasks' events pass the watch on their way. */
+
+    /* Of the scope. */
+    struct map
+        exited; /* By tid: when. A CPU goes on reporting a thread for a little after its exit. */
+    struct map refused; /* The user's processes that we may not record, by pid. */
+
+    /* With a buffer for each thread. */
+    struct map
+        thread_events; /* By tid: an event_set, which is empty if the thread got no buffer. */
+    uint64_t untraced_count;
+    bool threads_changed;
+
+    /* What the rings have said was lost, and what has been passed on, which may be ahead. */
+    uint64_t lost_announced[CHANNEL_COUNT], lost_sent[CHANNEL_COUNT];
+    uint64_t stray_samples;
+    bool needs_resync;
+
+    uint64_t period_start_ns, busy_at_ns, swept_at_ns;
+    bool leaving_is_off;
+};
+
+/* scope.c: which threads are recorded. */
+
+int scope_attach(struct collector *collector, struct error *err);
+
+/* The task that a record is from; NULL if that is none of ours. */
+struct task *scope_task(struct collector *collector, const struct perf_record *record);
+
+/* Now and then: finds who has joined or left a scope that is not inherited. */
+void scope_sweep(struct collector *collector, uint64_t now_ns);
+
+/* Opens every sampled event on a target, for one ring. If the ring has no descriptor yet, it gets
+ * the first event's. `held` events wait for an exec, or to be enabled. On failure `failed` is the
+ * event, if it is at fault. */
+int scope_open_sampled(struct collector *collector, struct event_set *set,
+                       struct event_target target, struct channel_ring *ring, bool held,
+                       const struct sampled_event **failed);
+
+/* thread_buffers.c: --per-thread. */
+
+int thread_buffers_add(struct collector *collector, pid_t tid, bool before_exec, struct error *err);
+
+/* Gives new threads their buffers, and takes back those of threads that have ended. */
+void thread_buffers_update(struct collector *collector, uint64_t now_ns);
+
+uint64_t thread_buffers_lost(const struct collector *collector);
+void thread_buffers_free(struct collector *collector);

@@ -1,0 +1,107 @@
+#include <errno.h>
+
+#include "base/units.h"
+#include "source/perf/collector.h"
+
+/* Past this many, untraced threads are counted, and named only among the recording's events. */
+#define MAX_NAMED 8
+
+static void close_buffer(struct collector *collector, pid_t tid, struct event_set *events)
+{
+    struct channel *channel = &collector->channels[CHANNEL_SAMPLES];
+    for (size_t i = channel->rings.count; i--;)
+        if (channel->rings.items[i].tid == tid)
+            channel_unmap(channel, i);
+    vec_each (event, &events->events)
+        map_remove(&channel->layouts, event->id);
+    collector->events[CHANNEL_SAMPLES].lost_by_closed += event_set_lost(events);
+    event_set_close(events);
+    buffer_budget_return_thread(&collector->budget, tid);
+}
+
+int thread_buffers_add(struct collector *collector, pid_t tid, bool before_exec, struct error *err)
+{
+    struct event_set *events = must_calloc(1, sizeof *events);
+    map_set_pointer(&collector->thread_events, (uint32_t)tid, events);
+    const struct buffer_budget *budget = &collector->budget;
+    errno = 0;
+    if (!buffer_budget_take_thread(&collector->budget, tid))
+        return error_set(err, "a buffer of %s would pass the %s of %s",
+                         format_size(budget->size_bytes).text, budget->words.limit_option,
+                         format_size(budget->limit_bytes).text);
+    struct channel *channel = &collector->channels[CHANNEL_SAMPLES];
+    vec_push(&channel->rings,
+             (struct channel_ring){.cpu = -1, .tid = tid, .fd = -1, .channel = channel});
+    const struct sampled_event *failed = NULL;
+    if (scope_open_sampled(collector, events, (struct event_target){.id = tid},
+                           vec_last(&channel->rings), before_exec, &failed) == 0)
+        return 0;
+    int cause = errno;
+    if (failed)
+        sampled_event_explain(failed, err);
+    else
+        plan_explain_memlock(budget->size_bytes, err);
+    close_buffer(collector, tid, events);
+    errno = cause;
+    return -1;
+}
+
+static void report_untraced(struct collector *collector, const struct task *task,
+                            const struct error *why, uint64_t now_ns)
+{
+    if (++collector->untraced_count <= MAX_NAMED)
+        source_note(collector->host, "thread %d (%s) is untraced, and gets no samples: %s",
+                    task->tid, task->name, why->text);
+    struct event event = task_event(task, EVENT_LOSS, now_ns);
+    event.name = "threads untraced for lack of a buffer";
+    event.value = 1;
+    sink_send(collector->host->sink, &event);
+}
+
+static int by_id(const void *left, const void *right)
+{
+    return ORDER(*(const pid_t *)left, *(const pid_t *)right);
+}
+
+void thread_buffers_update(struct collector *collector, uint64_t now_ns)
+{
+    struct pid_list tids = {0};
+    map_each (entry, &collector->thread_events)
+        if (!tasks_find(&collector->tasks, (pid_t)entry->key))
+            vec_push(&tids, (pid_t)entry->key);
+    vec_each (tid, &tids) {
+        struct event_set *events = map_pointer(&collector->thread_events, (uint32_t)*tid);
+        close_buffer(collector, *tid, events);
+        map_remove(&collector->thread_events, (uint32_t)*tid);
+        free(events);
+    }
+    tids.count = 0;
+    map_each (entry, &collector->tasks.threads)
+        if (!((const struct task *)entry->pointer)->is_ignored &&
+            !map_pointer(&collector->thread_events, entry->key))
+            vec_push(&tids, (pid_t)entry->key);
+    vec_sort(&tids, by_id); /* Older threads have the first claim. */
+    vec_each (tid, &tids) {
+        struct error why;
+        if (thread_buffers_add(collector, *tid, false, &why) < 0 && errno != ESRCH)
+            report_untraced(collector, tasks_find(&collector->tasks, *tid), &why, now_ns);
+    }
+    vec_free(&tids);
+}
+
+uint64_t thread_buffers_lost(const struct collector *collector)
+{
+    uint64_t total = 0;
+    map_each (entry, &collector->thread_events)
+        total += event_set_lost(entry->pointer);
+    return total;
+}
+
+void thread_buffers_free(struct collector *collector)
+{
+    map_each (entry, &collector->thread_events) {
+        close_buffer(collector, (pid_t)entry->key, entry->pointer);
+        free(entry->pointer);
+    }
+    map_free(&collector->thread_events);
+}
