@@ -121,8 +121,7 @@ static void note_backing_off(const struct function_watch *watch, const struct tr
 {
     source_note(watch->breakpoints.tasks->host,
                 "%s is called so often that watching it would cost the target over %d%% of a CPU, "
-                "so it is backed off "
-                "while that lasts: %s; --on-busy finds stalls at no such cost",
+                "so it is backed off while that lasts: %s; --on-busy finds stalls at no such cost",
                 spec->name, BUDGET_PERCENT,
                 spec->kind == TRIGGER_CALL ? "some calls are missed"
                                            : "calls only a little past the limit may be missed");
@@ -149,6 +148,8 @@ void function_watch_tick(struct function_watch *watch, uint64_t now_ns)
     watch->ticked_ns = now_ns;
     for (size_t i = 0; i < triggers->count; i++) {
         struct hit_budget *budget = &watch->budgets[i];
+        budget->balance_ns -= (int64_t)watch->slow_calls.return_hits[i] * HIT_COST_NS;
+        watch->slow_calls.return_hits[i] = 0;
         budget->balance_ns = MIN(budget->balance_ns + income_ns, BURST_NS);
         if (budget->balance_ns < 0) {
             if (!budget->retry_at_ns)

@@ -1,9 +1,13 @@
 #include "source/perf/slow_calls.h"
 
+#include "base/file.h"
 #include "base/units.h"
 
 #define MAX_NESTED_CALLS 64
 #define MAX_RETURN_WATCHES 64
+
+/* A standing watch is given up when other callees return to its address this often in a tick. */
+#define MAX_STRAY_RETURNS 32
 
 /* A call may be said to have begun this much earlier than is sure, plus half the threshold.
  */
@@ -14,11 +18,12 @@ struct call {
     uint64_t cfa, return_address;
     struct frame caller;
     uint64_t start_ns;
-    uint64_t sure_ns; /* It has been one and the same call since then; 0 if that is not known. */
+    uint64_t sure_ns; /* It has been one and the same call since then. */
     uint64_t live_ns; /* It was last known to be going on then. */
     bool is_waiting;  /* The thread is off the CPU inside it. */
     bool has_fired;
     bool tried_return, trusts_return;
+    bool seems_over; /* Its return address is gone from the stack. */
 };
 
 struct thread_calls {
@@ -28,7 +33,12 @@ struct thread_calls {
 
     struct event_set return_events;
     uint64_t return_address; /* That those watch, or 0. */
+    uint64_t watched_since_ns;
     bool keeps_return_watch;
+    unsigned stray_returns;
+
+    bool has_entered;
+    uint64_t wanted_return; /* Where the next tick should put a standing watch, or 0. */
 };
 
 static uint64_t thread_key(size_t trigger, pid_t tid)
@@ -92,13 +102,21 @@ static bool saw_entries_since(const struct slow_calls *calls, const struct call 
            since_ns >= MAX(MAX(trigger->on_since_ns, call->site->armed_ns), calls->blind_until_ns);
 }
 
+/* A call that is live once its return is being watched cannot return unseen. */
+static void trust_if_watched(const struct thread_calls *thread, struct call *call, uint64_t time_ns)
+{
+    call->trusts_return |= thread->return_address &&
+                           thread->return_address == call->return_address &&
+                           time_ns >= thread->watched_since_ns;
+}
+
 /* `stack` ends at the call's own frame, or is NULL. */
 static void prove_live(struct slow_calls *calls, struct thread_calls *thread, struct call *call,
                        uint64_t time_ns, const struct raw_stack *stack)
 {
+    trust_if_watched(thread, call, time_ns);
+    call->seems_over &= time_ns < thread->watched_since_ns;
     if (!call->is_waiting && !saw_entries_since(calls, call, call->live_ns))
-        call->sure_ns = 0;
-    if (!call->sure_ns)
         call->sure_ns = time_ns;
     uint64_t threshold_ns = triggers_of(calls)->items[thread->trigger].threshold_ns;
     call->live_ns = MAX(call->live_ns, time_ns);
@@ -156,6 +174,26 @@ static struct call *push_call(struct thread_calls *thread, struct site *site,
     return vec_last(&thread->calls);
 }
 
+/* Whether the instruction that made the call can call nothing else. */
+static bool is_sole_callee(const struct call *call)
+{
+    const struct function_reach *reach = &call->site->reach;
+    struct module *module = call->caller.module;
+    uint64_t target;
+    if (!module ||
+        module_call_before(module, ARCH_NATIVE, call->caller.address + 1, &target) != CALL_DIRECT)
+        return false;
+    if (module == reach->module && target == reach->ranges.items[0].start)
+        return true;
+    struct found_function callee = symbols_find(module_symbols(module), target);
+    return callee.start == target && path_has_suffix(callee.name, "@plt");
+}
+
+static bool read_return_address(pid_t tid, const struct call *call, uint64_t *address)
+{
+    return procfs_read_memory(tid, call->cfa - sizeof *address, address, sizeof *address) >= 0;
+}
+
 void slow_calls_enter(struct slow_calls *calls, const struct task *task, struct site *site,
                       struct call_entry entry, uint64_t time_ns)
 {
@@ -164,8 +202,12 @@ void slow_calls_enter(struct slow_calls *calls, const struct task *task, struct 
     if (thread->calls.count == MAX_NESTED_CALLS)
         return;
     struct call *call = push_call(thread, site, task, entry, time_ns);
-    call->trusts_return =
-        thread->keeps_return_watch && thread->return_address == entry.return_address;
+    trust_if_watched(thread, call, time_ns);
+    /* Where a watch that comes late would prove nothing, it is put there in advance. */
+    if (!thread->has_entered && !calls->breakpoints->tasks->host->info->samples_kernel &&
+        (!is_sole_callee(call) || !read_return_address(task->tid, call, &(uint64_t){0})))
+        thread->wanted_return = entry.return_address;
+    thread->has_entered = true;
 }
 
 void slow_calls_return(struct slow_calls *calls, const struct task *task, uint64_t pc, uint64_t sp,
@@ -175,6 +217,8 @@ void slow_calls_return(struct slow_calls *calls, const struct task *task, uint64
         struct thread_calls *thread = map_pointer(&calls->threads, thread_key(trigger, task->tid));
         if (!thread || thread->return_address != pc)
             continue;
+        calls->return_hits[trigger]++;
+        thread->stray_returns += !thread->calls.count || vec_last(&thread->calls)->cfa > sp;
         vec_each (call, &thread->calls)
             if (call->cfa == sp && call->trusts_return)
                 prove_live(calls, thread, call, time_ns, NULL);
@@ -326,27 +370,52 @@ void slow_calls_observe(struct slow_calls *calls, const struct event *event)
         observe_stack(calls, event);
 }
 
+static bool open_return_watch(struct slow_calls *calls, struct thread_calls *thread,
+                              uint64_t address)
+{
+    unwatch_return(calls, thread);
+    /* Only where a call leaves its return address at a known place can a watch be checked. */
+    if (calls->return_watches == MAX_RETURN_WATCHES ||
+        ARCH_NATIVE->return_address != ARCH_NATIVE->pc || !address)
+        return false;
+    calls->return_watches++;
+    thread->return_address = address;
+    thread->keeps_return_watch = true;
+    if (breakpoints_open_single(calls->breakpoints, &thread->return_events, thread->tid, address) <
+        0)
+        unwatch_return(calls, thread);
+    thread->watched_since_ns = clock_now_ns(calls->breakpoints->config->clock);
+    return thread->return_address;
+}
+
+/* The call may have returned already, and other paths and callees can lead to its return address.
+ * Unless the stack rules that out, the watch stands, and is good for the calls that are seen to be
+ * live after it. */
 static void watch_return(struct slow_calls *calls, struct thread_calls *thread, struct call *call)
 {
     call->tried_return = true;
-    /* Only where a call leaves its return address at a known place can the check below be made. */
-    if (calls->return_watches == MAX_RETURN_WATCHES ||
-        ARCH_NATIVE->return_address != ARCH_NATIVE->pc || !call->return_address)
-        return;
-    unwatch_return(calls, thread);
-    calls->return_watches++;
-    thread->return_address = call->return_address;
-    bool is_open = breakpoints_open_single(calls->breakpoints, &thread->return_events, thread->tid,
-                                           call->return_address) == 0;
-    /* The call may have returned already, and other paths can lead to that address. If the stack
-     * cannot be read to rule that out, the breakpoint stays, and is good for the calls that begin
-     * after it. */
+    bool was_standing = thread->return_address && thread->return_address == call->return_address;
     uint64_t saved;
-    thread->keeps_return_watch =
-        procfs_read_memory(thread->tid, call->cfa - sizeof saved, &saved, sizeof saved) < 0;
-    call->trusts_return = !thread->keeps_return_watch && saved == call->return_address;
-    if (!is_open || (!call->trusts_return && !thread->keeps_return_watch))
+    if ((!was_standing && !open_return_watch(calls, thread, call->return_address)) ||
+        !read_return_address(thread->tid, call, &saved))
+        return;
+    call->seems_over = saved != call->return_address;
+    if (!is_sole_callee(call))
+        return;
+    call->trusts_return = !call->seems_over;
+    thread->keeps_return_watch = false;
+    if (call->seems_over)
         unwatch_return(calls, thread);
+}
+
+static void tend_standing_watch(struct slow_calls *calls, struct thread_calls *thread, bool is_off)
+{
+    if (thread->return_address && (is_off || thread->stray_returns > MAX_STRAY_RETURNS))
+        unwatch_return(calls, thread);
+    else if (thread->wanted_return && !is_off && calls->return_watches < MAX_RETURN_WATCHES / 2)
+        open_return_watch(calls, thread, thread->wanted_return);
+    thread->wanted_return = 0;
+    thread->stray_returns = 0;
 }
 
 void slow_calls_tick(struct slow_calls *calls, uint64_t now_ns, uint64_t doubt_ns[MAX_TRIGGERS])
@@ -354,8 +423,10 @@ void slow_calls_tick(struct slow_calls *calls, uint64_t now_ns, uint64_t doubt_n
     map_each (entry, &calls->threads) {
         struct thread_calls *thread = entry->pointer;
         bool is_off = calls->breakpoints->triggers[thread->trigger].is_off;
-        if (is_off && thread->return_address)
-            unwatch_return(calls, thread);
+        tend_standing_watch(calls, thread, is_off);
+        /* A call that returned unseen must not hide a later one that was made from deeper down. */
+        if (thread->calls.count > 1 && thread->calls.items[0].seems_over)
+            end_call(calls, thread, 0, now_ns);
         if (!thread->calls.count)
             continue;
         struct call *call = thread->calls.items;

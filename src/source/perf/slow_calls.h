@@ -4,6 +4,7 @@
  * stacks then show whether that frame is still there, and another entry at that depth shows that it
  * is not. Only a call that has lasted a while gets a breakpoint on its return, which times it
  * exactly and covers the stretches with no stacks: preemption, and for a user, time in the kernel.
+ * Where such a late breakpoint cannot tell whose return it sees, it is left standing instead.
  */
 #pragma once
 
@@ -14,7 +15,8 @@ struct slow_calls {
     struct sink sink;
     struct map threads; /* By trigger and tid. */
     size_t return_watches;
-    uint64_t blind_until_ns; /* Entries before this time may have been lost. */
+    uint32_t return_hits[MAX_TRIGGERS]; /* For the owner to charge for, and reset. */
+    uint64_t blind_until_ns;            /* Entries before this time may have been lost. */
 };
 
 void slow_calls_free(struct slow_calls *calls);

@@ -1,5 +1,6 @@
 """One test's folder, user and processes."""
 
+import json
 import os
 import shutil
 import signal
@@ -79,6 +80,8 @@ class Sandbox:
         self._stage = stage
         self._processes = []
         self.folder = Path(tempfile.mkdtemp(prefix="test-", dir=stage.folder))
+        # For control sockets, so that tests do not see each other's recorders.
+        self.runtime = self.folder.with_name(f"{self.folder.name}-run")
         self._make_folder()
 
     def program(self, name, *flags):
@@ -128,6 +131,21 @@ class Sandbox:
         options = {"stdin": subprocess.DEVNULL} | options
         return self.start_recording(*arguments, **options).finish(status)
 
+    @property
+    def named(self):
+        """The option that gives a recorder, and those who talk to it, a name unique to the test."""
+        return "--name", self.folder.name
+
+    def control(self, command, *arguments, **options):
+        """Runs mark, dump, status or stop for the recorder that was started with `named`."""
+        __tracebackhide__ = True
+        return self.run(command, *self.named, *arguments, **options)
+
+    def await_status(self, condition):
+        wait_until(
+            lambda: condition(json.loads(self.control("status", "--json").stdout)), "a status"
+        )
+
     def open(self, path):
         return Recording(self, path)
 
@@ -150,19 +168,22 @@ class Sandbox:
         while self._processes:
             self._processes.pop().close()
         shutil.rmtree(self.folder)
+        shutil.rmtree(self.runtime)
         assert not findings, findings[0]
 
     def _make_folder(self):
-        self.folder.mkdir(exist_ok=True)
-        self.folder.chmod(0o755)
-        if self.uid is not None:
-            os.chown(self.folder, self.uid, self.uid)
+        for folder in self.folder, self.runtime:
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o755)
+            if self.uid is not None:
+                os.chown(folder, self.uid, self.uid)
 
     def _start(self, make, command, env=None, under=(), uid=None, **options):
         uid = self.uid if uid is None else uid
         if uid is not None:
             options |= {"user": uid, "group": uid, "extra_groups": []}
-        variables = ENVIRONMENT | {"HOME": self.folder} | (env or {})
+        variables = ENVIRONMENT | {"HOME": self.folder, "XDG_RUNTIME_DIR": self.runtime}
+        variables |= env or {}
         # A shell leaves these ignored in a background job, and nohup does the same for SIGHUP.
         defaults = ("env", "--default-signal=INT,QUIT,HUP")
         process = make((*defaults, *under, *command), cwd=self.folder, env=variables, **options)
