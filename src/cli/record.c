@@ -60,6 +60,9 @@ static int add_trigger(struct trigger_list *triggers, struct trigger_spec spec, 
 {
     if (triggers->count == MAX_TRIGGERS)
         return error_usage(err, "there can be at most %d triggers", MAX_TRIGGERS);
+    if (!*spec.name || spec.name[strlen(spec.name) - 1] == ':')
+        return error_usage(err, "--on-%s needs a function's name, not '%s'",
+                           trigger_kind_name(spec.kind), spec.name);
     triggers->items[triggers->count++] = spec;
     return 0;
 }

@@ -159,8 +159,9 @@ void history_save_last(struct recorder *recorder, bool target_may_have_failed)
     const struct record_options *options = recorder->options;
     bool is_saved = series_is_full(recorder) ||
                     (takes_series(recorder) && recorder->pending.count && save_numbered(recorder));
-    /* After a series, the last seconds matter only if they may show a crash. */
-    if (!options->stream && (is_saved || (recorder->series.count && !target_may_have_failed)))
+    /* After a series, the last seconds matter only if they may show a crash, or hold markers. */
+    bool is_dull = recorder->series.count && !target_may_have_failed && !recorder->mark_count;
+    if (!options->stream && (is_saved || is_dull))
         return;
     struct save_job job = job_for_pending(recorder);
     job.path = must_strdup(options->output);

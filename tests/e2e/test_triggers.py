@@ -1,0 +1,320 @@
+"""Naming functions, --on-call and --on-busy, and what becomes of a trigger's snapshot."""
+
+import json
+import os
+import platform
+import re
+import shutil
+import signal
+import socket
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import MS, as_each_user, as_nobody, caught, has_calls, retried, tool, wait_until
+from harness.stage import TESTS
+
+ARGUMENTS = {"x86_64": ("rdi", "rsi", "rdx"), "aarch64": ("x0", "x1", "x2")}[platform.machine()]
+SLOW = "--on-slow", "watched=30ms"
+
+
+def waiting(rv, *arguments):
+    return rv.spawn(rv.program("calls"), *arguments).wait_for("ready")
+
+
+@as_each_user
+@pytest.mark.parametrize("scenario", ["thread", "fork"])
+def test_a_call_in_a_thread_or_child_born_after_the_attach(rv, scenario):
+    target = waiting(rv, scenario, 0)
+    recorder = rv.start_recording("-p", target.pid, "--on-call", "with_arguments")
+    target.send().wait()
+    recording = recorder.finish()
+    (trigger,) = recording.of_type("trigger")
+    assert (
+        trigger["name"] == "with_arguments" and trigger["tid"] == target.told["tid"] != target.pid
+    )
+    assert [trigger["args"][name] for name in ARGUMENTS] == [11, 22, 0x123456789A]
+    assert has_calls(trigger, "in_thread", "with_arguments")
+    assert trigger["time"] <= target.told["start"]
+    assert "with_arguments was called" in recorder.stderr and "=0x123456789a" in recorder.stderr
+
+
+@as_each_user
+@pytest.mark.parametrize("history", [(), ("--stream",)], ids=["window", "stream"])
+def test_a_call_at_the_very_start_of_a_command(rv, history):
+    recording = rv.record(*history, "--on-call", "main", "--", rv.program("calls"), "direct", 0)
+    assert [trigger["name"] for trigger in recording.report["triggers"]] == ["main"]
+
+
+@as_each_user
+@pytest.mark.parametrize("trigger", ["--on-call=libplugin:late_work", "--on-slow=late_work=30ms"])
+@retried
+def test_a_library_that_is_loaded_later_for_an_older_thread(rv, seconds, trigger):
+    library = rv.library("plugin", "-DWORK=late_work")
+    target = rv.spawn(rv.program("late_library"), 0.06 + seconds, library).wait_for("ready")
+    recorder = rv.start_recording("-p", target.pid, trigger, *rv.named)
+    target.send().wait_for("loaded")
+    rv.control("dump", "-o", "drained.rv")
+    target.send().wait()
+    (fired,) = caught(recorder.finish().report["triggers"], "the trigger")
+    assert fired["tid"] == target.told["tid"] and "is loaded yet" in recorder.stderr
+
+
+def test_each_generation_of_children_has_all_the_breakpoints(rv):
+    (rv.folder / "nest").write_text('sleep 0.02\n[ "$1" = 0 ] || sh nest $(($1 - 1))\ntrue\n')
+    recording = rv.record("--on-call", "libc:mkdtemp", "--", "sh", "nest", 6)
+    assert not [note for note in recording.report["notes"] if "cannot watch" in note]
+
+
+@pytest.mark.parametrize(
+    ("name", "calls"),
+    [
+        ("shop::Cart::add", [1, 2]),
+        ("Cart::add(int)", [1]),
+        ("named:shop::Cart::add(long, char const*)", [2]),
+        ("shop::total", [3]),
+        ("shop::total<long>", [3]),
+        ("engine::physics::step", [4]),
+        ("engine::render", [5]),
+        ("_ZN4shop4Cart3addEi", [1]),
+    ],
+)
+def test_functions_are_named_as_people_write_them(rv, name, calls):
+    recording = rv.record("--on-call", name, "--after", "1m", "--", rv.program("named"))
+    assert [trigger["args"][ARGUMENTS[0]] for trigger in recording.report["triggers"]] == calls
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("with_argumnets", "did you mean with_arguments?"),
+        ("calls:wached", "did you mean watched"),
+        ("libc:memcpy", "several versions"),
+    ],
+)
+def test_a_name_that_is_surely_wrong_costs_no_run(rv, name, advice):
+    rv.require_perf()
+    failed = rv.run("record", "--on-call", name, "--", rv.program("calls"), "direct", 0, status=1)
+    assert advice in failed.stderr and failed.stdout == "" and rv.files() == []
+
+
+def test_a_name_that_may_come_later_is_only_a_notice(rv):
+    recording = rv.record("--on-call", "wached", "--", rv.program("calls"), "direct", 0)
+    assert "did you mean watched" in recording.recorder.stderr
+    assert "no function named 'wached' was ever loaded" in recording.report["notes"][-1]
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        (("--on-slow", "watched"), "handle_request=20ms"),
+        (("--on-slow", "watched=20"), "unit"),
+        (("--on-slow", "watched=100us"), "raise -F"),
+        (("--on-call", ""), "--on-call"),
+        (("--on-call", "libc:"), "needs a function's name"),
+        (("--after", "1s"), "need a trigger"),
+        (("--on-call", "main", "--keep-slowest", 2), "has a length"),
+        (("--on-busy", "1s", "--snapshots", 2, "-o", "/dev/null"), "regular file"),
+    ],
+)
+def test_bad_usage(rv, options, advice):
+    assert advice in rv.run("record", *options, "--", "true", status=2).stderr
+
+
+@as_each_user
+@retried
+def test_on_busy_finds_a_stall_in_a_stripped_program(rv, seconds):
+    program = rv.program("calls", "-s")
+    recording = rv.record("--on-busy", "50ms", "--", program, "twice", 0.08 + seconds)
+    stall = json.loads(recording.recorder.stdout.splitlines()[1])
+    trigger = recording.report["triggers"][0]
+    caught(trigger["end_ns"] > stall["start"], "a start-up that did not stall")
+    assert trigger["kind"] == "busy" and trigger["start_ns"] <= stall["start"]
+    caught(0 <= trigger["end_ns"] - stall["end"] < 5 * MS, "the end of the stall")
+    assert "went 50 ms without sleeping" in recording.recorder.stderr
+
+
+@retried
+def test_on_busy_ignores_a_thread_that_sleeps_often(rv, seconds):
+    target = waiting(rv, "short", 0.3, "sleep")
+    recorder = rv.start_recording("-p", target.pid, "--on-busy", "100ms")
+    target.send().wait()
+    caught(not recorder.finish().report["triggers"], "a run with no stall")
+
+
+class Requests:
+    """A target that makes one call at a time, of a length in steps of 50 ms, and its recorder."""
+
+    def __init__(self, rv, *options):
+        self.target = waiting(rv, "on_request", 0.05).send()
+        self.recorder = rv.start_recording("-p", self.target.pid, *SLOW, *rv.named, *options)
+
+    def call(self, steps):
+        before = self.target.stdout.count("\n")
+        self.target.send(str(steps).encode())
+        wait_until(lambda: self.target.stdout.count("\n") > before, "the call to end")
+        return self.target.told
+
+
+@as_each_user
+def test_an_attached_recorder_explains_one_snapshot_and_leaves(rv):
+    requests = Requests(rv)
+    requests.call(4)
+    said = requests.recorder.finish().recorder.stderr
+    assert re.search(r"watched ran past 30 ms in thread \d+; wrote out.rv \(", said)
+    assert re.search(r"\nwatched, .* running, .* waiting for a CPU, .* blocked\n", said)
+    assert "nanosleep" in said and "Timeline: rearview view out.rv" in said
+    requests.call(0)
+
+
+def test_a_launched_command_runs_on_after_its_snapshot(rv):
+    recorder = rv.start_recording(*SLOW, "--", rv.program("calls"), "on_request", 0.1)
+    recorder.send(b"\n2").wait_for("waiting for calls")
+    assert rv.open("out.rv").report["triggers"]
+    assert recorder.send(b"q").finish().report["exit_status"] == 0
+
+
+def test_after_records_past_the_trigger(rv):
+    requests = Requests(rv, "--after", "300ms")
+    requests.call(4)
+    report = requests.recorder.finish().report
+    assert report["end_ns"] >= report["triggers"][0]["end_ns"] + 300 * MS
+
+
+def test_triggers_join_a_pending_snapshot(rv):
+    requests = Requests(rv, "--after", "1m", "--snapshots", 5)
+    requests.call(3), requests.call(3)
+    rv.control("stop")
+    assert rv.files() == ["out-1.rv"] and len(rv.open("out-1.rv").report["triggers"]) == 2
+    assert "1 more trigger followed" in requests.recorder.wait().stderr
+
+
+def test_a_call_longer_than_the_window_is_whole(rv):
+    requests = Requests(rv, "--last", "50ms")
+    requests.call(9)
+    (trigger,) = requests.recorder.finish().report["triggers"]
+    assert trigger["blocked_ns"] > 440 * MS and "open_start" not in trigger
+
+
+@retried
+def test_keep_slowest(rv, seconds):
+    requests = Requests(rv, "--keep-slowest", 2)
+    lengths = []
+    for count, steps in enumerate((2, 6, 4, 1), 1):
+        call = requests.call(steps)
+        lengths.append(call["end"] - call["start"])
+        time.sleep(0.02 + seconds / 10)
+        rv.control("dump", "-o", os.devnull)
+        caught(json.loads(rv.control("status", "--json").stdout)["triggers"] == count, "the call")
+    rv.control("stop")
+    requests.recorder.wait()
+    caught(lengths[3] < lengths[0] < lengths[2] < lengths[1], "the calls' lengths in their order")
+    caught("more trigger" not in requests.recorder.stderr, "each call on its own")
+    assert rv.files() == ["out-2.rv", "out-3.rv"]
+
+
+@as_nobody
+def test_then_runs_for_each_file_and_its_failure_is_told(rv):
+    hook = 'wc -c <"$REARVIEW_SNAPSHOT" >>sizes; echo "$REARVIEW_SNAPSHOT"; exit 3'
+    requests = Requests(rv, "--snapshots", 2, "--then", hook)
+    paths = [rv.folder / f"out-{number}.rv" for number in (1, 2)]
+    for path in paths:
+        requests.call(3)
+        requests.recorder.wait_for(str(path))
+    assert requests.recorder.wait().stdout.split() == [str(path) for path in paths]
+    assert (rv.folder / "sizes").read_text().split() == [str(p.stat().st_size) for p in paths]
+    assert requests.recorder.stderr.count("with status 3") == 2
+
+
+def test_a_slow_then_command_does_not_hold_up_the_next_snapshot(rv):
+    requests = Requests(rv, "--snapshots", 2, "--then", "until [ -e go ]; do sleep 0.02; done")
+    for number in 1, 2:
+        requests.call(3)
+        requests.recorder.wait_for(f"wrote out-{number}.rv")
+    assert requests.recorder.status is None
+    (rv.folder / "go").touch()
+    requests.recorder.wait()
+
+
+def test_a_marker_after_the_last_snapshot_of_a_series_is_saved(rv):
+    requests = Requests(rv, "--snapshots", 5)
+    requests.call(3)
+    requests.recorder.wait_for("wrote out-1.rv")
+    rv.control("mark", "it lagged again")
+    assert requests.recorder.stop().report["marks"][0]["name"] == "it lagged again"
+
+
+def test_a_stream_holds_triggers_and_markers_in_order(rv):
+    requests = Requests(rv, "--stream", "--snapshots", 3)
+    for number in 1, 2:
+        rv.control("mark")
+        requests.call(3)
+        requests.recorder.wait_for(f"wrote out-{number}.rv")
+    events = requests.recorder.signal(signal.SIGTERM).finish().events
+    landmarks = [event["type"] for event in events if event["type"] in ("mark", "trigger")]
+    assert landmarks == ["mark", "trigger"] * 2
+    assert [event["time"] for event in events] == sorted(event["time"] for event in events)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def names(trigger):
+    return {row["name"]: row["total_ns"] for row in trigger["call_tree"]}
+
+
+@as_nobody
+@pytest.mark.parametrize("options", [("--snapshots", 2), ("--after", "1s")], ids=lambda o: o[0])
+@retried
+def test_one_command_explains_both_redis_spikes(rv, seconds, options):
+    port = free_port()
+    major = int(re.search(r"v=(\d+)", tool("redis-server", "--version"))[1])
+    debug = ("--enable-debug-command", "local") if major >= 7 else ()
+    server = rv.spawn("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", *debug)
+    server.wait_for("Ready to accept connections")
+    with socket.create_connection(("127.0.0.1", port)) as client:
+
+        def ask(line):
+            start = time.monotonic_ns()
+            client.sendall(f"{line}\r\n".encode())
+            client.recv(4096)
+            return range(start, time.monotonic_ns() + MS)
+
+        ask("DEBUG POPULATE 300000")
+        rv.spawn("redis-benchmark", "-p", port, "-t", "get", "-c", 1, "-n", 10**9, "-q")
+        recorder = rv.start_recording(
+            "-p", server.pid, "--on-slow", "processCommand=20ms", *options
+        )
+        time.sleep(0.2)
+        busy = ask("KEYS *nomatch*")
+        time.sleep(0.02)
+        asleep = ask("DEBUG SLEEP 0.08")
+        time.sleep(0.02)
+        caught(len(busy) > 30 * MS, "a KEYS that was slow")
+        recorder.signal(signal.SIGINT).wait()
+        ask("PING")
+    triggers = rv.open(caught(rv.files(), "a snapshot")[-1]).report["triggers"]
+    first, second = (
+        caught([t for t in triggers if t["time_ns"] in spike and "call_tree" in t], "a spike")[-1]
+        for spike in (busy, asleep)
+    )
+    caught(names(first).get("keysCommand", 0) > first["running_ns"] / 2, "keysCommand")
+    if Path("/proc/sys/kernel/yama").exists() and "not permitted" in recorder.stderr:
+        pytest.skip("Yama keeps a user from reading a server that is not the recorder's child")
+    caught(names(second).get("debugCommand", 0) > 79 * MS, "the sleep under debugCommand")
+    assert any("nanosleep" in name for name in names(second))
+    assert "keysCommand" in recorder.stderr and "debugCommand" in recorder.stderr
+
+
+@retried
+def test_the_demo_shows_a_triggered_catch(rv, seconds):
+    examples = TESTS.parent / "examples"
+    tool("gcc", "-O2", examples / "spiky.c", "-o", rv.folder / "spiky")
+    shutil.copy(rv.rearview, rv.folder)
+    rv.require_perf()
+    said = rv.spawn(examples / "demo", rv.folder).wait().stderr
+    assert "handle_request ran past 20 ms" in said
+    caught("evict_old_sessions" in said and "write_audit_log" in said, "the spike's two causes")
