@@ -58,12 +58,13 @@ static struct range around_longest_trigger(const struct summary *whole, struct r
 }
 
 int report_survey(struct input *input, struct between between, struct range *range,
-                  struct range *focus, struct error *err)
+                  struct focus *focus, struct error *err)
 {
     struct summary whole = {0};
     int result = read_whole(input, between, &whole, range, err);
     if (result == 0 && focus)
-        *focus = between.edges[0] ? *range : around_longest_trigger(&whole, *range);
+        *focus = (struct focus){between.edges[0] ? *range : around_longest_trigger(&whole, *range),
+                                whole.marks.count || whole.triggers.count};
     summary_free(&whole);
     return result < 0 ? -1 : input_rewind(input, err);
 }

@@ -30,8 +30,12 @@ int report_make(struct report *report, struct input *input, struct report_option
                 struct error *err);
 void report_free(struct report *report);
 
-/* Reads the input just for the range, and rewinds it. `focus`, unless NULL, gets the part to look
- * at first: the range if one was given, or else the longest trigger's surroundings, or else zeros.
- */
+/* What to look at first. */
+struct focus {
+    struct range zoom; /* The range that was given, the longest trigger's surroundings, or zeros. */
+    bool has_landmarks; /* There are markers or triggers. */
+};
+
+/* Reads the input just for the range, and rewinds it. `focus` may be NULL. */
 int report_survey(struct input *input, struct between between, struct range *range,
-                  struct range *focus, struct error *err);
+                  struct focus *focus, struct error *err);

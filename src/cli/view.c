@@ -23,7 +23,7 @@ static const struct option_spec options[] = {
 };
 
 /* Gives a descriptor of the file as a Perfetto trace. */
-static int open_trace(const char *path, struct between between, struct range *focus,
+static int open_trace(const char *path, struct between between, struct focus *focus,
                       struct error *err)
 {
     const struct export_format *perfetto = export_format_named("perfetto");
@@ -52,14 +52,14 @@ static int open_trace(const char *path, struct between between, struct range *fo
     "&startupCommands=%5B%7B%22id%22%3A%22dev.perfetto.PinTracksByRegex%22%2C%22args%22" \
     "%3A%5B%22%5E%28Markers%7CTriggers%29%24%22%5D%7D%5D"
 
-static void invite(const struct server *server, struct range focus, bool may_browse)
+static void invite(const struct server *server, struct focus focus, bool may_browse)
 {
     char zoom[80] = "";
-    if (focus.end_ns)
-        snprintf(zoom, sizeof zoom, "&visStart=%" PRIu64 "&visEnd=%" PRIu64, focus.start_ns,
-                 focus.end_ns);
+    if (focus.zoom.end_ns)
+        snprintf(zoom, sizeof zoom, "&visStart=%" PRIu64 "&visEnd=%" PRIu64, focus.zoom.start_ns,
+                 focus.zoom.end_ns);
     char *link = must_format(UI_ORIGIN "/#!/?url=http://127.0.0.1:%d%s%s%s", VIEW_PORT,
-                             server->path, zoom, focus.end_ns ? PIN_LANDMARKS : "");
+                             server->path, zoom, focus.has_landmarks ? PIN_LANDMARKS : "");
     if (may_browse && browser_open(link)) {
         say("opening the timeline in your browser; the trace goes no further than that");
     } else {
@@ -77,7 +77,7 @@ static void invite(const struct server *server, struct range focus, bool may_bro
 static int run(void *context, char **operands, struct error *err)
 {
     const struct settings *settings = context;
-    struct range focus = {0};
+    struct focus focus = {0};
     int fd = open_trace(operands[0], settings->between, &focus, err);
     if (fd < 0)
         return -1;

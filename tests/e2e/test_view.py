@@ -3,10 +3,13 @@
 import ctypes
 import fcntl
 import http.client
+import json
 import os
+import re
 import socket
 import struct
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 import pytest
 
@@ -140,3 +143,35 @@ def test_over_ssh_or_when_asked_it_only_prints_the_link(rv, recording, options, 
     fetch(path)
     assert "ssh -N -L" in viewer.wait().stderr
     assert "link" not in rv.files()
+
+
+def link_options(rv, *arguments):
+    """Returns the options in the link, and the trace that it serves."""
+    viewer, rest = serve(rv, "out.rv", *arguments)
+    path, _, options = rest.partition("&")
+    trace = fetch(path)[2]
+    viewer.wait()
+    return dict(parse_qsl(options)), trace
+
+
+def test_pins_the_markers_and_zooms_to_a_range(rv):
+    recorder = rv.start_recording(*rv.named, "--", "cat")
+    rv.control("mark", "lags"), rv.control("mark")
+    start, end = (mark["time_ns"] for mark in recorder.stop(status=130).report["marks"])
+    options, _ = link_options(rv)
+    (pin,) = json.loads(options.pop("startupCommands"))
+    assert re.search(pin["args"][0], "Markers") and options == {}
+    options, trace = link_options(rv, "--between", "lags", 2)
+    assert (int(options["visStart"]), int(options["visEnd"])) == (start, end)
+    cut = rv.run("export", "out.rv", "--between", 1, 2, "--format", "perfetto", "-o", "-")
+    assert trace == cut.stdout_bytes
+
+
+def test_zooms_to_the_trigger(rv):
+    command = rv.program("calls"), "seasoned_direct", 0.3, "sleep"
+    report = rv.record("--on-slow", "watched=200ms", "--after", "1m", "--", *command).report
+    options, _ = link_options(rv)
+    trigger = report["triggers"][-1]
+    assert (
+        int(options["visStart"]) < trigger["start_ns"] < trigger["end_ns"] <= int(options["visEnd"])
+    )
