@@ -47,10 +47,13 @@ static int open_trace(const char *path, struct between between, struct focus *fo
     return fd;
 }
 
-/* [{"id":"dev.perfetto.PinTracksByRegex","args":["^(Markers|Triggers)$"]}], escaped for a link. */
+/* Escaped for a link:
+ * [{"id":"dev.perfetto.PinTracksByRegex",
+ *   "args":["^(Markers|Spans between markers|Trace Triggers)$","name"]}] */
 #define PIN_LANDMARKS                                                                    \
     "&startupCommands=%5B%7B%22id%22%3A%22dev.perfetto.PinTracksByRegex%22%2C%22args%22" \
-    "%3A%5B%22%5E%28Markers%7CTriggers%29%24%22%5D%7D%5D"
+    "%3A%5B%22%5E%28Markers%7CSpans%20between%20markers%7CTrace%20Triggers%29%24%22%2C"  \
+    "%22name%22%5D%7D%5D"
 
 static void invite(const struct server *server, struct focus focus, bool may_browse)
 {

@@ -133,6 +133,16 @@ def test_a_range_cuts_every_kind_of_event(rv):
     assert offset["end_ns"] == whole.report["end_ns"]
 
 
+def test_a_range_cuts_a_triggers_span(rv):
+    command = rv.program("calls"), "at_once", 0.4, "sleep"
+    whole = rv.record("--on-slow", "watched=200ms", "--", *command).report
+    (trigger,) = whole["triggers"]
+    edges = [trigger["time_ns"] - 50 * MS, trigger["time_ns"] + 50 * MS]
+    (cut,) = between(rv, *(f"{edge - whole['start_ns']}ns" for edge in edges))["triggers"]
+    assert [cut["start_ns"], cut["end_ns"]] == edges and cut["open_start"] and cut["open_end"]
+    assert cut["running_ns"] + cut["preempted_ns"] + cut["blocked_ns"] == 100 * MS
+
+
 def test_a_range_that_cannot_be_found(rv):
     _, recorder = attach(rv)
     for name in "again", "once", "again":
@@ -164,8 +174,8 @@ def test_markers_and_triggers_in_perfetto(rv):
     on = "from slice s join track t on s.track_id = t.id where t.name glob"
     rows = query(
         rv.folder / "out.pftrace",
-        markers=("s.ts, s.dur, s.name", f"{on} 'Markers'"),
-        triggers=("s.ts, s.name", f"{on} 'Triggers'"),
+        markers=("s.ts, s.dur, s.name", f"{on} 'Markers' or t.name = 'Spans between markers'"),
+        triggers=("s.ts, s.name", f"{on} 'Trace Triggers'"),
         spans=("s.ts, s.ts + s.dur", f"{on} '*(trigger)'"),
     )
     one, two, three = (mark["time_ns"] for mark in report["marks"])

@@ -160,7 +160,9 @@ def test_pins_the_markers_and_zooms_to_a_range(rv):
     start, end = (mark["time_ns"] for mark in recorder.stop(status=130).report["marks"])
     options, _ = link_options(rv)
     (pin,) = json.loads(options.pop("startupCommands"))
-    assert re.search(pin["args"][0], "Markers") and options == {}
+    for track in "Markers", "Spans between markers", "Trace Triggers":
+        assert re.search(pin["args"][0], track)
+    assert options == {}
     options, trace = link_options(rv, "--between", "lags", 2)
     assert (int(options["visStart"]), int(options["visEnd"])) == (start, end)
     cut = rv.run("export", "out.rv", "--between", 1, 2, "--format", "perfetto", "-o", "-")

@@ -8,6 +8,8 @@
 #define MARKER_TRACK track_uuid(TRACK_KIND_GLOBAL, 1)
 #define TRIGGER_TRACK track_uuid(TRACK_KIND_GLOBAL, 2)
 #define LOSS_TRACK track_uuid(TRACK_KIND_GLOBAL, 3)
+#define MARKER_GROUP track_uuid(TRACK_KIND_GLOBAL, 4)
+#define MARKER_SPAN_TRACK track_uuid(TRACK_KIND_GLOBAL, 5)
 
 static size_t begin_named(struct trace *trace, enum track_event_type type, uint64_t track,
                           uint64_t time_ns, const char *name)
@@ -32,13 +34,17 @@ static char *mark_label(const struct event *mark)
 static void add_mark(struct landmarks *landmarks, const struct event *mark)
 {
     struct trace *trace = landmarks->trace;
-    trace_named_track(trace, MARKER_TRACK, 0, "Markers");
+    /* The UI buries a track with no parent among its miscellaneous ones. */
+    trace_named_track(trace, MARKER_GROUP, 0, "Markers and spans");
+    trace_named_track(trace, MARKER_TRACK, MARKER_GROUP, "Markers");
     char *label = mark_label(mark);
     if (landmarks->last_mark.type) {
         char *from = mark_label(&landmarks->last_mark),
              *name = must_format("%s \u2192 %s", from, label);
-        add_span(trace, MARKER_TRACK, (struct range){landmarks->last_mark.time_ns, mark->time_ns},
-                 name);
+        /* On the markers' own track, a span would cover the marker that it starts at. */
+        trace_named_track(trace, MARKER_SPAN_TRACK, MARKER_GROUP, "Spans between markers");
+        add_span(trace, MARKER_SPAN_TRACK,
+                 (struct range){landmarks->last_mark.time_ns, mark->time_ns}, name);
         free(from);
         free(name);
     }
@@ -53,7 +59,8 @@ static void add_mark(struct landmarks *landmarks, const struct event *mark)
 /* The moment goes on a track for all triggers, and the span beside the thread's own stacks. */
 static void add_trigger(struct trace *trace, const struct event *trigger)
 {
-    trace_named_track(trace, TRIGGER_TRACK, 0, "Triggers");
+    /* The UI leaves a track of this name at its top level. */
+    trace_named_track(trace, TRIGGER_TRACK, 0, "Trace Triggers");
     char *name = must_format("--on-%s %s", trigger->kind, trigger->name);
     if (strcmp(trigger->kind, trigger->name) == 0)
         name[strlen("--on-") + strlen(trigger->kind)] = '\0';
