@@ -13,6 +13,7 @@ from pathlib import Path
 import history
 import sampling
 import table
+import triggers
 from harness import ROOT, Bench, BenchError
 from workloads import WORKLOADS
 
@@ -21,6 +22,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[table.Row]]] = {
     "cost": sampling.measure_high_rate,
     "history": history.measure_capacity,
     "growth": history.measure_growth,
+    "triggers": triggers.measure,
 }
 
 
