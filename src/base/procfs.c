@@ -158,7 +158,7 @@ int procfs_blocked_at(pid_t pid, pid_t tid, uint64_t *sp, uint64_t *pc)
     }
     *sp = last[0];
     *pc = last[1];
-    errno = EAGAIN;
+    errno = strncmp(text, "running", strlen("running")) == 0 ? EAGAIN : ENODATA;
     return *sp ? 0 : -1;
 }
 

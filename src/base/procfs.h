@@ -49,7 +49,8 @@ void procfs_mappings(pid_t pid, void (*visit)(void *context, const struct mapped
 uint64_t procfs_auxv(pid_t pid, uint64_t type);
 
 /* The stack pointer and program counter of a thread that is blocked. Fails with EAGAIN if it is
- * not, and with EACCES or EPERM if ptrace's rules forbid the look. */
+ * not, with ENODATA if it has no user stack, as io_uring's threads do not, and with EACCES or EPERM
+ * if ptrace's rules forbid the look. */
 int procfs_blocked_at(pid_t pid, pid_t tid, uint64_t *sp, uint64_t *pc);
 
 /* Reads as much as is mapped from `address` on, up to 124 KiB. Returns the size, or -1. */

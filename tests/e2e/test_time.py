@@ -89,6 +89,13 @@ def test_a_long_block_among_thousands_of_short_ones_has_its_stack(rv, seconds):
     assert switches == pytest.approx(recording.recorder.told["switches"], rel=0.05)
 
 
+@as_nobody
+@retried
+def test_threads_with_no_user_stack_do_not_crowd_out_the_others(rv, seconds):
+    recording = rv.record("--", rv.program("uring_workers"), seconds)
+    assert all(block["complete"] for block in recording.blocks_in("wait_here"))
+
+
 def is_asleep(pid):
     for tid in os.listdir(f"/proc/{pid}/task"):
         with open(f"/proc/{pid}/task/{tid}/stat") as stat:
