@@ -29,9 +29,17 @@ static bool is_special(const char *path)
     return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
+/* The descriptor that the path stands for, or -1. Replacing the file behind it would undo `>>`. */
+static int named_descriptor(const char *path)
+{
+    if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
+        return STDOUT_FILENO;
+    return strcmp(path, "/dev/stderr") == 0 ? STDERR_FILENO : -1;
+}
+
 bool output_is_in_place(const char *path)
 {
-    return strcmp(path, "-") == 0 || is_special(path);
+    return named_descriptor(path) >= 0 || is_special(path);
 }
 
 static void give_to_sudo_user(int fd)
@@ -80,10 +88,9 @@ static int open_temporary(struct output *output)
 
 int output_open(struct output *output, const char *path, struct error *err)
 {
-    bool is_stdout = strcmp(path, "-") == 0;
     *output = (struct output){.path = must_strdup(path), .in_place = output_is_in_place(path)};
-    if (is_stdout)
-        output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+    if (named_descriptor(path) >= 0)
+        output->fd = fcntl(named_descriptor(path), F_DUPFD_CLOEXEC, 3);
     else if (output->in_place)
         output->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
     else

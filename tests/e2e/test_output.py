@@ -92,6 +92,13 @@ def test_a_link_is_followed(rv):
     assert rv.open("real.rv").report["exit_status"] == 0
 
 
+def test_dev_stdout_appends_where_the_shell_does(rv):
+    rv.record("--", "sleep", 0.01)
+    export = f"{rv.rearview} export out.rv --format jsonl -o /dev/stdout"
+    rv.spawn("sh", "-c", f"echo old >log; {export} >>log").wait()
+    assert (rv.folder / "log").read_text().startswith("old\n{")
+
+
 def test_a_fifo_is_written_in_place(rv):
     os.mkfifo(rv.folder / "out.rv")
     reader = rv.spawn("sh", "-c", "cat out.rv >copy.rv")
