@@ -86,6 +86,16 @@ static int open_temporary(struct output *output)
     return fd;
 }
 
+/* A daemon may start with stderr closed, and our messages must not land in the file. */
+static int above_standard_streams(int fd)
+{
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    return moved;
+}
+
 int output_open(struct output *output, const char *path, struct error *err)
 {
     *output = (struct output){.path = must_strdup(path), .in_place = output_is_in_place(path)};
@@ -95,6 +105,7 @@ int output_open(struct output *output, const char *path, struct error *err)
         output->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
     else
         output->fd = open_temporary(output);
+    output->fd = above_standard_streams(output->fd);
     if (output->fd >= 0)
         return 0;
     output_failed(path, err);

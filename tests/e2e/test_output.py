@@ -99,6 +99,16 @@ def test_dev_stdout_appends_where_the_shell_does(rv):
     assert (rv.folder / "log").read_text().startswith("old\n{")
 
 
+@pytest.mark.parametrize("closed", ["2>&-", ">&- 2>&-", "<&- >&- 2>&-"])
+def test_messages_stay_out_of_the_file_when_stderr_is_closed(rv, closed):
+    rv.require_perf()
+    target = rv.spawn(rv.program("phases"), 0, 0).wait_for("ready")
+    record = f"{rv.rearview} record --stream -o out.rv -d 50ms -p {target.pid}"
+    rv.spawn("sh", "-c", f"exec {record} {closed}").wait()
+    assert b"rearview: " not in (rv.folder / "out.rv").read_bytes()
+    assert rv.open("out.rv").report["warnings"] == []
+
+
 def test_a_fifo_is_written_in_place(rv):
     os.mkfifo(rv.folder / "out.rv")
     reader = rv.spawn("sh", "-c", "cat out.rv >copy.rv")
