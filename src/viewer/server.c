@@ -25,7 +25,9 @@ struct request {
 int server_open(struct server *server, const char *name, struct error *err)
 {
     uint64_t token[2];
-    getrandom(token, sizeof token, 0);
+    *server = (struct server){.listener = -1};
+    if (getrandom(token, sizeof token, 0) != sizeof token)
+        return error_set(err, "cannot make a private link: getrandom failed: %m");
     server->path =
         must_format("/%016" PRIx64 "%016" PRIx64 "/%.64s.pftrace", token[0], token[1], name);
     for (char *at = server->path + 34; *at; at++)

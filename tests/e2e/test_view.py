@@ -112,6 +112,11 @@ def test_an_idle_connection_does_not_hold_up_the_next(rv, recording):
         viewer.wait()
 
 
+def test_nothing_is_served_without_a_secret_link(rv, recording):
+    failed = rv.run("view", recording.path, under=rv.denying("getrandom"), status=1)
+    assert "private link" in failed.stderr and failed.stdout == ""
+
+
 def test_a_busy_port(rv, recording):
     with socket.create_server(("127.0.0.1", PORT)):
         failed = rv.run("view", recording.path, status=1)
