@@ -13,6 +13,9 @@ import pytest
 
 from .stage import TESTS
 
+# Ubuntu 22.04 has 12, which cannot parse perfetto-sql.
+OLDEST_NODE = 16
+
 HEALTH_CHECK = (
     "select name, value from stats"
     " where value > 0 and (severity != 'info' or name glob '*tokenizer*')"
@@ -23,6 +26,9 @@ HEALTH_CHECK = (
 def _distribution():
     if not shutil.which("node"):
         pytest.skip("the trace processor needs Node.js")
+    version = subprocess.run(["node", "--version"], capture_output=True, text=True).stdout
+    if int(version.lstrip("v").partition(".")[0]) < OLDEST_NODE:
+        pytest.skip(f"the trace processor needs Node.js {OLDEST_NODE} or later")
     if os.environ.get("PERFETTO_DIST"):
         return os.environ["PERFETTO_DIST"]
     installer = TESTS / "tools" / "perfetto-install"
