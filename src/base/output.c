@@ -29,9 +29,17 @@ static bool is_special(const char *path)
     return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
+/* The descriptor that the path stands for, or -1. Replacing the file behind it would undo `>>`. */
+static int named_descriptor(const char *path)
+{
+    if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
+        return STDOUT_FILENO;
+    return strcmp(path, "/dev/stderr") == 0 ? STDERR_FILENO : -1;
+}
+
 bool output_is_in_place(const char *path)
 {
-    return strcmp(path, "-") == 0 || is_special(path);
+    return named_descriptor(path) >= 0 || is_special(path);
 }
 
 static void give_to_sudo_user(int fd)
@@ -78,16 +86,26 @@ static int open_temporary(struct output *output)
     return fd;
 }
 
+/* A daemon may start with stderr closed, and our messages must not land in the file. */
+static int above_standard_streams(int fd)
+{
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    return moved;
+}
+
 int output_open(struct output *output, const char *path, struct error *err)
 {
-    bool is_stdout = strcmp(path, "-") == 0;
     *output = (struct output){.path = must_strdup(path), .in_place = output_is_in_place(path)};
-    if (is_stdout)
-        output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+    if (named_descriptor(path) >= 0)
+        output->fd = fcntl(named_descriptor(path), F_DUPFD_CLOEXEC, 3);
     else if (output->in_place)
         output->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
     else
         output->fd = open_temporary(output);
+    output->fd = above_standard_streams(output->fd);
     if (output->fd >= 0)
         return 0;
     output_failed(path, err);
