@@ -1,5 +1,7 @@
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/say.h"
@@ -63,8 +65,20 @@ static int dispatch(int argc, char **argv)
     return EXIT_SUCCESS;
 }
 
+/* Were one closed, some file of ours would take its number and get our messages. A stand-in that
+ * cannot be used, and that exec closes, keeps it closed in every other way. */
+static void occupy_standard_descriptors(void)
+{
+    int fd;
+    do {
+        fd = open("/", O_PATH | O_CLOEXEC);
+    } while (fd >= 0 && fd <= STDERR_FILENO);
+    close(fd);
+}
+
 int main(int argc, char **argv)
 {
+    occupy_standard_descriptors();
     text_init();
     int status = dispatch(argc, argv);
     if (fflush(stdout) == 0 && !ferror(stdout))
