@@ -1,4 +1,4 @@
-/* The constants of the .rv format, which docs/format.md specifies. */
+/* The constants of the .rv format, which docs/formats.md specifies. */
 #pragma once
 
 #include "base/units.h"
@@ -23,8 +23,8 @@ enum rv_record {
 /* Each stream's events are in time order, in chunks of its own. */
 enum rv_stream {
     RV_STREAM_THREADS = 0,
-    RV_STREAM_MARKS = 1,
-    /* Markers and triggers, which become known late. */ RV_STREAM_COUNT
+    RV_STREAM_MARKS = 1, /* Markers and triggers, which become known late. */
+    RV_STREAM_COUNT
 };
 
 enum rv_section {
