@@ -1,13 +1,18 @@
 #include "code/address_space.h"
 
+/* A JIT can make mappings without end, and their removal is never reported. Past this many, those
+ * of generated code are joined across the gaps between them. */
+#define CROWDED 256
+
 static void append(struct address_space *space, struct mapping mapping, uint64_t start,
                    uint64_t end)
 {
     if (start >= end)
         return;
     struct mapping *last = space->count ? vec_last(space) : NULL;
-    /* A JIT makes thousands of neighbouring mappings. */
-    if (last && last->end == start && last->module == mapping.module && last->bias == mapping.bias)
+    bool is_near = last && (last->end == start ||
+                            (space->count >= CROWDED && !mapping.bias && mapping.module->fd < 0));
+    if (is_near && last->module == mapping.module && last->bias == mapping.bias)
         last->end = end;
     else
         vec_push(space, (struct mapping){start, end, mapping.bias, module_retain(mapping.module)});

@@ -12,6 +12,7 @@ static void read_headers(struct module *module, Elf *elf)
     if (!gelf_getehdr(elf, &header) || elf_getphdrnum(elf, &count) < 0)
         return;
     module->entry = header.e_entry;
+    module->is_go = elf_section(elf, ".gopclntab", &(GElf_Shdr){0});
     elf_build_id(elf, module->build_id);
     for (size_t i = 0; i < count; i++) {
         GElf_Phdr load;

@@ -16,7 +16,7 @@ struct segment {
 struct module {
     char *path;
     int fd; /* -1 when there is no file to read. */
-    bool is_kernel;
+    bool is_kernel, is_go;
     char build_id[BUILD_ID_TEXT_SIZE];
     uint64_t entry;
     VEC(struct segment) segments; /* The executable ones. */

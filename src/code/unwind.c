@@ -236,10 +236,23 @@ static bool walk_to_root(struct walk *walk, struct frame_list *frames)
     return false;
 }
 
+/* Go's CFI marks no root. A goroutine starts with a made-up return address, which follows no call.
+ */
+static bool starts_goroutine(const struct arch *arch, const struct frame *frame)
+{
+    uint64_t target;
+    return frame->module->is_go &&
+           module_call_before(frame->module, arch, frame->address + 1, &target) == CALL_NONE;
+}
+
 bool unwind(const struct arch *arch, const struct address_space *space, const struct regs *regs,
             const struct stack_copy *stack, struct frame_list *frames)
 {
     struct walk walk = {
         .arch = arch, .space = space, .stack = stack, .regs = *regs, .interrupted = true};
-    return regs_has(regs, arch->pc) && regs_has(regs, arch->sp) && walk_to_root(&walk, frames);
+    size_t before = frames->count;
+    if (!regs_has(regs, arch->pc) || !regs_has(regs, arch->sp))
+        return false;
+    return walk_to_root(&walk, frames) ||
+           (frames->count > before + 1 && starts_goroutine(arch, vec_last(frames)));
 }

@@ -29,6 +29,7 @@ const struct info_field info_fields[] = {
     NUMBER("wall_unix_ns", wall.other_ns),
     TEXT("sample_event", sample_event),
     NUMBER("sample_hz", sample_hz),
+    NUMBER("stack_size", stack_size),
     NUMBER("samples_kernel", samples_kernel),
     NUMBER("began_ns", began_ns),
     NUMBER("start_ns", start_ns),

@@ -18,7 +18,7 @@ struct recording_info {
     struct clock_pair wall; /* The other clock is CLOCK_REALTIME. */
 
     char *sample_event;
-    uint64_t sample_hz;
+    uint64_t sample_hz, stack_size;
     uint64_t samples_kernel; /* 1 if time in the kernel was sampled too. */
 
     uint64_t began_ns; /* When recording began; before start_ns if history was dropped. */

@@ -53,14 +53,13 @@ static int take_signals(struct recorder *recorder, uint64_t woke_ns)
 static int run(struct recorder *recorder)
 {
     enum { POLL_SIGNALS, POLL_TARGET, POLL_CONTROL, POLL_KEYS };
-    const int fds[] = {recorder->signals.fd, recorder->target.pidfd, recorder->control.fd, -1};
     VEC(struct pollfd) polled = {0};
-    for (size_t i = 0; i < COUNT_OF(fds) + recorder->sources.count; i++)
-        vec_push(&polled,
-                 (struct pollfd){.fd = i < COUNT_OF(fds)
-                                           ? fds[i]
-                                           : recorder->sources.items[i - COUNT_OF(fds)]->fd,
-                                 .events = POLLIN});
+    vec_push(&polled, (struct pollfd){.fd = recorder->signals.fd, .events = POLLIN});
+    vec_push(&polled, (struct pollfd){.fd = recorder->target.pidfd, .events = POLLIN});
+    vec_push(&polled, (struct pollfd){.fd = recorder->control.fd, .events = POLLIN});
+    vec_push(&polled, (struct pollfd){.fd = -1, .events = POLLIN});
+    vec_each (source, &recorder->sources)
+        vec_push(&polled, (struct pollfd){.fd = (*source)->fd, .events = POLLIN});
     uint64_t duration_ns = recorder->options->duration_ns, shown_ns = recorder->now_ns;
     uint64_t stop_ns = duration_ns ? recorder->info.began_ns + duration_ns : UINT64_MAX;
     int signal = 0;

@@ -130,3 +130,12 @@ def test_a_deeper_stack_is_whole_or_marked_as_cut(rv, seconds, size, kib, levels
     if cut:
         assert recording.report["complete_samples"] <= recording.report["samples"] - len(cut)
         assert "cut short" in recording.text and "--stack-size" in recording.text
+
+
+@pytest.mark.parametrize("is_go", [True, False])
+@retried
+def test_a_made_up_return_address_is_a_root_only_in_go(rv, seconds, is_go):
+    program = rv.program("goroutine", *(["-DGO"] if is_go else []))
+    for sample in rv.record("--", program, seconds).samples_in("goroutine_body"):
+        assert sample["stack"][:2] == ["goexit", "goroutine_body"]
+        assert sample["complete"] == is_go

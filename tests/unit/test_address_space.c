@@ -58,11 +58,31 @@ TEST(neighbouring_mappings_of_generated_code_become_one)
     module_release(module);
 }
 
+TEST(scattered_generated_code_takes_bounded_room_and_hides_no_file)
+{
+    struct module *generated = module_new("[anonymous]", -1), *file = module_new("libfoo.so", -1);
+    struct address_space space = {0};
+    const uint64_t page = 4096, file_start = 10001 * page;
+    address_space_map(&space, (struct mapping){file_start, file_start + page, file_start, file});
+    for (uint64_t i = 0; i < 10000; i++) {
+        uint64_t start = i * 7919 % 10000 * 2 * page;
+        address_space_map(&space, (struct mapping){start, start + page, 0, generated});
+    }
+    assert_in_range(space.count, 1, 1000);
+    assert_ptr_equal(address_space_find(&space, file_start)->module, file);
+    for (uint64_t i = 0; i < 10000; i++)
+        assert_ptr_equal(address_space_find(&space, i * 2 * page)->module, generated);
+    address_space_clear(&space);
+    module_release(generated);
+    module_release(file);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_latest_mapping_of_each_address_wins),
         cmocka_unit_test(neighbouring_mappings_of_generated_code_become_one),
+        cmocka_unit_test(scattered_generated_code_takes_bounded_room_and_hides_no_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

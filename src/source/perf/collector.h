@@ -49,7 +49,7 @@ struct collector {
     bool needs_resync;
 
     uint64_t period_start_ns, busy_at_ns, swept_at_ns;
-    bool leaving_is_off;
+    bool leaving_is_off, has_32_bit;
 };
 
 /* scope.c: which threads are recorded. */

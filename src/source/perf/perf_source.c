@@ -86,6 +86,10 @@ static void on_sample(void *context, const struct channel_ring *from,
     task->attachment = MAX(task->attachment, attachment);
     if (attachment != task->attachment)
         return;
+    if (record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_32 && !perf->has_32_bit)
+        source_note(perf->host, "a 32-bit program's stacks are not unwound; if it has frame "
+                                "pointers, --stack-size 0 follows them");
+    perf->has_32_bit |= record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_32;
     struct raw_stack stack;
     uint64_t cgroup = record->sample.cgroup_id;
     decoder_sample(&perf->decoder, task, record, sampled,
