@@ -12,7 +12,7 @@ enum { EXIT_USAGE = 2 };
 
 static const struct command *const commands[] = {&record_command, &mark_command, &dump_command,
                                                  &status_command, &stop_command, &report_command,
-                                                 &export_command, &view_command};
+                                                 &export_command, &view_command, &doctor_command};
 
 static void print_overview(FILE *out)
 {

@@ -76,6 +76,8 @@ static const struct option_spec options[] = {
      "The most that the sample buffers may take together"},
     {0, "threads", "cpu|package|N", OPTION_TEXT, FIELD(source.reader_threads),
      "How many threads unwind samples (chosen from the number of CPUs)"},
+    {0, "sampler", "perf|ptrace", OPTION_TEXT, FIELD(source.sampler),
+     "How to sample (perf; ptrace where perf is denied)"},
     {0, "clock", "CLOCK", OPTION_TEXT, offsetof(struct settings, clock),
      "mono (the default), mono_raw or boot"},
     {0},

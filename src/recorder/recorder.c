@@ -35,6 +35,9 @@ static int take_signals(struct recorder *recorder, uint64_t woke_ns)
     for (int number; (number = signals_next(&recorder->signals));) {
         if (number == SIGTSTP) {
             terminal_restore(&recorder->terminal);
+            vec_each (source, &recorder->sources)
+                if ((*source)->type->let_go)
+                    (*source)->type->let_go(*source);
             signals_suspend();
         } else if (number != SIGUSR1 && number != SIGUSR2) {
             return number;

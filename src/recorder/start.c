@@ -87,12 +87,10 @@ static void describe_recording(struct recorder *recorder)
 
 static int open_sources(struct recorder *recorder, struct error *err)
 {
-    for (const struct source_type *const *type = source_types; *type; type++) {
-        struct source *source = (*type)->open(&recorder->config, &recorder->host, err);
-        if (!source)
-            return -1;
-        vec_push(&recorder->sources, source);
-    }
+    struct source *sampler = source_open_sampler(&recorder->config, &recorder->host, err);
+    if (!sampler)
+        return -1;
+    vec_push(&recorder->sources, sampler);
     return 0;
 }
 

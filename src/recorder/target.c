@@ -226,7 +226,9 @@ int target_confirm(struct target *target, const char *program, struct error *err
 
 void target_reap(struct target *target)
 {
-    if (target->is_launched && !target->is_reaped)
+    /* While it lives, waitpid() could give one of the ptrace sampler's stops for its status. */
+    if (target->is_launched && !target->is_reaped &&
+        poll(&(struct pollfd){.fd = target->pidfd, .events = POLLIN}, 1, 0) == 1)
         target->is_reaped = waitpid(target->pid, &target->wait_status, WNOHANG) == target->pid;
 }
 

@@ -3,9 +3,18 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/units.h"
+#include "source/perf/access.h"
 #include "source/perf/perf_source.h"
+#include "source/permissions.h"
+#include "source/ptrace/ptrace_source.h"
 
-const struct source_type *const source_types[] = {&perf_source_type, NULL};
+/* A trigger that is shorter than this keeps the usual rate, at which it can still be timed. */
+#define SHORT_TRIGGER_NS (10 * MILLISECOND)
+
+#define PTRACE_LIMITS                                                                         \
+    "it sees no kernel frames, misses short threads, and times states and calls only to the " \
+    "nearest sample"
 
 void source_note(const struct source_host *host, const char *format, ...)
 {
@@ -15,4 +24,50 @@ void source_note(const struct source_host *host, const char *format, ...)
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     host->note(host->context, text);
+}
+
+static struct source *open_ptrace(struct source_config *config, const struct source_host *host,
+                                  struct error *err)
+{
+    bool keeps_rate = config->hz_is_given;
+    for (size_t i = 0; i < config->triggers.count; i++)
+        keeps_rate |= config->triggers.items[i].threshold_ns < SHORT_TRIGGER_NS;
+    if (!keeps_rate)
+        config->sample_hz = PTRACE_DEFAULT_HZ;
+    return ptrace_source_type.open(config, host, err);
+}
+
+static struct source *fall_back(struct source_config *config, const struct source_host *host,
+                                int denial, struct error *err)
+{
+    struct diagnosis_text why = diagnosis_text(diagnose_perf(denial, PERF_USE_OWN));
+    struct source *source = open_ptrace(config, host, err);
+    if (source)
+        source_note(host,
+                    "sampling with ptrace: " PTRACE_LIMITS
+                    ". There is no permission for perf_event_open: %s",
+                    why.text);
+    else
+        error_fill(err, false, "%s. And there is no permission for perf_event_open: %s", err->text,
+                   why.text);
+    return source;
+}
+
+struct source *source_open_sampler(struct source_config *config, const struct source_host *host,
+                                   struct error *err)
+{
+    int failure = config->sampler ? 0 : perf_try();
+    if (is_denial(failure))
+        return fall_back(config, host, failure, err);
+    if (!config->sampler || strcmp(config->sampler, "perf") == 0)
+        return perf_source_type.open(config, host, err);
+    if (strcmp(config->sampler, "ptrace") != 0) {
+        error_fill(err, true, "--sampler is perf or ptrace, not '%s'", config->sampler);
+        return NULL;
+    }
+    struct source *source = open_ptrace(config, host, err);
+    if (source)
+        source_note(host, "sampling with ptrace: " PTRACE_LIMITS
+                          "; --sampler perf has none of these limits");
+    return source;
 }

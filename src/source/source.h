@@ -1,5 +1,5 @@
-/* A source watches the target and turns what it sees into events. To add one, give it a folder and
- * a row in source_types. */
+/* A source watches the target and turns what it sees into events. Each has a folder of its own.
+ * A recording has one sampler, which source_open_sampler() picks. */
 #pragma once
 
 #include "base/procfs.h"
@@ -35,6 +35,7 @@ struct source_config {
     pid_t pid;        /* The launched command, or the scope's first process; otherwise 0. */
     bool before_exec; /* That process is in the scope, and has yet to start its command. */
 
+    const char *sampler; /* Its name, or NULL to choose. */
     uint64_t sample_hz;
     uint64_t stack_size; /* With 0, no stack is copied, and the kernel follows frame pointers. */
     bool hz_is_given;
@@ -81,8 +82,13 @@ struct source_type {
     /* The same before a snapshot, with the work that a drain would put off, until the deadline. */
     uint64_t (*flush)(struct source *source, uint64_t deadline_ns);
 
+    /* Before the recorder is suspended: the target must not have to wait for it. May be NULL. */
+    void (*let_go)(struct source *source);
+
     void (*close)(struct source *source);
 };
 
-/* Ends with NULL. */
-extern const struct source_type *const source_types[];
+/* The sampler that the configuration names. Otherwise perf, or ptrace where perf is denied. A rate
+ * that was not given may be lowered to suit it. */
+struct source *source_open_sampler(struct source_config *config, const struct source_host *host,
+                                   struct error *err);

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "base/file.h"
+#include "source/permissions.h"
 
 /* Each costs some 20 us; this bounds the recorder's share of a CPU however many threads there are.
  */
@@ -14,17 +14,15 @@ static struct task *still_waiting(const struct tasks *tasks, struct bare_wait wa
     return task && task->serial == wait.serial ? task : NULL;
 }
 
-static void note_denial(const struct tasks *tasks, const struct task *task)
+static void note_denial(const struct tasks *tasks, const struct task *task, int cause)
 {
     /* A process that is exiting refuses too. */
     if (procfs_status_number(task->tid, "VmSize") < 0)
         return;
-    long scope = file_read_number("/proc/sys/kernel/yama/ptrace_scope", 0);
     source_note(tasks->host,
                 "blocked threads may have no stacks, because reading the target's memory is not "
-                "permitted; %s",
-                scope > 0 ? "run as root, or allow it with: sudo sysctl kernel.yama.ptrace_scope=0"
-                          : "run as root, or in a container grant CAP_SYS_PTRACE");
+                "permitted: %s",
+                diagnosis_text(diagnose_target(task->process->pid, cause, TARGET_USE_READ)).text);
 }
 
 /* Returns -1 with errno set if the thread cannot be read. */
@@ -68,8 +66,8 @@ size_t wait_stacks_read(struct wait_stacks *stacks, struct tasks *tasks, uint64_
             if (read_one(stacks, task, *wait, stack_size) == 0)
                 continue;
             int cause = errno;
-            if (cause == EACCES || cause == EPERM || cause == ENOSYS)
-                note_denial(tasks, task);
+            if (is_denial(cause))
+                note_denial(tasks, task, cause);
             if (cause != EAGAIN)
                 continue;
         }

@@ -60,7 +60,7 @@ def test_another_users_process(rv):
 def test_perf_event_open_denied_by_seccomp(rv):
     rv.require_perf()
     denied = rv.denying("perf_event_open")
-    failed = rv.run("record", "--", "touch", "ran", under=denied, status=1)
+    failed = rv.run("record", "--sampler=perf", "--", "touch", "ran", under=denied, status=1)
     check_error(failed, "perf_event_open", "seccomp", "--cap-add PERFMON")
     assert rv.files() == []
 

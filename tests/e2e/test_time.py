@@ -140,7 +140,7 @@ def test_forbidden_reads_are_explained_once_and_the_time_still_counts(rv, second
     sandboxed = rv.denying("process_vm_readv")
     recording = rv.record("-p", target.pid, "-d", f"{seconds}s", under=sandboxed)
     (note,) = caught(recording.report["notes"], "an attempt to read a stack")
-    assert "not permitted" in note and "root" in note
+    assert "not permitted" in note and "seccomp" in note and "SYS_PTRACE" in note
     assert recording.recorder.stderr.count("not permitted") == 1
     assert "not permitted" in recording.text
     blocks = recording.of_type("blocked")

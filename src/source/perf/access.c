@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/procfs.h"
+#include "source/permissions.h"
 
 int perf_open(const struct perf_event_attr *attr, pid_t tid, int cpu)
 {
@@ -47,28 +47,17 @@ static bool opens(struct perf_event_attr attr, int cpu)
     return fd >= 0 && close(fd) == 0;
 }
 
+int perf_try(void)
+{
+    return opens(perf_base_attr(&(struct perf_access){0}, CLOCK_MONOTONIC), -1) ? 0 : errno;
+}
+
 static int explain_refusal(struct error *err)
 {
-    int cause = errno;
-    long level = file_read_number("/proc/sys/kernel/perf_event_paranoid", -2);
-    errno = cause;
-    if (level == -2 && cause == ENOSYS)
-        return error_set(err, "this kernel has no perf_event_open; it needs CONFIG_PERF_EVENTS");
-    if (cause != EACCES && cause != EPERM && cause != ENOSYS)
+    if (!is_denial(errno))
         return error_set(err, "perf_event_open failed: %m");
-    if (level > 2 && geteuid() != 0)
-        return error_set(
-            err,
-            "no permission for perf_event_open: kernel.perf_event_paranoid is %ld; run as "
-            "root, or allow users their own programs with: sudo sysctl "
-            "kernel.perf_event_paranoid=2",
-            level);
-    return error_set(
-        err,
-        "no permission for perf_event_open (%m), although kernel.perf_event_paranoid is %ld: "
-        "a seccomp filter or a security module denies it; in Docker, add --cap-add PERFMON, "
-        "or else run as root outside the sandbox",
-        level);
+    return error_set(err, "no permission for perf_event_open: %s",
+                     diagnosis_text(diagnose_perf(errno, PERF_USE_OWN)).text);
 }
 
 int perf_access_probe(struct perf_access *access, clockid_t clock, struct error *err)
@@ -107,16 +96,6 @@ int perf_explain_attach(pid_t pid, struct error *err)
                  "raise the limit (ulimit -n)");
     if (errno != EACCES && errno != EPERM)
         return error_set(err, "cannot record process %d: perf_event_open failed: %m", pid);
-    long owner = procfs_status_number(pid, "Uid");
-    if (owner != (long)getuid())
-        return error_set(
-            err,
-            "no permission to record process %d, which belongs to user %ld; run as that user "
-            "or as root (sudo)",
-            pid, owner);
-    return error_set(
-        err,
-        "no permission to record process %d, which has privileges of its own or is not "
-        "dumpable; run as root (sudo)",
-        pid);
+    return error_set(err, "no permission to record process %d: %s", pid,
+                     diagnosis_text(diagnose_target(pid, errno, TARGET_USE_PERF)).text);
 }

@@ -13,6 +13,9 @@ struct perf_access {
     bool counts_lost, removes_on_exec, samples_cgroup; /* Features of later kernels. */
 };
 
+/* 0 if this process may open any event at all, or else the errno. */
+int perf_try(void);
+
 /* Finds out by trying events on this process. */
 int perf_access_probe(struct perf_access *access, clockid_t clock, struct error *err);
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/file.h"
-#include "base/say.h"
+#include "source/missing_function.h"
 
 /* Enough for a return address. Only --on-call needs the whole stack. */
 #define SMALL_STACK_COPY 8
@@ -236,64 +236,22 @@ void breakpoints_follow(struct breakpoints *breakpoints, const struct perf_recor
     }
 }
 
-/* Returns whether a module that the query names is loaded. */
-static bool gather_suggestions(const struct breakpoints *breakpoints,
-                               const struct function_query *query, struct suggestions *suggestions)
-{
-    struct map seen = {0};
-    bool has_module = false;
-    map_each (entry, &breakpoints->tasks->processes) {
-        vec_each (mapping, &((const struct process *)entry->pointer)->space) {
-            if (map_number(&seen, (uintptr_t)mapping->module))
-                continue;
-            map_set_number(&seen, (uintptr_t)mapping->module, 1);
-            function_query_suggest(query, mapping->module, suggestions);
-            has_module |= query->module && !strchr(query->module, '*') &&
-                          function_query_fits_module(query, mapping->module);
-        }
-    }
-    map_free(&seen);
-    return has_module;
-}
-
-static int explain_missing(struct breakpoints *breakpoints, size_t index, struct error *err)
-{
-    const char *name = breakpoints->config->triggers.items[index].name;
-    const struct function_query *query = &breakpoints->triggers[index].query;
-    struct suggestions suggestions = {0};
-    bool has_module = gather_suggestions(breakpoints, query, &suggestions);
-    char *near = suggestions_finish(&suggestions);
-    int result = 0;
-    if (has_module)
-        result = error_set(
-            err, "%s has no function named '%s' (it may be inlined, or its name stripped)%s",
-            query->module, query->name, near);
-    else if (suggestions.is_surely_a_slip && !query->module)
-        result = error_set(
-            err,
-            "the target has no function named '%s'%s (If a library that is loaded later has it, "
-            "write LIBRARY:%s.)",
-            name, near, name);
-    else
-        say("no function named '%s' is loaded yet, so it will be armed if a library or a child "
-            "brings one%s",
-            name, near);
-    breakpoints->triggers[index].was_missed = result == 0;
-    free(near);
-    return result;
-}
-
 int breakpoints_check(struct breakpoints *breakpoints, struct error *err)
 {
     breakpoints->is_checked = true;
     for (size_t i = 0; i < MAX_TRIGGERS; i++) {
-        const struct function_trigger *trigger = &breakpoints->triggers[i];
+        struct function_trigger *trigger = &breakpoints->triggers[i];
         if (trigger->failure.text[0]) {
             *err = trigger->failure;
             return -1;
         }
-        if (trigger->query.name && !trigger->was_armed && explain_missing(breakpoints, i, err) < 0)
+        if (!trigger->query.name || trigger->was_armed)
+            continue;
+        if (missing_function_explain(breakpoints->tasks,
+                                     breakpoints->config->triggers.items[i].name, &trigger->query,
+                                     err) < 0)
             return -1;
+        trigger->was_missed = true;
     }
     return 0;
 }

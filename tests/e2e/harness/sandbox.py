@@ -52,7 +52,8 @@ class Recorder(Process):
             return "rearview: recording " in self.stderr or ended
 
         wait_until(announced, "the recording to start")
-        if "no permission for perf_event_open" in self.stderr:
+        is_denied_by_test = "perf_event_open" in self.command
+        if "no permission for perf_event_open" in self.stderr and not is_denied_by_test:
             raise Unsupported(self.stderr.strip())
         return self.wait_for("rearview: recording ")
 

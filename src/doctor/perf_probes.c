@@ -1,0 +1,229 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/hw_breakpoint.h>
+#include <mntent.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/units.h"
+#include "doctor/probes.h"
+#include "source/perf/access.h"
+#include "source/perf/tracefs.h"
+
+/* Some virtual machines open an event and never deliver from it. */
+#define PATIENCE_MS 3000
+
+/* Buffers smaller than this for each CPU lose samples whenever the recorder is held up. */
+#define WANTED_RING MIB
+
+static struct perf_event_attr event_attr(uint32_t type, uint64_t config, uint64_t period)
+{
+    struct perf_event_attr attr = perf_base_attr(&(struct perf_access){0}, CLOCK_MONOTONIC);
+    attr.type = type;
+    attr.config = config;
+    attr.sample_period = period;
+    return attr;
+}
+
+static struct perf_event_attr dummy_attr(void)
+{
+    return event_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY, 0);
+}
+
+static struct diagnosis short_of_locked_memory(void)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    return diagnosis_make("memlock", "sudo prlimit --pid $$ --memlock=unlimited",
+                          "the limit on locked memory (%s) leaves too little for sample buffers",
+                          format_size(limit.rlim_cur).text);
+}
+
+/* `absence` says what the machine lacks, if it does not know the event. */
+static struct diagnosis explain(int error, enum perf_use use, const char *absence)
+{
+    return absence && (error == ENOENT || error == EOPNOTSUPP || error == ENODEV || error == EINVAL)
+               ? diagnosis_make("absent", "", "%s", absence)
+               : diagnose_perf(error, use);
+}
+
+static struct diagnosis await_record(struct perf_event_attr attr, pid_t subject, enum perf_use use,
+                                     const char *absence)
+{
+    attr.exclude_kernel = use == PERF_USE_OWN;
+    int fd = perf_open(&attr, subject, -1);
+    if (fd < 0)
+        return explain(errno, use, absence);
+    size_t size = 2 * (size_t)getpagesize();
+    struct perf_event_mmap_page *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    close(fd);
+    if (page == MAP_FAILED)
+        return short_of_locked_memory();
+    bool has_record = false;
+    for (int i = 0; i < PATIENCE_MS && !has_record; i++) {
+        usleep(1000);
+        has_record = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
+    }
+    munmap(page, size);
+    return has_record ? WORKS
+                      : diagnosis_make("silent", "", "the event opens, but delivers nothing");
+}
+
+struct diagnosis probe_sampling(pid_t subject)
+{
+    return await_record(event_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, 100 * MICROSECOND),
+                        subject, PERF_USE_OWN, NULL);
+}
+
+struct diagnosis probe_kernel_frames(pid_t subject)
+{
+    struct perf_event_attr attr = event_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, 1);
+    attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+    return await_record(attr, subject, PERF_USE_KERNEL, NULL);
+}
+
+struct diagnosis probe_cycles(pid_t subject)
+{
+    return await_record(event_attr(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, 100000), subject,
+                        PERF_USE_OWN,
+                        "this machine shows no PMU, as most virtual ones do not; a timer is used");
+}
+
+struct diagnosis probe_branches(pid_t subject)
+{
+    struct perf_event_attr attr = event_attr(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, 100000);
+    attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
+    attr.branch_sample_type = PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER;
+    return await_record(attr, subject, PERF_USE_OWN,
+                        "this CPU or its hypervisor offers no branch records (LBR)");
+}
+
+struct diagnosis probe_switches(pid_t subject)
+{
+    struct perf_event_attr attr = dummy_attr();
+    attr.context_switch = true;
+    return await_record(attr, subject, PERF_USE_OWN, "this kernel has no switch records");
+}
+
+struct diagnosis probe_breakpoints(pid_t subject)
+{
+    struct perf_event_attr attr = event_attr(PERF_TYPE_BREAKPOINT, 0, 1);
+    attr.bp_type = HW_BREAKPOINT_X;
+    attr.bp_addr = (uintptr_t)subject_function;
+#ifdef __x86_64__
+    attr.bp_len = sizeof(long);
+#else
+    attr.bp_len = HW_BREAKPOINT_LEN_4;
+#endif
+    return await_record(attr, subject, PERF_USE_OWN, "this machine has no hardware breakpoints");
+}
+
+struct diagnosis probe_tracepoints(pid_t subject)
+{
+    int denial = perf_try();
+    if (denial)
+        return diagnose_perf(denial, PERF_USE_KERNEL);
+    int events = tracefs_open();
+    struct tracepoint *tracepoint = events < 0 ? NULL : tracefs_load(events, "sched:sched_switch");
+    int cause = errno;
+    if (events >= 0)
+        close(events);
+    if (!tracepoint && (cause == EACCES || cause == EPERM))
+        return diagnosis_make("tracefs",
+                              geteuid()
+                                  ? "sudo rearview record ..."
+                                  : "docker run -v /sys/kernel/tracing:/sys/kernel/tracing:ro ...",
+                              "tracefs, which describes them, may not be read or mounted");
+    if (!tracepoint)
+        return diagnosis_make("absent", "", "this kernel has no tracefs, or no tracepoints in it");
+    struct perf_event_attr attr = event_attr(PERF_TYPE_TRACEPOINT, tracepoint_id(tracepoint), 1);
+    attr.sample_type |= PERF_SAMPLE_RAW;
+    tracepoint_free(tracepoint);
+    return await_record(attr, subject, PERF_USE_KERNEL, "this kernel has no tracepoint events");
+}
+
+/* The event is never enabled, so nothing is learnt of other processes. */
+static int try_opening(pid_t tid, int cpu, unsigned long flags)
+{
+    struct perf_event_attr attr = dummy_attr();
+    attr.disabled = true;
+    int fd = (int)syscall(SYS_perf_event_open, &attr, tid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+    return fd < 0 ? errno : close(fd);
+}
+
+struct diagnosis probe_system_wide(pid_t subject)
+{
+    (void)subject;
+    int error = try_opening(-1, sched_getcpu(), 0);
+    return error ? diagnose_perf(error, PERF_USE_CPUS) : WORKS;
+}
+
+/* A first-version hierarchy that has the controller takes it away from the unified one. */
+static int open_cgroup_root(void)
+{
+    int fd = -1;
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
+        bool is_first = strcmp(mount->mnt_type, "cgroup") == 0 && hasmntopt(mount, "perf_event");
+        if (!is_first && (fd >= 0 || strcmp(mount->mnt_type, "cgroup2") != 0))
+            continue;
+        if (fd >= 0)
+            close(fd);
+        fd = open(mount->mnt_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    }
+    if (mounts)
+        endmntent(mounts);
+    return fd;
+}
+
+struct diagnosis probe_cgroups(pid_t subject)
+{
+    struct diagnosis wide = probe_system_wide(subject);
+    if (wide.cause)
+        return wide;
+    int root = open_cgroup_root();
+    if (root < 0)
+        return diagnosis_make("absent", "sudo mount -t cgroup2 none /sys/fs/cgroup",
+                              "no cgroup file system is mounted");
+    int error = try_opening(root, sched_getcpu(), PERF_FLAG_PID_CGROUP);
+    close(root);
+    return error ? explain(error, PERF_USE_CPUS, "this kernel lacks CONFIG_CGROUP_PERF") : WORKS;
+}
+
+struct diagnosis probe_locked_memory(pid_t subject)
+{
+    size_t size = WANTED_RING + (size_t)getpagesize();
+    struct diagnosis result = WORKS;
+    VEC(void *) rings = {0};
+    for (long left = sysconf(_SC_NPROCESSORS_ONLN); left > 0 && !result.cause; left--) {
+        struct perf_event_attr attr = dummy_attr();
+        int fd = perf_open(&attr, subject, -1);
+        if (fd < 0) {
+            result = diagnose_perf(errno, PERF_USE_OWN);
+            break;
+        }
+        void *ring = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        close(fd);
+        if (ring == MAP_FAILED)
+            result = short_of_locked_memory();
+        else
+            vec_push(&rings, ring);
+    }
+    vec_each (ring, &rings)
+        munmap(*ring, size);
+    vec_free(&rings);
+    return result;
+}
+
+struct diagnosis probe_perf_attach(pid_t tid)
+{
+    int error = perf_try();
+    if (error)
+        return diagnose_perf(error, PERF_USE_OWN);
+    error = try_opening(tid, -1, 0);
+    return error ? diagnose_target(tid, error, TARGET_USE_PERF) : WORKS;
+}

@@ -1,0 +1,23 @@
+/* The registers that a function must hand back to its caller unchanged. They stay the same for the
+ * whole of one call, and usually hold the caller's loop counter or its current item. So where two
+ * stacks differ in them, they show two different calls. */
+#pragma once
+
+#include "base/map.h"
+#include "code/unwind.h"
+
+/* The unwinder's cached rules leave these registers out, so this reads the CFI again.
+ * All zeros is an empty one. */
+struct caller_regs {
+    struct map files; /* By module, which it holds. */
+};
+
+/* As they were when the last of `frames` was called, as far as can be told. `regs` are the leaf's.
+ */
+struct regs caller_regs_recover(struct caller_regs *cache, const struct frame *frames, size_t count,
+                                const struct regs *regs, const struct stack_copy *stack);
+
+/* False if one that both know differs. Otherwise `known` learns the rest. */
+bool caller_regs_merge(struct regs *known, const struct regs *seen);
+
+void caller_regs_free(struct caller_regs *cache);

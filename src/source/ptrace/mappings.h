@@ -1,0 +1,15 @@
+/* Keeps a process's address space up to date by reading /proc again, since nothing announces an
+ * exec or a dlopen. The reading is paced by what it costs. */
+#pragma once
+
+#include "source/tasks.h"
+
+/* All zeros is a new one. */
+struct mappings_watch {
+    uint64_t layout, digest;
+    uint64_t read_at_ns, cost_ns;
+};
+
+/* Before a stack of the task is unwound. `layout` is from the latest look at it. */
+void mappings_refresh(struct mappings_watch *watch, struct tasks *tasks, struct task *task,
+                      uint64_t layout);
