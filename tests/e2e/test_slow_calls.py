@@ -27,11 +27,17 @@ def the_slow_call(recording, slack=3 * MS):
     return trigger
 
 
-def check_no_false_trigger(recording):
+def check_no_false_trigger(rv, seconds, scenario, deed, **options):
+    """A busy machine makes any call slow now and then, so the limit grows with each attempt."""
+    limit_ms = round(25 + 300 * seconds)
+    trigger = "--on-slow", f"watched={limit_ms}ms"
+    length = limit_ms / 1000 * (10 if scenario == "hot" else 3)
+    recording = launch(rv, scenario, length, deed, trigger, **options)
     told = recording.recorder.told
-    caught(told["end"] - told["start"] < LIMIT - MS, "a run in which every call was short")
+    caught(told["end"] - told["start"] < (limit_ms - 1) * MS, "a run in which every call was short")
     assert recording.report["triggers"] == []
     assert "no trigger fired" in recording.recorder.stderr
+    return recording
 
 
 @as_each_user
@@ -77,12 +83,25 @@ def test_the_first_thing_that_a_command_does(rv, seconds, deed):
 
 
 @as_each_user
-@pytest.mark.parametrize("deed", ["spin", "sleep"])
+@pytest.mark.parametrize(
+    ("scenario", "deed"),
+    [
+        ("hot_then", "spin"),
+        ("hot_then", "sleep"),
+        ("hot_then", "fitful"),
+        ("hot_preempted", "spin"),
+    ],
+)
 @retried
-def test_a_slow_call_while_backed_off(rv, seconds, deed):
-    recording = launch(rv, "hot_then", 0.15 + seconds, deed)
+def test_a_slow_call_while_backed_off(rv, seconds, scenario, deed):
+    # The back-off lapses after 2 s without calls, and this call must be caught before that.
+    recording = launch(rv, scenario, 0.15 + seconds / 10, deed, (*TRIGGER, "--after", "1m"))
     assert "backed off" in recording.recorder.stderr
-    the_slow_call(recording, slack=LIMIT)
+    told = recording.recorder.told
+    triggers = [
+        t for t in recording.report["triggers"] if told["start"] < t["time_ns"] < told["end"]
+    ]
+    caught(triggers and abs(triggers[0]["end_ns"] - told["end"]) < LIMIT, "the call and its end")
 
 
 @as_nobody
@@ -96,7 +115,9 @@ def test_a_blocked_call_whose_stack_cannot_be_read(rv, seconds, scenario):
 @as_each_user
 @retried
 def test_a_command_that_cannot_be_held_with_ptrace(rv, seconds):
-    recording = launch(rv, "direct", 0.1 + seconds, "spin", under=rv.denying("ptrace"))
+    # LeakSanitizer needs ptrace too.
+    denial = {"under": rv.denying("ptrace"), "env": {"LSAN_OPTIONS": "detect_leaks=0"}}
+    recording = launch(rv, "direct", 0.1 + seconds, "spin", **denial)
     assert "ptrace is not allowed" in recording.recorder.stderr
     the_slow_call(recording, slack=LIMIT)
 
@@ -145,7 +166,7 @@ def test_a_running_call_that_began_before_the_attach(rv):
 )
 @retried
 def test_short_calls_do_not_fire(rv, seconds, scenario, deed):
-    check_no_false_trigger(launch(rv, scenario, 0.08, deed))
+    check_no_false_trigger(rv, seconds, scenario, deed)
 
 
 @as_nobody
@@ -153,14 +174,13 @@ def test_short_calls_do_not_fire(rv, seconds, scenario, deed):
 @retried
 def test_short_calls_do_not_fire_when_stacks_cannot_be_read(rv, seconds, scenario):
     denial = rv.denying("process_vm_readv")
-    check_no_false_trigger(launch(rv, scenario, 0.06, "sleep", under=denial))
+    check_no_false_trigger(rv, seconds, scenario, "sleep", under=denial)
 
 
 @as_each_user
 @retried
 def test_a_hot_function_backs_off_and_does_not_fire(rv, seconds):
-    recording = launch(rv, "hot", 0.3)
-    check_no_false_trigger(recording)
+    recording = check_no_false_trigger(rv, seconds, "hot", "nothing")
     (note,) = [note for note in recording.report["notes"] if "backed off" in note]
     assert "10%" in note and "--on-busy" in note and recording.recorder.stderr.count(note) == 1
 

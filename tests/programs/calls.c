@@ -8,7 +8,7 @@
 
 #include "workload.h"
 
-enum deed { NOTHING, SPIN, SLEEP, KERNEL, YIELD, HANG, RECURSE, JUMP };
+enum deed { NOTHING, SPIN, SLEEP, KERNEL, YIELD, HANG, RECURSE, FITFUL, JUMP };
 
 static double slow_s;
 static uint64_t longest_start, longest_end;
@@ -19,14 +19,14 @@ static volatile int depth;
 INLINE void toil_in_kernel(double seconds)
 {
     static const size_t size = 1 << 20;
-    static char *page_source;
-    if (!page_source)
-        page_source = mmap(NULL, size << 12, PROT_READ | PROT_WRITE,
-                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    madvise(page_source, size << 12, MADV_NOHUGEPAGE);
+    static char *pages;
+    if (!pages)
+        pages = mmap(NULL, size << 12, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    madvise(pages, size << 12, MADV_NOHUGEPAGE);
     /* Mapping the zero page takes no memory, and some 100 ns for each 4 KiB. */
     size_t wanted = (size_t)(seconds * 1e7) << 12;
-    madvise(page_source, wanted < size << 12 ? wanted : size << 12, MADV_POPULATE_READ);
+    madvise(pages, wanted < size << 12 ? wanted : size << 12, MADV_POPULATE_READ);
 }
 
 INLINE void act(enum deed deed, double seconds)
@@ -41,6 +41,8 @@ INLINE void act(enum deed deed, double seconds)
         pause();
     else if (deed == JUMP)
         longjmp(escape, 1);
+    for (int i = 0; deed == FITFUL && i < seconds / 0.004; i++)
+        spin(0.002), nap(0.002);
     for (uint64_t until = deed == YIELD ? now_ns(CLOCK_MONOTONIC) + (uint64_t)(seconds * 1e9) : 0;
          until && now_ns(CLOCK_MONOTONIC) < until;)
         sched_yield();
@@ -147,14 +149,14 @@ static void short_and_sleeping(void)
         direct(SLEEP, 0.002);
 }
 
-static void preempted(void)
+static void preempted(enum deed deed)
 {
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     sched_setaffinity(0, sizeof one, &one);
     pthread_create(&(pthread_t){0}, NULL, rival, NULL);
-    direct(YIELD, slow_s);
+    direct(deed, slow_s);
 }
 
 static void jumps(void)
@@ -203,8 +205,8 @@ static void on_request(void)
 
 int main(int argc, char **argv)
 {
-    static const char *const deeds[] = {"nothing", "spin", "sleep",  "kernel",
-                                        "yield",   "hang", "recurse"};
+    static const char *const deeds[] = {"nothing", "spin", "sleep",   "kernel",
+                                        "yield",   "hang", "recurse", "fitful"};
     const char *scenario = argv[1];
     slow_s = atof(argv[2]);
     enum deed deed = NOTHING;
@@ -249,8 +251,10 @@ int main(int argc, char **argv)
             direct(RECURSE, 0), spin(0.01);
     if (IS("longjmp"))
         jumps();
+    if (IS("hot_preempted"))
+        hot(0.15), preempted(deed);
     if (IS("preempted"))
-        preempted();
+        preempted(deed);
     if (IS("twice"))
         direct(SPIN, slow_s), tell(), nap(0.02), longest_end = longest_start, direct(SLEEP, slow_s);
     if (IS("thread"))

@@ -136,7 +136,7 @@ static bool doubt_is_worth_settling(const struct function_watch *watch, size_t i
     uint64_t threshold_ns = config->triggers.items[index].threshold_ns;
     int64_t balance_ns = watch->budgets[index].balance_ns;
     return doubt_ns >= MAX(threshold_ns / 4, SECOND / config->sample_hz * 3 / 2) &&
-           balance_ns > (doubt_ns >= threshold_ns / 2 ? -BURST_NS : 0);
+           balance_ns > (doubt_ns >= threshold_ns / 2 ? -BURST_NS - (int64_t)doubt_ns : 0);
 }
 
 void function_watch_tick(struct function_watch *watch, uint64_t now_ns)

@@ -348,12 +348,6 @@ static void observe_state(struct slow_calls *calls, const struct event *event)
                 prove_live(calls, thread, call, event->time_ns, NULL);
             call->is_waiting = false;
         }
-        /* With no entries to go by, a sleep most likely parts two calls; if not, its stack will
-         * tell. */
-        if (event->state == THREAD_BLOCKED && !event->raw_stack &&
-            calls->breakpoints->triggers[trigger].is_off && thread->calls.count &&
-            !thread->calls.items[0].has_fired)
-            end_calls_below(calls, thread, UINT64_MAX, event->time_ns);
         if (event->state == THREAD_GONE) {
             end_calls_below(calls, thread, UINT64_MAX, event->time_ns);
             map_remove(&calls->threads, thread_key(trigger, event->tid));
@@ -418,6 +412,20 @@ static void tend_standing_watch(struct slow_calls *calls, struct thread_calls *t
     thread->stray_returns = 0;
 }
 
+/* Whether the thread's oldest call still needs the entry breakpoint. Any gap in that starts its
+ * timing over, so the need outlasts the thread's sleeps and preemptions. */
+static bool is_in_doubt(const struct slow_calls *calls, const struct thread_calls *thread,
+                        uint64_t now_ns)
+{
+    const struct call *call = thread->calls.items;
+    if (call->has_fired)
+        return !call->is_waiting;
+    const struct task *task = tasks_find(calls->breakpoints->tasks, thread->tid);
+    return call->is_waiting ||
+           (task && (task->state == THREAD_PREEMPTED ||
+                     minus(now_ns, MAX(call->live_ns, task->since_ns)) < 4 * period_ns(calls)));
+}
+
 void slow_calls_tick(struct slow_calls *calls, uint64_t now_ns, uint64_t doubt_ns[MAX_TRIGGERS])
 {
     map_each (entry, &calls->threads) {
@@ -432,7 +440,7 @@ void slow_calls_tick(struct slow_calls *calls, uint64_t now_ns, uint64_t doubt_n
         struct call *call = thread->calls.items;
         if (call->is_waiting)
             prove_live(calls, thread, call, now_ns, NULL);
-        else if (now_ns - call->live_ns < 4 * period_ns(calls) || call->has_fired)
+        if (is_in_doubt(calls, thread, now_ns))
             doubt_ns[thread->trigger] =
                 MAX(doubt_ns[thread->trigger], call->live_ns - call->start_ns);
         uint64_t threshold_ns = triggers_of(calls)->items[thread->trigger].threshold_ns;
