@@ -16,3 +16,7 @@ void function_reach_free(struct function_reach *reach);
 
 bool function_reach_has(const struct function_reach *reach, const struct module *module,
                         uint64_t address);
+
+/* Whether the address is the function's own start, or a stub for one of its names. */
+bool function_reach_is_entry(const struct function_reach *reach, struct module *module,
+                             uint64_t address);

@@ -75,6 +75,16 @@ def test_a_function_that_ends_in_a_tail_call(rv, seconds, deed):
     assert "sibling" in [row["name"] for row in tree]
 
 
+@pytest.mark.parametrize("function", ["to_own_export", "to_callback"])
+@retried
+def test_a_library_function_that_only_passes_the_call_on(rv, seconds, function):
+    library = rv.library("forwarder", "-foptimize-sibling-calls")
+    command = rv.program("forwarder", "-DHOST", library), function, 0.06 + seconds
+    # The quick callback has just been reached from the same call site, through the same stub.
+    triggers = "--on-slow", f"{function}=30ms", "--on-slow", "quick_callback=30ms"
+    assert the_slow_call(rv.record(*triggers, "--", *command))["name"] == function
+
+
 @as_each_user
 @pytest.mark.parametrize("deed", ["spin", "sleep"])
 @retried

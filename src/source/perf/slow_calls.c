@@ -1,6 +1,5 @@
 #include "source/perf/slow_calls.h"
 
-#include "base/file.h"
 #include "base/units.h"
 
 #define MAX_NESTED_CALLS 64
@@ -177,16 +176,12 @@ static struct call *push_call(struct thread_calls *thread, struct site *site,
 /* Whether the instruction that made the call can call nothing else. */
 static bool is_sole_callee(const struct call *call)
 {
-    const struct function_reach *reach = &call->site->reach;
     struct module *module = call->caller.module;
     uint64_t target;
-    if (!module ||
-        module_call_before(module, ARCH_NATIVE, call->caller.address + 1, &target) != CALL_DIRECT)
-        return false;
-    if (module == reach->module && target == reach->ranges.items[0].start)
-        return true;
-    struct found_function callee = symbols_find(module_symbols(module), target);
-    return callee.start == target && path_has_suffix(callee.name, "@plt");
+    return module &&
+           module_call_before(module, ARCH_NATIVE, call->caller.address + 1, &target) ==
+               CALL_DIRECT &&
+           function_reach_is_entry(&call->site->reach, module, target);
 }
 
 static bool read_return_address(pid_t tid, const struct call *call, uint64_t *address)
@@ -241,13 +236,7 @@ static bool frame_is_call(const struct call *call, const struct frame *frame)
     const struct function_reach *reach = &call->site->reach;
     if (frame->module == reach->module && frame->address == reach->ranges.items[0].start)
         return false;
-    if (function_reach_has(reach, frame->module, frame->address))
-        return true;
-    uint64_t target;
-    return call->caller.module == reach->module &&
-           module_call_before(reach->module, ARCH_NATIVE, call->caller.address + 1, &target) ==
-               CALL_DIRECT &&
-           target == reach->ranges.items[0].start;
+    return function_reach_has(reach, frame->module, frame->address) || is_sole_callee(call);
 }
 
 enum { CALL_IS_OVER = -1, CALL_IS_OUT_OF_SIGHT = -2 };
