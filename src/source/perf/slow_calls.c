@@ -1,6 +1,5 @@
 #include "source/perf/slow_calls.h"
 
-#include "base/file.h"
 #include "base/units.h"
 
 #define MAX_NESTED_CALLS 64
@@ -177,16 +176,12 @@ static struct call *push_call(struct thread_calls *thread, struct site *site,
 /* Whether the instruction that made the call can call nothing else. */
 static bool is_sole_callee(const struct call *call)
 {
-    const struct function_reach *reach = &call->site->reach;
     struct module *module = call->caller.module;
     uint64_t target;
-    if (!module ||
-        module_call_before(module, ARCH_NATIVE, call->caller.address + 1, &target) != CALL_DIRECT)
-        return false;
-    if (module == reach->module && target == reach->ranges.items[0].start)
-        return true;
-    struct found_function callee = symbols_find(module_symbols(module), target);
-    return callee.start == target && path_has_suffix(callee.name, "@plt");
+    return module &&
+           module_call_before(module, ARCH_NATIVE, call->caller.address + 1, &target) ==
+               CALL_DIRECT &&
+           function_reach_is_entry(&call->site->reach, module, target);
 }
 
 static bool read_return_address(pid_t tid, const struct call *call, uint64_t *address)
@@ -241,13 +236,7 @@ static bool frame_is_call(const struct call *call, const struct frame *frame)
     const struct function_reach *reach = &call->site->reach;
     if (frame->module == reach->module && frame->address == reach->ranges.items[0].start)
         return false;
-    if (function_reach_has(reach, frame->module, frame->address))
-        return true;
-    uint64_t target;
-    return call->caller.module == reach->module &&
-           module_call_before(reach->module, ARCH_NATIVE, call->caller.address + 1, &target) ==
-               CALL_DIRECT &&
-           target == reach->ranges.items[0].start;
+    return function_reach_has(reach, frame->module, frame->address) || is_sole_callee(call);
 }
 
 enum { CALL_IS_OVER = -1, CALL_IS_OUT_OF_SIGHT = -2 };
@@ -348,12 +337,6 @@ static void observe_state(struct slow_calls *calls, const struct event *event)
                 prove_live(calls, thread, call, event->time_ns, NULL);
             call->is_waiting = false;
         }
-        /* With no entries to go by, a sleep most likely parts two calls; if not, its stack will
-         * tell. */
-        if (event->state == THREAD_BLOCKED && !event->raw_stack &&
-            calls->breakpoints->triggers[trigger].is_off && thread->calls.count &&
-            !thread->calls.items[0].has_fired)
-            end_calls_below(calls, thread, UINT64_MAX, event->time_ns);
         if (event->state == THREAD_GONE) {
             end_calls_below(calls, thread, UINT64_MAX, event->time_ns);
             map_remove(&calls->threads, thread_key(trigger, event->tid));
@@ -418,6 +401,20 @@ static void tend_standing_watch(struct slow_calls *calls, struct thread_calls *t
     thread->stray_returns = 0;
 }
 
+/* Whether the thread's oldest call still needs the entry breakpoint. Any gap in that starts its
+ * timing over, so the need outlasts the thread's sleeps and preemptions. */
+static bool is_in_doubt(const struct slow_calls *calls, const struct thread_calls *thread,
+                        uint64_t now_ns)
+{
+    const struct call *call = thread->calls.items;
+    if (call->has_fired)
+        return !call->is_waiting;
+    const struct task *task = tasks_find(calls->breakpoints->tasks, thread->tid);
+    return call->is_waiting ||
+           (task && (task->state == THREAD_PREEMPTED ||
+                     minus(now_ns, MAX(call->live_ns, task->since_ns)) < 4 * period_ns(calls)));
+}
+
 void slow_calls_tick(struct slow_calls *calls, uint64_t now_ns, uint64_t doubt_ns[MAX_TRIGGERS])
 {
     map_each (entry, &calls->threads) {
@@ -432,7 +429,7 @@ void slow_calls_tick(struct slow_calls *calls, uint64_t now_ns, uint64_t doubt_n
         struct call *call = thread->calls.items;
         if (call->is_waiting)
             prove_live(calls, thread, call, now_ns, NULL);
-        else if (now_ns - call->live_ns < 4 * period_ns(calls) || call->has_fired)
+        if (is_in_doubt(calls, thread, now_ns))
             doubt_ns[thread->trigger] =
                 MAX(doubt_ns[thread->trigger], call->live_ns - call->start_ns);
         uint64_t threshold_ns = triggers_of(calls)->items[thread->trigger].threshold_ns;
