@@ -16,6 +16,7 @@
 struct search {
     char build_id[BUILD_ID_TEXT_SIZE];
     GElf_Word crc;
+    const struct root_folder *root;
     int fd;
 };
 
@@ -37,20 +38,27 @@ static bool matches(const struct search *search, int fd)
     return crc == search->crc;
 }
 
-/* Takes the path. */
-static void try_path(struct search *search, char *path)
+static void try_in(struct search *search, const struct root_folder *root, const char *path)
 {
-    int fd = search->fd < 0 ? file_open_regular(path) : -1;
+    int fd = search->fd < 0 ? root_folder_open(root, path, LINK_FOLLOW) : -1;
     if (fd >= 0 && matches(search, fd))
         search->fd = fd;
     else if (fd >= 0)
         close(fd);
+}
+
+/* Takes the path. */
+static void try_path(struct search *search, char *path)
+{
+    if (search->root && path[0] == '/')
+        try_in(search, search->root, path);
+    try_in(search, NULL, path);
     free(path);
 }
 
-int debug_file_open(Elf *elf, const char *path)
+int debug_file_open(Elf *elf, const char *path, const struct root_folder *inside)
 {
-    struct search search = {.fd = -1};
+    struct search search = {.root = inside, .fd = -1};
     elf_build_id(elf, search.build_id);
     const char *link = dwelf_elf_gnu_debuglink(elf, &search.crc);
     int folder_size = (int)(path_base(path) - path);

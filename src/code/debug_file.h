@@ -3,9 +3,12 @@
 
 #include <gelf.h>
 
+#include "code/root_folder.h"
+
 /* By build id or by .gnu_debuglink: beside the file, under /usr/lib/debug, and under each folder in
- * $REARVIEW_DEBUG_DIRS. A file from another build is passed over. */
-int debug_file_open(Elf *elf, const char *path);
+ * $REARVIEW_DEBUG_DIRS. A file from another build is passed over. It looks in `inside` first,
+ * unless that is NULL. */
+int debug_file_open(Elf *elf, const char *path, const struct root_folder *inside);
 
 /* MiniDebugInfo: the compressed ELF file in .gnu_debugdata. */
 int debug_file_open_embedded(Elf *elf);

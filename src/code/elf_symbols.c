@@ -42,9 +42,10 @@ static bool add_table(struct symbols *symbols, Elf *elf, uint32_t type)
     return false;
 }
 
-static void add_separate_tables(struct symbols *symbols, Elf *elf, const char *path)
+static void add_separate_tables(struct symbols *symbols, Elf *elf, const char *path,
+                                const struct root_folder *root)
 {
-    int fd = debug_file_open(elf, path);
+    int fd = debug_file_open(elf, path, root);
     if (fd < 0)
         fd = debug_file_open_embedded(elf);
     if (fd < 0)
@@ -100,7 +101,7 @@ static void add_plt_entries(struct symbols *symbols, Elf *elf, const struct arch
     map_free(&slots);
 }
 
-struct symbols *elf_symbols_load(int fd, const char *path)
+struct symbols *elf_symbols_load(int fd, const char *path, const struct root_folder *root)
 {
     struct symbols *symbols = must_calloc(1, sizeof *symbols);
     Elf *elf = elf_open(fd);
@@ -109,7 +110,7 @@ struct symbols *elf_symbols_load(int fd, const char *path)
         fde_table_load(&symbols->bounds, elf);
         add_table(symbols, elf, SHT_DYNSYM);
         if (!add_table(symbols, elf, SHT_SYMTAB))
-            add_separate_tables(symbols, elf, path);
+            add_separate_tables(symbols, elf, path, root);
         symbols_finish(symbols);
         add_plt_entries(symbols, elf,
                         header.e_machine == EM_AARCH64 ? &arch_aarch64 : &arch_x86_64);

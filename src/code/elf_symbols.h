@@ -2,7 +2,8 @@
  * MiniDebugInfo and its PLT. */
 #pragma once
 
+#include "code/root_folder.h"
 #include "code/symbols.h"
 
-/* Never NULL. `path` is used only to look for the debug file. */
-struct symbols *elf_symbols_load(int fd, const char *path);
+/* Never NULL. `path` and `root`, which may be NULL, are used only to look for the debug file. */
+struct symbols *elf_symbols_load(int fd, const char *path, const struct root_folder *root);

@@ -1,8 +1,10 @@
 #include "code/module.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "code/elf_symbols.h"
+#include "code/jit.h"
 #include "code/kernel_symbols.h"
 
 static void read_headers(struct module *module, Elf *elf)
@@ -29,6 +31,11 @@ struct module *module_new(const char *path, int fd)
     module->fd = fd;
     module->references = 1;
     pthread_mutex_init(&module->symbols_lock, NULL);
+    struct stat status;
+    if (fd >= 0 && fstat(fd, &status) == 0) {
+        module->file_size = status.st_size;
+        module->file_time = status.st_mtim;
+    }
     Elf *elf = elf_open(fd);
     if (elf)
         read_headers(module, elf);
@@ -43,6 +50,14 @@ struct module *module_new_kernel(void)
     return module;
 }
 
+struct module *module_new_generated(void)
+{
+    struct module *module = module_new("[jit]", -1);
+    module->is_generated = true;
+    module->symbols = must_calloc(1, sizeof *module->symbols);
+    return module;
+}
+
 struct module *module_retain(struct module *module)
 {
     module->references++;
@@ -54,6 +69,8 @@ void module_release(struct module *module)
     if (!module || --module->references)
         return;
     cfi_free(module->cfi);
+    jit_release(module->jit);
+    root_folder_release(module->root);
     symbols_free(module->symbols);
     pthread_mutex_destroy(&module->symbols_lock);
     if (module->fd >= 0)
@@ -61,6 +78,13 @@ void module_release(struct module *module)
     vec_free(&module->segments);
     free(module->path);
     free(module);
+}
+
+bool module_file_is_unchanged(const struct module *module)
+{
+    struct stat now;
+    return module->fd >= 0 && fstat(module->fd, &now) == 0 && now.st_size == module->file_size &&
+           memcmp(&now.st_mtim, &module->file_time, sizeof now.st_mtim) == 0;
 }
 
 uint64_t module_address_of(const struct module *module, uint64_t file_offset, uint64_t size)
@@ -94,12 +118,34 @@ enum call_kind module_call_before(const struct module *module, const struct arch
     return arch->call_before(code, return_address, target);
 }
 
+/* Copying over a file keeps its inode, so the descriptor then leads to another program. */
+static bool holds_the_same_build(const struct module *module)
+{
+    if (module_file_is_unchanged(module))
+        return true;
+    char build_id[BUILD_ID_TEXT_SIZE];
+    Elf *elf = elf_open(module->fd);
+    elf_build_id(elf, build_id);
+    elf_end(elf);
+    return build_id[0] && strcmp(build_id, module->build_id) == 0;
+}
+
+static struct symbols *load_symbols(struct module *module)
+{
+    if (module->is_kernel)
+        return kernel_symbols_load("/proc/kallsyms");
+    int fd = holds_the_same_build(module) ? module->fd : -1;
+    struct symbols *symbols = elf_symbols_load(fd, module->path, module->root);
+    root_folder_release(module->root);
+    module->root = NULL;
+    return symbols;
+}
+
 const struct symbols *module_symbols(struct module *module)
 {
     pthread_mutex_lock(&module->symbols_lock);
     if (!module->symbols)
-        module->symbols = module->is_kernel ? kernel_symbols_load("/proc/kallsyms")
-                                            : elf_symbols_load(module->fd, module->path);
+        module->symbols = load_symbols(module);
     pthread_mutex_unlock(&module->symbols_lock);
     return module->symbols;
 }

@@ -7,7 +7,10 @@
 
 #include "code/cfi.h"
 #include "code/elf_file.h"
+#include "code/root_folder.h"
 #include "code/symbols.h"
+
+struct jit;
 
 struct segment {
     uint64_t address, file_offset, size;
@@ -17,6 +20,12 @@ struct module {
     char *path;
     int fd; /* -1 when there is no file to read. */
     bool is_kernel, is_go;
+    bool is_from_memory;      /* The file was out of reach, and `fd` is what was loaded of it. */
+    bool is_generated;        /* Its names are a JIT's, and not mangled. */
+    struct jit *jit;          /* Held. With one, names depend on the time, and only it has them. */
+    struct root_folder *root; /* Held until the symbols are loaded: where its debug file may be. */
+    off_t file_size;
+    struct timespec file_time;
     char build_id[BUILD_ID_TEXT_SIZE];
     uint64_t entry;
     VEC(struct segment) segments; /* The executable ones. */
@@ -31,8 +40,14 @@ struct module {
 struct module *module_new(const char *path, int fd);
 struct module *module_new_kernel(void);
 
+/* With an empty table of symbols, for the caller to fill before it shares the module. */
+struct module *module_new_generated(void);
+
 struct module *module_retain(struct module *module);
 void module_release(struct module *module);
+
+/* False if there is no file, or it has been written to since it was opened. */
+bool module_file_is_unchanged(const struct module *module);
 
 /* The address that the file gives to the start of a mapping of these bytes. */
 uint64_t module_address_of(const struct module *module, uint64_t file_offset, uint64_t size);

@@ -1,27 +1,29 @@
 #include "code/module_cache.h"
 
-#include <inttypes.h>
-#include <linux/magic.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "code/jit_watch.h"
+#include "code/mapped_file_open.h"
+#include "code/memory_image.h"
 
 #define DELETED " (deleted)"
 
 struct cached {
     struct module *module;
     uint64_t device, inode;
-    struct stat status; /* To notice a file rewritten in place. */
     bool idle;
 };
 
 struct module_cache {
     VEC(struct cached) files;
     struct module *anonymous, *vdso;
+    struct root_list roots;
+    struct jit_watch *jits;
+    uint64_t created_boot_ns;
 };
 
 static void copy_own_vdso(void *context, const struct mapped_file *file)
@@ -33,6 +35,7 @@ static void copy_own_vdso(void *context, const struct mapped_file *file)
 struct module_cache *module_cache_new(void)
 {
     struct module_cache *cache = must_calloc(1, sizeof *cache);
+    cache->created_boot_ns = clock_now_ns(CLOCK_BOOTTIME);
     cache->anonymous = module_new("[anonymous]", -1);
     /* The kernel gives every 64-bit process the same vdso. */
     int fd = memfd_create("vdso", MFD_CLOEXEC);
@@ -46,53 +49,39 @@ void module_cache_free(struct module_cache *cache)
     vec_each (cached, &cache->files)
         module_release(cached->module);
     vec_free(&cache->files);
+    jit_watch_free(cache->jits);
+    vec_each (root, &cache->roots)
+        root_folder_release(*root);
+    vec_free(&cache->roots);
     module_release(cache->anonymous);
     module_release(cache->vdso);
     free(cache);
 }
 
-/* Only inodes are compared: on btrfs a mapping's device is not the one that stat() gives. */
-static int open_if_mapped(char *path, const struct mapped_file *file)
+uint64_t module_cache_created_boot_ns(const struct module_cache *cache)
 {
-    int fd = file_open_regular(path);
-    free(path);
-    struct stat status;
-    if (fd < 0 || (fstat(fd, &status) == 0 && status.st_ino == file->inode))
-        return fd;
-    close(fd);
-    return -1;
+    return cache->created_boot_ns;
 }
 
-/* On an overlay even the inodes can differ, so there a name that still stands is trusted. */
-static int open_on_overlay(pid_t pid, const struct mapped_file *file)
+struct root_folder *module_cache_root(struct module_cache *cache, pid_t tid)
 {
-    char *path = must_format("/proc/%d/root%s", pid, file->path);
-    struct statfs system;
-    bool is_overlay = statfs(path, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
-    int fd = is_overlay ? file_open_regular(path) : -1;
-    free(path);
-    return fd;
+    struct root_identity identity;
+    if (!root_identity_of(tid, &identity))
+        return NULL;
+    vec_each (root, &cache->roots)
+        if (memcmp(&(*root)->identity, &identity, sizeof identity) == 0)
+            return *root;
+    struct root_folder *root = root_folder_of(tid);
+    if (root)
+        vec_push(&cache->roots, root);
+    return root;
 }
 
-static int open_mapped(pid_t pid, const struct mapped_file *file)
+void module_cache_watch(struct module_cache *cache, struct jit *jit)
 {
-    int fd = open_if_mapped(must_format("/proc/%d/root%s", pid, file->path), file);
-    if (fd < 0) /* The process may be gone already. */
-        fd = open_if_mapped(must_strdup(file->path), file);
-    if (fd < 0) /* The file may be gone; root can still reach it. */
-        fd = open_if_mapped(must_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, file->start,
-                                        file->start + file->size),
-                            file);
-    if (fd < 0)
-        fd = open_if_mapped(must_format("/proc/%d/exe", pid), file);
-    return fd < 0 ? open_on_overlay(pid, file) : fd;
-}
-
-static bool is_unchanged(const struct cached *cached)
-{
-    struct stat now;
-    return fstat(cached->module->fd, &now) == 0 && now.st_size == cached->status.st_size &&
-           memcmp(&now.st_mtim, &cached->status.st_mtim, sizeof now.st_mtim) == 0;
+    if (!cache->jits)
+        cache->jits = jit_watch_new();
+    jit_watch_add(cache->jits, jit);
 }
 
 bool mapping_has_file(const struct mapped_file *file)
@@ -101,8 +90,27 @@ bool mapping_has_file(const struct mapped_file *file)
            strncmp(file->path, "/dev/zero", 9) != 0;
 }
 
-struct module *module_cache_get(struct module_cache *cache, pid_t pid,
-                                const struct mapped_file *file)
+static struct module *open_module(const struct module_cache *cache, pid_t tid,
+                                  struct root_folder *root, const struct mapped_file *file)
+{
+    int fd = mapped_file_open(file, tid, root, &cache->roots);
+    struct module *module = module_new(file->path, fd < 0 ? memory_image_open(tid, file) : fd);
+    module->is_from_memory = fd < 0 && module->fd >= 0;
+    module->root = root_folder_retain(root);
+    if (path_has_suffix(file->path, DELETED))
+        module->path[strlen(file->path) - strlen(DELETED)] = '\0';
+    return module;
+}
+
+/* Nothing keeps the inode of a module from memory from going to another file. */
+static bool still_stands_for(const struct module *module, pid_t tid, const struct mapped_file *file)
+{
+    return module_file_is_unchanged(module) &&
+           (!module->is_from_memory || memory_image_matches(module->fd, tid, file));
+}
+
+struct module *module_cache_find(struct module_cache *cache, pid_t tid, struct root_folder *root,
+                                 const struct mapped_file *file)
 {
     if (strcmp(file->path, "[vdso]") == 0 && file->start > UINT32_MAX)
         return cache->vdso;
@@ -110,19 +118,21 @@ struct module *module_cache_get(struct module_cache *cache, pid_t pid,
         return cache->anonymous;
     vec_each (cached, &cache->files) {
         if (cached->inode == file->inode && cached->device == file->device &&
-            is_unchanged(cached)) {
+            still_stands_for(cached->module, tid, file)) {
             cached->idle = false;
             return cached->module;
         }
     }
-    struct cached cached = {.module = module_new(file->path, open_mapped(pid, file)),
-                            .device = file->device,
-                            .inode = file->inode};
-    if (path_has_suffix(file->path, DELETED))
-        cached.module->path[strlen(file->path) - strlen(DELETED)] = '\0';
-    fstat(cached.module->fd, &cached.status);
-    vec_push(&cache->files, cached);
-    return cached.module;
+    struct module *module = open_module(cache, tid, root, file);
+    vec_push(&cache->files,
+             (struct cached){.module = module, .device = file->device, .inode = file->inode});
+    return module;
+}
+
+struct module *module_cache_get(struct module_cache *cache, pid_t pid,
+                                const struct mapped_file *file)
+{
+    return module_cache_find(cache, pid, module_cache_root(cache, pid), file);
 }
 
 void module_cache_sweep(struct module_cache *cache)
@@ -138,4 +148,14 @@ void module_cache_sweep(struct module_cache *cache)
         }
     }
     cache->files.count = kept;
+
+    /* Holding a root keeps a finished container's mounts alive. */
+    kept = 0;
+    vec_each (root, &cache->roots) {
+        if ((*root)->references == 1)
+            root_folder_release(*root);
+        else
+            cache->roots.items[kept++] = *root;
+    }
+    cache->roots.count = kept;
 }

@@ -13,6 +13,7 @@ void tasks_init(struct tasks *tasks, const struct source_host *host)
 static void process_free(struct process *process)
 {
     address_space_clear(&process->space);
+    process_code_free(&process->code);
     free(process);
 }
 
@@ -122,9 +123,22 @@ void tasks_exit(struct tasks *tasks, struct task *task, uint64_t time_ns)
     free(task);
 }
 
+static struct code_request code_request_of(const struct tasks *tasks, const struct task *task)
+{
+    struct code_request request = {tasks->modules, task->process->pid, task->tid, CLOCK_MONOTONIC};
+    clock_parse(tasks->host->info->clock, &request.clock, &(struct error){0});
+    return request;
+}
+
 void tasks_map(struct tasks *tasks, struct task *task, const struct mapped_file *file)
 {
-    struct module *module = module_cache_get(tasks->modules, task->tid, file);
+    struct code_request request = code_request_of(tasks, task);
+    struct module *module = process_code_module(&task->process->code, &request, file);
+    if (module->is_from_memory)
+        source_note(tasks->host,
+                    "cannot open %s, so it was read from memory, which names only the functions "
+                    "that it exports; root can read a file that is deleted or private",
+                    file->path);
     if (module->fd < 0 && mapping_has_file(file))
         source_note(tasks->host,
                     "cannot open %s, so its functions have no names and stacks through it "
@@ -135,7 +149,7 @@ void tasks_map(struct tasks *tasks, struct task *task, const struct mapped_file 
 
 void tasks_map_module(struct task *task, const struct mapped_file *file, struct module *module)
 {
-    uint64_t bias = file->inode || module->fd >= 0
+    uint64_t bias = (file->inode && !module->jit) || module->fd >= 0
                         ? file->start - module_address_of(module, file->file_offset, file->size)
                         : 0;
     address_space_map(&task->process->space,
@@ -232,6 +246,17 @@ void tasks_resync(struct tasks *tasks, uint64_t time_ns)
     vec_free(&tids);
 }
 
+static void inherit_code(struct tasks *tasks, struct task *task, struct process *parent,
+                         uint64_t time_ns)
+{
+    struct process *child = task->process;
+    address_space_copy(&child->space, &parent->space);
+    if (tasks->is_recorded)
+        return;
+    struct code_request request = code_request_of(tasks, task);
+    process_code_fork(&child->code, &child->space, &request, &parent->code, parent->pid, time_ns);
+}
+
 void tasks_fork(struct tasks *tasks, pid_t parent_tid, pid_t pid, pid_t tid, uint64_t time_ns)
 {
     if (tasks_find(tasks, tid))
@@ -240,7 +265,7 @@ void tasks_fork(struct tasks *tasks, pid_t parent_tid, pid_t pid, pid_t tid, uin
     const char *name = parent ? parent->name : "";
     struct task *task = add_task(tasks, pid, tid, name);
     if (!task->process->space.count && parent && parent->process != task->process)
-        address_space_copy(&task->process->space, &parent->process->space);
+        inherit_code(tasks, task, parent->process, time_ns);
     else if (!task->process->space.count && !tasks->is_recorded)
         map_from_procfs(tasks, task);
     tasks_rename(tasks, task, name, time_ns);
@@ -261,6 +286,7 @@ void tasks_exec(struct tasks *tasks, pid_t pid, const char *name, uint32_t cpu, 
     if (task->process->thread_count > 1)
         exit_where(tasks, is_other_thread_of, pid, time_ns);
     address_space_clear(&task->process->space);
+    process_code_exec(&task->process->code);
     task->is_in_exec = true;
     tasks_rename(tasks, task, name, time_ns);
     tasks_set_state(tasks, task, THREAD_RUNNING, cpu, NULL, time_ns);

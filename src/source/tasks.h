@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "code/module_cache.h"
+#include "code/process_code.h"
 #include "code/unwind.h"
 #include "source/source.h"
 
@@ -11,6 +11,7 @@ struct process {
     pid_t pid;
     char name[TASK_NAME_SIZE];
     struct address_space space;
+    struct process_code code;
     uint32_t thread_count;
 };
 

@@ -33,7 +33,7 @@ void chunk_builder_free(struct chunk_builder *builder)
     free(builder);
 }
 
-static uint32_t intern_module(struct chunk_builder *builder, struct module *module)
+uint32_t chunk_builder_module(struct chunk_builder *builder, struct module *module)
 {
     uintptr_t id = map_number(&builder->module_ids, (uintptr_t)module);
     if (!id) {
@@ -46,7 +46,7 @@ static uint32_t intern_module(struct chunk_builder *builder, struct module *modu
 
 static uint32_t intern_frame(struct chunk_builder *builder, const struct frame *frame)
 {
-    uint32_t module = intern_module(builder, frame->module);
+    uint32_t module = chunk_builder_module(builder, frame->module);
     struct map *frames = &builder->modules.items[module].frames;
     uintptr_t id = map_number(frames, frame->address);
     if (!id) {
@@ -168,6 +168,16 @@ static void add_branch(struct chunk_builder *builder, const struct branch *branc
         buffer_varint(&builder->branches, branch->counters);
 }
 
+/* A new stack is a small step past the newest so far, and a known one is its plain id: both recur,
+ * which is what the compressor needs. */
+static void add_stack(struct chunk_builder *builder, uint32_t stack)
+{
+    bool is_new = stack > builder->newest_stack;
+    buffer_varint(&builder->stacks,
+                  is_new ? (uint64_t)(stack - builder->newest_stack) * 2 - 1 : (uint64_t)stack * 2);
+    builder->newest_stack = MAX(builder->newest_stack, stack);
+}
+
 uint32_t chunk_builder_add(struct chunk_builder *builder, const struct event *event)
 {
     uint64_t step_ns = minus(event->time_ns, builder->span.end_ns);
@@ -175,14 +185,8 @@ uint32_t chunk_builder_add(struct chunk_builder *builder, const struct event *ev
     builder->event_count++;
     buffer_varint(&builder->times, step_ns);
 
-    /* A new stack is a small step past the newest so far, and a known one is its plain id: both
-     * recur, which is what the compressor needs. */
     uint32_t stack = event->raw_stack ? intern_stack(builder, event->raw_stack) : RV_STACK_NONE;
-    bool is_new = stack > builder->newest_stack;
-    buffer_varint(&builder->stacks,
-                  is_new ? (uint64_t)(stack - builder->newest_stack) * 2 - 1 : (uint64_t)stack * 2);
-    builder->newest_stack = MAX(builder->newest_stack, stack);
-
+    add_stack(builder, stack);
     add_row(builder, event);
     for (uint32_t i = 0; i < MIN(event->arg_count, MAX_ARGS); i++)
         add_arg(builder, &event->args[i]);
@@ -203,6 +207,34 @@ struct raw_stack chunk_builder_stack(const struct chunk_builder *builder, uint32
         stack = node.parent;
     }
     return (struct raw_stack){frames->items, (uint32_t)frames->count, stack == RV_STACK_ROOT};
+}
+
+void chunk_builder_restack(struct chunk_builder *builder,
+                           void (*change)(void *context, struct frame *frame, uint64_t time_ns),
+                           void *context)
+{
+    struct buffer old = builder->stacks;
+    builder->stacks = (struct buffer){0};
+    builder->newest_stack = 0;
+    struct cursor times = cursor_over(builder->times.items, builder->times.count);
+    struct cursor stacks = cursor_over(old.items, old.count);
+    struct frame_list frames = {0};
+    uint32_t newest = 0;
+    for (uint64_t time_ns = builder->span.start_ns; stacks.left;) {
+        time_ns += cursor_varint(&times);
+        uint64_t code = cursor_varint(&stacks);
+        uint32_t stack = (uint32_t)(code % 2 ? newest + (code + 1) / 2 : code / 2);
+        newest = MAX(newest, stack);
+        if (stack >= RV_FIRST_NODE) {
+            struct raw_stack raw = chunk_builder_stack(builder, stack, &frames);
+            vec_each (frame, &frames)
+                change(context, frame, time_ns);
+            stack = intern_stack(builder, &raw);
+        }
+        add_stack(builder, stack);
+    }
+    vec_free(&frames);
+    vec_free(&old);
 }
 
 size_t chunk_builder_memory(const struct chunk_builder *builder)

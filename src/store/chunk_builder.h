@@ -54,4 +54,12 @@ uint32_t chunk_builder_add(struct chunk_builder *builder, const struct event *ev
 struct raw_stack chunk_builder_stack(const struct chunk_builder *builder, uint32_t stack,
                                      struct frame_list *frames);
 
+/* The module's index in `modules`, where it is added if it is new. */
+uint32_t chunk_builder_module(struct chunk_builder *builder, struct module *module);
+
+/* Lets `change` alter each frame of each event's stack. */
+void chunk_builder_restack(struct chunk_builder *builder,
+                           void (*change)(void *context, struct frame *frame, uint64_t time_ns),
+                           void *context);
+
 size_t chunk_builder_memory(const struct chunk_builder *builder);

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/worker.h"
+#include "store/generated_frames.h"
 #include "store/record.h"
 #include "store/roster.h"
 #include "store/window.h"
@@ -98,6 +99,7 @@ static void run_batch(void *context)
     for (unsigned stream = RV_STREAM_COUNT; stream--;) {
         if (!batch->builders[stream])
             continue;
+        generated_frames_settle(batch->builders[stream]);
         struct chunk *chunk = chunk_seal(batch->builders[stream]);
         chunk_builder_free(batch->builders[stream]);
         stream_bytes(store, chunk->record, chunk->size);

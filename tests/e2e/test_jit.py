@@ -1,0 +1,163 @@
+"""Generated code has the name that its JIT had given it at the time, between native frames."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import as_each_user, as_root, caught, has_calls, retried
+from harness.sandbox import NOBODY
+
+# A native symbol would lose its ".cold".
+SECOND_NAME = "second.cold fn@a.js:1"
+
+
+@pytest.fixture
+def perf_map():
+    """Gives the path of a process's map, and removes the file afterwards."""
+    paths = []
+
+    def path_of(pid):
+        paths.append(Path(f"/tmp/perf-{pid}.map"))
+        return paths[-1]
+
+    yield path_of
+    for path in paths:
+        path.unlink(missing_ok=True)
+
+
+def generated_frames(recording, told, phase):
+    """The names between enter and burn, while the workload says that it ran that function."""
+    start, end = told[phase]
+    samples = [s for s in recording.samples_in("burn") if start <= s["time"] <= end]
+    names = {sample["stack"][sample["stack"].index("burn") - 1] for sample in samples}
+    for sample in samples:
+        assert sample["complete"], sample["stack"]
+        assert any(has_calls(sample, "main", "enter", name, "burn") for name in names)
+    return caught(names, f"a sample of {phase}")
+
+
+def named(names):
+    return {name for name in names if not name.startswith("[anonymous]+0x")}
+
+
+def check_phases(recording, told, **expected):
+    found = {phase: named(generated_frames(recording, told, phase)) for phase in expected}
+    for phase, name in expected.items():
+        assert found[phase] <= {name}, phase
+    caught(all(found.values()), f"a name in each phase: {found}")
+
+
+def attach(rv, target, *options):
+    recorder = rv.start_recording("-p", target.pid, *options)
+    target.send()
+    return recorder.finish()
+
+
+@as_each_user
+@pytest.mark.parametrize("style", ["map", "rewrite"])
+@retried
+def test_a_perf_map_that_grows_and_reuses_an_address(rv, seconds, style):
+    target = rv.spawn(rv.program("jit"), seconds, style).wait_for("ready")
+    recording = attach(rv, target)
+    if style == "rewrite":  # A version of the file that nobody saw in time is lost.
+        caught(named(generated_frames(recording, target.told, "second")) == {SECOND_NAME}, "it")
+    check_phases(recording, target.told, first="first", second=SECOND_NAME, third="third")
+
+
+@retried
+def test_a_forked_child_keeps_the_names_that_it_inherited(rv, seconds):
+    target = rv.spawn(rv.program("jit"), seconds, "fork").wait_for("ready")
+    check_phases(attach(rv, target), target.told, second=SECOND_NAME, child="first")
+
+
+@as_each_user
+@retried
+def test_jitdump_times_each_load_and_move_exactly(rv, seconds):
+    target = rv.spawn(rv.program("jit"), seconds, "dump").wait_for("ready")
+    recording = attach(rv, target)
+    for phase, name in ("first", "first"), ("second", SECOND_NAME), ("third", SECOND_NAME):
+        assert generated_frames(recording, target.told, phase) == {name}
+
+
+@retried
+def test_jitdump_on_a_clock_of_its_own(rv, seconds):
+    target = rv.spawn(rv.program("jit"), seconds, "foreign").wait_for("ready")
+    recording = attach(rv, target)
+    check_phases(recording, target.told, first="first", second=SECOND_NAME, third=SECOND_NAME)
+
+
+def link_to(path):
+    os.symlink(shutil.move(path, f"{path}.real"), path)
+
+
+PLANTED = {
+    "its own": lambda path: None,
+    "another user's": lambda path: os.chown(path, NOBODY - 1, NOBODY - 1),
+    "private to root": lambda path: (os.chown(path, 0, 0), path.chmod(0o600)),
+    "a link": link_to,
+    "left over": lambda path: os.utime(path, (1e9, 1e9)),
+    "a fifo": lambda path: (path.unlink(), os.mkfifo(path)),
+}
+
+
+@as_root
+@pytest.mark.parametrize("kind", PLANTED)
+@retried
+def test_only_the_process_own_map_is_believed(rv, seconds, kind, perf_map):
+    target = rv.spawn(rv.program("jit"), seconds, "silent", uid=NOBODY).wait_for("ready")
+    path = perf_map(target.pid)
+    path.write_text(f"{target.told['code']:x} 1000 planted\n")
+    os.chown(path, NOBODY, NOBODY)
+    PLANTED[kind](path)
+    recording = attach(rv, target)
+    Path(f"{path}.real").unlink(missing_ok=True)
+    names = named(generated_frames(recording, target.told, "first"))
+    assert names == ({"planted"} if kind == "its own" else set())
+    assert ("not using" in recording.recorder.stderr) == (kind in list(PLANTED)[1:3])
+
+
+SCRIPT = """
+const fs = require("fs"), crypto = require("crypto");
+const block = Buffer.alloc(1 << 16);
+function innerWork() { return crypto.createHash("sha256").update(block).digest()[0]; }
+function outerWork(seconds) {
+    const start = process.cpuUsage();
+    while (process.cpuUsage(start).user < seconds * 1e6) innerWork();
+}
+console.log(JSON.stringify({pid: process.pid}) + "\\nready");
+fs.readSync(0, Buffer.alloc(1));
+outerWork(Number(process.argv[2]));
+for (const path of [`/tmp/perf-${process.pid}.map`, `jit-${process.pid}.dump`])
+    fs.rmSync(path, {force: true});
+"""
+
+
+@pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
+@pytest.mark.parametrize("how", ["launched", "attached"])
+@retried
+def test_node(rv, seconds, flag, how, perf_map):
+    (rv.folder / "work.js").write_text(SCRIPT)
+    node = shutil.which("node"), flag, "--interpreted-frames-native-stack", "work.js", seconds
+    if how == "launched":
+        target = rv.start_recording("--", *node).wait_for("ready")
+        recording = target.send().finish()
+    else:
+        target = rv.spawn(*node).wait_for("ready")
+        recording = attach(rv, target)
+    assert not perf_map(target.told["pid"]).exists()
+
+    def position(stack, text):
+        return next((i for i, name in enumerate(stack) if text in name), None)
+
+    hashing = [s for s in recording.samples if position(s["stack"], "Hash::HashUpdate")]
+    for sample in caught(hashing, "a sample in native code called from JavaScript"):
+        stack = sample["stack"]
+        order = [position(stack, text) for text in ("node::Start", "outerWork", "HashUpdate")]
+        if sample["complete"]:
+            assert None not in order, stack
+            assert order == sorted(order), stack
+    caught(any(sample["complete"] for sample in hashing), "a complete stack")
+    modules = {row["module"] for row in recording.report["functions"] if "Work " in row["name"]}
+    assert modules == {"[jit]"}
