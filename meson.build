@@ -36,4 +36,5 @@ if cmocka.found()
     subdir('tests/unit')
 endif
 
+executable('replay_stacks', 'tests/tools/replay_stacks.c', dependencies: core)
 executable('spiky', 'examples/spiky.c')

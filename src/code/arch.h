@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/cursor.h"
+#include "code/stack_copy.h"
 
 #define MAX_REGS 33
 
@@ -62,6 +63,18 @@ struct arch {
 
     /* The GOT slot that the PLT entry at `address` jumps through, or 0. */
     uint64_t (*plt_slot)(struct cursor entry, uint64_t address);
+
+    /* The size of that entry. NULL if entries are as large as their section says. */
+    uint64_t (*plt_entry_size)(struct cursor entry);
+
+    /* Whether this code points the frame pointer at its own frame record. NULL if a frame record is
+     * always at the top of its frame, and so gives the caller's stack pointer. */
+    bool (*sets_frame_pointer)(struct cursor prologue);
+
+    /* If the kernel's signal frame is on top of the stack, gives the registers saved there. NULL if
+     * the trampoline's CFI does that. */
+    bool (*signal_frame)(const struct regs *regs, const struct stack_copy *stack,
+                         struct regs *interrupted);
 };
 
 extern const struct arch arch_x86_64, arch_aarch64;

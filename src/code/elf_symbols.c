@@ -89,7 +89,9 @@ static void add_plt_entries(struct symbols *symbols, Elf *elf, const struct arch
         GElf_Shdr header = {0};
         struct cursor code = elf_section_bytes(elf_section(elf, sections[i], &header));
         uint64_t size = header.sh_entsize == 8 ? 8 : 16;
-        for (uint64_t address = header.sh_addr; code.left >= size; address += size) {
+        for (uint64_t address = header.sh_addr; code.left; address += size) {
+            if (arch->plt_entry_size)
+                size = arch->plt_entry_size(code);
             const char *name =
                 map_pointer(&slots, arch->plt_slot(cursor_take(&code, size), address));
             if (name)

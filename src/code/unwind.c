@@ -5,6 +5,8 @@
 /* The dynamic loader's entry code has no CFI; this much from an entry point counts as the root. */
 #define ENTRY_CODE_SIZE 96
 #define PROLOGUE_SIZE 96
+#define LONGEST_PROLOGUE 1024
+#define STACK_ALIGNMENT 16
 #define LARGEST_FRAMELESS_LEAF 4096
 
 struct walk {
@@ -13,6 +15,7 @@ struct walk {
     const struct stack_copy *stack;
     struct regs regs;
     bool interrupted; /* The pc is where the thread stood, not a return address. */
+    bool sp_is_vague; /* The frame may start higher up than the stack pointer says. */
     bool is_trial;    /* It only tests a guess at the frame pointer. */
 };
 
@@ -66,6 +69,7 @@ static bool step_by_rule(struct walk *walk, const struct cfi_rule *rule, uint64_
         return false;
     regs_set(regs, arch->pc, regs->value[arch->return_address] & arch->code_mask);
     regs_set(regs, arch->sp, cfa);
+    walk->sp_is_vague = false;
     /* Only a leaf can have no frame, and only a signal can change stacks. */
     return cfa > sp || (cfa == sp && walk->interrupted) || rule->is_signal;
 }
@@ -82,6 +86,7 @@ static bool step_by_frame_pointer(struct walk *walk)
     regs_set(&walk->regs, arch->fp, caller_fp);
     regs_set(&walk->regs, arch->sp, fp + 16);
     regs_set(&walk->regs, arch->pc, pc & arch->code_mask);
+    walk->sp_is_vague = arch->sets_frame_pointer;
     return true;
 }
 
@@ -138,6 +143,29 @@ static bool step_from_frameless_leaf(struct walk *walk, const struct frame *fram
     return true;
 }
 
+/* Where calls leave the return address in a register, a leaf or a PLT entry keeps it there. In any
+ * other function it is saved in the frame record, or is left from a call that the function made
+ * itself; so it counts only if it leads into code that has CFI, unlike this. */
+static bool step_by_link_register(struct walk *walk)
+{
+    const struct arch *arch = walk->arch;
+    if (!walk->interrupted || arch->return_address == arch->pc ||
+        !regs_has(&walk->regs, arch->return_address))
+        return false;
+    uint64_t pc = walk->regs.value[arch->return_address] & arch->code_mask, saved, target;
+    if (regs_has(&walk->regs, arch->fp) &&
+        stack_copy_read(walk->stack, walk->regs.value[arch->fp] + 8, &saved) &&
+        (saved & arch->code_mask) == pc)
+        return false;
+    const struct mapping *caller = address_space_find(walk->space, pc - 1);
+    if (!caller || !cfi_rule_at(module_cfi(caller->module, arch), pc - 1 - caller->bias) ||
+        module_call_before(caller->module, arch, pc - caller->bias, &target) == CALL_NONE)
+        return false;
+    regs_set(&walk->regs, arch->pc, pc);
+    walk->sp_is_vague = true;
+    return true;
+}
+
 /* Where the prologue would have left the frame pointer, if the frame has not grown since. */
 static uint64_t frame_pointer_by_prologue(const struct walk *walk, const struct module *module,
                                           const struct code_range *function,
@@ -156,12 +184,13 @@ static uint64_t frame_pointer_by_prologue(const struct walk *walk, const struct 
     return fp % 8 ? sp : fp;
 }
 
-static bool trial_reaches_root(const struct walk *walk, uint64_t fp)
+static bool trial_reaches_root(const struct walk *walk, unsigned reg, uint64_t value)
 {
     struct walk trial = *walk;
     struct frame_list frames = {0};
     trial.is_trial = true;
-    regs_set(&trial.regs, walk->arch->fp, fp);
+    trial.sp_is_vague &= reg != walk->arch->sp;
+    regs_set(&trial.regs, reg, value);
     bool complete = walk_to_root(&trial, &frames);
     vec_free(&frames);
     return complete;
@@ -183,8 +212,52 @@ static uint64_t recover_frame_pointer(const struct walk *walk, const struct fram
             return fp;
     for (uint64_t fp = first; fp < end; fp += 8)
         if (weigh(walk, fp, frame->module, function) != NOT_A_RETURN &&
-            trial_reaches_root(walk, fp))
+            trial_reaches_root(walk, walk->arch->fp, fp))
             return fp;
+    return 0;
+}
+
+/* How far above the stack pointer the rule has a register saved, or -1. */
+static int64_t saved_at(const struct cfi_rule *rule, unsigned reg)
+{
+    for (unsigned i = 0; i < rule->step_count; i++)
+        if (rule->steps[i].reg == reg && rule->steps[i].how == CFI_AT_OFFSET)
+            return (int64_t)rule->cfa.offset + rule->steps[i].offset;
+    return -1;
+}
+
+static bool has_frame_record(const struct arch *arch, const struct frame *frame,
+                             const struct code_range *function)
+{
+    uint8_t code[LONGEST_PROLOGUE];
+    size_t size = module_read_code(frame->module, function->start, code,
+                                   MIN(sizeof code, frame->address - function->start));
+    return arch->sets_frame_pointer(cursor_over(code, size));
+}
+
+/* On aarch64 a function's locals lie above its frame record, so code with no CFI hides where its
+ * caller's frame starts. The caller's own frame record tells; failing that, its return address is
+ * searched for. Gives 0 if it is not found. */
+static uint64_t recover_stack_pointer(const struct walk *walk, const struct frame *frame,
+                                      const struct cfi_rule *rule)
+{
+    const struct arch *arch = walk->arch;
+    const struct code_range *function =
+        cfi_function_at(module_cfi(frame->module, arch), frame->address);
+    int64_t fp_at = saved_at(rule, arch->fp), return_at = saved_at(rule, arch->return_address);
+    uint64_t lowest = walk->regs.value[arch->sp];
+    if (function && fp_at >= 0 && regs_has(&walk->regs, arch->fp) &&
+        walk->regs.value[arch->fp] >= lowest + (uint64_t)fp_at &&
+        has_frame_record(arch, frame, function))
+        return walk->regs.value[arch->fp] - (uint64_t)fp_at;
+    for (uint64_t sp = lowest; return_at >= 0 && sp - walk->stack->address < walk->stack->size;
+         sp += STACK_ALIGNMENT) {
+        enum evidence evidence = weigh(walk, sp + (uint64_t)return_at - 8, frame->module, function);
+        if (evidence == CALLED_IT)
+            return sp;
+        if (evidence != NOT_A_RETURN && (walk->is_trial || trial_reaches_root(walk, arch->sp, sp)))
+            return sp;
+    }
     return 0;
 }
 
@@ -204,7 +277,10 @@ static bool walk_to_root(struct walk *walk, struct frame_list *frames)
     const struct arch *arch = walk->arch;
     const struct mapping *mapping = NULL;
     while (frames->count < MAX_STACK_DEPTH) {
-        uint64_t pc = walk->regs.value[arch->pc] - !walk->interrupted;
+        struct regs saved;
+        bool may_be_signal =
+            arch->signal_frame && arch->signal_frame(&walk->regs, walk->stack, &saved);
+        uint64_t pc = walk->regs.value[arch->pc] - (!walk->interrupted && !may_be_signal);
         if (!mapping || pc < mapping->start || pc >= mapping->end)
             mapping = address_space_find(walk->space, pc);
         if (!mapping)
@@ -214,6 +290,21 @@ static bool walk_to_root(struct walk *walk, struct frame_list *frames)
         const struct cfi_rule *rule = cfi_rule_at(module_cfi(frame->module, arch), frame->address);
         if (is_root(frame, rule))
             return true;
+
+        if (may_be_signal && (!rule || rule->is_signal)) {
+            walk->regs = saved;
+            walk->interrupted = true;
+            walk->sp_is_vague = false;
+            frame->cfa = saved.value[arch->sp];
+            continue;
+        }
+        if (walk->sp_is_vague && rule && rule->cfa.how == CFI_IS_OFFSET &&
+            rule->cfa.reg == arch->sp) {
+            uint64_t sp = recover_stack_pointer(walk, frame, rule);
+            if (!sp)
+                return false;
+            regs_set(&walk->regs, arch->sp, sp);
+        }
 
         bool needs_fp = !rule || rule->cfa.reg == arch->fp ||
                         (rule->cfa.how == CFI_IS_EXPRESSION && !rule->is_signal);
@@ -228,7 +319,8 @@ static bool walk_to_root(struct walk *walk, struct frame_list *frames)
 
         uint64_t cfa;
         if (rule ? !find_cfa(walk, rule, &cfa) || !step_by_rule(walk, rule, cfa)
-                 : !step_from_frameless_leaf(walk, frame) && !step_by_frame_pointer(walk))
+                 : !step_from_frameless_leaf(walk, frame) && !step_by_link_register(walk) &&
+                       !step_by_frame_pointer(walk))
             return false;
         frame->cfa = walk->regs.value[arch->sp];
         walk->interrupted = rule && rule->is_signal;

@@ -22,7 +22,7 @@ def container(rv, script):
         unshare.append("--map-root-user")
     if rv.spawn(*unshare, "mount", "-t", "tmpfs", "none", "app").wait(None).status != 0:
         pytest.skip("this user may not make namespaces")
-    return (*unshare, "sh", "-ec", f"mount -t tmpfs none app; cp -a image/. app; {script}")
+    return (*unshare, "sh", "-ec", f"mount -t tmpfs none app; cp -r image/. app; {script}")
 
 
 def in_image(rv, path, name="chain"):

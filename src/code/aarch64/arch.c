@@ -2,6 +2,11 @@
 
 #include <elf.h>
 
+enum { FP = 29, LR = 30, SP = 31, PC = 32 };
+
+#define BTI_C 0xd503245f
+#define BR_X17 0xd61f0220
+
 static uint64_t sign_extend(uint64_t value, unsigned bits)
 {
     uint64_t sign = UINT64_C(1) << (bits - 1);
@@ -40,11 +45,58 @@ static uint64_t locals_size(struct cursor prologue)
 
 static uint64_t plt_slot(struct cursor entry, uint64_t address)
 {
-    uint32_t adrp = cursor_u32(&entry), ldr = cursor_u32(&entry);
+    uint32_t adrp = cursor_u32(&entry);
+    if (adrp == BTI_C) {
+        adrp = cursor_u32(&entry);
+        address += 4;
+    }
+    uint32_t ldr = cursor_u32(&entry);
     if ((adrp & 0x9f00001f) != 0x90000010 || (ldr & 0xffc003ff) != 0xf9400211)
         return 0; /* Not: adrp x16, page; ldr x17, [x16, offset] */
     uint64_t pages = sign_extend((adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3), 21);
     return (address & ~UINT64_C(0xfff)) + (pages << 12) + (uint64_t)(ldr >> 10 & 0xfff) * 8;
+}
+
+/* Branch protection makes entries longer, and the section does not say so. Whatever follows the
+ * jump is padding, and passes as an entry with no slot. */
+static uint64_t plt_entry_size(struct cursor entry)
+{
+    uint64_t size = 4;
+    if (plt_slot(entry, 4096))
+        while (cursor_u32(&entry) != BR_X17 && entry.left)
+            size += 4;
+    return size;
+}
+
+static bool sets_frame_pointer(struct cursor prologue)
+{
+    while (prologue.left)
+        if ((cursor_u32(&prologue) & 0xffc003ff) == 0x910003fd) /* add x29, sp, offset */
+            return true;
+    return false;
+}
+
+/* The kernel's struct rt_sigframe. Its trampoline has no CFI, or in older kernels CFI that passes
+ * over the interrupted function, so the frame is known by its contents: the record of the floating
+ * point registers, and x29 pointing at a copy of the saved x29 and x30. */
+static bool signal_frame(const struct regs *regs, const struct stack_copy *stack,
+                         struct regs *interrupted)
+{
+    enum { SAVED_REGS = 312, FIRST_RECORD = 592, FPSIMD_MAGIC = 0x46508001, FPSIMD_SIZE = 528 };
+    uint64_t sp = regs->value[SP], word;
+    if (!stack_copy_read(stack, sp + FIRST_RECORD, &word) ||
+        word != ((uint64_t)FPSIMD_SIZE << 32 | FPSIMD_MAGIC))
+        return false;
+    interrupted->known = 0;
+    for (unsigned reg = 0; reg <= PC; reg++) {
+        if (!stack_copy_read(stack, sp + SAVED_REGS + reg * sizeof word, &word))
+            return false;
+        regs_set(interrupted, reg, word);
+    }
+    uint64_t fp, lr;
+    return !regs_has(regs, FP) ||
+           (stack_copy_read(stack, regs->value[FP], &fp) && fp == interrupted->value[FP] &&
+            stack_copy_read(stack, regs->value[FP] + 8, &lr) && lr == interrupted->value[LR]);
 }
 
 static const int8_t perf_to_dwarf[MAX_REGS] = {
@@ -57,10 +109,10 @@ static const struct named_reg arguments[] = {{"x0", 0}, {"x1", 1}, {"x2", 2}, {"
 
 const struct arch arch_aarch64 = {
     .elf_machine = EM_AARCH64,
-    .sp = 31,
-    .fp = 29,
-    .pc = 32,
-    .return_address = 30,
+    .sp = SP,
+    .fp = FP,
+    .pc = PC,
+    .return_address = LR,
     .code_mask = (UINT64_C(1) << 48) - 1, /* Pointer authentication signs in the top bits. */
     .perf_regs = (UINT64_C(1) << 33) - 1,
     .perf_to_dwarf = perf_to_dwarf,
@@ -69,4 +121,7 @@ const struct arch arch_aarch64 = {
     .jump_target = jump_target,
     .locals_size = locals_size,
     .plt_slot = plt_slot,
+    .plt_entry_size = plt_entry_size,
+    .sets_frame_pointer = sets_frame_pointer,
+    .signal_frame = signal_frame,
 };
