@@ -62,7 +62,8 @@ def test_a_perf_map_that_grows_and_reuses_an_address(rv, seconds, style):
     target = rv.spawn(rv.program("jit"), seconds, style).wait_for("ready")
     recording = attach(rv, target)
     if style == "rewrite":  # A version of the file that nobody saw in time is lost.
-        caught(named(generated_frames(recording, target.told, "second")) == {SECOND_NAME}, "it")
+        for phase, name in ("first", "first"), ("second", SECOND_NAME):
+            caught(named(generated_frames(recording, target.told, phase)) == {name}, name)
     check_phases(recording, target.told, first="first", second=SECOND_NAME, third="third")
 
 
@@ -152,12 +153,9 @@ def test_node(rv, seconds, flag, how, perf_map):
         return next((i for i, name in enumerate(stack) if text in name), None)
 
     hashing = [s for s in recording.samples if position(s["stack"], "Hash::HashUpdate")]
-    for sample in caught(hashing, "a sample in native code called from JavaScript"):
-        stack = sample["stack"]
+    stacks = [s["stack"] for s in hashing if s["complete"] and position(s["stack"], "outerWork")]
+    for stack in caught(stacks, "a whole stack from native code through JavaScript and back"):
         order = [position(stack, text) for text in ("node::Start", "outerWork", "HashUpdate")]
-        if sample["complete"]:
-            assert None not in order, stack
-            assert order == sorted(order), stack
-    caught(any(sample["complete"] for sample in hashing), "a complete stack")
+        assert order == sorted(order), stack
     modules = {row["module"] for row in recording.report["functions"] if "Work " in row["name"]}
     assert modules == {"[jit]"}

@@ -16,6 +16,7 @@ foreach name : [
     'dwarf_expression',
     'fde',
     'intern',
+    'jit',
     'json',
     'map',
     'perf_record',
