@@ -110,8 +110,9 @@ int sampled_event_explain(const struct sampled_event *event, struct error *err)
     if (cause == EBUSY)
         return error_set(err, "cannot sample on %s: another program has its PMU; stop that first",
                          event->name);
-    return error_set(err, "cannot sample on %s: %s (%s)", event->name, obstacle(event),
-                     strerror(cause));
+    if (cause == ENOENT || cause == EINVAL || cause == EOPNOTSUPP || cause == ENODEV)
+        return error_set(err, "cannot sample on %s: %s", event->name, obstacle(event));
+    return error_set(err, "cannot sample on %s: perf_event_open failed: %m", event->name);
 }
 
 static int explain_in_group(struct event_choice *choice, const struct event_choice *leader,

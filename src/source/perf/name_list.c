@@ -50,7 +50,7 @@ static size_t edit_distance(const char *a, const char *b)
 struct name_hint name_hint(const char *name, const struct name_list *names, const char *otherwise)
 {
     const char *nearest[MOST_HINTS];
-    size_t count = 0, farthest = MIN(1 + strlen(name) / 4, 3), best = farthest;
+    size_t count = 0, farthest = strlen(name) < 3 ? 1 : strlen(name) < 8 ? 2 : 3, best = farthest;
     vec_each (known, names) {
         size_t distance = edit_distance(name, *known);
         if (strlen(name) > 3 && strcasestr(*known, name))

@@ -2,12 +2,22 @@
 
 #include <event-parse.h>
 #include <inttypes.h>
+#include <regex.h>
 #include <stdio.h>
 
 #include "source/perf/exit_reasons.h"
 
 #define LARGEST_FORMAT (1 << 20)
+#define LONGEST_LINE 512
 #define LONGEST_ARRAY 64
+
+#define WORD "[A-Za-z_][A-Za-z_0-9]*"
+#define NUMBER "[0-9]{1,9}"
+#define NAME_AND_ID "^name: [A-Za-z_0-9][A-Za-z_0-9-]*\nID: " NUMBER "\nformat:\n"
+#define FIELD_LINE                                                                             \
+    "^\tfield:(__(data|rel)_loc " WORD "( " WORD ")*(\\[\\])?|" WORD "( " WORD                 \
+    "| ?\\*(const)?)*) " WORD "(\\[[A-Za-z_0-9 +*()]*\\])?;\toffset:" NUMBER ";\tsize:" NUMBER \
+    ";(\tsigned:[01];)?$"
 
 enum field_shape { FIELD_NUMBER, FIELD_TEXT, FIELD_ARRAY };
 
@@ -58,18 +68,52 @@ static void add_field(struct tracepoint *tracepoint, const struct tep_format_fie
     vec_push(&tracepoint->fields, field);
 }
 
+/* Kernels built by clang write types like: char __attribute__((user)) * */
+static void drop_attribute(char *line)
+{
+    char *start = strstr(line, " __attribute__(("), *end = start ? strstr(start, ")) ") : NULL;
+    if (end)
+        memmove(start, end + 2, strlen(end + 2) + 1);
+}
+
+/* libtraceevent crashes on damaged text, and rejects the C in many a later kernel's print format.
+ * So it is given only the fields, and only those that are well formed. NULL if it has no head. */
+static char *safe_layout(const char *text)
+{
+    static regex_t head, field;
+    static bool is_compiled;
+    is_compiled = is_compiled || (regcomp(&head, NAME_AND_ID, REG_EXTENDED) == 0 &&
+                                  regcomp(&field, FIELD_LINE, REG_EXTENDED | REG_NOSUB) == 0);
+    regmatch_t match;
+    if (!is_compiled || regexec(&head, text, 1, &match, 0) != 0)
+        return NULL;
+    struct buffer layout = {0};
+    buffer_bytes(&layout, text, (size_t)match.rm_eo);
+    char *lines = must_strdup(text + match.rm_eo), *rest = lines;
+    /* The common fields, then the tracepoint's own. A blank line ends each. */
+    for (int block = 0; block < 2; block++) {
+        for (char *line; (line = strsep(&rest, "\n")) && *line;) {
+            drop_attribute(line);
+            if (strlen(line) <= LONGEST_LINE && regexec(&field, line, 0, NULL, 0) == 0) {
+                buffer_bytes(&layout, line, strlen(line));
+                buffer_bytes(&layout, "\n", 1);
+            }
+        }
+        buffer_bytes(&layout, "\n", 1);
+    }
+    buffer_string(&layout, "print fmt: \"\"\n");
+    free(lines);
+    return (char *)layout.items;
+}
+
 struct tracepoint *tracepoint_parse(const char *system, const char *format, size_t size)
 {
     if (!size || size > LARGEST_FORMAT)
         return NULL;
-    /* The print format is C, which libtraceevent evaluates as it parses. It rejects much of what
-     * later kernels write there, and the fields do not depend on it. */
-    char *text = must_format("%.*s", (int)size, format);
-    const char *printing = strstr(text, "\nprint fmt:") ?: text + strlen(text);
-    char *layout = must_format("%.*s\nprint fmt: \"\"\n", (int)(printing - text), text);
+    char *text = must_format("%.*s", (int)size, format), *layout = safe_layout(text);
 
     tep_set_loglevel(TEP_LOG_NONE);
-    struct tep_handle *parser = tep_alloc();
+    struct tep_handle *parser = layout ? tep_alloc() : NULL;
     struct tep_event *event = NULL;
     struct tracepoint *tracepoint = NULL;
     if (parser)
@@ -83,7 +127,7 @@ struct tracepoint *tracepoint_parse(const char *system, const char *format, size
         for (struct tep_format_field *at = event->format.fields; at; at = at->next)
             add_field(tracepoint, at, false);
         if (strcmp(tracepoint->name, "kvm:kvm_exit") == 0)
-            tracepoint->exit_reasons = exit_reasons_parse(printing);
+            tracepoint->exit_reasons = exit_reasons_parse(text);
     }
     tep_free(parser);
     free(layout);

@@ -1,6 +1,7 @@
-/* Who woke a blocked thread, from the tracepoint sched:sched_waking. The kernel gives it to the
- * waker's events, and also to those of the woken thread that are bound to the waker's CPU. So the
- * waker need not be recorded, but an event on any CPU (-1) sees only the wakes that it makes. */
+/* Who woke a blocked thread, from the tracepoint sched:sched_waking. It reaches the events of
+ * whatever was running at the time. Older kernels also give it to the woken thread's events on that
+ * CPU, but later ones drop what comes to an event that is not running; there, only an event on a
+ * whole CPU sees the wakes that come from outside the target. */
 #pragma once
 
 #include "source/perf/access.h"
