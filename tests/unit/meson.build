@@ -18,6 +18,7 @@ foreach name : [
     'intern',
     'jit',
     'json',
+    'lbr_stacks',
     'map',
     'perf_record',
     'proto',
@@ -27,6 +28,7 @@ foreach name : [
     'symbols',
     'text',
     'timeline',
+    'tracepoint',
     'units',
     'unwind',
 ]
