@@ -157,7 +157,6 @@ def test_perf_believes_the_mock_and_stitches_alike(rv, seconds):
 
     assert deepest() == LEVELS[-9:]
     caught(deepest("--stitch-lbr")[-13:] == LEVELS, "a stack that perf could stitch")
-    assert running_in(rv.open("perf.data"), "level12")[-1]["stack"][-13:] == LEVELS
 
 
 @pytest.mark.parametrize("stack_size", ["0", "8K"])

@@ -142,7 +142,7 @@ static int open_group(struct event_choices *group, bool inherits, struct sampled
     int result = 0;
     vec_each (choice, group) {
         struct event_choice *leader = &group->items[choice->event.leader];
-        int fd = open_adjusted(choice, inherits, choice == leader ? -1 : *fds.items);
+        int fd = open_adjusted(choice, inherits, choice != leader && fds.count ? *fds.items : -1);
         if (fd < 0) {
             result = explain_in_group(choice, leader, err);
             break;

@@ -110,14 +110,14 @@ static int apply_field(const char *pmu, const struct event_term *term, struct pe
     char format[256];
     if (file_read_text(format, sizeof format, PMU_FOLDER "/%s/format/%s", pmu, term->name) > 0)
         return apply_format(format, term, attr, err);
-    __u64 *config = config_named(attr, term->name);
-    if (config)
-        return event_term_number(term, config, err);
     struct perf_event_attr generic;
     if (!term->value && event_name_find(term->name, &generic) && generic.type == PERF_TYPE_RAW) {
         attr->config = generic.config;
         return 0;
     }
+    __u64 *config = config_named(attr, term->name);
+    if (config)
+        return event_term_number(term, config, err);
     struct name_list names = {0};
     pmu_list_names(pmu, "format", &names);
     pmu_list_names(pmu, "events", &names);

@@ -177,7 +177,7 @@ static struct cursor bytes_of(const struct field *field, struct cursor raw)
 
 static uint64_t take_number(struct cursor *bytes, uint32_t size, bool is_signed)
 {
-    uint64_t value = cursor_fixed(bytes, size), sign = UINT64_C(1) << (8 * size - 1);
+    uint64_t value = cursor_fixed(bytes, size), sign = UINT64_C(1) << (8 * size - 1) % 64;
     return is_signed ? (value ^ sign) - sign : value;
 }
 
