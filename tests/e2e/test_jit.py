@@ -89,6 +89,14 @@ def test_jitdump_on_a_clock_of_its_own(rv, seconds):
     check_phases(recording, target.told, first="first", second=SECOND_NAME, third=SECOND_NAME)
 
 
+@as_each_user
+@retried
+def test_the_ptrace_sampler_names_generated_code_too(rv, seconds):
+    target = rv.spawn(rv.program("jit"), seconds, "map").wait_for("ready")
+    recording = attach(rv, target, "--sampler", "ptrace")
+    check_phases(recording, target.told, first="first", second=SECOND_NAME)
+
+
 def link_to(path):
     os.symlink(shutil.move(path, f"{path}.real"), path)
 

@@ -1,5 +1,11 @@
 #include "code/symbols.h"
 
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "code/module.h"
 #include "unit.h"
 
 static void add(struct symbols *symbols, const char *name, uint64_t start, uint64_t size,
@@ -88,9 +94,33 @@ TEST(a_function_goes_on_after_one_nested_in_it)
     symbols_free(symbols);
 }
 
+static size_t names_after_copying_over(const char *path)
+{
+    int fd = memfd_create("program", 0), own = file_open_regular("/proc/self/exe");
+    int other = file_open_regular(path);
+    assert_int_equal(file_copy(own, fd), 0);
+    assert_int_equal(futimens(fd, (struct timespec[]){{1, 0}, {1, 0}}), 0);
+    struct module *module = module_new("program", fd);
+    assert_int_equal(ftruncate(fd, 0), 0);
+    lseek(fd, 0, SEEK_SET);
+    assert_int_equal(file_copy(other, fd), 0);
+    size_t count = module_symbols(module)->named.count;
+    module_release(module);
+    close(own);
+    close(other);
+    return count;
+}
+
+TEST(a_file_overwritten_by_another_build_lends_no_names)
+{
+    assert_int_not_equal(names_after_copying_over("/proc/self/exe"), 0);
+    assert_int_equal(names_after_copying_over("/bin/sh"), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_file_overwritten_by_another_build_lends_no_names),
         cmocka_unit_test(the_alias_a_programmer_types_wins_in_any_order),
         cmocka_unit_test(a_stripped_function_never_takes_its_neighbours_name),
         cmocka_unit_test(an_unsized_symbol_ends_with_its_fde_or_at_the_next_function),
