@@ -37,7 +37,7 @@ struct sampled_events {
 
     char **reg_names;
     VEC(struct tracepoint *) tracepoints;
-    VEC(int) probe_fds; /* Closing a tracepoint's last event takes tens of milliseconds. */
+    VEC(int) probe_fds; /* Closing a tracepoint's last event waits for every CPU. */
 };
 
 static inline bool sampled_event_runs_on(const struct sampled_event *event, int cpu)

@@ -11,7 +11,7 @@
 /* All zeros is a new one. */
 struct wakers {
     struct tracepoint *waking;
-    int probe_fd; /* Kept, because closing a tracepoint's last event takes tens of milliseconds. */
+    int probe_fd;      /* Kept, because closing a tracepoint's last event waits for every CPU. */
     uint64_t told[64]; /* The serials of recent waits: a wake can come from both threads' events. */
 };
 
