@@ -118,6 +118,7 @@ core_sources = files(
     'source/perf/tracepoint.c',
     'source/perf/wakers.c',
     'source/permissions.c',
+    'source/ptrace/bystanders.c',
     'source/ptrace/caller_regs.c',
     'source/ptrace/census.c',
     'source/ptrace/hold.c',

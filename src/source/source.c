@@ -12,9 +12,9 @@
 /* A trigger that is shorter than this keeps the usual rate, at which it can still be timed. */
 #define SHORT_TRIGGER_NS (10 * MILLISECOND)
 
-#define PTRACE_LIMITS                                                                         \
-    "it sees no kernel frames, misses short threads, and times states and calls only to the " \
-    "nearest sample"
+#define PTRACE_LIMITS                                                                     \
+    "it sees no kernel frames, misses short threads, times states and calls only to the " \
+    "nearest sample, and its stops can cut a large read or write short"
 
 void source_note(const struct source_host *host, const char *format, ...)
 {

@@ -110,6 +110,17 @@ def test_the_target_sees_no_eintr_and_the_same_signals(rv, seconds):
     recording.samples_in("waits_briefly", at_least=20)
 
 
+@retried
+def test_an_ignored_signal_does_not_break_another_threads_wait(rv, seconds):
+    recording = rv.record("-F", 2000, "--", rv.program("bystander"), 0.5, **denied(rv))
+    told = recording.recorder.told
+    assert told["early"] == 0
+    recording.samples_in("computes", at_least=50)
+    caught(told["timeouts"] >= 3, "timeouts that were not put off")
+    # A gap of a few microseconds remains at each sample. Left alone, a run has about twenty.
+    caught(told["interrupted"] <= 1, "a run with next to no EINTR")
+
+
 def test_the_target_outlives_killed_recorders(rv):
     target = rv.spawn(rv.program("chain"), 600, "wait").wait_for("ready").send()
     for _ in range(5):

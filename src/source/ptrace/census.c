@@ -27,7 +27,8 @@ static void adopt(struct census *census, pid_t pid, pid_t tid, bool is_newborn, 
     if (!task)
         return;
     struct watched_thread *thread = must_calloc(1, sizeof *thread);
-    *thread = (struct watched_thread){.pid = pid, .tid = tid, .active_at_ns = time_ns};
+    *thread = (struct watched_thread){
+        .pid = pid, .tid = tid, .active_at_ns = clock_now_ns(census->config->clock)};
     schedule_begin(&thread->schedule, &look);
     map_set_pointer(&census->threads, (uint32_t)tid, thread);
     if (!census_process(census, pid))
@@ -43,14 +44,17 @@ static void want_listed(struct census *census, pid_t pid)
         vec_push(&census->to_list, pid);
 }
 
-static void want_children(struct census *census, pid_t pid, pid_t tid)
+/* Returns whether the thread has any. */
+static bool want_children(struct census *census, pid_t pid, pid_t tid)
 {
     struct pid_list children = {0};
     look_for_children(pid, tid, &children);
     vec_each (child, &children)
         if (!census_process(census, *child) && *child != getpid())
             want_listed(census, *child);
+    bool has_children = children.count;
     vec_free(&children);
+    return has_children;
 }
 
 static void list_threads(struct census *census, bool are_newborn, uint64_t time_ns)
@@ -131,8 +135,7 @@ void census_free(struct census *census)
     vec_free(&census->root_cpu_ns);
 }
 
-void census_observe(struct census *census, const struct watched_thread *thread,
-                    const struct look *look)
+void census_observe(struct census *census, struct watched_thread *thread, const struct look *look)
 {
     if (!follows_births(census))
         return;
@@ -140,7 +143,7 @@ void census_observe(struct census *census, const struct watched_thread *thread,
         minus(look->counters.running_ns, thread->schedule.last.counters.running_ns);
     if (look->thread_count != census_process(census, thread->pid)->thread_count)
         want_listed(census, thread->pid);
-    want_children(census, thread->pid, thread->tid);
+    thread->has_children = want_children(census, thread->pid, thread->tid);
 }
 
 void census_grow(struct census *census, uint64_t time_ns)

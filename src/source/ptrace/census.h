@@ -8,9 +8,14 @@
 struct watched_thread {
     pid_t pid, tid;
     struct schedule schedule;
-    uint64_t active_at_ns;
+    uint64_t active_at_ns; /* Just after the last look that found it changed. */
     uint64_t unsampled_ns; /* Its running time since the last sample. */
     bool is_held;          /* A hold has been started, and not collected. */
+    bool has_children;
+    struct {
+        uint64_t sleeps; /* Which of the thread's waits this is about. */
+        bool is_breakable, is_in_c_library;
+    } wait;
 };
 
 struct watched_process {
@@ -44,8 +49,7 @@ static inline struct watched_process *census_process(const struct census *census
 }
 
 /* Takes note of a look, before the thread's schedule does. */
-void census_observe(struct census *census, const struct watched_thread *thread,
-                    const struct look *look);
+void census_observe(struct census *census, struct watched_thread *thread, const struct look *look);
 
 /* Adopts the threads that the looks since the last time point to. */
 void census_grow(struct census *census, uint64_t time_ns);

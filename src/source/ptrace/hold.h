@@ -15,10 +15,23 @@
 #define HOLD_IS_HARMLESS false
 #endif
 
+/* A signal that a process ignores is queued all the same while the thread that it is addressed to
+ * is traced, and wakes another thread, whose wait may then fail. So the threads in such waits are
+ * traced too for that moment, without being stopped, to restart the wait if it comes to that. */
+struct bystander {
+    pid_t tid;
+    uint64_t asleep_by_ns; /* If not 0, its wait began by then and its timeout may be shortened, */
+    uint64_t arrivals;     /* provided that it has been on a CPU no more often than this. */
+};
+
+#define MAX_BYSTANDERS 32
+
 struct hold {
     pid_t pid, tid;
     clockid_t clock;
     size_t stack_size;
+    struct bystander bystanders[MAX_BYSTANDERS];
+    size_t bystander_count;
 
     int error;        /* Why the thread could not be seized, or 0. */
     bool has_stopped; /* Which the kernel counts as a sleep. */
@@ -29,6 +42,9 @@ struct hold {
 };
 
 /* Takes as long as the thread takes to stop, and can be cancelled only during that wait.
- * Returns false if the thread is still traced, having died; the calling thread must then exit,
- * which hands the exit status to the rightful parent. */
+ * Returns false if a thread that is asleep or dead is still traced. The calling thread must then
+ * exit: nothing else releases the one without waking it, and gives the other to its parent. */
 bool hold_and_copy(struct hold *hold);
+
+/* Whether a stop makes this system call fail with EINTR, so that we have to restart it. */
+bool hold_breaks_call(uint64_t number);

@@ -109,8 +109,11 @@ void holders_settle(struct holders *holders)
         struct holder *holder = *item;
         while (holder->phase == HOLDING && clock_now_ns(CLOCK_MONOTONIC) < deadline_ns)
             nanosleep(&(struct timespec){.tv_nsec = 100 * MICROSECOND}, NULL);
-        if (holder->phase != HOLDING)
+        if (holder->phase != HOLDING) {
+            if (holder->must_exit)
+                join_thread(holder);
             continue;
+        }
         /* Only its tracer's exit frees a thread that has not stopped. */
         pthread_cancel(holder->thread);
         sem_post(&holder->work);

@@ -12,7 +12,7 @@ struct holders {
     VEC(struct holder *) all;
 };
 
-/* Starts the hold that the first four fields of `request` describe. False if too many are going on.
+/* Starts the hold that `request` describes. False if too many are going on.
  */
 bool holders_start(struct holders *holders, const struct hold *request);
 

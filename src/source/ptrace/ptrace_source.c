@@ -6,7 +6,7 @@
 
 #include "base/units.h"
 #include "source/permissions.h"
-#include "source/ptrace/census.h"
+#include "source/ptrace/bystanders.h"
 #include "source/ptrace/holders.h"
 #include "source/ptrace/sampled_calls.h"
 #include "source/wait_stacks.h"
@@ -73,13 +73,14 @@ static int compare_findings(const void *left, const void *right)
 
 static void note_refusal(struct ptrace_source *self, const struct watched_thread *thread, int cause)
 {
-    /* A thread that is exiting refuses too, as does a command that we hold while it loads. */
-    long tracer = procfs_status_number(thread->tid, "TracerPid");
-    if (!is_denial(cause) || tracer == getpid() || procfs_status_number(thread->tid, "VmSize") < 0)
+    /* A thread that is exiting refuses too, as does one that we are tracing for another reason. */
+    pid_t tracer = (pid_t)procfs_status_number(thread->tid, "TracerPid");
+    long owner = tracer > 0 ? procfs_status_number(tracer, "Tgid") : -1;
+    bool has_other_tracer = owner > 0 && owner != getpid();
+    if (!is_denial(cause) || (!has_other_tracer && !is_denial(target_try_read(thread->tid))) ||
+        procfs_status_number(thread->tid, "VmSize") < 0)
         return;
     census_process(&self->census, thread->pid)->refused_until_ns = self->now_ns + REFUSAL_PAUSE_NS;
-    if (!target_try_ptrace(thread->tid))
-        return; /* Another tracer has come and gone. */
     struct diagnosis diagnosis = diagnose_target(thread->tid, cause, TARGET_USE_PTRACE);
     /* Its fix would name each process anew. */
     source_note(self->host, "%s gets no samples: %s (see rearview doctor -p)",
@@ -129,7 +130,7 @@ static void look_at_thread(struct ptrace_source *self, struct watched_thread *th
         look.sleeps == last->sleeps && look.counters.arrivals == last->counters.arrivals)
         return;
     if (is_there) {
-        thread->active_at_ns = range.end_ns;
+        thread->active_at_ns = clock_now_ns(self->config->clock);
         census_observe(&self->census, thread, &look);
         struct interval interval =
             schedule_advance(&thread->schedule, &look, range, thread->is_held);
@@ -225,11 +226,12 @@ static void start_holds(struct ptrace_source *self)
                         task->process->name);
             continue;
         }
-        thread->is_held =
-            holders_start(&self->holders, &(struct hold){.pid = thread->pid,
-                                                         .tid = *tid,
-                                                         .clock = self->config->clock,
-                                                         .stack_size = self->config->stack_size});
+        struct hold hold = {.pid = thread->pid,
+                            .tid = *tid,
+                            .clock = self->config->clock,
+                            .stack_size = self->config->stack_size};
+        bystanders_choose(&self->census, thread, &hold);
+        thread->is_held = holders_start(&self->holders, &hold);
         thread->schedule.excused_sleeps += thread->is_held;
     }
 }
