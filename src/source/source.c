@@ -48,7 +48,7 @@ static struct source *fall_back(struct source_config *config, const struct sourc
                     ". There is no permission for perf_event_open: %s",
                     why.text);
     else
-        error_fill(err, false, "%s. And there is no permission for perf_event_open: %s", err->text,
+        error_fill(err, false, "%s; and there is no permission for perf_event_open: %s", err->text,
                    why.text);
     return source;
 }

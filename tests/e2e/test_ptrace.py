@@ -121,6 +121,11 @@ def test_an_ignored_signal_does_not_break_another_threads_wait(rv, seconds):
     caught(told["interrupted"] <= 1, "a run with next to no EINTR")
 
 
+def test_a_threaded_program_can_exec_at_any_moment(rv):
+    recording = rv.record("-F", 5000, "--", rv.program("reexec"), 100, status=7, **denied(rv))
+    assert len(recording.report["notes"]) == 1
+
+
 def test_the_target_outlives_killed_recorders(rv):
     target = rv.spawn(rv.program("chain"), 600, "wait").wait_for("ready").send()
     for _ in range(5):
@@ -255,6 +260,7 @@ def test_a_misspelt_function_costs_no_run(rv):
 
 def test_with_ptrace_denied_too_both_are_explained(rv):
     under = (*rv.denying("perf_event_open"), *rv.denying("ptrace"))
-    failed = rv.run("record", "--", "touch", "ran", under=under, status=1)
+    env = {"LSAN_OPTIONS": "detect_leaks=0"}  # LeakSanitizer needs ptrace.
+    failed = rv.run("record", "--", "touch", "ran", under=under, env=env, status=1)
     check_error(failed, "--cap-add SYS_PTRACE", "--cap-add PERFMON")
     assert rv.files() == []

@@ -1,11 +1,11 @@
 #include "source/ptrace/hold.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/units.h"
 #include "event/clock.h"
@@ -103,20 +103,26 @@ static bool repair_and_copy(struct hold *hold, pid_t tid)
 /* Any id, because exec gives a thread its process's. The news is left uncollected: a signal that
  * the thread stopped for is then delivered even if we are killed, and an exit status is not ours.
  */
-static bool await_stop(siginfo_t *info)
+static bool await_stop(struct hold *hold, siginfo_t *info)
 {
-    pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
+    hold->wait = HOLD_AWAITING_STOP;
     long result =
         TEMP_FAILURE_RETRY(waitid(P_ALL, 0, info, WEXITED | WNOWAIT | __WALL | __WNOTHREAD));
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+    hold->wait = HOLD_NOT_WAITING;
     return result == 0 && info->si_code == CLD_TRAPPED;
 }
 
 enum grip { LOOSE, SEIZED, INTERRUPTED };
 
-static bool seize(pid_t tid)
+/* It waits for an exec to finish, which may in turn wait for a thread that we have seized already.
+ * The kernel resumes that wait after any signal, so a handler has to jump out of it. */
+static bool seize(struct hold *hold, pid_t tid)
 {
-    return ptrace(PTRACE_SEIZE, tid, NULL, (void *)(PTRACE_O_TRACEEXIT | PTRACE_O_TRACEEXEC)) == 0;
+    hold->wait = HOLD_SEIZING;
+    long result =
+        ptrace(PTRACE_SEIZE, tid, NULL, (void *)(PTRACE_O_TRACEEXIT | PTRACE_O_TRACEEXEC));
+    hold->wait = HOLD_NOT_WAITING;
+    return result == 0;
 }
 
 /* With no event, it stopped on the way to take a signal. A group stop goes on by itself. */
@@ -197,12 +203,12 @@ bool hold_and_copy(struct hold *hold)
     vec_reserve(&hold->stack, hold->stack_size);
     enum grip grips[MAX_BYSTANDERS] = {LOOSE};
     for (size_t i = 0; i < hold->bystander_count; i++)
-        grips[i] = seize(hold->bystanders[i].tid) ? SEIZED : LOOSE;
+        grips[i] = seize(hold, hold->bystanders[i].tid) ? SEIZED : LOOSE;
 
     /* A thread that has gone to sleep meanwhile is left in peace. */
     struct procfs_task seen;
     bool is_running = procfs_task(hold->pid, hold->tid, &seen) && seen.state == 'R';
-    if (!is_running || !seize(hold->tid)) {
+    if (!is_running || !seize(hold, hold->tid)) {
         hold->error = is_running ? errno : 0;
         return !any_is(hold, grips, SEIZED);
     }
@@ -210,7 +216,7 @@ bool hold_and_copy(struct hold *hold)
     while (!hold->has_stopped || any_is(hold, grips, INTERRUPTED)) {
         siginfo_t stop = {0};
         /* After an exec, the ids no longer mean what they did. */
-        if (!await_stop(&stop) || stop.si_status >> 8 == PTRACE_EVENT_EXEC)
+        if (!await_stop(hold, &stop) || stop.si_status >> 8 == PTRACE_EVENT_EXEC)
             return false;
         size_t i = 0;
         while (i < hold->bystander_count && hold->bystanders[i].tid != stop.si_pid)

@@ -26,12 +26,17 @@ struct bystander {
 
 #define MAX_BYSTANDERS 32
 
+/* Either wait can be endless. A signal handler may jump out of them, and out of nothing else. */
+enum hold_wait { HOLD_NOT_WAITING, HOLD_SEIZING, HOLD_AWAITING_STOP };
+
 struct hold {
     pid_t pid, tid;
     clockid_t clock;
     size_t stack_size;
     struct bystander bystanders[MAX_BYSTANDERS];
     size_t bystander_count;
+
+    _Atomic enum hold_wait wait;
 
     int error;        /* Why the thread could not be seized, or 0. */
     bool has_stopped; /* Which the kernel counts as a sleep. */
@@ -41,7 +46,7 @@ struct hold {
     struct buffer stack;
 };
 
-/* Takes as long as the thread takes to stop, and can be cancelled only during that wait.
+/* Takes as long as the thread takes to stop.
  * Returns false if a thread that is asleep or dead is still traced. The calling thread must then
  * exit: nothing else releases the one without waking it, and gives the other to its parent. */
 bool hold_and_copy(struct hold *hold);

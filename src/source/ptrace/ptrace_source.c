@@ -354,7 +354,7 @@ static const char *beyond_ptrace(const struct source_config *config)
         {!config->stack_size, "--stack-size 0"},
         {config->sample_hz > HIGHEST_HZ, "-F above 5000"},
         {has_on_call, "--on-call: a breakpoint set through ptrace would outlive a killed recorder, "
-                      "and then kill the target; --on-slow and --on-busy need none"},
+                      "and then kill the target (--on-slow and --on-busy need none)"},
     };
     for (size_t i = 0; i < COUNT_OF(options); i++)
         if (options[i].is_asked)
