@@ -1,4 +1,4 @@
-/* A summary's stacks as a tree, pruned to what matters. */
+/* A summary's main profile as a tree, pruned to what matters. */
 #pragma once
 
 #include "analysis/summary.h"
@@ -7,7 +7,7 @@
 struct tree_row {
     uint32_t first, last;
     uint32_t depth;
-    uint64_t total_ns, self_ns; /* Of `first`, and of `last`. */
+    uint64_t total, self; /* The cost of `first`, and of `last`, by profile_cost(). */
 };
 
 struct tree_rows {
@@ -17,7 +17,7 @@ struct tree_rows {
 
 struct tree_options {
     bool join_runs;    /* Also folds a function that calls itself into one. */
-    bool with_blocked; /* Count blocked time as well as running time. */
+    bool with_blocked; /* Count running and blocked time, whatever the profile's unit. */
     size_t max_rows;
 };
 

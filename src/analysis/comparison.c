@@ -131,9 +131,9 @@ static void leave_out(struct search *search, uint32_t function)
     free(is_below);
 }
 
-static struct stack_total total_at(const struct summary *summary, size_t stack)
+static uint64_t cost_at(const struct summary *summary, const struct profile *unit, size_t stack)
 {
-    return stack < summary->stacks.count ? summary->stacks.items[stack] : (struct stack_total){0};
+    return profile_cost(unit, tallies_get(&summary->main->stacks, stack));
 }
 
 static void find_functions(struct growth_list *found, const struct catalog *catalog,
@@ -141,17 +141,21 @@ static void find_functions(struct growth_list *found, const struct catalog *cata
                            double floor_ns)
 {
     size_t count = whole->stacks.count;
+    const struct profile *profile = whole->main;
+    if (!profile->is_timed)
+        floor_ns = (double)profile_cost(profile, range->main->total) * SMALLEST_SHARE;
     struct search search = {
         .catalog = catalog,
         .count = count,
         .own = must_calloc(count, sizeof(struct amount)),
         .subtree = must_calloc(count, sizeof(struct amount)),
         .functions = must_calloc(catalog->functions.count, sizeof(struct amount)),
-        .sample_ns = (double)MAX(whole->sampled_ns / MAX(whole->samples, 1), 1),
+        .sample_ns =
+            (double)MAX(profile_cost(profile, profile->total) / MAX(profile->total.samples, 1), 1),
     };
     for (size_t stack = 0; stack < count; stack++)
         search.own[stack] =
-            amount_of(total_at(range, stack).cpu_ns, total_at(whole, stack).cpu_ns, scale);
+            amount_of(cost_at(range, profile, stack), cost_at(whole, profile, stack), scale);
     for (size_t round = 0; round < MAX_FUNCTIONS; round++) {
         add_up(&search);
         uint32_t stack = most_telling_stack(&search, floor_ns);

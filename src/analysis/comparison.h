@@ -1,5 +1,6 @@
 /* What grew in a range, against the rest of the recording. Since the two differ in length, the
- * rest's times are scaled to the range's length. */
+ * rest's times are scaled to the range's length. Where the main profile is not timed, the amounts
+ * of functions are in its unit. */
 #pragma once
 
 #include "analysis/summary.h"

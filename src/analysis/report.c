@@ -134,6 +134,30 @@ static void compare(struct report *report, const struct summary *whole)
                         (struct compared){whole, whole_ns});
 }
 
+/* All the parts are of the event that the whole is of. */
+static void choose_profiles(struct report *report, struct summary *whole)
+{
+    whole->main = profiles_main(&whole->profiles, report->input->info.sample_event);
+    report->summary.main = profiles_find(&report->summary.profiles, whole->main->event);
+    vec_each (explanation, &report->explanations)
+        explanation->summary.main =
+            profiles_find(&explanation->summary.profiles, whole->main->event);
+}
+
+static int group(struct report *report, enum grouping by, struct error *err)
+{
+    const struct profile *profile = report->summary.main;
+    if (by == BY_CGROUP && profile->total.samples &&
+        tallies_get(&profile->cgroups, 0).samples == profile->total.samples)
+        return error_set(err,
+                         "the samples in %s do not say their cgroup (perf record needs "
+                         "--all-cgroups for that); group them --by process",
+                         report->input->name);
+    report->by = by;
+    report->groups = summary_groups(&report->summary, report->catalog, by);
+    return 0;
+}
+
 int report_make(struct report *report, struct input *input, struct report_options options,
                 struct error *err)
 {
@@ -145,6 +169,7 @@ int report_make(struct report *report, struct input *input, struct report_option
         choose_explanations(report, &whole, input->catalog, options.triggers_from_ns);
     if (result == 0 && (with_range || report->explanations.count))
         result = read_parts(report, input, with_range, err);
+    choose_profiles(report, &whole);
     if (result == 0 && with_range)
         compare(report, &whole);
     if (with_range)
@@ -152,12 +177,13 @@ int report_make(struct report *report, struct input *input, struct report_option
     else
         report->summary = whole;
     vec_sort(&report->summary.triggers, by_time);
-    return result;
+    return result == 0 && options.by ? group(report, options.by, err) : result;
 }
 
 void report_free(struct report *report)
 {
     summary_free(&report->summary);
+    vec_free(&report->groups);
     comparison_free(&report->comparison);
     vec_each (explanation, &report->explanations)
         summary_free(&explanation->summary);

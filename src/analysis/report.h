@@ -4,12 +4,14 @@
 #include "analysis/between.h"
 #include "analysis/comparison.h"
 #include "analysis/explanation.h"
+#include "analysis/groups.h"
 
 #define MAX_EXPLANATIONS 5
 
 struct report_options {
     struct between between;
     uint64_t triggers_from_ns; /* Earlier ones are not explained. */
+    enum grouping by;
 };
 
 struct report {
@@ -17,6 +19,9 @@ struct report {
     struct catalog *catalog;
     struct range range;
     struct summary summary; /* Of the range. Its triggers are in time order. */
+
+    enum grouping by;
+    struct group_list groups;
 
     bool is_compared; /* There is a range, and enough besides it. */
     struct comparison comparison;

@@ -1,6 +1,8 @@
 #include "analysis/timeline.h"
 
+#include "analysis/event_filter.h"
 #include "analysis/spool.h"
+#include "analysis/unsampled.h"
 #include "base/units.h"
 #include "event/trigger.h"
 
@@ -23,6 +25,10 @@ struct timeline {
     VEC(struct stay) stays; /* By thread. */
     struct map triggers;    /* The stays of those that have yet to end, by trigger_key(). */
     struct spool spool;
+    struct event_filter filter;
+    struct unsampled unsampled;
+    struct event_list losses; /* Of CPU time, known only at the end. */
+    size_t losses_sent;
 };
 
 struct timeline *timeline_new(const struct input *input, struct range range,
@@ -43,6 +49,9 @@ void timeline_free(struct timeline *timeline)
     map_free(&timeline->triggers);
     vec_free(&timeline->stays);
     spool_free(&timeline->spool);
+    event_filter_free(&timeline->filter);
+    unsampled_free(&timeline->unsampled);
+    vec_free(&timeline->losses);
     free(timeline);
 }
 
@@ -77,6 +86,7 @@ static void send_stay(struct timeline *timeline, const struct stay *stay)
 static void begin(struct timeline *timeline, uint64_t start_ns)
 {
     timeline->has_begun = true;
+    timeline->unsampled.start_ns = start_ns;
     vec_each (stay, &timeline->stays) {
         if (stay->event.type) {
             stay->event.time_ns = start_ns;
@@ -93,6 +103,7 @@ static void end_stay(struct timeline *timeline, struct stay *stay, uint64_t time
     if (event->type && timeline->has_begun && end_ns > event->time_ns) {
         event->dur_ns = end_ns - event->time_ns;
         event->open_end = open_end || time_ns > end_ns;
+        unsampled_add(&timeline->unsampled, event);
         send_stay(timeline, stay);
     }
     event->type = 0;
@@ -167,6 +178,10 @@ static void accept(void *context, const struct event *event)
     if (!timeline->has_begun && event->time_ns >= start_ns)
         begin(timeline, start_ns);
     bool in_range = timeline->has_begun && event->time_ns <= timeline->range.end_ns;
+    if (in_range && event->type != EVENT_STATE)
+        unsampled_add(&timeline->unsampled, event);
+    if (!event_filter_keeps(&timeline->filter, timeline->input, event))
+        return;
     if (event->type == EVENT_WAKE)
         note_wake(timeline, event);
     if (event->type == EVENT_STATE)
@@ -185,6 +200,20 @@ struct sink timeline_sink(struct timeline *timeline)
     return (struct sink){accept, timeline};
 }
 
+static void send_losses_until(struct timeline *timeline, uint64_t time_ns)
+{
+    while (timeline->losses_sent < timeline->losses.count &&
+           timeline->losses.items[timeline->losses_sent].time_ns <= time_ns)
+        sink_send(timeline->out, &timeline->losses.items[timeline->losses_sent++]);
+}
+
+static void send_among_losses(void *context, const struct event *event)
+{
+    struct timeline *timeline = context;
+    send_losses_until(timeline, event->time_ns);
+    sink_send(timeline->out, event);
+}
+
 int timeline_finish(struct timeline *timeline, struct error *err)
 {
     struct range range = timeline_range(timeline->input, timeline->range);
@@ -194,7 +223,14 @@ int timeline_finish(struct timeline *timeline, struct error *err)
         end_stay(timeline, stay, range.end_ns, true);
     map_each (entry, &timeline->triggers)
         end_trigger(timeline, entry->pointer, range.end_ns, true);
-    return spool_replay(&timeline->spool, timeline->out, err);
+    const struct input *input = timeline->input;
+    timeline->losses =
+        unsampled_losses(&timeline->unsampled, &input->info, range.end_ns, input->catalog);
+    if (event_filter_check(&timeline->filter, input, err) < 0 ||
+        spool_replay(&timeline->spool, (struct sink){send_among_losses, timeline}, err) < 0)
+        return -1;
+    send_losses_until(timeline, UINT64_MAX);
+    return 0;
 }
 
 int timeline_read(struct input *input, struct range range, enum timeline_order order,

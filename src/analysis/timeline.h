@@ -1,7 +1,7 @@
 /* Cuts an input's events to a range, and makes each state event a whole interval: with its length,
  * its stack, its waker, and whether it was cut at either end. A thread's end, or the start of a
  * stretch where nothing is known of it, is a state event of no length. A trigger likewise gets the
- * length of its cause. */
+ * length of its cause. CPU time that got no samples becomes losses. */
 #pragma once
 
 #include "input/input.h"

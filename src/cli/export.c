@@ -11,7 +11,7 @@
 #define FORMATS "perfetto, jsonl or folded"
 
 struct settings {
-    const char *output, *format;
+    const char *output, *format, *event;
     struct between between;
 };
 
@@ -20,6 +20,8 @@ static const struct option_spec options[] = {
      "Where to write; - is stdout, the default"},
     {0, "format", "FORMAT", OPTION_TEXT, offsetof(struct settings, format),
      FORMATS "; by default, from OUT's suffix"},
+    {0, "event", "NAME", OPTION_TEXT, offsetof(struct settings, event),
+     "Only the samples of this event"},
     BETWEEN_OPTION(struct settings),
     {0},
 };
@@ -63,6 +65,7 @@ static int run(void *context, char **operands, struct error *err)
     struct input *input = input_open(operands[0], settings->between.edges[0], err);
     if (!input)
         return -1;
+    input->only_event = settings->event;
     struct range range = RANGE_ALL;
     int result =
         settings->between.edges[0] ? report_survey(input, settings->between, &range, NULL, err) : 0;

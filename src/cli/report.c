@@ -5,12 +5,16 @@
 
 struct settings {
     bool json;
+    const char *by, *event;
     struct between between;
 };
 
 static const struct option_spec options[] = {
     {0, "json", NULL, OPTION_FLAG, offsetof(struct settings, json),
      "Print all of it as JSON, for scripts"},
+    {0, "by", "WHAT", OPTION_TEXT, offsetof(struct settings, by), "Group samples by " GROUPINGS},
+    {0, "event", "NAME", OPTION_TEXT, offsetof(struct settings, event),
+     "Only the samples of this event"},
     BETWEEN_OPTION(struct settings),
     {0},
 };
@@ -18,12 +22,15 @@ static const struct option_spec options[] = {
 static int run(void *context, char **operands, struct error *err)
 {
     const struct settings *settings = context;
+    struct report_options wanted = {.between = settings->between};
+    if (settings->by && grouping_parse(settings->by, &wanted.by, err) < 0)
+        return -1;
     struct input *input = input_open(operands[0], true, err);
     if (!input)
         return -1;
+    input->only_event = settings->event;
     struct report report;
-    int result =
-        report_make(&report, input, (struct report_options){.between = settings->between}, err);
+    int result = report_make(&report, input, wanted, err);
     if (result == 0)
         (settings->json ? report_print_json : report_print)(&report, stdout);
     fflush(stdout);
@@ -38,6 +45,7 @@ const struct command report_command = {
     .summary = "Say where the time went",
     .examples = "  rearview report rearview.rv\n"
                 "  rearview report rearview.rv --between 1 2\n"
+                "  rearview report rearview.rv --by module --event page-faults\n"
                 "  rearview report --json rearview.rv | jq '.functions[0]'\n",
     .options = options,
     .settings_size = sizeof(struct settings),

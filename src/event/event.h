@@ -114,6 +114,11 @@ struct event {
     uint32_t stack, thread;
 };
 
+struct event_list {
+    struct event *items;
+    size_t count, capacity;
+};
+
 /* Where events go. They arrive in time order unless the producer says otherwise. */
 struct sink {
     void (*accept)(void *context, const struct event *event);

@@ -8,7 +8,7 @@
 #include "event/trigger.h"
 #include "export/stack_text.h"
 
-enum { MARK_ROWS = 6, GROWTH_ROWS = 5, DEEPEST_INDENT = 8, CALLERS_SHOWN = 3 };
+enum { MARK_ROWS = 6, GROWTH_ROWS = 5, DEEPEST_INDENT = 8, CALLERS_SHOWN = 3, WAKER_ROWS = 2 };
 
 static void print_when(const struct report *report, const struct event *trigger, FILE *out)
 {
@@ -60,7 +60,7 @@ static void print_breakdown(const struct report *report, const struct explanatio
             continue;
         int indent = 2 + 2 * (int)MIN(row->depth - outdent, DEEPEST_INDENT);
         size_t width = (size_t)(SCREEN_WIDTH - 10 - indent);
-        print_time(out, row->total_ns);
+        print_time(out, row->total);
         fprintf(out, "%*s", indent, "");
         if (!own)
             print_stack(out, catalog, row->first, row->last, width);
@@ -71,6 +71,20 @@ static void print_breakdown(const struct report *report, const struct explanatio
         fputc('\n', out);
     }
     vec_free(&rows);
+}
+
+static void print_wakers(const struct explanation *explanation, FILE *out)
+{
+    struct wakes wakers = wakes_overall(&explanation->summary.wakers);
+    for (size_t i = 0; i < MIN(wakers.count, WAKER_ROWS); i++) {
+        if (wakers.items[i].blocked_ns < explanation->trigger.dur_ns / 20)
+            break;
+        print_time(out, wakers.items[i].blocked_ns);
+        fputs("  (blocked until woken by ", out);
+        print_waker(out, wakers.items[i].waker);
+        fputs(")\n", out);
+    }
+    wakes_free(&wakers);
 }
 
 static void print_span(const struct report *report, const struct explanation *explanation,
@@ -88,8 +102,11 @@ static void print_span(const struct report *report, const struct explanation *ex
             format_duration(state_ns[THREAD_BLOCKED]).text);
     print_when(report, trigger, out);
     print_breakdown(report, explanation, max_rows, out);
+    print_wakers(explanation, out);
+    if (!report->summary.main->is_timed && !nominal_period_ns(&report->input->info))
+        return;
     uint64_t unsampled_ns = minus(state_ns[THREAD_RUNNING], explanation->summary.sampled_ns);
-    if (unsampled_ns > trigger->dur_ns / 4 &&
+    if (!report->input->only_event && unsampled_ns > trigger->dur_ns / 4 &&
         unsampled_ns > 3 * SECOND / MAX(report->input->info.sample_hz, 1)) {
         print_time(out, unsampled_ns);
         fputs(report->input->info.samples_kernel
@@ -133,13 +150,12 @@ void print_marks(const struct report *report, FILE *out)
         fprintf(out, "%22s%zu more; --json lists them\n", "", marks->count - MARK_ROWS);
 }
 
-static void print_growth(const struct growth *growth, FILE *out)
+static void print_growth(const struct growth *growth, struct formatted (*format)(uint64_t),
+                         FILE *out)
 {
-    char *more =
-        must_format("+%s", format_duration(minus(growth->range_ns, growth->usual_ns)).text);
-    fprintf(out, "%10s", more);
-    print_time(out, growth->range_ns);
-    print_time(out, growth->usual_ns);
+    char *more = must_format("+%s", format(growth_ns(growth)).text);
+    fprintf(out, "%10s%10s%10s", more, format(growth->range_ns).text,
+            format(growth->usual_ns).text);
     fputs("  ", out);
     free(more);
 }
@@ -169,13 +185,15 @@ void print_comparison(const struct report *report, FILE *out)
     /* Functions and waits are one list, largest first. */
     const struct growth_list *functions = &comparison->functions, *waits = &comparison->waits;
     size_t function = 0, wait = 0;
+    bool is_timed = report->summary.main->is_timed;
     while (function + wait < GROWTH_ROWS && (function < functions->count || wait < waits->count)) {
-        bool is_function = wait == waits->count ||
-                           (function < functions->count && growth_ns(&functions->items[function]) >=
-                                                               growth_ns(&waits->items[wait]));
+        bool is_function =
+            wait == waits->count ||
+            (function < functions->count && (!is_timed || growth_ns(&functions->items[function]) >=
+                                                              growth_ns(&waits->items[wait])));
         const struct growth *growth =
             is_function ? &functions->items[function++] : &waits->items[wait++];
-        print_growth(growth, out);
+        print_growth(growth, is_function && !is_timed ? format_weight : format_duration, out);
         if (is_function) {
             print_with_callers(report->catalog, growth->stack, SCREEN_WIDTH - 32, out);
         } else if (growth->stack) {
@@ -189,7 +207,7 @@ void print_comparison(const struct report *report, FILE *out)
     const struct growth *preempted = &comparison->states[THREAD_PREEMPTED];
     bool lacked_cpu = growth_ns(preempted) > (report->range.end_ns - report->range.start_ns) / 20;
     if (lacked_cpu) {
-        print_growth(preempted, out);
+        print_growth(preempted, format_duration, out);
         fputs("waiting for a CPU\n", out);
     }
     if (!function && !wait && !lacked_cpu)

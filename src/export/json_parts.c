@@ -65,3 +65,18 @@ void json_open_ends(struct json *json, const struct event *event)
     if (event->open_end)
         json_bool(json, "open_end", true);
 }
+
+void json_states(struct json *json, const uint64_t *state_ns)
+{
+    json_number(json, "running_ns", state_ns[THREAD_RUNNING]);
+    json_number(json, "preempted_ns", state_ns[THREAD_PREEMPTED]);
+    json_number(json, "blocked_ns", state_ns[THREAD_BLOCKED]);
+}
+
+void json_begin_function(struct json *json, const struct catalog *catalog, uint32_t id)
+{
+    const struct function *function = &catalog->functions.items[id];
+    json_open(json, NULL, '{');
+    json_string(json, "name", function->name);
+    json_string(json, "module", catalog->modules.items[function->module].path);
+}

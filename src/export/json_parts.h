@@ -21,3 +21,9 @@ void json_trigger(struct json *json, const struct catalog *catalog, const struct
 
 /* "open_start" and "open_end", where they are set. */
 void json_open_ends(struct json *json, const struct event *event);
+
+/* "running_ns", "preempted_ns" and "blocked_ns", from an array by state. */
+void json_states(struct json *json, const uint64_t *state_ns);
+
+/* Opens an array's item with the function's "name" and "module". */
+void json_begin_function(struct json *json, const struct catalog *catalog, uint32_t id);

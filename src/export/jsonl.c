@@ -1,5 +1,6 @@
 /* One JSON object for each event, in time order. */
 #include "analysis/timeline.h"
+#include "analysis/unsampled.h"
 #include "event/trigger.h"
 #include "export/export.h"
 #include "export/json_parts.h"
@@ -87,6 +88,11 @@ static void accept(void *context, const struct event *event)
         begin(jsonl, "loss", event);
         json_number(json, "count", event->value);
         json_string(json, "reason", event->name);
+        if (unsampled_cause_of(event) != UNSAMPLED_CAUSE_END) {
+            json_string(json, "cause", event->kind);
+            json_number(json, "dur", event->dur_ns);
+            json_number(json, "cpu_ns", event_arg(event, ARG_CPU_TIME));
+        }
     } else if (event->type == EVENT_MARK) {
         begin(jsonl, "mark", event);
         json_mark(json, event);

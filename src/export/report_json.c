@@ -1,10 +1,8 @@
 #include "export/report_json.h"
 
-#include "analysis/call_tree.h"
 #include "event/trigger.h"
 #include "export/json_parts.h"
-
-#define MAX_TREE_ROWS 10000
+#include "export/samples_json.h"
 
 static void put_recording(struct json *json, const struct report *report)
 {
@@ -20,7 +18,7 @@ static void put_recording(struct json *json, const struct report *report)
     json_number(json, "start_unix_ns", clock_to_other(info->wall, report->range.start_ns));
     json_number(json, "began_ns", info->began_ns);
     json_string(json, "history_dropped_by", info->dropped_by);
-    json_string(json, "event", info->sample_event);
+    json_string(json, "event", report->summary.main->total.samples ? report->summary.main->event : report->input->only_event ?: info->sample_event);
     json_number(json, "sample_hz", info->sample_hz);
     json_bool(json, "kernel_sampled", info->samples_kernel);
 
@@ -31,13 +29,6 @@ static void put_recording(struct json *json, const struct report *report)
     json_string(json, "cpu_model", info->cpu_model);
     json_number(json, "cpus", info->cpu_count);
     json_close(json, '}');
-}
-
-static void put_states(struct json *json, const uint64_t *state_ns)
-{
-    json_number(json, "running_ns", state_ns[THREAD_RUNNING]);
-    json_number(json, "preempted_ns", state_ns[THREAD_PREEMPTED]);
-    json_number(json, "blocked_ns", state_ns[THREAD_BLOCKED]);
 }
 
 static void put_threads(struct json *json, const struct report *report)
@@ -51,7 +42,7 @@ static void put_threads(struct json *json, const struct report *report)
         json_signed(json, "tid", thread->tid);
         json_string(json, "name", thread->name);
         json_string(json, "process", thread->process_name);
-        put_states(json, total->state_ns);
+        json_states(json, total->state_ns);
         json_number(json, "samples", total->samples);
         json_close(json, '}');
     }
@@ -59,53 +50,27 @@ static void put_threads(struct json *json, const struct report *report)
     vec_free(&threads);
 }
 
-static void begin_function(struct json *json, const struct catalog *catalog, uint32_t id)
+static void put_wakers(struct json *json, struct waker_span wakers)
 {
-    const struct function *function = &catalog->functions.items[id];
-    json_open(json, NULL, '{');
-    json_string(json, "name", function->name);
-    json_string(json, "module", catalog->modules.items[function->module].path);
-}
-
-static void put_functions(struct json *json, const struct report *report)
-{
-    struct function_list functions = summary_functions(&report->summary, report->catalog);
-    json_open(json, "functions", '[');
-    vec_each (total, &functions) {
-        begin_function(json, report->catalog, total->function);
-        json_number(json, "self_ns", total->self_ns);
-        json_number(json, "total_ns", total->total_ns);
-        json_number(json, "self_samples", total->self_samples);
-        json_number(json, "total_samples", total->total_samples);
+    if (!wakers.count)
+        return;
+    json_open(json, "woken_by", '[');
+    for (const struct waker_total *total = wakers.items; wakers.count--; total++) {
+        json_open(json, NULL, '{');
+        json_signed(json, "tid", total->waker.tid);
+        json_string(json, "name", total->waker.name);
+        json_number(json, "count", total->count);
+        json_number(json, "blocked_ns", total->blocked_ns);
         json_close(json, '}');
     }
     json_close(json, ']');
-    vec_free(&functions);
-}
-
-/* A flat list, because JSON parsers limit nesting and stacks can be thousands deep. */
-static void put_tree(struct json *json, const struct report *report, const struct summary *summary,
-                     bool with_blocked)
-{
-    struct tree_rows rows =
-        call_tree(summary, report->catalog,
-                  (struct tree_options){.with_blocked = with_blocked, .max_rows = MAX_TREE_ROWS});
-    json_open(json, "call_tree", '[');
-    vec_each (row, &rows) {
-        begin_function(json, report->catalog, report->catalog->stacks.items[row->first].function);
-        json_number(json, "depth", row->depth);
-        json_number(json, "self_ns", row->self_ns);
-        json_number(json, "total_ns", row->total_ns);
-        json_close(json, '}');
-    }
-    json_close(json, ']');
-    vec_free(&rows);
 }
 
 static void put_waits(struct json *json, const struct report *report)
 {
     struct wait_list sites = summary_waits(&report->summary, report->catalog);
     struct stack_path path = {0};
+    struct wakes wakers = wakes_by_site(&report->summary.wakers, report->catalog);
     json_open(json, "blocked", '[');
     vec_each (site, &sites) {
         json_open(json, NULL, '{');
@@ -115,10 +80,12 @@ static void put_waits(struct json *json, const struct report *report)
         json_number(json, "longest_ns", site->total.longest_block_ns);
         json_signed(json, "longest_tid",
                     report->catalog->threads.items[site->total.longest_block_thread].tid);
+        put_wakers(json, wakes_at(&wakers, site->stack));
         json_close(json, '}');
     }
     json_close(json, ']');
     vec_free(&path);
+    wakes_free(&wakers);
     vec_free(&sites);
 }
 
@@ -150,8 +117,11 @@ static void put_triggers(struct json *json, const struct report *report)
         vec_each (explanation, &report->explanations) {
             if (explanation->trigger.time_ns == trigger->time_ns &&
                 trigger_key(&explanation->trigger) == trigger_key(trigger)) {
-                put_states(json, explanation->state_ns);
-                put_tree(json, report, &explanation->summary, true);
+                json_states(json, explanation->state_ns);
+                json_call_tree(json, report, &explanation->summary, true);
+                struct wakes wakers = wakes_overall(&explanation->summary.wakers);
+                put_wakers(json, wakes_at(&wakers, 0));
+                wakes_free(&wakers);
                 break;
             }
         }
@@ -162,16 +132,16 @@ static void put_triggers(struct json *json, const struct report *report)
 }
 
 static void put_growths(struct json *json, const char *key, const struct report *report,
-                        const struct growth_list *growths)
+                        const struct growth_list *growths, bool is_timed)
 {
     struct stack_path path = {0};
     json_open(json, key, '[');
     vec_each (growth, growths) {
-        begin_function(json, report->catalog,
-                       report->catalog->stacks.items[growth->stack].function);
-        json_number(json, "growth_ns", growth_ns(growth));
-        json_number(json, "range_ns", growth->range_ns);
-        json_number(json, "usual_ns", growth->usual_ns);
+        json_begin_function(json, report->catalog,
+                            report->catalog->stacks.items[growth->stack].function);
+        json_number(json, is_timed ? "growth_ns" : "growth_weight", growth_ns(growth));
+        json_number(json, is_timed ? "range_ns" : "range_weight", growth->range_ns);
+        json_number(json, is_timed ? "usual_ns" : "usual_weight", growth->usual_ns);
         json_stack(json, report->catalog, growth->stack, &path);
         json_close(json, '}');
     }
@@ -187,22 +157,36 @@ static void put_comparison(struct json *json, const struct report *report)
         usual_ns[state] = comparison->states[state].usual_ns;
     json_open(json, "comparison", '{');
     json_number(json, "rest_ns", comparison->rest_ns);
-    put_growths(json, "functions", report, &comparison->functions);
-    put_growths(json, "waits", report, &comparison->waits);
+    put_growths(json, "functions", report, &comparison->functions, report->summary.main->is_timed);
+    put_growths(json, "waits", report, &comparison->waits, true);
     json_open(json, "usual", '{');
-    put_states(json, usual_ns);
+    json_states(json, usual_ns);
     json_close(json, '}');
     json_close(json, '}');
+}
+
+static void put_unsampled(struct json *json, const struct summary *summary)
+{
+    uint64_t total_ns = 0;
+    json_open(json, "unsampled_ns_by_cause", '{');
+    for (enum unsampled_cause cause = 0; cause < UNSAMPLED_CAUSE_END; cause++) {
+        json_number(json, unsampled_cause_name(cause), summary->unsampled_ns[cause]);
+        total_ns += summary->unsampled_ns[cause];
+    }
+    json_close(json, '}');
+    json_number(json, "unsampled_ns", total_ns);
 }
 
 static void put_losses(struct json *json, const struct report *report)
 {
     const struct summary *summary = &report->summary;
     json_number(json, "samples", summary->samples);
-    json_number(json, "complete_samples",
-                summary->samples - summary_cut_samples(summary, report->catalog));
+    uint64_t complete = summary->samples;
+    vec_each (profile, &summary->profiles)
+        complete -= profile_cut_samples(profile, report->catalog);
+    json_number(json, "complete_samples", complete);
     json_number(json, "sampled_ns", summary->sampled_ns);
-    json_number(json, "unsampled_ns", summary_unsampled_ns(summary, report->input->info.sample_hz));
+    put_unsampled(json, summary);
     json_open(json, "loss", '[');
     vec_each (loss, &summary->losses) {
         json_open(json, NULL, '{');
@@ -234,9 +218,13 @@ void report_print_json(const struct report *report, FILE *out)
     put_triggers(&json, report);
     if (report->is_compared)
         put_comparison(&json, report);
+    json_events(&json, report);
+    json_groups(&json, report);
+    json_vm_exits(&json, report);
+    json_branches(&json, report);
     put_threads(&json, report);
-    put_functions(&json, report);
-    put_tree(&json, report, &report->summary, false);
+    json_functions(&json, report);
+    json_call_tree(&json, report, &report->summary, false);
     put_waits(&json, report);
     json_close(&json, '}');
     json_end_line(&json);

@@ -64,3 +64,38 @@ void print_share(FILE *out, uint64_t part, uint64_t whole)
 {
     fprintf(out, "%7.1f%%", whole ? 100.0 * (double)part / (double)whole : 0);
 }
+
+struct formatted format_weight(uint64_t weight)
+{
+    if (weight < 10000000)
+        return format_count(weight);
+    const char *prefix = "MGTPE";
+    double scaled = (double)weight / 1e6;
+    for (; scaled >= 1000; prefix++)
+        scaled /= 1000;
+    struct formatted out;
+    snprintf(out.text, sizeof out.text, "%.1f %c", scaled, *prefix);
+    return out;
+}
+
+void print_cost(FILE *out, const struct profile *profile, uint64_t cost)
+{
+    fprintf(out, "%10s", (profile->is_timed ? format_duration : format_weight)(cost).text);
+}
+
+size_t print_waker(FILE *out, struct waker waker)
+{
+    size_t used = text_print(out,
+                             *waker.name ? waker.name
+                             : waker.tid ? "a thread"
+                                         : "the kernel",
+                             24);
+    return used + (waker.tid ? (size_t)fprintf(out, " (%d)", waker.tid) : 0);
+}
+
+void print_line(FILE *out, const char *label, const char *text)
+{
+    fputs(label, out);
+    text_print(out, text, SIZE_MAX);
+    fputc('\n', out);
+}

@@ -3,7 +3,8 @@
 
 #include <stdio.h>
 
-#include "event/catalog.h"
+#include "analysis/profile.h"
+#include "base/units.h"
 
 #define SCREEN_WIDTH 100
 
@@ -18,6 +19,18 @@ void print_stack(FILE *out, const struct catalog *catalog, uint32_t first, uint3
 
 /* A duration, right-aligned in a column of 10. */
 void print_time(FILE *out, uint64_t ns);
+
+/* The same for a profile_cost(), which may be a count. */
+void print_cost(FILE *out, const struct profile *profile, uint64_t cost);
+
+/* A count in at most 9 columns: 1,234,567 or 12.3 G. */
+struct formatted format_weight(uint64_t weight);
+
+/* A label, and a name made safe, on a line of their own. */
+void print_line(FILE *out, const char *label, const char *text);
+
+/* "name (tid)". Returns the columns used. */
+size_t print_waker(FILE *out, struct waker waker);
 
 /* A percentage, right-aligned in a column of 8. */
 void print_share(FILE *out, uint64_t part, uint64_t whole);

@@ -16,6 +16,8 @@ struct input {
     /* Its start is set before the first event, and all of it by the end. */
     struct recording_info info;
 
+    const char *only_event; /* If set, timelines leave out the samples of all others. */
+
     /* What could not be read. */
     VEC(char *) warnings;
 

@@ -107,3 +107,19 @@ def test_export_will_not_overwrite_the_recording(rv):
     failed = rv.run("export", "out.rv", "--format", "jsonl", "-o", "./out.rv", status=2)
     assert "the recording itself" in failed.stderr
     assert json.loads(rv.run("report", "--json", recording.path).stdout)["exit_status"] == 0
+
+
+@retried
+def test_groups_add_up_to_the_samples(rv, seconds):
+    recording = rv.record("--", rv.program("family"), seconds)
+    caught(len({sample["pid"] for sample in recording.samples}) > 1, "two processes")
+
+    def counts(by, key):
+        report = json.loads(rv.run("report", "--json", "--by", by, recording.path).stdout)
+        return {group[key]: group["samples"] for group in report["groups"] if group["samples"]}
+
+    assert counts("process", "pid") == collections.Counter(s["pid"] for s in recording.samples)
+    assert counts("thread", "tid") == collections.Counter(s["tid"] for s in recording.samples)
+    modules = counts("module", "name")
+    assert sum(modules.values()) == len(recording.samples)
+    caught(max(modules, key=modules.get).endswith("family"), "most samples in the program")

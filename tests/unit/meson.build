@@ -13,6 +13,7 @@ foreach name : [
     'arch',
     'cursor',
     'damage',
+    'details',
     'dwarf_expression',
     'fde',
     'intern',

@@ -90,6 +90,55 @@ void script_sample(struct script *script, uint64_t ms, pid_t tid, const char *st
                stack);
 }
 
+void script_details(struct script *script, uint64_t ms, pid_t tid)
+{
+    struct branch_end a = {.module = script->program, .address = 'a' * FUNCTION_SIZE + 16},
+                      b = {.module = script->program, .address = 'b' * FUNCTION_SIZE};
+    const struct branch branches[] = {
+        {.from = a, .to = b, .mispredicted = true, .cycles = 7, .counters = 3},
+        {.from = b},
+        {.from = a, .to = b},
+    };
+    const struct arg halt[] = {
+        {.name = "exit_reason", .value = 12},
+        {.name = "error", .kind = ARG_SIGNED, .value = (uint64_t)-5},
+        {.name = "reason", .kind = ARG_TEXT, .text = "HLT"},
+    };
+    const struct arg port = {.name = "exit_reason", .value = 30};
+    const struct {
+        uint64_t ms;
+        const char *stack;
+        struct event event;
+    } samples[] = {
+        {1, "ma", {.name = "cpu-clock", .dur_ns = MILLISECOND, .kind = SAMPLE_IN_GUEST}},
+        {2,
+         "ma",
+         {.name = "cpu-clock", .dur_ns = MILLISECOND, .branches = branches, .branch_count = 3}},
+        {3, "mf", {.name = "page-faults", .value = 100}},
+        {4, "mg", {.name = "page-faults", .value = 1}},
+        {5, "mk", {.name = "kvm:kvm_exit", .value = 1, .args = halt, .arg_count = 3}},
+        {8, "mk", {.name = "kvm:kvm_entry", .value = 1}},
+        {9, "mk", {.name = "kvm:kvm_exit", .value = 1, .args = &port, .arg_count = 1}},
+        {10, "mk", {.name = "kvm:kvm_entry", .value = 1}},
+    };
+    for (size_t i = 0; i < COUNT_OF(samples); i++) {
+        struct event event = samples[i].event;
+        event.type = EVENT_SAMPLE;
+        event.time_ns = AT(ms + samples[i].ms);
+        event.value += event.dur_ns;
+        event.tid = tid;
+        event.cgroup = "/machine";
+        script_add(script, event, samples[i].stack);
+    }
+    script_state(script, ms + 11, tid, THREAD_BLOCKED, "mw");
+    script_add(
+        script,
+        (struct event){
+            .type = EVENT_WAKE, .time_ns = AT(ms + 15), .tid = tid, .value = 77, .name = "waker"},
+        NULL);
+    script_state(script, ms + 16, tid, THREAD_RUNNING, NULL);
+}
+
 struct buffer script_save(struct script *script, uint64_t ms)
 {
     script_advance(script, AT(ms));

@@ -31,6 +31,11 @@ void script_state(struct script *script, uint64_t ms, pid_t tid, enum thread_sta
 void script_sample(struct script *script, uint64_t ms, pid_t tid, const char *stack);
 void script_advance(struct script *script, uint64_t now_ns);
 
+/* A running thread takes samples of four events, with arguments and branches, then blocks and is
+ * woken. */
+#define SCRIPT_DETAILS_MS 20
+void script_details(struct script *script, uint64_t ms, pid_t tid);
+
 /* The bytes of an .rv file with the window as it stands at `ms`. */
 struct buffer script_save(struct script *script, uint64_t ms);
 

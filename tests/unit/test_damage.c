@@ -32,7 +32,8 @@ static struct buffer example(void)
         else
             script_sample(&script, ms, tid, stack);
     }
-    struct buffer file = script_save(&script, 400);
+    script_details(&script, 400, TEST_PID);
+    struct buffer file = script_save(&script, 400 + SCRIPT_DETAILS_MS);
     script_free(&script);
     return file;
 }
@@ -105,7 +106,7 @@ static int write_reports(struct input *input, struct range range, FILE *out, str
 {
     (void)range;
     struct report report;
-    int result = report_make(&report, input, (struct report_options){0}, err);
+    int result = report_make(&report, input, (struct report_options){.by = BY_PROCESS}, err);
     if (result == 0) {
         report_print(&report, out);
         report_print_brief(&report, out);

@@ -66,8 +66,7 @@ static void add_trigger(struct trace *trace, const struct event *trigger)
         name[strlen("--on-") + strlen(trigger->kind)] = '\0';
     size_t instant = begin_named(trace, INSTANT, TRIGGER_TRACK, trigger->time_ns, name);
     trace_number_arg(trace, "tid", (uint32_t)trigger->tid);
-    for (uint32_t i = 0; i < trigger->arg_count; i++)
-        trace_number_arg(trace, trigger->args[i].name, trigger->args[i].value);
+    trace_event_args(trace, trigger);
     trace_end_message(trace, instant);
     if (trigger->dur_ns && trigger->thread) {
         /* Two triggers' spans in one thread need not nest. */
@@ -87,6 +86,7 @@ static void add_loss(struct trace *trace, const struct event *loss)
     trace_named_track(trace, LOSS_TRACK, 0, "Loss");
     size_t instant = begin_named(trace, INSTANT, LOSS_TRACK, loss->time_ns, loss->name);
     trace_number_arg(trace, "count", loss->value);
+    trace_event_args(trace, loss);
     trace_end_message(trace, instant);
 }
 

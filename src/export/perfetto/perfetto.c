@@ -1,5 +1,7 @@
 /* A Perfetto trace: hands each event to the parts that draw it. */
+#include "analysis/profile.h"
 #include "analysis/timeline.h"
+#include "analysis/unsampled.h"
 #include "base/units.h"
 #include "export/export.h"
 #include "export/perfetto/flame_chart.h"
@@ -10,6 +12,10 @@
 struct perfetto {
     const struct input *input;
     struct range range;
+    struct timeline *timeline;
+    struct profiles profiles;
+    const struct profile *main; /* The event that the flame graph is of. */
+    bool is_charted;            /* Its samples say where the time went. */
     bool has_begun;
     struct trace trace;
     struct flame_chart chart;
@@ -24,8 +30,31 @@ static void begin(struct perfetto *perfetto)
     perfetto->has_begun = true;
     perfetto->range = timeline_range(perfetto->input, perfetto->range);
     perfetto->chart.start_ns = perfetto->range.start_ns;
-    perfetto->chart.period_ns = info->sample_hz ? SECOND / info->sample_hz : MILLISECOND;
+    const char *only = perfetto->input->only_event;
+    const struct profile *main = only ? profiles_find(&perfetto->profiles, only)
+                                      : profiles_main(&perfetto->profiles, info->sample_event);
+    perfetto->main = main;
+    /* Without thread states cycles have no measured time, but they come at a known rate. */
+    perfetto->is_charted =
+        main->is_timed || (nominal_period_ns(info) && strcmp(main->event, info->sample_event) == 0);
+    perfetto->chart.period_ns = info->sample_hz ? SECOND / info->sample_hz
+                                                : main->total.cpu_ns / MAX(main->total.samples, 1) ?: MILLISECOND;
     trace_set_clock(&perfetto->trace, perfetto->range.start_ns, info->wall);
+}
+
+static void add_sample(struct perfetto *perfetto, const struct event *event)
+{
+    bool is_main = event->name == perfetto->main->event;
+    if (!is_main || !perfetto->is_charted)
+        samples_add_instant(&perfetto->samples, event);
+    if (!is_main)
+        return;
+    struct event drawn = *event;
+    drawn.stack = samples_labelled_stack(perfetto->trace.catalog, event);
+    drawn.dur_ns = perfetto->main->is_timed ? event->dur_ns : perfetto->chart.period_ns;
+    samples_add(&perfetto->samples, &drawn);
+    if (perfetto->is_charted && event->thread)
+        flame_chart_add(&perfetto->chart, &drawn);
 }
 
 static void accept(void *context, const struct event *event)
@@ -36,8 +65,9 @@ static void accept(void *context, const struct event *event)
     if (event->thread)
         trace_thread_track(&perfetto->trace, event->thread);
     if (event->type == EVENT_SAMPLE) {
-        samples_add(&perfetto->samples, event);
-        flame_chart_add(&perfetto->chart, event);
+        add_sample(perfetto, event);
+    } else if (event->type == EVENT_WAKE) {
+        scheduling_add_wake(&perfetto->scheduling, event);
     } else if (event->type == EVENT_STATE) {
         scheduling_add(&perfetto->scheduling, event);
         flame_chart_add(&perfetto->chart, event);
@@ -46,19 +76,33 @@ static void accept(void *context, const struct event *event)
     }
 }
 
+/* The timeline sends nothing until this has seen every sample. */
+static void survey(void *context, const struct event *event)
+{
+    struct perfetto *perfetto = context;
+    if (event->type == EVENT_SAMPLE)
+        profiles_add(&perfetto->profiles, event);
+    sink_send(timeline_sink(perfetto->timeline), event);
+}
+
 int export_perfetto(struct input *input, struct range range, FILE *out, struct error *err)
 {
     struct perfetto perfetto = {.input = input, .range = range};
     trace_open(&perfetto.trace, out, input->catalog);
     perfetto.chart.trace = perfetto.scheduling.trace = perfetto.samples.trace = &perfetto.trace;
     perfetto.landmarks.trace = &perfetto.trace;
-    int result =
-        timeline_read(input, range, TIMELINE_BY_START, (struct sink){accept, &perfetto}, err);
+    perfetto.timeline =
+        timeline_new(input, range, TIMELINE_BY_START, (struct sink){accept, &perfetto});
+    int result = input_read(input, (struct sink){survey, &perfetto}, err);
+    if (result == 0)
+        result = timeline_finish(perfetto.timeline, err);
+    timeline_free(perfetto.timeline);
     if (result == 0 && !perfetto.has_begun)
         begin(&perfetto);
     flame_chart_finish(&perfetto.chart);
     scheduling_finish(&perfetto.scheduling, perfetto.range.end_ns);
     samples_free(&perfetto.samples);
+    profiles_free(&perfetto.profiles);
     trace_close(&perfetto.trace);
     return result;
 }

@@ -1,5 +1,8 @@
 #include "export/perfetto/samples.h"
 
+#define IDLE_TRACK track_uuid(TRACK_KIND_GLOBAL, 4)
+#define GUEST_FRAME "[guest]"
+
 static void intern_frame(struct trace *trace, uint32_t id)
 {
     if (!trace_is_new(trace, INTERNED_FRAMES, id))
@@ -51,9 +54,40 @@ void samples_add(struct samples *samples, const struct event *event)
     proto_uint(out, SAMPLE_TID, (uint32_t)event->tid);
     proto_uint(out, SAMPLE_CALLSTACK, stack);
     proto_uint(out, SAMPLE_CPU_MODE,
-               stack_module(trace->catalog, stack)->is_kernel ? CPU_MODE_KERNEL : CPU_MODE_USER);
+               sample_is_in_guest(event)                        ? CPU_MODE_GUEST_KERNEL
+               : stack_module(trace->catalog, stack)->is_kernel ? CPU_MODE_KERNEL
+                                                                : CPU_MODE_USER);
     proto_uint(out, SAMPLE_TIMEBASE_COUNT, *weight);
     trace_end_message(trace, sample);
+}
+
+void samples_add_instant(struct samples *samples, const struct event *event)
+{
+    struct trace *trace = samples->trace;
+    if (!event->thread)
+        trace_named_track(trace, IDLE_TRACK, 0, "Idle CPUs");
+    uint64_t track = event->thread ? track_uuid(TRACK_KIND_THREAD, event->thread) : IDLE_TRACK;
+    size_t instant = trace_begin_event(trace, INSTANT, track, event->time_ns);
+    proto_string(&trace->out, TRACK_EVENT_NAME, event->name);
+    trace_event_args(trace, event);
+    /* The prefix keeps these apart from a tracepoint's own fields. */
+    if (event->value != 1)
+        trace_number_arg(trace, "sample_weight", event->value);
+    uint32_t user = catalog_user_stack(trace->catalog, event->stack);
+    uint32_t stack = user > STACK_CUT ? user : event->stack;
+    if (stack > STACK_CUT)
+        trace_text_arg(trace, "sample_function", stack_function(trace->catalog, stack)->name);
+    if (sample_is_in_guest(event))
+        trace_text_arg(trace, "sample_mode", SAMPLE_IN_GUEST);
+    trace_end_message(trace, instant);
+}
+
+uint32_t samples_labelled_stack(struct catalog *catalog, const struct event *event)
+{
+    if (!sample_is_in_guest(event) ||
+        strstr(stack_function(catalog, event->stack)->name, GUEST_FRAME))
+        return event->stack;
+    return catalog_stack(catalog, event->stack, catalog_function(catalog, 0, GUEST_FRAME, 0));
 }
 
 void samples_free(struct samples *samples)

@@ -184,3 +184,18 @@ void trace_text_arg(struct trace *trace, const char *name, const char *text)
     proto_string(&trace->out, ANNOTATION_STRING, text);
     proto_end(&trace->out, annotation);
 }
+
+void trace_event_args(struct trace *trace, const struct event *event)
+{
+    for (uint32_t i = 0; i < event->arg_count; i++) {
+        const struct arg *arg = &event->args[i];
+        size_t annotation = proto_begin(&trace->out, TRACK_EVENT_ANNOTATIONS);
+        proto_string(&trace->out, ANNOTATION_NAME, arg->name);
+        if (arg->kind == ARG_TEXT)
+            proto_string(&trace->out, ANNOTATION_STRING, arg->text);
+        else
+            proto_uint(&trace->out, arg->kind == ARG_SIGNED ? ANNOTATION_INT : ANNOTATION_UINT,
+                       arg->value);
+        proto_end(&trace->out, annotation);
+    }
+}
