@@ -68,6 +68,7 @@ static void add_running(struct unsampled *unsampled, const struct event *run)
     thread->coverage.running_ns += run->dur_ns;
     thread->last_ran_ns = end_ns;
     unsampled->whole.running_ns += run->dur_ns;
+    unsampled->runs++;
     make_room(unsampled, end_ns);
     while (from_ns < end_ns) {
         uint64_t left_ns =
@@ -125,12 +126,39 @@ static void apportion(const struct unsampled *unsampled, uint64_t period_ns,
             missing_ns(unsampled->stretches[i]) - MAX(remainders->by_stretch_ns[i], 0);
 }
 
-static bool stands_out(const struct shortfall *shortfall, double running_ns, double period_ns)
+static void absorb(struct shortfall *into, struct shortfall *from)
 {
-    /* A count of n samples varies by about its square root. */
-    double periods = shortfall->total_ns / period_ns;
-    return periods > FEWEST_PERIODS && periods * periods > 9 * running_ns / period_ns &&
+    into->total_ns += from->total_ns;
+    from->total_ns = 0;
+    for (size_t i = 0; i < UNSAMPLED_STRETCHES; i++)
+        into->by_stretch_ns[i] = MAX(into->by_stretch_ns[i], 0) + from->by_stretch_ns[i];
+}
+
+static bool stands_out(const struct shortfall *shortfall, const struct unsampled *unsampled,
+                       uint64_t period_ns)
+{
+    /* By chance, a run gets one sample more or less. That has a variance of at most a quarter, and
+     * at most the run's length in periods. Three standard deviations are put down to it. */
+    double running_ns = (double)unsampled->whole.running_ns;
+    double variance = MIN((double)unsampled->runs / 4, running_ns / (double)period_ns);
+    double periods = shortfall->total_ns / (double)period_ns;
+    return periods > FEWEST_PERIODS && periods * periods > 9 * variance &&
            shortfall->total_ns > running_ns * causes[shortfall->cause].smallest_share;
+}
+
+static void settle(struct shortfall *remainders, struct shortfall *rest,
+                   const struct unsampled *unsampled, uint64_t period_ns)
+{
+    if (remainders->total_ns <= FEWEST_PERIODS * (double)period_ns || unsampled->has_losses)
+        return;
+    /* The kernel swaps a parent's counters with its child's when it switches between them, so a
+     * child that ends also takes with it what its parent had counted towards a sample. */
+    bool are_telling = stands_out(remainders, unsampled, period_ns);
+    if (rest->cause == UNSAMPLED_OTHER &&
+        (are_telling || remainders->total_ns > rest->total_ns / 4))
+        absorb(remainders, rest);
+    else if (!are_telling && !stands_out(rest, unsampled, period_ns))
+        absorb(rest, remainders); /* Together they may be worth a word. */
 }
 
 /* Leaves only the stretches that lack at least a tenth of what the worst does, and makes them add
@@ -177,8 +205,9 @@ struct event_list unsampled_losses(const struct unsampled *unsampled,
              info->samples_kernel || unsampled->has_losses ? UNSAMPLED_OTHER : UNSAMPLED_KERNEL},
     };
     apportion(unsampled, period_ns, &parts[0], &parts[1]);
+    settle(&parts[0], &parts[1], unsampled, period_ns);
     for (struct shortfall *part = parts; part < parts + COUNT_OF(parts); part++) {
-        if (!stands_out(part, (double)unsampled->whole.running_ns, (double)period_ns))
+        if (!stands_out(part, unsampled, period_ns))
             part->total_ns = 0;
         concentrate(part);
     }

@@ -35,7 +35,7 @@ struct thread_coverage {
 
 struct unsampled {
     uint64_t start_ns; /* Set this before the first event. */
-    uint64_t samples;
+    uint64_t samples, runs;
     bool has_losses;
     struct coverage whole;
     VEC(struct thread_coverage) threads; /* By id. */

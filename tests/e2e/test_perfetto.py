@@ -4,7 +4,7 @@ import collections
 
 import pytest
 
-from harness import MS, as_each_user, caught, retried
+from harness import MS, as_each_user, as_root, caught, retried
 from harness.perfetto import query
 
 SLICES = (
@@ -63,8 +63,10 @@ def test_thread_states_match_the_report(rv, seconds):
     recording = rv.record("--", rv.program("crowd"), seconds)
     recording.require_no_loss()
     totals = collections.Counter()
+    # "R" is the end of a wait, from its wake on.
+    names = {"Running": "running", "S": "blocked", "R": "blocked", "R+": "preempted"}
     for tid, state, dur in query(exported(rv, recording), states=STATES)["states"]:
-        totals[tid, {"Running": "running", "S": "blocked"}.get(state, "preempted")] += dur
+        totals[tid, names.get(state, "preempted")] += dur
     assert len(recording.report["threads"]) == 4
     for row in recording.report["threads"]:
         for state in "running", "preempted", "blocked":
@@ -97,7 +99,8 @@ def test_a_wrapped_window_keeps_its_names_and_open_waits(rv, seconds):
     (block,) = recording.blocks_in("parked")
     caught(block.get("open_start"), "a wait from before the window")
     found = query(exported(rv, recording), slices=SLICES, states=STATES)
-    assert [block["tid"], "S", block["dur"]] in found["states"]
+    waited = [dur for tid, state, dur in found["states"] if tid == block["tid"]]
+    assert block["dur"] in (waited[0], sum(waited[:2]))  # A wake splits it in two.
     drawn = [(ts, dur, track) for name, ts, dur, _, _, track in found["slices"] if name == "parked"]
     assert drawn[0][0] == block["time"] and drawn[0][1] >= block["dur"]
     assert "parked-thread" in drawn[0][2]
@@ -122,3 +125,30 @@ def test_loss_is_on_the_timeline(rv):
     assert recording.of_type("loss")
     assert [name for name, *_ in found["slices"] if "samples lost" in name]
     assert len(found["samples"]) == len(recording.samples)
+
+
+@as_root
+@retried
+def test_a_woken_thread_shows_its_waker(rv, seconds):
+    recording = rv.record("--", rv.program("happenings"), "wakes", seconds)
+    caught([b for b in recording.blocks_in("wait_for_alarm") if "woken_by" in b], "a wake")
+    wakers = "tid, name", "from thread_state s join thread t on t.utid = s.waker_utid"
+    found = query(exported(rv, recording), wakers=wakers)
+    caught([recording.recorder.told["alarm"], "alarm"] in found["wakers"], "the alarm's wake")
+
+
+@as_root
+@retried
+def test_tracepoints_are_instants_and_stay_out_of_the_flame_graph(rv, seconds):
+    events = "cpu-clock,syscalls:sys_exit_lseek"
+    workload = rv.program("happenings"), "seeks", 20
+    recording = rv.record("-e", events, "--stack-size", "2K", "--", *workload)
+    recording.require_no_loss()
+    seeks = (
+        "tid, dur, extract_arg(s.arg_set_id, 'debug.ret')",
+        "from slice s join thread_track t on t.id = s.track_id join thread using (utid)"
+        " where s.name = 'syscalls:sys_exit_lseek'",
+    )
+    found = query(exported(rv, recording), seeks=seeks, samples=SAMPLES)
+    assert found["seeks"] == [[recording.report["pid"], 0, -9]] * 20  # EBADF
+    assert len(found["samples"]) == len(recording.samples) - 20

@@ -30,9 +30,13 @@ static void begin(struct perfetto *perfetto)
     perfetto->has_begun = true;
     perfetto->range = timeline_range(perfetto->input, perfetto->range);
     perfetto->chart.start_ns = perfetto->range.start_ns;
-    const char *only = perfetto->input->only_event;
-    const struct profile *main = only ? profiles_find(&perfetto->profiles, only)
-                                      : profiles_main(&perfetto->profiles, info->sample_event);
+    /* A clock that happened to take no samples still keeps other events out of the flame graph. */
+    const char *only = perfetto->input->only_event
+                           ?: nominal_period_ns(info) ? info->sample_event
+                                                      : NULL;
+    const struct profile *main = profiles_main(&perfetto->profiles, info->sample_event);
+    if (only && (perfetto->input->only_event || !main->is_timed))
+        main = profiles_find(&perfetto->profiles, only);
     perfetto->main = main;
     /* Without thread states cycles have no measured time, but they come at a known rate. */
     perfetto->is_charted =
