@@ -242,7 +242,17 @@ def test_cpu_time_in_short_processes_is_reported(rv, seconds):
 
 
 @pytest.mark.parametrize(
-    "option", ["-e page-faults", "-c 1000", "--regs di", "--branches any", "--on-call main", "-a", "--per-thread", "--buffer-size 1M"]
+    "option",
+    [
+        "-e page-faults",
+        "-c 1000",
+        "--regs di",
+        "--branches any",
+        "--on-call main",
+        "-a",
+        "--per-thread",
+        "--buffer-size 1M",
+    ],
 )
 def test_what_ptrace_cannot_do_is_an_error(rv, option):
     command = (*option.split(), "--", "touch", "ran")

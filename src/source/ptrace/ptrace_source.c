@@ -180,6 +180,8 @@ static void send_finding(struct ptrace_source *self, const struct finding *findi
     struct watched_thread *thread = finding->thread;
     struct task *task = tasks_find(&self->tasks, thread->tid);
     const struct look *look = &thread->schedule.last;
+    if (!task)
+        return;
     if (strcmp(task->name, look->name) != 0)
         tasks_rename(&self->tasks, task, look->name, finding->time_ns);
     if (finding->sample) {
