@@ -184,6 +184,7 @@ def test_vm_exits_of_intel_and_amd(rv, seconds):
     recording.require_no_loss()
     reasons = [sample["args"]["reason"] for sample in of_event(recording, "kvm:kvm_exit")]
     assert reasons == ["HLT"] * 5 + ["PF excp"] * 5
+    assert "HLT" in recording.text and "PF excp" in recording.text
     exits = {row["reason"]: row["count"] for row in recording.report["vm_exits"]}
     assert exits == {"HLT": 5, "PF excp": 5}
 
