@@ -13,6 +13,7 @@
 struct settings {
     const char *output, *format, *event;
     struct between between;
+    const char *symfs;
 };
 
 static const struct option_spec options[] = {
@@ -23,6 +24,7 @@ static const struct option_spec options[] = {
     {0, "event", "NAME", OPTION_TEXT, offsetof(struct settings, event),
      "Only the samples of this event"},
     BETWEEN_OPTION(struct settings),
+    SYMFS_OPTION(struct settings),
     {0},
 };
 
@@ -62,7 +64,8 @@ static int run(void *context, char **operands, struct error *err)
             err, "give -o a name that ends in .pftrace, .jsonl or .folded, or --format " FORMATS);
     if (format->is_binary && strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
         return error_usage(err, "the %s format is binary; give -o a file", format->name);
-    struct input *input = input_open(operands[0], settings->between.edges[0], err);
+    struct input *input =
+        reading_open(operands[0], settings->between.edges[0], settings->symfs, err);
     if (!input)
         return -1;
     input->only_event = settings->event;

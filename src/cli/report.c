@@ -7,6 +7,7 @@ struct settings {
     bool json;
     const char *by, *event;
     struct between between;
+    const char *symfs;
 };
 
 static const struct option_spec options[] = {
@@ -16,6 +17,7 @@ static const struct option_spec options[] = {
     {0, "event", "NAME", OPTION_TEXT, offsetof(struct settings, event),
      "Only the samples of this event"},
     BETWEEN_OPTION(struct settings),
+    SYMFS_OPTION(struct settings),
     {0},
 };
 
@@ -25,7 +27,7 @@ static int run(void *context, char **operands, struct error *err)
     struct report_options wanted = {.between = settings->between};
     if (settings->by && grouping_parse(settings->by, &wanted.by, err) < 0)
         return -1;
-    struct input *input = input_open(operands[0], true, err);
+    struct input *input = reading_open(operands[0], true, settings->symfs, err);
     if (!input)
         return -1;
     input->only_event = settings->event;

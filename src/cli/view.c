@@ -13,19 +13,22 @@
 struct settings {
     bool no_browser;
     struct between between;
+    const char *symfs;
 };
 
 static const struct option_spec options[] = {
     {0, "no-browser", NULL, OPTION_FLAG, offsetof(struct settings, no_browser),
      "Only print the link"},
     BETWEEN_OPTION(struct settings),
+    SYMFS_OPTION(struct settings),
     {0},
 };
 
 /* Gives a descriptor of the file as a Perfetto trace. */
-static int open_trace(const char *path, struct between between, struct focus *focus,
+static int open_trace(const char *path, const struct settings *settings, struct focus *focus,
                       struct error *err)
 {
+    struct between between = settings->between;
     const struct export_format *perfetto = export_format_named("perfetto");
     if (export_format_for_path(path) == perfetto) {
         if (between.edges[0])
@@ -34,7 +37,7 @@ static int open_trace(const char *path, struct between between, struct focus *fo
         int fd = file_open_regular(path);
         return fd < 0 ? error_set(err, "cannot open %s: %m", path) : fd;
     }
-    struct input *input = input_open(path, true, err);
+    struct input *input = reading_open(path, true, settings->symfs, err);
     if (!input)
         return -1;
     struct range range;
@@ -81,7 +84,7 @@ static int run(void *context, char **operands, struct error *err)
 {
     const struct settings *settings = context;
     struct focus focus = {0};
-    int fd = open_trace(operands[0], settings->between, &focus, err);
+    int fd = open_trace(operands[0], settings, &focus, err);
     if (fd < 0)
         return -1;
     char *name = must_strdup(path_base(operands[0]));

@@ -42,6 +42,8 @@ struct named_reg {
 
 struct arch {
     uint16_t elf_machine;
+    bool is_32_bit;
+    const struct arch *narrow; /* For the 32-bit programs that it also runs; or NULL. */
     uint8_t sp, fp, pc, return_address;
     uint64_t code_mask; /* The bits of a return address that are an address. */
 
@@ -77,7 +79,7 @@ struct arch {
                          struct regs *interrupted);
 };
 
-extern const struct arch arch_x86_64, arch_aarch64;
+extern const struct arch arch_x86_64, arch_i386, arch_aarch64;
 
 #if defined(__x86_64__)
 #define ARCH_NATIVE (&arch_x86_64)

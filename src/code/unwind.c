@@ -80,11 +80,11 @@ static bool step_by_frame_pointer(struct walk *walk)
     uint64_t fp = walk->regs.value[arch->fp], caller_fp, pc;
     if (!regs_has(&walk->regs, arch->fp) || fp < walk->regs.value[arch->sp] ||
         !stack_copy_read(walk->stack, fp, &caller_fp) ||
-        !stack_copy_read(walk->stack, fp + 8, &pc) || !pc)
+        !stack_copy_read(walk->stack, fp + stack_copy_word_size(walk->stack), &pc) || !pc)
         return false;
     walk->regs.known = 0;
     regs_set(&walk->regs, arch->fp, caller_fp);
-    regs_set(&walk->regs, arch->sp, fp + 16);
+    regs_set(&walk->regs, arch->sp, fp + 2 * stack_copy_word_size(walk->stack));
     regs_set(&walk->regs, arch->pc, pc & arch->code_mask);
     walk->sp_is_vague = arch->sets_frame_pointer;
     return true;
@@ -97,7 +97,7 @@ static enum evidence weigh(const struct walk *walk, uint64_t fp, const struct mo
                            const struct code_range *function)
 {
     uint64_t pc, target;
-    if (!stack_copy_read(walk->stack, fp + 8, &pc))
+    if (!stack_copy_read(walk->stack, fp + stack_copy_word_size(walk->stack), &pc))
         return NOT_A_RETURN;
     pc &= walk->arch->code_mask;
     const struct mapping *caller = address_space_find(walk->space, pc - 1);
@@ -139,7 +139,7 @@ static bool step_from_frameless_leaf(struct walk *walk, const struct frame *fram
                   weigh(walk, walk->regs.value[arch->fp], frame->module, NULL) != NOT_A_RETURN)
         return false;
     regs_set(&walk->regs, arch->pc, pc);
-    regs_set(&walk->regs, arch->sp, sp + 8);
+    regs_set(&walk->regs, arch->sp, sp + stack_copy_word_size(walk->stack));
     return true;
 }
 

@@ -1,10 +1,14 @@
 #include "input/input.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <stdarg.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
+#include "input/perf_data/format.h"
+#include "input/perf_data/perf_data.h"
 #include "input/rv.h"
 #include "store/format.h"
 
@@ -21,7 +25,11 @@ static const struct input_format formats[] = {
     {MAGIC(RV_MAGIC), rv_read, NULL},
     {MAGIC("\x89RVW"), NULL,
      "its line endings were converted on the way; copy it again as a binary file"},
-    {MAGIC("PERFILE2"), NULL, "it is a perf.data file; read it with perf report"},
+    {MAGIC(PERF_DATA_MAGIC), perf_data_read, NULL},
+    {MAGIC(PERF_DATA_MAGIC_SWAPPED), NULL,
+     "it is a perf.data file from a big-endian machine; read it with perf report"},
+    {MAGIC(PERF_DATA_MAGIC_VERSION_1), NULL,
+     "it is a perf.data file in the format from before perf 3.4; read it with perf report"},
     {MAGIC("\177ELF"), NULL, "it is a program; record it with: rearview record -- PROGRAM"},
     {MAGIC("\x1f\x8b"), NULL, "it is compressed with gzip; unpack it first"},
     {MAGIC("\x28\xb5\x2f\xfd"), NULL, "it is compressed with zstd; unpack it first"},
@@ -31,6 +39,11 @@ static int identify(struct input *input, struct error *err)
 {
     char magic[INPUT_MAGIC_SIZE];
     size_t size = fread(magic, 1, sizeof magic, input->file);
+    if (ferror(input->file) && errno == EISDIR)
+        return error_set(err,
+                         "cannot read %s: %m; if perf record --threads made it, join it first "
+                         "with: perf inject -i FOLDER -o FILE",
+                         input->name);
     if (ferror(input->file))
         return error_set(err, "cannot read %s: %m", input->name);
     if (!size)
@@ -126,4 +139,14 @@ int input_rewind(struct input *input, struct error *err)
     return fseek(input->file, INPUT_MAGIC_SIZE, SEEK_SET) < 0
                ? error_set(err, "cannot read %s again: %m", input->name)
                : 0;
+}
+
+void input_warn(struct input *input, const char *format, ...)
+{
+    char text[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    vec_push(&input->warnings, must_strdup(text));
 }

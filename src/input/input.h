@@ -12,6 +12,7 @@
 struct input {
     char *name;
     struct catalog *catalog;
+    const char *symfs; /* A folder with the binaries that a perf.data file names; or NULL. */
 
     /* Its start is set before the first event, and all of it by the end. */
     struct recording_info info;
@@ -38,3 +39,6 @@ int input_read(struct input *input, struct sink sink, struct error *err);
 
 /* Prepares to read again. Ids in the catalog keep their meaning. */
 int input_rewind(struct input *input, struct error *err);
+
+/* For a reader: adds a warning. */
+void input_warn(struct input *input, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -40,9 +40,9 @@ static int read_one(struct wait_stacks *stacks, const struct task *task, struct 
     regs_set(&regs, ARCH_NATIVE->sp, sp);
     regs_set(&regs, ARCH_NATIVE->pc, pc);
     stacks->scratch.count = 0;
-    bool complete =
-        unwind(ARCH_NATIVE, &task->process->space, &regs,
-               &(struct stack_copy){sp, stacks->bytes.items, (size_t)size}, &stacks->scratch);
+    bool complete = unwind(ARCH_NATIVE, &task->process->space, &regs,
+                           &(struct stack_copy){sp, stacks->bytes.items, (size_t)size, false},
+                           &stacks->scratch);
     vec_push(&stacks->read, (struct read_wait){wait,
                                                stacks->frames.count,
                                                {NULL, (uint32_t)stacks->scratch.count, complete}});

@@ -39,7 +39,7 @@ static void print_stack(const struct address_space *space, char *text)
     struct buffer bytes = {0};
     for (text++; text[0] && text[1]; text += 2)
         vec_push(&bytes, (uint8_t)strtoul((char[]){text[0], text[1], '\0'}, NULL, 16));
-    struct stack_copy stack = {regs.value[arch_aarch64.sp], bytes.items, bytes.count};
+    struct stack_copy stack = {regs.value[arch_aarch64.sp], bytes.items, bytes.count, false};
     struct frame_list frames = {0};
     fputs(unwind(&arch_aarch64, space, &regs, &stack, &frames) ? "complete" : "cut", stdout);
     vec_each (frame, &frames)

@@ -98,7 +98,28 @@ static const int8_t perf_to_dwarf[MAX_REGS] = {
 static const struct named_reg arguments[] = {{"rdi", 5}, {"rsi", 4}, {"rdx", 1}, {"rcx", 2},
                                              {"r8", 8},  {"r9", 9},  {0}};
 
+/* The same order, and DWARF's numbers for 32-bit code. */
+static const int8_t perf_to_dwarf_i386[MAX_REGS] = {
+    0,  3,  1,  2,  6,  7,  5,  4,  8,  -1, -1, -1, -1, -1, -1, -1, -1,
+    -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
+};
+
+/* Only for unwinding. */
+const struct arch arch_i386 = {
+    .elf_machine = EM_386,
+    .is_32_bit = true,
+    .sp = 4,
+    .fp = 5,
+    .pc = 8,
+    .return_address = 8,
+    .code_mask = UINT32_MAX,
+    .perf_to_dwarf = perf_to_dwarf_i386,
+    .call_before = call_before,
+    .locals_size = locals_size,
+};
+
 const struct arch arch_x86_64 = {
+    .narrow = &arch_i386,
     .elf_machine = EM_X86_64,
     .sp = 7,
     .fp = 6,

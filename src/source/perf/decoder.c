@@ -12,11 +12,35 @@ void decoder_free(struct decoder *decoder)
     vec_free(&decoder->leaving);
 }
 
+/* False if it lies in no mapping. */
+static bool add_frame(const struct decoder *decoder, const struct task *task, uint64_t context,
+                      uint64_t address, struct frame_list *frames)
+{
+    if (context == (uint64_t)PERF_CONTEXT_KERNEL) {
+        vec_push(frames, (struct frame){decoder->kernel, address, 0});
+    } else if (context == (uint64_t)PERF_CONTEXT_USER) {
+        const struct mapping *mapping = address_space_find(&task->process->space, address);
+        if (!mapping)
+            return false;
+        vec_push(frames, (struct frame){mapping->module, address - mapping->bias, 0});
+    }
+    return true;
+}
+
+static uint64_t context_of(const struct perf_record *record)
+{
+    unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    if (mode == PERF_RECORD_MISC_USER || mode == PERF_RECORD_MISC_CPUMODE_UNKNOWN)
+        return (uint64_t)PERF_CONTEXT_USER;
+    return (uint64_t)(mode == PERF_RECORD_MISC_KERNEL ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_GUEST);
+}
+
 /* The kernel's own walk: its frames, then the user's by frame pointers, each after a marker. */
 static void follow_callchain(const struct decoder *decoder, const struct task *task,
-                             struct cursor chain, struct frame_list *frames)
+                             const struct perf_record *record, struct frame_list *frames)
 {
-    uint64_t context = (uint64_t)PERF_CONTEXT_KERNEL;
+    struct cursor chain = record->sample.callchain;
+    uint64_t context = context_of(record);
     for (bool is_leaf = true; chain.left && frames->count < MAX_STACK_DEPTH;) {
         uint64_t address = cursor_u64(&chain);
         if (address >= (uint64_t)PERF_CONTEXT_MAX) {
@@ -24,16 +48,11 @@ static void follow_callchain(const struct decoder *decoder, const struct task *t
             is_leaf = true;
             continue;
         }
-        address -= !is_leaf;
+        bool is_unwound_instead =
+            context == (uint64_t)PERF_CONTEXT_USER && record->sample.stack.left;
+        if (is_unwound_instead || !add_frame(decoder, task, context, address - !is_leaf, frames))
+            return;
         is_leaf = false;
-        if (context == (uint64_t)PERF_CONTEXT_KERNEL) {
-            vec_push(frames, (struct frame){decoder->kernel, address, 0});
-        } else if (context == (uint64_t)PERF_CONTEXT_USER) {
-            const struct mapping *mapping = address_space_find(&task->process->space, address);
-            if (!mapping)
-                return;
-            vec_push(frames, (struct frame){mapping->module, address - mapping->bias, 0});
-        }
     }
 }
 
@@ -42,17 +61,24 @@ bool decoder_walk(const struct decoder *decoder, const struct task *task,
                   struct frame_list *frames)
 {
     frames->count = 0;
-    follow_callchain(decoder, task, record->sample.callchain, frames);
+    follow_callchain(decoder, task, record, frames);
     size_t chain_depth = frames->count;
     bool is_in_kernel = chain_depth && vec_last(frames)->module->is_kernel;
+    bool has_ip = attr->sample_type & PERF_SAMPLE_IP;
     if (!(attr->sample_type & PERF_SAMPLE_STACK_USER)) {
-        const struct frame *last = chain_depth ? vec_last(frames) : NULL;
+        if (!chain_depth && has_ip)
+            add_frame(decoder, task, context_of(record), record->sample.ip, frames);
         return is_in_kernel ? !task->process->space.count
-                            : last && frame_is_root(decoder->arch, last);
+                            : chain_depth && frame_is_root(decoder->arch, vec_last(frames));
     }
+    const struct arch *arch = decoder->arch;
+    if (record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_32 && arch->narrow)
+        arch = arch->narrow;
     struct regs regs;
-    struct stack_copy stack = perf_record_user_state(record, attr, decoder->arch, &regs);
-    bool complete = unwind(decoder->arch, &task->process->space, &regs, &stack, frames);
+    struct stack_copy stack = perf_record_user_state(record, attr, arch, &regs);
+    bool complete = unwind(arch, &task->process->space, &regs, &stack, frames);
+    if (!frames->count && has_ip)
+        add_frame(decoder, task, context_of(record), record->sample.ip, frames);
     /* Inside exec, late in exit, and in a kernel thread, the kernel's frames are all there is. */
     return complete || (is_in_kernel && frames->count == chain_depth &&
                         (task->is_in_exec || record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_NONE));

@@ -24,10 +24,15 @@ static void read_cpu(struct cursor *in, uint64_t fields, struct perf_record *rec
     record->cpu = (uint32_t)optional_u64(in, fields, PERF_SAMPLE_CPU);
 }
 
+static uint64_t time_count(uint64_t format)
+{
+    return (uint64_t)__builtin_popcountll(
+        format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
+}
+
 static struct cursor take_counts(struct cursor *in, uint64_t format)
 {
-    uint64_t times = (uint64_t)__builtin_popcountll(
-        format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
+    uint64_t times = time_count(format);
     uint64_t each = 1 + (uint64_t)__builtin_popcountll(format & (PERF_FORMAT_ID | PERF_READ_LOST));
     if (!(format & PERF_FORMAT_GROUP))
         return take_words(in, times + each);
@@ -135,6 +140,15 @@ static void parse_mapping(struct cursor *in, struct perf_record *record)
     file->path = cursor_string(in);
 }
 
+static void parse_kernel_symbol(struct cursor *in, struct perf_record *record)
+{
+    record->file.start = cursor_u64(in);
+    record->file.size = cursor_u32(in);
+    cursor_u16(in); /* Its kind. */
+    record->is_code = !(cursor_u16(in) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER);
+    record->file.path = cursor_string(in);
+}
+
 bool perf_record_parse(struct cursor bytes, const struct perf_event_attr *attr,
                        struct perf_record *record)
 {
@@ -152,6 +166,13 @@ bool perf_record_parse(struct cursor bytes, const struct perf_event_attr *attr,
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
         parse_mapping(in, record);
+        break;
+    case PERF_RECORD_KSYMBOL:
+        parse_kernel_symbol(in, record);
+        break;
+    case PERF_RECORD_CGROUP:
+        record->cgroup.id = cursor_u64(in);
+        record->cgroup.path = cursor_string(in);
         break;
     case PERF_RECORD_COMM:
         read_task(in, record);
@@ -177,6 +198,26 @@ bool perf_record_parse(struct cursor bytes, const struct perf_event_attr *attr,
     return !in->failed;
 }
 
+struct perf_readings perf_record_readings(const struct perf_record *record,
+                                          const struct perf_event_attr *attr)
+{
+    struct perf_readings readings = {record->sample.counts, attr->read_format};
+    if (readings.format & PERF_FORMAT_GROUP)
+        take_words(&readings.counts, 1 + time_count(readings.format));
+    return readings;
+}
+
+bool perf_readings_next(struct perf_readings *readings, uint64_t *id, uint64_t *value)
+{
+    struct cursor *in = &readings->counts;
+    *value = cursor_u64(in);
+    if (!(readings->format & PERF_FORMAT_GROUP))
+        take_words(in, time_count(readings->format));
+    *id = optional_u64(in, readings->format, PERF_FORMAT_ID);
+    optional_u64(in, readings->format, PERF_READ_LOST);
+    return !in->failed;
+}
+
 struct stack_copy perf_record_user_state(const struct perf_record *record,
                                          const struct perf_event_attr *attr,
                                          const struct arch *arch, struct regs *regs)
@@ -189,8 +230,7 @@ struct stack_copy perf_record_user_state(const struct perf_record *record,
         if (bit < MAX_REGS && arch->perf_to_dwarf[bit] >= 0)
             regs_set(regs, (unsigned)arch->perf_to_dwarf[bit], value);
     }
-    /* A 32-bit program's stack is not walked; its samples keep the function they were in. */
-    size_t size =
-        record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_64 ? record->sample.stack.left : 0;
-    return (struct stack_copy){regs->value[arch->sp], record->sample.stack.at, size};
+    bool is_32_bit = record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_32;
+    size_t size = is_32_bit == arch->is_32_bit ? record->sample.stack.left : 0;
+    return (struct stack_copy){regs->value[arch->sp], record->sample.stack.at, size, is_32_bit};
 }

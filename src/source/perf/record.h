@@ -34,11 +34,15 @@ struct perf_record {
     pid_t pid, tid;
     union {
         struct perf_sample sample;
-        struct { /* PERF_RECORD_MMAP and _MMAP2 */
+        struct { /* PERF_RECORD_MMAP and _MMAP2; and _KSYMBOL, with its name as the path */
             struct mapped_file file;
             struct cursor build_id; /* In place of the device and inode, or empty. */
             bool is_code;
         };
+        struct {
+            uint64_t id;
+            const char *path;
+        } cgroup;
         const char *name; /* PERF_RECORD_COMM */
         pid_t parent_tid; /* PERF_RECORD_FORK */
         uint64_t lost;    /* PERF_RECORD_LOST and _LOST_SAMPLES */
@@ -48,6 +52,18 @@ struct perf_record {
 /* `bytes` is the whole record, header included. False if it is malformed. */
 bool perf_record_parse(struct cursor bytes, const struct perf_event_attr *attr,
                        struct perf_record *record);
+
+/* The counters that a sample read: its own, or its group's. */
+struct perf_readings {
+    struct cursor counts;
+    uint64_t format;
+};
+
+struct perf_readings perf_record_readings(const struct perf_record *record,
+                                          const struct perf_event_attr *attr);
+
+/* The id is 0 unless the event has PERF_FORMAT_ID. False after the last. */
+bool perf_readings_next(struct perf_readings *readings, uint64_t *id, uint64_t *value);
 
 /* A sample's user registers, under DWARF's numbers, and its copy of the stack. */
 struct stack_copy perf_record_user_state(const struct perf_record *record,

@@ -159,7 +159,7 @@ static void send_sample(struct ptrace_source *self, struct task *task,
 {
     const struct hold *hold = finding->sample;
     struct stack_copy copy = {hold->regs.value[ARCH_NATIVE->sp], hold->stack.items,
-                              hold->stack.count};
+                              hold->stack.count, false};
     refresh_mappings(self, finding->thread, task);
     self->frames.count = 0;
     bool complete = unwind(ARCH_NATIVE, &task->process->space, &hold->regs, &copy, &self->frames);

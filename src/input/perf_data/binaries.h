@@ -1,0 +1,30 @@
+/* Finds, on this machine, the files that a recording's processes had mapped. A file is used only if
+ * there is reason to think that it is the same one: no names are better than wrong ones. */
+#pragma once
+
+#include "input/perf_data/header.h"
+#include "source/perf/record.h"
+
+struct binaries;
+
+struct binaries *binaries_new(struct header *header);
+void binaries_free(struct binaries *binaries);
+
+/* The module behind a mapping record. Never NULL: it has no descriptor if its file was not found.
+ * It lasts as long as the table. */
+struct module *binaries_get(struct binaries *binaries, const struct perf_record *mapping);
+
+bool mapping_is_anonymous(const struct mapped_file *file);
+
+/* For a module that has turned up in a stack: whether its symbols can be believed. */
+bool binaries_vouch(struct binaries *binaries, const struct module *module);
+
+/* Adds the input's warnings about those that could not be vouched for. */
+void binaries_warn(const struct binaries *binaries);
+
+/* Opens what perf keeps for a build id, such as "elf" or "kallsyms", in the cache that is under
+ * --symfs, or else in $PERF_BUILDID_DIR or ~/.debug. -1 if there is none. */
+int build_id_cache_open(const struct input *input, const struct build_id *id, const char *entry);
+
+/* Gives back the descriptor if it is of an ELF file with that id. Otherwise it closes it. */
+int keep_if_built_as(int fd, const struct build_id *id);

@@ -1,0 +1,47 @@
+/* What perf adds to the kernel's records, from tools/perf/Documentation/perf.data-file-format.txt
+ * and tools/lib/perf/include/perf/event.h in the kernel's source. */
+#pragma once
+
+#define PERF_DATA_MAGIC "PERFILE2"
+#define PERF_DATA_MAGIC_SWAPPED "2ELIFREP"
+#define PERF_DATA_MAGIC_VERSION_1 "PERFFILE"
+
+#define PERF_PIPE_HEADER_SIZE 16
+#define PERF_FILE_HEADER_SIZE 104
+#define PERF_RECORD_HEADER_SIZE 8
+
+enum perf_user_record {
+    PERF_RECORD_USER_TYPE_START = 64,
+    PERF_RECORD_HEADER_ATTR = 64,
+    PERF_RECORD_HEADER_TRACING_DATA = 66,
+    PERF_RECORD_HEADER_BUILD_ID = 67,
+    PERF_RECORD_FINISHED_ROUND = 68,
+    PERF_RECORD_ID_INDEX = 69,
+    PERF_RECORD_AUXTRACE = 71,
+    PERF_RECORD_EVENT_UPDATE = 78,
+    PERF_RECORD_HEADER_FEATURE = 80,
+    PERF_RECORD_COMPRESSED = 81,
+    PERF_RECORD_COMPRESSED2 = 83,
+};
+
+enum perf_feature {
+    HEADER_TRACING_DATA = 1,
+    HEADER_BUILD_ID = 2,
+    HEADER_HOSTNAME = 3,
+    HEADER_OSRELEASE = 4,
+    HEADER_VERSION = 5,
+    HEADER_ARCH = 6,
+    HEADER_NRCPUS = 7,
+    HEADER_CPUDESC = 8,
+    HEADER_CMDLINE = 11,
+    HEADER_EVENT_DESC = 12,
+    HEADER_STAT = 19,
+    HEADER_DIR_FORMAT = 24,
+    HEADER_CPU_PMU_CAPS = 28,
+    HEADER_CLOCK_DATA = 29,
+};
+
+#define PERF_EVENT_UPDATE_NAME 2
+#define PERF_RECORD_MISC_BUILD_ID_SIZE (1u << 15)
+#define PERF_RECORD_MISC_LOST_SAMPLES_BPF (1u << 15)
+#define PERF_BUILD_ID_SIZE 20

@@ -1,0 +1,25 @@
+/* The recorded kernel: where its image, modules and BPF programs lay, and their functions. Names
+ * come only from a kernel with the recorded build id, moved by as much as KASLR moved it. */
+#pragma once
+
+#include "code/symbols.h"
+#include "input/perf_data/header.h"
+#include "source/perf/record.h"
+
+struct kernel;
+
+struct kernel *kernel_new(struct header *header);
+void kernel_free(struct kernel *kernel);
+
+/* Takes in a mapping record of the kernel's, or a PERF_RECORD_KSYMBOL. */
+void kernel_map(struct kernel *kernel, const struct perf_record *record);
+
+/* Its strings last until the next call. */
+struct kernel_place {
+    const char *path, *build_id;
+    uint64_t address; /* Counted as function.start is: in a module with no names, from its start. */
+    struct found_function function;
+};
+
+/* The first call loads the names, or warns that there are none. */
+struct kernel_place kernel_find(struct kernel *kernel, uint64_t address);

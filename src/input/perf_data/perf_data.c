@@ -1,0 +1,196 @@
+#include "input/perf_data/perf_data.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "input/perf_data/order.h"
+#include "input/perf_data/replay.h"
+
+/* Past this a time is damage. It leaves room to add and subtract. */
+#define LATEST_TIME_NS (UINT64_C(1) << 62)
+
+/* A record is stamped a little before it is written, so some come late in every busy file. */
+#define TOLERATED_DELAY_NS (10 * MILLISECOND)
+
+struct reader {
+    struct header header;
+    struct order order;
+    struct sink sink;
+    struct replay *replay; /* NULL until the first records are ready. */
+    uint64_t now_ns;
+    uint64_t paced_ns; /* The clock of a file that has none. */
+    uint64_t malformed, late;
+};
+
+static const char *name_of_clock(const struct perf_event_attr *attr)
+{
+    if (!attr->use_clockid)
+        return "perf";
+    switch (attr->clockid) {
+    case CLOCK_MONOTONIC:
+    case CLOCK_MONOTONIC_RAW:
+    case CLOCK_BOOTTIME:
+        return clock_name(attr->clockid);
+    case CLOCK_REALTIME:
+        return "realtime";
+    default:
+        return attr->clockid == CLOCK_TAI ? "tai" : "perf";
+    }
+}
+
+static void describe_sampling(const struct file_events *events, struct recording_info *info)
+{
+    const struct sampled_event *chief = events->list.items;
+    vec_each (event, &events->list)
+        if (event_is_dummy(chief) || (!chief->time && event->time))
+            chief = event;
+    const struct perf_event_attr *attr = &chief->attr;
+    info->sample_event = text_valid(chief->name);
+    info->sample_hz = attr->freq              ? attr->sample_freq
+                      : event_is_clock(chief) ? SECOND / MAX(attr->sample_period, 1)
+                                              : 0;
+    info->sample_hz = MIN(info->sample_hz, SECOND);
+    info->samples_kernel = !attr->exclude_kernel;
+    info->clock = must_strdup(events->has_times ? name_of_clock(attr) : "none");
+    if (!events->has_times)
+        info_add_note(info, "the samples have no times, so they are spaced evenly; perf record -T "
+                            "takes times");
+}
+
+/* The start is the first time in the first batch. */
+static void begin(struct reader *reader, const struct held_record *records, size_t count)
+{
+    struct recording_info *info = &reader->header.input->info;
+    for (size_t i = 0; i < count && !reader->now_ns; i++)
+        reader->now_ns = records[i].time_ns;
+    info->began_ns = info->start_ns = reader->now_ns;
+    describe_sampling(&reader->header.events, info);
+    reader->replay = replay_new(&reader->header, reader->sink);
+}
+
+static bool has_time(const struct perf_record *record, const struct perf_event_attr *attr)
+{
+    return attr->sample_type & PERF_SAMPLE_TIME &&
+           (record->type == PERF_RECORD_SAMPLE || attr->sample_id_all);
+}
+
+static void deliver(void *context, const struct held_record *records, size_t count)
+{
+    struct reader *reader = context;
+    file_events_settle(&reader->header.events);
+    if (!reader->replay)
+        begin(reader, records, count);
+    for (const struct held_record *held = records; held < records + count; held++) {
+        const struct sampled_event *event = &reader->header.events.list.items[held->event];
+        struct perf_record record;
+        perf_record_parse(cursor_over(held->bytes, held->size), &event->attr, &record);
+        bool is_made_up = !held->time_ns && has_time(&record, &event->attr);
+        reader->late += held->time_ns && held->time_ns + TOLERATED_DELAY_NS < reader->now_ns;
+        record.time_ns = reader->now_ns = MAX(reader->now_ns, held->time_ns);
+        replay_record(reader->replay, &record, event, is_made_up);
+    }
+}
+
+static uint64_t pace_of(const struct perf_record *record, const struct sampled_event *event)
+{
+    if (event->attr.freq && event->attr.sample_freq)
+        return SECOND / event->attr.sample_freq;
+    return event_is_clock(event) ? MIN(record->sample.period, SECOND) : MICROSECOND;
+}
+
+/* What has no time of its own is needed early, as a mapping is, or else late, as an exit is. */
+static uint64_t place_in_time(struct reader *reader, const struct perf_record *record,
+                              const struct sampled_event *event)
+{
+    bool is_sample = record->type == PERF_RECORD_SAMPLE;
+    if (!reader->header.events.has_times)
+        return reader->paced_ns += is_sample ? pace_of(record, event) : 0;
+    if (record->time_ns && record->time_ns < LATEST_TIME_NS)
+        return record->time_ns;
+    return is_sample || record->type == PERF_RECORD_EXIT ? reader->order.latest_ns : 0;
+}
+
+static void take_in(struct reader *reader, const struct raw_record *raw)
+{
+    const struct file_events *events = &reader->header.events;
+    const struct sampled_event *event = file_events_of_record(events, raw->bytes);
+    struct perf_record record;
+    if (event && perf_record_parse(raw->bytes, &event->attr, &record))
+        order_add(&reader->order, raw, place_in_time(reader, &record, event),
+                  (uint32_t)(event - events->list.items));
+    else
+        reader->malformed++;
+}
+
+static void warn_of_damage(const struct reader *reader, enum stream_state state)
+{
+    struct input *input = reader->header.input;
+    struct formatted length = format_duration(input->info.end_ns - input->info.start_ns);
+    if (state == STREAM_CUT || reader->header.is_unfinished)
+        input_warn(input, "%s is cut off, or still being written; this is its first %s",
+                   input->name, length.text);
+    else if (state == STREAM_DAMAGED)
+        input_warn(input, "%s is damaged, or has other output mixed in; this is its first %s",
+                   input->name, length.text);
+    else if (reader->header.is_incomplete)
+        input_warn(input, "%s is cut off or damaged in its header, so names may be missing",
+                   input->name);
+    if (reader->malformed)
+        input_warn(input, "%s is damaged; left out: %" PRIu64 " malformed record%s", input->name,
+                   reader->malformed, plural(reader->malformed));
+    if (reader->late)
+        input_warn(input,
+                   "%s is out of order; shown later than they happened: %" PRIu64 " record%s",
+                   input->name, reader->late, plural(reader->late));
+}
+
+static int conclude(struct reader *reader, enum stream_state state, struct error *err)
+{
+    struct input *input = reader->header.input;
+    input->info.end_ns = reader->now_ns;
+    if (ferror(input->file))
+        return error_set(err, "cannot read %s: %m", input->name);
+    if (reader->header.is_from_stat)
+        return error_set(err, "%s holds counts and no samples; read it with perf stat report",
+                         input->name);
+    if (reader->header.is_from_folder)
+        return error_set(err,
+                         "%s is only part of a perf record --threads folder; join that first "
+                         "with: perf inject -i FOLDER -o FILE",
+                         input->name);
+    if (!reader->replay)
+        return error_set(err, "%s is %s before its first events, so nothing can be read",
+                         input->name,
+                         state == STREAM_DAMAGED || reader->malformed ? "damaged" : "cut off");
+    warn_of_damage(reader, state);
+    return 0;
+}
+
+static int read_data(struct reader *reader, struct error *err)
+{
+    struct stream *stream = stream_new(reader->header.input->file, reader->header.data_size);
+    reader->order = (struct order){.stream = stream, .deliver = deliver, .context = reader};
+    for (struct raw_record raw; stream_next(stream, &raw);) {
+        if (raw.type == PERF_RECORD_FINISHED_ROUND)
+            order_end_round(&reader->order);
+        else if (raw.type >= PERF_RECORD_USER_TYPE_START)
+            header_read_record(&reader->header, &raw, stream);
+        else
+            take_in(reader, &raw);
+    }
+    order_finish(&reader->order);
+    int result = conclude(reader, stream_state(stream), err);
+    if (reader->replay)
+        replay_finish(reader->replay, reader->now_ns);
+    stream_free(stream);
+    return result;
+}
+
+int perf_data_read(struct input *input, struct sink sink, struct error *err)
+{
+    struct reader reader = {.header.input = input, .sink = sink, .paced_ns = 1};
+    int result = header_read(&reader.header, err) < 0 ? -1 : read_data(&reader, err);
+    header_free(&reader.header);
+    return result;
+}

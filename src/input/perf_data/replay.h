@@ -1,0 +1,17 @@
+/* Plays a file's records, in time order, through the decoder that live recording uses. */
+#pragma once
+
+#include "input/perf_data/header.h"
+#include "source/perf/record.h"
+
+struct replay;
+
+struct replay *replay_new(struct header *header, struct sink out);
+
+/* Adds the input's warnings and notes, and frees it. */
+void replay_finish(struct replay *replay, uint64_t end_ns);
+
+/* The record's time must be set, and never go back. `is_made_up` is for one that perf wrote
+ * itself, to tell what was there before the start or what the totals were at the end. */
+void replay_record(struct replay *replay, struct perf_record *record,
+                   const struct sampled_event *event, bool is_made_up);
