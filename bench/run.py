@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import history
+import perf_data
 import sampling
 import table
 import triggers
@@ -22,6 +23,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[table.Row]]] = {
     "cost": sampling.measure_high_rate,
     "history": history.measure_capacity,
     "growth": history.measure_growth,
+    "perf_data": perf_data.measure,
     "triggers": triggers.measure,
 }
 

@@ -102,7 +102,11 @@ def test_samples_are_those_that_perf_reads(rv, seconds, mode, pipe):
 
 @pytest.mark.parametrize(
     ("flags", "options", "pipe"),
-    [((), DWARF, False), ((), (*DWARF, "-z"), True), (("-O0", "-fno-omit-frame-pointer"), ["-g"], False)],
+    [
+        ((), DWARF, False),
+        ((), (*DWARF, "-z"), True),
+        (("-O0", "-fno-omit-frame-pointer"), ["-g"], False),
+    ],
 )
 @retried
 def test_stacks_are_unwound_in_a_child(rv, seconds, flags, options, pipe):
@@ -152,7 +156,11 @@ def test_lost_records_are_counted_once(rv):
     # The ring is smaller than a sample, so all of them are lost.
     options = ("-e", "page-faults:u", "-c", "1", "-m", "1", *DWARF)
     recording = rv.open(record(rv, *options, "--", "true"))
-    stats = run_perf(rv, "report", "-i", "perf.data", "-f", "--stats").stdout.split("page-faults:u stats:")[-1].split()
+    stats = (
+        run_perf(rv, "report", "-i", "perf.data", "-f", "--stats")
+        .stdout.split("page-faults:u stats:")[-1]
+        .split()
+    )
     if "LOST_SAMPLES" in stats:
         total = int(stats[stats.index("LOST_SAMPLES") + 2])
         assert sum(loss["count"] for loss in recording.of_type("loss")) == total
@@ -231,7 +239,8 @@ def test_what_cannot_be_read_is_explained(rv):
 
 
 @pytest.mark.parametrize(
-    "name", ["perf.data.branch-4.14", "perf.data.ctx_switch_namespaces-4.14", "fibo.compressed2.pipe.data"]
+    "name",
+    ["perf.data.branch-4.14", "perf.data.ctx_switch_namespaces-4.14", "fibo.compressed2.pipe.data"],
 )
 def test_mutated_files_never_crash_it(rv, name):
     original = published(rv, name).read_bytes()
