@@ -39,8 +39,8 @@ static void begin(struct perfetto *perfetto)
         main = profiles_find(&perfetto->profiles, only);
     perfetto->main = main;
     /* Without thread states cycles have no measured time, but they come at a known rate. */
-    perfetto->is_charted =
-        main->is_timed || (nominal_period_ns(info) && strcmp(main->event, info->sample_event) == 0);
+    perfetto->is_charted = main->is_timed || (info->sample_event && nominal_period_ns(info) &&
+                                              strcmp(main->event, info->sample_event) == 0);
     perfetto->chart.period_ns = info->sample_hz ? SECOND / info->sample_hz
                                                 : main->total.cpu_ns / MAX(main->total.samples, 1) ?: MILLISECOND;
     trace_set_clock(&perfetto->trace, perfetto->range.start_ns, info->wall);
