@@ -42,7 +42,7 @@ static int identify(struct input *input, struct error *err)
     if (ferror(input->file) && errno == EISDIR)
         return error_set(err,
                          "cannot read %s: %m; if perf record --threads made it, join it first "
-                         "with: perf inject -i FOLDER -o FILE",
+                         "with: perf inject -i FOLDER -o - > FILE",
                          input->name);
     if (ferror(input->file))
         return error_set(err, "cannot read %s: %m", input->name);

@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+
 from harness import as_root, caught, has_calls, retried
 from harness.kernel import run_perf, with_tracefs
 

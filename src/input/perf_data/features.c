@@ -62,15 +62,17 @@ static void read_cpu_model(struct header *header, struct cursor *in)
     set_text(&header->input->info.cpu_model, take_string(in));
 }
 
-/* The command that perf ran, where "--" shows its start; otherwise perf's own command line. */
+/* The command that perf recorded, where "--" shows its start; otherwise perf's own command line. */
 static void read_command(struct header *header, struct cursor *in)
 {
     struct buffer line = {0};
-    bool is_perfs = true;
+    /* With -p or -a, the command only sets how long to record. */
+    bool seeks_command =
+        header->events.list.count && header->events.list.items[0].attr.enable_on_exec;
     for (uint32_t i = 0, count = cursor_u32(in); i < count && !in->failed; i++) {
         const char *word = take_string(in);
-        if (is_perfs && strcmp(word, "--") == 0 && i + 1 < count) {
-            is_perfs = false;
+        if (seeks_command && strcmp(word, "--") == 0 && i + 1 < count) {
+            seeks_command = false;
             line.count = 0;
             continue;
         }

@@ -157,7 +157,7 @@ static int conclude(struct reader *reader, enum stream_state state, struct error
     if (reader->header.is_from_folder)
         return error_set(err,
                          "%s is only part of a perf record --threads folder; join that first "
-                         "with: perf inject -i FOLDER -o FILE",
+                         "with: perf inject -i FOLDER -o - > FILE",
                          input->name);
     if (!reader->replay)
         return error_set(err, "%s is %s before its first events, so nothing can be read",
