@@ -39,14 +39,12 @@ static bool print_cuts(const struct report *report, uint64_t one_cut_in, FILE *o
 {
     const struct profile *profile = report->summary.main;
     uint64_t cut = profile_cut_samples(profile, report->catalog), samples = profile->total.samples;
-    if (cut <= samples / one_cut_in)
+    /* Samples that were taken without stacks have lost nothing. */
+    if (cut <= samples / one_cut_in || !profile_has_stacks(profile, report->catalog))
         return false;
-    if (!profile_has_stacks(profile, report->catalog))
-        fputs("Loss: the samples have no call stacks\n", out);
-    else
-        fprintf(out, "Loss: %s of %s stacks are cut short of their root%s\n",
-                format_count(cut).text, format_count(samples).text,
-                cut > samples / 100 ? "; deep ones need a larger --stack-size" : "");
+    fprintf(out, "Loss: %s of %s stacks are cut short of their root%s\n", format_count(cut).text,
+            format_count(samples).text,
+            cut > samples / 100 ? "; deep ones need a larger --stack-size" : "");
     return true;
 }
 

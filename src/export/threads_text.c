@@ -96,6 +96,8 @@ void print_threads(const struct report *report, FILE *out)
         print_thread_states(report, out);
     } else if (report->summary.samples) {
         struct group_list threads = summary_groups(&report->summary, report->catalog, BY_THREAD);
+        while (threads.count && !vec_last(&threads)->cost)
+            threads.count--;
         print_group_table(report, &threads, BY_THREAD, THREAD_ROWS, out);
         vec_free(&threads);
     }
