@@ -51,11 +51,14 @@ static int by_mispredictions(const void *left, const void *right)
     return ORDER(b->mispredicted, a->mispredicted) ?: by_count(a, b);
 }
 
-struct branch_list branches_hot(const struct branches *branches)
+struct branch_list branches_hot(const struct branches *branches, const struct catalog *catalog)
 {
     struct branch_list list = {0};
+    /* The hardware's unused slots have neither end in any module. */
     vec_each (total, &branches->totals)
-        vec_push(&list, *total);
+        if (catalog->functions.items[total->from.function].module ||
+            catalog->functions.items[total->to.function].module)
+            vec_push(&list, *total);
     vec_sort(&list, by_count);
     return list;
 }

@@ -23,5 +23,5 @@ void branches_add(struct branches *branches, const struct event *sample);
 void branches_free(struct branches *branches);
 
 /* Copies of the totals: those most taken first, or only those mispredicted, by how often. */
-struct branch_list branches_hot(const struct branches *branches);
+struct branch_list branches_hot(const struct branches *branches, const struct catalog *catalog);
 struct branch_list branches_mispredicted(const struct branches *branches);

@@ -76,7 +76,7 @@ void print_branches(const struct report *report, FILE *out)
     if (!branches->count)
         return;
     fprintf(out, "\n%10s%8s%10s  Hot branches\n", "taken", "share", "missed");
-    print_branch_list(report, branches_hot(branches), out);
+    print_branch_list(report, branches_hot(branches, report->catalog), out);
     if (!branches->mispredicted)
         return;
     fprintf(out, "%30sMispredicted branches (%.1f%% of all)\n", "",

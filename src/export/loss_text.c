@@ -42,9 +42,11 @@ static bool print_cuts(const struct report *report, uint64_t one_cut_in, FILE *o
     /* Samples that were taken without stacks have lost nothing. */
     if (cut <= samples / one_cut_in || !profile_has_stacks(profile, report->catalog))
         return false;
+    uint64_t stack_size = report->input->info.stack_size;
+    bool could_copy_more = stack_size && stack_size < 64 * KIB;
     fprintf(out, "Loss: %s of %s stacks are cut short of their root%s\n", format_count(cut).text,
             format_count(samples).text,
-            cut > samples / 100 ? "; deep ones need a larger --stack-size" : "");
+            cut > samples / 100 && could_copy_more ? "; deep ones need a larger --stack-size" : "");
     return true;
 }
 

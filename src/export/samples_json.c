@@ -146,7 +146,7 @@ void json_branches(struct json *json, const struct report *report)
     json_open(json, "branches", '{');
     json_number(json, "count", branches->count);
     json_number(json, "mispredicted", branches->mispredicted);
-    put_branch_list(json, "hot", report->catalog, branches_hot(branches));
+    put_branch_list(json, "hot", report->catalog, branches_hot(branches, report->catalog));
     put_branch_list(json, "most_mispredicted", report->catalog, branches_mispredicted(branches));
     json_close(json, '}');
 }

@@ -6,6 +6,7 @@
 #include <zstd.h>
 
 #include "analysis/timeline.h"
+#include "analysis/unsampled.h"
 #include "base/file.h"
 #include "code/unwind.h"
 #include "store/chunk_reader.h"
@@ -237,8 +238,10 @@ char *timeline_text(struct input *input, struct range range)
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size);
+    /* Scripts give a thread only the samples that matter to them, which a timeline notices. */
     vec_each (event, &events)
-        print_event(out, input->catalog, event);
+        if (!event_arg(event, ARG_CPU_TIME))
+            print_event(out, input->catalog, event);
     fclose(out);
     vec_free(&events);
     return text;
