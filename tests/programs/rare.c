@@ -1,4 +1,4 @@
-/* rare SECONDS: on one CPU, a thread spins for a third of a second, and then another for SECONDS. */
+/* rare SECONDS: on one CPU, a thread spins for 0.3 s, and then another for SECONDS. */
 #include <pthread.h>
 #include <sched.h>
 

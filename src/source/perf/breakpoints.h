@@ -56,7 +56,7 @@ void breakpoints_follow(struct breakpoints *breakpoints, const struct perf_recor
 /* Fails for a name that is surely wrong, or a function that could not be armed. */
 int breakpoints_check(struct breakpoints *breakpoints, struct error *err);
 
-void breakpoints_switch(struct breakpoints *breakpoints, size_t trigger, bool on);
+void breakpoints_switch(struct breakpoints *breakpoints, size_t index, bool on);
 
 /* NULL if the process has none. */
 static inline const struct site_list *breakpoints_in(const struct breakpoints *breakpoints,
