@@ -74,10 +74,12 @@ def test_one_thread_is_recorded_and_no_other(rv, seconds):
 
 
 @as_each_user
+@pytest.mark.parametrize("sampler", ["perf", "ptrace"])
 @retried
-def test_a_recording_of_threads_ends_with_them(rv, seconds):
+def test_a_recording_of_threads_ends_with_them(rv, seconds, sampler):
     script = (
-        "import sys, threading, time\n"
+        "import ctypes, sys, threading, time\n"
+        "ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1))\n"  # Yama: anyone may trace.
         "def work():\n"
         "    print(threading.get_native_id(), 'ready', flush=True)\n"
         "    sys.stdin.read(1)\n"
@@ -89,7 +91,7 @@ def test_a_recording_of_threads_ends_with_them(rv, seconds):
         "time.sleep(600)\n"
     )
     python = rv.spawn("/usr/bin/python3", "-c", script).wait_for("ready")
-    recorder = rv.start_recording("-t", python.stdout.split()[0])
+    recorder = rv.start_recording("--sampler", sampler, "-t", python.stdout.split()[0])
     python.send()
     recorder.finish().samples_in("sqlite3VdbeExec")
     assert python.status is None

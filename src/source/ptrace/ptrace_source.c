@@ -256,6 +256,7 @@ static void catch_up(struct ptrace_source *self)
     census_grow(&self->census, self->now_ns);
     read_waits(self);
     sampled_calls_tick(&self->calls, self->now_ns);
+    self->source.is_done = self->config->scope.kind == SCOPE_THREADS && !self->census.threads.count;
 }
 
 static uint64_t ptrace_drain(struct source *source)
