@@ -66,7 +66,7 @@ static int choose_scope(const struct scope_settings *settings, struct record_opt
         return error_usage(err, "give only one of -p, -t, --uid, and -a, -C or --cgroup");
     split_words(&settings->processes, storage);
     split_words(&settings->threads, storage);
-    if (storage->words.count && record->command)
+    if ((settings->processes.count || settings->threads.count) && record->command)
         return error_usage(err, "give either %s or a command, not both; -d sets how long to record",
                            settings->threads.count ? "-t" : "-p");
     bool is_wide = on_cpus || settings->user;

@@ -246,6 +246,7 @@ def test_whole_cpus_need_privilege(rv, scope):
         ("-C one", 2, "not a list of CPUs"),
         ("-a -p 1", 2, "only one of"),
         ("-t 1 -- true", 2, "not both"),
+        ("-t , -- true", 2, "not both"),
     ],
 )
 def test_a_wrong_scope_is_named(rv, line, status, cause):
