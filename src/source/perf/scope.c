@@ -130,6 +130,12 @@ static int attach_process(struct collector *collector, pid_t pid, struct map *tr
     return result;
 }
 
+/* A kernel thread or a zombie has no memory, but a zombie may have threads that go on. */
+static bool runs_user_code(pid_t pid)
+{
+    return procfs_status_number(pid, "VmSize") >= 0 || procfs_status_number(pid, "Threads") > 1;
+}
+
 static void add_processes_of_user(const struct collector *collector, struct pid_list *pids)
 {
     struct pid_list all = {0};
@@ -137,10 +143,9 @@ static void add_processes_of_user(const struct collector *collector, struct pid_
     vec_each (pid, &all) {
         bool is_known = map_pointer(&collector->tasks.processes, (uint32_t)*pid) ||
                         map_number(&collector->refused, (uint32_t)*pid);
-        /* A kernel thread or a zombie has no memory. */
         if (!is_known && *pid != getpid() &&
             procfs_status_number(*pid, "Uid") == (long)collector->config->scope.uid &&
-            procfs_status_number(*pid, "VmSize") >= 0 && !pid_list_has(pids, *pid))
+            runs_user_code(*pid) && !pid_list_has(pids, *pid))
             vec_push(pids, *pid);
     }
     vec_free(&all);
