@@ -158,3 +158,39 @@ def test_a_stream_pipes_into_a_report(rv, seconds):
     report = rv.spawn("bash", "-o", "pipefail", "-c", line).wait().stdout
     caught("main > outer > middle > inner" in report, f"the workload's calls in {report}")
     assert "exited with status 0" in report
+
+
+EXEC_FROM_A_THREAD = (
+    "import os, sys, threading, time\n"
+    "def work():\n"
+    "    print('ready', flush=True)\n"
+    "    sys.stdin.read(1)\n"
+    "    os.execv(sys.argv[1], sys.argv[1:])\n"
+    "threading.Thread(target=work).start()\n"
+    "time.sleep(600)\n"
+)
+
+
+def exec_unobserved(rv, seconds, *scope):
+    """The recorder learns in one go that the main thread has ended and another has its id."""
+    successor = ("/bin/sh", "-c", f'echo replaced; read cue; exec "$0" {seconds}')
+    python = rv.spawn("/usr/bin/python3", "-c", EXEC_FROM_A_THREAD, *successor, rv.program("chain"))
+    recorder = rv.start_recording(*scope, python.wait_for("ready").pid)
+    recorder.signal(signal.SIGSTOP)
+    python.send().wait_for("replaced")
+    return python, recorder.signal(signal.SIGCONT)
+
+
+@as_each_user
+@retried
+def test_a_thread_that_takes_the_main_ones_id_gets_a_buffer(rv, seconds):
+    python, recorder = exec_unobserved(rv, seconds, "--per-thread", "-p")
+    python.send(b"\n\n").wait()
+    recorder.finish().samples_in("inner")
+
+
+@as_each_user
+def test_a_chosen_thread_is_not_confused_with_the_heir_to_its_id(rv):
+    python, recorder = exec_unobserved(rv, 0, "-t")
+    assert [row["name"] for row in recorder.finish().report["threads"]] == ["python3"]
+    assert python.status is None

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import as_each_user, as_nobody, as_root, caught, has_calls, retried, wait_until
+from harness import MS, as_each_user, as_nobody, as_root, caught, has_calls, retried, wait_until
 
 ALONE = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
 FRAME_POINTERS = ("-fno-omit-frame-pointer",)
@@ -167,6 +167,22 @@ def test_a_cgroup_has_those_that_join_it_and_those_below(rv, seconds, cgroup):
     assert {sample["cgroup"] for sample in recording.samples_in("inner")} == {name}
     assert {s["cgroup"] for s in recording.samples_in("larger_share")} == {f"{name}/below"}
     assert not thread_names(recording) & {"family", *FAMILY}
+
+
+@as_root
+@retried
+def test_a_thread_that_leaves_a_cgroup_soon_stops_counting(rv, seconds, cgroup):
+    name, folder = cgroup
+    (folder / "other").mkdir()
+    moves = f"echo $$ >{folder}/below/cgroup.procs; echo $$ >{folder}/other/cgroup.procs"
+    script = f"sh -c '{moves}; exec sleep {0.4 + seconds}'"
+    try:
+        recording = record_alone(rv, ["--cgroup", f"{name}/below"], script)
+    finally:
+        (folder / "other").rmdir()
+    rows = caught(recording.report["threads"], "the visitor")
+    stay_ns = sum(row["running_ns"] + row["preempted_ns"] + row["blocked_ns"] for row in rows)
+    caught(stay_ns < 250 * MS, "a short stay")
 
 
 @as_each_user

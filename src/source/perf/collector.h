@@ -35,11 +35,15 @@ struct collector {
     /* Of the scope. */
     struct map
         exited; /* By tid: when. A CPU goes on reporting a thread for a little after its exit. */
-    struct map refused; /* The user's processes that we may not record, by pid. */
+    struct map refused;     /* The user's processes that we may not record, by pid. */
+    struct map missing;     /* The threads that the cgroup did not list the last time, by tid. */
+    uint64_t cgroup_due_ns; /* When to list it again. */
+    struct pid_list chosen; /* With -t, those that have not ended: an id can pass to another. */
 
     /* With a buffer for each thread. */
     struct map
-        thread_events; /* By tid: an event_set, which is empty if the thread got no buffer. */
+        thread_events;     /* By tid: an event_set, which is empty if the thread got no buffer. */
+    struct pid_list ended; /* Since the last update. Their ids may be in use again. */
     uint64_t untraced_count;
     bool threads_changed;
 
@@ -59,7 +63,13 @@ int scope_attach(struct collector *collector, struct error *err);
 /* The task that a record is from; NULL if that is none of ours. */
 struct task *scope_task(struct collector *collector, const struct perf_record *record);
 
-/* Now and then: finds who has joined or left a scope that is not inherited. */
+/* Takes each thread's exit. */
+void scope_thread_ended(struct collector *collector, pid_t tid);
+
+/* At every drain: finds who has left the cgroup, of which the kernel gives no record. */
+void scope_watch_cgroup(struct collector *collector, uint64_t now_ns);
+
+/* Now and then: finds a user's new processes, and forgets those that are gone. */
 void scope_sweep(struct collector *collector, uint64_t now_ns);
 
 /* Opens every sampled event on a target, for one ring. If the ring has no descriptor yet, it gets

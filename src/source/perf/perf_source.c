@@ -56,6 +56,8 @@ static void on_sideband(void *context, const struct channel_ring *from,
     if (!scope_task(perf, record) && !is_birth)
         return;
     decoder_sideband(&perf->decoder, record, (uint32_t)from->cpu);
+    if (record->type == PERF_RECORD_EXIT)
+        scope_thread_ended(perf, record->tid);
     perf->threads_changed |= is_birth || record->type == PERF_RECORD_EXIT;
     readers_follow(&perf->readers, record);
     if (perf->watches_functions)
@@ -129,6 +131,8 @@ static void perf_close(struct source *source)
     wakers_free(&perf->wakers);
     map_free(&perf->exited);
     map_free(&perf->refused);
+    map_free(&perf->missing);
+    vec_free(&perf->chosen);
     vec_free(&perf->heap);
     vec_free(&perf->access.cpus);
     free(perf);
@@ -220,12 +224,11 @@ static int perf_check(struct source *source, struct error *err)
 
 static void follow_threads(struct collector *perf, uint64_t now_ns)
 {
-    const struct scope *scope = &perf->config->scope;
     perf->threads_changed = false;
     if (perf->config->buffers.mode == BUFFERS_PER_THREAD)
         thread_buffers_update(perf, now_ns);
-    perf->source.is_done = scope->kind == SCOPE_THREADS;
-    vec_each (id, &scope->ids)
+    perf->source.is_done = perf->config->scope.kind == SCOPE_THREADS;
+    vec_each (id, &perf->chosen)
         perf->source.is_done &= !tasks_find(&perf->tasks, *id);
 }
 
@@ -281,6 +284,7 @@ static uint64_t perf_drain(struct source *source)
     pace_leaving_stacks(perf, now_ns);
     if (perf->watches_functions)
         function_watch_tick(&perf->watch, now_ns);
+    scope_watch_cgroup(perf, now_ns);
     if (now_ns - perf->swept_at_ns >= SWEEP_NS) {
         perf->swept_at_ns = now_ns;
         module_cache_sweep(perf->tasks.modules);

@@ -9,6 +9,11 @@
 /* Threads born during the attach are found by looking again, this many times at most. */
 #define ATTACH_ROUNDS 4
 
+/* A cgroup is listed as often as half a percent of a CPU allows, within these bounds. */
+#define CGROUP_REST_FACTOR 200
+#define CGROUP_SHORTEST_REST_NS (20 * MILLISECOND)
+#define CGROUP_LONGEST_REST_NS SECOND
+
 int scope_open_sampled(struct collector *collector, struct event_set *set,
                        struct event_target target, struct channel_ring *ring, bool held,
                        const struct sampled_event **failed)
@@ -185,21 +190,40 @@ static void adopt_thread(struct collector *collector, pid_t tid, uint64_t time_n
 static void follow_cgroup(struct collector *collector, uint64_t time_ns)
 {
     struct pid_list tids = {0}, left = {0};
-    struct map members = {0};
+    struct map members = {0}, missing = {0};
     cgroup_threads(collector->config->scope.cgroup, &tids);
     vec_each (tid, &tids) {
         map_set_number(&members, (uint32_t)*tid, 1);
         if (!map_number(&collector->exited, (uint32_t)*tid))
             adopt_thread(collector, *tid, time_ns);
     }
-    map_each (entry, &collector->tasks.threads)
-        if (!map_number(&members, entry->key))
+    /* One that has only just ended still has records to come, so it must be missed twice. */
+    map_each (entry, &collector->tasks.threads) {
+        if (map_number(&members, entry->key))
+            continue;
+        if (map_number(&collector->missing, entry->key))
             vec_push(&left, (pid_t)entry->key);
+        else
+            map_set_number(&missing, entry->key, 1);
+    }
+    map_free(&collector->missing);
+    collector->missing = missing;
     vec_each (tid, &left)
         tasks_exit(&collector->tasks, tasks_find(&collector->tasks, *tid), time_ns);
     vec_free(&tids);
     vec_free(&left);
     map_free(&members);
+}
+
+void scope_watch_cgroup(struct collector *collector, uint64_t now_ns)
+{
+    if (collector->config->scope.kind != SCOPE_CGROUP || now_ns < collector->cgroup_due_ns)
+        return;
+    uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+    follow_cgroup(collector, now_ns);
+    uint64_t rest_ns = CGROUP_REST_FACTOR * (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns);
+    rest_ns = MAX(rest_ns, CGROUP_SHORTEST_REST_NS);
+    collector->cgroup_due_ns = now_ns + MIN(rest_ns, CGROUP_LONGEST_REST_NS);
 }
 
 static void adopt_everyone(struct collector *collector, uint64_t time_ns)
@@ -234,11 +258,11 @@ static int attach_cpus(struct collector *collector, uint64_t time_ns, struct err
     return result;
 }
 
-static bool shows_chosen_thread(const void *scope, const struct task *task, enum thread_state state,
-                                uint32_t cpu)
+static bool shows_chosen_thread(const void *chosen, const struct task *task,
+                                enum thread_state state, uint32_t cpu)
 {
     (void)state, (void)cpu;
-    return pid_list_has(&((const struct scope *)scope)->ids, task->tid);
+    return pid_list_has(chosen, task->tid);
 }
 
 /* A thread is shown from when it runs on a chosen CPU until it runs on another. */
@@ -258,6 +282,11 @@ int scope_attach(struct collector *collector, struct error *err)
                              : scope->cpus.count          ? shows_on_chosen_cpu
                                                           : NULL;
     collector->tasks.shows_context = scope;
+    if (scope->kind == SCOPE_THREADS) {
+        vec_each (id, &scope->ids)
+            vec_push(&collector->chosen, *id);
+        collector->tasks.shows_context = &collector->chosen;
+    }
     if (scope_is_whole_cpus(scope))
         return attach_cpus(collector, time_ns, err);
     bool per_thread = config->buffers.mode == BUFFERS_PER_THREAD;
@@ -303,6 +332,26 @@ struct task *scope_task(struct collector *collector, const struct perf_record *r
     return task;
 }
 
+void scope_thread_ended(struct collector *collector, pid_t tid)
+{
+    for (size_t i = collector->chosen.count; i--;)
+        if (collector->chosen.items[i] == tid)
+            vec_remove(&collector->chosen, i, 1);
+    if (map_pointer(&collector->thread_events, (uint32_t)tid))
+        vec_push(&collector->ended, tid);
+}
+
+/* Their ids will go to other processes. */
+static void forget_ended_refusals(struct collector *collector)
+{
+    struct map alive = {0};
+    map_each (entry, &collector->refused)
+        if (procfs_status_number((pid_t)entry->key, "Tgid") > 0)
+            map_set_number(&alive, entry->key, 1);
+    map_free(&collector->refused);
+    collector->refused = alive;
+}
+
 static void forget_old_exits(struct collector *collector, uint64_t now_ns)
 {
     struct map recent = {0};
@@ -316,10 +365,9 @@ static void forget_old_exits(struct collector *collector, uint64_t now_ns)
 void scope_sweep(struct collector *collector, uint64_t now_ns)
 {
     forget_old_exits(collector, now_ns);
-    if (collector->config->scope.kind == SCOPE_CGROUP)
-        follow_cgroup(collector, now_ns);
     if (collector->config->scope.kind != SCOPE_USER)
         return;
+    forget_ended_refusals(collector);
     for (size_t role = 0; role < COUNT_OF(collector->events); role++)
         event_set_prune(&collector->events[role], &collector->channels[role].layouts);
     struct error err;

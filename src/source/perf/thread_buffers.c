@@ -65,12 +65,15 @@ static int by_id(const void *left, const void *right)
 
 void thread_buffers_update(struct collector *collector, uint64_t now_ns)
 {
-    struct pid_list tids = {0};
+    struct pid_list tids = collector->ended;
+    collector->ended = (struct pid_list){0};
     map_each (entry, &collector->thread_events)
         if (!tasks_find(&collector->tasks, (pid_t)entry->key))
             vec_push(&tids, (pid_t)entry->key);
     vec_each (tid, &tids) {
         struct event_set *events = map_pointer(&collector->thread_events, (uint32_t)*tid);
+        if (!events)
+            continue;
         close_buffer(collector, *tid, events);
         map_remove(&collector->thread_events, (uint32_t)*tid);
         free(events);
@@ -104,4 +107,5 @@ void thread_buffers_free(struct collector *collector)
         free(entry->pointer);
     }
     map_free(&collector->thread_events);
+    vec_free(&collector->ended);
 }
