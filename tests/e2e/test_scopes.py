@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import as_each_user, as_nobody, as_root, caught, has_calls, retried, wait_until
+from harness import MS, as_each_user, as_nobody, as_root, caught, has_calls, retried, wait_until
 
 ALONE = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
 FRAME_POINTERS = ("-fno-omit-frame-pointer",)
@@ -74,10 +74,12 @@ def test_one_thread_is_recorded_and_no_other(rv, seconds):
 
 
 @as_each_user
+@pytest.mark.parametrize("sampler", ["perf", "ptrace"])
 @retried
-def test_a_recording_of_threads_ends_with_them(rv, seconds):
+def test_a_recording_of_threads_ends_with_them(rv, seconds, sampler):
     script = (
-        "import sys, threading, time\n"
+        "import ctypes, sys, threading, time\n"
+        "ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1))\n"  # Yama: anyone may trace.
         "def work():\n"
         "    print(threading.get_native_id(), 'ready', flush=True)\n"
         "    sys.stdin.read(1)\n"
@@ -89,7 +91,7 @@ def test_a_recording_of_threads_ends_with_them(rv, seconds):
         "time.sleep(600)\n"
     )
     python = rv.spawn("/usr/bin/python3", "-c", script).wait_for("ready")
-    recorder = rv.start_recording("-t", python.stdout.split()[0])
+    recorder = rv.start_recording("--sampler", sampler, "-t", python.stdout.split()[0])
     python.send()
     recorder.finish().samples_in("sqlite3VdbeExec")
     assert python.status is None
@@ -165,6 +167,22 @@ def test_a_cgroup_has_those_that_join_it_and_those_below(rv, seconds, cgroup):
     assert {sample["cgroup"] for sample in recording.samples_in("inner")} == {name}
     assert {s["cgroup"] for s in recording.samples_in("larger_share")} == {f"{name}/below"}
     assert not thread_names(recording) & {"family", *FAMILY}
+
+
+@as_root
+@retried
+def test_a_thread_that_leaves_a_cgroup_soon_stops_counting(rv, seconds, cgroup):
+    name, folder = cgroup
+    (folder / "other").mkdir()
+    moves = f"echo $$ >{folder}/below/cgroup.procs; echo $$ >{folder}/other/cgroup.procs"
+    script = f"sh -c '{moves}; exec sleep {0.4 + seconds}'"
+    try:
+        recording = record_alone(rv, ["--cgroup", f"{name}/below"], script)
+    finally:
+        (folder / "other").rmdir()
+    rows = caught(recording.report["threads"], "the visitor")
+    stay_ns = sum(row["running_ns"] + row["preempted_ns"] + row["blocked_ns"] for row in rows)
+    caught(stay_ns < 250 * MS, "a short stay")
 
 
 @as_each_user
@@ -244,6 +262,7 @@ def test_whole_cpus_need_privilege(rv, scope):
         ("-C one", 2, "not a list of CPUs"),
         ("-a -p 1", 2, "only one of"),
         ("-t 1 -- true", 2, "not both"),
+        ("-t , -- true", 2, "not both"),
     ],
 )
 def test_a_wrong_scope_is_named(rv, line, status, cause):
