@@ -185,7 +185,9 @@ def exec_unobserved(rv, seconds, *scope):
 @retried
 def test_a_thread_that_takes_the_main_ones_id_gets_a_buffer(rv, seconds):
     python, recorder = exec_unobserved(rv, seconds, "--per-thread", "-p")
-    python.send(b"\n\n").wait()
+    rv.run("status")  # Twice, so that it has drained in between.
+    rv.run("status")
+    python.send().wait()
     recorder.finish().samples_in("inner")
 
 

@@ -174,15 +174,15 @@ def test_a_cgroup_has_those_that_join_it_and_those_below(rv, seconds, cgroup):
 def test_a_thread_that_leaves_a_cgroup_soon_stops_counting(rv, seconds, cgroup):
     name, folder = cgroup
     (folder / "other").mkdir()
-    moves = f"echo $$ >{folder}/below/cgroup.procs; echo $$ >{folder}/other/cgroup.procs"
-    script = f"sh -c '{moves}; exec sleep {0.4 + seconds}'"
+    enter, leave = (f"echo $$ >{folder}/{place}/cgroup.procs" for place in ("below", "other"))
+    script = f"sh -c '{enter}; sleep 0.05; {leave}; exec sleep {0.4 + seconds}'"
     try:
         recording = record_alone(rv, ["--cgroup", f"{name}/below"], script)
     finally:
         (folder / "other").rmdir()
     rows = caught(recording.report["threads"], "the visitor")
     stay_ns = sum(row["running_ns"] + row["preempted_ns"] + row["blocked_ns"] for row in rows)
-    caught(stay_ns < 250 * MS, "a short stay")
+    caught(stay_ns < 350 * MS, "a short stay")
 
 
 @as_each_user
