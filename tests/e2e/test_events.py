@@ -148,6 +148,21 @@ def test_a_blocked_thread_shows_who_woke_it(rv, seconds):
         assert waker == {"tid": 0, "name": "interrupt"} or waker["name"].startswith("ktimers")
 
 
+@as_root
+@retried
+def test_wakers_are_given_up_when_threads_start_too_often(rv, seconds):
+    script = (
+        "import _thread, os, sys\n"
+        "for _ in range(3000):\n"
+        "    _thread.start_new_thread(int, ())\n"
+        "os.execv(sys.argv[1], sys.argv[1:])\n"
+    )
+    successor = rv.program("happenings"), "wakes", seconds
+    recording = rv.record("--", "/usr/bin/python3", "-c", script, *successor)
+    caught([note for note in recording.report["notes"] if "who wakes" in note], "the note")
+    assert not [block for block in recording.blocks_in("wait_for_alarm") if "woken_by" in block]
+
+
 KVM_EXIT = """name: kvm_exit
 ID: {id}
 format:

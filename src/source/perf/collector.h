@@ -19,6 +19,8 @@ struct collector {
     struct event_set events[CHANNEL_HITS]; /* Breakpoints and threads' own buffers keep theirs. */
     struct wakers wakers;
     struct perf_event_attr wakes_attr; /* Of size 0 if wakers cannot be seen. */
+    struct event_set wake_events;
+    uint64_t births_paid_at_ns; /* When the wake events' cost at births so far is worked off. */
     struct buffer_budget budget;
     struct ring_list heap;
     struct readers readers;

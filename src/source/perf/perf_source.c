@@ -13,6 +13,11 @@
 #define SWITCHES_PER_PERIOD 250
 #define CALM_NS (500 * MILLISECOND)
 
+/* A new thread inherits a wake event for each CPU, and each copy costs its parent about 25 us. Past
+ * a first crowd of threads, they may take 2.5% of a CPU. Only closing them stops that cost. */
+#define WAKE_COPY_INTERVAL_NS MILLISECOND
+#define FREE_BIRTHS 1000
+
 #define SHORTEST_READ_WAIT_NS MILLISECOND
 #define SWEEP_NS SECOND
 
@@ -37,6 +42,20 @@ static void account_lost(struct collector *perf, enum channel_role role, uint64_
     send_loss(perf, role == CHANNEL_SIDEBAND ? LOST_SIDEBAND : LOST_SAMPLES, count, time_ns);
 }
 
+static void pace_wakes(struct collector *perf, uint64_t birth_ns)
+{
+    uint64_t interval_ns = perf->access.cpus.count * WAKE_COPY_INTERVAL_NS;
+    perf->births_paid_at_ns = MAX(perf->births_paid_at_ns, birth_ns) + interval_ns;
+    if (perf->births_paid_at_ns - birth_ns <= FREE_BIRTHS * interval_ns)
+        return;
+    source_note(perf->host,
+                "threads start so often that following who wakes them would slow the target, so "
+                "later waits do not say who ended them; -a and --cgroup have no such cost");
+    perf->events[CHANNEL_SIDEBAND].lost_by_closed += event_set_lost(&perf->wake_events);
+    event_set_close(&perf->wake_events);
+    perf->wakes_attr = (struct perf_event_attr){0};
+}
+
 static void on_sideband(void *context, const struct channel_ring *from,
                         const struct perf_record *record)
 {
@@ -56,6 +75,8 @@ static void on_sideband(void *context, const struct channel_ring *from,
     if (!scope_task(perf, record) && !is_birth)
         return;
     decoder_sideband(&perf->decoder, record, (uint32_t)from->cpu);
+    if (record->type == PERF_RECORD_FORK && perf->wakes_attr.inherit)
+        pace_wakes(perf, record->time_ns);
     if (record->type == PERF_RECORD_EXIT)
         scope_thread_ended(perf, record->tid);
     perf->threads_changed |= is_birth || record->type == PERF_RECORD_EXIT;
@@ -117,6 +138,7 @@ static void perf_close(struct source *source)
     readers_free(&perf->readers);
     function_watch_free(&perf->watch);
     thread_buffers_free(perf);
+    event_set_close(&perf->wake_events);
     for (size_t role = 0; role < COUNT_OF(perf->events); role++)
         event_set_close(&perf->events[role]);
     for (unsigned role = 0; role < CHANNEL_COUNT; role++)
@@ -300,7 +322,10 @@ static uint64_t perf_flush(struct source *source, uint64_t deadline_ns)
     while (now_ns < deadline_ns && read_waits(perf, asked_ns, &now_ns))
         continue;
     /* A ring tells of its loss only with the next record, which may never come. */
-    account_lost(perf, CHANNEL_SIDEBAND, event_set_lost(&perf->events[CHANNEL_SIDEBAND]), now_ns);
+    account_lost(perf, CHANNEL_SIDEBAND,
+                 event_set_lost(&perf->events[CHANNEL_SIDEBAND]) +
+                     event_set_lost(&perf->wake_events),
+                 now_ns);
     account_lost(perf, CHANNEL_SAMPLES,
                  event_set_lost(&perf->events[CHANNEL_SAMPLES]) + thread_buffers_lost(perf),
                  now_ns);

@@ -68,7 +68,7 @@ static int attach_target(struct collector *collector, struct event_target target
         event_set_attach_to(&collector->events[CHANNEL_SIDEBAND], &channels[CHANNEL_SIDEBAND].attr,
                             &channels[CHANNEL_SIDEBAND], target);
     if (result == 0 && collector->wakes_attr.size)
-        result = event_set_attach_to(&collector->events[CHANNEL_SIDEBAND], &collector->wakes_attr,
+        result = event_set_attach_to(&collector->wake_events, &collector->wakes_attr,
                                      &channels[CHANNEL_SIDEBAND], target);
     if (result == 0)
         result = event_set_attach_to(&collector->events[CHANNEL_LEAVING],
@@ -370,6 +370,7 @@ void scope_sweep(struct collector *collector, uint64_t now_ns)
     forget_ended_refusals(collector);
     for (size_t role = 0; role < COUNT_OF(collector->events); role++)
         event_set_prune(&collector->events[role], &collector->channels[role].layouts);
+    event_set_prune(&collector->wake_events, &collector->channels[CHANNEL_SIDEBAND].layouts);
     struct error err;
     size_t before = collector->tasks.threads.count;
     if (attach_running(collector, now_ns, 1, &err) < 0)
