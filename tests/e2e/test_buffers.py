@@ -196,3 +196,19 @@ def test_a_chosen_thread_is_not_confused_with_the_heir_to_its_id(rv):
     python, recorder = exec_unobserved(rv, 0, "-t")
     assert [row["name"] for row in recorder.finish().report["threads"]] == ["python3"]
     assert python.status is None
+
+
+@as_each_user
+def test_every_thread_that_is_untraced_from_the_start_is_in_the_file(rv):
+    script = (
+        "import threading, time\n"
+        "for _ in range(12):\n"
+        "    threading.Thread(target=time.sleep, args=(600,)).start()\n"
+        "print('ready', flush=True)\n"
+    )
+    python = rv.spawn("/usr/bin/python3", "-c", script).wait_for("ready")
+    sizes = ("--buffer-size", "128K", "--total-size-limit", "128K")
+    recording = rv.record("--per-thread", *sizes, "-d", "20ms", "-p", python.pid)
+    tids = {int(task.name) for task in Path(f"/proc/{python.pid}/task").iterdir()}
+    assert {loss["tid"] for loss in recording.of_type("loss")} == tids - {python.pid}
+    assert "12 threads untraced" in recording.text

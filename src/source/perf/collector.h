@@ -46,6 +46,7 @@ struct collector {
     struct map
         thread_events;     /* By tid: an event_set, which is empty if the thread got no buffer. */
     struct pid_list ended; /* Since the last update. Their ids may be in use again. */
+    VEC(struct event) untraced; /* Not yet sent. */
     uint64_t untraced_count;
     bool threads_changed;
 
@@ -86,7 +87,11 @@ int scope_open_sampled(struct collector *collector, struct event_set *set,
 int thread_buffers_add(struct collector *collector, pid_t tid, bool before_exec, struct error *err);
 
 /* Gives new threads their buffers, and takes back those of threads that have ended. */
-void thread_buffers_update(struct collector *collector, uint64_t now_ns);
+void thread_buffers_update(struct collector *collector);
+
+/* Tells of those that got none. It is a step of its own because the attach comes before the
+ * recording's start, and a loss dated then would be left out. */
+void thread_buffers_send_untraced(struct collector *collector, uint64_t now_ns);
 
 uint64_t thread_buffers_lost(const struct collector *collector);
 void thread_buffers_free(struct collector *collector);

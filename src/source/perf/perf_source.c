@@ -244,11 +244,11 @@ static int perf_check(struct source *source, struct error *err)
     return breakpoints_check(&perf->watch.breakpoints, err);
 }
 
-static void follow_threads(struct collector *perf, uint64_t now_ns)
+static void follow_threads(struct collector *perf)
 {
     perf->threads_changed = false;
     if (perf->config->buffers.mode == BUFFERS_PER_THREAD)
-        thread_buffers_update(perf, now_ns);
+        thread_buffers_update(perf);
     perf->source.is_done = perf->config->scope.kind == SCOPE_THREADS;
     vec_each (id, &perf->chosen)
         perf->source.is_done &= !tasks_find(&perf->tasks, *id);
@@ -270,7 +270,8 @@ static uint64_t catch_up(struct collector *perf)
         perf->threads_changed = true;
     }
     if (perf->threads_changed)
-        follow_threads(perf, now_ns);
+        follow_threads(perf);
+    thread_buffers_send_untraced(perf, now_ns);
     return now_ns;
 }
 

@@ -310,7 +310,7 @@ int scope_attach(struct collector *collector, struct error *err)
         thread_buffers_add(collector, scope->ids.items[0], false, err) < 0)
         return -1;
     if (per_thread)
-        thread_buffers_update(collector, time_ns);
+        thread_buffers_update(collector);
     return 0;
 }
 

@@ -47,15 +47,24 @@ int thread_buffers_add(struct collector *collector, pid_t tid, bool before_exec,
 }
 
 static void report_untraced(struct collector *collector, const struct task *task,
-                            const struct error *why, uint64_t now_ns)
+                            const struct error *why)
 {
     if (++collector->untraced_count <= MAX_NAMED)
         source_note(collector->host, "thread %d (%s) is untraced, and gets no samples: %s",
                     task->tid, task->name, why->text);
-    struct event event = task_event(task, EVENT_LOSS, now_ns);
+    struct event event = task_event(task, EVENT_LOSS, 0);
     event.name = "threads untraced for lack of a buffer";
     event.value = 1;
-    sink_send(collector->host->sink, &event);
+    vec_push(&collector->untraced, event);
+}
+
+void thread_buffers_send_untraced(struct collector *collector, uint64_t now_ns)
+{
+    vec_each (event, &collector->untraced) {
+        event->time_ns = now_ns;
+        sink_send(collector->host->sink, event);
+    }
+    collector->untraced.count = 0;
 }
 
 static int by_id(const void *left, const void *right)
@@ -63,7 +72,7 @@ static int by_id(const void *left, const void *right)
     return ORDER(*(const pid_t *)left, *(const pid_t *)right);
 }
 
-void thread_buffers_update(struct collector *collector, uint64_t now_ns)
+void thread_buffers_update(struct collector *collector)
 {
     struct pid_list tids = collector->ended;
     collector->ended = (struct pid_list){0};
@@ -87,7 +96,7 @@ void thread_buffers_update(struct collector *collector, uint64_t now_ns)
     vec_each (tid, &tids) {
         struct error why;
         if (thread_buffers_add(collector, *tid, false, &why) < 0 && errno != ESRCH)
-            report_untraced(collector, tasks_find(&collector->tasks, *tid), &why, now_ns);
+            report_untraced(collector, tasks_find(&collector->tasks, *tid), &why);
     }
     vec_free(&tids);
 }
@@ -108,4 +117,5 @@ void thread_buffers_free(struct collector *collector)
     }
     map_free(&collector->thread_events);
     vec_free(&collector->ended);
+    vec_free(&collector->untraced);
 }
