@@ -98,6 +98,16 @@ def test_a_low_memlock_limit_shrinks_the_rings_and_says_so(rv, seconds):
 
 
 @as_root
+@retried
+def test_a_low_memlock_limit_shrinks_a_threads_own_buffer(rv, seconds):
+    command = ("--per-thread", "--", rv.program("chain"), seconds)
+    recording = rv.record(*command, **as_a_user_without_memlock(rv))
+    # The kernel's allowance grows with the CPUs, and from three on it has room for the usual size.
+    assert "shrank each thread's buffer" in recording.recorder.stderr or os.cpu_count() > 2
+    assert recording.samples_in("inner")[0]["complete"]
+
+
+@as_root
 def test_no_locked_memory_left(rv):
     user = as_a_user_without_memlock(rv)
     # Each recorder takes what it can of the allowance, until one finds too little.

@@ -19,10 +19,21 @@ static void close_buffer(struct collector *collector, pid_t tid, struct event_se
     buffer_budget_return_thread(&collector->budget, tid);
 }
 
-int thread_buffers_add(struct collector *collector, pid_t tid, bool before_exec, struct error *err)
+/* All buffers have one size, so it can change only while there is none. */
+static bool shrink(struct collector *collector)
 {
-    struct event_set *events = must_calloc(1, sizeof *events);
-    map_set_pointer(&collector->thread_events, (uint32_t)tid, events);
+    struct buffer_budget *budget = &collector->budget;
+    if (collector->config->buffers.size_bytes || budget->used_bytes ||
+        budget->size_bytes <= plan_smallest_buffer(collector->config->stack_size))
+        return false;
+    budget->size_bytes /= 2;
+    return true;
+}
+
+/* Leaves ENOMEM if there is too little locked memory. */
+static int open_buffer(struct collector *collector, pid_t tid, struct event_set *events,
+                       bool before_exec, struct error *err)
+{
     const struct buffer_budget *budget = &collector->budget;
     errno = 0;
     if (!buffer_budget_take_thread(&collector->budget, tid))
@@ -42,8 +53,24 @@ int thread_buffers_add(struct collector *collector, pid_t tid, bool before_exec,
     else
         plan_explain_memlock(budget->size_bytes, err);
     close_buffer(collector, tid, events);
-    errno = cause;
+    errno = failed || cause != EPERM ? cause : ENOMEM;
     return -1;
+}
+
+int thread_buffers_add(struct collector *collector, pid_t tid, bool before_exec, struct error *err)
+{
+    struct event_set *events = must_calloc(1, sizeof *events);
+    map_set_pointer(&collector->thread_events, (uint32_t)tid, events);
+    uint64_t wanted_bytes = collector->budget.size_bytes;
+    while (open_buffer(collector, tid, events, before_exec, err) < 0)
+        if (errno != ENOMEM || !shrink(collector))
+            return -1;
+    if (collector->budget.size_bytes < wanted_bytes)
+        source_note(collector->host,
+                    "the limit on locked memory (memlock) shrank each thread's buffer to %s, so "
+                    "samples may be lost; raise it (ulimit -l) or lower --stack-size",
+                    format_size(collector->budget.size_bytes).text);
+    return 0;
 }
 
 static void report_untraced(struct collector *collector, const struct task *task,
