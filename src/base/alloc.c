@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static void *checked(void *memory)
@@ -37,4 +38,18 @@ char *must_format(const char *format, ...)
     int size = vasprintf(&text, format, args);
     va_end(args);
     return checked(size < 0 ? NULL : text);
+}
+
+void *must_map_zeros(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    checked(memory == MAP_FAILED ? NULL : memory);
+    madvise(memory, size, MADV_NOHUGEPAGE);
+    return memory;
+}
+
+void unmap_zeros(void *memory, size_t size)
+{
+    if (memory)
+        munmap(memory, size);
 }

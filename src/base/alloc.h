@@ -11,3 +11,7 @@ void *must_calloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *must_realloc(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
 char *must_strdup(const char *text) __attribute__((returns_nonnull));
 char *must_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+
+/* Zeroed memory that takes room only where it is written to, which calloc() does not promise. */
+void *must_map_zeros(size_t size) __attribute__((returns_nonnull));
+void unmap_zeros(void *memory, size_t size);

@@ -13,6 +13,7 @@
  * run. */
 #define SLOT_BITS 16
 #define SLOT_COUNT (1u << SLOT_BITS)
+#define TABLE_SIZE (SLOT_COUNT * sizeof(uint64_t))
 #define NO_RULE 1
 
 struct cfi {
@@ -43,9 +44,8 @@ struct cfi *cfi_new(int fd, const struct arch *arch)
     cfi->elf = elf_open(fd);
     GElf_Ehdr header;
     if (gelf_getehdr(cfi->elf, &header) && header.e_machine == arch->elf_machine) {
-        /* Fresh zeros take memory only where they are written to. */
-        cfi->slots = must_calloc(SLOT_COUNT, sizeof *cfi->slots);
-        cfi->numbered = must_calloc(SLOT_COUNT, sizeof(struct cfi_rule *));
+        cfi->slots = must_map_zeros(TABLE_SIZE);
+        cfi->numbered = must_map_zeros(TABLE_SIZE);
         cfi->eh_frame = dwarf_getcfi_elf(cfi->elf);
         cfi->has_unread_debug_frame = elf_section(cfi->elf, ".debug_frame", &(GElf_Shdr){0});
     }
@@ -59,8 +59,8 @@ void cfi_free(struct cfi *cfi)
     dwarf_cfi_end(cfi->eh_frame);
     dwarf_end(cfi->dwarf);
     elf_end(cfi->elf);
-    free((void *)cfi->slots);
-    free(cfi->numbered);
+    unmap_zeros((void *)cfi->slots, TABLE_SIZE);
+    unmap_zeros(cfi->numbered, TABLE_SIZE);
     pthread_mutex_destroy(&cfi->lock);
     intern_free(&cfi->rules);
     vec_free(&cfi->functions);

@@ -129,7 +129,8 @@ def test_a_deeper_stack_is_whole_or_marked_as_cut(rv, seconds, size, kib, levels
         assert kib - 3 <= len(callers) <= kib + 1
     if cut:
         assert recording.report["complete_samples"] <= recording.report["samples"] - len(cut)
-        assert "cut short" in recording.text and "--stack-size" in recording.text
+        assert "cut short" in recording.text
+        assert ("--stack-size" in recording.text) == (kib < 64)  # The kernel allows no more.
 
 
 @pytest.mark.parametrize("is_go", [True, False])

@@ -14,9 +14,9 @@
 #define CALM_NS (500 * MILLISECOND)
 
 /* A new thread inherits a wake event for each CPU, and each copy costs its parent about 25 us. Past
- * a first crowd of threads, they may take 2.5% of a CPU. Only closing them stops that cost. */
+ * the first 50 ms of that, they may take 2.5% of a CPU. Only closing them stops that cost. */
 #define WAKE_COPY_INTERVAL_NS MILLISECOND
-#define FREE_BIRTHS 1000
+#define FREE_WAKE_COPIES 2000
 
 #define SHORTEST_READ_WAIT_NS MILLISECOND
 #define SWEEP_NS SECOND
@@ -46,7 +46,7 @@ static void pace_wakes(struct collector *perf, uint64_t birth_ns)
 {
     uint64_t interval_ns = perf->access.cpus.count * WAKE_COPY_INTERVAL_NS;
     perf->births_paid_at_ns = MAX(perf->births_paid_at_ns, birth_ns) + interval_ns;
-    if (perf->births_paid_at_ns - birth_ns <= FREE_BIRTHS * interval_ns)
+    if (perf->births_paid_at_ns - birth_ns <= FREE_WAKE_COPIES * WAKE_COPY_INTERVAL_NS)
         return;
     source_note(perf->host,
                 "threads start so often that following who wakes them would slow the target, so "
