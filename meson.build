@@ -8,8 +8,11 @@ project(
 )
 
 cc = meson.get_compiler('c')
+# What runs inside other programs, and is not for linking, is installed here.
+parts_dir = get_option('libdir') / 'rearview'
 add_project_arguments(
     '-D_GNU_SOURCE',
+    '-DREARVIEW_PARTS_FROM_BINDIR="../@0@"'.format(parts_dir),
     '-DREARVIEW_VERSION="@0@"'.format(meson.project_version()),
     cc.get_supported_arguments('-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla'),
     language: 'c',
@@ -28,6 +31,7 @@ libraries = [
 ]
 
 subdir('src')
+subdir('runtime')
 
 rearview = executable('rearview', cli_sources, dependencies: core, install: true)
 

@@ -16,7 +16,8 @@ static void print_help(const struct command *command)
            *command->operands ? " " : "", command->operands, command->summary);
     for (const struct option_spec *spec = command->options; spec->name; spec++) {
         int width = spec->letter ? printf("  -%c, ", spec->letter) : printf("      ");
-        width += printf("--%s %s", spec->name, spec->value_name ? spec->value_name : "");
+        width += printf(spec->kind == OPTION_MAYBE_TEXTS ? "--%s[=%s]" : "--%s %s", spec->name,
+                        spec->value_name ? spec->value_name : "");
         printf("%*s%s\n", MAX(HELP_COLUMN - width, 1), "", spec->help);
     }
     printf("%-*s%s\n\nExamples:\n%s", HELP_COLUMN, "  -h, --help", "Show this help",
@@ -34,13 +35,13 @@ static int store_value(const struct option_spec *spec, const char *text, void *s
     void *field = (char *)settings + spec->offset;
     if (spec->kind == OPTION_FLAG) {
         *(bool *)field = true;
-    } else if (!*text) {
+    } else if (text && !*text) {
         return error_usage(err, "--%s needs a value", spec->name);
-    } else if (spec->kind == OPTION_TEXTS) {
+    } else if (spec->kind == OPTION_TEXTS || spec->kind == OPTION_MAYBE_TEXTS) {
         struct option_texts *texts = field;
         if (texts->count == MAX_REPEATS)
             return error_usage(err, "--%s can be given at most %d times", spec->name, MAX_REPEATS);
-        texts->items[texts->count++] = text;
+        texts->items[texts->count++] = text ?: "";
     } else if (spec->kind == OPTION_TEXT || spec->kind == OPTION_PAIR) {
         if (*(const char **)field)
             return error_usage(err, "--%s is given twice, and can be given only once", spec->name);
@@ -81,11 +82,12 @@ static int parse_options(const struct command *command, int argc, char **argv, v
     buffer_bytes(&letters, "+", command->operands_are_a_command);
     buffer_bytes(&letters, ":", 1);
     for (const struct option_spec *spec = command->options; spec->name; spec++) {
-        bool has_value = spec->kind != OPTION_FLAG;
+        int has_value =
+            spec->kind == OPTION_MAYBE_TEXTS ? optional_argument : spec->kind != OPTION_FLAG;
         vec_push(&longs,
                  (struct option){spec->name, has_value, NULL, LONG_OPTION + (int)longs.count});
         if (spec->letter)
-            buffer_bytes(&letters, (char[]){spec->letter, ':'}, 1u + has_value);
+            buffer_bytes(&letters, (char[]){spec->letter, ':'}, has_value ? 2 : 1);
     }
     vec_push(&longs, (struct option){"help", no_argument, NULL, 'h'});
     vec_push(&longs, (struct option){0});

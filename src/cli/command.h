@@ -12,9 +12,10 @@ enum option_kind {
     OPTION_COUNT, /* uint64_t, as are the next two. Zero is refused, so it means "not given". */
     OPTION_DURATION,
     OPTION_SIZE,
-    OPTION_DELAY, /* uint64_t: a duration that may be zero. */
-    OPTION_TEXTS, /* struct option_texts: it may be given several times. */
-    OPTION_PAIR,  /* const char *[2]: it takes two values. */
+    OPTION_DELAY,       /* uint64_t: a duration that may be zero. */
+    OPTION_TEXTS,       /* struct option_texts: it may be given several times. */
+    OPTION_MAYBE_TEXTS, /* The same, as --name=VALUE or, for an empty text, --name alone. */
+    OPTION_PAIR,        /* const char *[2]: it takes two values. */
 };
 
 #define MAX_REPEATS 64

@@ -23,6 +23,17 @@ const char *catalog_text(struct catalog *catalog, const char *text)
     return intern_get(&catalog->text, text_id(catalog, text));
 }
 
+uint32_t catalog_track(struct catalog *catalog, struct track track)
+{
+    uint32_t key[] = {(uint32_t)track.pid, text_id(catalog, track.group ?: ""),
+                      text_id(catalog, track.name ?: ""), text_id(catalog, track.unit ?: "")};
+    uint32_t id = intern_bytes(&catalog->track_ids, key, sizeof key);
+    *vec_at(&catalog->tracks, id) =
+        (struct track){track.pid, intern_get(&catalog->text, key[1]),
+                       intern_get(&catalog->text, key[2]), intern_get(&catalog->text, key[3])};
+    return id;
+}
+
 const struct arg *catalog_args(struct catalog *catalog, const struct arg *args, size_t count)
 {
     struct arg kept[MAX_ARGS];
@@ -44,6 +55,7 @@ struct catalog *catalog_new(void)
     vec_push(&catalog->functions, (struct function){"", 0});
     vec_push(&catalog->stacks, (struct stack_node){.complete = true});
     vec_push(&catalog->threads, (struct thread){.name = "", .process_name = ""});
+    vec_push(&catalog->tracks, (struct track){0, "", "", ""});
     catalog_stack(catalog, 0, catalog_function(catalog, 0, "[cut stack]", 0));
     catalog->stacks.items[STACK_CUT].complete = false;
     return catalog;
@@ -55,6 +67,9 @@ void catalog_free(struct catalog *catalog)
     vec_free(&catalog->functions);
     vec_free(&catalog->stacks);
     vec_free(&catalog->threads);
+    vec_free(&catalog->tracks);
+    intern_free(&catalog->track_ids);
+    map_free(&catalog->ended_threads);
     intern_free(&catalog->text);
     intern_free(&catalog->args);
     map_free(&catalog->module_ids);
@@ -122,6 +137,8 @@ void catalog_place(struct catalog *catalog, struct event *event)
     uint32_t id = (uint32_t)map_number(&catalog->live_threads, (uint32_t)event->tid);
     if (event->type == EVENT_TRIGGER_END) /* It can come just after the thread's own end. */
         return;
+    if (!id && event->type > EVENT_STORED_END) /* So can what was timed on another clock. */
+        id = (uint32_t)map_number(&catalog->ended_threads, (uint32_t)event->tid);
     if (!id || catalog->threads.items[id].pid != event->pid) {
         id = (uint32_t)catalog->threads.count;
         vec_push(&catalog->threads, (struct thread){event->pid, event->tid, "", ""});
@@ -133,12 +150,14 @@ void catalog_place(struct catalog *catalog, struct event *event)
         catalog->threads.items[id].process_name = event->process_name;
     } else if (event->type == EVENT_STATE && event->state == THREAD_GONE) {
         map_remove(&catalog->live_threads, (uint32_t)event->tid);
+        map_set_number(&catalog->ended_threads, (uint32_t)event->tid, id);
     }
 }
 
 void catalog_forget_threads(struct catalog *catalog)
 {
     catalog->threads.count = 1;
+    map_free(&catalog->ended_threads);
     map_free(&catalog->live_threads);
 }
 

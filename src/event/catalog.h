@@ -32,15 +32,24 @@ struct thread {
     const char *name, *process_name; /* The latest. */
 };
 
+/* A row of the timeline that is not a thread's: a GPU's queue, a counter, a program's frames. */
+struct track {
+    pid_t pid;         /* Zero if it belongs to no process. */
+    const char *group; /* Empty for none. */
+    const char *name;
+    const char *unit; /* A counter's, or empty. */
+};
+
 struct catalog {
     VEC(struct module_name) modules;
     VEC(struct function) functions;
     VEC(struct stack_node) stacks;
     VEC(struct thread) threads;
+    VEC(struct track) tracks;
 
-    struct intern text, args;
+    struct intern text, args, track_ids;
     struct map module_ids, function_ids, stack_ids;
-    struct map live_threads; /* By tid. */
+    struct map live_threads, ended_threads; /* By tid. */
 };
 
 struct catalog *catalog_new(void);
@@ -51,6 +60,9 @@ const char *catalog_text(struct catalog *catalog, const char *text);
 uint32_t catalog_module(struct catalog *catalog, const char *path, const char *build_id,
                         bool is_kernel);
 uint32_t catalog_stack(struct catalog *catalog, uint32_t parent, uint32_t function);
+
+/* Any of its strings may be NULL. */
+uint32_t catalog_track(struct catalog *catalog, struct track track);
 
 /* Keeps the list and its texts for good, so it is for markers and triggers, and not for samples. */
 const struct arg *catalog_args(struct catalog *catalog, const struct arg *args, size_t count);

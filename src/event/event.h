@@ -19,7 +19,25 @@ enum event_type {
     EVENT_TRIGGER = 7,     /* name, kind; value = which of the recording's triggers; lead_ns. */
     EVENT_TRIGGER_END = 8, /* What set off the thread's trigger of that value is over. */
     EVENT_WAKE = 9,        /* The thread was woken: value = the waker's tid, or 0; its name. */
-    EVENT_TYPE_END
+    EVENT_STORED_END,
+
+    /* The rest are in no chunk. They come from raw blocks and other inputs, and not from a live
+     * source. Slices nest on their track. That is `track`, or with 0, the thread's own for zones or
+     * for calls and gaps. */
+    EVENT_BEGIN,   /* `slice`, name, args, flows; `function`, for a call. */
+    EVENT_END,     /* Of the innermost slice on the track, if there is one. Only its time counts. */
+    EVENT_SLICE,   /* A timeline's joining of the two: dur_ns, self_ns; value = its depth. */
+    EVENT_COUNTER, /* `track` has `number` from now on. Its name is the track's. */
+    EVENT_INSTRUCTIONS, /* The thread has run `value` more. */
+};
+
+enum slice_kind {
+    SLICE_CALL,
+    SLICE_GAP, /* Nothing is known of the thread's calls. The name says why. */
+    SLICE_ZONE,
+    SLICE_GPU,
+    SLICE_FRAME, /* From one frame's end to the next, with the pid and tid that ended it. */
+    SLICE_KIND_END
 };
 
 enum thread_state {
@@ -48,11 +66,14 @@ struct raw_stack {
     bool complete; /* It reaches the thread's root. */
 };
 
-enum arg_kind { ARG_UNSIGNED, ARG_SIGNED, ARG_TEXT };
+enum arg_kind { ARG_UNSIGNED, ARG_SIGNED, ARG_TEXT, ARG_DOUBLE /* In no chunk. */ };
 
 struct arg {
     const char *name;
-    uint64_t value;
+    union {
+        uint64_t value;
+        double number;
+    };
     const char *text;
     enum arg_kind kind;
 };
@@ -112,6 +133,16 @@ struct event {
      * branches last only for the call to the sink. All the rest, which includes the names of the
      * arguments, lasts as long as the catalog. */
     uint32_t stack, thread;
+
+    /* Of slices and counters. Their arguments last no longer than a sample's. A begin may have
+     * open_start, and an end open_end, where the source did not see the real one. */
+    uint32_t track, function; /* Ids in the catalog, or zero. */
+    enum slice_kind slice;
+    uint64_t flow_out, flow_in; /* An arrow leads from a slice to those with that flow_in. Or 0. */
+    union {
+        double number;
+        uint64_t self_ns;
+    };
 };
 
 struct event_list {
@@ -165,4 +196,10 @@ static inline const char *state_name(enum thread_state state)
 {
     static const char *const names[] = {"unknown", "running", "preempted", "blocked", "gone"};
     return names[state];
+}
+
+static inline const char *slice_kind_name(enum slice_kind kind)
+{
+    static const char *const names[] = {"call", "gap", "zone", "gpu", "frame"};
+    return names[kind];
 }

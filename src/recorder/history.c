@@ -34,7 +34,8 @@ void history_open(struct recorder *recorder)
     struct sink sink = {accept_event, recorder};
     recorder->store =
         store_new(clock_now_ns(recorder->config.clock), options->last_ns, options->memory_bytes);
-    recorder->host = (struct source_host){sink, &recorder->info, accept_note, recorder};
+    recorder->host = (struct source_host){
+        .sink = sink, .info = &recorder->info, .note = accept_note, .context = recorder};
     for (size_t i = 0; i < triggers->count; i++)
         if (triggers->items[i].kind == TRIGGER_BUSY)
             recorder->busy = (struct busy_watch){

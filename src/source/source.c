@@ -16,6 +16,10 @@
     "it sees no kernel frames, misses short threads, times states and calls only to the " \
     "nearest sample, and its stops can cut a large read or write short"
 
+const struct source_type *const more_sources[] = {
+    NULL,
+};
+
 void source_note(const struct source_host *host, const char *format, ...)
 {
     char text[1024];

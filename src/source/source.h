@@ -1,12 +1,15 @@
 /* A source watches the target and turns what it sees into events. Each has a folder of its own.
- * A recording has one sampler, which source_open_sampler() picks. */
+ * A recording has one sampler, which source_open_sampler() picks, and those of `more_sources` that
+ * it wants. */
 #pragma once
 
 #include "base/procfs.h"
 #include "event/event.h"
 #include "event/info.h"
+#include "event/raw.h"
 #include "event/trigger.h"
 #include "source/buffer_budget.h"
+#include "source/launch_environment.h"
 
 enum scope_kind {
     SCOPE_PROCESSES, /* `ids`, and all that they start. */
@@ -46,6 +49,9 @@ struct source_config {
     struct buffer_options buffers;
     const char *reader_threads;   /* "cpu", "package", a number, or NULL to choose. */
     struct trigger_list triggers; /* A source sends the events of those that it can watch for. */
+
+    uint64_t last_ns, memory_bytes; /* The history's limits. Each raw format may take that much. */
+    bool is_streamed; /* Then a raw block must be handed over within 4 s of its start. */
 };
 
 /* What the recorder offers a source. */
@@ -55,6 +61,19 @@ struct source_host {
 
     /* Tells the user what the recording lacks, once, and keeps that in the file. */
     void (*note)(void *context, const char *text);
+
+    /* Each copies the bytes, of which there may be RAW_MAX_SIZE. A block is refused, with false,
+     * while the store is too far behind; that is the source's loss to report. */
+    bool (*keep_block)(void *context, const struct raw_block *block);
+    void (*define)(void *context, const struct raw_definition *definition);
+
+    /* Drops the format's blocks from the history, for a source about to hand them over afresh. */
+    void (*drop_blocks)(void *context, const char *format);
+
+    /* What the commands of these names do. */
+    void (*mark)(void *context, const char *name, uint64_t time_ns);
+    void (*dump)(void *context); /* After this drain. */
+
     void *context;
 };
 
@@ -69,6 +88,11 @@ struct source {
 };
 
 struct source_type {
+    /* These two are for `more_sources`, and each may be NULL. Without the first, the source is
+     * always opened. The second comes before a command is forked, while there are no threads. */
+    bool (*is_wanted)(const struct source_config *config);
+    int (*prepare)(const struct source_config *config, struct launch_environment *environment,
+                   struct error *err);
     /* `config` and `host` outlive the source. */
     struct source *(*open)(const struct source_config *config, const struct source_host *host,
                            struct error *err);
@@ -82,11 +106,20 @@ struct source_type {
     /* The same before a snapshot, with the work that a drain would put off, until the deadline. */
     uint64_t (*flush)(struct source *source, uint64_t deadline_ns);
 
+    /* For a source whose buffer holds only moments. The first is called at once with each trigger's
+     * event and its end, from any source, itself included; the second when the snapshot that they
+     * asked for has been taken or passed over. Each may be NULL. */
+    void (*freeze)(struct source *source, const struct event *trigger);
+    void (*thaw)(struct source *source);
+
     /* Before the recorder is suspended: the target must not have to wait for it. May be NULL. */
     void (*let_go)(struct source *source);
 
     void (*close)(struct source *source);
 };
+
+/* Ends with NULL. They are opened and drained before the sampler. */
+extern const struct source_type *const more_sources[];
 
 /* The sampler that the configuration names. Otherwise perf, or ptrace where perf is denied. A rate
  * that was not given may be lowered to suit it. */

@@ -309,8 +309,8 @@ bool chunk_reader_next(struct chunk_reader *reader, struct event *event)
         if (reader->failed)
             break;
         /* A row of an unknown type is read too, to stay in step with the arguments. */
-        bool is_known = type != 0 && type < EVENT_TYPE_END;
-        *event = (struct event){.type = is_known ? type : EVENT_TYPE_END,
+        bool is_known = type != 0 && type < EVENT_STORED_END;
+        *event = (struct event){.type = is_known ? type : EVENT_STORED_END,
                                 .time_ns = reader->time_ns,
                                 .stack = reader->stacks.items[stack]};
         bool is_sound = read_row(reader, row, event);

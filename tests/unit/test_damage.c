@@ -83,7 +83,7 @@ static void mutate_row(uint64_t *seed, struct buffer *bytes)
         struct cursor fields = cursor_sized(&in);
         buffer_bytes(&row, fields.at, fields.left);
         if (random_below(seed, 10) == 0)
-            type = random_below(seed, EVENT_TYPE_END + 1);
+            type = random_below(seed, EVENT_STORED_END + 1);
         if (random_below(seed, 20) == 0)
             mutate(seed, &row);
         buffer_varint(&rows, type);

@@ -20,6 +20,10 @@ class Stage:
         self.folder.chmod(0o755)
         self.rearview = Path(shutil.copyfile(build / "rearview", self.folder / "rearview"))
         self.rearview.chmod(0o755)
+        self.runtime = self.folder / "runtime"  # The libraries and layers, where rearview looks.
+        if (build / "runtime").exists():
+            ignored = shutil.ignore_patterns("*.p")
+            shutil.copytree(build / "runtime", self.runtime, symlinks=True, ignore=ignored)
         self._folders = {}
 
     def remove(self):

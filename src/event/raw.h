@@ -1,0 +1,61 @@
+/* What a fast source keeps in place of events: its own bytes, which are decoded on reading. A
+ * format's bytes are stored in files, so they are a promise, and docs/formats.md specifies them. */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/units.h"
+#include "event/event.h"
+
+#define RAW_MAX_SIZE (32 * MIB)
+#define RAW_FORMAT_NAME_SIZE 32
+
+/* A stretch of one stream: a thread's ring, a GPU's queue. Old blocks are dropped, and any may be
+ * damaged, so each should carry the clock pairs and the open slices that it needs. */
+struct raw_block {
+    const char *format; /* A literal. */
+    uint64_t stream;
+    struct range span; /* Of its events. It starts no earlier than the stream's last block did. */
+    bool is_last;      /* The stream ends here, and its number may be used again. */
+    const void *bytes;
+    size_t size;
+};
+
+/* What blocks refer to: names, a device, code. It is never dropped for its age. A reader may meet a
+ * newer one of the same key before an older block, so a replacement should only add. */
+struct raw_definition {
+    const char *format;
+    uint64_t key;
+    const void *bytes;
+    size_t size; /* With 0, the key is forgotten: no block that is still kept needs it. */
+};
+
+struct catalog;
+
+/* What a reader offers a decoder. */
+struct raw_host {
+    struct catalog *catalog;
+    void (*warn)(void *context, const char *text); /* Repeats are dropped. */
+    void *context;
+};
+
+/* None of the bytes are trusted. A format is a row in the table in input/raw_streams.c. */
+struct raw_format {
+    const char *name;
+    void *(*open)(const struct raw_host *host);
+
+    /* Comes before the blocks that need it. The bytes last only for the call. */
+    void (*define)(void *decoder, uint64_t key, struct cursor bytes);
+
+    void *(*open_stream)(void *decoder, uint64_t stream);
+
+    /* The stream's next block. The bytes last until next() returns false. */
+    void (*feed)(void *stream, struct range span, struct cursor bytes);
+
+    /* Fills in the whole of the block's next event, in time order, and leaves event->thread zero.
+     * Its arguments must last until the next call, and its other strings as long as the catalog.
+     * False once the block is used up. */
+    bool (*next)(void *stream, struct event *event);
+
+    void (*close_stream)(void *stream);
+    void (*close)(void *decoder);
+};
