@@ -3,11 +3,12 @@
 #include <stdarg.h>
 
 #include "base/alloc.h"
+#include "base/progress.h"
 #include "base/text.h"
 
 void say_block(const char *lines)
 {
-    fputs(lines, stderr);
+    progress_print_above(lines);
 }
 
 void say(const char *format, ...)
