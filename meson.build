@@ -30,6 +30,18 @@ libraries = [
     cc.find_library('pfm', has_headers: 'perfmon/pfmlib_perf_event.h'),
 ]
 
+intel_pt = get_option('intel_pt').require(
+    host_machine.cpu_family() == 'x86_64',
+    error_message: 'Intel PT needs x86-64',
+)
+libipt = cc.find_library('ipt', has_headers: 'intel-pt.h', required: intel_pt)
+json_c = dependency('json-c', required: intel_pt)
+has_intel_pt = libipt.found() and json_c.found()
+if has_intel_pt
+    libraries += [libipt, json_c]
+    add_project_arguments('-DHAVE_INTEL_PT', language: 'c')
+endif
+
 subdir('src')
 subdir('runtime')
 

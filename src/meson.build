@@ -63,6 +63,7 @@ core_sources = files(
     'control/server.c',
     'doctor/doctor.c',
     'doctor/perf_probes.c',
+    'event/call_stack.c',
     'event/catalog.c',
     'event/clock.c',
     'event/clock_map.c',
@@ -118,6 +119,7 @@ core_sources = files(
     'recorder/then.c',
     'source/buffer_budget.c',
     'source/cgroups.c',
+    'source/intel_pt/capture.c',
     'source/launch_environment.c',
     'source/missing_function.c',
     'source/perf/access.c',
@@ -188,6 +190,13 @@ cli_sources = files(
     'cli/saving.c',
     'cli/view.c',
 )
+
+if has_intel_pt
+    core_sources += files(
+        'source/intel_pt/keep.c',
+        'source/intel_pt/packets.c',
+    )
+endif
 
 # Everything but the command line, so that unit tests link the same code.
 core = declare_dependency(
