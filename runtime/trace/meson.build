@@ -1,0 +1,31 @@
+# Each library that takes this has a segment of its own.
+segment_dep = declare_dependency(
+    link_with: static_library('segment', 'invitation.c', 'segment.c', kwargs: runtime_options, pic: true),
+    dependencies: dependency('threads'),
+)
+
+librearview = shared_library(
+    'rearview',
+    librearview_sources + files('trace.c', 'track.c', 'writer.c'),
+    kwargs: runtime_options,
+    dependencies: segment_dep,
+    # Threads' destructors and fork handlers point into it, so dlclose() must leave it loaded.
+    link_args: [
+        '-Wl,-z,nodelete',
+        '-Wl,-z,now',
+        '-Wl,-Bsymbolic-functions',
+        '-Wl,--version-script=' + meson.current_source_dir() / 'librearview.map',
+    ],
+    link_depends: 'librearview.map',
+    version: '0.1.0',
+    soversion: 0,
+    install: true,
+)
+librearview_dep = declare_dependency(link_with: librearview, include_directories: public_includes)
+
+install_headers('../../include/rearview/trace.h', subdir: 'rearview')
+import('pkgconfig').generate(
+    name: 'rearview',
+    description: 'CPU and GPU tracepoints for the Rearview flight recorder',
+    libraries: ['-L${libdir}', '-lrearview'],
+)

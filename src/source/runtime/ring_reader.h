@@ -1,0 +1,66 @@
+/* How the runtime source reads one family of rings. A new family is a row in the table in
+ * runtime_source.c. Everything here is called on the recorder's main thread. */
+#pragma once
+
+#include "source/runtime/layout.h"
+#include "source/runtime/timebase.h"
+#include "source/source.h"
+
+/* A program's segment, as the recorder has mapped it. It outlives the program. */
+struct segment_view {
+    struct segment_header *header; /* Untrusted, and changing. */
+    uint64_t size;
+    pid_t pid;       /* In our namespace. */
+    uint64_t serial; /* No other segment of the recording has it. */
+};
+
+/* A checked copy of what a ring's header says of it. */
+struct ring_view {
+    struct ring_header *header; /* Untrusted, and changing. */
+    const uint8_t *bytes;       /* Likewise, but all `size` of them can be read. */
+    uint64_t size;
+    enum ring_kind kind;
+    enum ring_clock clock;
+    pid_t tid;       /* In our namespace. */
+    uint64_t serial; /* No other ring or segment of the recording has it. */
+    uint64_t detail[4];
+    bool is_stale; /* What it holds so far was meant for an earlier recorder. */
+};
+
+/* These, and the views, outlive what is opened with them. */
+struct ring_host {
+    const struct source_config *config;
+    const struct source_host *host;
+    struct timebase *timebase;
+};
+
+struct ring_drain {
+    uint64_t now_ns; /* When this drain began. */
+    bool is_flush;   /* A snapshot follows, so all blocks must be handed over. */
+};
+
+/* Those from `open_segment` on may be NULL, except for the three about a ring. */
+struct ring_reader {
+    uint32_t kinds; /* A bit for each enum ring_kind that it reads. */
+
+    /* Returns NULL if the recording has no use for them. */
+    void *(*open)(const struct ring_host *host);
+    void (*close)(void *reader);
+
+    /* Comes just before the segment's first ring of these kinds. */
+    void *(*open_segment)(void *reader, const struct segment_view *segment);
+    void *(*open_ring)(void *segment, const struct ring_view *ring);
+
+    /* A segment's rings are drained in the order in which they were first seen. */
+    void (*drain_ring)(void *ring, const struct ring_drain *drain);
+    void (*after_rings)(void *segment, const struct ring_drain *drain);
+
+    /* The thread, the program or the recording has ended, and the last drain is done. */
+    void (*close_ring)(void *ring);
+    void (*close_segment)(void *segment);
+
+    /* As in struct source_type. */
+    int (*check)(void *reader, struct error *err);
+    void (*freeze)(void *reader, const struct event *trigger);
+    void (*thaw)(void *reader);
+};

@@ -1,0 +1,35 @@
+/* Maps the clocks that rings are stamped with onto the recording's, through pairs of readings. */
+#pragma once
+
+#include <time.h>
+
+#include "event/clock_map.h"
+#include "source/runtime/layout.h"
+
+/* One of the rings' clocks. */
+struct tick_source {
+    uint64_t origin; /* Subtracted from ticks before they reach the map, which undoes a wrap. */
+    struct clock_map map;
+};
+
+struct timebase {
+    clockid_t clock;
+    struct tick_source sources[2]; /* By enum ring_clock. */
+};
+
+/* The counter, if the kernel holds it to be steady and the same on every CPU. */
+enum ring_clock timebase_best_clock(void);
+
+void timebase_open(struct timebase *timebase, clockid_t clock);
+void timebase_close(struct timebase *timebase);
+
+/* A fresh pair, in the clock's own ticks: the tightest of several bracketed reads. */
+struct tick_pair timebase_read(const struct timebase *timebase, enum ring_clock clock);
+
+/* Adds pairs, if the last are not recent, and drops old ones. The source calls it at each drain. */
+void timebase_update(struct timebase *timebase);
+
+uint64_t timebase_to_ns(const struct timebase *timebase, enum ring_clock clock, uint64_t ticks);
+
+/* As measured so far. */
+double timebase_ticks_per_ns(const struct timebase *timebase, enum ring_clock clock);
