@@ -1,22 +1,27 @@
 #include "input/rv.h"
 
+#include "input/raw_streams.h"
 #include "store/chunk_reader.h"
 #include "store/record.h"
 
-/* Past either, chunks are merged without waiting for a horizon. */
+/* Past any of these, chunks are merged without waiting for a horizon. */
 #define MAX_OPEN_CHUNKS 1024
 #define MAX_OPEN_MEMORY (256 * MIB)
+#define MAX_RAW_MEMORY (2 * GIB)
 
 struct open_chunk {
+    struct feed feed; /* Its rank is its place in the file, which settles ties. */
     struct chunk_reader *reader;
-    struct event next;
+    struct rv_input *rv;
 };
 
 struct rv_input {
     struct input *input;
     struct sink sink;
-    VEC(struct open_chunk) chunks; /* In file order, which settles ties. */
-    size_t open_memory;
+    struct merge merge;
+    struct raw_streams *raw;
+    uint64_t chunks_seen;
+    size_t open_chunks, open_memory;
     uint64_t sent_ns;
     uint64_t threads_end_ns; /* Where the thread stream has got to. */
     uint64_t bad_chunks;
@@ -30,29 +35,25 @@ static void send(struct rv_input *rv, struct event *event)
     sink_send(rv->sink, event);
 }
 
-static bool advance(struct rv_input *rv, struct open_chunk *chunk)
+static bool advance(struct feed *feed)
 {
-    if (chunk_reader_next(chunk->reader, &chunk->next))
+    struct open_chunk *chunk = (struct open_chunk *)feed;
+    struct rv_input *rv = chunk->rv;
+    if (chunk_reader_next(chunk->reader, &feed->head))
         return true;
     rv->bad_chunks += chunk_reader_failed(chunk->reader);
     rv->open_memory -= chunk_reader_memory(chunk->reader);
+    rv->open_chunks--;
     chunk_reader_free(chunk->reader);
+    free(chunk);
     return false;
 }
 
 static void send_until(struct rv_input *rv, uint64_t horizon_ns)
 {
-    while (rv->chunks.count) {
-        struct open_chunk *first = rv->chunks.items;
-        vec_each (chunk, &rv->chunks)
-            if (chunk->next.time_ns < first->next.time_ns)
-                first = chunk;
-        if (first->next.time_ns > horizon_ns)
-            return;
-        send(rv, &first->next);
-        if (!advance(rv, first))
-            vec_remove(&rv->chunks, (size_t)(first - rv->chunks.items), 1);
-    }
+    for (struct event *first; (first = merge_first(&rv->merge)) && first->time_ns <= horizon_ns;
+         merge_advance(&rv->merge))
+        send(rv, first);
 }
 
 /* Nothing is known of the threads from here until the next chunk opens with them. */
@@ -78,10 +79,10 @@ static void read_chunk(struct rv_input *rv, struct cursor payload)
 {
     struct recording_info *info = &rv->input->info;
     struct chunk_header header;
-    struct open_chunk chunk = {0};
+    struct chunk_reader *reader = NULL;
     if (chunk_read_header(&payload, &header))
-        chunk.reader = chunk_reader_new(payload, header.span, rv->input->catalog);
-    if (!chunk.reader) {
+        reader = chunk_reader_new(payload, header.span, rv->input->catalog);
+    if (!reader) {
         rv->bad_chunks++;
         return;
     }
@@ -93,11 +94,19 @@ static void read_chunk(struct rv_input *rv, struct cursor payload)
             send_gap(rv, reached_ns);
         rv->threads_end_ns = MAX(rv->threads_end_ns, header.span.end_ns);
     }
-    rv->open_memory += chunk_reader_memory(chunk.reader);
-    if (rv->chunks.count == MAX_OPEN_CHUNKS || rv->open_memory > MAX_OPEN_MEMORY)
+    rv->open_memory += chunk_reader_memory(reader);
+    if (rv->open_chunks++ == MAX_OPEN_CHUNKS || rv->open_memory > MAX_OPEN_MEMORY)
         send_until(rv, UINT64_MAX);
-    if (advance(rv, &chunk))
-        vec_push(&rv->chunks, chunk);
+    struct open_chunk *chunk = must_calloc(1, sizeof *chunk);
+    *chunk = (struct open_chunk){{.next = advance, .rank = rv->chunks_seen++}, reader, rv};
+    merge_add(&rv->merge, &chunk->feed);
+}
+
+static void read_block(struct rv_input *rv, struct cursor payload)
+{
+    if (raw_streams_memory(rv->raw) > MAX_RAW_MEMORY)
+        send_until(rv, UINT64_MAX);
+    raw_streams_add(rv->raw, payload);
 }
 
 static void read_horizon(struct rv_input *rv, struct cursor payload)
@@ -150,6 +159,7 @@ int rv_read(struct input *input, struct sink sink, struct error *err)
     if (read_version(input, err) < 0)
         return -1;
     struct rv_input rv = {.input = input, .sink = sink};
+    rv.raw = raw_streams_new(input, &rv.merge);
     struct record_reader reader = {.file = input->file};
     uint32_t type;
     for (struct cursor payload; record_next(&reader, &type, &payload);) {
@@ -159,10 +169,16 @@ int rv_read(struct input *input, struct sink sink, struct error *err)
             read_chunk(&rv, payload);
         else if (type == RV_HORIZON)
             read_horizon(&rv, payload);
+        else if (type == RV_RAW_BLOCK)
+            read_block(&rv, payload);
+        else if (type == RV_RAW_DEFINITION)
+            raw_streams_define(rv.raw, payload);
         rv.has_end |= type == RV_END;
     }
     send_until(&rv, UINT64_MAX);
-    vec_free(&rv.chunks);
+    rv.bad_chunks += raw_streams_are_damaged(rv.raw);
+    raw_streams_free(rv.raw);
+    merge_free(&rv.merge);
     vec_free(&reader.payload);
     return conclude(&rv, reader.damaged_bytes, err);
 }

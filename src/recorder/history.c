@@ -4,6 +4,14 @@
 
 #define FLUSH_NS (50 * MILLISECOND)
 
+static void accept_trigger(struct recorder *recorder, const struct event *event)
+{
+    vec_each (source, &recorder->sources)
+        if ((*source)->type->freeze)
+            (*source)->type->freeze(*source, event);
+    pending_add(&recorder->pending, event, recorder->options->after_ns);
+}
+
 static void accept_event(void *context, const struct event *event)
 {
     struct recorder *recorder = context;
@@ -11,7 +19,7 @@ static void accept_event(void *context, const struct event *event)
     store_add(recorder->store, is_trigger ? RV_STREAM_MARKS : RV_STREAM_THREADS, event);
     recorder->trigger_count += event->type == EVENT_TRIGGER;
     if (is_trigger)
-        pending_add(&recorder->pending, event, recorder->options->after_ns);
+        accept_trigger(recorder, event);
     else if (event->type == EVENT_LOSS)
         recorder->loss_count += event->value;
     else if (recorder->busy.triggers)
@@ -27,6 +35,31 @@ static void accept_note(void *context, const char *text)
     store_stream_info(recorder->store, &recorder->info);
 }
 
+static bool accept_block(void *context, const struct raw_block *block)
+{
+    return store_keep_block(((struct recorder *)context)->store, block);
+}
+
+static void accept_definition(void *context, const struct raw_definition *definition)
+{
+    store_define(((struct recorder *)context)->store, definition);
+}
+
+static void drop_blocks(void *context, const char *format)
+{
+    store_drop_blocks(((struct recorder *)context)->store, format);
+}
+
+static void accept_mark(void *context, const char *name, uint64_t time_ns)
+{
+    free(request_mark(context, name, time_ns));
+}
+
+static void accept_dump(void *context)
+{
+    ((struct recorder *)context)->wants_dump = true;
+}
+
 void history_open(struct recorder *recorder)
 {
     const struct record_options *options = recorder->options;
@@ -34,8 +67,15 @@ void history_open(struct recorder *recorder)
     struct sink sink = {accept_event, recorder};
     recorder->store =
         store_new(clock_now_ns(recorder->config.clock), options->last_ns, options->memory_bytes);
-    recorder->host = (struct source_host){
-        .sink = sink, .info = &recorder->info, .note = accept_note, .context = recorder};
+    recorder->host = (struct source_host){.sink = sink,
+                                          .info = &recorder->info,
+                                          .note = accept_note,
+                                          .keep_block = accept_block,
+                                          .define = accept_definition,
+                                          .drop_blocks = drop_blocks,
+                                          .mark = accept_mark,
+                                          .dump = accept_dump,
+                                          .context = recorder};
     for (size_t i = 0; i < triggers->count; i++)
         if (triggers->items[i].kind == TRIGGER_BUSY)
             recorder->busy = (struct busy_watch){
@@ -118,12 +158,22 @@ static bool save_numbered(struct recorder *recorder)
         saver_submit(&recorder->saver, job);
     }
     pending_clear(&recorder->pending);
+    vec_each (source, &recorder->sources)
+        if ((*source)->type->thaw)
+            (*source)->type->thaw(*source);
     return path;
 }
 
 static bool series_is_full(const struct recorder *recorder)
 {
     return recorder->options->snapshots && recorder->series.count >= recorder->options->snapshots;
+}
+
+void history_serve_dump(struct recorder *recorder)
+{
+    if (recorder->wants_dump)
+        request_dump(recorder, -1, -1);
+    recorder->wants_dump = false; /* Any that its drain found are in that dump. */
 }
 
 void history_serve_triggers(struct recorder *recorder)

@@ -15,8 +15,10 @@
 
 static void close_sources(struct recorder *recorder)
 {
-    vec_each (source, &recorder->sources)
-        (*source)->type->close(*source);
+    while (recorder->sources.count) { /* One that is closed must not be told of a trigger. */
+        struct source *source = recorder->sources.items[--recorder->sources.count];
+        source->type->close(source);
+    }
     vec_free(&recorder->sources);
 }
 
@@ -79,6 +81,7 @@ static int run(struct recorder *recorder)
         if (polled.items[POLL_CONTROL].revents)
             control_server_serve(&recorder->control, request_handle, recorder);
         history_drain(recorder, false);
+        history_serve_dump(recorder);
         history_serve_triggers(recorder);
         if (recorder->check_at_ns && recorder->now_ns >= recorder->check_at_ns)
             check_late(recorder);
@@ -134,6 +137,7 @@ static int finish(struct recorder *recorder, int signal)
     const struct saver *saver = &recorder->saver;
     note_outcome(recorder);
     history_drain(recorder, true);
+    history_serve_dump(recorder);
     terminal_close(&recorder->terminal);
     control_server_close(&recorder->control);
     forward(recorder, signal);
@@ -157,8 +161,13 @@ static int finish(struct recorder *recorder, int signal)
 
 int recorder_run(const struct record_options *options, struct error *err)
 {
-    struct recorder recorder = {
-        .options = options, .config = options->source, .control = {.fd = -1}};
+    struct recorder recorder = {.options = options,
+                                .config = options->source,
+                                .target = {.pidfd = -1, .gate = -1},
+                                .control = {.fd = -1}};
+    recorder.config.last_ns = options->last_ns;
+    recorder.config.memory_bytes = options->memory_bytes;
+    recorder.config.is_streamed = options->stream;
     signals_open(&recorder.signals);
     int result = start_recording(&recorder, err);
     if (result == 0)

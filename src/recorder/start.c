@@ -25,6 +25,27 @@ const char *target_name(const struct recorder *recorder)
                                       : recorder->target.description;
 }
 
+static bool is_wanted(const struct source_type *type, const struct source_config *config)
+{
+    return !type->is_wanted || type->is_wanted(config);
+}
+
+static int start_command(struct recorder *recorder, struct error *err)
+{
+    const struct record_options *options = recorder->options;
+    struct launch_environment environment = {0};
+    int result = 0;
+    for (const struct source_type *const *type = more_sources; *type && result == 0; type++)
+        if (is_wanted(*type, &recorder->config) && (*type)->prepare)
+            result = (*type)->prepare(&recorder->config, &environment, err);
+    if (result == 0)
+        result =
+            target_launch(&recorder->target, options->command, &environment,
+                          &recorder->signals.original_mask, strcmp(options->output, "-") == 0, err);
+    launch_environment_free(&environment);
+    return result;
+}
+
 /* Every fork is here, before there are threads, and before anything that the command must not
  * inherit. */
 static int find_target(struct recorder *recorder, struct error *err)
@@ -32,11 +53,9 @@ static int find_target(struct recorder *recorder, struct error *err)
     const struct record_options *options = recorder->options;
     struct target *target = &recorder->target;
     struct source_config *config = &recorder->config;
-    int result =
-        options->command
-            ? target_launch(target, options->command, &recorder->signals.original_mask,
-                            strcmp(options->output, "-") == 0, err)
-            : target_find_all(target, options->attach, config->scope.kind == SCOPE_THREADS, err);
+    int result = options->command ? start_command(recorder, err)
+                                  : target_find_all(target, options->attach,
+                                                    config->scope.kind == SCOPE_THREADS, err);
     if (options->scope_name) {
         free(target->description);
         target->description = must_strdup(options->scope_name);
@@ -87,6 +106,14 @@ static void describe_recording(struct recorder *recorder)
 
 static int open_sources(struct recorder *recorder, struct error *err)
 {
+    for (const struct source_type *const *type = more_sources; *type; type++) {
+        if (!is_wanted(*type, &recorder->config))
+            continue;
+        struct source *source = (*type)->open(&recorder->config, &recorder->host, err);
+        if (!source)
+            return -1;
+        vec_push(&recorder->sources, source);
+    }
     struct source *sampler = source_open_sampler(&recorder->config, &recorder->host, err);
     if (!sampler)
         return -1;
@@ -97,7 +124,7 @@ static int open_sources(struct recorder *recorder, struct error *err)
 int check_sources(struct recorder *recorder, struct error *err)
 {
     vec_each (source, &recorder->sources)
-        if ((*source)->type->check(*source, err) < 0)
+        if ((*source)->type->check && (*source)->type->check(*source, err) < 0)
             return -1;
     return 0;
 }

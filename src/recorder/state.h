@@ -32,6 +32,7 @@ struct recorder {
 
     uint64_t now_ns;      /* The store has everything up to here. */
     uint64_t check_at_ns; /* When to check the sources, if that could not be done at the start. */
+    bool wants_dump;      /* A source has asked for one. */
     bool is_stopping;
     VEC(int) stoppers; /* The clients that asked for that, and wait for the result. */
 };
@@ -53,6 +54,9 @@ void history_drain(struct recorder *recorder, bool thoroughly);
 uint64_t history_start_ns(const struct recorder *recorder);
 
 struct snapshot *history_snapshot(struct recorder *recorder);
+
+/* Takes the dump that a source has asked for, if any. */
+void history_serve_dump(struct recorder *recorder);
 
 /* Takes the pending snapshot if it is due, or else ends the recording if that is all it needs. */
 void history_serve_triggers(struct recorder *recorder);

@@ -175,7 +175,8 @@ static _Noreturn void run_command(int gate, char *const *command, const sigset_t
     _exit(127);
 }
 
-int target_launch(struct target *target, char *const *command, const sigset_t *mask,
+int target_launch(struct target *target, char *const *command,
+                  const struct launch_environment *environment, const sigset_t *mask,
                   bool free_stdout, struct error *err)
 {
     *target = (struct target){.pidfd = -1, .gate = -1, .description = describe_command(command)};
@@ -185,6 +186,8 @@ int target_launch(struct target *target, char *const *command, const sigset_t *m
     pid_t pid = fork();
     if (pid == 0) {
         close(gate[0]);
+        vec_each (setting, &environment->settings)
+            putenv(*setting);
         run_command(gate[1], command, mask, free_stdout);
     }
     close(gate[1]);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/procfs.h"
+#include "source/launch_environment.h"
 
 struct target {
     pid_t pid;           /* The first, if there are several; 0 if there is none. */
@@ -31,7 +32,8 @@ bool target_has_ended(struct target *target);
 
 /* Starts a process that waits for target_release() to run the command, with this signal mask.
  * `free_stdout` sends what it prints to stderr. */
-int target_launch(struct target *target, char *const *command, const sigset_t *mask,
+int target_launch(struct target *target, char *const *command,
+                  const struct launch_environment *environment, const sigset_t *mask,
                   bool free_stdout, struct error *err);
 
 void target_release(const struct target *target);

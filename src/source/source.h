@@ -97,7 +97,7 @@ struct source_type {
     struct source *(*open)(const struct source_config *config, const struct source_host *host,
                            struct error *err);
 
-    /* Once the program and its libraries are loaded: can the triggers be honoured? */
+    /* Once the program and its libraries are loaded: can the triggers be honoured? May be NULL. */
     int (*check)(struct source *source, struct error *err);
 
     /* Sends what has happened, and returns the time up to which that is everything. */

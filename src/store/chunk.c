@@ -116,9 +116,18 @@ static void put_packed(struct buffer *payload, const struct buffer *const *secti
     vec_free(&plain);
 }
 
+struct chunk *chunk_from_payload(enum rv_record type, const struct buffer *payload)
+{
+    size_t size = RV_RECORD_HEADER_SIZE + payload->count;
+    struct chunk *chunk = must_realloc(NULL, sizeof *chunk + size, 1);
+    *chunk = (struct chunk){.references = 1, .size = size};
+    record_put(&(struct buffer){chunk->record, 0, size}, type, payload->items, payload->count);
+    return chunk;
+}
+
 struct chunk *chunk_seal(const struct chunk_builder *builder)
 {
-    struct buffer tables[RV_SECTION_END] = {0}, payload = {0}, record = {0};
+    struct buffer tables[RV_SECTION_END] = {0}, payload = {0};
     put_tables(builder, tables);
     const struct buffer *sections[RV_SECTION_END] = {[RV_TIMES] = &builder->times,
                                                      [RV_STACKS] = &builder->stacks,
@@ -132,17 +141,11 @@ struct chunk *chunk_seal(const struct chunk_builder *builder)
     buffer_varint(&payload, builder->span.start_ns);
     buffer_varint(&payload, builder->span.end_ns - builder->span.start_ns);
     put_packed(&payload, sections);
-    record_put(&record, RV_CHUNK, payload.items, payload.count);
-
-    struct chunk *chunk = must_calloc(1, sizeof *chunk + record.count);
-    chunk->references = 1;
+    struct chunk *chunk = chunk_from_payload(RV_CHUNK, &payload);
     chunk->span = builder->span;
-    chunk->size = record.count;
-    memcpy(chunk->record, record.items, record.count);
     for (unsigned tag = RV_STRINGS; tag < RV_SECTION_END; tag++)
         vec_free(&tables[tag]);
     vec_free(&payload);
-    vec_free(&record);
     return chunk;
 }
 

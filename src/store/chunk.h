@@ -16,5 +16,8 @@ struct chunk {
 /* Names the frames and compresses. Symbol tables may have to be loaded, so this can be slow. */
 struct chunk *chunk_seal(const struct chunk_builder *builder);
 
+/* A record of any type, with no span. */
+struct chunk *chunk_from_payload(enum rv_record type, const struct buffer *payload);
+
 struct chunk *chunk_retain(struct chunk *chunk);
 void chunk_release(struct chunk *chunk);

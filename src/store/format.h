@@ -18,7 +18,11 @@ enum rv_record {
     RV_CHUNK = 2,
     RV_HORIZON = 3, /* No later chunk has an event before this time. */
     RV_END = 4,
+    RV_RAW_BLOCK = 5,
+    RV_RAW_DEFINITION = 6,
 };
+
+#define RV_BLOCK_IS_LAST 1u
 
 /* Each stream's events are in time order, in chunks of its own. */
 enum rv_stream {

@@ -7,6 +7,8 @@
 #include "base/file.h"
 #include "base/worker.h"
 #include "store/generated_frames.h"
+#include "store/raw_history.h"
+#include "store/raw_record.h"
 #include "store/record.h"
 #include "store/roster.h"
 #include "store/window.h"
@@ -23,6 +25,11 @@
 /* How late a marker or a trigger can come and still take its own place in a streamed file. */
 #define LATENESS_NS (5 * SECOND)
 
+/* Of raw blocks that wait to be sealed. Past the first they are compressed less; past the second,
+ * or twice the memory limit if that is more, they are refused. */
+#define RAW_BACKLOG_TO_HURRY (16 * MIB)
+#define RAW_BACKLOG_TO_REFUSE (256 * MIB)
+
 struct store {
     /* The recording thread's. */
     struct chunk_builder *open[RV_STREAM_COUNT];
@@ -35,11 +42,13 @@ struct store {
     /* The sealing thread's. */
     struct worker *sealer;
     struct window window;
+    struct raw_history raw;
+    struct raw_packer packer;
 
     size_t memory_bytes;
     int stream_fd;
     atomic_int stream_errno;
-    atomic_size_t unsealed_bytes, window_bytes;
+    atomic_size_t unsealed_bytes, unsealed_raw_bytes, window_bytes;
     _Atomic uint64_t whole_from_ns;
 };
 
@@ -47,6 +56,7 @@ struct snapshot {
     struct store *store;
     struct recording_info info;
     struct window window;
+    struct raw_share raw;
     sem_t ready;
 };
 
@@ -81,6 +91,8 @@ void store_free(struct store *store)
         chunk_builder_free(store->open[stream]);
     roster_free(&store->roster);
     window_clear(&store->window);
+    raw_history_free(&store->raw);
+    raw_packer_free(&store->packer);
     free(store);
 }
 
@@ -89,6 +101,12 @@ static void stream_bytes(struct store *store, const void *bytes, size_t size)
     if (store->stream_fd >= 0 && !store->stream_errno &&
         file_write_all(store->stream_fd, bytes, size) < 0)
         store->stream_errno = errno;
+}
+
+static void trim_raw(struct store *store, uint64_t keep_from_ns)
+{
+    raw_history_trim(&store->raw, keep_from_ns, store->memory_bytes);
+    store->window_bytes = store->window.size_bytes + raw_history_size(&store->raw);
 }
 
 static void run_batch(void *context)
@@ -109,7 +127,7 @@ static void run_batch(void *context)
                     store->memory_bytes - 2 * store->builder_limit);
     }
     stream_bytes(store, batch->trailer.items, batch->trailer.count);
-    store->window_bytes = store->window.size_bytes;
+    trim_raw(store, batch->keep_from_ns);
     store->whole_from_ns = store->window.whole_from_ns;
     store->unsealed_bytes -= batch->memory;
     vec_free(&batch->trailer);
@@ -180,6 +198,85 @@ void store_add(struct store *store, enum rv_stream stream, const struct event *e
         roster_update(&store->roster, event, stack);
 }
 
+/* Work for the sealing thread on a format's raw data. */
+struct raw_job {
+    struct store *store;
+    union {
+        struct raw_block block;
+        struct raw_definition definition;
+    };
+    uint8_t bytes[];
+};
+
+static struct raw_job *raw_job_new(struct store *store, const void *bytes, size_t size)
+{
+    struct raw_job *job = must_realloc(NULL, sizeof *job + size, 1);
+    job->store = store;
+    if (size)
+        memcpy(job->bytes, bytes, size);
+    return job;
+}
+
+static void seal_block(void *context)
+{
+    struct raw_job *job = context;
+    struct store *store = job->store;
+    job->block.bytes = job->bytes;
+    bool is_hurried = store->stream_fd >= 0 && store->unsealed_raw_bytes > RAW_BACKLOG_TO_HURRY;
+    struct chunk *chunk = raw_seal_block(&store->packer, &job->block, is_hurried);
+    stream_bytes(store, chunk->record, chunk->size);
+    raw_history_add(&store->raw, job->block.format, chunk);
+    trim_raw(store, 0);
+    store->unsealed_raw_bytes -= job->block.size;
+    free(job);
+}
+
+bool store_keep_block(struct store *store, const struct raw_block *block)
+{
+    if (block->size > RAW_MAX_SIZE ||
+        store->unsealed_raw_bytes > MAX(RAW_BACKLOG_TO_REFUSE, 2 * store->memory_bytes))
+        return false;
+    struct raw_job *job = raw_job_new(store, block->bytes, block->size);
+    job->block = *block;
+    store->unsealed_raw_bytes += block->size;
+    worker_submit(store->sealer, seal_block, job);
+    return true;
+}
+
+static void seal_definition(void *context)
+{
+    struct raw_job *job = context;
+    struct store *store = job->store;
+    job->definition.bytes = job->bytes;
+    struct chunk *chunk =
+        job->definition.size ? raw_seal_definition(&store->packer, &job->definition) : NULL;
+    if (chunk)
+        stream_bytes(store, chunk->record, chunk->size);
+    raw_history_define(&store->raw, job->definition.format, job->definition.key, chunk);
+    free(job);
+}
+
+void store_define(struct store *store, const struct raw_definition *definition)
+{
+    struct raw_job *job = raw_job_new(store, definition->bytes, definition->size);
+    job->definition = *definition;
+    worker_submit(store->sealer, seal_definition, job);
+}
+
+static void drop_blocks(void *context)
+{
+    struct raw_job *job = context;
+    raw_history_drop_blocks(&job->store->raw, job->block.format);
+    free(job);
+}
+
+void store_drop_blocks(struct store *store, const char *format)
+{
+    struct raw_job *job = raw_job_new(store, NULL, 0);
+    job->block.format = format;
+    worker_submit(store->sealer, drop_blocks, job);
+}
+
 static void preload_symbols(void *module)
 {
     module_symbols(module);
@@ -203,6 +300,7 @@ struct store_usage store_usage(const struct store *store)
 {
     return (struct store_usage){store->whole_from_ns,
                                 store->window_bytes + store->unsealed_bytes +
+                                    store->unsealed_raw_bytes +
                                     chunk_builder_memory(store->open[RV_STREAM_THREADS])};
 }
 
@@ -218,12 +316,30 @@ static void stream_info(struct store *store, const struct recording_info *info, 
     worker_submit(store->sealer, run_batch, batch);
 }
 
+static void stream_and_clear(struct store *store, struct window *window)
+{
+    vec_each (chunk, &window->chunks)
+        stream_bytes(store, (*chunk)->record, (*chunk)->size);
+    window_clear(window);
+}
+
+/* Sources hand over their first definitions as they open, before there is a file. */
+static void stream_earlier_raw(void *context)
+{
+    struct store *store = context;
+    struct raw_share earlier = {0};
+    raw_history_share(&store->raw, 0, &earlier);
+    stream_and_clear(store, &earlier.definitions);
+    stream_and_clear(store, &earlier.blocks);
+}
+
 void store_stream_to(struct store *store, int fd, const struct recording_info *info)
 {
     worker_wait(store->sealer);
     store->stream_fd = fd;
     store->chunk_ns = STREAMED_CHUNK_NS;
     stream_info(store, info, true, false);
+    worker_submit(store->sealer, stream_earlier_raw, store);
 }
 
 void store_stream_info(struct store *store, const struct recording_info *info)
@@ -253,6 +369,8 @@ static void fill_snapshot(void *context)
         info->dropped_by =
             must_strdup(snapshot->window.whole_from_ns > info->start_ns ? "memory" : "last");
     info->start_ns = snapshot->window.whole_from_ns;
+    raw_history_share(&snapshot->store->raw, info->start_ns, &snapshot->raw);
+    raw_history_describe(&snapshot->store->raw, info);
     sem_post(&snapshot->ready);
 }
 
@@ -278,7 +396,7 @@ const struct recording_info *snapshot_info(struct snapshot *snapshot)
 int snapshot_write(struct snapshot *snapshot, int fd)
 {
     const struct recording_info *info = snapshot_info(snapshot);
-    return window_write(&snapshot->window, info, fd);
+    return window_write(&snapshot->window, &snapshot->raw, info, fd);
 }
 
 void snapshot_free(struct snapshot *snapshot)
@@ -286,6 +404,8 @@ void snapshot_free(struct snapshot *snapshot)
     snapshot_info(snapshot);
     sem_destroy(&snapshot->ready);
     window_clear(&snapshot->window);
+    window_clear(&snapshot->raw.definitions);
+    window_clear(&snapshot->raw.blocks);
     info_free(&snapshot->info);
     free(snapshot);
 }

@@ -5,6 +5,7 @@
 
 #include "event/event.h"
 #include "event/info.h"
+#include "event/raw.h"
 #include "store/format.h"
 
 struct store;
@@ -26,6 +27,11 @@ void store_stream_finish(struct store *store, const struct recording_info *info)
 
 /* The thread stream takes its events in time order; the others, in any. */
 void store_add(struct store *store, enum rv_stream stream, const struct event *event);
+
+/* As a source's host offers them (source/source.h). */
+bool store_keep_block(struct store *store, const struct raw_block *block);
+void store_define(struct store *store, const struct raw_definition *definition);
+void store_drop_blocks(struct store *store, const char *format);
 
 /* Says that every event up to `now_ns` has been added, and that history before `keep_from_ns` may
  * go. */

@@ -33,33 +33,56 @@ void window_share(struct window *copy, const struct window *window, uint64_t fro
             window_add(copy, chunk_retain(*chunk));
 }
 
-int window_write(const struct window *window, const struct recording_info *info, int fd)
+struct writer {
+    struct buffer out;
+    int fd, result;
+};
+
+static void flush(struct writer *writer)
+{
+    writer->result =
+        writer->result ?: file_write_all(writer->fd, writer->out.items, writer->out.count);
+    writer->out.count = 0;
+}
+
+static void put_chunk(struct writer *writer, const struct chunk *chunk)
+{
+    buffer_bytes(&writer->out, chunk->record, chunk->size);
+    if (writer->out.count > WRITE_BATCH_SIZE)
+        flush(writer);
+}
+
+static uint64_t start_of(const struct window *window, size_t index)
+{
+    return index < window->chunks.count ? window->chunks.items[index]->span.start_ns : UINT64_MAX;
+}
+
+int window_write(const struct window *window, const struct raw_share *raw,
+                 const struct recording_info *info, int fd)
 {
     /* After each chunk comes the earliest start among those still to come. */
     size_t count = window->chunks.count;
     uint64_t *horizons = must_calloc(count + 1, sizeof *horizons);
     horizons[count] = info->end_ns;
     for (size_t i = count; i--;)
-        horizons[i] = MIN(horizons[i + 1], window->chunks.items[i]->span.start_ns);
+        horizons[i] = MIN(horizons[i + 1], start_of(window, i));
 
-    struct buffer out = {0};
-    record_put_file_header(&out);
-    record_put_info(&out, info);
-    int result = 0;
-    for (size_t i = 0; i < count && result == 0; i++) {
-        buffer_bytes(&out, window->chunks.items[i]->record, window->chunks.items[i]->size);
-        record_put_horizon(&out, horizons[i + 1]);
-        if (out.count > WRITE_BATCH_SIZE) {
-            result = file_write_all(fd, out.items, out.count);
-            out.count = 0;
-        }
+    struct writer writer = {.fd = fd};
+    record_put_file_header(&writer.out);
+    record_put_info(&writer.out, info);
+    vec_each (definition, &raw->definitions.chunks)
+        put_chunk(&writer, *definition);
+    for (size_t i = 0, block = 0; i < count || block < raw->blocks.chunks.count;) {
+        bool is_chunk = i < count && horizons[i] <= start_of(&raw->blocks, block);
+        put_chunk(&writer,
+                  is_chunk ? window->chunks.items[i++] : raw->blocks.chunks.items[block++]);
+        record_put_horizon(&writer.out, MIN(horizons[i], start_of(&raw->blocks, block)));
     }
-    record_put(&out, RV_END, "", 0);
-    if (result == 0)
-        result = file_write_all(fd, out.items, out.count);
-    vec_free(&out);
+    record_put(&writer.out, RV_END, "", 0);
+    flush(&writer);
+    vec_free(&writer.out);
     free(horizons);
-    return result;
+    return writer.result;
 }
 
 void window_clear(struct window *window)

@@ -1,0 +1,79 @@
+#include "store/raw_record.h"
+
+#include <zstd.h>
+
+#include "store/record.h"
+
+#define LEVEL 1
+#define HURRIED_LEVEL (-4)
+
+static struct chunk *seal(struct raw_packer *packer, enum rv_record type, struct buffer *payload,
+                          struct cursor plain, int level)
+{
+    packer->zstd = packer->zstd ?: ZSTD_createCCtx();
+    buffer_varint(payload, plain.left);
+    size_t room = ZSTD_compressBound(plain.left);
+    vec_reserve(payload, payload->count + room);
+    size_t size = ZSTD_compressCCtx(packer->zstd, payload->items + payload->count, room, plain.at,
+                                    plain.left, level);
+    payload->count += ZSTD_isError(size) ? 0 : size;
+    struct chunk *chunk = chunk_from_payload(type, payload);
+    vec_free(payload);
+    return chunk;
+}
+
+struct chunk *raw_seal_block(struct raw_packer *packer, const struct raw_block *block,
+                             bool is_hurried)
+{
+    struct buffer payload = {0};
+    buffer_string(&payload, block->format);
+    buffer_varint(&payload, block->stream);
+    buffer_varint(&payload, block->is_last ? RV_BLOCK_IS_LAST : 0);
+    buffer_varint(&payload, block->span.start_ns);
+    buffer_varint(&payload, minus(block->span.end_ns, block->span.start_ns));
+    struct chunk *chunk =
+        seal(packer, RV_RAW_BLOCK, &payload, cursor_over(block->bytes, block->size),
+             is_hurried ? HURRIED_LEVEL : LEVEL);
+    chunk->span = block->span;
+    return chunk;
+}
+
+struct chunk *raw_seal_definition(struct raw_packer *packer,
+                                  const struct raw_definition *definition)
+{
+    struct buffer payload = {0};
+    buffer_string(&payload, definition->format);
+    buffer_varint(&payload, definition->key);
+    return seal(packer, RV_RAW_DEFINITION, &payload,
+                cursor_over(definition->bytes, definition->size), LEVEL);
+}
+
+void raw_packer_free(struct raw_packer *packer)
+{
+    ZSTD_freeCCtx(packer->zstd);
+}
+
+bool raw_read_block(struct cursor *payload, struct raw_block *block)
+{
+    *block = (struct raw_block){.format = cursor_string(payload)};
+    block->stream = cursor_varint(payload);
+    block->is_last = cursor_varint(payload) & RV_BLOCK_IS_LAST;
+    block->span.start_ns = cursor_index(payload, INT64_MAX / 2);
+    block->span.end_ns = block->span.start_ns + cursor_index(payload, INT64_MAX / 2);
+    return !payload->failed;
+}
+
+bool raw_read_definition(struct cursor *payload, struct raw_definition *definition)
+{
+    *definition = (struct raw_definition){.format = cursor_string(payload)};
+    definition->key = cursor_varint(payload);
+    return !payload->failed;
+}
+
+bool raw_unpack(struct cursor packed, struct buffer *plain)
+{
+    size_t size = cursor_index(&packed, RAW_MAX_SIZE + 1);
+    vec_reserve(plain, size);
+    plain->count = size;
+    return !packed.failed && ZSTD_decompress(plain->items, size, packed.at, packed.left) == size;
+}
