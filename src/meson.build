@@ -8,6 +8,7 @@ core_sources = files(
     'analysis/explanation.c',
     'analysis/functions.c',
     'analysis/groups.c',
+    'analysis/merged.c',
     'analysis/profile.c',
     'analysis/report.c',
     'analysis/spool.c',
@@ -35,6 +36,7 @@ core_sources = files(
     'code/address_space.c',
     'code/cfi.c',
     'code/debug_file.c',
+    'code/debug_lines.c',
     'code/demangle.c',
     'code/dwarf_expression.c',
     'code/elf_file.c',
@@ -71,7 +73,9 @@ core_sources = files(
     'event/merge.c',
     'export/export.c',
     'export/findings_text.c',
+    'export/flame_graph.c',
     'export/folded.c',
+    'export/frame_tree.c',
     'export/hardware_text.c',
     'export/json_parts.c',
     'export/jsonl.c',
@@ -82,6 +86,7 @@ core_sources = files(
     'export/perfetto/samples.c',
     'export/perfetto/scheduling.c',
     'export/perfetto/trace.c',
+    'export/pprof.c',
     'export/profile_text.c',
     'export/report_json.c',
     'export/report_text.c',
@@ -89,6 +94,7 @@ core_sources = files(
     'export/stack_text.c',
     'export/threads_text.c',
     'input/input.c',
+    'input/lines.c',
     'input/perf_data/binaries.c',
     'input/perf_data/build_ids.c',
     'input/perf_data/event_names.c',
@@ -200,6 +206,11 @@ if has_intel_pt
         'source/intel_pt/packets.c',
     )
 endif
+
+# The flame graph's script, as a C string.
+script = import('fs').read('export/flame_graph.js')
+script = script.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
+configure_file(output: 'flame_graph_js.h', configuration: {'FLAME_GRAPH_JS': '"' + script + '"'})
 
 # Everything but the command line, so that unit tests link the same code.
 core = declare_dependency(

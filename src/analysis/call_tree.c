@@ -67,7 +67,8 @@ static void add_rows(struct pruning *pruning, uint32_t parent, uint32_t depth)
     }
 }
 
-/* Each stack's place in the tree: itself, or the same with each run of recursive calls made one. */
+/* Each stack's place in the tree: without lines, and with `fold`, with each run of recursive calls
+ * made one. */
 static uint32_t *find_places(size_t count, struct catalog *catalog, bool fold)
 {
     uint32_t *places = must_calloc(count, sizeof *places);
@@ -76,7 +77,7 @@ static uint32_t *find_places(size_t count, struct catalog *catalog, bool fold)
         uint32_t above = places[node.parent];
         bool recurs = fold && above && catalog->stacks.items[above].function == node.function;
         places[stack] = recurs                 ? above
-                        : above == node.parent ? stack
+                        : above == node.parent ? node.plain
                                                : catalog_stack(catalog, above, node.function);
     }
     return places;

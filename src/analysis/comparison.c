@@ -154,8 +154,8 @@ static void find_functions(struct growth_list *found, const struct catalog *cata
             (double)MAX(profile_cost(profile, profile->total) / MAX(profile->total.samples, 1), 1),
     };
     for (size_t stack = 0; stack < count; stack++)
-        search.own[stack] =
-            amount_of(cost_at(range, profile, stack), cost_at(whole, profile, stack), scale);
+        add(&search.own[catalog->stacks.items[stack].plain],
+            amount_of(cost_at(range, profile, stack), cost_at(whole, profile, stack), scale));
     for (size_t round = 0; round < MAX_FUNCTIONS; round++) {
         add_up(&search);
         uint32_t stack = most_telling_stack(&search, floor_ns);

@@ -31,6 +31,12 @@ struct compared {
     uint64_t length_ns;
 };
 
+/* The rest of a recording must be at least a fiftieth of a range to be compared with it. */
+static inline bool comparison_has_rest(uint64_t range_ns, uint64_t whole_ns)
+{
+    return whole_ns > range_ns + range_ns / 50;
+}
+
 /* `whole` includes `range`, and is longer. */
 void comparison_make(struct comparison *comparison, const struct catalog *catalog,
                      struct compared range, struct compared whole);

@@ -2,7 +2,7 @@
 
 static const struct profile empty = {.event = ""};
 
-static void tallies_add(struct tallies *tallies, uint64_t key, struct sample_total more)
+void tallies_add(struct tallies *tallies, uint64_t key, struct sample_total more)
 {
     size_t place = map_number(&tallies->places, key);
     if (!place) {
@@ -18,7 +18,7 @@ struct sample_total tallies_get(const struct tallies *tallies, uint64_t key)
     return place ? tallies->items[place - 1].total : (struct sample_total){0};
 }
 
-static void tallies_free(struct tallies *tallies)
+void tallies_free(struct tallies *tallies)
 {
     vec_free(tallies);
     map_free(&tallies->places);

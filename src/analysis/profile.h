@@ -27,7 +27,9 @@ struct tallies {
     struct map places;
 };
 
+void tallies_add(struct tallies *tallies, uint64_t key, struct sample_total more);
 struct sample_total tallies_get(const struct tallies *tallies, uint64_t key);
+void tallies_free(struct tallies *tallies);
 
 struct profile {
     const char *event;

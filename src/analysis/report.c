@@ -4,8 +4,6 @@
 #include "base/units.h"
 #include "event/trigger.h"
 
-/* The rest of a recording must be at least this fraction of a range to be compared with it. */
-#define SHORTEST_REST 50
 #define FOCUS_MARGIN_NS (20 * MILLISECOND)
 
 typedef VEC(struct timeline *) timeline_list;
@@ -127,7 +125,7 @@ static void compare(struct report *report, const struct summary *whole)
     const struct recording_info *info = &report->input->info;
     uint64_t range_ns = report->range.end_ns - report->range.start_ns,
              whole_ns = info->end_ns - info->start_ns;
-    report->is_compared = whole_ns > range_ns + range_ns / SHORTEST_REST;
+    report->is_compared = comparison_has_rest(range_ns, whole_ns);
     if (report->is_compared)
         comparison_make(&report->comparison, report->catalog,
                         (struct compared){&report->summary, range_ns},

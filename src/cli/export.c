@@ -1,17 +1,21 @@
 #include "export/export.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/output.h"
+#include "base/say.h"
 #include "cli/command.h"
 #include "cli/reading.h"
 
-#define FORMATS "perfetto, jsonl or folded"
+#define FORMATS "perfetto, jsonl, folded, pprof or svg"
+#define MERGING_FORMATS "folded, pprof or svg"
 
 struct settings {
     const char *output, *format, *event;
+    bool blocked, lines;
     struct between between;
     const char *symfs;
 };
@@ -23,71 +27,148 @@ static const struct option_spec options[] = {
      FORMATS "; by default, from OUT's suffix"},
     {0, "event", "NAME", OPTION_TEXT, offsetof(struct settings, event),
      "Only the samples of this event"},
+    {0, "blocked", NULL, OPTION_FLAG, offsetof(struct settings, blocked),
+     "Blocked time in place of samples, for " MERGING_FORMATS},
     BETWEEN_OPTION(struct settings),
+    LINES_OPTION(struct settings),
     SYMFS_OPTION(struct settings),
     {0},
 };
 
-static bool is_same_file(const struct input *input, const char *path)
+struct job {
+    const struct settings *settings;
+    const struct export_format *format;
+    const char *path;
+};
+
+static bool is_same_file(const char *operand, const char *path)
 {
     struct stat in, out;
-    return fstat(fileno(input->file), &in) == 0 && stat(path, &out) == 0 &&
-           in.st_dev == out.st_dev && in.st_ino == out.st_ino;
+    return (strcmp(operand, "-") == 0 ? fstat(STDIN_FILENO, &in) : stat(operand, &in)) == 0 &&
+           stat(path, &out) == 0 && in.st_dev == out.st_dev && in.st_ino == out.st_ino;
 }
 
-static int write_file(const struct export_format *format, struct input *input, struct range range,
-                      const char *path, struct error *err)
+static int check(const struct job *job, char **operands, struct error *err)
 {
-    if (is_same_file(input, path))
-        return error_usage(err, "%s is the recording itself; choose another output", path);
-    struct output output;
-    if (output_open(&output, path, err) < 0)
-        return -1;
-    signal(SIGXFSZ, SIG_IGN);
-    int result = export_to_fd(format, input, range, output.fd, path, err);
+    const struct settings *settings = job->settings;
+    const struct export_format *format = job->format;
+    if (!format && settings->format)
+        return error_usage(err, "'%s' is not a format; choose " FORMATS, settings->format);
+    if (!format)
+        return error_usage(err, "give -o a name that ends in .pftrace, .jsonl, .folded, .pprof or "
+                                ".svg, or --format " FORMATS);
+    if (format->is_binary && strcmp(job->path, "-") == 0 && isatty(STDOUT_FILENO))
+        return error_usage(err, "the %s format is binary; give -o a file", format->name);
+    if (operands[1] && !format->write_merged)
+        return error_usage(err,
+                           "unexpected argument '%s': the %s format holds one recording; several "
+                           "merge into " MERGING_FORMATS,
+                           operands[1], format->name);
+    if (settings->blocked && !format->write_merged)
+        return error_usage(err, "--blocked is for " MERGING_FORMATS "; %s always has the waits",
+                           format->name);
+    if (settings->blocked && settings->event)
+        return error_usage(err, "--event picks samples, and --blocked has none; give one of them");
+    for (char **operand = operands; *operand; operand++)
+        if (is_same_file(*operand, job->path))
+            return error_usage(err, "%s is the recording itself; choose another output", job->path);
+    return 0;
+}
+
+static struct input *open_input(const struct settings *settings, const char *operand,
+                                struct range *range, struct error *err)
+{
+    bool has_range = settings->between.edges[0];
+    struct input *input = reading_open(operand, has_range, settings->symfs, err);
+    if (!input)
+        return NULL;
+    input->only_event = settings->event;
+    *range = RANGE_ALL;
+    if (has_range && report_survey(input, settings->between, range, NULL, err) < 0) {
+        reading_finish(input);
+        return NULL;
+    }
+    if (settings->lines)
+        input_want_lines(input);
+    return input;
+}
+
+static int publish(struct output *output, int result, struct error *err)
+{
     if (result == 0)
-        result = output_publish(&output, err);
-    output_close(&output);
+        result = output_publish(output, err);
+    output_close(output);
     return result;
+}
+
+static int convert_one(const struct job *job, const char *operand, struct error *err)
+{
+    struct range range;
+    struct input *input = open_input(job->settings, operand, &range, err);
+    if (!input)
+        return -1;
+    struct output output;
+    int result = output_open(&output, job->path, err);
+    if (result == 0)
+        result = publish(&output,
+                         export_to_fd(job->format, input, range, output.fd, job->path, err), err);
+    reading_finish(input);
+    return result;
+}
+
+/* One input is open at a time, so there can be thousands. */
+static int merge(const struct job *job, char **operands, struct error *err)
+{
+    struct output output;
+    if (output_open(&output, job->path, err) < 0)
+        return -1;
+    struct merged *merged = merged_new((struct merge_options){.blocked = job->settings->blocked,
+                                                              .with_rest = job->format->compares});
+    int result = 0;
+    for (; *operands && result == 0; operands++) {
+        struct range range;
+        struct input *input = open_input(job->settings, *operands, &range, err);
+        result = input ? merged_add(merged, input, range, err) : -1;
+        if (input)
+            reading_finish(input);
+    }
+    if (result == 0)
+        result = export_merged_to_fd(job->format, merged, output.fd, job->path, err);
+    if (result == 0 && !merged->total.count)
+        say("warning: the profile is empty: %s",
+            merged->options.blocked ? "no thread is known to have blocked"
+                                    : "there are no samples; --blocked shows where threads waited");
+    merged_free(merged);
+    return publish(&output, result, err);
 }
 
 static int run(void *context, char **operands, struct error *err)
 {
     const struct settings *settings = context;
-    const char *path = settings->output ?: "-";
-    const struct export_format *format =
-        settings->format ? export_format_named(settings->format) : export_format_for_path(path);
-    if (!format && settings->format)
-        return error_usage(err, "'%s' is not a format; choose " FORMATS, settings->format);
-    if (!format)
-        return error_usage(
-            err, "give -o a name that ends in .pftrace, .jsonl or .folded, or --format " FORMATS);
-    if (format->is_binary && strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
-        return error_usage(err, "the %s format is binary; give -o a file", format->name);
-    struct input *input =
-        reading_open(operands[0], settings->between.edges[0], settings->symfs, err);
-    if (!input)
+    struct job job = {.settings = settings, .path = settings->output ?: "-"};
+    job.format =
+        settings->format ? export_format_named(settings->format) : export_format_for_path(job.path);
+    if (check(&job, operands, err) < 0)
         return -1;
-    input->only_event = settings->event;
-    struct range range = RANGE_ALL;
-    int result =
-        settings->between.edges[0] ? report_survey(input, settings->between, &range, NULL, err) : 0;
-    if (result == 0)
-        result = write_file(format, input, range, path, err);
-    reading_finish(input);
-    return result;
+    signal(SIGXFSZ, SIG_IGN);
+    return job.format->write_merged ? merge(&job, operands, err)
+                                    : convert_one(&job, operands[0], err);
 }
 
 const struct command export_command = {
     .name = "export",
-    .operands = "FILE",
-    .summary = "Convert a recording to another format",
+    .operands = "FILE...",
+    .summary = "Convert a recording to another format, or merge several",
     .examples =
         "  rearview export rearview.rv -o trace.pftrace\n"
+        "  rearview export rearview.rv -o flames.svg --lines\n"
+        "  rearview export rearview.rv -o waits.svg --blocked\n"
+        "  rearview export rearview.rv -o grew.svg --between 1 2\n"
+        "  rearview export snapshots/*.rv -o fleet.pprof\n"
         "  rearview export rearview.rv --format jsonl -o - | jq 'select(.type == \"blocked\")'\n",
     .options = options,
     .settings_size = sizeof(struct settings),
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = UINT_MAX,
     .run = run,
 };

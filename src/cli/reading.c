@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/progress.h"
 #include "base/say.h"
 
 struct input *reading_open(const char *path, bool rereadable, const char *symfs, struct error *err)
@@ -11,6 +12,7 @@ struct input *reading_open(const char *path, bool rereadable, const char *symfs,
         error_fill(err, true, "--symfs takes a folder, and '%s' is not one", symfs);
         return NULL;
     }
+    progress_enable();
     struct input *input = input_open(path, rereadable, err);
     if (input)
         input->symfs = symfs;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/report.h"
+#include "input/lines.h"
 
 /* For a command whose settings have a `struct between between`. */
 #define BETWEEN_OPTION(settings)                                              \
@@ -11,13 +12,20 @@
     }
 
 /* For a command whose settings have a `const char *symfs`. */
-#define SYMFS_OPTION(settings)                                               \
-    {                                                                        \
-        0, "symfs", "DIR", OPTION_TEXT, offsetof(settings, symfs),           \
-            "Look in DIR first for the binaries that a perf.data file names" \
+#define SYMFS_OPTION(settings)                                          \
+    {                                                                   \
+        0, "symfs", "DIR", OPTION_TEXT, offsetof(settings, symfs),      \
+            "Look in DIR first for binaries, for perf.data and --lines" \
     }
 
-/* As input_open(). `symfs` may be NULL. */
+/* For a command whose settings have a `bool lines`. It passes that to input_want_lines(). */
+#define LINES_OPTION(settings)                                              \
+    {                                                                       \
+        0, "lines", NULL, OPTION_FLAG, offsetof(settings, lines),           \
+            "Add source lines and inlined calls, where there is debug info" \
+    }
+
+/* As input_open(), and with a progress bar from now on. `symfs` may be NULL. */
 struct input *reading_open(const char *path, bool rereadable, const char *symfs, struct error *err);
 
 /* Prints the input's warnings, and closes it. */

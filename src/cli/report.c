@@ -4,7 +4,7 @@
 #include "export/report_text.h"
 
 struct settings {
-    bool json;
+    bool json, lines;
     const char *by, *event;
     struct between between;
     const char *symfs;
@@ -17,6 +17,7 @@ static const struct option_spec options[] = {
     {0, "event", "NAME", OPTION_TEXT, offsetof(struct settings, event),
      "Only the samples of this event"},
     BETWEEN_OPTION(struct settings),
+    LINES_OPTION(struct settings),
     SYMFS_OPTION(struct settings),
     {0},
 };
@@ -31,6 +32,8 @@ static int run(void *context, char **operands, struct error *err)
     if (!input)
         return -1;
     input->only_event = settings->event;
+    if (settings->lines)
+        input_want_lines(input);
     struct report report;
     int result = report_make(&report, input, wanted, err);
     if (result == 0)
@@ -48,6 +51,7 @@ const struct command report_command = {
     .examples = "  rearview report rearview.rv\n"
                 "  rearview report rearview.rv --between 1 2\n"
                 "  rearview report rearview.rv --by module --event page-faults\n"
+                "  rearview report rearview.rv --lines\n"
                 "  rearview report --json rearview.rv | jq '.functions[0]'\n",
     .options = options,
     .settings_size = sizeof(struct settings),

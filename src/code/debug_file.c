@@ -3,6 +3,7 @@
 #include <elfutils/libdwelf.h>
 #include <libdeflate.h>
 #include <lzma.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -56,6 +57,29 @@ static void try_path(struct search *search, char *path)
     free(path);
 }
 
+static void try_roots(struct search *search, const char *path, const char *link)
+{
+    const char *extra = getenv("REARVIEW_DEBUG_DIRS");
+    char *roots = must_format("%s:/usr/lib/debug", extra ? extra : ""), *rest = roots;
+    for (const char *root; (root = strtok_r(NULL, ":", &rest));) {
+        if (search->build_id[0])
+            try_path(search, must_format("%s/.build-id/%.2s/%s.debug", root, search->build_id,
+                                         search->build_id + 2));
+        if (link)
+            try_path(search,
+                     must_format("%s%.*s%s", root, (int)(path_base(path) - path), path, link));
+    }
+    free(roots);
+}
+
+int debug_file_open_by_id(const char *build_id)
+{
+    struct search search = {.fd = -1};
+    snprintf(search.build_id, sizeof search.build_id, "%s", build_id);
+    try_roots(&search, "", NULL);
+    return search.fd;
+}
+
 int debug_file_open(Elf *elf, const char *path, const struct root_folder *inside)
 {
     struct search search = {.root = inside, .fd = -1};
@@ -66,16 +90,7 @@ int debug_file_open(Elf *elf, const char *path, const struct root_folder *inside
         try_path(&search, must_format("%.*s%s", folder_size, path, link));
         try_path(&search, must_format("%.*s.debug/%s", folder_size, path, link));
     }
-    const char *extra = getenv("REARVIEW_DEBUG_DIRS");
-    char *roots = must_format("%s:/usr/lib/debug", extra ? extra : ""), *rest = roots;
-    for (const char *root; (root = strtok_r(NULL, ":", &rest));) {
-        if (search.build_id[0])
-            try_path(&search, must_format("%s/.build-id/%.2s/%s.debug", root, search.build_id,
-                                          search.build_id + 2));
-        if (link)
-            try_path(&search, must_format("%s%.*s%s", root, folder_size, path, link));
-    }
-    free(roots);
+    try_roots(&search, path, link);
     return search.fd;
 }
 

@@ -10,5 +10,8 @@
  * unless that is NULL. */
 int debug_file_open(Elf *elf, const char *path, const struct root_folder *inside);
 
+/* The same, when the file itself is not at hand. The id is in hex. */
+int debug_file_open_by_id(const char *build_id);
+
 /* MiniDebugInfo: the compressed ELF file in .gnu_debugdata. */
 int debug_file_open_embedded(Elf *elf);

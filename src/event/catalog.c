@@ -56,6 +56,7 @@ struct catalog *catalog_new(void)
     vec_push(&catalog->stacks, (struct stack_node){.complete = true});
     vec_push(&catalog->threads, (struct thread){.name = "", .process_name = ""});
     vec_push(&catalog->tracks, (struct track){0, "", "", ""});
+    vec_push(&catalog->lines, (struct source_line){.file = ""});
     catalog_stack(catalog, 0, catalog_function(catalog, 0, "[cut stack]", 0));
     catalog->stacks.items[STACK_CUT].complete = false;
     return catalog;
@@ -68,6 +69,10 @@ void catalog_free(struct catalog *catalog)
     vec_free(&catalog->stacks);
     vec_free(&catalog->threads);
     vec_free(&catalog->tracks);
+    vec_free(&catalog->lines);
+    intern_free(&catalog->line_ids);
+    map_free(&catalog->function_lines);
+    map_free(&catalog->located_stack_ids);
     intern_free(&catalog->track_ids);
     map_free(&catalog->ended_threads);
     intern_free(&catalog->text);
@@ -111,17 +116,61 @@ uint32_t catalog_function(struct catalog *catalog, uint32_t module, const char *
     return id;
 }
 
+static uint32_t add_stack(struct catalog *catalog, uint32_t parent, uint32_t function,
+                          uint32_t line)
+{
+    struct stack_node above = catalog->stacks.items[parent];
+    uint32_t plain = line || above.plain != parent ? catalog_stack(catalog, above.plain, function)
+                                                   : (uint32_t)catalog->stacks.count;
+    vec_push(&catalog->stacks,
+             (struct stack_node){parent, function, above.depth + 1, line, plain, above.complete});
+    return (uint32_t)catalog->stacks.count - 1;
+}
+
 uint32_t catalog_stack(struct catalog *catalog, uint32_t parent, uint32_t function)
 {
     uint32_t id = (uint32_t)map_number(&catalog->stack_ids, pair(parent, function));
     if (!id) {
-        struct stack_node above = catalog->stacks.items[parent];
-        id = (uint32_t)catalog->stacks.count;
-        vec_push(&catalog->stacks,
-                 (struct stack_node){parent, function, above.depth + 1, above.complete});
+        id = add_stack(catalog, parent, function, 0);
         map_set_number(&catalog->stack_ids, pair(parent, function), id);
     }
     return id;
+}
+
+uint32_t catalog_line(struct catalog *catalog, struct source_line line)
+{
+    uint32_t key[] = {text_id(catalog, line.file), line.number, line.is_inlined};
+    uint32_t id = intern_bytes(&catalog->line_ids, key, sizeof key);
+    line.file = intern_get(&catalog->text, key[0]);
+    *vec_at(&catalog->lines, id) = line;
+    return id;
+}
+
+uint32_t catalog_stack_at(struct catalog *catalog, uint32_t parent, uint32_t function,
+                          uint32_t line)
+{
+    if (!line)
+        return catalog_stack(catalog, parent, function);
+    uint32_t place = (uint32_t)map_number(&catalog->function_lines, pair(function, line));
+    if (!place) {
+        place = (uint32_t)catalog->function_lines.count + 1;
+        map_set_number(&catalog->function_lines, pair(function, line), place);
+    }
+    uint32_t id = (uint32_t)map_number(&catalog->located_stack_ids, pair(parent, place));
+    if (!id) {
+        id = add_stack(catalog, parent, function, line);
+        map_set_number(&catalog->located_stack_ids, pair(parent, place), id);
+    }
+    return id;
+}
+
+char *stack_label(const struct catalog *catalog, uint32_t stack)
+{
+    const char *name = stack_function(catalog, stack)->name;
+    const struct source_line *line = stack_line(catalog, stack);
+    return line->number
+               ? must_format("%s (%s:%" PRIu32 ")", name, path_base(line->file), line->number)
+               : must_strdup(name);
 }
 
 uint32_t catalog_blocked_stack(struct catalog *catalog, uint32_t stack)

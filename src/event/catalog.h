@@ -16,10 +16,19 @@ struct module_name {
     bool is_kernel;
 };
 
+/* Where in the source a frame is. */
+struct source_line {
+    const char *file; /* Empty if it is not known. */
+    uint32_t number;  /* Zero likewise. */
+    bool is_inlined;  /* The frame is part of its caller's code. */
+};
+
 /* Stacks form a tree: each is its caller's stack and one more function. A parent's id is lower. */
 struct stack_node {
     uint32_t parent, function;
     uint32_t depth;
+    uint32_t line;  /* Zero unless source lines were asked for, and found. */
+    uint32_t plain; /* The same calls with no lines: this stack, or one with a lower id. */
     bool complete;
 };
 
@@ -40,13 +49,24 @@ struct track {
     const char *unit; /* A counter's, or empty. */
 };
 
+/* Gives the stack for a frame with its source line, and with the calls that were inlined there. */
+struct frame_locator {
+    uint32_t (*locate)(void *context, uint32_t parent, uint32_t function, uint64_t address);
+    void *context;
+};
+
 struct catalog {
     VEC(struct module_name) modules;
     VEC(struct function) functions;
     VEC(struct stack_node) stacks;
     VEC(struct thread) threads;
     VEC(struct track) tracks;
+    VEC(struct source_line) lines;
+    struct frame_locator locator; /* All zeros unless source lines are wanted. */
 
+    struct intern line_ids;
+    struct map function_lines; /* Numbers each pair of a function and a line. */
+    struct map located_stack_ids;
     struct intern text, args, track_ids;
     struct map module_ids, function_ids, stack_ids;
     struct map live_threads, ended_threads; /* By tid. */
@@ -60,6 +80,21 @@ const char *catalog_text(struct catalog *catalog, const char *text);
 uint32_t catalog_module(struct catalog *catalog, const char *path, const char *build_id,
                         bool is_kernel);
 uint32_t catalog_stack(struct catalog *catalog, uint32_t parent, uint32_t function);
+
+/* The same, at a line. */
+uint32_t catalog_line(struct catalog *catalog, struct source_line line);
+uint32_t catalog_stack_at(struct catalog *catalog, uint32_t parent, uint32_t function,
+                          uint32_t line);
+
+/* For readers: the stack for a frame at that address in the function's module. Inlined calls can
+ * make it deeper than one frame, but not once it is MAX_STACK_DEPTH deep. */
+static inline uint32_t catalog_frame(struct catalog *catalog, uint32_t parent, uint32_t function,
+                                     uint64_t address)
+{
+    struct frame_locator locator = catalog->locator;
+    return locator.locate ? locator.locate(locator.context, parent, function, address)
+                          : catalog_stack(catalog, parent, function);
+}
 
 /* Any of its strings may be NULL. */
 uint32_t catalog_track(struct catalog *catalog, struct track track);
@@ -89,6 +124,14 @@ static inline const struct module_name *stack_module(const struct catalog *catal
 {
     return &catalog->modules.items[stack_function(catalog, stack)->module];
 }
+
+static inline const struct source_line *stack_line(const struct catalog *catalog, uint32_t stack)
+{
+    return &catalog->lines.items[catalog->stacks.items[stack].line];
+}
+
+/* "name", or with a line "name (file.c:12)". The caller frees it. */
+char *stack_label(const struct catalog *catalog, uint32_t stack);
 
 struct stack_path {
     uint32_t *items;

@@ -1,14 +1,18 @@
 #include "export/export.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/output.h"
+#include "base/progress.h"
 
 static const struct export_format formats[] = {
-    {"perfetto", {".pftrace", ".perfetto-trace", ".perfetto"}, true, export_perfetto},
-    {"jsonl", {".jsonl", ".ndjson"}, false, export_jsonl},
-    {"folded", {".folded", ".collapsed"}, false, export_folded},
+    {"perfetto", {".pftrace", ".perfetto-trace", ".perfetto"}, true, .write = export_perfetto},
+    {"jsonl", {".jsonl", ".ndjson"}, false, .write = export_jsonl},
+    {"folded", {".folded", ".collapsed"}, false, .write_merged = export_folded},
+    {"pprof", {".pprof", ".pb.gz"}, true, .write_merged = export_pprof},
+    {"svg", {".svg"}, false, .write_merged = export_svg, .compares = true},
 };
 
 const struct export_format *export_format_named(const char *name)
@@ -28,17 +32,63 @@ const struct export_format *export_format_for_path(const char *path)
     return NULL;
 }
 
+int export_write(const struct export_format *format, struct input *input, struct range range,
+                 FILE *out, struct error *err)
+{
+    if (format->write)
+        return format->write(input, range, out, err);
+    struct merged *merged = merged_new((struct merge_options){.with_rest = format->compares});
+    int result = merged_add(merged, input, range, err);
+    if (result == 0)
+        format->write_merged(merged, out);
+    merged_free(merged);
+    return result;
+}
+
+struct stream {
+    FILE *out;
+    struct progress progress;
+    char buffer[65536];
+};
+
+static int stream_open(struct stream *stream, int fd, const char *path, struct error *err)
+{
+    stream->out = fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 3), "w");
+    if (!stream->out)
+        return output_failed(path, err);
+    setvbuf(stream->out, stream->buffer, _IOFBF, sizeof stream->buffer);
+    /* What goes into a pipe may come out on the terminal, where a bar would be in its way. */
+    stream->progress = (struct progress){0};
+    if (lseek(fd, 0, SEEK_CUR) >= 0)
+        progress_begin_file(&stream->progress, "Writing", fd, 0);
+    return 0;
+}
+
+static int stream_close(struct stream *stream, int result, const char *path, struct error *err)
+{
+    bool failed = ferror(stream->out);
+    if ((fclose(stream->out) != 0 || failed) && result == 0)
+        result = output_failed(path, err);
+    if (stream->progress.what)
+        progress_end(&stream->progress);
+    return result;
+}
+
+int export_merged_to_fd(const struct export_format *format, const struct merged *merged, int fd,
+                        const char *path, struct error *err)
+{
+    struct stream stream;
+    if (stream_open(&stream, fd, path, err) < 0)
+        return -1;
+    format->write_merged(merged, stream.out);
+    return stream_close(&stream, 0, path, err);
+}
+
 int export_to_fd(const struct export_format *format, struct input *input, struct range range,
                  int fd, const char *path, struct error *err)
 {
-    FILE *out = fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 3), "w");
-    if (!out)
-        return output_failed(path, err);
-    char buffer[65536];
-    setvbuf(out, buffer, _IOFBF, sizeof buffer);
-    int result = format->write(input, range, out, err);
-    bool failed = ferror(out);
-    if ((fclose(out) != 0 || failed) && result == 0)
-        result = output_failed(path, err);
-    return result;
+    struct stream stream;
+    if (stream_open(&stream, fd, path, err) < 0)
+        return -1;
+    return stream_close(&stream, export_write(format, input, range, stream.out, err), path, err);
 }

@@ -2,6 +2,7 @@
  * export.c. */
 #pragma once
 
+#include "analysis/merged.h"
 #include "input/input.h"
 
 struct export_format {
@@ -11,16 +12,28 @@ struct export_format {
 
     /* Reads the input and writes to `out`. The caller checks `out` for errors. */
     int (*write)(struct input *input, struct range range, FILE *out, struct error *err);
+
+    /* In place of that, for a format that holds only totals, and so can hold several inputs'. */
+    void (*write_merged)(const struct merged *merged, FILE *out);
+    bool compares; /* It shows a range against the rest. */
 };
 
 /* Each gives NULL if there is none. */
 const struct export_format *export_format_named(const char *name);
 const struct export_format *export_format_for_path(const char *path);
 
-/* Writes to a descriptor, which stays the caller's. `path` is for messages. */
+/* Writes one input in any format. The caller checks `out` for errors. */
+int export_write(const struct export_format *format, struct input *input, struct range range,
+                 FILE *out, struct error *err);
+
+/* Each writes to a descriptor, which stays the caller's. `path` is for messages. */
+int export_merged_to_fd(const struct export_format *format, const struct merged *merged, int fd,
+                        const char *path, struct error *err);
 int export_to_fd(const struct export_format *format, struct input *input, struct range range,
                  int fd, const char *path, struct error *err);
 
 int export_jsonl(struct input *input, struct range range, FILE *out, struct error *err);
-int export_folded(struct input *input, struct range range, FILE *out, struct error *err);
 int export_perfetto(struct input *input, struct range range, FILE *out, struct error *err);
+void export_folded(const struct merged *merged, FILE *out);
+void export_pprof(const struct merged *merged, FILE *out);
+void export_svg(const struct merged *merged, FILE *out);

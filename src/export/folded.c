@@ -1,52 +1,51 @@
 /* The input of flame graph tools: a line for each stack, root first, and its number of samples.
- * It is of one event. Samples that do not stand for time can differ greatly in weight, so those
- * give their weight. */
+ * Samples that do not stand for time can differ greatly in weight, so those give their weight.
+ * Waits give microseconds. */
 #include <inttypes.h>
 
-#include "analysis/summary.h"
-#include "analysis/timeline.h"
-#include "base/text.h"
+#include "base/units.h"
 #include "export/export.h"
+#include "export/frame_tree.h"
 
-static char *folded_name(const char *name)
+/* What flamegraph.pl knows an inlined frame by. */
+#define INLINED_SUFFIX "_[i]"
+
+static void put_frame(const struct frame_node *node, FILE *out)
 {
-    char *safe = text_printable(name);
-    for (char *at = safe; (at = strchr(at, ';'));)
-        *at = ':';
-    return safe;
+    for (const char *rest = node->label; *rest;) {
+        size_t size = strcspn(rest, ";");
+        fwrite_unlocked(rest, 1, size, out);
+        rest += size;
+        for (; *rest == ';'; rest++)
+            putc_unlocked(':', out);
+    }
+    if (node->kind == FRAME_INLINED)
+        fputs_unlocked(INLINED_SUFFIX, out);
 }
 
-static void write_stacks(const struct profile *profile, const struct catalog *catalog, FILE *out)
+static uint64_t value_of(const struct merged *merged, struct merged_amount amount)
 {
-    char **names = must_calloc(catalog->functions.count, sizeof *names);
-    for (size_t i = 0; i < catalog->functions.count; i++)
-        names[i] = folded_name(catalog->functions.items[i].name);
-    struct stack_path path = {0};
-    vec_each (own, &profile->stacks) {
-        uint32_t stack = (uint32_t)own->key;
-        if (!stack)
+    if (merged->options.blocked)
+        return (amount.cost + MICROSECOND / 2) / MICROSECOND;
+    return merged->is_timed ? amount.count : amount.cost;
+}
+
+void export_folded(const struct merged *merged, FILE *out)
+{
+    struct frame_tree tree = frame_tree_make(merged, false);
+    VEC(const struct frame_node *) path = {0};
+    vec_each (leaf, &tree.nodes) {
+        if (!leaf->self.count)
             continue;
-        catalog_path(catalog, stack, &path);
-        vec_each (node, &path) {
-            fputs_unlocked(names[catalog->stacks.items[*node].function], out);
-            putc_unlocked(*node == stack ? ' ' : ';', out);
+        for (const struct frame_node *node = leaf; node->depth;
+             node = &tree.nodes.items[node->parent])
+            vec_push(&path, node);
+        while (path.count) {
+            put_frame(path.items[--path.count], out);
+            putc_unlocked(path.count ? ';' : ' ', out);
         }
-        fprintf(out, "%" PRIu64 "\n",
-                profile->is_timed ? own->total.samples : profile_cost(profile, own->total));
+        fprintf(out, "%" PRIu64 "\n", value_of(merged, leaf->self));
     }
     vec_free(&path);
-    for (size_t i = 0; i < catalog->functions.count; i++)
-        free(names[i]);
-    free(names);
-}
-
-int export_folded(struct input *input, struct range range, FILE *out, struct error *err)
-{
-    struct summary summary = {0};
-    int result = timeline_read(input, range, TIMELINE_AS_FINISHED, summary_sink(&summary), err);
-    if (result == 0)
-        write_stacks(profiles_main(&summary.profiles, input->info.sample_event), input->catalog,
-                     out);
-    summary_free(&summary);
-    return result;
+    frame_tree_free(&tree);
 }

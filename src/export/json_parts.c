@@ -2,6 +2,26 @@
 
 #include "base/units.h"
 
+static void put_lines(struct json *json, const struct catalog *catalog,
+                      const struct stack_path *path)
+{
+    json_open(json, "lines", '[');
+    vec_each (node, path) {
+        if (*node == STACK_CUT)
+            continue;
+        const struct source_line *line = stack_line(catalog, *node);
+        json_open(json, NULL, '{');
+        if (line->number) {
+            json_string(json, "file", line->file);
+            json_number(json, "line", line->number);
+        }
+        if (line->is_inlined)
+            json_bool(json, "inlined", true);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
 void json_stack(struct json *json, const struct catalog *catalog, uint32_t stack,
                 struct stack_path *path)
 {
@@ -11,6 +31,8 @@ void json_stack(struct json *json, const struct catalog *catalog, uint32_t stack
         if (*node != STACK_CUT)
             json_string(json, NULL, stack_function(catalog, *node)->name);
     json_close(json, ']');
+    if (catalog->stacks.items[stack].plain != stack)
+        put_lines(json, catalog, path);
     json_bool(json, "complete", stack && catalog->stacks.items[stack].complete);
 }
 

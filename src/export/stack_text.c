@@ -10,7 +10,17 @@
 
 static size_t name_width(const struct catalog *catalog, uint32_t stack)
 {
-    return MIN(text_width(stack_function(catalog, stack)->name), WIDEST_NAME);
+    char *label = stack_label(catalog, stack);
+    size_t width = text_width(label);
+    free(label);
+    return MIN(width, WIDEST_NAME);
+}
+
+static void print_label(FILE *out, const struct catalog *catalog, uint32_t stack, size_t width)
+{
+    char *label = stack_label(catalog, stack);
+    text_print(out, label, width);
+    free(label);
 }
 
 void print_calls(FILE *out, const struct catalog *catalog, size_t skipped, uint32_t last,
@@ -32,14 +42,13 @@ void print_calls(FILE *out, const struct catalog *catalog, size_t skipped, uint3
         tail--;
     }
     if (has_head) {
-        text_print(out, stack_function(catalog, path.items[head])->name, WIDEST_NAME);
+        print_label(out, catalog, path.items[head], WIDEST_NAME);
         fputs(tail > head + 1 ? GAP ARROW : ARROW, out);
     } else if (tail > head) {
         fputs("..." ARROW, out);
     }
     for (size_t i = tail; i < path.count; i++) {
-        text_print(out, stack_function(catalog, path.items[i])->name,
-                   head + 1 == path.count ? width : WIDEST_NAME);
+        print_label(out, catalog, path.items[i], head + 1 == path.count ? width : WIDEST_NAME);
         fputs(i + 1 < path.count ? ARROW : "", out);
     }
     vec_free(&path);

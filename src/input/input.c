@@ -3,10 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/progress.h"
 #include "base/text.h"
+#include "input/lines.h"
 #include "input/perf_data/format.h"
 #include "input/perf_data/perf_data.h"
 #include "input/rv.h"
@@ -121,6 +124,7 @@ void input_close(struct input *input)
     if (!input)
         return;
     forget(input);
+    lines_free(input->lines);
     catalog_free(input->catalog);
     fclose(input->file);
     free(input->name);
@@ -129,7 +133,18 @@ void input_close(struct input *input)
 
 int input_read(struct input *input, struct sink sink, struct error *err)
 {
-    return input->format->read(input, sink, err);
+    struct stat status = {0};
+    int fd = fileno(input->file);
+    fstat(fd, &status);
+    char *what = must_format("Reading %s", path_base(input->name));
+    struct progress progress;
+    progress_begin_file(&progress, what, fd, (uint64_t)status.st_size);
+    int result = input->format->read(input, sink, err);
+    progress_end(&progress);
+    free(what);
+    if (input->lines)
+        lines_warn(input->lines);
+    return result;
 }
 
 int input_rewind(struct input *input, struct error *err)

@@ -19,6 +19,8 @@ struct input {
 
     const char *only_event; /* If set, timelines leave out the samples of all others. */
 
+    struct lines *lines; /* NULL unless source lines are wanted; see input/lines.h. */
+
     /* What could not be read. */
     VEC(char *) warnings;
 

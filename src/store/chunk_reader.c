@@ -95,6 +95,8 @@ static void read_frames(struct chunk_reader *reader, struct catalog *catalog)
 
 static void read_stacks(struct chunk_reader *reader, struct catalog *catalog)
 {
+    /* Inlined calls add frames, but only to a stack's first MAX_STACK_DEPTH. */
+    uint32_t deepest = catalog->locator.locate ? 2 * MAX_STACK_DEPTH : MAX_STACK_DEPTH;
     *vec_at(&reader->stacks, RV_STACK_CUT) = STACK_CUT;
     struct cursor *parents = &reader->sections[RV_NODE_PARENTS],
                   *in = &reader->sections[RV_NODE_FRAMES];
@@ -102,13 +104,12 @@ static void read_stacks(struct chunk_reader *reader, struct catalog *catalog)
         uint64_t parent = cursor_index(parents, reader->stacks.count);
         uint64_t frame = cursor_index(in, reader->frames.count);
         uint32_t above = reader->stacks.items[parent ? parent : reader->stacks.count - 1];
-        if (in->failed || !reader->frames.items ||
-            catalog->stacks.items[above].depth > MAX_STACK_DEPTH) {
+        if (in->failed || !reader->frames.items || catalog->stacks.items[above].depth > deepest) {
             cursor_fail(parents);
             break;
         }
-        vec_push(&reader->stacks,
-                 catalog_stack(catalog, above, reader->frames.items[frame].function));
+        struct named_frame named = reader->frames.items[frame];
+        vec_push(&reader->stacks, catalog_frame(catalog, above, named.function, named.address));
     }
 }
 

@@ -125,7 +125,7 @@ static bool convert(const struct buffer *file, const struct export_format *forma
     FILE *out = open_memstream(&text, &size);
     struct input *input = input_of(file);
     struct error err = {0};
-    int result = format->write(input, range, out, &err);
+    int result = export_write(format, input, range, out, &err);
     fclose(out);
     assert_true(result == 0 || *err.text);
     if (!format->is_binary) {
@@ -142,7 +142,7 @@ static bool convert(const struct buffer *file, const struct export_format *forma
 TEST(every_output_survives_damaged_contents)
 {
     static const struct export_format reports = {.write = write_reports};
-    static const char *const exports[] = {"jsonl", "folded", "perfetto"};
+    static const char *const exports[] = {"jsonl", "folded", "perfetto", "pprof", "svg"};
     uint64_t count = strtoull(getenv("REARVIEW_MUTATIONS") ?: "1000", NULL, 10), clean = 0;
     struct buffer file = example();
     assert_true(convert(&file, &reports, RANGE_ALL));

@@ -73,10 +73,15 @@ TEST(the_report_has_a_section_for_each)
                         "Mispredicted branches (33.3% of all)", "woken by waker (77)\n"));
 }
 
+static int write_folded(struct input *input, struct range range, FILE *out, struct error *err)
+{
+    return export_write(export_format_named("folded"), input, range, out, err);
+}
+
 TEST(stacks_are_of_one_event)
 {
-    assert_output(export_folded, NULL, true, TEXTS("m;a 2\n"));
-    assert_output(export_folded, "page-faults", true, TEXTS("m;f 100\nm;g 1\n"));
+    assert_output(write_folded, NULL, true, TEXTS("m;a 2\n"));
+    assert_output(write_folded, "page-faults", true, TEXTS("m;f 100\nm;g 1\n"));
     assert_output(export_jsonl, "cycles", false,
                   TEXTS("no samples of 'cycles'; it has cpu-clock, "));
 }

@@ -64,18 +64,18 @@ void flame_chart_add(struct flame_chart *chart, const struct event *event)
     struct catalog *catalog = chart->trace->catalog;
     struct chart_row *row = vec_at(&chart->rows, event->thread);
     uint64_t end_ns = event->time_ns + event->dur_ns;
+    uint32_t stack = catalog->stacks.items[event->stack].plain;
     if (event->type == EVENT_SAMPLE) {
         /* A sample stands for the running time that led up to it. */
         uint64_t start_ns =
             MAX(minus(event->time_ns, event->dur_ns), MAX(row->woke_ns, chart->start_ns));
-        draw(chart, event->thread, event->stack, event->stack,
-             (struct range){start_ns, event->time_ns});
+        draw(chart, event->thread, stack, stack, (struct range){start_ns, event->time_ns});
     } else if (event->state == THREAD_PREEMPTED) {
         row->preempted_ns += event->dur_ns;
         row->woke_ns = end_ns;
     } else if (event->state == THREAD_BLOCKED) {
-        if (event->stack)
-            draw(chart, event->thread, catalog_blocked_stack(catalog, event->stack), event->stack,
+        if (stack)
+            draw(chart, event->thread, catalog_blocked_stack(catalog, stack), stack,
                  (struct range){event->time_ns, end_ns});
         row->woke_ns = end_ns;
     }

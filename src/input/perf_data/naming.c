@@ -144,6 +144,15 @@ static uint64_t name_place(struct naming *naming, struct module *module, uint64_
     return place;
 }
 
+static uint32_t name_frame(struct naming *naming, uint32_t parent, const struct frame *frame)
+{
+    uint32_t function = (uint32_t)name_place(naming, frame->module, frame->address);
+    /* Without the right file, an address is only an offset, which debug information misreads. */
+    return naming->catalog->locator.locate && name_module(naming, frame->module)->symbols
+               ? catalog_frame(naming->catalog, parent, function, frame->address)
+               : catalog_stack(naming->catalog, parent, function);
+}
+
 static uint32_t name_stack(struct naming *naming, const struct raw_stack *raw)
 {
     uint32_t stack = raw->complete && raw->depth ? 0 : STACK_CUT;
@@ -153,9 +162,8 @@ static uint32_t name_stack(struct naming *naming, const struct raw_stack *raw)
         const struct frame *frame = &raw->frames[raw->depth - 1 - depth];
         struct named_frame *last = &naming->last.items[depth];
         if (depth >= shared || last->module != frame->module || last->address != frame->address) {
-            uint32_t function = (uint32_t)name_place(naming, frame->module, frame->address);
             *last = (struct named_frame){frame->module, frame->address,
-                                         catalog_stack(naming->catalog, stack, function)};
+                                         name_frame(naming, stack, frame)};
             shared = 0;
         }
         stack = last->stack;

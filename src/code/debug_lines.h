@@ -1,0 +1,26 @@
+/* Source lines and inlined calls, from a file's DWARF. Each compilation unit is indexed when an
+ * address first falls in it. For one thread. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define MAX_INLINE_DEPTH 128
+
+struct debug_lines;
+
+/* Takes the descriptor, which may be -1. NULL if the file has no DWARF that tells of code. */
+struct debug_lines *debug_lines_open(int fd);
+void debug_lines_close(struct debug_lines *lines);
+
+struct debug_frame {
+    const char *symbol; /* Perhaps mangled; NULL if it is not known. */
+    const char *folder; /* What a relative file name counts from; NULL if it is not known. */
+    const char *file;   /* NULL likewise. */
+    uint32_t line;
+};
+
+/* Gives the function that holds the address, and then each call that is inlined there, outermost
+ * first. Returns how many; 0 if nothing is known. The strings last until the file is closed. */
+size_t debug_lines_find(struct debug_lines *lines, uint64_t address,
+                        struct debug_frame frames[MAX_INLINE_DEPTH]);

@@ -1,0 +1,184 @@
+#include "input/lines.h"
+
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "base/file.h"
+#include "code/debug_file.h"
+#include "code/debug_lines.h"
+#include "code/demangle.h"
+#include "code/elf_file.h"
+#include "code/symbols.h"
+#include "input/perf_data/binaries.h"
+
+#define MAX_LISTED 4
+
+struct module_lines {
+    bool is_sought;
+    struct debug_lines *debug; /* NULL if there is none. */
+    struct map first_steps;    /* By address. */
+};
+
+/* The frames at an address are a run of these. */
+struct step {
+    uint32_t function; /* Zero in the first, which is the symbol that the recording gives. */
+    uint32_t line;
+    bool is_last;
+};
+
+struct lines {
+    struct input *input;
+    VEC(struct module_lines) modules; /* By id. */
+    VEC(struct step) steps;           /* The first is not used. */
+};
+
+/* Takes the descriptor, of a file that is known to be the recorded build. */
+static struct debug_lines *open_own_or_separate(int fd, const char *path)
+{
+    Elf *elf = elf_open(fd);
+    bool has_own = elf && (elf_section(elf, ".debug_info", &(GElf_Shdr){0}) ||
+                           elf_section(elf, ".zdebug_info", &(GElf_Shdr){0}));
+    int separate = elf && !has_own ? debug_file_open(elf, path, NULL) : -1;
+    elf_end(elf);
+    if (!has_own && fd >= 0)
+        close(fd);
+    return debug_lines_open(has_own ? fd : separate);
+}
+
+/* Takes the path. With an empty id, any build will do. */
+static struct debug_lines *open_at(char *path, const struct build_id *id)
+{
+    int fd = file_open_regular(path);
+    struct debug_lines *debug =
+        open_own_or_separate(id->text[0] ? keep_if_built_as(fd, id) : fd, path);
+    free(path);
+    return debug;
+}
+
+/* No lines are better than wrong ones, so without a build id only --symfs vouches for a file. */
+static struct debug_lines *open_module(const struct input *input, const struct module_name *module)
+{
+    struct build_id id = {0};
+    if (!module->build_id[strspn(module->build_id, "0123456789abcdef")])
+        snprintf(id.text, sizeof id.text, "%s", module->build_id);
+    struct debug_lines *debug = NULL;
+    if (input->symfs)
+        debug = open_at(must_format("%s/%s", input->symfs, module->path), &id);
+    if (!id.text[0])
+        return debug;
+    if (!debug && input->symfs)
+        debug = open_at(must_format("%s/%s", input->symfs, path_base(module->path)), &id);
+    if (!debug && module->path[0] == '/')
+        debug = open_at(must_strdup(module->path), &id);
+    debug = debug ?: debug_lines_open(debug_file_open_by_id(id.text));
+    return debug
+               ?: open_own_or_separate(
+                      keep_if_built_as(build_id_cache_open(input, &id, "elf"), &id), module->path);
+}
+
+static uint32_t add_line(struct catalog *catalog, const struct debug_frame *frame, bool is_inlined)
+{
+    if (!frame->file || !frame->line)
+        return is_inlined ? catalog_line(catalog, (struct source_line){"", 0, true}) : 0;
+    /* A relative folder has been put in front of the name already. */
+    bool needs_folder = frame->file[0] != '/' && frame->folder && frame->folder[0] == '/';
+    char *path = must_format("%.*s%s%.*s", MAX_NAME_SIZE, needs_folder ? frame->folder : "",
+                             needs_folder ? "/" : "", MAX_NAME_SIZE, frame->file);
+    uint32_t line = catalog_line(catalog, (struct source_line){path, frame->line, is_inlined});
+    free(path);
+    return line;
+}
+
+static uint32_t add_function(struct catalog *catalog, uint32_t module, const char *symbol)
+{
+    char *name = demangle(symbol && *symbol ? symbol : "[inlined]");
+    name[strnlen(name, MAX_NAME_SIZE)] = '\0';
+    uint32_t function = catalog_function(catalog, module, name, 0);
+    free(name);
+    return function;
+}
+
+static size_t add_steps(struct lines *lines, uint32_t module, uint64_t address)
+{
+    struct catalog *catalog = lines->input->catalog;
+    struct debug_frame frames[MAX_INLINE_DEPTH];
+    size_t count = debug_lines_find(lines->modules.items[module].debug, address, frames);
+    size_t first = lines->steps.count;
+    vec_push(&lines->steps, (struct step){.line = count ? add_line(catalog, frames, false) : 0});
+    for (size_t i = 1; i < count; i++)
+        vec_push(&lines->steps,
+                 (struct step){.function = add_function(catalog, module, frames[i].symbol),
+                               .line = add_line(catalog, &frames[i], true)});
+    vec_last(&lines->steps)->is_last = true;
+    return first;
+}
+
+static uint32_t locate(void *context, uint32_t stack, uint32_t function, uint64_t address)
+{
+    struct lines *lines = context;
+    struct catalog *catalog = lines->input->catalog;
+    uint32_t id = catalog->functions.items[function].module;
+    const struct module_name *name = &catalog->modules.items[id];
+    struct module_lines *module = vec_at(&lines->modules, id);
+    /* The kernel's addresses are not those of its file. */
+    if (!module->is_sought && id && !name->is_kernel)
+        module->debug = open_module(lines->input, name);
+    module->is_sought = true;
+    if (!module->debug)
+        return catalog_stack(catalog, stack, function);
+    size_t first = map_number(&module->first_steps, address);
+    if (!first)
+        map_set_number(&module->first_steps, address, first = add_steps(lines, id, address));
+    for (const struct step *step = &lines->steps.items[first];; step++) {
+        stack = catalog_stack_at(catalog, stack, step->function ?: function, step->line);
+        if (step->is_last || catalog->stacks.items[stack].depth >= MAX_STACK_DEPTH)
+            return stack;
+    }
+}
+
+void input_want_lines(struct input *input)
+{
+    input->lines = must_calloc(1, sizeof *input->lines);
+    input->lines->input = input;
+    vec_push(&input->lines->steps, (struct step){0});
+    input->catalog->locator = (struct frame_locator){locate, input->lines};
+}
+
+void lines_warn(const struct lines *lines)
+{
+    struct buffer list = {0};
+    size_t count = 0;
+    bool lacks_id = false;
+    for (size_t id = 0; id < lines->modules.count; id++) {
+        const struct module_name *name = &lines->input->catalog->modules.items[id];
+        const struct module_lines *module = &lines->modules.items[id];
+        if (!module->is_sought || module->debug || name->is_kernel || name->path[0] != '/')
+            continue;
+        lacks_id |= !name->build_id[0];
+        if (count++ < MAX_LISTED) {
+            buffer_bytes(&list, ", ", count > 1 ? 2 : 0);
+            buffer_bytes(&list, path_base(name->path), strnlen(path_base(name->path), 80));
+        }
+    }
+    buffer_string(&list, count > MAX_LISTED ? " and more" : "");
+    if (count)
+        input_warn(lines->input,
+                   "no source lines for %s: debug info for the recorded build is not here; build "
+                   "with -g, install the debug package, or give --symfs a folder that has it%s",
+                   (const char *)list.items,
+                   lacks_id ? " (a file with no build id is trusted only under --symfs)" : "");
+    vec_free(&list);
+}
+
+void lines_free(struct lines *lines)
+{
+    if (!lines)
+        return;
+    vec_each (module, &lines->modules) {
+        debug_lines_close(module->debug);
+        map_free(&module->first_steps);
+    }
+    vec_free(&lines->modules);
+    vec_free(&lines->steps);
+    free(lines);
+}
