@@ -1,6 +1,6 @@
-/* Keeps copies of samples' arguments and branches, which last only for the call that brings them,
- * and gives them back in the same order. It moves to a scratch file once it is long. All zeros is
- * an empty one. */
+/* Keeps copies of samples' and slices' arguments and branches, which last only for the call that
+ * brings them, and gives them back in the same order. It moves to a scratch file once it is long.
+ * All zeros is an empty one. */
 #pragma once
 
 #include <stdio.h>
@@ -22,7 +22,8 @@ struct detail_queue {
 
 static inline bool event_has_details(const struct event *event)
 {
-    return event->type == EVENT_SAMPLE && (event->arg_count || event->branch_count);
+    return (event->type == EVENT_SAMPLE || event->type == EVENT_SLICE) &&
+           (event->arg_count || event->branch_count);
 }
 
 int detail_queue_put(struct detail_queue *queue, const struct event *sample, struct error *err);

@@ -18,8 +18,18 @@ static void accept(void *context, const struct event *event)
 {
     struct explanation *explanation = context;
     struct catalog *catalog = explanation->catalog;
-    if (event->thread != explanation->trigger.thread)
+    const struct event *trigger = &explanation->trigger;
+    if (event->type == EVENT_SLICE) {
+        struct event slice = *event;
+        slice.pid = slice.pid ?: catalog->tracks.items[slice.track].pid;
+        gpu_waits_add(&explanation->gpu_waits, &slice, trigger->pid, trigger->thread);
+        if (slice.slice == SLICE_GPU ? slice.pid == trigger->pid : slice.thread == trigger->thread)
+            slice_totals_add(&explanation->summary.slices, &slice);
         return;
+    }
+    if (event->thread != trigger->thread)
+        return;
+    gpu_waits_add(&explanation->gpu_waits, event, trigger->pid, trigger->thread);
     bool is_blocked = event->type == EVENT_STATE && event->state == THREAD_BLOCKED;
     if (event->type == EVENT_STATE)
         explanation->state_ns[event->state] += event->dur_ns;
@@ -38,4 +48,10 @@ static void accept(void *context, const struct event *event)
 struct sink explanation_sink(struct explanation *explanation)
 {
     return (struct sink){accept, explanation};
+}
+
+void explanation_free(struct explanation *explanation)
+{
+    summary_free(&explanation->summary);
+    gpu_waits_free(&explanation->gpu_waits);
 }

@@ -80,6 +80,22 @@ static void choose_explanations(struct report *report, const struct summary *who
     vec_free(&chosen);
 }
 
+static void choose_slow_frames(struct report *report, const struct summary *summary)
+{
+    struct event_list frames = {0};
+    vec_each (times, &summary->slices.frames)
+        for (size_t i = 0; i < SLOWEST_FRAMES && times->slowest[i].type; i++)
+            vec_push(&frames, times->slowest[i]);
+    vec_sort(&frames, by_length);
+    frames.count = MIN(frames.count, MAX_EXPLANATIONS);
+    vec_each (frame, &frames) {
+        frame->kind = slice_kind_name(SLICE_FRAME);
+        vec_push(&report->slow_frames,
+                 (struct explanation){.trigger = *frame, .catalog = report->catalog});
+    }
+    vec_free(&frames);
+}
+
 /* Cuts the trigger's span to the range, as a timeline does. */
 static struct range cut_span(struct event *trigger, struct range range)
 {
@@ -98,16 +114,27 @@ static void send_to_all(void *context, const struct event *event)
         sink_send(timeline_sink(*timeline), event);
 }
 
-static int read_parts(struct report *report, struct input *input, bool with_range,
+static void add_timelines(timeline_list *timelines, const struct report *report,
+                          const struct explanation_list *explanations)
+{
+    vec_each (explanation, explanations)
+        vec_push(timelines,
+                 timeline_new(report->input, cut_span(&explanation->trigger, report->range),
+                              TIMELINE_AS_FINISHED, explanation_sink(explanation)));
+}
+
+/* Reads the input again for the range, or for the explanations. */
+static int read_parts(struct report *report, struct input *input, bool is_for_range,
                       struct error *err)
 {
     timeline_list timelines = {0};
-    if (with_range)
+    if (is_for_range) {
         vec_push(&timelines, timeline_new(input, report->range, TIMELINE_AS_FINISHED,
                                           summary_sink(&report->summary)));
-    vec_each (explanation, &report->explanations)
-        vec_push(&timelines, timeline_new(input, cut_span(&explanation->trigger, report->range),
-                                          TIMELINE_AS_FINISHED, explanation_sink(explanation)));
+    } else {
+        add_timelines(&timelines, report, &report->explanations);
+        add_timelines(&timelines, report, &report->slow_frames);
+    }
     int result = input_rewind(input, err) < 0
                      ? -1
                      : input_read(input, (struct sink){send_to_all, &timelines}, err);
@@ -140,6 +167,8 @@ static void choose_profiles(struct report *report, struct summary *whole)
     vec_each (explanation, &report->explanations)
         explanation->summary.main =
             profiles_find(&explanation->summary.profiles, whole->main->event);
+    vec_each (frame, &report->slow_frames)
+        frame->summary.main = profiles_find(&frame->summary.profiles, whole->main->event);
 }
 
 static int group(struct report *report, enum grouping by, struct error *err)
@@ -165,8 +194,11 @@ int report_make(struct report *report, struct input *input, struct report_option
     int result = read_whole(input, options.between, &whole, &report->range, err);
     if (result == 0)
         choose_explanations(report, &whole, input->catalog, options.triggers_from_ns);
-    if (result == 0 && (with_range || report->explanations.count))
-        result = read_parts(report, input, with_range, err);
+    if (result == 0 && with_range)
+        result = read_parts(report, input, true, err);
+    choose_slow_frames(report, with_range ? &report->summary : &whole);
+    if (result == 0 && (report->explanations.count || report->slow_frames.count))
+        result = read_parts(report, input, false, err);
     choose_profiles(report, &whole);
     if (result == 0 && with_range)
         compare(report, &whole);
@@ -184,6 +216,16 @@ void report_free(struct report *report)
     vec_free(&report->groups);
     comparison_free(&report->comparison);
     vec_each (explanation, &report->explanations)
-        summary_free(&explanation->summary);
+        explanation_free(explanation);
     vec_free(&report->explanations);
+    vec_each (frame, &report->slow_frames)
+        explanation_free(frame);
+    vec_free(&report->slow_frames);
+}
+
+bool report_has_gpu_verdict(const struct report *report, const struct explanation *explanation)
+{
+    return report->summary.slices.by_name[SLICE_GPU].count &&
+           (strcmp(explanation->trigger.kind, slice_kind_name(SLICE_FRAME)) == 0 ||
+            explanation->summary.slices.by_name[SLICE_GPU].count);
 }

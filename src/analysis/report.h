@@ -14,6 +14,11 @@ struct report_options {
     enum grouping by;
 };
 
+struct explanation_list {
+    struct explanation *items;
+    size_t count, capacity;
+};
+
 struct report {
     const struct input *input;
     struct catalog *catalog;
@@ -26,14 +31,18 @@ struct report {
     bool is_compared; /* There is a range, and enough besides it. */
     struct comparison comparison;
 
-    VEC(struct explanation) explanations; /* Of the longest triggers, in time order. */
+    struct explanation_list explanations; /* Of the longest triggers, in time order. */
+    struct explanation_list slow_frames;  /* The slowest first. */
 };
 
-/* Reads the input, which must outlive the report; twice, if there is a range or a trigger. Free the
- * report even on failure. */
+/* Reads the input, which must outlive the report; again for a range, and again for triggers and
+ * frames. Free the report even on failure. */
 int report_make(struct report *report, struct input *input, struct report_options options,
                 struct error *err);
 void report_free(struct report *report);
+
+/* Whether there is GPU work to weigh against the thread's. */
+bool report_has_gpu_verdict(const struct report *report, const struct explanation *explanation);
 
 /* What to look at first. */
 struct focus {

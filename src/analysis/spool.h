@@ -13,7 +13,8 @@ struct spool {
     struct error failure;
 };
 
-/* Returns its place. An event of type 0 only keeps the place. A sample cannot be replaced. */
+/* Returns its place. An event of type 0 only keeps the place. A replacement keeps the arguments
+ * that were there, and must have as many. */
 uint64_t spool_append(struct spool *spool, const struct event *event);
 void spool_replace(struct spool *spool, uint64_t place, const struct event *event);
 

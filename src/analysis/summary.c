@@ -32,7 +32,12 @@ static void accept(void *context, const struct event *event)
     struct thread_total *thread = vec_at(&summary->threads, event->thread);
     struct stack_total *stack = vec_at(&summary->stacks, event->stack);
     thread->thread = event->thread;
-    if (event->type == EVENT_SAMPLE) {
+    if (event->type == EVENT_SLICE || event->type == EVENT_COUNTER) {
+        slice_totals_add(&summary->slices, event);
+    } else if (event->type == EVENT_INSTRUCTIONS) {
+        summary->has_instructions = true;
+        thread->instructions += event->value;
+    } else if (event->type == EVENT_SAMPLE) {
         summary->samples++;
         summary->sampled_ns += event->dur_ns;
         thread->samples++;
@@ -73,6 +78,7 @@ void summary_free(struct summary *summary)
     wakes_free(&summary->wakers);
     vm_exits_free(&summary->vm_exits);
     branches_free(&summary->branches);
+    slice_totals_free(&summary->slices);
     map_free(&summary->loss_places);
 }
 

@@ -3,6 +3,7 @@
 
 #include "analysis/branches.h"
 #include "analysis/functions.h"
+#include "analysis/slice_totals.h"
 #include "analysis/unsampled.h"
 #include "analysis/vm_exits.h"
 #include "analysis/wakes.h"
@@ -11,6 +12,7 @@ struct thread_total {
     uint32_t thread;
     uint64_t state_ns[THREAD_STATE_END];
     uint64_t samples; /* Of all events. */
+    uint64_t instructions;
 };
 
 struct stack_total {
@@ -35,6 +37,8 @@ struct summary {
     struct wakes wakers;
     struct vm_exits vm_exits;
     struct branches branches;
+    struct slice_totals slices;
+    bool has_instructions;
     struct map loss_places;
 
     /* The profile that functions, trees and groups are of. The owner picks it after the last event.

@@ -24,12 +24,36 @@ struct timeline {
     bool has_begun;
     VEC(struct stay) stays; /* By thread. */
     struct map triggers;    /* The stays of those that have yet to end, by trigger_key(). */
+    struct tracks tracks;
     struct spool spool;
     struct event_filter filter;
     struct unsampled unsampled;
     struct event_list losses; /* Of CPU time, known only at the end. */
     size_t losses_sent;
 };
+
+static void send_point(void *context, const struct event *event)
+{
+    struct timeline *timeline = context;
+    if (timeline->order == TIMELINE_BY_START)
+        spool_append(&timeline->spool, event);
+    else
+        sink_send(timeline->out, event);
+}
+
+static uint64_t place_slice(void *context, const struct event *slice)
+{
+    return spool_append(&((struct timeline *)context)->spool, slice);
+}
+
+static void send_placed(void *context, const struct event *event, uint64_t place)
+{
+    struct timeline *timeline = context;
+    if (timeline->order == TIMELINE_BY_START)
+        spool_replace(&timeline->spool, place, event);
+    else
+        sink_send(timeline->out, event);
+}
 
 struct timeline *timeline_new(const struct input *input, struct range range,
                               enum timeline_order order, struct sink out)
@@ -39,7 +63,16 @@ struct timeline *timeline_new(const struct input *input, struct range range,
     timeline->range = range;
     timeline->order = order;
     timeline->out = out;
+    timeline->tracks = (struct tracks){.listener = {order == TIMELINE_BY_START ? place_slice : NULL,
+                                                    send_placed, send_point, timeline},
+                                       .end_ns = range.end_ns,
+                                       .finds_recursion = order == TIMELINE_AS_FINISHED};
     return timeline;
+}
+
+void timeline_divert_tracks(struct timeline *timeline, struct track_listener listener)
+{
+    timeline->tracks.listener = listener;
 }
 
 void timeline_free(struct timeline *timeline)
@@ -48,6 +81,7 @@ void timeline_free(struct timeline *timeline)
         free(entry->pointer);
     map_free(&timeline->triggers);
     vec_free(&timeline->stays);
+    tracks_free(&timeline->tracks);
     spool_free(&timeline->spool);
     event_filter_free(&timeline->filter);
     unsampled_free(&timeline->unsampled);
@@ -61,32 +95,17 @@ struct range timeline_range(const struct input *input, struct range range)
     return (struct range){start_ns, MAX(MIN(range.end_ns, input->info.end_ns), start_ns)};
 }
 
-static void send_point(struct timeline *timeline, const struct event *event)
-{
-    if (timeline->order == TIMELINE_BY_START)
-        spool_append(&timeline->spool, event);
-    else
-        sink_send(timeline->out, event);
-}
-
 static void keep_place(struct timeline *timeline, struct stay *stay)
 {
     if (timeline->order == TIMELINE_BY_START)
         stay->place = spool_append(&timeline->spool, &(struct event){0});
 }
 
-static void send_stay(struct timeline *timeline, const struct stay *stay)
-{
-    if (timeline->order == TIMELINE_BY_START)
-        spool_replace(&timeline->spool, stay->place, &stay->event);
-    else
-        sink_send(timeline->out, &stay->event);
-}
-
 static void begin(struct timeline *timeline, uint64_t start_ns)
 {
     timeline->has_begun = true;
     timeline->unsampled.start_ns = start_ns;
+    tracks_begin(&timeline->tracks, start_ns);
     vec_each (stay, &timeline->stays) {
         if (stay->event.type) {
             stay->event.time_ns = start_ns;
@@ -104,7 +123,7 @@ static void end_stay(struct timeline *timeline, struct stay *stay, uint64_t time
         event->dur_ns = end_ns - event->time_ns;
         event->open_end = open_end || time_ns > end_ns;
         unsampled_add(&timeline->unsampled, event);
-        send_stay(timeline, stay);
+        send_placed(timeline, &stay->event, stay->place);
     }
     event->type = 0;
 }
@@ -115,6 +134,8 @@ static void change_state(struct timeline *timeline, const struct event *event, b
     if (event->open_start && stay->event.type && stay->event.state == event->state)
         return; /* A chunk opening with what is known already. */
     end_stay(timeline, stay, event->time_ns, event->state == THREAD_UNKNOWN);
+    if (event->state == THREAD_GONE)
+        tracks_end_thread(&timeline->tracks, event->thread, event->time_ns);
     if (event->state == THREAD_UNKNOWN || event->state == THREAD_GONE) {
         if (in_range)
             send_point(timeline, event);
@@ -148,7 +169,7 @@ static void end_trigger(struct timeline *timeline, struct stay *stay, uint64_t t
     uint64_t end_ns = MAX(MIN(time_ns, timeline->range.end_ns), event->time_ns);
     event->dur_ns = end_ns - trigger_span(event).start_ns;
     event->open_end = open_end || time_ns > end_ns;
-    send_stay(timeline, stay);
+    send_placed(timeline, &stay->event, stay->place);
 }
 
 /* A second trigger with the same key also ends the first, whose own end must have been lost. */
@@ -177,6 +198,10 @@ static void accept(void *context, const struct event *event)
     uint64_t start_ns = MAX(timeline->range.start_ns, timeline->input->info.start_ns);
     if (!timeline->has_begun && event->time_ns >= start_ns)
         begin(timeline, start_ns);
+    if (event_is_on_track(event)) {
+        tracks_add(&timeline->tracks, event);
+        return;
+    }
     bool in_range = timeline->has_begun && event->time_ns <= timeline->range.end_ns;
     if (in_range && event->type != EVENT_STATE)
         unsampled_add(&timeline->unsampled, event);
@@ -223,6 +248,14 @@ int timeline_finish(struct timeline *timeline, struct error *err)
         end_stay(timeline, stay, range.end_ns, true);
     map_each (entry, &timeline->triggers)
         end_trigger(timeline, entry->pointer, range.end_ns, true);
+    tracks_finish(&timeline->tracks, range.end_ns);
+    if (timeline->tracks.left_out)
+        send_point(timeline,
+                   &(struct event){.type = EVENT_LOSS,
+                                   .time_ns = range.end_ns,
+                                   .value = timeline->tracks.left_out,
+                                   .name = "slices left out while a million others were open",
+                                   .kind = ""});
     const struct input *input = timeline->input;
     timeline->losses =
         unsampled_losses(&timeline->unsampled, &input->info, range.end_ns, input->catalog);

@@ -1,9 +1,11 @@
 /* Cuts an input's events to a range, and makes each state event a whole interval: with its length,
  * its stack, its waker, and whether it was cut at either end. A thread's end, or the start of a
  * stretch where nothing is known of it, is a state event of no length. A trigger likewise gets the
- * length of its cause. CPU time that got no samples becomes losses. */
+ * length of its cause. Begins and ends become slices. CPU time that got no samples becomes losses.
+ */
 #pragma once
 
+#include "analysis/tracks.h"
 #include "input/input.h"
 
 struct timeline;
@@ -16,6 +18,9 @@ enum timeline_order {
 struct timeline *timeline_new(const struct input *input, struct range range,
                               enum timeline_order order, struct sink out);
 struct sink timeline_sink(struct timeline *timeline);
+
+/* Slices and counters then go there, as they are read. */
+void timeline_divert_tracks(struct timeline *timeline, struct track_listener listener);
 
 /* Ends the open intervals and sends what is left. */
 int timeline_finish(struct timeline *timeline, struct error *err);

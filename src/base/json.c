@@ -1,6 +1,8 @@
 #include "base/json.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
 
 static void put_string(FILE *out, const char *text)
 {
@@ -68,6 +70,17 @@ void json_signed(struct json *json, const char *key, int64_t number)
 {
     begin_value(json, key);
     fprintf(json->out, "%" PRId64, number);
+}
+
+void json_double(struct json *json, const char *key, double number)
+{
+    begin_value(json, key);
+    char text[32];
+    /* Fifteen digits keep 0.1 short, and seventeen always read back as the same number. */
+    snprintf(text, sizeof text, "%.15g", number);
+    if (strtod(text, NULL) != number)
+        snprintf(text, sizeof text, "%.17g", number);
+    fputs(isfinite(number) ? text : "null", json->out);
 }
 
 void json_bool(struct json *json, const char *key, bool value)

@@ -21,4 +21,5 @@ void json_end_line(struct json *json);
 void json_string(struct json *json, const char *key, const char *text);
 void json_number(struct json *json, const char *key, uint64_t number);
 void json_signed(struct json *json, const char *key, int64_t number);
+void json_double(struct json *json, const char *key, double number); /* null if not finite. */
 void json_bool(struct json *json, const char *key, bool value);

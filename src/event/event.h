@@ -136,8 +136,9 @@ struct event {
 
     /* Of slices and counters. Their arguments last no longer than a sample's. A begin may have
      * open_start, and an end open_end, where the source did not see the real one. */
-    uint32_t track, function; /* Ids in the catalog, or zero. */
-    enum slice_kind slice;
+    uint32_t track, function;   /* Ids in the catalog, or zero. */
+    enum slice_kind slice;      /* An end needs it too, unless it has a track. */
+    bool is_recursive;          /* A slice lies inside another of its name. */
     uint64_t flow_out, flow_in; /* An arrow leads from a slice to those with that flow_in. Or 0. */
     union {
         double number;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "event/trigger.h"
+#include "export/slices_text.h"
 #include "export/stack_text.h"
 
 enum { MARK_ROWS = 6, GROWTH_ROWS = 5, DEEPEST_INDENT = 8, CALLERS_SHOWN = 3, WAKER_ROWS = 2 };
@@ -101,6 +102,7 @@ static void print_span(const struct report *report, const struct explanation *ex
             format_duration(state_ns[THREAD_PREEMPTED]).text,
             format_duration(state_ns[THREAD_BLOCKED]).text);
     print_when(report, trigger, out);
+    print_explained_slices(report, explanation, MAX(max_rows / 2, 2), out);
     print_breakdown(report, explanation, max_rows, out);
     print_wakers(explanation, out);
     if (!report->summary.main->is_timed && !nominal_period_ns(&report->input->info))
@@ -129,6 +131,16 @@ void print_explanations(const struct report *report, size_t rows_each, FILE *out
         report->summary.triggers.count > MAX_EXPLANATIONS)
         fprintf(out, "\nThose are the %d longest of %s triggers; report --json lists them all.\n",
                 MAX_EXPLANATIONS, format_count(report->summary.triggers.count).text);
+}
+
+void print_slowest_frame(const struct report *report, size_t rows, FILE *out)
+{
+    if (!report->slow_frames.count || report->explanations.count)
+        return;
+    struct explanation slowest = report->slow_frames.items[0];
+    slowest.trigger.name = "The slowest frame";
+    fputc('\n', out);
+    print_span(report, &slowest, rows, out);
 }
 
 void print_marks(const struct report *report, FILE *out)

@@ -5,5 +5,7 @@
 #include "analysis/report.h"
 
 void print_explanations(const struct report *report, size_t rows_each, FILE *out);
+void print_slowest_frame(const struct report *report, size_t rows,
+                         FILE *out); /* If there is no trigger. */
 void print_marks(const struct report *report, FILE *out);
 void print_comparison(const struct report *report, FILE *out);

@@ -43,6 +43,8 @@ void json_args(struct json *json, const struct event *event)
         const struct arg *arg = &event->args[i];
         if (arg->kind == ARG_TEXT)
             json_string(json, arg->name, arg->text);
+        else if (arg->kind == ARG_DOUBLE)
+            json_double(json, arg->name, arg->number);
         else if (arg->kind == ARG_SIGNED)
             json_signed(json, arg->name, (int64_t)arg->value);
         else
@@ -101,4 +103,14 @@ void json_begin_function(struct json *json, const struct catalog *catalog, uint3
     json_open(json, NULL, '{');
     json_string(json, "name", function->name);
     json_string(json, "module", catalog->modules.items[function->module].path);
+}
+
+void json_track_owner(struct json *json, const struct track *track)
+{
+    if (track->pid)
+        json_signed(json, "pid", track->pid);
+    if (*track->group)
+        json_string(json, "group", track->group);
+    if (*track->unit)
+        json_string(json, "unit", track->unit);
 }

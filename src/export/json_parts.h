@@ -27,3 +27,6 @@ void json_states(struct json *json, const uint64_t *state_ns);
 
 /* Opens an array's item with the function's "name" and "module". */
 void json_begin_function(struct json *json, const struct catalog *catalog, uint32_t id);
+
+/* Those of pid, group and unit that the track has. */
+void json_track_owner(struct json *json, const struct track *track);

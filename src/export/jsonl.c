@@ -74,6 +74,34 @@ static void put_wait(struct jsonl *jsonl, const struct event *wait)
     }
 }
 
+static void put_track(struct jsonl *jsonl, const char *key, const struct event *event)
+{
+    struct track track = jsonl->catalog->tracks.items[event->track];
+    track.pid = event->thread ? 0 : track.pid;
+    json_string(&jsonl->json, key, track.name);
+    json_track_owner(&jsonl->json, &track);
+}
+
+static void put_slice(struct jsonl *jsonl, const struct event *slice)
+{
+    struct json *json = &jsonl->json;
+    const struct catalog *catalog = jsonl->catalog;
+    json_number(json, "dur", slice->dur_ns);
+    json_string(json, "name", slice->name);
+    json_string(json, "kind", slice_kind_name(slice->slice));
+    json_number(json, "depth", slice->value);
+    if (slice->function)
+        json_string(json, "module",
+                    catalog->modules.items[catalog->functions.items[slice->function].module].path);
+    if (slice->track)
+        put_track(jsonl, "track", slice);
+    if (slice->flow_in)
+        json_number(json, "flow_in", slice->flow_in);
+    if (slice->flow_out)
+        json_number(json, "flow_out", slice->flow_out);
+    json_args(json, slice);
+}
+
 static void accept(void *context, const struct event *event)
 {
     struct jsonl *jsonl = context;
@@ -84,6 +112,13 @@ static void accept(void *context, const struct event *event)
     } else if (event->type == EVENT_STATE && state_is_wait(event->state)) {
         begin(jsonl, state_name(event->state), event);
         put_wait(jsonl, event);
+    } else if (event->type == EVENT_SLICE) {
+        begin(jsonl, "slice", event);
+        put_slice(jsonl, event);
+    } else if (event->type == EVENT_COUNTER) {
+        begin(jsonl, "counter", event);
+        put_track(jsonl, "name", event);
+        json_double(json, "value", event->number);
     } else if (event->type == EVENT_LOSS) {
         begin(jsonl, "loss", event);
         json_number(json, "count", event->value);

@@ -9,6 +9,20 @@ static inline void proto_uint(struct buffer *out, uint32_t field, uint64_t value
     buffer_varint(out, value);
 }
 
+static inline void proto_fixed64(struct buffer *out, uint32_t field, uint64_t value)
+{
+    buffer_varint(out, (uint64_t)field << 3 | 1);
+    value = htole64(value);
+    buffer_bytes(out, &value, sizeof value);
+}
+
+static inline void proto_double(struct buffer *out, uint32_t field, double number)
+{
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    proto_fixed64(out, field, bits);
+}
+
 static inline void proto_bytes(struct buffer *out, uint32_t field, const void *bytes, size_t size)
 {
     buffer_varint(out, (uint64_t)field << 3 | 2);

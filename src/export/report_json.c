@@ -3,6 +3,7 @@
 #include "event/trigger.h"
 #include "export/json_parts.h"
 #include "export/samples_json.h"
+#include "export/slices_json.h"
 
 static void put_recording(struct json *json, const struct report *report)
 {
@@ -44,6 +45,8 @@ static void put_threads(struct json *json, const struct report *report)
         json_string(json, "process", thread->process_name);
         json_states(json, total->state_ns);
         json_number(json, "samples", total->samples);
+        if (report->summary.has_instructions)
+            json_number(json, "instructions", total->instructions);
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -118,6 +121,7 @@ static void put_triggers(struct json *json, const struct report *report)
             if (explanation->trigger.time_ns == trigger->time_ns &&
                 trigger_key(&explanation->trigger) == trigger_key(trigger)) {
                 json_states(json, explanation->state_ns);
+                json_explained_slices(json, report, explanation);
                 json_call_tree(json, report, &explanation->summary, true);
                 struct wakes wakers = wakes_overall(&explanation->summary.wakers);
                 put_wakers(json, wakes_at(&wakers, 0));
@@ -222,6 +226,7 @@ void report_print_json(const struct report *report, FILE *out)
     json_groups(&json, report);
     json_vm_exits(&json, report);
     json_branches(&json, report);
+    json_slices(&json, report);
     put_threads(&json, report);
     json_functions(&json, report);
     json_call_tree(&json, report, &report->summary, false);

@@ -8,10 +8,12 @@
 #include "export/hardware_text.h"
 #include "export/loss_text.h"
 #include "export/profile_text.h"
+#include "export/slices_text.h"
 #include "export/stack_text.h"
 #include "export/threads_text.h"
 
 enum { BRIEF_ROWS = 3, EXPLANATION_ROWS = 6, TREE_ROWS = 12, SHORT_TREE_ROWS = 6 };
+enum { SLICE_ROWS = 8 };
 
 static void print_outcome(const struct recording_info *info, FILE *out)
 {
@@ -52,6 +54,10 @@ static void print_sampling(const struct report *report, FILE *out)
 {
     const struct recording_info *info = &report->input->info;
     const struct summary *summary = &report->summary;
+    if (!summary->samples && !info->sample_event) { /* It is a trace, or a GPU's counters. */
+        fputc('\n', out);
+        return;
+    }
     fprintf(out, ", %s sample%s of ", format_count(summary->samples).text,
             plural(summary->samples));
     if (summary->profiles.count > 1) {
@@ -98,6 +104,12 @@ void report_print(const struct report *report, FILE *out)
     print_explanations(
         report, report->explanations.count > 2 ? EXPLANATION_ROWS / 2 : EXPLANATION_ROWS, out);
     print_marks(report, out);
+    print_frame_times(report, out);
+    print_slowest_frame(report, EXPLANATION_ROWS, out);
+    print_slices(report, SLICE_ROWS, out);
+    print_slowest_calls(report, out);
+    print_instructions(report, out);
+    print_counters(report, out);
     print_events(report, out);
     print_groups(report, out);
     if (report->by != BY_PROCESS && report->by != BY_THREAD)
@@ -146,6 +158,8 @@ void report_print_brief(const struct report *report, FILE *out)
         print_lost_events(report, out);
     } else {
         print_overview(report, out);
+        print_frame_times(report, out);
+        print_slices(report, BRIEF_ROWS, out);
         print_losses(report, 100, out);
         print_marks(report, out);
     }

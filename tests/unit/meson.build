@@ -24,6 +24,7 @@ foreach name : [
     'perf_record',
     'proto',
     'rv',
+    'slices',
     'spool',
     'store',
     'symbols',

@@ -49,6 +49,9 @@ static void draw(struct flame_chart *chart, uint32_t thread, uint32_t stack, uin
                  struct range span)
 {
     struct chart_row *row = &chart->rows.items[thread];
+    const struct stack_node *nodes = chart->trace->catalog->stacks.items;
+    while (nodes[stack].depth > DEEPEST_SLICE)
+        stack = nodes[stack].parent;
     span.start_ns = MAX(span.start_ns, row->end_ns);
     bool is_bridged =
         span.start_ns - row->end_ns <= BRIDGED_PERIODS * chart->period_ns + row->preempted_ns;

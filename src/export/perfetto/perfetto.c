@@ -8,6 +8,7 @@
 #include "export/perfetto/landmarks.h"
 #include "export/perfetto/samples.h"
 #include "export/perfetto/scheduling.h"
+#include "export/perfetto/slices.h"
 
 struct perfetto {
     const struct input *input;
@@ -16,13 +17,24 @@ struct perfetto {
     struct profiles profiles;
     const struct profile *main; /* The event that the flame graph is of. */
     bool is_charted;            /* Its samples say where the time went. */
-    bool has_begun;
+    bool has_clock, has_begun;
     struct trace trace;
     struct flame_chart chart;
     struct scheduling scheduling;
     struct samples samples;
     struct landmarks landmarks;
+    struct slices slices;
 };
+
+static void set_clock(struct perfetto *perfetto)
+{
+    const struct recording_info *info = &perfetto->input->info;
+    if (perfetto->has_clock)
+        return;
+    perfetto->has_clock = true;
+    perfetto->slices.start_ns = MAX(perfetto->range.start_ns, info->start_ns);
+    trace_set_clock(&perfetto->trace, perfetto->slices.start_ns, info->wall);
+}
 
 static void begin(struct perfetto *perfetto)
 {
@@ -43,7 +55,7 @@ static void begin(struct perfetto *perfetto)
                                               strcmp(main->event, info->sample_event) == 0);
     perfetto->chart.period_ns = info->sample_hz ? SECOND / info->sample_hz
                                                 : main->total.cpu_ns / MAX(main->total.samples, 1) ?: MILLISECOND;
-    trace_set_clock(&perfetto->trace, perfetto->range.start_ns, info->wall);
+    set_clock(perfetto);
 }
 
 static void add_sample(struct perfetto *perfetto, const struct event *event)
@@ -86,6 +98,8 @@ static void survey(void *context, const struct event *event)
     struct perfetto *perfetto = context;
     if (event->type == EVENT_SAMPLE)
         profiles_add(&perfetto->profiles, event);
+    else if (event_is_on_track(event))
+        set_clock(perfetto);
     sink_send(timeline_sink(perfetto->timeline), event);
 }
 
@@ -94,15 +108,17 @@ int export_perfetto(struct input *input, struct range range, FILE *out, struct e
     struct perfetto perfetto = {.input = input, .range = range};
     trace_open(&perfetto.trace, out, input->catalog);
     perfetto.chart.trace = perfetto.scheduling.trace = perfetto.samples.trace = &perfetto.trace;
-    perfetto.landmarks.trace = &perfetto.trace;
+    perfetto.landmarks.trace = perfetto.slices.trace = &perfetto.trace;
     perfetto.timeline =
         timeline_new(input, range, TIMELINE_BY_START, (struct sink){accept, &perfetto});
+    timeline_divert_tracks(perfetto.timeline, slices_listener(&perfetto.slices));
     int result = input_read(input, (struct sink){survey, &perfetto}, err);
     if (result == 0)
         result = timeline_finish(perfetto.timeline, err);
     timeline_free(perfetto.timeline);
     if (result == 0 && !perfetto.has_begun)
         begin(&perfetto);
+    slices_finish(&perfetto.slices);
     flame_chart_finish(&perfetto.chart);
     scheduling_finish(&perfetto.scheduling, perfetto.range.end_ns);
     samples_free(&perfetto.samples);

@@ -1,5 +1,5 @@
 /* A Perfetto trace being written: packets, their compression, tracks and interned names.
- * There is one sequence and times are absolute, so packets may be written in any order. */
+ * In the main sequence times are absolute, so its packets may be written in any order. */
 #pragma once
 
 #include <stdio.h>
@@ -9,12 +9,18 @@
 #include "export/perfetto/fields.h"
 #include "export/proto.h"
 
+/* Perfetto drops a slice that is deeper, and then takes its end for that of another. */
+#define DEEPEST_SLICE 254
+
 enum track_kind {
     TRACK_KIND_GLOBAL,
     TRACK_KIND_PROCESS,
     TRACK_KIND_THREAD,
     TRACK_KIND_SAMPLED,
     TRACK_KIND_TRIGGER,
+    TRACK_KIND_LANE,
+    TRACK_KIND_COUNTER,
+    TRACK_KIND_GROUP,
     TRACK_KIND_COUNT
 };
 
@@ -29,9 +35,12 @@ struct trace {
     struct buffer out; /* Whole packets that wait to be compressed, then the open one. */
     size_t packet, interned_data;
 
-    struct libdeflate_compressor *compressor;
-    struct buffer packed;
     struct map interned;
+
+    /* The compressing thread's. */
+    struct worker *packer;
+    struct libdeflate_compressor *compressor;
+    struct buffer batch, packed;
 };
 
 void trace_open(struct trace *trace, FILE *file, struct catalog *catalog);
@@ -42,6 +51,17 @@ void trace_set_clock(struct trace *trace, uint64_t start_ns, struct clock_pair w
 
 /* Opens a packet, whose fields go to trace->out. A time of 0 is left out. */
 struct buffer *trace_begin_packet(struct trace *trace, uint64_t time_ns);
+
+/* The same in another sequence, from 2 up. */
+static inline struct buffer *trace_begin_packet_in(struct trace *trace, uint32_t sequence)
+{
+    trace->packet = proto_begin(&trace->out, TRACE_PACKET);
+    proto_uint(&trace->out, PACKET_SEQUENCE_ID, sequence);
+    return &trace->out;
+}
+
+/* One clock of a snapshot. */
+void trace_put_clock(struct buffer *out, uint32_t id, uint64_t time_ns, bool is_incremental);
 
 /* Ends the message that the packet holds, and the packet. */
 void trace_end_message(struct trace *trace, size_t message);
@@ -58,6 +78,9 @@ void trace_intern(struct trace *trace, uint32_t kind, uint64_t iid, const char *
 
 /* Each describes the track, the first time. `parent` is 0 for none. */
 void trace_thread_track(struct trace *trace, uint32_t id);
+void trace_process_track(struct trace *trace, pid_t pid); /* Nothing for 0. */
+void trace_counter_track(struct trace *trace, uint64_t uuid, uint64_t parent, const char *name,
+                         const char *unit);
 void trace_named_track(struct trace *trace, uint64_t uuid, uint64_t parent, const char *name);
 
 /* Opens a packet with a track event. The result goes to trace_end_message(). */

@@ -1,0 +1,191 @@
+#include "export/perfetto/slices.h"
+
+#define FIRST_LANE_SEQUENCE 2
+#define STEPPING_CLOCK 64
+
+struct slice_lane {
+    uint64_t time_ns;
+    struct map names; /* Each one's iid. */
+    uint32_t track, thread;
+    enum slice_kind kind;
+    bool is_used;
+};
+
+static uint64_t lane_uuid(uint32_t lane)
+{
+    return track_uuid(TRACK_KIND_LANE, lane);
+}
+
+static void put_interned(struct buffer *out, uint32_t kind, uint64_t iid, const char *text)
+{
+    size_t data = proto_begin(out, PACKET_INTERNED_DATA), entry = proto_begin(out, kind);
+    proto_uint(out, INTERNED_IID, iid);
+    proto_string(out, INTERNED_TEXT, text);
+    proto_end(out, entry);
+    proto_end(out, data);
+}
+
+static void begin_sequence(struct slices *slices, uint32_t lane)
+{
+    struct buffer *out = trace_begin_packet_in(slices->trace, FIRST_LANE_SEQUENCE + lane);
+    proto_uint(out, PACKET_SEQUENCE_FLAGS, SEQUENCE_STATE_CLEARED);
+    size_t snapshot = proto_begin(out, PACKET_CLOCK_SNAPSHOT);
+    trace_put_clock(out, BUILTIN_BOOTTIME, slices->start_ns, false);
+    trace_put_clock(out, STEPPING_CLOCK, slices->start_ns, true);
+    proto_end(out, snapshot);
+    size_t defaults = proto_begin(out, PACKET_DEFAULTS);
+    proto_uint(out, DEFAULTS_CLOCK_ID, STEPPING_CLOCK);
+    size_t event = proto_begin(out, DEFAULTS_TRACK_EVENT);
+    proto_uint(out, TRACK_EVENT_TRACK, lane_uuid(lane));
+    proto_end(out, event);
+    proto_end(out, defaults);
+    size_t data = proto_begin(out, PACKET_INTERNED_DATA);
+    for (enum slice_kind kind = 0; kind < SLICE_KIND_END; kind++) {
+        size_t entry = proto_begin(out, INTERNED_CATEGORIES);
+        proto_uint(out, INTERNED_IID, kind + 1);
+        proto_string(out, INTERNED_TEXT, slice_kind_name(kind));
+        proto_end(out, entry);
+    }
+    trace_end_message(slices->trace, data);
+}
+
+static struct slice_lane *lane_for(struct slices *slices, const struct event *event)
+{
+    struct slice_lane *lane = vec_at(&slices->lanes, lane_of(event));
+    if (!lane->is_used) {
+        *lane = (struct slice_lane){.time_ns = slices->start_ns,
+                                    .track = event->track,
+                                    .thread = event->thread,
+                                    .kind = event->slice,
+                                    .is_used = true};
+        begin_sequence(slices, lane_of(event));
+    }
+    return lane;
+}
+
+static struct buffer *begin_step(struct slices *slices, struct slice_lane *lane, uint64_t time_ns)
+{
+    uint32_t sequence = FIRST_LANE_SEQUENCE + (uint32_t)(lane - slices->lanes.items);
+    struct buffer *out = trace_begin_packet_in(slices->trace, sequence);
+    time_ns = MAX(time_ns, lane->time_ns);
+    proto_uint(out, PACKET_TIMESTAMP, time_ns - lane->time_ns);
+    lane->time_ns = time_ns;
+    return out;
+}
+
+/* Two processes may choose the same number for a flow. */
+static void put_flow(struct buffer *out, const struct event *slice, uint32_t field, uint64_t flow)
+{
+    if (flow)
+        proto_fixed64(out, field, flow + (uint64_t)slice->pid * 0x9e3779b97f4a7c15u);
+}
+
+static uint64_t opened(void *context, const struct event *slice)
+{
+    struct slices *slices = context;
+    if (slice->value >= DEEPEST_SLICE)
+        return 0;
+    struct slice_lane *lane = lane_for(slices, slice);
+    struct buffer *out = begin_step(slices, lane, slice->time_ns);
+    uint64_t iid = map_number(&lane->names, (uintptr_t)slice->name);
+    if (!iid) {
+        map_set_number(&lane->names, (uintptr_t)slice->name, iid = lane->names.count + 1);
+        put_interned(out, INTERNED_EVENT_NAMES, iid, slice->name);
+    }
+    size_t event = proto_begin(out, PACKET_TRACK_EVENT);
+    proto_uint(out, TRACK_EVENT_TYPE, SLICE_BEGIN);
+    proto_uint(out, TRACK_EVENT_CATEGORY_IIDS, slice->slice + 1);
+    proto_uint(out, TRACK_EVENT_NAME_IID, iid);
+    put_flow(out, slice, TRACK_EVENT_FLOWS, slice->flow_out);
+    put_flow(out, slice, TRACK_EVENT_FLOWS, slice->flow_in);
+    if (slice->arg_count)
+        trace_event_args(slices->trace, slice);
+    if (slice->open_start)
+        trace_text_arg(slices->trace, "began", "earlier");
+    trace_end_message(slices->trace, event);
+    return 0;
+}
+
+static void closed(void *context, const struct event *slice, uint64_t token)
+{
+    struct slices *slices = context;
+    (void)token;
+    if (slice->value >= DEEPEST_SLICE)
+        return;
+    struct buffer *out =
+        begin_step(slices, lane_for(slices, slice), slice->time_ns + slice->dur_ns);
+    size_t event = proto_begin(out, PACKET_TRACK_EVENT);
+    proto_uint(out, TRACK_EVENT_TYPE, SLICE_END);
+    if (slice->open_end)
+        trace_text_arg(slices->trace, "ended", "later");
+    trace_end_message(slices->trace, event);
+}
+
+static uint64_t group_uuid(const struct track *track)
+{
+    return track_uuid(TRACK_KIND_GROUP, (uintptr_t)track->group);
+}
+
+static void describe_track(struct trace *trace, uint64_t uuid, uint32_t id, bool is_counter)
+{
+    const struct track *track = &trace->catalog->tracks.items[id];
+    uint64_t parent = track->pid ? track_uuid(TRACK_KIND_PROCESS, (uint32_t)track->pid) : 0;
+    if (!parent && *track->group)
+        trace_named_track(trace, parent = group_uuid(track), 0, track->group);
+    bool is_prefixed = track->pid && *track->group;
+    char *name = must_format("%s%s%s", is_prefixed ? track->group : "", is_prefixed ? ": " : "",
+                             track->name);
+    if (is_counter)
+        trace_counter_track(trace, uuid, parent, name, track->unit);
+    else
+        trace_named_track(trace, uuid, parent, name);
+    free(name);
+}
+
+static void counted(void *context, const struct event *counter)
+{
+    struct slices *slices = context;
+    uint64_t uuid = track_uuid(TRACK_KIND_COUNTER, counter->track);
+    if (!*vec_at(&slices->counters, counter->track))
+        describe_track(slices->trace, uuid, counter->track, true);
+    slices->counters.items[counter->track] = true;
+    size_t event = trace_begin_event(slices->trace, COUNTER, uuid, counter->time_ns);
+    proto_double(&slices->trace->out, TRACK_EVENT_DOUBLE_COUNTER, counter->number);
+    trace_end_message(slices->trace, event);
+}
+
+struct track_listener slices_listener(struct slices *slices)
+{
+    return (struct track_listener){opened, closed, counted, slices};
+}
+
+static void describe_lane(struct slices *slices, const struct slice_lane *lane)
+{
+    struct trace *trace = slices->trace;
+    uint64_t uuid = lane_uuid((uint32_t)(lane - slices->lanes.items));
+    if (lane->track) {
+        trace_process_track(trace, trace->catalog->tracks.items[lane->track].pid);
+        describe_track(trace, uuid, lane->track, false);
+        return;
+    }
+    const struct thread *thread = &trace->catalog->threads.items[lane->thread];
+    char *name = must_format("%s %d (%s)", thread->name, thread->tid,
+                             lane->kind == SLICE_ZONE ? "zones" : "calls");
+    trace_thread_track(trace, lane->thread);
+    trace_named_track(trace, uuid, track_uuid(TRACK_KIND_THREAD, lane->thread), name);
+    free(name);
+}
+
+void slices_finish(struct slices *slices)
+{
+    vec_each (lane, &slices->lanes) {
+        if (lane->is_used)
+            describe_lane(slices, lane);
+        map_free(&lane->names);
+    }
+    for (size_t track = 0; track < slices->counters.count; track++)
+        if (slices->counters.items[track])
+            trace_process_track(slices->trace, slices->trace->catalog->tracks.items[track].pid);
+    vec_free(&slices->lanes);
+    vec_free(&slices->counters);
+}
