@@ -98,6 +98,10 @@ class Sandbox:
         """Compiles a library from tests/mocks, for LD_PRELOAD."""
         return self._stage.compile(TESTS / "mocks" / f"{name}.c", ("-shared", "-fPIC"), name)
 
+    def tool(self, sources, *flags):
+        """Compiles a program of several files, which is called after their folder."""
+        return self._stage.compile(sources[0], (*sources[1:], *flags), sources[0].parent.name)
+
     def copy(self, path, name=None):
         return Path(shutil.copy(path, self.folder / (name or Path(path).name)))
 
