@@ -11,4 +11,5 @@ runtime_options = {
 # The folders before trace/ add to this.
 librearview_sources = []
 
+subdir('gpu')
 subdir('trace')
