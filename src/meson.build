@@ -9,6 +9,7 @@ core_sources = files(
     'analysis/functions.c',
     'analysis/gpu_waits.c',
     'analysis/groups.c',
+    'analysis/hot_lines.c',
     'analysis/merged.c',
     'analysis/profile.c',
     'analysis/report.c',

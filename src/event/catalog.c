@@ -52,7 +52,7 @@ struct catalog *catalog_new(void)
 {
     struct catalog *catalog = must_calloc(1, sizeof *catalog);
     vec_push(&catalog->modules, (struct module_name){"", "", false});
-    vec_push(&catalog->functions, (struct function){"", 0});
+    vec_push(&catalog->functions, (struct function){.name = ""});
     vec_push(&catalog->stacks, (struct stack_node){.complete = true});
     vec_push(&catalog->threads, (struct thread){.name = "", .process_name = ""});
     vec_push(&catalog->tracks, (struct track){0, "", "", ""});
@@ -110,7 +110,7 @@ uint32_t catalog_function(struct catalog *catalog, uint32_t module, const char *
     if (!id) {
         id = (uint32_t)catalog->functions.count;
         vec_push(&catalog->functions,
-                 (struct function){intern_get(&catalog->text, name_id), module});
+                 (struct function){intern_get(&catalog->text, name_id), module, !*name});
         map_set_number(&catalog->function_ids, pair(module, name_id), id);
     }
     return id;

@@ -9,6 +9,7 @@
 struct function {
     const char *name;
     uint32_t module;
+    bool is_nameless; /* It has no symbol, and is called after its address. */
 };
 
 struct module_name {

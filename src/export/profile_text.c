@@ -1,12 +1,13 @@
 #include "export/profile_text.h"
 
 #include "analysis/call_tree.h"
+#include "analysis/hot_lines.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "export/stack_text.h"
 
-enum { EVENT_ROWS = 8, SELF_ROWS = 6, TOTAL_ROWS = 4 };
-enum { DEEPEST_INDENT = 10, NAME_WIDTH = 54, EVENT_WIDTH = 30 };
+enum { EVENT_ROWS = 8, SELF_ROWS = 6, TOTAL_ROWS = 4, LINE_ROWS = 8 };
+enum { DEEPEST_INDENT = 10, NAME_WIDTH = 54, EVENT_WIDTH = 30, PLACE_WIDTH = 30 };
 
 static uint64_t whole_cost(const struct profile *profile)
 {
@@ -105,6 +106,30 @@ static void print_title(const struct profile *profile, const char *start, FILE *
     fputc('\n', out);
 }
 
+static void print_hot_lines(const struct report *report, FILE *out)
+{
+    const struct profile *profile = report->summary.main;
+    struct tallies lines = profile_hot_lines(profile, report->catalog);
+    if (lines.count)
+        print_title(profile, "\nSource lines by ", out);
+    for (size_t i = 0; i < MIN(lines.count, LINE_ROWS); i++) {
+        uint32_t stack = (uint32_t)lines.items[i].key;
+        const struct source_line *line = stack_line(report->catalog, stack);
+        uint64_t cost = profile_cost(profile, lines.items[i].total);
+        print_cost(out, profile, cost);
+        print_share(out, cost, whole_cost(profile));
+        fputs("  ", out);
+        char *place = must_format("%s:%u", path_base(line->file), line->number);
+        text_print_padded(out, place, PLACE_WIDTH);
+        free(place);
+        fputs("  ", out);
+        text_print(out, stack_function(report->catalog, stack)->name,
+                   SCREEN_WIDTH - 22 - PLACE_WIDTH);
+        fputc('\n', out);
+    }
+    tallies_free(&lines);
+}
+
 void print_functions(const struct report *report, FILE *out)
 {
     const struct profile *profile = report->summary.main;
@@ -121,6 +146,7 @@ void print_functions(const struct report *report, FILE *out)
                 print_function(report, function->function, function->total_cost, out);
     }
     vec_free(&functions);
+    print_hot_lines(report, out);
 }
 
 void print_top_functions(const struct report *report, size_t rows, FILE *out)

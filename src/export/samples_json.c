@@ -1,6 +1,7 @@
 #include "export/samples_json.h"
 
 #include "analysis/call_tree.h"
+#include "analysis/hot_lines.h"
 #include "export/json_parts.h"
 
 #define MAX_TREE_ROWS 10000
@@ -48,9 +49,28 @@ void json_events(struct json *json, const struct report *report)
     json_close(json, ']');
 }
 
+static void put_hot_lines(struct json *json, const struct profile *profile,
+                          const struct catalog *catalog)
+{
+    struct tallies lines = profile_hot_lines(profile, catalog);
+    json_open(json, "lines", '[');
+    vec_each (row, &lines) {
+        const struct source_line *line = stack_line(catalog, (uint32_t)row->key);
+        json_begin_function(json, catalog, catalog->stacks.items[row->key].function);
+        json_string(json, "file", line->file);
+        json_number(json, "line", line->number);
+        put_total(json, row->total);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+    tallies_free(&lines);
+}
+
 void json_functions(struct json *json, const struct report *report)
 {
     put_functions(json, report->summary.main, report->catalog, SIZE_MAX);
+    if (report->input->lines)
+        put_hot_lines(json, report->summary.main, report->catalog);
 }
 
 /* A flat list, because JSON parsers limit nesting and stacks can be thousands deep. */

@@ -21,7 +21,7 @@ struct module_lines {
 
 /* The frames at an address are a run of these. */
 struct step {
-    uint32_t function; /* Zero in the first, which is the symbol that the recording gives. */
+    uint32_t function; /* Zero for the one that the recording gives. */
     uint32_t line;
     bool is_last;
 };
@@ -98,13 +98,16 @@ static uint32_t add_function(struct catalog *catalog, uint32_t module, const cha
     return function;
 }
 
-static size_t add_steps(struct lines *lines, uint32_t module, uint64_t address)
+static size_t add_steps(struct lines *lines, struct function function, uint64_t address)
 {
     struct catalog *catalog = lines->input->catalog;
+    uint32_t module = function.module;
     struct debug_frame frames[MAX_INLINE_DEPTH];
     size_t count = debug_lines_find(lines->modules.items[module].debug, address, frames);
     size_t first = lines->steps.count;
     vec_push(&lines->steps, (struct step){.line = count ? add_line(catalog, frames, false) : 0});
+    if (count && frames[0].symbol && function.is_nameless)
+        vec_last(&lines->steps)->function = add_function(catalog, module, frames[0].symbol);
     for (size_t i = 1; i < count; i++)
         vec_push(&lines->steps,
                  (struct step){.function = add_function(catalog, module, frames[i].symbol),
@@ -128,7 +131,8 @@ static uint32_t locate(void *context, uint32_t stack, uint32_t function, uint64_
         return catalog_stack(catalog, stack, function);
     size_t first = map_number(&module->first_steps, address);
     if (!first)
-        map_set_number(&module->first_steps, address, first = add_steps(lines, id, address));
+        map_set_number(&module->first_steps, address,
+                       first = add_steps(lines, catalog->functions.items[function], address));
     for (const struct step *step = &lines->steps.items[first];; step++) {
         stack = catalog_stack_at(catalog, stack, step->function ?: function, step->line);
         if (step->is_last || catalog->stacks.items[stack].depth >= MAX_STACK_DEPTH)

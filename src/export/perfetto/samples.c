@@ -3,11 +3,18 @@
 #define IDLE_TRACK track_uuid(TRACK_KIND_GLOBAL, 4)
 #define GUEST_FRAME "[guest]"
 
-static void intern_frame(struct trace *trace, uint32_t id)
+static uint64_t frame_id(const struct catalog *catalog, uint32_t stack)
 {
+    const struct stack_node *node = &catalog->stacks.items[stack];
+    return (uint64_t)node->line << 32 | node->function;
+}
+
+static void intern_frame(struct trace *trace, uint32_t stack)
+{
+    uint64_t id = frame_id(trace->catalog, stack);
     if (!trace_is_new(trace, INTERNED_FRAMES, id))
         return;
-    const struct function *function = &trace->catalog->functions.items[id];
+    const struct function *function = stack_function(trace->catalog, stack);
     uint64_t mapping = function->module + UINT64_C(1);
     if (trace_is_new(trace, INTERNED_MAPPINGS, mapping)) {
         /* Perfetto puts a slash in front of each part of a path. */
@@ -17,7 +24,9 @@ static void intern_frame(struct trace *trace, uint32_t id)
         proto_uint(&trace->out, MAPPING_PATH, mapping);
         trace_end_interned(trace, entry);
     }
-    trace_intern(trace, INTERNED_FUNCTION_NAMES, id, function->name);
+    char *label = stack_label(trace->catalog, stack);
+    trace_intern(trace, INTERNED_FUNCTION_NAMES, id, label);
+    free(label);
     size_t entry = trace_begin_interned(trace, INTERNED_FRAMES, id);
     proto_uint(&trace->out, FRAME_FUNCTION_NAME, id);
     proto_uint(&trace->out, FRAME_MAPPING, mapping);
@@ -32,10 +41,10 @@ static void intern_stack(struct samples *samples, uint32_t stack)
         return;
     catalog_path(trace->catalog, stack, &samples->path);
     vec_each (node, &samples->path)
-        intern_frame(trace, trace->catalog->stacks.items[*node].function);
+        intern_frame(trace, *node);
     size_t entry = trace_begin_interned(trace, INTERNED_CALLSTACKS, stack);
     vec_each (node, &samples->path)
-        proto_uint(&trace->out, CALLSTACK_FRAMES, trace->catalog->stacks.items[*node].function);
+        proto_uint(&trace->out, CALLSTACK_FRAMES, frame_id(trace->catalog, *node));
     trace_end_interned(trace, entry);
 }
 

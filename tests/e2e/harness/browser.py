@@ -1,0 +1,104 @@
+"""Headless Chromium, driven over a pipe with the DevTools protocol. It reaches no network."""
+
+import base64
+import json
+import os
+import select
+import shutil
+import tempfile
+
+import pytest
+
+from .process import PATIENCE_S, Process
+
+FLAGS = (
+    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update", "--no-proxy-server"),
+    *("--host-resolver-rules=MAP * ^NOTFOUND", "--remote-debugging-pipe"),
+)
+WIDTH, HEIGHT = 1200, 700
+
+
+class Browser:
+    """One page. `requests` are the addresses that it asked for, and `problems` what went wrong."""
+
+    def __init__(self):
+        program = os.environ.get("CHROMIUM") or shutil.which("chromium")
+        if not program:
+            pytest.skip("needs Chromium")
+        self._profile = tempfile.mkdtemp(prefix="rearview-browser-")
+        flags = (*FLAGS, f"--user-data-dir={self._profile}")
+        flags += ("--no-sandbox",) if os.geteuid() == 0 else ()
+        # Chromium takes commands on descriptor 3 and answers on 4.
+        self._process = Process(
+            ("sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh", program, *flags),
+            stdout=(pipe := os.pipe())[1],
+            env=os.environ | {"TMPDIR": self._profile, "HOME": self._profile},
+        )
+        os.close(pipe[1])
+        self._answers, self._received, self._sent, self._page = pipe[0], b"", 0, {}
+        self.requests, self.problems, self._is_loaded = [], [], False
+        target = self._call("Target.createTarget", url="about:blank")
+        self._page = self._call("Target.attachToTarget", flatten=True, **target)
+        for domain in "Page", "Runtime", "Network":
+            self._call(f"{domain}.enable")
+        size = {"width": WIDTH, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": False}
+        self._call("Emulation.setDeviceMetricsOverride", **size)
+
+    def close(self):
+        self._process.close()
+        os.close(self._answers)
+        shutil.rmtree(self._profile, ignore_errors=True)
+
+    def open(self, path, scripts=True):
+        self._call("Emulation.setScriptExecutionDisabled", value=not scripts)
+        self.requests, self.problems, self._is_loaded = [], [], False
+        self._call("Page.navigate", url=path.as_uri())
+        while not self._is_loaded:
+            self._receive()
+
+    def evaluate(self, expression):
+        answer = self._call("Runtime.evaluate", expression=expression, returnByValue=True)
+        assert "exceptionDetails" not in answer, answer["exceptionDetails"]
+        return answer["result"].get("value")
+
+    def point(self, x, y):
+        self._call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
+
+    def click(self, x, y):
+        for step in "mousePressed", "mouseReleased":
+            self._call("Input.dispatchMouseEvent", type=step, x=x, y=y, button="left", clickCount=1)
+
+    def press(self, key):
+        self._call("Input.dispatchKeyEvent", type="keyDown", key=key)
+
+    def type(self, text):
+        self._call("Input.insertText", text=text)
+
+    def screenshot(self):
+        return base64.b64decode(self._call("Page.captureScreenshot")["data"])
+
+    def _call(self, method, **parameters):
+        self._sent += 1
+        command = {"id": self._sent, "method": method, "params": parameters} | self._page
+        self._process.send(json.dumps(command).encode() + b"\0")
+        while (message := self._receive()).get("id") != self._sent:
+            pass
+        assert "error" not in message, message["error"]
+        return message["result"]
+
+    def _receive(self):
+        while b"\0" not in self._received:
+            assert select.select([self._answers], [], [], PATIENCE_S)[0], "Chromium hangs"
+            more = os.read(self._answers, 1 << 20)
+            assert more, f"Chromium ended: {self._process.stderr}"
+            self._received += more
+        text, _, self._received = self._received.partition(b"\0")
+        message = json.loads(text)
+        method = message.get("method")
+        self._is_loaded |= method == "Page.loadEventFired"
+        if method == "Network.requestWillBeSent":
+            self.requests.append(message["params"]["request"]["url"])
+        if method in ("Runtime.exceptionThrown", "Runtime.consoleAPICalled"):
+            self.problems.append(message["params"])
+        return message
