@@ -54,3 +54,4 @@ endif
 
 executable('replay_stacks', 'tests/tools/replay_stacks.c', dependencies: core)
 executable('spiky', 'examples/spiky.c')
+executable('game_loop', 'examples/game_loop.c', dependencies: librearview_dep)

@@ -127,9 +127,8 @@ static void drop(struct writer *writer, struct ring_record record)
         overflow->opened--;
     else if (record.type == RING_RECORD_END)
         overflow->closed++;
-    uint64_t lost = atomic_load_explicit(&writer->ring.header->lost, memory_order_relaxed);
-    atomic_store_explicit(&writer->ring.header->lost, lost + 1, memory_order_relaxed);
-    if (lost % DROPS_PER_CHECK == 0)
+    atomic_store_explicit(&writer->ring.header->lost, ++overflow->lost, memory_order_release);
+    if (overflow->lost % DROPS_PER_CHECK == 0)
         segment_check_recorder();
 }
 
@@ -143,7 +142,7 @@ static bool own_up(struct writer *writer, size_t size)
     memcpy(record + 1, &writer->overflow, sizeof writer->overflow);
     writer_commit(writer, 2 * UNIT);
     writer->has_dropped = false;
-    writer->overflow = (struct ring_overflow){0};
+    writer->overflow.closed = writer->overflow.opened = 0;
     return true;
 }
 

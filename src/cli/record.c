@@ -14,7 +14,7 @@ struct settings {
     struct record_options options;
     const char *clock;
     struct option_texts on_call, on_slow, events;
-    uint64_t on_busy_ns;
+    uint64_t on_busy_ns, on_frame_ns;
     struct scope_settings scope;
 };
 
@@ -41,11 +41,13 @@ static const struct option_spec options[] = {
     {0, "name", "NAME", OPTION_TEXT, FIELD(name),
      "What mark, dump, status and stop call this recorder"},
     {0, "on-slow", "FUNC=TIME", OPTION_TEXTS, offsetof(struct settings, on_slow),
-     "Save when one call of FUNC lasts that long"},
+     "Save when one call of FUNC, or a zone of that name, lasts that long"},
     {0, "on-call", "FUNC", OPTION_TEXTS, offsetof(struct settings, on_call),
      "Save when FUNC is called, with its argument registers"},
     {0, "on-busy", "TIME", OPTION_DURATION, offsetof(struct settings, on_busy_ns),
      "Save when a thread goes that long without sleeping"},
+    {0, "on-frame", "TIME", OPTION_DURATION, offsetof(struct settings, on_frame_ns),
+     "Save when a frame takes that long (--vulkan, or REARVIEW_FRAME_END)"},
     {0, "after", "TIME", OPTION_DELAY, FIELD(after_ns),
      "Go on recording for this long after a trigger"},
     {0, "snapshots", "N", OPTION_COUNT, FIELD(snapshots),
@@ -119,22 +121,20 @@ static int gather_triggers(const struct settings *settings, struct source_config
         copies[i] = must_strdup(settings->on_slow.items[i]);
         if (parse_slow(copies[i], &spec, err) < 0 || add_trigger(triggers, spec, err) < 0)
             return -1;
-        if (spec.threshold_ns < SECOND / config->sample_hz * 9 / 10)
-            return error_usage(
-                err,
-                "--on-slow cannot time %s, which is less than the %s between samples; raise -F",
-                format_duration(spec.threshold_ns).text,
-                format_duration(SECOND / config->sample_hz).text);
     }
-    for (size_t i = 0; i < settings->on_call.count; i++)
-        if (add_trigger(triggers,
-                        (struct trigger_spec){TRIGGER_CALL, settings->on_call.items[i], 0},
-                        err) < 0)
+    for (size_t i = 0; i < settings->on_call.count; i++) {
+        struct trigger_spec spec = {.kind = TRIGGER_CALL, .name = settings->on_call.items[i]};
+        if (add_trigger(triggers, spec, err) < 0)
             return -1;
-    return settings->on_busy_ns
-               ? add_trigger(triggers,
-                             (struct trigger_spec){TRIGGER_BUSY, "busy", settings->on_busy_ns}, err)
-               : 0;
+    }
+    const struct trigger_spec nameless[] = {
+        {.kind = TRIGGER_BUSY, .name = "busy", .threshold_ns = settings->on_busy_ns},
+        {.kind = TRIGGER_FRAME, .name = "frame", .threshold_ns = settings->on_frame_ns},
+    };
+    for (size_t i = 0; i < COUNT_OF(nameless); i++)
+        if (nameless[i].threshold_ns && add_trigger(triggers, nameless[i], err) < 0)
+            return -1;
+    return 0;
 }
 
 static int check_snapshots(const struct settings *settings, const struct record_options *record,
@@ -143,10 +143,12 @@ static int check_snapshots(const struct settings *settings, const struct record_
     bool is_series = record->snapshots || record->keep_slowest;
     if ((is_series || record->after_ns) && !record->source.triggers.count)
         return error_usage(err, "--after, --snapshots and --keep-slowest need a trigger: "
-                                "--on-slow, --on-call or --on-busy");
-    if (record->keep_slowest && !settings->on_slow.count && !settings->on_busy_ns)
+                                "--on-slow, --on-call, --on-busy or --on-frame");
+    if (record->keep_slowest && !settings->on_slow.count && !settings->on_busy_ns &&
+        !settings->on_frame_ns)
         return error_usage(
-            err, "--keep-slowest needs a trigger that has a length: --on-slow or --on-busy");
+            err,
+            "--keep-slowest needs a trigger that has a length: --on-slow, --on-busy or --on-frame");
     if ((is_series || record->then) && output_is_in_place(record->output))
         return error_usage(err,
                            "--snapshots, --keep-slowest and --then need -o to name a regular file");

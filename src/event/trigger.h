@@ -6,16 +6,36 @@
 #define MAX_TRIGGERS 8
 
 enum trigger_kind {
-    TRIGGER_CALL, /* A function is called. */
-    TRIGGER_SLOW, /* One call of it lasts too long. */
-    TRIGGER_BUSY, /* A thread goes too long without sleeping. */
+    TRIGGER_CALL,  /* A function is called. */
+    TRIGGER_SLOW,  /* One call of it, or one zone, lasts too long. */
+    TRIGGER_BUSY,  /* A thread goes too long without sleeping. */
+    TRIGGER_FRAME, /* A frame lasts too long. */
 };
 
 struct trigger_spec {
     enum trigger_kind kind;
-    const char *name; /* The function, as the user wrote it. */
+    const char *name; /* The function or zone, as the user wrote it. */
     uint64_t threshold_ns;
+    bool is_claimed; /* A source times it exactly, so the sampler leaves it alone. */
 };
+
+/* Before a name, this says that it is a zone's. */
+#define ZONE_PREFIX "zone:"
+
+static inline bool trigger_names_function(const struct trigger_spec *spec)
+{
+    return spec->kind == TRIGGER_CALL || spec->kind == TRIGGER_SLOW;
+}
+
+/* NULL if no zone can set it off. */
+static inline const char *trigger_zone_name(const struct trigger_spec *spec)
+{
+    if (spec->kind != TRIGGER_SLOW)
+        return NULL;
+    bool has_prefix = strncmp(spec->name, ZONE_PREFIX, strlen(ZONE_PREFIX)) == 0 &&
+                      spec->name[strlen(ZONE_PREFIX)] != ':';
+    return spec->name + (has_prefix ? strlen(ZONE_PREFIX) : 0);
+}
 
 struct trigger_list {
     struct trigger_spec items[MAX_TRIGGERS];
@@ -25,7 +45,7 @@ struct trigger_list {
 static inline bool triggers_name_functions(const struct trigger_list *triggers)
 {
     for (size_t i = 0; i < triggers->count; i++)
-        if (triggers->items[i].kind != TRIGGER_BUSY)
+        if (trigger_names_function(&triggers->items[i]))
             return true;
     return false;
 }
@@ -33,7 +53,7 @@ static inline bool triggers_name_functions(const struct trigger_list *triggers)
 /* An event's `kind`. */
 static inline const char *trigger_kind_name(enum trigger_kind kind)
 {
-    static const char *const names[] = {"call", "slow", "busy"};
+    static const char *const names[] = {"call", "slow", "busy", "frame"};
     return names[kind];
 }
 
@@ -48,7 +68,7 @@ static inline struct event trigger_event(const struct trigger_list *triggers, si
                           .value = index,
                           .pid = pid,
                           .tid = tid,
-                          .name = spec->name,
+                          .name = trigger_zone_name(spec) ?: spec->name,
                           .kind = trigger_kind_name(spec->kind)};
 }
 

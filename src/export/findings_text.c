@@ -93,9 +93,9 @@ static void print_span(const struct report *report, const struct explanation *ex
 {
     const struct event *trigger = &explanation->trigger;
     const uint64_t *state_ns = explanation->state_ns;
-    text_print(out,
-               strcmp(trigger->kind, trigger_kind_name(TRIGGER_BUSY)) == 0 ? "Busy" : trigger->name,
-               40);
+    bool is_busy = strcmp(trigger->kind, trigger_kind_name(TRIGGER_BUSY)) == 0;
+    bool is_frame = strcmp(trigger->kind, trigger_kind_name(TRIGGER_FRAME)) == 0;
+    text_print(out, is_busy ? "Busy" : is_frame ? "Frame" : trigger->name, 40);
     fprintf(out, ", %s%s: %s running, %s waiting for a CPU, %s blocked\n",
             format_duration(trigger->dur_ns).text, trigger->open_end ? " and not over" : "",
             format_duration(state_ns[THREAD_RUNNING]).text,

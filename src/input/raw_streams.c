@@ -1,9 +1,11 @@
 #include "input/raw_streams.h"
 
+#include "source/runtime/slice_format.h"
 #include "store/raw_record.h"
 
 /* Ends with NULL. */
 static const struct raw_format *const formats[] = {
+    &slice_format,
     NULL,
 };
 

@@ -12,12 +12,21 @@ static void accept_trigger(struct recorder *recorder, const struct event *event)
     pending_add(&recorder->pending, event, recorder->options->after_ns);
 }
 
+static void follow_thread(struct recorder *recorder, const struct event *event)
+{
+    vec_each (source, &recorder->sources)
+        if ((*source)->type->follow)
+            (*source)->type->follow(*source, event);
+}
+
 static void accept_event(void *context, const struct event *event)
 {
     struct recorder *recorder = context;
     bool is_trigger = event->type == EVENT_TRIGGER || event->type == EVENT_TRIGGER_END;
     store_add(recorder->store, is_trigger ? RV_STREAM_MARKS : RV_STREAM_THREADS, event);
     recorder->trigger_count += event->type == EVENT_TRIGGER;
+    if (event->type == EVENT_THREAD || (event->type == EVENT_STATE && event->state == THREAD_GONE))
+        follow_thread(recorder, event);
     if (is_trigger)
         accept_trigger(recorder, event);
     else if (event->type == EVENT_LOSS)
@@ -60,6 +69,11 @@ static void accept_dump(void *context)
     ((struct recorder *)context)->wants_dump = true;
 }
 
+static void accept_claim(void *context, size_t trigger)
+{
+    ((struct recorder *)context)->config.triggers.items[trigger].is_claimed = true;
+}
+
 void history_open(struct recorder *recorder)
 {
     const struct record_options *options = recorder->options;
@@ -75,6 +89,7 @@ void history_open(struct recorder *recorder)
                                           .drop_blocks = drop_blocks,
                                           .mark = accept_mark,
                                           .dump = accept_dump,
+                                          .claim = accept_claim,
                                           .context = recorder};
     for (size_t i = 0; i < triggers->count; i++)
         if (triggers->items[i].kind == TRIGGER_BUSY)

@@ -4,6 +4,12 @@
 #include "code/function_query.h"
 #include "source/tasks.h"
 
-/* Fails if the name is surely wrong. Otherwise says that a later library may bring it. */
-int missing_function_explain(const struct tasks *tasks, const char *name,
-                             const struct function_query *query, struct error *err);
+/* Fails if the trigger surely cannot fire. Where a later library or a zone may yet set it off, it
+ * says so. */
+int missing_function_check(const struct tasks *tasks, const struct source_config *config,
+                           size_t trigger, const struct function_query *query, bool is_found,
+                           struct error *err);
+
+/* For the end of a recording in which the function was never `verb`. */
+void missing_function_note(const struct source_host *host, const struct trigger_spec *spec,
+                           const char *verb);

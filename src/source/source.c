@@ -8,6 +8,7 @@
 #include "source/perf/perf_source.h"
 #include "source/permissions.h"
 #include "source/ptrace/ptrace_source.h"
+#include "source/runtime/runtime_source.h"
 
 /* A trigger that is shorter than this keeps the usual rate, at which it can still be timed. */
 #define SHORT_TRIGGER_NS (10 * MILLISECOND)
@@ -17,6 +18,7 @@
     "nearest sample, and its stops can cut a large read or write short"
 
 const struct source_type *const more_sources[] = {
+    &runtime_source_type,
     NULL,
 };
 

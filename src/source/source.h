@@ -54,6 +54,19 @@ struct source_config {
     bool is_streamed; /* Then a raw block must be handed over within 4 s of its start. */
 };
 
+static inline bool trigger_is_too_short_to_sample(const struct source_config *config, size_t index)
+{
+    const struct trigger_spec *spec = &config->triggers.items[index];
+    return spec->kind == TRIGGER_SLOW && spec->threshold_ns < SECOND / config->sample_hz * 9 / 10;
+}
+
+/* Once this is false, it stays so. */
+static inline bool sampler_may_fire(const struct source_config *config, size_t index)
+{
+    return !config->triggers.items[index].is_claimed &&
+           !trigger_is_too_short_to_sample(config, index);
+}
+
 /* What the recorder offers a source. */
 struct source_host {
     struct sink sink;
@@ -73,6 +86,9 @@ struct source_host {
     /* What the commands of these names do. */
     void (*mark)(void *context, const char *name, uint64_t time_ns);
     void (*dump)(void *context); /* After this drain. */
+
+    /* Sets `is_claimed` of one of the configuration's triggers, at any time from open() on. */
+    void (*claim)(void *context, size_t trigger);
 
     void *context;
 };
@@ -111,6 +127,10 @@ struct source_type {
      * asked for has been taken or passed over. Each may be NULL. */
     void (*freeze)(struct source *source, const struct event *trigger);
     void (*thaw)(struct source *source);
+
+    /* Is told of each EVENT_THREAD and THREAD_GONE as the sampler sends it, and must send nothing
+     * meanwhile. May be NULL. */
+    void (*follow)(struct source *source, const struct event *event);
 
     /* Before the recorder is suspended: the target must not have to wait for it. May be NULL. */
     void (*let_go)(struct source *source);

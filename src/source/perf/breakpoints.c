@@ -13,7 +13,7 @@ void breakpoints_init(struct breakpoints *breakpoints, const struct source_confi
 {
     *breakpoints = (struct breakpoints){.config = config, .tasks = tasks, .channel = channel};
     for (size_t i = 0; i < config->triggers.count; i++)
-        if (config->triggers.items[i].kind != TRIGGER_BUSY)
+        if (trigger_names_function(&config->triggers.items[i]))
             function_query_parse(&breakpoints->triggers[i].query, config->triggers.items[i].name);
 }
 
@@ -42,9 +42,8 @@ void breakpoints_free(struct breakpoints *breakpoints)
     for (size_t i = 0; i < MAX_TRIGGERS; i++) {
         struct function_trigger *trigger = &breakpoints->triggers[i];
         if (trigger->was_missed && !trigger->was_armed)
-            source_note(breakpoints->tasks->host,
-                        "no function named '%s' was ever loaded, so its trigger could not fire",
-                        breakpoints->config->triggers.items[i].name);
+            missing_function_note(breakpoints->tasks->host, &breakpoints->config->triggers.items[i],
+                                  "loaded");
         function_query_free(&trigger->query);
     }
 }
@@ -159,7 +158,8 @@ static void arm_mapping(struct breakpoints *breakpoints, pid_t pid, const struct
     struct symbol_list found = {0};
     for (size_t i = 0; i < MAX_TRIGGERS && mapping->module->fd >= 0; i++) {
         found.count = 0;
-        if (breakpoints->triggers[i].query.name)
+        if (breakpoints->triggers[i].query.name &&
+            !breakpoints->config->triggers.items[i].is_claimed)
             function_query_find(&breakpoints->triggers[i].query, mapping->module, &found);
         vec_each (symbol, &found)
             arm(breakpoints, pid, i, mapping, symbol);
@@ -241,17 +241,16 @@ int breakpoints_check(struct breakpoints *breakpoints, struct error *err)
     breakpoints->is_checked = true;
     for (size_t i = 0; i < MAX_TRIGGERS; i++) {
         struct function_trigger *trigger = &breakpoints->triggers[i];
+        if (!trigger->query.name || breakpoints->config->triggers.items[i].is_claimed)
+            continue;
         if (trigger->failure.text[0]) {
             *err = trigger->failure;
             return -1;
         }
-        if (!trigger->query.name || trigger->was_armed)
-            continue;
-        if (missing_function_explain(breakpoints->tasks,
-                                     breakpoints->config->triggers.items[i].name, &trigger->query,
-                                     err) < 0)
+        if (missing_function_check(breakpoints->tasks, breakpoints->config, i, &trigger->query,
+                                   trigger->was_armed, err) < 0)
             return -1;
-        trigger->was_missed = true;
+        trigger->was_missed = !trigger->was_armed;
     }
     return 0;
 }

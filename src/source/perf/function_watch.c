@@ -148,6 +148,10 @@ void function_watch_tick(struct function_watch *watch, uint64_t now_ns)
     watch->ticked_ns = now_ns;
     for (size_t i = 0; i < triggers->count; i++) {
         struct hit_budget *budget = &watch->budgets[i];
+        if (!sampler_may_fire(watch->breakpoints.config, i)) {
+            breakpoints_switch(&watch->breakpoints, i, false);
+            continue;
+        }
         budget->balance_ns -= (int64_t)watch->slow_calls.return_hits[i] * HIT_COST_NS;
         watch->slow_calls.return_hits[i] = 0;
         budget->balance_ns = MIN(budget->balance_ns + income_ns, BURST_NS);

@@ -121,7 +121,8 @@ static void prove_live(struct slow_calls *calls, struct thread_calls *thread, st
     call->live_ns = MAX(call->live_ns, time_ns);
     /* Calls inside a slow one are part of it. */
     if (call->has_fired || call != thread->calls.items ||
-        call->live_ns - call->sure_ns < threshold_ns)
+        call->live_ns - call->sure_ns < threshold_ns ||
+        !sampler_may_fire(calls->breakpoints->config, thread->trigger))
         return;
     call->has_fired = true;
     call->start_ns = MAX(call->start_ns, minus(call->sure_ns, LONGEST_GUESS_NS + threshold_ns / 2));

@@ -62,9 +62,7 @@ void sampled_calls_free(struct sampled_calls *calls)
 {
     for (size_t i = 0; i < MAX_TRIGGERS; i++) {
         if (calls->was_missed[i] && !calls->was_found[i])
-            source_note(calls->tasks->host,
-                        "no function named '%s' was ever seen, so its trigger could not fire",
-                        calls->config->triggers.items[i].name);
+            missing_function_note(calls->tasks->host, &calls->config->triggers.items[i], "seen");
         function_query_free(&calls->queries[i]);
     }
     map_each (entry, &calls->modules) {
@@ -116,12 +114,12 @@ int sampled_calls_check(struct sampled_calls *calls, struct error *err)
         vec_each (mapping, &((const struct process *)entry->pointer)->space)
             functions_in(calls, mapping->module);
     for (size_t i = 0; i < MAX_TRIGGERS; i++) {
-        if (!calls->queries[i].name || calls->was_found[i])
+        if (!calls->queries[i].name || calls->config->triggers.items[i].is_claimed)
             continue;
-        if (missing_function_explain(calls->tasks, calls->config->triggers.items[i].name,
-                                     &calls->queries[i], err) < 0)
+        if (missing_function_check(calls->tasks, calls->config, i, &calls->queries[i],
+                                   calls->was_found[i], err) < 0)
             return -1;
-        calls->was_missed[i] = true;
+        calls->was_missed[i] = !calls->was_found[i];
     }
     return 0;
 }
@@ -132,7 +130,7 @@ static void prove_live(struct sampled_calls *calls, struct call *call, uint64_t 
 {
     const struct trigger_list *triggers = &calls->config->triggers;
     call->last_ns = MAX(call->last_ns, time_ns);
-    if (call->has_fired ||
+    if (call->has_fired || !sampler_may_fire(calls->config, call->trigger) ||
         call->last_ns - call->first_ns < triggers->items[call->trigger].threshold_ns)
         return;
     call->has_fired = true;

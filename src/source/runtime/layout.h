@@ -46,7 +46,6 @@ enum ring_kind {
     RING_THREAD = 1, /* Records, below, of one thread. */
     RING_TRACK = 2,  /* The same, of a row that is no thread's. `detail` names its group and it. */
     RING_CALLS = 3,
-    RING_FUNCTIONS = 4,
 };
 
 /* The program moves a ring from free to live to ended, and the recorder back to free. */
@@ -131,6 +130,7 @@ struct ring_detail {
 /* What the events that a full ring dropped did to the nesting. */
 struct ring_overflow {
     uint32_t closed, opened; /* First this many slices ended, and then this many began. */
+    uint64_t lost;           /* The ring's count, with these. */
 };
 
 #if defined(__x86_64__)

@@ -35,11 +35,12 @@ struct ring_host {
 };
 
 struct ring_drain {
-    uint64_t now_ns; /* When this drain began. */
-    bool is_flush;   /* A snapshot follows, so all blocks must be handed over. */
+    uint64_t now_ns;     /* When this drain began. */
+    uint64_t settled_ns; /* When the last did. What was cut by then has been told. */
+    bool is_flush;       /* A snapshot follows, so all blocks must be handed over. */
 };
 
-/* Those from `open_segment` on may be NULL, except for the three about a ring. */
+/* Those from `open_segment` on may be NULL, except for opening, draining and closing a ring. */
 struct ring_reader {
     uint32_t kinds; /* A bit for each enum ring_kind that it reads. */
 
@@ -54,6 +55,12 @@ struct ring_reader {
     /* A segment's rings are drained in the order in which they were first seen. */
     void (*drain_ring)(void *ring, const struct ring_drain *drain);
     void (*after_rings)(void *segment, const struct ring_drain *drain);
+    void (*after_segments)(void *reader, const struct ring_drain *drain);
+
+    /* After a drain: what was open at that time never ended, for the thread died, called exec or
+     * stopped writing. Events that are later than the time are not affected. With 0, the ring has
+     * ended at a time that is not known. */
+    void (*cut_ring)(void *ring, uint64_t time_ns);
 
     /* The thread, the program or the recording has ended, and the last drain is done. */
     void (*close_ring)(void *ring);

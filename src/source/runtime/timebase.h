@@ -26,10 +26,29 @@ void timebase_close(struct timebase *timebase);
 /* A fresh pair, in the clock's own ticks: the tightest of several bracketed reads. */
 struct tick_pair timebase_read(const struct timebase *timebase, enum ring_clock clock);
 
-/* Adds pairs, if the last are not recent, and drops old ones. The source calls it at each drain. */
+/* Adds pairs, if the last are not recent, and drops old ones. The source calls it at each drain
+ * that has a segment. */
 void timebase_update(struct timebase *timebase);
 
 uint64_t timebase_to_ns(const struct timebase *timebase, enum ring_clock clock, uint64_t ticks);
+
+/* The same for a run of events, with no division. It holds for `count` ticks from `first`. */
+struct tick_line {
+    uint64_t first, count;
+    uint64_t first_ns, slope; /* In 2^-32 ns for each tick. */
+};
+
+struct tick_line timebase_line(const struct timebase *timebase, enum ring_clock clock,
+                               uint64_t ticks);
+
+/* Replaces the line if it does not hold for these ticks. All zeros holds for none. */
+static inline uint64_t timebase_follow(const struct timebase *timebase, enum ring_clock clock,
+                                       struct tick_line *line, uint64_t ticks)
+{
+    if (ticks - line->first >= line->count)
+        *line = timebase_line(timebase, clock, ticks);
+    return line->first_ns + ((ticks - line->first) * line->slope >> 32);
+}
 
 /* As measured so far. */
 double timebase_ticks_per_ns(const struct timebase *timebase, enum ring_clock clock);

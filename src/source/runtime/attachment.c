@@ -1,0 +1,278 @@
+#include "source/runtime/attachment.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "source/runtime/reception.h"
+#include "source/runtime/search.h"
+
+/* The kernel's PID_MAX_LIMIT. */
+#define TID_LIMIT (1 << 22)
+
+#define READ_ONCE(field) (*(const volatile typeof(field) *)&(field))
+
+/* The lock needs an open file of our own: one that was handed over is the program's too. */
+static int reopen(int fd, struct stat *status)
+{
+    char path[40];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    bool is_regular = fstat(fd, status) == 0 && S_ISREG(status->st_mode);
+    return is_regular ? open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK) : -1;
+}
+
+/* A read could raise SIGBUS if the file could shrink, or were of huge pages. Returns an errno. */
+static int map_segment(struct attachment *attachment, int fd)
+{
+    struct stat status;
+    struct statfs system;
+    attachment->fd = reopen(fd, &status);
+    int seals = attachment->fd < 0 ? -1 : fcntl(attachment->fd, F_GET_SEALS);
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(attachment->fd, &status) < 0 ||
+        fstatfs(attachment->fd, &system) < 0 || system.f_type != TMPFS_MAGIC ||
+        (uint64_t)status.st_size < SEGMENT_RINGS_OFFSET ||
+        (uint64_t)status.st_size > SEGMENT_MAX_SIZE)
+        return EINVAL;
+    if (flock(attachment->fd, LOCK_EX | LOCK_NB) < 0)
+        return EBUSY;
+    void *start = mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_NORESERVE, attachment->fd, 0);
+    if (start == MAP_FAILED)
+        return errno;
+    madvise(start, (size_t)status.st_size, MADV_DONTDUMP);
+    madvise(start, (size_t)status.st_size, MADV_DONTFORK);
+    attachment->view.header = start;
+    attachment->view.size = (uint64_t)status.st_size;
+    attachment->inode = status.st_ino;
+    return 0;
+}
+
+static bool is_invited(const struct segment_header *header)
+{
+    return memcmp(header->invitation.secret, reception_invitation()->secret,
+                  sizeof header->invitation.secret) == 0;
+}
+
+static int check_header(const struct segment_header *header)
+{
+    if (is_invited(header))
+        return 0;
+    if (READ_ONCE(header->magic) != SEGMENT_MAGIC)
+        return header->magic ? EINVAL : EAGAIN;
+    /* It is on its way to the recorder that invited it. */
+    return header->is_on && !header->pulse ? EBUSY : 0;
+}
+
+static void free_attachment(struct attachment *attachment)
+{
+    if (attachment->view.header)
+        munmap(attachment->view.header, attachment->view.size);
+    if (attachment->fd >= 0)
+        close(attachment->fd);
+    vec_free(&attachment->rings);
+    free(attachment);
+}
+
+/* A thread of another namespace that is gone gets a number that no real one has. */
+static pid_t outer_tid(const struct attachment *attachment, pid_t tid)
+{
+    if (tid <= 0 || tid >= TID_LIMIT || tid == attachment->inner_pid)
+        return attachment->view.pid;
+    if (!attachment->is_in_namespace)
+        return tid;
+    return search_outer_tid(attachment->view.pid, tid) ?: tid + TID_LIMIT;
+}
+
+static bool view_ring(struct attachment *attachment, struct ring_header *header,
+                      struct ring_view *view)
+{
+    uint64_t offset = READ_ONCE(header->offset), size = READ_ONCE(header->size);
+    uint64_t whole = attachment->view.size;
+    uint32_t clock = READ_ONCE(header->clock), kind = READ_ONCE(header->kind);
+    if (size < RING_MIN_SIZE || size > RING_MAX_SIZE || size & (size - 1) ||
+        size > whole - attachment->ring_bytes || offset < SEGMENT_RINGS_OFFSET ||
+        offset > whole - size || offset % RING_MIN_SIZE || clock > RING_CLOCK_COUNTER || kind >= 32)
+        return false;
+    attachment->ring_bytes += size;
+    *view = (struct ring_view){.header = header,
+                               .bytes = (const uint8_t *)attachment->view.header + offset,
+                               .size = size,
+                               .kind = kind,
+                               .clock = clock,
+                               .tid = outer_tid(attachment, READ_ONCE(header->tid)),
+                               .serial = ++attachment->readers->last_serial};
+    memcpy(view->detail, header->detail, sizeof view->detail);
+    return true;
+}
+
+static void find_reader(struct attachment *attachment, struct attached_ring *ring)
+{
+    const struct ring_readers *readers = attachment->readers;
+    for (size_t i = 0; i < readers->count; i++) {
+        const struct ring_reader *type = readers->items[i].type;
+        if (!(type->kinds >> ring->view.kind & 1))
+            continue;
+        if (!attachment->is_segment_open[i])
+            attachment->segment_states[i] =
+                type->open_segment ? type->open_segment(readers->items[i].state, &attachment->view)
+                                   : readers->items[i].state;
+        attachment->is_segment_open[i] = true;
+        ring->reader = i;
+        if (attachment->segment_states[i])
+            ring->state = type->open_ring(attachment->segment_states[i], &ring->view);
+        return;
+    }
+}
+
+static void find_rings(struct attachment *attachment, bool are_stale)
+{
+    struct segment_header *header = attachment->view.header;
+    uint32_t count = atomic_load_explicit(&header->ring_count, memory_order_acquire);
+    for (uint32_t i = 0; i < MIN(count, SEGMENT_MAX_RINGS); i++) {
+        struct ring_view view;
+        if (attachment->is_attached[i] ||
+            atomic_load_explicit(&header->rings[i].state, memory_order_acquire) == RING_FREE ||
+            !view_ring(attachment, &header->rings[i], &view))
+            continue;
+        struct attached_ring *ring = must_calloc(1, sizeof *ring);
+        ring->view = view;
+        ring->view.is_stale = are_stale;
+        attachment->is_attached[i] = true;
+        vec_push(&attachment->rings, ring);
+        find_reader(attachment, ring);
+    }
+}
+
+static void turn_on(struct attachment *attachment)
+{
+    struct segment_header *header = attachment->view.header;
+    header->invitation = *reception_invitation();
+    /* What chosen threads fork is not in the scope. */
+    if (attachment->readers->host.config->scope.kind == SCOPE_THREADS)
+        memset(header->invitation.socket, 0, sizeof header->invitation.socket);
+    atomic_store_explicit(&header->is_on, 1, memory_order_release);
+}
+
+struct attachment *attachment_open(struct ring_readers *readers, pid_t pid, int fd)
+{
+    struct attachment *attachment = must_calloc(1, sizeof *attachment);
+    int failure = map_segment(attachment, fd);
+    struct segment_header *header = attachment->view.header;
+    if (failure || !header || (failure = check_header(header))) {
+        free_attachment(attachment);
+        errno = failure;
+        return NULL;
+    }
+    attachment->readers = readers;
+    attachment->view.pid = pid;
+    attachment->view.serial = ++readers->last_serial;
+    attachment->inner_pid = READ_ONCE(header->pid);
+    attachment->is_in_namespace = attachment->inner_pid != pid;
+    header->pulse++;
+    if (!is_invited(header)) {
+        attachment->lapses = header->lapses;
+        attachment->ringless = header->ringless;
+        find_rings(attachment, true);
+        turn_on(attachment);
+    }
+    return attachment;
+}
+
+static const struct ring_reader *type_of(const struct attachment *attachment,
+                                         const struct attached_ring *ring)
+{
+    return attachment->readers->items[ring->reader].type;
+}
+
+static void close_ring(struct attachment *attachment, struct attached_ring *ring, bool has_ended)
+{
+    if (ring->state)
+        type_of(attachment, ring)->close_ring(ring->state);
+    if (has_ended)
+        atomic_store_explicit(&ring->view.header->state, RING_FREE, memory_order_release);
+    attachment->is_attached[ring->view.header - attachment->view.header->rings] = false;
+    attachment->ring_bytes -= ring->view.size;
+    free(ring);
+}
+
+static void send_loss(const struct attachment *attachment, const struct ring_drain *drain,
+                      uint64_t count, const char *reason)
+{
+    if (count)
+        sink_send(attachment->readers->host.host->sink,
+                  &(struct event){.type = EVENT_LOSS,
+                                  .time_ns = drain->settled_ns,
+                                  .value = MIN(count, UINT32_MAX),
+                                  .name = reason});
+}
+
+static void drain_rings(struct attachment *attachment, const struct ring_drain *drain,
+                        uint64_t cut_all_ns)
+{
+    size_t kept = 0;
+    vec_each (item, &attachment->rings) {
+        struct attached_ring *ring = *item;
+        const struct ring_reader *type = type_of(attachment, ring);
+        bool has_ended =
+            atomic_load_explicit(&ring->view.header->state, memory_order_acquire) != RING_LIVE;
+        uint64_t cut_ns = ring->cut_ns ?: cut_all_ns;
+        ring->cut_ns = 0;
+        if (ring->state)
+            type->drain_ring(ring->state, drain);
+        if (ring->state && type->cut_ring && (cut_ns || has_ended))
+            type->cut_ring(ring->state, cut_ns);
+        if (has_ended)
+            close_ring(attachment, ring, true);
+        else
+            attachment->rings.items[kept++] = ring;
+    }
+    attachment->rings.count = kept;
+}
+
+void attachment_drain(struct attachment *attachment, const struct ring_drain *drain)
+{
+    struct segment_header *header = attachment->view.header;
+    atomic_fetch_add_explicit(&header->pulse, 1, memory_order_relaxed);
+    uint32_t lapses = header->lapses;
+    uint64_t ringless = header->ringless;
+    bool has_lapsed = lapses != attachment->lapses;
+    find_rings(attachment, false);
+    drain_rings(attachment, drain, attachment->ended_ns ?: has_lapsed ? drain->now_ns : 0);
+    for (size_t i = 0; i < attachment->readers->count; i++)
+        if (attachment->segment_states[i] && attachment->readers->items[i].type->after_rings)
+            attachment->readers->items[i].type->after_rings(attachment->segment_states[i], drain);
+    send_loss(attachment, drain, has_lapsed,
+              "times that a program stopped its tracepoints because the recorder stood still");
+    send_loss(attachment, drain, minus(ringless, attachment->ringless),
+              "tracepoint events lost because their thread could get no ring");
+    attachment->lapses = lapses;
+    attachment->ringless = ringless;
+    if (has_lapsed)
+        turn_on(attachment);
+}
+
+void attachment_cut_thread(struct attachment *attachment, pid_t tid, uint64_t time_ns)
+{
+    vec_each (ring, &attachment->rings)
+        if ((*ring)->view.tid == tid && (*ring)->view.kind != RING_TRACK)
+            (*ring)->cut_ns = time_ns;
+}
+
+void attachment_close(struct attachment *attachment)
+{
+    attachment->view.header->is_on = 0;
+    memset(attachment->view.header->invitation.secret, 0,
+           sizeof attachment->view.header->invitation.secret);
+    vec_each (ring, &attachment->rings)
+        close_ring(attachment, *ring, false);
+    for (size_t i = 0; i < attachment->readers->count; i++)
+        if (attachment->segment_states[i] && attachment->readers->items[i].type->close_segment)
+            attachment->readers->items[i].type->close_segment(attachment->segment_states[i]);
+    free_attachment(attachment);
+}

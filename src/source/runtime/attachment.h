@@ -1,0 +1,53 @@
+/* One segment that the recorder has turned on: checks its rings, and passes each to its reader. */
+#pragma once
+
+#include "source/runtime/ring_reader.h"
+
+#define MAX_RING_READERS 4
+
+/* What all attachments share. */
+struct ring_readers {
+    struct ring_host host;
+    struct {
+        const struct ring_reader *type;
+        void *state;
+    } items[MAX_RING_READERS];
+    size_t count;
+    uint64_t last_serial;
+};
+
+struct attached_ring {
+    struct ring_view view;
+    size_t reader;
+    void *state; /* NULL if nobody reads it. */
+    uint64_t cut_ns;
+};
+
+struct attachment {
+    struct ring_readers *readers;
+    struct segment_view view;
+    int fd;
+    uint64_t inode;
+    uint64_t ended_ns; /* When the process let go of it, or 0. */
+
+    bool is_in_namespace;
+    pid_t inner_pid;
+    uint32_t lapses;
+    uint64_t ringless, ring_bytes;
+    void *segment_states[MAX_RING_READERS];
+    bool is_segment_open[MAX_RING_READERS];
+    VEC(struct attached_ring *) rings; /* Oldest first. */
+    bool is_attached[SEGMENT_MAX_RINGS];
+};
+
+/* `fd` may be an O_PATH one, and stays the caller's. Fails with EBUSY if another recorder has the
+ * segment, with EAGAIN if the program has yet to set it up, and with EINVAL if it is not one. */
+struct attachment *attachment_open(struct ring_readers *readers, pid_t pid, int fd);
+
+void attachment_drain(struct attachment *attachment, const struct ring_drain *drain);
+
+/* It takes effect at the next drain. */
+void attachment_cut_thread(struct attachment *attachment, pid_t tid, uint64_t time_ns);
+
+/* Turns the segment off. */
+void attachment_close(struct attachment *attachment);

@@ -1,0 +1,117 @@
+#include "source/runtime/frames.h"
+
+#include "source/runtime/slice_stream.h"
+
+#define MAX_SERIES 64
+
+/* What follows a program's last frame is its shutdown, so one that does not end gets this long. */
+#define HANG_NS (2 * SECOND)
+
+struct frame_series {
+    struct slice_stream stream;
+    struct slice_name name;
+    uint64_t start_ns; /* Of the open frame, or 0. */
+    pid_t last_tid;    /* That added an end. */
+    struct stopwatch watch;
+};
+
+static void add_series(struct frames *frames, uint32_t id)
+{
+    const struct trigger_list *triggers = &frames->host->config->triggers;
+    struct frame_series *series = must_calloc(1, sizeof *series);
+    series->name.text = (char *)intern_get(&frames->names, id);
+    series->stream = (struct slice_stream){.host = frames->host->host,
+                                           .number = (uint64_t)id << 48 | frames->segment->serial,
+                                           .kind = STORED_FRAME,
+                                           .pid = frames->segment->pid,
+                                           .group = "Frames",
+                                           .name = series->name.text};
+    for (size_t i = 0; i < triggers->count; i++) {
+        if (triggers->items[i].kind != TRIGGER_FRAME)
+            continue;
+        series->watch =
+            (struct stopwatch){.host = frames->host, .trigger = i, .pid = frames->segment->pid};
+        frames->host->host->claim(frames->host->host->context, i);
+    }
+    vec_push(&frames->series, series);
+}
+
+static void push(struct frames *frames, uint32_t series, pid_t tid, uint64_t time_ns, bool is_stop)
+{
+    vec_push(&frames->ends, (struct frame_end){time_ns, frames->ends.count, series, tid, is_stop});
+}
+
+bool frames_add(struct frames *frames, const char *series, pid_t tid, uint64_t time_ns,
+                bool is_stop)
+{
+    uint32_t index = 0;
+    while (index < frames->series.count &&
+           strcmp(frames->series.items[index]->name.text, series) != 0)
+        index++;
+    if (index == MAX_SERIES)
+        return false;
+    if (index == frames->series.count)
+        add_series(frames, intern_text(&frames->names, series));
+    frames->series.items[index]->last_tid = tid;
+    push(frames, index, tid, time_ns, is_stop);
+    return true;
+}
+
+void frames_interrupt(struct frames *frames, pid_t tid, uint64_t time_ns)
+{
+    for (uint32_t i = 0; i < frames->series.count; i++) {
+        struct frame_series *series = frames->series.items[i];
+        if (series->last_tid != tid)
+            continue;
+        series->last_tid = 0;
+        push(frames, i, tid, time_ns, true);
+    }
+}
+
+static void end_frame(struct frame_series *series, const struct frame_end *end)
+{
+    uint64_t time_ns = MAX(end->time_ns, series->start_ns);
+    struct stopwatch *watch = &series->watch;
+    if (series->start_ns && !end->is_stop) {
+        slice_stream_set_thread(&series->stream, series->start_ns, end->tid);
+        slice_stream_begin(&series->stream, series->start_ns, &series->name);
+        slice_stream_end(&series->stream, time_ns, false);
+        watch->tid = watch->has_fired ? watch->tid : end->tid;
+        stopwatch_check(watch, time_ns);
+    }
+    stopwatch_stop(watch, time_ns);
+    series->start_ns = end->is_stop ? 0 : time_ns;
+    watch->start_ns = watch->host ? series->start_ns : 0;
+    watch->tid = end->tid;
+}
+
+static int by_time(const void *a, const void *b)
+{
+    const struct frame_end *first = a, *second = b;
+    return ORDER(first->time_ns, second->time_ns) ?: ORDER(first->order, second->order);
+}
+
+void frames_settle(struct frames *frames, const struct ring_drain *drain)
+{
+    vec_sort(&frames->ends, by_time);
+    vec_each (end, &frames->ends)
+        end_frame(frames->series.items[end->series], end);
+    frames->ends.count = 0;
+    vec_each (item, &frames->series) {
+        struct frame_series *series = *item;
+        if (minus(drain->settled_ns, series->start_ns) >= HANG_NS)
+            stopwatch_check(&series->watch, drain->settled_ns);
+        slice_stream_tick(&series->stream, drain);
+    }
+}
+
+void frames_free(struct frames *frames)
+{
+    vec_each (series, &frames->series) {
+        slice_stream_close(&(*series)->stream);
+        free(*series);
+    }
+    vec_free(&frames->series);
+    vec_free(&frames->ends);
+    intern_free(&frames->names);
+}

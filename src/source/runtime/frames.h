@@ -1,0 +1,34 @@
+/* Joins the frame ends of one process, which any of its threads may write, into frames, and watches
+ * them for --on-frame. */
+#pragma once
+
+#include "base/intern.h"
+#include "source/runtime/stopwatch.h"
+
+struct frame_end {
+    uint64_t time_ns, order;
+    uint32_t series;
+    pid_t tid;
+    bool is_stop;
+};
+
+/* Set the first two, and leave the rest zero. */
+struct frames {
+    const struct ring_host *host;
+    const struct segment_view *segment;
+
+    struct intern names;
+    VEC(struct frame_series *) series; /* By a name's id, less one. */
+    VEC(struct frame_end) ends;        /* Of this drain. */
+};
+
+/* False if the process has too many series. */
+bool frames_add(struct frames *frames, const char *series, pid_t tid, uint64_t time_ns,
+                bool is_stop);
+
+/* The thread is gone, or has lost events, so the frames that it began last are not measured. */
+void frames_interrupt(struct frames *frames, pid_t tid, uint64_t time_ns);
+
+/* After all the rings have been drained. */
+void frames_settle(struct frames *frames, const struct ring_drain *drain);
+void frames_free(struct frames *frames);

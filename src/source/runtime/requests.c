@@ -1,0 +1,66 @@
+#include "source/runtime/requests.h"
+
+/* A hundred a second, after a first thousand. */
+#define MARK_COST_NS (10 * MILLISECOND)
+#define MARK_CREDIT_NS (1000 * MARK_COST_NS)
+
+#define SNAPSHOT_GAP_NS SECOND
+#define MAX_SNAPSHOTS 100
+
+void requests_mark(struct requests *requests, const char *text, uint64_t time_ns)
+{
+    if (requests->marks_paid_until_ns >= time_ns + MARK_CREDIT_NS) {
+        requests->refused_marks++;
+        return;
+    }
+    requests->marks_paid_until_ns = MAX(requests->marks_paid_until_ns, time_ns) + MARK_COST_NS;
+    vec_push(&requests->marks,
+             (struct asked_mark){time_ns, requests->marks.count, must_strdup(text)});
+}
+
+static int by_time(const void *a, const void *b)
+{
+    const struct asked_mark *first = a, *second = b;
+    return ORDER(first->time_ns, second->time_ns) ?: ORDER(first->order, second->order);
+}
+
+static void serve_snapshot(struct requests *requests, const struct ring_drain *drain)
+{
+    if (!requests->wants_snapshot ||
+        (!drain->is_flush && drain->now_ns - requests->snapshot_ns < SNAPSHOT_GAP_NS))
+        return;
+    requests->wants_snapshot = false;
+    requests->snapshot_ns = drain->now_ns;
+    if (++requests->snapshot_count <= MAX_SNAPSHOTS)
+        requests->host->dump(requests->host->context);
+    else
+        source_note(requests->host, "the program has asked for %d snapshots, and gets no more",
+                    MAX_SNAPSHOTS);
+}
+
+void requests_serve(struct requests *requests, const struct ring_drain *drain)
+{
+    const struct source_host *host = requests->host;
+    vec_sort(&requests->marks, by_time);
+    vec_each (mark, &requests->marks) {
+        host->mark(host->context, mark->text, mark->time_ns);
+        free(mark->text);
+    }
+    requests->marks.count = 0;
+    if (requests->refused_marks)
+        sink_send(
+            host->sink,
+            &(struct event){.type = EVENT_LOSS,
+                            .time_ns = drain->settled_ns,
+                            .value = requests->refused_marks,
+                            .name = "markers dropped because a program set over 100 a second"});
+    requests->refused_marks = 0;
+    serve_snapshot(requests, drain);
+}
+
+void requests_free(struct requests *requests)
+{
+    vec_each (mark, &requests->marks)
+        free(mark->text);
+    vec_free(&requests->marks);
+}

@@ -1,0 +1,267 @@
+#include "source/runtime/runtime_source.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "event/clock.h"
+#include "source/runtime/attachment.h"
+#include "source/runtime/reception.h"
+#include "source/runtime/search.h"
+#include "source/runtime/tracepoints.h"
+
+static const struct ring_reader *const reader_types[] = {
+    &tracepoint_reader,
+};
+
+_Static_assert(COUNT_OF(reader_types) <= MAX_RING_READERS, "an attachment has room for each");
+
+#define MAX_ATTACHMENTS 4096
+
+/* What the sampler has told of a thread since the last drain. */
+struct change {
+    pid_t pid, tid;
+    uint64_t time_ns;
+    bool is_gone;
+};
+
+struct runtime_source {
+    struct source source;
+    const struct source_config *config;
+    const struct source_host *host;
+    struct timebase timebase;
+    struct reception reception;
+    struct search search;
+    struct ring_readers readers;
+    VEC(struct attachment *) attachments;
+    VEC(struct change) changes;
+    uint64_t drained_ns;
+};
+
+/* With the other scopes, a command only says for how long. */
+static int runtime_prepare(const struct source_config *config,
+                           struct launch_environment *environment, struct error *err)
+{
+    (void)err;
+    const struct scope *scope = &config->scope;
+    if (scope->kind == SCOPE_PROCESSES || (scope->kind == SCOPE_SYSTEM && !scope->cpus.count))
+        launch_environment_set(environment, INVITATION_VARIABLE,
+                               (const char *)reception_invitation());
+    return 0;
+}
+
+static bool knows(void *context, pid_t pid, uint64_t inode)
+{
+    (void)pid; /* A child that was made without fork() shares its parent's. */
+    const struct runtime_source *self = context;
+    vec_each (attachment, &self->attachments)
+        if ((*attachment)->inode == inode)
+            return true;
+    return false;
+}
+
+static void note_failure(const struct runtime_source *self, pid_t pid, int error)
+{
+    const char *why = error == EBUSY ? "another recorder has them"
+                      : error == EINVAL
+                          ? "its shared memory is not of a kind that this version knows"
+                      : error == EBADF ? "it has closed librearview's descriptor, or is another "
+                                         "user's; start it under the recorder, or record as root"
+                                       : strerror(error);
+    if (error != EAGAIN)
+        source_note(self->host, "cannot read the tracepoints of process %d: %s", pid, why);
+}
+
+static void attach(void *context, pid_t pid, int fd)
+{
+    struct runtime_source *self = context;
+    struct stat status;
+    if (fd < 0) {
+        note_failure(self, pid, EBADF);
+        return;
+    }
+    if (self->attachments.count == MAX_ATTACHMENTS) {
+        source_note(self->host, "tracepoints are read from at most %d processes at a time",
+                    MAX_ATTACHMENTS);
+    } else if (fstat(fd, &status) == 0 && !knows(self, pid, status.st_ino)) {
+        struct attachment *attachment = attachment_open(&self->readers, pid, fd);
+        if (attachment)
+            vec_push(&self->attachments, attachment);
+        else
+            note_failure(self, pid, errno);
+    }
+    close(fd);
+}
+
+static void receive(void *context, pid_t pid, int fd)
+{
+    struct runtime_source *self = context;
+    attach(self, pid, fd);
+    /* It may be gone already, and then nothing more will be told of it. */
+    search_add(&self->search, pid, self->drained_ns);
+}
+
+static void has_only(void *context, pid_t pid, const uint64_t *inodes, size_t count,
+                     uint64_t time_ns)
+{
+    struct runtime_source *self = context;
+    vec_each (attachment, &self->attachments) {
+        bool is_kept = (*attachment)->view.pid != pid;
+        for (size_t i = 0; i < count; i++)
+            is_kept |= inodes[i] == (*attachment)->inode;
+        if (!is_kept)
+            (*attachment)->ended_ns = time_ns;
+    }
+}
+
+static struct source *runtime_open(const struct source_config *config,
+                                   const struct source_host *host, struct error *err)
+{
+    (void)err;
+    struct runtime_source *self = must_calloc(1, sizeof *self);
+    *self = (struct runtime_source){.source = {.type = &runtime_source_type, .fd = -1},
+                                    .config = config,
+                                    .host = host,
+                                    .search = {.listener = {knows, attach, has_only, self}},
+                                    .readers = {.host = {config, host, &self->timebase}},
+                                    .drained_ns = clock_now_ns(config->clock)};
+    timebase_open(&self->timebase, config->clock);
+    reception_open(&self->reception);
+    for (size_t i = 0; i < COUNT_OF(reader_types); i++) {
+        struct ring_readers *readers = &self->readers;
+        readers->items[readers->count].type = reader_types[i];
+        readers->items[readers->count].state = reader_types[i]->open(&readers->host);
+        readers->count += readers->items[readers->count].state != NULL;
+    }
+    return &self->source;
+}
+
+static int runtime_check(struct source *source, struct error *err)
+{
+    struct runtime_source *self = (struct runtime_source *)source;
+    const struct scope *scope = &self->config->scope;
+    if (!self->config->before_exec && !scope_is_whole_cpus(scope)) {
+        vec_each (id, &scope->ids) {
+            long pid = procfs_status_number(*id, "Tgid");
+            if (pid > 0)
+                search_look(&self->search, (pid_t)pid, self->drained_ns);
+        }
+    }
+    for (size_t i = 0; i < self->readers.count; i++)
+        if (self->readers.items[i].type->check &&
+            self->readers.items[i].type->check(self->readers.items[i].state, err) < 0)
+            return -1;
+    return 0;
+}
+
+static void runtime_follow(struct source *source, const struct event *event)
+{
+    struct runtime_source *self = (struct runtime_source *)source;
+    vec_push(&self->changes,
+             (struct change){event->pid, event->tid, event->time_ns, event->type == EVENT_STATE});
+}
+
+/* An exec shows as a new name of the first thread. A segment's end must be known before a zone that
+ * was open in it can pass for a slow one. */
+static void apply(struct runtime_source *self, const struct change *change)
+{
+    bool is_attached = false;
+    vec_each (attachment, &self->attachments) {
+        if ((*attachment)->view.pid != change->pid)
+            continue;
+        is_attached = true;
+        if (change->is_gone)
+            attachment_cut_thread(*attachment, change->tid, change->time_ns);
+    }
+    bool is_first = change->tid == change->pid;
+    if (is_attached && is_first)
+        search_look(&self->search, change->pid, change->time_ns);
+    else if (change->is_gone && is_first)
+        search_forget(&self->search, change->pid);
+    else if (is_first || (!change->is_gone && !search_has(&self->search, change->pid)))
+        search_add(&self->search, change->pid, change->time_ns);
+}
+
+static uint64_t drain_all(struct runtime_source *self, bool is_flush)
+{
+    struct ring_drain drain = {.now_ns = clock_now_ns(self->config->clock),
+                               .settled_ns = MAX(self->drained_ns, self->host->info->began_ns),
+                               .is_flush = is_flush};
+    reception_serve(&self->reception, drain.now_ns, receive, self);
+    vec_each (change, &self->changes)
+        apply(self, change);
+    self->changes.count = 0;
+    search_run(&self->search, drain.now_ns);
+    if (self->attachments.count)
+        timebase_update(&self->timebase);
+    size_t kept = 0;
+    vec_each (attachment, &self->attachments) {
+        attachment_drain(*attachment, &drain);
+        if ((*attachment)->ended_ns)
+            attachment_close(*attachment);
+        else
+            self->attachments.items[kept++] = *attachment;
+    }
+    self->attachments.count = kept;
+    for (size_t i = 0; i < self->readers.count; i++)
+        if (self->readers.items[i].type->after_segments)
+            self->readers.items[i].type->after_segments(self->readers.items[i].state, &drain);
+    self->drained_ns = drain.now_ns;
+    return drain.now_ns;
+}
+
+static uint64_t runtime_drain(struct source *source)
+{
+    return drain_all((struct runtime_source *)source, false);
+}
+
+static uint64_t runtime_flush(struct source *source, uint64_t deadline_ns)
+{
+    (void)deadline_ns;
+    return drain_all((struct runtime_source *)source, true);
+}
+
+static void runtime_freeze(struct source *source, const struct event *trigger)
+{
+    const struct ring_readers *readers = &((struct runtime_source *)source)->readers;
+    for (size_t i = 0; i < readers->count; i++)
+        if (readers->items[i].type->freeze)
+            readers->items[i].type->freeze(readers->items[i].state, trigger);
+}
+
+static void runtime_thaw(struct source *source)
+{
+    const struct ring_readers *readers = &((struct runtime_source *)source)->readers;
+    for (size_t i = 0; i < readers->count; i++)
+        if (readers->items[i].type->thaw)
+            readers->items[i].type->thaw(readers->items[i].state);
+}
+
+static void runtime_close(struct source *source)
+{
+    struct runtime_source *self = (struct runtime_source *)source;
+    /* Those that have just handed a segment over have turned it on themselves. */
+    reception_serve(&self->reception, self->drained_ns, attach, self);
+    reception_close(&self->reception);
+    vec_each (attachment, &self->attachments)
+        attachment_close(*attachment);
+    for (size_t i = 0; i < self->readers.count; i++)
+        self->readers.items[i].type->close(self->readers.items[i].state);
+    search_free(&self->search);
+    timebase_close(&self->timebase);
+    vec_free(&self->attachments);
+    vec_free(&self->changes);
+    free(self);
+}
+
+const struct source_type runtime_source_type = {
+    .prepare = runtime_prepare,
+    .open = runtime_open,
+    .check = runtime_check,
+    .drain = runtime_drain,
+    .flush = runtime_flush,
+    .freeze = runtime_freeze,
+    .thaw = runtime_thaw,
+    .follow = runtime_follow,
+    .close = runtime_close,
+};

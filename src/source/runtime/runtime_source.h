@@ -1,0 +1,7 @@
+/* Reads what code inside the recorded programs writes to shared memory. It is in every recording.
+ */
+#pragma once
+
+#include "source/source.h"
+
+extern const struct source_type runtime_source_type;

@@ -1,0 +1,249 @@
+#include "source/runtime/search.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "event/clock.h"
+#include "source/runtime/layout.h"
+
+/* Many processes are gone before their first look. */
+#define FIRST_GAP_NS (20 * MILLISECOND)
+#define LONGEST_GAP_NS SECOND
+
+/* Looking may take one part in so many of the time, and this much at once. */
+#define BUDGET_DIVISOR 400
+#define BURST_NS (10 * MILLISECOND)
+
+#define MAX_SEGMENTS 16
+#define SEGMENT_PATH "/memfd:" SEGMENT_MEMFD_NAME " (deleted)"
+
+struct watched {
+    pid_t pid;
+    uint64_t changed_ns, due_ns, gap_ns;
+    long code_kib;
+    unsigned scans_owed;
+};
+
+struct sightings {
+    uint64_t inodes[MAX_SEGMENTS];
+    char ranges[MAX_SEGMENTS][40];
+    size_t count;
+};
+
+static struct watched *watch(struct search *search, pid_t pid, uint64_t time_ns)
+{
+    struct watched *process = map_pointer(&search->processes, (uint32_t)pid);
+    if (!process) {
+        process = must_calloc(1, sizeof *process);
+        *process = (struct watched){.pid = pid, .due_ns = UINT64_MAX};
+        map_set_pointer(&search->processes, (uint32_t)pid, process);
+    }
+    process->changed_ns = MAX(process->changed_ns, time_ns);
+    process->gap_ns = FIRST_GAP_NS;
+    process->due_ns = MIN(process->due_ns, time_ns + FIRST_GAP_NS);
+    process->scans_owed = 2;
+    search->due_ns = MIN(search->due_ns, process->due_ns);
+    return process;
+}
+
+void search_add(struct search *search, pid_t pid, uint64_t time_ns)
+{
+    watch(search, pid, time_ns);
+}
+
+void search_forget(struct search *search, pid_t pid)
+{
+    free(map_pointer(&search->processes, (uint32_t)pid));
+    map_remove(&search->processes, (uint32_t)pid);
+}
+
+/* A process whose first thread has ended shows its memory only under another. Returns 0 if no
+ * thread has any. */
+static pid_t find_live_thread(pid_t pid, long *code_kib)
+{
+    *code_kib = procfs_status_number(pid, "VmLib");
+    if (*code_kib >= 0)
+        return pid;
+    struct pid_list threads = {0};
+    pid_t found = 0;
+    procfs_threads(pid, &threads);
+    vec_each (tid, &threads)
+        if (!found && *tid != pid && (*code_kib = procfs_status_number(*tid, "VmLib")) >= 0)
+            found = *tid;
+    vec_free(&threads);
+    return found;
+}
+
+/* A line is: start-end rwxp offset major:minor inode path */
+static void sight(struct sightings *seen, const char *line)
+{
+    char offset[20], inode[24];
+    if (seen->count < MAX_SEGMENTS && strstr(line, SEGMENT_PATH) &&
+        sscanf(line, "%39s %*s %19s %*s %23s", seen->ranges[seen->count], offset, inode) == 3 &&
+        strtoull(offset, NULL, 16) == 0)
+        seen->inodes[seen->count++] = strtoull(inode, NULL, 10);
+}
+
+/* False if they cannot be read. */
+static bool scan_mappings(pid_t tid, struct sightings *seen)
+{
+    char path[40], *line = NULL;
+    snprintf(path, sizeof path, "/proc/%d/maps", tid);
+    FILE *maps = fopen(path, "re");
+    if (!maps)
+        return false;
+    for (size_t capacity = 0; getline(&line, &capacity, maps) > 0;)
+        sight(seen, line);
+    bool is_whole = line && !ferror(maps) && procfs_status_number(tid, "VmLib") >= 0;
+    free(line);
+    fclose(maps);
+    return is_whole;
+}
+
+/* O_PATH, so that nothing else that the link may lead to by now is opened. */
+static int open_link(int folder, const char *name, uint64_t inode)
+{
+    char target[sizeof SEGMENT_PATH];
+    if (readlinkat(folder, name, target, sizeof target) != sizeof target - 1 ||
+        memcmp(target, SEGMENT_PATH, sizeof target - 1) != 0)
+        return -1;
+    struct stat status;
+    int fd = openat(folder, name, O_PATH | O_CLOEXEC);
+    if (fd >= 0 && (fstat(fd, &status) < 0 || status.st_ino != inode)) {
+        close(fd);
+        return -1;
+    }
+    return fd;
+}
+
+static int open_segment(pid_t tid, uint64_t inode, const char *range)
+{
+    char path[80];
+    snprintf(path, sizeof path, "/proc/%d/fd", tid);
+    DIR *folder = opendir(path);
+    int fd = -1;
+    for (struct dirent *entry; folder && fd < 0 && (entry = readdir(folder));)
+        fd = open_link(dirfd(folder), entry->d_name, inode);
+    if (folder)
+        closedir(folder);
+    /* The program has closed its descriptor. This way is open only to root. */
+    snprintf(path, sizeof path, "/proc/%d/map_files/%s", tid, range);
+    return fd >= 0 ? fd : open_link(AT_FDCWD, path, inode);
+}
+
+static void scan(struct search *search, struct watched *process, pid_t tid)
+{
+    const struct search_listener *to = &search->listener;
+    struct sightings seen = {0};
+    if (!scan_mappings(tid, &seen))
+        return;
+    to->has_only(to->context, process->pid, seen.inodes, seen.count, process->changed_ns);
+    for (size_t i = 0; i < seen.count; i++) {
+        if (to->knows(to->context, process->pid, seen.inodes[i]))
+            continue;
+        int fd = open_segment(tid, seen.inodes[i], seen.ranges[i]);
+        struct sightings again = {0};
+        if (fd >= 0 || (scan_mappings(tid, &again) && again.inodes[i] == seen.inodes[i]))
+            to->found(to->context, process->pid, fd);
+        /* It may not be ready, or may be another recorder's for now. */
+        if (!to->knows(to->context, process->pid, seen.inodes[i]))
+            process->scans_owed = MAX(process->scans_owed, 1);
+    }
+}
+
+static void look(struct search *search, struct watched *process, uint64_t now_ns)
+{
+    long code_kib;
+    pid_t tid = find_live_thread(process->pid, &code_kib);
+    if (!tid) {
+        search->listener.has_only(search->listener.context, process->pid, NULL, 0,
+                                  process->changed_ns);
+        search_forget(search, process->pid);
+        return;
+    }
+    /* Twice, since a library's code is mapped before its constructor runs. */
+    if (code_kib != process->code_kib)
+        process->scans_owed = 2;
+    process->code_kib = code_kib;
+    if (process->scans_owed) {
+        process->scans_owed--;
+        scan(search, process, tid);
+    }
+    process->due_ns = now_ns + process->gap_ns;
+    process->gap_ns = MIN(2 * process->gap_ns, LONGEST_GAP_NS);
+    search->due_ns = MIN(search->due_ns, process->due_ns);
+}
+
+void search_look(struct search *search, pid_t pid, uint64_t time_ns)
+{
+    look(search, watch(search, pid, time_ns), time_ns);
+}
+
+static int by_due_time(const void *a, const void *b)
+{
+    return ORDER((*(struct watched *const *)a)->due_ns, (*(struct watched *const *)b)->due_ns);
+}
+
+void search_run(struct search *search, uint64_t now_ns)
+{
+    if (now_ns < search->due_ns || now_ns < search->paid_until_ns)
+        return;
+    uint64_t cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t paid_from_ns = MAX(search->paid_until_ns, minus(now_ns, BURST_NS * BUDGET_DIVISOR));
+    VEC(struct watched *) due = {0};
+    search->due_ns = UINT64_MAX;
+    map_each (entry, &search->processes) {
+        struct watched *process = entry->pointer;
+        if (process->due_ns <= now_ns)
+            vec_push(&due, process);
+        else
+            search->due_ns = MIN(search->due_ns, process->due_ns);
+    }
+    vec_sort(&due, by_due_time);
+    vec_each (process, &due) {
+        look(search, *process, now_ns);
+        search->paid_until_ns =
+            paid_from_ns + (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * BUDGET_DIVISOR;
+        /* Waiting for more than one look's worth spreads the cost of the pass above. */
+        if (search->paid_until_ns > now_ns) {
+            search->due_ns = search->paid_until_ns + LONGEST_GAP_NS / 2;
+            break;
+        }
+    }
+    vec_free(&due);
+}
+
+void search_free(struct search *search)
+{
+    map_each (entry, &search->processes)
+        free(entry->pointer);
+    map_free(&search->processes);
+}
+
+static pid_t inner_tid_of(pid_t tid)
+{
+    char status[4096];
+    file_read_text(status, sizeof status, "/proc/%d/status", tid);
+    char *line = strstr(status, "\nNSpid:");
+    if (!line)
+        return 0;
+    *strchrnul(line + 1, '\n') = '\0';
+    return (pid_t)strtol(strrchr(line, '\t') ?: line, NULL, 10);
+}
+
+pid_t search_outer_tid(pid_t pid, pid_t inner_tid)
+{
+    struct pid_list threads = {0};
+    pid_t found = 0;
+    procfs_threads(pid, &threads);
+    for (size_t i = threads.count; i-- && !found;) /* It is likely among the newest. */
+        if (inner_tid_of(threads.items[i]) == inner_tid)
+            found = threads.items[i];
+    vec_free(&threads);
+    return found;
+}

@@ -1,0 +1,273 @@
+#include "source/runtime/slice_format.h"
+
+#include "base/text.h"
+#include "event/catalog.h"
+#include "source/runtime/layout.h"
+
+struct known_name {
+    const char *text;
+    uint32_t counter_track;
+};
+
+struct stream {
+    const struct raw_host *host;
+    struct cursor bytes;
+    struct range span;
+    uint64_t time_ns, next_sequence;
+    pid_t pid, tid;
+    enum slice_kind kind;
+    uint32_t track;
+    VEC(struct known_name) names;
+
+    uint32_t depth;
+    uint32_t to_cut;       /* Slices whose ends were in a block that is missing. */
+    struct cursor to_open; /* The names of those whose begins were. */
+
+    struct arg args[MAX_ARGS];
+    VEC(char *) texts; /* Of those arguments. */
+};
+
+struct arg slice_read_arg(struct cursor *bytes)
+{
+    static const enum arg_kind kinds[] = {[RING_ARG_UNSIGNED] = ARG_UNSIGNED,
+                                          [RING_ARG_SIGNED] = ARG_SIGNED,
+                                          [RING_ARG_DOUBLE] = ARG_DOUBLE,
+                                          [RING_ARG_TEXT] = ARG_TEXT};
+    struct arg arg = {.kind = kinds[cursor_index(bytes, COUNT_OF(kinds))]};
+    arg.name = cursor_string(bytes);
+    if (arg.kind == ARG_TEXT)
+        arg.text = cursor_string(bytes);
+    else
+        arg.value = cursor_u64(bytes);
+    return arg;
+}
+
+static void *open_decoder(const struct raw_host *host)
+{
+    struct raw_host *copy = must_calloc(1, sizeof *copy);
+    *copy = *host;
+    return copy;
+}
+
+static void define(void *decoder, uint64_t key, struct cursor bytes)
+{
+    (void)decoder, (void)key, (void)bytes;
+}
+
+static void *open_stream(void *decoder, uint64_t number)
+{
+    (void)number;
+    struct stream *stream = must_calloc(1, sizeof *stream);
+    stream->host = decoder;
+    return stream;
+}
+
+static void free_texts(struct stream *stream)
+{
+    vec_each (text, &stream->texts)
+        free(*text);
+    stream->texts.count = 0;
+}
+
+static void close_stream(void *state)
+{
+    struct stream *stream = state;
+    free_texts(stream);
+    vec_free(&stream->texts);
+    vec_free(&stream->names);
+    free(stream);
+}
+
+static const char *read_name(struct stream *stream, struct cursor *bytes)
+{
+    return catalog_text(stream->host->catalog, cursor_string(bytes));
+}
+
+static void feed(void *state, struct range span, struct cursor bytes)
+{
+    static const enum slice_kind kinds[] = {SLICE_ZONE, SLICE_GPU, SLICE_FRAME};
+    struct stream *stream = state;
+    uint64_t kind = cursor_varint(&bytes), sequence = cursor_varint(&bytes);
+    pid_t pid = (pid_t)cursor_index(&bytes, INT32_MAX),
+          tid = (pid_t)cursor_index(&bytes, INT32_MAX);
+    struct track track = {.pid = pid, .group = cursor_string(&bytes)};
+    track.name = cursor_string(&bytes);
+    struct cursor open = cursor_sized(&bytes);
+    stream->bytes = bytes;
+    if (kind >= STORED_KIND_END) /* A later version's. */
+        stream->bytes = cursor_over(NULL, 0);
+    if (bytes.failed || kind >= STORED_KIND_END)
+        return;
+    if (!sequence || sequence != stream->next_sequence) {
+        stream->to_cut = stream->depth;
+        stream->to_open = open;
+    }
+    stream->next_sequence = sequence + 1;
+    stream->span = span;
+    stream->time_ns = span.start_ns;
+    stream->pid = pid;
+    stream->tid = tid;
+    stream->kind = kinds[kind];
+    stream->track = kind == STORED_ZONE ? 0 : catalog_track(stream->host->catalog, track);
+    stream->names.count = 0;
+}
+
+static struct known_name *read_known_name(struct stream *stream)
+{
+    uint64_t number = cursor_index(&stream->bytes, stream->names.count);
+    if (!stream->bytes.failed && stream->names.items[number].text)
+        return &stream->names.items[number];
+    cursor_fail(&stream->bytes);
+    return NULL;
+}
+
+static bool begin(struct stream *stream, struct event *event, const char *name)
+{
+    if (stream->depth == SLICE_MAX_DEPTH)
+        cursor_fail(&stream->bytes);
+    if (stream->bytes.failed)
+        return false;
+    stream->depth++;
+    event->type = EVENT_BEGIN;
+    event->name = name;
+    return true;
+}
+
+static bool begin_detail(struct stream *stream, struct event *event)
+{
+    struct cursor *bytes = &stream->bytes;
+    const char *name = read_name(stream, bytes);
+    event->flow_out = cursor_varint(bytes);
+    event->flow_in = cursor_varint(bytes);
+    event->arg_count = (uint32_t)cursor_index(bytes, MAX_ARGS + 1);
+    event->args = stream->args;
+    free_texts(stream);
+    for (struct arg *arg = stream->args; arg < stream->args + event->arg_count; arg++) {
+        *arg = slice_read_arg(bytes);
+        arg->name = catalog_text(stream->host->catalog, arg->name);
+        if (arg->text) {
+            vec_push(&stream->texts, text_valid(arg->text));
+            arg->text = *vec_last(&stream->texts);
+        }
+    }
+    return begin(stream, event, name);
+}
+
+static bool end(struct stream *stream, struct event *event, bool is_cut)
+{
+    if (!stream->depth)
+        return false;
+    stream->depth--;
+    event->type = EVENT_END;
+    event->open_end = is_cut;
+    return true;
+}
+
+static bool count(struct stream *stream, struct event *event, struct known_name *name)
+{
+    uint64_t bits = cursor_u64(&stream->bytes);
+    if (stream->bytes.failed || !name)
+        return false;
+    if (!name->counter_track)
+        name->counter_track = catalog_track(stream->host->catalog,
+                                            (struct track){.pid = stream->pid, .name = name->text});
+    *event = (struct event){.type = EVENT_COUNTER,
+                            .time_ns = event->time_ns,
+                            .pid = event->pid,
+                            .tid = event->tid,
+                            .name = name->text,
+                            .track = name->counter_track};
+    memcpy(&event->number, &bits, sizeof bits);
+    return true;
+}
+
+static bool read_extra(struct stream *stream, struct event *event)
+{
+    uint64_t extra = cursor_varint(&stream->bytes);
+    struct cursor fields = cursor_sized(&stream->bytes);
+    if (extra == SLICE_EXTRA_THREAD)
+        stream->tid = (pid_t)cursor_index(&fields, INT32_MAX);
+    if (extra != SLICE_EXTRA_LOSS)
+        return false;
+    *event = (struct event){
+        .type = EVENT_LOSS, .time_ns = event->time_ns, .value = cursor_varint(&fields)};
+    event->name = read_name(stream, &fields);
+    return !fields.failed;
+}
+
+/* False for an operation that makes no event. */
+static bool read_op(struct stream *stream, enum slice_op op, struct event *event)
+{
+    struct known_name *name;
+    uint64_t number;
+    switch (op) {
+    case SLICE_OP_END:
+    case SLICE_OP_CUT:
+        return end(stream, event, op == SLICE_OP_CUT);
+    case SLICE_OP_BEGIN:
+        name = read_known_name(stream);
+        return name && begin(stream, event, name->text);
+    case SLICE_OP_BEGIN_DETAIL:
+        return begin_detail(stream, event);
+    case SLICE_OP_COUNTER:
+        return count(stream, event, read_known_name(stream));
+    case SLICE_OP_COUNTER_TEXT:
+        return count(stream, event, &(struct known_name){read_name(stream, &stream->bytes), 0});
+    case SLICE_OP_NAME:
+        number = cursor_index(&stream->bytes, SLICE_MAX_NAMES);
+        *vec_at(&stream->names, number) = (struct known_name){read_name(stream, &stream->bytes), 0};
+        return false;
+    case SLICE_OP_EXTRA:
+        return read_extra(stream, event);
+    }
+    return false;
+}
+
+static void start_event(const struct stream *stream, struct event *event)
+{
+    *event = (struct event){.time_ns = stream->time_ns,
+                            .pid = stream->pid,
+                            .tid = stream->tid,
+                            .track = stream->track,
+                            .slice = stream->kind};
+}
+
+static bool next(void *state, struct event *event)
+{
+    struct stream *stream = state;
+    if (stream->to_cut) {
+        stream->to_cut--;
+        start_event(stream, event);
+        return end(stream, event, true);
+    }
+    if (stream->to_open.left) {
+        start_event(stream, event);
+        event->open_start = true;
+        if (begin(stream, event, read_name(stream, &stream->to_open)))
+            return true;
+        cursor_fail(&stream->to_open);
+    }
+    while (stream->bytes.left) {
+        uint64_t word = cursor_varint(&stream->bytes);
+        stream->time_ns += MIN(word >> SLICE_OP_BITS, minus(stream->span.end_ns, stream->time_ns));
+        start_event(stream, event);
+        if (!stream->bytes.failed && read_op(stream, word & ((1 << SLICE_OP_BITS) - 1), event))
+            return true;
+    }
+    if (stream->bytes.failed) {
+        stream->host->warn(stream->host->context, "some tracepoint events are damaged");
+        stream->next_sequence = 0;
+    }
+    return false;
+}
+
+const struct raw_format slice_format = {
+    .name = SLICE_FORMAT_NAME,
+    .open = open_decoder,
+    .define = define,
+    .open_stream = open_stream,
+    .feed = feed,
+    .next = next,
+    .close_stream = close_stream,
+    .close = free,
+};

@@ -1,0 +1,358 @@
+#include "source/runtime/tracepoints.h"
+
+#include <sys/mman.h>
+
+#include "event/clock.h"
+#include "source/runtime/frames.h"
+#include "source/runtime/requests.h"
+#include "source/runtime/segment_names.h"
+
+#define UNIT sizeof(struct ring_record)
+
+/* A process's own numbers for flows are kept apart from another's above these bits. */
+#define FLOW_BITS 40
+
+#define LOST_TO_FULL_RING \
+    "tracepoint events lost because a ring was full; REARVIEW_RING_SIZE sets its size"
+#define LOST_TO_DAMAGE "stretches of a tracepoint ring that the program had overwritten"
+
+struct reader {
+    const struct ring_host *host;
+    struct requests requests;
+};
+
+struct program {
+    struct reader *reader;
+    const struct segment_view *view;
+    struct segment_names names;
+    struct frames frames;
+    struct map rings; /* By serial. */
+};
+
+struct ring {
+    struct program *program;
+    const struct ring_view *view;
+    struct slice_stream stream;
+    bool is_ignored;
+    uint64_t tail;
+    uint64_t time_ns;         /* Of the last record. */
+    uint64_t lost, explained; /* While the first is more, the open slices may not be. */
+
+    uint32_t
+        timed; /* A bit for each running stopwatch. Only the outermost zone of a name has one. */
+    struct stopwatch watches[MAX_TRIGGERS];
+    uint64_t timed_depths[MAX_TRIGGERS];
+};
+
+static void *open_reader(const struct ring_host *host)
+{
+    struct reader *reader = must_calloc(1, sizeof *reader);
+    *reader = (struct reader){.host = host, .requests = {.host = host->host}};
+    return reader;
+}
+
+static void close_reader(void *state)
+{
+    struct reader *reader = state;
+    const struct trigger_list *triggers = &reader->host->config->triggers;
+    for (size_t i = 0; i < triggers->count; i++)
+        if (triggers->items[i].kind == TRIGGER_FRAME && !triggers->items[i].is_claimed)
+            source_note(reader->host->host,
+                        "no frame was seen, so --on-frame could not fire; it needs --vulkan, or "
+                        "REARVIEW_FRAME_END() in the program");
+    requests_free(&reader->requests);
+    free(reader);
+}
+
+static void *open_program(void *state, const struct segment_view *view)
+{
+    struct reader *reader = state;
+    struct program *program = must_calloc(1, sizeof *program);
+    *program =
+        (struct program){.reader = reader,
+                         .view = view,
+                         .names = {.segment = view, .triggers = &reader->host->config->triggers},
+                         .frames = {.host = reader->host, .segment = view}};
+    return program;
+}
+
+static void close_program(void *state)
+{
+    struct program *program = state;
+    frames_free(&program->frames);
+    segment_names_free(&program->names);
+    map_free(&program->rings);
+    free(program);
+}
+
+static const char *name_text(struct program *program, uint64_t id)
+{
+    const struct slice_name *name = segment_names_get(&program->names, id);
+    return name ? name->text : "";
+}
+
+static void *open_ring(void *state, const struct ring_view *view)
+{
+    struct program *program = state;
+    const struct ring_host *host = program->reader->host;
+    const struct scope *scope = &host->config->scope;
+    bool is_track = view->kind == RING_TRACK;
+    struct ring *ring = must_calloc(1, sizeof *ring);
+    *ring = (struct ring){.program = program,
+                          .view = view,
+                          .stream = {.host = host->host,
+                                     .number = view->serial,
+                                     .kind = is_track ? STORED_GPU : STORED_ZONE,
+                                     .pid = program->view->pid,
+                                     .tid = is_track ? 0 : view->tid,
+                                     .group = is_track ? name_text(program, view->detail[0]) : NULL,
+                                     .name = is_track ? name_text(program, view->detail[1]) : NULL},
+                          .is_ignored = !is_track && scope->kind == SCOPE_THREADS &&
+                                        !pid_list_has(&scope->ids, view->tid)};
+    if (view->is_stale) {
+        ring->tail = view->header->head;
+        ring->lost = ring->explained = view->header->lost;
+        view->header->tail = ring->tail;
+    }
+    map_set_pointer(&program->rings, view->serial, ring);
+    return ring;
+}
+
+static void close_ring(void *state)
+{
+    struct ring *ring = state;
+    map_remove(&ring->program->rings, ring->view->serial);
+    slice_stream_close(&ring->stream);
+    /* The program gets its memory back. */
+    madvise((void *)ring->view->bytes, ring->view->size, MADV_REMOVE);
+    free(ring);
+}
+
+/* For the zone that has just begun. */
+static void start_watches(struct ring *ring, uint32_t triggers)
+{
+    const struct ring_host *host = ring->program->reader->host;
+    triggers &= ring->stream.kind == STORED_ZONE ? ~ring->timed : 0;
+    ring->timed |= triggers;
+    for (; triggers; triggers &= triggers - 1) {
+        size_t i = (size_t)__builtin_ctz(triggers);
+        if (!host->config->triggers.items[i].is_claimed)
+            host->host->claim(host->host->context, i);
+        ring->timed_depths[i] = slice_stream_depth(&ring->stream);
+        ring->watches[i] =
+            (struct stopwatch){host, i, ring->stream.pid, ring->stream.tid, ring->time_ns, false};
+    }
+}
+
+static void stop_watches(struct ring *ring, uint64_t time_ns)
+{
+    for (uint32_t left = ring->timed; left; left &= left - 1) {
+        int i = __builtin_ctz(left);
+        if (ring->timed_depths[i] <= slice_stream_depth(&ring->stream))
+            continue;
+        stopwatch_check(&ring->watches[i], time_ns);
+        stopwatch_stop(&ring->watches[i], time_ns);
+        ring->timed &= ~(1u << i);
+    }
+}
+
+static void cut_slices(struct ring *ring, uint64_t count, uint64_t time_ns)
+{
+    uint64_t hidden = MIN(count, ring->stream.too_deep);
+    ring->stream.too_deep -= hidden;
+    for (count -= hidden; count && ring->stream.open.count; count--)
+        slice_stream_end(&ring->stream, time_ns, true);
+    stop_watches(ring, time_ns);
+}
+
+static void cut_everything(struct ring *ring, uint64_t time_ns)
+{
+    cut_slices(ring, UINT64_MAX, time_ns);
+    frames_interrupt(&ring->program->frames, ring->view->tid, time_ns);
+}
+
+static void cut_ring(void *state, uint64_t time_ns)
+{
+    struct ring *ring = state;
+    if (!time_ns || ring->lost > ring->explained)
+        time_ns = ring->time_ns;
+    /* The counter and the kernel's clock may differ by a little. */
+    if (time_ns + MICROSECOND >= ring->time_ns)
+        cut_everything(ring, MAX(time_ns, ring->time_ns));
+}
+
+static uint64_t own_flow(const struct ring *ring, uint64_t flow)
+{
+    return flow ? (ring->program->view->serial << FLOW_BITS) + flow : 0;
+}
+
+static bool take_detail(struct ring *ring, struct cursor *payload)
+{
+    struct ring_detail detail = {.flow_out = own_flow(ring, cursor_u64(payload))};
+    detail.flow_in = own_flow(ring, cursor_u64(payload));
+    detail.arg_count = cursor_u32(payload);
+    cursor_u32(payload);
+    const char *name = cursor_string(payload);
+    struct cursor args = *payload;
+    for (uint32_t i = 0; i < MIN(detail.arg_count, RING_MAX_ARGS); i++)
+        slice_read_arg(payload);
+    if (payload->failed || detail.arg_count > RING_MAX_ARGS || strlen(name) > SEGMENT_MAX_TEXT)
+        return false;
+    args.left -= payload->left;
+    slice_stream_begin_detail(&ring->stream, ring->time_ns, name, detail, args);
+    start_watches(ring, zone_triggers(ring->program->names.triggers, name));
+    return true;
+}
+
+static bool take_counter(struct ring *ring, uint32_t id, struct cursor *payload)
+{
+    uint64_t bits = cursor_u64(payload);
+    const struct slice_name *name = id ? segment_names_get(&ring->program->names, id) : NULL;
+    const char *text = id ? NULL : cursor_string(payload);
+    if (payload->failed || (id && !name))
+        return false;
+    slice_stream_count(&ring->stream, ring->time_ns, name, text, bits);
+    return true;
+}
+
+static void count_lost(struct ring *ring, uint64_t lost, uint64_t time_ns)
+{
+    slice_stream_loss(&ring->stream, time_ns, minus(lost, ring->lost), LOST_TO_FULL_RING);
+    ring->lost = MAX(ring->lost, lost);
+}
+
+static void take_overflow(struct ring *ring, struct cursor *payload)
+{
+    uint32_t closed = cursor_u32(payload), opened = cursor_u32(payload);
+    ring->explained = cursor_u64(payload);
+    count_lost(ring, ring->explained, ring->time_ns);
+    cut_slices(ring, closed, ring->time_ns);
+    slice_stream_begin_unseen(&ring->stream, opened);
+    frames_interrupt(&ring->program->frames, ring->view->tid, ring->time_ns);
+}
+
+/* False if it is damaged. */
+static bool take_rare(struct ring *ring, struct ring_record record, const uint8_t *shared)
+{
+    uint8_t copy[RING_MAX_RECORD];
+    memcpy(copy, shared, record.extra * UNIT);
+    struct cursor payload = cursor_over(copy, record.extra * UNIT);
+    struct program *program = ring->program;
+    if (record.type == RING_RECORD_BEGIN_DETAIL)
+        return take_detail(ring, &payload);
+    if (record.type == RING_RECORD_COUNTER)
+        return take_counter(ring, record.name, &payload);
+    if (record.type == RING_RECORD_OVERFLOW) {
+        take_overflow(ring, &payload);
+    } else if (record.type == RING_RECORD_LOSS) {
+        uint64_t count = cursor_u64(&payload);
+        slice_stream_loss(&ring->stream, ring->time_ns, count, cursor_string(&payload));
+    } else if (record.type == RING_RECORD_MARK) {
+        requests_mark(&program->reader->requests, cursor_string(&payload), ring->time_ns);
+    } else if (record.type == RING_RECORD_SNAPSHOT) {
+        program->reader->requests.wants_snapshot = true;
+    } else if (record.type == RING_RECORD_FRAME_END || record.type == RING_RECORD_FRAMES_STOP) {
+        if (!frames_add(&program->frames, cursor_string(&payload), ring->view->tid, ring->time_ns,
+                        record.type == RING_RECORD_FRAMES_STOP))
+            source_note(program->reader->host->host,
+                        "only the first 64 series of frames of a process are recorded");
+    }
+    return !payload.failed;
+}
+
+static inline bool take(struct ring *ring, struct ring_record record, const uint8_t *payload)
+{
+    if (record.type == RING_RECORD_END) {
+        slice_stream_end(&ring->stream, ring->time_ns, false);
+        if (ring->timed)
+            stop_watches(ring, ring->time_ns);
+        return true;
+    }
+    if (record.type != RING_RECORD_BEGIN)
+        return take_rare(ring, record, payload);
+    const struct slice_name *name = segment_names_get(&ring->program->names, record.name);
+    if (!name)
+        return false;
+    slice_stream_begin(&ring->stream, ring->time_ns, name);
+    if (name->triggers)
+        start_watches(ring, name->triggers);
+    return true;
+}
+
+/* False if they are damaged. */
+static bool take_records(struct ring *ring, uint64_t head)
+{
+    const struct ring_view *view = ring->view;
+    const struct timebase *timebase = ring->program->reader->host->timebase;
+    uint64_t now_ns = clock_now_ns(timebase->clock);
+    struct tick_line line = {0};
+    if (head - ring->tail > view->size || (head | ring->tail) % UNIT)
+        return false;
+    for (uint64_t at = ring->tail, size; at != head; at += size) {
+        uint64_t offset = at & (view->size - 1), to_end = view->size - offset;
+        struct ring_record record = *(const volatile struct ring_record *)(view->bytes + offset);
+        size = record.type == RING_RECORD_PAD ? to_end : (record.extra + 1u) * UNIT;
+        if (size > MIN(MIN(to_end, head - at), RING_MAX_RECORD))
+            return false;
+        if (record.type == RING_RECORD_PAD)
+            continue;
+        uint64_t time_ns = timebase_follow(timebase, view->clock, &line, record.ticks);
+        ring->time_ns = MAX(ring->time_ns, MIN(time_ns, now_ns));
+        if (!take(ring, record, view->bytes + offset + UNIT))
+            return false;
+    }
+    return true;
+}
+
+static void drain_ring(void *state, const struct ring_drain *drain)
+{
+    struct ring *ring = state;
+    struct ring_header *header = ring->view->header;
+    uint64_t lost = atomic_load_explicit(&header->lost, memory_order_acquire);
+    uint64_t head = atomic_load_explicit(&header->head, memory_order_acquire);
+    if (head != ring->tail) {
+        if (!ring->is_ignored && !take_records(ring, head)) {
+            ring->time_ns = MAX(ring->time_ns, drain->settled_ns);
+            slice_stream_loss(&ring->stream, ring->time_ns, 1, LOST_TO_DAMAGE);
+            cut_everything(ring, ring->time_ns);
+        }
+        ring->tail = head;
+        atomic_store_explicit(&header->tail, head, memory_order_release);
+    }
+    if (lost > ring->lost && !ring->is_ignored) {
+        count_lost(ring, lost, ring->time_ns ?: drain->settled_ns);
+        frames_interrupt(&ring->program->frames, ring->view->tid, ring->time_ns);
+    }
+}
+
+/* By now, the rings of threads that have died are cut. */
+static void after_rings(void *state, const struct ring_drain *drain)
+{
+    struct program *program = state;
+    map_each (entry, &program->rings) {
+        struct ring *ring = entry->pointer;
+        for (uint32_t left = ring->timed; left && ring->lost <= ring->explained; left &= left - 1)
+            stopwatch_check(&ring->watches[__builtin_ctz(left)], drain->settled_ns);
+        slice_stream_tick(&ring->stream, drain);
+    }
+    frames_settle(&program->frames, drain);
+}
+
+static void after_segments(void *state, const struct ring_drain *drain)
+{
+    requests_serve(&((struct reader *)state)->requests, drain);
+}
+
+const struct ring_reader tracepoint_reader = {
+    .kinds = 1 << RING_THREAD | 1 << RING_TRACK,
+    .open = open_reader,
+    .close = close_reader,
+    .open_segment = open_program,
+    .open_ring = open_ring,
+    .drain_ring = drain_ring,
+    .after_rings = after_rings,
+    .after_segments = after_segments,
+    .cut_ring = cut_ring,
+    .close_ring = close_ring,
+    .close_segment = close_program,
+};
