@@ -4,12 +4,15 @@
 #include "analysis/timeline.h"
 #include "base/units.h"
 
-/* One stretch of one input. Which event is the main one is known only at the end. */
+/* One stretch of one input. What to measure is known only at its end. */
 struct part {
     bool blocked;
+    struct catalog *catalog;
     struct timeline *timeline;
     struct profiles profiles;
-    VEC(struct tallies) by_profile; /* Each by stack and thread. Waits are in the first. */
+    VEC(struct tallies) by_profile; /* These tallies are all by stack and thread. */
+    struct tallies waits, calls;
+    VEC(uint32_t) open_calls; /* Each thread's stack. */
 };
 
 struct reading {
@@ -25,6 +28,7 @@ struct merged *merged_new(struct merge_options options)
     *merged = (struct merged){
         .options = options,
         .catalog = catalog_new(),
+        .measure = options.blocked ? MEASURE_WAITS : MEASURE_SAMPLES,
         .event = "",
         .is_timed = true,
         .target = "",
@@ -42,26 +46,59 @@ void merged_free(struct merged *merged)
     free(merged);
 }
 
+static uint64_t key_of(uint32_t stack, uint32_t thread)
+{
+    return (uint64_t)stack << 32 | thread;
+}
+
 static void accept(void *context, const struct event *event)
 {
     struct part *part = context;
-    size_t profile = 0;
-    if (part->blocked ? event->type != EVENT_STATE || event->state != THREAD_BLOCKED
-                      : event->type != EVENT_SAMPLE)
-        return;
-    if (!part->blocked) {
+    uint64_t key = key_of(event->stack, event->thread);
+    struct sample_total total = {1, event->value, event->dur_ns};
+    if (part->blocked && event->type == EVENT_STATE && event->state == THREAD_BLOCKED) {
+        tallies_add(&part->waits, key, total);
+    } else if (!part->blocked && event->type == EVENT_SAMPLE) {
         profiles_add(&part->profiles, event);
-        profile = map_number(&part->profiles.places, (uintptr_t)event->name) - 1;
+        size_t place = map_number(&part->profiles.places, (uintptr_t)event->name);
+        tallies_add(vec_at(&part->by_profile, place - 1), key, total);
     }
-    tallies_add(vec_at(&part->by_profile, profile), (uint64_t)event->stack << 32 | event->thread,
-                (struct sample_total){1, event->value, event->dur_ns});
+}
+
+/* Gives the call's stack, or 0 if it is of no use. */
+static uint64_t open_call(void *context, const struct event *slice)
+{
+    struct part *part = context;
+    if (part->blocked || part->profiles.count || slice->slice != SLICE_CALL || slice->track ||
+        !slice->function || slice->value >= MAX_STACK_DEPTH)
+        return 0;
+    uint32_t *stack = vec_at(&part->open_calls, slice->thread);
+    return *stack = catalog_stack(part->catalog, *stack, slice->function);
+}
+
+static void close_call(void *context, const struct event *slice, uint64_t stack)
+{
+    struct part *part = context;
+    if (!stack)
+        return;
+    tallies_add(&part->calls, key_of((uint32_t)stack, slice->thread),
+                (struct sample_total){.samples = 1, .cpu_ns = slice->self_ns});
+    part->open_calls.items[slice->thread] = part->catalog->stacks.items[stack].parent;
+}
+
+static void ignore_counter(void *context, const struct event *counter)
+{
+    (void)context, (void)counter;
 }
 
 static void part_begin(struct part *part, const struct reading *reading, struct range range)
 {
     part->blocked = reading->merged->options.blocked;
+    part->catalog = reading->input->catalog;
     part->timeline =
         timeline_new(reading->input, range, TIMELINE_AS_FINISHED, (struct sink){accept, part});
+    timeline_divert_tracks(part->timeline,
+                           (struct track_listener){open_call, close_call, ignore_counter, part});
 }
 
 static void part_free(struct part *part)
@@ -72,13 +109,21 @@ static void part_free(struct part *part)
     vec_each (tallies, &part->by_profile)
         tallies_free(tallies);
     vec_free(&part->by_profile);
+    tallies_free(&part->waits);
+    tallies_free(&part->calls);
+    vec_free(&part->open_calls);
 }
 
-static const struct tallies *part_tallies(const struct part *part, const char *event)
+/* Stand-ins for the profiles of what is not sampled. */
+static const struct profile waits = {.event = "waits", .is_timed = true};
+static const struct profile calls = {.event = "calls", .is_timed = true};
+
+static const struct tallies *part_tallies(const struct part *part, const struct profile *unit)
 {
     static const struct tallies none;
-    size_t place = part->blocked ? part->by_profile.count
-                                 : map_number(&part->profiles.places, (uintptr_t)event);
+    if (unit == &waits || unit == &calls)
+        return unit == &waits ? &part->waits : &part->calls;
+    size_t place = map_number(&part->profiles.places, (uintptr_t)unit->event);
     return place ? &part->by_profile.items[place - 1] : &none;
 }
 
@@ -141,7 +186,7 @@ static uint32_t adopt_thread(struct reading *reading, uint32_t id)
 
 static void add_row(struct merged *merged, struct merged_row row)
 {
-    uint64_t key = (uint64_t)row.stack << 32 | row.thread;
+    uint64_t key = key_of(row.stack, row.thread);
     size_t place = map_number(&merged->row_places, key);
     if (place) {
         merged_amount_add(&merged->rows.items[place - 1].amount, row.amount);
@@ -156,9 +201,9 @@ static void add_row(struct merged *merged, struct merged_row row)
 static void add_rows(struct reading *reading, const struct part *all, const struct profile *unit,
                      double scale)
 {
-    const struct tallies *in_range = part_tallies(&reading->range, unit->event);
+    const struct tallies *in_range = part_tallies(&reading->range, unit);
     struct stack_path scratch = {0};
-    vec_each (tally, part_tallies(all, unit->event)) {
+    vec_each (tally, part_tallies(all, unit)) {
         struct sample_total own = tallies_get(in_range, tally->key);
         uint64_t cost = profile_cost(unit, own),
                  rest = minus(profile_cost(unit, tally->total), cost);
@@ -174,19 +219,22 @@ static void add_rows(struct reading *reading, const struct part *all, const stru
 static int agree_on_unit(struct merged *merged, const struct input *input,
                          const struct profile *profile, struct error *err)
 {
-    if (!profile->total.samples)
+    if (profile == &waits || (profile != &calls && !profile->total.samples))
         return 0;
+    enum measure measure = profile == &calls ? MEASURE_CALLS : MEASURE_SAMPLES;
     if (!*merged->event) {
+        merged->measure = measure;
         merged->event = catalog_text(merged->catalog, profile->event);
         merged->is_timed = profile->is_timed;
     }
-    if (profile->is_timed == merged->is_timed &&
+    if (measure == merged->measure && profile->is_timed == merged->is_timed &&
         (merged->is_timed || strcmp(merged->event, profile->event) == 0))
         return 0;
     return error_set(err,
-                     "%s has samples of %s, which do not add up with the %s of the files before "
-                     "it; choose one with --event, or export them apart",
-                     input->name, profile->event, merged->event);
+                     "%s has %s%s, which do not add up with the %s of the files before it; choose "
+                     "one event with --event, or export them apart",
+                     input->name, measure == MEASURE_CALLS ? "only traced " : "samples of ",
+                     profile->event, merged->event);
 }
 
 static void add_description(struct merged *merged, const struct input *input, struct range range)
@@ -203,12 +251,13 @@ static void add_description(struct merged *merged, const struct input *input, st
 
 static int add_totals(struct reading *reading, struct range range, struct error *err)
 {
-    static const struct profile waits = {.event = "", .is_timed = true};
     struct merged *merged = reading->merged;
     const struct recording_info *info = &reading->input->info;
     const struct part *all = reading->whole.timeline ? &reading->whole : &reading->range;
-    const struct profile *unit =
-        all->blocked ? &waits : profiles_main(&all->profiles, info->sample_event);
+    const struct profile *unit = all->blocked ? &waits
+                                 : all->calls.count && !all->profiles.count
+                                     ? &calls
+                                     : profiles_main(&all->profiles, info->sample_event);
     if (agree_on_unit(merged, reading->input, unit, err) < 0)
         return -1;
     add_description(merged, reading->input, range);

@@ -9,13 +9,19 @@ struct merge_options {
     bool with_rest; /* Also find what the time outside the range went to. */
 };
 
+enum measure {
+    MEASURE_SAMPLES,
+    MEASURE_WAITS,
+    MEASURE_CALLS, /* Self time, for an input that has traced calls and no samples. */
+};
+
 struct merged_thread {
     const char *host, *process_name, *name; /* Each may be empty. */
     pid_t pid, tid;
 };
 
 struct merged_amount {
-    uint64_t count; /* Of samples or waits. */
+    uint64_t count; /* Of samples, waits or calls. */
     uint64_t cost;  /* Nanoseconds if it is timed, and otherwise in the event's unit. */
     double usual;   /* The cost outside the range, scaled to the range's length. */
 };
@@ -33,7 +39,8 @@ struct merged {
     VEC(struct merged_row) rows; /* One for each stack and thread, in the order that they came. */
     struct merged_amount total;
 
-    const char *event; /* Empty while there are no samples, and for blocked time. */
+    enum measure measure;
+    const char *event; /* What is counted; empty while there is nothing. */
     bool is_timed;
     const char *target; /* The first input's. */
     size_t input_count;

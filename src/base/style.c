@@ -7,8 +7,7 @@
 
 bool is_capable_terminal(int fd)
 {
-    const char *term = getenv("TERM");
-    return term && *term && strcmp(term, "dumb") != 0 && isatty(fd);
+    return strcmp(getenv("TERM") ?: "", "dumb") != 0 && isatty(fd);
 }
 
 const char *style_code(FILE *out, enum style style)

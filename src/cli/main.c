@@ -35,9 +35,9 @@ static int run(const struct command *command, int argc, char **argv)
     if (status >= 0)
         return status;
     if (err.usage)
-        say("%s (see rearview %s --help)", err.text, command->name);
+        say_error("%s (see rearview %s --help)", err.text, command->name);
     else
-        say("%s", err.text);
+        say_error("%s", err.text);
     return err.usage ? EXIT_USAGE : EXIT_FAILURE;
 }
 
@@ -59,7 +59,7 @@ static int dispatch(int argc, char **argv)
     } else if (strcmp(name, "--version") == 0) {
         puts("rearview " REARVIEW_VERSION);
     } else {
-        say("unknown command '%s' (see rearview --help)", name);
+        say_error("unknown command '%s' (see rearview --help)", name);
         return EXIT_USAGE;
     }
     return EXIT_SUCCESS;
@@ -83,6 +83,6 @@ int main(int argc, char **argv)
     int status = dispatch(argc, argv);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
-    say("cannot write to stdout: %m");
+    say_error("cannot write to stdout: %m");
     return EXIT_FAILURE;
 }

@@ -51,17 +51,17 @@ struct stream {
     char buffer[65536];
 };
 
-static int stream_open(struct stream *stream, int fd, const char *path, struct error *err)
+static bool stream_open(struct stream *stream, int fd)
 {
     stream->out = fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 3), "w");
     if (!stream->out)
-        return output_failed(path, err);
+        return false;
     setvbuf(stream->out, stream->buffer, _IOFBF, sizeof stream->buffer);
     /* What goes into a pipe may come out on the terminal, where a bar would be in its way. */
     stream->progress = (struct progress){0};
     if (lseek(fd, 0, SEEK_CUR) >= 0)
         progress_begin_file(&stream->progress, "Writing", fd, 0);
-    return 0;
+    return true;
 }
 
 static int stream_close(struct stream *stream, int result, const char *path, struct error *err)
@@ -78,8 +78,8 @@ int export_merged_to_fd(const struct export_format *format, const struct merged 
                         const char *path, struct error *err)
 {
     struct stream stream;
-    if (stream_open(&stream, fd, path, err) < 0)
-        return -1;
+    if (!stream_open(&stream, fd))
+        return output_failed(path, err);
     format->write_merged(merged, stream.out);
     return stream_close(&stream, 0, path, err);
 }
@@ -88,7 +88,7 @@ int export_to_fd(const struct export_format *format, struct input *input, struct
                  int fd, const char *path, struct error *err)
 {
     struct stream stream;
-    if (stream_open(&stream, fd, path, err) < 0)
-        return -1;
+    if (!stream_open(&stream, fd))
+        return output_failed(path, err);
     return stream_close(&stream, export_write(format, input, range, stream.out, err), path, err);
 }

@@ -24,8 +24,10 @@ static void print_when(const struct report *report, const struct event *trigger,
 
 static void print_call(const struct report *report, const struct event *trigger, FILE *out)
 {
+    begin_header(out);
     text_print(out, trigger->name, 60);
-    fputs(" was called\n", out);
+    fputs(" was called", out);
+    end_header(out);
     print_when(report, trigger, out);
     uint32_t caller = report->catalog->stacks.items[trigger->stack].parent;
     if (caller > STACK_CUT) {
@@ -95,12 +97,14 @@ static void print_span(const struct report *report, const struct explanation *ex
     const uint64_t *state_ns = explanation->state_ns;
     bool is_busy = strcmp(trigger->kind, trigger_kind_name(TRIGGER_BUSY)) == 0;
     bool is_frame = strcmp(trigger->kind, trigger_kind_name(TRIGGER_FRAME)) == 0;
+    begin_header(out);
     text_print(out, is_busy ? "Busy" : is_frame ? "Frame" : trigger->name, 40);
-    fprintf(out, ", %s%s: %s running, %s waiting for a CPU, %s blocked\n",
+    fprintf(out, ", %s%s: %s running, %s waiting for a CPU, %s blocked",
             format_duration(trigger->dur_ns).text, trigger->open_end ? " and not over" : "",
             format_duration(state_ns[THREAD_RUNNING]).text,
             format_duration(state_ns[THREAD_PREEMPTED]).text,
             format_duration(state_ns[THREAD_BLOCKED]).text);
+    end_header(out);
     print_when(report, trigger, out);
     print_explained_slices(report, explanation, MAX(max_rows / 2, 2), out);
     print_breakdown(report, explanation, max_rows, out);
@@ -147,7 +151,7 @@ void print_marks(const struct report *report, FILE *out)
 {
     const struct event_list *marks = &report->summary.marks;
     if (marks->count)
-        fputs("\nMarkers (--between A B looks at a range)\n", out);
+        print_header(out, "\nMarkers (--between A B looks at a range)");
     for (size_t i = 0; i < MIN(marks->count, MARK_ROWS); i++) {
         const struct event *mark = &marks->items[i];
         char *offset = must_format(
@@ -192,8 +196,8 @@ void print_comparison(const struct report *report, FILE *out)
     const struct comparison *comparison = &report->comparison;
     if (!report->is_compared)
         return;
-    fprintf(out, "\n%10s%10s%10s  What grew, compared with the other %s\n", "more", "in range",
-            "usually", format_duration(comparison->rest_ns).text);
+    print_header(out, "\n%10s%10s%10s  What grew, compared with the other %s", "more", "in range",
+                 "usually", format_duration(comparison->rest_ns).text);
     /* Functions and waits are one list, largest first. */
     const struct growth_list *functions = &comparison->functions, *waits = &comparison->waits;
     size_t function = 0, wait = 0;

@@ -19,6 +19,14 @@
 
 enum { HEADER_HEIGHT = 76, ROW_HEIGHT = 18 };
 
+static const struct {
+    const char *title, *counted;
+} measures[] = {
+    [MEASURE_SAMPLES] = {"CPU time", "sample"},
+    [MEASURE_WAITS] = {"Blocked time", "wait"},
+    [MEASURE_CALLS] = {"Time in calls", "call"},
+};
+
 struct graph {
     const struct merged *merged;
     const struct frame_node *nodes;
@@ -97,7 +105,7 @@ static void put_colour(const struct graph *graph, const struct frame_node *node)
         put_change_colour(graph, node);
         return;
     }
-    bool is_waiting = graph->merged->options.blocked && node->kind <= FRAME_INLINED;
+    bool is_waiting = graph->merged->measure == MEASURE_WAITS && node->kind <= FRAME_INLINED;
     typeof(waiting) colour = is_waiting ? waiting : palette[node->kind];
     uint32_t hash = hash_of(node->label);
     fprintf(graph->out, "hsl(%u,%u%%,%u%%)", colour.hue + hash % colour.hues, colour.saturation,
@@ -107,12 +115,14 @@ static void put_colour(const struct graph *graph, const struct frame_node *node)
 static void put_tooltip(const struct graph *graph, const struct frame_node *node, double share)
 {
     FILE *out = graph->out;
+    /* A function's calls are its own, and not its callees' too. */
+    bool is_call = graph->merged->measure == MEASURE_CALLS && node->self.count;
+    uint64_t count = (is_call ? node->self : node->total).count;
     fputs("<title>", out);
     put_text(node->label, LONGEST_LABEL, out);
     fprintf(out, "%s\n%s, %.2f%%, %s %s%s", node->kind == FRAME_INLINED ? " [inlined]" : "",
             format_cost(graph, (double)node->total.cost).text, 100 * share,
-            format_count(node->total.count).text,
-            graph->merged->options.blocked ? "wait" : "sample", plural(node->total.count));
+            format_count(count).text, measures[graph->merged->measure].counted, plural(count));
     if (node->self.cost && node->self.cost < node->total.cost)
         fprintf(out, "; self %s", format_cost(graph, (double)node->self.cost).text);
     double change = change_of(node);
@@ -189,10 +199,7 @@ static placed_list lay_out(const struct frame_tree *tree, size_t *left_out)
 static void put_title(const struct graph *graph)
 {
     const struct merged *merged = graph->merged;
-    put_text(merged->options.blocked ? "Blocked time"
-             : merged->is_timed      ? "CPU time"
-                                     : merged->event,
-             40, graph->out);
+    put_text(merged->is_timed ? measures[merged->measure].title : merged->event, 40, graph->out);
     fputs(": ", graph->out);
     put_text(merged->target, 60, graph->out);
     if (merged->input_count > 1)
@@ -204,7 +211,7 @@ static void put_summary(const struct graph *graph, size_t left_out)
     const struct merged *merged = graph->merged;
     FILE *out = graph->out;
     fprintf(out, "%s %s%s in %s", format_count(merged->total.count).text,
-            merged->options.blocked ? "wait" : "sample", plural(merged->total.count),
+            measures[merged->measure].counted, plural(merged->total.count),
             format_duration(merged->length_ns).text);
     if (merged->start_unix_ns)
         fprintf(out, " from %s", format_wall_time(merged->start_unix_ns).text);

@@ -1,6 +1,6 @@
 /* The input of flame graph tools: a line for each stack, root first, and its number of samples.
  * Samples that do not stand for time can differ greatly in weight, so those give their weight.
- * Waits give microseconds. */
+ * Waits give microseconds, and calls nanoseconds. */
 #include <inttypes.h>
 
 #include "base/units.h"
@@ -25,9 +25,9 @@ static void put_frame(const struct frame_node *node, FILE *out)
 
 static uint64_t value_of(const struct merged *merged, struct merged_amount amount)
 {
-    if (merged->options.blocked)
+    if (merged->measure == MEASURE_WAITS)
         return (amount.cost + MICROSECOND / 2) / MICROSECOND;
-    return merged->is_timed ? amount.count : amount.cost;
+    return merged->measure == MEASURE_SAMPLES && merged->is_timed ? amount.count : amount.cost;
 }
 
 void export_folded(const struct merged *merged, FILE *out)

@@ -29,7 +29,7 @@ void print_guests(const struct report *report, FILE *out)
     if (exits.count || profile->guest_samples)
         fputc('\n', out);
     if (exits.count)
-        fprintf(out, "%10s%10s%10s%10s  VM exits\n", "times", "total", "mean", "longest");
+        print_header(out, "%10s%10s%10s%10s  VM exits", "times", "total", "mean", "longest");
     for (size_t i = 0; i < MIN(exits.count, EXIT_ROWS); i++)
         print_exit(&exits.items[i], out);
     if (exits.count > EXIT_ROWS)
@@ -75,11 +75,11 @@ void print_branches(const struct report *report, FILE *out)
     const struct branches *branches = &report->summary.branches;
     if (!branches->count)
         return;
-    fprintf(out, "\n%10s%8s%10s  Hot branches\n", "taken", "share", "missed");
+    print_header(out, "\n%10s%8s%10s  Hot branches", "taken", "share", "missed");
     print_branch_list(report, branches_hot(branches, report->catalog), out);
     if (!branches->mispredicted)
         return;
-    fprintf(out, "%30sMispredicted branches (%.1f%% of all)\n", "",
-            100.0 * (double)branches->mispredicted / (double)branches->count);
+    print_header(out, "%30sMispredicted branches (%.1f%% of all)", "",
+                 100.0 * (double)branches->mispredicted / (double)branches->count);
     print_branch_list(report, branches_mispredicted(branches), out);
 }

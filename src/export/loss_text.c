@@ -8,12 +8,14 @@ void print_lost_events(const struct report *report, FILE *out)
 {
     const struct summary *summary = &report->summary;
     for (size_t i = 0; i < MIN(summary->losses.count, LOSS_ROWS); i++) {
-        fprintf(out, "Loss: %s", format_count(summary->losses.items[i].count).text);
+        begin_loss(out);
+        fputs(format_count(summary->losses.items[i].count).text, out);
         print_line(out, " ", summary->losses.items[i].reason);
     }
-    if (summary->losses.count > LOSS_ROWS)
-        fprintf(out, "Loss: %zu more; report --json lists them\n",
-                summary->losses.count - LOSS_ROWS);
+    if (summary->losses.count > LOSS_ROWS) {
+        begin_loss(out);
+        fprintf(out, "%zu more; report --json lists them\n", summary->losses.count - LOSS_ROWS);
+    }
 }
 
 static bool print_unsampled(const struct summary *summary, FILE *out)
@@ -27,7 +29,8 @@ static bool print_unsampled(const struct summary *summary, FILE *out)
     for (enum unsampled_cause cause = 0; cause < UNSAMPLED_CAUSE_END; cause++) {
         if (!summary->unsampled_ns[cause])
             continue;
-        fprintf(out, "Loss: %s of %s of CPU time has no samples%s\n",
+        begin_loss(out);
+        fprintf(out, "%s of %s of CPU time has no samples%s\n",
                 format_duration(summary->unsampled_ns[cause]).text,
                 format_duration(summary->state_ns[THREAD_RUNNING]).text, advice[cause]);
         any = true;
@@ -44,7 +47,8 @@ static bool print_cuts(const struct report *report, uint64_t one_cut_in, FILE *o
         return false;
     uint64_t stack_size = report->input->info.stack_size;
     bool could_copy_more = stack_size && stack_size < 64 * KIB;
-    fprintf(out, "Loss: %s of %s stacks are cut short of their root%s\n", format_count(cut).text,
+    begin_loss(out);
+    fprintf(out, "%s of %s stacks are cut short of their root%s\n", format_count(cut).text,
             format_count(samples).text,
             cut > samples / 100 && could_copy_more ? "; deep ones need a larger --stack-size" : "");
     return true;

@@ -2,6 +2,7 @@
  * profiles, which every store knows. Frames have their names already, so they carry no address. */
 #include <libdeflate.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "export/export.h"
@@ -37,18 +38,14 @@ enum { LOCATION_ID = 1, LOCATION_MAPPING = 2, LOCATION_LINE = 4 };
 enum { LINE_FUNCTION = 1, LINE_NUMBER = 2 };
 enum { FUNCTION_ID = 1, FUNCTION_NAME = 2, FUNCTION_FILE = 4 };
 
-struct module_use {
-    uint64_t cost; /* Of the stacks that it is the first program in. */
-    bool has_lines;
-};
-
 struct pprof {
     const struct merged *merged;
     const struct catalog *catalog;
     struct buffer out;
     struct intern strings, functions, locations;
     VEC(uint32_t) stack_locations; /* By the stack of the innermost call; 0 if not yet known. */
-    VEC(struct module_use) modules;
+    uint32_t main_module;
+    VEC(bool) has_lines; /* By module. */
     VEC(uint32_t) scratch, sample_locations;
 };
 
@@ -73,10 +70,14 @@ static void put_header(struct pprof *pprof)
 {
     const struct merged *merged = pprof->merged;
     uint64_t period = 1;
-    if (merged->options.blocked) {
+    if (merged->measure == MEASURE_WAITS) {
         put_value_type(pprof, PROFILE_SAMPLE_TYPE, "contentions", "count");
         put_value_type(pprof, PROFILE_SAMPLE_TYPE, "delay", "nanoseconds");
         put_value_type(pprof, PROFILE_PERIOD_TYPE, "contentions", "count");
+    } else if (merged->measure == MEASURE_CALLS) {
+        put_value_type(pprof, PROFILE_SAMPLE_TYPE, "calls", "count");
+        put_value_type(pprof, PROFILE_SAMPLE_TYPE, "wall", "nanoseconds");
+        put_value_type(pprof, PROFILE_PERIOD_TYPE, "calls", "count");
     } else {
         const char *type = merged->is_timed ? "cpu" : merged->event,
                    *unit = merged->is_timed ? "nanoseconds" : "count";
@@ -109,6 +110,36 @@ static uint32_t function_id(struct pprof *pprof, uint32_t stack)
     return id;
 }
 
+/* The program, and not library, that has the most of the profile under it; 0 if there is none. */
+static uint32_t find_main_module(const struct merged *merged)
+{
+    const struct catalog *catalog = merged->catalog;
+    uint64_t *counts = must_calloc(catalog->modules.count, sizeof *counts);
+    vec_each (row, &merged->rows) {
+        uint32_t outermost = 0;
+        for (uint32_t stack = row->stack; stack; stack = catalog->stacks.items[stack].parent)
+            outermost = stack_function(catalog, stack)->module ?: outermost;
+        counts[outermost] += row->amount.count;
+    }
+    uint32_t best = 0;
+    for (uint32_t id = 1; id < catalog->modules.count; id++) {
+        const struct module_name *module = &catalog->modules.items[id];
+        bool is_program =
+            module->path[0] == '/' && !module->is_kernel && !strstr(path_base(module->path), ".so");
+        if (is_program && (!best || counts[id] > counts[best]))
+            best = id;
+    }
+    free(counts);
+    return best;
+}
+
+/* Turns a module's id into its place among the mappings, and back. The first is taken to be the
+ * program's, and Parca refuses a profile whose ids do not count up from 1. */
+static uint32_t swap_main(const struct pprof *pprof, uint32_t id)
+{
+    return id == pprof->main_module ? 0 : id ?: pprof->main_module;
+}
+
 /* A location is a frame and all that is inlined into it. This gives the stack above those. */
 static uint32_t above_location(const struct catalog *catalog, uint32_t stack)
 {
@@ -133,10 +164,10 @@ static uint32_t add_location(struct pprof *pprof, uint32_t innermost)
     uint32_t id = intern_bytes(&pprof->locations, key, pprof->scratch.count * sizeof *key);
     if (id <= known)
         return id;
-    vec_at(&pprof->modules, module)->has_lines |= catalog->stacks.items[innermost].line != 0;
+    *vec_at(&pprof->has_lines, module) |= catalog->stacks.items[innermost].line != 0;
     size_t message = proto_begin(&pprof->out, PROFILE_LOCATION);
     proto_uint(&pprof->out, LOCATION_ID, id);
-    proto_uint(&pprof->out, LOCATION_MAPPING, module + UINT64_C(1));
+    proto_uint(&pprof->out, LOCATION_MAPPING, swap_main(pprof, module) + UINT64_C(1));
     for (size_t i = 1; i < pprof->scratch.count; i += 2) {
         size_t line = proto_begin(&pprof->out, LOCATION_LINE);
         proto_uint(&pprof->out, LINE_FUNCTION, key[i]);
@@ -157,24 +188,16 @@ static void put_label(struct pprof *pprof, const char *key, uint32_t field, uint
     proto_end(&pprof->out, message);
 }
 
-static bool is_program(const struct module_name *module)
-{
-    return module->path[0] == '/' && !module->is_kernel && !strstr(module->path, ".so");
-}
-
 static void put_sample(struct pprof *pprof, const struct merged_row *row)
 {
     const struct catalog *catalog = pprof->catalog;
-    uint32_t outermost = row->stack;
     pprof->sample_locations.count = 0;
     for (uint32_t stack = row->stack; stack; stack = above_location(catalog, stack)) {
         uint32_t *location = vec_at(&pprof->stack_locations, stack);
         if (!*location)
             *location = add_location(pprof, stack);
         vec_push(&pprof->sample_locations, *location);
-        outermost = stack_function(catalog, stack)->module ? stack : outermost;
     }
-    vec_at(&pprof->modules, stack_function(catalog, outermost)->module)->cost += row->amount.cost;
 
     struct buffer *out = &pprof->out;
     size_t message = proto_begin(out, PROFILE_SAMPLE);
@@ -196,35 +219,19 @@ static void put_sample(struct pprof *pprof, const struct merged_row *row)
     proto_end(out, message);
 }
 
-static void put_mapping(struct pprof *pprof, size_t index)
+static void put_mapping(struct pprof *pprof, uint32_t place)
 {
+    uint32_t index = swap_main(pprof, place);
     const struct module_name *module = &pprof->catalog->modules.items[index];
     struct buffer *out = &pprof->out;
     size_t message = proto_begin(out, PROFILE_MAPPING);
-    proto_uint(out, MAPPING_ID, index + 1);
+    proto_uint(out, MAPPING_ID, place + UINT64_C(1));
     proto_uint(out, MAPPING_FILE, string_id(pprof, index ? module->path : "[none]"));
     proto_uint(out, MAPPING_BUILD_ID, string_id(pprof, module->build_id));
     proto_uint(out, MAPPING_HAS_FUNCTIONS, true);
     for (uint32_t field = MAPPING_HAS_FILES; field <= MAPPING_HAS_INLINED; field++)
-        proto_uint(out, field, vec_at(&pprof->modules, index)->has_lines);
+        proto_uint(out, field, *vec_at(&pprof->has_lines, index));
     proto_end(out, message);
-}
-
-/* The first is taken to be the program's. */
-static void put_mappings(struct pprof *pprof)
-{
-    const struct catalog *catalog = pprof->catalog;
-    size_t first = catalog->modules.count > 1;
-    vec_at(&pprof->modules, catalog->modules.count);
-    const struct module_use *uses = pprof->modules.items;
-    for (size_t i = 1; i < catalog->modules.count; i++)
-        if (is_program(&catalog->modules.items[i]) &&
-            (!is_program(&catalog->modules.items[first]) || uses[i].cost > uses[first].cost))
-            first = i;
-    put_mapping(pprof, first);
-    for (size_t i = 0; i < catalog->modules.count; i++)
-        if (i != first)
-            put_mapping(pprof, i);
 }
 
 static void write_compressed(const struct buffer *plain, FILE *out)
@@ -242,12 +249,14 @@ static void write_compressed(const struct buffer *plain, FILE *out)
 
 void export_pprof(const struct merged *merged, FILE *out)
 {
-    struct pprof pprof = {.merged = merged, .catalog = merged->catalog};
+    struct pprof pprof = {
+        .merged = merged, .catalog = merged->catalog, .main_module = find_main_module(merged)};
     string_id(&pprof, "");
     put_header(&pprof);
     vec_each (row, &merged->rows)
         put_sample(&pprof, row);
-    put_mappings(&pprof);
+    for (uint32_t place = 0; place < pprof.catalog->modules.count; place++)
+        put_mapping(&pprof, place);
     vec_each (string, &pprof.strings.entries)
         proto_bytes(&pprof.out, PROFILE_STRING, string->bytes, string->size);
     write_compressed(&pprof.out, out);
@@ -256,7 +265,7 @@ void export_pprof(const struct merged *merged, FILE *out)
     intern_free(&pprof.functions);
     intern_free(&pprof.locations);
     vec_free(&pprof.stack_locations);
-    vec_free(&pprof.modules);
+    vec_free(&pprof.has_lines);
     vec_free(&pprof.scratch);
     vec_free(&pprof.sample_locations);
 }

@@ -71,8 +71,8 @@ void print_events(const struct report *report, FILE *out)
     sorted.count -= hidden;
     vec_each (profile, &sorted)
         width = MIN(MAX(width, text_width(profile->event)), EVENT_WIDTH);
-    fprintf(out, "\n%10s%10s  %-*s  Top functions (--event NAME looks at one)\n", "samples",
-            "weight", (int)width, "Event");
+    print_header(out, "\n%10s%10s  %-*s  Top functions (--event NAME looks at one)", "samples",
+                 "weight", (int)width, "Event");
     vec_each (profile, &sorted)
         print_event(profile, report->catalog, width, out);
     if (hidden)
@@ -101,9 +101,10 @@ static void print_by_self(const struct report *report, const struct function_lis
 
 static void print_title(const struct profile *profile, const char *start, FILE *out)
 {
+    begin_header(out);
     fputs(start, out);
     text_print(out, profile->is_timed ? "time" : profile->event, 60);
-    fputc('\n', out);
+    end_header(out);
 }
 
 static void print_hot_lines(const struct report *report, FILE *out)
@@ -167,7 +168,7 @@ void print_tree(const struct report *report, size_t max_rows, FILE *out)
     struct tree_rows rows =
         call_tree(&report->summary, report->catalog,
                   (struct tree_options){.join_runs = true, .max_rows = max_rows});
-    fputs("\nCall tree\n", out);
+    print_header(out, "\nCall tree");
     vec_each (row, &rows) {
         int indent = 2 + 2 * (int)MIN(row->depth, DEEPEST_INDENT);
         print_cost(out, profile, row->total);

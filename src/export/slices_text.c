@@ -30,8 +30,8 @@ void print_frame_times(const struct report *report, FILE *out)
 {
     const struct slice_totals *totals = &report->summary.slices;
     if (totals->frames.count)
-        fprintf(out, "\n%10s%10s%10s%10s%10s%10s  Frame times\n", "frames", "a second", "median",
-                "90%", "99%", "slowest");
+        print_header(out, "\n%10s%10s%10s%10s%10s%10s  Frame times", "frames", "a second", "median",
+                     "90%", "99%", "slowest");
     for (size_t i = 0; i < MIN(totals->frames.count, FRAME_ROWS); i++) {
         const struct frame_times *times = &totals->frames.items[i];
         struct frame_statistics frames = frame_statistics(times);
@@ -71,6 +71,7 @@ static void print_table(const struct report *report, const struct table *table, 
     struct slice_list list = slice_totals_sorted(totals, table->kind, table->order);
     if (!list.count)
         return;
+    begin_header(out);
     fprintf(out, "\n%10s%10s%10s%10s  %s", "self", "total", table->counted, "longest",
             table->title);
     /* A trace's buffer holds much less than the window does. */
@@ -79,7 +80,7 @@ static void print_table(const struct report *report, const struct table *table, 
         span.end_ns - span.start_ns < (report->range.end_ns - report->range.start_ns) / 4 * 3)
         fprintf(out, " (%s from +%s)", format_duration(span.end_ns - span.start_ns).text,
                 format_duration(minus(span.start_ns, report->input->info.start_ns)).text);
-    fputc('\n', out);
+    end_header(out);
     size_t shown = list.count > rows + 1 ? rows : list.count;
     for (const struct slice_total *total = list.items; total < list.items + shown; total++) {
         print_time(out, total->self_ns);
@@ -112,7 +113,8 @@ void print_slowest_calls(const struct report *report, FILE *out)
         if (total->whole_count < least_count || !total->longest_ns || shown == SLOWEST_ROWS)
             continue;
         if (!shown++)
-            fprintf(out, "\n%10s%10s%10s%10s  Slowest calls\n", "took", "usually", "at", "thread");
+            print_header(out, "\n%10s%10s%10s%10s  Slowest calls", "took", "usually", "at",
+                         "thread");
         print_time(out, total->longest_ns);
         uint64_t others = total->whole_count - 1;
         char *offset = must_format(
@@ -139,7 +141,7 @@ void print_instructions(const struct report *report, FILE *out)
         return;
     struct thread_list threads = summary_threads(&report->summary);
     vec_sort(&threads, by_instructions);
-    fprintf(out, "\n%20s  Thread\n", "instructions");
+    print_header(out, "\n%20s  Thread", "instructions");
     for (size_t i = 0; i < MIN(threads.count, THREAD_ROWS); i++) {
         const struct thread *thread = &report->catalog->threads.items[threads.items[i].thread];
         fprintf(out, "%20s  ", format_count(threads.items[i].instructions).text);
@@ -167,7 +169,7 @@ void print_counters(const struct report *report, FILE *out)
         if (!total->count || count++ >= COUNTER_ROWS)
             continue;
         if (count == 1)
-            fprintf(out, "\n%10s%10s%10s%10s  Counters\n", "least", "mean", "most", "last");
+            print_header(out, "\n%10s%10s%10s%10s  Counters", "least", "mean", "most", "last");
         print_number(total->least, out);
         print_number(total->sum / (double)total->count, out);
         print_number(total->most, out);

@@ -1,6 +1,9 @@
 #include "export/stack_text.h"
 
+#include <stdarg.h>
+
 #include "analysis/summary.h"
+#include "base/style.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -100,6 +103,31 @@ size_t print_waker(FILE *out, struct waker waker)
                                          : "the kernel",
                              24);
     return used + (waker.tid ? (size_t)fprintf(out, " (%d)", waker.tid) : 0);
+}
+
+void begin_header(FILE *out)
+{
+    fputs(style_code(out, STYLE_HEADING), out);
+}
+
+void end_header(FILE *out)
+{
+    fprintf(out, "%s\n", style_code(out, STYLE_PLAIN));
+}
+
+void print_header(FILE *out, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    begin_header(out);
+    vfprintf(out, format, args);
+    end_header(out);
+    va_end(args);
+}
+
+void begin_loss(FILE *out)
+{
+    fprintf(out, "%sLoss:%s ", style_code(out, STYLE_WARNING), style_code(out, STYLE_PLAIN));
 }
 
 void print_line(FILE *out, const char *label, const char *text)

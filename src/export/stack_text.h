@@ -26,6 +26,15 @@ void print_cost(FILE *out, const struct profile *profile, uint64_t cost);
 /* A count in at most 9 columns: 1,234,567 or 12.3 G. */
 struct formatted format_weight(uint64_t weight);
 
+/* The heading of a section, in bold on a terminal. The first prints a whole line. The others go
+ * around one that is made in parts, and the last ends the line. */
+void print_header(FILE *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void begin_header(FILE *out);
+void end_header(FILE *out);
+
+/* "Loss:", in a colour on a terminal. */
+void begin_loss(FILE *out);
+
 /* A label, and a name made safe, on a line of their own. */
 void print_line(FILE *out, const char *label, const char *text);
 

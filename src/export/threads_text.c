@@ -36,11 +36,13 @@ static void print_group_table(const struct report *report, const struct group_li
 {
     bool with_states =
         (by == BY_PROCESS || by == BY_THREAD) && summary_has_states(&report->summary);
+    begin_header(out);
     fprintf(out, "\n%10s%8s%10s", report->summary.main->is_timed ? "sampled" : "weight", "share",
             "samples");
     if (with_states)
         fprintf(out, "%10s%10s%10s", "running", "preempted", "blocked");
-    fprintf(out, "  By %s\n", grouping_name(by));
+    fprintf(out, "  By %s", grouping_name(by));
+    end_header(out);
     size_t shown = groups->count > rows + 1 ? rows : groups->count;
     char *label = must_format("%s more", format_count(groups->count - shown).text);
     struct group rest = {.name = label};
@@ -70,7 +72,7 @@ static void print_thread_states(const struct report *report, FILE *out)
     struct thread_list threads = summary_threads(&report->summary);
     size_t shown = threads.count > THREAD_ROWS + 1 ? THREAD_ROWS : threads.count;
     uint64_t rest_ns[THREAD_STATE_END] = {0};
-    fprintf(out, "\n%10s%10s%10s  Thread\n", "running", "preempted", "blocked");
+    print_header(out, "\n%10s%10s%10s  Thread", "running", "preempted", "blocked");
     vec_each (total, &threads) {
         const struct thread *thread = &report->catalog->threads.items[total->thread];
         if (total >= threads.items + shown) {
@@ -137,7 +139,7 @@ void print_waits(const struct report *report, FILE *out)
     struct wait_list sites = summary_waits(&report->summary, report->catalog);
     struct wakes wakers = wakes_by_site(&report->summary.wakers, report->catalog);
     if (sites.count)
-        fprintf(out, "\n%10s%8s%10s  Where threads blocked\n", "blocked", "times", "longest");
+        print_header(out, "\n%10s%8s%10s  Where threads blocked", "blocked", "times", "longest");
     for (size_t i = 0; i < MIN(sites.count, WAIT_ROWS); i++) {
         const struct wait_site *site = &sites.items[i];
         print_time(out, site->total.blocked_ns);

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/style.h"
 
 #define SAVE_CURSOR "\0337"
 #define RESTORE_CURSOR "\0338"
@@ -72,7 +73,7 @@ void terminal_open(struct terminal *terminal, bool wants_keys)
     bool is_piped = fstat(STDOUT_FILENO, &out) == 0 && S_ISFIFO(out.st_mode);
     *terminal = (struct terminal){
         .takes_keys = wants_keys && isatty(STDIN_FILENO) && !(is_piped && isatty(STDERR_FILENO)),
-        .shows_status = isatty(STDERR_FILENO) && strcmp(getenv("TERM") ?: "", "dumb") != 0,
+        .shows_status = is_capable_terminal(STDERR_FILENO),
     };
     int ends[2];
     if (!(terminal->takes_keys || terminal->shows_status) || pipe2(ends, O_CLOEXEC) < 0)

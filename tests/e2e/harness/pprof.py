@@ -1,5 +1,7 @@
 """A profile as Go's own pprof reads it."""
 
+import gzip
+import io
 import re
 import shutil
 import subprocess
@@ -16,6 +18,24 @@ def pprof(path, *options):
     return result.stdout
 
 
+def check_numbering(path):
+    """Parca refuses mappings, locations and functions whose ids do not count up from 1."""
+
+    def varint(stream):
+        byte = stream.read(1)[0]
+        return byte if byte < 0x80 else byte - 0x80 + (varint(stream) << 7)
+
+    data, ids = gzip.decompress(path.read_bytes()), {3: [], 4: [], 5: []}
+    profile = io.BytesIO(data)
+    while profile.tell() < len(data):
+        (number, kind), value = divmod(varint(profile), 8), varint(profile)
+        message = io.BytesIO(profile.read(value if kind == 2 else 0))
+        if number in ids:
+            assert varint(message) == 8  # The id comes first.
+            ids[number].append(varint(message))
+    assert all(found == list(range(1, len(found) + 1)) for found in ids.values())
+
+
 @dataclass
 class Sample:
     values: tuple
@@ -29,6 +49,7 @@ class Sample:
 
 class Profile:
     def __init__(self, path):
+        check_numbering(path)
         text = pprof(path, "-raw")
         head, samples, locations, mappings = re.split(
             r"(?m)^(?:Samples:|Locations|Mappings)\n", text

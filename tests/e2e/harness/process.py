@@ -92,6 +92,10 @@ class Process:
         self._popen.stdin.flush()
         return self
 
+    def end_input(self):
+        self._popen.stdin.close()
+        return self
+
     def signal(self, number):
         os.kill(self.pid, number)
         return self
