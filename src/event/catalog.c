@@ -227,6 +227,13 @@ uint32_t catalog_common_stack(const struct catalog *catalog, uint32_t a, uint32_
     return a;
 }
 
+uint32_t catalog_real_stack(const struct catalog *catalog, uint32_t stack)
+{
+    while (stack_line(catalog, stack)->is_inlined)
+        stack = catalog->stacks.items[stack].parent;
+    return stack;
+}
+
 uint32_t catalog_user_stack(const struct catalog *catalog, uint32_t stack)
 {
     while (stack_module(catalog, stack)->is_kernel)

@@ -145,5 +145,8 @@ void catalog_path(const struct catalog *catalog, uint32_t stack, struct stack_pa
 /* The longest stack that both begin with, or 0. */
 uint32_t catalog_common_stack(const struct catalog *catalog, uint32_t a, uint32_t b);
 
+/* The stack without the inlined calls at its leaf. */
+uint32_t catalog_real_stack(const struct catalog *catalog, uint32_t stack);
+
 /* The stack without the kernel's frames at its leaf. */
 uint32_t catalog_user_stack(const struct catalog *catalog, uint32_t stack);

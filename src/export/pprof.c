@@ -143,9 +143,7 @@ static uint32_t swap_main(const struct pprof *pprof, uint32_t id)
 /* A location is a frame and all that is inlined into it. This gives the stack above those. */
 static uint32_t above_location(const struct catalog *catalog, uint32_t stack)
 {
-    while (stack_line(catalog, stack)->is_inlined)
-        stack = catalog->stacks.items[stack].parent;
-    return catalog->stacks.items[stack].parent;
+    return catalog->stacks.items[catalog_real_stack(catalog, stack)].parent;
 }
 
 static uint32_t add_location(struct pprof *pprof, uint32_t innermost)

@@ -11,9 +11,21 @@
 #define GAP " > ..."
 #define WIDEST_NAME 56
 
+static bool is_in_libc(const struct catalog *catalog, uint32_t stack)
+{
+    return strstr(stack_module(catalog, stack)->path, "/libc.so");
+}
+
+/* The C library's lines would take the room of the program's. */
+static char *label_of(const struct catalog *catalog, uint32_t stack)
+{
+    return stack_label(catalog,
+                       is_in_libc(catalog, stack) ? catalog->stacks.items[stack].plain : stack);
+}
+
 static size_t name_width(const struct catalog *catalog, uint32_t stack)
 {
-    char *label = stack_label(catalog, stack);
+    char *label = label_of(catalog, stack);
     size_t width = text_width(label);
     free(label);
     return MIN(width, WIDEST_NAME);
@@ -21,7 +33,7 @@ static size_t name_width(const struct catalog *catalog, uint32_t stack)
 
 static void print_label(FILE *out, const struct catalog *catalog, uint32_t stack, size_t width)
 {
-    char *label = stack_label(catalog, stack);
+    char *label = label_of(catalog, stack);
     text_print(out, label, width);
     free(label);
 }
@@ -60,6 +72,10 @@ void print_calls(FILE *out, const struct catalog *catalog, size_t skipped, uint3
 void print_stack(FILE *out, const struct catalog *catalog, uint32_t first, uint32_t last,
                  size_t width)
 {
+    /* With lines, the program's call into the C library is the one to see. */
+    while (catalog->stacks.items[last].plain != last && is_in_libc(catalog, last) &&
+           is_in_libc(catalog, catalog->stacks.items[last].parent))
+        last = catalog->stacks.items[last].parent;
     uint32_t startup = last;
     while (startup && !stack_is_startup(catalog, startup))
         startup = catalog->stacks.items[startup].parent;

@@ -314,6 +314,9 @@ bool chunk_reader_next(struct chunk_reader *reader, struct event *event)
         *event = (struct event){.type = is_known ? type : EVENT_STORED_END,
                                 .time_ns = reader->time_ns,
                                 .stack = reader->stacks.items[stack]};
+        /* A trigger's leaf is its function, even if that begins with an inlined call. */
+        if (event->type == EVENT_TRIGGER)
+            event->stack = catalog_real_stack(reader->catalog, event->stack);
         bool is_sound = read_row(reader, row, event);
         if (is_known && is_sound)
             return true;

@@ -124,6 +124,12 @@ def test_the_report(rv, seconds):
     assert "inlined.cc" not in recording.text and "lines" not in recording.report
 
 
+def test_a_trigger_keeps_its_function(rv):
+    rv.record("--on-call", "start_work", "--", rv.program("inlined", *WITH_ID), 0)
+    text = rv.run("report", "out.rv", "--lines").stdout
+    assert f"  from main (inlined.cc:{LINE['START']})\n" in text
+
+
 @retried
 def test_each_format(rv, seconds):
     record(rv, seconds)

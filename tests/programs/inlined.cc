@@ -22,6 +22,17 @@ FRAME void turn(long rounds)
 }
 } // namespace mill
 
+INLINE void count()
+{
+    sink = 0;
+}
+
+// Its first instruction is an inlined one.
+FRAME void start_work()
+{
+    count();
+}
+
 INLINE void shift(double seconds)
 {
     FOR_CPU_SECONDS(seconds)
@@ -33,6 +44,7 @@ INLINE void shift(double seconds)
 
 int main(int argc, char **argv)
 {
+    start_work();                // START
     shift(atof(argv[argc - 1])); // SHIFT
     nap(0.005);                  // NAP
     return 0;
