@@ -43,12 +43,24 @@ static inline bool is_busy(const struct level *level)
     return atomic_load_explicit(&level->is_busy, memory_order_relaxed);
 }
 
+static uint64_t read_ticks(const struct level *level)
+{
+    if (level->uses_counter)
+        return read_counter();
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
 /* If a later destructor writes an event, the thread takes a ring again and comes back here. */
 static void end_thread(void *unused)
 {
     (void)unused;
     for (struct level *level = levels; level < levels + LEVELS; level++) {
         set_busy(level, true);
+        if (level->writer.ring.header && segment_is_on())
+            writer_put(&level->writer,
+                       (struct ring_record){RING_RECORD_THREAD_END, 0, 0, read_ticks(level)}, NULL);
         writer_close(&level->writer);
         level->uses_counter = false;
         set_busy(level, false);
@@ -82,13 +94,6 @@ static void take_ring(struct level *level)
     pthread_setspecific(thread_key, levels);
 }
 
-static uint64_t monotonic_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 __attribute__((noinline)) static void put(enum ring_record_type type, uint32_t name,
                                           const struct payload *payload)
 {
@@ -104,9 +109,7 @@ __attribute__((noinline)) static void put(enum ring_record_type type, uint32_t n
     set_busy(level, true);
     if (!level->writer.ring.header)
         take_ring(level);
-    uint64_t ticks = level->uses_counter ? read_counter() : monotonic_ns();
-    writer_put(&level->writer, (struct ring_record){.type = type, .name = name, .ticks = ticks},
-               payload);
+    writer_put(&level->writer, (struct ring_record){type, 0, name, read_ticks(level)}, payload);
     set_busy(level, false);
 }
 

@@ -76,6 +76,7 @@ static void free_attachment(struct attachment *attachment)
     if (attachment->fd >= 0)
         close(attachment->fd);
     vec_free(&attachment->rings);
+    vec_free(&attachment->execs);
     free(attachment);
 }
 
@@ -212,6 +213,19 @@ static void send_loss(const struct attachment *attachment, const struct ring_dra
                                   .name = reason});
 }
 
+/* Each cut leaves a ring alone that has later events, so the first that fits is the one. */
+static void cut_ring(const struct attachment *attachment, const struct attached_ring *ring,
+                     uint64_t last_resort_ns)
+{
+    const struct ring_reader *type = type_of(attachment, ring);
+    for (size_t i = 0; attachment->has_ended && i < attachment->execs.count; i++)
+        type->cut_ring(ring->state, attachment->execs.items[i]);
+    if (ring->cut_ns)
+        type->cut_ring(ring->state, ring->cut_ns);
+    if (last_resort_ns)
+        type->cut_ring(ring->state, last_resort_ns);
+}
+
 static void drain_rings(struct attachment *attachment, const struct ring_drain *drain,
                         uint64_t cut_all_ns)
 {
@@ -221,12 +235,13 @@ static void drain_rings(struct attachment *attachment, const struct ring_drain *
         const struct ring_reader *type = type_of(attachment, ring);
         bool has_ended =
             atomic_load_explicit(&ring->view.header->state, memory_order_acquire) != RING_LIVE;
-        uint64_t cut_ns = ring->cut_ns ?: cut_all_ns;
-        ring->cut_ns = 0;
         if (ring->state)
             type->drain_ring(ring->state, drain);
-        if (ring->state && type->cut_ring && (cut_ns || has_ended))
-            type->cut_ring(ring->state, cut_ns);
+        if (ring->state && type->cut_ring && has_ended)
+            type->cut_ring(ring->state, 0);
+        else if (ring->state && type->cut_ring)
+            cut_ring(attachment, ring, cut_all_ns);
+        ring->cut_ns = 0;
         if (has_ended)
             close_ring(attachment, ring, true);
         else
@@ -243,7 +258,7 @@ void attachment_drain(struct attachment *attachment, const struct ring_drain *dr
     uint64_t ringless = header->ringless;
     bool has_lapsed = lapses != attachment->lapses;
     find_rings(attachment, false);
-    drain_rings(attachment, drain, attachment->ended_ns ?: has_lapsed ? drain->now_ns : 0);
+    drain_rings(attachment, drain, attachment->has_ended || has_lapsed ? drain->now_ns : 0);
     for (size_t i = 0; i < attachment->readers->count; i++)
         if (attachment->segment_states[i] && attachment->readers->items[i].type->after_rings)
             attachment->readers->items[i].type->after_rings(attachment->segment_states[i], drain);

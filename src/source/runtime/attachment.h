@@ -28,7 +28,11 @@ struct attachment {
     struct segment_view view;
     int fd;
     uint64_t inode;
-    uint64_t ended_ns; /* When the process let go of it, or 0. */
+
+    /* Its process no longer has it. Set this only once the sampler has told all up to then. */
+    bool has_ended;
+    bool is_missed;      /* The step before that. */
+    VEC(uint64_t) execs; /* When it may have ended, since it was last seen. */
 
     bool is_in_namespace;
     pid_t inner_pid;

@@ -104,8 +104,9 @@ enum ring_record_type {
     RING_RECORD_FRAMES_STOP = 6,  /* The same. What follows its last frame is not one. */
     RING_RECORD_MARK = 7,         /* The text. */
     RING_RECORD_SNAPSHOT = 8,
-    RING_RECORD_LOSS = 9,      /* A 64-bit count and the reason. */
-    RING_RECORD_OVERFLOW = 10, /* struct ring_overflow. Its time is that of the first drop. */
+    RING_RECORD_LOSS = 9,        /* A 64-bit count and the reason. */
+    RING_RECORD_OVERFLOW = 10,   /* struct ring_overflow. Its time is that of the first drop. */
+    RING_RECORD_THREAD_END = 11, /* Only its time counts. */
 };
 
 /* What follows one is packed, and each text there ends with a NUL. */

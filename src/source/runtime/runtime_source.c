@@ -17,6 +17,7 @@ static const struct ring_reader *const reader_types[] = {
 _Static_assert(COUNT_OF(reader_types) <= MAX_RING_READERS, "an attachment has room for each");
 
 #define MAX_ATTACHMENTS 4096
+#define MAX_EXECS 16
 
 /* What the sampler has told of a thread since the last drain. */
 struct change {
@@ -101,16 +102,18 @@ static void receive(void *context, pid_t pid, int fd)
     search_add(&self->search, pid, self->drained_ns);
 }
 
-static void has_only(void *context, pid_t pid, const uint64_t *inodes, size_t count,
-                     uint64_t time_ns)
+static void has_only(void *context, pid_t pid, const uint64_t *inodes, size_t count)
 {
     struct runtime_source *self = context;
     vec_each (attachment, &self->attachments) {
-        bool is_kept = (*attachment)->view.pid != pid;
+        if ((*attachment)->view.pid != pid)
+            continue;
+        bool is_kept = false;
         for (size_t i = 0; i < count; i++)
             is_kept |= inodes[i] == (*attachment)->inode;
-        if (!is_kept)
-            (*attachment)->ended_ns = time_ns;
+        (*attachment)->is_missed = !is_kept;
+        if (is_kept)
+            (*attachment)->execs.count = 0;
     }
 }
 
@@ -165,15 +168,16 @@ static void runtime_follow(struct source *source, const struct event *event)
  * was open in it can pass for a slow one. */
 static void apply(struct runtime_source *self, const struct change *change)
 {
-    bool is_attached = false;
+    bool is_attached = false, is_first = change->tid == change->pid;
     vec_each (attachment, &self->attachments) {
         if ((*attachment)->view.pid != change->pid)
             continue;
         is_attached = true;
         if (change->is_gone)
             attachment_cut_thread(*attachment, change->tid, change->time_ns);
+        else if (is_first && (*attachment)->execs.count < MAX_EXECS)
+            vec_push(&(*attachment)->execs, change->time_ns);
     }
-    bool is_first = change->tid == change->pid;
     if (is_attached && is_first)
         search_look(&self->search, change->pid, change->time_ns);
     else if (change->is_gone && is_first)
@@ -187,6 +191,8 @@ static uint64_t drain_all(struct runtime_source *self, bool is_flush)
     struct ring_drain drain = {.now_ns = clock_now_ns(self->config->clock),
                                .settled_ns = MAX(self->drained_ns, self->host->info->began_ns),
                                .is_flush = is_flush};
+    vec_each (attachment, &self->attachments)
+        (*attachment)->has_ended = (*attachment)->is_missed;
     reception_serve(&self->reception, drain.now_ns, receive, self);
     vec_each (change, &self->changes)
         apply(self, change);
@@ -196,8 +202,11 @@ static uint64_t drain_all(struct runtime_source *self, bool is_flush)
         timebase_update(&self->timebase);
     size_t kept = 0;
     vec_each (attachment, &self->attachments) {
-        attachment_drain(*attachment, &drain);
-        if ((*attachment)->ended_ns)
+        /* One that has just been missed waits a drain for the sampler to say when it ended. */
+        (*attachment)->has_ended |= (*attachment)->is_missed && is_flush;
+        if ((*attachment)->has_ended || !(*attachment)->is_missed)
+            attachment_drain(*attachment, &drain);
+        if ((*attachment)->has_ended)
             attachment_close(*attachment);
         else
             self->attachments.items[kept++] = *attachment;

@@ -24,7 +24,7 @@
 
 struct watched {
     pid_t pid;
-    uint64_t changed_ns, due_ns, gap_ns;
+    uint64_t due_ns, gap_ns;
     long code_kib;
     unsigned scans_owed;
 };
@@ -43,7 +43,6 @@ static struct watched *watch(struct search *search, pid_t pid, uint64_t time_ns)
         *process = (struct watched){.pid = pid, .due_ns = UINT64_MAX};
         map_set_pointer(&search->processes, (uint32_t)pid, process);
     }
-    process->changed_ns = MAX(process->changed_ns, time_ns);
     process->gap_ns = FIRST_GAP_NS;
     process->due_ns = MIN(process->due_ns, time_ns + FIRST_GAP_NS);
     process->scans_owed = 2;
@@ -142,7 +141,7 @@ static void scan(struct search *search, struct watched *process, pid_t tid)
     struct sightings seen = {0};
     if (!scan_mappings(tid, &seen))
         return;
-    to->has_only(to->context, process->pid, seen.inodes, seen.count, process->changed_ns);
+    to->has_only(to->context, process->pid, seen.inodes, seen.count);
     for (size_t i = 0; i < seen.count; i++) {
         if (to->knows(to->context, process->pid, seen.inodes[i]))
             continue;
@@ -161,8 +160,7 @@ static void look(struct search *search, struct watched *process, uint64_t now_ns
     long code_kib;
     pid_t tid = find_live_thread(process->pid, &code_kib);
     if (!tid) {
-        search->listener.has_only(search->listener.context, process->pid, NULL, 0,
-                                  process->changed_ns);
+        search->listener.has_only(search->listener.context, process->pid, NULL, 0);
         search_forget(search, process->pid);
         return;
     }

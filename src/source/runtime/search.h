@@ -13,9 +13,8 @@ struct search_listener {
     /* Owns the descriptor, which is -1 if the process has the segment but it cannot be opened. */
     void (*found)(void *context, pid_t pid, int fd);
 
-    /* The process has only these segments now, and has had no other since `time_ns`. */
-    void (*has_only)(void *context, pid_t pid, const uint64_t *inodes, size_t count,
-                     uint64_t time_ns);
+    /* The process has only these segments now. */
+    void (*has_only)(void *context, pid_t pid, const uint64_t *inodes, size_t count);
     void *context;
 };
 
