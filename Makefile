@@ -23,7 +23,7 @@ endef
 
 all:
 	@tools/install-packages build
-	$(call compile,,rearview spiky)
+	$(call compile,,rearview spiky game_loop)
 
 demo: all
 	@examples/demo $(BUILD)

@@ -14,6 +14,7 @@ import history
 import perf_data
 import sampling
 import table
+import tracepoints
 import triggers
 from harness import ROOT, Bench, BenchError
 from workloads import WORKLOADS
@@ -25,6 +26,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[table.Row]]] = {
     "growth": history.measure_growth,
     "perf_data": perf_data.measure,
     "triggers": triggers.measure,
+    "tracepoints": tracepoints.measure,
 }
 
 

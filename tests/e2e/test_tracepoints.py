@@ -382,7 +382,9 @@ def test_thread_sanitizer_finds_no_race(rv):
     for folder, names in modules.items():
         sources += [ROOT / "src" / folder / f"{name}.c" for name in names.split()]
     flags = "-fsanitize=thread", "-O0", "-w", INCLUDE, f"-I{ROOT}/src", f"-I{ROOT}/runtime"
-    program = rv.tool(sources, *flags, "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
+    program = rv.tool(
+        sources, *flags, "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"
+    )
     # ThreadSanitizer cannot start where the kernel has more random address bits than it knows of.
     run = rv.spawn("setarch", "-R", program, env={"REARVIEW_RING_SIZE": "64K"}).wait()
     assert run.told["block_bytes"] > 65536
