@@ -23,7 +23,7 @@ endef
 
 all:
 	@tools/install-packages build
-	$(call compile,,rearview spiky game_loop)
+	$(call compile,,rearview spiky game_loop gpu_driver)
 
 demo: all
 	@examples/demo $(BUILD)

@@ -55,3 +55,27 @@ endif
 executable('replay_stacks', 'tests/tools/replay_stacks.c', dependencies: core)
 executable('spiky', 'examples/spiky.c')
 executable('game_loop', 'examples/game_loop.c', dependencies: librearview_dep)
+
+python = find_program('python3')
+tracegen = custom_target(
+    output: 'rearview-tracegen',
+    command: [python, files('tools/tracegen/pack.py'), '@OUTPUT@'],
+    depend_files: files(
+        'tools/tracegen/__init__.py',
+        'tools/tracegen/c_code.py',
+        'tools/tracegen/command.py',
+        'tools/tracegen/definitions.py',
+    ),
+    install: true,
+    install_dir: get_option('bindir'),
+)
+toy_tracepoints = custom_target(
+    input: 'examples/gpu_driver/tracepoints.py',
+    output: ['toy_tracepoints.c', 'toy_tracepoints.h'],
+    command: [python, tracegen, '-o', '@OUTDIR@', '@INPUT@'],
+)
+executable(
+    'gpu_driver',
+    ['examples/gpu_driver/driver.c', toy_tracepoints],
+    dependencies: [librearview_dep, dependency('threads')],
+)

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import gpu_trace
 import history
 import perf_data
 import sampling
@@ -27,6 +28,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[table.Row]]] = {
     "perf_data": perf_data.measure,
     "triggers": triggers.measure,
     "tracepoints": tracepoints.measure,
+    "gpu_trace": gpu_trace.measure,
 }
 
 

@@ -159,8 +159,12 @@ static inline bool rearview_gpu_is_on(const struct rearview_gpu_trace *trace)
 
 /* Adds an event, on or not, and calls record_timestamp. Returns its payload for the caller to fill:
  * aligned to 8, and valid until the next call on this trace. NULL if the event was lost. */
-void *rearview_gpu_append(struct rearview_gpu_trace *trace, void *stream,
-                          const struct rearview_gpu_tracepoint *tracepoint, size_t payload_size);
+#if __has_attribute(noplt)
+__attribute__((noplt))
+#endif
+void *
+rearview_gpu_append(struct rearview_gpu_trace *trace, void *stream,
+                    const struct rearview_gpu_tracepoint *tracepoint, size_t payload_size);
 
 /* Calls capture_data for the event that was just appended. `offset` counts from data_offset. */
 void rearview_gpu_capture(struct rearview_gpu_trace *trace, void *stream, uint32_t offset,

@@ -33,6 +33,17 @@ struct gpu_timed {
     uint64_t time_ns; /* Or REARVIEW_GPU_LOST_TIMESTAMP. */
 };
 
+/* For memory that the worker's core had last. By default, compilers for x86 fetch it only to read,
+ * and the store then waits for the other core all the same. */
+static inline void gpu_prefetch_to_write(uintptr_t address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch((const void *)address, 1);
+#endif
+}
+
 static inline struct gpu_record *gpu_record_at(const struct gpu_batch *batch, size_t offset)
 {
     return (struct gpu_record *)(batch->bytes + offset);

@@ -6,7 +6,9 @@
 #include <time.h>
 
 #define NAP_NS 4000000
+#define KEEP_SPARES_NS 1000000000
 #define WAKE_MEMORY ((size_t)512 << 10)
+#define SMALL_BATCH_BYTES 4096
 #define MAX_SPARE_MEMORY ((size_t)16 << 20)
 
 static void list_join(struct gpu_batch_list *list, struct gpu_batch_list more)
@@ -58,39 +60,55 @@ static void free_unlocked(struct gpu_queue *queue, struct gpu_batch *batches)
     pthread_mutex_lock(&queue->lock);
 }
 
+static void keep_as_spare(struct gpu_queue *queue, bool is_large, struct gpu_batch_list batches)
+{
+    if (queue->spare[is_large].memory + batches.memory > MAX_SPARE_MEMORY) {
+        free_unlocked(queue, batches.first);
+        return;
+    }
+    /* In front, since they are still cached. */
+    list_join(&batches, queue->spare[is_large]);
+    queue->spare[is_large] = batches;
+}
+
 /* Called and returns with the lock. Memory goes back in portions, so that a long round does not
  * leave the submitter to allocate. */
 static void work_through(struct gpu_queue *queue, struct gpu_batch_list work)
 {
     while (work.first) {
         pthread_mutex_unlock(&queue->lock);
-        struct gpu_batch_list done = {0};
+        struct gpu_batch_list done[2] = {0};
         uint64_t count = 0;
-        for (; work.first && done.memory < WAKE_MEMORY / 4; count++) {
+        for (; work.first && done[0].memory + done[1].memory < WAKE_MEMORY / 4; count++) {
             struct gpu_batch *batch = list_pop(&work);
             queue->consumer.take(queue->consumer.context, batch);
-            list_add(&done, batch);
+            list_add(&done[batch->capacity > SMALL_BATCH_BYTES], batch);
         }
         pthread_mutex_lock(&queue->lock);
-        change_backlog(queue, -done.memory);
+        change_backlog(queue, -(done[0].memory + done[1].memory));
         queue->done_count += count;
         if (queue->waiters)
             pthread_cond_broadcast(&queue->made_progress);
-        if (queue->spare.memory + done.memory <= MAX_SPARE_MEMORY)
-            list_join(&queue->spare, done);
-        else
-            free_unlocked(queue, done.first);
+        keep_as_spare(queue, false, done[0]);
+        keep_as_spare(queue, true, done[1]);
     }
 }
 
-static void nap(struct gpu_queue *queue)
+static struct gpu_batch *take_spares(struct gpu_queue *queue)
+{
+    struct gpu_batch_list all = list_take(&queue->spare[0]);
+    list_join(&all, list_take(&queue->spare[1]));
+    return all.first;
+}
+
+static void wait_as(struct gpu_queue *queue, enum gpu_worker_state state, long duration_ns)
 {
     struct timespec until;
     clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_nsec += NAP_NS;
+    until.tv_nsec += duration_ns;
     until.tv_sec += until.tv_nsec / 1000000000;
     until.tv_nsec %= 1000000000;
-    queue->worker = GPU_WORKER_NAPS;
+    queue->worker = state;
     pthread_cond_timedwait(&queue->has_work, &queue->lock, &until);
 }
 
@@ -104,9 +122,11 @@ static void wait_for_work(struct gpu_queue *queue)
     if (queue->is_closing || queue->ready.memory >= WAKE_MEMORY ||
         (queue->waiters && queue->ready.first))
         return;
-    nap(queue);
-    if (!has_work(queue) && queue->spare.memory > 2 * WAKE_MEMORY)
-        free_unlocked(queue, list_take(&queue->spare).first);
+    wait_as(queue, GPU_WORKER_NAPS, NAP_NS);
+    if (!has_work(queue))
+        wait_as(queue, GPU_WORKER_SLEEPS, KEEP_SPARES_NS);
+    if (!has_work(queue))
+        free_unlocked(queue, take_spares(queue));
     while (!has_work(queue)) {
         queue->worker = GPU_WORKER_SLEEPS;
         pthread_cond_wait(&queue->has_work, &queue->lock);
@@ -169,7 +189,7 @@ static void end_frame(struct gpu_queue *queue, uint32_t next_frame)
 {
     if (queue->frame_has_batches) {
         if (!queue->flushed.first) {
-            struct gpu_batch *empty = list_pop(&queue->spare);
+            struct gpu_batch *empty = list_pop(&queue->spare[0]);
             if (empty || (empty = calloc(1, sizeof(*empty)))) {
                 empty->deletes_flush_data = false;
                 add_flushed(queue, empty);
@@ -211,7 +231,7 @@ void gpu_queue_close(struct gpu_queue *queue)
         pthread_cond_signal(&queue->has_work);
         pthread_join(queue->thread, NULL);
     }
-    gpu_batches_free(queue->spare.first);
+    gpu_batches_free(take_spares(queue));
     pthread_cond_destroy(&queue->made_progress);
     pthread_cond_destroy(&queue->has_work);
     pthread_mutex_destroy(&queue->lock);
@@ -222,9 +242,9 @@ struct gpu_batch *gpu_queue_flush(struct gpu_queue *queue, struct gpu_batch *bat
     pthread_mutex_lock(&queue->lock);
     queue->frame_has_batches |= batch->size > 0;
     add_flushed(queue, batch);
-    struct gpu_batch *spare = list_pop(&queue->spare);
-    /* The worker's core wrote it last. */
-    __builtin_prefetch(queue->spare.first, 1);
+    struct gpu_batch_list *spares = &queue->spare[batch->size > SMALL_BATCH_BYTES];
+    struct gpu_batch *spare = list_pop(spares);
+    gpu_prefetch_to_write((uintptr_t)spares->first);
     pthread_mutex_unlock(&queue->lock);
     return spare;
 }

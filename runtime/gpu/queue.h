@@ -25,7 +25,8 @@ enum gpu_worker_state { GPU_WORKER_ABSENT, GPU_WORKER_BUSY, GPU_WORKER_NAPS, GPU
 
 struct gpu_queue {
     pthread_mutex_t lock;
-    struct gpu_batch_list flushed, ready, spare;
+    struct gpu_batch_list flushed, ready;
+    struct gpu_batch_list spare[2]; /* Small and large: a trace gets back what it has needed. */
     uint64_t flushed_count, done_count;
     uint32_t frame;
     bool frame_has_batches, is_closing;

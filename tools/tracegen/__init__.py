@@ -1,0 +1,1 @@
+"""rearview-tracegen: turns a file of tracepoint definitions into C."""
