@@ -9,8 +9,8 @@
 
 typedef void record_fn(void *driver, void *stream, void *buffer, uint32_t index, uint32_t flags);
 
-/* The cursor and the slot are kept here and not in the batch, which spares an append a
- * load. The batch's size is brought up to date when it grows or is flushed. */
+/* The cursor and the slot are kept here and not in the batch, which spares an append a load.
+ * The batch's size is brought up to date when it grows or is flushed. */
 struct full_trace {
     struct rearview_gpu_trace public;
     uint8_t *cursor, *limit;
