@@ -1,6 +1,5 @@
 /* A driver that does what stdin says, a command a line. A tracepoint's first word is the time that
- * the GPU will write for it. What the callbacks
- * and hooks see goes to stderr. */
+ * the GPU will write for it. What the callbacks and hooks see goes to stderr. */
 #include <dirent.h>
 #include <inttypes.h>
 #include <pthread.h>
