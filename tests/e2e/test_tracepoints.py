@@ -9,6 +9,7 @@ import time
 from collections import Counter
 
 import pytest
+
 from harness import MS, SECOND, as_each_user, as_nobody, as_root, caught, retried, tool, wait_until
 from harness.stage import TESTS
 
@@ -193,6 +194,16 @@ def test_threads_come_and_go(rv, zones):
     assert outline(recording) == ["thread"] * 300 + ["abandoned>", "destructor"]
     assert len({zone["tid"] for zone in slices(recording, "thread")}) == 300
     assert slices(recording, "abandoned")[0]["dur"] >= 10 * MS
+    enders = [zone["tid"] for zone in slices(recording, "thread")[1:]]
+    assert [frame["tid"] for frame in slices(recording, kind="frame")] == enders
+
+
+def test_only_chosen_threads_are_read(rv, zones):
+    program = rv.spawn(zones, "threads").wait_for("ready")
+    recorder = rv.start_recording("-t", program.pid)
+    program.send().wait()
+    recording = recorder.finish()
+    assert (len(recording.of_type("mark")), slices(recording)) == (1, [])
 
 
 @as_each_user
@@ -349,7 +360,7 @@ def test_a_zone_that_dies_or_execs_is_not_slow(rv, zones, seconds):
 
 def test_triggers_that_could_not_fire_say_why(rv, zones):
     options = "--on-slow", "zone:outr=1s", "--on-slow", "innr=1s", "--on-frame", "1s"
-    said = rv.record(*options, "--", zones, "threads").recorder.stderr
+    said = rv.record(*options, "--", zones, "heir").recorder.stderr
     assert "no zone named 'outr' was ever seen" in said
     assert "no function named 'innr' was ever loaded, nor any such zone" in said
     assert "no frame was seen" in said

@@ -139,6 +139,7 @@ static void confined(void)
 static void *brief_thread(void *unused)
 {
     REARVIEW_ZONE("thread");
+    REARVIEW_FRAME_END();
     return unused;
 }
 
@@ -167,6 +168,8 @@ static void run_thread(void *(*function)(void *))
 
 static void threads(void)
 {
+    await_go();
+    REARVIEW_MARK("first thread");
     for (int i = 0; i < 300; i++)
         run_thread(brief_thread);
     run_thread(quitting_thread);

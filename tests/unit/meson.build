@@ -24,6 +24,7 @@ foreach name : [
     'perf_record',
     'proto',
     'rv',
+    'slice_format',
     'slices',
     'spool',
     'store',

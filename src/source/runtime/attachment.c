@@ -257,8 +257,9 @@ void attachment_drain(struct attachment *attachment, const struct ring_drain *dr
     uint32_t lapses = header->lapses;
     uint64_t ringless = header->ringless;
     bool has_lapsed = lapses != attachment->lapses;
+    attachment->view.is_interrupted = attachment->has_ended || has_lapsed;
     find_rings(attachment, false);
-    drain_rings(attachment, drain, attachment->has_ended || has_lapsed ? drain->now_ns : 0);
+    drain_rings(attachment, drain, attachment->view.is_interrupted ? drain->now_ns : 0);
     for (size_t i = 0; i < attachment->readers->count; i++)
         if (attachment->segment_states[i] && attachment->readers->items[i].type->after_rings)
             attachment->readers->items[i].type->after_rings(attachment->segment_states[i], drain);

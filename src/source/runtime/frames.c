@@ -99,6 +99,8 @@ void frames_settle(struct frames *frames, const struct ring_drain *drain)
     frames->ends.count = 0;
     vec_each (item, &frames->series) {
         struct frame_series *series = *item;
+        if (frames->segment->is_interrupted)
+            end_frame(series, &(struct frame_end){.time_ns = drain->settled_ns, .is_stop = true});
         if (minus(drain->settled_ns, series->start_ns) >= HANG_NS)
             stopwatch_check(&series->watch, drain->settled_ns);
         slice_stream_tick(&series->stream, drain);

@@ -26,7 +26,7 @@ struct frames {
 bool frames_add(struct frames *frames, const char *series, pid_t tid, uint64_t time_ns,
                 bool is_stop);
 
-/* The thread is gone, or has lost events, so the frames that it began last are not measured. */
+/* The thread has lost events, so the frames that it began last are not measured. */
 void frames_interrupt(struct frames *frames, pid_t tid, uint64_t time_ns);
 
 /* After all the rings have been drained. */

@@ -10,8 +10,9 @@
 struct segment_view {
     struct segment_header *header; /* Untrusted, and changing. */
     uint64_t size;
-    pid_t pid;       /* In our namespace. */
-    uint64_t serial; /* No other segment of the recording has it. */
+    pid_t pid;           /* In our namespace. */
+    uint64_t serial;     /* No other segment of the recording has it. */
+    bool is_interrupted; /* During a drain: the program has ended, or has stopped writing. */
 };
 
 /* A checked copy of what a ring's header says of it. */

@@ -14,9 +14,7 @@ struct stream {
     struct cursor bytes;
     struct range span;
     uint64_t time_ns, next_sequence;
-    pid_t pid, tid;
-    enum slice_kind kind;
-    uint32_t track;
+    struct event blank; /* What its slices share. */
     VEC(struct known_name) names;
 
     uint32_t depth;
@@ -105,10 +103,8 @@ static void feed(void *state, struct range span, struct cursor bytes)
     stream->next_sequence = sequence + 1;
     stream->span = span;
     stream->time_ns = span.start_ns;
-    stream->pid = pid;
-    stream->tid = tid;
-    stream->kind = kinds[kind];
-    stream->track = kind == STORED_ZONE ? 0 : catalog_track(stream->host->catalog, track);
+    stream->blank = (struct event){.pid = pid, .tid = tid, .slice = kinds[kind]};
+    stream->blank.track = kind == STORED_ZONE ? 0 : catalog_track(stream->host->catalog, track);
     stream->names.count = 0;
 }
 
@@ -169,8 +165,8 @@ static bool count(struct stream *stream, struct event *event, struct known_name 
     if (stream->bytes.failed || !name)
         return false;
     if (!name->counter_track)
-        name->counter_track = catalog_track(stream->host->catalog,
-                                            (struct track){.pid = stream->pid, .name = name->text});
+        name->counter_track = catalog_track(
+            stream->host->catalog, (struct track){.pid = stream->blank.pid, .name = name->text});
     *event = (struct event){.type = EVENT_COUNTER,
                             .time_ns = event->time_ns,
                             .pid = event->pid,
@@ -186,7 +182,7 @@ static bool read_extra(struct stream *stream, struct event *event)
     uint64_t extra = cursor_varint(&stream->bytes);
     struct cursor fields = cursor_sized(&stream->bytes);
     if (extra == SLICE_EXTRA_THREAD)
-        stream->tid = (pid_t)cursor_index(&fields, INT32_MAX);
+        stream->blank.tid = (pid_t)cursor_index(&fields, INT32_MAX);
     if (extra != SLICE_EXTRA_LOSS)
         return false;
     *event = (struct event){
@@ -223,13 +219,11 @@ static bool read_op(struct stream *stream, enum slice_op op, struct event *event
     return false;
 }
 
+/* A copy is several times as fast as what compilers make of clearing a struct of this size. */
 static void start_event(const struct stream *stream, struct event *event)
 {
-    *event = (struct event){.time_ns = stream->time_ns,
-                            .pid = stream->pid,
-                            .tid = stream->tid,
-                            .track = stream->track,
-                            .slice = stream->kind};
+    *event = stream->blank;
+    event->time_ns = stream->time_ns;
 }
 
 static bool next(void *state, struct event *event)

@@ -165,12 +165,6 @@ static void cut_slices(struct ring *ring, uint64_t count, uint64_t time_ns)
     stop_watches(ring, time_ns);
 }
 
-static void cut_everything(struct ring *ring, uint64_t time_ns)
-{
-    cut_slices(ring, UINT64_MAX, time_ns);
-    frames_interrupt(&ring->program->frames, ring->view->tid, time_ns);
-}
-
 static void cut_ring(void *state, uint64_t time_ns)
 {
     struct ring *ring = state;
@@ -178,7 +172,7 @@ static void cut_ring(void *state, uint64_t time_ns)
         time_ns = ring->time_ns;
     /* The counter and the kernel's clock may differ by a little. */
     if (time_ns + MICROSECOND >= ring->time_ns)
-        cut_everything(ring, MAX(time_ns, ring->time_ns));
+        cut_slices(ring, UINT64_MAX, MAX(time_ns, ring->time_ns));
 }
 
 static uint64_t own_flow(const struct ring *ring, uint64_t flow)
@@ -232,7 +226,8 @@ static void take_overflow(struct ring *ring, struct cursor *payload)
 }
 
 /* False if it is damaged. */
-static bool take_rare(struct ring *ring, struct ring_record record, const uint8_t *shared)
+__attribute__((noinline)) static bool take_rare(struct ring *ring, struct ring_record record,
+                                                const uint8_t *shared)
 {
     uint8_t copy[RING_MAX_RECORD];
     memcpy(copy, shared, record.extra * UNIT);
@@ -279,6 +274,13 @@ static inline bool take(struct ring *ring, struct ring_record record, const uint
     return true;
 }
 
+/* Each field is read once, since the program may change it. */
+static inline struct ring_record read_record(const uint8_t *bytes)
+{
+    const volatile struct ring_record *record = (const volatile struct ring_record *)bytes;
+    return (struct ring_record){record->type, record->extra, record->name, record->ticks};
+}
+
 /* False if they are damaged. */
 static bool take_records(struct ring *ring, uint64_t head)
 {
@@ -290,7 +292,7 @@ static bool take_records(struct ring *ring, uint64_t head)
         return false;
     for (uint64_t at = ring->tail, size; at != head; at += size) {
         uint64_t offset = at & (view->size - 1), to_end = view->size - offset;
-        struct ring_record record = *(const volatile struct ring_record *)(view->bytes + offset);
+        struct ring_record record = read_record(view->bytes + offset);
         size = record.type == RING_RECORD_PAD ? to_end : (record.extra + 1u) * UNIT;
         if (size > MIN(MIN(to_end, head - at), RING_MAX_RECORD))
             return false;
@@ -314,7 +316,8 @@ static void drain_ring(void *state, const struct ring_drain *drain)
         if (!ring->is_ignored && !take_records(ring, head)) {
             ring->time_ns = MAX(ring->time_ns, drain->settled_ns);
             slice_stream_loss(&ring->stream, ring->time_ns, 1, LOST_TO_DAMAGE);
-            cut_everything(ring, ring->time_ns);
+            cut_slices(ring, UINT64_MAX, ring->time_ns);
+            frames_interrupt(&ring->program->frames, ring->view->tid, ring->time_ns);
         }
         ring->tail = head;
         atomic_store_explicit(&header->tail, head, memory_order_release);
