@@ -42,6 +42,16 @@ if has_intel_pt
     add_project_arguments('-DHAVE_INTEL_PT', language: 'c')
 endif
 
+# The layer needs only Vulkan's headers, since the loader hands it every function.
+vulkan_feature = get_option('vulkan').require(
+    cc.sizeof('void *') == 8,
+    error_message: 'the Vulkan layer needs a 64-bit machine',
+)
+vulkan = dependency('vulkan', version: '>= 1.3.213', required: vulkan_feature)
+if vulkan.found()
+    add_project_arguments('-DHAVE_VULKAN', language: 'c')
+endif
+
 subdir('src')
 subdir('runtime')
 

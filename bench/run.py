@@ -17,6 +17,7 @@ import sampling
 import table
 import tracepoints
 import triggers
+import vulkan
 from harness import ROOT, Bench, BenchError
 from workloads import WORKLOADS
 
@@ -29,6 +30,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[table.Row]]] = {
     "triggers": triggers.measure,
     "tracepoints": tracepoints.measure,
     "gpu_trace": gpu_trace.measure,
+    "vulkan": vulkan.measure,
 }
 
 

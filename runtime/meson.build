@@ -13,3 +13,4 @@ librearview_sources = []
 
 subdir('gpu')
 subdir('trace')
+subdir('vulkan')

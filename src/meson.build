@@ -189,6 +189,7 @@ core_sources = files(
     'source/runtime/tracepoints.c',
     'source/source.c',
     'source/tasks.c',
+    'source/vulkan/vulkan_source.c',
     'source/wait_stacks.c',
     'store/chunk.c',
     'store/chunk_builder.c',

@@ -7,6 +7,7 @@
 #include "cli/saving.h"
 #include "control/folder.h"
 #include "recorder/recorder.h"
+#include "source/vulkan/vulkan_source.h"
 
 #define SMALLEST_MEMORY (64 * KIB)
 
@@ -56,6 +57,8 @@ static const struct option_spec options[] = {
      "Stay, and keep the N worst snapshots so far"},
     {0, "then", "COMMAND", OPTION_TEXT, FIELD(then),
      "Run this after each file, whose path is in $REARVIEW_SNAPSHOT"},
+    {0, "vulkan", NULL, OPTION_FLAG, FIELD(source.vulkan),
+     "Time the command's GPU work and frames, with a Vulkan layer"},
     {'F', "frequency", "HZ", OPTION_COUNT, FIELD(source.sample_hz),
      "Stack samples for each second of CPU time (999)"},
     {'c', "period", "COUNT", OPTION_COUNT, FIELD(source.sample_period),
@@ -170,7 +173,7 @@ static int check(const struct record_options *record, struct error *err)
                            format_size(record->memory_bytes).text);
     if (strcmp(record->output, "-") == 0 && isatty(STDOUT_FILENO))
         return error_usage(err, "a recording is binary; send -o - into a pipe or a file");
-    return 0;
+    return vulkan_check_options(&record->source, record->command, err);
 }
 
 static int run(void *context, char **operands, struct error *err)
@@ -195,8 +198,11 @@ static int run(void *context, char **operands, struct error *err)
     int result = -1;
     if (scope_from_settings(&settings->scope, &record, &storage, err) == 0 &&
         gather_triggers(settings, &record.source, copies, err) == 0 &&
-        check_snapshots(settings, &record, err) == 0)
+        check_snapshots(settings, &record, err) == 0) {
+        if (record.source.vulkan)
+            record.after_ns = MAX(record.after_ns, VULKAN_LAG_NS);
         result = recorder_run(&record, err);
+    }
     for (size_t i = 0; i < MAX_REPEATS; i++)
         free(copies[i]);
     scope_storage_free(&storage);

@@ -9,6 +9,7 @@
 #include "source/permissions.h"
 #include "source/ptrace/ptrace_source.h"
 #include "source/runtime/runtime_source.h"
+#include "source/vulkan/vulkan_source.h"
 
 /* A trigger that is shorter than this keeps the usual rate, at which it can still be timed. */
 #define SHORT_TRIGGER_NS (10 * MILLISECOND)
@@ -19,6 +20,7 @@
 
 const struct source_type *const more_sources[] = {
     &runtime_source_type,
+    &vulkan_source_type,
     NULL,
 };
 

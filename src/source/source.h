@@ -38,6 +38,8 @@ struct source_config {
     pid_t pid;        /* The launched command, or the scope's first process; otherwise 0. */
     bool before_exec; /* That process is in the scope, and has yet to start its command. */
 
+    bool vulkan; /* The launched command gets the Vulkan layer. */
+
     const char *sampler; /* Its name, or NULL to choose. */
     uint64_t sample_hz;
     uint64_t stack_size; /* With 0, no stack is copied, and the kernel follows frame pointers. */

@@ -1,0 +1,189 @@
+#include "device.h"
+
+#include <rearview/trace.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "command_buffer.h"
+#include "instance.h"
+#include "loss.h"
+#include "notice.h"
+#include "queue.h"
+
+#define EXIT_PATIENCE_NS 200000000
+
+static struct table devices;
+
+static pthread_mutex_t newest_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct device *newest;
+static _Atomic pid_t newest_pid;
+
+struct device *device_of(const void *object)
+{
+    return table_find(&devices, dispatch_key(object));
+}
+
+const struct family *device_family(const struct device *device, uint32_t index)
+{
+    static const struct family unknown = {.loss = LOSS_NO_TIMESTAMPS};
+    return index < MAX_FAMILIES ? &device->families[index] : &unknown;
+}
+
+/* For a program that exits with a device alive. Its last work is read, and the workers leave the
+ * driver before the driver's own exit handlers, which were registered earlier, take it apart. */
+static void finish_at_exit(void)
+{
+    if (newest_pid != getpid())
+        return;
+    pthread_mutex_lock(&newest_lock);
+    for (struct device *device = newest; device; device = device->older) {
+        if (device->pid != getpid() || device->exit_deadline_ns)
+            continue;
+        if (device->frame)
+            rearview_frames_stop(FRAME_SERIES);
+        device->exit_deadline_ns = now_ns() + EXIT_PATIENCE_NS;
+        for (uint32_t i = 0; i < device->queues.count; i++)
+            queue_finish(device->queues.items[i]);
+    }
+    pthread_mutex_unlock(&newest_lock);
+}
+
+static void notify_recorder(char notice)
+{
+    const char *name = secure_getenv(VULKAN_NOTICE_VARIABLE);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t length = name ? strlen(name) : 0;
+    if (!length || length >= sizeof address.sun_path)
+        return;
+    memcpy(address.sun_path + 1, name, length);
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return;
+    sendto(fd, &notice, 1, MSG_NOSIGNAL, (struct sockaddr *)&address,
+           offsetof(struct sockaddr_un, sun_path) + 1 + length);
+    close(fd);
+}
+
+static void load_functions(struct device *device, const struct device_origin *origin)
+{
+    const struct instance *instance = origin->instance;
+    device->next.GetDeviceProcAddr = origin->find;
+#define LOAD(name) device->next.name = (PFN_vk##name)origin->find(device->handle, "vk" #name);
+#define FALL_BACK(name) device->next.name = device->next.name ?: instance->next.name;
+    DEVICE_FUNCTIONS(LOAD)
+    DEBUG_UTILS_FUNCTIONS(LOAD)
+    DEBUG_UTILS_FUNCTIONS(FALL_BACK)
+}
+
+static void describe(struct device *device, const struct device_origin *origin)
+{
+    const struct instance_functions *next = &origin->instance->next;
+    VkPhysicalDeviceProperties properties;
+    next->GetPhysicalDeviceProperties(origin->physical, &properties);
+    next->GetPhysicalDeviceMemoryProperties(origin->physical, &device->memory);
+    memcpy(device->name, properties.deviceName, sizeof device->name - 1);
+    device->ns_per_tick = properties.limits.timestampPeriod;
+    device->can_calibrate = origin->can_calibrate && device->next.GetCalibratedTimestampsEXT;
+
+    const VkDeviceGroupDeviceCreateInfo *group =
+        find_in_chain(origin->info->pNext, VK_STRUCTURE_TYPE_DEVICE_GROUP_DEVICE_CREATE_INFO);
+    VkQueueFamilyProperties families[MAX_FAMILIES];
+    uint32_t count = 0;
+    next->GetPhysicalDeviceQueueFamilyProperties(origin->physical, &count, NULL);
+    count = count < MAX_FAMILIES ? count : MAX_FAMILIES;
+    next->GetPhysicalDeviceQueueFamilyProperties(origin->physical, &count, families);
+    for (uint32_t i = 0; i < count; i++) {
+        struct family *family = &device->families[i];
+        family->flags = families[i].queueFlags;
+        family->timestamp_bits = families[i].timestampValidBits;
+        if (!family->timestamp_bits || !(device->ns_per_tick > 0))
+            family->loss = LOSS_NO_TIMESTAMPS;
+        else if (!(family->flags & (VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT)))
+            family->loss = LOSS_TRANSFER_QUEUE; /* It cannot reset or copy queries. */
+        else if (group && group->physicalDeviceCount > 1)
+            family->loss = LOSS_DEVICE_GROUP;
+    }
+}
+
+static bool add_queues(struct device *device, const VkDeviceQueueCreateInfo *info)
+{
+    if (info->queueFamilyIndex < MAX_FAMILIES)
+        device->families[info->queueFamilyIndex].queue_count += info->queueCount;
+    if (!list_reserve(&device->queues, info->queueCount))
+        return false;
+    for (uint32_t i = 0; i < info->queueCount; i++) {
+        struct queue *queue = queue_new(device, info, i);
+        if (!queue)
+            return false;
+        device->queues.items[device->queues.count++] = queue;
+    }
+    return true;
+}
+
+static void free_device(struct device *device)
+{
+    for (uint32_t i = 0; i < device->queues.count; i++)
+        queue_free(device->queues.items[i]);
+    free(device->queues.items);
+    command_buffers_free(device);
+    for (int kind = 0; kind < OBJECT_KIND_END; kind++)
+        table_free(&device->objects[kind], free);
+    queries_free(device);
+    free(device);
+}
+
+bool device_add(VkDevice handle, const struct device_origin *origin)
+{
+    struct device *device = calloc(1, sizeof *device);
+    if (!device)
+        return false;
+    device->handle = handle;
+    device->adopt = origin->adopt;
+    device->pid = getpid();
+    load_functions(device, origin);
+    describe(device, origin);
+    bool is_whole = true;
+    for (uint32_t i = 0; is_whole && i < origin->info->queueCreateInfoCount; i++)
+        is_whole = add_queues(device, &origin->info->pQueueCreateInfos[i]);
+    if (!is_whole || !table_add(&devices, &device->entry, dispatch_key(handle))) {
+        free_device(device);
+        return false;
+    }
+
+    pthread_mutex_lock(&newest_lock);
+    device->older = newest;
+    newest = device;
+    newest_pid = device->pid;
+    pthread_mutex_unlock(&newest_lock);
+    /* Again for each device, whose driver may have been loaded since the last. */
+    atexit(finish_at_exit);
+    notify_recorder(device->can_calibrate ? VULKAN_NOTICE_DEVICE
+                                          : VULKAN_NOTICE_UNCALIBRATED_DEVICE);
+    return true;
+}
+
+static void rearview_vkDestroyDevice(VkDevice handle, const VkAllocationCallbacks *allocator)
+{
+    struct device *device = handle ? table_remove(&devices, dispatch_key(handle)) : NULL;
+    if (!device)
+        return;
+    pthread_mutex_lock(&newest_lock);
+    struct device **link = &newest;
+    while (*link != device)
+        link = &(*link)->older;
+    *link = device->older;
+    pthread_mutex_unlock(&newest_lock);
+
+    if (device->frame)
+        rearview_frames_stop(FRAME_SERIES);
+    /* The program has waited for its own fences, but not for the layer's. */
+    device->next.DeviceWaitIdle(handle);
+    PFN_vkDestroyDevice destroy = device->next.DestroyDevice;
+    free_device(device);
+    destroy(handle, allocator);
+}
+
+const struct hook device_hooks[] = {HOOK(DestroyDevice){0}};

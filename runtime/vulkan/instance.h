@@ -1,0 +1,14 @@
+/* A VkInstance, and the making of its devices. */
+#pragma once
+
+#include "dispatch.h"
+#include "table.h"
+
+struct instance {
+    struct entry entry;
+    VkInstance handle;
+    struct instance_functions next;
+};
+
+/* From an instance or one of its physical devices. */
+struct instance *instance_of(const void *object);

@@ -1,0 +1,58 @@
+/* What one recording of a command buffer holds that is worth timing, and the queries that time it.
+ *
+ * A script does not change once its buffer has been ended. It is shared with the primaries that
+ * execute the buffer and with the submissions in flight, so it outlives a reset or a free. */
+#pragma once
+
+#include "device.h"
+
+#define MAX_NAME_SIZE 256
+
+enum mark_kind {
+    MARK_WORK_BEGIN, /* Work never nests in other work. A pass may end in a later buffer. */
+    MARK_WORK_END,
+    MARK_LABEL_BEGIN, /* Labels nest in each other, and pair up only at submission. */
+    MARK_LABEL_END,
+    MARK_LABEL_INSERT,
+    MARK_CALL,
+};
+
+enum work_type { WORK_PASS, WORK_DISPATCH, WORK_TRANSFER };
+
+struct mark {
+    enum mark_kind kind;
+    enum work_type type;
+    uint32_t name;      /* Where it starts in `text`, plus 1; or 0. */
+    uint32_t groups[3]; /* Of a direct dispatch. */
+    struct query query; /* With neither this nor `loss`, the time is that of the mark before. */
+    const char *loss;
+    struct script *callee;
+};
+
+struct script {
+    atomic_uint references;
+    struct device *device;
+    LIST(struct mark) marks;
+    LIST(char) text;
+    struct query_block *blocks;
+    bool is_simultaneous; /* It may run more than once in a submission. */
+    bool resets_itself;   /* Otherwise its queries need a reset before each run. */
+    bool resumes;         /* Its first work resumes a pass, so nothing may be put just before it. */
+    uint32_t missing;     /* Marks for which there was no memory. */
+};
+
+/* NULL if memory is short. */
+struct script *script_new(struct device *device);
+struct script *script_hold(struct script *script);
+
+/* Takes NULL too. */
+void script_release(struct script *script);
+
+/* A value for a mark's `name`. NULL and "" give 0. A long name is cut between characters. */
+uint32_t script_add_name(struct script *script, const char *name);
+
+/* "" if the mark has none. */
+const char *script_name(const struct script *script, const struct mark *mark);
+
+/* Copies as many whole characters as fit, and returns their length. NULL stands for "". */
+size_t name_copy(char *to, size_t size, const char *name);

@@ -1,0 +1,36 @@
+/* The layer's share of one call of vkQueueSubmit: a command buffer before, between and after the
+ * runs of each batch, a fence, and a stretch of the queue's results.
+ *
+ * Timestamps are copied out within the batch that took them, so a buffer that is submitted again at
+ * once overwrites nothing that is still needed. All of this needs the queue's lock. */
+#pragma once
+
+#include "queue.h"
+
+struct submission {
+    struct submission *next;
+    VkFence fence;
+    LIST(VkCommandBuffer) buffers; /* The first are in use, in the order of the plan. */
+    LIST(struct script *) scripts; /* Held, so that their queries are not lent to others. */
+    struct query_block *blocks;    /* For the begin and end of each batch. */
+
+    const char *loss; /* Why it only resets queries, or NULL. */
+    uint32_t first_result;
+    uint64_t results_end;
+    uint64_t submitted_ns;
+    atomic_bool is_read; /* The worker is done with it. */
+
+    /* The worker's. */
+    enum { SUBMISSION_PENDING, SUBMISSION_DONE, SUBMISSION_LOST } state;
+};
+
+/* Records the buffers for the queue's plan. With a `loss`, or if too much is unread, they only
+ * reset. NULL if memory is short. */
+struct submission *submission_prepare(struct queue *queue, const char *loss);
+
+/* One of these follows: the first if the driver has taken the work and the fence. */
+void submission_sent(struct queue *queue, struct submission *submission);
+void submission_cancel(struct queue *queue, struct submission *submission);
+
+/* The GPU and the worker must be idle. */
+void submissions_free(struct queue *queue);

@@ -1,0 +1,54 @@
+/* Zones for the calls in which a thread waits for the GPU or the display, and the ends of frames.
+ */
+#include <rearview/trace.h>
+
+#include "device.h"
+
+#define SPREAD(...) __VA_ARGS__
+#define WAIT(function, name, type, parameters, arguments)                 \
+    static VkResult rearview_vk##function(type handle SPREAD parameters)  \
+    {                                                                     \
+        REARVIEW_ZONE(name);                                              \
+        return device_of(handle)->next.function(handle SPREAD arguments); \
+    }
+
+/* clang-format off */
+WAIT(QueueWaitIdle, "vkQueueWaitIdle", VkQueue, (), ())
+WAIT(DeviceWaitIdle, "vkDeviceWaitIdle", VkDevice, (), ())
+WAIT(WaitForFences, "vkWaitForFences", VkDevice,
+     (, uint32_t count, const VkFence *fences, VkBool32 all, uint64_t timeout_ns),
+     (, count, fences, all, timeout_ns))
+WAIT(WaitSemaphores, "vkWaitSemaphores", VkDevice,
+     (, const VkSemaphoreWaitInfo *info, uint64_t timeout_ns), (, info, timeout_ns))
+WAIT(WaitSemaphoresKHR, "vkWaitSemaphores", VkDevice,
+     (, const VkSemaphoreWaitInfo *info, uint64_t timeout_ns), (, info, timeout_ns))
+WAIT(AcquireNextImageKHR, "vkAcquireNextImageKHR", VkDevice,
+     (, VkSwapchainKHR swapchain, uint64_t timeout_ns, VkSemaphore semaphore, VkFence fence,
+      uint32_t *image),
+     (, swapchain, timeout_ns, semaphore, fence, image))
+WAIT(AcquireNextImage2KHR, "vkAcquireNextImageKHR", VkDevice,
+     (, const VkAcquireNextImageInfoKHR *info, uint32_t *image), (, info, image))
+/* clang-format on */
+
+static VkResult present(const struct device *device, VkQueue queue, const VkPresentInfoKHR *info)
+{
+    REARVIEW_ZONE("vkQueuePresentKHR");
+    return device->next.QueuePresentKHR(queue, info);
+}
+
+static VkResult rearview_vkQueuePresentKHR(VkQueue queue, const VkPresentInfoKHR *info)
+{
+    struct device *device = device_of(queue);
+    VkResult result = present(device, queue, info);
+    device->frame++;
+    rearview_frame_end(FRAME_SERIES);
+    return result;
+}
+
+/* clang-format off */
+const struct hook wait_hooks[] = {
+    HOOK(QueueWaitIdle) HOOK(DeviceWaitIdle) HOOK(WaitForFences) HOOK(WaitSemaphores)
+    HOOK(WaitSemaphoresKHR) HOOK(AcquireNextImageKHR) HOOK(AcquireNextImage2KHR)
+    HOOK(QueuePresentKHR) {0},
+};
+/* clang-format on */

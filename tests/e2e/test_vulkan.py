@@ -1,0 +1,412 @@
+"""`record --vulkan` on lavapipe, with Khronos's validation layer below ours."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from harness import MS, as_each_user, wait_until
+from harness.perfetto import query
+
+VALIDATION = "VK_LAYER_KHRONOS_validation"
+VALIDATION_SETTINGS = """
+khronos_validation.debug_action = VK_DBG_LAYER_ACTION_LOG_MSG
+khronos_validation.report_flags = error,warn,info
+khronos_validation.enables = VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT
+"""
+PASS = "pass 64x64 R8G8B8A8_UNORM"
+FILL = "vkCmdFillBuffer"
+
+
+def need(program):
+    if not shutil.which(program):
+        pytest.skip(f"needs {program}")
+
+
+class Gpu:
+    """Runs programs on lavapipe. `fake` holds words for tests/mocks/vulkan_device.c."""
+
+    def __init__(self, rv):
+        self.rv = rv
+        drivers = sorted(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
+        if (
+            not drivers
+            or not (rv.rearview.parent / "runtime/vulkan/VkLayer_rearview.json").exists()
+        ):
+            pytest.skip("needs lavapipe, and a build with the Vulkan layer")
+        (rv.folder / "vk_layer_settings.txt").write_text(VALIDATION_SETTINGS)
+        self.env = {"VK_ICD_FILENAMES": ":".join(map(str, drivers)), "LP_NUM_THREADS": "2"}
+
+    def open_display(self):
+        need("Xvfb")
+        need("vkcube")
+        screen = "-screen", "0", "64x64x24"
+        server = self.rv.spawn("Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset", *screen)
+        self.env["DISPLAY"] = ":" + server.wait_for("\n").stdout.strip()
+        self.server = server
+
+    def variables(self, fake=None, validate=True):
+        layers = [VALIDATION] if validate else []
+        env = dict(self.env)
+        if fake is not None:
+            layer = {
+                "name": "VK_LAYER_TEST_device",
+                "type": "GLOBAL",
+                "library_path": str(self.rv.mock("vulkan_device")),
+                "api_version": "1.3.0",
+                "implementation_version": "1",
+                "description": "",
+            }
+            manifest = {"file_format_version": "1.1.2", "layer": layer}
+            (self.rv.folder / "layers").mkdir(exist_ok=True)
+            (self.rv.folder / "layers/device.json").write_text(json.dumps(manifest))
+            layers.insert(0, layer["name"])
+            env |= {"VK_ADD_LAYER_PATH": self.rv.folder / "layers", "FAKE_GPU": fake}
+        return env | {"VK_INSTANCE_LAYERS": ":".join(layers)}
+
+    def record(self, *command, options=(), fake=None, validate=True, allowed=frozenset()):
+        env = self.variables(fake, validate)
+        recording = self.rv.record("--vulkan", "-F", "50", *options, "--", *command, env=env)
+        assert not validate or complaints(recording.recorder) <= allowed, recording.recorder.stdout
+        return recording
+
+    def scenario(self, name):
+        return self.rv.program("vulkan_work", "-O0", "-lvulkan"), name
+
+    def run(self, *command, fake=None, validate=False):
+        """Without Rearview."""
+        env = self.variables(fake, validate)
+        return self.rv.spawn(*command, env=env, stdin=subprocess.DEVNULL).wait()
+
+
+@pytest.fixture
+def gpu(rv):
+    gpu = Gpu(rv)
+    yield gpu
+    # Killed outright, it would leave its socket in /tmp.
+    if hasattr(gpu, "server"):
+        gpu.server.signal(15).wait(None)
+
+
+def complaints(process):
+    assert "Khronos Validation Layer Active" in process.stdout
+    return set(re.findall(r"Validation (?:Error|Warning): \[ (\S+) \]", process.stdout))
+
+
+def slices(recording, kind, name=None):
+    found = [event for event in recording.of_type("slice") if event["kind"] == kind]
+    return [event for event in found if name in (None, event["name"])]
+
+
+def of_type(recording, type):
+    return [event for event in slices(recording, "gpu") if event["args"].get("type") == type]
+
+
+def end(event):
+    return event["time"] + event["dur"]
+
+
+def outline(recording):
+    """A line for each submission, with what is nested in brackets."""
+    text, depth = "", 0
+    for event in slices(recording, "gpu"):
+        assert not event.get("open_start") and not event.get("open_end")
+        text += "]" * (depth - max(event["depth"], 1))
+        if event["depth"] == 0:
+            assert event["name"] == "submit"
+            text += "\n"
+        else:
+            text += "" if depth == 0 else " [" if event["depth"] > depth else ", "
+            text += event["name"] + "+" * event["args"].get("continued", 0)
+        depth = event["depth"]
+    return (text + "]" * (depth - 1)).split("\n")[1:]
+
+
+def own_outline(recording):
+    """Without what every scenario begins and ends with."""
+    first, *rest, last = outline(recording)
+    assert (first, last) == ("vkCmdClearColorImage", "vkCmdCopyImageToBuffer")
+    return rest
+
+
+def gpu_loss(recording):
+    lost = Counter()
+    for event in recording.of_type("loss"):
+        if "GPU" in event["reason"]:
+            lost[event["reason"]] += event["count"]
+    return lost
+
+
+def check_arrows(recording):
+    zones = {zone["flow_out"]: zone for zone in slices(recording, "zone") if "flow_out" in zone}
+    for submit in slices(recording, "gpu", "submit"):
+        zone = zones[submit["flow_in"]]
+        assert zone["name"] in ("vkQueueSubmit", "vkQueueSubmit2")
+        assert zone["time"] <= submit["time"]
+
+
+def cube(frames):
+    return "vkcube", "--c", frames, "--width", "64", "--height", "64"
+
+
+def test_vkcube(rv, gpu):
+    gpu.open_display()
+    # It adds labels when it validates.
+    recording = gpu.record(*cube(30), "--validate")
+    assert not gpu_loss(recording)
+    assert Counter(event["name"] for event in of_type(recording, "label")) == {
+        "Prepare": 1,
+        "DirectTexture(0)": 1,
+        "DrawBegin": 30,
+        "InsideRenderPass": 30,
+        "ActualDraw": 30,
+    }
+    passes = of_type(recording, "pass")
+    assert len(passes) == 30 and len(slices(recording, "gpu", "submit")) == 31
+    assert re.fullmatch(r"pass 64x64 cube.frag B8G8R8A8_\w+\+D16_UNORM", passes[0]["name"])
+    check_arrows(recording)
+
+    for name in "vkAcquireNextImageKHR", "vkQueuePresentKHR":
+        assert len(slices(recording, "zone", name)) == 30
+    (frames,) = recording.report["frames"]
+    assert (frames["name"], frames["count"]) == ("present", 29)
+    (row,) = [row for row in recording.report["gpu"] if row["name"] == passes[0]["name"]]
+    assert (row["count"], row["total_ns"]) == (30, sum(event["dur"] for event in passes))
+
+    rv.run("export", recording.path, "-o", "out.pftrace")
+    found = query(
+        rv.folder / "out.pftrace",
+        arrows=(
+            "a.name, b.name, b.ts >= a.ts",
+            "from flow join slice a on a.id = slice_out join slice b on b.id = slice_in",
+        ),
+    )
+    assert found["arrows"] == [["vkQueueSubmit", "submit", 1]] * 31
+
+
+@pytest.mark.parametrize("culprit", ["cpu", "gpu"])
+def test_a_slow_frame_triggers_and_is_explained(gpu, culprit):
+    gpu.open_display()
+    options = "--on-frame", "390ms", "--snapshots", "5"
+    gpu.record(*cube(25), options=options, fake=f"slow-{culprit}", validate=False)
+    # A busy machine may add slow frames of its own. The stall is in the 20th submission.
+    for name in gpu.rv.files():
+        if not name.startswith("out-"):
+            continue
+        snapshot = gpu.rv.open(name)
+        stalled = slices(snapshot, "zone", "vkQueueSubmit")[19:20]
+        for trigger in snapshot.report["triggers"]:
+            if stalled and trigger["start_ns"] <= stalled[0]["time"] + 200 * MS < trigger["end_ns"]:
+                assert trigger["waited_on"] == culprit
+                return
+    pytest.fail("no snapshot has the stall")
+
+
+@pytest.mark.parametrize("filter", ["avgblur_vulkan", "libplacebo"])
+def test_ffmpeg_filters(gpu, filter):
+    need("ffmpeg")
+    command = ["ffmpeg", "-v", "error", "-init_hw_device", "vulkan=vk", "-filter_hw_device", "vk"]
+    command += ["-f", "lavfi", "-i", "testsrc=size=64x64", "-frames:v", "3", "-y", "-vf"]
+    command += [f"format=yuv420p,hwupload,{filter},hwdownload,format=yuv420p", "-f", "framemd5"]
+    plain = gpu.run(*command, "plain.md5", fake="", validate=True)
+    # It breaks some rules by itself.
+    recording = gpu.record(*command, "timed.md5", fake="", allowed=complaints(plain))
+    counts = {type: len(of_type(recording, type)) for type in ("pass", "dispatch")}
+    assert counts == {type: recording.recorder.told[type] for type in counts}
+    assert sum(counts.values()) >= 3
+    assert not gpu_loss(recording) and not slices(recording, "frame")
+    assert (gpu.rv.folder / "timed.md5").read_text() == (gpu.rv.folder / "plain.md5").read_text()
+
+
+MULTIVIEW = ", ".join(
+    f"{PASS} [{n}]" for n in ("pass", "dynamic", "secondary", "dynamic secondary")
+)
+SCENARIOS = {
+    "resubmitted": (
+        [f"{PASS} [first]"] * 3 + [f"{n} [{FILL}]" for n in ("begun again", "reset", "pool reset")],
+        {},
+    ),
+    "simultaneous": ([", ".join([f"{PASS} [shared]"] * 3), f"{PASS} [shared]"] * 2, {}),
+    "secondaries": ([f"outside [{FILL}], {PASS} [left, right], {PASS} [dynamic]"] * 2, {}),
+    "repeated_secondaries": (
+        [f"outside [{FILL}], outside [{FILL}], {PASS}"],
+        {"ran again": 2, "continues a pass": 2, "between the secondary buffers": 1},
+    ),
+    "multiview": ([MULTIVIEW] * 2, {}),
+    "suspended": (
+        [f"{PASS} [a, gap, around [b], c]", f"{PASS} [d, gap, e]", f"{PASS} [f, g]"],
+        {"continues a pass": 2},
+    ),
+    "other_submits": (["vkCmdCopyBuffer, vkCmdCopyBuffer", "vkCmdCopyBuffer"], {}),
+    "labels": (
+        [
+            f"spans [{FILL}, {FILL}]",
+            f'spans+ ["quoted" <é> [{FILL}]], point',
+            f"queue [ends inside [{PASS} [begins inside]], begins inside+ [{FILL}]]",
+        ],
+        {},
+    ),
+    "bad_labels": (
+        [f"label [{FILL}], {'é' * 127} [{FILL}], {'deep [' * 31}deep{']' * 31}, after [{FILL}]"],
+        {"nested more than 32 deep": 8},
+    ),
+}
+
+
+def check_loss(recording, expected):
+    lost = gpu_loss(recording)
+    assert len(lost) == len(expected), lost
+    for words, count in expected.items():
+        assert [n for reason, n in lost.items() if words in reason] == [count], lost
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_hard_cases_are_timed_or_counted(gpu, name):
+    fake = "no-labels" if "labels" in name else ""
+    recording = gpu.record(*gpu.scenario(name), fake=fake)
+    lines, loss = SCENARIOS[name]
+    assert own_outline(recording) == lines
+    check_loss(recording, loss)
+    check_arrows(recording)
+    assert recording.recorder.told == gpu.run(*gpu.scenario(name), fake=fake).told
+
+
+def test_the_validation_layer_sees_what_ours_adds(gpu):
+    env = gpu.variables("no-resets")
+    recorder = gpu.rv.start_recording("--vulkan", "--", *gpu.scenario("resubmitted"), env=env)
+    recorder.wait_for("query not reset")
+
+
+def test_each_run_of_a_buffer_has_times_of_its_own(gpu):
+    recording = gpu.record(*gpu.scenario("simultaneous"), validate=False)
+    passes = of_type(recording, "pass")
+    assert len(passes) == 8 and all(event["dur"] > 0 for event in passes)
+    waits = {zone["name"]: zone for zone in slices(recording, "zone")}
+    assert end(passes[-1]) <= end(waits["vkQueueWaitIdle"]) + MS
+    assert {"vkWaitForFences", "vkWaitSemaphores"} <= waits.keys()
+
+
+def test_work_is_named_without_labels(gpu):
+    def names():
+        recording = gpu.record(*gpu.scenario("names"), validate=False)
+        assert {event["args"]["groups"] for event in of_type(recording, "dispatch")} == {"4x2x1"}
+        return own_outline(recording)[0].split(", ")
+
+    first, second, third, *named = found = names()
+    assert re.fullmatch(r"dispatch #\w{6}", first) and first == third != second
+    assert named == ["blur", "shadows", PASS]
+    assert names() == found
+
+
+def test_threads_record_at_once(gpu):
+    recording = gpu.record(*gpu.scenario("threads"), validate=False)
+    assert own_outline(recording) == [", ".join([FILL] * 300)] * 12
+
+
+def test_a_backlog_is_bounded_and_counted(gpu):
+    recording = gpu.record(*gpu.scenario("backlog"), validate=False)
+    timed = len(slices(recording, "gpu"))
+    assert 2000 < timed <= 2 * 1026
+    check_loss(recording, {"too many were unread": 2 * 1102 - timed})
+
+
+@as_each_user
+def test_work_is_read_when_the_program_exits_with_its_device_alive(gpu):
+    recording = gpu.record(*gpu.scenario("abrupt_exit"), validate=False)
+    assert outline(recording)[1:] == [f"last [{FILL}]"]
+
+
+def test_a_second_instance_is_timed_too(gpu):
+    recording = gpu.record(*gpu.scenario("second_instance"), validate=False)
+    assert own_outline(recording) == ["vkCmdClearColorImage"]
+
+
+@pytest.mark.parametrize(
+    ("fake", "shown", "loss"),
+    [
+        ("no-timestamps", 0, {"has no timestamps": 24}),
+        ("transfer-only", 0, {"transfer-only": 24}),
+        ("two-queues", 8, {"two queues could run": 16}),
+    ],
+)
+def test_what_a_queue_cannot_time_is_counted(gpu, fake, shown, loss):
+    recording = gpu.record(*gpu.scenario("simultaneous"), fake=fake, validate=False)
+    assert len(slices(recording, "gpu")) == shown
+    check_loss(recording, loss)
+    assert recording.recorder.told["painted"] == 1
+
+
+def test_a_lost_device_is_loss(gpu):
+    recording = gpu.record(*gpu.scenario("resubmitted"), fake="lost", validate=False)
+    assert not slices(recording, "gpu") and gpu_loss(recording)
+
+
+def timed_labels(gpu, fake):
+    """Pairs of a slice and the true times just outside and inside its ends."""
+    recording = gpu.record(*gpu.scenario("own_timestamps"), fake=fake, validate=False)
+    told = recording.recorder.told
+    assert told["times"][-1][0] > told["wrap_ns"]
+    check_arrows(recording)
+    return recording, list(zip(slices(recording, "gpu", "timed"), told["times"], strict=True))
+
+
+@pytest.mark.parametrize("fake", ["", "skewed"])
+def test_times_agree_with_the_program_s_own_timestamps(gpu, fake):
+    # Uncorrected, the drift alone would come to a millisecond.
+    error_ns = 100_000
+    _, pairs = timed_labels(gpu, fake)
+    for event, (before, after_begin, before_end, after) in pairs:
+        assert before - error_ns <= event["time"] <= after_begin + error_ns
+        assert before_end - error_ns <= end(event) <= after + error_ns
+
+
+def test_without_calibration_lengths_are_true_and_starts_are_possible(gpu):
+    recording, pairs = timed_labels(gpu, "skewed uncalibrated")
+    assert "only an estimated start" in recording.recorder.stderr
+    first_ns = recording.report["start_ns"]
+    for event, (before, after_begin, before_end, after) in pairs:
+        # The drift cannot be known, and may add up.
+        assert before_end - after_begin - 1000 <= event["dur"] <= (after - before) * 1.006 + 1000
+        assert end(event) <= after + (after - first_ns) * 0.006
+
+
+def test_the_program_runs_on_when_the_recorder_has_gone(gpu):
+    script = 'read cue; exec "$@"'
+    command = "sh", "-c", script, "sh", *gpu.scenario("simultaneous")
+    recorder = gpu.rv.start_recording("--vulkan", "--", *command, env=gpu.variables())
+    recorder.signal(9).wait(-9).send()
+    wait_until(lambda: "painted" in recorder.stdout, "the program to finish")
+    assert not complaints(recorder)
+
+
+def test_the_user_s_layer_path_is_kept(gpu):
+    env = gpu.variables() | {"VK_LAYER_PATH": "/usr/share/vulkan/explicit_layer.d"}
+    recording = gpu.rv.record("--vulkan", "--", *gpu.scenario("resubmitted"), env=env)
+    assert not complaints(recording.recorder) and of_type(recording, "pass")
+    assert "saw no Vulkan device" not in recording.recorder.stderr
+
+
+def test_an_installed_layer_is_found(rv, gpu):
+    build = os.environ.get("REARVIEW_BUILD", Path(__file__).parents[2] / "build")
+    root = rv.folder / "installed é"
+    install = "meson", "install", "-C", build, "--no-rebuild", "--quiet", "--destdir", root
+    subprocess.run(install, check=True)
+    (rv.rearview,) = root.glob("**/bin/rearview")
+    assert of_type(gpu.record(*gpu.scenario("resubmitted"), validate=False), "pass")
+
+
+def test_a_command_that_never_uses_vulkan_is_pointed_out(gpu):
+    recording = gpu.record("true", validate=False)
+    assert recording.recorder.stderr.count("--vulkan saw no Vulkan device") == 1
+    assert "--vulkan saw no Vulkan device" in recording.text
+
+
+def test_a_running_program_cannot_be_given_the_layer(rv):
+    sleeper = rv.spawn("sleep", "60")
+    refusal = rv.run("record", "--vulkan", "-p", sleeper.pid, status=2)
+    assert "--vulkan needs a command" in refusal.stderr
