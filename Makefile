@@ -2,15 +2,17 @@
 #   make         leaves build/rearview
 #   make demo    records an example with a latency spike and explains it
 #   make test    runs every test; PYTEST_ARGS='-k attach' picks end-to-end tests
-#   make bench   measures against perf
+#   make bench   measures against the other tools
+#   make soak    records a busy server for 15 minutes; SOAK_ARGS='--minutes 2 -- --calls'
 
 BUILD ?= build
 MESON_OPTIONS ?=
 PYTEST_ARGS ?=
+SOAK_ARGS ?=
 # Debian's python3-* packages serve only the system's interpreter, which may not be first on PATH.
 PYTHON ?= /usr/bin/python3
 
-.PHONY: all demo test bench install clean
+.PHONY: all demo test bench soak install clean
 
 # Meson is run again when options are given, and when a test may have been added or its library
 # installed since the last time.
@@ -36,6 +38,10 @@ test:
 bench: all
 	@tools/install-packages bench
 	@$(PYTHON) bench/run.py
+
+soak: all
+	$(call compile,,soak_server)
+	@$(PYTHON) tools/soak/soak.py $(BUILD) $(SOAK_ARGS)
 
 install: all
 	meson install -C $(BUILD)

@@ -89,3 +89,10 @@ executable(
     ['examples/gpu_driver/driver.c', toy_tracepoints],
     dependencies: [librearview_dep, dependency('threads')],
 )
+executable(
+    'soak_server',
+    'tools/soak/server.c',
+    dependencies: [librearview_dep, dependency('threads')],
+    override_options: ['b_sanitize=none'],
+    build_by_default: false,
+)
