@@ -19,6 +19,7 @@ add_project_arguments(
 )
 
 libraries = [
+    dependency('expat'),
     dependency('libdw'),
     dependency('libelf'),
     dependency('libdeflate'),
@@ -29,6 +30,8 @@ libraries = [
     cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
     cc.find_library('pfm', has_headers: 'perfmon/pfmlib_perf_event.h'),
 ]
+
+cc.has_header('libdrm/i915_drm.h', required: true)
 
 intel_pt = get_option('intel_pt').require(
     host_machine.cpu_family() == 'x86_64',

@@ -17,7 +17,7 @@ struct settings {
     const char *output, *format, *event;
     bool blocked, lines;
     struct between between;
-    const char *symfs;
+    const char *symfs, *metrics_folder;
 };
 
 static const struct option_spec options[] = {
@@ -32,6 +32,7 @@ static const struct option_spec options[] = {
     BETWEEN_OPTION(struct settings),
     LINES_OPTION(struct settings),
     SYMFS_OPTION(struct settings),
+    METRICS_OPTION(struct settings),
     {0},
 };
 
@@ -82,6 +83,7 @@ static struct input *open_input(const struct settings *settings, const char *ope
     struct input *input = reading_open(operand, has_range, settings->symfs, err);
     if (!input)
         return NULL;
+    input->metrics_folder = settings->metrics_folder;
     input->only_event = settings->event;
     *range = RANGE_ALL;
     if (has_range && report_survey(input, settings->between, range, NULL, err) < 0) {

@@ -4,15 +4,25 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/say.h"
 #include "base/text.h"
 #include "cli/command.h"
 
 enum { EXIT_USAGE = 2 };
 
-static const struct command *const commands[] = {&record_command, &mark_command, &dump_command,
-                                                 &status_command, &stop_command, &report_command,
-                                                 &export_command, &view_command, &doctor_command};
+static const struct command *const commands[] = {
+    &record_command, &mark_command,        &dump_command,         &status_command,
+    &stop_command,   &report_command,      &export_command,       &view_command,
+    &doctor_command, &i915_record_command, &i915_control_command, &i915_read_command};
+
+/* The program answers to these names too, through a link. */
+static const struct {
+    const char *name;
+    const struct command *command;
+} links[] = {{"i915-perf-recorder", &i915_record_command},
+             {"i915-perf-control", &i915_control_command},
+             {"i915-perf-reader", &i915_read_command}};
 
 static void print_overview(FILE *out)
 {
@@ -22,7 +32,7 @@ static void print_overview(FILE *out)
           "Commands:\n",
           out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+        fprintf(out, "  %-12s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\n'rearview COMMAND --help' gives a command's options; 'rearview --version' gives the "
           "version.\n",
           out);
@@ -41,8 +51,22 @@ static int run(const struct command *command, int argc, char **argv)
     return err.usage ? EXIT_USAGE : EXIT_FAILURE;
 }
 
+/* How many of the words its name takes: one, two, or none if it is not that command. */
+static int words_naming(const struct command *command, char **words)
+{
+    size_t first = strcspn(command->name, " ");
+    if (!words[0] || strncmp(words[0], command->name, first) != 0 || words[0][first])
+        return 0;
+    if (!command->name[first])
+        return 1;
+    return words[1] && strcmp(words[1], command->name + first + 1) == 0 ? 2 : 0;
+}
+
 static int dispatch(int argc, char **argv)
 {
+    for (size_t i = 0; argc && i < COUNT_OF(links); i++)
+        if (strcmp(path_base(argv[0]), links[i].name) == 0)
+            return run(links[i].command, argc, argv);
     if (argc < 2) {
         print_overview(stderr);
         return EXIT_USAGE;
@@ -50,14 +74,21 @@ static int dispatch(int argc, char **argv)
     bool wants_help = strcmp(argv[1], "help") == 0 || strcmp(argv[1], "--help") == 0 ||
                       strcmp(argv[1], "-h") == 0;
     const char *name = wants_help && argc > 2 ? argv[2] : argv[1];
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (strcmp(name, commands[i]->name) == 0)
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        int words = words_naming(commands[i], argv + 1 + wants_help);
+        if (words)
             return wants_help ? run(commands[i], 2, (char *[]){argv[2], "--help", NULL})
-                              : run(commands[i], argc - 1, argv + 1);
+                              : run(commands[i], argc - words, argv + words);
+    }
+    bool is_family = strcmp(name, "i915") == 0;
+    wants_help |= is_family && argc > 2 && (!strcmp(argv[2], "--help") || !strcmp(argv[2], "-h"));
     if (wants_help) {
         print_overview(stdout);
     } else if (strcmp(name, "--version") == 0) {
         puts("rearview " REARVIEW_VERSION);
+    } else if (is_family) {
+        say("i915 is followed by record, control or read (see rearview --help)");
+        return EXIT_USAGE;
     } else {
         say_error("unknown command '%s' (see rearview --help)", name);
         return EXIT_USAGE;

@@ -18,6 +18,13 @@
             "Look in DIR first for binaries, for perf.data and --lines" \
     }
 
+/* For a command whose settings have a `const char *metrics_folder`, which goes to its input. */
+#define METRICS_OPTION(settings)                                                  \
+    {                                                                             \
+        0, "metrics-dir", "DIR", OPTION_TEXT, offsetof(settings, metrics_folder), \
+            "Where Intel's oa-*.xml files are, for an i915 recording"             \
+    }
+
 /* For a command whose settings have a `bool lines`. It passes that to input_want_lines(). */
 #define LINES_OPTION(settings)                                              \
     {                                                                       \

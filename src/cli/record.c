@@ -83,6 +83,14 @@ static const struct option_spec options[] = {
      "How many threads unwind samples (chosen from the number of CPUs)"},
     {0, "sampler", "perf|ptrace", OPTION_TEXT, FIELD(source.sampler),
      "How to sample (perf; ptrace where perf is denied)"},
+    {0, "i915", "METRIC_SET", OPTION_TEXT, FIELD(source.i915.metric_set),
+     "Add an Intel GPU's counters, such as RenderBasic; it needs no target"},
+    {0, "i915-period", "TIME", OPTION_DURATION, FIELD(source.i915.period_ns),
+     "Between the GPU's reports (1ms); its nearest is taken"},
+    {0, "i915-device", "N", OPTION_TEXT, FIELD(source.i915.card),
+     "Take them from /dev/dri/cardN (the first Intel GPU)"},
+    {0, "metrics-dir", "DIR", OPTION_TEXT, FIELD(source.i915.metrics_folder),
+     "Where Intel's oa-*.xml files are"},
     {0, "clock", "CLOCK", OPTION_TEXT, offsetof(struct settings, clock),
      "mono (the default), mono_raw or boot"},
     {0},
@@ -143,7 +151,12 @@ static int gather_triggers(const struct settings *settings, struct source_config
 static int check_snapshots(const struct settings *settings, const struct record_options *record,
                            struct error *err)
 {
+    const struct source_config *source = &record->source;
     bool is_series = record->snapshots || record->keep_slowest;
+    if (source->scope.kind == SCOPE_NONE &&
+        (source->triggers.count || settings->events.count || source->hz_is_given ||
+         source->sample_period || source->regs || source->branches || source->sampler))
+        return error_usage(err, "triggers and samples need a target: -- COMMAND, -p or -a");
     if ((is_series || record->after_ns) && !record->source.triggers.count)
         return error_usage(err, "--after, --snapshots and --keep-slowest need a trigger: "
                                 "--on-slow, --on-call, --on-busy or --on-frame");
@@ -173,6 +186,8 @@ static int check(const struct record_options *record, struct error *err)
                            format_size(record->memory_bytes).text);
     if (strcmp(record->output, "-") == 0 && isatty(STDOUT_FILENO))
         return error_usage(err, "a recording is binary; send -o - into a pipe or a file");
+    if (i915_options_check(&record->source.i915, err) < 0)
+        return -1;
     return vulkan_check_options(&record->source, record->command, err);
 }
 

@@ -70,13 +70,18 @@ static int choose_scope(const struct scope_settings *settings, struct record_opt
         return error_usage(err, "give either %s or a command, not both; -d sets how long to record",
                            settings->threads.count ? "-t" : "-p");
     bool is_wide = on_cpus || settings->user;
-    if (!is_wide && !storage->words.count && !record->command)
+    bool has_target = is_wide || storage->words.count || record->command;
+    if (!has_target && !record->source.i915.metric_set)
         return error_usage(
             err, "say what to record: -- COMMAND, -p PID or NAME, -t TID, --uid, --cgroup or -a");
     vec_push(&storage->words, NULL);
     record->attach = storage->words.items;
     record->source.scope.kind = settings->threads.count ? SCOPE_THREADS : SCOPE_PROCESSES;
     int result = is_wide ? choose_wide_scope(settings, &record->source.scope, storage, err) : 0;
+    if (!has_target) {
+        record->source.scope.kind = SCOPE_NONE;
+        storage->name = must_strdup("the Intel GPU");
+    }
     record->scope_name = storage->name;
     return result;
 }

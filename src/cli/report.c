@@ -7,7 +7,7 @@ struct settings {
     bool json, lines;
     const char *by, *event;
     struct between between;
-    const char *symfs;
+    const char *symfs, *metrics_folder;
 };
 
 static const struct option_spec options[] = {
@@ -19,6 +19,7 @@ static const struct option_spec options[] = {
     BETWEEN_OPTION(struct settings),
     LINES_OPTION(struct settings),
     SYMFS_OPTION(struct settings),
+    METRICS_OPTION(struct settings),
     {0},
 };
 
@@ -31,6 +32,7 @@ static int run(void *context, char **operands, struct error *err)
     struct input *input = reading_open(operands[0], true, settings->symfs, err);
     if (!input)
         return -1;
+    input->metrics_folder = settings->metrics_folder;
     input->only_event = settings->event;
     if (settings->lines)
         input_want_lines(input);

@@ -13,7 +13,7 @@
 struct settings {
     bool no_browser;
     struct between between;
-    const char *symfs;
+    const char *symfs, *metrics_folder;
 };
 
 static const struct option_spec options[] = {
@@ -21,6 +21,7 @@ static const struct option_spec options[] = {
      "Only print the link"},
     BETWEEN_OPTION(struct settings),
     SYMFS_OPTION(struct settings),
+    METRICS_OPTION(struct settings),
     {0},
 };
 
@@ -40,6 +41,7 @@ static int open_trace(const char *path, const struct settings *settings, struct 
     struct input *input = reading_open(path, true, settings->symfs, err);
     if (!input)
         return -1;
+    input->metrics_folder = settings->metrics_folder;
     struct range range;
     int fd = report_survey(input, between, &range, focus, err) < 0 ? -1 : file_open_scratch(err);
     if (fd >= 0 && export_to_fd(perfetto, input, range, fd, "a scratch file in $TMPDIR", err) < 0) {

@@ -13,6 +13,7 @@
 #include "code/kernel_symbols.h"
 #include "control/server.h"
 #include "doctor/probes.h"
+#include "source/i915/gpu.h"
 #include "source/ptrace/hold.h"
 
 __attribute__((noinline)) void subject_function(void)
@@ -133,6 +134,7 @@ static const struct {
     {"tracepoints", "-e SYSTEM:NAME, and who woke a thread", probe_tracepoints, false},
     {"cycles", "hardware events", probe_cycles, false},
     {"branches", "--branches", probe_branches, false},
+    {"i915", "--i915 and i915 record: an Intel GPU's counters", gpu_probe, false},
     {"system-wide", "-a and -C", probe_system_wide, false},
     {"cgroups", "--cgroup", probe_cgroups, false},
     {"locked-memory", "sample buffers of a good size", probe_locked_memory, false},

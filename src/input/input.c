@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/progress.h"
 #include "base/text.h"
+#include "input/i915.h"
 #include "input/lines.h"
 #include "input/perf_data/format.h"
 #include "input/perf_data/perf_data.h"
@@ -33,6 +34,9 @@ static const struct input_format formats[] = {
      "it is a perf.data file from a big-endian machine; read it with perf report"},
     {MAGIC(PERF_DATA_MAGIC_VERSION_1), NULL,
      "it is a perf.data file in the format from before perf 3.4; read it with perf report"},
+    {MAGIC(OA_FILE_MAGIC), i915_read, NULL},
+    {MAGIC(OA_XE_FILE_MAGIC), NULL,
+     "it has OA reports from the xe driver, and not from i915; read it with IGT's xe-perf-reader"},
     {MAGIC("\177ELF"), NULL, "it is a program; record it with: rearview record -- PROGRAM"},
     {MAGIC("\x1f\x8b"), NULL, "it is compressed with gzip; unpack it first"},
     {MAGIC("\x28\xb5\x2f\xfd"), NULL, "it is compressed with zstd; unpack it first"},
@@ -129,6 +133,12 @@ void input_close(struct input *input)
     fclose(input->file);
     free(input->name);
     free(input);
+}
+
+bool input_has_magic(const struct input *input, const char *magic)
+{
+    return input->format->magic_size == INPUT_MAGIC_SIZE &&
+           memcmp(input->format->magic, magic, INPUT_MAGIC_SIZE) == 0;
 }
 
 int input_read(struct input *input, struct sink sink, struct error *err)

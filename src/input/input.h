@@ -13,6 +13,7 @@ struct input {
     char *name;
     struct catalog *catalog;
     const char *symfs; /* A folder with the binaries that a perf.data file names; or NULL. */
+    const char *metrics_folder; /* Where Intel's metric sets are, or NULL to search. */
 
     /* Its start is set before the first event, and all of it by the end. */
     struct recording_info info;
@@ -35,6 +36,9 @@ struct input *input_open(const char *path, bool rereadable, struct error *err);
 struct input *input_open_fd(int fd, const char *name, struct error *err);
 
 void input_close(struct input *input);
+
+/* Whether the file began with these INPUT_MAGIC_SIZE bytes. */
+bool input_has_magic(const struct input *input, const char *magic);
 
 /* Sends every event. Damage gives warnings, and fails only if nothing can be read. */
 int input_read(struct input *input, struct sink sink, struct error *err);

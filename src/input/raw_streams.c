@@ -1,11 +1,13 @@
 #include "input/raw_streams.h"
 
+#include "source/i915/blocks.h"
 #include "source/runtime/slice_format.h"
 #include "store/raw_record.h"
 
 /* Ends with NULL. */
 static const struct raw_format *const formats[] = {
     &slice_format,
+    &oa_raw_format,
     NULL,
 };
 

@@ -106,14 +106,23 @@ static void describe_recording(struct recorder *recorder)
 
 static int open_sources(struct recorder *recorder, struct error *err)
 {
+    bool has_threads = recorder->config.scope.kind != SCOPE_NONE;
     for (const struct source_type *const *type = more_sources; *type; type++) {
         if (!is_wanted(*type, &recorder->config))
             continue;
+        if (!has_threads && !(*type)->needs_no_threads) {
+            if ((*type)->is_wanted)
+                return error_usage(err,
+                                   "only --i915 records without a target; give -- COMMAND or -p");
+            continue;
+        }
         struct source *source = (*type)->open(&recorder->config, &recorder->host, err);
         if (!source)
             return -1;
         vec_push(&recorder->sources, source);
     }
+    if (!has_threads)
+        return 0;
     struct source *sampler = source_open_sampler(&recorder->config, &recorder->host, err);
     if (!sampler)
         return -1;
@@ -192,11 +201,11 @@ static void announce(struct recorder *recorder)
                         ? must_strdup("everything")
                         : must_format("the last %s", format_duration(options->last_ns).text);
     char *who = options->scope_name ? must_strdup(options->scope_name) : describe_ids(recorder);
-    char *what = recorder->info.sample_hz
-                     ? must_format("at %" PRIu64 " Hz", recorder->info.sample_hz)
-                     : must_format("on %s", recorder->info.sample_event);
-    saver_say(&recorder->saver,
-              must_format("recording %s: stacks %s, scheduling; keeping %s", who, what, history));
+    char *what = recorder->config.scope.kind == SCOPE_NONE ? must_strdup("counters and contexts")
+                 : recorder->info.sample_hz
+                     ? must_format("stacks at %" PRIu64 " Hz, scheduling", recorder->info.sample_hz)
+                     : must_format("stacks on %s, scheduling", recorder->info.sample_event);
+    saver_say(&recorder->saver, must_format("recording %s: %s; keeping %s", who, what, history));
     free(who);
     free(what);
     if (terminal_key_fd(&recorder->terminal) >= 0)

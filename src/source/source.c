@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "source/i915/i915_source.h"
 #include "source/perf/access.h"
 #include "source/perf/perf_source.h"
 #include "source/permissions.h"
@@ -21,6 +22,7 @@
 const struct source_type *const more_sources[] = {
     &runtime_source_type,
     &vulkan_source_type,
+    &i915_source_type,
     NULL,
 };
 

@@ -9,6 +9,7 @@
 #include "event/raw.h"
 #include "event/trigger.h"
 #include "source/buffer_budget.h"
+#include "source/i915/options.h"
 #include "source/launch_environment.h"
 
 enum scope_kind {
@@ -17,6 +18,7 @@ enum scope_kind {
     SCOPE_USER,      /* Every process of `uid`. */
     SCOPE_SYSTEM,    /* All that runs on `cpus`, or on any CPU if that is empty. */
     SCOPE_CGROUP,    /* The same, within `cgroup`. */
+    SCOPE_NONE,      /* No threads, and so no sampler: a device is recorded alone. */
 };
 
 struct scope {
@@ -51,6 +53,8 @@ struct source_config {
     struct buffer_options buffers;
     const char *reader_threads;   /* "cpu", "package", a number, or NULL to choose. */
     struct trigger_list triggers; /* A source sends the events of those that it can watch for. */
+
+    struct i915_options i915;
 
     uint64_t last_ns, memory_bytes; /* The history's limits. Each raw format may take that much. */
     bool is_streamed; /* Then a raw block must be handed over within 4 s of its start. */
@@ -106,6 +110,8 @@ struct source {
 };
 
 struct source_type {
+    bool needs_no_threads; /* Only such a source is opened for SCOPE_NONE. */
+
     /* These two are for `more_sources`, and each may be NULL. Without the first, the source is
      * always opened. The second comes before a command is forked, while there are no threads. */
     bool (*is_wanted)(const struct source_config *config);

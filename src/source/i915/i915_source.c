@@ -1,0 +1,241 @@
+#include "source/i915/i915_source.h"
+
+#include "base/say.h"
+#include "source/i915/blocks.h"
+#include "source/i915/stream.h"
+#include "source/i915/tracks.h"
+
+/* Each block ends with a correlation, so this is also how often the clocks are read. */
+#define BLOCK_NS (250 * MILLISECOND)
+#define BLOCK_SIZE MIB
+#define BLOCKS_IN_MEMORY 8
+
+/* Twice the kernel's buffer, so that a drain ends even if the GPU outruns it. */
+#define MAX_READS (32 * MIB / OA_READ_SIZE)
+
+/* A file that grows has no length to go by, so it gets that of the default window. */
+#define STREAMED_LENGTH_NS (30 * SECOND)
+
+struct i915_source {
+    struct source base;
+    const struct source_config *config;
+    const struct source_host *host;
+    struct gpu gpu;
+    struct oa_stream stream; /* Closed once it has failed. */
+    uint64_t opened_ns;
+
+    struct buffer block, arrived;
+    size_t block_size;
+    uint64_t block_start_ns, handed_ns;
+    bool has_news;
+};
+
+static bool is_wanted(const struct source_config *config)
+{
+    return config->i915.metric_set;
+}
+
+static void define(const struct i915_source *source, enum oa_definition_key key,
+                   struct buffer *bytes)
+{
+    source->host->define(source->host->context,
+                         &(struct raw_definition){OA_RAW_FORMAT, key, bytes->items, bytes->count});
+    vec_free(bytes);
+}
+
+static void define_step(const struct i915_source *source, uint64_t length_ns)
+{
+    struct buffer bytes = {0};
+    buffer_varint(&bytes, oa_tracks_step_ns(length_ns));
+    define(source, OA_KEY_STEP, &bytes);
+}
+
+static void close_source(struct source *base)
+{
+    struct i915_source *source = (struct i915_source *)base;
+    oa_stream_close(&source->stream);
+    gpu_close(&source->gpu);
+    vec_free(&source->block);
+    vec_free(&source->arrived);
+    free(source);
+}
+
+static void describe(struct i915_source *source, const struct oa_set *set)
+{
+    struct buffer bytes = {0};
+    oa_device_put(&source->gpu.device, &bytes);
+    define(source, OA_KEY_DEVICE, &bytes);
+    oa_set_put(set, &bytes);
+    define(source, OA_KEY_COUNTERS, &bytes);
+    define_step(source, STREAMED_LENGTH_NS);
+
+    struct oa_program program;
+    oa_program_compile(&program, set, &source->gpu.device);
+    if (program.unreadable)
+        source_note(source->host, OA_UNREADABLE, program.unreadable);
+    oa_program_free(&program);
+    char *what = oa_stream_describe(&source->stream);
+    say("GPU counters: %s", what);
+    free(what);
+}
+
+static int start(struct i915_source *source, struct oa_sets *sets, struct error *err)
+{
+    const struct i915_options *options = &source->config->i915;
+    int card;
+    if (i915_parse_card(options->card, &card, err) < 0)
+        return -1;
+    struct diagnosis problem = gpu_open(&source->gpu, card);
+    if (problem.cause)
+        return error_set(err, "%s", diagnosis_text(problem).text);
+    if (oa_sets_load(sets, source->gpu.device.chip, options->metrics_folder, err) < 0)
+        return -1;
+    const struct oa_set *set = oa_sets_find(sets, options->metric_set, err);
+    if (!set ||
+        oa_stream_open(&source->stream, &source->gpu, set,
+                       options->period_ns ?: OA_DEFAULT_PERIOD_NS, OA_DEFAULT_POLL_NS,
+                       source->config->clock, err) < 0 ||
+        oa_stream_correlate(&source->stream, &source->block, err) < 0)
+        return -1;
+    source->opened_ns = source->handed_ns = source->stream.correlated_ns;
+    describe(source, set);
+    return 0;
+}
+
+static struct source *open_source(const struct source_config *config,
+                                  const struct source_host *host, struct error *err)
+{
+    struct i915_source *source = must_calloc(1, sizeof *source);
+    source->base = (struct source){.type = &i915_source_type, .fd = -1};
+    source->config = config;
+    source->host = host;
+    source->gpu.fd = -1;
+    source->block_size = MIN(BLOCK_SIZE, config->memory_bytes / BLOCKS_IN_MEMORY);
+    struct oa_sets sets = {0};
+    int result = start(source, &sets, err);
+    oa_sets_free(&sets);
+    if (result == 0)
+        return &source->base;
+    close_source(&source->base);
+    return NULL;
+}
+
+/* Leaves in the block what the next must begin with: the last two correlations, between which the
+ * last report lies, and that report; or if the store had no room, word of the loss. */
+static void carry_over(struct buffer *block, bool is_kept)
+{
+    struct oa_record last[3] = {0};
+    struct oa_reader reader = {.left = cursor_over(block->items, block->count)};
+    for (struct oa_record record; oa_reader_next(&reader, &record);) {
+        if (record.type == OA_RECORD_CORRELATION) {
+            last[0] = last[1];
+            last[1] = record;
+        } else if (record.type == OA_RECORD_SAMPLE) {
+            last[2] = record;
+        } else if (record.type == OA_RECORD_BUFFER_LOST) {
+            last[2].type = 0;
+        }
+    }
+    if (!is_kept)
+        last[2] = (struct oa_record){.type = OA_RECORD_BUFFER_LOST};
+    struct buffer next = {0};
+    for (size_t i = 0; i < COUNT_OF(last); i++)
+        if (last[i].type)
+            oa_record_put(&next, last[i].type, last[i].payload.at, last[i].payload.left);
+    block->count = 0;
+    buffer_bytes(block, next.items, next.count);
+    vec_free(&next);
+}
+
+static struct range span_of(struct i915_source *source)
+{
+    struct oa_survey survey;
+    struct oa_device device = source->gpu.device;
+    oa_survey(&survey, &device,
+              &(struct oa_reader){.left = cursor_over(source->block.items, source->block.count)});
+    struct range span = {source->handed_ns, source->handed_ns};
+    if (survey.reports)
+        span = (struct range){clock_map_to_ns(&survey.clock, survey.first_ticks),
+                              clock_map_to_ns(&survey.clock, survey.last_ticks)};
+    clock_map_free(&survey.clock);
+    source->block_start_ns = span.start_ns = MAX(span.start_ns, source->block_start_ns);
+    span.end_ns = MAX(span.end_ns, span.start_ns);
+    return span;
+}
+
+static int hand_over(struct i915_source *source, struct error *err)
+{
+    int result = oa_stream_correlate(&source->stream, &source->block, err);
+    struct raw_block block = {.format = OA_RAW_FORMAT,
+                              .span = span_of(source),
+                              .bytes = source->block.items,
+                              .size = source->block.count};
+    carry_over(&source->block, source->host->keep_block(source->host->context, &block));
+    source->handed_ns = source->stream.correlated_ns;
+    source->has_news = false;
+    return result;
+}
+
+/* One read can be more than a block of a small history may hold. */
+static int take_arrived(struct i915_source *source, struct error *err)
+{
+    struct oa_reader reader = {.left = cursor_over(source->arrived.items, source->arrived.count)};
+    source->arrived.count = 0;
+    for (struct oa_record record; oa_reader_next(&reader, &record);) {
+        oa_record_put(&source->block, record.type, record.payload.at, record.payload.left);
+        source->has_news = true;
+        if (source->block.count >= source->block_size && hand_over(source, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static void take_reports(struct i915_source *source, bool hands_all_over)
+{
+    struct error err, later;
+    int result = source->stream.fd >= 0;
+    for (size_t reads = 0; result > 0 && reads < MAX_READS; reads++) {
+        result = oa_stream_read(&source->stream, &source->arrived, &err);
+        result = take_arrived(source, &err) < 0 ? -1 : result;
+    }
+    bool is_due = clock_now_ns(source->config->clock) - source->handed_ns >= BLOCK_NS;
+    if (source->has_news && (is_due || hands_all_over || result < 0) &&
+        hand_over(source, result < 0 ? &later : &err) < 0)
+        result = -1;
+    if (result < 0) {
+        source_note(source->host, "the GPU's counters end early: %s", err.text);
+        oa_stream_close(&source->stream);
+        source->base.is_done = source->config->scope.kind == SCOPE_NONE;
+    }
+}
+
+static uint64_t drain(struct source *base)
+{
+    struct i915_source *source = (struct i915_source *)base;
+    take_reports(source, false);
+    return clock_now_ns(source->config->clock);
+}
+
+/* The kernel gives only the reports that were there when it last looked. */
+static uint64_t flush(struct source *base, uint64_t deadline_ns)
+{
+    struct i915_source *source = (struct i915_source *)base;
+    const struct source_config *config = source->config;
+    take_reports(source, false);
+    if (source->stream.fd >= 0)
+        oa_stream_await(&source->stream, minus(deadline_ns, clock_now_ns(config->clock)));
+    take_reports(source, true);
+    uint64_t now_ns = clock_now_ns(config->clock);
+    if (!config->is_streamed)
+        define_step(source, MIN(now_ns - source->opened_ns, config->last_ns));
+    return now_ns;
+}
+
+const struct source_type i915_source_type = {
+    .needs_no_threads = true,
+    .is_wanted = is_wanted,
+    .open = open_source,
+    .drain = drain,
+    .flush = flush,
+    .close = close_source,
+};
