@@ -51,7 +51,7 @@ static inline char *digits_whole(char *out, uint64_t value)
 /* %f */
 static inline char *digits_real(char *out, double value)
 {
-    if (!(value >= 0 && value < 0x1p62))
+    if (__builtin_signbit(value) || !(value < 0x1p62))
         return out + snprintf(out, DIGITS_ROOM, "%f", value);
     int64_t whole = (int64_t)value;
     double fraction = value - (double)whole, raised = fraction * 1e6 + 0.5;

@@ -176,12 +176,15 @@ static int start(struct recorder *recorder, struct gpu *gpu, const struct oa_set
         return -1;
     recorder->signals = open_signals();
     if (oa_stream_open(&recorder->stream, gpu, set, options->period_ns, options->poll_ns,
-                       options->clock, err) < 0)
+                       options->clock, &recorder->records, err) < 0)
         return -1;
-    oa_device_put(&gpu->device, options->ring_bytes ? &recorder->header : &recorder->records);
+    oa_device_put(&gpu->device, &recorder->header);
     if (options->ring_bytes)
         oa_ring_init(&recorder->ring, options->ring_bytes);
-    if (correlate(recorder, err) < 0 ||
+    else if (file_write_all(recorder->output.fd, recorder->header.items, recorder->header.count) <
+             0)
+        return output_failed(options->output, err);
+    if (keep_records(recorder, err) < 0 ||
         (options->ring_bytes ? fifo_server_open(&recorder->fifo, options->fifo, err)
                              : output_publish(&recorder->output, err)) < 0)
         return -1;

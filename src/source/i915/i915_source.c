@@ -91,11 +91,9 @@ static int start(struct i915_source *source, struct oa_sets *sets, struct error 
     if (oa_sets_load(sets, source->gpu.device.chip, options->metrics_folder, err) < 0)
         return -1;
     const struct oa_set *set = oa_sets_find(sets, options->metric_set, err);
-    if (!set ||
-        oa_stream_open(&source->stream, &source->gpu, set,
-                       options->period_ns ?: OA_DEFAULT_PERIOD_NS, OA_DEFAULT_POLL_NS,
-                       source->config->clock, err) < 0 ||
-        oa_stream_correlate(&source->stream, &source->block, err) < 0)
+    if (!set || oa_stream_open(&source->stream, &source->gpu, set,
+                               options->period_ns ?: OA_DEFAULT_PERIOD_NS, OA_DEFAULT_POLL_NS,
+                               source->config->clock, &source->block, err) < 0)
         return -1;
     source->opened_ns = source->handed_ns = source->stream.correlated_ns;
     describe(source, set);

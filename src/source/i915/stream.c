@@ -109,7 +109,8 @@ static int explain_refusal(const struct oa_stream *stream, struct error *err)
 }
 
 int oa_stream_open(struct oa_stream *stream, struct gpu *gpu, const struct oa_set *set,
-                   uint64_t period_ns, uint64_t poll_ns, clockid_t clock, struct error *err)
+                   uint64_t period_ns, uint64_t poll_ns, clockid_t clock, struct buffer *out,
+                   struct error *err)
 {
     *stream = (struct oa_stream){.gpu = gpu, .fd = -1, .poll_ns = poll_ns, .clock = clock};
     if (set->is_media)
@@ -119,7 +120,7 @@ int oa_stream_open(struct oa_stream *stream, struct gpu *gpu, const struct oa_se
                          set->symbol);
     int exponent = choose_exponent(gpu, period_ns, err);
     uint64_t id = exponent < 0 ? 0 : register_set(stream, set, err);
-    if (!id)
+    if (!id || oa_stream_correlate(stream, out, err) < 0)
         return -1;
     stream->period_ns = period_of(gpu, (unsigned)exponent);
     snprintf(gpu->device.set_name, sizeof gpu->device.set_name, "%s", set->symbol);

@@ -24,9 +24,11 @@ struct oa_stream {
 };
 
 /* Takes the period that is nearest to the one given, and names the set in the GPU's description.
- * The kernel looks for new reports every `poll_ns`. The GPU must outlive the stream. */
+ * The kernel looks for new reports every `poll_ns`. The GPU must outlive the stream. `out` gets a
+ * correlation that is older than any report. */
 int oa_stream_open(struct oa_stream *stream, struct gpu *gpu, const struct oa_set *set,
-                   uint64_t period_ns, uint64_t poll_ns, clockid_t clock, struct error *err);
+                   uint64_t period_ns, uint64_t poll_ns, clockid_t clock, struct buffer *out,
+                   struct error *err);
 
 /* Also for one that failed to open. */
 void oa_stream_close(struct oa_stream *stream);
