@@ -12,6 +12,7 @@ from pathlib import Path
 
 import gpu_trace
 import history
+import i915
 import perf_data
 import sampling
 import table
@@ -31,6 +32,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[table.Row]]] = {
     "tracepoints": tracepoints.measure,
     "gpu_trace": gpu_trace.measure,
     "vulkan": vulkan.measure,
+    "i915": i915.measure,
 }
 
 

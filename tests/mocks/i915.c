@@ -359,7 +359,7 @@ static void put_counters(uint32_t *words, uint64_t clocks)
         bool is_wide = k < 32 && format != 5 && (format != 12 || k >= 28 || (k >= 4 && k < 24));
         uint64_t value = k ? clocks * (k + 1) / 64 : clocks / 2;
         if (noise && k) /* Slower than the counter itself, so that it never runs backwards. */
-            value += (uint64_t)labs((long)(clocks / 64 % (99991 + 7919 * k)) - 50000);
+            value += (uint64_t)labs((long)(clocks / 64 % (15838 * k)) - 7919 * k);
         value = (value << (wide && is_wide && k ? 16 : 0)) - 1000000 - stream.restarts * 123456789;
         unsigned word = format == 5    ? 3 + k
                         : k >= a_count ? 48 + k - a_count

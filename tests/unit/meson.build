@@ -14,6 +14,7 @@ foreach name : [
     'cursor',
     'damage',
     'details',
+    'digits',
     'dwarf_expression',
     'fde',
     'intern',
