@@ -19,7 +19,7 @@ def print_cells(row: Row, result: str) -> None:
 
 
 def print_heading() -> None:
-    print_cells(Row("Measure", "Ours", "perf's", "Ratio", "Target"), "Result")
+    print_cells(Row("Measure", "Ours", "Peer's", "Ratio", "Target"), "Result")
 
 
 def print_row(row: Row) -> None:

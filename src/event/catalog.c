@@ -203,6 +203,15 @@ void catalog_place(struct catalog *catalog, struct event *event)
     }
 }
 
+const char *catalog_process_name(const struct catalog *catalog, pid_t pid)
+{
+    const char *name = "";
+    vec_each (thread, &catalog->threads)
+        if (thread->pid == pid && (thread->tid == pid || !*name))
+            name = thread->process_name;
+    return name;
+}
+
 void catalog_forget_threads(struct catalog *catalog)
 {
     catalog->threads.count = 1;

@@ -113,6 +113,9 @@ uint32_t catalog_function(struct catalog *catalog, uint32_t module, const char *
 /* Sets event->thread, and follows the thread's names and its end: a tid can be used again. */
 void catalog_place(struct catalog *catalog, struct event *event);
 
+/* The latest name of the latest process of that id; empty if there is none. */
+const char *catalog_process_name(const struct catalog *catalog, pid_t pid);
+
 /* For reading the same events again. They then get the same ids as before. */
 void catalog_forget_threads(struct catalog *catalog);
 

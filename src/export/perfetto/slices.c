@@ -121,17 +121,29 @@ static void closed(void *context, const struct event *slice, uint64_t token)
     trace_end_message(slices->trace, event);
 }
 
-static uint64_t group_uuid(const struct track *track)
+/* The UI puts a process's own tracks below all its threads' stacks, and groups above processes. */
+static uint64_t describe_parent(struct trace *trace, const struct track *track, bool is_counter)
 {
-    return track_uuid(TRACK_KIND_GROUP, (uintptr_t)track->group);
+    uint64_t uuid = 0;
+    if (track->pid && is_counter) {
+        uuid = track_uuid(TRACK_KIND_PROCESS, (uint32_t)track->pid);
+    } else if (track->pid) {
+        char *name = must_format("%s %d: frames and GPU",
+                                 catalog_process_name(trace->catalog, track->pid), track->pid);
+        uuid = track_uuid(TRACK_KIND_PROCESS_GROUP, (uint32_t)track->pid);
+        trace_named_track(trace, uuid, 0, name);
+        free(name);
+    } else if (*track->group) {
+        uuid = track_uuid(TRACK_KIND_GROUP, intern_text(&trace->catalog->text, track->group));
+        trace_named_track(trace, uuid, 0, track->group);
+    }
+    return uuid;
 }
 
 static void describe_track(struct trace *trace, uint64_t uuid, uint32_t id, bool is_counter)
 {
     const struct track *track = &trace->catalog->tracks.items[id];
-    uint64_t parent = track->pid ? track_uuid(TRACK_KIND_PROCESS, (uint32_t)track->pid) : 0;
-    if (!parent && *track->group)
-        trace_named_track(trace, parent = group_uuid(track), 0, track->group);
+    uint64_t parent = describe_parent(trace, track, is_counter);
     bool is_prefixed = track->pid && *track->group;
     char *name = must_format("%s%s%s", is_prefixed ? track->group : "", is_prefixed ? ": " : "",
                              track->name);
@@ -164,7 +176,6 @@ static void describe_lane(struct slices *slices, const struct slice_lane *lane)
     struct trace *trace = slices->trace;
     uint64_t uuid = lane_uuid((uint32_t)(lane - slices->lanes.items));
     if (lane->track) {
-        trace_process_track(trace, trace->catalog->tracks.items[lane->track].pid);
         describe_track(trace, uuid, lane->track, false);
         return;
     }

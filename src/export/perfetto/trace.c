@@ -165,11 +165,8 @@ static void describe_process(struct trace *trace, pid_t pid, const char *name)
 
 void trace_process_track(struct trace *trace, pid_t pid)
 {
-    const char *name = "";
-    vec_each (thread, &trace->catalog->threads)
-        name = thread->pid == pid ? thread->process_name : name;
     if (pid)
-        describe_process(trace, pid, name);
+        describe_process(trace, pid, catalog_process_name(trace->catalog, pid));
 }
 
 void trace_thread_track(struct trace *trace, uint32_t id)
