@@ -69,6 +69,7 @@ core_sources = files(
     'control/server.c',
     'doctor/doctor.c',
     'doctor/perf_probes.c',
+    'doctor/pt_probe.c',
     'event/call_stack.c',
     'event/catalog.c',
     'event/clock.c',
@@ -232,9 +233,11 @@ cli_sources = files(
     'cli/i915_control.c',
     'cli/i915_read.c',
     'cli/i915_record.c',
+    'cli/gdb_remote.c',
     'cli/main.c',
     'cli/reading.c',
     'cli/record.c',
+    'cli/record_pt.c',
     'cli/record_scope.c',
     'cli/report.c',
     'cli/saving.c',
@@ -243,8 +246,26 @@ cli_sources = files(
 
 if has_intel_pt
     core_sources += files(
+        'gdb_remote/endpoint.c',
+        'gdb_remote/packets.c',
+        'gdb_remote/proxy.c',
+        'gdb_remote/replies.c',
+        'gdb_remote/requests.c',
+        'gdb_remote/session.c',
+        'gdb_remote/tracing.c',
+        'source/intel_pt/aux_buffer.c',
+        'source/intel_pt/collector.c',
+        'source/intel_pt/follow.c',
         'source/intel_pt/keep.c',
+        'source/intel_pt/live_code.c',
         'source/intel_pt/packets.c',
+        'source/intel_pt/pmu.c',
+        'source/intel_pt/pt_source.c',
+        'source/intel_pt/snapshot.c',
+        'source/intel_pt/spaces.c',
+        'source/intel_pt/switches.c',
+        'source/intel_pt/tsc_clock.c',
+        'source/intel_pt/watch.c',
     )
 endif
 

@@ -46,7 +46,7 @@ struct command {
 
 extern const struct command record_command, report_command, export_command, view_command;
 extern const struct command mark_command, dump_command, status_command, stop_command;
-extern const struct command doctor_command;
+extern const struct command doctor_command, gdb_remote_command;
 extern const struct command i915_record_command, i915_control_command, i915_read_command;
 
 /* Parses the arguments that follow argv[0], and runs the command or prints its help. */

@@ -12,9 +12,10 @@
 enum { EXIT_USAGE = 2 };
 
 static const struct command *const commands[] = {
-    &record_command, &mark_command,        &dump_command,         &status_command,
-    &stop_command,   &report_command,      &export_command,       &view_command,
-    &doctor_command, &i915_record_command, &i915_control_command, &i915_read_command};
+    &record_command,   &mark_command,       &dump_command,        &status_command,
+    &stop_command,     &report_command,     &export_command,      &view_command,
+    &doctor_command,   &gdb_remote_command, &i915_record_command, &i915_control_command,
+    &i915_read_command};
 
 /* The program answers to these names too, through a link. */
 static const struct {

@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "cli/command.h"
+#include "cli/record_pt.h"
 #include "cli/record_scope.h"
 #include "cli/saving.h"
 #include "control/folder.h"
@@ -17,9 +18,11 @@ struct settings {
     struct option_texts on_call, on_slow, events;
     uint64_t on_busy_ns, on_frame_ns;
     struct scope_settings scope;
+    struct pt_settings pt;
 };
 
 #define FIELD(member) offsetof(struct settings, options.member)
+#define PT(member) offsetof(struct settings, pt.member)
 #define SCOPE(member) offsetof(struct settings, scope.member)
 
 static const struct option_spec options[] = {
@@ -81,6 +84,18 @@ static const struct option_spec options[] = {
      "The most that the sample buffers may take together"},
     {0, "threads", "cpu|package|N", OPTION_TEXT, FIELD(source.reader_threads),
      "How many threads unwind samples (chosen from the number of CPUs)"},
+    {0, "intel-pt", "MODE", OPTION_MAYBE_TEXTS, PT(modes),
+     "Keep every recent call, from Intel PT: per-thread (the default) or per-core"},
+    {0, "pt-buffer-size", "SIZE", OPTION_TEXT, PT(buffer_size),
+     "Of each Intel PT buffer: a power of two (up to 4M)"},
+    {0, "pt-size-limit", "SIZE", OPTION_SIZE, PT(limit_bytes),
+     "The most that the Intel PT buffers may take together"},
+    {0, "pt-timing", "KIND", OPTION_TEXT, PT(timing),
+     "off, tsc, mtc or cyc, from coarse to fine (the CPU's finest)"},
+    {0, "pt-psb-period", "N", OPTION_TEXT, PT(psb_period),
+     "A sync point about every 2^(N+11) bytes (up to 3)"},
+    {0, "pt-user-only", NULL, OPTION_FLAG, PT(is_user_only),
+     "Do not trace the kernel, even where that is permitted"},
     {0, "sampler", "perf|ptrace", OPTION_TEXT, FIELD(source.sampler),
      "How to sample (perf; ptrace where perf is denied)"},
     {0, "i915", "METRIC_SET", OPTION_TEXT, FIELD(source.i915.metric_set),
@@ -205,13 +220,15 @@ static int run(void *context, char **operands, struct error *err)
     if (clock_parse(settings->clock ?: "mono", &record.source.clock, err) < 0 ||
         check(&record, err) < 0)
         return -1;
-    record.stream |= strcmp(record.output, "-") == 0 && !record.last_ns && !record.memory_bytes;
+    record.stream |= strcmp(record.output, "-") == 0 && !record.last_ns && !record.memory_bytes &&
+                     !settings->pt.modes.count;
     record.last_ns = record.last_ns ?: 30 * SECOND;
     record.memory_bytes = record.memory_bytes ?: 64 * MIB;
     char *copies[MAX_REPEATS] = {0};
     struct scope_storage storage = {0};
     int result = -1;
     if (scope_from_settings(&settings->scope, &record, &storage, err) == 0 &&
+        pt_from_settings(&settings->pt, &record, err) == 0 &&
         gather_triggers(settings, &record.source, copies, err) == 0 &&
         check_snapshots(settings, &record, err) == 0) {
         if (record.source.vulkan)

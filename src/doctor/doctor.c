@@ -135,6 +135,7 @@ static const struct {
     {"cycles", "hardware events", probe_cycles, false},
     {"branches", "--branches", probe_branches, false},
     {"i915", "--i915 and i915 record: an Intel GPU's counters", gpu_probe, false},
+    {"intel-pt", "--intel-pt and gdb-remote", probe_intel_pt, false},
     {"system-wide", "-a and -C", probe_system_wide, false},
     {"cgroups", "--cgroup", probe_cgroups, false},
     {"locked-memory", "sample buffers of a good size", probe_locked_memory, false},

@@ -22,3 +22,6 @@ struct diagnosis probe_locked_memory(pid_t subject);
 
 /* Of any process, which gets no samples from it. */
 struct diagnosis probe_perf_attach(pid_t tid);
+
+/* pt_probe.c */
+struct diagnosis probe_intel_pt(pid_t subject);

@@ -10,6 +10,7 @@
 #include "event/trigger.h"
 #include "source/buffer_budget.h"
 #include "source/i915/options.h"
+#include "source/intel_pt/options.h"
 #include "source/launch_environment.h"
 
 enum scope_kind {
@@ -55,6 +56,7 @@ struct source_config {
     struct trigger_list triggers; /* A source sends the events of those that it can watch for. */
 
     struct i915_options i915;
+    struct pt_options intel_pt;
 
     uint64_t last_ns, memory_bytes; /* The history's limits. Each raw format may take that much. */
     bool is_streamed; /* Then a raw block must be handed over within 4 s of its start. */

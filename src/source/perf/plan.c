@@ -54,6 +54,10 @@ static void set_attrs(struct channel *channels, const struct sampled_events *sam
     *hits = stack_sampling_attr(base, access, &with_stack);
     hits->inherit = true;
     channels[CHANNEL_HITS].wake_size = HITS_WAKE_SIZE;
+    /* A hardware trace is being overwritten, so the hit of an --on-call must wake us by itself. */
+    for (size_t i = 0; config->intel_pt.is_wanted && i < config->triggers.count; i++)
+        if (config->triggers.items[i].kind == TRIGGER_CALL)
+            channels[CHANNEL_HITS].wake_size = MIN(HITS_WAKE_SIZE, with_stack.stack_size);
     hits->type = PERF_TYPE_BREAKPOINT;
     hits->config = 0;
     hits->bp_type = HW_BREAKPOINT_X;

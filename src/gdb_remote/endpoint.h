@@ -1,0 +1,38 @@
+/* Where a debugger and its server meet. Whoever connects can run any code as this user, so it is
+ * loopback or a Unix socket, and other users are turned away. */
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/un.h>
+
+#include "base/error.h"
+
+struct endpoint {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in ipv4;
+        struct sockaddr_in6 ipv6;
+        struct sockaddr_un local;
+    };
+    socklen_t size;
+};
+
+/* PORT, HOST:PORT, or a path with a slash. */
+int endpoint_parse(const char *text, struct endpoint *endpoint, struct error *err);
+
+struct endpoint_text {
+    char text[160];
+};
+
+/* As LLDB's `process connect` takes it. */
+struct endpoint_text endpoint_url(const struct endpoint *endpoint);
+
+/* Each gives a socket. With port 0, the first fills in the one that it got. */
+int endpoint_listen(struct endpoint *endpoint, struct error *err);
+int endpoint_connect(const struct endpoint *endpoint, struct error *err);
+
+/* -1 if the caller has gone, or was another user. */
+int endpoint_accept(const struct endpoint *endpoint, int listener);
+
+/* Closes the listener, and removes its file. */
+void endpoint_unlisten(const struct endpoint *endpoint, int listener);

@@ -1,0 +1,9 @@
+/* Answers LLDB's five trace packets. */
+#pragma once
+
+#include "gdb_remote/tracing.h"
+
+bool replies_cover(struct cursor payload);
+
+/* Appends the payload of the reply, which may be an error. The process must be stopped. */
+void replies_answer(struct tracing *tracing, struct cursor payload, struct buffer *reply);

@@ -1,0 +1,62 @@
+/* The Intel PT source's state, shared by its own files. */
+#pragma once
+
+#include "source/intel_pt/collector.h"
+#include "source/intel_pt/keep.h"
+#include "source/intel_pt/spaces.h"
+#include "source/intel_pt/watch.h"
+
+/* What a thread's ring held when the thread ended. */
+struct ended_trace {
+    pid_t pid, tid;
+    uint64_t end_ns;
+    struct buffer bytes;
+};
+
+struct pt_tracer {
+    struct source source;
+    const struct source_config *config;
+    const struct source_host *host;
+    struct pt_collector collector;
+    struct module *kernel; /* NULL unless it is traced. */
+    uint64_t began_ns, drained_ns, swept_ns;
+
+    struct pt_watch watch;
+    struct source_host quiet_host; /* The sampler has the threads' events sent already. */
+    struct tasks tasks;
+    struct pt_spaces spaces;
+    bool needs_resync, needs_review;
+    uint64_t exec_ns; /* When a launched command began. Until then its process ran our code. */
+
+    VEC(struct ring) reserved;
+    struct map untraced; /* The tids that got no buffer. */
+    uint64_t untraced_count, untraced_sent, switches_lost_sent;
+    VEC(struct ended_trace) ended; /* Oldest first. */
+    uint64_t ended_bytes;
+    bool is_copying; /* A capture points into those, so none may be dropped. */
+
+    struct pt_keeper keeper;
+    uint64_t frozen_ns;  /* When a trigger paused the traces; or 0. */
+    bool is_frozen_kept; /* The recorder has them as they have been since. */
+};
+
+static inline bool tracer_is_per_core(const struct pt_tracer *tracer)
+{
+    return tracer->config->intel_pt.buffers.mode == BUFFERS_PER_CORE;
+}
+
+/* follow.c: the target's threads and code. */
+
+/* Opens the watch, and takes in the threads that there are. */
+int follow_attach(struct pt_tracer *tracer, struct error *err);
+
+/* Gives those their buffers. Fails if the first gets none. */
+int follow_start_threads(struct pt_tracer *tracer, struct error *err);
+
+void follow_catch_up(struct pt_tracer *tracer, uint64_t now_ns);
+void follow_free(struct pt_tracer *tracer);
+
+/* snapshot.c */
+
+/* Hands the recorder all the traces as they are. Those that were running go on. */
+void snapshot_hand_over(struct pt_tracer *tracer);

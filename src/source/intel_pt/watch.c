@@ -1,0 +1,46 @@
+#include "source/intel_pt/watch.h"
+
+#include <errno.h>
+
+#include "base/units.h"
+
+int pt_watch_open(struct pt_watch *watch, const struct pt_watch_request *request, struct error *err)
+{
+    *watch = (struct pt_watch){0};
+    if (perf_access_probe(&watch->access, request->clock, err) < 0)
+        return -1;
+    struct perf_event_attr attr = perf_base_attr(&(struct perf_access){0}, request->clock);
+    attr.task = true;
+    attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = request->wants_mappings;
+    attr.disabled = attr.enable_on_exec = request->waits_for_exec;
+    watch->channel = (struct channel){.attr = attr,
+                                      .epoll_fd = request->epoll_fd,
+                                      .wake_size = request->is_eager,
+                                      .handle = request->handle,
+                                      .context = request->context};
+    if (channel_open(&watch->channel, &watch->access, &watch->access.cpus,
+                     request->is_eager ? 64 * KIB : 256 * KIB) == 0)
+        return 0;
+    return error_set(err, "cannot follow the target's threads: %m; raise the limit on %s",
+                     errno == EMFILE ? "open files (ulimit -n)" : "locked memory (ulimit -l)");
+}
+
+void pt_watch_close(struct pt_watch *watch)
+{
+    event_set_close(&watch->events);
+    channel_close(&watch->channel);
+    vec_free(&watch->heap);
+    vec_free(&watch->access.cpus);
+}
+
+int pt_watch_add(struct pt_watch *watch, struct event_target target)
+{
+    struct perf_event_attr attr = watch->channel.attr;
+    attr.inherit = !target.is_cgroup && target.id >= 0;
+    return event_set_attach_to(&watch->events, &attr, &watch->channel, target);
+}
+
+void pt_watch_drain(struct pt_watch *watch, uint64_t until_ns)
+{
+    channels_merge(&watch->channel, 1, until_ns, &watch->heap);
+}

@@ -1,0 +1,34 @@
+/* The kernel's news of a target's threads and mappings. A trace of one thread cannot be inherited,
+ * so each birth must be heard of, and soon. */
+#pragma once
+
+#include "source/perf/event_set.h"
+
+struct pt_watch {
+    struct perf_access access;
+    struct channel channel;
+    struct event_set events;
+    struct ring_list heap;
+};
+
+struct pt_watch_request {
+    clockid_t clock;
+    int epoll_fd;
+    bool is_eager; /* Every record wakes epoll_fd. */
+    bool wants_mappings;
+    bool waits_for_exec;
+    void (*handle)(void *context, const struct channel_ring *from,
+                   const struct perf_record *record);
+    void *context;
+};
+
+/* It watches nobody yet. It must not move, and must be closed even if this fails. */
+int pt_watch_open(struct pt_watch *watch, const struct pt_watch_request *request,
+                  struct error *err);
+void pt_watch_close(struct pt_watch *watch);
+
+/* A thread and all that it starts from now on; or with -1, everybody. Leaves errno set. */
+int pt_watch_add(struct pt_watch *watch, struct event_target target);
+
+/* Hands over the records up to that time, in order. One may come twice. */
+void pt_watch_drain(struct pt_watch *watch, uint64_t until_ns);
