@@ -39,9 +39,14 @@ intel_pt = get_option('intel_pt').require(
 )
 libipt = cc.find_library('ipt', has_headers: 'intel-pt.h', required: intel_pt)
 json_c = dependency('json-c', required: intel_pt)
-has_intel_pt = libipt.found() and json_c.found()
+libzydis = cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h', required: intel_pt)
+has_intel_pt = libipt.found() and json_c.found() and libzydis.found()
+if has_intel_pt and not cc.has_function('ZydisDecoderDecodeInstruction', dependencies: libzydis)
+    intel_pt.require(false, error_message: 'Intel PT needs Zydis 4')
+    has_intel_pt = false
+endif
 if has_intel_pt
-    libraries += [libipt, json_c]
+    libraries += [libipt, json_c, libzydis]
     add_project_arguments('-DHAVE_INTEL_PT', language: 'c')
 endif
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import gpu_trace
 import history
 import i915
+import intel_pt
 import perf_data
 import sampling
 import table
@@ -28,6 +29,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[table.Row]]] = {
     "history": history.measure_capacity,
     "growth": history.measure_growth,
     "perf_data": perf_data.measure,
+    "intel_pt": intel_pt.measure,
     "triggers": triggers.measure,
     "tracepoints": tracepoints.measure,
     "gpu_trace": gpu_trace.measure,

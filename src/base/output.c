@@ -42,7 +42,7 @@ bool output_is_in_place(const char *path)
     return named_descriptor(path) >= 0 || is_special(path);
 }
 
-static void give_to_sudo_user(int fd)
+void output_give_to_sudo_user(int fd)
 {
     const char *uid = getenv("SUDO_UID"), *gid = getenv("SUDO_GID");
     if (geteuid() != 0 || !uid)
@@ -82,7 +82,7 @@ static int open_temporary(struct output *output)
         return -1;
     }
     output->temporary = temporary;
-    give_to_sudo_user(fd);
+    output_give_to_sudo_user(fd);
     return fd;
 }
 

@@ -26,5 +26,8 @@ int output_publish(struct output *output, struct error *err);
 /* Removes a file that was not published. */
 void output_close(struct output *output);
 
+/* Under sudo, makes the calling user the owner. */
+void output_give_to_sudo_user(int fd);
+
 /* Makes the error for a write that has just failed. Returns -1. */
 int output_failed(const char *path, struct error *err);

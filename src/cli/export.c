@@ -10,7 +10,7 @@
 #include "cli/command.h"
 #include "cli/reading.h"
 
-#define FORMATS "perfetto, jsonl, folded, pprof or svg"
+#define FORMATS "perfetto, jsonl, folded, pprof, svg or lldb"
 #define MERGING_FORMATS "folded, pprof or svg"
 
 struct settings {
@@ -58,6 +58,13 @@ static int check(const struct job *job, char **operands, struct error *err)
     if (!format)
         return error_usage(err, "give -o a name that ends in .pftrace, .jsonl, .folded, .pprof or "
                                 ".svg, or --format " FORMATS);
+    if (format->write_folder && strcmp(job->path, "-") == 0)
+        return error_usage(err, "the %s format is a folder; give -o its name", format->name);
+    if (format->write_folder && (settings->between.edges[0] || settings->event || settings->lines))
+        return error_usage(err,
+                           "the %s format holds the whole trace as it was taken, so it takes no "
+                           "--between, --event or --lines",
+                           format->name);
     if (format->is_binary && strcmp(job->path, "-") == 0 && isatty(STDOUT_FILENO))
         return error_usage(err, "the %s format is binary; give -o a file", format->name);
     if (operands[1] && !format->write_merged)
@@ -110,8 +117,9 @@ static int convert_one(const struct job *job, const char *operand, struct error 
     if (!input)
         return -1;
     struct output output;
-    int result = output_open(&output, job->path, err);
-    if (result == 0)
+    int result = job->format->write_folder ? job->format->write_folder(input, job->path, err)
+                                           : output_open(&output, job->path, err);
+    if (result == 0 && !job->format->write_folder)
         result = publish(&output,
                          export_to_fd(job->format, input, range, output.fd, job->path, err), err);
     reading_finish(input);
@@ -166,6 +174,7 @@ const struct command export_command = {
         "  rearview export rearview.rv -o flames.svg --lines\n"
         "  rearview export rearview.rv -o waits.svg --blocked\n"
         "  rearview export rearview.rv -o grew.svg --between 1 2\n"
+        "  rearview export rearview.rv --format lldb -o bundle\n"
         "  rearview export snapshots/*.rv -o fleet.pprof\n"
         "  rearview export rearview.rv --format jsonl -o - | jq 'select(.type == \"blocked\")'\n",
     .options = options,

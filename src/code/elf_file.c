@@ -38,6 +38,16 @@ struct cursor elf_section_bytes(Elf_Scn *section)
     return data && data->d_buf ? cursor_over(data->d_buf, data->d_size) : cursor_over(NULL, 0);
 }
 
+uint64_t elf_first_address(int fd)
+{
+    Elf *elf = elf_open(fd);
+    GElf_Phdr header = {0};
+    for (int i = 0; header.p_type != PT_LOAD && gelf_getphdr(elf, i, &header);)
+        i++;
+    elf_end(elf);
+    return header.p_type == PT_LOAD ? header.p_vaddr : 0;
+}
+
 void elf_build_id(Elf *elf, char text[BUILD_ID_TEXT_SIZE])
 {
     const void *id;

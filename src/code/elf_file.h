@@ -16,5 +16,8 @@ Elf_Scn *elf_section(Elf *elf, const char *name, GElf_Shdr *header);
 
 struct cursor elf_section_bytes(Elf_Scn *section);
 
+/* The address of the file's first loaded segment; or 0. */
+uint64_t elf_first_address(int fd);
+
 /* In hex; empty if there is none. */
 void elf_build_id(Elf *elf, char text[BUILD_ID_TEXT_SIZE]);

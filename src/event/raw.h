@@ -31,11 +31,20 @@ struct raw_definition {
 
 struct catalog;
 
+/* For an export that wants a hardware trace as it was taken, in place of its events. It gets each
+ * struct pt_capture, which lasts only for the call. */
+struct pt_capture;
+struct raw_tap {
+    void (*take)(void *context, struct pt_capture *capture);
+    void *context;
+};
+
 /* What a reader offers a decoder. */
 struct raw_host {
     struct catalog *catalog;
     void (*warn)(void *context, const char *text); /* Repeats are dropped. */
     void *context;
+    struct raw_tap tap; /* Usually all zeros. */
 };
 
 /* None of the bytes are trusted. A format is a row in the table in input/raw_streams.c. */

@@ -7,12 +7,21 @@
 #include "base/output.h"
 #include "base/progress.h"
 
+#ifndef HAVE_INTEL_PT
+int export_lldb(struct input *input, const char *path, struct error *err)
+{
+    (void)input;
+    return error_set(err, "cannot write %s: this Rearview was built without Intel PT", path);
+}
+#endif
+
 static const struct export_format formats[] = {
     {"perfetto", {".pftrace", ".perfetto-trace", ".perfetto"}, true, .write = export_perfetto},
     {"jsonl", {".jsonl", ".ndjson"}, false, .write = export_jsonl},
     {"folded", {".folded", ".collapsed"}, false, .write_merged = export_folded},
     {"pprof", {".pprof", ".pb.gz"}, true, .write_merged = export_pprof},
     {"svg", {".svg"}, false, .write_merged = export_svg, .compares = true},
+    {"lldb", {NULL}, true, .write_folder = export_lldb},
 };
 
 const struct export_format *export_format_named(const char *name)

@@ -16,6 +16,9 @@ struct export_format {
     /* In place of that, for a format that holds only totals, and so can hold several inputs'. */
     void (*write_merged)(const struct merged *merged, FILE *out);
     bool compares; /* It shows a range against the rest. */
+
+    /* In place of either, for a format that is a folder. It is written whole or not at all. */
+    int (*write_folder)(struct input *input, const char *path, struct error *err);
 };
 
 /* Each gives NULL if there is none. */
@@ -34,6 +37,7 @@ int export_to_fd(const struct export_format *format, struct input *input, struct
 
 int export_jsonl(struct input *input, struct range range, FILE *out, struct error *err);
 int export_perfetto(struct input *input, struct range range, FILE *out, struct error *err);
+int export_lldb(struct input *input, const char *path, struct error *err);
 void export_folded(const struct merged *merged, FILE *out);
 void export_pprof(const struct merged *merged, FILE *out);
 void export_svg(const struct merged *merged, FILE *out);

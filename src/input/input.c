@@ -10,6 +10,7 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "input/i915.h"
+#include "input/intel_pt/bundle.h"
 #include "input/lines.h"
 #include "input/perf_data/format.h"
 #include "input/perf_data/perf_data.h"
@@ -25,6 +26,12 @@ struct input_format {
 
 #define MAGIC(text) text, sizeof(text) - 1
 
+#ifdef HAVE_INTEL_PT
+#define BUNDLE bundle_read, NULL
+#else
+#define BUNDLE NULL, "it may be an LLDB trace bundle, but this Rearview was built without Intel PT"
+#endif
+
 static const struct input_format formats[] = {
     {MAGIC(RV_MAGIC), rv_read, NULL},
     {MAGIC("\x89RVW"), NULL,
@@ -37,6 +44,8 @@ static const struct input_format formats[] = {
     {MAGIC(OA_FILE_MAGIC), i915_read, NULL},
     {MAGIC(OA_XE_FILE_MAGIC), NULL,
      "it has OA reports from the xe driver, and not from i915; read it with IGT's xe-perf-reader"},
+    {MAGIC("{"), BUNDLE},
+    {MAGIC("\xef\xbb\xbf{"), BUNDLE},
     {MAGIC("\177ELF"), NULL, "it is a program; record it with: rearview record -- PROGRAM"},
     {MAGIC("\x1f\x8b"), NULL, "it is compressed with gzip; unpack it first"},
     {MAGIC("\x28\xb5\x2f\xfd"), NULL, "it is compressed with zstd; unpack it first"},
@@ -44,8 +53,8 @@ static const struct input_format formats[] = {
 
 static int identify(struct input *input, struct error *err)
 {
-    char magic[INPUT_MAGIC_SIZE];
-    size_t size = fread(magic, 1, sizeof magic, input->file);
+    char *magic = input->magic;
+    size_t size = input->magic_size = fread(magic, 1, INPUT_MAGIC_SIZE, input->file);
     if (ferror(input->file) && errno == EISDIR)
         return error_set(err,
                          "cannot read %s: %m; if perf record --threads made it, join it first "
@@ -67,6 +76,11 @@ static int identify(struct input *input, struct error *err)
             refusal = format->refusal;
             break;
         }
+    }
+    if (!input->format && path_has_suffix(input->name, ".json")) {
+        static const struct input_format json = {MAGIC(""), BUNDLE};
+        input->format = &json;
+        refusal = json.refusal;
     }
     return refusal ? error_set(err, "%s is not a Rearview recording: %s", input->name, refusal) : 0;
 }
@@ -95,7 +109,7 @@ struct input *input_open_fd(int fd, const char *name, struct error *err)
     return open_from(fcntl(fd, F_DUPFD_CLOEXEC, 3), name, err);
 }
 
-struct input *input_open(const char *path, bool rereadable, struct error *err)
+static struct input *open_file(const char *path, bool rereadable, struct error *err)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     const char *name = is_stdin ? "stdin" : path;
@@ -112,6 +126,18 @@ struct input *input_open(const char *path, bool rereadable, struct error *err)
         close(copy);
     }
     close(fd);
+    return input;
+}
+
+struct input *input_open(const char *path, bool rereadable, struct error *err)
+{
+    /* A folder with this file is an LLDB trace bundle. */
+    char *inside = must_format("%s%strace.json", path, path_has_suffix(path, "/") ? "" : "/");
+    path = access(inside, F_OK) == 0 ? inside : path;
+    struct input *input = open_file(path, rereadable, err);
+    if (input)
+        input->path = must_strdup(path);
+    free(inside);
     return input;
 }
 
@@ -132,6 +158,7 @@ void input_close(struct input *input)
     catalog_free(input->catalog);
     fclose(input->file);
     free(input->name);
+    free(input->path);
     free(input);
 }
 

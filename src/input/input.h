@@ -6,11 +6,13 @@
 
 #include "event/catalog.h"
 #include "event/info.h"
+#include "event/raw.h"
 
 #define INPUT_MAGIC_SIZE 8
 
 struct input {
     char *name;
+    char *path; /* As it was opened, for finding the files beside it; or NULL. */
     struct catalog *catalog;
     const char *symfs; /* A folder with the binaries that a perf.data file names; or NULL. */
     const char *metrics_folder; /* Where Intel's metric sets are, or NULL to search. */
@@ -22,10 +24,14 @@ struct input {
 
     struct lines *lines; /* NULL unless source lines are wanted; see input/lines.h. */
 
+    struct raw_tap tap; /* See event/raw.h. */
+
     /* What could not be read. */
     VEC(char *) warnings;
 
     FILE *file; /* Stands just after the magic number. */
+    char magic[INPUT_MAGIC_SIZE];
+    size_t magic_size;
     const struct input_format *format;
 };
 

@@ -1,11 +1,15 @@
 #include "input/raw_streams.h"
 
+#include "input/intel_pt/stored_format.h"
 #include "source/i915/blocks.h"
 #include "source/runtime/slice_format.h"
 #include "store/raw_record.h"
 
 /* Ends with NULL. */
 static const struct raw_format *const formats[] = {
+#ifdef HAVE_INTEL_PT
+    &intel_pt_format,
+#endif
     &slice_format,
     &oa_raw_format,
     NULL,
@@ -61,7 +65,8 @@ static void warn_once(void *context, const char *text)
 
 struct raw_host raw_host_for(struct input *input)
 {
-    return (struct raw_host){.catalog = input->catalog, .warn = warn_once, .context = input};
+    return (struct raw_host){
+        .catalog = input->catalog, .warn = warn_once, .context = input, .tap = input->tap};
 }
 
 struct raw_streams *raw_streams_new(struct input *input, struct merge *merge)

@@ -177,7 +177,9 @@ static int open_by_path(const struct binaries *binaries, const struct wanted *wa
     int fd = symfs ? open_path(must_format("%s/%s", symfs, wanted->path)) : -1;
     if (fd < 0 && wanted->path[0] == '/') {
         fd = file_open_regular(wanted->path);
-        if (fd >= 0 && !seems_unchanged(binaries, fd, wanted->inode)) {
+        /* A trace cannot be followed through the wrong code, so it is its own proof. */
+        bool needs_proof = !binaries->header->has_intel_pt || wanted->inode;
+        if (fd >= 0 && needs_proof && !seems_unchanged(binaries, fd, wanted->inode)) {
             close(fd);
             *verdict = UNPROVEN;
             return -1;

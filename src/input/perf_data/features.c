@@ -62,6 +62,15 @@ static void read_cpu_model(struct header *header, struct cursor *in)
     set_text(&header->input->info.cpu_model, take_string(in));
 }
 
+/* As in "GenuineIntel,6,85,4". */
+static void read_cpu_id(struct header *header, struct cursor *in)
+{
+    const char *id = take_string(in);
+    char *at = (char *)id + strcspn(id, ",");
+    for (size_t i = 0; strncmp(id, "GenuineIntel,", 13) == 0 && *at == ',' && i < 3; i++)
+        header->intel_cpu[i] = (uint32_t)strtoul(at + 1, &at, 10);
+}
+
 /* The command that perf recorded, where "--" shows its start; otherwise perf's own command line. */
 static void read_command(struct header *header, struct cursor *in)
 {
@@ -129,19 +138,13 @@ static void read_wall_clock(struct header *header, struct cursor *in)
 }
 
 static void (*const readers[])(struct header *header, struct cursor *in) = {
-    [HEADER_TRACING_DATA] = read_formats,
-    [HEADER_BUILD_ID] = read_build_ids,
-    [HEADER_HOSTNAME] = read_host,
-    [HEADER_OSRELEASE] = read_kernel,
-    [HEADER_VERSION] = read_version,
-    [HEADER_ARCH] = read_architecture,
-    [HEADER_NRCPUS] = read_cpu_count,
-    [HEADER_CPUDESC] = read_cpu_model,
-    [HEADER_CMDLINE] = read_command,
-    [HEADER_EVENT_DESC] = read_event_names,
-    [HEADER_STAT] = read_stat,
-    [HEADER_DIR_FORMAT] = read_folder,
-    [HEADER_CPU_PMU_CAPS] = read_pmu_caps,
+    [HEADER_TRACING_DATA] = read_formats,   [HEADER_BUILD_ID] = read_build_ids,
+    [HEADER_HOSTNAME] = read_host,          [HEADER_OSRELEASE] = read_kernel,
+    [HEADER_VERSION] = read_version,        [HEADER_ARCH] = read_architecture,
+    [HEADER_NRCPUS] = read_cpu_count,       [HEADER_CPUDESC] = read_cpu_model,
+    [HEADER_CPUID] = read_cpu_id,           [HEADER_CMDLINE] = read_command,
+    [HEADER_EVENT_DESC] = read_event_names, [HEADER_STAT] = read_stat,
+    [HEADER_DIR_FORMAT] = read_folder,      [HEADER_CPU_PMU_CAPS] = read_pmu_caps,
     [HEADER_CLOCK_DATA] = read_wall_clock,
 };
 

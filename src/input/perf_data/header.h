@@ -13,9 +13,12 @@ struct header {
     struct file_events events;
     struct build_ids build_ids;
 
-    uint64_t data_size;  /* Or STREAM_TO_END. */
-    bool is_unfinished;  /* perf was killed, or is still writing. */
-    bool is_incomplete;  /* Some of the description is missing or malformed. */
+    uint32_t intel_cpu[3]; /* Its family, model and stepping; or zeros. */
+
+    uint64_t data_size; /* Or STREAM_TO_END. */
+    bool is_unfinished; /* perf was killed, or is still writing. */
+    bool is_incomplete; /* Some of the description is missing or malformed. */
+    bool has_intel_pt;
     bool is_from_stat;   /* It holds counts, and no samples. */
     bool is_from_folder; /* Its samples are in other files. */
 };

@@ -4,7 +4,9 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "input/perf_data/format.h"
 #include "input/perf_data/order.h"
+#include "input/perf_data/pt_traces.h"
 #include "input/perf_data/replay.h"
 
 /* Past this a time is damage. It leaves room to add and subtract. */
@@ -18,6 +20,8 @@ struct reader {
     struct order order;
     struct sink sink;
     struct replay *replay; /* NULL until the first records are ready. */
+    struct pt_traces *pt;  /* NULL if the file has no Intel PT. */
+    bool is_all_read;
     uint64_t now_ns;
     uint64_t paced_ns; /* The clock of a file that has none. */
     uint64_t malformed, late;
@@ -75,18 +79,45 @@ static bool has_time(const struct perf_record *record, const struct perf_event_a
            (record->type == PERF_RECORD_SAMPLE || attr->sample_id_all);
 }
 
+/* A trace is decoded only once all is read, so until then the records are held back, if they fit.
+ */
+static void prepare_pt(struct reader *reader, const struct held_record *records, size_t count)
+{
+    struct binaries *binaries = replay_binaries(reader->replay);
+    for (const struct held_record *held = records; held < records + count; held++) {
+        struct cursor bytes = cursor_over(held->bytes, held->size);
+        struct perf_record record;
+        perf_record_parse(bytes, &reader->header.events.list.items[held->event].attr, &record);
+        record.time_ns = held->time_ns;
+        pt_traces_note(reader->pt, &record, bytes, binaries);
+    }
+    if (!reader->is_all_read)
+        return;
+    uint64_t first_ns = pt_traces_decode(reader->pt, binaries);
+    struct recording_info *info = &reader->header.input->info;
+    /* The records may have no times, or only later ones. */
+    if (first_ns && reader->now_ns == info->start_ns &&
+        (!reader->header.events.has_times || !info->start_ns || first_ns < info->start_ns))
+        info->began_ns = info->start_ns = reader->now_ns = first_ns;
+}
+
 static void deliver(void *context, const struct held_record *records, size_t count)
 {
     struct reader *reader = context;
     file_events_settle(&reader->header.events);
     if (!reader->replay)
         begin(reader, records, count);
+    if (reader->pt)
+        prepare_pt(reader, records, count);
     for (const struct held_record *held = records; held < records + count; held++) {
         const struct sampled_event *event = &reader->header.events.list.items[held->event];
         struct perf_record record;
         perf_record_parse(cursor_over(held->bytes, held->size), &event->attr, &record);
         bool is_made_up = !held->time_ns && has_time(&record, &event->attr);
-        reader->late += held->time_ns && held->time_ns + TOLERATED_DELAY_NS < reader->now_ns;
+        if (reader->pt)
+            pt_traces_send(reader->pt, held->time_ns, &reader->now_ns, reader->sink);
+        reader->late += reader->header.events.has_times && held->time_ns &&
+                        held->time_ns + TOLERATED_DELAY_NS < reader->now_ns;
         record.time_ns = reader->now_ns = MAX(reader->now_ns, held->time_ns);
         replay_record(reader->replay, &record, event, is_made_up);
     }
@@ -116,11 +147,14 @@ static void take_in(struct reader *reader, const struct raw_record *raw)
     const struct file_events *events = &reader->header.events;
     const struct sampled_event *event = file_events_of_record(events, raw->bytes);
     struct perf_record record;
-    if (event && perf_record_parse(raw->bytes, &event->attr, &record))
-        order_add(&reader->order, raw, place_in_time(reader, &record, event),
-                  (uint32_t)(event - events->list.items));
-    else
+    if (!event || !perf_record_parse(raw->bytes, &event->attr, &record)) {
         reader->malformed++;
+        return;
+    }
+    if (reader->pt)
+        pt_traces_note_loss(reader->pt, &record, raw->bytes);
+    order_add(&reader->order, raw, place_in_time(reader, &record, event),
+              (uint32_t)(event - events->list.items));
 }
 
 static void warn_of_damage(const struct reader *reader, enum stream_state state)
@@ -172,14 +206,24 @@ static int read_data(struct reader *reader, struct error *err)
     struct stream *stream = stream_new(reader->header.input->file, reader->header.data_size);
     reader->order = (struct order){.stream = stream, .deliver = deliver, .context = reader};
     for (struct raw_record raw; stream_next(stream, &raw);) {
-        if (raw.type == PERF_RECORD_FINISHED_ROUND)
+        if (raw.type == PERF_RECORD_FINISHED_ROUND && !reader->pt)
             order_end_round(&reader->order);
+        else if (raw.type == PERF_RECORD_AUXTRACE_INFO && !reader->pt)
+            reader->pt = pt_traces_new(&reader->header, raw.bytes);
+        else if (raw.type == PERF_RECORD_AUXTRACE && reader->pt)
+            pt_traces_add(reader->pt, raw.bytes, stream);
         else if (raw.type >= PERF_RECORD_USER_TYPE_START)
             header_read_record(&reader->header, &raw, stream);
         else
             take_in(reader, &raw);
     }
+    reader->is_all_read = true;
     order_finish(&reader->order);
+    if (reader->pt) {
+        pt_traces_send(reader->pt, UINT64_MAX, &reader->now_ns, reader->sink);
+        reader->now_ns++; /* A range leaves out its end. */
+        pt_traces_free(reader->pt);
+    }
     int result = conclude(reader, stream_state(stream), err);
     if (reader->replay)
         replay_finish(reader->replay, reader->now_ns);

@@ -56,6 +56,11 @@ struct replay *replay_new(struct header *header, struct sink out)
     return replay;
 }
 
+struct binaries *replay_binaries(const struct replay *replay)
+{
+    return replay->binaries;
+}
+
 static void send_loss(struct replay *replay, const char *reason, uint64_t count, uint64_t time_ns)
 {
     if (count)

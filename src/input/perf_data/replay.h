@@ -8,6 +8,9 @@ struct replay;
 
 struct replay *replay_new(struct header *header, struct sink out);
 
+/* Those of its mappings. */
+struct binaries *replay_binaries(const struct replay *replay);
+
 /* Adds the input's warnings and notes, and frees it. */
 void replay_finish(struct replay *replay, uint64_t end_ns);
 

@@ -7,6 +7,16 @@ uint64_t tsc_to_perf_ns(struct tsc_conversion conversion, uint64_t tsc)
     return conversion.zero + (tsc >> shift) * conversion.mult + (rest * conversion.mult >> shift);
 }
 
+void pt_capture_switch(struct pt_capture *capture, struct pt_switch change, bool is_out,
+                       bool is_first)
+{
+    if (is_out && is_first)
+        vec_push(&capture->switches, (struct pt_switch){0, change.cpu, change.pid, change.tid});
+    if (is_out)
+        change.pid = change.tid = 0;
+    vec_push(&capture->switches, change);
+}
+
 uint32_t pt_capture_binary(struct pt_capture *capture, struct module *module)
 {
     vec_each (binary, &capture->binaries)

@@ -83,6 +83,13 @@ struct pt_capture {
     VEC(struct pt_binary) binaries;
 };
 
+#define PT_MAX_BINARIES 16384
+
+/* Adds what one of perf's switch records says. If the core's first is a switch out, that thread was
+ * running from the start. */
+void pt_capture_switch(struct pt_capture *capture, struct pt_switch change, bool is_out,
+                       bool is_first);
+
 /* The index of the module's binary, which is added if it is new. */
 uint32_t pt_capture_binary(struct pt_capture *capture, struct module *module);
 

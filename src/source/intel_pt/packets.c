@@ -17,8 +17,11 @@ bool packets_configure(struct pt_config *config, const struct pt_hardware *hardw
     struct pt_cpu cpu = {pcv_intel, (uint16_t)hardware->family, (uint8_t)hardware->model,
                          (uint8_t)hardware->stepping};
     if (cpu.family != hardware->family || cpu.model != hardware->model ||
-        pt_cpu_errata(&config->errata, &cpu) < 0)
+        pt_cpu_errata(&config->errata, &cpu) < 0) {
+        /* Nearly every CPU has this one, and its workaround does no harm on the others. */
+        config->errata.bdm70 = 1;
         return false;
+    }
     config->cpu = cpu;
     return true;
 }

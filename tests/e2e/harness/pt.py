@@ -177,7 +177,8 @@ class Stepped:
         is_fixed = Path(program.path).read_bytes()[16] == 2
         base = 0 if is_fixed else self.base_of(program)
         rows = [line.split() for line in listing.splitlines()]
-        return {base + int(row[0], 16): row[3] for row in rows if len(row) == 4 and row[2] in "tT"}
+        rows = [row for row in rows if len(row) == 4 and row[2] in "tT" and ".cold" not in row[3]]
+        return {base + int(row[0], 16): row[3] for row in rows}
 
 
 def _switch_misc(switch):

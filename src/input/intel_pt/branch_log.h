@@ -1,0 +1,120 @@
+/* The branches between functions that decoding finds, each with its time, packed into a few bytes.
+ * They are all needed before the first slice can be given, since the calls that a trace begins
+ * inside show only as they return. Past a limit they go to a scratch file. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "base/cursor.h"
+#include "base/error.h"
+
+/* Each has the number of a place. */
+enum branch_kind {
+    BRANCH_CALL, /* `detail` is the place that it returns to. */
+    BRANCH_RETURN,
+    BRANCH_JUMP,
+    BRANCH_UNWIND,
+    BRANCH_SUSPEND, /* The thread should go on there. */
+    BRANCH_RESUME,
+    BRANCH_LEAVE, /* It returned to code that is not traced. No place. */
+    BRANCH_GAP,   /* `detail` is the reason. The place may be 0. */
+};
+
+enum gap_reason { GAP_LOST, GAP_OVERFLOW, GAP_MISSING_CODE, GAP_DECODE_ERROR, GAP_REASON_END };
+
+struct logged_branch {
+    uint32_t kind : 3, place : 29;
+    uint32_t detail;
+    uint64_t time_ns;
+};
+
+/* Some of one thread's branches. In a trace with no timestamps, time counts instructions. */
+struct stretch {
+    pid_t pid, tid;
+    uint32_t trace;   /* An index. */
+    uint64_t turn_ns; /* When the core took the thread up; 0 in a thread's own trace. */
+    bool is_timed;
+    uint64_t start_ns;
+    uint64_t instructions;
+    uint64_t serial; /* The reader's. */
+
+    size_t size;
+    uint8_t *bytes; /* NULL if they are in the file. */
+    uint64_t offset;
+};
+
+struct stretch_list {
+    struct stretch *items;
+    size_t count, capacity;
+};
+
+/* Where all the bytes are. For any thread. */
+struct branch_store {
+    _Atomic uint64_t memory;
+    pthread_mutex_t lock; /* For the rest. */
+    int fd;
+    uint64_t file_size;
+    struct error failure; /* Set if stretches were left out. */
+};
+
+void branch_store_init(struct branch_store *store);
+void branch_store_free(struct branch_store *store);
+
+/* One thread's way into the store. Set `store` and `out`, and leave the rest zero. */
+struct branch_log {
+    struct branch_store *store;
+    struct stretch_list *out;
+    uint64_t instructions; /* The caller adds to it. */
+
+    /* They wait for the next timestamp, with a count of instructions in place of a time. */
+    VEC(struct logged_branch) pending;
+    uint64_t stamp_ns, stamp_instructions;
+
+    struct stretch open;
+    uint64_t opened_at, last_ns;
+    struct buffer bytes;
+};
+
+/* The branches that follow are of that thread. */
+void branch_log_switch(struct branch_log *log, struct stretch owner);
+
+/* The branches since the last timestamp are spread up to this one by their instructions. If the
+ * thread may have stood still, they are given no more than a nanosecond for each. */
+void branch_log_stamp(struct branch_log *log, uint64_t time_ns, bool has_stood_still);
+
+/* The same when there is no timestamp to wait for. */
+void branch_log_settle(struct branch_log *log);
+
+#define MAX_PENDING_BRANCHES (1 << 20)
+
+static inline void branch_log_add(struct branch_log *log, enum branch_kind kind, uint32_t place,
+                                  uint32_t detail)
+{
+    if (__builtin_expect(log->pending.count == MAX_PENDING_BRANCHES, 0))
+        branch_log_settle(log);
+    vec_push(&log->pending, (struct logged_branch){kind, place, detail, log->instructions});
+}
+
+/* Adds a stretch that only says that the thread ran from then on, and its trace is lost. */
+void branch_log_hole(struct branch_log *log, struct stretch owner, uint64_t time_ns);
+
+/* Completes `out`, and frees the log. */
+void branch_log_finish(struct branch_log *log);
+
+/* The cursor is over `spare` if the bytes are in the file. */
+struct cursor stretch_read(const struct branch_store *store, const struct stretch *stretch,
+                           struct buffer *spare);
+
+/* `branch` holds the one before, or only the stretch's start time. */
+static inline void branch_read_next(struct cursor *in, struct logged_branch *branch)
+{
+    uint64_t head = cursor_varint(in);
+    branch->kind = head & 7;
+    branch->place = (uint32_t)(head >> 3);
+    if ((head & 7) == BRANCH_CALL || (head & 7) == BRANCH_GAP)
+        branch->detail = (uint32_t)cursor_varint(in);
+    branch->time_ns += cursor_varint(in);
+}

@@ -1,0 +1,314 @@
+#include "input/intel_pt/calls.h"
+
+#include <inttypes.h>
+
+#include "code/demangle.h"
+#include "event/call_stack.h"
+#include "event/merge.h"
+#include "input/intel_pt/decode.h"
+
+/* A system call that is restarted goes back by its own length. */
+#define SYSTEM_CALL_SIZE 2
+
+static const struct {
+    const char *slice, *loss;
+} gap_names[GAP_REASON_END] = {
+    [GAP_LOST] = {"trace lost", "stretches of Intel PT that were lost or written over"},
+    [GAP_OVERFLOW] = {"trace overflowed or paused", "times that Intel PT overflowed or was paused"},
+    [GAP_MISSING_CODE] = {"missing code", "stretches of Intel PT whose code is missing"},
+    [GAP_DECODE_ERROR] = {"decode error", "stretches of Intel PT that could not be decoded"},
+};
+
+struct named_place {
+    struct landing landing; /* Its function is 0 until the place is first met. */
+    bool is_nameless;       /* There is no telling where its function starts. */
+    bool starts_program;
+};
+
+/* Where a reading of one thread's branches has got to. */
+struct position {
+    const struct stretch *next, *stretch;
+    struct cursor in;
+    struct logged_branch branch;
+    uint64_t expected; /* Where it should resume. */
+    bool is_running;   /* It has begun, and is in no gap. */
+    bool has_begun;
+    enum gap_reason gap;
+    size_t starts;
+};
+
+struct thread_feed {
+    struct feed feed;
+    struct pt_calls *calls;
+    const struct stretch *end;
+    struct position at;
+    struct buffer spare;
+    struct call_stack stack;
+
+    /* The callers that each start turns out to have had, from a first reading. */
+    struct function_list callers;
+    VEC(size_t) first_callers;
+
+    const char *loss_due;
+    bool is_finished;
+};
+
+struct pt_calls {
+    const struct raw_host *host;
+    struct decoded decoded;
+    VEC(struct named_place) places;
+    VEC(struct thread_feed) threads;
+    struct merge merge;
+    bool has_warned_of_unmapped;
+};
+
+static void name_place(struct pt_calls *calls, uint32_t number)
+{
+    struct catalog *catalog = calls->host->catalog;
+    const struct place *place = code_map_place(calls->decoded.code, number);
+    const struct module *module = place->module;
+    uint32_t module_id =
+        module ? catalog_module(catalog, module->path, module->build_id, module->is_kernel)
+               : catalog_module(catalog, "[unknown]", "", false);
+    char *name = module && module->is_generated ? must_strdup(place->name) : demangle(place->name);
+    name[strnlen(name, MAX_NAME_SIZE)] = '\0';
+    uint64_t start = (place->function ?: place->address) - place->bias;
+    bool is_entry = place->function == place->address;
+    *vec_at(&calls->places, number) = (struct named_place){
+        {place->address, catalog_function(catalog, module_id, name, start), is_entry},
+        .is_nameless = !place->function,
+        .starts_program = is_entry && strcmp(name, "_start") == 0};
+    free(name);
+}
+
+static inline const struct named_place *place_numbered(struct pt_calls *calls, uint32_t number)
+{
+    if (number >= calls->places.count || !calls->places.items[number].landing.function)
+        name_place(calls, number);
+    return &calls->places.items[number];
+}
+
+static void warn_of_missing_code(struct pt_calls *calls, uint32_t number)
+{
+    const struct place *place = code_map_place(calls->decoded.code, number);
+    if (place->module)
+        host_warn(calls->host, "the trace has gaps where it ran in %s, whose code is not at hand",
+                  catalog_text(calls->host->catalog, place->module->path));
+    else if (!calls->has_warned_of_unmapped)
+        host_warn(calls->host,
+                  "the trace has gaps where it ran code that is in no known file, first at "
+                  "0x%" PRIx64,
+                  place->address);
+    calls->has_warned_of_unmapped |= !place->module;
+}
+
+static void take_gap(struct thread_feed *thread, uint64_t time_ns)
+{
+    struct position *at = &thread->at;
+    enum gap_reason reason = at->branch.detail;
+    bool is_same = at->has_begun && !at->is_running && at->gap == reason;
+    if (is_same || (reason == GAP_LOST && !at->is_running)) {
+        thread->stack.time_ns = at->has_begun ? MAX(thread->stack.time_ns, time_ns) : 0;
+        return;
+    }
+    if (reason == GAP_MISSING_CODE && thread->stack.found_callers)
+        warn_of_missing_code(thread->calls, at->branch.place);
+    call_stack_gap(&thread->stack, time_ns, gap_names[reason].slice);
+    thread->loss_due = gap_names[reason].loss;
+    at->gap = reason;
+    at->has_begun = true;
+    at->is_running = false;
+}
+
+static void start(struct thread_feed *thread, uint64_t time_ns, uint32_t function)
+{
+    size_t index = thread->at.starts++;
+    thread->at.is_running = thread->at.has_begun = true;
+    if (thread->stack.found_callers) {
+        vec_push(&thread->first_callers, thread->callers.count);
+        call_stack_start(&thread->stack, time_ns, function, NULL, 0);
+        return;
+    }
+    const size_t *first = &thread->first_callers.items[index];
+    call_stack_start(&thread->stack, time_ns, function, thread->callers.items + first[0],
+                     first[1] - first[0]);
+}
+
+static void take_resume(struct thread_feed *thread, uint64_t time_ns, const struct named_place *to)
+{
+    struct position *at = &thread->at;
+    bool goes_on = at->is_running && at->expected - to->landing.address <= SYSTEM_CALL_SIZE;
+    if (goes_on)
+        thread->stack.time_ns = MAX(thread->stack.time_ns, time_ns);
+    else if (!at->is_running || to->starts_program || to->is_nameless)
+        start(thread, time_ns, to->landing.function);
+    else
+        call_stack_divert(&thread->stack, time_ns, at->expected, to->landing);
+}
+
+static uint64_t time_of(const struct thread_feed *thread)
+{
+    const struct stretch *stretch = thread->at.stretch;
+    uint64_t time_ns = thread->at.branch.time_ns;
+    if (stretch->is_timed)
+        return time_ns;
+    double pace = thread->calls->decoded.paces.items[stretch->trace];
+    return stretch->start_ns + (uint64_t)((double)(time_ns - stretch->start_ns) * pace);
+}
+
+static inline void take_branch(struct thread_feed *thread)
+{
+    struct position *at = &thread->at;
+    struct call_stack *stack = &thread->stack;
+    branch_read_next(&at->in, &at->branch);
+    uint64_t time_ns = time_of(thread);
+    enum branch_kind kind = at->branch.kind;
+    if (kind == BRANCH_GAP) {
+        take_gap(thread, time_ns);
+        return;
+    }
+    if (kind == BRANCH_LEAVE) {
+        call_stack_end_to(stack, time_ns, 0);
+        at->expected = 0;
+        return;
+    }
+    struct named_place to = *place_numbered(thread->calls, at->branch.place);
+    if (kind == BRANCH_RESUME) {
+        take_resume(thread, time_ns, &to);
+    } else if (!at->is_running) {
+        return;
+    } else if (kind == BRANCH_CALL) {
+        call_stack_call(stack, time_ns, to.landing.function,
+                        place_numbered(thread->calls, at->branch.detail)->landing.address);
+    } else if (kind == BRANCH_RETURN) {
+        call_stack_return(stack, time_ns, to.landing);
+    } else if (kind == BRANCH_JUMP) {
+        call_stack_jump(stack, time_ns, to.landing);
+    } else if (kind == BRANCH_UNWIND) {
+        call_stack_unwind(stack, time_ns, to.landing);
+    } else {
+        at->expected = to.landing.address;
+        stack->time_ns = MAX(stack->time_ns, time_ns);
+    }
+}
+
+static void open_stretch(struct thread_feed *thread)
+{
+    struct position *at = &thread->at;
+    at->stretch = at->next++;
+    at->in = stretch_read(&thread->calls->decoded.store, at->stretch, &thread->spare);
+    at->branch.time_ns = at->stretch->start_ns;
+}
+
+static void find_callers(struct thread_feed *thread)
+{
+    const struct position beginning = thread->at;
+    const struct call_stack empty = thread->stack;
+    thread->stack.found_callers = &thread->callers;
+    vec_reserve(&thread->callers, 1);
+    while (thread->at.next < thread->end)
+        for (open_stretch(thread); thread->at.in.left;)
+            take_branch(thread);
+    vec_push(&thread->first_callers, thread->callers.count);
+    call_stack_free(&thread->stack);
+    vec_free(&thread->spare);
+    thread->stack = empty;
+    thread->at = beginning;
+    thread->loss_due = NULL;
+}
+
+static bool give(struct thread_feed *thread, enum event_type type, const char *name, uint64_t value)
+{
+    const struct call_stack *stack = &thread->stack;
+    thread->feed.head = (struct event){.type = type,
+                                       .time_ns = stack->time_ns,
+                                       .pid = stack->pid,
+                                       .tid = stack->tid,
+                                       .name = name,
+                                       .value = value};
+    return true;
+}
+
+static bool next_event(struct feed *feed)
+{
+    struct thread_feed *thread = (struct thread_feed *)feed;
+    struct position *at = &thread->at;
+    while (!call_stack_next(&thread->stack, &feed->head)) {
+        if (thread->loss_due) {
+            const char *reason = thread->loss_due;
+            thread->loss_due = NULL;
+            return give(thread, EVENT_LOSS, reason, 1);
+        }
+        if (at->in.left) {
+            take_branch(thread);
+        } else if (at->stretch) {
+            uint64_t instructions = at->stretch->instructions;
+            at->stretch = NULL;
+            if (instructions)
+                return give(thread, EVENT_INSTRUCTIONS, NULL, instructions);
+        } else if (at->next < thread->end) {
+            open_stretch(thread);
+        } else if (!thread->is_finished) {
+            call_stack_finish(&thread->stack, 0);
+            thread->is_finished = true;
+            vec_free(&thread->spare);
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+struct pt_calls *pt_calls_new(struct pt_capture *capture, const struct raw_host *host)
+{
+    struct pt_calls *calls = must_calloc(1, sizeof *calls);
+    calls->host = host;
+    if (host->tap.take) {
+        host->tap.take(host->tap.context, capture);
+        return calls;
+    }
+    decode_capture(&calls->decoded, capture, host);
+    vec_each (stretch, &calls->decoded.stretches) {
+        const struct thread_feed *last = calls->threads.count ? vec_last(&calls->threads) : NULL;
+        if (!last || last->stack.tid != stretch->tid || last->stack.pid != stretch->pid)
+            vec_push(&calls->threads,
+                     (struct thread_feed){.feed = {next_event, calls->threads.count},
+                                          .calls = calls,
+                                          .at.next = stretch,
+                                          .stack = {host->catalog, stretch->pid, stretch->tid}});
+        vec_last(&calls->threads)->end = stretch + 1;
+    }
+    vec_each (thread, &calls->threads) {
+        find_callers(thread);
+        merge_add(&calls->merge, &thread->feed);
+    }
+    return calls;
+}
+
+void pt_calls_free(struct pt_calls *calls)
+{
+    if (!calls)
+        return;
+    vec_each (thread, &calls->threads) {
+        call_stack_free(&thread->stack);
+        vec_free(&thread->spare);
+        vec_free(&thread->callers);
+        vec_free(&thread->first_callers);
+    }
+    vec_free(&calls->threads);
+    vec_free(&calls->places);
+    merge_free(&calls->merge);
+    if (calls->decoded.code)
+        decoded_free(&calls->decoded);
+    free(calls);
+}
+
+struct event *pt_calls_first(const struct pt_calls *calls)
+{
+    return merge_first(&calls->merge);
+}
+
+void pt_calls_advance(struct pt_calls *calls)
+{
+    merge_advance(&calls->merge);
+}

@@ -1,0 +1,6 @@
+/* Reads the captures that source/intel_pt/keep.h stores. */
+#pragma once
+
+#include "event/raw.h"
+
+extern const struct raw_format intel_pt_format;
