@@ -60,6 +60,22 @@ if vulkan.found()
     add_project_arguments('-DHAVE_VULKAN', language: 'c')
 endif
 
+call_patching = get_option('call_patching').require(
+    host_machine.cpu_family() == 'x86_64',
+    error_message: 'patching calls needs x86-64',
+)
+zydis = cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h', required: call_patching)
+# Before version 4, it could not leave out the operands.
+has_call_patching = zydis.found() and cc.has_header_symbol(
+    'Zydis/Zydis.h',
+    'ZydisDecoderDecodeInstruction',
+    required: call_patching,
+)
+if has_call_patching
+    libraries += [zydis]
+    add_project_arguments('-DHAVE_ZYDIS', language: 'c')
+endif
+
 subdir('src')
 subdir('runtime')
 

@@ -14,3 +14,4 @@ librearview_sources = []
 subdir('gpu')
 subdir('trace')
 subdir('vulkan')
+subdir('calls')

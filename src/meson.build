@@ -58,6 +58,7 @@ core_sources = files(
     'code/memory_image.c',
     'code/module.c',
     'code/module_cache.c',
+    'code/moved_code.c',
     'code/origin.c',
     'code/perf_map.c',
     'code/process_code.c',
@@ -107,6 +108,7 @@ core_sources = files(
     'i915_tools/recorder.c',
     'i915_tools/ring.c',
     'input/i915.c',
+    'export/traced_modules.c',
     'input/input.c',
     'input/lines.c',
     'input/perf_data/binaries.c',
@@ -139,6 +141,17 @@ core_sources = files(
     'recorder/terminal.c',
     'recorder/then.c',
     'source/buffer_budget.c',
+    'source/calls/call_format.c',
+    'source/calls/call_rings.c',
+    'source/calls/calls_source.c',
+    'source/calls/module_kind.c',
+    'source/calls/opening.c',
+    'source/calls/packer.c',
+    'source/calls/pattern.c',
+    'source/calls/plan.c',
+    'source/calls/plan_file.c',
+    'source/calls/planner.c',
+    'source/calls/slow_watch.c',
     'source/cgroups.c',
     'source/i915/blocks.c',
     'source/i915/chips.c',
@@ -239,6 +252,7 @@ cli_sources = files(
     'cli/reading.c',
     'cli/record.c',
     'cli/record_pt.c',
+    'cli/record_calls.c',
     'cli/record_scope.c',
     'cli/report.c',
     'cli/saving.c',
@@ -281,6 +295,19 @@ if has_intel_pt
         'source/intel_pt/tsc_clock.c',
         'source/intel_pt/watch.c',
     )
+endif
+
+if has_call_patching
+    core_sources += files(
+        'source/calls/x86_64/bodies.c',
+        'source/calls/x86_64/doors.c',
+        'source/calls/x86_64/entrances.c',
+        'source/calls/x86_64/listing.c',
+        'source/calls/x86_64/patcher.c',
+        'source/calls/x86_64/trampolines.c',
+    )
+else
+    core_sources += files('source/calls/no_patcher.c')
 endif
 
 # The flame graph's script, as a C string.

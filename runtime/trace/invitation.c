@@ -27,14 +27,12 @@ static bool is_trusted(int fd)
            (peer.uid == 0 || peer.uid == geteuid());
 }
 
-static bool connect_to(int fd, const struct invitation *invitation)
+static bool connect_to(int fd, const struct invitation *invitation, const char *prefix)
 {
-    static const char prefix[] = "\0" INVITATION_SOCKET_PREFIX;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    memcpy(mempcpy(address.sun_path, prefix, sizeof prefix - 1), invitation->socket,
-           sizeof invitation->socket);
+    memcpy(stpcpy(address.sun_path + 1, prefix), invitation->socket, sizeof invitation->socket);
     socklen_t size =
-        offsetof(struct sockaddr_un, sun_path) + sizeof prefix - 1 + sizeof invitation->socket;
+        offsetof(struct sockaddr_un, sun_path) + 1 + strlen(prefix) + sizeof invitation->socket;
     return connect(fd, (struct sockaddr *)&address, size) == 0;
 }
 
@@ -54,13 +52,21 @@ static bool send_segment(int fd, const struct invitation *invitation, int segmen
     return sendmsg(fd, &message, MSG_NOSIGNAL) > 0;
 }
 
-bool invitation_accept(const struct invitation *invitation, int segment_fd)
+int invitation_connect(const struct invitation *invitation, const char *prefix)
 {
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || (connect_to(fd, invitation, prefix) && is_trusted(fd)))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+bool invitation_accept(const struct invitation *invitation, int segment_fd)
+{
+    int fd = invitation_connect(invitation, INVITATION_SOCKET_PREFIX);
     if (fd < 0)
         return false;
-    bool is_sent =
-        connect_to(fd, invitation) && is_trusted(fd) && send_segment(fd, invitation, segment_fd);
+    bool is_sent = send_segment(fd, invitation, segment_fd);
     close(fd);
     return is_sent;
 }

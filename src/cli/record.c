@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/record_pt.h"
+#include "cli/record_calls.h"
 #include "cli/record_scope.h"
 #include "cli/saving.h"
 #include "control/folder.h"
@@ -19,6 +20,7 @@ struct settings {
     uint64_t on_busy_ns, on_frame_ns;
     struct scope_settings scope;
     struct pt_settings pt;
+    struct call_settings calls;
 };
 
 #define FIELD(member) offsetof(struct settings, options.member)
@@ -62,6 +64,12 @@ static const struct option_spec options[] = {
      "Run this after each file, whose path is in $REARVIEW_SNAPSHOT"},
     {0, "vulkan", NULL, OPTION_FLAG, FIELD(source.vulkan),
      "Time the command's GPU work and frames, with a Vulkan layer"},
+    {0, "calls", "PATTERN", OPTION_MAYBE_TEXTS, offsetof(struct settings, calls.chosen),
+     "Trace every call in the command, or in MODULE:FUNC globs: 'libz*:*'"},
+    {0, "no-calls", "PATTERN", OPTION_TEXTS, offsetof(struct settings, calls.excluded),
+     "Leave these functions untraced"},
+    {0, "min-duration", "TIME", OPTION_DURATION, offsetof(struct settings, calls.min_duration_ns),
+     "Drop shorter calls, so that the history of calls reaches further"},
     {'F', "frequency", "HZ", OPTION_COUNT, FIELD(source.sample_hz),
      "Stack samples for each second of CPU time (999)"},
     {'c', "period", "COUNT", OPTION_COUNT, FIELD(source.sample_period),
@@ -229,6 +237,7 @@ static int run(void *context, char **operands, struct error *err)
     int result = -1;
     if (scope_from_settings(&settings->scope, &record, &storage, err) == 0 &&
         pt_from_settings(&settings->pt, &record, err) == 0 &&
+        calls_from_settings(&settings->calls, &record, err) == 0 &&
         gather_triggers(settings, &record.source, copies, err) == 0 &&
         check_snapshots(settings, &record, err) == 0) {
         if (record.source.vulkan)

@@ -13,6 +13,7 @@ struct mapping {
 struct address_space {
     struct mapping *items; /* Sorted, and never overlapping. */
     size_t count, capacity;
+    bool has_moved_code;
 };
 
 /* Replaces whatever it overlaps: the kernel reports new mappings, but not the end of old ones. */

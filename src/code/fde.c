@@ -6,12 +6,13 @@
 #include "base/map.h"
 #include "code/elf_file.h"
 
-/* The number in a DW_EH_PE encoding, before it is made relative to anything. */
-static uint64_t read_encoded(struct cursor *cursor, uint8_t encoding, size_t word_size)
+uint64_t fde_read_encoded(struct cursor *cursor, uint8_t encoding, size_t word_size)
 {
     switch (encoding & 0x0f) {
     case DW_EH_PE_absptr:
         return cursor_fixed(cursor, word_size);
+    case DW_EH_PE_uleb128:
+        return cursor_varint(cursor);
     case DW_EH_PE_udata4:
         return cursor_u32(cursor);
     case DW_EH_PE_sdata4:
@@ -25,26 +26,32 @@ static uint64_t read_encoded(struct cursor *cursor, uint8_t encoding, size_t wor
     }
 }
 
-static uint8_t address_encoding(const Dwarf_CIE *cie, size_t word_size)
+/* That of a function's address in the low byte, and that of its exception table in the next. */
+static unsigned encodings_of(const Dwarf_CIE *cie, size_t word_size)
 {
     struct cursor data = cursor_over(cie->augmentation_data, cie->augmentation_data_size);
+    unsigned address = DW_EH_PE_absptr, table = DW_EH_PE_omit;
     for (const char *letter = cie->augmentation; *letter; letter++) {
         if (*letter == 'R')
-            return cursor_u8(&data);
+            address = cursor_u8(&data);
         if (*letter == 'L')
-            cursor_u8(&data);
+            table = cursor_u8(&data);
         if (*letter == 'P')
-            read_encoded(&data, cursor_u8(&data), word_size);
+            fde_read_encoded(&data, cursor_u8(&data), word_size);
     }
-    return DW_EH_PE_absptr;
+    return table << 8 | address;
 }
 
-static int by_start(const void *a, const void *b)
+/* `bias` turns a place in memory into an address in the file. */
+static uint64_t read_address(struct cursor *fde, uint8_t encoding, size_t word_size, uint64_t bias)
 {
-    return ORDER(((const struct code_range *)a)->start, ((const struct code_range *)b)->start);
+    uint64_t here = (uintptr_t)fde->at + bias, value = fde_read_encoded(fde, encoding, word_size);
+    return value && (encoding & 0x70) == DW_EH_PE_pcrel ? here + value : value;
 }
 
-void fde_table_load(struct fde_table *table, Elf *elf)
+void fde_each(Elf *elf,
+              void (*visit)(void *context, struct code_range range, uint64_t exception_table),
+              void *context)
 {
     GElf_Shdr header;
     Elf_Data *data = elf_getdata(elf_section(elf, ".eh_frame", &header), NULL);
@@ -52,24 +59,45 @@ void fde_table_load(struct fde_table *table, Elf *elf)
     if (!data || !data->d_buf || !ident)
         return;
     size_t word_size = ident[EI_CLASS] == ELFCLASS32 ? 4 : 8;
-    struct map encodings = {0}; /* By the CIE's offset; one more than the encoding. */
+    uint64_t bias = header.sh_addr - (uintptr_t)data->d_buf;
+    struct map encodings = {0}; /* By the CIE's offset; one more than its encodings. */
     Dwarf_CFI_Entry entry;
     for (Dwarf_Off at = 0, next; dwarf_next_cfi(ident, data, true, at, &next, &entry) == 0;
          at = next) {
         if (dwarf_cfi_cie_p(&entry)) {
-            map_set_number(&encodings, at, address_encoding(&entry.cie, word_size) + 1u);
+            map_set_number(&encodings, at, encodings_of(&entry.cie, word_size) + 1u);
             continue;
         }
-        uint8_t encoding = (uint8_t)(map_number(&encodings, entry.fde.CIE_pointer) - 1);
+        uintptr_t both = map_number(&encodings, entry.fde.CIE_pointer) - 1;
+        uint8_t encoding = (uint8_t)both, table_encoding = (uint8_t)(both >> 8);
         struct cursor fde = cursor_over(entry.fde.start, (size_t)(entry.fde.end - entry.fde.start));
-        uint64_t start = read_encoded(&fde, encoding, word_size);
-        uint64_t size = read_encoded(&fde, encoding, word_size);
-        if ((encoding & 0x70) == DW_EH_PE_pcrel)
-            start += header.sh_addr + (uint64_t)(entry.fde.start - (const uint8_t *)data->d_buf);
-        if (!fde.failed && size)
-            vec_push(table, (struct code_range){start, size});
+        uint64_t start = read_address(&fde, encoding, word_size, bias);
+        uint64_t size = fde_read_encoded(&fde, encoding, word_size);
+        if (fde.failed || !size)
+            continue;
+        struct cursor more = cursor_sized(&fde);
+        visit(context, (struct code_range){start, size},
+              table_encoding == DW_EH_PE_omit
+                  ? 0
+                  : read_address(&more, table_encoding, word_size, bias));
     }
     map_free(&encodings);
+}
+
+static int by_start(const void *a, const void *b)
+{
+    return ORDER(((const struct code_range *)a)->start, ((const struct code_range *)b)->start);
+}
+
+static void add_range(void *table, struct code_range range, uint64_t exception_table)
+{
+    (void)exception_table;
+    vec_push((struct fde_table *)table, range);
+}
+
+void fde_table_load(struct fde_table *table, Elf *elf)
+{
+    fde_each(elf, add_range, table);
     vec_sort(table, by_start);
 }
 

@@ -6,6 +6,7 @@
 #include "code/elf_symbols.h"
 #include "code/jit.h"
 #include "code/kernel_symbols.h"
+#include "code/moved_code.h"
 
 static void read_headers(struct module *module, Elf *elf)
 {
@@ -69,6 +70,7 @@ void module_release(struct module *module)
     if (!module || --module->references)
         return;
     cfi_free(module->cfi);
+    moved_code_free(module->moved);
     jit_release(module->jit);
     root_folder_release(module->root);
     symbols_free(module->symbols);

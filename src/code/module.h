@@ -11,6 +11,7 @@
 #include "code/symbols.h"
 
 struct jit;
+struct moved_code;
 
 struct segment {
     uint64_t address, file_offset, size;
@@ -24,6 +25,7 @@ struct module {
     bool is_generated;        /* Its names are a JIT's, and not mangled. */
     struct jit *jit;          /* Held. With one, names depend on the time, and only it has them. */
     struct root_folder *root; /* Held until the symbols are loaded: where its debug file may be. */
+    struct moved_code *moved; /* Only if it is the call tracer's trampolines for another module. */
     off_t file_size;
     struct timespec file_time;
     char build_id[BUILD_ID_TEXT_SIZE];

@@ -9,6 +9,7 @@
 #include "code/jit_watch.h"
 #include "code/mapped_file_open.h"
 #include "code/memory_image.h"
+#include "code/moved_code.h"
 
 #define DELETED " (deleted)"
 
@@ -93,6 +94,9 @@ bool mapping_has_file(const struct mapped_file *file)
 static struct module *open_module(const struct module_cache *cache, pid_t tid,
                                   struct root_folder *root, const struct mapped_file *file)
 {
+    struct module *trampolines = moved_code_open(file);
+    if (trampolines)
+        return trampolines;
     int fd = mapped_file_open(file, tid, root, &cache->roots);
     struct module *module = module_new(file->path, fd < 0 ? memory_image_open(tid, file) : fd);
     module->is_from_memory = fd < 0 && module->fd >= 0;

@@ -45,7 +45,7 @@ struct module *process_code_module(struct process_code *code, const struct code_
     struct module *module =
         module_cache_find(request->cache, request->tid, code->origin.root, file);
     bool is_marker = module->fd >= 0 && jitdump_is_marker(file->path);
-    if (!is_marker && (module->segments.count || !may_be_generated(file)))
+    if (!is_marker && (module->segments.count || module->moved || !may_be_generated(file)))
         return module;
     if (!code->generated)
         start_generated(code, request, NULL, 0);

@@ -1,6 +1,7 @@
 #include "code/unwind.h"
 
 #include "code/dwarf_expression.h"
+#include "code/moved_code.h"
 
 /* The dynamic loader's entry code has no CFI; this much from an entry point counts as the root. */
 #define ENTRY_CODE_SIZE 96
@@ -285,6 +286,11 @@ static bool walk_to_root(struct walk *walk, struct frame_list *frames)
             mapping = address_space_find(walk->space, pc);
         if (!mapping)
             return false;
+        if (walk->space->has_moved_code && (mapping->module->moved || walk->interrupted) &&
+            moved_code_undo(walk->space, &mapping, &pc, &walk->regs.value[arch->sp])) {
+            walk->regs.value[arch->pc] = pc;
+            walk->interrupted = true;
+        }
         vec_push(frames, (struct frame){mapping->module, pc - mapping->bias, 0});
         struct frame *frame = vec_last(frames);
         const struct cfi_rule *rule = cfi_rule_at(module_cfi(frame->module, arch), frame->address);

@@ -6,6 +6,7 @@
 #include "base/file.h"
 
 #define MAX_NOTES 64
+#define MAX_TRACED_MODULES 1024
 #define TEXT(key, member)                                  \
     {                                                      \
         key, offsetof(struct recording_info, member), true \
@@ -68,6 +69,29 @@ bool info_add_note(struct recording_info *info, const char *note)
     return true;
 }
 
+static void traced_module_free(struct traced_module *module)
+{
+    free(module->path);
+    free(module->method);
+    free(module->refusal);
+}
+
+void info_set_traced_module(struct recording_info *info, const struct traced_module *module)
+{
+    size_t at = 0;
+    while (at < info->traced_modules.count &&
+           strcmp(info->traced_modules.items[at].path, module->path) != 0)
+        at++;
+    if (at == MAX_TRACED_MODULES)
+        return;
+    struct traced_module *kept = vec_at(&info->traced_modules, at);
+    traced_module_free(kept);
+    *kept = *module;
+    kept->path = must_strdup(module->path);
+    kept->method = must_strdup(module->method);
+    kept->refusal = must_strdup(module->refusal);
+}
+
 void info_copy(struct recording_info *copy, const struct recording_info *info)
 {
     *copy = *info;
@@ -77,6 +101,9 @@ void info_copy(struct recording_info *copy, const struct recording_info *info)
     memset(&copy->notes, 0, sizeof copy->notes);
     vec_each (note, &info->notes)
         info_add_note(copy, *note);
+    memset(&copy->traced_modules, 0, sizeof copy->traced_modules);
+    vec_each (module, &info->traced_modules)
+        info_set_traced_module(copy, module);
 }
 
 void info_free(struct recording_info *info)
@@ -87,5 +114,8 @@ void info_free(struct recording_info *info)
     vec_each (note, &info->notes)
         free(*note);
     vec_free(&info->notes);
+    vec_each (module, &info->traced_modules)
+        traced_module_free(module);
+    vec_free(&info->traced_modules);
     *info = (struct recording_info){0};
 }

@@ -5,6 +5,7 @@
 
 #include "base/vec.h"
 #include "event/clock.h"
+#include "event/traced_module.h"
 
 struct recording_info {
     char *recorder; /* Its name and version. */
@@ -29,6 +30,7 @@ struct recording_info {
     uint64_t outcome_code; /* Its exit status, or the signal. */
 
     VEC(char *) notes; /* What the recording lacks, and how to get it. */
+    VEC(struct traced_module) traced_modules;
 };
 
 /* Each field with its key in a file. */
@@ -57,6 +59,9 @@ void info_describe_machine(struct recording_info *info);
 
 /* Adds a note, unless it is there already. Returns whether it was new. */
 bool info_add_note(struct recording_info *info, const char *note);
+
+/* Copies it, in place of any that has its path. */
+void info_set_traced_module(struct recording_info *info, const struct traced_module *module);
 
 void info_copy(struct recording_info *copy, const struct recording_info *info);
 void info_free(struct recording_info *info);

@@ -4,6 +4,7 @@
 #include "export/json_parts.h"
 #include "export/samples_json.h"
 #include "export/slices_json.h"
+#include "export/traced_modules.h"
 
 static void put_recording(struct json *json, const struct report *report)
 {
@@ -227,6 +228,7 @@ void report_print_json(const struct report *report, FILE *out)
     json_vm_exits(&json, report);
     json_branches(&json, report);
     json_slices(&json, report);
+    json_traced_modules(&json, &input->info);
     put_threads(&json, report);
     json_functions(&json, report);
     json_call_tree(&json, report, &report->summary, false);

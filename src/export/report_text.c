@@ -11,6 +11,7 @@
 #include "export/slices_text.h"
 #include "export/stack_text.h"
 #include "export/threads_text.h"
+#include "export/traced_modules.h"
 
 enum { BRIEF_ROWS = 3, EXPLANATION_ROWS = 6, TREE_ROWS = 12, SHORT_TREE_ROWS = 6 };
 enum { SLICE_ROWS = 8 };
@@ -108,6 +109,7 @@ void report_print(const struct report *report, FILE *out)
     print_slowest_frame(report, EXPLANATION_ROWS, out);
     print_slices(report, SLICE_ROWS, out);
     print_slowest_calls(report, out);
+    print_traced_modules(&report->input->info, out);
     print_instructions(report, out);
     print_counters(report, out);
     print_events(report, out);
@@ -162,6 +164,7 @@ void report_print_brief(const struct report *report, FILE *out)
         print_slices(report, BRIEF_ROWS, out);
         if (!report->input->info.sample_event) /* Then they are what was asked for. */
             print_counters(report, out);
+        print_traced_total(&report->input->info, out);
         print_losses(report, 100, out);
         print_marks(report, out);
     }

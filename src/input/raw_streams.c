@@ -2,6 +2,7 @@
 
 #include "input/intel_pt/stored_format.h"
 #include "source/i915/blocks.h"
+#include "source/calls/call_format.h"
 #include "source/runtime/slice_format.h"
 #include "store/raw_record.h"
 
@@ -12,6 +13,7 @@ static const struct raw_format *const formats[] = {
 #endif
     &slice_format,
     &oa_raw_format,
+    &call_format,
     NULL,
 };
 

@@ -11,6 +11,7 @@
 #include "source/buffer_budget.h"
 #include "source/i915/options.h"
 #include "source/intel_pt/options.h"
+#include "source/calls/options.h"
 #include "source/launch_environment.h"
 
 enum scope_kind {
@@ -54,6 +55,7 @@ struct source_config {
     struct buffer_options buffers;
     const char *reader_threads;   /* "cpu", "package", a number, or NULL to choose. */
     struct trigger_list triggers; /* A source sends the events of those that it can watch for. */
+    struct call_options calls;
 
     struct i915_options i915;
     struct pt_options intel_pt;

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-enum { INFO_NUMBER, INFO_TEXT };
+enum { INFO_NUMBER, INFO_TEXT, INFO_TRACED_MODULE };
 
 static uint32_t checksum(const void *bytes, size_t size)
 {
@@ -43,6 +43,34 @@ static void put_number(struct buffer *payload, const char *key, uint64_t number)
     buffer_sized(payload, &little, sizeof little);
 }
 
+static void put_traced_module(struct buffer *payload, const struct traced_module *module)
+{
+    struct buffer value = {0};
+    buffer_string(&value, module->path);
+    buffer_string(&value, module->method);
+    buffer_string(&value, module->refusal);
+    for (unsigned i = 0; i < VERDICT_END; i++)
+        buffer_varint(&value, module->counts[i]);
+    buffer_string(payload, "traced_module");
+    buffer_varint(payload, INFO_TRACED_MODULE);
+    buffer_sized(payload, value.items, value.count);
+    vec_free(&value);
+}
+
+static void get_traced_module(struct cursor value, struct recording_info *info)
+{
+    struct traced_module module;
+    module.path = text_valid(cursor_string(&value));
+    module.method = text_valid(cursor_string(&value));
+    module.refusal = text_valid(cursor_string(&value));
+    for (unsigned i = 0; i < VERDICT_END; i++)
+        module.counts[i] = cursor_index(&value, UINT32_MAX);
+    info_set_traced_module(info, &module);
+    free(module.path);
+    free(module.method);
+    free(module.refusal);
+}
+
 void record_put_info(struct buffer *out, const struct recording_info *info)
 {
     struct buffer payload = {0};
@@ -54,6 +82,8 @@ void record_put_info(struct buffer *out, const struct recording_info *info)
     }
     vec_each (note, &info->notes)
         put_text(&payload, "note", *note);
+    vec_each (module, &info->traced_modules)
+        put_traced_module(&payload, module);
     record_put(out, RV_INFO, payload.items, payload.count);
     vec_free(&payload);
 }
@@ -82,6 +112,8 @@ void record_get_info(struct cursor payload, struct recording_info *info)
             char *note = text_valid(cursor_string(&value));
             info_add_note(info, note);
             free(note);
+        } else if (kind == INFO_TRACED_MODULE) {
+            get_traced_module(value, info);
         }
     }
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "event/clock.h"
+#include "source/calls/call_rings.h"
 #include "source/runtime/attachment.h"
 #include "source/runtime/reception.h"
 #include "source/runtime/search.h"
@@ -12,6 +13,7 @@
 
 static const struct ring_reader *const reader_types[] = {
     &tracepoint_reader,
+    &call_ring_reader,
 };
 
 _Static_assert(COUNT_OF(reader_types) <= MAX_RING_READERS, "an attachment has room for each");

@@ -1,0 +1,29 @@
+calls_sources = files(
+    'loader.c',
+    'plans.c',
+    'reporters.c',
+    'request.c',
+    'stacks.c',
+    'unwinding.c',
+    'vector_state.c',
+    'writer.c',
+)
+calls_args = []
+if host_machine.cpu_family() == 'x86_64'
+    calls_sources += files('hooks.S')
+    # The hooks save only the general registers, so nothing on their path may use others, or turn a
+    # loop into a call of memcpy().
+    calls_args += ['-mgeneral-regs-only']
+    calls_args += cc.get_supported_arguments('-fno-tree-loop-distribute-patterns')
+endif
+
+shared_module(
+    'rearview-calls',
+    calls_sources,
+    kwargs: runtime_options,
+    c_args: calls_args,
+    dependencies: [segment_dep, cc.find_library('dl', required: false)],
+    link_args: ['-Wl,-z,initfirst', '-Wl,-z,nodelete', '-Wl,-z,now'],
+    install: true,
+    install_dir: parts_dir,
+)

@@ -1,0 +1,17 @@
+/* For the few functions that the tracer stands in front of. */
+#pragma once
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/* The one that the program would have called. */
+#define NEXT(name)                                                         \
+    ({                                                                     \
+        static void *_Atomic found_;                                       \
+        void *next_ = atomic_load_explicit(&found_, memory_order_relaxed); \
+        if (!next_)                                                        \
+            found_ = next_ = dlsym(RTLD_NEXT, #name);                      \
+        (typeof(name) *)next_;                                             \
+    })

@@ -1,0 +1,25 @@
+/* Finds the calls that were already open where a stretch of events begins. Those that end within it
+ * are named by their exits, and the rest are still in the ring's shadow. */
+#pragma once
+
+#include "source/calls/packer.h"
+
+struct call_events {
+    struct call_event *items;
+    size_t count, capacity;
+};
+
+/* Replaces `entries` with those in the shadow. Call it before the events are copied, or a call that
+ * ends in between is in neither. */
+void opening_read_shadow(const struct ring_view *ring, struct call_events *entries);
+
+struct opening_evidence {
+    struct call_events *shadow; /* It is reordered. */
+    const struct call_event *events;
+    size_t count;
+    struct signal_stack signal_stack;
+    bool has_switched;
+};
+
+/* Replaces `calls`. With no events, they are those that are open now. */
+void opening_find(const struct opening_evidence *evidence, struct open_calls *calls);

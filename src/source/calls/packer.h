@@ -1,0 +1,66 @@
+/* Turns one thread's events into blocks of steps. This is where stack pointers become nesting: an
+ * event ends every call at or below its own, so a longjmp or an exception needs no exits. Set the
+ * fields up to `min_duration_ns`, and leave the rest zero. */
+#pragma once
+
+#include "source/calls/call_format.h"
+#include "source/calls/layout.h"
+#include "source/runtime/ring_reader.h"
+
+struct open_call {
+    uint32_t sp, function;
+    uint64_t start_ns;
+    uint32_t step_start, step_end; /* Its step, while that can be taken back; else both 0. */
+    uint64_t before_ns;            /* The time of the step before that. */
+};
+
+struct open_calls {
+    struct open_call *items; /* Root first. */
+    size_t count, capacity;
+};
+
+/* Where signal handlers run, if not on the thread's stack. It counts as lying below any other. */
+struct signal_stack {
+    uint32_t start, size;
+};
+
+static inline bool is_on_signal_stack(struct signal_stack stack, uint32_t sp)
+{
+    return sp - stack.start < stack.size;
+}
+
+struct packer {
+    const struct ring_host *host;
+    uint64_t stream;
+    pid_t pid, tid;
+    uint64_t min_duration_ns;
+
+    struct signal_stack signal_stack; /* For the owner to keep up to date. */
+    uint64_t refused, too_deep;       /* Events lost, for the owner to report and reset. */
+    uint64_t packed_bytes;            /* So far. */
+
+    struct open_calls calls;
+    struct map parked;      /* The calls of other stacks, by where they go on. */
+    size_t parked_calls;    /* In all of those. */
+    VEC(uint32_t) resumers; /* The keys of those that the running stack may end by going back to. */
+    uint32_t last_sp;
+
+    struct tick_line line;
+    struct buffer block;
+    uint64_t block_number, block_start_ns, block_events, time_ns;
+    bool is_in_gap;
+};
+
+void packer_free(struct packer *packer);
+
+/* Stops at CALL_HOLD, and returns how many it took before that. */
+size_t packer_add(struct packer *packer, const struct call_event *events, size_t count);
+
+/* Nothing is known from now on; or with CUT_NO_GAP, the thread is over. */
+void packer_cut(struct packer *packer, uint64_t time_ns, enum call_cut why);
+
+/* These calls are open at that time, and no others. */
+void packer_assume(struct packer *packer, uint64_t time_ns, const struct open_calls *calls);
+
+/* Hands the block over, even if it has no steps, to say what is open until `end_ns`. */
+void packer_hand_over(struct packer *packer, uint64_t end_ns, bool is_last);

@@ -1,0 +1,303 @@
+#include "source/calls/planner.h"
+
+#include <elf.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/worker.h"
+#include "code/module_cache.h"
+#include "source/calls/call_format.h"
+
+#define MAX_PLANS 4096
+
+struct planned {
+    struct planner *planner;
+    struct plan plan;
+    atomic_bool is_made;
+    bool is_collected;
+};
+
+struct planner {
+    const struct source_config *config;
+    const struct source_host *host;
+    struct module_cache *modules;
+    struct worker *worker;
+    int fd;
+    VEC(struct pattern) patterns;
+    bool has_matched[MAX_PATTERNS];
+    bool was_asked;
+    VEC(struct planned *) plans;
+    size_t collected;
+    uint32_t next_id; /* The worker's. */
+};
+
+static void add_patterns(struct planner *planner, const char *const *texts, bool are_exclusions)
+{
+    for (; texts && *texts && planner->patterns.count < MAX_PATTERNS; texts++)
+        pattern_parse(vec_at(&planner->patterns, planner->patterns.count), *texts, are_exclusions);
+}
+
+struct planner *planner_new(const struct source_config *config, const struct source_host *host)
+{
+    struct planner *planner = must_calloc(1, sizeof *planner);
+    *planner = (struct planner){.config = config,
+                                .host = host,
+                                .modules = module_cache_new(),
+                                .worker = worker_new("planner"),
+                                .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                                .next_id = 1};
+    add_patterns(planner, config->calls.chosen, false);
+    add_patterns(planner, config->calls.excluded, true);
+    return planner;
+}
+
+static void note_unmatched(const struct planner *planner)
+{
+    if (!planner->was_asked) {
+        source_note(planner->host, "no calls were traced, since the command did not load the "
+                                   "tracer; it must be linked dynamically with glibc");
+        return;
+    }
+    for (size_t i = 0; i < planner->patterns.count; i++) {
+        const struct pattern *pattern = &planner->patterns.items[i];
+        if (!planner->has_matched[i] && *pattern->text)
+            source_note(planner->host, "%s'%s' fitted no function%s",
+                        pattern->is_exclusion ? "--no-calls " : "--calls=", pattern->text,
+                        pattern->is_exclusion ? " in a traced module"
+                        : pattern->module
+                            ? " in any module that was loaded"
+                            : " in the executable; for a library, write LIBRARY:FUNCTION");
+    }
+}
+
+void planner_free(struct planner *planner)
+{
+    worker_free(planner->worker);
+    planner_collect(planner);
+    note_unmatched(planner);
+    vec_each (planned, &planner->plans) {
+        module_release((*planned)->plan.module);
+        plan_free(&(*planned)->plan);
+        free(*planned);
+    }
+    vec_free(&planner->plans);
+    vec_each (pattern, &planner->patterns)
+        pattern_free(pattern);
+    vec_free(&planner->patterns);
+    module_cache_free(planner->modules);
+    close(planner->fd);
+    free(planner);
+}
+
+int planner_fd(const struct planner *planner)
+{
+    return planner->fd;
+}
+
+bool planner_wants_libraries(const struct planner *planner)
+{
+    vec_each (pattern, &planner->patterns)
+        if (pattern->module && !pattern->is_exclusion)
+            return true;
+    return false;
+}
+
+static void make(void *context)
+{
+    struct planned *planned = context;
+    struct planner *planner = planned->planner;
+    planned->plan.first_id = planner->next_id;
+    plan_make(&planned->plan);
+    planner->next_id += (uint32_t)planned->plan.counts[VERDICT_TRACED];
+    planned->is_made = true;
+    eventfd_write(planner->fd, 1);
+}
+
+/* Fills in the patterns that fit, and returns whether they choose anything. */
+static bool is_chosen(struct planner *planner, const char *path, const char *program,
+                      struct plan *plan)
+{
+    bool is_in = false, is_out = false;
+    for (size_t i = 0; i < planner->patterns.count; i++) {
+        const struct pattern *pattern = &planner->patterns.items[i];
+        if (!pattern_fits_module(pattern, path, program))
+            continue;
+        plan->patterns[plan->pattern_count++] = pattern;
+        is_in |= !pattern->is_exclusion;
+        is_out |= pattern->is_exclusion && pattern_fits_every_function(pattern);
+        planner->has_matched[i] |= pattern_fits_every_function(pattern);
+    }
+    return is_in && !is_out;
+}
+
+static struct planned *find_or_start(struct planner *planner, const struct plan *plan)
+{
+    vec_each (known, &planner->plans)
+        if ((*known)->plan.module == plan->module &&
+            memcmp((*known)->plan.patterns, plan->patterns, sizeof plan->patterns) == 0)
+            return *known;
+    if (planner->plans.count == MAX_PLANS) {
+        source_note(planner->host, "calls are traced in at most %d modules", MAX_PLANS);
+        return NULL;
+    }
+    struct planned *planned = must_calloc(1, sizeof *planned);
+    planned->planner = planner;
+    planned->plan = *plan;
+    module_retain(plan->module);
+    vec_push(&planner->plans, planned);
+    worker_submit(planner->worker, make, planned);
+    return planned;
+}
+
+struct asking {
+    struct planner *planner;
+    pid_t pid;
+    const struct plan_request *request; /* NULL for all that is mapped. */
+    struct wanted_plans *wanted;
+    struct procfs_task task;
+    uint64_t entry; /* Stands in for a request in telling which is the executable. */
+};
+
+static bool has_wanted(const struct wanted_plans *wanted, uint32_t module)
+{
+    vec_each (known, wanted)
+        if (known->module == module)
+            return true;
+    return false;
+}
+
+static void consider(void *context, const struct mapped_file *file)
+{
+    struct asking *asking = context;
+    struct planner *planner = asking->planner;
+    const struct plan_request *request = asking->request;
+    if (!mapping_has_file(file))
+        return;
+    struct module *module = module_cache_get(planner->modules, asking->pid, file);
+    uint64_t bias = file->start - module_address_of(module, file->file_offset, file->size);
+    uint32_t place = 0;
+    while (request && place < request->count && request->biases[place] != bias)
+        place++;
+    bool is_loader = bias && bias == procfs_auxv(asking->pid, AT_BASE);
+    if (request ? place == request->count || has_wanted(asking->wanted, place)
+                : is_loader || strcmp(path_base(module->path), TRACER_FILE) == 0)
+        return;
+    bool is_executable =
+        request ? request->has_executable && place == 0 : asking->entry - file->start < file->size;
+    struct plan plan = {.module = module, .triggers = &planner->config->triggers};
+    if (!is_chosen(planner, module->path, is_executable ? asking->task.name : NULL, &plan))
+        return;
+    struct planned *planned = find_or_start(planner, &plan);
+    if (planned)
+        vec_push(asking->wanted, (struct wanted_plan){planned, place});
+}
+
+static void look(struct asking asking)
+{
+    if (!procfs_task(asking.pid, asking.pid, &asking.task))
+        return;
+    procfs_mappings(asking.pid, consider, &asking);
+    module_cache_sweep(asking.planner->modules);
+}
+
+void planner_ask(struct planner *planner, pid_t pid, const struct plan_request *request,
+                 struct wanted_plans *wanted)
+{
+    planner->was_asked = true;
+    look((struct asking){.planner = planner, .pid = pid, .request = request, .wanted = wanted});
+}
+
+static void claim(const struct planner *planner, const struct plan *plan)
+{
+    for (size_t i = 0; i < MAX_TRIGGERS; i++)
+        if (plan->is_timed[i] && plan->fd >= 0)
+            planner->host->claim(planner->host->context, i);
+}
+
+void planner_foresee(struct planner *planner, pid_t pid)
+{
+    struct wanted_plans wanted = {0};
+    look((struct asking){
+        .planner = planner, .pid = pid, .wanted = &wanted, .entry = procfs_auxv(pid, AT_ENTRY)});
+    worker_wait(planner->worker);
+    planner_collect(planner);
+    vec_each (item, &wanted)
+        claim(planner, &item->planned->plan);
+    vec_free(&wanted);
+}
+
+static void account_for(const struct planner *planner, const struct plan *plan, const char *refusal)
+{
+    struct traced_module account = {.path = plan->module->path,
+                                    .method = plan->is_instrumented ? "instrumented" : "patched",
+                                    .refusal = (char *)(refusal ?: "")};
+    memcpy(account.counts, plan->counts, sizeof account.counts);
+    info_set_traced_module(planner->host->info, &account);
+    if (refusal)
+        source_note(planner->host, "the calls in %s are not traced: %s",
+                    path_base(plan->module->path), refusal);
+}
+
+static void collect(struct planner *planner, struct plan *plan)
+{
+    const struct source_host *host = planner->host;
+    if (plan->definition.count > RAW_MAX_SIZE)
+        source_note(host, "the names of %s take over 32 MiB, so the last are left out",
+                    path_base(plan->module->path));
+    if (plan->fd >= 0)
+        host->define(host->context,
+                     &(struct raw_definition){CALL_FORMAT, plan->first_id, plan->definition.items,
+                                              MIN(plan->definition.count, RAW_MAX_SIZE)});
+    vec_free(&plan->definition);
+    account_for(planner, plan, plan->refusal);
+    for (size_t i = 0; i < plan->pattern_count; i++)
+        planner->has_matched[plan->patterns[i] - planner->patterns.items] |=
+            plan->has_matched[i] || plan->refusal;
+    for (size_t i = 0; i < MAX_TRIGGERS; i++)
+        if (plan->why_not_timed[i])
+            source_note(host, "the tracer cannot time %s in %s: %s; %s",
+                        plan->triggers->items[i].name, path_base(plan->module->path),
+                        plan->why_not_timed[i],
+                        plan->triggers->items[i].is_claimed ? "its calls there fire no trigger"
+                                                            : "it is watched as without --calls");
+}
+
+void planner_collect(struct planner *planner)
+{
+    eventfd_read(planner->fd, &(eventfd_t){0});
+    while (planner->collected < planner->plans.count &&
+           planner->plans.items[planner->collected]->is_made) {
+        struct planned *planned = planner->plans.items[planner->collected++];
+        collect(planner, &planned->plan);
+        planned->is_collected = true;
+    }
+}
+
+const struct plan *planned_plan(const struct planned *planned)
+{
+    return planned->is_collected ? &planned->plan : NULL;
+}
+
+void planner_hear(struct planner *planner, struct planned *planned, enum plan_result result)
+{
+    static const char *const refusals[PLAN_RESULT_END] = {
+        [PLAN_SHADOW_STACK] = "the program runs with a hardware shadow stack; turn that off with "
+                              "GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK",
+        [PLAN_HAS_THREADS] = "the program had started threads before the tracer could run",
+        [PLAN_NO_ROOM] = "the program has no memory to spare within 2 GiB of it",
+        [PLAN_CODE_DIFFERS] = "its code in memory is not its file's, as under a debugger",
+        [PLAN_NOT_WRITABLE] = "the system does not let the program change its own code",
+    };
+    const struct plan *plan = &planned->plan;
+    if (result == PLAN_APPLIED) {
+        claim(planner, plan);
+        return;
+    }
+    account_for(planner, plan, refusals[result]);
+    for (size_t i = 0; i < MAX_TRIGGERS; i++)
+        if (plan->is_timed[i] && plan->triggers->items[i].is_claimed)
+            source_note(planner->host,
+                        "so %s cannot fire its trigger there; record without --calls",
+                        plan->triggers->items[i].name);
+}

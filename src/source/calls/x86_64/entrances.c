@@ -1,0 +1,218 @@
+#include "source/calls/x86_64/entrances.h"
+
+#include <dwarf.h>
+
+#include "base/map.h"
+
+/* Marks a place that a table or a pointer leads to. False if no instruction starts there. */
+static bool pin_label(struct listing *listing, uint64_t address)
+{
+    struct instruction *instruction = listing_at(listing, address);
+    if (instruction)
+        instruction->marks |= MARK_PINNED | MARK_LABEL;
+    return instruction;
+}
+
+static void pin_pointer(struct listing *listing, uint64_t address)
+{
+    struct piece *piece = pin_label(listing, address) ? listing_piece(listing, address) : NULL;
+    if (piece && piece->start == address)
+        piece->is_called = true;
+}
+
+/* An exception's landing pad starts with endbr64 under -fcf-protection, which stays in place. */
+static void mark_landing(struct instruction *instruction)
+{
+    instruction[instruction->shape == SHAPE_ENDBR].marks |= MARK_LANDING;
+}
+
+/* A switch in position-independent code: offsets from the table's own address. Nothing says where
+ * it ends. A case that cannot happen may lead to the end of the function. */
+static void read_jump_table(struct listing *listing, uint32_t table)
+{
+    struct cursor entries = listing_bytes(listing, table);
+    while (entries.left >= 4) {
+        uint32_t target = table + cursor_u32(&entries);
+        const struct piece *before = listing_piece(listing, target - 1);
+        if (!pin_label(listing, target) && !(before && before->end == target))
+            return;
+    }
+}
+
+static void follow_branch(struct listing *listing, const struct instruction *from,
+                          const struct piece *own)
+{
+    struct instruction *to = listing_at(listing, from->target);
+    bool stays = own && from->target > own->start && from->target < own->end;
+    struct piece *piece =
+        stays && to && !is_call(from) ? NULL : listing_piece(listing, from->target);
+    if (!to) {
+        piece_reject(piece, VERDICT_NOT_CODE);
+        return;
+    }
+    to->marks |= !own || !is_direct_jump(from) ? MARK_PINNED
+                 : is_short_jump(from)         ? MARK_TARGET | MARK_SHORT_TARGET
+                                               : MARK_TARGET;
+    if (!piece)
+        return;
+    if (piece->start != from->target && is_call(from))
+        piece_reject(piece, VERDICT_SHARES_CODE);
+    if (piece->start == from->target && (piece != own || is_call(from))) {
+        piece->is_called |= is_call(from);
+        piece->is_jumped_to |= from->flow == FLOW_JUMP;
+        piece->is_branched_to |= from->flow == FLOW_BRANCH;
+    }
+}
+
+static void follow_operand(struct listing *listing, const struct instruction *from)
+{
+    bool is_code = from->target >= listing->low && from->target < listing->high;
+    struct piece *piece = is_code ? listing_piece(listing, from->target) : NULL;
+    if (from->shape != SHAPE_ADDRESS && from->shape != SHAPE_CONSTANT) {
+        piece_reject(piece, VERDICT_NOT_CODE); /* Its bytes are read as data. */
+        return;
+    }
+    pin_pointer(listing, from->target);
+    if (from->shape != SHAPE_ADDRESS)
+        return;
+    if (!piece)
+        read_jump_table(listing, from->target);
+    else if (piece->start != from->target) /* There is no telling what is added to it. */
+        piece_reject(piece, VERDICT_UNKNOWN_JUMP);
+}
+
+static bool returns_twice(const char *symbol)
+{
+    static const char *const names[] = {"setjmp", "sigsetjmp", "vfork", "getcontext"};
+    symbol += strspn(symbol, "_");
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcspn(symbol, "@") == strlen(names[i]) &&
+            strncmp(symbol, names[i], strlen(names[i])) == 0)
+            return true;
+    return false;
+}
+
+/* The addresses of those functions and their stubs, and of their slots in the GOT. */
+static void find_twice_returning(const struct listing *listing, struct map *addresses)
+{
+    const struct symbols *symbols = module_symbols(listing->module);
+    vec_each (symbol, &symbols->named)
+        if (returns_twice(symbol_name(symbols, symbol)))
+            map_set_number(addresses, symbol->start, 1);
+    vec_each (section, &listing->sections) {
+        Elf_Scn *table = elf_getscn(listing->elf, section->header.sh_link);
+        GElf_Shdr header;
+        if (section->header.sh_type != SHT_RELA || !gelf_getshdr(table, &header))
+            continue;
+        for (struct cursor entries = section->bytes; entries.left;) {
+            uint64_t slot = cursor_u64(&entries), info = cursor_u64(&entries);
+            cursor_u64(&entries);
+            GElf_Sym symbol;
+            if (GELF_R_TYPE(info) == R_X86_64_GLOB_DAT &&
+                gelf_getsym(elf_getdata(table, NULL), (int)GELF_R_SYM(info), &symbol) &&
+                returns_twice(elf_strptr(listing->elf, header.sh_link, symbol.st_name) ?: ""))
+                map_set_number(addresses, slot, 1);
+        }
+    }
+}
+
+static void follow_code(struct listing *listing)
+{
+    struct map twice_returning = {0};
+    find_twice_returning(listing, &twice_returning);
+    size_t next = 0;
+    vec_each (instruction, &listing->instructions) {
+        while (next < listing->pieces.count && listing->pieces.items[next].limit <= instruction)
+            next++;
+        const struct piece *own =
+            next < listing->pieces.count ? &listing->pieces.items[next] : NULL;
+        if (is_call(instruction))
+            instruction[1].marks |= MARK_PINNED;
+        if (is_call(instruction) && map_number(&twice_returning, instruction->target))
+            mark_landing(instruction + 1);
+        if (is_direct_jump(instruction) || instruction->flow == FLOW_CALL ||
+            (instruction->flow == FLOW_FIXED && instruction->relative_at))
+            follow_branch(listing, instruction, own && own->first <= instruction ? own : NULL);
+        else if (instruction->target)
+            follow_operand(listing, instruction);
+    }
+    map_free(&twice_returning);
+}
+
+/* In a module that can be loaded anywhere, a pointer is a relocation's addend or is written over.
+ */
+static void follow_data(struct listing *listing)
+{
+    vec_each (section, &listing->sections) {
+        const GElf_Shdr *header = &section->header;
+        bool has_addends = header->sh_type == SHT_RELA;
+        if (section->is_code ||
+            !(listing->is_position_dependent || has_addends || header->sh_flags & SHF_WRITE))
+            continue;
+        struct cursor words = section->bytes;
+        cursor_take(&words, -section->address % 8);
+        while (words.left) {
+            cursor_take(&words, has_addends ? 16 : 0);
+            pin_pointer(listing, cursor_u64(&words));
+        }
+    }
+}
+
+static void follow_exception_table(void *context, struct code_range range, uint64_t address)
+{
+    struct listing *listing = context;
+    if (!address)
+        return;
+    struct cursor table = listing_bytes(listing, address);
+    uint64_t base = range.start;
+    uint8_t encoding = cursor_u8(&table);
+    if (encoding != DW_EH_PE_omit)
+        base = fde_read_encoded(&table, encoding, 8) +
+               ((encoding & 0x70) == DW_EH_PE_pcrel ? address + 1 : 0);
+    if (cursor_u8(&table) != DW_EH_PE_omit)
+        cursor_varint(&table); /* Where the types are. */
+    encoding = cursor_u8(&table);
+    struct cursor sites = cursor_sized(&table);
+    while (sites.left) {
+        fde_read_encoded(&sites, encoding, 8);
+        fde_read_encoded(&sites, encoding, 8);
+        uint64_t pad = fde_read_encoded(&sites, encoding, 8);
+        cursor_varint(&sites);
+        struct instruction *instruction = pad ? listing_at(listing, base + pad) : NULL;
+        if (instruction) {
+            instruction->marks |= MARK_PINNED;
+            mark_landing(instruction);
+        } else if (pad) {
+            cursor_fail(&sites);
+        }
+    }
+    if (sites.failed)
+        piece_reject(listing_piece(listing, range.start), VERDICT_UNKNOWN_JUMP);
+}
+
+static void find_dead_padding(struct listing *listing)
+{
+    bool is_reached = false;
+    vec_each (instruction, &listing->instructions) {
+        is_reached |= instruction->marks & (MARK_TARGET | MARK_PINNED);
+        if (!is_reached && (instruction->flow == FLOW_NOP || instruction->shape == SHAPE_TRAP))
+            instruction->marks |= MARK_DEAD;
+        else
+            is_reached = goes_on(instruction);
+    }
+}
+
+void entrances_find(struct listing *listing)
+{
+    vec_each (piece, &listing->pieces)
+        piece->first->marks |= MARK_PINNED;
+    vec_each (symbol, &module_symbols(listing->module)->named) {
+        struct instruction *instruction = listing_at(listing, symbol->start);
+        if (instruction)
+            instruction->marks |= MARK_PINNED;
+    }
+    follow_code(listing);
+    follow_data(listing);
+    fde_each(listing->elf, follow_exception_table, listing);
+    find_dead_padding(listing);
+}

@@ -1,0 +1,290 @@
+#include "source/calls/x86_64/listing.h"
+
+#include <Zydis/Zydis.h>
+
+#define INDEX_STEP 16
+
+static int by_address(const void *a, const void *b)
+{
+    return ORDER(((const struct section *)a)->address, ((const struct section *)b)->address);
+}
+
+static void read_sections(struct listing *listing)
+{
+    size_t names = 0;
+    elf_getshdrstrndx(listing->elf, &names);
+    for (Elf_Scn *scn = NULL; (scn = elf_nextscn(listing->elf, scn));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(scn, &header) || !(header.sh_flags & SHF_ALLOC) ||
+            header.sh_type == SHT_NOBITS || header.sh_addr >= PLAN_MAX_ADDRESS ||
+            header.sh_size >= PLAN_MAX_ADDRESS - header.sh_addr)
+            continue;
+        const char *name = elf_strptr(listing->elf, names, header.sh_name) ?: "";
+        bool is_plt = strncmp(name, ".plt", 4) == 0 || strcmp(name, ".iplt") == 0;
+        struct section section = {(uint32_t)header.sh_addr, elf_section_bytes(scn), header,
+                                  header.sh_flags & SHF_EXECINSTR && !is_plt};
+        if (section.bytes.left && section.bytes.left == header.sh_size)
+            vec_push(&listing->sections, section);
+    }
+    vec_sort(&listing->sections, by_address);
+    for (size_t i = 1; i < listing->sections.count;) {
+        const struct section *section = &listing->sections.items[i];
+        if (section->address < section[-1].address + section[-1].bytes.left)
+            vec_remove(&listing->sections, i, 1);
+        else
+            i++;
+    }
+}
+
+static const struct section *section_at(const struct listing *listing, uint64_t address)
+{
+    size_t rank = vec_rank(&listing->sections, address, address);
+    const struct section *section = rank ? &listing->sections.items[rank - 1] : NULL;
+    return section && address - section->address < section->bytes.left ? section : NULL;
+}
+
+struct cursor listing_bytes(const struct listing *listing, uint64_t address)
+{
+    const struct section *section = section_at(listing, address);
+    struct cursor bytes = section ? section->bytes : cursor_over(NULL, 0);
+    cursor_take(&bytes, section ? address - section->address : 0);
+    return bytes;
+}
+
+static void add_piece(struct listing *listing, uint64_t start, uint64_t size, const char *symbol)
+{
+    const struct section *section = section_at(listing, start);
+    if (section && section->is_code && size && size <= listing_bytes(listing, start).left)
+        vec_push(&listing->pieces, (struct piece){.start = (uint32_t)start,
+                                                  .end = (uint32_t)(start + size),
+                                                  .symbol = symbol});
+}
+
+static int by_start(const void *a, const void *b)
+{
+    const struct piece *left = a, *right = b;
+    return ORDER(left->start, right->start) ?: ORDER(!*left->symbol, !*right->symbol);
+}
+
+static void find_pieces(struct listing *listing)
+{
+    const struct symbols *symbols = module_symbols(listing->module);
+    vec_each (range, &symbols->bounds)
+        add_piece(listing, range->start, range->size, "");
+    vec_each (symbol, &symbols->named) {
+        bool has_better_name =
+            symbol < vec_last(&symbols->named) && symbol[1].start == symbol->start;
+        bool has_end =
+            !(symbol->flags & SYMBOL_UNSIZED) || fde_table_find(&symbols->bounds, symbol->start);
+        if (!has_better_name && has_end)
+            add_piece(listing, symbol->start, symbol->size, symbol_name(symbols, symbol));
+    }
+    vec_sort(&listing->pieces, by_start);
+    size_t kept = 0;
+    vec_each (piece, &listing->pieces) {
+        struct piece *last = kept ? &listing->pieces.items[kept - 1] : NULL;
+        if (!last || piece->start >= last->end) {
+            listing->pieces.items[kept++] = *piece;
+            continue;
+        }
+        if (piece->start > last->start && (*piece->symbol || !*last->symbol))
+            piece_reject(last, VERDICT_SHARES_CODE);
+        last->end = MAX(last->end, piece->end);
+    }
+    listing->pieces.count = kept;
+}
+
+static enum flow flow_of(const ZydisDecodedInstruction *decoded)
+{
+    bool is_direct = decoded->raw.imm[0].is_relative;
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_NOP:
+        return FLOW_NOP;
+    case ZYDIS_MNEMONIC_RET:
+        return decoded->opcode == 0xc3 || decoded->opcode == 0xc2 ? FLOW_RETURN : FLOW_STOP;
+    case ZYDIS_MNEMONIC_CALL:
+        return is_direct                     ? FLOW_CALL
+               : decoded->raw.modrm.reg == 2 ? FLOW_INDIRECT_CALL
+                                             : FLOW_FIXED;
+    case ZYDIS_MNEMONIC_JMP:
+        return is_direct ? FLOW_JUMP : FLOW_INDIRECT_JUMP;
+    case ZYDIS_MNEMONIC_UD2:
+    case ZYDIS_MNEMONIC_HLT:
+        return FLOW_STOP;
+    case ZYDIS_MNEMONIC_SYSCALL:
+    case ZYDIS_MNEMONIC_SYSENTER:
+    case ZYDIS_MNEMONIC_INT:
+    case ZYDIS_MNEMONIC_INT1:
+    case ZYDIS_MNEMONIC_INT3:
+    case ZYDIS_MNEMONIC_UD0:
+    case ZYDIS_MNEMONIC_UD1:
+    case ZYDIS_MNEMONIC_ENDBR64:
+        return FLOW_FIXED;
+    default:
+        break;
+    }
+    unsigned conditions = decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT ? 0x70 : 0x80;
+    return !is_direct ? FLOW_ON : (decoded->opcode & 0xf0) == conditions ? FLOW_BRANCH : FLOW_FIXED;
+}
+
+static enum shape shape_of(const ZydisDecodedInstruction *decoded, enum flow flow)
+{
+    enum { RM_SIB = 4, BASE_STACK = 4, BASE_NONE = 5, MOD_REGISTER = 3 };
+    const ZydisDecodedInstructionRaw *raw = &decoded->raw;
+    bool has_sib = raw->modrm.mod != MOD_REGISTER && raw->modrm.rm == RM_SIB;
+    if (flow == FLOW_INDIRECT_JUMP && raw->modrm.mod == MOD_REGISTER)
+        return SHAPE_REGISTER;
+    if (flow == FLOW_INDIRECT_JUMP && has_sib && raw->modrm.mod == 0 && raw->sib.base == BASE_NONE)
+        return SHAPE_TABLE;
+    if (flow == FLOW_INDIRECT_CALL && has_sib && raw->sib.base == BASE_STACK && !raw->rex.B)
+        return SHAPE_USES_STACK;
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_ADD:
+        return raw->modrm.mod == MOD_REGISTER && !raw->imm[0].size && raw->rex.W ? SHAPE_ADD
+                                                                                 : SHAPE_OTHER;
+    case ZYDIS_MNEMONIC_LEA:
+        return raw->modrm.mod == 0 && raw->modrm.rm == BASE_NONE ? SHAPE_ADDRESS : SHAPE_OTHER;
+    case ZYDIS_MNEMONIC_MOV:
+    case ZYDIS_MNEMONIC_PUSH:
+        return raw->imm[0].size >= 32 && raw->imm[0].value.u < PLAN_MAX_ADDRESS ? SHAPE_CONSTANT
+                                                                                : SHAPE_OTHER;
+    case ZYDIS_MNEMONIC_ENDBR64:
+        return SHAPE_ENDBR;
+    case ZYDIS_MNEMONIC_INT3:
+        return SHAPE_TRAP;
+    default:
+        return SHAPE_OTHER;
+    }
+}
+
+/* False for what no compiler writes, and so is likelier to be data. */
+static bool describe(struct instruction *instruction, const ZydisDecodedInstruction *decoded,
+                     bool is_position_dependent)
+{
+    const ZydisDecodedInstructionRaw *raw = &decoded->raw;
+    instruction->size = decoded->length;
+    instruction->flow = flow_of(decoded);
+    instruction->shape = shape_of(decoded, instruction->flow);
+    instruction->modrm_at = raw->modrm.offset;
+    int64_t displacement = 0;
+    if (raw->imm[0].is_relative) {
+        instruction->relative_at = raw->imm[0].offset;
+        displacement = raw->imm[0].value.s;
+        if (raw->imm[0].size == 16)
+            return false;
+    } else if (raw->disp.size == 32 && raw->modrm.offset && raw->modrm.mod == 0 &&
+               raw->modrm.rm == 5 && instruction->flow != FLOW_NOP) {
+        instruction->relative_at = raw->disp.offset;
+        displacement = raw->disp.value;
+        if (decoded->address_width != 64)
+            return false;
+    }
+    if (instruction->shape == SHAPE_CONSTANT &&
+        (!is_position_dependent || instruction->relative_at))
+        instruction->shape = SHAPE_OTHER;
+    int64_t target = instruction->shape == SHAPE_CONSTANT ? raw->imm[0].value.s
+                     : instruction->relative_at ? instruction_end(instruction) + displacement
+                                                : 0;
+    instruction->target = (uint32_t)target;
+    return target >= 0 && target < PLAN_MAX_ADDRESS;
+}
+
+/* Decoding starts afresh at each piece, so data between them cannot put it out of step. */
+static void decode(struct listing *listing, const ZydisDecoder *decoder, uint32_t address,
+                   uint32_t end, struct piece *piece)
+{
+    struct cursor code = listing_bytes(listing, address);
+    while (address < end) {
+        ZydisDecodedInstruction decoded;
+        struct instruction instruction = {.address = address};
+        if (!ZYAN_SUCCESS(
+                ZydisDecoderDecodeInstruction(decoder, NULL, code.at, end - address, &decoded)) ||
+            !describe(&instruction, &decoded, listing->is_position_dependent)) {
+            instruction = (struct instruction){.address = address, .size = 1, .flow = FLOW_FIXED};
+            piece_reject(piece, VERDICT_NOT_CODE);
+        }
+        vec_push(&listing->instructions, instruction);
+        cursor_take(&code, instruction.size);
+        address += instruction.size;
+    }
+}
+
+static void decode_sections(struct listing *listing)
+{
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
+    size_t next = 0;
+    vec_push(&listing->instructions, (struct instruction){.flow = FLOW_STOP});
+    vec_each (section, &listing->sections) {
+        if (!section->is_code)
+            continue;
+        uint32_t at = section->address, end = at + (uint32_t)section->bytes.left;
+        listing->low = listing->high ? listing->low : at;
+        listing->high = end;
+        for (; next < listing->pieces.count && listing->pieces.items[next].start < end; next++) {
+            struct piece *piece = &listing->pieces.items[next];
+            decode(listing, &decoder, at, piece->start, NULL);
+            decode(listing, &decoder, piece->start, piece->end, piece);
+            at = piece->end;
+        }
+        decode(listing, &decoder, at, end, NULL);
+        vec_push(&listing->instructions, (struct instruction){.address = end, .flow = FLOW_STOP});
+    }
+}
+
+static void make_index(struct listing *listing)
+{
+    size_t steps = (listing->high - listing->low) / INDEX_STEP + 1;
+    listing->index = must_calloc(steps, sizeof *listing->index);
+    for (uint32_t step = 0, at = 0; step < steps; step++) {
+        while (listing->instructions.items[at].address < listing->low + step * INDEX_STEP)
+            at++;
+        listing->index[step] = at;
+    }
+}
+
+struct instruction *listing_at(const struct listing *listing, uint64_t address)
+{
+    if (address < listing->low || address >= listing->high)
+        return NULL;
+    struct instruction *at =
+        &listing->instructions.items[listing->index[(address - listing->low) / INDEX_STEP]];
+    while (at->address < address || (at->address == address && !at->size))
+        at++;
+    return at->address == address ? at : NULL;
+}
+
+struct piece *listing_piece(const struct listing *listing, uint64_t address)
+{
+    size_t rank = vec_rank(&listing->pieces, start, address);
+    return rank && address < listing->pieces.items[rank - 1].end ? &listing->pieces.items[rank - 1]
+                                                                 : NULL;
+}
+
+void listing_read(struct listing *listing, struct module *module, Elf *elf)
+{
+    GElf_Ehdr header;
+    *listing = (struct listing){.module = module,
+                                .elf = elf,
+                                .is_position_dependent =
+                                    gelf_getehdr(elf, &header) && header.e_type == ET_EXEC};
+    read_sections(listing);
+    find_pieces(listing);
+    decode_sections(listing);
+    make_index(listing);
+    vec_each (piece, &listing->pieces) {
+        piece->head = piece;
+        piece->first = piece->limit = listing_at(listing, piece->start);
+        while (piece->limit->address < piece->end)
+            piece->limit++;
+    }
+}
+
+void listing_free(struct listing *listing)
+{
+    vec_free(&listing->sections);
+    vec_free(&listing->pieces);
+    vec_free(&listing->instructions);
+    free(listing->index);
+}
