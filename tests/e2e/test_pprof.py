@@ -1,5 +1,6 @@
 """Profiles as go tool pprof reads them, and several recordings merged into one."""
 
+import os
 import socket
 from collections import Counter
 from datetime import datetime
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SECOND, caught, retried, tool
+from harness import SECOND, caught, pt, retried, tool
 from harness.elf import build_id
 from harness.pprof import Profile, pprof
 
@@ -158,3 +159,27 @@ def test_refusals_leave_no_file(rv, line, status, complaint):
     rv.copy(STORED, "a.rv")
     assert complaint in rv.run("export", *line.split(), status=status).stderr
     assert rv.files() == ["a.rv"]
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86-64 hardware")
+def test_a_trace_with_no_samples_gives_the_time_in_its_calls(rv):
+    stepped = pt.step(rv, rv.program("flow"), "deep", "tails", options=("--from-trap",))
+    recording = rv.open(stepped.bundle())
+    stacks, calls, self_ns = [], Counter(), Counter()
+    for call in recording.of_type("slice"):
+        caller = stacks[call["depth"] - 1] if call["depth"] else ()
+        stacks[call["depth"] :] = [stack := (*caller, call["name"])]
+        calls[stack] += 1
+        self_ns[stack] += call["dur"]
+        self_ns[caller] -= call["dur"]
+    del self_ns[()]
+    assert max(map(len, calls)) > 3
+
+    profile = exported(rv, recording.path)
+    assert profile.types == "calls/count wall/nanoseconds"
+    assert totals((s.stack, s.values) for s in profile.samples) == (calls, self_ns)
+    lines = recording.export("folded").decode().splitlines()
+    assert sorted(lines) == sorted(f"{';'.join(stack)} {ns}" for stack, ns in self_ns.items())
+    assert b"Time in calls" in recording.export("svg")
+    mixed = rv.run("export", rv.copy(STORED), recording.path, "-o", "mixed.svg", status=1)
+    assert "has only traced calls" in mixed.stderr
