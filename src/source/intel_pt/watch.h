@@ -22,7 +22,8 @@ struct pt_watch_request {
     void *context;
 };
 
-/* It watches nobody yet. It must not move, and must be closed even if this fails. */
+/* It watches nobody yet, and asks the scheduler to wake the calling thread promptly. It must not
+ * move, and must be closed even if this fails. */
 int pt_watch_open(struct pt_watch *watch, const struct pt_watch_request *request,
                   struct error *err);
 void pt_watch_close(struct pt_watch *watch);
