@@ -42,6 +42,7 @@ static void retire(struct pt_tracer *tracer, pid_t tid, uint64_t time_ns)
     struct ended_trace ended = {thread->pid, tid, MIN(time_ns, tracer->frozen_ns ?: time_ns), {0}};
     aux_buffer_pause(&thread->buffer);
     aux_buffer_read(&thread->buffer, &ended.bytes);
+    tracer->was_obstructed |= thread->buffer.was_obstructed;
     pt_collector_remove_thread(&tracer->collector, tid);
     vec_push(&tracer->ended, ended);
     tracer->ended_bytes += ended.bytes.capacity + sizeof ended;

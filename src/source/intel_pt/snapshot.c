@@ -10,7 +10,7 @@ struct copying {
 /* The buffer is paused. */
 static void add_copy(struct copying *copying, struct aux_buffer *buffer, struct pt_trace trace)
 {
-    const struct pt_tracer *tracer = copying->tracer;
+    struct pt_tracer *tracer = copying->tracer;
     struct buffer bytes = {0};
     trace.end_ns = tracer->frozen_ns ?: clock_now_ns(tracer->config->clock);
     aux_buffer_read(buffer, &bytes);
@@ -19,10 +19,7 @@ static void add_copy(struct copying *copying, struct aux_buffer *buffer, struct 
     vec_push(&copying->copies, bytes.items);
     if (trace.size)
         vec_push(&copying->capture.traces, trace);
-    if (buffer->was_obstructed)
-        source_note(tracer->host,
-                    "the Intel PT trace has holes, because this CPU cannot trace while "
-                    "a hypervisor is active; stop the virtual machines");
+    tracer->was_obstructed |= buffer->was_obstructed;
 }
 
 static void add_threads(struct copying *copying)
@@ -124,6 +121,9 @@ void snapshot_hand_over(struct pt_tracer *tracer)
     if (tracer->kernel)
         live_code_add_kernel(capture, tracer->kernel);
 
+    if (tracer->was_obstructed)
+        source_note(tracer->host, "the Intel PT trace has holes, because this CPU cannot trace "
+                                  "while a hypervisor is active; stop the virtual machines");
     if (!pt_keep(&tracer->keeper, capture, tracer->host))
         source_note(tracer->host,
                     "a part of the Intel PT trace is lost, because there was too much "

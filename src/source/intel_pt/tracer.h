@@ -36,6 +36,7 @@ struct pt_tracer {
     bool is_copying; /* A capture points into those, so none may be dropped. */
 
     struct pt_keeper keeper;
+    bool was_obstructed;
     uint64_t frozen_ns;  /* When a trigger paused the traces; or 0. */
     bool is_frozen_kept; /* The recorder has them as they have been since. */
 };

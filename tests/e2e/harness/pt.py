@@ -30,12 +30,12 @@ def to_ns(tsc):
     return TIME_ZERO + (tsc * TIME_MULT >> TIME_SHIFT)
 
 
-def step(rv, *command, options=(), name="stepped"):
+def step(rv, *command, options=(), name="stepped", under=()):
     """Steps through a command in the sandbox. `options` are pt_step's."""
     folder = rv.folder / name
     folder.mkdir()
     folder.chmod(0o777)
-    rv.spawn(rv.tool(SOURCES, *LIBRARIES), *options, folder, *command).wait()
+    rv.spawn(rv.tool(SOURCES, *LIBRARIES), *options, folder, *command, under=under).wait()
     return Stepped(folder, options)
 
 

@@ -56,11 +56,13 @@ class PtMachine:
         path.write_bytes(data)
         return path
 
-    def scene(self, name):
+    def scene(self, name, under=()):
         """What pt_step makes of one of the player's: its trace, and the calls that it saw."""
         if name not in _scenes:
             options = "--from-trap", "--turn", 10**9, "--sync-period", 1024
-            stepped = pt.step(self._rv, self.player, "step", name, options=options, name=name)
+            stepped = pt.step(
+                self._rv, self.player, "step", name, options=options, name=name, under=under
+            )
             targets = [b.target for b in stepped.branches if b.kind == "call"]
             calls = [stepped.functions.get(target) for target in targets]
             _scenes[name] = stepped.traces[stepped.pid], calls
@@ -70,9 +72,9 @@ class PtMachine:
     def calls(self, *names):
         return [call for name in names for call in self.scene(name)[1]]
 
-    def play(self, name):
+    def play(self, name, under=()):
         """The word of the player's script."""
-        return f"play={self.write(f'{name}.pt', self.scene(name)[0])}"
+        return f"play={self.write(f'{name}.pt', self.scene(name, under)[0])}"
 
     @property
     def opened(self):
