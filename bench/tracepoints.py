@@ -62,11 +62,10 @@ def measure(bench: Bench) -> Iterator[Row]:
     compile_events(bench, "events")
     compile_events(bench, "lttng-events", "-DWITH_LTTNG", "-llttng-ust", "-ldl")
     yield measure_off(bench)
-    rounds, recorder_ns, theirs = [], [], []
+    rounds, theirs = [], []
     for _ in range(bench.repeats):
-        timing = bench.run(bench.recorder("events.rv"), ["./events", "times.json"])
+        bench.run(bench.recorder("events.rv"), ["./events", "times.json"])
         rounds.append(times(bench))
-        recorder_ns.append(timing.tool_cpu_s * 1e9 / rounds[-1]["events"])
         theirs.append(lttng_ns(bench))
     (zone,) = bench.report("events.rv")["zones"]
     events = rounds[-1]["events"]
@@ -89,5 +88,4 @@ def measure(bench: Bench) -> Iterator[Row]:
         ours * LEAST_TIMES_LTTNG <= lttng,
     )
     yield Row("  events that reached the file", f"{2 * zone['count'] / events:.1%}")
-    yield Row("  all the recorder's CPU time, an event", f"{median(recorder_ns):.1f} ns")
     yield Row("  the file's size, an event", f"{bench.remove('events.rv') / events:.2f} B")
