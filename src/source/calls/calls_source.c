@@ -181,7 +181,7 @@ static bool serve(struct calls_source *self, struct client *client, uint64_t now
     }
     for (; client->next < client->wanted.count; client->next++) {
         const struct wanted_plan *wanted = &client->wanted.items[client->next];
-        const struct plan *plan = planned_plan(wanted->planned);
+        const struct call_plan *plan = planned_plan(wanted->planned);
         if (!plan)
             return true;
         if (plan->fd < 0)

@@ -21,7 +21,7 @@ struct timed {
 };
 
 struct making {
-    struct plan *plan;
+    struct call_plan *plan;
     struct patcher *patcher; /* NULL if the functions report their own calls. */
     struct candidate_list functions;
     struct timed timed[MAX_TRIGGERS];
@@ -49,7 +49,7 @@ static void list_reporters(struct making *making)
     }
 }
 
-static void choose(struct plan *plan, struct candidate *function)
+static void choose(struct call_plan *plan, struct candidate *function)
 {
     char *name = NULL;
     for (size_t i = 0; i < plan->pattern_count; i++) {
@@ -96,7 +96,7 @@ static bool add_tail_calls(const struct making *making, struct index_list *funct
 
 static void find_timed(struct making *making, size_t trigger)
 {
-    struct plan *plan = making->plan;
+    struct call_plan *plan = making->plan;
     struct timed *timed = &making->timed[trigger];
     struct function_query query;
     struct symbol_list found = {0};
@@ -140,7 +140,7 @@ static void watch_timed(struct making *making, size_t trigger)
 
 static void decide(struct making *making)
 {
-    struct plan *plan = making->plan;
+    struct call_plan *plan = making->plan;
     vec_each (function, &making->functions)
         choose(plan, function);
     for (size_t i = 0; i < plan->triggers->count; i++)
@@ -177,7 +177,7 @@ static void write_reporters(const struct making *making, struct plan_draft *draf
 
 static void write_definition(const struct making *making)
 {
-    struct plan *plan = making->plan;
+    struct call_plan *plan = making->plan;
     call_format_begin_definition(&plan->definition, plan->module->path, plan->module->build_id);
     vec_each (function, &making->functions)
         if (function->verdict == VERDICT_TRACED)
@@ -186,7 +186,7 @@ static void write_definition(const struct making *making)
 
 static void write_plan(const struct making *making, Elf *elf)
 {
-    struct plan *plan = making->plan;
+    struct call_plan *plan = making->plan;
     struct plan_draft draft = {0};
     vec_at(&draft.code, sizeof(struct plan_header) - 1);
     if (making->patcher)
@@ -199,7 +199,7 @@ static void write_plan(const struct making *making, Elf *elf)
         plan->refusal = "the recorder could not make a file in memory for its patches";
 }
 
-static const char *find_refusal(struct plan *plan, Elf *elf)
+static const char *find_refusal(struct call_plan *plan, Elf *elf)
 {
     GElf_Ehdr header;
     if (!gelf_getehdr(elf, &header) || plan->module->is_from_memory)
@@ -214,7 +214,7 @@ static const char *find_refusal(struct plan *plan, Elf *elf)
                          "build it with -finstrument-functions";
 }
 
-void plan_make(struct plan *plan)
+void call_plan_make(struct call_plan *plan)
 {
     Elf *elf = elf_open(plan->module->fd);
     struct making making = {.plan = plan};
@@ -242,7 +242,7 @@ void plan_make(struct plan *plan)
     elf_end(elf);
 }
 
-void plan_free(struct plan *plan)
+void call_plan_free(struct call_plan *plan)
 {
     if (plan->fd >= 0)
         close(plan->fd);

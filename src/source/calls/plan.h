@@ -10,7 +10,7 @@
 
 #define MAX_PATTERNS 128
 
-struct plan {
+struct call_plan {
     /* What is asked. The patterns are those that fit the module. */
     struct module *module;
     const struct pattern *patterns[MAX_PATTERNS];
@@ -30,5 +30,5 @@ struct plan {
     const char *why_not_timed[MAX_TRIGGERS]; /* It has it, but cannot. A clause. */
 };
 
-void plan_make(struct plan *plan);
-void plan_free(struct plan *plan);
+void call_plan_make(struct call_plan *plan);
+void call_plan_free(struct call_plan *plan);

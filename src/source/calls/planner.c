@@ -13,7 +13,7 @@
 
 struct planned {
     struct planner *planner;
-    struct plan plan;
+    struct call_plan plan;
     atomic_bool is_made;
     bool is_collected;
 };
@@ -78,7 +78,7 @@ void planner_free(struct planner *planner)
     note_unmatched(planner);
     vec_each (planned, &planner->plans) {
         module_release((*planned)->plan.module);
-        plan_free(&(*planned)->plan);
+        call_plan_free(&(*planned)->plan);
         free(*planned);
     }
     vec_free(&planner->plans);
@@ -108,7 +108,7 @@ static void make(void *context)
     struct planned *planned = context;
     struct planner *planner = planned->planner;
     planned->plan.first_id = planner->next_id;
-    plan_make(&planned->plan);
+    call_plan_make(&planned->plan);
     planner->next_id += (uint32_t)planned->plan.counts[VERDICT_TRACED];
     planned->is_made = true;
     eventfd_write(planner->fd, 1);
@@ -116,7 +116,7 @@ static void make(void *context)
 
 /* Fills in the patterns that fit, and returns whether they choose anything. */
 static bool is_chosen(struct planner *planner, const char *path, const char *program,
-                      struct plan *plan)
+                      struct call_plan *plan)
 {
     bool is_in = false, is_out = false;
     for (size_t i = 0; i < planner->patterns.count; i++) {
@@ -131,7 +131,7 @@ static bool is_chosen(struct planner *planner, const char *path, const char *pro
     return is_in && !is_out;
 }
 
-static struct planned *find_or_start(struct planner *planner, const struct plan *plan)
+static struct planned *find_or_start(struct planner *planner, const struct call_plan *plan)
 {
     vec_each (known, &planner->plans)
         if ((*known)->plan.module == plan->module &&
@@ -185,7 +185,7 @@ static void consider(void *context, const struct mapped_file *file)
         return;
     bool is_executable =
         request ? request->has_executable && place == 0 : asking->entry - file->start < file->size;
-    struct plan plan = {.module = module, .triggers = &planner->config->triggers};
+    struct call_plan plan = {.module = module, .triggers = &planner->config->triggers};
     if (!is_chosen(planner, module->path, is_executable ? asking->task.name : NULL, &plan))
         return;
     struct planned *planned = find_or_start(planner, &plan);
@@ -208,7 +208,7 @@ void planner_ask(struct planner *planner, pid_t pid, const struct plan_request *
     look((struct asking){.planner = planner, .pid = pid, .request = request, .wanted = wanted});
 }
 
-static void claim(const struct planner *planner, const struct plan *plan)
+static void claim(const struct planner *planner, const struct call_plan *plan)
 {
     for (size_t i = 0; i < MAX_TRIGGERS; i++)
         if (plan->is_timed[i] && plan->fd >= 0)
@@ -227,7 +227,7 @@ void planner_foresee(struct planner *planner, pid_t pid)
     vec_free(&wanted);
 }
 
-static void account_for(const struct planner *planner, const struct plan *plan, const char *refusal)
+static void account_for(const struct planner *planner, const struct call_plan *plan, const char *refusal)
 {
     struct traced_module account = {.path = plan->module->path,
                                     .method = plan->is_instrumented ? "instrumented" : "patched",
@@ -239,7 +239,7 @@ static void account_for(const struct planner *planner, const struct plan *plan, 
                     path_base(plan->module->path), refusal);
 }
 
-static void collect(struct planner *planner, struct plan *plan)
+static void collect(struct planner *planner, struct call_plan *plan)
 {
     const struct source_host *host = planner->host;
     if (plan->definition.count > RAW_MAX_SIZE)
@@ -274,7 +274,7 @@ void planner_collect(struct planner *planner)
     }
 }
 
-const struct plan *planned_plan(const struct planned *planned)
+const struct call_plan *planned_plan(const struct planned *planned)
 {
     return planned->is_collected ? &planned->plan : NULL;
 }
@@ -289,7 +289,7 @@ void planner_hear(struct planner *planner, struct planned *planned, enum plan_re
         [PLAN_CODE_DIFFERS] = "its code in memory is not its file's, as under a debugger",
         [PLAN_NOT_WRITABLE] = "the system does not let the program change its own code",
     };
-    const struct plan *plan = &planned->plan;
+    const struct call_plan *plan = &planned->plan;
     if (result == PLAN_APPLIED) {
         claim(planner, plan);
         return;

@@ -43,7 +43,7 @@ void planner_foresee(struct planner *planner, pid_t pid);
 void planner_collect(struct planner *planner);
 
 /* NULL until it has been taken in. */
-const struct plan *planned_plan(const struct planned *planned);
+const struct call_plan *planned_plan(const struct planned *planned);
 
 /* What came of it in one process. */
 void planner_hear(struct planner *planner, struct planned *planned, enum plan_result result);
