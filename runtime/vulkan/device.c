@@ -177,8 +177,6 @@ static void rearview_vkDestroyDevice(VkDevice handle, const VkAllocationCallback
     *link = device->older;
     pthread_mutex_unlock(&newest_lock);
 
-    if (device->frame)
-        rearview_frames_stop(FRAME_SERIES);
     /* The program has waited for its own fences, but not for the layer's. */
     device->next.DeviceWaitIdle(handle);
     PFN_vkDestroyDevice destroy = device->next.DestroyDevice;

@@ -43,6 +43,7 @@ struct device {
     pthread_mutex_t names_lock;
 
     atomic_uint frame;
+    atomic_int swapchain_count;
     /* Zero until the process exits. Then nothing new is timed, and nothing awaited past it. */
     _Atomic uint64_t exit_deadline_ns;
 };

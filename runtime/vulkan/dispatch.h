@@ -59,7 +59,7 @@ extern const struct hook instance_hooks[], device_hooks[], object_hooks[], comma
     \
     X(QueueSubmit) X(QueueSubmit2) X(QueueSubmit2KHR) X(QueuePresentKHR) X(QueueWaitIdle) \
     X(DeviceWaitIdle) X(WaitForFences) X(WaitSemaphores) X(WaitSemaphoresKHR) \
-    X(AcquireNextImageKHR) X(AcquireNextImage2KHR)
+    X(AcquireNextImageKHR) X(AcquireNextImage2KHR) X(CreateSwapchainKHR) X(DestroySwapchainKHR)
 
 /* These take a device's objects but belong to an instance extension, so the loader and other layers
  * may offer them, and ask for them, through either GetProcAddr. */

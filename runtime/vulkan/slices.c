@@ -62,7 +62,8 @@ struct walk {
 static void lose(struct walk *walk, const char *reason, uint64_t count)
 {
     if (reason != walk->tallied && walk->tally) {
-        rearview_gpu_lose(walk->queue->context, walk->tally, walk->tallied);
+        if (*walk->tallied)
+            rearview_gpu_lose(walk->queue->context, walk->tally, walk->tallied);
         walk->tally = 0;
     }
     walk->tallied = reason;

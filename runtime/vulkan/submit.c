@@ -6,13 +6,15 @@
 #include "loss.h"
 #include "slices.h"
 
-/* One of the two kinds of batch is set. */
 struct call {
     VkQueue queue;
     uint32_t count;
-    const VkSubmitInfo *first_kind;
-    const VkSubmitInfo2 *second_kind;
-    PFN_vkQueueSubmit2 submit2;
+    union {
+        const void *batches;
+        const VkSubmitInfo *first_kind;
+        const VkSubmitInfo2 *second_kind;
+    };
+    PFN_vkQueueSubmit2 submit2; /* NULL for the first kind. */
     VkFence fence;
 };
 
@@ -134,8 +136,7 @@ static void *wrap(struct call *call, const struct plan *plan, const struct submi
         malloc(batches_size + chains_size + buffer_count * sizeof(VkCommandBufferSubmitInfo));
     if (!memory)
         return NULL;
-    memcpy(memory, call->submit2 ? (const void *)call->second_kind : call->first_kind,
-           batches_size);
+    memcpy(memory, call->batches, batches_size);
     VkSubmitInfo *first_kind = (void *)memory;
     VkSubmitInfo2 *second_kind = (void *)memory;
     struct chain_copy *chains = (void *)(memory + batches_size);
@@ -153,8 +154,7 @@ static void *wrap(struct call *call, const struct plan *plan, const struct submi
             drop_device_group(&first_kind[i].pNext, &chains[i]);
         }
     }
-    call->first_kind = first_kind;
-    call->second_kind = second_kind;
+    call->batches = memory;
     return memory;
 }
 
@@ -170,8 +170,7 @@ static VkResult submit_planned(struct queue *queue, struct call call, uint64_t f
     const struct device *device = queue->device;
     const struct plan *plan = &queue->plan;
     bool has_trace = queue_prepare(queue) && !device->exit_deadline_ns;
-    /* Then no one is told of the loss either. */
-    const char *loss = has_trace && rearview_gpu_is_on(queue->trace) ? NULL : LOSS_BACKLOG;
+    const char *loss = has_trace && rearview_gpu_is_on(queue->trace) ? NULL : LOSS_UNWANTED;
     bool is_needed = plan->result_count && (!loss || plan->needs_resets);
     struct submission *submission = is_needed ? submission_prepare(queue, loss) : NULL;
     void *copies = submission ? wrap(&call, plan, submission) : NULL;
@@ -228,13 +227,13 @@ static VkResult rearview_vkQueueSubmit(VkQueue queue, uint32_t count, const VkSu
     return submit(device_of(queue), "vkQueueSubmit", &call);
 }
 
-#define SUBMIT2(function)                                                               \
-    static VkResult rearview_vk##function(VkQueue queue, uint32_t count,                \
-                                          const VkSubmitInfo2 *batches, VkFence fence)  \
-    {                                                                                   \
-        struct device *device = device_of(queue);                                       \
-        struct call call = {queue, count, NULL, batches, device->next.function, fence}; \
-        return submit(device, "vkQueueSubmit2", &call);                                 \
+#define SUBMIT2(function)                                                              \
+    static VkResult rearview_vk##function(VkQueue queue, uint32_t count,               \
+                                          const VkSubmitInfo2 *batches, VkFence fence) \
+    {                                                                                  \
+        struct device *device = device_of(queue);                                      \
+        struct call call = {queue, count, {batches}, device->next.function, fence};    \
+        return submit(device, "vkQueueSubmit2", &call);                                \
     }
 SUBMIT2(QueueSubmit2)
 SUBMIT2(QueueSubmit2KHR)

@@ -45,10 +45,30 @@ static VkResult rearview_vkQueuePresentKHR(VkQueue queue, const VkPresentInfoKHR
     return result;
 }
 
+static VkResult rearview_vkCreateSwapchainKHR(VkDevice handle, const VkSwapchainCreateInfoKHR *info,
+                                              const VkAllocationCallbacks *allocator,
+                                              VkSwapchainKHR *made)
+{
+    struct device *device = device_of(handle);
+    VkResult result = device->next.CreateSwapchainKHR(handle, info, allocator, made);
+    device->swapchain_count += result == VK_SUCCESS;
+    return result;
+}
+
+/* What follows the last window is not a slow frame. */
+static void rearview_vkDestroySwapchainKHR(VkDevice handle, VkSwapchainKHR swapchain,
+                                           const VkAllocationCallbacks *allocator)
+{
+    struct device *device = device_of(handle);
+    if (swapchain && --device->swapchain_count <= 0)
+        rearview_frames_stop(FRAME_SERIES);
+    device->next.DestroySwapchainKHR(handle, swapchain, allocator);
+}
+
 /* clang-format off */
 const struct hook wait_hooks[] = {
     HOOK(QueueWaitIdle) HOOK(DeviceWaitIdle) HOOK(WaitForFences) HOOK(WaitSemaphores)
     HOOK(WaitSemaphoresKHR) HOOK(AcquireNextImageKHR) HOOK(AcquireNextImage2KHR)
-    HOOK(QueuePresentKHR) {0},
+    HOOK(QueuePresentKHR) HOOK(CreateSwapchainKHR) HOOK(DestroySwapchainKHR) {0},
 };
 /* clang-format on */

@@ -207,6 +207,13 @@ def test_a_slow_frame_triggers_and_is_explained(gpu, culprit):
     pytest.fail("no snapshot has the stall")
 
 
+def test_closing_the_window_is_not_a_slow_frame(gpu):
+    gpu.open_display()
+    options = "--on-frame", "1400ms"
+    recording = gpu.record(*cube(1), options=options, fake="slow-end", validate=False)
+    assert slices(recording, "zone", "vkQueuePresentKHR") and not recording.of_type("trigger")
+
+
 @pytest.mark.parametrize("filter", ["avgblur_vulkan", "libplacebo"])
 def test_ffmpeg_filters(gpu, filter):
     need("ffmpeg")
@@ -382,6 +389,23 @@ def test_the_program_runs_on_when_the_recorder_has_gone(gpu):
     recorder.signal(9).wait(-9).send()
     wait_until(lambda: "painted" in recorder.stdout, "the program to finish")
     assert not complaints(recorder)
+
+
+def test_a_program_that_was_started_with_the_layer_can_be_attached_to(rv, gpu):
+    env = gpu.variables() | {"VK_ADD_LAYER_PATH": rv.rearview.parent / "runtime/vulkan"}
+    env["VK_INSTANCE_LAYERS"] = f"VK_LAYER_REARVIEW_timing:{VALIDATION}"
+    program = rv.spawn(*gpu.scenario("until_told"), env=env).wait_for("ready")
+    recorder = rv.start_recording(*rv.named, "-p", program.pid)
+
+    def has_work():
+        rv.control("dump", "-o", "so-far.rv")
+        return of_type(rv.open("so-far.rv"), "pass")
+
+    wait_until(has_work, "a pass")
+    recording = recorder.stop()
+    names = {event["name"] for event in slices(recording, "gpu")}
+    assert names == {"submit", PASS, "early"} and not gpu_loss(recording)
+    assert not complaints(program.send().wait())
 
 
 def test_the_user_s_layer_path_is_kept(gpu):

@@ -8,6 +8,7 @@
  *   no-timestamps, transfer-only, two-queues    What the queue family says of itself.
  *   slow-gpu        The GPU stalls for 400 ms in the 20th submission.
  *   slow-cpu        The 20th vkQueueSubmit that has work spins for 400 ms.
+ *   slow-end        vkDestroySwapchainKHR takes 1.5 s.
  *   no-resets       Queries are not reset, which the validation layer should notice.
  *   no-labels       Labels stop here. Mesa 22 crashes when one ends in another buffer.
  *   lost            Each fence is lost to all threads but the first. */
@@ -274,6 +275,14 @@ static void CmdDispatch(VkCommandBuffer handle, uint32_t x, uint32_t y, uint32_t
     NEXT(CmdDispatch)(handle, x, y, z);
 }
 
+static void DestroySwapchainKHR(VkDevice handle, VkSwapchainKHR swapchain,
+                                const VkAllocationCallbacks *allocator)
+{
+    if (is("slow-end"))
+        usleep(1500000);
+    NEXT(DestroySwapchainKHR)(handle, swapchain, allocator);
+}
+
 static void ignore(void)
 {
 }
@@ -352,7 +361,7 @@ static PFN_vkVoidFunction find(const char *name)
     OURS(BeginCommandBuffer) OURS(CmdPipelineBarrier) OURS(CmdCopyQueryPoolResults)
     OURS(CmdBeginRendering) OURS(CmdEndRendering) OURS(CmdExecuteCommands) OURS(CmdWriteTimestamp)
     OURS(QueueSubmit) OURS(WaitForFences) OURS(CmdResetQueryPool) OURS(CmdEndRenderPass)
-    OURS(CmdDispatch)
+    OURS(CmdDispatch) OURS(DestroySwapchainKHR)
     return is("no-labels") && strstr(name, "DebugUtilsLabel") ? ignore : NULL;
     /* clang-format on */
 }

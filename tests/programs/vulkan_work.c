@@ -1,4 +1,5 @@
 /* vulkan_work SCENARIO: uses Vulkan in one of the ways that make timing hard. It never presents. */
+#include <poll.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
@@ -358,6 +359,16 @@ static void own_timestamps(void)
     vkDestroyQueryPool(device, queries, NULL);
 }
 
+static void until_told(void)
+{
+    VkCommandBuffer commands = end(pass_as(primary(0), 0, "early"));
+    run(BUFFERS(commands));
+    puts("ready");
+    fflush(stdout);
+    while (!poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, 10))
+        run(BUFFERS(commands));
+}
+
 static void abrupt_exit(void)
 {
     run(BUFFERS(end(fill_as(primary(0), "last"))));
@@ -393,6 +404,7 @@ int main(int argc, char **argv)
         SCENARIO(other_submits),
         SCENARIO(threads),
         SCENARIO(own_timestamps),
+        SCENARIO(until_told),
         SCENARIO(abrupt_exit),
         SCENARIO(second_instance),
     };
