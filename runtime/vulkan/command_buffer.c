@@ -42,8 +42,10 @@ static void stamp(struct command_buffer *buffer, struct mark *mark)
     }
     if (buffer->script->resets_itself)
         next->CmdResetQueryPool(buffer->handle, query.pool, query.index, 1);
-    next->CmdWriteTimestamp(buffer->handle, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, query.pool,
-                            query.index);
+    VkPipelineStageFlagBits stage = mark->kind == MARK_WORK_BEGIN
+                                        ? VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT
+                                        : VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT;
+    next->CmdWriteTimestamp(buffer->handle, stage, query.pool, query.index);
     mark->query = query;
 }
 

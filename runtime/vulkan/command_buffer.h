@@ -1,7 +1,8 @@
 /* A program's command buffer while it is recorded: where a timestamp may go, and the adding of one.
  *
- * Every timestamp is taken at the bottom of the pipe, that is, when all earlier work on the queue
- * is done. So slices never overlap, even where the GPU overlaps their work. */
+ * A timestamp is taken at the bottom of the pipe, when all earlier work on the queue is done. Only
+ * the begin of work is taken at the top, which costs less; the reader moves it up to the timestamp
+ * before it. So slices never overlap, even where the GPU overlaps their work. */
 #pragma once
 
 #include "script.h"

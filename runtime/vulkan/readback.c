@@ -117,7 +117,7 @@ static uint64_t read_timestamp(void *driver, void *buffer, uint32_t index, uint3
         rearview_gpu_clock_to_ns(queue->clock, ticks, submission->submitted_ns - queue->shift_ns);
     if (time_ns == REARVIEW_GPU_LOST_TIMESTAMP)
         return time_ns;
-    /* No pair is exact, and an arrow must not point back in time. */
+    /* No pair is exact, but an arrow must not point back in time, nor slices overlap. */
     time_ns += queue->shift_ns;
     if (time_ns < submission->submitted_ns)
         time_ns = submission->submitted_ns;

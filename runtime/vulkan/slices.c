@@ -4,20 +4,21 @@
 
 #include "loss.h"
 
+/* The name follows it. */
 struct payload {
     const char *type;
     uint32_t buffer_count, groups[3];
     bool is_continued;
-    char name[];
 };
 
 static void describe(struct rearview_gpu_fields *fields, const void *bytes)
 {
     const struct payload *payload = bytes;
     const uint32_t *groups = payload->groups;
-    rearview_gpu_name_slice(fields, payload->name);
-    if (*payload->name)
-        rearview_gpu_print(fields, "%s", payload->name);
+    const char *name = (const char *)(payload + 1);
+    rearview_gpu_name_slice(fields, name);
+    if (*name)
+        rearview_gpu_print(fields, "%s", name);
     if (payload->type)
         rearview_gpu_field(fields, "type", "%s", payload->type);
     if (payload->buffer_count)
@@ -84,7 +85,7 @@ static void begin(struct walk *walk, const struct range *range, struct payload f
         return;
     *payload = facts;
     payload->type = range == &submit_range ? NULL : range->begin.range;
-    memcpy(payload->name, name, size);
+    memcpy(payload + 1, name, size);
 }
 
 static void end(struct walk *walk, const struct range *range)
