@@ -25,7 +25,7 @@ endef
 
 all:
 	@tools/install-packages build
-	$(call compile,,rearview runtime/calls/librearview-calls.so spiky game_loop gpu_driver)
+	$(call compile,,rearview parts runtime/calls/librearview-calls.so spiky game_loop gpu_driver)
 
 demo: all
 	@examples/demo $(BUILD)
