@@ -3,8 +3,8 @@
 
 #include "base/units.h"
 #include "cli/command.h"
-#include "cli/record_pt.h"
 #include "cli/record_calls.h"
+#include "cli/record_pt.h"
 #include "cli/record_scope.h"
 #include "cli/saving.h"
 #include "control/folder.h"
@@ -239,11 +239,8 @@ static int run(void *context, char **operands, struct error *err)
         pt_from_settings(&settings->pt, &record, err) == 0 &&
         calls_from_settings(&settings->calls, &record, err) == 0 &&
         gather_triggers(settings, &record.source, copies, err) == 0 &&
-        check_snapshots(settings, &record, err) == 0) {
-        if (record.source.vulkan)
-            record.after_ns = MAX(record.after_ns, VULKAN_LAG_NS);
+        check_snapshots(settings, &record, err) == 0)
         result = recorder_run(&record, err);
-    }
     for (size_t i = 0; i < MAX_REPEATS; i++)
         free(copies[i]);
     scope_storage_free(&storage);

@@ -159,9 +159,9 @@ void report_print_brief(const struct report *report, FILE *out)
     if (report->explanations.count) {
         print_lost_events(report, out);
     } else {
-        print_overview(report, out);
         print_frame_times(report, out);
         print_slices(report, BRIEF_ROWS, out);
+        print_overview(report, out);
         if (!report->input->info.sample_event) /* Then they are what was asked for. */
             print_counters(report, out);
         print_traced_total(&report->input->info, out);

@@ -11,10 +11,10 @@ static const struct table {
     const char *title, *counted, *label;
     int (*order)(const void *, const void *);
 } tables[] = {
-    {SLICE_GPU, "GPU time by pass", "times", "on the GPU", slice_by_self},
-    {SLICE_ZONE, "Zones", "times", "zone", slice_by_self},
-    {SLICE_CALL, "Traced calls, by self time", "calls", "traced", slice_by_self},
-    {SLICE_GAP, "Gaps in the traced calls", "times", "gap in the trace", slice_by_self},
+    {SLICE_GPU, "GPU time by pass", "times", "GPU work:", slice_by_self},
+    {SLICE_ZONE, "Zones", "times", "Zones:", slice_by_self},
+    {SLICE_CALL, "Traced calls, by self time", "calls", "Traced calls:", slice_by_self},
+    {SLICE_GAP, "Gaps in the traced calls", "times", "Trace gaps:", slice_by_self},
 };
 
 static void print_track(const struct catalog *catalog, uint32_t id, size_t width, FILE *out)
@@ -42,8 +42,14 @@ void print_frame_times(const struct report *report, FILE *out)
         print_time(out, frames.p99_ns);
         print_time(out, frames.longest_ns);
         fputs("  ", out);
-        print_track(report->catalog, times->track, 26, out);
-        fprintf(out, " (%d)\n", report->catalog->tracks.items[times->track].pid);
+        const struct track *track = &report->catalog->tracks.items[times->track];
+        text_print(out, catalog_process_name(report->catalog, track->pid), 16);
+        fprintf(out, " (%d)", track->pid);
+        if (totals->frames.count > 1) {
+            fputs(": ", out);
+            text_print(out, track->name, 12);
+        }
+        fputc('\n', out);
     }
     if (totals->frames.count > FRAME_ROWS)
         fprintf(out, "%62s%zu more; --json lists them\n", "", totals->frames.count - FRAME_ROWS);
@@ -59,7 +65,7 @@ static void print_name(const struct catalog *catalog, const struct slice_total *
         fputs("  ", out);
         text_print(out, path_base(path), 18);
     } else {
-        text_print(out, total->name, SCREEN_WIDTH - 42);
+        text_print(out, total->name, SCREEN_WIDTH - 52);
     }
     fputc('\n', out);
 }
@@ -72,8 +78,12 @@ static void print_table(const struct report *report, const struct table *table, 
     if (!list.count)
         return;
     begin_header(out);
-    fprintf(out, "\n%10s%10s%10s%10s  %s", "self", "total", table->counted, "longest",
-            table->title);
+    /* With several series of frames, there is no telling whose the work is. */
+    bool is_by_frame =
+        totals->frames.count == 1 && (table->kind == SLICE_GPU || table->kind == SLICE_ZONE);
+    uint64_t frames = is_by_frame ? totals->frames.items[0].lengths_ns.count + 1 : 0;
+    fprintf(out, "\n%10s%10s%10s%10s%s  %s", "self", "total", table->counted, "longest",
+            frames ? "   a frame" : "", table->title);
     /* A trace's buffer holds much less than the window does. */
     struct range span = totals->spans[table->kind];
     if (table->kind == SLICE_CALL &&
@@ -87,6 +97,8 @@ static void print_table(const struct report *report, const struct table *table, 
         print_time(out, total->total_ns);
         fprintf(out, "%10s%10s", format_weight(total->count).text,
                 total->whole_count ? format_duration(total->longest_ns).text : "-");
+        if (frames)
+            print_time(out, total->total_ns / frames);
         print_name(report->catalog, total, out);
     }
     if (shown < list.count)
@@ -186,17 +198,40 @@ void print_counters(const struct report *report, FILE *out)
 static void print_verdict(const struct explanation *explanation, FILE *out)
 {
     struct gpu_verdict verdict = gpu_verdict(&explanation->gpu_waits, explanation->trigger.dur_ns);
-    bool is_cpu = strcmp(verdict.waited_on, "cpu") == 0;
-    bool is_gpu = strcmp(verdict.waited_on, "gpu") == 0;
-    fprintf(out, "  It waited on the %s for %s; the GPU was busy for %s\n",
-            is_cpu   ? "CPU"
-            : is_gpu ? "GPU"
-                     : "display",
-            format_duration(is_cpu   ? verdict.cpu_ns
-                            : is_gpu ? verdict.gpu_wait_ns
-                                     : verdict.display_wait_ns)
-                .text,
-            format_duration(verdict.gpu_busy_ns).text);
+    const struct {
+        const char *key, *name;
+        uint64_t ns;
+    } shares[] = {{"gpu", "GPU", verdict.gpu_wait_ns},
+                  {"display", "display", verdict.display_wait_ns},
+                  {"cpu", "CPU", verdict.cpu_ns}};
+    size_t first = 0;
+    while (strcmp(shares[first].key, verdict.waited_on) != 0)
+        first++;
+    fprintf(out, "  It waited on the %s for %s", shares[first].name,
+            format_duration(shares[first].ns).text);
+    for (size_t i = 0; i < COUNT_OF(shares); i++)
+        if (i != first && shares[i].ns > explanation->trigger.dur_ns / 10)
+            fprintf(out, ", on the %s for %s", shares[i].name, format_duration(shares[i].ns).text);
+    fprintf(out, "; the GPU was busy for %s\n", format_duration(verdict.gpu_busy_ns).text);
+}
+
+/* These overlap the call tree's rows, so they stay out of its column of times. */
+static void print_largest(const struct explanation *explanation, const struct table *table,
+                          size_t most, FILE *out)
+{
+    struct slice_list list =
+        slice_totals_sorted(&explanation->summary.slices, table->kind, slice_by_self);
+    for (size_t i = 0; i < MIN(list.count, most); i++) {
+        const struct slice_total *total = &list.items[i];
+        if (total->self_ns <= explanation->trigger.dur_ns / 20)
+            break;
+        fprintf(out, "  %-14s%s in ", i ? "" : table->label, format_duration(total->self_ns).text);
+        text_print(out, total->name, 54);
+        if (total->count > 1)
+            fprintf(out, " (%s %s)", format_weight(total->count).text, table->counted);
+        fputc('\n', out);
+    }
+    vec_free(&list);
 }
 
 void print_explained_slices(const struct report *report, const struct explanation *explanation,
@@ -204,20 +239,6 @@ void print_explained_slices(const struct report *report, const struct explanatio
 {
     if (report_has_gpu_verdict(report, explanation))
         print_verdict(explanation, out);
-    for (const struct table *table = tables; table < tables + COUNT_OF(tables); table++) {
-        struct slice_list list =
-            slice_totals_sorted(&explanation->summary.slices, table->kind, slice_by_self);
-        for (size_t i = 0; i < MIN(list.count, rows); i++) {
-            const struct slice_total *total = &list.items[i];
-            if (total->self_ns <= explanation->trigger.dur_ns / 20)
-                break;
-            print_time(out, total->self_ns);
-            fprintf(out, "  %s: ", table->label);
-            text_print(out, total->name, 54);
-            if (total->count > 1)
-                fprintf(out, " (%s %s)", format_weight(total->count).text, table->counted);
-            fputc('\n', out);
-        }
-        vec_free(&list);
-    }
+    for (const struct table *table = tables; table < tables + COUNT_OF(tables); table++)
+        print_largest(explanation, table, rows, out);
 }

@@ -4,12 +4,16 @@
 
 #define FLUSH_NS (50 * MILLISECOND)
 
+/* A GPU runs a few frames behind its program. */
+#define GPU_LAG_NS (100 * MILLISECOND)
+
 static void accept_trigger(struct recorder *recorder, const struct event *event)
 {
     vec_each (source, &recorder->sources)
         if ((*source)->type->freeze)
             (*source)->type->freeze(*source, event);
-    pending_add(&recorder->pending, event, recorder->options->after_ns);
+    pending_add(&recorder->pending, event,
+                MAX(recorder->options->after_ns, recorder->expects_gpu ? GPU_LAG_NS : 0));
 }
 
 static void follow_thread(struct recorder *recorder, const struct event *event)
@@ -74,6 +78,11 @@ static void accept_claim(void *context, size_t trigger)
     ((struct recorder *)context)->config.triggers.items[trigger].is_claimed = true;
 }
 
+static void expect_gpu(void *context)
+{
+    ((struct recorder *)context)->expects_gpu = true;
+}
+
 void history_open(struct recorder *recorder)
 {
     const struct record_options *options = recorder->options;
@@ -90,6 +99,7 @@ void history_open(struct recorder *recorder)
                                           .mark = accept_mark,
                                           .dump = accept_dump,
                                           .claim = accept_claim,
+                                          .expect_gpu = expect_gpu,
                                           .context = recorder};
     for (size_t i = 0; i < triggers->count; i++)
         if (triggers->items[i].kind == TRIGGER_BUSY)

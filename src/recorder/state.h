@@ -33,6 +33,7 @@ struct recorder {
     uint64_t now_ns;      /* The store has everything up to here. */
     uint64_t check_at_ns; /* When to check the sources, if that could not be done at the start. */
     bool wants_dump;      /* A source has asked for one. */
+    bool expects_gpu;
     bool is_stopping;
     VEC(int) stoppers; /* The clients that asked for that, and wait for the result. */
 };

@@ -9,9 +9,9 @@
 #include "event/raw.h"
 #include "event/trigger.h"
 #include "source/buffer_budget.h"
+#include "source/calls/options.h"
 #include "source/i915/options.h"
 #include "source/intel_pt/options.h"
-#include "source/calls/options.h"
 #include "source/launch_environment.h"
 
 enum scope_kind {
@@ -99,6 +99,9 @@ struct source_host {
 
     /* Sets `is_claimed` of one of the configuration's triggers, at any time from open() on. */
     void (*claim)(void *context, size_t trigger);
+
+    /* GPU work is known only some time after it ran, so from now on snapshots wait for it. */
+    void (*expect_gpu)(void *context);
 
     void *context;
 };

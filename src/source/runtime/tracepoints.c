@@ -109,6 +109,8 @@ static void *open_ring(void *state, const struct ring_view *view)
                                      .name = is_track ? name_text(program, view->detail[1]) : NULL},
                           .is_ignored = !is_track && scope->kind == SCOPE_THREADS &&
                                         !pid_list_has(&scope->ids, view->tid)};
+    if (is_track)
+        host->host->expect_gpu(host->host->context);
     if (view->is_stale) {
         ring->tail = view->header->head;
         ring->lost = ring->explained = view->header->lost;

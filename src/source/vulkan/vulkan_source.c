@@ -93,6 +93,7 @@ static struct source *open_source(const struct source_config *config,
             close(fd);
         return NULL;
     }
+    host->expect_gpu(host->context);
     struct vulkan_source *vulkan = must_calloc(1, sizeof *vulkan);
     vulkan->source = (struct source){.type = &vulkan_source_type, .fd = fd};
     vulkan->host = host;

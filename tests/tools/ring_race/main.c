@@ -58,6 +58,11 @@ void source_note(const struct source_host *host, const char *format, ...)
     puts(format);
 }
 
+static void ignore_gpu(void *context)
+{
+    (void)context;
+}
+
 static void ignore_event(void *context, const struct event *event)
 {
 }
@@ -81,7 +86,8 @@ static void has_only(void *context, pid_t pid, const uint64_t *inodes, size_t co
 int main(void)
 {
     struct source_config config = {.clock = CLOCK_MONOTONIC};
-    struct source_host host = {.sink = {ignore_event}, .keep_block = keep_block};
+    struct source_host host = {
+        .sink = {ignore_event}, .keep_block = keep_block, .expect_gpu = ignore_gpu};
     struct timebase timebase;
     timebase_open(&timebase, config.clock);
     readers = (struct ring_readers){.host = {&config, &host, &timebase}, .count = 1};
