@@ -1,9 +1,12 @@
 # A thin front for Meson. Every target first installs what it lacks.
-#   make         leaves build/rearview
-#   make demo    records an example with a latency spike and explains it
-#   make test    runs every test; PYTEST_ARGS='-k attach' picks end-to-end tests
-#   make bench   measures against the other tools
-#   make soak    records a busy server for 15 minutes; SOAK_ARGS='--minutes 2 -- --calls'
+#   make          leaves build/rearview, the parts that it loads, the manual and the examples
+#   make install  installs in /usr/local, or in PREFIX; DESTDIR works too. make uninstall undoes it
+#   make deb      leaves Debian packages in build/deb
+#   make demo     records an example with a latency spike and explains it
+#   make test     runs every test; PYTEST_ARGS='-k attach' picks end-to-end tests
+#   make bench    measures against the other tools
+#   make soak     records a busy server for 15 minutes; SOAK_ARGS='--minutes 2 -- --calls'
+#   make check-install  installs from the packages and from git, in scratch folders, and uses both
 
 BUILD ?= build
 MESON_OPTIONS ?=
@@ -12,27 +15,40 @@ SOAK_ARGS ?=
 # Debian's python3-* packages serve only the system's interpreter, which may not be first on PATH.
 PYTHON ?= /usr/bin/python3
 
-.PHONY: all demo test bench soak install clean
+.PHONY: all install uninstall deb demo test bench soak check-install clean
 
-# Meson is run again when options are given, and when a test may have been added or its library
-# installed since the last time.
+options = $(MESON_OPTIONS) $(if $(PREFIX),--prefix="$(PREFIX)")
+has_tests = $(filter-out [],$(firstword $(file <$(BUILD)/meson-info/intro-tests.json)))
+
+# $(call compile,TESTS,AGAIN): runs Meson if the build is new, if options are given, or for AGAIN.
 define compile
-@if [ ! -f $(BUILD)/build.ninja ]; then meson setup $(BUILD) $(MESON_OPTIONS); \
-elif [ -n "$(1)$(MESON_OPTIONS)" ]; then \
-	log=$$(meson setup --reconfigure $(BUILD) $(MESON_OPTIONS)) || { echo "$$log"; exit 1; }; fi
-@ninja -C $(BUILD) $(2)
+@if [ ! -f $(BUILD)/build.ninja ]; then meson setup $(BUILD) -Dtests=$(1) $(options); \
+elif [ -n "$(if $(strip $(2)$(options)),yes)" ]; then \
+	log=$$(meson setup --reconfigure $(BUILD) -Dtests=$(1) $(options)) || { echo "$$log"; exit 1; }; fi
+@ninja -C $(BUILD)
 endef
 
 all:
 	@tools/install-packages build
-	$(call compile,,rearview parts runtime/calls/librearview-calls.so spiky game_loop gpu_driver)
+	$(call compile,false,$(has_tests))
+
+install: all
+	meson install -C $(BUILD) --no-rebuild
+
+uninstall:
+	ninja -C $(BUILD) uninstall
+
+deb:
+	@tools/install-packages build deb
+	@tools/build-deb $(BUILD)/deb
 
 demo: all
 	@examples/demo $(BUILD)
 
+# A test may have been added, or its library installed, since Meson last ran.
 test:
 	@tools/install-packages build test
-	$(call compile,again,)
+	$(call compile,true,again)
 	@$(PYTHON) tools/run_tests.py $(BUILD) $(PYTEST_ARGS)
 
 bench: all
@@ -40,11 +56,12 @@ bench: all
 	@$(PYTHON) bench/run.py
 
 soak: all
-	$(call compile,,soak_server)
+	@ninja -C $(BUILD) tools/soak_server
 	@$(PYTHON) tools/soak/soak.py $(BUILD) $(SOAK_ARGS)
 
-install: all
-	meson install -C $(BUILD)
+check-install:
+	@tools/install-packages build test deb install-check
+	@$(PYTHON) -m pytest -q tests/install $(PYTEST_ARGS)
 
 clean:
 	rm -rf $(BUILD) build-sanitize build-aarch64

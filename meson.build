@@ -8,11 +8,20 @@ project(
 )
 
 cc = meson.get_compiler('c')
-# What runs inside other programs, and is not for linking, is installed here.
+python = find_program('python3')
+relative_path = [python, '-c', 'import os.path, sys; print(os.path.relpath(*sys.argv[1:]), end="")']
+
+# What runs inside other programs, and is not for linking, is installed here. The program looks
+# for it from its own folder, so an installation can be moved.
 parts_dir = get_option('libdir') / 'rearview'
+from_bindir = run_command(
+    relative_path,
+    [get_option('prefix') / parts_dir, get_option('prefix') / get_option('bindir')],
+    check: true,
+).stdout()
 add_project_arguments(
     '-D_GNU_SOURCE',
-    '-DREARVIEW_PARTS_FROM_BINDIR="../@0@"'.format(parts_dir),
+    '-DREARVIEW_PARTS_FROM_BINDIR="@0@"'.format(from_bindir),
     '-DREARVIEW_VERSION="@0@"'.format(meson.project_version()),
     cc.get_supported_arguments('-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla'),
     language: 'c',
@@ -30,23 +39,21 @@ libraries = [
     cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
     cc.find_library('pfm', has_headers: 'perfmon/pfmlib_perf_event.h'),
 ]
-
 cc.has_header('libdrm/i915_drm.h', required: true)
 
+is_x86_64 = host_machine.cpu_family() == 'x86_64'
+zydis = cc.find_library('Zydis', required: false)
+has_zydis_4 = zydis.found() and cc.has_header_symbol('Zydis/Zydis.h', 'ZydisDecoderDecodeInstruction')
+
 intel_pt = get_option('intel_pt').require(
-    host_machine.cpu_family() == 'x86_64',
-    error_message: 'Intel PT needs x86-64',
+    is_x86_64 and has_zydis_4,
+    error_message: 'Intel PT needs x86-64 and Zydis 4 (libzydis-dev)',
 )
 libipt = cc.find_library('ipt', has_headers: 'intel-pt.h', required: intel_pt)
 json_c = dependency('json-c', required: intel_pt)
-libzydis = cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h', required: intel_pt)
-has_intel_pt = libipt.found() and json_c.found() and libzydis.found()
-if has_intel_pt and not cc.has_function('ZydisDecoderDecodeInstruction', dependencies: libzydis)
-    intel_pt.require(false, error_message: 'Intel PT needs Zydis 4')
-    has_intel_pt = false
-endif
+has_intel_pt = libipt.found() and json_c.found()
 if has_intel_pt
-    libraries += [libipt, json_c, libzydis]
+    libraries += [libipt, json_c, zydis]
     add_project_arguments('-DHAVE_INTEL_PT', language: 'c')
 endif
 
@@ -60,63 +67,51 @@ if vulkan.found()
     add_project_arguments('-DHAVE_VULKAN', language: 'c')
 endif
 
-call_patching = get_option('call_patching').require(
-    host_machine.cpu_family() == 'x86_64',
-    error_message: 'patching calls needs x86-64',
-)
-zydis = cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h', required: call_patching)
-# Before version 4, it could not leave out the operands.
-has_call_patching = zydis.found() and cc.has_header_symbol(
-    'Zydis/Zydis.h',
-    'ZydisDecoderDecodeInstruction',
-    required: call_patching,
-)
+has_call_patching = get_option('call_patching').require(
+    is_x86_64 and has_zydis_4,
+    error_message: 'patching calls needs x86-64 and Zydis 4 (libzydis-dev)',
+).allowed()
 if has_call_patching
     libraries += [zydis]
     add_project_arguments('-DHAVE_ZYDIS', language: 'c')
 endif
 
+summary(
+    {'call_patching': has_call_patching, 'intel_pt': has_intel_pt, 'vulkan': vulkan.found()},
+    section: 'Optional features',
+    bool_yn: true,
+)
+
 subdir('src')
 subdir('runtime')
+subdir('tools')
 
-rearview = executable('rearview', cli_sources, dependencies: core, install: true)
-
-cmocka = dependency('cmocka', required: false)
-if cmocka.found()
-    subdir('tests/unit')
-endif
-
-executable('replay_stacks', 'tests/tools/replay_stacks.c', dependencies: core)
-executable('spiky', 'examples/spiky.c')
-executable('game_loop', 'examples/game_loop.c', dependencies: librearview_dep)
-
-python = find_program('python3')
+executable('rearview', 'src/cli/main.c', dependencies: cli, install: true)
 tracegen = custom_target(
     output: 'rearview-tracegen',
-    command: [python, files('tools/tracegen/pack.py'), '@OUTPUT@'],
-    depend_files: files(
-        'tools/tracegen/__init__.py',
-        'tools/tracegen/c_code.py',
-        'tools/tracegen/command.py',
-        'tools/tracegen/definitions.py',
-    ),
+    command: [python, tracegen_packer, '@OUTPUT@'],
+    depend_files: tracegen_sources,
     install: true,
     install_dir: get_option('bindir'),
 )
-toy_tracepoints = custom_target(
-    input: 'examples/gpu_driver/tracepoints.py',
-    output: ['toy_tracepoints.c', 'toy_tracepoints.h'],
-    command: [python, tracegen, '-o', '@OUTDIR@', '@INPUT@'],
-)
-executable(
-    'gpu_driver',
-    ['examples/gpu_driver/driver.c', toy_tracepoints],
-    dependencies: [librearview_dep, dependency('threads')],
-)
-executable(
-    'soak_server',
-    'tools/soak/server.c',
-    dependencies: [librearview_dep, dependency('threads')],
-    override_options: ['b_sanitize=none'],
-    build_by_default: false,
-)
+
+# IGT's own programs have these names, so the links are for those who put their folder on PATH.
+links_dir = get_option('prefix') / get_option('libexecdir') / 'rearview'
+program_from_links = run_command(
+    relative_path,
+    [get_option('prefix') / get_option('bindir') / 'rearview', links_dir],
+    check: true,
+).stdout()
+foreach name : ['i915-perf-control', 'i915-perf-reader', 'i915-perf-recorder']
+    install_symlink(name, install_dir: links_dir, pointing_to: program_from_links)
+endforeach
+
+doc_dir = get_option('datadir') / 'doc' / 'rearview'
+install_data('README.md', install_dir: doc_dir)
+install_subdir('docs', install_dir: doc_dir)
+
+subdir('man')
+subdir('examples')
+if get_option('tests')
+    subdir('tests')
+endif

@@ -1,6 +1,6 @@
 /* A loop of frames with tracepoints, in which one frame stalls.
  *
- *     rearview record --on-frame 30ms -- build/game_loop */
+ *     rearview record --on-frame 30ms -- build/examples/game_loop */
 #include <rearview/trace.h>
 #include <time.h>
 

@@ -11,12 +11,7 @@ runtime_options = {
 # The folders before trace/ add to this.
 librearview_sources = []
 
-# What a build may lack, for `make` to ask for by one name.
-optional_parts = []
-
 subdir('gpu')
 subdir('trace')
 subdir('vulkan')
 subdir('calls')
-
-alias_target('parts', librearview, optional_parts)

@@ -241,6 +241,7 @@ core_sources = files(
 
 cli_sources = files(
     'cli/command.c',
+    'cli/commands.c',
     'cli/control.c',
     'cli/doctor.c',
     'cli/export.c',
@@ -261,6 +262,8 @@ cli_sources = files(
 
 if has_intel_pt
     core_sources += files(
+        'export/lldb/bundle.c',
+        'export/lldb/code_file.c',
         'gdb_remote/endpoint.c',
         'gdb_remote/packets.c',
         'gdb_remote/proxy.c',
@@ -268,11 +271,6 @@ if has_intel_pt
         'gdb_remote/requests.c',
         'gdb_remote/session.c',
         'gdb_remote/tracing.c',
-        'source/intel_pt/aux_buffer.c',
-        'source/intel_pt/collector.c',
-        'source/intel_pt/follow.c',
-        'export/lldb/bundle.c',
-        'export/lldb/code_file.c',
         'input/intel_pt/blocks.c',
         'input/intel_pt/branch_log.c',
         'input/intel_pt/bundle.c',
@@ -284,6 +282,9 @@ if has_intel_pt
         'input/intel_pt/plan.c',
         'input/intel_pt/stored_format.c',
         'input/perf_data/pt_traces.c',
+        'source/intel_pt/aux_buffer.c',
+        'source/intel_pt/collector.c',
+        'source/intel_pt/follow.c',
         'source/intel_pt/keep.c',
         'source/intel_pt/live_code.c',
         'source/intel_pt/packets.c',
@@ -320,4 +321,10 @@ core = declare_dependency(
     link_with: static_library('core', core_sources, dependencies: libraries),
     include_directories: include_directories('.'),
     dependencies: libraries,
+)
+
+# The commands without main(), so that the manual can be made from their tables.
+cli = declare_dependency(
+    link_with: static_library('cli', cli_sources, dependencies: core),
+    dependencies: core,
 )

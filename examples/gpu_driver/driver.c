@@ -1,8 +1,8 @@
 /* A driver for an imaginary GPU, with tracepoints. The GPU is a thread that runs command buffers.
  * Its clock is a 32-bit counter at about 19.2 MHz.
  *
- *     REARVIEW_GPU_TRACES=print build/gpu_driver 2
- *     build/rearview record -- build/gpu_driver 120 */
+ *     REARVIEW_GPU_TRACES=print build/examples/gpu_driver 2
+ *     build/rearview record -- build/examples/gpu_driver 120 */
 #include <pthread.h>
 #include <rearview/trace.h>
 #include <semaphore.h>

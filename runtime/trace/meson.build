@@ -24,8 +24,11 @@ librearview = shared_library(
 librearview_dep = declare_dependency(link_with: librearview, include_directories: public_includes)
 
 install_headers('../../include/rearview/trace.h', subdir: 'rearview')
+
+# The loader may not search any other prefix, or not until someone runs ldconfig.
+run_path = get_option('prefix') == '/usr' ? [] : ['-Wl,-rpath,${libdir}']
 import('pkgconfig').generate(
     name: 'rearview',
     description: 'CPU and GPU tracepoints for the Rearview flight recorder',
-    libraries: ['-L${libdir}', '-lrearview'],
+    libraries: ['-L${libdir}', run_path, '-lrearview'],
 )

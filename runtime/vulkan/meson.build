@@ -2,7 +2,7 @@ if not vulkan.found()
     subdir_done()
 endif
 
-optional_parts += shared_module(
+shared_module(
     'VkLayer_rearview',
     files(
         'command_buffer.c',

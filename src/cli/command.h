@@ -27,6 +27,8 @@ struct option_texts {
 
 struct option_spec {
     char letter; /* 0 for none. */
+    /* Bash completes by `value_name`: files for FILE, users for USER and so on. For CLOCK, FORMAT,
+     * KIND, MODE and WHAT it offers the list in `help`, which must read "a, b or c". */
     const char *name, *value_name;
     enum option_kind kind;
     size_t offset; /* Of its field in the command's settings. */
@@ -35,6 +37,7 @@ struct option_spec {
 
 struct command {
     const char *name, *operands, *summary, *examples;
+    const char *link; /* If not NULL, the program is this command when it is run by that name. */
     const struct option_spec *options; /* Ends with a NULL name. */
     size_t settings_size;
     unsigned min_operands, max_operands;
@@ -43,11 +46,6 @@ struct command {
     /* Returns the exit status, or -1. The operands end with NULL. */
     int (*run)(void *settings, char **operands, struct error *err);
 };
-
-extern const struct command record_command, report_command, export_command, view_command;
-extern const struct command mark_command, dump_command, status_command, stop_command;
-extern const struct command doctor_command, gdb_remote_command;
-extern const struct command i915_record_command, i915_control_command, i915_read_command;
 
 /* Parses the arguments that follow argv[0], and runs the command or prints its help. */
 int command_run(const struct command *command, int argc, char **argv, struct error *err);

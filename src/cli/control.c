@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "base/say.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "cli/saving.h"
 #include "control/client.h"
 #include "event/clock.h"

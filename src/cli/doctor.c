@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "recorder/target.h"
 
 #define NAME_WIDTH 15

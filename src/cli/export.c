@@ -7,7 +7,7 @@
 
 #include "base/output.h"
 #include "base/say.h"
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "cli/reading.h"
 
 #define FORMATS "perfetto, jsonl, folded, pprof, svg or lldb"

@@ -1,7 +1,7 @@
 #include <limits.h>
 #include <stdint.h>
 
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "gdb_remote/session.h"
 
 struct settings {
@@ -38,8 +38,8 @@ static int run(void *context, char **operands, struct error *err)
 #ifdef HAVE_INTEL_PT
     return session_run(&session, err);
 #else
-    return error_set(err, "this build has no Intel PT, which needs x86-64, libipt and json-c; "
-                          "to debug without traces, run lldb-server itself");
+    return error_set(err, "this build has no Intel PT, which needs x86-64, libipt, Zydis and "
+                          "json-c; to debug without traces, run lldb-server itself");
 #endif
 }
 

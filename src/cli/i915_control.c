@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "base/say.h"
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "i915_tools/fifo.h"
 
 struct settings {
@@ -52,6 +52,7 @@ static int run(void *context, char **operands, struct error *err)
 
 const struct command i915_control_command = {
     .name = "i915 control",
+    .link = "i915-perf-control",
     .operands = "",
     .summary = "Dump that recorder's buffer or end it, as i915-perf-control does",
     .examples = "  sudo rearview i915 control -d stutter.record\n"

@@ -1,4 +1,4 @@
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "cli/reading.h"
 #include "i915_tools/listing.h"
 
@@ -37,6 +37,7 @@ static int run(void *context, char **operands, struct error *err)
 
 const struct command i915_read_command = {
     .name = "i915 read",
+    .link = "i915-perf-reader",
     .operands = "FILE",
     .summary = "Print an Intel GPU's counters for each context or report",
     .examples = "  rearview i915 read -c GpuBusy,EuActive i915_perf.record\n"

@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "event/clock.h"
 #include "i915_tools/fifo.h"
 #include "i915_tools/recorder.h"
@@ -182,6 +182,7 @@ static int run(void *context, char **operands, struct error *err)
 
 const struct command i915_record_command = {
     .name = "i915 record",
+    .link = "i915-perf-recorder",
     .operands = "",
     .summary = "Record an Intel GPU's counters, as i915-perf-recorder does",
     .examples = "  rearview i915 record -m list\n"

@@ -1,29 +1,15 @@
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
 #include "base/file.h"
 #include "base/say.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/commands.h"
 
 enum { EXIT_USAGE = 2 };
-
-static const struct command *const commands[] = {
-    &record_command,   &mark_command,       &dump_command,        &status_command,
-    &stop_command,     &report_command,     &export_command,      &view_command,
-    &doctor_command,   &gdb_remote_command, &i915_record_command, &i915_control_command,
-    &i915_read_command};
-
-/* The program answers to these names too, through a link. */
-static const struct {
-    const char *name;
-    const struct command *command;
-} links[] = {{"i915-perf-recorder", &i915_record_command},
-             {"i915-perf-control", &i915_control_command},
-             {"i915-perf-reader", &i915_read_command}};
 
 static void print_overview(FILE *out)
 {
@@ -32,9 +18,13 @@ static void print_overview(FILE *out)
           "time went.\n\n"
           "Commands:\n",
           out);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
+    for (size_t i = 0; commands[i]; i++)
         fprintf(out, "  %-12s %s\n", commands[i]->name, commands[i]->summary);
-    fputs("\n'rearview COMMAND --help' gives a command's options; 'rearview --version' gives the "
+    fputs("\nExamples:\n"
+          "  rearview record -- ./server --port 8080\n"
+          "  rearview record -p redis-server --on-slow processCommand=20ms\n"
+          "  rearview view rearview.rv\n"
+          "\n'rearview COMMAND --help' gives a command's options; 'rearview --version' gives the "
           "version.\n",
           out);
 }
@@ -65,9 +55,9 @@ static int words_naming(const struct command *command, char **words)
 
 static int dispatch(int argc, char **argv)
 {
-    for (size_t i = 0; argc && i < COUNT_OF(links); i++)
-        if (strcmp(path_base(argv[0]), links[i].name) == 0)
-            return run(links[i].command, argc, argv);
+    for (size_t i = 0; argc && commands[i]; i++)
+        if (commands[i]->link && strcmp(path_base(argv[0]), commands[i]->link) == 0)
+            return run(commands[i], argc, argv);
     if (argc < 2) {
         print_overview(stderr);
         return EXIT_USAGE;
@@ -75,7 +65,7 @@ static int dispatch(int argc, char **argv)
     bool wants_help = strcmp(argv[1], "help") == 0 || strcmp(argv[1], "--help") == 0 ||
                       strcmp(argv[1], "-h") == 0;
     const char *name = wants_help && argc > 2 ? argv[2] : argv[1];
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+    for (size_t i = 0; commands[i]; i++) {
         int words = words_naming(commands[i], argv + 1 + wants_help);
         if (words)
             return wants_help ? run(commands[i], 2, (char *[]){argv[2], "--help", NULL})

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "cli/record_calls.h"
 #include "cli/record_pt.h"
 #include "cli/record_scope.h"

@@ -70,7 +70,7 @@ int pt_from_settings(const struct pt_settings *settings, struct record_options *
 #ifdef HAVE_INTEL_PT
     return 0;
 #else
-    return error_set(err, "this build has no Intel PT, which needs x86-64, libipt and json-c; "
-                          "without --intel-pt, stacks are sampled");
+    return error_set(err, "this build has no Intel PT, which needs x86-64, libipt, Zydis and "
+                          "json-c; without --intel-pt, stacks are sampled");
 #endif
 }

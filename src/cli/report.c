@@ -1,4 +1,4 @@
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "cli/reading.h"
 #include "export/report_json.h"
 #include "export/report_text.h"

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/say.h"
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "cli/reading.h"
 #include "export/export.h"
 #include "viewer/browser.h"

@@ -36,6 +36,9 @@ static void add_user(struct folder_list *folders, uid_t owner)
     if (!runtime || strcmp(runtime, usual) != 0)
         add_if_owned(folders, usual, owner);
     vec_push(folders, (struct control_folder){must_format("/tmp/rearview-%u", owner), owner});
+    /* A system service cannot count on /run/user/0, which goes when root logs out. */
+    if (owner == 0 && (!runtime || strcmp(runtime, "/run") != 0))
+        add_if_owned(folders, "/run", owner);
     free(usual);
 }
 

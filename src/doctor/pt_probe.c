@@ -52,8 +52,8 @@ struct diagnosis probe_intel_pt(pid_t subject)
 struct diagnosis probe_intel_pt(pid_t subject)
 {
     (void)subject;
-    return diagnosis_make("absent", "",
-                          "this build has no Intel PT, which needs x86-64 and libipt");
+    return diagnosis_make(
+        "absent", "", "this build has no Intel PT, which needs x86-64, libipt, Zydis and json-c");
 }
 
 #endif

@@ -25,7 +25,9 @@ BUILDS = {
 
 
 def replay(lines):
-    command = [Path(os.environ.get("REARVIEW_BUILD", TESTS.parent / "build")) / "replay_stacks"]
+    command = [
+        Path(os.environ.get("REARVIEW_BUILD", TESTS.parent / "build")) / "tests/replay_stacks"
+    ]
     if sysroot := os.environ.get("REARVIEW_SYSROOT"):
         command = ["qemu-aarch64", "-L", sysroot, *command]
     text = "\n".join(lines)

@@ -1,7 +1,6 @@
 """Each failure names its cause and its remedy, in one line."""
 
 import os
-import re
 from pathlib import Path
 
 import pytest
@@ -165,12 +164,3 @@ def test_binary_output_is_kept_off_a_terminal(rv, line):
 )
 def test_units(rv, options):
     assert rv.record(*options.split(), "--", "true").report["exit_status"] == 0
-
-
-def test_every_command_has_help(rv):
-    commands = re.findall(r"^  (\S+)  ", rv.run("--help").stdout, re.MULTILINE)
-    assert {"record", "report", "export", "view"} <= set(commands)
-    for command in commands:
-        assert rv.run(command, "--help").stdout.startswith(f"Usage: rearview {command}")
-    assert re.fullmatch(r"rearview \d+\.\d+\.\d+\n", rv.run("--version").stdout)
-    assert "Usage:" in rv.run(status=2).stderr

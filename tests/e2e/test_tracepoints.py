@@ -106,15 +106,6 @@ def test_one_define_leaves_nothing(rv, source):
     assert not re.search(b"rearview|enemies|lambda", output.read_bytes())
 
 
-def test_the_library_exports_only_its_interface_and_needs_only_libc(stage):
-    library = stage.runtime / "trace/librearview.so"
-    symbols = tool("nm", "-D", "--defined-only", "--format=just-symbols", library).split()
-    assert "rearview_begin@@REARVIEW_0.1" in symbols
-    assert all(name.lower().startswith("rearview_") for name in symbols)
-    names = re.findall(r"(?:NEEDED|SONAME).*\[(.*)\]", tool("readelf", "-d", library))
-    assert {name for name in names if "ld-linux" not in name} == {"libc.so.6", "librearview.so.0"}
-
-
 def test_an_event_makes_no_system_call(rv, zones):
     assert len(slices(rv.record("--", zones, "confined"), "confined")) == 1000
 

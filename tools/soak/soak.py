@@ -126,7 +126,7 @@ def soak(build: Path, folder: Path, seconds: float, options: list[str]) -> None:
     clients = [threading.Thread(target=keep_busy, args=(address, stop)) for _ in range(CLIENTS)]
     with (folder / "log").open("wb") as log:
         recorder = subprocess.Popen(
-            [*command, "--", str(build / "soak_server"), str(address)],
+            [*command, "--", str(build / "tools/soak_server"), str(address)],
             stdin=subprocess.DEVNULL,
             stderr=log,
         )

@@ -20,6 +20,10 @@ CLASSES = (
     "TracepointArg",
     "TracepointArgStruct",
 )
+EXAMPLES = """\
+  rearview-tracegen tracepoints.py
+  rearview-tracegen -o generated tracepoints.py
+"""
 
 
 def driver_type(ctx_param: object) -> str:
@@ -120,11 +124,13 @@ def run_definitions(path: str, arguments: list[str], generator: Generator) -> No
         raise DefinitionError("end with a call to utrace_generate(cpath, hpath, ctx_param)", where)
 
 
-def main() -> int:
+def argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="rearview-tracegen",
-        description="Turn GPU tracepoint definitions, in the style of Mesa's u_trace, into a "
-        "header and a source file for <rearview/gpu_trace.h>.",
+        description="Turn GPU tracepoint definitions, in the style of Mesa's u_trace,\n"
+        "into a header and a source file for <rearview/gpu_trace.h>.",
+        epilog=f"examples:\n{EXAMPLES}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
         "-o", "--output", type=Path, default=Path(), metavar="FOLDER", help="where the files go"
@@ -132,7 +138,11 @@ def main() -> int:
     parser.add_argument("definitions", help="a Python file, which is run")
     rest = parser.add_argument("arguments", nargs=argparse.REMAINDER, help="its sys.argv")
     rest.required = False
-    options = parser.parse_args()
+    return parser
+
+
+def main() -> int:
+    options = argument_parser().parse_args()
     generator = Generator(options.output)
     try:
         run_definitions(options.definitions, options.arguments, generator)
