@@ -8,6 +8,11 @@
 struct json {
     FILE *out;
     bool needs_comma;
+
+    /* Text gathers here, and all of it has gone to `out` once the outermost value is complete. */
+    unsigned depth;
+    size_t size;
+    char text[1024];
 };
 
 /* `bracket` is one of {[ and then one of }]. */

@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include "base/alloc.h"
 #include "unit.h"
 
 TEST(nests_with_commas_only_between_values)
@@ -33,11 +34,30 @@ TEST(escapes_keys_and_values)
     assert_owned_equal(text, "\"\\\"\\\\\":\"\\u000a\\u001b\\u007f\\u009b£日\"");
 }
 
+TEST(writes_values_of_any_length)
+{
+    for (int length = 900; length < 2200; length++) {
+        char *text, *word = must_format("%*s\n", length, "");
+        size_t size;
+        struct json json = {.out = open_memstream(&text, &size)};
+        json_open(&json, NULL, '{');
+        json_double(&json, word, -1.2345678901234567e-100);
+        json_close(&json, '}');
+        fclose(json.out);
+        char *expected =
+            must_format("{\"%*s\\u000a\":%.17g}", length, "", -1.2345678901234567e-100);
+        assert_owned_equal(text, expected);
+        free(expected);
+        free(word);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nests_with_commas_only_between_values),
         cmocka_unit_test(escapes_keys_and_values),
+        cmocka_unit_test(writes_values_of_any_length),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -35,12 +35,15 @@ static bool write_out(struct branch_store *store, struct stretch *stretch, const
     return is_written;
 }
 
-static void put(struct buffer *bytes, struct logged_branch branch, uint64_t elapsed_ns)
+static inline void put(struct buffer *bytes, const struct logged_branch *branch,
+                       uint64_t elapsed_ns)
 {
-    buffer_varint(bytes, (uint64_t)branch.place << 3 | branch.kind);
-    if (branch.kind == BRANCH_CALL || branch.kind == BRANCH_GAP)
-        buffer_varint(bytes, branch.detail);
-    buffer_varint(bytes, elapsed_ns);
+    struct buffer own = *bytes; /* A copy can stay in registers. */
+    buffer_varint(&own, (uint64_t)branch->place << 3 | branch->kind);
+    if (branch->kind == BRANCH_CALL || branch->kind == BRANCH_GAP)
+        buffer_varint(&own, branch->detail);
+    buffer_varint(&own, elapsed_ns);
+    *bytes = own;
 }
 
 static void keep_in_memory(struct branch_log *log, struct stretch stretch,
@@ -55,7 +58,7 @@ static void keep_in_memory(struct branch_log *log, struct stretch stretch,
 void branch_log_hole(struct branch_log *log, struct stretch owner, uint64_t time_ns)
 {
     struct buffer bytes = {0};
-    put(&bytes, (struct logged_branch){.kind = BRANCH_GAP, .detail = GAP_LOST}, 0);
+    put(&bytes, &(struct logged_branch){.kind = BRANCH_GAP, .detail = GAP_LOST}, 0);
     owner.start_ns = time_ns;
     keep_in_memory(log, owner, &bytes);
     vec_free(&bytes);
@@ -88,7 +91,7 @@ static void pack_pending(struct branch_log *log, double ns_per_instruction)
             close_stretch(log, branch->time_ns);
         if (!log->bytes.count)
             log->open.start_ns = log->last_ns = time_ns;
-        put(&log->bytes, *branch, minus(time_ns, log->last_ns));
+        put(&log->bytes, branch, minus(time_ns, log->last_ns));
         log->last_ns = MAX(log->last_ns, time_ns);
     }
     log->pending.count = 0;

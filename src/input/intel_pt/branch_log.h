@@ -26,8 +26,8 @@ enum branch_kind {
 enum gap_reason { GAP_LOST, GAP_OVERFLOW, GAP_MISSING_CODE, GAP_DECODE_ERROR, GAP_REASON_END };
 
 struct logged_branch {
-    uint32_t kind : 3, place : 29;
-    uint32_t detail;
+    enum branch_kind kind;
+    uint32_t place, detail;
     uint64_t time_ns;
 };
 
@@ -88,14 +88,16 @@ void branch_log_stamp(struct branch_log *log, uint64_t time_ns, bool has_stood_s
 /* The same when there is no timestamp to wait for. */
 void branch_log_settle(struct branch_log *log);
 
-#define MAX_PENDING_BRANCHES (1 << 20)
+#define MAX_PENDING_BRANCHES (1 << 18)
 
 static inline void branch_log_add(struct branch_log *log, enum branch_kind kind, uint32_t place,
                                   uint32_t detail)
 {
     if (__builtin_expect(log->pending.count == MAX_PENDING_BRANCHES, 0))
         branch_log_settle(log);
-    vec_push(&log->pending, (struct logged_branch){kind, place, detail, log->instructions});
+    vec_reserve(&log->pending, log->pending.count + 1);
+    log->pending.items[log->pending.count++] =
+        (struct logged_branch){kind, place, detail, log->instructions};
 }
 
 /* Adds a stretch that only says that the thread ran from then on, and its trace is lost. */
@@ -111,10 +113,13 @@ struct cursor stretch_read(const struct branch_store *store, const struct stretc
 /* `branch` holds the one before, or only the stretch's start time. */
 static inline void branch_read_next(struct cursor *in, struct logged_branch *branch)
 {
-    uint64_t head = cursor_varint(in);
+    struct cursor own = *in; /* A copy can stay in registers. */
+    uint64_t head = cursor_varint(&own);
     branch->kind = head & 7;
     branch->place = (uint32_t)(head >> 3);
     if ((head & 7) == BRANCH_CALL || (head & 7) == BRANCH_GAP)
-        branch->detail = (uint32_t)cursor_varint(in);
-    branch->time_ns += cursor_varint(in);
+        branch->detail = (uint32_t)cursor_varint(&own);
+    branch->time_ns += cursor_varint(&own);
+    in->at = own.at;
+    in->left = own.left;
 }
