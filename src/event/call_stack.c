@@ -3,6 +3,8 @@
 /* How far down a branch's frame is looked for. It keeps the work for each one bounded. */
 #define SEARCH_DEPTH 1024
 
+#define MAX_FOUND_CALLERS (1 << 22)
+
 void call_stack_free(struct call_stack *stack)
 {
     vec_free(&stack->frames);
@@ -162,7 +164,7 @@ static void pop_to_unseen_caller(struct call_stack *stack, uint32_t function)
         return;
     }
     push(stack, (struct call_frame){.function = function, .is_assumed = true});
-    if (stack->found_callers && stack->found_callers->count < MAX_STACK_DEPTH)
+    if (stack->found_callers && stack->found_callers->count < MAX_FOUND_CALLERS)
         vec_push(stack->found_callers, function);
 }
 

@@ -7,12 +7,15 @@ import shutil
 from collections import Counter, namedtuple
 
 import pytest
-from harness import pt
 
-pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86-64 hardware")
+from harness import pt, tool
+from harness.pt_machine import needs_x86
+
+pytestmark = needs_x86
 
 Call = namedtuple("Call", "name depth start end")
 
+BOUND = ("-no-pie", "-Wl,-z,now")
 EVERY_WAY = ("deep", "tails", "library", "jumps", "signals", "exceptions")
 
 
@@ -98,7 +101,7 @@ def test_times_follow_the_timing_packets(rv):
 
 
 def test_library_calls_go_through_their_stubs_into_the_vdso(rv):
-    recording = rv.open(stepped_flow(rv, ["library"], flags=["-Wl,-z,now"]).bundle())
+    recording = rv.open(stepped_flow(rv, ["library"], flags=BOUND).bundle())
     calls = slices(recording, "call")
     (depth,) = [e["depth"] for e in calls if e["name"] == "library"]
     inside = [e["name"] for e in calls if e["depth"] == depth + 1]
@@ -171,6 +174,39 @@ def test_a_thread_has_a_gap_where_its_core_was_written_over(rv):
     gaps = slices(recording, "gap")
     first_away = next(s.time for s in stepped.switches if s.core == 1)
     assert {gap["name"] for gap in gaps} == {"trace lost"} and gaps[0]["time"] == first_away
+
+
+def test_the_kernel_is_a_call_from_wherever_it_is_entered(rv):
+    """No stepper can follow a thread there, so these packets are typed by hand."""
+    stepped = stepped_flow(rv, ["tails"], "--timing", "off", flags=BOUND)
+    rows = [line.split() for line in tool("nm", stepped.code[0].path).splitlines()]
+    labels = {row[2]: int(row[0], 16) for row in rows if len(row) == 3}
+
+    def with_address(opcode, label):
+        return bytes([opcode | 6 << 5]) + labels[label].to_bytes(8, "little")
+
+    tip, fup, taken = 0x0D, 0x1D, b"\x06"
+    packets = [
+        pt.PSB + b"\x99\x01" + with_address(fup, "in_user") + b"\x02\x23",
+        with_address(tip, "on_system_call") + taken,
+        with_address(tip, "after_system_call"),
+        with_address(fup, "interrupted") + with_address(tip, "on_interrupt"),
+        with_address(tip, "kernel_work"),  # The retpoline's return.
+        with_address(tip, "after_retpoline"),
+        with_address(tip, "interrupted"),
+        b"\x01",
+    ]
+    stepped.traces[stepped.pid] = b"".join(packets)
+    recording = rv.open(stepped.bundle())
+    assert ["  " * e["depth"] + e["name"] for e in recording.of_type("slice")] == [
+        "in_user",
+        "  on_system_call",
+        "    kernel_work",
+        "  on_interrupt",
+        "    retpoline",
+        "      retpoline",
+        "    kernel_work",
+    ]
 
 
 def test_an_unknown_cpu_is_a_warning(rv):

@@ -7,10 +7,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+
 from harness import pt, tool
+from harness.pt_machine import PtMachine, needs_x86
 from harness.stage import TESTS
 
-pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86-64 hardware")
+pytestmark = needs_x86
 
 MULTI_CORE = {3497496: 19521, 3497497: 61825}
 
@@ -168,6 +170,18 @@ def test_lldb_steps_through_our_bundle(rv, options):
             (b.source, b.target) in steps for b in stepped.branches if b.tid == tid and b.target
         )
     assert instructions(rv.open("a bundle")) == stepped.instructions
+
+
+def test_lldb_steps_through_a_snapshot_whose_program_is_gone(rv):
+    machine = PtMachine(rv)
+    player = rv.copy(machine.player)
+    recording = rv.record("--intel-pt", "--", player, machine.play("first"), under=machine.under)
+    player.unlink()
+    rv.run("export", recording.path, "--format", "lldb", "-o", "bundle")
+    decoded = lldb_addresses(rv, "bundle/trace.json", 1)
+    assert {tid: len(found) for tid, found in decoded.items()} == instructions(recording)
+    assert "`twig" in lldb(rv, "bundle/trace.json", "thread trace dump function-calls")
+    assert instructions(rv.open("bundle")) == instructions(recording)
 
 
 def test_a_bundle_replaces_only_a_bundle(rv):

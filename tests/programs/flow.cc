@@ -55,6 +55,20 @@ asm(".text\n"
     "second_tail: test $1, %dil\n jnz leaf\n ret\n"
     ".size second_tail, . - second_tail\n");
 
+/* Never run: a stand-in for a kernel, for a trace that is written by hand. */
+asm(R"(
+    .macro function name
+    .type \name, @function
+    \name:
+    .endm
+    .text
+    function in_user; syscall; after_system_call: nop; interrupted: syscall; .size in_user, . - in_user
+    function on_system_call; call kernel_work; sysretq; .size on_system_call, . - on_system_call
+    function on_interrupt; call retpoline; after_retpoline: iretq; .size on_interrupt, . - on_interrupt
+    function retpoline; call 1f; int3; 1: mov %rax, (%rsp); ret; .size retpoline, . - retpoline
+    function kernel_work; nop; ret; .size kernel_work, . - kernel_work
+)");
+
 FUNCTION void tails()
 {
     for (long i = 0; i < 6; i++)
