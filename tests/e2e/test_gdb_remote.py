@@ -300,6 +300,16 @@ def test_per_core_rules_under_the_old_names(rv, machine):
     assert {record[6] for record in struct.iter_unpack("<I2H4IQ", switches)} == {tid}
 
 
+@as_root
+def test_cores_are_confined_to_the_cgroup_unless_told_otherwise(cgroup, rv, machine):
+    enter = "sh", "-c", 'echo $$ > "$0" && exec "$@"', cgroup[1] / "cgroup.procs"
+    client = debug(rv, machine, "trigger", under=(*enter, *machine.namespace(), *machine.under))
+    for is_filtered in True, False:
+        client.start(perCpuTracing=True, disableCgroupTracing=not is_filtered)
+        assert client.state()["usingCgroupFiltering"] == is_filtered == machine.opened[-1]["cgroup"]
+        client.request("Stop")
+
+
 BAD_REQUESTS = {
     b"Start:": "Invalid JSON",
     b"Start": "Invalid JSON",

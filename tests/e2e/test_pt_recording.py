@@ -36,6 +36,10 @@ def calls(recording, tid=None):
     return [s["name"] for s in begun if s["name"] in SCENE_FUNCTIONS]
 
 
+def wait_until_asleep(process):
+    wait_until(lambda: ") S " in Path(f"/proc/{process.pid}/stat").read_text(), "it to sleep")
+
+
 def record(rv, machine, *options, script=(), **more):
     command = "--", machine.player, *script
     return rv.record("--intel-pt", *options, *command, **{"under": machine.under} | more)
@@ -118,7 +122,7 @@ def test_dumps_of_an_attached_process_leave_no_gap_in_a_sleeping_thread(rv, mach
     recorder = rv.start_recording("--intel-pt", "-p", target.pid, *rv.named, under=machine.under)
     assert len(machine.opened) == 2
     target.send().wait_for("waiting 2")
-    wait_until(lambda: "read" in Path(f"/proc/{target.pid}/wchan").read_text(), "it to sleep")
+    wait_until_asleep(target)
     for name in "a.rv", "b.rv":
         rv.control("dump", "-o", name)
         assert calls(rv.open(name)) == machine.calls("first")
@@ -179,6 +183,20 @@ def test_a_core_knows_who_was_running_at_the_start(rv, machine):
     shell = rv.spawn("bash", "-c", script, under=(*machine.namespace(), *machine.for_player))
     shell.wait_for("rearview: recording ").send().wait()
     assert calls(rv.open("rearview.rv")) == machine.calls("first")
+
+
+@as_root
+def test_a_process_that_enters_the_cgroup_is_traced(cgroup, rv, machine):
+    name, folder = cgroup
+    script = f"pin={CPU}", "wait", machine.play("first"), "wait"
+    target = rv.spawn(machine.player, *script, under=machine.for_player).wait_for("waiting 1")
+    options = "--intel-pt", "--cgroup", name, "--stack-size", 0
+    recorder = rv.start_recording(*options, under=machine.under)
+    (folder / "cgroup.procs").write_text(str(target.pid))
+    wait_until_asleep(target)
+    target.send().wait_for("waiting 2")
+    assert calls(recorder.stop()) == machine.calls("first")
+    assert [event["cgroup"] for event in machine.opened] == [1] * os.cpu_count()
 
 
 # A call of the function at offset 16, which returns; then a jump through a register.

@@ -41,24 +41,6 @@ def unused_uid():
     return 2_000_000 + secrets.randbelow(1_000_000)
 
 
-@pytest.fixture
-def cgroup():
-    """A new cgroup with one below it: its name, and its folder."""
-    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
-    tops = [m[1] for m in mounts if m[2] == "cgroup" and "perf_event" in m[3]]
-    tops += [m[1] for m in mounts if m[2] == "cgroup2"]
-    if not tops or not os.access(tops[0], os.W_OK):
-        pytest.skip("no cgroup can be made here")
-    name = f"/rearview-test-{secrets.token_hex(4)}"
-    folder = Path(tops[0] + name)
-    (folder / "below").mkdir(parents=True)
-    yield name, folder
-    wait_until(lambda: not (folder / "below/cgroup.procs").read_text(), "the cgroup to empty")
-    wait_until(lambda: not (folder / "cgroup.procs").read_text(), "the cgroup to empty")
-    (folder / "below").rmdir()
-    folder.rmdir()
-
-
 @as_each_user
 @retried
 def test_one_thread_is_recorded_and_no_other(rv, seconds):

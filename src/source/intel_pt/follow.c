@@ -301,6 +301,8 @@ void follow_catch_up(struct pt_tracer *tracer, uint64_t now_ns)
         resync(tracer, now_ns);
     if (tracer->needs_review)
         review(tracer, now_ns);
+    if (tracer->is_copying && tracer->config->scope.cgroup)
+        adopt_scope(tracer);
     tracer->tasks.bare_waits.count = 0; /* Their stacks are the sampler's business. */
     /* A trigger's snapshot reaches back from the trigger. */
     if (now_ns - tracer->swept_ns < SWEEP_NS || tracer->frozen_ns)
