@@ -13,7 +13,13 @@
 #include "export/threads_text.h"
 #include "export/traced_modules.h"
 
-enum { BRIEF_ROWS = 3, EXPLANATION_ROWS = 6, TREE_ROWS = 12, SHORT_TREE_ROWS = 6 };
+enum {
+    BRIEF_ROWS = 3,
+    COUNTER_ROWS = 8,
+    EXPLANATION_ROWS = 6,
+    TREE_ROWS = 12,
+    SHORT_TREE_ROWS = 6
+};
 enum { SLICE_ROWS = 8 };
 
 static void print_outcome(const struct recording_info *info, FILE *out)
@@ -111,7 +117,7 @@ void report_print(const struct report *report, FILE *out)
     print_slowest_calls(report, out);
     print_traced_modules(&report->input->info, out);
     print_instructions(report, out);
-    print_counters(report, out);
+    print_counters(report, report->input->info.sample_event ? COUNTER_ROWS : SIZE_MAX, out);
     print_events(report, out);
     print_groups(report, out);
     if (report->by != BY_PROCESS && report->by != BY_THREAD)
@@ -163,7 +169,7 @@ void report_print_brief(const struct report *report, FILE *out)
         print_slices(report, BRIEF_ROWS, out);
         print_overview(report, out);
         if (!report->input->info.sample_event) /* Then they are what was asked for. */
-            print_counters(report, out);
+            print_counters(report, COUNTER_ROWS, out);
         print_traced_total(&report->input->info, out);
         print_losses(report, 100, out);
         print_marks(report, out);

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "export/stack_text.h"
 
-enum { SLOWEST_ROWS = 4, THREAD_ROWS = 4, COUNTER_ROWS = 8, FRAME_ROWS = 4, NAME_WIDTH = 38 };
+enum { SLOWEST_ROWS = 4, THREAD_ROWS = 4, FRAME_ROWS = 4, NAME_WIDTH = 38 };
 
 static const struct table {
     enum slice_kind kind;
@@ -173,12 +173,12 @@ static void print_number(double number, FILE *out)
         fprintf(out, " %9.*g", number < 0 ? 3 : 4, number);
 }
 
-void print_counters(const struct report *report, FILE *out)
+void print_counters(const struct report *report, size_t rows, FILE *out)
 {
     size_t count = 0;
     const struct slice_totals *totals = &report->summary.slices;
     vec_each (total, &totals->counters) {
-        if (!total->count || count++ >= COUNTER_ROWS)
+        if (!total->count || count++ >= rows)
             continue;
         if (count == 1)
             print_header(out, "\n%10s%10s%10s%10s  Counters", "least", "mean", "most", "last");
@@ -191,8 +191,8 @@ void print_counters(const struct report *report, FILE *out)
                     out);
         fputc('\n', out);
     }
-    if (count > COUNTER_ROWS)
-        fprintf(out, "%42s%zu more; --json lists them\n", "", count - COUNTER_ROWS);
+    if (count > rows)
+        fprintf(out, "%42s%zu more; --json lists them\n", "", count - rows);
 }
 
 static void print_verdict(const struct explanation *explanation, FILE *out)

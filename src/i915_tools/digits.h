@@ -29,12 +29,19 @@ static inline char *digits_put(char *out, uint64_t eight, unsigned skipped)
 
 static inline char *digits_short(char *out, uint32_t value)
 {
+    if (value < 100) { /* As the whole part of a percentage is, and a counter at rest. */
+        uint32_t tens = value * 103 >> 10;
+        *out = (char)('0' + tens);
+        out += tens != 0;
+        *out = (char)('0' + value - tens * 10);
+        return out + 1;
+    }
     uint64_t eight = digits_eight(value);
-    return digits_put(out, eight, (unsigned)__builtin_ctzll(eight | UINT64_C(1) << 56) / 8);
+    return digits_put(out, eight, (unsigned)__builtin_ctzll(eight) / 8);
 }
 
 /* %lu */
-static inline char *digits_whole(char *out, uint64_t value)
+static inline __attribute__((always_inline)) char *digits_whole(char *out, uint64_t value)
 {
     const uint64_t group = 100000000;
     if (value < group)

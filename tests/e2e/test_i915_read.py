@@ -104,6 +104,18 @@ def test_without_intels_files_each_layout_gives_its_raw_counters(rv, chip, a_cou
     assert {row["context"] for row in rows} == ({None} if chip == "hsw" else {None, 1, 2, 3})
 
 
+def test_the_media_engines_reports_are_read(rv):
+    head = bytearray(pack(records(Gpu(rv, "mtl").record(reports=1).read_bytes())[:3]))
+    head[56] = 14
+    reports = [
+        struct.pack("<4Q24I", 1 << 19, 38400 * n, 5, 600_000 * n, *range(n, 25 * n, n))
+        for n in (1, 2)
+    ]
+    (rv.folder / "media").write_bytes(head + pack((i915.SAMPLE, one) for one in reports))
+    (row,) = table(rv, "media")
+    assert list(row.values()) == [1, MS, 5, 1, MS, 600_000, CLOCK_HZ, *range(1, 25)]
+
+
 def test_a_header_with_the_registers_frequency_is_corrected(rv):
     path = Gpu(rv, "dg2").record()
     data = bytearray(path.read_bytes())
@@ -175,6 +187,10 @@ def test_perfetto_has_the_tracks_under_the_gpu(rv):
     rv.run("export", shared("kbl-good.record"), "--metrics-dir", shared("oa-xml"), "-o", trace)
     found = perfetto.query(
         trace,
+        children=(
+            "name",
+            "from track where parent_id in (select id from track where name = 'Intel GPU')",
+        ),
         slices=("name, dur", "from slice where name glob 'context*'"),
         counters=(
             "name, n, low, high",
@@ -186,6 +202,7 @@ def test_perfetto_has_the_tracks_under_the_gpu(rv):
     assert found["slices"][0][1] == pytest.approx(136533333, rel=1e-4)
     counters = {name.split()[0]: rest for name, *rest in found["counters"]}
     assert len(counters) == 51 and counters["GpuBusy"] == [720, 50, 50]
+    assert {name for (name,) in found["children"]} == {"Contexts", *counters}
     assert counters["VsThreads"][1] == pytest.approx(20480000 / 0.136533333)
 
 

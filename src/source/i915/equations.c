@@ -6,6 +6,7 @@
 #define MAX_STACK 64
 #define MAX_NESTING 32
 #define MAX_EQUATION_SIZE 8192
+#define MAX_CONDITION_SIZE 1024
 #define NO_NODE UINT32_MAX
 
 enum operation {
@@ -238,6 +239,8 @@ int oa_condition(const char *equation, const struct oa_device *device)
 {
     if (!*equation)
         return true;
+    if (strlen(equation) > MAX_CONDITION_SIZE)
+        return -1;
     struct oa_program program = {0};
     struct compiler compiler = {.program = &program, .device = device};
     uint32_t root = add_equation(&compiler, equation);
