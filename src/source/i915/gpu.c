@@ -163,7 +163,7 @@ struct diagnosis gpu_open(struct gpu *gpu, int card)
                              : diagnosis_make("absent", "rearview i915 record -d list",
                                               "there is no Intel GPU at /dev/dri/card%d", card);
     int wanted = card == GPU_ANY_CARD ? -1 : sibling_of(card, FIRST_RENDER_NODE);
-    gpu->fd = -1;
+    *gpu = (struct gpu){.fd = -1};
     for (int node = FIRST_RENDER_NODE; result.cause && node < FIRST_RENDER_NODE + MAX_CARDS;
          node++) {
         if ((card != GPU_ANY_CARD && node != wanted) ||
