@@ -138,9 +138,9 @@ static void print_overview(const struct report *report, FILE *out)
 {
     const uint64_t *state_ns = report->summary.state_ns;
     struct thread_list threads = summary_threads(&report->summary);
-    fprintf(out, "\n%s", format_duration(report->range.end_ns - report->range.start_ns).text);
-    if (threads.count || report->input->info.sample_event)
-        fprintf(out, ", %s thread%s", format_count(threads.count).text, plural(threads.count));
+    fprintf(out, "\n%s, %s thread%s",
+            format_duration(report->range.end_ns - report->range.start_ns).text,
+            format_count(threads.count).text, plural(threads.count));
     if (summary_has_states(&report->summary))
         fprintf(out, ": %s running, %s preempted, %s blocked",
                 format_duration(state_ns[THREAD_RUNNING]).text,
@@ -167,8 +167,9 @@ void report_print_brief(const struct report *report, FILE *out)
     } else {
         print_frame_times(report, out);
         print_slices(report, BRIEF_ROWS, out);
-        print_overview(report, out);
-        if (!report->input->info.sample_event) /* Then they are what was asked for. */
+        if (report->input->info.sample_event)
+            print_overview(report, out);
+        else /* A device was recorded alone. */
             print_counters(report, COUNTER_ROWS, out);
         print_traced_total(&report->input->info, out);
         print_losses(report, 100, out);
