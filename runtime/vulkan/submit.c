@@ -29,7 +29,7 @@ struct chain_copy {
  * device. This takes it out of the chain, or fails. */
 static bool drop_device_group(const void **chain, struct chain_copy *room)
 {
-    while (find_in_chain(*chain, VK_STRUCTURE_TYPE_DEVICE_GROUP_SUBMIT_INFO)) {
+    while (*chain && find_in_chain(*chain, VK_STRUCTURE_TYPE_DEVICE_GROUP_SUBMIT_INFO)) {
         const VkBaseInStructure *link = *chain;
         switch (link->sType) {
         case VK_STRUCTURE_TYPE_DEVICE_GROUP_SUBMIT_INFO:
