@@ -11,6 +11,7 @@ from table import Row
 COST_ALLOWED = 1.03
 FEW_FRAMES = 5
 IMMEDIATE = "0"
+DEFAULT_SIZE = ["--width", "500", "--height", "500"]
 FULL_HD = ["--width", "1920", "--height", "1080"]
 
 
@@ -41,7 +42,7 @@ def measure_on(bench: Bench, display: str) -> Iterator[Row]:
     cube = ["env", f"DISPLAY=:{display}", f"VK_ICD_FILENAMES={drivers}", "vkcube"]
     cube += ["--present_mode", IMMEDIATE]
     for title, size, frames, rounds in (
-        ("vulkan: vkcube's frame time, 500x500", [], 400, 2 * bench.repeats),
+        ("vulkan: vkcube's frame time, 500x500", DEFAULT_SIZE, 400, 2 * bench.repeats),
         ("vulkan: vkcube's frame time, 1920x1080", FULL_HD, 80, bench.repeats),
     ):
         plain_s, cost = compare(bench, cube + size, frames, rounds)
