@@ -32,8 +32,10 @@ static struct {
     dev_t device;
     ino_t inode;
     uint64_t size, used;
+    uint8_t *frontier; /* A mapping of the page at `used`, or NULL if there are no more rings. */
     uint32_t ring_count, names_size, name_count;
     struct {
+        uint8_t *bytes;
         uint64_t offset, size;
         bool is_taken;
     } rings[SEGMENT_MAX_RINGS];
@@ -109,24 +111,49 @@ static int make_file(void)
     return -1;
 }
 
-/* What is not in use stays inaccessible, or mlockall() would fill all of it. */
-static void *map_file(void *address)
+/* Only what is in use is mapped, since mlockall() counts all of a process's address space. */
+static void *map_part(void *address, uint64_t offset, size_t size)
 {
     int flags = MAP_SHARED | MAP_NORESERVE | (address ? MAP_FIXED : 0);
-    void *start = mmap(address, own.size, PROT_NONE, flags, own.fd, 0);
+    void *start = mmap(address, size, PROT_READ | PROT_WRITE, flags, own.fd, (off_t)offset);
     if (start == MAP_FAILED)
         return NULL;
-    madvise(start, own.size, MADV_DONTDUMP);
-    if (mprotect(start, SEGMENT_RINGS_OFFSET, PROT_READ | PROT_WRITE) == 0)
-        return start;
-    if (!address)
-        munmap(start, own.size);
-    return NULL;
+    madvise(start, size, MADV_DONTDUMP);
+    return start;
+}
+
+static void *map_header(void *address)
+{
+    return map_part(address, 0, SEGMENT_RINGS_OFFSET);
+}
+
+/* It grows from the frontier, since the program may have closed our descriptor. */
+static uint8_t *map_ring(size_t size)
+{
+    if (!own.frontier || size > own.size - own.used)
+        return NULL;
+    size_t page = (size_t)getpagesize();
+    uint8_t *bytes = mremap(own.frontier, page, size + page, MREMAP_MAYMOVE);
+    if (bytes == MAP_FAILED)
+        return NULL;
+    own.frontier = bytes + size;
+    return bytes;
+}
+
+static void unmap_rings(void)
+{
+    for (uint32_t i = 0; i < own.ring_count; i++)
+        munmap(own.rings[i].bytes, own.rings[i].size);
+    if (own.frontier)
+        munmap(own.frontier, (size_t)getpagesize());
+    own.frontier = NULL;
+    own.ring_count = 0;
 }
 
 static void start(const struct invitation *invitation)
 {
     own.used = SEGMENT_RINGS_OFFSET;
+    own.frontier = map_part(NULL, own.used, (size_t)getpagesize());
     segment->pid = getpid();
     atomic_thread_fence(memory_order_release);
     segment->magic = SEGMENT_MAGIC;
@@ -156,17 +183,16 @@ static void replace_segment(void)
     struct invitation invitation = segment->invitation;
     bool was_on = segment_is_on();
     close_file();
+    unmap_rings();
     own.fd = make_file();
-    own.ring_count = 0;
     segment_generation++;
     if (own.fd >= 0 && copy_to_file(names(), own.names_size) &&
-        copy_to_file(segment->kind_words, sizeof segment->kind_words) && map_file(segment)) {
+        copy_to_file(segment->kind_words, sizeof segment->kind_words) && map_header(segment)) {
         start(was_on ? &invitation : NULL);
         return;
     }
     /* Zeros are a header that is off. */
     close_file();
-    own.used = own.size;
     (void)mmap(segment, SEGMENT_RINGS_OFFSET, PROT_READ | PROT_WRITE,
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }
@@ -201,7 +227,7 @@ static void create(void (*after_fork)(void))
 {
     own.size = choose_size();
     own.fd = make_file();
-    struct segment_header *header = own.fd >= 0 ? map_file(NULL) : NULL;
+    struct segment_header *header = own.fd >= 0 ? map_header(NULL) : NULL;
     if (!header || pthread_atfork(before_fork, in_parent, in_child) != 0) {
         close_file();
         return;
@@ -270,9 +296,10 @@ static uint32_t find_or_add_ring(uint64_t size)
         if (!own.rings[i].is_taken && own.rings[i].size == size &&
             atomic_load_explicit(&segment->rings[i].state, memory_order_acquire) == RING_FREE)
             return i;
-    if (own.ring_count == SEGMENT_MAX_RINGS || size > own.size - own.used ||
-        mprotect((char *)segment + own.used, size, PROT_READ | PROT_WRITE) < 0)
+    uint8_t *bytes = own.ring_count < SEGMENT_MAX_RINGS ? map_ring(size) : NULL;
+    if (!bytes)
         return SEGMENT_MAX_RINGS;
+    own.rings[own.ring_count].bytes = bytes;
     own.rings[own.ring_count].offset = own.used;
     own.rings[own.ring_count].size = size;
     own.used += size;
@@ -296,7 +323,7 @@ bool segment_take_ring(const struct ring_request *request, struct ring *ring)
         header->offset = own.rings[index].offset;
         header->size = request->size;
         memcpy(header->detail, request->detail, sizeof header->detail);
-        *ring = (struct ring){header, (uint8_t *)segment + own.rings[index].offset, request->size};
+        *ring = (struct ring){header, own.rings[index].bytes, request->size};
         atomic_store_explicit(&header->state, RING_LIVE, memory_order_release);
         atomic_store_explicit(&segment->ring_count, own.ring_count, memory_order_release);
     }

@@ -249,6 +249,12 @@ def test_a_program_with_tight_limits_runs(rv, zones, limit):
     assert len(slices(recording)) == (0 if "fsize" in limit else 8)
 
 
+@as_nobody
+def test_a_program_may_lock_its_memory(rv, zones):
+    recording = rv.record("--", "prlimit", f"--memlock={8 << 20}", zones, "locked")
+    assert (recording.recorder.told, outline(recording)) == ({"locked": 1}, ["locked"])
+
+
 def test_a_zone_outlasts_the_window(rv, zones):
     program = rv.spawn(zones, "obey")
     step = Steps(program)

@@ -136,6 +136,12 @@ static void confined(void)
     syscall(SYS_exit_group, 0);
 }
 
+static void locked(void)
+{
+    TELL("{\"locked\": %d}", mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+    REARVIEW_ZONE("locked");
+}
+
 static void *brief_thread(void *unused)
 {
     REARVIEW_ZONE("thread");
@@ -264,14 +270,22 @@ static void *busy_thread(void *unused)
     return unused;
 }
 
+/* Where that offset of the shared memory is mapped. */
+static char *shared_memory_at(size_t offset)
+{
+    char line[512];
+    size_t start = 0, end = 0, from = 0;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    while (offset - from >= end - start && fgets(line, sizeof line, maps))
+        if (strstr(line, "rearview-trace"))
+            sscanf(line, "%zx-%zx %*s %zx", &start, &end, &from);
+    fclose(maps);
+    return (char *)start + (offset - from);
+}
+
 /* Writes over each part of the shared memory in turn, while other threads use it. */
 static void scribble(void)
 {
-    char line[512], *start = NULL;
-    FILE *maps = fopen("/proc/self/maps", "r");
-    while (!start && fgets(line, sizeof line, maps))
-        if (strstr(line, "rearview-trace"))
-            start = (char *)strtoull(line, NULL, 16);
     const struct {
         size_t offset, size;
     } parts[] = {{2 << 20, 1 << 16}, {1 << 20, 64}, {8192, 192 * 4}, {8, 256}, {8192, 192 * 4096}};
@@ -282,9 +296,10 @@ static void scribble(void)
         if (round % 20 == 0)
             pthread_create(&thread, NULL, busy_thread, NULL);
         size_t part = (size_t)round / 20, words = parts[part].size / 4;
+        char *start = shared_memory_at(parts[part].offset);
         for (size_t i = 0; i < words / 8; i++) {
             uint64_t word = random_word();
-            memcpy(start + parts[part].offset + (size_t)random() % words * 4, &word, 4);
+            memcpy(start + (size_t)random() % words * 4, &word, 4);
         }
         nap(0.003);
     }
@@ -303,9 +318,9 @@ int main(int argc, char **argv)
     const struct {
         const char *name;
         void (*run)(void);
-    } modes[] = {MODE(tour),  MODE(oversized), MODE(timed),   MODE(obey),
-                 MODE(crash), MODE(confined),  MODE(threads), MODE(family),
-                 MODE(heir),  MODE(signals),   MODE(slow),    MODE(scribble)};
+    } modes[] = {MODE(tour),     MODE(oversized), MODE(timed),  MODE(obey), MODE(crash),
+                 MODE(confined), MODE(threads),   MODE(family), MODE(heir), MODE(signals),
+                 MODE(slow),     MODE(scribble),  MODE(locked)};
     operands = argv + 2;
     for (size_t i = 0; argc > 1 && i < sizeof modes / sizeof *modes; i++)
         if (strcmp(argv[1], modes[i].name) == 0)
