@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import calls
 import gpu_trace
 import history
 import i915
@@ -32,6 +33,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[table.Row]]] = {
     "intel_pt": intel_pt.measure,
     "triggers": triggers.measure,
     "tracepoints": tracepoints.measure,
+    "calls": calls.measure,
     "gpu_trace": gpu_trace.measure,
     "vulkan": vulkan.measure,
     "i915": i915.measure,

@@ -18,7 +18,7 @@ from xml.etree import ElementTree
 ROOT = Path(__file__).resolve().parent.parent
 
 # A skip's reason must contain one of these for CI to accept it.
-ABSENT_HARDWARE = ("no PMU", "no LBR", "no Intel PT", "no Intel GPU", "no KVM")
+ABSENT_HARDWARE = ("no PMU", "no LBR", "no Intel PT", "no Intel GPU", "no KVM", "no x86-64 CPU")
 
 # A recorder needs a core's attention now and then, so more workers than cores would lose samples.
 MOST_WORKERS = 4

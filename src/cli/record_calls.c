@@ -31,9 +31,6 @@ int calls_from_settings(const struct call_settings *settings, struct record_opti
     if (!record->command || record->source.scope.kind != SCOPE_PROCESSES)
         return error_usage(err, "--calls patches a program as it starts, so it needs -- COMMAND, "
                                 "and no other target");
-    for (const char *const *pattern = settings->excluded.items; *pattern; pattern++)
-        if (!**pattern)
-            return error_usage(err, "--no-calls needs a pattern, such as 'hash_*'");
     int fd = open_program(record->command[0]);
     const char *refusal = fd >= 0 ? program_preload_refusal(fd) : NULL;
     if (fd >= 0)

@@ -3,10 +3,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* On a thread with several stacks, a larger step from one call to its caller leads off the stack.
- */
-#define LARGEST_COROUTINE_FRAME (16 * 1024)
-
 void opening_read_shadow(const struct ring_view *ring, struct call_events *entries)
 {
     const uint8_t *shadow = ring->bytes + CALL_EVENTS_SIZE(ring->size);
@@ -50,7 +46,7 @@ void opening_find(const struct opening_evidence *evidence, struct open_calls *ca
         if (kind == CALL_RESUME && has_ceiling)
             break;
         if (!kind || kind > CALL_RESUME || is_on_signal_stack(evidence->signal_stack, event->sp) ||
-            (has_ceiling && call_height(event->sp, ceiling) <= 0))
+            (has_ceiling && (call_height(event->sp, ceiling) <= 0 || call_height(event->sp, ceiling) > LARGEST_STACK_STEP)))
             continue;
         if (kind == CALL_EXIT)
             add(calls, event);
@@ -64,7 +60,7 @@ void opening_find(const struct opening_evidence *evidence, struct open_calls *ca
         int32_t height = has_ceiling ? call_height(entry->sp, ceiling) : 1;
         if (entry->ticks >= before || height <= 0 ||
             is_on_signal_stack(evidence->signal_stack, entry->sp) ||
-            (evidence->has_switched && height > LARGEST_COROUTINE_FRAME))
+            height > (evidence->has_switched ? LARGEST_COROUTINE_FRAME : LARGEST_STACK_STEP))
             continue;
         add(calls, entry);
         ceiling = entry->sp;

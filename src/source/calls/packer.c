@@ -139,8 +139,11 @@ void packer_cut(struct packer *packer, uint64_t time_ns, enum call_cut why)
 void packer_assume(struct packer *packer, uint64_t time_ns, const struct open_calls *calls)
 {
     packer_cut(packer, time_ns, CUT_NO_GAP);
-    vec_each (call, calls)
+    vec_each (call, calls) {
         push(packer, time_ns, STEP_ASSUME, call->sp, call->function);
+        if (!is_on_signal_stack(packer->signal_stack, call->sp))
+            packer->last_sp = call->sp;
+    }
 }
 
 static struct open_calls *unpark(struct packer *packer, uint32_t sp)
@@ -153,9 +156,8 @@ static struct open_calls *unpark(struct packer *packer, uint32_t sp)
     return calls;
 }
 
-static void suspend(struct packer *packer, uint64_t time_ns, uint32_t sp)
+static void park(struct packer *packer, uint64_t time_ns, uint32_t sp)
 {
-    leave(packer, time_ns, sp - 8);
     struct open_calls *calls = unpark(packer, sp);
     if (calls)
         free_parked(calls);
@@ -175,6 +177,9 @@ static void suspend(struct packer *packer, uint64_t time_ns, uint32_t sp)
 static void resume(struct packer *packer, uint64_t time_ns, uint32_t sp)
 {
     struct open_calls *calls = unpark(packer, sp);
+    if (!calls && call_distance(sp, packer->last_sp) > LARGEST_STACK_STEP)
+        packer_cut(packer, time_ns, CUT_NO_GAP);
+    packer->last_sp = sp;
     if (!calls) {
         leave(packer, time_ns, sp - 8);
         return;
@@ -183,21 +188,36 @@ static void resume(struct packer *packer, uint64_t time_ns, uint32_t sp)
     free_parked(calls);
 }
 
-/* A coroutine that returns goes on in its uc_link, and nothing tells of that. It shows in an event
- * that is nearer to a parked stack than to the one that has just emptied. */
-static void notice_return_to_link(struct packer *packer, uint64_t time_ns, uint32_t sp)
+/* The parked stack that an event lies in, or is nearest to, if that is nearer than `nearest`. */
+static const uint32_t *find_parked(const struct packer *packer, uint32_t sp, int64_t nearest)
 {
-    int64_t nearest = llabs(call_height(sp, packer->last_sp));
-    const uint32_t *link = NULL;
+    const uint32_t *found = NULL;
     vec_each (key, &packer->resumers) {
-        int64_t distance = llabs(call_height(sp, *key));
-        if (distance < nearest && map_pointer(&packer->parked, *key)) {
+        const struct open_calls *calls = map_pointer(&packer->parked, *key);
+        if (!calls)
+            continue;
+        bool is_within =
+            calls->count && call_height(sp, *key) >= 0 && call_height(sp, calls->items[0].sp) <= 0;
+        int64_t distance = is_within ? 0 : call_distance(sp, *key);
+        if (distance < nearest) {
             nearest = distance;
-            link = key;
+            found = key;
         }
     }
-    if (link)
-        resume(packer, time_ns, *link);
+    return found;
+}
+
+/* Nothing tells of a coroutine's return to its uc_link, of a library's own way to switch stacks, or
+ * of the child that posix_spawn() starts on a new one. */
+static void notice_switch(struct packer *packer, uint64_t time_ns, uint32_t sp)
+{
+    int64_t distance = call_distance(sp, packer->last_sp);
+    bool is_far = distance > LARGEST_STACK_STEP;
+    if (is_far && packer->calls.count)
+        park(packer, time_ns, packer->last_sp);
+    const uint32_t *key = find_parked(packer, sp, is_far ? LARGEST_COROUTINE_FRAME : distance);
+    if (key)
+        resume(packer, time_ns, *key);
 }
 
 size_t packer_add(struct packer *packer, const struct call_event *events, size_t count)
@@ -214,15 +234,18 @@ size_t packer_add(struct packer *packer, const struct call_event *events, size_t
         if (!packer->block.count)
             begin_block(packer, time_ns);
         packer->block_events++;
-        if (!packer->calls.count && packer->resumers.count && kind != CALL_RESUME)
-            notice_return_to_link(packer, time_ns, event->sp);
-        packer->last_sp = event->sp;
-        if (kind <= CALL_LAND)
-            leave(packer, time_ns, event->sp);
+        if (kind <= CALL_SUSPEND && !is_on_signal_stack(packer->signal_stack, event->sp)) {
+            if (call_distance(event->sp, packer->last_sp) > LARGEST_STACK_STEP ||
+                (!packer->calls.count && packer->resumers.count))
+                notice_switch(packer, time_ns, event->sp);
+            packer->last_sp = event->sp;
+        }
+        if (kind <= CALL_SUSPEND)
+            leave(packer, time_ns, event->sp - (kind == CALL_SUSPEND ? 8 : 0));
         if (kind == CALL_ENTER)
             push(packer, time_ns, STEP_CALL, event->sp, call_function_of(event->what));
         else if (kind == CALL_SUSPEND)
-            suspend(packer, time_ns, event->sp);
+            park(packer, time_ns, event->sp);
         else if (kind == CALL_RESUME)
             resume(packer, time_ns, event->sp);
         else if (kind == CALL_FINISH && packer->calls.count)

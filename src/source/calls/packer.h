@@ -7,6 +7,16 @@
 #include "source/calls/layout.h"
 #include "source/runtime/ring_reader.h"
 
+/* A larger step between two events leads to another stack. On a thread that is known to have several,
+ * much less does. */
+#define LARGEST_STACK_STEP (16 << 20)
+#define LARGEST_COROUTINE_FRAME (16 << 10)
+
+static inline int64_t call_distance(uint32_t sp, uint32_t other)
+{
+    return llabs(call_height(sp, other));
+}
+
 struct open_call {
     uint32_t sp, function;
     uint64_t start_ns;

@@ -104,6 +104,16 @@ static bool pin_unreached(const struct piece *body)
     return has_any;
 }
 
+/* Otherwise a jump to the start is a loop's, in a function that has no frame there. */
+static bool is_tail_call_of_itself(const struct listing *listing, const struct piece *body,
+                                   const struct instruction *jump)
+{
+    return is_direct_jump(jump) && jump->target == body->start &&
+           (body->first->shape == SHAPE_ENDBR ||
+            (jump->flow == FLOW_JUMP && !has_no_frame(listing, body->first[1].address)) ||
+            (jump[-1].flow == FLOW_ON && !has_no_frame(listing, jump[-1].address)));
+}
+
 static void find_ends(const struct listing *listing, struct piece *body)
 {
     struct instruction *entry = body->first + (body->first->shape == SHAPE_ENDBR);
@@ -122,7 +132,7 @@ static void find_ends(const struct listing *listing, struct piece *body)
             if (has_unreached || (!is_exit && !has_labels))
                 piece_reject(body, VERDICT_UNKNOWN_JUMP);
         }
-        if (is_exit || (is_direct_jump(at) && at->target == body->start && entry != body->first))
+        if (is_exit || is_tail_call_of_itself(listing, body, at))
             at->marks |= MARK_EXIT;
     }
     if (entry < body->limit)
