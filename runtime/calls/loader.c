@@ -143,7 +143,8 @@ static void follow_loader(void)
 
 #endif
 
-__attribute__((constructor)) static void rearview_start_tracer(int argc, char **argv, char **environment)
+__attribute__((constructor)) static void rearview_start_tracer(int argc, char **argv,
+                                                               char **environment)
 {
     (void)argc, (void)argv;
     int error = errno;

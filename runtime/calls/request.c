@@ -15,6 +15,9 @@
 #define LOOK_MS 250
 #define STILL_LOOKS 20
 
+/* The pulse at which it last did. Nobody waits again until that changes. */
+static uint64_t stalled_pulse = UINT64_MAX;
+
 static bool wait_for(int socket)
 {
     uint64_t pulse = segment->pulse;
@@ -25,6 +28,7 @@ static bool wait_for(int socket)
             looks = 0;
         pulse = segment->pulse;
     }
+    stalled_pulse = pulse;
     return false;
 }
 
@@ -60,8 +64,8 @@ static void apply_replies(int socket, const struct plan_request *request, bool a
 
 bool request_plans(struct plan_request *request, bool are_threads_about)
 {
-    int socket =
-        segment_is_on() ? invitation_connect(&segment->invitation, PLAN_SOCKET_PREFIX) : -1;
+    bool is_there = segment_is_on() && segment->pulse != stalled_pulse;
+    int socket = is_there ? invitation_connect(&segment->invitation, PLAN_SOCKET_PREFIX) : -1;
     if (socket < 0)
         return false;
     memcpy(request->secret, segment->invitation.secret, sizeof request->secret);

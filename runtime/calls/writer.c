@@ -348,8 +348,9 @@ static void in_child(void)
 bool writer_open(void)
 {
     vector_state_init();
-    return segment_open(NULL) && segment_is_on() &&
-           pthread_key_create(&farewell_key, say_farewell) == 0 &&
+    bool is_open = segment_open(segment_close_descriptor);
+    segment_close_descriptor();
+    return is_open && segment_is_on() && pthread_key_create(&farewell_key, say_farewell) == 0 &&
            pthread_atfork(before_fork, writer_resume, in_child) == 0;
 }
 

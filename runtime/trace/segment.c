@@ -173,6 +173,14 @@ static void close_file(void)
     own.fd = -1;
 }
 
+void segment_close_descriptor(void)
+{
+    int error = errno;
+    if (segment != &no_segment)
+        close_file();
+    errno = error;
+}
+
 static bool copy_to_file(const void *from, size_t size)
 {
     return pwrite(own.fd, from, size, (const char *)from - (char *)segment) == (ssize_t)size;

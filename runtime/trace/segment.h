@@ -18,6 +18,9 @@ extern struct segment_header *segment;
  * then called in the child with signals blocked. */
 bool segment_open(void (*after_fork)(void));
 
+/* For a runtime that no later recorder need find, and that the program should not notice. */
+void segment_close_descriptor(void);
+
 /* Changes in a forked child. Never 0. */
 extern uint32_t segment_generation;
 

@@ -1,8 +1,8 @@
 #include "input/raw_streams.h"
 
 #include "input/intel_pt/stored_format.h"
-#include "source/i915/blocks.h"
 #include "source/calls/call_format.h"
+#include "source/i915/blocks.h"
 #include "source/runtime/slice_format.h"
 #include "store/raw_record.h"
 
@@ -11,10 +11,7 @@ static const struct raw_format *const formats[] = {
 #ifdef HAVE_INTEL_PT
     &intel_pt_format,
 #endif
-    &slice_format,
-    &oa_raw_format,
-    &call_format,
-    NULL,
+    &slice_format,    &oa_raw_format, &call_format, NULL,
 };
 
 #define MAX_STREAMS 65536

@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "source/calls/calls_source.h"
 #include "source/i915/i915_source.h"
 #include "source/intel_pt/pt_source.h"
-#include "source/calls/calls_source.h"
 #include "source/perf/access.h"
 #include "source/perf/perf_source.h"
 #include "source/permissions.h"
@@ -25,11 +25,7 @@ const struct source_type *const more_sources[] = {
 #ifdef HAVE_INTEL_PT
     &pt_source_type, /* First, to be the first that a trigger freezes. */
 #endif
-    &calls_source_type,
-    &runtime_source_type,
-    &vulkan_source_type,
-    &i915_source_type,
-    NULL,
+    &calls_source_type, &runtime_source_type, &vulkan_source_type, &i915_source_type, NULL,
 };
 
 void source_note(const struct source_host *host, const char *format, ...)

@@ -7,7 +7,8 @@ import signal
 from collections import Counter
 
 import pytest
-from harness import MS, as_each_user, has_calls, retried, tool, wait_until
+
+from harness import MS, as_each_user, has_calls, perfetto, retried, tool, wait_until
 from harness.calls import TAIL_CALLS, account, calls, counts, needs_x86, paths, trace_unchanged
 from harness.stage import TESTS
 
@@ -62,7 +63,10 @@ def test_instrumented_calls_survive_longjmp_and_depth(rv):
 @needs_x86
 @as_each_user
 def test_stripped_functions_are_found_and_fragments_are_not_taken_for_them(rv, traced, gcov_counts):
-    symbols = {line.split()[2]: line.split()[0] for line in tool("nm", "--defined-only", traced).splitlines()}
+    symbols = {
+        line.split()[2]: line.split()[0]
+        for line in tool("nm", "--defined-only", traced).splitlines()
+    }
     tool("strip", rv.copy(traced))
     seen = counts(trace_unchanged(rv, ["--calls"], "./traced", "work", 40))
     named = {name: seen[f"traced+{int(address, 16):#x}"] for name, address in symbols.items()}
@@ -145,12 +149,27 @@ def test_blocked_stacks_and_states_lie_beside_the_calls(rv, seconds):
     block = recording.blocks_in("culprit")[0]
     assert has_calls(block, "main", "serve", "culprit")
     (call,) = [call for call in calls(recording) if call["name"] == "culprit"]
-    assert call["time"] <= block["time"] <= block["time"] + block["dur"] <= call["time"] + call["dur"]
+    assert (
+        call["time"] <= block["time"] <= block["time"] + block["dur"] <= call["time"] + call["dur"]
+    )
+
+
+@needs_x86
+def test_perfetto_shows_the_calls_nested(rv, traced):
+    rv.record("--calls", "--", traced, "work", output="out.pftrace")
+    answers = perfetto.query(
+        rv.folder / "out.pftrace",
+        fib=("depth", "from slice where name = 'fib' and dur >= 0"),
+    )
+    depths = [depth for (depth,) in answers["fib"]]
+    assert (len(depths), min(depths), max(depths)) == (177, 2, 11)
 
 
 @needs_x86
 def test_calls_that_were_open_where_the_history_begins_are_named(rv, traced):
-    recorder = rv.start_recording(*rv.named, "--calls", "--memory", "256K", "--", traced, "busy", 20000)
+    recorder = rv.start_recording(
+        *rv.named, "--calls", "--memory", "256K", "--", traced, "busy", 20000
+    )
     recorder.wait_for("ready")
     rv.control("dump", "-o", "live.rv")
     recording = rv.open("live.rv")
@@ -180,7 +199,9 @@ def test_a_stream_counts_what_it_could_not_drain(rv):
     recorder.signal(signal.SIGSTOP).send()
     recorder.wait_for('"end"')
     recording = recorder.signal(signal.SIGCONT).send().finish()
-    (lost,) = [row["count"] for row in recording.report["loss"] if "exits of calls" in row["reason"]]
+    (lost,) = [
+        row["count"] for row in recording.report["loss"] if "exits of calls" in row["reason"]
+    ]
     kept = sum(row["count"] for row in recording.report["calls"])
     made = 3 * 500001
     assert lost > made
@@ -219,7 +240,15 @@ def test_go_is_left_unpatched(rv):
     cache = {"GOCACHE": rv.folder / "cache"}
     rv.spawn(shutil.which("go"), "build", "-o", "static", source, env=cache).wait()
     assert "it is Go" in rv.run("record", "--calls", "--", "./static", status=1).stderr
-    rv.spawn(shutil.which("go"), "build", "-ldflags=-linkmode=external", "-o", "linked", source, env=cache).wait()
+    rv.spawn(
+        shutil.which("go"),
+        "build",
+        "-ldflags=-linkmode=external",
+        "-o",
+        "linked",
+        source,
+        env=cache,
+    ).wait()
     recording = rv.record("--calls", "--", "./linked")
     assert "hello\n" in recording.recorder.stderr
     assert "the calls in linked are not traced: it is Go" in recording.text

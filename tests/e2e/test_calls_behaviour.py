@@ -6,6 +6,7 @@ import subprocess
 from collections import Counter
 
 import pytest
+
 from harness import wait_until
 from harness.calls import TAIL_CALLS, account, calls, counts, needs_x86, paths, trace_unchanged
 
@@ -38,6 +39,10 @@ def test_the_same_through_the_hooks_that_drop_short_calls(rv):
     options = ["--calls", "--no-calls", "round_trip*", "--min-duration", "1us"]
     recording = trace_unchanged(rv, options, rv.program("awkward"))
     assert counts(recording)["call_all"] >= 1
+
+
+def test_no_descriptor_is_left_open(rv):
+    trace_unchanged(rv, ["--calls"], "sh", "-c", "(ls /proc/self/fd); cd /proc/$$/fd; echo *")
 
 
 def test_errno(rv):

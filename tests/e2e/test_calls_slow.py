@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+
 from harness import MS, as_each_user
 from harness.calls import TAIL_CALLS, calls, needs_x86
 
@@ -18,7 +19,9 @@ def timed(rv, *flags):
 def slow_call(recording):
     """The trigger of the call that the program timed itself, which that must match."""
     told = recording.recorder.told
-    found = [t for t in recording.report["triggers"] if told["start"] <= t["start_ns"] < told["end"]]
+    found = [
+        t for t in recording.report["triggers"] if told["start"] <= t["start_ns"] < told["end"]
+    ]
     assert len(found) == 1, recording.report["triggers"]
     assert found[0]["end_ns"] <= told["end"]
     return found[0] | {"dur_ns": found[0]["end_ns"] - found[0]["start_ns"]}

@@ -1,6 +1,6 @@
 /* awkward: functions in x86-64 assembly that are hard or unsafe to patch. It calls them all, first
- * freely and then one instruction at a time. At each of those steps a handler makes a traced call and
- * takes a backtrace. With an argument, it only calls them, for that many seconds. */
+ * freely and then one instruction at a time. At each of those steps a handler makes a traced call
+ * and takes a backtrace. With an argument, it only calls them, for that many seconds. */
 #include <execinfo.h>
 #include <pthread.h>
 #include <signal.h>
@@ -8,9 +8,9 @@
 
 #include "workload.h"
 
-#define FUNCTION(name, code)                                                    \
-    long name(long);                                                            \
-    __asm__(".globl " #name "\n.type " #name ",@function\n" #name ":\n"         \
+#define FUNCTION(name, code)                                            \
+    long name(long);                                                    \
+    __asm__(".globl " #name "\n.type " #name ",@function\n" #name ":\n" \
             ".cfi_startproc\n" code "\n.cfi_endproc\n.size " #name ",.-" #name)
 #define PUSH(reg) "push %" #reg "; .cfi_adjust_cfa_offset 8; .cfi_rel_offset %" #reg ", 0;"
 #define POP(reg) "pop %" #reg "; .cfi_adjust_cfa_offset -8; .cfi_restore %" #reg ";"
@@ -52,14 +52,15 @@ struct registers {
 FUNCTION(changes_nothing, "nopl 0(%rax,%rax); nopl 0(%rax,%rax); ret");
 #define EACH_GENERAL ".set n, 0; .irp r, rax,rbx,rcx,rdx,rsi,rbp,r8,r9,r10,r11,r12,r13,r14,r15;"
 #define EACH_VECTOR ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15;"
-#define ROUND_TRIP(name, move, reg)                                                        \
-    FUNCTION(name, PUSH(rbx) PUSH(rbp) PUSH(r12) PUSH(r13) PUSH(r14) PUSH(r15) PUSH(rdi)   \
-             EACH_GENERAL "mov n(%rdi), %\\r; .set n, n + 8; .endr;"                       \
-             EACH_VECTOR move " 112 + 32 * \\n(%rdi), %" reg "\\n; .endr; fldt 624(%rdi);" \
-             "call changes_nothing; add $640, %rdi; fstpt 624(%rdi);"                      \
-             EACH_GENERAL "mov %\\r, n(%rdi); .set n, n + 8; .endr;"                       \
-             EACH_VECTOR move " %" reg "\\n, 112 + 32 * \\n(%rdi); .endr;"                 \
-             POP(rdi) POP(r15) POP(r14) POP(r13) POP(r12) POP(rbp) POP(rbx) "ret")
+#define ROUND_TRIP(name, move, reg)                                                             \
+    FUNCTION(name,                                                                              \
+             PUSH(rbx) PUSH(rbp) PUSH(r12) PUSH(r13) PUSH(r14) PUSH(r15) PUSH(rdi) EACH_GENERAL \
+             "mov n(%rdi), %\\r; .set n, n + 8; .endr;" EACH_VECTOR move                        \
+             " 112 + 32 * \\n(%rdi), %" reg "\\n; .endr; fldt 624(%rdi);"                       \
+             "call changes_nothing; add $640, %rdi; fstpt 624(%rdi);" EACH_GENERAL              \
+             "mov %\\r, n(%rdi); .set n, n + 8; .endr;" EACH_VECTOR move " %" reg               \
+             "\\n, 112 + 32 * \\n(%rdi); .endr;" POP(rdi) POP(r15) POP(r14) POP(r13) POP(r12)   \
+                 POP(rbp) POP(rbx) "ret")
 ROUND_TRIP(round_trip_sse, "movdqu", "xmm");
 ROUND_TRIP(round_trip_avx, "vmovdqu", "ymm");
 _Static_assert(sizeof(struct registers) == 640, "the assembly knows this");
@@ -79,8 +80,8 @@ static void *round_trip(void *unused)
 }
 
 static long (*const functions[])(long) = {
-    add_one,         loops_to_entry,  lone_return,    calls_at_once,      needs_island,
-    through_pointer, maybe_tail_call, reads_carry,    has_fragment,       is_jumped_into,
+    add_one,         loops_to_entry,  lone_return,        calls_at_once, needs_island,
+    through_pointer, maybe_tail_call, reads_carry,        has_fragment,  is_jumped_into,
     holds_data,      computes_jump,   jumps_into_another,
 };
 

@@ -8,11 +8,15 @@
 
 #include "workload.h"
 
-namespace shop {
+namespace shop
+{
 
 struct Guard {
     const char *name;
-    FRAME ~Guard() { printf("~%s\n", name); }
+    FRAME ~Guard()
+    {
+        printf("~%s\n", name);
+    }
 };
 
 struct Item {
@@ -21,7 +25,10 @@ struct Item {
 };
 
 struct Pear : Item {
-    int price(int count) const override { return 3 * count; }
+    int price(int count) const override
+    {
+        return 3 * count;
+    }
 };
 
 struct Plum : Item {
@@ -39,7 +46,10 @@ FRAME int buy(const Item &item, int count)
     return item.price(count);
 }
 
-FRAME void note() { puts("passing it on"); }
+FRAME void note()
+{
+    puts("passing it on");
+}
 
 FRAME int pass_on(const Item &item, int count)
 {
@@ -51,7 +61,10 @@ FRAME int pass_on(const Item &item, int count)
     }
 }
 
-FRAME void recover(const std::exception &error) { puts(error.what()); }
+FRAME void recover(const std::exception &error)
+{
+    puts(error.what());
+}
 
 FRAME int visit()
 {
@@ -74,9 +87,15 @@ FRAME int visit()
 } // namespace shop
 
 // The load is the first instruction, so it faults in a trampoline.
-FRAME int load(const int *pointer) { return *pointer + 1; }
+FRAME int load(const int *pointer)
+{
+    return *pointer + 1;
+}
 
-FRAME void on_fault(int) { throw std::runtime_error("a fault"); }
+FRAME void on_fault(int)
+{
+    throw std::runtime_error("a fault");
+}
 
 FRAME void *leave_thread(void *)
 {

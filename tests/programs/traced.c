@@ -1,5 +1,5 @@
-/* traced SCENARIO [NUMBER]: does one of the things that a call tracer can break, and prints what came
- * of it. Nothing that it prints differs from run to run. It is built with tail calls. */
+/* traced SCENARIO [NUMBER]: does one of the things that a call tracer can break, and prints what
+ * came of it. Nothing that it prints differs from run to run. It is built with tail calls. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
@@ -172,8 +172,8 @@ FRAME void signals(void)
 {
     char room[65536];
     sigaltstack(&(stack_t){.ss_sp = room, .ss_size = sizeof room}, NULL);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handle, .sa_flags = number ? SA_ONSTACK : 0},
-              NULL);
+    sigaction(SIGUSR1,
+              &(struct sigaction){.sa_handler = handle, .sa_flags = number ? SA_ONSTACK : 0}, NULL);
     above_handler();
     sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
     TELL("%ld", sink);

@@ -46,7 +46,8 @@ void opening_find(const struct opening_evidence *evidence, struct open_calls *ca
         if (kind == CALL_RESUME && has_ceiling)
             break;
         if (!kind || kind > CALL_RESUME || is_on_signal_stack(evidence->signal_stack, event->sp) ||
-            (has_ceiling && (call_height(event->sp, ceiling) <= 0 || call_height(event->sp, ceiling) > LARGEST_STACK_STEP)))
+            (has_ceiling && (call_height(event->sp, ceiling) <= 0 ||
+                             call_height(event->sp, ceiling) > LARGEST_STACK_STEP)))
             continue;
         if (kind == CALL_EXIT)
             add(calls, event);

@@ -7,8 +7,8 @@
 #include "source/calls/layout.h"
 #include "source/runtime/ring_reader.h"
 
-/* A larger step between two events leads to another stack. On a thread that is known to have several,
- * much less does. */
+/* A larger step between two events leads to another stack. On a thread that is known to have
+ * several, much less does. */
 #define LARGEST_STACK_STEP (16 << 20)
 #define LARGEST_COROUTINE_FRAME (16 << 10)
 

@@ -227,7 +227,8 @@ void planner_foresee(struct planner *planner, pid_t pid)
     vec_free(&wanted);
 }
 
-static void account_for(const struct planner *planner, const struct call_plan *plan, const char *refusal)
+static void account_for(const struct planner *planner, const struct call_plan *plan,
+                        const char *refusal)
 {
     struct traced_module account = {.path = plan->module->path,
                                     .method = plan->is_instrumented ? "instrumented" : "patched",

@@ -76,7 +76,8 @@ static bool was_abandoned(const struct slow_watch *watch, const struct call_watc
         struct call_event event = events[(head / sizeof event - count) % (size / sizeof event)];
         if (call_kind_of(event.what) > CALL_LAND || control->has_switched)
             return false;
-        if (event.ticks > start && call_height(event.sp, sp) > 0 && call_height(event.sp, sp) < LARGEST_STACK_STEP &&
+        if (event.ticks > start && call_height(event.sp, sp) > 0 &&
+            call_height(event.sp, sp) < LARGEST_STACK_STEP &&
             !is_on_signal_stack(signal_stack, event.sp))
             return true;
     }

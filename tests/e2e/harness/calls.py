@@ -6,9 +6,7 @@ from collections import Counter
 
 import pytest
 
-needs_x86 = pytest.mark.skipif(
-    platform.machine() != "x86_64", reason="no x86-64 CPU"
-)
+needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="no x86-64 CPU")
 
 TAIL_CALLS = "-foptimize-sibling-calls"
 
