@@ -266,7 +266,7 @@ static int run(struct tracing *tracing, struct cursor payload, struct buffer *ou
 {
     const struct handler *handler = take_name(&payload);
     if (!tracing->is_supported)
-        return error_set(err, "Tracing is not supported: %s", tracing->absence.text);
+        return error_set(err, "%s", tracing->absence.text);
     if (!handler->run) {
         gdb_put_text(out,
                      "{\"name\":\"" TRACE_TYPE "\",\"description\":\"Intel Processor Trace\"}");
