@@ -175,13 +175,15 @@ def test_a_core_is_split_among_its_threads(rv, machine, scope):
 @as_root
 def test_a_core_knows_who_was_running_at_the_start(rv, machine):
     """Unless the machine is busy, the player has its CPU from before the recorder starts."""
-    player = machine.player, f"pin={CPU}", "say=main", "on", machine.play("first"), "wait"
+    player = machine.player, f"pin={CPU}", "say=main", "until=mock/go", machine.play("first")
     recorder = "taskset", "-c", max(os.sched_getaffinity(0)), *machine.under, rv.rearview, "record"
-    script = f"""exec 3<&0; {shlex.join(map(str, player))} <&3 | {{
+    script = f"""{shlex.join(map(str, player))} | {{
         read -r _ pid _; pid=${{pid%,}}; echo $pid $pid > mock/running
         {shlex.join(map(str, recorder))} --intel-pt=per-core --stack-size 0 -p $pid; }}"""
     shell = rv.spawn("bash", "-c", script, under=(*machine.namespace(), *machine.for_player))
-    shell.wait_for("rearview: recording ").send().wait()
+    shell.wait_for("rearview: recording ")
+    machine.write("go")
+    shell.wait()
     assert calls(rv.open("rearview.rv")) == machine.calls("first")
 
 

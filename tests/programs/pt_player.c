@@ -3,6 +3,7 @@
  *
  *   play=FILE    hands that trace to the mock as this thread's, with the present time
  *   on, off      spins until this thread's or its CPU's trace runs, or does not
+ *   until=FILE   spins until that exists
  *   wait         prints "waiting N" and reads a byte
  *   trigger      calls trigger()
  *   slow ... end     runs those words inside slow()
@@ -183,6 +184,9 @@ static void *run(void *words)
             play(value);
         } else if (strcmp(*word, "on") == 0 || strcmp(*word, "off") == 0) {
             while (is_traced() != (strcmp(*word, "on") == 0))
+                continue;
+        } else if (strncmp(*word, "until=", 6) == 0) {
+            while (access(value, F_OK) < 0)
                 continue;
         } else if (strcmp(*word, "wait") == 0) {
             printf("waiting %d\n", ++waits);
