@@ -18,6 +18,7 @@ struct raw_block {
     bool is_last;      /* The stream ends here, and its number may be used again. */
     const void *bytes;
     size_t size;
+    uint64_t loss_count; /* The sum of its EVENT_LOSS values, for the recorder's status. */
 };
 
 /* What blocks refer to: names, a device, code. It is never dropped for its age. A reader may meet a

@@ -9,6 +9,9 @@
 #define MAX_OPEN_MEMORY (256 * MIB)
 #define MAX_RAW_MEMORY (2 * GIB)
 
+/* Clocks may disagree by this much. */
+#define SLACK_NS MILLISECOND
+
 struct open_chunk {
     struct feed feed; /* Its rank is its place in the file, which settles ties. */
     struct chunk_reader *reader;
@@ -24,12 +27,17 @@ struct rv_input {
     size_t open_chunks, open_memory;
     uint64_t sent_ns;
     uint64_t threads_end_ns; /* Where the thread stream has got to. */
-    uint64_t bad_chunks;
+    uint64_t bad_chunks, late_slices;
     bool has_end;
 };
 
 static void send(struct rv_input *rv, struct event *event)
 {
+    if (event->type == EVENT_BEGIN && !event->open_start &&
+        event->time_ns + SLACK_NS < rv->sent_ns) {
+        event->open_start = true;
+        rv->late_slices++;
+    }
     rv->sent_ns = event->time_ns = MAX(event->time_ns, rv->sent_ns);
     catalog_place(rv->input->catalog, event);
     sink_send(rv->sink, event);
@@ -146,6 +154,11 @@ static int conclude(struct rv_input *rv, uint64_t damaged_bytes, struct error *e
         vec_push(&input->warnings,
                  must_format("%s is damaged; the parts that fail their checks are left out",
                              input->name));
+    if (rv->late_slices)
+        vec_push(&input->warnings,
+                 must_format("%s slice%s came too late for the stream, and began earlier than "
+                             "shown; record work that takes seconds without --stream",
+                             format_count(rv->late_slices).text, plural(rv->late_slices)));
     if (!rv->has_end)
         vec_push(&input->warnings,
                  must_format("%s is cut off, or still being written; this is its first %s",

@@ -50,7 +50,9 @@ static void accept_note(void *context, const char *text)
 
 static bool accept_block(void *context, const struct raw_block *block)
 {
-    return store_keep_block(((struct recorder *)context)->store, block);
+    struct recorder *recorder = context;
+    recorder->loss_count += block->loss_count;
+    return store_keep_block(recorder->store, block);
 }
 
 static void accept_definition(void *context, const struct raw_definition *definition)

@@ -53,8 +53,8 @@ def driver(rv, stage):
     return driver
 
 
-def attach(rv, driver, **options):
-    recorder = rv.start_recording("-p", driver.process.pid, **options)
+def attach(rv, driver, *flags, **options):
+    recorder = rv.start_recording("-p", driver.process.pid, *flags, **options)
     wait_until(lambda: driver.run(), "tracepoints to come on")
     return recorder
 
@@ -93,6 +93,17 @@ def test_what_has_no_time_is_loss(rv, driver):
         "GPU events for which there was no room": 1,
         "passes of a kind": 5,
     }.items()
+
+
+def test_work_that_is_too_late_for_a_stream_is_not_taken_for_whole(rv, driver):
+    recorder = attach(rv, driver, "--stream")
+    began_ns = time.monotonic_ns()
+    time.sleep(6.5)
+    driver.run(f"start_draw {began_ns}; end_draw @1; flush")
+    recording = recorder.stop()
+    (draw,) = gpu_slices(recording)
+    assert draw["open_start"]
+    assert "came too late" in recording.report["warnings"][0]
 
 
 @as_each_user

@@ -159,9 +159,10 @@ def test_a_full_ring_is_counted_and_zones_still_nest(rv, zones):
     step("bbFebb")
     recorder.signal(signal.SIGCONT)
     rv.control("dump")
+    kept = 65536 // 16
+    assert json.loads(rv.control("status", "--json").stdout)["lost"] >= 20005 - kept
     step("eeze")
     recording = recorder.stop()
-    kept = 65536 // 16
     assert outline(recording) == ["open", ".open>", *["..brief"] * (kept // 2 - 1), ".brief"]
     assert lost(recording, "ring was full") == 20005 - kept
 
@@ -264,6 +265,14 @@ def test_a_zone_outlasts_the_window(rv, zones):
     assert outline(recorder.stop()) == ["<open>"]
 
 
+def test_a_stream_has_the_whole_of_a_long_frame(rv, zones):
+    recording = rv.record("--stream", "--", zones, "slow", 0, 6.5, 0)
+    told, (frame,) = recording.recorder.told, slices(recording, kind="frame")
+    assert told["began"] - MS <= frame["time"] <= slices(recording)[0]["time"]
+    assert frame["dur"] >= 6500 * MS
+    assert not recording.report["warnings"]
+
+
 def test_a_program_asks_for_a_snapshot(rv, zones):
     recorder = rv.start_recording("--", zones, "obey")
     step = Steps(recorder)
@@ -283,7 +292,12 @@ def errors_ns(recording, program):
 
 @pytest.mark.parametrize("has_counter", [True, False])
 @pytest.mark.parametrize(
-    ("name", "clock"), [("mono", time.CLOCK_MONOTONIC), ("mono_raw", time.CLOCK_MONOTONIC_RAW)]
+    ("name", "clock"),
+    [
+        ("mono", time.CLOCK_MONOTONIC),
+        ("mono_raw", time.CLOCK_MONOTONIC_RAW),
+        ("boot", time.CLOCK_BOOTTIME),
+    ],
 )
 def test_times_agree_with_the_programs_clock(rv, zones, name, clock, has_counter):
     change = "" if has_counter else "REARVIEW_RECORDER=${REARVIEW_RECORDER%?}0"
@@ -343,8 +357,10 @@ def test_what_never_ends_fires(rv, zones, options, orders):
     step = Steps(program)
     recorder = rv.start_recording("-p", program.pid, *options)
     step(orders)
-    (trigger,) = recorder.finish().of_type("trigger")
+    recording = recorder.finish()
+    (trigger,), (stuck,) = recording.of_type("trigger"), recording.of_type("slice")
     assert trigger["open_end"]
+    assert (stuck["time"], stuck["open_end"]) == (trigger["start"], True)
 
 
 @retried

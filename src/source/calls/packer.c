@@ -49,9 +49,12 @@ void packer_hand_over(struct packer *packer, uint64_t end_ns, bool is_last)
     const struct source_host *host = packer->host->host;
     if (!packer->block.count)
         begin_block(packer, end_ns);
-    struct raw_block block = {
-        CALL_FORMAT, packer->stream,      {packer->block_start_ns, MAX(end_ns, packer->time_ns)},
-        is_last,     packer->block.items, packer->block.count};
+    struct raw_block block = {.format = CALL_FORMAT,
+                              .stream = packer->stream,
+                              .span = {packer->block_start_ns, MAX(end_ns, packer->time_ns)},
+                              .is_last = is_last,
+                              .bytes = packer->block.items,
+                              .size = packer->block.count};
     if (!host->keep_block(host->context, &block))
         packer->refused += packer->block_events;
     packer->packed_bytes += packer->block.count;

@@ -72,7 +72,7 @@ static void define_binary(struct keeping *keeping, struct pt_binary *binary)
 
 static bool keep_block(struct keeping *keeping, const struct buffer *bytes, bool is_last)
 {
-    struct raw_block block = {PT_FORMAT, 0, keeping->span, is_last, bytes->items, bytes->count};
+    struct raw_block block = {PT_FORMAT, 0, keeping->span, is_last, bytes->items, bytes->count, 0};
     return block.size <= RAW_MAX_SIZE && keeping->host->keep_block(keeping->host->context, &block);
 }
 

@@ -68,17 +68,24 @@ void frames_interrupt(struct frames *frames, pid_t tid, uint64_t time_ns)
     }
 }
 
+static void show_begin(struct frame_series *series, pid_t tid)
+{
+    if (slice_stream_depth(&series->stream))
+        return;
+    slice_stream_set_thread(&series->stream, series->start_ns, tid);
+    slice_stream_begin(&series->stream, series->start_ns, &series->name);
+}
+
 static void end_frame(struct frame_series *series, const struct frame_end *end)
 {
     uint64_t time_ns = MAX(end->time_ns, series->start_ns);
     struct stopwatch *watch = &series->watch;
     if (series->start_ns && !end->is_stop) {
-        slice_stream_set_thread(&series->stream, series->start_ns, end->tid);
-        slice_stream_begin(&series->stream, series->start_ns, &series->name);
-        slice_stream_end(&series->stream, time_ns, false);
+        show_begin(series, end->tid);
         watch->tid = watch->has_fired ? watch->tid : end->tid;
         stopwatch_check(watch, time_ns);
     }
+    slice_stream_end(&series->stream, time_ns, end->is_stop);
     stopwatch_stop(watch, time_ns);
     series->start_ns = end->is_stop ? 0 : time_ns;
     watch->start_ns = watch->host ? series->start_ns : 0;
@@ -101,8 +108,11 @@ void frames_settle(struct frames *frames, const struct ring_drain *drain)
         struct frame_series *series = *item;
         if (frames->segment->is_interrupted)
             end_frame(series, &(struct frame_end){.time_ns = drain->settled_ns, .is_stop = true});
-        if (minus(drain->settled_ns, series->start_ns) >= HANG_NS)
+        if (series->start_ns && minus(drain->settled_ns, series->start_ns) >= HANG_NS) {
+            /* It may never end, and a streamed file has no place for a begin that is much later. */
+            show_begin(series, series->watch.tid);
             stopwatch_check(&series->watch, drain->settled_ns);
+        }
         slice_stream_tick(&series->stream, drain);
     }
 }

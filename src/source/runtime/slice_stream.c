@@ -35,12 +35,13 @@ static void seal(struct slice_stream *stream, uint64_t end_ns, bool is_last)
                               .span = {stream->start_ns, MAX(end_ns, stream->time_ns)},
                               .is_last = is_last,
                               .bytes = stream->block.items,
-                              .size = stream->block.count};
+                              .size = stream->block.count,
+                              .loss_count = stream->loss_count};
     if (!stream->host->keep_block(stream->host->context, &block))
         stream->refused += stream->event_count;
     stream->sealed_ns = block.span.end_ns;
     stream->sequence++;
-    stream->block.count = stream->event_count = stream->opened_ns = 0;
+    stream->block.count = stream->event_count = stream->loss_count = stream->opened_ns = 0;
 }
 
 /* The block that the next event goes in. */
@@ -168,8 +169,10 @@ static void put_extra(struct slice_stream *stream, uint64_t time_ns, enum slice_
 void slice_stream_loss(struct slice_stream *stream, uint64_t time_ns, uint64_t count,
                        const char *reason)
 {
+    count = MIN(count, UINT32_MAX);
     if (count)
-        put_extra(stream, time_ns, SLICE_EXTRA_LOSS, MIN(count, UINT32_MAX), reason);
+        put_extra(stream, time_ns, SLICE_EXTRA_LOSS, count, reason);
+    stream->loss_count += count;
 }
 
 void slice_stream_set_thread(struct slice_stream *stream, uint64_t time_ns, pid_t tid)
@@ -189,8 +192,8 @@ static void own_up(struct slice_stream *stream)
 void slice_stream_tick(struct slice_stream *stream, const struct ring_drain *drain)
 {
     own_up(stream);
-    /* On other tracks, what has been written may be seconds behind the present. */
-    bool is_ongoing = stream->kind == STORED_ZONE && stream->open.count && stream->time_ns;
+    /* On a GPU's track, what has been written may be seconds behind the present. */
+    bool is_ongoing = stream->kind != STORED_GPU && stream->open.count && stream->time_ns;
     if (!stream->opened_ns && (stream->block.count || is_ongoing))
         stream->opened_ns = drain->now_ns;
     if (stream->opened_ns && (drain->is_flush || drain->now_ns - stream->opened_ns >= BLOCK_NS)) {

@@ -27,7 +27,7 @@ struct slice_stream {
     const char *group, *name; /* Of its track. They outlive it. */
 
     struct buffer block; /* Empty between blocks. */
-    uint64_t sequence, start_ns, time_ns, opened_ns, sealed_ns, event_count;
+    uint64_t sequence, start_ns, time_ns, opened_ns, sealed_ns, event_count, loss_count;
     VEC(struct open_slice) open;
     uint64_t too_deep;           /* How many more are open. */
     VEC(uint64_t) name_sequence; /* By a name's number: 1 + the last block that defined it. */
@@ -62,8 +62,8 @@ void slice_stream_loss(struct slice_stream *stream, uint64_t time_ns, uint64_t c
 /* Later events are that thread's. */
 void slice_stream_set_thread(struct slice_stream *stream, uint64_t time_ns, pid_t tid);
 
-/* Once in each drain: hands over a block that is old, and renews a zone that stays open, which the
- * history would otherwise forget. */
+/* Once in each drain: hands over a block that is old, and renews a zone or frame that stays open,
+ * which the history would otherwise forget. */
 void slice_stream_tick(struct slice_stream *stream, const struct ring_drain *drain);
 
 /* What is still open stays so. */
