@@ -31,7 +31,9 @@ static void add_named(struct slice_totals *totals, const struct event *slice)
     uint64_t key = slice->function ?: (uintptr_t)slice->name;
     size_t place = map_number(&totals->places[slice->slice], key);
     if (!place) {
-        vec_push(list, (struct slice_total){.name = slice->name, .function = slice->function});
+        vec_push(list, (struct slice_total){.name = slice->name,
+                                            .function = slice->function,
+                                            .track = slice->track});
         map_set_number(&totals->places[slice->slice], key, place = list->count);
     }
     struct slice_total *total = &list->items[place - 1];
@@ -55,7 +57,9 @@ static void add_counter(struct slice_totals *totals, const struct event *counter
     struct counter_total *total = vec_at(&totals->counters, counter->track);
     total->least = total->count ? MIN(total->least, counter->number) : counter->number;
     total->most = total->count ? MAX(total->most, counter->number) : counter->number;
-    total->sum += counter->number;
+    double weight = (double)MAX(counter->dur_ns, 1);
+    total->sum += counter->number * weight;
+    total->weight += weight;
     total->last = counter->number;
     total->count++;
 }

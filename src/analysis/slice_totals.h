@@ -11,6 +11,7 @@
 struct slice_total {
     const char *name;
     uint32_t function;
+    uint32_t track; /* Of the first. */
     uint64_t count;
     uint64_t total_ns, self_ns; /* Recursion counts once. */
 
@@ -33,7 +34,8 @@ struct frame_times {
 
 struct counter_total {
     uint64_t count;
-    double least, most, sum, last;
+    double least, most, last;
+    double sum, weight; /* A value that was measured over an interval weighs as long as that is. */
 };
 
 struct slice_totals {

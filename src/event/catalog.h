@@ -50,6 +50,9 @@ struct track {
     const char *unit; /* A counter's, or empty. */
 };
 
+/* The name of the track whose slices are a GPU's hardware contexts, and not a program's passes. */
+#define GPU_CONTEXTS_TRACK "Contexts"
+
 /* Gives the stack for a frame with its source line, and with the calls that were inlined there. */
 struct frame_locator {
     uint32_t (*locate)(void *context, uint32_t parent, uint32_t function, uint64_t address);

@@ -24,10 +24,12 @@ enum event_type {
     /* The rest are in no chunk. They come from raw blocks and other inputs, and not from a live
      * source. Slices nest on their track. That is `track`, or with 0, the thread's own for zones or
      * for calls and gaps. */
-    EVENT_BEGIN,   /* `slice`, name, args, flows; `function`, for a call. */
-    EVENT_END,     /* Of the innermost slice on the track, if there is one. Only its time counts. */
-    EVENT_SLICE,   /* A timeline's joining of the two: dur_ns, self_ns; value = its depth. */
-    EVENT_COUNTER, /* `track` has `number` from now on. Its name is the track's. */
+    EVENT_BEGIN, /* `slice`, name, args, flows; `function`, for a call. */
+    EVENT_END,   /* Of the innermost slice on the track, if there is one. Only its time counts. */
+    EVENT_SLICE, /* A timeline's joining of the two: dur_ns, self_ns; value = its depth. */
+    /* `track` has `number` from now on. Its name is the track's. If the number was measured over
+     * an interval, that is dur_ns. */
+    EVENT_COUNTER,
     EVENT_INSTRUCTIONS, /* The thread has run `value` more. */
 };
 

@@ -130,7 +130,7 @@ static void put_counters(struct json *json, const struct report *report)
         begin_track(json, &report->catalog->tracks.items[total - totals->counters.items]);
         json_number(json, "count", total->count);
         json_double(json, "min", total->least);
-        json_double(json, "mean", total->sum / (double)total->count);
+        json_double(json, "mean", total->sum / total->weight);
         json_double(json, "max", total->most);
         json_double(json, "last", total->last);
         json_close(json, '}');

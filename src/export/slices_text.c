@@ -70,6 +70,18 @@ static void print_name(const struct catalog *catalog, const struct slice_total *
     fputc('\n', out);
 }
 
+static const char *title_of(const struct catalog *catalog, const struct table *table,
+                            const struct slice_list *list)
+{
+    size_t contexts = 0;
+    vec_each (total, list)
+        contexts += table->kind == SLICE_GPU && total->track &&
+                    strcmp(catalog->tracks.items[total->track].name, GPU_CONTEXTS_TRACK) == 0;
+    if (!contexts)
+        return table->title;
+    return contexts == list->count ? "GPU time by context" : "GPU time by pass or context";
+}
+
 static void print_table(const struct report *report, const struct table *table, size_t rows,
                         FILE *out)
 {
@@ -83,7 +95,7 @@ static void print_table(const struct report *report, const struct table *table, 
         totals->frames.count == 1 && (table->kind == SLICE_GPU || table->kind == SLICE_ZONE);
     uint64_t frames = is_by_frame ? totals->frames.items[0].lengths_ns.count + 1 : 0;
     fprintf(out, "\n%10s%10s%10s%10s%s  %s", "self", "total", table->counted, "longest",
-            frames ? "   a frame" : "", table->title);
+            frames ? "   a frame" : "", title_of(report->catalog, table, &list));
     /* A trace's buffer holds much less than the window does. */
     struct range span = totals->spans[table->kind];
     if (table->kind == SLICE_CALL &&
@@ -183,7 +195,7 @@ void print_counters(const struct report *report, size_t rows, FILE *out)
         if (count == 1)
             print_header(out, "\n%10s%10s%10s%10s  Counters", "least", "mean", "most", "last");
         print_number(total->least, out);
-        print_number(total->sum / (double)total->count, out);
+        print_number(total->sum / total->weight, out);
         print_number(total->most, out);
         print_number(total->last, out);
         fputs("  ", out);

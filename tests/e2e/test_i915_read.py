@@ -169,6 +169,21 @@ def test_many_reports_are_summed_into_fewer_points_and_contexts_stay_exact(rv):
     assert {row["longest_ns"] for row in report["gpu"]} == {1001 * 10_000}
 
 
+def test_the_reports_mean_is_over_time_and_its_table_is_of_contexts(rv):
+    """Busy for 10 ms, and then idle for nine intervals of 10 us."""
+    found = records(handmade(rv, 1, 0).read_bytes())
+    for ticks in range(120_000, 121_081, 120):
+        words = (1 << 19 | 1 << 16, ticks, 1, ticks * 50, 120_000 * 50)
+        found.append((i915.SAMPLE, struct.pack("<5I236x", *words)))
+    (rv.folder / "uneven").write_bytes(pack(found))
+    gpu = Gpu(rv)
+    counters = json.loads(gpu.run("report", "--json", "uneven").stdout)["counters"]
+    (busy,) = (row for row in counters if row["name"] == "GpuBusy")
+    assert (busy["count"], busy["mean"]) == (10, pytest.approx(100 * 10 / 10.09))
+    text = gpu.run("report", "uneven").stdout
+    assert "GPU time by context" in text and re.search(r" 99.11 .*GpuBusy", text)
+
+
 def test_loss_is_told_and_no_interval_spans_a_restart(rv):
     gpu = Gpu(rv, LOSE=20, OVERFLOW=60)
     path = gpu.record(reports=150)

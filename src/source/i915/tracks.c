@@ -90,7 +90,7 @@ struct oa_tracks *oa_tracks_new(struct catalog *catalog, const struct oa_device 
     *tracks = (struct oa_tracks){
         .catalog = catalog, .program = program, .walk.device = device, .context = OA_NO_CONTEXT};
     tracks->context_track =
-        catalog_track(catalog, (struct track){.group = GROUP, .name = "Contexts"});
+        catalog_track(catalog, (struct track){.group = GROUP, .name = GPU_CONTEXTS_TRACK});
     vec_each (output, &program->outputs)
         if (strcmp(output->counter->symbol, "GpuTime") != 0) /* That is the timeline's own axis. */
             vec_push(&tracks->counters, (struct counter_track){.output = output});
@@ -217,6 +217,7 @@ static bool next_counter(struct oa_tracks *tracks, struct event *event)
     const struct counter_track *counter = &tracks->counters.items[tracks->next_counter++];
     *event = (struct event){.type = EVENT_COUNTER,
                             .time_ns = tracks->start_ns,
+                            .dur_ns = tracks->end_ns - tracks->start_ns,
                             .track = counter->track,
                             .name = tracks->catalog->tracks.items[counter->track].name,
                             .number = value_of(tracks, counter->output)};
