@@ -6,16 +6,18 @@
 #   make test     runs every test; PYTEST_ARGS='-k attach' picks end-to-end tests
 #   make bench    measures against the other tools
 #   make soak     records a busy server for 15 minutes; SOAK_ARGS='--minutes 2 -- --calls'
+#   make fuzz     fuzzes each parser for a minute; FUZZ_ARGS='--seconds 600 rings perf-data'
 #   make check-install  installs from the packages and from git, in scratch folders, and uses both
 
 BUILD ?= build
 MESON_OPTIONS ?=
 PYTEST_ARGS ?=
 SOAK_ARGS ?=
+FUZZ_ARGS ?=
 # Debian's python3-* packages serve only the system's interpreter, which may not be first on PATH.
 PYTHON ?= /usr/bin/python3
 
-.PHONY: all install uninstall deb demo test bench soak check-install clean
+.PHONY: all install uninstall deb demo test bench soak fuzz check-install clean
 
 options = $(MESON_OPTIONS) $(if $(PREFIX),--prefix="$(PREFIX)")
 has_tests = $(filter-out [],$(firstword $(file <$(BUILD)/meson-info/intro-tests.json)))
@@ -59,9 +61,13 @@ soak: all
 	@ninja -C $(BUILD) tools/soak_server
 	@$(PYTHON) tools/soak/soak.py $(BUILD) $(SOAK_ARGS)
 
+fuzz: all
+	@tools/install-packages test fuzz
+	@$(PYTHON) tests/fuzz/run.py $(BUILD) $(FUZZ_ARGS)
+
 check-install:
 	@tools/install-packages build test deb install-check
 	@$(PYTHON) -m pytest -q tests/install $(PYTEST_ARGS)
 
 clean:
-	rm -rf $(BUILD) build-sanitize build-aarch64
+	rm -rf $(BUILD) build-fuzz build-sanitize build-aarch64

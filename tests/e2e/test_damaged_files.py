@@ -4,27 +4,10 @@ import gzip
 import json
 import random
 import struct
-import zlib
 
 import pytest
 
-FILE_HEADER_SIZE = 12
-RECORD_HEADER = struct.Struct("<4sIIII")
-CHUNK = 2
-
-
-def make_record(kind, payload):
-    start = struct.pack("<4sIII", b"RVrc", kind, len(payload), zlib.crc32(payload))
-    return start + struct.pack("<I", zlib.crc32(start)) + payload
-
-
-def records(data):
-    """Each record's type, and where its payload starts and ends."""
-    at = FILE_HEADER_SIZE
-    while at < len(data):
-        _sync, kind, size, _, _ = RECORD_HEADER.unpack_from(data, at)
-        at += RECORD_HEADER.size + size
-        yield kind, at - size, at
+from harness.rv_file import CHUNK, HEADER, RECORD_HEADER, record, records
 
 
 def chunks(data):
@@ -102,13 +85,13 @@ def test_damage_behind_valid_checksums_never_crashes(rv, small):
         kind, start, end = spans[turn % len(spans)]
         payload = small[start:end]
         payload = flipped(payload, dice.randrange(min(len(payload), 80)), dice.randrange(1, 256))
-        data = small[: start - RECORD_HEADER.size] + make_record(kind, payload) + small[end:]
+        data = small[: start - RECORD_HEADER.size] + record(kind, payload) + small[end:]
         expected = 0 if read_or_refuse(rv, data) else 1
         rv.run("export", "bad.rv", "-o", "out.pftrace", status=expected)
 
 
 def test_unknown_records_are_skipped(rv, small):
-    newer = small[:FILE_HEADER_SIZE] + make_record(999, b"new") + small[FILE_HEADER_SIZE:]
+    newer = small[: len(HEADER)] + record(999, b"new") + small[len(HEADER) :]
     assert read_or_refuse(rv, newer) == read_or_refuse(rv, small) is not None
 
 

@@ -20,6 +20,7 @@ class Stage:
         self.folder.chmod(0o755)
         self.rearview = Path(shutil.copyfile(build / "rearview", self.folder / "rearview"))
         self.rearview.chmod(0o755)
+        self.build = build.resolve()
         self.tracegen = build.resolve() / "rearview-tracegen"
         self.runtime = self.folder / "runtime"  # The libraries and layers, where rearview looks.
         if (build / "runtime").exists():

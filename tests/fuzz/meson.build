@@ -1,0 +1,8 @@
+fuzz_targets = files('channels.c', 'jit.c', 'metrics.c', 'recordings.c', 'rings.c', 'targets.c')
+
+# run.py sets up a build with this argument.
+if '-fsanitize=fuzzer-no-link' in get_option('c_args')
+    executable('fuzzer', 'libfuzzer.c', fuzz_targets, dependencies: core, link_args: '-fsanitize=fuzzer')
+else
+    executable('fuzz_replay', 'replay.c', fuzz_targets, dependencies: core)
+endif
