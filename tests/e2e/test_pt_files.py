@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -165,7 +166,7 @@ def test_lldb_steps_through_our_bundle(rv, options):
     decoded = lldb_addresses(rv, rv.folder / "a bundle/trace.json", 3)
     assert {tid: len(found) for tid, found in decoded.items()} == stepped.instructions
     for tid, addresses in decoded.items():
-        steps = set(zip(addresses, addresses[1:], strict=False))
+        steps = set(pairwise(addresses))
         assert all(
             (b.source, b.target) in steps for b in stepped.branches if b.tid == tid and b.target
         )
