@@ -11,10 +11,8 @@ calls_sources = files(
 calls_args = []
 if host_machine.cpu_family() == 'x86_64'
     calls_sources += files('hooks.S')
-    # The hooks save only the general registers, so nothing on their path may use others, or turn a
-    # loop into a call of memcpy().
+    # The hooks save only the general registers, so nothing on their path may use others.
     calls_args += ['-mgeneral-regs-only']
-    calls_args += cc.get_supported_arguments('-fno-tree-loop-distribute-patterns')
 endif
 
 shared_module(

@@ -5,11 +5,11 @@
 #include "calls/next.h"
 #include "calls/writer.h"
 
-EXPORTED int sigaltstack(const stack_t *restrict stack, stack_t *restrict old)
+EXPORTED int sigaltstack(const stack_t *restrict ss, stack_t *restrict oss)
 {
-    int result = NEXT(sigaltstack)(stack, old);
-    if (result == 0 && stack && !(stack->ss_flags & SS_DISABLE))
-        writer_set_signal_stack((uintptr_t)stack->ss_sp, stack->ss_size);
+    int result = NEXT(sigaltstack)(ss, oss);
+    if (result == 0 && ss && !(ss->ss_flags & SS_DISABLE))
+        writer_set_signal_stack((uintptr_t)ss->ss_sp, ss->ss_size);
     return result;
 }
 

@@ -23,7 +23,7 @@
 
 /* Before any code is patched, and with no other thread. False if there is no recorder. */
 bool writer_open(void);
-void writer_configure(const struct plan_settings *settings);
+void writer_configure(const struct plan_settings *given);
 
 /* Whether an entry or an exit needs only what hooks.S does itself. */
 bool writer_is_plain(void);

@@ -30,6 +30,7 @@ def test_registers_flags_and_a_signal_at_every_instruction(rv):
     assert paths(recording, "add_one") == {
         "main call_all add_one": 6 + 4,  # Those four are tail calls.
         "main call_all calls_at_once add_one": 6,
+        "main call_all beside_table add_one": 6,
         "main call_all needs_island add_one": 12,
         "main call_all through_pointer add_one": 6,
     }

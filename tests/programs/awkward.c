@@ -39,6 +39,12 @@ FUNCTION(jumps_into_another, "add $1000, %rdi; jmp .Lmiddle");
 FUNCTION(holds_data, "mov 1f(%rip), %eax; ret; 1: .long 0x90909090");
 FUNCTION(computes_jump, "lea 1f(%rip), %rax; and $1, %edi; lea (%rax,%rdi,2), %rax; jmp *%rax;"
                         "1: inc %edi; mov %edi, %eax; nopl (%rax); ret");
+
+/* The table reads as a return and padding, and is where the next function would like its island. */
+FUNCTION(reads_table,
+         "lea .Ltable(%rip), %rax; mov 8(%rax), %rcx; mov 16(%rax), %rax; xor %rcx, %rax; ret");
+__asm__(".Ltable: .fill 8, 1, 0xc3; .fill 128, 1, 0xcc");
+FUNCTION(beside_table, PUSH(rbx) "mov %rdi, %rbx; call add_one; add $1, %rax;" POP(rbx) "ret");
 __asm__(".data; pointer: .quad add_one; seven: .quad 7; .text");
 
 /* Fills every register, calls a traced function that changes none, and stores them all. It is a
@@ -82,7 +88,7 @@ static void *round_trip(void *unused)
 static long (*const functions[])(long) = {
     add_one,         loops_to_entry,  lone_return,        calls_at_once, needs_island,
     through_pointer, maybe_tail_call, reads_carry,        has_fragment,  is_jumped_into,
-    holds_data,      computes_jump,   jumps_into_another,
+    holds_data,      computes_jump,   jumps_into_another, reads_table,   beside_table,
 };
 
 #define COUNT (sizeof functions / sizeof *functions)

@@ -61,7 +61,7 @@ int main(int argc, char **argv)
     const char *scenario = argc > 1 ? argv[1] : "";
     if (strcmp(scenario, "late") == 0)
         await_go();
-    short_calls(100000);
+    short_calls(strcmp(scenario, "hang") == 0 ? 0 : 100000);
     uint64_t start = now_ns(CLOCK_MONOTONIC);
     if (strcmp(scenario, "hang") == 0) {
         serve(2);

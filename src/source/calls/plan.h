@@ -1,5 +1,5 @@
 /* Decides what to trace in one module, and makes all that the program and the recording need for
- * it. That takes about 60 ms for each MiB of code, so it is done once, and may be done on any
+ * it. That takes about 40 ms for each MiB of code, so it is done once, and may be done on any
  * thread.
  */
 #pragma once

@@ -283,8 +283,8 @@ const struct call_plan *planned_plan(const struct planned *planned)
 void planner_hear(struct planner *planner, struct planned *planned, enum plan_result result)
 {
     static const char *const refusals[PLAN_RESULT_END] = {
-        [PLAN_SHADOW_STACK] = "the program runs with a hardware shadow stack; turn that off with "
-                              "GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK",
+        [PLAN_SHADOW_STACK] = ("the program runs with a hardware shadow stack; turn that off with "
+                               "GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK"),
         [PLAN_HAS_THREADS] = "the program had started threads before the tracer could run",
         [PLAN_NO_ROOM] = "the program has no memory to spare within 2 GiB of it",
         [PLAN_CODE_DIFFERS] = "its code in memory is not its file's, as under a debugger",

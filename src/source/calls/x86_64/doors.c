@@ -127,16 +127,11 @@ static enum progress widen(const struct doors *doors, const struct piece *piece,
         if (is_fallen_into(door))
             door[-1].marks |= MARK_MOVED;
         move_short_sources(door);
-    } else if (can_advance) {
-        blocker->marks |= MARK_MOVED;
-        move_short_sources(blocker);
-    } else if (room >= SHORT_JUMP_SIZE) {
-        return SETTLED;
-    } else if (is_open && can_move(blocker)) {
+    } else if (can_advance || (room < SHORT_JUMP_SIZE && is_open && can_move(blocker))) {
         blocker->marks |= MARK_MOVED;
         move_short_sources(blocker);
     } else {
-        return STUCK;
+        return room >= SHORT_JUMP_SIZE ? SETTLED : STUCK;
     }
     return GREW;
 }
@@ -204,11 +199,21 @@ static enum progress do_without_island(const struct doors *doors, const struct p
     return GREW;
 }
 
-static void take_back(struct doors *doors, size_t door_count)
+/* Undoes the doors from `first` on, since `failed` got no island. If that one cannot do without, an
+ * earlier one may, and leave it its own. */
+static enum progress take_back(struct doors *doors, size_t first, size_t failed)
 {
     vec_each (at, &doors->flipped)
         doors->is_spare[*at] = !doors->is_spare[*at];
-    doors->placed.count = door_count;
+    enum progress progress = STUCK;
+    for (size_t i = failed + 1; progress == STUCK && i-- > first;) {
+        uint32_t address = doors->placed.items[i].instruction->address;
+        if (i == failed || doors->placed.items[i].island)
+            progress = do_without_island(doors, listing_piece(doors->listing, address),
+                                         listing_at(doors->listing, address));
+    }
+    doors->placed.count = first;
+    return progress;
 }
 
 static enum progress lay_doors(struct doors *doors, const struct piece *body)
@@ -236,11 +241,8 @@ static enum progress lay_doors(struct doors *doors, const struct piece *body)
         if (!door->island)
             continue;
         door->island = find_island(doors, address);
-        if (!door->island) {
-            take_back(doors, before);
-            return do_without_island(doors, listing_piece(doors->listing, address),
-                                     listing_at(doors->listing, address));
-        }
+        if (!door->island)
+            return take_back(doors, before, i);
         set_spare(doors, door->island, JUMP_SIZE, false);
     }
     return SETTLED;

@@ -4,6 +4,8 @@
 
 #include "base/map.h"
 
+#define TABLE_ALIGNMENT 16
+
 /* Marks a place that a table or a pointer leads to. False if no instruction starts there. */
 static bool pin_label(struct listing *listing, uint64_t address)
 {
@@ -70,6 +72,7 @@ static void follow_operand(struct listing *listing, const struct instruction *fr
     struct piece *piece = is_code ? listing_piece(listing, from->target) : NULL;
     if (from->shape != SHAPE_ADDRESS && from->shape != SHAPE_CONSTANT) {
         piece_reject(piece, VERDICT_NOT_CODE); /* Its bytes are read as data. */
+        pin_label(listing, from->target);
         return;
     }
     pin_pointer(listing, from->target);
@@ -190,16 +193,32 @@ static void follow_exception_table(void *context, struct code_range range, uint6
         piece_reject(listing_piece(listing, range.start), VERDICT_UNKNOWN_JUMP);
 }
 
-static void find_dead_padding(struct listing *listing)
+static bool is_idle_padding(const struct instruction *instruction)
 {
-    bool is_reached = false;
-    vec_each (instruction, &listing->instructions) {
-        is_reached |= instruction->marks & (MARK_TARGET | MARK_PINNED);
-        if (!is_reached && (instruction->flow == FLOW_NOP || instruction->shape == SHAPE_TRAP))
-            instruction->marks |= MARK_DEAD;
-        else
-            is_reached = goes_on(instruction);
-    }
+    return (instruction->flow == FLOW_NOP || instruction->shape == SHAPE_TRAP) &&
+           !(instruction->marks & (MARK_TARGET | MARK_PINNED));
+}
+
+/* What follows a piece may be a table that starts as padding does. Unless the padding goes all the
+ * way to the next piece, only as much counts as would align such a table. */
+static const struct instruction *padding_limit(const struct listing *listing,
+                                               const struct piece *piece)
+{
+    const struct instruction *at = piece->limit;
+    while (is_idle_padding(at))
+        at++;
+    if (at->size && !listing_piece(listing, at->address))
+        while (at > piece->limit && at->address > roundup(piece->end, TABLE_ALIGNMENT))
+            at--;
+    return at;
+}
+
+static void find_dead_padding(const struct listing *listing, const struct piece *piece)
+{
+    const struct instruction *limit = padding_limit(listing, piece);
+    for (struct instruction *at = piece->first + 1; at < limit; at++)
+        if (is_idle_padding(at) && (!goes_on(at - 1) || at[-1].marks & MARK_DEAD))
+            at->marks |= MARK_DEAD;
 }
 
 void entrances_find(struct listing *listing)
@@ -214,5 +233,7 @@ void entrances_find(struct listing *listing)
     follow_code(listing);
     follow_data(listing);
     fde_each(listing->elf, follow_exception_table, listing);
-    find_dead_padding(listing);
+    vec_each (piece, &listing->pieces)
+        if (piece->verdict == VERDICT_TRACED)
+            find_dead_padding(listing, piece);
 }
