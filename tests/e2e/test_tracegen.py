@@ -65,6 +65,7 @@ utrace_generate_perfetto_utils(hpath='utils.h')
         ("Tracepoint('a', tp_print=['%u %s', '1'])", "takes 2 values, but has 1"),
         ("Tracepoint('a', tp_print=['%n', '0'])", "'%n', which cannot be printed"),
         ("Tracepoint('a', [['int', 'x']], tp_print=['%d', '__entry->y'])", "no 'y'; it has x"),
+        ("Tracepoint('a', [['int', 'x']], tp_print=['%d', 'x'])", "write __entry->x"),
         ("Tracepoint('a', [['int', 'x']], slice_name='x')", "not a string"),
         ("Tracepoint('a', begins='pass')", "no tracepoint ends 'pass'"),
         ("Tracepoint('a', tp_pritn=[])", "unexpected keyword argument 'tp_pritn'"),

@@ -246,6 +246,9 @@ class Tracepoint:
         if self.tp_print:
             check_format(self.tp_print[0], len(self.tp_print) - 1, "tp_print's format")
         names = [member.name for member in self.payload]
+        for name in self.tp_print[1:]:
+            if name in names:
+                raise DefinitionError(f"tp_print reads the payload, so write __entry->{name}")
         for expression in self.tp_print[1:] + [member.var for member in self.payload]:
             for name in re.findall(r"\b__entry\s*->\s*(\w+)", expression):
                 if name not in names:
