@@ -96,10 +96,10 @@ static void print_table(const struct report *report, const struct table *table, 
     uint64_t frames = is_by_frame ? totals->frames.items[0].lengths_ns.count + 1 : 0;
     fprintf(out, "\n%10s%10s%10s%10s%s  %s", "self", "total", table->counted, "longest",
             frames ? "   a frame" : "", title_of(report->catalog, table, &list));
-    /* A trace's buffer holds much less than the window does. */
-    struct range span = totals->spans[table->kind];
-    if (table->kind == SLICE_CALL &&
-        span.end_ns - span.start_ns < (report->range.end_ns - report->range.start_ns) / 4 * 3)
+    /* A trace's buffer holds much less than the window does, and --memory may have cut the rest. */
+    struct range span = totals->spans[table->kind], range = report->range;
+    uint64_t reach_ns = (table->kind == SLICE_CALL ? span.end_ns : range.end_ns) - span.start_ns;
+    if (table->kind != SLICE_GAP && reach_ns < (range.end_ns - range.start_ns) / 4 * 3)
         fprintf(out, " (%s from +%s)", format_duration(span.end_ns - span.start_ns).text,
                 format_duration(minus(span.start_ns, report->input->info.start_ns)).text);
     end_header(out);

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import MS, as_each_user, as_nobody, as_root, caught, has_calls, retried, wait_until
+from harness.stage import TESTS
 
 ALONE = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
 FRAME_POINTERS = ("-fno-omit-frame-pointer",)
@@ -190,6 +191,29 @@ def test_a_users_processes_are_recorded_and_later_ones_found(rv, seconds):
     recording.samples_in("inner")
     recording.samples_in("larger_share")
     assert not thread_names(recording) & {"family", "rearview", *FAMILY}
+
+
+@as_root
+@pytest.mark.parametrize("scope", ["-a", "--uid", "--cgroup"])
+def test_tracepoints_are_found_in_a_wide_scope(rv, stage, scope, request):
+    folder = stage.runtime / "trace"
+    flags = f"-I{TESTS.parent / 'include'}", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lrearview"
+    heir = f"{rv.program('zones', *flags)} heir"  # It waits for a recorder, and writes zones.
+    value, enter = "", "exec"
+    if scope == "--uid":
+        value = unused_uid()
+        enter = f"exec setpriv --reuid {value} --regid {value} --clear-groups"
+    elif scope == "--cgroup":
+        value, place = request.getfixturevalue("cgroup")
+        enter = f"echo $$ >{place}/cgroup.procs; exec"
+    (rv.folder / "member").write_text(f"{enter} {heir}")
+    record = f"{rv.rearview} record {scope} {value} --stack-size 0 -o out.rv"
+    ends = "[ -e member.done -a -e other.done ]" if scope == "-a" else "[ -e member.done ]"
+    earlier = f"({heir}; touch other.done) & (sh member; touch member.done) & sleep 0.1"
+    script = f"{earlier}; {record} -- sh -c 'sh member; until {ends}; do sleep 0.05; done'"
+    rv.spawn("sh", "-c", script, under=ALONE).send().wait()
+    zones = [zone for zone in rv.open("out.rv").of_type("slice") if zone["name"] == "heir"]
+    assert len({zone["pid"] for zone in zones}) == (3 if scope == "-a" else 2)
 
 
 @as_root

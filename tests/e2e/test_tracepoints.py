@@ -265,6 +265,23 @@ def test_a_zone_outlasts_the_window(rv, zones):
     assert outline(recorder.stop()) == ["<open>"]
 
 
+@retried
+def test_memory_cuts_the_tracepoints_alone_and_says_so(rv, zones, seconds):
+    program = rv.spawn(zones, "obey")
+    step = Steps(program)
+    recorder = rv.start_recording("-p", program.pid, "--memory", "64K", *rv.named)
+    step("bz")
+    time.sleep(0.5 + 2 * seconds)
+    for _ in range(6):
+        step("N")
+        rv.control("dump", "-o", "flushed.rv")
+    recording = recorder.stop()
+    assert outline(recording) == ["<open>"]
+    assert 0 < len(recording.of_type("counter")) < 30000
+    assert "a larger --memory" in recording.report["notes"][0]
+    caught(re.search(r"Zones \(.* from \+", recorder.stderr), "a quick end")
+
+
 def test_a_stream_has_the_whole_of_a_long_frame(rv, zones):
     recording = rv.record("--stream", "--", zones, "slow", 0, 6.5, 0)
     told, (frame,) = recording.recorder.told, slices(recording, kind="frame")

@@ -88,6 +88,8 @@ static void obey(void)
         for (int i = 0; i < (order == 'z' ? 1 : order == 'F' ? 10000 : 0); i++) {
             REARVIEW_ZONE("brief");
         }
+        for (int i = 0; order == 'N' && i < 5000; i++)
+            REARVIEW_COUNTER("noise", random());
         if (order == 'f')
             REARVIEW_FRAME_END();
         if (order == 's')
