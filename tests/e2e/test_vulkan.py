@@ -47,7 +47,8 @@ class Gpu:
         need("vkcube")
         screen = "-screen", "0", "64x64x24"
         server = self.rv.spawn("Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset", *screen)
-        self.env["DISPLAY"] = ":" + server.wait_for("\n").stdout.strip()
+        wait_until(lambda: "\n" in server.stdout, "the display's number")
+        self.env["DISPLAY"] = ":" + server.stdout.strip()
         self.server = server
 
     def variables(self, fake=None, validate=True):
