@@ -116,6 +116,42 @@ def test_the_media_engines_reports_are_read(rv):
     assert list(row.values()) == [1, MS, 5, 1, MS, 600_000, CLOCK_HZ, *range(1, 25)]
 
 
+TIMER, SWITCH, MMIO_TRIGGER, VALID = 1 << 19, 1 << 22, 1 << 25, 1 << 16
+
+
+@pytest.mark.parametrize(
+    ("chip", "steps"),
+    [
+        (
+            "dg2",
+            [
+                (TIMER, 5, 5),
+                (SWITCH | VALID, 6, 6),
+                (MMIO_TRIGGER, 0xC0FFEE, 6),
+                (TIMER, 6, 6),
+                (SWITCH, 6, None),
+                (TIMER, 6, None),
+                (SWITCH | VALID, 6, 6),
+                (SWITCH, 6, None),
+                (TIMER, 7, 7),  # The switch was lost.
+            ],
+        ),
+        (
+            "tgl",
+            [(TIMER | VALID, 5, 5), (SWITCH, 5, None), (TIMER, 5, None), (TIMER | VALID, 5, 5)],
+        ),
+        ("tgl", [(TIMER, 5, 5), (SWITCH, 6, 6), (TIMER, 6, 6)]),
+    ],
+)
+def test_gen12_contexts_follow_the_kernels_rules(rv, chip, steps):
+    """Each step is a report's flags and id, and the context that runs from then on."""
+    found = records(Gpu(rv, chip).record(reports=1).read_bytes())[:3]
+    for index, (flags, hw_id, _) in enumerate([*steps, steps[-1]]):
+        found.append((i915.SAMPLE, struct.pack("<3I244x", flags, 1000 * index, hw_id)))
+    (rv.folder / "steps").write_bytes(pack(found))
+    assert [row["context"] for row in table(rv, "steps", "-r")] == [step[2] for step in steps]
+
+
 def test_a_header_with_the_registers_frequency_is_corrected(rv):
     path = Gpu(rv, "dg2").record()
     data = bytearray(path.read_bytes())

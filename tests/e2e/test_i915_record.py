@@ -54,7 +54,9 @@ def test_a_period_out_of_range_never_reaches_the_kernel(rv, period):
 def test_the_header_is_igts_and_its_reader_opens_the_file_across_a_wrap(rv, chip):
     gpu = Gpu(rv, chip, START=(1 << 32) - 600_000)
     path = gpu.record(reports=150)
-    assert gpu.igt_reads(path).count("hw_id") == len(gpu.table(path))
+    rows = gpu.table(path)  # On DG2, IGT takes an idle GPU to be still in its last context.
+    unseen = sum(row["context"] is None for row in rows) if chip == "dg2" else 0
+    assert gpu.igt_reads(path).count("hw_id") == len(rows) - unseen
     ours, theirs = (records(p.read_bytes())[:3] for p in (path, gpu.record(by="igt", reports=1)))
     uuid = 36 + 256
     assert (ours[0], ours[1][1][:uuid], ours[2]) == (theirs[0], theirs[1][1][:uuid], theirs[2])
@@ -289,6 +291,16 @@ def test_counters_and_contexts_lie_beside_the_cpus_samples(rv):
     rows = i915.table(rv, recording.path, "-r")
     assert len(rows) > 800 and all(row["GpuTime"] < 683_000 for row in rows)
     assert all(a["time_ns"] + a["dur_ns"] == b["time_ns"] for a, b in pairwise(rows))
+
+
+def test_an_arc_gpu_stays_idle_from_one_block_to_the_next(rv):
+    gpu = Gpu(rv, "dg2")
+    small_blocks = ("--memory", "128K", "--i915-period", "200us")  # Of 13 ms.
+    recording = rv.record("--i915", "RenderBasic", *small_blocks, "-d", "400ms", env=gpu.env)
+    slices = [row for row in recording.of_type("slice") if row["kind"] == "gpu"]
+    assert len(slices) > 3 and max(row["dur"] for row in slices[1:]) < CONTEXT_NS + MS
+    for row in i915.table(rv, recording.path)[1:]:
+        assert row["context"] == (round(row["time_ns"] / CONTEXT_NS) % 4 or None)
 
 
 def test_a_triggers_snapshot_has_the_gpu_up_to_the_trigger(rv):

@@ -400,9 +400,12 @@ static size_t put_report(uint8_t *out)
     uint64_t clocks = (ticks - start_ticks) * (CLOCK_HZ / 100000) / (oa_hz / 100000);
     bool is_switch = pass_report();
     uint32_t context = (uint32_t)((stream.switch_ns / CONTEXT_NS - 1) % 4);
-    words[0] = 1u << (is_switch ? 22 : 19) | (context && gen < 12 ? 1u << (gen == 8 ? 25 : 16) : 0);
+    /* From DG2 on, only a switch has the valid bit, and the kernel leaves an idle GPU's id alone.
+     */
+    bool is_valid = context && (is_switch || format != 12);
+    words[0] = 1u << (is_switch ? 22 : 19) | (is_valid ? 1u << (gen == 8 ? 25 : 16) : 0);
     words[1] = (uint32_t)ticks;
-    words[2] = context ?: gen < 12 ? 77 : UINT32_MAX;
+    words[2] = context ?: format == 12 ? 3 : gen < 12 ? 77 : UINT32_MAX;
     words[3] = (uint32_t)(clocks - 1000000 - stream.restarts * 123456789);
     put_counters(words, clocks);
     memcpy(out + 8, words, sizeof words);

@@ -119,8 +119,9 @@ static struct source *open_source(const struct source_config *config,
 }
 
 /* Leaves in the block what the next must begin with: the last two correlations, between which the
- * last report lies, and that report; or if the store had no room, word of the loss. */
-static void carry_over(struct buffer *block, bool is_kept)
+ * last report lies, and that report with its context; or if the store had no room, word of the
+ * loss. */
+static void carry_over(struct buffer *block, const struct oa_context *running, bool is_kept)
 {
     struct oa_record last[3] = {0};
     struct oa_reader reader = {.left = cursor_over(block->items, block->count)};
@@ -137,6 +138,7 @@ static void carry_over(struct buffer *block, bool is_kept)
     if (!is_kept)
         last[2] = (struct oa_record){.type = OA_RECORD_BUFFER_LOST};
     struct buffer next = {0};
+    oa_context_put(running, &next);
     for (size_t i = 0; i < COUNT_OF(last); i++)
         if (last[i].type)
             oa_record_put(&next, last[i].type, last[i].payload.at, last[i].payload.left);
@@ -145,7 +147,7 @@ static void carry_over(struct buffer *block, bool is_kept)
     vec_free(&next);
 }
 
-static struct range span_of(struct i915_source *source)
+static struct range survey_block(struct i915_source *source, struct oa_context *running)
 {
     struct oa_survey survey;
     struct oa_device device = source->gpu.device;
@@ -156,6 +158,7 @@ static struct range span_of(struct i915_source *source)
         span = (struct range){clock_map_to_ns(&survey.clock, survey.first_ticks),
                               clock_map_to_ns(&survey.clock, survey.last_ticks)};
     clock_map_free(&survey.clock);
+    *running = survey.running;
     source->block_start_ns = span.start_ns = MAX(span.start_ns, source->block_start_ns);
     span.end_ns = MAX(span.end_ns, span.start_ns);
     return span;
@@ -164,11 +167,12 @@ static struct range span_of(struct i915_source *source)
 static int hand_over(struct i915_source *source, struct error *err)
 {
     int result = oa_stream_correlate(&source->stream, &source->block, err);
+    struct oa_context running;
     struct raw_block block = {.format = OA_RAW_FORMAT,
-                              .span = span_of(source),
+                              .span = survey_block(source, &running),
                               .bytes = source->block.items,
                               .size = source->block.count};
-    carry_over(&source->block, source->host->keep_block(source->host->context, &block));
+    carry_over(&source->block, &running, source->host->keep_block(source->host->context, &block));
     source->handed_ns = source->stream.correlated_ns;
     source->has_news = false;
     return result;

@@ -13,6 +13,7 @@ enum oa_record_type {
     OA_RECORD_DEVICE = 0x10001,
     OA_RECORD_TOPOLOGY = 0x10002,
     OA_RECORD_CORRELATION = 0x10003,
+    OA_RECORD_CONTEXT = 0x20000, /* Ours, and only in blocks. */
 };
 
 #define OA_HEADER_SIZE 8

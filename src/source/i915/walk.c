@@ -11,17 +11,6 @@
 #define LONGEST_SILENCE_NS (UINT64_C(1) << 50)
 
 #define REASON_SHIFT 19
-#define GEN8_CONTEXT_VALID (1u << 25)
-#define GEN9_CONTEXT_VALID (1u << 16)
-
-static uint32_t context_of(const struct oa_device *device, const struct oa_report *report)
-{
-    unsigned generation = device->chip ? device->chip->generation : 12;
-    uint32_t valid = generation == 8 ? GEN8_CONTEXT_VALID : GEN9_CONTEXT_VALID;
-    if (!device->layout->context_word || (generation < 12 && !(le32toh(report->words[0]) & valid)))
-        return OA_NO_CONTEXT;
-    return le32toh(report->words[device->layout->context_word]);
-}
 
 /* A long recording keeps every second pair, then every fourth. */
 static void keep_pair(struct oa_survey *survey, struct tick_pair pair, uint64_t reading)
@@ -68,9 +57,10 @@ static bool take_report(struct oa_walk *walk, struct cursor payload)
             survey->bad_reports++;
         return false;
     }
-    walk->context = context_of(walk->device, &walk->reports[walk->newer]);
+    walk->context = walk->next_context;
     struct oa_report *report = &walk->reports[walk->newer ^= 1];
     memcpy(report, payload.at, payload.left);
+    walk->next_context = oa_context_follow(&walk->running, walk->device, report);
     walk->from_ticks = walk->to_ticks;
     walk->to_ticks = walk->near_ticks = ticks_unwrap(le32toh(report->words[layout->time_word]),
                                                      TICK_BITS, walk->near_ticks ?: FIRST_TICKS);
@@ -91,10 +81,12 @@ enum oa_step oa_walk_next(struct oa_walk *walk)
             return OA_STEP_INTERVAL;
         if (record.type == OA_RECORD_CORRELATION)
             take_correlation(walk, record.payload);
+        if (record.type == OA_RECORD_CONTEXT)
+            walk->running = oa_context_read(record.payload);
         if (record.type == OA_RECORD_REPORT_LOST)
             return OA_STEP_REPORT_LOST;
         if (record.type == OA_RECORD_BUFFER_LOST) {
-            walk->has_report = walk->has_interval = false;
+            walk->has_report = walk->has_interval = walk->running.is_idle = false;
             return OA_STEP_BUFFER_LOST;
         }
     }
@@ -147,6 +139,7 @@ void oa_survey(struct oa_survey *survey, struct oa_device *device, struct oa_rea
         }
     }
     *reader = walk.reader;
+    survey->running = walk.running;
     if (!survey->clock.pairs.count)
         clock_map_add(&survey->clock, survey->first_ticks, 1);
     correct_frequency(device, &survey->clock);

@@ -4,9 +4,7 @@
 #pragma once
 
 #include "event/clock_map.h"
-#include "source/i915/device.h"
-
-#define OA_NO_CONTEXT UINT32_MAX
+#include "source/i915/context.h"
 
 enum oa_step {
     OA_STEP_END,
@@ -27,6 +25,8 @@ struct oa_walk {
 
     struct oa_report reports[2];
     unsigned newer;
+    struct oa_context running;
+    uint32_t next_context; /* From the newer report on. */
     bool has_report, has_interval;
     uint64_t near_ticks;
     struct tick_pair pair; /* The latest. */
@@ -48,6 +48,7 @@ struct oa_survey {
     uint64_t first_ticks, last_ticks;
     uint64_t first_register, last_register; /* As the correlations have them. */
     unsigned thinnings;
+    struct oa_context running; /* After the last report. */
 };
 
 /* Reads to the end. It may correct the device's frequency. The caller frees the clock. */
