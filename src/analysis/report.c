@@ -225,7 +225,9 @@ void report_free(struct report *report)
 
 bool report_has_gpu_verdict(const struct report *report, const struct explanation *explanation)
 {
-    return report->summary.slices.by_name[SLICE_GPU].count &&
+    /* A hardware context belongs to no known process, and so says nothing of whose frame waited. */
+    const struct slice_totals *totals = &report->summary.slices;
+    return totals->by_name[SLICE_GPU].count > slice_totals_contexts(totals, report->catalog) &&
            (strcmp(explanation->trigger.kind, slice_kind_name(SLICE_FRAME)) == 0 ||
             explanation->summary.slices.by_name[SLICE_GPU].count);
 }

@@ -91,6 +91,15 @@ void slice_totals_free(struct slice_totals *totals)
     vec_free(&totals->counters);
 }
 
+size_t slice_totals_contexts(const struct slice_totals *totals, const struct catalog *catalog)
+{
+    size_t count = 0;
+    vec_each (total, &totals->by_name[SLICE_GPU])
+        count += total->track &&
+                 strcmp(catalog->tracks.items[total->track].name, GPU_CONTEXTS_TRACK) == 0;
+    return count;
+}
+
 struct slice_list slice_totals_sorted(const struct slice_totals *totals, enum slice_kind kind,
                                       int (*compare)(const void *, const void *))
 {

@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "base/vec.h"
+#include "event/catalog.h"
 #include "event/event.h"
 
 #define SLOWEST_FRAMES 3
@@ -49,6 +50,9 @@ struct slice_totals {
 /* Takes EVENT_SLICE and EVENT_COUNTER. */
 void slice_totals_add(struct slice_totals *totals, const struct event *event);
 void slice_totals_free(struct slice_totals *totals);
+
+/* How many of the names of GPU work are hardware contexts. */
+size_t slice_totals_contexts(const struct slice_totals *totals, const struct catalog *catalog);
 
 /* A sorted copy, for the caller to free. */
 struct slice_list slice_totals_sorted(const struct slice_totals *totals, enum slice_kind kind,

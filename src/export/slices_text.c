@@ -70,16 +70,14 @@ static void print_name(const struct catalog *catalog, const struct slice_total *
     fputc('\n', out);
 }
 
-static const char *title_of(const struct catalog *catalog, const struct table *table,
-                            const struct slice_list *list)
+static const char *title_of(const struct report *report, const struct table *table, size_t rows)
 {
-    size_t contexts = 0;
-    vec_each (total, list)
-        contexts += table->kind == SLICE_GPU && total->track &&
-                    strcmp(catalog->tracks.items[total->track].name, GPU_CONTEXTS_TRACK) == 0;
+    size_t contexts = table->kind == SLICE_GPU
+                          ? slice_totals_contexts(&report->summary.slices, report->catalog)
+                          : 0;
     if (!contexts)
         return table->title;
-    return contexts == list->count ? "GPU time by context" : "GPU time by pass or context";
+    return contexts == rows ? "GPU time by context" : "GPU time by pass or context";
 }
 
 static void print_table(const struct report *report, const struct table *table, size_t rows,
@@ -95,7 +93,7 @@ static void print_table(const struct report *report, const struct table *table, 
         totals->frames.count == 1 && (table->kind == SLICE_GPU || table->kind == SLICE_ZONE);
     uint64_t frames = is_by_frame ? totals->frames.items[0].lengths_ns.count + 1 : 0;
     fprintf(out, "\n%10s%10s%10s%10s%s  %s", "self", "total", table->counted, "longest",
-            frames ? "   a frame" : "", title_of(report->catalog, table, &list));
+            frames ? "   a frame" : "", title_of(report, table, list.count));
     /* A trace's buffer holds much less than the window does, and --memory may have cut the rest. */
     struct range span = totals->spans[table->kind], range = report->range;
     uint64_t reach_ns = (table->kind == SLICE_CALL ? span.end_ns : range.end_ns) - span.start_ns;

@@ -11,6 +11,7 @@ from collections import Counter
 import pytest
 
 from harness import MS, SECOND, as_each_user, as_nobody, as_root, caught, retried, tool, wait_until
+from harness.i915 import Gpu
 from harness.stage import TESTS
 
 ROOT = TESTS.parent
@@ -288,6 +289,12 @@ def test_a_stream_has_the_whole_of_a_long_frame(rv, zones):
     assert told["began"] - MS <= frame["time"] <= slices(recording)[0]["time"]
     assert frame["dur"] >= 6500 * MS
     assert not recording.report["warnings"]
+
+
+def test_an_intel_gpus_contexts_do_not_make_a_sleeping_frame_wait_on_the_gpu(rv, zones):
+    command = ("--i915", "RenderBasic", "--", zones, "slow", 0, 0.1, 0)
+    report = rv.record(*command, env=Gpu(rv).env).report
+    assert report["gpu"] and "waited_on" not in report["frames"][0]["slowest"][0]
 
 
 def test_a_program_asks_for_a_snapshot(rv, zones):
