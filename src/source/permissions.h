@@ -8,7 +8,7 @@
 struct diagnosis {
     const char *cause; /* One word, for scripts; docs/permissions.md lists them. */
     char why[320];
-    char fix[256]; /* A command; empty if none would help. */
+    char fix[512]; /* A command; empty if none would help. */
 };
 
 struct diagnosis diagnosis_make(const char *cause, const char *fix, const char *why_format, ...)

@@ -288,6 +288,7 @@ def test_metrics_are_found_by_flag_variable_or_search_path(rv):
         ("5 0 UDIV 5 0 FDIV FADD", 0),
         ("1 4 &lt;&lt; 2 >> 0x7 AND 3 UMIN", 3),
         ("2 1 UGT 1 1 UGTE UADD 1 1 ULT UADD 1 1 ULTE 0 &amp;&amp; UADD", 2),
+        ("5 6 OR 3 3 == UADD 3 4 == UADD", 8),
         ("2.5 1 FMAX 4 FMUL 3 FSUB 1 USUB", 6),
         ("$EuCoresTotalCount $GtSlice0XeCore2 UADD $GtSlice1 UADD", 24),
         ("$VsThreads", None),

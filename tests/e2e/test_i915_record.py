@@ -245,6 +245,10 @@ def test_each_obstacle_has_its_own_message(rv, front):
     assert "'Nope'; this GPU has RenderBasic" in refusal(gpu, metric="Nope")
     assert "no Intel GPU at /dev/dri/card0" in refusal(gpu, device, "0")
     assert "xe driver" in refusal(Gpu(rv, DRIVER="xe"))
+    assert "no OA support for this GPU" in refusal(Gpu(rv, "dg2", NO_PERF=1))
+    unknown = i915.SMALL_SET.replace('"NOA"', '"NOA" availability="$Unknown"')
+    (gpu.metrics / "oa-kblgt2.xml").write_text(unknown)
+    assert "cannot tell which registers" in refusal(gpu)
     (gpu.metrics / "oa-kblgt2.xml").write_text("<html>Not found")
     assert "not a file of Intel's metric sets" in refusal(gpu)
     (gpu.metrics / "oa-kblgt2.xml").unlink()
@@ -264,8 +268,10 @@ def test_the_doctor_says_what_is_in_the_way(rv):
     gpu = Gpu(rv)
     assert check(gpu)["works"]
     assert "perf_stream_paranoid=0" in check(Gpu(rv, USER=1))["fix"]
+    assert not check(Gpu(rv, "dg2", NO_PERF=1))["works"]
     (gpu.metrics / "oa-kblgt2.xml").unlink()
     assert check(gpu)["fix"].startswith("curl ") and not gpu.calls("add")
+    assert check(gpu)["fix"].endswith("/perf-configs/oa-kblgt2.xml")
 
 
 def assert_contexts_on_time(recording, at_least):
@@ -301,6 +307,14 @@ def test_an_arc_gpu_stays_idle_from_one_block_to_the_next(rv):
     assert len(slices) > 3 and max(row["dur"] for row in slices[1:]) < CONTEXT_NS + MS
     for row in i915.table(rv, recording.path)[1:]:
         assert row["context"] == (round(row["time_ns"] / CONTEXT_NS) % 4 or None)
+
+
+@pytest.mark.parametrize("register_hz", [9_600_000, 38_400_000])
+def test_the_firmware_may_set_any_ratio_of_the_two_clocks(rv, register_hz):
+    gpu = Gpu(rv, "mtl", HZ=register_hz)
+    starts = [row["time_ns"] for row in gpu.table(gpu.record())[1:]]
+    assert starts and time.monotonic_ns() - starts[0] < 60_000 * MS
+    assert all((start + MS / 2) % CONTEXT_NS < MS for start in starts)
 
 
 def test_a_triggers_snapshot_has_the_gpu_up_to_the_trigger(rv):

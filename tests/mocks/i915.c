@@ -12,6 +12,7 @@
  *   GEN, FORMAT, HZ, OA_HZ   the device; OA_HZ may differ from the timestamp register's rate
  *   DRIVER                   its name
  *   USER                     act as for a user without CAP_PERFMON
+ *   NO_PERF                  act as a kernel that runs the GPU but not its OA unit
  *   START, PPM               the register's first value, and how fast it runs
  *   NOISE                    make the other counters uneven
  *   WIDE                     make the 40-bit ones, other than A0, run 2^16 times as fast
@@ -333,6 +334,10 @@ int ioctl(int fd, unsigned long request, void *argument)
         version->name_len = strlen(driver);
         return 0;
     }
+    if (setting("NO_PERF", 0) &&
+        (request == DRM_IOCTL_I915_PERF_ADD_CONFIG ||
+         request == DRM_IOCTL_I915_PERF_REMOVE_CONFIG || request == DRM_IOCTL_I915_PERF_OPEN))
+        return fail(524); /* ENOTSUPP */
     switch (strcmp(driver, "i915") == 0 ? request : 0) {
     case DRM_IOCTL_I915_GETPARAM:
         return get_parameter(argument);

@@ -20,9 +20,11 @@ enum operation {
     OP_MUL_DIV,
     OP_MIN,
     OP_AND,
+    OP_OR,
     OP_BOTH,
     OP_LEFT,
     OP_RIGHT,
+    OP_EQUAL,
     OP_GT,
     OP_GTE,
     OP_LT,
@@ -57,6 +59,7 @@ static const struct binary {
     {"UGT", OP_GT, OP_GT},      {"UGTE", OP_GTE, OP_GTE},   {"ULT", OP_LT, OP_LT},
     {"ULTE", OP_LTE, OP_LTE},   {"FADD", OP_FADD, OP_FADD}, {"FSUB", OP_FSUB, OP_FSUB},
     {"FMUL", OP_FMUL, OP_FMUL}, {"FDIV", OP_FDIV, OP_FDIV}, {"FMAX", OP_FMAX, OP_FMAX},
+    {"OR", OP_OR, OP_OR},       {"==", OP_EQUAL, OP_EQUAL},
 };
 
 struct compiler {
@@ -330,9 +333,11 @@ void oa_program_run(struct oa_program *program, const struct oa_deltas *interval
             EACH(OP_MUL_DIV, whole, multiply_and_divide(a[i].whole, b[i].whole, c[i].whole));
             EACH(OP_MIN, whole, MIN(a[i].whole, b[i].whole));
             EACH(OP_AND, whole, a[i].whole & b[i].whole);
+            EACH(OP_OR, whole, a[i].whole | b[i].whole);
             EACH(OP_BOTH, whole, a[i].whole && b[i].whole);
             EACH(OP_LEFT, whole, b[i].whole < 64 ? a[i].whole << b[i].whole : 0);
             EACH(OP_RIGHT, whole, b[i].whole < 64 ? a[i].whole >> b[i].whole : 0);
+            EACH(OP_EQUAL, whole, a[i].whole == b[i].whole);
             EACH(OP_GT, whole, a[i].whole > b[i].whole);
             EACH(OP_GTE, whole, a[i].whole >= b[i].whole);
             EACH(OP_LT, whole, a[i].whole < b[i].whole);

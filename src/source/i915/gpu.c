@@ -13,6 +13,7 @@
 #define DRM_MAJOR 226
 #define FIRST_RENDER_NODE 128
 #define MAX_CARDS 64
+#define KERNEL_ENOTSUPP 524 /* Not meant for programs, but i915 gives it. */
 
 #ifndef I915_PARAM_OA_TIMESTAMP_FREQUENCY /* Linux 6.2 */
 #define I915_PARAM_OA_TIMESTAMP_FREQUENCY 57
@@ -186,8 +187,14 @@ void gpu_close(struct gpu *gpu)
     gpu->fd = -1;
 }
 
-struct diagnosis gpu_denial(void)
+struct diagnosis gpu_denial(int error)
 {
+    if (error == KERNEL_ENOTSUPP)
+        return diagnosis_make("absent", "",
+                              "this kernel's i915 driver has no OA support for this GPU; Arc needs "
+                              "Linux 6.2 or later");
+    if (!is_denial(error))
+        return (struct diagnosis){0};
     return diagnosis_make("i915-paranoid", "sudo sysctl dev.i915.perf_stream_paranoid=0",
                           "there is no permission to record the GPU's counters, which takes root "
                           "or CAP_PERFMON while dev.i915.perf_stream_paranoid is 1");
@@ -204,9 +211,9 @@ struct diagnosis gpu_probe(pid_t unused)
         return result;
     /* No configuration has this id, and the kernel checks the permission first. */
     uint64_t id = UINT32_MAX;
-    if (gpu_ioctl(&gpu, DRM_IOCTL_I915_PERF_REMOVE_CONFIG, &id) < 0 && is_denial(errno)) {
-        result = gpu_denial();
-    } else if (oa_sets_load(&sets, gpu.device.chip, NULL, &err) < 0) {
+    if (gpu_ioctl(&gpu, DRM_IOCTL_I915_PERF_REMOVE_CONFIG, &id) < 0)
+        result = gpu_denial(errno);
+    if (!result.cause && oa_sets_load(&sets, gpu.device.chip, NULL, &err) < 0) {
         char *command = strstr(err.text, OA_GET_IT_WITH);
         if (command)
             *command = '\0';

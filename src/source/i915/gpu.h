@@ -26,8 +26,8 @@ int gpu_ioctl(const struct gpu *gpu, unsigned long request, void *argument);
 /* Prints a line for each Intel card. */
 void gpu_list(FILE *out);
 
-/* For when the kernel denies the use of the OA unit. */
-struct diagnosis gpu_denial(void);
+/* For the errno of a perf ioctl that denies any use of the OA unit. Otherwise the cause is NULL. */
+struct diagnosis gpu_denial(int error);
 
 /* Whether a GPU's counters could be recorded. It changes nothing. */
 struct diagnosis gpu_probe(pid_t unused);

@@ -8,8 +8,9 @@
 
 #define SUBFOLDER "rearview/oa-metrics"
 #define SYSTEM_FOLDER "/usr/local/share/" SUBFOLDER
-#define SOURCE_URL \
-    "https://gitlab.freedesktop.org/drm/igt-gpu-tools/-/raw/b3d809d5/lib/i915/perf-configs"
+#define SOURCE_URL                                            \
+    "https://gitlab.freedesktop.org/drm/igt-gpu-tools/-/raw/" \
+    "b3d809d537febc23792ab8d0eb6d13cf80d626c8/lib/i915/perf-configs"
 
 /* Of an error's text, for the names of sets. */
 #define LIST_ROOM 800

@@ -75,11 +75,21 @@ static uint64_t register_set(struct oa_stream *stream, const struct oa_set *set,
     uint64_t known = registered_id(stream->gpu, set);
     if (known)
         return known;
+    vec_each (list, &set->registers) {
+        if (oa_condition(list->availability, &stream->gpu->device) < 0) {
+            error_fill(err, false,
+                       "cannot tell which registers of %s this GPU needs; oa-%s.xml may be newer "
+                       "than this Rearview",
+                       set->symbol, stream->gpu->device.chip->metrics);
+            return 0;
+        }
+    }
     int id = add_configuration(stream->gpu, set), failure = errno;
     if (id > 0)
         return stream->added_id = (uint64_t)id;
-    if (is_denial(failure))
-        error_fill(err, false, "%s", diagnosis_text(gpu_denial()).text);
+    struct diagnosis denial = gpu_denial(failure);
+    if (denial.cause)
+        error_fill(err, false, "%s", diagnosis_text(denial).text);
     else
         error_fill(err, false,
                    "the kernel refuses the registers of %s: %m; it may be older than this GPU, or "
@@ -100,7 +110,7 @@ static int explain_refusal(const struct oa_stream *stream, struct error *err)
             "sudo sysctl dev.i915.oa_max_sample_rate=%lu dev.i915.perf_stream_paranoid=0",
             format_duration(stream->period_ns).text, (unsigned long)rate + 1);
     if (is_denial(failure))
-        return error_set(err, "%s", diagnosis_text(gpu_denial()).text);
+        return error_set(err, "%s", diagnosis_text(gpu_denial(failure)).text);
     if (failure == EBUSY)
         return error_set(err, "another program is using the GPU's OA unit, which serves one at a "
                               "time; stop that program first");
@@ -209,9 +219,9 @@ int oa_stream_correlate(struct oa_stream *stream, struct buffer *out, struct err
         }
     }
     /* The format has a fixed ratio of a report's ticks to the register's, and the firmware may have
-     * set a higher one. */
-    best.ticks *=
-        MAX(gpu->device.timestamp_hz / gpu->register_hz >> gpu->device.layout->tick_shift, 1);
+     * set another. */
+    best.ticks = best.ticks * MAX(gpu->device.timestamp_hz / gpu->register_hz, 1) >>
+                 gpu->device.layout->tick_shift;
     mark_wrap(stream, best, out);
     oa_record_put_correlation(out, best.time_ns, best.ticks);
     stream->correlated_ns = best.time_ns;
