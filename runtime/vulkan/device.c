@@ -1,6 +1,5 @@
 #include "device.h"
 
-#include <rearview/trace.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -12,43 +11,12 @@
 #include "loss.h"
 #include "notice.h"
 #include "queue.h"
-
-#define EXIT_PATIENCE_NS 200000000
-
-static struct table devices;
-
-static pthread_mutex_t newest_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct device *newest;
-static _Atomic pid_t newest_pid;
-
-struct device *device_of(const void *object)
-{
-    return table_find(&devices, dispatch_key(object));
-}
+#include "registry.h"
 
 const struct family *device_family(const struct device *device, uint32_t index)
 {
     static const struct family unknown = {.loss = LOSS_NO_TIMESTAMPS};
     return index < MAX_FAMILIES ? &device->families[index] : &unknown;
-}
-
-/* For a program that exits with a device alive. Its last work is read, and the workers leave the
- * driver before the driver's own exit handlers, which were registered earlier, take it apart. */
-static void finish_at_exit(void)
-{
-    if (newest_pid != getpid())
-        return;
-    pthread_mutex_lock(&newest_lock);
-    for (struct device *device = newest; device; device = device->older) {
-        if (device->pid != getpid() || device->exit_deadline_ns)
-            continue;
-        if (device->frame)
-            rearview_frames_stop(FRAME_SERIES);
-        device->exit_deadline_ns = now_ns() + EXIT_PATIENCE_NS;
-        for (uint32_t i = 0; i < device->queues.count; i++)
-            queue_finish(device->queues.items[i]);
-    }
-    pthread_mutex_unlock(&newest_lock);
 }
 
 static void notify_recorder(char notice)
@@ -140,6 +108,7 @@ bool device_add(VkDevice handle, const struct device_origin *origin)
     struct device *device = calloc(1, sizeof *device);
     if (!device)
         return false;
+    device->instance = origin->instance;
     device->handle = handle;
     device->adopt = origin->adopt;
     device->pid = getpid();
@@ -148,18 +117,10 @@ bool device_add(VkDevice handle, const struct device_origin *origin)
     bool is_whole = true;
     for (uint32_t i = 0; is_whole && i < origin->info->queueCreateInfoCount; i++)
         is_whole = add_queues(device, &origin->info->pQueueCreateInfos[i]);
-    if (!is_whole || !table_add(&devices, &device->entry, dispatch_key(handle))) {
+    if (!is_whole || !registry_add(device)) {
         free_device(device);
         return false;
     }
-
-    pthread_mutex_lock(&newest_lock);
-    device->older = newest;
-    newest = device;
-    newest_pid = device->pid;
-    pthread_mutex_unlock(&newest_lock);
-    /* Again for each device, whose driver may have been loaded since the last. */
-    atexit(finish_at_exit);
     notify_recorder(device->can_calibrate ? VULKAN_NOTICE_DEVICE
                                           : VULKAN_NOTICE_UNCALIBRATED_DEVICE);
     return true;
@@ -167,16 +128,10 @@ bool device_add(VkDevice handle, const struct device_origin *origin)
 
 static void rearview_vkDestroyDevice(VkDevice handle, const VkAllocationCallbacks *allocator)
 {
-    struct device *device = handle ? table_remove(&devices, dispatch_key(handle)) : NULL;
+    struct device *device = handle ? device_of(handle) : NULL;
     if (!device)
         return;
-    pthread_mutex_lock(&newest_lock);
-    struct device **link = &newest;
-    while (*link != device)
-        link = &(*link)->older;
-    *link = device->older;
-    pthread_mutex_unlock(&newest_lock);
-
+    registry_remove(device);
     /* The program has waited for its own fences, but not for the layer's. */
     device->next.DeviceWaitIdle(handle);
     PFN_vkDestroyDevice destroy = device->next.DestroyDevice;

@@ -24,8 +24,7 @@ struct family {
 enum object_kind { OBJECT_VIEW, OBJECT_PASS, OBJECT_SHADER, OBJECT_PIPELINE, OBJECT_KIND_END };
 
 struct device {
-    struct entry entry;
-    struct device *older;
+    const struct instance *instance;
     VkDevice handle;
     struct device_functions next;
     PFN_vkSetDeviceLoaderData adopt; /* For each dispatchable object that the layer gets itself. */
@@ -44,7 +43,7 @@ struct device {
 
     atomic_uint frame;
     atomic_int swapchain_count;
-    /* Zero until the process exits. Then nothing new is timed, and nothing awaited past it. */
+    /* Zero until the driver is to go. Then nothing new is timed, and nothing awaited past it. */
     _Atomic uint64_t exit_deadline_ns;
 };
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "device.h"
+#include "registry.h"
 
 static struct table instances;
 
@@ -78,8 +78,10 @@ static VkResult rearview_vkCreateInstance(const VkInstanceCreateInfo *info,
 static void rearview_vkDestroyInstance(VkInstance handle, const VkAllocationCallbacks *allocator)
 {
     struct instance *instance = handle ? table_remove(&instances, dispatch_key(handle)) : NULL;
-    if (instance)
-        instance->next.DestroyInstance(handle, allocator);
+    if (!instance)
+        return;
+    registry_abandon(instance);
+    instance->next.DestroyInstance(handle, allocator);
     free(instance);
 }
 

@@ -17,6 +17,7 @@ shared_module(
         'queries.c',
         'queue.c',
         'readback.c',
+        'registry.c',
         'script.c',
         'slices.c',
         'submission.c',

@@ -4,6 +4,7 @@
 
 #define WAIT_STEP_NS 50000000
 #define CORRELATION_INTERVAL_NS 50000000
+#define MAX_CLOCK_ERROR_NS 50000000
 
 static void *create_buffer(void *driver, uint32_t count)
 {
@@ -89,16 +90,26 @@ static bool is_correlation_due(const struct queue *queue)
            since_ns > queue->correlated_ns - queue->started_ns;
 }
 
-static bool settle(struct queue *queue, const struct submission *submission)
+static bool settle(struct queue *queue, struct submission *submission)
 {
     const struct device *device = queue->device;
     if (!await(device, submission->fence))
         return false;
+    submission->seen_ns = now_ns();
     if (!device->can_calibrate)
         estimate(queue, submission);
     else if (is_correlation_due(queue))
         correlate(queue);
     return true;
+}
+
+/* A GPU that is reset or powered down may restart its counter. One time from the far future would
+ * then hold back all that follow it. The margin allows for a clock whose rate is not measured. */
+static bool is_possible(const struct submission *submission, uint64_t time_ns)
+{
+    uint64_t margin_ns = MAX_CLOCK_ERROR_NS + (submission->seen_ns - submission->submitted_ns) / 10;
+    return (int64_t)(submission->submitted_ns - time_ns) <= (int64_t)margin_ns &&
+           (int64_t)(time_ns - submission->seen_ns) <= (int64_t)margin_ns;
 }
 
 static uint64_t read_timestamp(void *driver, void *buffer, uint32_t index, uint32_t flags,
@@ -115,8 +126,9 @@ static uint64_t read_timestamp(void *driver, void *buffer, uint32_t index, uint3
     uint64_t ticks = queue->results[submission->first_result + ((const uint32_t *)buffer)[index]];
     uint64_t time_ns =
         rearview_gpu_clock_to_ns(queue->clock, ticks, submission->submitted_ns - queue->shift_ns);
-    if (time_ns == REARVIEW_GPU_LOST_TIMESTAMP)
-        return time_ns;
+    if (time_ns == REARVIEW_GPU_LOST_TIMESTAMP ||
+        !is_possible(submission, time_ns + queue->shift_ns))
+        return REARVIEW_GPU_LOST_TIMESTAMP;
     /* No pair is exact, but an arrow must not point back in time, nor slices overlap. */
     time_ns += queue->shift_ns;
     if (time_ns < submission->submitted_ns)

@@ -22,6 +22,7 @@ struct submission {
 
     /* The worker's. */
     enum { SUBMISSION_PENDING, SUBMISSION_DONE, SUBMISSION_LOST } state;
+    uint64_t seen_ns; /* When it was found to be done. */
 };
 
 /* Records the buffers for the queue's plan. With a `loss`, or if too much is unread, they only

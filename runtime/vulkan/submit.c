@@ -4,6 +4,7 @@
 
 #include "command_buffer.h"
 #include "loss.h"
+#include "registry.h"
 #include "slices.h"
 
 struct call {
@@ -216,6 +217,7 @@ static VkResult submit(struct device *device, const char *name, const struct cal
     VkResult result = is_planned ? submit_planned(queue, *call, flow) : pass_on(device, call);
     if (queue)
         queue_unlock(queue);
+    registry_watch_exit();
     rearview_gpu_submit_end(flow);
     return result;
 }

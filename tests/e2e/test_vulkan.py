@@ -329,6 +329,13 @@ def test_work_is_read_when_the_program_exits_with_its_device_alive(gpu):
     assert outline(recording)[1:] == [f"last [{FILL}]"]
 
 
+@pytest.mark.parametrize("name", ["abrupt_exit", "forgotten_device"])
+def test_the_driver_is_left_alone_before_it_is_taken_apart(gpu, name):
+    recording = gpu.record(*gpu.scenario(name), fake="fragile", validate=False)
+    assert "broken rule" not in recording.recorder.stderr
+    assert outline(recording)[1:] == [f"last [{FILL}]"]
+
+
 def test_a_second_instance_is_timed_too(gpu):
     recording = gpu.record(*gpu.scenario("second_instance"), validate=False)
     assert own_outline(recording) == ["vkCmdClearColorImage"]
@@ -371,6 +378,15 @@ def test_times_agree_with_the_program_s_own_timestamps(gpu, fake):
     for event, (before, after_begin, before_end, after) in pairs:
         assert before - error_ns <= event["time"] <= after_begin + error_ns
         assert before_end - error_ns <= end(event) <= after + error_ns
+
+
+def test_an_impossible_time_is_loss_and_spoils_no_other(gpu):
+    recording = gpu.record(*gpu.scenario("own_timestamps"), fake="skewed stray", validate=False)
+    assert gpu_loss(recording).total() == 1
+    labels = slices(recording, "gpu", "timed")
+    true = recording.recorder.told["times"]
+    assert len(labels) == len(true)
+    assert abs(labels[-1]["time"] - true[-1][0]) <= true[-1][1] - true[-1][0] + MS
 
 
 def test_without_calibration_lengths_are_true_and_starts_are_possible(gpu):

@@ -4,6 +4,7 @@
  *   skewed          The clock has an offset, a period of 52.083 ns and 36 bits, runs 0.5% fast, and
  *                   wraps 100 ms after the first submission. Only copies into buffers and
  *                   calibrated reads are changed, so vkGetQueryPoolResults tells the true time.
+ *   stray           With skewed, the first timestamp of the 10th copy is ten minutes late.
  *   uncalibrated    There is no VK_EXT_calibrated_timestamps.
  *   no-timestamps, transfer-only, two-queues    What the queue family says of itself.
  *   slow-gpu        The GPU stalls for 400 ms in the 20th submission.
@@ -11,6 +12,8 @@
  *   slow-end        vkDestroySwapchainKHR takes 1.5 s.
  *   no-resets       Queries are not reset, which the validation layer should notice.
  *   no-labels       Labels stop here. Mesa 22 crashes when one ends in another buffer.
+ *   fragile         It must not be called once it is taken apart, by vkDestroyInstance or by an
+ *                   exit handler that it adds late. Threads but the first are slow to call it.
  *   lost            Each fence is lost to all threads but the first. */
 #include <pthread.h>
 #include <stdbool.h>
@@ -35,6 +38,7 @@ static VkDevice device;
 #define NEXT(name) ((PFN_vk##name)find_in_device(device, "vk" #name))
 
 /* They are found at once. Later, the loader would answer with the top of the chain. */
+static PFN_vkDestroyInstance next_DestroyInstance;
 static PFN_vkGetPhysicalDeviceProperties next_GetPhysicalDeviceProperties;
 static PFN_vkGetPhysicalDeviceQueueFamilyProperties next_GetPhysicalDeviceQueueFamilyProperties;
 static PFN_vkEnumerateDeviceExtensionProperties next_EnumerateDeviceExtensionProperties;
@@ -86,6 +90,7 @@ static VkResult CreateInstance(const VkInstanceCreateInfo *info,
         ((PFN_vkCreateInstance)find_in_instance(NULL, "vkCreateInstance"))(info, allocator, made);
     instance = *made;
 #define LOAD(name) next_##name = (PFN_vk##name)find_in_instance(instance, "vk" #name)
+    LOAD(DestroyInstance);
     LOAD(GetPhysicalDeviceProperties);
     LOAD(GetPhysicalDeviceQueueFamilyProperties);
     LOAD(EnumerateDeviceExtensionProperties);
@@ -332,15 +337,38 @@ static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *b
     return NEXT(QueueSubmit)(queue, count, batches, fence);
 }
 
+static _Atomic bool is_taken_apart;
+
+static void take_apart(void)
+{
+    is_taken_apart = true;
+}
+
+static void DestroyInstance(VkInstance handle, const VkAllocationCallbacks *allocator)
+{
+    take_apart();
+    /* Lavapipe's own threads would not survive this with a device alive. */
+    if (!is("fragile"))
+        next_DestroyInstance(handle, allocator);
+}
+
 static VkResult WaitForFences(VkDevice handle, uint32_t count, const VkFence *fences, VkBool32 all,
                               uint64_t timeout_ns)
 {
+    if (is("fragile") && gettid() == getpid()) {
+        atexit(take_apart);
+    } else if (is("fragile")) {
+        usleep(50000);
+        require(!is_taken_apart, "a driver is not called once it is taken apart");
+    }
     VkResult result = NEXT(WaitForFences)(handle, count, fences, all, timeout_ns);
     for (struct copy *copy = copies; result == VK_SUCCESS && copy < copies + copy_count; copy++) {
         if (copy->fence != *fences)
             continue;
         for (uint32_t i = 0; i < copy->count; i++)
             copy->first[i] = skew(copy->first[i]);
+        if (is("stray") && copy == copies + 9)
+            *copy->first += 600e9 / NS_PER_TICK;
         copy->fence = NULL;
     }
     return is("lost") && gettid() != getpid() ? VK_ERROR_DEVICE_LOST : result;
@@ -361,7 +389,7 @@ static PFN_vkVoidFunction find(const char *name)
     OURS(BeginCommandBuffer) OURS(CmdPipelineBarrier) OURS(CmdCopyQueryPoolResults)
     OURS(CmdBeginRendering) OURS(CmdEndRendering) OURS(CmdExecuteCommands) OURS(CmdWriteTimestamp)
     OURS(QueueSubmit) OURS(WaitForFences) OURS(CmdResetQueryPool) OURS(CmdEndRenderPass)
-    OURS(CmdDispatch) OURS(DestroySwapchainKHR)
+    OURS(CmdDispatch) OURS(DestroySwapchainKHR) OURS(DestroyInstance)
     return is("no-labels") && strstr(name, "DebugUtilsLabel") ? ignore : NULL;
     /* clang-format on */
 }

@@ -375,6 +375,14 @@ static void abrupt_exit(void)
     exit(0);
 }
 
+/* Not valid, but programs do it. */
+static void forgotten_device(void)
+{
+    run(BUFFERS(end(fill_as(primary(0), "last"))));
+    vkDestroyInstance(instance, NULL);
+    exit(0);
+}
+
 static void second_instance(void)
 {
     tear_down();
@@ -406,6 +414,7 @@ int main(int argc, char **argv)
         SCENARIO(own_timestamps),
         SCENARIO(until_told),
         SCENARIO(abrupt_exit),
+        SCENARIO(forgotten_device),
         SCENARIO(second_instance),
     };
     for (size_t i = 0; argc == 2 && i < sizeof scenarios / sizeof *scenarios; i++) {
