@@ -67,7 +67,7 @@ fuzz: all
 
 check-install:
 	@tools/install-packages build test deb install-check
-	@$(PYTHON) -m pytest -q tests/install $(PYTEST_ARGS)
+	@MAKEFLAGS= $(PYTHON) -m pytest -q tests/install $(PYTEST_ARGS)
 
 clean:
 	rm -rf $(BUILD) build-fuzz build-sanitize build-aarch64

@@ -45,11 +45,12 @@ static void draw(void)
 
 int main(void)
 {
+    const struct timespec display_wait = {0, 4000000};
     for (int frame = 0; frame < FRAMES; frame++) {
         update(frame);
         draw();
         REARVIEW_BEGIN("wait for the display");
-        nanosleep(&(struct timespec){.tv_nsec = 4000000}, NULL);
+        nanosleep(&display_wait, NULL);
         REARVIEW_END();
         REARVIEW_FRAME_END();
     }

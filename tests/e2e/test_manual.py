@@ -205,3 +205,12 @@ def test_the_library_exports_what_its_headers_declare_and_needs_only_libc(rv, st
     assert "rearview_begin@@REARVIEW_0.1" in exports(library)
     names = re.findall(r"(?:NEEDED|SONAME).*\[(.*)\]", tool("readelf", "-d", library))
     assert {name for name in names if "ld-linux" not in name} == {"libc.so.6", "librearview.so.0"}
+
+
+def test_the_parts_export_only_their_entry_points(stage):
+    layer = exports(stage.runtime / "vulkan/libVkLayer_rearview.so")
+    assert layer == {"vkNegotiateLoaderLayerInterfaceVersion"}
+    # All that the call tracer exports stands in front of the C library's own.
+    libc = tool("gcc", "-print-file-name=libc.so.6").strip()
+    theirs = {symbol.partition("@")[0] for symbol in exports(libc)} | {"_dl_find_object"}
+    assert exports(stage.runtime / "calls/librearview-calls.so") <= theirs

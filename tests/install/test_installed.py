@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import retried, tool, wait_until
+from harness import tool, wait_until
 from harness.i915 import Gpu
+from harness.installation import files_in
 from harness.stage import TESTS
 
 only_deb = pytest.mark.parametrize("rv", ["deb"], indirect=True)
@@ -34,10 +35,15 @@ def test_the_packages_pass_lintian(deb):
     subprocess.run([*lintian, changes], check=True)
 
 
+def test_the_packages_ask_for_the_libraries_that_make_installs():
+    ours = tool(TESTS.parent / "tools/install-packages", "--list", "build").split()
+    asked = re.findall(r"lib[\w-]+-dev", (TESTS.parent / "debian/control").read_text())
+    assert {name for name in ours if name.endswith("-dev")} <= {*asked, "libc6-dev"}
+
+
 def test_the_packages_have_no_file_of_another_package(deb):
     ours = {p.name.split("_")[0] for p in deb.packages.glob("*.deb")}
-    root = deb.overlay.parent
-    files = [f"/{path.relative_to(root)}" for path in root.rglob("*") if not path.is_dir()]
+    files = [f"/{path}" for path in files_in(deb.overlay.parent)]
     assert "/usr/bin/rearview" in files
     found = subprocess.run(["dpkg-query", "--search", *files], capture_output=True, text=True)
     assert {re.split("[:,]", line)[0] for line in found.stdout.splitlines()} <= ours
@@ -48,6 +54,11 @@ def test_the_packages_have_no_file_of_another_package(deb):
 def test_installing_builds_the_examples_and_no_tests(git):
     assert {"spiky", "game_loop", "gpu_driver"} <= git.built
     assert not {name for name in git.built if name.startswith(("test_", "replay_stacks"))}
+
+
+def test_destdir_gets_the_same_files_and_uninstall_removes_them(git):
+    assert git.staged == files_in(git.prefix) and Path("bin/rearview") in git.staged
+    assert not files_in(git.folder / "staging")
 
 
 def test_the_checkout_is_out_of_reach(rv):
@@ -99,7 +110,7 @@ def test_the_links_stand_in_for_igts_programs(rv):
     gpu.env["PATH"] = f"{rv.prefix}/libexec/rearview:/usr/bin:/bin"
     recorder = gpu.spawn("i915-perf-recorder", "-m", "RenderBasic", "-s", 64)
     recorder.wait_for("rearview: recording ")
-    wait_until(lambda: len(gpu.calls("read")) > 3, "some reports")
+    wait_until(lambda: gpu.calls("read"), "some reports")
     gpu.spawn("i915-perf-control", "-d", "dump", "-q").wait()
     recorder.wait()
     reader = gpu.spawn("i915-perf-reader", "--csv", "-c", "GpuBusy", "dump").wait()
@@ -124,9 +135,7 @@ def test_systemd_accepts_the_unit(rv):
     assert "rearview" not in verify.stdout + verify.stderr
 
 
-@only_deb
-@retried
-def test_the_units_commands_catch_a_spike_and_answer_root(rv, seconds):
+def test_the_units_commands_catch_a_spike_and_answer_root(rv):
     """They run as systemd would run them, but with a /run that only this test has."""
     name, state, run = rv.folder.name, rv.folder / "state", rv.folder / "run"
     unit = rv.shell(f"cat {examples(rv)}/rearview@.service")
@@ -143,7 +152,8 @@ def test_the_units_commands_catch_a_spike_and_answer_root(rv, seconds):
     rv.shell("mkdir run state; touch state/new.rv; touch -d '9 days ago' state/old.rv")
     start("ExecStartPre").wait()
     assert [path.name for path in state.iterdir()] == ["new.rv"]
-    target = rv.spawn(rv.copy(rv.program("chain"), name), 1 + seconds).wait_for("ready")
+    spike = "echo ready; read; SECONDS=0; while ((SECONDS < 2)); do :; done; sleep 0.1"
+    target = rv.spawn(rv.copy("/bin/bash", name), "-c", spike).wait_for("ready")
     service = start("ExecStart").wait_for("rearview: recording ")
     assert (run / f"rearview/{name}.sock").exists()
     rv.control("dump", "-o", "now.rv", under=own_run)
