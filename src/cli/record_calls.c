@@ -31,6 +31,9 @@ int calls_from_settings(const struct call_settings *settings, struct record_opti
     if (!record->command || record->source.scope.kind != SCOPE_PROCESSES)
         return error_usage(err, "--calls patches a program as it starts, so it needs -- COMMAND, "
                                 "and no other target");
+    if (record->source.intel_pt.is_wanted)
+        return error_usage(err, "--calls changes the program's code in memory, so --intel-pt could "
+                                "not be decoded; choose one of them");
     int fd = open_program(record->command[0]);
     const char *refusal = fd >= 0 ? program_preload_refusal(fd) : NULL;
     if (fd >= 0)
