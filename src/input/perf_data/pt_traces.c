@@ -48,6 +48,7 @@ struct pt_traces {
     struct header *header;
     struct raw_host host;
     uint64_t info[INFO_WORD_END];
+    uint64_t unwritten_ticks; /* The part of the TSC that packets have no room for. */
     struct pt_capture capture;
     struct pt_calls *calls;
 
@@ -154,7 +155,8 @@ void pt_traces_add(struct pt_traces *traces, struct cursor record, struct stream
 {
     cursor_take(&record, PERF_RECORD_HEADER_SIZE);
     uint64_t size = cursor_u64(&record), offset = cursor_u64(&record);
-    cursor_take(&record, 8 + 4); /* A TSC, and the ring's index. */
+    traces->unwritten_ticks = cursor_u64(&record) & ~PT_TSC_MASK;
+    cursor_u32(&record); /* The ring's index. */
     pid_t tid = (pid_t)cursor_u32(&record);
     struct ring *ring = ring_for(traces, tid, cursor_u32(&record));
     if (!ring) {
@@ -295,6 +297,8 @@ static void describe_hardware(struct pt_traces *traces)
     if (info[INFO_CAP_USER_TIME_ZERO])
         traces->capture.conversion = (struct tsc_conversion){
             (uint32_t)info[INFO_TIME_MULT], (uint32_t)info[INFO_TIME_SHIFT], info[INFO_TIME_ZERO]};
+    traces->capture.conversion.zero =
+        tsc_to_perf_ns(traces->capture.conversion, traces->unwritten_ticks);
 }
 
 uint64_t pt_traces_decode(struct pt_traces *traces, struct binaries *binaries)

@@ -8,7 +8,12 @@
 
 /* Bits of the PMU's config, as the kernel's format/ folder places them. */
 #define PT_CONFIG_TSC (UINT64_C(1) << 10)
+#define PT_CONFIG_NORETCOMP (UINT64_C(1) << 11)
 #define PT_CONFIG_MTC_PERIOD(config) ((config) >> 14 & 0xf)
+
+/* A trace has only these bits of the TSC, which last 278 days at 3 GHz. Every TSC in a capture is
+ * cut likewise. */
+#define PT_TSC_MASK ((UINT64_C(1) << 56) - 1)
 
 struct pt_hardware {
     uint32_t family, model, stepping; /* Of an Intel CPU; family 0 for any other. */

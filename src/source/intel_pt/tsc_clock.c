@@ -11,6 +11,9 @@
 #define PAIR_INTERVAL_NS (100 * MILLISECOND)
 #define MAX_PAIRS 4096
 
+/* A TSC that goes back by more has started again: its bits ran out, or the machine slept. */
+#define LARGEST_SKEW (UINT64_C(1) << 30)
+
 static uint64_t read_ticks(void)
 {
     _mm_lfence();
@@ -29,31 +32,47 @@ static void thin_out(struct clock_map *map)
     map->pairs.count = kept;
 }
 
-uint64_t tsc_clock_read(struct tsc_clock *tsc)
+static struct tick_pair read_pair(clockid_t clock)
 {
     struct tick_pair best = {0};
     uint64_t shortest = UINT64_MAX;
     for (int i = 0; i < ATTEMPTS; i++) {
-        uint64_t before = read_ticks(), time_ns = clock_now_ns(tsc->clock);
+        uint64_t before = read_ticks(), time_ns = clock_now_ns(clock);
         uint64_t width = read_ticks() - before;
         if (width < shortest)
-            best = (struct tick_pair){before + width / 2, time_ns};
+            best = (struct tick_pair){(before + width / 2) & PT_TSC_MASK, time_ns};
         shortest = MIN(shortest, width);
     }
+    return best;
+}
+
+static void add_pair(struct tsc_clock *tsc, struct tick_pair pair)
+{
+    if (tsc->to_time.pairs.count &&
+        minus(vec_last(&tsc->to_time.pairs)->ticks, pair.ticks) > LARGEST_SKEW)
+        tsc->to_time.pairs.count = tsc->to_ticks.pairs.count = 0;
     if (tsc->to_time.pairs.count == MAX_PAIRS) {
         thin_out(&tsc->to_time);
         thin_out(&tsc->to_ticks);
     }
-    clock_map_add(&tsc->to_time, best.ticks, best.time_ns);
-    clock_map_add(&tsc->to_ticks, best.time_ns, best.ticks);
-    return best.time_ns;
+    clock_map_add(&tsc->to_time, pair.ticks, pair.time_ns);
+    clock_map_add(&tsc->to_ticks, pair.time_ns, pair.ticks);
+}
+
+uint64_t tsc_clock_read(struct tsc_clock *tsc)
+{
+    struct tick_pair pair = read_pair(tsc->clock);
+    add_pair(tsc, pair);
+    if (tsc->to_time.pairs.count == 1) {
+        usleep(1000);
+        add_pair(tsc, pair = read_pair(tsc->clock));
+    }
+    return pair.time_ns;
 }
 
 void tsc_clock_open(struct tsc_clock *tsc, clockid_t clock)
 {
     *tsc = (struct tsc_clock){.clock = clock};
-    tsc_clock_read(tsc);
-    usleep(1000);
     tsc_clock_read(tsc);
 }
 

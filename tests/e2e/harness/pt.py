@@ -129,6 +129,7 @@ class Stepped:
         The vdso is named by the path of its copy, so that no build-id cache is needed.
         """
         first_ns, pmu_type = self.switches[0].time - 1, 8
+        last_tsc = (self.switches[-1].time - TIME_ZERO << TIME_SHIFT) // TIME_MULT
 
         def sideband(type, body, tid=self.pid, time=first_ns, core=0, misc=2):
             return _record(
@@ -153,7 +154,7 @@ class Stepped:
             for offset in range(0, len(trace), piece_size):
                 piece = trace[offset : offset + piece_size]
                 piece += bytes(-len(piece) % 8)
-                fields = len(piece), offset, 2_000_000_000, index, *owner, 0
+                fields = len(piece), offset, last_tsc, index, *owner, 0
                 records.append(_record(71, struct.pack("<3QI2iI", *fields)) + piece)
 
         ip_tid_time_cpu_identifier = 1 | 2 | 4 | 1 << 7 | 1 << 16
