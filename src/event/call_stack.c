@@ -203,7 +203,10 @@ void call_stack_return(struct call_stack *stack, uint64_t time_ns, struct landin
     /* A handler returns to the code that ends it. A return to a function's entry is a retpoline's
      * jump, and the call that set it up was no call. Any other is a switch of stacks. */
     bool is_handler = vec_last(&stack->frames)->is_interrupt;
-    if (!is_handler && to.is_entry)
+    /* The kernel may also return beside where it was entered: to restart a system call, or to skip
+     * an instruction that trapped. */
+    bool is_beside = stack->frames.items[stack->frames.count - 2].function == to.function;
+    if (is_handler ? is_beside && !to.is_entry : to.is_entry)
         pop_to(stack, stack->frames.count - 1);
     if (is_handler || to.is_entry || !pop_to_caller(stack, to.function))
         replace_innermost(stack, to);

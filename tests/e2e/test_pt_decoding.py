@@ -72,7 +72,7 @@ def assert_as_seen(recording, stepped):
     [
         ("--timing", "off", "--sync-period", 100),
         ("--timing", "tsc", "--plain-returns", "--turn", 37),
-        ("--timing", "mtc", "--turn", 100000),
+        ("--timing", "mtc", "--turn", 100000, "--defer-targets"),
     ],
     ids=["untimed", "interrupted", "long turns"],
 )
@@ -150,16 +150,16 @@ def test_an_overflow_is_a_gap(rv):
 
 
 def test_damage_is_a_gap(rv):
-    stepped = stepped_flow(rv, ["recursion"])
+    stepped = stepped_flow(rv, ["recursion"], "--sync-period", 200)
     trace = bytearray(stepped.traces[stepped.pid])
     at = trace.index(pt.PSB, 100) - 20
-    trace[at : at + 2] = b"\x02\xff"
+    trace[at : at + 12] = b"\x02\xff" * 6  # Longer than any packet's payload.
     stepped.traces[stepped.pid] = bytes(trace)
     assert_resumes(rv.open(stepped.bundle()), stepped, "decode error")
 
 
 def test_missing_code_is_a_gap_and_is_named(rv):
-    stepped = stepped_flow(rv, ["library", "recursion"], "--turn", 100)
+    stepped = stepped_flow(rv, ["library", "recursion"], "--sync-period", 32)
     stepped.mappings = [m for m in stepped.mappings if m.path != "[vdso]"]
     recording = rv.open(stepped.bundle())
     assert {gap["name"] for gap in slices(recording, "gap")} == {"missing code"}
@@ -176,29 +176,50 @@ def test_a_thread_has_a_gap_where_its_core_was_written_over(rv):
     assert {gap["name"] for gap in gaps} == {"trace lost"} and gaps[0]["time"] == first_away
 
 
+KERNEL = 0xFFFFFFFF81000000
+TIP, ENABLE, FUP = 0x0D, 0x11, 0x1D
+TAKEN, DISABLE, MODE_64, PSB_END = b"\x06", b"\x01", b"\x99\x01", b"\x02\x23"
+
+
+class TypedTrace:
+    """No stepper can follow a thread into the kernel, so these packets are typed by hand. The
+    program's code is there a second time, as the kernel's."""
+
+    def __init__(self, rv, *options):
+        self.rv, self.stepped = rv, stepped_flow(rv, ["tails"], *options, flags=BOUND)
+        self.program = self.stepped.code[0]
+        rows = [line.split() for line in tool("nm", self.program.path).splitlines()]
+        self.labels = {row[2]: int(row[0], 16) for row in rows if len(row) == 3}
+
+    def user(self, opcode, label, offset=0):
+        return bytes([opcode | 6 << 5]) + (self.labels[label] + offset).to_bytes(8, "little")
+
+    def kernel(self, opcode, label):
+        return self.user(opcode, label, KERNEL - self.stepped.base_of(self.program))
+
+    def outline(self, *packets):
+        self.stepped.traces = dict.fromkeys(self.stepped.traces, b"".join(packets))
+        path = self.stepped.bundle()
+        description = json.loads(path.read_text())
+        modules = description["processes"][0]["modules"]
+        modules.append(modules[0] | {"loadAddress": hex(KERNEL)})
+        path.write_text(json.dumps(description))
+        return ["  " * e["depth"] + e["name"] for e in self.rv.open(path).of_type("slice")]
+
+
 def test_the_kernel_is_a_call_from_wherever_it_is_entered(rv):
-    """No stepper can follow a thread there, so these packets are typed by hand."""
-    stepped = stepped_flow(rv, ["tails"], "--timing", "off", flags=BOUND)
-    rows = [line.split() for line in tool("nm", stepped.code[0].path).splitlines()]
-    labels = {row[2]: int(row[0], 16) for row in rows if len(row) == 3}
-
-    def with_address(opcode, label):
-        return bytes([opcode | 6 << 5]) + labels[label].to_bytes(8, "little")
-
-    tip, fup, taken = 0x0D, 0x1D, b"\x06"
-    packets = [
-        pt.PSB + b"\x99\x01" + with_address(fup, "in_user") + b"\x02\x23",
-        with_address(tip, "on_system_call") + taken,
-        with_address(tip, "after_system_call"),
-        with_address(fup, "interrupted") + with_address(tip, "on_interrupt"),
-        with_address(tip, "kernel_work"),  # The retpoline's return.
-        with_address(tip, "after_retpoline"),
-        with_address(tip, "interrupted"),
-        b"\x01",
-    ]
-    stepped.traces[stepped.pid] = b"".join(packets)
-    recording = rv.open(stepped.bundle())
-    assert ["  " * e["depth"] + e["name"] for e in recording.of_type("slice")] == [
+    typed = TypedTrace(rv)
+    user, kernel = typed.user, typed.kernel
+    assert typed.outline(
+        pt.PSB + MODE_64 + user(FUP, "in_user") + PSB_END,
+        kernel(TIP, "on_system_call") + TAKEN + user(TIP, "after_system_call"),
+        user(FUP, "interrupted") + kernel(TIP, "on_interrupt"),
+        kernel(TIP, "kernel_work"),  # The retpoline's return.
+        kernel(TIP, "after_retpoline") + user(TIP, "interrupted"),
+        user(FUP, "interrupted") + kernel(TIP, "device_stub") + user(TIP, "interrupted"),
+        kernel(TIP, "on_system_call") + TAKEN + user(TIP, "interrupted"),  # It is restarted.
+        kernel(TIP, "on_system_call") + TAKEN + user(TIP, "_start"),  # It was an exec.
+    ) == [
         "in_user",
         "  on_system_call",
         "    kernel_work",
@@ -206,7 +227,64 @@ def test_the_kernel_is_a_call_from_wherever_it_is_entered(rv):
         "    retpoline",
         "      retpoline",
         "    kernel_work",
+        "  stubs",
+        *["  on_system_call", "    kernel_work"] * 2,
+        "_start",
     ]
+
+
+def test_a_thread_keeps_its_callers_across_a_switch_in_the_kernel(rv):
+    """Its trace stops in one function and starts in another, with no sync point."""
+    typed = TypedTrace(rv)
+    user, kernel = typed.user, typed.kernel
+    assert typed.outline(
+        pt.PSB + MODE_64 + user(FUP, "in_user") + PSB_END + kernel(TIP, "on_sleep"),
+        kernel(FUP, "trace_stops") + DISABLE + MODE_64 + kernel(ENABLE, "trace_starts"),
+        kernel(TIP, "after_switch") + kernel(TIP, "after_schedule"),
+        user(TIP, "after_system_call") + kernel(TIP, "on_system_call") + TAKEN + DISABLE,
+    ) == [
+        "in_user",
+        "  on_sleep",
+        "    schedule",
+        "      switch_out",
+        "      switch_in",
+        "  on_system_call",
+        "    kernel_work",
+    ]
+
+
+def test_a_core_changes_threads_inside_the_kernel(rv):
+    """As record sets a core's trace up: with no compressed returns, which only somebody who had
+    followed every other thread's calls could read."""
+    typed = TypedTrace(rv, "--cores", 1)
+    user, kernel, tid = typed.user, typed.kernel, typed.stepped.pid
+    turns = (1000, True), (3000, False), (5000, True), (9000, False)
+    typed.stepped.switches = [pt.Switch(pt.to_ns(tsc), 0, tid, is_in) for tsc, is_in in turns]
+
+    def at(tsc):
+        return b"\x19" + tsc.to_bytes(7, "little")
+
+    assert typed.outline(
+        pt.PSB + at(2000) + MODE_64 + user(FUP, "in_user") + PSB_END + kernel(TIP, "on_sleep"),
+        at(4000) + kernel(TIP, "before_switch"),
+        user(TIP, "leaf", 1 << 30) + TAKEN + kernel(TIP, "on_sleep"),  # Somebody else.
+        at(6000) + kernel(TIP, "after_switch") + kernel(TIP, "after_schedule"),
+        user(TIP, "after_system_call") + kernel(TIP, "on_system_call"),
+        kernel(TIP, "after_work") + DISABLE,
+    ) == [
+        "in_user",
+        "  on_sleep",
+        "    schedule",
+        "      switch_out",
+        "  on_system_call",
+        "    kernel_work",
+    ]
+
+
+def test_a_tsc_that_has_outgrown_its_packet(rv):
+    """That holds 56 bits, which last 278 days at 3 GHz."""
+    stepped = stepped_flow(rv, ["threads"], "--cores", 2, "--start-tsc", (3 << 56) + 10**9)
+    assert_as_seen(rv.open(stepped.perf_data()), stepped)
 
 
 def test_an_unknown_cpu_is_a_warning(rv):

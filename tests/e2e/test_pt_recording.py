@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import Unsupported, as_each_user, as_nobody, as_root, wait_until
-from harness.pt import CYC, MTC, PSB, TSC
+from harness.pt import CYC, MTC, NORETCOMP, PSB, TSC
 from harness.pt_machine import BROADWELL_CAPS, CAPS, CPU, PtMachine, needs_x86
 
 pytestmark = needs_x86
@@ -169,6 +169,7 @@ def test_a_core_is_split_among_its_threads(rv, machine, scope):
     assert calls(recording, told["worker"]) == machine.calls("second")
     assert len(machine.opened) == (1 if scope else os.cpu_count())
     assert all(event["config"] & TSC and event["tid"] == -1 for event in machine.opened)
+    assert all(event["config"] & NORETCOMP for event in machine.opened)
     assert "timestamps in spite of" in recording.recorder.stderr
 
 
@@ -276,6 +277,7 @@ def test_packets_suit_the_cpu(rv, caps, options, config):
         (CAPS, "--intel-pt --pt-buffer-size 2K", "power of two from 4 KiB"),
         (CAPS, "--intel-pt=all", "per-thread or per-core"),
         (CAPS, "--intel-pt --stream", "--stream does not go"),
+        (CAPS, "--intel-pt --calls", "--calls changes the program's code"),
         (CAPS, "--pt-timing off", "need --intel-pt"),
     ],
 )

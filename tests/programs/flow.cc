@@ -63,9 +63,14 @@ asm(R"(
     .endm
     .text
     function in_user; syscall; after_system_call: nop; interrupted: syscall; .size in_user, . - in_user
-    function on_system_call; call kernel_work; sysretq; .size on_system_call, . - on_system_call
+    function on_system_call; call kernel_work; after_work: sysretq; .size on_system_call, . - on_system_call
     function on_interrupt; call retpoline; after_retpoline: iretq; .size on_interrupt, . - on_interrupt
     function retpoline; call 1f; int3; 1: mov %rax, (%rsp); ret; .size retpoline, . - retpoline
+    function on_sleep; call schedule; after_schedule: sysretq; .size on_sleep, . - on_sleep
+    function schedule; call switch_out; before_switch: call switch_in; after_switch: ret; .size schedule, . - schedule
+    function switch_out; nop; trace_stops: wrmsr; ret; .size switch_out, . - switch_out
+    function switch_in; wrmsr; trace_starts: ret; .size switch_in, . - switch_in
+    function stubs; nop; device_stub: iretq; .size stubs, . - stubs
     function kernel_work; nop; ret; .size kernel_work, . - kernel_work
 )");
 

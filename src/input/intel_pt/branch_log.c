@@ -40,7 +40,7 @@ static inline void put(struct buffer *bytes, const struct logged_branch *branch,
 {
     struct buffer own = *bytes; /* A copy can stay in registers. */
     buffer_varint(&own, (uint64_t)branch->place << 3 | branch->kind);
-    if (branch->kind == BRANCH_CALL || branch->kind == BRANCH_GAP)
+    if (branch_has_detail(branch->kind))
         buffer_varint(&own, branch->detail);
     buffer_varint(&own, elapsed_ns);
     *bytes = own;

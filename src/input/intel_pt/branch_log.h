@@ -18,9 +18,9 @@ enum branch_kind {
     BRANCH_JUMP,
     BRANCH_UNWIND,
     BRANCH_SUSPEND, /* The thread should go on there. */
-    BRANCH_RESUME,
-    BRANCH_LEAVE, /* It returned to code that is not traced. No place. */
-    BRANCH_GAP,   /* `detail` is the reason. The place may be 0. */
+    BRANCH_RESUME,  /* `detail` is 1 if an interrupt or a system call led there. */
+    BRANCH_LEAVE,   /* It returned to code that is not traced. No place. */
+    BRANCH_GAP,     /* `detail` is the reason. The place may be 0. */
 };
 
 enum gap_reason { GAP_LOST, GAP_OVERFLOW, GAP_MISSING_CODE, GAP_DECODE_ERROR, GAP_REASON_END };
@@ -30,6 +30,11 @@ struct logged_branch {
     uint32_t place, detail;
     uint64_t time_ns;
 };
+
+static inline bool branch_has_detail(enum branch_kind kind)
+{
+    return (1 << BRANCH_CALL | 1 << BRANCH_RESUME | 1 << BRANCH_GAP) >> kind & 1;
+}
 
 /* Some of one thread's branches. In a trace with no timestamps, time counts instructions. */
 struct stretch {
@@ -117,7 +122,7 @@ static inline void branch_read_next(struct cursor *in, struct logged_branch *bra
     uint64_t head = cursor_varint(&own);
     branch->kind = head & 7;
     branch->place = (uint32_t)(head >> 3);
-    if ((head & 7) == BRANCH_CALL || (head & 7) == BRANCH_GAP)
+    if (branch_has_detail(head & 7))
         branch->detail = (uint32_t)cursor_varint(&own);
     branch->time_ns += cursor_varint(&own);
     in->at = own.at;

@@ -134,12 +134,27 @@ static void start(struct thread_feed *thread, uint64_t time_ns, uint32_t functio
                      first[1] - first[0]);
 }
 
+/* A device's interrupt lands in the middle of a table of stubs. Otherwise the thread has been
+ * switched out and in: its trace stopped in one function of the scheduler and goes on in another,
+ * above the same callers. */
+static void resume_in_kernel(struct thread_feed *thread, uint64_t time_ns, struct landing to)
+{
+    bool is_interrupt = thread->at.branch.detail;
+    to.is_entry |= is_interrupt;
+    if (is_interrupt)
+        call_stack_divert(&thread->stack, time_ns, thread->at.expected, to);
+    else
+        call_stack_jump(&thread->stack, time_ns, to);
+}
+
 static void take_resume(struct thread_feed *thread, uint64_t time_ns, const struct named_place *to)
 {
     struct position *at = &thread->at;
     bool goes_on = at->is_running && at->expected - to->landing.address <= SYSTEM_CALL_SIZE;
     if (goes_on)
         thread->stack.time_ns = MAX(thread->stack.time_ns, time_ns);
+    else if (at->is_running && address_is_kernel(to->landing.address))
+        resume_in_kernel(thread, time_ns, to->landing);
     else if (!at->is_running || to->starts_program || to->is_nameless)
         start(thread, time_ns, to->landing.function);
     else
@@ -180,6 +195,8 @@ static inline void take_branch(struct thread_feed *thread)
     } else if (kind == BRANCH_CALL) {
         call_stack_call(stack, time_ns, to.landing.function,
                         place_numbered(thread->calls, at->branch.detail)->landing.address);
+    } else if (kind == BRANCH_RETURN && to.starts_program) {
+        start(thread, time_ns, to.landing.function); /* The kernel's way out of an exec. */
     } else if (kind == BRANCH_RETURN) {
         call_stack_return(stack, time_ns, to.landing);
     } else if (kind == BRANCH_JUMP) {

@@ -112,7 +112,7 @@ static void choose_set(struct flow *flow)
 }
 
 /* Tracing goes on at that address, in whichever thread is running by now. */
-static void resume(struct flow *flow, uint64_t address)
+static void resume(struct flow *flow, uint64_t address, bool is_interrupt)
 {
     flow->owner = find_owner(flow, &flow->owner_until_ns);
     choose_set(flow);
@@ -131,7 +131,7 @@ static void resume(struct flow *flow, uint64_t address)
     }
     flow->state = FLOW_ON;
     if (flow->block->ending != BLOCK_MISSING)
-        log_at(flow, BRANCH_RESUME, flow->block, 0);
+        log_at(flow, BRANCH_RESUME, flow->block, is_interrupt);
 }
 
 static void suspend(struct flow *flow, struct code_block *expected)
@@ -217,7 +217,7 @@ static void settle_at(struct flow *flow, uint64_t address)
     uint64_t until_ns;
     if (address_is_kernel(address) && find_owner(flow, &until_ns).tid != flow->owner.tid) {
         suspend(flow, flow->block);
-        resume(flow, address);
+        resume(flow, address, false);
         return;
     }
     choose_set(flow);
@@ -234,7 +234,7 @@ static void run_indirect(struct flow *flow, struct code_block *block)
     }
     if (block->ending == BLOCK_FAR) {
         suspend(flow, block_after(flow, block));
-        resume(flow, address);
+        resume(flow, address, true);
         return;
     }
     if (!block->taken || block->taken->place.address != address)
@@ -336,13 +336,13 @@ static void interrupt(struct flow *flow, const struct pt_event *event, uint64_t 
 }
 
 /* The trace says that execution is at that address. */
-static void arrive(struct flow *flow, uint64_t address)
+static void arrive(struct flow *flow, uint64_t address, bool is_interrupt)
 {
     uint64_t until_ns;
     if (flow->state == FLOW_OFF ||
         (flow->state == FLOW_SKIPS_KERNEL && !address_is_kernel(address)) ||
         (flow->state == FLOW_SKIPS_THREAD && find_owner(flow, &until_ns).tid != flow->owner.tid))
-        resume(flow, address);
+        resume(flow, address, is_interrupt);
 }
 
 static void overflow(struct flow *flow, const struct pt_event *event)
@@ -353,7 +353,7 @@ static void overflow(struct flow *flow, const struct pt_event *event)
     flow->state = FLOW_OFF;
     set_time(flow, event->tsc);
     if (!event->ip_suppressed)
-        resume(flow, event->variant.overflow.ip);
+        resume(flow, event->variant.overflow.ip, false);
 }
 
 /* The event may come before the branch that it belongs to is run, or just after. */
@@ -386,7 +386,7 @@ static void take_event(struct flow *flow)
             flow->state = FLOW_OFF;
         }
         set_time(flow, event.tsc);
-        arrive(flow, event.variant.enabled.ip);
+        arrive(flow, event.variant.enabled.ip, false);
         break;
     case ptev_disabled:
         if (!event.status_update)
@@ -399,7 +399,7 @@ static void take_event(struct flow *flow)
         interrupt(flow, &event, event.variant.async_branch.from);
         set_time(flow, event.tsc);
         if (!event.ip_suppressed)
-            arrive(flow, event.variant.async_branch.to);
+            arrive(flow, event.variant.async_branch.to, true);
         break;
     case ptev_overflow:
         overflow(flow, &event);
@@ -424,7 +424,7 @@ static void skip_branch(struct flow *flow)
             lose_track(flow, GAP_DECODE_ERROR);
         flow->state = FLOW_DONE;
     } else if (address && !(status & pts_ip_suppressed)) {
-        arrive(flow, address);
+        arrive(flow, address, false);
     }
 }
 
@@ -468,7 +468,7 @@ static void begin_period(struct flow *flow, uint64_t address)
     if (period->is_first && period->start_ns)
         add_holes(flow, 0, period->start_ns);
     if (address)
-        resume(flow, address);
+        resume(flow, address, false);
 }
 
 static void end_period(struct flow *flow, bool is_read_whole)

@@ -109,6 +109,10 @@ static struct pt_setup choose_setup(struct pt_tracer *tracer, const struct pid_l
     struct pt_setup setup = {.size_bytes =
                                  options->buffers.size_bytes ?: choose_size(tracer, cpus)};
     setup.config = pt_pmu_config(&tracer->collector.pmu, packets, setup.size_bytes);
+    /* A compressed return refers to a call that may have been in another process's part of the
+     * trace, which is not decoded. */
+    if (tracer_is_per_core(tracer))
+        setup.config |= PT_CONFIG_NORETCOMP;
     if (packets.has_psb_period && pt_psb_period_bytes(packets.psb_period) > setup.size_bytes / 2)
         source_note(
             tracer->host,

@@ -29,13 +29,31 @@ static void put_cycles(struct encoder *encoder, uint64_t tsc)
     encoder->counted_tsc = tsc;
 }
 
+static void put_ip(struct encoder *encoder, enum pt_packet_type type, uint64_t ip)
+{
+    uint64_t changed = ip ^ encoder->last_ip;
+    struct pt_packet_ip payload = {pt_ipc_sext_48, ip};
+    if (!ip)
+        payload.ipc = pt_ipc_suppressed;
+    else if (!encoder->last_ip) /* After a restart, the decoder still has the one before. */
+        payload.ipc = pt_ipc_sext_48;
+    else if (!(changed >> 16))
+        payload = (struct pt_packet_ip){pt_ipc_update_16, (uint16_t)ip};
+    else if (!(changed >> 32))
+        payload = (struct pt_packet_ip){pt_ipc_update_32, (uint32_t)ip};
+    put(encoder, (struct pt_packet){type, .payload.ip = payload});
+    encoder->last_ip = ip ?: encoder->last_ip;
+}
+
 static void flush_bits(struct encoder *encoder)
 {
     if (!encoder->bit_count)
         return;
     put_cycles(encoder, encoder->bits_tsc);
     put(encoder, (struct pt_packet){ppt_tnt_8, .payload.tnt = {encoder->bit_count, encoder->bits}});
-    encoder->bits = encoder->bit_count = 0;
+    for (uint64_t i = 0; i < encoder->deferred_count; i++)
+        put_ip(encoder, ppt_tip, encoder->deferred[i]);
+    encoder->bits = encoder->bit_count = encoder->deferred_count = 0;
 }
 
 static void put_bit(struct encoder *encoder, bool is_taken, uint64_t tsc)
@@ -45,20 +63,6 @@ static void put_bit(struct encoder *encoder, bool is_taken, uint64_t tsc)
     encoder->bits = encoder->bits << 1 | is_taken;
     if (++encoder->bit_count == 6)
         flush_bits(encoder);
-}
-
-static void put_ip(struct encoder *encoder, enum pt_packet_type type, uint64_t ip)
-{
-    uint64_t changed = ip ^ encoder->last_ip;
-    struct pt_packet_ip payload = {pt_ipc_sext_48, ip};
-    if (!ip)
-        payload.ipc = pt_ipc_suppressed;
-    else if (!(changed >> 16))
-        payload = (struct pt_packet_ip){pt_ipc_update_16, (uint16_t)ip};
-    else if (!(changed >> 32))
-        payload = (struct pt_packet_ip){pt_ipc_update_32, (uint32_t)ip};
-    put(encoder, (struct pt_packet){type, .payload.ip = payload});
-    encoder->last_ip = ip ?: encoder->last_ip;
 }
 
 static void put_target(struct encoder *encoder, enum pt_packet_type type, uint64_t ip, uint64_t tsc)
@@ -85,15 +89,8 @@ static void pass_time(struct encoder *encoder, uint64_t tsc)
     }
 }
 
-void encode_sync(struct encoder *encoder, uint64_t ip, uint64_t tsc)
+void encode_restart(struct encoder *encoder, uint64_t tsc)
 {
-    if (encoder->is_enabled) {
-        pass_time(encoder, tsc);
-        flush_bits(encoder);
-        put_cycles(encoder, tsc);
-    }
-    put(encoder, (struct pt_packet){.type = ppt_psb});
-    encoder->synced_at = encoder->size;
     encoder->last_ip = encoder->return_count = 0;
     encoder->counted_tsc = tsc;
     encoder->next_mtc_tsc = (tsc / MTC_TICKS + 1) * MTC_TICKS;
@@ -103,6 +100,18 @@ void encode_sync(struct encoder *encoder, uint64_t ip, uint64_t tsc)
         put(encoder, (struct pt_packet){ppt_tma, .payload.tma = {tsc / TSC_PER_CRYSTAL_TICK,
                                                                  tsc % TSC_PER_CRYSTAL_TICK}});
     put(encoder, (struct pt_packet){ppt_cbr, .payload.cbr = {BUS_RATIO}});
+}
+
+void encode_sync(struct encoder *encoder, uint64_t ip, uint64_t tsc)
+{
+    if (encoder->is_enabled) {
+        pass_time(encoder, tsc);
+        flush_bits(encoder);
+        put_cycles(encoder, tsc);
+    }
+    put(encoder, (struct pt_packet){.type = ppt_psb});
+    encoder->synced_at = encoder->size;
+    encode_restart(encoder, tsc);
     if (encoder->is_enabled) {
         put_mode(encoder);
         put_ip(encoder, ppt_fup, ip);
@@ -165,12 +174,15 @@ void encode_step(struct encoder *encoder, const struct step *step, uint64_t tsc)
     pass_time(encoder, tsc);
     if (step->kind == STEP_CALL || step->kind == STEP_INDIRECT_CALL)
         push_return(encoder, step);
+    bool is_indirect = step->kind == STEP_INDIRECT_CALL || step->kind == STEP_INDIRECT_JUMP;
     if (step->kind == STEP_CONDITIONAL)
         put_bit(encoder, step->to != step->from + step->size, tsc);
     else if (step->kind == STEP_RETURN && pop_return(encoder, step->to))
         put_bit(encoder, true, tsc);
-    else if (step->kind == STEP_RETURN || step->kind == STEP_INDIRECT_CALL ||
-             step->kind == STEP_INDIRECT_JUMP)
+    else if (is_indirect && encoder->defers_targets && encoder->bit_count &&
+             encoder->deferred_count < MAX_DEFERRED)
+        encoder->deferred[encoder->deferred_count++] = step->to;
+    else if (is_indirect || step->kind == STEP_RETURN)
         put_target(encoder, ppt_tip, step->to, tsc);
     else if (step->kind == STEP_SYSTEM_CALL)
         disable(encoder, tsc);

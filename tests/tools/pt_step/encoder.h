@@ -12,18 +12,21 @@
 enum timing { TIMING_OFF, TIMING_TSC, TIMING_MTC, TIMING_CYC };
 
 #define RETURN_STACK_SIZE 64
+#define MAX_DEFERRED 8
 
-/* Set the first four fields, and leave the rest zero. */
+/* Set the first five fields, and leave the rest zero. */
 struct encoder {
     FILE *out;
     enum timing timing;
     bool compresses_returns;
+    bool defers_targets; /* Until the packet of conditional branches that is under way is full. */
     uint64_t sync_period;
 
     uint64_t size, synced_at;
     bool is_enabled;
     uint64_t last_ip;
     uint64_t bits, bit_count, bits_tsc;
+    uint64_t deferred[MAX_DEFERRED], deferred_count;
     uint64_t counted_tsc, next_mtc_tsc;
     uint64_t returns[RETURN_STACK_SIZE], return_top, return_count;
     struct pt_encoder *libipt;
@@ -32,6 +35,9 @@ struct encoder {
 
 /* A sync point, before the instruction at `ip`. */
 void encode_sync(struct encoder *encoder, uint64_t ip, uint64_t tsc);
+
+/* The kernel turns tracing on again. That gives the time, but no sync point. */
+void encode_restart(struct encoder *encoder, uint64_t tsc);
 
 /* The step ends at `tsc`. It turns tracing on if need be. */
 void encode_step(struct encoder *encoder, const struct step *step, uint64_t tsc);

@@ -2,19 +2,22 @@
  *
  * pt_step [OPTIONS] FOLDER PROGRAM [ARGUMENT...]
  *   --from-trap          start at the program's first int3
- *   --fill BYTES         repeat what lies between its first two, until the trace is this large
+ *   --fill BYTES         repeat what lies between its first two, until the trace is this large;
+ *                        no branches are listed
  *   --timing MODE        off, tsc (the default), mtc or cyc
  *   --start-tsc TSC
  *   --sync-period BYTES  2048 by default
  *   --plain-returns      no return compression
+ *   --defer-targets      an indirect branch's packet may follow those of later conditionals
  *   --cores COUNT        one trace for each core, among which the threads move
  *   --turn STEPS         how long a thread runs before it is switched out; 1000 by default
  *   --overflow-at STEP   lose 300 steps of the main thread there
  *
  * FOLDER gets:
  *   thread-TID.pt or core-N.pt
- *   branches     TID TSC KIND FROM TO STACK_POINTER, for each branch that was taken; not with
- * --fill switches     TSC CORE TID in|out threads      TID INSTRUCTIONS, the main thread first
+ *   branches     TID TSC KIND FROM TO STACK_POINTER, for each branch that was taken
+ *   switches     TSC CORE TID in|out
+ *   threads      TID INSTRUCTIONS, the main thread first
  *   maps, vdso   as they were at the end */
 #include <err.h>
 #include <getopt.h>
@@ -52,11 +55,17 @@ static enum timing timing_named(const char *name)
 static void parse_options(struct machine *machine, int argc, char **argv)
 {
     static const struct option options[] = {
-        {"from-trap", 0, NULL, 'b'},     {"fill", 1, NULL, 'f'},
-        {"timing", 1, NULL, 't'},        {"start-tsc", 1, NULL, 's'},
-        {"sync-period", 1, NULL, 'p'},   {"cores", 1, NULL, 'c'},
-        {"plain-returns", 0, NULL, 'r'}, {"turn", 1, NULL, 'q'},
-        {"overflow-at", 1, NULL, 'o'},   {0},
+        {"from-trap", 0, NULL, 'b'},
+        {"fill", 1, NULL, 'f'},
+        {"timing", 1, NULL, 't'},
+        {"start-tsc", 1, NULL, 's'},
+        {"sync-period", 1, NULL, 'p'},
+        {"cores", 1, NULL, 'c'},
+        {"plain-returns", 0, NULL, 'r'},
+        {"turn", 1, NULL, 'q'},
+        {"overflow-at", 1, NULL, 'o'},
+        {"defer-targets", 0, NULL, 'd'},
+        {0},
     };
     for (int option; (option = getopt_long(argc, argv, "+", options, NULL)) > 0;) {
         uint64_t number = optarg ? strtoull(optarg, NULL, 0) : 0;
@@ -81,6 +90,9 @@ static void parse_options(struct machine *machine, int argc, char **argv)
             break;
         case 'r':
             machine->model.compresses_returns = false;
+            break;
+        case 'd':
+            machine->model.defers_targets = true;
             break;
         case 'q':
             machine->turn = number;
@@ -121,10 +133,13 @@ static void take_turn(struct machine *machine, const struct thread *thread, size
     struct encoder *encoder = &machine->encoders[machine->cores ? core : index];
     fprintf(machine->switches, "%" PRIu64 " %zu %d in\n", machine->tsc, core, thread->tid);
     machine->tsc += TSC_PER_SWITCH;
-    /* The kernel starts a thread's trace afresh at each switch. A core's goes on, but with only TSC
-     * packets it is of use only if it too is restarted, as it is under a cgroup filter. */
-    if (!machine->cores || encoder->timing < TIMING_MTC || !encoder->size)
+    /* The kernel restarts a thread's trace at each switch. A core's goes on, but with only TSC
+     * packets it is of use only if it too is restarted, as it is under a cgroup filter. LLDB gives
+     * it to threads only at sync points. */
+    if (!encoder->size || (machine->cores && encoder->timing < TIMING_MTC))
         encode_sync(encoder, 0, machine->tsc);
+    else if (!machine->cores)
+        encode_restart(encoder, machine->tsc);
     const struct step *step = NULL;
     for (uint64_t i = 0; i < machine->turn && has_steps(machine, thread, index); i++) {
         uint64_t number = machine->done[index]++, lost = number - machine->overflow_at;
