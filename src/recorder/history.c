@@ -207,7 +207,11 @@ void history_serve_triggers(struct recorder *recorder)
 {
     if (!pending_is_due(&recorder->pending, recorder->now_ns))
         return;
-    history_drain(recorder, true);
+    /* A flush can copy hundreds of megabytes of trace, which is wasted on a snapshot that is not
+     * slow enough to keep. */
+    if (series_wants(&recorder->series, recorder->options->keep_slowest,
+                     pending_severity_ns(&recorder->pending, recorder->now_ns)))
+        history_drain(recorder, true);
     if (!pending_is_due(&recorder->pending, recorder->now_ns))
         return; /* Another has just joined it. */
     if (takes_series(recorder))

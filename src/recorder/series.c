@@ -13,17 +13,32 @@ static char *numbered(const char *output, const char *label, uint64_t number)
                        suffix);
 }
 
+/* NULL while there is room for more. */
+static struct kept_snapshot *next_to_go(const struct series *series, uint64_t keep_slowest)
+{
+    if (!keep_slowest || series->kept.count < keep_slowest)
+        return NULL;
+    struct kept_snapshot *mildest = series->kept.items;
+    vec_each (kept, &series->kept)
+        if (kept->severity_ns < mildest->severity_ns)
+            mildest = kept;
+    return mildest;
+}
+
+bool series_wants(const struct series *series, uint64_t keep_slowest, uint64_t severity_ns)
+{
+    const struct kept_snapshot *mildest = next_to_go(series, keep_slowest);
+    return !mildest || severity_ns > mildest->severity_ns;
+}
+
 char *series_next(struct series *series, const char *output, uint64_t keep_slowest,
                   uint64_t severity_ns, char **obsolete)
 {
     *obsolete = NULL;
-    if (keep_slowest && series->kept.count == keep_slowest) {
-        struct kept_snapshot *mildest = series->kept.items;
-        vec_each (kept, &series->kept)
-            if (kept->severity_ns < mildest->severity_ns)
-                mildest = kept;
-        if (severity_ns <= mildest->severity_ns)
-            return NULL;
+    if (!series_wants(series, keep_slowest, severity_ns))
+        return NULL;
+    struct kept_snapshot *mildest = next_to_go(series, keep_slowest);
+    if (mildest) {
         *obsolete = numbered(output, "", mildest->number);
         *mildest = series->kept.items[--series->kept.count];
     }

@@ -17,6 +17,9 @@ struct series {
     VEC(struct kept_snapshot) kept;
 };
 
+/* Whether series_next() would give it a name. */
+bool series_wants(const struct series *series, uint64_t keep_slowest, uint64_t severity_ns);
+
 /* rearview.rv gives rearview-1.rv and so on. NULL if `keep_slowest`, unless 0, says that this one
  * is not wanted. `obsolete` gets the name of the one that it pushes out, or NULL. The caller frees
  * both. */
