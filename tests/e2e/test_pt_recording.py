@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import random
 import re
 import shlex
 import shutil
@@ -95,6 +96,15 @@ def test_a_trigger_stops_the_trace(rv, machine, stack_size):
     script = machine.play("first"), "trigger", "off", machine.play("second")
     options = "--on-call", "trigger", "--stack-size", stack_size
     assert calls(record(rv, machine, *options, script=script)) == machine.calls("first")
+
+
+def test_the_triggering_thread_is_the_last_to_be_cut_for_memory(rv, machine):
+    noise = PSB + random.Random(1).randbytes(200_000).replace(b"\x19", b"")
+    script = machine.play("first"), "thread", "on", f"play={machine.write('noise.pt', noise)}"
+    script += "thread", "wait", "end", "end", "trigger", "off"
+    options = "--intel-pt", "--on-call", "trigger", "--memory", "64K"
+    recorder = rv.start_recording(*options, "--", machine.player, *script, under=machine.under)
+    assert calls(recorder.wait_for("waiting 1").send().finish()) == machine.calls("first")
 
 
 def test_after_lets_the_trace_go_on(rv, machine):

@@ -5,11 +5,18 @@
 
 #define PART_SIZE (4 * MIB)
 
+struct kept_binary {
+    struct module *module; /* Held. */
+    uint64_t first_key, key_count;
+};
+
 struct keeping {
     struct pt_keeper *keeper;
     const struct source_host *host;
     struct range span;
     struct buffer part;
+    struct map
+        earlier; /* The binaries of the capture before, less those that this one has taken. */
 };
 
 static void put_numbers(struct buffer *out, const uint64_t *numbers, size_t count)
@@ -29,7 +36,7 @@ static void define_part(struct keeping *keeping)
     struct buffer *part = &keeping->part;
     if (part->count)
         keeping->host->define(keeping->host->context,
-                              &(struct raw_definition){PT_FORMAT, keeping->keeper->end_key++,
+                              &(struct raw_definition){PT_FORMAT, keeping->keeper->next_key++,
                                                        part->items, part->count});
     part->count = 0;
 }
@@ -68,6 +75,49 @@ static void define_binary(struct keeping *keeping, struct pt_binary *binary)
         PUT(part, range->start, range->size);
     }
     define_part(keeping);
+}
+
+/* Code that is in no file may have changed since. */
+static const struct kept_binary *keep_binary(struct keeping *keeping, struct pt_binary *binary)
+{
+    uintptr_t key = (uintptr_t)binary->module;
+    struct kept_binary *kept = binary->is_loaded ? NULL : map_pointer(&keeping->earlier, key);
+    if (kept) {
+        map_remove(&keeping->earlier, key);
+    } else {
+        kept = must_calloc(1, sizeof *kept);
+        *kept = (struct kept_binary){module_retain(binary->module), keeping->keeper->next_key, 0};
+        define_binary(keeping, binary);
+        kept->key_count = keeping->keeper->next_key - kept->first_key;
+    }
+    map_set_pointer(&keeping->keeper->binaries, key, kept);
+    return kept;
+}
+
+static void free_binaries(struct map *binaries)
+{
+    map_each (entry, binaries) {
+        module_release(((struct kept_binary *)entry->pointer)->module);
+        free(entry->pointer);
+    }
+    map_free(binaries);
+}
+
+static void drop_earlier(struct keeping *keeping)
+{
+    map_each (entry, &keeping->earlier) {
+        const struct kept_binary *kept = entry->pointer;
+        for (uint64_t i = 0; i < kept->key_count; i++)
+            keeping->host->define(
+                keeping->host->context,
+                &(struct raw_definition){.format = PT_FORMAT, .key = kept->first_key + i});
+    }
+    free_binaries(&keeping->earlier);
+}
+
+void pt_keeper_free(struct pt_keeper *keeper)
+{
+    free_binaries(&keeper->binaries);
 }
 
 static bool keep_block(struct keeping *keeping, const struct buffer *bytes, bool is_last)
@@ -113,13 +163,13 @@ static void describe_code(struct keeping *keeping, struct buffer *out, struct pt
     PUT(out, capture->binaries.count);
     vec_each (binary, &capture->binaries) {
         const struct module *module = binary->module;
-        uint64_t first_key = keeping->keeper->end_key;
+        struct kept_binary kept = {0};
         if (is_used[binary - capture->binaries.items])
-            define_binary(keeping, binary);
+            kept = *keep_binary(keeping, binary);
         PUT(out,
             (module->is_kernel ? PT_BINARY_KERNEL : 0) |
                 (module->is_generated ? PT_BINARY_GENERATED : 0),
-            first_key, keeping->keeper->end_key - first_key);
+            kept.first_key, kept.key_count);
         buffer_string(out, module->path);
         buffer_string(out, module->build_id);
     }
@@ -133,14 +183,12 @@ static void describe_code(struct keeping *keeping, struct buffer *out, struct pt
 bool pt_keep(struct pt_keeper *keeper, struct pt_capture *capture, const struct source_host *host)
 {
     host->drop_blocks(host->context, PT_FORMAT);
-    while (keeper->first_key < keeper->end_key)
-        host->define(host->context,
-                     &(struct raw_definition){.format = PT_FORMAT, .key = keeper->first_key++});
-
-    struct keeping keeping = {.keeper = keeper, .host = host, .span = capture->span};
+    struct keeping keeping = {keeper, host, capture->span, .earlier = keeper->binaries};
+    keeper->binaries = (struct map){0};
     struct buffer description = {0};
     describe_clocks(&description, capture);
     describe_code(&keeping, &description, capture);
+    drop_earlier(&keeping);
     bool is_whole = true;
     for (size_t i = 0; i < capture->traces.count; i++)
         is_whole &= keep_trace(&keeping, &capture->traces.items[i], i);

@@ -167,6 +167,7 @@ static void pt_close(struct source *source)
     struct pt_tracer *tracer = (struct pt_tracer *)source;
     release_room(tracer);
     pt_collector_close(&tracer->collector);
+    pt_keeper_free(&tracer->keeper);
     follow_free(tracer);
     module_release(tracer->kernel);
     close(source->fd);
@@ -232,6 +233,7 @@ static uint64_t pt_flush(struct source *source, uint64_t deadline_ns)
 static void pt_freeze(struct source *source, const struct event *trigger)
 {
     struct pt_tracer *tracer = (struct pt_tracer *)source;
+    tracer->trigger_tid = tracer->trigger_tid ?: trigger->tid;
     if (trigger->type != EVENT_TRIGGER || tracer->frozen_ns ||
         tracer->config->intel_pt.outlasts_triggers)
         return;
@@ -244,6 +246,7 @@ static void pt_thaw(struct source *source)
     struct pt_tracer *tracer = (struct pt_tracer *)source;
     pt_collector_resume(&tracer->collector);
     tracer->frozen_ns = 0;
+    tracer->trigger_tid = 0;
     tracer->is_frozen_kept = false;
 }
 

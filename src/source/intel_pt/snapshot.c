@@ -94,6 +94,31 @@ static void add_switches(const struct pt_tracer *tracer, const struct pt_core *c
     }
 }
 
+/* The core that the thread had last; -1 if none. */
+static int64_t last_cpu_of(const struct pt_capture *capture, pid_t tid)
+{
+    const struct pt_switch *last = NULL;
+    vec_each (change, &capture->switches)
+        if (change->tid == tid && (!last || change->perf_ns > last->perf_ns))
+            last = change;
+    return last ? (int64_t)last->cpu : -1;
+}
+
+/* What is handed over first is the first to go when --memory is too small for all. */
+static void put_last(struct pt_capture *capture, pid_t tid)
+{
+    int64_t cpu = last_cpu_of(capture, tid);
+    for (size_t i = 0, left = capture->traces.count; left; left--) {
+        struct pt_trace trace = capture->traces.items[i];
+        if (capture->is_per_core ? trace.cpu != cpu : trace.tid != tid) {
+            i++;
+            continue;
+        }
+        vec_remove(&capture->traces, i, 1);
+        vec_push(&capture->traces, trace);
+    }
+}
+
 void snapshot_hand_over(struct pt_tracer *tracer)
 {
     struct pt_collector *collector = &tracer->collector;
@@ -116,6 +141,8 @@ void snapshot_hand_over(struct pt_tracer *tracer)
         clock_map_add(&capture->clock, pair->ticks, pair->time_ns);
     vec_each (core, &collector->cores)
         add_switches(tracer, core, capture);
+    if (tracer->trigger_tid)
+        put_last(capture, tracer->trigger_tid);
     pt_spaces_describe(&tracer->spaces, capture);
     live_code_add_generated(capture);
     if (tracer->kernel)

@@ -38,6 +38,7 @@ struct pt_tracer {
     struct pt_keeper keeper;
     bool was_obstructed;
     uint64_t frozen_ns;  /* When a trigger paused the traces; or 0. */
+    pid_t trigger_tid;   /* Of the first trigger since the last snapshot; or 0. */
     bool is_frozen_kept; /* The recorder has them as they have been since. */
 };
 
