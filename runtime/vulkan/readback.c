@@ -2,6 +2,7 @@
 
 #include "submission.h"
 
+#define NAP_NS 16000000
 #define WAIT_STEP_NS 50000000
 #define CORRELATION_INTERVAL_NS 50000000
 #define MAX_CLOCK_ERROR_NS 50000000
@@ -25,8 +26,16 @@ static void record_timestamp(void *driver, void *stream, void *buffer, uint32_t 
     ((uint32_t *)buffer)[index] = *(const uint32_t *)stream;
 }
 
+/* To wait in the driver is to be woken for each submission, or with some drivers to spin. After a
+ * nap, several are usually done. An estimate, though, is better the sooner it sees an end. */
 static bool await(const struct device *device, VkFence fence)
 {
+    if (device->can_calibrate && !device->exit_deadline_ns) {
+        VkResult result = device->next.WaitForFences(device->handle, 1, &fence, VK_TRUE, 0);
+        if (result != VK_TIMEOUT)
+            return result == VK_SUCCESS;
+        nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+    }
     for (;;) {
         uint64_t deadline_ns = device->exit_deadline_ns;
         bool is_late = deadline_ns && now_ns() > deadline_ns;
