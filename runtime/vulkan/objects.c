@@ -96,14 +96,26 @@ static uint32_t mix(uint32_t hash, const void *bytes, size_t size)
     return hash;
 }
 
+static uint32_t hash_code(const struct object *shader, const void *chain)
+{
+#ifdef VK_EXT_shader_module_identifier
+    /* DXVK and vkd3d give only this for a shader that the driver has cached. */
+    const VkPipelineShaderStageModuleIdentifierCreateInfoEXT *known = find_in_chain(
+        chain, VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_MODULE_IDENTIFIER_CREATE_INFO_EXT);
+    if (known && known->identifierSize)
+        return mix(0, known->pIdentifier, known->identifierSize);
+#endif
+    const VkShaderModuleCreateInfo *code =
+        find_in_chain(chain, VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
+    return shader ? shader->hash : code ? mix(0, code->pCode, code->codeSize) : 0;
+}
+
 /* A pipeline goes by the name of its last named shader until it has one of its own. */
 static void add_stage(struct device *device, struct object *pipeline,
                       const VkPipelineShaderStageCreateInfo *stage)
 {
     const struct object *shader = find(device, OBJECT_SHADER, stage->module);
-    const VkShaderModuleCreateInfo *code =
-        find_in_chain(stage->pNext, VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
-    uint32_t hash = shader ? shader->hash : code ? mix(0, code->pCode, code->codeSize) : 0;
+    uint32_t hash = hash_code(shader, stage->pNext);
     if (stage->pName)
         hash = mix(hash, stage->pName, strlen(stage->pName));
     const VkSpecializationInfo *constants = stage->pSpecializationInfo;

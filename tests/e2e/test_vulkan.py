@@ -305,9 +305,9 @@ def test_work_is_named_without_labels(gpu):
         assert {event["args"]["groups"] for event in of_type(recording, "dispatch")} == {"4x2x1"}
         return own_outline(recording)[0].split(", ")
 
-    first, second, third, *named = found = names()
+    first, second, third, blur, one, two, *passes = found = names()
     assert re.fullmatch(r"dispatch #\w{6}", first) and first == third != second
-    assert named == ["blur", "shadows", PASS]
+    assert [blur, *passes] == ["blur", "shadows", PASS] and one != two
     assert names() == found
 
 

@@ -211,7 +211,7 @@ static void bad_labels(void)
     run(BUFFERS(end(fill_as(commands, "after"))));
 }
 
-static VkPipeline make_pipeline(VkPipelineLayout layout, uint32_t group_size)
+static VkPipeline make_pipeline(VkPipelineLayout layout, uint32_t group_size, const char *id)
 {
     /* clang-format off */
     uint32_t code[] = {
@@ -234,6 +234,11 @@ static VkPipeline make_pipeline(VkPipelineLayout layout, uint32_t group_size)
     VkPipelineShaderStageCreateInfo stage =
         *INFO(PipelineShaderStageCreateInfo, PIPELINE_SHADER_STAGE_CREATE_INFO,
               .stage = VK_SHADER_STAGE_COMPUTE_BIT, .module = shader, .pName = "main");
+    /* Lavapipe ignores this, and so needs the module too. */
+    const void *known = INFO(PipelineShaderStageModuleIdentifierCreateInfoEXT,
+                             PIPELINE_SHADER_STAGE_MODULE_IDENTIFIER_CREATE_INFO_EXT,
+                             .identifierSize = strlen(id), .pIdentifier = (const uint8_t *)id);
+    stage.pNext = *id ? known : NULL;
     CHECK(vkCreateComputePipelines(device, NULL, 1,
                                    INFO(ComputePipelineCreateInfo, COMPUTE_PIPELINE_CREATE_INFO,
                                         .stage = stage, .layout = layout),
@@ -242,20 +247,22 @@ static VkPipeline make_pipeline(VkPipelineLayout layout, uint32_t group_size)
     return pipeline;
 }
 
-/* The first and the third pipeline have the same shader. */
+/* The first and the third pipeline have the same shader. The last two differ only by identifier. */
 static void names(void)
 {
     VkPipelineLayout layout;
     CHECK(vkCreatePipelineLayout(
         device, INFO(PipelineLayoutCreateInfo, PIPELINE_LAYOUT_CREATE_INFO), NULL, &layout));
-    VkPipeline pipelines[4];
+    VkPipeline pipelines[6];
     for (int i = 0; i < 4; i++)
-        pipelines[i] = make_pipeline(layout, 1 + i % 2);
+        pipelines[i] = make_pipeline(layout, 1 + i % 2, "");
+    pipelines[4] = make_pipeline(layout, 1, "one");
+    pipelines[5] = make_pipeline(layout, 1, "two");
     name_object(VK_OBJECT_TYPE_PIPELINE, pipelines[3], "blur");
     name_object(VK_OBJECT_TYPE_RENDER_PASS, passes[0], "shadows");
     name_object(VK_OBJECT_TYPE_FRAMEBUFFER, framebuffers[1], "image 1");
     VkCommandBuffer commands = primary(0);
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < 6; i++) {
         vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipelines[i]);
         vkCmdDispatch(commands, 4, 2, 1);
     }
@@ -264,7 +271,7 @@ static void names(void)
         vkCmdEndRenderPass(commands);
     }
     run(BUFFERS(end(commands)));
-    for (int i = 0; i < 4; i++)
+    for (int i = 0; i < 6; i++)
         vkDestroyPipeline(device, pipelines[i], NULL);
     vkDestroyPipelineLayout(device, layout, NULL);
 }
