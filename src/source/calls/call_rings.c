@@ -124,7 +124,7 @@ static void blank_unwritten(struct ring *ring)
     uint64_t floor = copy->count ? copy->items[0].ticks : 0, now = read_counter();
     if (copy->count > 1)
         floor = MIN(floor, copy->items[1].ticks);
-    floor = MAX(floor, ring->view->detail[CALL_BIRTH_DETAIL]);
+    floor = MIN(MAX(floor, ring->view->detail[CALL_BIRTH_DETAIL]), now);
     vec_each (event, copy)
         if (event->ticks < floor || event->ticks > now)
             *event = (struct call_event){.ticks = floor};
