@@ -78,6 +78,7 @@ core_sources = files(
     'event/clock_map.c',
     'event/info.c',
     'event/merge.c',
+    'event/quota.c',
     'export/export.c',
     'export/findings_text.c',
     'export/flame_graph.c',

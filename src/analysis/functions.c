@@ -34,8 +34,9 @@ struct row {
 
 struct table {
     const struct catalog *catalog;
-    struct row *rows; /* By function. */
-    struct map calls; /* The cost of each pair of caller and callee. */
+    VEC(struct row) rows;
+    struct map places; /* By function. A file may have many events, each with few of them. */
+    struct map calls;  /* The cost of each pair of caller and callee. */
 };
 
 static void add_stack(struct table *table, uint32_t leaf, const struct tally *own, uint64_t cost)
@@ -44,7 +45,10 @@ static void add_stack(struct table *table, uint32_t leaf, const struct tally *ow
     uint32_t callee = 0;
     for (uint32_t stack = leaf; stack > STACK_CUT; stack = catalog->stacks.items[stack].parent) {
         uint32_t function = catalog->stacks.items[stack].function;
-        struct row *row = &table->rows[function];
+        size_t place = map_number(&table->places, function);
+        if (!place)
+            map_set_number(&table->places, function, place = table->rows.count + 1);
+        struct row *row = vec_at(&table->rows, place - 1);
         struct function_total *total = &row->total;
         if (!callee) {
             sample_total_add(&total->self, own->total);
@@ -70,15 +74,14 @@ static void add_stack(struct table *table, uint32_t leaf, const struct tally *ow
 struct function_list profile_functions(const struct profile *profile, const struct catalog *catalog,
                                        bool skip_kernel)
 {
-    struct table table = {.catalog = catalog,
-                          .rows = must_calloc(catalog->functions.count, sizeof *table.rows)};
+    struct table table = {.catalog = catalog};
     vec_each (own, &profile->stacks) {
         uint32_t leaf = (uint32_t)own->key;
         uint32_t user = skip_kernel ? catalog_user_stack(catalog, leaf) : 0;
         add_stack(&table, user > STACK_CUT ? user : leaf, own, profile_cost(profile, own->total));
     }
     struct function_list list = {0};
-    for (struct row *row = table.rows; row < table.rows + catalog->functions.count; row++) {
+    vec_each (row, &table.rows) {
         if (!row->total.function)
             continue;
         uint64_t cost = row->total.total_cost;
@@ -87,6 +90,7 @@ struct function_list profile_functions(const struct profile *profile, const stru
     }
     vec_sort(&list, by_self_cost);
     map_free(&table.calls);
-    free(table.rows);
+    map_free(&table.places);
+    vec_free(&table.rows);
     return list;
 }

@@ -6,14 +6,12 @@ static void add_frame(struct slice_totals *totals, const struct event *frame)
 {
     if (frame->open_start || frame->open_end)
         return;
-    struct frame_times *times = NULL;
-    vec_each (known, &totals->frames)
-        if (known->track == frame->track)
-            times = known;
-    if (!times) {
-        times = vec_at(&totals->frames, totals->frames.count);
-        times->track = frame->track;
-    }
+    size_t place = map_number(&totals->places[SLICE_FRAME], frame->track);
+    if (!place)
+        map_set_number(&totals->places[SLICE_FRAME], frame->track,
+                       place = totals->frames.count + 1);
+    struct frame_times *times = vec_at(&totals->frames, place - 1);
+    times->track = frame->track;
     vec_push(&times->lengths_ns, frame->dur_ns);
     struct event moving = *frame;
     for (struct event *slow = times->slowest; slow < times->slowest + SLOWEST_FRAMES; slow++) {

@@ -27,11 +27,18 @@ char *text_valid(const char *text)
     struct buffer out = {0};
     while (*text) {
         size_t size = decode(text, &(wchar_t){0});
+        if (out.count + (size ?: 3) > MAX_TEXT_SIZE)
+            break;
         buffer_bytes(&out, size ? text : "\uFFFD", size ? size : 3);
         text += MAX(size, 1);
     }
     buffer_string(&out, "");
     return (char *)out.items;
+}
+
+const char *text_after_byte_order_mark(const char *text)
+{
+    return strncmp(text, "\uFEFF", 3) == 0 ? text + 3 : text;
 }
 
 static bool is_harmless(wchar_t c)

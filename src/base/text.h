@@ -6,8 +6,14 @@
 /* Selects UTF-8, whatever the user's locale. */
 void text_init(void);
 
-/* A copy in which each byte that is not part of valid UTF-8 has become U+FFFD. */
+#define MAX_TEXT_SIZE 16384
+
+/* A copy in which each byte that is not part of valid UTF-8 has become U+FFFD. It has no more
+ * characters than fit in MAX_TEXT_SIZE bytes. */
 char *text_valid(const char *text);
+
+/* Editors on Windows begin a file with one. */
+const char *text_after_byte_order_mark(const char *text);
 
 /* A copy for a terminal or a line-based format: control characters, direction overrides and
  * invalid bytes have become \xNN. */

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 #define BLOCK_SIZE 65536
 
 /* Takes a number and the blanks after it. */
@@ -20,6 +22,7 @@ static bool take_hex(const char **text, uint64_t *number)
 static void add_line(struct jit_table *table, const char *line, struct jit_moment moment)
 {
     uint64_t start, size;
+    line = text_after_byte_order_mark(line);
     if (!take_hex(&line, &start) || !take_hex(&line, &size))
         return;
     size_t name_size = strlen(line);

@@ -13,7 +13,12 @@ static uint64_t pair(uint32_t high, uint32_t low)
 static uint32_t text_id(struct catalog *catalog, const char *text)
 {
     char *valid = text_valid(text);
+    size_t known = catalog->text.entries.count;
     uint32_t id = intern_text(&catalog->text, valid);
+    if (id > known) {
+        quota_take(&catalog->quota, QUOTA_NAMES, 1);
+        quota_take(&catalog->quota, QUOTA_NAME_BYTES, strlen(valid));
+    }
     free(valid);
     return id;
 }
@@ -28,6 +33,7 @@ uint32_t catalog_track(struct catalog *catalog, struct track track)
     uint32_t key[] = {(uint32_t)track.pid, text_id(catalog, track.group ?: ""),
                       text_id(catalog, track.name ?: ""), text_id(catalog, track.unit ?: "")};
     uint32_t id = intern_bytes(&catalog->track_ids, key, sizeof key);
+    quota_take(&catalog->quota, QUOTA_TRACKS, id == catalog->tracks.count);
     *vec_at(&catalog->tracks, id) =
         (struct track){track.pid, intern_get(&catalog->text, key[1]),
                        intern_get(&catalog->text, key[2]), intern_get(&catalog->text, key[3])};
@@ -51,6 +57,7 @@ const struct arg *catalog_args(struct catalog *catalog, const struct arg *args, 
 struct catalog *catalog_new(void)
 {
     struct catalog *catalog = must_calloc(1, sizeof *catalog);
+    quota_begin(&catalog->quota, &(struct error){0});
     vec_push(&catalog->modules, (struct module_name){"", "", false});
     vec_push(&catalog->functions, (struct function){.name = ""});
     vec_push(&catalog->stacks, (struct stack_node){.complete = true});
@@ -75,6 +82,7 @@ void catalog_free(struct catalog *catalog)
     map_free(&catalog->located_stack_ids);
     intern_free(&catalog->track_ids);
     map_free(&catalog->ended_threads);
+    map_free(&catalog->namesakes);
     intern_free(&catalog->text);
     intern_free(&catalog->args);
     map_free(&catalog->module_ids);
@@ -90,6 +98,7 @@ uint32_t catalog_module(struct catalog *catalog, const char *path, const char *b
     uint32_t path_id = text_id(catalog, path), build = text_id(catalog, build_id);
     uint32_t id = (uint32_t)map_number(&catalog->module_ids, pair(path_id, build));
     if (!id) {
+        quota_take(&catalog->quota, QUOTA_NAMES, 1);
         id = (uint32_t)catalog->modules.count;
         vec_push(&catalog->modules,
                  (struct module_name){intern_get(&catalog->text, path_id),
@@ -108,6 +117,7 @@ uint32_t catalog_function(struct catalog *catalog, uint32_t module, const char *
     free(made);
     uint32_t id = (uint32_t)map_number(&catalog->function_ids, pair(module, name_id));
     if (!id) {
+        quota_take(&catalog->quota, QUOTA_NAMES, 1);
         id = (uint32_t)catalog->functions.count;
         vec_push(&catalog->functions,
                  (struct function){intern_get(&catalog->text, name_id), module, !*name});
@@ -119,6 +129,7 @@ uint32_t catalog_function(struct catalog *catalog, uint32_t module, const char *
 static uint32_t add_stack(struct catalog *catalog, uint32_t parent, uint32_t function,
                           uint32_t line)
 {
+    quota_take(&catalog->quota, QUOTA_FRAMES, 1);
     struct stack_node above = catalog->stacks.items[parent];
     uint32_t plain = line || above.plain != parent ? catalog_stack(catalog, above.plain, function)
                                                    : (uint32_t)catalog->stacks.count;
@@ -178,9 +189,19 @@ uint32_t catalog_blocked_stack(struct catalog *catalog, uint32_t stack)
     return catalog_stack(catalog, stack, catalog_function(catalog, 0, "[blocked]", 0));
 }
 
+/* A process is called after its latest main thread, or failing that, after any with a name. */
+static void offer_namesake(struct catalog *catalog, uint32_t id)
+{
+    const struct thread *thread = &catalog->threads.items[id];
+    if (thread->tid == thread->pid || !*catalog_process_name(catalog, thread->pid))
+        map_set_number(&catalog->namesakes, (uint32_t)thread->pid, id);
+}
+
 void catalog_place(struct catalog *catalog, struct event *event)
 {
     event->thread = 0;
+    if (event->type == EVENT_MARK || event->type == EVENT_TRIGGER)
+        quota_take(&catalog->quota, QUOTA_MARKS, 1);
     if (!event->tid)
         return;
     uint32_t id = (uint32_t)map_number(&catalog->live_threads, (uint32_t)event->tid);
@@ -189,6 +210,7 @@ void catalog_place(struct catalog *catalog, struct event *event)
     if (!id && event->type > EVENT_STORED_END) /* So can what was timed on another clock. */
         id = (uint32_t)map_number(&catalog->ended_threads, (uint32_t)event->tid);
     if (!id || catalog->threads.items[id].pid != event->pid) {
+        quota_take(&catalog->quota, QUOTA_THREADS, 1);
         id = (uint32_t)catalog->threads.count;
         vec_push(&catalog->threads, (struct thread){event->pid, event->tid, "", ""});
         map_set_number(&catalog->live_threads, (uint32_t)event->tid, id);
@@ -197,6 +219,7 @@ void catalog_place(struct catalog *catalog, struct event *event)
     if (event->type == EVENT_THREAD) {
         catalog->threads.items[id].name = event->name;
         catalog->threads.items[id].process_name = event->process_name;
+        offer_namesake(catalog, id);
     } else if (event->type == EVENT_STATE && event->state == THREAD_GONE) {
         map_remove(&catalog->live_threads, (uint32_t)event->tid);
         map_set_number(&catalog->ended_threads, (uint32_t)event->tid, id);
@@ -205,17 +228,14 @@ void catalog_place(struct catalog *catalog, struct event *event)
 
 const char *catalog_process_name(const struct catalog *catalog, pid_t pid)
 {
-    const char *name = "";
-    vec_each (thread, &catalog->threads)
-        if (thread->pid == pid && (thread->tid == pid || !*name))
-            name = thread->process_name;
-    return name;
+    return catalog->threads.items[map_number(&catalog->namesakes, (uint32_t)pid)].process_name;
 }
 
 void catalog_forget_threads(struct catalog *catalog)
 {
     catalog->threads.count = 1;
     map_free(&catalog->ended_threads);
+    map_free(&catalog->namesakes);
     map_free(&catalog->live_threads);
 }
 

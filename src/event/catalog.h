@@ -1,10 +1,11 @@
 /* The threads, functions and stacks that an input's events refer to. Each is held once, so a
  * catalog grows with their variety and not with the length of the recording. Ids count from 1, and
- * all text is valid UTF-8. */
+ * all text is valid UTF-8, cut as text_valid() does. */
 #pragma once
 
 #include "base/intern.h"
 #include "event/event.h"
+#include "event/quota.h"
 
 struct function {
     const char *name;
@@ -74,6 +75,9 @@ struct catalog {
     struct intern text, args, track_ids;
     struct map module_ids, function_ids, stack_ids;
     struct map live_threads, ended_threads; /* By tid. */
+    struct map namesakes;                   /* By pid: the thread that has its process's name. */
+
+    struct quota quota; /* All that is added here is taken from it. */
 };
 
 struct catalog *catalog_new(void);

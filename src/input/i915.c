@@ -66,7 +66,8 @@ static void join_block(struct join *join, struct cursor bytes)
 }
 
 /* Whether the record, if it is one of ours, was sound. */
-static bool join_record(struct join *join, struct oa_set *set, uint32_t type, struct cursor payload)
+static bool join_record(struct join *join, struct oa_set *set, uint32_t type, struct cursor payload,
+                        struct quota *quota)
 {
     struct raw_block block = {.format = ""};
     struct raw_definition definition = {.format = ""};
@@ -77,7 +78,7 @@ static bool join_record(struct join *join, struct oa_set *set, uint32_t type, st
     if (!is_block && strcmp(definition.format, OA_RAW_FORMAT) != 0)
         return true;
     struct buffer plain = {0};
-    bool is_sound = raw_unpack(payload, &plain);
+    bool is_sound = raw_unpack(payload, &plain, quota);
     if (is_sound && is_block && join->has_device) {
         join_block(join, cursor_over(plain.items, plain.count));
     } else if (is_sound && definition.key == OA_KEY_DEVICE && !join->has_device) {
@@ -96,19 +97,20 @@ static int copy_blocks(struct oa_recording *recording, struct input *input, stru
     struct cursor header = cursor_over(version, fread(version, 1, sizeof version, input->file));
     if (cursor_u32(&header) != RV_VERSION)
         return error_set(err, "%s is from a newer Rearview, or damaged", input->name);
-    struct record_reader reader = {.file = input->file};
+    struct record_reader reader = {.file = input->file, .quota = &input->catalog->quota};
     struct join join = {0};
     bool is_sound = true, has_end = false;
     int result = 0;
     uint32_t type;
     for (struct cursor payload; result == 0 && record_next(&reader, &type, &payload);) {
-        is_sound &= join_record(&join, &recording->set, type, payload);
+        is_sound &= join_record(&join, &recording->set, type, payload, reader.quota);
         has_end |= type == RV_END;
         if (file_write_all(recording->fd, join.out.items, join.out.count) < 0)
             result = cannot_copy(input, err);
         join.out.count = 0;
     }
-    if (!is_sound || reader.damaged_bytes || !has_end)
+    result = result ?: quota_check(reader.quota, input->name, err);
+    if (result == 0 && (!is_sound || reader.damaged_bytes || !has_end))
         input_warn(input, "%s is damaged or cut off; what cannot be read is left out", input->name);
     vec_free(&reader.payload);
     vec_free(&join.out);

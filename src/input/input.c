@@ -141,12 +141,17 @@ struct input *input_open(const char *path, bool rereadable, struct error *err)
     return input;
 }
 
-static void forget(struct input *input)
+static void forget_warnings(struct input *input)
 {
-    info_free(&input->info);
     vec_each (warning, &input->warnings)
         free(*warning);
     vec_free(&input->warnings);
+}
+
+static void forget(struct input *input)
+{
+    info_free(&input->info);
+    forget_warnings(input);
 }
 
 void input_close(struct input *input)
@@ -170,6 +175,8 @@ bool input_has_magic(const struct input *input, const char *magic)
 
 int input_read(struct input *input, struct sink sink, struct error *err)
 {
+    if (quota_begin(&input->catalog->quota, err) < 0)
+        return -1;
     struct stat status = {0};
     int fd = fileno(input->file);
     fstat(fd, &status);
@@ -181,6 +188,8 @@ int input_read(struct input *input, struct sink sink, struct error *err)
     free(what);
     if (input->lines)
         lines_warn(input->lines);
+    if (result < 0 && input->catalog->quota.is_exceeded) /* Stopping short looks like damage. */
+        forget_warnings(input);
     return result;
 }
 

@@ -45,6 +45,7 @@ struct stream {
 struct raw_streams {
     struct input *input;
     struct merge *merge;
+    struct quota *quota;
     struct raw_host host;
     struct decoder decoders[COUNT_OF(formats)];
     uint64_t stream_count;
@@ -71,7 +72,10 @@ struct raw_host raw_host_for(struct input *input)
 struct raw_streams *raw_streams_new(struct input *input, struct merge *merge)
 {
     struct raw_streams *streams = must_calloc(1, sizeof *streams);
-    *streams = (struct raw_streams){.input = input, .merge = merge, .host = raw_host_for(input)};
+    *streams = (struct raw_streams){.input = input,
+                                    .merge = merge,
+                                    .quota = &input->catalog->quota,
+                                    .host = raw_host_for(input)};
     return streams;
 }
 
@@ -115,7 +119,8 @@ void raw_streams_define(struct raw_streams *streams, struct cursor payload)
 {
     struct raw_definition definition;
     struct buffer plain = {0};
-    bool is_sound = raw_read_definition(&payload, &definition) && raw_unpack(payload, &plain);
+    bool is_sound =
+        raw_read_definition(&payload, &definition) && raw_unpack(payload, &plain, streams->quota);
     struct decoder *decoder = is_sound ? decoder_for(streams, definition.format) : NULL;
     if (decoder)
         decoder->format->define(decoder->state, definition.key,
@@ -130,7 +135,8 @@ static void begin_block(struct stream *stream)
     struct waiting_block *block = stream->first;
     stream->first = block->next;
     stream->ends_with_block = block->is_last;
-    stream->has_block = raw_unpack(cursor_over(block->packed, block->size), &stream->plain);
+    stream->has_block =
+        raw_unpack(cursor_over(block->packed, block->size), &stream->plain, stream->owner->quota);
     stream->owner->is_damaged |= !stream->has_block;
     stream->owner->memory += stream->plain.count - block->size;
     if (stream->has_block) {
@@ -153,10 +159,17 @@ static void end_block(struct stream *stream)
     }
 }
 
+static bool next_in_block(struct stream *stream)
+{
+    const struct raw_format *format = stream->decoder->format;
+    return stream->has_block && quota_take(stream->owner->quota, QUOTA_EVENTS, !format->is_dense) &&
+           format->next(stream->state, &stream->feed.head);
+}
+
 static bool next_event(struct feed *feed)
 {
     struct stream *stream = (struct stream *)feed;
-    while (!stream->has_block || !stream->decoder->format->next(stream->state, &feed->head)) {
+    while (!next_in_block(stream)) {
         end_block(stream);
         if (!stream->first) {
             stream->is_merged = false;

@@ -67,8 +67,10 @@ static void send_until(struct rv_input *rv, uint64_t horizon_ns)
 /* Nothing is known of the threads from here until the next chunk opens with them. */
 static void send_gap(struct rv_input *rv, uint64_t time_ns)
 {
-    const struct catalog *catalog = rv->input->catalog;
+    struct catalog *catalog = rv->input->catalog;
     send_until(rv, time_ns);
+    if (!quota_take(&catalog->quota, QUOTA_EVENTS, catalog->live_threads.capacity / 2))
+        return;
     map_each (entry, &catalog->live_threads) {
         const struct thread *thread = &catalog->threads.items[entry->number];
         send(rv, &(struct event){.type = EVENT_STATE,
@@ -144,6 +146,8 @@ static int conclude(struct rv_input *rv, uint64_t damaged_bytes, struct error *e
 {
     struct input *input = rv->input;
     bool is_damaged = damaged_bytes || rv->bad_chunks;
+    if (quota_check(&input->catalog->quota, input->name, err) < 0)
+        return -1;
     if (ferror(input->file))
         return error_set(err, "cannot read %s: %m", input->name);
     if (!rv->threads_end_ns && (is_damaged || !rv->has_end))
@@ -173,7 +177,7 @@ int rv_read(struct input *input, struct sink sink, struct error *err)
         return -1;
     struct rv_input rv = {.input = input, .sink = sink};
     rv.raw = raw_streams_new(input, &rv.merge);
-    struct record_reader reader = {.file = input->file};
+    struct record_reader reader = {.file = input->file, .quota = &input->catalog->quota};
     uint32_t type;
     for (struct cursor payload; record_next(&reader, &type, &payload);) {
         if (type == RV_INFO)

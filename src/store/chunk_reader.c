@@ -46,15 +46,25 @@ bool chunk_read_header(struct cursor *payload, struct chunk_header *header)
     return !payload->failed;
 }
 
+/* Whether the section has another entry, and the quota has room for it. */
+static bool has_entry(struct chunk_reader *reader, struct cursor *section)
+{
+    if (section->left && !quota_take(&reader->catalog->quota, QUOTA_EVENTS, 1))
+        cursor_fail(section);
+    return section->left;
+}
+
 static bool unpack(struct chunk_reader *reader, struct cursor packed)
 {
     size_t size = cursor_index(&packed, RV_MAX_UNPACKED_SIZE + 1);
+    if (!quota_take(&reader->catalog->quota, QUOTA_UNPACKED_BYTES, size))
+        return false;
     reader->plain = must_realloc(NULL, size, 1);
     reader->memory = size;
     if (packed.failed || ZSTD_decompress(reader->plain, size, packed.at, packed.left) != size)
         return false;
     struct cursor plain = cursor_over(reader->plain, size);
-    while (plain.left) {
+    while (has_entry(reader, &plain)) {
         uint64_t tag = cursor_varint(&plain);
         struct cursor section = cursor_sized(&plain);
         if (tag < RV_SECTION_END)
@@ -68,19 +78,19 @@ static void read_frames(struct chunk_reader *reader, struct catalog *catalog)
 {
     struct cursor *sections = reader->sections;
     id_list modules = {0};
-    for (struct cursor *in = &sections[RV_MODULES]; in->left;) {
+    for (struct cursor *in = &sections[RV_MODULES]; has_entry(reader, in);) {
         const char *path = cursor_string(in);
         const char *build_id = cursor_string(in);
         vec_push(&modules,
                  catalog_module(catalog, path, build_id, cursor_varint(in) & RV_MODULE_KERNEL));
     }
     uint64_t previous_module = 0, address = 0;
-    for (struct cursor *in = &sections[RV_FUNCTIONS]; in->left;) {
+    for (struct cursor *in = &sections[RV_FUNCTIONS]; has_entry(reader, in);) {
         uint64_t module = cursor_index(in, modules.count);
         address = (module == previous_module ? address : 0) + cursor_varint(in);
         previous_module = module;
         uint64_t count = cursor_index(in, in->left);
-        if (in->failed || !modules.items)
+        if (in->failed || !modules.items || !quota_take(&catalog->quota, QUOTA_EVENTS, count))
             break;
         uint32_t function = catalog_function(catalog, modules.items[module],
                                              cursor_string(&sections[RV_FUNCTION_NAMES]), address);
@@ -100,7 +110,7 @@ static void read_stacks(struct chunk_reader *reader, struct catalog *catalog)
     *vec_at(&reader->stacks, RV_STACK_CUT) = STACK_CUT;
     struct cursor *parents = &reader->sections[RV_NODE_PARENTS],
                   *in = &reader->sections[RV_NODE_FRAMES];
-    while (parents->left) {
+    while (has_entry(reader, parents)) {
         uint64_t parent = cursor_index(parents, reader->stacks.count);
         uint64_t frame = cursor_index(in, reader->frames.count);
         uint32_t above = reader->stacks.items[parent ? parent : reader->stacks.count - 1];
@@ -127,7 +137,7 @@ static void read_jumps(struct chunk_reader *reader)
     }
     vec_push(&reader->frames, (struct named_frame){.function = catalog_function(reader->catalog, 0,
                                                                                 "[unknown]", 0)});
-    while (reader->sections[RV_JUMPS].left) {
+    while (has_entry(reader, &reader->sections[RV_JUMPS])) {
         uint32_t from = read_jump_end(reader);
         vec_push(&reader->jumps, (struct jump){from, read_jump_end(reader)});
     }
@@ -135,7 +145,7 @@ static void read_jumps(struct chunk_reader *reader)
 
 static void read_arg_texts(struct chunk_reader *reader)
 {
-    for (struct cursor *in = &reader->sections[RV_ARG_TEXTS]; in->left;) {
+    for (struct cursor *in = &reader->sections[RV_ARG_TEXTS]; has_entry(reader, in);) {
         char *valid = text_valid(cursor_string(in));
         vec_push(&reader->arg_text_offsets, reader->arg_texts.count);
         buffer_string(&reader->arg_texts, valid);
@@ -148,7 +158,7 @@ static bool any_failed(const struct chunk_reader *reader)
     for (unsigned tag = 0; tag < RV_SECTION_END; tag++)
         if (reader->sections[tag].failed)
             return true;
-    return reader->failed;
+    return reader->failed || reader->catalog->quota.is_exceeded;
 }
 
 struct chunk_reader *chunk_reader_new(struct cursor packed, struct range span,
@@ -160,7 +170,7 @@ struct chunk_reader *chunk_reader_new(struct cursor packed, struct range span,
     reader->time_ns = span.start_ns;
     if (unpack(reader, packed)) {
         vec_push(&reader->strings, NULL);
-        for (struct cursor *in = &reader->sections[RV_STRINGS]; in->left;)
+        for (struct cursor *in = &reader->sections[RV_STRINGS]; has_entry(reader, in);)
             vec_push(&reader->strings, catalog_text(catalog, cursor_string(in)));
         read_frames(reader, catalog);
         read_stacks(reader, catalog);
@@ -298,7 +308,7 @@ static bool read_row(struct chunk_reader *reader, struct cursor row, struct even
 bool chunk_reader_next(struct chunk_reader *reader, struct event *event)
 {
     struct cursor *rows = &reader->sections[RV_ROWS];
-    while (rows->left && !reader->failed) {
+    while (!reader->failed && has_entry(reader, rows)) {
         uint64_t type = cursor_varint(rows);
         struct cursor row = cursor_sized(rows);
         reader->time_ns +=

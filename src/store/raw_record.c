@@ -70,9 +70,12 @@ bool raw_read_definition(struct cursor *payload, struct raw_definition *definiti
     return !payload->failed;
 }
 
-bool raw_unpack(struct cursor packed, struct buffer *plain)
+bool raw_unpack(struct cursor packed, struct buffer *plain, struct quota *quota)
 {
     size_t size = cursor_index(&packed, RAW_MAX_SIZE + 1);
+    plain->count = 0;
+    if (!quota_take(quota, QUOTA_UNPACKED_BYTES, size))
+        return false;
     vec_reserve(plain, size);
     plain->count = size;
     return !packed.failed && ZSTD_decompress(plain->items, size, packed.at, packed.left) == size;

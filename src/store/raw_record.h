@@ -1,6 +1,7 @@
 /* Raw blocks and definitions as records of an .rv file. */
 #pragma once
 
+#include "event/quota.h"
 #include "event/raw.h"
 #include "store/chunk.h"
 
@@ -19,5 +20,5 @@ void raw_packer_free(struct raw_packer *packer);
 bool raw_read_block(struct cursor *payload, struct raw_block *block);
 bool raw_read_definition(struct cursor *payload, struct raw_definition *definition);
 
-/* Replaces what `plain` holds. False if the bytes are malformed. */
-bool raw_unpack(struct cursor packed, struct buffer *plain);
+/* Replaces what `plain` holds. False if the bytes are malformed, or past the quota. */
+bool raw_unpack(struct cursor packed, struct buffer *plain, struct quota *quota);

@@ -145,10 +145,11 @@ static bool find_header(struct record_reader *reader, uint32_t *type, uint32_t *
 bool record_next(struct record_reader *reader, uint32_t *type, struct cursor *payload)
 {
     uint32_t size, sum;
-    while (find_header(reader, type, &size, &sum)) {
+    while (!reader->quota->is_exceeded && find_header(reader, type, &size, &sum)) {
         vec_reserve(&reader->payload, size);
         if (fread(reader->payload.items, 1, size, reader->file) != size)
             return false;
+        quota_earn(reader->quota, RV_RECORD_HEADER_SIZE + size);
         *payload = cursor_over(reader->payload.items, size);
         if (checksum(payload->at, size) == sum)
             return true;

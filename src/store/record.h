@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/cursor.h"
 #include "event/info.h"
+#include "event/quota.h"
 #include "store/format.h"
 
 void record_put_file_header(struct buffer *out);
@@ -19,6 +20,7 @@ void record_get_info(struct cursor payload, struct recording_info *info);
 /* Reads forward only, so a pipe will do. */
 struct record_reader {
     FILE *file;
+    struct quota *quota;    /* Earns what is read. Once it is exceeded, the file ends. */
     uint64_t damaged_bytes; /* Passed over on the way to the next good record. */
     struct buffer payload;
 };

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import as_each_user, as_root, caught, has_calls, retried
+from harness import as_each_user, as_root, caught, has_calls, perf_pipe, retried
 from harness.sandbox import NOBODY
 
 # A native symbol would lose its ".cold".
@@ -167,3 +167,18 @@ def test_node(rv, seconds, flag, how, perf_map):
         assert order == sorted(order), stack
     modules = {row["module"] for row in recording.report["functions"] if "Work " in row["name"]}
     assert modules == {"[jit]"}
+
+
+def test_a_perf_map_as_an_editor_saves_it(rv):
+    folder = rv.folder / "à moi" / "tmp"
+    folder.mkdir(parents=True)
+    text = "\ufeff1000 10 première ligne\n1010 10 second\n"
+    (folder / "perf-7.map").write_text(text, newline="\r\n")
+    records = (
+        perf_pipe.mapping(7, 0x1000, "//anon"),
+        *(perf_pipe.sample(7, at) for at in (0x1008, 0x1018)),
+    )
+    (folder / "prise 1.data").write_bytes(perf_pipe.whole(b"".join(records)))
+    folded = rv.run("export", folder / "prise 1.data", "--symfs", "à moi", "--format", "folded")
+    leaves = {line.rpartition(" ")[0].split(";")[-1] for line in folded.stdout.splitlines()}
+    assert leaves == {"première ligne", "second"}

@@ -285,7 +285,8 @@ struct buffer file_rewritten(const struct buffer *file, struct rewrite rewrite)
     struct buffer out = {0}, edited = {0};
     record_put_file_header(&out);
     struct record_reader reader = {
-        .file = fmemopen(file->items + out.count, file->count - out.count, "r")};
+        .file = fmemopen(file->items + out.count, file->count - out.count, "r"),
+        .quota = &(struct quota){0}};
     uint32_t type;
     for (struct cursor payload; record_next(&reader, &type, &payload); edited.count = 0) {
         if (type == RV_CHUNK) {

@@ -131,7 +131,7 @@ static bool convert(const struct buffer *file, const struct export_format *forma
     if (!format->is_binary) {
         assert_int_equal(strlen(text), size);
         assert_null(strpbrk(text, "\033\r\a\b"));
-        assert_owned_equal(text_valid(text), text);
+        assert_true(mbstowcs(NULL, text, 0) != (size_t)-1);
     }
     bool is_clean = result == 0 && !input->warnings.count;
     input_close(input);

@@ -23,6 +23,7 @@ struct bundle {
     bool is_checking; /* The description is gone through once before any file is opened. */
     struct pt_capture capture;
     struct map process_names; /* By pid. */
+    struct intern files;      /* The device and inode of each that has been mapped. */
     struct intern paths;
     struct map modules; /* By the number of their path. */
     VEC(struct event) threads;
@@ -33,6 +34,17 @@ static char *path_in(const struct bundle *bundle, const char *name)
 {
     const char *json = bundle->input->path ?: "";
     return must_format("%.*s%s", *name == '/' ? 0 : (int)(path_base(json) - json), json, name);
+}
+
+/* Naming one file again and again is a kind of compression. */
+static void count_repeat(struct bundle *bundle, const struct stat *status)
+{
+    struct quota *quota = &bundle->input->catalog->quota;
+    uint64_t key[] = {status->st_dev, status->st_ino};
+    size_t known = bundle->files.entries.count;
+    if (intern_bytes(&bundle->files, key, sizeof key) <= known &&
+        !quota_take(quota, QUOTA_UNPACKED_BYTES, (uint64_t)status->st_size))
+        bundle->reader.failed = quota_check(quota, bundle->input->name, bundle->reader.err) < 0;
 }
 
 /* The cursor is empty for an empty file, and on failure. */
@@ -52,6 +64,8 @@ static struct cursor map_file(struct bundle *bundle, struct json_field field)
         error_fill(bundle->reader.err, false, "cannot read %s, which %s names in %s: %m", path,
                    bundle->input->name, field.path);
         bundle->reader.failed = true;
+    } else {
+        count_repeat(bundle, &status);
     }
     if (fd >= 0)
         close(fd);
@@ -326,6 +340,7 @@ int bundle_read(struct input *input, struct sink sink, struct error *err)
         module_release(entry->pointer);
     map_free(&bundle.modules);
     intern_free(&bundle.paths);
+    intern_free(&bundle.files);
     map_free(&bundle.process_names);
     vec_free(&bundle.threads);
     return bundle.reader.failed ? -1 : 0;

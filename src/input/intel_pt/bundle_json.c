@@ -5,10 +5,11 @@
 #include <json-c/json_tokener.h>
 
 #include "base/buffer.h"
+#include "base/text.h"
 #include "base/units.h"
 
 #define MAX_JSON_SIZE (16 * MIB)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define MAX_OBJECTS 250000 /* json-c takes most of a kilobyte for each. */
 
 static struct json_object *parse(const struct input *input, const char *text, size_t size,
                                  struct error *err)
@@ -40,7 +41,10 @@ struct json_object *json_load(struct input *input, struct error *err)
     size_t size = text.count;
     buffer_string(&text, "");
     const char *start = (const char *)text.items;
-    size_t skipped = strncmp(start, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+    size_t skipped = (size_t)(text_after_byte_order_mark(start) - start);
+    size_t objects = 0;
+    for (const char *at = start; (at = strpbrk(at, "{[")); at++)
+        objects++;
     struct json_object *root = NULL;
     if (ferror(input->file))
         error_fill(err, false, "cannot read %s: %m", input->name);
@@ -48,6 +52,11 @@ struct json_object *json_load(struct input *input, struct error *err)
         error_fill(err, false,
                    "%s is not a Rearview recording, and is larger than the 16 MiB that an LLDB "
                    "trace bundle's JSON may be",
+                   input->name);
+    else if (objects > MAX_OBJECTS)
+        error_fill(err, false,
+                   "%s is not a Rearview recording, and has more than the 250,000 objects and "
+                   "lists that an LLDB trace bundle's JSON may have",
                    input->name);
     else
         root = parse(input, start + skipped, size - skipped, err);

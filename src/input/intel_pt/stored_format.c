@@ -3,13 +3,18 @@
 #include <stdio.h>
 
 #include "base/map.h"
+#include "event/catalog.h"
 #include "input/intel_pt/calls.h"
 #include "input/intel_pt/decode.h"
+#include "source/intel_pt/packets.h"
 #include "source/intel_pt/stored.h"
 
 /* Of all the definitions, and of one capture's traces. */
 #define MAX_CODE_SIZE (2 * GIB)
 #define MAX_TRACE_SIZE (4 * GIB)
+
+/* What one costs to keep and to decode. */
+#define EVENTS_PER_SYNC_POINT 32
 
 struct reader {
     const struct raw_host *host;
@@ -35,6 +40,14 @@ static void warn_of_damage(const struct reader *reader)
 {
     host_warn(reader->host, "some Intel PT is left out: it is damaged, or past the limits of 4 GiB "
                             "of trace and 2 GiB of code");
+}
+
+/* Counts an entry of a table. Past the quota, the cursor fails. */
+static bool take_entry(const struct reader *reader, struct cursor *in)
+{
+    if (!quota_take(&reader->host->catalog->quota, QUOTA_EVENTS, 1))
+        cursor_fail(in);
+    return !in->failed;
 }
 
 static void *open_reader(const struct raw_host *host)
@@ -86,13 +99,14 @@ static void read_code(struct pt_binary *binary, struct cursor *in)
     last->size += bytes.left;
 }
 
-static void read_definition(struct pt_binary *binary, struct cursor in)
+static void read_definition(const struct reader *reader, struct pt_binary *binary, struct cursor in)
 {
     struct symbols *symbols = binary->module->symbols;
     uint64_t part = cursor_varint(&in);
-    while (in.left && part == PT_PART_CODE)
+    while (in.left && part == PT_PART_CODE && take_entry(reader, &in))
         read_code(binary, &in);
-    while (in.left && (part == PT_PART_SYMBOLS || part == PT_PART_BOUNDS)) {
+    while (in.left && (part == PT_PART_SYMBOLS || part == PT_PART_BOUNDS) &&
+           take_entry(reader, &in)) {
         uint64_t start = cursor_varint(&in), size = cursor_varint(&in);
         const char *name = part == PT_PART_SYMBOLS ? cursor_string(&in) : NULL;
         if (name) /* They are in order already, with the best of any aliases last. */
@@ -112,7 +126,7 @@ static void read_binary(struct stream *stream, struct cursor *in)
     binary.module->is_generated = flags & PT_BINARY_GENERATED;
     binary.module->symbols = must_calloc(1, sizeof *binary.module->symbols);
     for (struct buffer *bytes; count && (bytes = map_pointer(&reader->definitions, key)); count--) {
-        read_definition(&binary, cursor_over(bytes->items, bytes->count));
+        read_definition(reader, &binary, cursor_over(bytes->items, bytes->count));
         reader->size -= bytes->count;
         map_remove(&reader->definitions, key++);
         vec_free(bytes);
@@ -126,8 +140,9 @@ static uint32_t read_u32(struct cursor *in)
     return (uint32_t)cursor_varint(in);
 }
 
-static void read_clocks(struct pt_capture *capture, struct cursor *in)
+static void read_clocks(struct stream *stream, struct cursor *in)
 {
+    struct pt_capture *capture = &stream->capture;
     struct pt_hardware *cpu = &capture->hardware;
     capture->is_per_core = cursor_varint(in) & PT_CAPTURE_PER_CORE;
     cpu->family = read_u32(in);
@@ -141,11 +156,11 @@ static void read_clocks(struct pt_capture *capture, struct cursor *in)
     capture->conversion.shift = read_u32(in);
     capture->conversion.zero = cursor_varint(in);
     capture->clock.ticks_per_second = cursor_varint(in);
-    for (uint64_t count = cursor_varint(in); count && !in->failed; count--) {
+    for (uint64_t count = cursor_varint(in); count && take_entry(stream->reader, in); count--) {
         uint64_t tsc = cursor_varint(in);
         clock_map_add(&capture->clock, tsc, cursor_varint(in));
     }
-    for (uint64_t count = cursor_varint(in); count && !in->failed; count--) {
+    for (uint64_t count = cursor_varint(in); count && take_entry(stream->reader, in); count--) {
         struct pt_switch change = {.perf_ns = cursor_varint(in)};
         change.cpu = read_u32(in);
         change.pid = (pid_t)read_u32(in);
@@ -157,10 +172,10 @@ static void read_clocks(struct pt_capture *capture, struct cursor *in)
 static void read_description(struct stream *stream, struct cursor *in)
 {
     struct pt_capture *capture = &stream->capture;
-    read_clocks(capture, in);
+    read_clocks(stream, in);
     for (uint64_t count = cursor_index(in, PT_MAX_BINARIES + 1); count && !in->failed; count--)
         read_binary(stream, in);
-    for (uint64_t count = cursor_varint(in); count && !in->failed; count--) {
+    for (uint64_t count = cursor_varint(in); count && take_entry(stream->reader, in); count--) {
         struct pt_mapping mapping = {.pid = (pid_t)read_u32(in)};
         mapping.time_ns = cursor_varint(in);
         mapping.start = cursor_varint(in);
@@ -184,6 +199,8 @@ static void read_trace(struct stream *stream, struct range span, struct cursor *
     struct cursor bytes = cursor_sized(in);
     if ((stream->size += bytes.left) > MAX_TRACE_SIZE)
         cursor_fail(in);
+    for (size_t at = 0; (at = packets_find_sync(bytes.at, bytes.left, at)) < bytes.left; at += 16)
+        quota_take(&stream->reader->host->catalog->quota, QUOTA_EVENTS, EVENTS_PER_SYNC_POINT);
     if (in->failed)
         return;
     struct stored_trace *last = stream->traces.count ? vec_last(&stream->traces) : NULL;
@@ -263,6 +280,7 @@ static void close_stream(void *context)
 
 const struct raw_format intel_pt_format = {
     .name = PT_FORMAT,
+    .is_dense = true,
     .open = open_reader,
     .define = define,
     .open_stream = open_stream,

@@ -27,6 +27,11 @@ struct reader {
     uint64_t malformed, late;
 };
 
+static struct quota *quota_of(const struct reader *reader)
+{
+    return &reader->header.input->catalog->quota;
+}
+
 static const char *name_of_clock(const struct perf_event_attr *attr)
 {
     if (!attr->use_clockid)
@@ -104,12 +109,15 @@ static void prepare_pt(struct reader *reader, const struct held_record *records,
 static void deliver(void *context, const struct held_record *records, size_t count)
 {
     struct reader *reader = context;
+    if (quota_of(reader)->is_exceeded)
+        return;
     file_events_settle(&reader->header.events);
     if (!reader->replay)
         begin(reader, records, count);
     if (reader->pt)
         prepare_pt(reader, records, count);
-    for (const struct held_record *held = records; held < records + count; held++) {
+    for (const struct held_record *held = records;
+         held < records + count && !quota_of(reader)->is_exceeded; held++) {
         const struct sampled_event *event = &reader->header.events.list.items[held->event];
         struct perf_record record;
         perf_record_parse(cursor_over(held->bytes, held->size), &event->attr, &record);
@@ -183,6 +191,8 @@ static int conclude(struct reader *reader, enum stream_state state, struct error
 {
     struct input *input = reader->header.input;
     input->info.end_ns = reader->now_ns;
+    if (quota_check(quota_of(reader), input->name, err) < 0)
+        return -1;
     if (ferror(input->file))
         return error_set(err, "cannot read %s: %m", input->name);
     if (reader->header.is_from_stat)
@@ -203,7 +213,8 @@ static int conclude(struct reader *reader, enum stream_state state, struct error
 
 static int read_data(struct reader *reader, struct error *err)
 {
-    struct stream *stream = stream_new(reader->header.input->file, reader->header.data_size);
+    struct stream *stream =
+        stream_new(reader->header.input->file, reader->header.data_size, quota_of(reader));
     reader->order = (struct order){.stream = stream, .deliver = deliver, .context = reader};
     for (struct raw_record raw; stream_next(stream, &raw);) {
         if (raw.type == PERF_RECORD_FINISHED_ROUND && !reader->pt)

@@ -124,7 +124,10 @@ static void map_code(struct replay *replay, const struct perf_record *record)
     file.inode = !mapping_is_anonymous(&file);
     if (file.path[0] == '[')
         file.file_offset = 0;
-    tasks_map_module(threads_get(&replay->threads, record, true), &file, module);
+    struct task *task = threads_get(&replay->threads, record, true);
+    /* The process's table is made anew. */
+    quota_take(&replay->header->input->catalog->quota, QUOTA_EVENTS, task->process->space.count);
+    tasks_map_module(task, &file, module);
 }
 
 /* A sample that reads its group's counters stands for one of each that has moved since the last. */

@@ -22,6 +22,7 @@ struct lane {
 
 struct stream {
     FILE *file;
+    struct quota *quota;
     uint64_t unread;
     enum stream_state state;
 
@@ -67,9 +68,10 @@ size_t stream_memory(const struct stream *stream)
     return stream->block_count * sizeof(struct block);
 }
 
-struct stream *stream_new(FILE *file, uint64_t size)
+struct stream *stream_new(FILE *file, uint64_t size, struct quota *quota)
 {
     struct stream *stream = must_calloc(1, sizeof *stream);
+    stream->quota = quota;
     stream->file = file;
     stream->unread = size;
     stream->plain.block = take_block(stream);
@@ -116,6 +118,7 @@ static bool read_more(struct stream *stream)
     size_t room = make_room(stream, lane);
     size_t size = fread(lane->block->bytes + lane->end, 1, MIN(room, stream->unread), stream->file);
     lane->end += size;
+    quota_earn(stream->quota, size);
     if (stream->unread != STREAM_TO_END)
         stream->unread -= size;
     return size;
@@ -128,6 +131,7 @@ static void unpack_more(struct stream *stream)
     ZSTD_outBuffer out = {lane->block->bytes, BLOCK_SIZE, lane->end};
     if (ZSTD_isError(ZSTD_decompressStream(stream->zstd, &out, &stream->packed)))
         stream->state = STREAM_DAMAGED;
+    quota_take(stream->quota, QUOTA_UNPACKED_BYTES, out.pos - lane->end);
     lane->end = out.pos;
     stream->is_unpacking = stream->packed.pos < stream->packed.size || out.pos == out.size;
 }
@@ -170,7 +174,7 @@ static bool ends_early(const struct stream *stream)
 
 bool stream_next(struct stream *stream, struct raw_record *record)
 {
-    while (stream->state == STREAM_SOUND) {
+    while (stream->state == STREAM_SOUND && quota_take(stream->quota, QUOTA_EVENTS, 1)) {
         if (cut_record(stream, &stream->unpacked, record))
             return true;
         if (stream->state != STREAM_SOUND)

@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
+#include "event/quota.h"
 
 struct stream;
 struct block;
@@ -20,8 +21,9 @@ enum stream_state { STREAM_SOUND, STREAM_CUT, STREAM_DAMAGED };
 
 #define STREAM_TO_END UINT64_MAX
 
-/* Reads `size` bytes from where the file stands. Release every block before freeing it. */
-struct stream *stream_new(FILE *file, uint64_t size);
+/* Reads `size` bytes from where the file stands. Release every block before freeing it. It ends
+ * early once the quota is exceeded. */
+struct stream *stream_new(FILE *file, uint64_t size, struct quota *quota);
 void stream_free(struct stream *stream);
 
 /* False at the end, or at the first thing that is not a record. */

@@ -119,6 +119,10 @@ void threads_fork(struct threads *threads, const struct perf_record *record, boo
         threads_get(threads, record, true);
     else
         tasks_fork(&threads->tasks, record->parent_tid, record->pid, record->tid, record->time_ns);
+    const struct task *child = tasks_find(&threads->tasks, record->tid);
+    if (child && record->tid == record->pid)
+        quota_take(&threads->header->input->catalog->quota, QUOTA_MAPPINGS,
+                   child->process->space.count);
 }
 
 static void sweep(struct threads *threads, uint64_t time_ns)

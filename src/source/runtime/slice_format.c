@@ -16,6 +16,7 @@ struct stream {
     uint64_t time_ns, next_sequence;
     struct event blank; /* What its slices share. */
     VEC(struct known_name) names;
+    struct map name_places; /* By number, of which a stream may use only a high one. */
 
     uint32_t depth;
     uint32_t to_cut;       /* Slices whose ends were in a block that is missing. */
@@ -73,6 +74,7 @@ static void close_stream(void *state)
     free_texts(stream);
     vec_free(&stream->texts);
     vec_free(&stream->names);
+    map_free(&stream->name_places);
     free(stream);
 }
 
@@ -106,15 +108,24 @@ static void feed(void *state, struct range span, struct cursor bytes)
     stream->blank = (struct event){.pid = pid, .tid = tid, .slice = kinds[kind]};
     stream->blank.track = kind == STORED_ZONE ? 0 : catalog_track(stream->host->catalog, track);
     stream->names.count = 0;
+    map_free(&stream->name_places);
 }
 
 static struct known_name *read_known_name(struct stream *stream)
 {
-    uint64_t number = cursor_index(&stream->bytes, stream->names.count);
-    if (!stream->bytes.failed && stream->names.items[number].text)
-        return &stream->names.items[number];
+    size_t place = map_number(&stream->name_places, cursor_varint(&stream->bytes));
+    if (!stream->bytes.failed && place)
+        return &stream->names.items[place - 1];
     cursor_fail(&stream->bytes);
     return NULL;
+}
+
+static void learn_name(struct stream *stream)
+{
+    uint64_t number = cursor_index(&stream->bytes, SLICE_MAX_NAMES);
+    size_t place = map_number(&stream->name_places, number) ?: stream->names.count + 1;
+    map_set_number(&stream->name_places, number, place);
+    *vec_at(&stream->names, place - 1) = (struct known_name){read_name(stream, &stream->bytes), 0};
 }
 
 static bool begin(struct stream *stream, struct event *event, const char *name)
@@ -195,7 +206,6 @@ static bool read_extra(struct stream *stream, struct event *event)
 static bool read_op(struct stream *stream, enum slice_op op, struct event *event)
 {
     struct known_name *name;
-    uint64_t number;
     switch (op) {
     case SLICE_OP_END:
     case SLICE_OP_CUT:
@@ -210,8 +220,7 @@ static bool read_op(struct stream *stream, enum slice_op op, struct event *event
     case SLICE_OP_COUNTER_TEXT:
         return count(stream, event, &(struct known_name){read_name(stream, &stream->bytes), 0});
     case SLICE_OP_NAME:
-        number = cursor_index(&stream->bytes, SLICE_MAX_NAMES);
-        *vec_at(&stream->names, number) = (struct known_name){read_name(stream, &stream->bytes), 0};
+        learn_name(stream);
         return false;
     case SLICE_OP_EXTRA:
         return read_extra(stream, event);

@@ -118,8 +118,7 @@ def _every_event():
 
 
 def _sampled_files(rv):
-    recorded = rv.record("--", rv.program("chain"), 0.01).path.read_bytes()
-    return [_every_event(), (TESTS / "data/version-1.rv").read_bytes(), recorded]
+    return [_every_event(), rv.record("--", rv.program("chain"), 0.01).path.read_bytes()]
 
 
 def rv_files(rv):
@@ -244,7 +243,7 @@ def perf_data(rv):
     def record(*options, output="-", **more):
         command = "record", "-q", "--no-bpf-event", "-N", "-o", output, *options, program, "0.004"
         printed = run_perf(rv, *command, **more).stdout_bytes
-        return printed or (rv.folder / output).read_bytes()
+        return printed if output == "-" else (rv.folder / output).read_bytes()
 
     clock = "-e", "cpu-clock:u", "-c", 1_000_000
     files = [
