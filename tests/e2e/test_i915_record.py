@@ -289,6 +289,7 @@ def test_counters_and_contexts_lie_beside_the_cpus_samples(rv):
     recording = rv.record("--i915", "RenderBasic", "--", "sleep", "0.6", env=gpu.env)
     assert "a period of 683 us" in recording.recorder.stderr and not gpu.configurations()
     assert recording.report["threads"] and not recording.report["loss"]
+    assert not any("GPU" in note for note in recording.report["notes"])
     assert_contexts_on_time(recording, 18)
     counters = {row["name"]: row for row in recording.report["counters"]}  # Without the XML.
     assert counters["GpuBusy"]["mean"] == pytest.approx(50, abs=0.1)
@@ -351,6 +352,19 @@ def test_a_gpu_that_fails_leaves_the_rest_of_the_recording(rv):
     assert "the GPU's counters end early" in recording.text
     assert "and 1 buffer-lost" in rv.run("i915", "read", recording.path).stdout
     assert len(i915.table(rv, recording.path, "-r")) == 48
+
+
+@pytest.mark.parametrize(
+    ("fault", "note"),
+    [
+        ({"SILENT": 1}, "has given no report"),
+        ({"SKEW": 120_000_000}, "disagree with its clock"),
+        ({"SKEW": -120_000_000}, "disagree with its clock"),
+    ],
+)
+def test_a_gpu_that_is_not_as_the_kernel_says_is_told_of(rv, fault, note):
+    recording = rv.record("--i915", "RenderBasic", "--", "sleep", "0.2", env=Gpu(rv, **fault).env)
+    assert sum(note in one for one in recording.report["notes"]) == 1
 
 
 def test_options_that_cannot_be_honoured_are_errors(rv):

@@ -14,6 +14,8 @@
  *   USER                     act as for a user without CAP_PERFMON
  *   NO_PERF                  act as a kernel that runs the GPU but not its OA unit
  *   START, PPM               the register's first value, and how fast it runs
+ *   SKEW                     ticks by which the reports are ahead of the register
+ *   SILENT                   give no reports
  *   NOISE                    make the other counters uneven
  *   WIDE                     make the 40-bit ones, other than A0, run 2^16 times as fast
  *   LOSE, OVERFLOW, EIO      the number of the report at which that happens
@@ -45,7 +47,8 @@
 #define METRICS "/sys/dev/char/226:1/metrics"
 
 static int drm_fd = -1, stream_fd = -1, lock_fd = -1;
-static uint64_t origin_ns, hz, oa_hz, start_ticks, gen, format, noise, wide, lose, overflow, eio;
+static uint64_t origin_ns, hz, oa_hz, start_ticks, gen, format, noise, wide, skew, lose, overflow,
+    eio;
 static double ticks_per_ns;
 
 static struct {
@@ -133,6 +136,7 @@ static void power_on(void)
     ticks_per_ns = (double)oa_hz / SECOND * (1 + (double)setting("PPM", 0) / 1e6);
     noise = setting("NOISE", 0);
     wide = setting("WIDE", 0);
+    skew = setting("SKEW", 0);
     lose = setting("LOSE", 0);
     overflow = setting("OVERFLOW", 0);
     eio = setting("EIO", UINT64_MAX);
@@ -409,7 +413,7 @@ static size_t put_report(uint8_t *out)
      */
     bool is_valid = context && (is_switch || format != 12);
     words[0] = 1u << (is_switch ? 22 : 19) | (is_valid ? 1u << (gen == 8 ? 25 : 16) : 0);
-    words[1] = (uint32_t)ticks;
+    words[1] = (uint32_t)(ticks + skew);
     words[2] = context ?: format == 12 ? 3 : gen < 12 ? 77 : UINT32_MAX;
     words[3] = (uint32_t)(clocks - 1000000 - stream.restarts * 123456789);
     put_counters(words, clocks);
@@ -430,7 +434,7 @@ ssize_t read(int fd, void *buffer, size_t size)
     if (stream.count >= eio)
         return fail(EIO);
     uint64_t expirations;
-    if (kernel(fd, &expirations, sizeof expirations) > 0)
+    if (kernel(fd, &expirations, sizeof expirations) > 0 && !setting("SILENT", 0))
         stream.seen_ticks = ticks_at(now_ns());
     uint8_t *out = buffer;
     size_t used = 0;

@@ -16,6 +16,9 @@
 /* A file that grows has no length to go by, so it gets that of the default window. */
 #define STREAMED_LENGTH_NS (30 * SECOND)
 
+/* Far more than a report can be late by, or the clocks can drift apart within a block. */
+#define LEEWAY_NS (100 * MILLISECOND)
+
 struct i915_source {
     struct source base;
     const struct source_config *config;
@@ -27,7 +30,7 @@ struct i915_source {
     struct buffer block, arrived;
     size_t block_size;
     uint64_t block_start_ns, handed_ns;
-    bool has_news;
+    bool has_news, has_told_of_clock, has_told_of_silence;
 };
 
 static bool is_wanted(const struct source_config *config)
@@ -147,6 +150,18 @@ static void carry_over(struct buffer *block, const struct oa_context *running, b
     vec_free(&next);
 }
 
+/* A report cannot be from before the stream was opened, or from after it was read. */
+static void check_times(struct i915_source *source, struct range span)
+{
+    if (source->has_told_of_clock || (span.start_ns + LEEWAY_NS >= source->opened_ns &&
+                                      span.end_ns <= source->stream.correlated_ns + LEEWAY_NS))
+        return;
+    source->has_told_of_clock = true;
+    source_note(source->host,
+                "the times in the GPU's reports disagree with its clock, so its counters "
+                "are misplaced or missing on the timeline; rearview i915 record keeps them all");
+}
+
 static struct range survey_block(struct i915_source *source, struct oa_context *running)
 {
     struct oa_survey survey;
@@ -159,6 +174,7 @@ static struct range survey_block(struct i915_source *source, struct oa_context *
                               clock_map_to_ns(&survey.clock, survey.last_ticks)};
     clock_map_free(&survey.clock);
     *running = survey.running;
+    check_times(source, span);
     source->block_start_ns = span.start_ns = MAX(span.start_ns, source->block_start_ns);
     span.end_ns = MAX(span.end_ns, span.start_ns);
     return span;
@@ -228,6 +244,12 @@ static uint64_t flush(struct source *base, uint64_t deadline_ns)
         oa_stream_await(&source->stream, minus(deadline_ns, clock_now_ns(config->clock)));
     take_reports(source, true);
     uint64_t now_ns = clock_now_ns(config->clock);
+    if (source->stream.fd >= 0 && !source->stream.reports && !source->has_told_of_silence &&
+        now_ns - source->opened_ns > source->stream.period_ns + LEEWAY_NS) {
+        source->has_told_of_silence = true;
+        source_note(source->host,
+                    "the GPU has given no report, though its stream is open; see dmesg");
+    }
     if (!config->is_streamed)
         define_step(source, MIN(now_ns - source->opened_ns, config->last_ns));
     return now_ns;
