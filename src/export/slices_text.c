@@ -215,7 +215,7 @@ static void print_verdict(const struct explanation *explanation, FILE *out)
                   {"display", "display", verdict.display_wait_ns},
                   {"cpu", "CPU", verdict.cpu_ns}};
     size_t first = 0;
-    while (strcmp(shares[first].key, verdict.waited_on) != 0)
+    while (first + 1 < COUNT_OF(shares) && strcmp(shares[first].key, verdict.waited_on) != 0)
         first++;
     fprintf(out, "  It waited on the %s for %s", shares[first].name,
             format_duration(shares[first].ns).text);
