@@ -16,7 +16,7 @@ struct diagnosis diagnosis_make(const char *cause, const char *fix, const char *
 
 /* Both parts as one phrase, returned by value so that it can be an argument. */
 struct diagnosis_text {
-    char text[600];
+    char text[sizeof(struct diagnosis) + sizeof "; to allow it: "];
 };
 
 struct diagnosis_text diagnosis_text(struct diagnosis diagnosis);
