@@ -100,11 +100,12 @@ def test_a_trigger_stops_the_trace(rv, machine, stack_size):
 
 def test_the_triggering_thread_is_the_last_to_be_cut_for_memory(rv, machine):
     noise = PSB + random.Random(1).randbytes(200_000).replace(b"\x19", b"")
-    script = machine.play("first"), "thread", "on", f"play={machine.write('noise.pt', noise)}"
-    script += "thread", "wait", "end", "end", "trigger", "off"
-    options = "--intel-pt", "--on-call", "trigger", "--memory", "64K"
-    recorder = rv.start_recording(*options, "--", machine.player, *script, under=machine.under)
-    assert calls(recorder.wait_for("waiting 1").send().finish()) == machine.calls("first")
+    script = f"play={machine.write('noise.pt', noise)}", "thread", "on", machine.play("first")
+    options = "--on-call", "trigger", "--after", "2m", "--memory", "64K"
+    command = "--", machine.player, *script, "trigger", "wait", "end"
+    recorder = rv.start_recording("--intel-pt", *options, *rv.named, *command, under=machine.under)
+    rv.await_status(lambda status: status["triggers"])
+    assert calls(recorder.send().finish()) == machine.calls("first")
 
 
 def test_after_lets_the_trace_go_on(rv, machine):

@@ -15,22 +15,26 @@
 
 #define SWEEP_NS SECOND
 
-/* Keeps the latest, within --last and half of --memory. */
+/* Keeps the latest, within --last and half of --memory, and the thread that a snapshot is for. */
 static void trim_ended(struct pt_tracer *tracer, uint64_t now_ns)
 {
     if (tracer->is_copying)
         return;
-    size_t count = 0;
-    vec_each (ended, &tracer->ended) {
+    size_t count = 0, spared = 0;
+    for (; count < tracer->ended.count; count++) {
+        struct ended_trace *ended = &tracer->ended.items[count];
         bool fits = tracer->ended_bytes <= tracer->config->memory_bytes / 2 ||
                     ended == vec_last(&tracer->ended);
         if (fits && minus(now_ns, ended->end_ns) <= tracer->config->last_ns)
             break;
+        if (ended->tid == tracer->trigger_tid) {
+            tracer->ended.items[spared++] = *ended;
+            continue;
+        }
         tracer->ended_bytes -= ended->bytes.capacity + sizeof *ended;
         vec_free(&ended->bytes);
-        count++;
     }
-    vec_remove(&tracer->ended, 0, count);
+    vec_remove(&tracer->ended, spared, count - spared);
 }
 
 static void retire(struct pt_tracer *tracer, pid_t tid, uint64_t time_ns)
