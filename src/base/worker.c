@@ -1,11 +1,14 @@
 #include "base/worker.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "base/say.h"
 #include "base/vec.h"
+
+#define MAX_AT_ONCE 64
 
 struct job {
     void (*run)(void *context); /* NULL ends the thread. */
@@ -82,4 +85,19 @@ void worker_free(struct worker *worker)
     pthread_mutex_destroy(&worker->lock);
     vec_free(&worker->jobs);
     free(worker);
+}
+
+void worker_run_everywhere(const char *name, size_t most, void (*run)(void *context), void *context)
+{
+    cpu_set_t cpus;
+    size_t count = sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? MAX_AT_ONCE : CPU_COUNT(&cpus);
+    count = MIN(count, MIN(most, MAX_AT_ONCE));
+    struct worker *workers[MAX_AT_ONCE];
+    for (size_t i = 1; i < count; i++) {
+        workers[i] = worker_new(name);
+        worker_submit(workers[i], run, context);
+    }
+    run(context);
+    for (size_t i = 1; i < count; i++)
+        worker_free(workers[i]);
 }

@@ -74,6 +74,13 @@ def test_libraries_and_the_vdso_are_kept(rv, machine):
     assert not [gap for gap in slices(recording, "gap") if "code" in gap["name"]]
 
 
+def test_large_rings_lead_to_the_same_code(rv, machine):
+    """These are searched for the files that they enter by several threads at once."""
+    padding = f"play={machine.write('padding.pt', PSB + bytes(1 << 20))}"
+    script = "thread", "on", padding, "end", "thread", "on", machine.play("first"), "end", padding
+    assert calls(record(rv, machine, script=script)) == machine.calls("first")
+
+
 def test_a_trace_reaches_back_past_an_exec(rv, machine):
     other = rv.folder / "other"
     rv.spawn("objcopy", "--redefine-sym", "second=renamed", machine.player, other).wait()

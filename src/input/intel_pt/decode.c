@@ -1,6 +1,5 @@
 #include "input/intel_pt/decode.h"
 
-#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -9,7 +8,6 @@
 #include "input/intel_pt/flow.h"
 
 #define JOB_SIZE (64 * KIB)
-#define MAX_WORKERS 64
 #define MAX_CACHED_BLOCKS (1 << 19)
 
 struct job {
@@ -63,18 +61,8 @@ static void do_work(struct work *work)
         vec_last(&work->jobs)->end = i + 1;
         vec_last(&work->jobs)->size += work->plan.periods.items[i].size;
     }
-    cpu_set_t cpus;
-    size_t count = sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? MAX_WORKERS : CPU_COUNT(&cpus);
-    count = MIN(count, MIN(work->jobs.count, MAX_WORKERS));
-    struct worker *workers[MAX_WORKERS];
     progress_begin(&work->progress, "Decoding Intel PT", work->plan.size);
-    for (size_t i = 1; i < count; i++) {
-        workers[i] = worker_new("pt-decode");
-        worker_submit(workers[i], take_jobs, work);
-    }
-    take_jobs(work);
-    for (size_t i = 1; i < count; i++)
-        worker_free(workers[i]);
+    worker_run_everywhere("pt-decode", work->jobs.count, take_jobs, work);
     progress_end(&work->progress);
 }
 

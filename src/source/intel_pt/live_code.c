@@ -8,7 +8,6 @@
 #include "base/units.h"
 #include "code/jit.h"
 #include "code/kernel_symbols.h"
-#include "source/intel_pt/packets.h"
 
 #define KCORE "/proc/kcore"
 
@@ -134,18 +133,11 @@ static void fix_names(struct pt_binary *binary, uint64_t time_ns)
 
 void live_code_add_generated(struct pt_capture *capture)
 {
-    bool *is_used = NULL;
     for (uint32_t i = 0; i < capture->binaries.count; i++) {
         struct pt_binary *binary = &capture->binaries.items[i];
         if (!binary->module->jit)
             continue;
-        if (!is_used) {
-            is_used = must_calloc(capture->binaries.count, sizeof *is_used);
-            packets_find_binaries(capture, is_used);
-        }
-        if (is_used[i])
-            copy_generated(capture, i);
+        copy_generated(capture, i);
         fix_names(binary, capture->span.end_ns);
     }
-    free(is_used);
 }

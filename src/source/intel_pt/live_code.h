@@ -9,5 +9,5 @@ bool live_code_has_kernel(void);
 /* The kernel patches itself, so no file has the bytes that ran. `kernel` gives its symbols. */
 void live_code_add_kernel(struct pt_capture *capture, struct module *kernel);
 
-/* Fills in the binaries of generated code that the traces lead into, if their processes live. */
+/* Fills in the binaries of generated code, if their processes live. */
 void live_code_add_generated(struct pt_capture *capture);

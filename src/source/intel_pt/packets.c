@@ -1,8 +1,22 @@
 #include "source/intel_pt/packets.h"
 
+#include <stdatomic.h>
+
 #include "base/map.h"
+#include "base/units.h"
+#include "base/worker.h"
 
 #define PAGE_BITS 12
+
+/* A recorder waits for the scan, which does about 100 MB a second on a core. */
+#define BYTES_PER_SCANNER MIB
+#define MAX_SCANNERS 16
+
+struct scan {
+    const struct pt_capture *capture;
+    atomic_size_t next_trace, next_scanner;
+    struct map pages[MAX_SCANNERS]; /* Each scanner's. */
+};
 
 bool packets_configure(struct pt_config *config, const struct pt_hardware *hardware,
                        const uint8_t *bytes, size_t size)
@@ -67,7 +81,7 @@ static void find_pages(const struct pt_capture *capture, const struct pt_trace *
     while (decoder && pt_pkt_sync_forward(decoder) >= 0) {
         uint64_t address = 0;
         for (struct pt_packet packet; pt_pkt_next(decoder, &packet, sizeof packet) >= 0;) {
-            if (packet.type == ppt_psb)
+            if (packet.type == ppt_psb || packet.type == ppt_ovf)
                 address = 0;
             if (packet.type != ppt_tip && packet.type != ppt_tip_pge && packet.type != ppt_fup &&
                 packet.type != ppt_tip_pgd)
@@ -80,6 +94,16 @@ static void find_pages(const struct pt_capture *capture, const struct pt_trace *
     pt_pkt_free_decoder(decoder);
 }
 
+static void scan_traces(void *context)
+{
+    struct scan *scan = context;
+    const struct pt_capture *capture = scan->capture;
+    struct map *pages = &scan->pages[scan->next_scanner++];
+    for (size_t i; (i = scan->next_trace++) < capture->traces.count;)
+        if (capture->traces.items[i].size)
+            find_pages(capture, &capture->traces.items[i], pages);
+}
+
 static int by_start(const void *a, const void *b)
 {
     return ORDER(((const struct code_range *)a)->start, ((const struct code_range *)b)->start);
@@ -88,13 +112,18 @@ static int by_start(const void *a, const void *b)
 /* A branch from one file to another is indirect, so the trace has its target. */
 void packets_find_binaries(const struct pt_capture *capture, bool *is_used)
 {
-    struct map found = {0};
+    struct scan scan = {.capture = capture};
+    size_t size = 0;
     vec_each (trace, &capture->traces)
-        if (trace->size)
-            find_pages(capture, trace, &found);
+        size += trace->size;
+    size_t scanners = MIN(MIN(size / BYTES_PER_SCANNER, capture->traces.count), MAX_SCANNERS);
+    worker_run_everywhere("pt-scan", scanners, scan_traces, &scan);
     struct fde_table pages = {0};
-    map_each (entry, &found)
-        vec_push(&pages, (struct code_range){entry->key << PAGE_BITS, 1 << PAGE_BITS});
+    for (size_t i = 0; i < scan.next_scanner; i++) {
+        map_each (entry, &scan.pages[i])
+            vec_push(&pages, (struct code_range){entry->key << PAGE_BITS, 1 << PAGE_BITS});
+        map_free(&scan.pages[i]);
+    }
     vec_sort(&pages, by_start);
     vec_each (mapping, &capture->mappings) {
         size_t rank = vec_rank(&pages, start, mapping->end - 1);
@@ -103,5 +132,4 @@ void packets_find_binaries(const struct pt_capture *capture, bool *is_used)
             (rank && pages.items[rank - 1].start >> PAGE_BITS >= mapping->start >> PAGE_BITS);
     }
     vec_free(&pages);
-    map_free(&found);
 }
