@@ -8,9 +8,9 @@ MMAP, FORK, SAMPLE, ATTR, COMPRESSED = 1, 7, 9, 64, 81
 IN_USER_SPACE = 2
 
 
-def record(kind, body):
+def record(kind, body, misc=IN_USER_SPACE):
     body += bytes(-len(body) % 8)
-    return struct.pack("<I2H", kind, IN_USER_SPACE, 8 + len(body)) + body
+    return struct.pack("<I2H", kind, misc, 8 + len(body)) + body
 
 
 def mapping(pid, start, path):
@@ -25,9 +25,12 @@ def sample(pid, address):
     return record(SAMPLE, struct.pack("<Q2I", address, pid, pid))
 
 
+def start(attr):
+    return b"PERFILE2" + struct.pack("<Q", 16) + record(ATTR, attr)
+
+
 def whole(*batches):
     """Each batch of records is compressed into one."""
     cpu_clock_with_ip_and_tid = struct.pack("<2I3Q", 1, 64, 0, 1000, 3).ljust(72, b"\0")
-    start = b"PERFILE2" + struct.pack("<Q", 16) + record(ATTR, cpu_clock_with_ip_and_tid)
-    packed = map(compress, batches)
-    return start + b"".join(struct.pack("<I2H", COMPRESSED, 0, 8 + len(z)) + z for z in packed)
+    packed = (struct.pack("<I2H", COMPRESSED, 0, 8 + len(z)) + z for z in map(compress, batches))
+    return start(cpu_clock_with_ip_and_tid) + b"".join(packed)

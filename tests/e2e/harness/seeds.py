@@ -5,12 +5,13 @@ the target must run while that lasts, and with `environment()`.
 """
 
 import contextlib
+import itertools
 import json
 import re
 import struct
 from pathlib import Path
 
-from . import i915, pt
+from . import i915, perf_pipe, pt
 from . import rv_file as rvf
 from .kernel import run_perf, with_tracefs
 from .pt_machine import PtMachine
@@ -22,7 +23,7 @@ SEPARATOR = b"\xfe\xfe--"
 MS = 1_000_000
 
 # The first byte of a recording's seed: the reports and the exports, and some with options.
-OUTPUTS = (0, 1, 2, 3, 4, 5, 6, 8, 9 | 16, 2 | 8, 6 | 8 | 32, 5 | 64)
+OUTPUTS = (0, 1, 2, 3, 4, 5, 6, 8 | 16, 9 | 16, 2 | 8, 6 | 8 | 32, 1 | 32, 16 | 32, 64, 5 | 64)
 LLDB, COUNTERS = 7, (0x87, 0x8F, 0x9F)
 
 
@@ -88,6 +89,7 @@ def _every_event():
         (5, row(rvf.SAMPLE, **thread, name=2, value=MS, duration=MS, kind=6)),
         (3, row(rvf.SAMPLE, **thread, name=3, value=1, args=1)),
         (3, row(rvf.SAMPLE, **thread, name=4, value=1)),
+        *[(6, row(rvf.SAMPLE, **thread, name=2, value=MS, duration=MS))] * 6,
         (0, row(rvf.MARK, value=2, name=7)),
         (4, row(rvf.STATE, **thread, state=3)),
         (5, row(rvf.WAIT_STACK, **thread)),
@@ -114,7 +116,7 @@ def _every_event():
         rvf.JUMPS: varints(1, 2, 0, 3),
         rvf.BRANCHES: varints(1, 8 | 2 | 4, 30, 9),
     }
-    return rvf.whole(rvf.chunk(sections, length=20 * MS))
+    return rvf.whole(rvf.chunk(sections, length=40 * MS))
 
 
 def _sampled_files(rv):
@@ -237,6 +239,46 @@ def bundles(rv):
     return with_outputs(found, LLDB)
 
 
+def _perf_data_with_branches(branch_kinds):
+    """What the hardware here may not give, and the kernel's rarer records."""
+    ip_tid_time_callchain_cpu_period_branches_cgroup = 0x2009A7
+    sample_id_all_and_switches = 1 << 18 | 1 << 26
+    fields = 0, 128, 0, 1000, ip_tid_time_callchain_cpu_period_branches_cgroup, 0
+    attr = struct.pack("<2I5Q24xQ", *fields, sample_id_all_and_switches, branch_kinds)
+    times = itertools.count(MS, MS)
+
+    def sideband(kind, body, misc=2, tid=7):
+        body += bytes(-len(body) % 8) + struct.pack("<2I2Q", 7, tid, next(times), 1)
+        return perf_pipe.record(kind, body, misc)
+
+    def sample(*chain):
+        branches = 2, 0x1010, 0x1020, 1 | 9 << 4, 0x1030, 0x1000, 2
+        words = next(times), 1, 1000, len(chain), *chain, *branches, 5
+        return perf_pipe.record(9, struct.pack(f"<Q2I{len(words)}Q", chain[1], 7, 7, *words))
+
+    kernel, in_kernel, in_user = 0xFFFFFFFF81000000, 2**64 - 128, 2**64 - 512
+    records = [
+        sideband(3, struct.pack("<2I", 7, 7) + b"name\0", 2 | 1 << 13),
+        sideband(1, struct.pack("<2I3Q", 7, 7, 0x1000, 4096, 0) + b"/absent\0"),
+        sideband(
+            1, struct.pack("<iI3Q", -1, 0, kernel, 4096, kernel) + b"[kernel.kallsyms]_text\0", 1
+        ),
+        sideband(17, struct.pack("<QI2H", kernel + 8192, 64, 1, 0) + b"bpf_program\0"),
+        sideband(19, struct.pack("<Q", 5) + b"/group\0"),
+        sideband(7, struct.pack("<4IQ", 8, 7, 8, 7, MS)),
+        sideband(14, b"", 0),
+        sample(in_kernel, kernel + 8200, in_user, 0x1008, 0x1040),
+        perf_pipe.record(68, b""),
+        sample(in_user, 0x1008),
+        sideband(14, b"", 1 << 13),
+        sideband(2, struct.pack("<2Q", 0, 3)),
+        sideband(13, struct.pack("<Q", 3)),
+        sideband(5, struct.pack("<3Q", MS, 0, 0)),
+        sideband(4, struct.pack("<4IQ", 8, 7, 8, 7, MS), tid=8),
+    ]
+    return perf_pipe.start(attr.ljust(136, b"\0")) + b"".join(records)
+
+
 def perf_data(rv):
     program = rv.copy(rv.program("chain"))
 
@@ -250,9 +292,11 @@ def perf_data(rv):
         record(*clock, "-g", "--switch-events", output="perf.data"),
         record(*clock, "--call-graph", "dwarf,256", "-k", "monotonic", "--buildid-mmap"),
         record("-e", "{cpu-clock,page-faults}:Su", "-c", 1_000_000, "-d", "-I", "-z"),
+        _perf_data_with_branches(1 << 3),  # Any.
+        _perf_data_with_branches(1 | 1 << 11),  # The user's call stack.
     ]
     with contextlib.suppress(Unsupported):
-        events = "-e", "sched:sched_switch", "-e", "sched:sched_process_exec"
+        events = "-e", "sched:sched_switch", "-e", "sched:sched_process_exec", "--switch-events"
         files.append(record(*events, under=with_tracefs(rv)))
     return with_outputs(files)
 
