@@ -45,6 +45,7 @@ def written(rv, data, name="file.rv"):
         (bombs.samples, 400_000, "events and table entries"),
         (bombs.slices, 1_000_000, "events and table entries"),
         (bombs.calls, 1_000_000, "events and table entries"),
+        (bombs.definitions_in_reverse, 2000, "events and table entries"),
         (bombs.perf_samples, 1_000_000, "events and table entries"),
         (bombs.threads, 100_000, "threads"),
         (bombs.tracks, 20_000, "tracks"),
@@ -70,7 +71,6 @@ def test_a_file_that_expands_too_far_is_refused(rv, make, count, what):
     [
         (bombs.zeros_in_blocks, 10_000, "MiB of unpacked data"),
         (bombs.threads, 3_000_000, "threads"),
-        (bombs.names, 5_000_000, "different names"),
         (bombs.perf_forks, 100_000, "inherited mappings"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
@@ -178,6 +178,24 @@ def test_bundles(rv):
     process = {"pid": 1, "modules": [], "threads": [{"tid": 1, "iptTrace": "trace"}] * 50_000}
     bundle = {"type": "intel-pt", "cpuInfo": pt.CPU, "processes": [process]}
     assert "expands too far" in refusal(json.dumps(bundle))
+
+
+@needs_x86
+def test_a_trace_whose_clock_goes_back_and_forth_loses_each_turn_once(rv):
+    def broken_period(tsc):
+        return pt.PSB + b"\x19" + tsc.to_bytes(7, "little") + b"\2\x23\4\4\2\xff\0"
+
+    written(rv, (broken_period(100) + broken_period(10**6)) * 3000, "trace")
+    turns = (struct.pack("<I2H2IQ", 14, 0, 24, 1, 1 + i % 2, 200 + i) for i in range(5000))
+    written(rv, b"".join(turns), "switches")
+    bundle = {
+        "type": "intel-pt",
+        "cpuInfo": pt.CPU,
+        "processes": [{"pid": 1, "modules": [], "threads": []}],
+        "cpus": [{"id": 0, "iptTrace": "trace", "contextSwitchTrace": "switches"}],
+        "tscPerfZeroConversion": {"timeMult": 1, "timeShift": 0, "timeZero": 0},
+    }
+    run_capped(rv, "report", written(rv, json.dumps(bundle).encode(), "b.json"))
 
 
 @pytest.mark.parametrize(

@@ -478,8 +478,9 @@ static void end_period(struct flow *flow, bool is_read_whole)
     bool is_in_gap = flow->state == FLOW_SKIPS_THREAD && !flow->plan->capture->is_per_core;
     if ((period->ending == PERIOD_ENDS_IN_LOSS || is_in_gap) && flow->owner.tid)
         log_at(flow, BRANCH_GAP, NULL, GAP_LOST);
+    /* A damaged clock may go back, over turns that have had their holes. */
     if (period->start_ns && (period->ending == PERIOD_ENDS_IN_LOSS || !is_read_whole))
-        add_holes(flow, flow->now_ns, period->next_ns);
+        add_holes(flow, MAX(flow->now_ns, period->reached_ns), period->next_ns);
     uint64_t end_ns = period->next_ns ?: flow->plan->capture->traces.items[period->trace].end_ns;
     if (period->start_ns && end_ns)
         branch_log_stamp(flow->log, end_ns, true);

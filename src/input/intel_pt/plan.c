@@ -86,6 +86,7 @@ static void add_period(struct plan *plan, struct lane *lane, struct period perio
         /* Snapshots of one ring may overlap. */
         if (*follows_loss && period.start_ns && period.start_ns <= last->start_ns)
             return;
+        period.reached_ns = MAX(last->reached_ns, last->start_ns);
         last->ending = *follows_loss ? PERIOD_ENDS_IN_LOSS : PERIOD_GOES_ON;
         last->next_ns = period.start_ns;
         last->next_address = address;

@@ -31,7 +31,8 @@ struct period {
     uint32_t trace;
     bool is_first; /* Of its lane. */
     enum period_end ending;
-    uint64_t start_ns; /* 0 if it has no timestamp. */
+    uint64_t start_ns;   /* 0 if it has no timestamp. */
+    uint64_t reached_ns; /* The latest start of the lane's earlier periods. */
 
     /* Of the lane's next period. The address is 0 if tracing is off there. */
     uint64_t next_ns, next_address;

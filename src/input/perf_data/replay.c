@@ -145,7 +145,8 @@ static void send_readings(struct replay *replay, struct task *task, struct perf_
         record->sample.period = minus(value, minus(map_number(&replay->readings, key), 1));
         map_set_number(&replay->readings, key, MAX(value + 1, 1));
         record->sample.raw = event == leader ? raw : cursor_over(NULL, 0);
-        if (record->sample.period)
+        if (record->sample.period &&
+            quota_take(&replay->header->input->catalog->quota, QUOTA_EVENTS, replay->frames.count))
             decoder_sample(&replay->decoder, task, record, event, hints);
     }
 }

@@ -78,6 +78,7 @@ static void define(void *context, uint64_t key, struct cursor bytes)
         cursor_varint(&bytes);
         cursor_string(&bytes);
     }
+    quota_take(&decoder->host->catalog->quota, QUOTA_EVENTS, decoder->definitions.count - place);
     vec_push(&decoder->definitions, definition);
     struct definition *at = decoder->definitions.items + place;
     memmove(at + 1, at, (decoder->definitions.count - 1 - place) * sizeof *at);

@@ -97,6 +97,10 @@ def calls(count):
     return _raw(rvf.block("calls", rvf.sized(varints(7, 7, 0)) + b"\0" + b"\1\0\0" * count))
 
 
+def definitions_in_reverse(count):
+    return _raw(*(rvf.definition("calls", count - i, bytes(2)) for i in range(count)))
+
+
 def tracks(count, each=10_000):
     """The same counters in many processes."""
     values = b"".join(b"\4%d\0" % i + bytes(8) for i in range(each))
