@@ -19,7 +19,7 @@ static const struct {
     [QUOTA_THREADS] = {"threads", 100000, 1, false},
     [QUOTA_TRACKS] = {"tracks", 100000, 1, false},
     [QUOTA_MARKS] = {"markers and triggers", 100000, 1, false},
-    [QUOTA_FRAMES] = {"different stack frames", 2000000, 128, false},
+    [QUOTA_FRAMES] = {"different stack frames", 2000000, 256, false},
     [QUOTA_NAMES] = {"different names", 1000000, 8, false},
     [QUOTA_NAME_BYTES] = {"of different names", 64 * MIB, 1024, true},
     [QUOTA_MAPPINGS] = {"inherited mappings", 4000000, 64, false},
