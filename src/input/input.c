@@ -209,5 +209,5 @@ void input_warn(struct input *input, const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    vec_push(&input->warnings, must_strdup(text));
+    vec_push(&input->warnings, text_valid(text));
 }

@@ -52,5 +52,5 @@ int input_read(struct input *input, struct sink sink, struct error *err);
 /* Prepares to read again. Ids in the catalog keep their meaning. */
 int input_rewind(struct input *input, struct error *err);
 
-/* For a reader: adds a warning. */
+/* For a reader: adds a warning, as valid UTF-8. */
 void input_warn(struct input *input, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -56,11 +56,13 @@ struct raw_streams {
 static void warn_once(void *context, const char *text)
 {
     struct input *input = context;
+    if (input->warnings.count >= MAX_WARNINGS)
+        return;
+    const char *valid = catalog_text(input->catalog, text);
     vec_each (warning, &input->warnings)
-        if (strcmp(*warning, text) == 0)
+        if (strcmp(*warning, valid) == 0)
             return;
-    if (input->warnings.count < MAX_WARNINGS)
-        vec_push(&input->warnings, must_strdup(text));
+    vec_push(&input->warnings, must_strdup(valid));
 }
 
 struct raw_host raw_host_for(struct input *input)

@@ -52,8 +52,8 @@ static void accept(void *context, const struct event *raw)
 
 static void add_note(void *context, const char *text)
 {
-    const struct threads *threads = context;
-    info_add_note(&threads->header->input->info, text);
+    struct input *input = ((const struct threads *)context)->header->input;
+    info_add_note(&input->info, catalog_text(input->catalog, text));
 }
 
 void threads_init(struct threads *threads, struct header *header, struct naming *naming,
