@@ -207,7 +207,8 @@ def test_on_busy_fires_for_a_thread_that_stops_only_for_its_samples(rv, seconds)
 def test_the_demo_explains_its_spike(rv, seconds):
     (rv.folder / "rearview").symlink_to(rv.rearview)
     examples = TESTS.parent / "examples"
-    rv.spawn("gcc", "-O2", examples / "spiky.c", "-o", "spiky").wait()
+    rv.spawn("mkdir", "examples").wait()
+    rv.spawn("gcc", "-O2", examples / "spiky.c", "-o", "examples/spiky").wait()
     demo = rv.spawn(examples / "demo", ".", **denied(rv)).wait()
     for phrase in ("handle_request ran past 20 ms", "evict_old_sessions", "write_audit_log"):
         caught(phrase in demo.stderr, phrase)

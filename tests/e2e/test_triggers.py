@@ -312,7 +312,8 @@ def test_one_command_explains_both_redis_spikes(rv, seconds, options):
 @retried
 def test_the_demo_shows_a_triggered_catch(rv, seconds):
     examples = TESTS.parent / "examples"
-    tool("gcc", "-O2", examples / "spiky.c", "-o", rv.folder / "spiky")
+    (rv.folder / "examples").mkdir()
+    tool("gcc", "-O2", examples / "spiky.c", "-o", rv.folder / "examples/spiky")
     shutil.copy(rv.rearview, rv.folder)
     rv.require_perf()
     said = rv.spawn(examples / "demo", rv.folder).wait().stderr
