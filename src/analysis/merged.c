@@ -165,7 +165,7 @@ static uint32_t adopt_stack(struct reading *reading, uint32_t stack, struct stac
             node.line ? catalog_line(catalog, theirs->lines.items[node.line]) : 0);
     }
     return stack ? reading->stacks.items[stack]
-                 : catalog_stack(catalog, 0, catalog_function(catalog, 0, "[no stack]", 0));
+                 : catalog_stack(catalog, 0, catalog_function(catalog, 0, MERGED_NO_STACK, 0));
 }
 
 static uint32_t adopt_thread(struct reading *reading, uint32_t id)

@@ -9,6 +9,8 @@ struct merge_options {
     bool with_rest; /* Also find what the time outside the range went to. */
 };
 
+#define MERGED_NO_STACK "[no stack]"
+
 enum measure {
     MEASURE_SAMPLES,
     MEASURE_WAITS,

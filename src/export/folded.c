@@ -1,6 +1,7 @@
 /* The input of flame graph tools: a line for each stack, root first, and its number of samples.
  * Samples that do not stand for time can differ greatly in weight, so those give their weight.
- * Waits give microseconds, and calls nanoseconds. */
+ * Waits give microseconds, and calls nanoseconds. Scripts rely on the order, which is that of each
+ * stack's first sample, and on there being no line for samples that have no stack. */
 #include <inttypes.h>
 
 #include "base/units.h"
@@ -34,8 +35,10 @@ void export_folded(const struct merged *merged, FILE *out)
 {
     struct frame_tree tree = frame_tree_make(merged, false);
     VEC(const struct frame_node *) path = {0};
-    vec_each (leaf, &tree.nodes) {
-        if (!leaf->self.count)
+    vec_each (end, &tree.ends) {
+        const struct frame_node *leaf = &tree.nodes.items[*end];
+        if (merged->measure == MEASURE_SAMPLES && leaf->kind == FRAME_NOTE &&
+            strcmp(leaf->label, MERGED_NO_STACK) == 0)
             continue;
         for (const struct frame_node *node = leaf; node->depth;
              node = &tree.nodes.items[node->parent])

@@ -84,6 +84,8 @@ struct frame_tree frame_tree_make(const struct merged *merged, bool by_process)
                                FRAME_PROCESS)
                        : 0;
         uint32_t node = place_stack(&builder, top, row->stack);
+        if (row->amount.count && !tree->nodes.items[node].self.count)
+            vec_push(&tree->ends, node);
         merged_amount_add(&tree->nodes.items[node].self, row->amount);
     }
     for (size_t i = tree->nodes.count; i--;) {
@@ -102,5 +104,6 @@ struct frame_tree frame_tree_make(const struct merged *merged, bool by_process)
 void frame_tree_free(struct frame_tree *tree)
 {
     vec_free(&tree->nodes);
+    vec_free(&tree->ends);
     intern_free(&tree->labels);
 }

@@ -16,6 +16,7 @@ struct frame_node {
 
 struct frame_tree {
     VEC(struct frame_node) nodes; /* The first is the root, which has the totals. */
+    VEC(uint32_t) ends;           /* The nodes that have a count of their own, as first met. */
     struct intern labels;
 };
 

@@ -1,5 +1,6 @@
 """Profiles as go tool pprof reads them, and several recordings merged into one."""
 
+import gzip
 import os
 import socket
 from collections import Counter
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SECOND, caught, pt, retried, tool
+from harness import SECOND, bombs, caught, pt, retried, rv_file, tool
 from harness.elf import build_id
 from harness.pprof import Profile, pprof
 
@@ -183,3 +184,13 @@ def test_a_trace_with_no_samples_gives_the_time_in_its_calls(rv):
     assert b"Time in calls" in recording.export("svg")
     mixed = rv.run("export", rv.copy(STORED), recording.path, "-o", "mixed.svg", status=1)
     assert "has only traced calls" in mixed.stderr
+
+
+def test_folded_stacks_are_what_the_first_release_gave(rv):
+    released = gzip.decompress(STORED.with_suffix(".folded.gz").read_bytes())
+    assert rv.open(rv.copy(STORED)).export("folded") == released
+
+    sample = rv_file.row(rv_file.SAMPLE, pid=7, tid=7, name=1, value=1000, duration=1000)
+    (rv.folder / "bare.rv").write_bytes(bombs.events(sample, 1))
+    assert rv.open("bare.rv").export("folded") == b""
+    assert [s.stack for s in exported(rv, "bare.rv").samples] == [("[no stack]",)]
