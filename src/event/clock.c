@@ -5,6 +5,8 @@
 #include "base/alloc.h"
 #include "base/units.h"
 
+#define BRACKET_ATTEMPTS 5
+
 static const struct {
     const char *name;
     clockid_t id;
@@ -40,18 +42,33 @@ const char *clock_name(clockid_t clock)
     return "unknown";
 }
 
-struct clock_pair clock_correlate(clockid_t clock, clockid_t other)
+static uint64_t read_system_clock(void *clock)
 {
-    struct clock_pair best = {0};
-    uint64_t tightest_ns = UINT64_MAX;
-    for (int attempt = 0; attempt < 5; attempt++) {
-        uint64_t before_ns = clock_now_ns(clock);
-        uint64_t other_ns = clock_now_ns(other);
-        uint64_t width_ns = clock_now_ns(clock) - before_ns;
-        if (width_ns < tightest_ns) {
-            tightest_ns = width_ns;
-            best = (struct clock_pair){before_ns + width_ns / 2, other_ns};
+    return clock_now_ns(*(const clockid_t *)clock);
+}
+
+struct clock_reader clock_reader_of(const clockid_t *clock)
+{
+    return (struct clock_reader){read_system_clock, (void *)clock};
+}
+
+struct clock_bracket clock_bracket(struct clock_reader outer, struct clock_reader inner)
+{
+    struct clock_bracket best = {0};
+    uint64_t tightest = UINT64_MAX;
+    for (int attempt = 0; attempt < BRACKET_ATTEMPTS; attempt++) {
+        uint64_t before = outer.read(outer.context), reading = inner.read(inner.context);
+        uint64_t width = outer.read(outer.context) - before;
+        if (width <= tightest) {
+            tightest = width;
+            best = (struct clock_bracket){before + width / 2, reading};
         }
     }
     return best;
+}
+
+struct clock_pair clock_correlate(clockid_t clock, clockid_t other)
+{
+    struct clock_bracket best = clock_bracket(clock_reader_of(&clock), clock_reader_of(&other));
+    return (struct clock_pair){best.outer, best.inner};
 }

@@ -17,7 +17,22 @@ struct clock_pair {
     uint64_t time_ns, other_ns;
 };
 
-/* The tightest of several bracketed reads. */
+/* Reads a clock of any kind, in its own unit. */
+struct clock_reader {
+    uint64_t (*read)(void *context);
+    void *context;
+};
+
+/* For one of the system's clocks, which must outlast it. */
+struct clock_reader clock_reader_of(const clockid_t *clock);
+
+struct clock_bracket {
+    uint64_t outer, inner;
+};
+
+/* Reads `inner` between two reads of `outer`, several times, and keeps the tightest. */
+struct clock_bracket clock_bracket(struct clock_reader outer, struct clock_reader inner);
+
 struct clock_pair clock_correlate(clockid_t clock, clockid_t other);
 
 static inline uint64_t clock_to_other(struct clock_pair pair, uint64_t time_ns)

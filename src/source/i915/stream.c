@@ -12,7 +12,6 @@
 
 #define MAX_EXPONENT 31
 #define TIMESTAMP_REGISTER 0x2358
-#define CORRELATION_TRIES 3
 #define REVISION_WITH_POLL_PERIOD 5
 #define MAX_RATE_PATH "/proc/sys/dev/i915/oa_max_sample_rate"
 #define DEFAULT_MAX_RATE 100000
@@ -202,22 +201,30 @@ static void mark_wrap(const struct oa_stream *stream, struct tick_pair now, stru
         out, stream->correlated_ns + (uint64_t)(elapsed_ns * (edge - last) / step), edge);
 }
 
+struct gpu_clock {
+    const struct gpu *gpu;
+    int failure; /* An errno. */
+};
+
+static uint64_t read_gpu_clock(void *context)
+{
+    struct gpu_clock *clock = context;
+    struct drm_i915_reg_read request = {.offset = TIMESTAMP_REGISTER | I915_REG_READ_8B_WA};
+    if (gpu_ioctl(clock->gpu, DRM_IOCTL_I915_REG_READ, &request) < 0)
+        clock->failure = errno;
+    return request.val;
+}
+
 int oa_stream_correlate(struct oa_stream *stream, struct buffer *out, struct error *err)
 {
     const struct gpu *gpu = stream->gpu;
-    struct tick_pair best = {0};
-    uint64_t best_width_ns = UINT64_MAX;
-    for (int i = 0; i < CORRELATION_TRIES; i++) {
-        struct drm_i915_reg_read request = {.offset = TIMESTAMP_REGISTER | I915_REG_READ_8B_WA};
-        uint64_t before_ns = clock_now_ns(stream->clock);
-        if (gpu_ioctl(gpu, DRM_IOCTL_I915_REG_READ, &request) < 0)
-            return error_set(err, "cannot read the GPU's clock: %m; see dmesg");
-        uint64_t width_ns = clock_now_ns(stream->clock) - before_ns;
-        if (width_ns < best_width_ns) {
-            best_width_ns = width_ns;
-            best = (struct tick_pair){request.val, before_ns + width_ns / 2};
-        }
-    }
+    struct gpu_clock gpu_clock = {gpu, 0};
+    struct clock_bracket read = clock_bracket(clock_reader_of(&stream->clock),
+                                              (struct clock_reader){read_gpu_clock, &gpu_clock});
+    if (gpu_clock.failure)
+        return error_set(err, "cannot read the GPU's clock: %s; see dmesg",
+                         strerror(gpu_clock.failure));
+    struct tick_pair best = {read.inner, read.outer};
     /* The format has a fixed ratio of a report's ticks to the register's, and the firmware may have
      * set another. */
     best.ticks = best.ticks * MAX(gpu->device.timestamp_hz / gpu->register_hz, 1) >>

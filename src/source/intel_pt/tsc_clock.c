@@ -5,8 +5,6 @@
 
 #include "base/units.h"
 
-#define ATTEMPTS 5
-
 /* NTP bends the clock, and a switch must be placed in a trace to well within a microsecond. */
 #define PAIR_INTERVAL_NS (100 * MILLISECOND)
 #define MAX_PAIRS 4096
@@ -14,8 +12,9 @@
 /* A TSC that goes back by more has started again: its bits ran out, or the machine slept. */
 #define LARGEST_SKEW (UINT64_C(1) << 30)
 
-static uint64_t read_ticks(void)
+static uint64_t read_ticks(void *unused)
 {
+    (void)unused;
     _mm_lfence();
     uint64_t ticks = __rdtsc();
     _mm_lfence();
@@ -34,16 +33,9 @@ static void thin_out(struct clock_map *map)
 
 static struct tick_pair read_pair(clockid_t clock)
 {
-    struct tick_pair best = {0};
-    uint64_t shortest = UINT64_MAX;
-    for (int i = 0; i < ATTEMPTS; i++) {
-        uint64_t before = read_ticks(), time_ns = clock_now_ns(clock);
-        uint64_t width = read_ticks() - before;
-        if (width < shortest)
-            best = (struct tick_pair){(before + width / 2) & PT_TSC_MASK, time_ns};
-        shortest = MIN(shortest, width);
-    }
-    return best;
+    struct clock_bracket best =
+        clock_bracket((struct clock_reader){read_ticks, NULL}, clock_reader_of(&clock));
+    return (struct tick_pair){best.outer & PT_TSC_MASK, best.inner};
 }
 
 static void add_pair(struct tsc_clock *tsc, struct tick_pair pair)

@@ -4,7 +4,6 @@
 #include "base/units.h"
 #include "event/clock.h"
 
-#define READS_PER_PAIR 5
 #define PAIR_GAP_NS MILLISECOND
 
 /* GPU events can be this late. */
@@ -26,9 +25,10 @@ enum ring_clock timebase_best_clock(void)
                : RING_CLOCK_MONOTONIC;
 }
 
-static uint64_t read_ticks(enum ring_clock clock)
+static uint64_t read_ticks(void *clock)
 {
-    return clock == RING_CLOCK_COUNTER ? read_counter() : clock_now_ns(CLOCK_MONOTONIC);
+    return *(enum ring_clock *)clock == RING_CLOCK_COUNTER ? read_counter()
+                                                           : clock_now_ns(CLOCK_MONOTONIC);
 }
 
 static bool is_identity(const struct timebase *timebase, enum ring_clock clock)
@@ -36,23 +36,11 @@ static bool is_identity(const struct timebase *timebase, enum ring_clock clock)
     return clock == RING_CLOCK_MONOTONIC && timebase->clock == CLOCK_MONOTONIC;
 }
 
-struct tick_pair timebase_read(const struct timebase *timebase, enum ring_clock clock)
+static struct tick_pair read_pair(const struct timebase *timebase, enum ring_clock clock)
 {
-    if (is_identity(timebase, clock)) {
-        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
-        return (struct tick_pair){now_ns, now_ns};
-    }
-    struct tick_pair best = {0};
-    uint64_t best_width = UINT64_MAX;
-    for (int i = 0; i < READS_PER_PAIR; i++) {
-        uint64_t before = read_ticks(clock), time_ns = clock_now_ns(timebase->clock);
-        uint64_t width = read_ticks(clock) - before;
-        if (width <= best_width) {
-            best_width = width;
-            best = (struct tick_pair){before + width / 2, time_ns};
-        }
-    }
-    return best;
+    struct clock_bracket best =
+        clock_bracket((struct clock_reader){read_ticks, &clock}, clock_reader_of(&timebase->clock));
+    return (struct tick_pair){best.outer, best.inner};
 }
 
 static void add_pair(struct tick_source *source, struct tick_pair pair)
@@ -76,7 +64,7 @@ void timebase_update(struct timebase *timebase)
         if (!is_identity(timebase, clock) &&
             (source->map.pairs.count < 2 ||
              now_ns - vec_last(&source->map.pairs)->time_ns >= PAIR_GAP_NS))
-            add_pair(source, timebase_read(timebase, clock));
+            add_pair(source, read_pair(timebase, clock));
     }
 }
 

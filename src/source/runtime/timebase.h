@@ -23,9 +23,6 @@ enum ring_clock timebase_best_clock(void);
 void timebase_open(struct timebase *timebase, clockid_t clock);
 void timebase_close(struct timebase *timebase);
 
-/* A fresh pair, in the clock's own ticks: the tightest of several bracketed reads. */
-struct tick_pair timebase_read(const struct timebase *timebase, enum ring_clock clock);
-
 /* Adds pairs, if the last are not recent, and drops old ones. The source calls it at each drain
  * that has a segment. */
 void timebase_update(struct timebase *timebase);
