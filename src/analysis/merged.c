@@ -46,15 +46,10 @@ void merged_free(struct merged *merged)
     free(merged);
 }
 
-static uint64_t key_of(uint32_t stack, uint32_t thread)
-{
-    return (uint64_t)stack << 32 | thread;
-}
-
 static void accept(void *context, const struct event *event)
 {
     struct part *part = context;
-    uint64_t key = key_of(event->stack, event->thread);
+    uint64_t key = map_pair(event->stack, event->thread);
     struct sample_total total = {1, event->value, event->dur_ns};
     if (part->blocked && event->type == EVENT_STATE && event->state == THREAD_BLOCKED) {
         tallies_add(&part->waits, key, total);
@@ -81,7 +76,7 @@ static void close_call(void *context, const struct event *slice, uint64_t stack)
     struct part *part = context;
     if (!stack)
         return;
-    tallies_add(&part->calls, key_of((uint32_t)stack, slice->thread),
+    tallies_add(&part->calls, map_pair((uint32_t)stack, slice->thread),
                 (struct sample_total){.samples = 1, .cpu_ns = slice->self_ns});
     part->open_calls.items[slice->thread] = part->catalog->stacks.items[stack].parent;
 }
@@ -186,7 +181,7 @@ static uint32_t adopt_thread(struct reading *reading, uint32_t id)
 
 static void add_row(struct merged *merged, struct merged_row row)
 {
-    uint64_t key = key_of(row.stack, row.thread);
+    uint64_t key = map_pair(row.stack, row.thread);
     size_t place = map_number(&merged->row_places, key);
     if (place) {
         merged_amount_add(&merged->rows.items[place - 1].amount, row.amount);

@@ -18,6 +18,12 @@ struct map {
     size_t count, capacity;
 };
 
+/* One key from two ids. */
+static inline uint64_t map_pair(uint32_t high, uint32_t low)
+{
+    return (uint64_t)high << 32 | low;
+}
+
 static inline size_t map_home(const struct map *map, uint64_t key)
 {
     uint64_t mixed = (key ^ key >> 32) * 0x9e3779b97f4a7c15u;

@@ -19,6 +19,16 @@ bool pid_list_has(const struct pid_list *list, pid_t pid)
     return false;
 }
 
+static int by_id(const void *left, const void *right)
+{
+    return ORDER(*(const pid_t *)left, *(const pid_t *)right);
+}
+
+void pid_list_sort(struct pid_list *list)
+{
+    vec_sort(list, by_id);
+}
+
 bool cpu_list_parse(const char *text, struct pid_list *cpus)
 {
     for (char *at = (char *)text;; at++) {

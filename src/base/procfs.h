@@ -16,6 +16,7 @@ struct pid_list {
 };
 
 bool pid_list_has(const struct pid_list *list, pid_t pid);
+void pid_list_sort(struct pid_list *list);
 
 /* Appends CPUs as the kernel and taskset write them: 0-3,8. False if that is not the form. */
 bool cpu_list_parse(const char *text, struct pid_list *cpus);

@@ -7,6 +7,8 @@
 
 #include "base/buffer.h"
 
+#define LONGEST_COMPARED 128
+
 void text_init(void)
 {
     setlocale(LC_CTYPE, "C.UTF-8");
@@ -128,4 +130,26 @@ char *text_shell_word(const char *text)
         buffer_bytes(&out, *text == '\'' ? "'\\''" : text, *text == '\'' ? 4 : 1);
     buffer_string(&out, "'");
     return (char *)out.items;
+}
+
+size_t text_distance(const char *a, const char *b)
+{
+    size_t a_size = strlen(a), b_size = strlen(b), rows[3][LONGEST_COMPARED + 1];
+    if (b_size > LONGEST_COMPARED || MAX(a_size, b_size) - MIN(a_size, b_size) > 3)
+        return SIZE_MAX;
+    for (size_t i = 0; i <= a_size; i++) {
+        size_t *row = rows[i % 3];
+        const size_t *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
+        for (size_t j = 0; j <= b_size; j++) {
+            if (!i || !j) {
+                row[j] = i + j;
+                continue;
+            }
+            row[j] = MIN(MIN(above[j], row[j - 1]) + 1,
+                         above[j - 1] + (strncasecmp(a + i - 1, b + j - 1, 1) != 0));
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                row[j] = MIN(row[j], two_above[j - 2] + 1);
+        }
+    }
+    return rows[a_size % 3][b_size];
 }

@@ -4,10 +4,8 @@
 #include <fnmatch.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "code/demangle.h"
-
-/* Only names up to this long are compared for slips. */
-#define LONGEST_COMPARED 128
 
 /* Below this length, unrelated names lie close together: work and fork. */
 #define SHORTEST_TELLING_NAME 8
@@ -122,29 +120,6 @@ void function_query_find(const struct function_query *query, struct module *modu
     }
 }
 
-/* Insertions, deletions, changes and swaps of neighbours, in any letter case. */
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t a_size = strlen(a), b_size = strlen(b), rows[3][LONGEST_COMPARED + 1];
-    if (b_size > LONGEST_COMPARED || MAX(a_size, b_size) - MIN(a_size, b_size) > 3)
-        return SIZE_MAX;
-    for (size_t i = 0; i <= a_size; i++) {
-        size_t *row = rows[i % 3];
-        const size_t *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
-        for (size_t j = 0; j <= b_size; j++) {
-            if (!i || !j) {
-                row[j] = i + j;
-                continue;
-            }
-            row[j] = MIN(MIN(above[j], row[j - 1]) + 1,
-                         above[j - 1] + (strncasecmp(a + i - 1, b + j - 1, 1) != 0));
-            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                row[j] = MIN(row[j], two_above[j - 2] + 1);
-        }
-    }
-    return rows[a_size % 3][b_size];
-}
-
 static void offer(struct suggestions *suggestions, const char *name, size_t distance)
 {
     size_t place = 0;
@@ -172,7 +147,7 @@ void function_query_suggest(const struct function_query *query, struct module *m
         if (symbol->flags & SYMBOL_STUB || strstr(symbol_name(symbols, symbol), ".cold"))
             continue;
         char *name = demangle(symbol_name(symbols, symbol)), *word = last_word(name);
-        size_t whole = edit_distance(query->name, name), part = edit_distance(query->word, word);
+        size_t whole = text_distance(query->name, name), part = text_distance(query->word, word);
         if (whole <= allowed)
             offer(suggestions, name, whole);
         else if (*word && part <= MIN(strlen(query->word) / 4, 3))

@@ -5,11 +5,6 @@
 #include "base/file.h"
 #include "base/text.h"
 
-static uint64_t pair(uint32_t high, uint32_t low)
-{
-    return (uint64_t)high << 32 | low;
-}
-
 static uint32_t text_id(struct catalog *catalog, const char *text)
 {
     char *valid = text_valid(text);
@@ -96,14 +91,14 @@ uint32_t catalog_module(struct catalog *catalog, const char *path, const char *b
                         bool is_kernel)
 {
     uint32_t path_id = text_id(catalog, path), build = text_id(catalog, build_id);
-    uint32_t id = (uint32_t)map_number(&catalog->module_ids, pair(path_id, build));
+    uint32_t id = (uint32_t)map_number(&catalog->module_ids, map_pair(path_id, build));
     if (!id) {
         quota_take(&catalog->quota, QUOTA_NAMES, 1);
         id = (uint32_t)catalog->modules.count;
         vec_push(&catalog->modules,
                  (struct module_name){intern_get(&catalog->text, path_id),
                                       intern_get(&catalog->text, build), is_kernel});
-        map_set_number(&catalog->module_ids, pair(path_id, build), id);
+        map_set_number(&catalog->module_ids, map_pair(path_id, build), id);
     }
     return id;
 }
@@ -115,13 +110,13 @@ uint32_t catalog_function(struct catalog *catalog, uint32_t module, const char *
     char *made = *name ? NULL : must_format("%s+0x%" PRIx64, path_base(path), start);
     uint32_t name_id = text_id(catalog, made ? made : name);
     free(made);
-    uint32_t id = (uint32_t)map_number(&catalog->function_ids, pair(module, name_id));
+    uint32_t id = (uint32_t)map_number(&catalog->function_ids, map_pair(module, name_id));
     if (!id) {
         quota_take(&catalog->quota, QUOTA_NAMES, 1);
         id = (uint32_t)catalog->functions.count;
         vec_push(&catalog->functions,
                  (struct function){intern_get(&catalog->text, name_id), module, !*name});
-        map_set_number(&catalog->function_ids, pair(module, name_id), id);
+        map_set_number(&catalog->function_ids, map_pair(module, name_id), id);
     }
     return id;
 }
@@ -140,10 +135,10 @@ static uint32_t add_stack(struct catalog *catalog, uint32_t parent, uint32_t fun
 
 uint32_t catalog_stack(struct catalog *catalog, uint32_t parent, uint32_t function)
 {
-    uint32_t id = (uint32_t)map_number(&catalog->stack_ids, pair(parent, function));
+    uint32_t id = (uint32_t)map_number(&catalog->stack_ids, map_pair(parent, function));
     if (!id) {
         id = add_stack(catalog, parent, function, 0);
-        map_set_number(&catalog->stack_ids, pair(parent, function), id);
+        map_set_number(&catalog->stack_ids, map_pair(parent, function), id);
     }
     return id;
 }
@@ -162,15 +157,15 @@ uint32_t catalog_stack_at(struct catalog *catalog, uint32_t parent, uint32_t fun
 {
     if (!line)
         return catalog_stack(catalog, parent, function);
-    uint32_t place = (uint32_t)map_number(&catalog->function_lines, pair(function, line));
+    uint32_t place = (uint32_t)map_number(&catalog->function_lines, map_pair(function, line));
     if (!place) {
         place = (uint32_t)catalog->function_lines.count + 1;
-        map_set_number(&catalog->function_lines, pair(function, line), place);
+        map_set_number(&catalog->function_lines, map_pair(function, line), place);
     }
-    uint32_t id = (uint32_t)map_number(&catalog->located_stack_ids, pair(parent, place));
+    uint32_t id = (uint32_t)map_number(&catalog->located_stack_ids, map_pair(parent, place));
     if (!id) {
         id = add_stack(catalog, parent, function, line);
-        map_set_number(&catalog->located_stack_ids, pair(parent, place), id);
+        map_set_number(&catalog->located_stack_ids, map_pair(parent, place), id);
     }
     return id;
 }

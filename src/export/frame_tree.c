@@ -11,11 +11,6 @@ struct builder {
     struct stack_path missing;
 };
 
-static uint64_t pair(uint32_t high, uint32_t low)
-{
-    return (uint64_t)high << 32 | low;
-}
-
 static uint32_t label_id(struct builder *builder, const char *text)
 {
     char *safe = text_printable(text);
@@ -28,7 +23,7 @@ static uint32_t child(struct builder *builder, uint32_t parent, uint32_t label,
                       enum frame_kind kind)
 {
     struct frame_tree *tree = &builder->tree;
-    uint64_t key = pair(parent, label * 2 + (kind == FRAME_INLINED));
+    uint64_t key = map_pair(parent, label * 2 + (kind == FRAME_INLINED));
     uint32_t id = (uint32_t)map_number(&builder->children, key);
     if (!id) {
         id = (uint32_t)tree->nodes.count;
@@ -44,7 +39,8 @@ static uint32_t child(struct builder *builder, uint32_t parent, uint32_t label,
 static uint32_t child_for_stack(struct builder *builder, uint32_t parent, uint32_t stack)
 {
     const struct catalog *catalog = builder->catalog;
-    uint64_t key = pair(catalog->stacks.items[stack].function, catalog->stacks.items[stack].line);
+    uint64_t key =
+        map_pair(catalog->stacks.items[stack].function, catalog->stacks.items[stack].line);
     uint32_t label = (uint32_t)map_number(&builder->label_ids, key);
     if (!label) {
         char *text = stack_label(catalog, stack);
@@ -61,13 +57,13 @@ static uint32_t child_for_stack(struct builder *builder, uint32_t parent, uint32
 static uint32_t place_stack(struct builder *builder, uint32_t top, uint32_t stack)
 {
     uint32_t node = 0;
-    for (; stack && !(node = (uint32_t)map_number(&builder->by_stack, pair(top, stack)));
+    for (; stack && !(node = (uint32_t)map_number(&builder->by_stack, map_pair(top, stack)));
          stack = builder->catalog->stacks.items[stack].parent)
         vec_push(&builder->missing, stack);
     for (node = node ?: top; builder->missing.count;) {
         stack = builder->missing.items[--builder->missing.count];
         node = child_for_stack(builder, node, stack);
-        map_set_number(&builder->by_stack, pair(top, stack), node);
+        map_set_number(&builder->by_stack, map_pair(top, stack), node);
     }
     return node;
 }

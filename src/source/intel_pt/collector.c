@@ -73,16 +73,11 @@ void pt_collector_remove_thread(struct pt_collector *collector, pid_t tid)
     free(thread);
 }
 
-static int by_id(const void *left, const void *right)
-{
-    return ORDER(*(const pid_t *)left, *(const pid_t *)right);
-}
-
 void pt_collector_list_threads(const struct pt_collector *collector, struct pid_list *tids)
 {
     map_each (entry, &collector->threads)
         vec_push(tids, (pid_t)entry->key);
-    vec_sort(tids, by_id);
+    pid_list_sort(tids);
 }
 
 static int add_core(struct pt_collector *collector, struct event_target target, int cpu,

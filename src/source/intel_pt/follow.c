@@ -81,11 +81,6 @@ static void start_thread(struct pt_tracer *tracer, const struct task *task)
     errno = cause;
 }
 
-static int by_id(const void *left, const void *right)
-{
-    return ORDER(*(const pid_t *)left, *(const pid_t *)right);
-}
-
 /* Makes the traces match the tasks. */
 static void review(struct pt_tracer *tracer, uint64_t now_ns)
 {
@@ -98,7 +93,7 @@ static void review(struct pt_tracer *tracer, uint64_t now_ns)
     map_each (entry, &tracer->tasks.threads)
         if (lacks_trace(tracer, (pid_t)entry->key))
             vec_push(&tids, (pid_t)entry->key);
-    vec_sort(&tids, by_id); /* Older threads have the first claim. */
+    pid_list_sort(&tids); /* Older threads have the first claim. */
     bool is_full = false;
     vec_each (tid, &tids) {
         if (is_full && map_number(&tracer->untraced, (uint32_t)*tid))

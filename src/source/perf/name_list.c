@@ -1,11 +1,11 @@
 #include "source/perf/name_list.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <fnmatch.h>
 #include <stdio.h>
 
-#define LONGEST_NAME 96
+#include "base/text.h"
+
 #define MOST_HINTS 3
 
 void name_list_free(struct name_list *names)
@@ -29,30 +29,12 @@ void name_list_add_folder(struct name_list *names, int at_fd, const char *path, 
         free(entries);
 }
 
-/* Levenshtein's, without regard to case. */
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t row[LONGEST_NAME + 1], size = strnlen(b, LONGEST_NAME);
-    for (size_t j = 0; j <= size; j++)
-        row[j] = j;
-    for (; *a; a++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= size; j++) {
-            size_t changed =
-                diagonal + (tolower((unsigned char)*a) != tolower((unsigned char)b[j - 1]));
-            diagonal = row[j];
-            row[j] = MIN(changed, MIN(row[j], row[j - 1]) + 1);
-        }
-    }
-    return row[size];
-}
-
 struct name_hint name_hint(const char *name, const struct name_list *names, const char *otherwise)
 {
     const char *nearest[MOST_HINTS];
     size_t count = 0, farthest = strlen(name) < 3 ? 1 : strlen(name) < 8 ? 2 : 3, best = farthest;
     vec_each (known, names) {
-        size_t distance = edit_distance(name, *known);
+        size_t distance = text_distance(name, *known);
         if (strlen(name) > 3 && strcasestr(*known, name))
             distance = MIN(distance, farthest);
         if (distance < best) {

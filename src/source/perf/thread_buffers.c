@@ -94,11 +94,6 @@ void thread_buffers_send_untraced(struct collector *collector, uint64_t now_ns)
     collector->untraced.count = 0;
 }
 
-static int by_id(const void *left, const void *right)
-{
-    return ORDER(*(const pid_t *)left, *(const pid_t *)right);
-}
-
 void thread_buffers_update(struct collector *collector)
 {
     struct pid_list tids = collector->ended;
@@ -119,7 +114,7 @@ void thread_buffers_update(struct collector *collector)
         if (!((const struct task *)entry->pointer)->is_ignored &&
             !map_pointer(&collector->thread_events, entry->key))
             vec_push(&tids, (pid_t)entry->key);
-    vec_sort(&tids, by_id); /* Older threads have the first claim. */
+    pid_list_sort(&tids); /* Older threads have the first claim. */
     vec_each (tid, &tids) {
         struct error why;
         if (thread_buffers_add(collector, *tid, false, &why) < 0 && errno != ESRCH)
