@@ -119,12 +119,6 @@ int slice_by_self(const void *left, const void *right)
     return ORDER(b->self_ns, a->self_ns) ?: by_count(a, b);
 }
 
-int slice_by_total(const void *left, const void *right)
-{
-    const struct slice_total *a = left, *b = right;
-    return ORDER(b->total_ns, a->total_ns) ?: by_count(a, b);
-}
-
 int slice_by_longest(const void *left, const void *right)
 {
     const struct slice_total *a = left, *b = right;

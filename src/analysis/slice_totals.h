@@ -60,7 +60,6 @@ struct slice_list slice_totals_sorted(const struct slice_totals *totals, enum sl
 
 /* Each puts the largest first. */
 int slice_by_self(const void *left, const void *right);
-int slice_by_total(const void *left, const void *right);
 int slice_by_longest(const void *left, const void *right);
 
 struct frame_statistics {

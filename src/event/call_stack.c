@@ -106,15 +106,6 @@ void call_stack_end_to(struct call_stack *stack, uint64_t time_ns, size_t depth)
         pop_to(stack, depth);
 }
 
-void call_stack_leave(struct call_stack *stack, uint64_t time_ns, uint64_t stack_pointer)
-{
-    advance(stack, time_ns);
-    size_t depth = stack->frames.count;
-    while (depth && stack->frames.items[depth - 1].mark <= stack_pointer)
-        depth--;
-    pop_to(stack, depth);
-}
-
 void call_stack_start(struct call_stack *stack, uint64_t time_ns, uint32_t function,
                       const uint32_t *callers, size_t caller_count)
 {

@@ -59,10 +59,6 @@ void call_stack_finish(struct call_stack *stack, uint64_t time_ns);
 /* Ends calls until `depth` are left. */
 void call_stack_end_to(struct call_stack *stack, uint64_t time_ns, size_t depth);
 
-/* Ends the innermost calls whose marks are at or below `stack_pointer`, which covers those that a
- * longjmp or an exception has left. */
-void call_stack_leave(struct call_stack *stack, uint64_t time_ns, uint64_t stack_pointer);
-
 /* --- For a tracer that sees only where branches land, and whose marks are return addresses. --- */
 
 struct landing {

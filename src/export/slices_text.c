@@ -9,12 +9,11 @@ enum { SLOWEST_ROWS = 4, THREAD_ROWS = 4, FRAME_ROWS = 4, NAME_WIDTH = 38 };
 static const struct table {
     enum slice_kind kind;
     const char *title, *counted, *label;
-    int (*order)(const void *, const void *);
 } tables[] = {
-    {SLICE_GPU, "GPU time by pass", "times", "GPU work:", slice_by_self},
-    {SLICE_ZONE, "Zones", "times", "Zones:", slice_by_self},
-    {SLICE_CALL, "Traced calls, by self time", "calls", "Traced calls:", slice_by_self},
-    {SLICE_GAP, "Gaps in the traced calls", "times", "Trace gaps:", slice_by_self},
+    {SLICE_GPU, "GPU time by pass", "times", "GPU work:"},
+    {SLICE_ZONE, "Zones", "times", "Zones:"},
+    {SLICE_CALL, "Traced calls, by self time", "calls", "Traced calls:"},
+    {SLICE_GAP, "Gaps in the traced calls", "times", "Trace gaps:"},
 };
 
 static void print_track(const struct catalog *catalog, uint32_t id, size_t width, FILE *out)
@@ -84,7 +83,7 @@ static void print_table(const struct report *report, const struct table *table, 
                         FILE *out)
 {
     const struct slice_totals *totals = &report->summary.slices;
-    struct slice_list list = slice_totals_sorted(totals, table->kind, table->order);
+    struct slice_list list = slice_totals_sorted(totals, table->kind, slice_by_self);
     if (!list.count)
         return;
     begin_header(out);

@@ -76,7 +76,7 @@ TEST(recursion_counts_once_in_a_total)
 {
     struct summary summary = {0};
     play("aba.)))a)", RANGE_ALL, TIMELINE_AS_FINISHED, summary_sink(&summary));
-    struct slice_list calls = slice_totals_sorted(&summary.slices, SLICE_CALL, slice_by_total);
+    struct slice_list calls = slice_totals_sorted(&summary.slices, SLICE_CALL, slice_by_self);
     assert_string_equal(calls.items[0].name, "a");
     assert_int_equal(calls.items[0].count, 3);
     assert_int_equal(calls.items[0].total_ns, 6 + 1);
