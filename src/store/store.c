@@ -1,17 +1,11 @@
 #include "store/store.h"
 
 #include <errno.h>
-#include <semaphore.h>
-#include <unistd.h>
 
 #include "base/file.h"
-#include "base/worker.h"
 #include "store/generated_frames.h"
-#include "store/raw_history.h"
-#include "store/raw_record.h"
 #include "store/record.h"
-#include "store/roster.h"
-#include "store/window.h"
+#include "store/state.h"
 
 /* Longer chunks repeat fewer names; shorter ones follow the window's limits more closely. */
 #define CHUNKS_PER_WINDOW 8
@@ -24,41 +18,6 @@
 
 /* How late a marker or a trigger can come and still take its own place in a streamed file. */
 #define LATENESS_NS (5 * SECOND)
-
-/* Of raw blocks that wait to be sealed. Past the first they are compressed less; past the second,
- * or twice the memory limit if that is more, they are refused. */
-#define RAW_BACKLOG_TO_HURRY (16 * MIB)
-#define RAW_BACKLOG_TO_REFUSE (256 * MIB)
-
-struct store {
-    /* The recording thread's. */
-    struct chunk_builder *open[RV_STREAM_COUNT];
-    struct roster roster;
-    uint64_t chunk_ns, keep_from_ns;
-    size_t builder_limit, carried_size;
-    size_t modules_preloaded;
-    uint64_t events_dropped;
-
-    /* The sealing thread's. */
-    struct worker *sealer;
-    struct window window;
-    struct raw_history raw;
-    struct raw_packer packer;
-
-    size_t memory_bytes;
-    int stream_fd;
-    atomic_int stream_errno;
-    atomic_size_t unsealed_bytes, unsealed_raw_bytes, window_bytes;
-    _Atomic uint64_t whole_from_ns;
-};
-
-struct snapshot {
-    struct store *store;
-    struct recording_info info;
-    struct window window;
-    struct raw_share raw;
-    sem_t ready;
-};
 
 /* Work for the sealing thread: chunks to seal, then bytes to stream. */
 struct batch {
@@ -96,14 +55,14 @@ void store_free(struct store *store)
     free(store);
 }
 
-static void stream_bytes(struct store *store, const void *bytes, size_t size)
+void store_stream_bytes(struct store *store, const void *bytes, size_t size)
 {
     if (store->stream_fd >= 0 && !store->stream_errno &&
         file_write_all(store->stream_fd, bytes, size) < 0)
         store->stream_errno = errno;
 }
 
-static void trim_raw(struct store *store, uint64_t keep_from_ns)
+void store_trim_raw(struct store *store, uint64_t keep_from_ns)
 {
     raw_history_trim(&store->raw, keep_from_ns, store->memory_bytes);
     store->window_bytes = store->window.size_bytes + raw_history_size(&store->raw);
@@ -120,14 +79,14 @@ static void run_batch(void *context)
         generated_frames_settle(batch->builders[stream]);
         struct chunk *chunk = chunk_seal(batch->builders[stream]);
         chunk_builder_free(batch->builders[stream]);
-        stream_bytes(store, chunk->record, chunk->size);
+        store_stream_bytes(store, chunk->record, chunk->size);
         window_add(&store->window, chunk);
         /* The open chunk and the one being sealed count against the limit too. */
         window_trim(&store->window, batch->keep_from_ns,
                     store->memory_bytes - 2 * store->builder_limit);
     }
-    stream_bytes(store, batch->trailer.items, batch->trailer.count);
-    trim_raw(store, batch->keep_from_ns);
+    store_stream_bytes(store, batch->trailer.items, batch->trailer.count);
+    store_trim_raw(store, batch->keep_from_ns);
     store->whole_from_ns = store->window.whole_from_ns;
     store->unsealed_bytes -= batch->memory;
     vec_free(&batch->trailer);
@@ -142,8 +101,7 @@ static struct batch *batch_new(struct store *store)
     return batch;
 }
 
-/* Closes the open chunks at `now_ns` and begins the next ones. */
-static void rotate(struct store *store, uint64_t now_ns, bool may_drop)
+void store_rotate(struct store *store, uint64_t now_ns, bool may_drop)
 {
     /* A stalled pipe or disk must not make memory grow without end. */
     bool drop = may_drop && store->unsealed_bytes > MAX(store->memory_bytes, 8 * LARGEST_BUILDER);
@@ -198,85 +156,6 @@ void store_add(struct store *store, enum rv_stream stream, const struct event *e
         roster_update(&store->roster, event, stack);
 }
 
-/* Work for the sealing thread on a format's raw data. */
-struct raw_job {
-    struct store *store;
-    union {
-        struct raw_block block;
-        struct raw_definition definition;
-    };
-    uint8_t bytes[];
-};
-
-static struct raw_job *raw_job_new(struct store *store, const void *bytes, size_t size)
-{
-    struct raw_job *job = must_realloc(NULL, sizeof *job + size, 1);
-    job->store = store;
-    if (size)
-        memcpy(job->bytes, bytes, size);
-    return job;
-}
-
-static void seal_block(void *context)
-{
-    struct raw_job *job = context;
-    struct store *store = job->store;
-    job->block.bytes = job->bytes;
-    bool is_hurried = store->stream_fd >= 0 && store->unsealed_raw_bytes > RAW_BACKLOG_TO_HURRY;
-    struct chunk *chunk = raw_seal_block(&store->packer, &job->block, is_hurried);
-    stream_bytes(store, chunk->record, chunk->size);
-    raw_history_add(&store->raw, job->block.format, chunk);
-    trim_raw(store, 0);
-    store->unsealed_raw_bytes -= job->block.size;
-    free(job);
-}
-
-bool store_keep_block(struct store *store, const struct raw_block *block)
-{
-    if (block->size > RAW_MAX_SIZE ||
-        store->unsealed_raw_bytes > MAX(RAW_BACKLOG_TO_REFUSE, 2 * store->memory_bytes))
-        return false;
-    struct raw_job *job = raw_job_new(store, block->bytes, block->size);
-    job->block = *block;
-    store->unsealed_raw_bytes += block->size;
-    worker_submit(store->sealer, seal_block, job);
-    return true;
-}
-
-static void seal_definition(void *context)
-{
-    struct raw_job *job = context;
-    struct store *store = job->store;
-    job->definition.bytes = job->bytes;
-    struct chunk *chunk =
-        job->definition.size ? raw_seal_definition(&store->packer, &job->definition) : NULL;
-    if (chunk)
-        stream_bytes(store, chunk->record, chunk->size);
-    raw_history_define(&store->raw, job->definition.format, job->definition.key, chunk);
-    free(job);
-}
-
-void store_define(struct store *store, const struct raw_definition *definition)
-{
-    struct raw_job *job = raw_job_new(store, definition->bytes, definition->size);
-    job->definition = *definition;
-    worker_submit(store->sealer, seal_definition, job);
-}
-
-static void drop_blocks(void *context)
-{
-    struct raw_job *job = context;
-    raw_history_drop_blocks(&job->store->raw, job->block.format);
-    free(job);
-}
-
-void store_drop_blocks(struct store *store, const char *format)
-{
-    struct raw_job *job = raw_job_new(store, NULL, 0);
-    job->block.format = format;
-    worker_submit(store->sealer, drop_blocks, job);
-}
-
 static void preload_symbols(void *module)
 {
     module_symbols(module);
@@ -293,7 +172,7 @@ void store_advance(struct store *store, uint64_t now_ns, uint64_t keep_from_ns)
     store->keep_from_ns = keep_from_ns;
     if (minus(now_ns, open->span.start_ns) >= store->chunk_ns ||
         chunk_builder_memory(open) >= store->carried_size + store->builder_limit)
-        rotate(store, now_ns, true);
+        store_rotate(store, now_ns, true);
 }
 
 struct store_usage store_usage(const struct store *store)
@@ -319,7 +198,7 @@ static void stream_info(struct store *store, const struct recording_info *info, 
 static void stream_and_clear(struct store *store, struct window *window)
 {
     vec_each (chunk, &window->chunks)
-        stream_bytes(store, (*chunk)->record, (*chunk)->size);
+        store_stream_bytes(store, (*chunk)->record, (*chunk)->size);
     window_clear(window);
 }
 
@@ -355,57 +234,7 @@ int store_stream_error(const struct store *store)
 
 void store_stream_finish(struct store *store, const struct recording_info *info)
 {
-    rotate(store, info->end_ns, false);
+    store_rotate(store, info->end_ns, false);
     stream_info(store, info, false, true);
     worker_wait(store->sealer);
-}
-
-static void fill_snapshot(void *context)
-{
-    struct snapshot *snapshot = context;
-    struct recording_info *info = &snapshot->info;
-    window_share(&snapshot->window, &snapshot->store->window, info->start_ns);
-    if (snapshot->window.whole_from_ns > info->began_ns)
-        info->dropped_by =
-            must_strdup(snapshot->window.whole_from_ns > info->start_ns ? "memory" : "last");
-    info->start_ns = snapshot->window.whole_from_ns;
-    raw_history_share(&snapshot->store->raw, info->start_ns, &snapshot->raw);
-    raw_history_describe(&snapshot->store->raw, info);
-    sem_post(&snapshot->ready);
-}
-
-struct snapshot *store_snapshot(struct store *store, const struct recording_info *info)
-{
-    struct snapshot *snapshot = must_calloc(1, sizeof *snapshot);
-    snapshot->store = store;
-    info_copy(&snapshot->info, info);
-    sem_init(&snapshot->ready, 0, 0);
-    store->keep_from_ns = MIN(store->keep_from_ns, info->start_ns);
-    rotate(store, info->end_ns, false);
-    worker_submit(store->sealer, fill_snapshot, snapshot);
-    return snapshot;
-}
-
-const struct recording_info *snapshot_info(struct snapshot *snapshot)
-{
-    TEMP_FAILURE_RETRY(sem_wait(&snapshot->ready));
-    sem_post(&snapshot->ready);
-    return &snapshot->info;
-}
-
-int snapshot_write(struct snapshot *snapshot, int fd)
-{
-    const struct recording_info *info = snapshot_info(snapshot);
-    return window_write(&snapshot->window, &snapshot->raw, info, fd);
-}
-
-void snapshot_free(struct snapshot *snapshot)
-{
-    snapshot_info(snapshot);
-    sem_destroy(&snapshot->ready);
-    window_clear(&snapshot->window);
-    window_clear(&snapshot->raw.definitions);
-    window_clear(&snapshot->raw.blocks);
-    info_free(&snapshot->info);
-    free(snapshot);
 }

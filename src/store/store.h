@@ -50,9 +50,6 @@ struct snapshot;
 /* Returns at once. `info` has the range wanted, which must end at the last store_advance(). */
 struct snapshot *store_snapshot(struct store *store, const struct recording_info *info);
 
-/* Waits until the snapshot is ready. The result has the range that is really there. */
-const struct recording_info *snapshot_info(struct snapshot *snapshot);
-
-/* On failure, errno says why. */
+/* Waits until the snapshot is ready. On failure, errno says why. */
 int snapshot_write(struct snapshot *snapshot, int fd);
 void snapshot_free(struct snapshot *snapshot);
