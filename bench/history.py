@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import Bench
 from table import Row, size_text
-from workloads import PYTHON, sql_script
+from workloads import PYTHON, sql_script, two_busy_threads
 
 RECORDING = "history.rv"
 HISTORY_S = 60
@@ -15,16 +15,7 @@ WINDOW_S = 3
 WINDOWS = 10
 GROWTH_ALLOWED = 1.10
 
-# SQLite runs without the interpreter's lock, so both threads are busy at once.
-TWO_THREADS = f"""
-import sqlite3, threading, time
-end = time.monotonic() + {HISTORY_S}
-def work():
-    while time.monotonic() < end:
-        sqlite3.connect(":memory:").executescript({sql_script(20_000)!r})
-for _ in range(2):
-    threading.Thread(target=work).start()
-"""
+TWO_THREADS = two_busy_threads(HISTORY_S)
 
 # Each copy of the shell is a new file, which the recorder has to open and later let go of.
 CHURN = f"""

@@ -1,4 +1,4 @@
-"""Measures Rearview against its targets, side by side with perf.
+"""Measures Rearview against its targets, side by side with other tools.
 
 To add a section, write a module with `measure(bench) -> Iterator[Row]` and list it in SECTIONS.
 """
@@ -41,7 +41,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[table.Row]]] = {
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description="Measure Rearview side by side with perf.")
+    parser = argparse.ArgumentParser(description="Measure Rearview side by side with other tools.")
     parser.add_argument(
         "-s", "--section", action="append", choices=SECTIONS, help="repeatable; all by default"
     )

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 class Row:
     measure: str
     ours: str
-    perf: str = ""
+    peer: str = ""
     ratio: str = ""
     target: str = ""
     met: bool | None = None  # None for a row that only gives context.
 
 
 def print_cells(row: Row, result: str) -> None:
-    figures = f"{row.ours:>14} {row.perf:>11} {row.ratio:>8}"
+    figures = f"{row.ours:>14} {row.peer:>11} {row.ratio:>8}"
     print(f"{row.measure:<42} {figures}  {row.target:<12} {result}".rstrip(), flush=True)
 
 

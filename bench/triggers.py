@@ -6,7 +6,7 @@ from statistics import median
 
 from harness import Bench, BenchError
 from table import Row, fraction_text, size_text
-from workloads import PYTHON, sql_script
+from workloads import PYTHON, two_busy_threads
 
 WINDOW_S = 30
 EDGE_ERROR_ALLOWED_MS = 1.0
@@ -33,13 +33,8 @@ with open("spikes.json", "w") as file:
 
 # The threads stay busy while the file is written.
 FULL_WINDOW = f"""
-import os, sqlite3, threading, time
-end = time.monotonic() + {WINDOW_S + 2}
-def work():
-    while time.monotonic() < end:
-        sqlite3.connect(":memory:").executescript({sql_script(20_000)!r})
-for _ in range(2):
-    threading.Thread(target=work).start()
+import os
+{two_busy_threads(WINDOW_S + 2)}
 time.sleep({WINDOW_S + 1})
 os.getloadavg()
 """

@@ -37,6 +37,19 @@ def sql_script(rows: int) -> str:
     """
 
 
+def two_busy_threads(seconds: int) -> str:
+    """A Python script. SQLite runs without the interpreter's lock, so both are busy at once."""
+    return f"""
+import sqlite3, threading, time
+end = time.monotonic() + {seconds}
+def work():
+    while time.monotonic() < end:
+        sqlite3.connect(":memory:").executescript({sql_script(20_000)!r})
+for _ in range(2):
+    threading.Thread(target=work).start()
+"""
+
+
 def sqlite3() -> list[str]:
     return ["/usr/bin/sqlite3", ":memory:", sql_script(500_000)]
 
