@@ -283,6 +283,7 @@ if has_intel_pt
         'input/intel_pt/code_map.c',
         'input/intel_pt/decode.c',
         'input/intel_pt/flow.c',
+        'input/intel_pt/flow_steps.c',
         'input/intel_pt/plan.c',
         'input/intel_pt/stored_format.c',
         'input/perf_data/pt_traces.c',
