@@ -31,8 +31,7 @@ def zones(rv, linked):
 
 
 def slices(recording, name=None, kind="zone"):
-    found = [event for event in recording.of_type("slice") if event["kind"] == kind]
-    return [event for event in found if name in (None, event["name"])]
+    return recording.slices(kind, name)
 
 
 def outline(recording):

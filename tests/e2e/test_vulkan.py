@@ -99,13 +99,8 @@ def complaints(process):
     return set(re.findall(r"Validation (?:Error|Warning): \[ (\S+) \]", process.stdout))
 
 
-def slices(recording, kind, name=None):
-    found = [event for event in recording.of_type("slice") if event["kind"] == kind]
-    return [event for event in found if name in (None, event["name"])]
-
-
 def of_type(recording, type):
-    return [event for event in slices(recording, "gpu") if event["args"].get("type") == type]
+    return [event for event in recording.slices("gpu") if event["args"].get("type") == type]
 
 
 def end(event):
@@ -115,7 +110,7 @@ def end(event):
 def outline(recording):
     """A line for each submission, with what is nested in brackets."""
     text, depth = "", 0
-    for event in slices(recording, "gpu"):
+    for event in recording.slices("gpu"):
         assert not event.get("open_start") and not event.get("open_end")
         text += "]" * (depth - max(event["depth"], 1))
         if event["depth"] == 0:
@@ -144,8 +139,8 @@ def gpu_loss(recording):
 
 
 def check_arrows(recording):
-    zones = {zone["flow_out"]: zone for zone in slices(recording, "zone") if "flow_out" in zone}
-    for submit in slices(recording, "gpu", "submit"):
+    zones = {zone["flow_out"]: zone for zone in recording.slices("zone") if "flow_out" in zone}
+    for submit in recording.slices("gpu", "submit"):
         zone = zones[submit["flow_in"]]
         assert zone["name"] in ("vkQueueSubmit", "vkQueueSubmit2")
         assert zone["time"] <= submit["time"]
@@ -168,12 +163,12 @@ def test_vkcube(rv, gpu):
         "ActualDraw": 30,
     }
     passes = of_type(recording, "pass")
-    assert len(passes) == 30 and len(slices(recording, "gpu", "submit")) == 31
+    assert len(passes) == 30 and len(recording.slices("gpu", "submit")) == 31
     assert re.fullmatch(r"pass 64x64 cube.frag B8G8R8A8_\w+\+D16_UNORM", passes[0]["name"])
     check_arrows(recording)
 
     for name in "vkAcquireNextImageKHR", "vkQueuePresentKHR":
-        assert len(slices(recording, "zone", name)) == 30
+        assert len(recording.slices("zone", name)) == 30
     (frames,) = recording.report["frames"]
     assert (frames["name"], frames["count"]) == ("present", 29)
     (row,) = [row for row in recording.report["gpu"] if row["name"] == passes[0]["name"]]
@@ -200,7 +195,7 @@ def test_a_slow_frame_triggers_and_is_explained(gpu, culprit):
         if not name.startswith("out-"):
             continue
         snapshot = gpu.rv.open(name)
-        stalled = slices(snapshot, "zone", "vkQueueSubmit")[19:20]
+        stalled = snapshot.slices("zone", "vkQueueSubmit")[19:20]
         for trigger in snapshot.report["triggers"]:
             if stalled and trigger["start_ns"] <= stalled[0]["time"] + 200 * MS < trigger["end_ns"]:
                 assert trigger["waited_on"] == culprit
@@ -212,7 +207,7 @@ def test_closing_the_window_is_not_a_slow_frame(gpu):
     gpu.open_display()
     options = "--on-frame", "1400ms"
     recording = gpu.record(*cube(1), options=options, fake="slow-end", validate=False)
-    assert slices(recording, "zone", "vkQueuePresentKHR") and not recording.of_type("trigger")
+    assert recording.slices("zone", "vkQueuePresentKHR") and not recording.of_type("trigger")
 
 
 @pytest.mark.parametrize("filter", ["avgblur_vulkan", "libplacebo"])
@@ -227,7 +222,7 @@ def test_ffmpeg_filters(gpu, filter):
     counts = {type: len(of_type(recording, type)) for type in ("pass", "dispatch")}
     assert counts == {type: recording.recorder.told[type] for type in counts}
     assert sum(counts.values()) >= 3
-    assert not gpu_loss(recording) and not slices(recording, "frame")
+    assert not gpu_loss(recording) and not recording.slices("frame")
     assert (gpu.rv.folder / "timed.md5").read_text() == (gpu.rv.folder / "plain.md5").read_text()
 
 
@@ -294,7 +289,7 @@ def test_each_run_of_a_buffer_has_times_of_its_own(gpu):
     recording = gpu.record(*gpu.scenario("simultaneous"), validate=False)
     passes = of_type(recording, "pass")
     assert len(passes) == 8 and all(event["dur"] > 0 for event in passes)
-    waits = {zone["name"]: zone for zone in slices(recording, "zone")}
+    waits = {zone["name"]: zone for zone in recording.slices("zone")}
     assert end(passes[-1]) <= end(waits["vkQueueWaitIdle"]) + MS
     assert {"vkWaitForFences", "vkWaitSemaphores"} <= waits.keys()
 
@@ -318,7 +313,7 @@ def test_threads_record_at_once(gpu):
 
 def test_a_backlog_is_bounded_and_counted(gpu):
     recording = gpu.record(*gpu.scenario("backlog"), validate=False)
-    timed = len(slices(recording, "gpu"))
+    timed = len(recording.slices("gpu"))
     assert 2000 < timed <= 2 * 1026
     check_loss(recording, {"too many were unread": 2 * 1102 - timed})
 
@@ -351,14 +346,14 @@ def test_a_second_instance_is_timed_too(gpu):
 )
 def test_what_a_queue_cannot_time_is_counted(gpu, fake, shown, loss):
     recording = gpu.record(*gpu.scenario("simultaneous"), fake=fake, validate=False)
-    assert len(slices(recording, "gpu")) == shown
+    assert len(recording.slices("gpu")) == shown
     check_loss(recording, loss)
     assert recording.recorder.told["painted"] == 1
 
 
 def test_a_lost_device_is_loss(gpu):
     recording = gpu.record(*gpu.scenario("resubmitted"), fake="lost", validate=False)
-    assert not slices(recording, "gpu") and gpu_loss(recording)
+    assert not recording.slices("gpu") and gpu_loss(recording)
 
 
 def timed_labels(gpu, fake):
@@ -367,7 +362,7 @@ def timed_labels(gpu, fake):
     told = recording.recorder.told
     assert told["times"][-1][0] > told["wrap_ns"]
     check_arrows(recording)
-    return recording, list(zip(slices(recording, "gpu", "timed"), told["times"], strict=True))
+    return recording, list(zip(recording.slices("gpu", "timed"), told["times"], strict=True))
 
 
 @pytest.mark.parametrize("fake", ["", "skewed"])
@@ -383,7 +378,7 @@ def test_times_agree_with_the_program_s_own_timestamps(gpu, fake):
 def test_an_impossible_time_is_loss_and_spoils_no_other(gpu):
     recording = gpu.record(*gpu.scenario("own_timestamps"), fake="skewed stray", validate=False)
     assert gpu_loss(recording).total() == 1
-    labels = slices(recording, "gpu", "timed")
+    labels = recording.slices("gpu", "timed")
     true = recording.recorder.told["times"]
     assert len(labels) == len(true)
     assert abs(labels[-1]["time"] - true[-1][0]) <= true[-1][1] - true[-1][0] + MS
@@ -420,7 +415,7 @@ def test_a_program_that_was_started_with_the_layer_can_be_attached_to(rv, gpu):
 
     wait_until(has_work, "a pass")
     recording = recorder.stop()
-    names = {event["name"] for event in slices(recording, "gpu")}
+    names = {event["name"] for event in recording.slices("gpu")}
     assert names == {"submit", PASS, "early"} and not gpu_loss(recording)
     assert not complaints(program.send().wait())
 

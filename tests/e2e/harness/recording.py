@@ -41,6 +41,10 @@ class Recording:
     def of_type(self, type):
         return [event for event in self.events if event["type"] == type]
 
+    def slices(self, kind, name=None):
+        found = [event for event in self.of_type("slice") if event["kind"] == kind]
+        return [event for event in found if name in (None, event["name"])]
+
     @property
     def samples(self):
         return self.of_type("sample")
