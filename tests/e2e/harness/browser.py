@@ -2,10 +2,12 @@
 
 import base64
 import json
+import mimetypes
 import os
 import select
 import shutil
 import tempfile
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -17,12 +19,13 @@ FLAGS = (
     *("--host-resolver-rules=MAP * ^NOTFOUND", "--remote-debugging-pipe"),
 )
 WIDTH, HEIGHT = 1200, 700
+ORIGIN = "http://localhost"  # Never contacted: its requests are answered over the pipe.
 
 
 class Browser:
     """One page. `requests` are the addresses that it asked for, and `problems` what went wrong."""
 
-    def __init__(self):
+    def __init__(self, width=WIDTH, height=HEIGHT):
         program = os.environ.get("CHROMIUM") or shutil.which("chromium")
         if not program:
             pytest.skip("needs Chromium")
@@ -38,11 +41,12 @@ class Browser:
         os.close(pipe[1])
         self._answers, self._received, self._sent, self._page = pipe[0], b"", 0, {}
         self.requests, self.problems, self._is_loaded = [], [], False
+        self._site = None
         target = self._call("Target.createTarget", url="about:blank")
         self._page = self._call("Target.attachToTarget", flatten=True, **target)
         for domain in "Page", "Runtime", "Network":
             self._call(f"{domain}.enable")
-        size = {"width": WIDTH, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": False}
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self._call("Emulation.setDeviceMetricsOverride", **size)
 
     def close(self):
@@ -52,15 +56,26 @@ class Browser:
 
     def open(self, path, scripts=True):
         self._call("Emulation.setScriptExecutionDisabled", value=not scripts)
-        self.requests, self.problems, self._is_loaded = [], [], False
-        self._call("Page.navigate", url=path.as_uri())
-        while not self._is_loaded:
-            self._receive()
+        self._navigate(path.as_uri())
+
+    def open_site(self, folder, page, first_script):
+        """Serves the folder's files, and refuses every other request."""
+        self._site = folder
+        self._call("Fetch.enable", is_for_page=False)
+        self._call("Page.addScriptToEvaluateOnNewDocument", source=first_script)
+        self._navigate(f"{ORIGIN}/{page}")
 
     def evaluate(self, expression):
-        answer = self._call("Runtime.evaluate", expression=expression, returnByValue=True)
+        answer = self._call(
+            "Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True
+        )
         assert "exceptionDetails" not in answer, answer["exceptionDetails"]
         return answer["result"].get("value")
+
+    def choose_file(self, expression, path):
+        """Gives the file to the <input> that the expression makes."""
+        element = self._call("Runtime.evaluate", expression=expression)["result"]
+        self._call("DOM.setFileInputFiles", objectId=element["objectId"], files=[str(path)])
 
     def point(self, x, y):
         self._call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
@@ -78,11 +93,34 @@ class Browser:
     def screenshot(self):
         return base64.b64decode(self._call("Page.captureScreenshot")["data"])
 
-    def _call(self, method, **parameters):
+    def _navigate(self, url):
+        self.requests, self.problems, self._is_loaded = [], [], False
+        self._call("Page.navigate", url=url)
+        while not self._is_loaded:
+            self._receive()
+
+    def _serve(self, paused):
+        url, which = paused["request"]["url"], {"requestId": paused["requestId"]}
+        path = self._site / urlsplit(url).path.lstrip("/")
+        if not url.startswith(f"{ORIGIN}/") or not path.is_file():
+            self._send("Fetch.failRequest", False, errorReason="BlockedByClient", **which)
+            return
+        kind = mimetypes.guess_type(path)[0] or "application/octet-stream"
+        headers = [{"name": "Content-Type", "value": kind}]
+        body = base64.b64encode(path.read_bytes()).decode()
+        answer = {"responseCode": 200, "responseHeaders": headers, "body": body}
+        self._send("Fetch.fulfillRequest", False, **answer, **which)
+
+    def _send(self, method, is_for_page, **parameters):
         self._sent += 1
-        command = {"id": self._sent, "method": method, "params": parameters} | self._page
+        command = {"id": self._sent, "method": method, "params": parameters}
+        command |= self._page if is_for_page else {}
         self._process.send(json.dumps(command).encode() + b"\0")
-        while (message := self._receive()).get("id") != self._sent:
+        return self._sent
+
+    def _call(self, method, is_for_page=True, **parameters):
+        sent = self._send(method, is_for_page, **parameters)
+        while (message := self._receive()).get("id") != sent:
             pass
         assert "error" not in message, message["error"]
         return message["result"]
@@ -97,6 +135,8 @@ class Browser:
         message = json.loads(text)
         method = message.get("method")
         self._is_loaded |= method == "Page.loadEventFired"
+        if method == "Fetch.requestPaused":
+            self._serve(message["params"])
         if method == "Network.requestWillBeSent":
             self.requests.append(message["params"]["request"]["url"])
         if method in ("Runtime.exceptionThrown", "Runtime.consoleAPICalled"):
