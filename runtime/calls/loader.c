@@ -77,18 +77,16 @@ static bool patch_new_modules(bool are_threads_about)
     return wants_more;
 }
 
-/* A handler might run code that is half patched, and dlopen() is no cancellation point. */
+/* A handler might run code that is half patched. */
 static bool update(bool are_threads_about)
 {
-    int error = errno, cancel_state;
+    int error = errno;
     sigset_t all, mask;
     writer_pause();
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &mask);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     forget_unloaded();
     bool wants_more = patch_new_modules(are_threads_about);
-    pthread_setcancelstate(cancel_state, NULL);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     errno = error;
     writer_resume();

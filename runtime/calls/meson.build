@@ -1,5 +1,6 @@
 calls_sources = files(
     'loader.c',
+    'own_libc.c',
     'plans.c',
     'reporters.c',
     'request.c',
@@ -21,7 +22,7 @@ shared_module(
     kwargs: runtime_options,
     c_args: calls_args,
     dependencies: [segment_dep, cc.find_library('dl', required: false)],
-    link_args: ['-Wl,-z,initfirst', '-Wl,-z,nodelete', '-Wl,-z,now'],
+    link_args: ['-Wl,-z,initfirst', '-Wl,-z,nodelete', '-Wl,-z,now', '-Wl,-Bsymbolic-functions'],
     install: true,
     install_dir: parts_dir,
 )
