@@ -140,6 +140,25 @@ def test_a_program_with_address_sanitizer(rv):
     assert counts(trace_unchanged(rv, ["--calls"], program, **how))["main"] == 1
 
 
+def test_functions_that_are_called_as_the_c_librarys_are(rv):
+    program = rv.program("namesakes", "-rdynamic")
+    recording = trace_unchanged(rv, ["--calls", "--calls=libm:*"], program)
+    assert counts(recording)["in_thread"] == 1
+    assert account(recording, "libm.so")["traced"]
+
+
+def test_the_c_librarys_timer_thread_keeps_its_signal_blocked(rv):
+    recording = trace_unchanged(rv, ["--calls=libc:malloc"], rv.program("notified"))
+    assert sum(counts(recording).values()) >= 50
+
+
+@pytest.mark.parametrize("jump", ["keep", "thunk"])
+def test_a_table_of_distances_between_labels(rv, jump):
+    flags = ("-fno-pie", "-no-pie", "-fcf-protection=none", f"-mindirect-branch={jump}")
+    recording = trace_unchanged(rv, ["--calls"], rv.program("labels", *flags))
+    assert account(recording, "labels")["not_traced"]["unknown_jump"] == 1
+
+
 SQL = """
     CREATE TABLE t(a INTEGER PRIMARY KEY, b, c);
     WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {rows})

@@ -104,6 +104,24 @@ static bool pin_unreached(const struct piece *body)
     return has_any;
 }
 
+/* An address of its own may be the base of a table of distances, as in `goto *(&&first +
+ * table[i])`. The other labels then leave no trace if each is also fallen into, and the jump may
+ * hide in a retpoline. Its start is as likely to be a callback, so that counts only beside such a
+ * jump. */
+static bool may_add_to_own_address(const struct listing *listing, const struct piece *body)
+{
+    bool takes_start = false, jumps_by_register = false;
+    each_instruction (at, body) {
+        bool is_address = at->shape == SHAPE_ADDRESS || at->shape == SHAPE_CONSTANT;
+        const struct piece *other = is_address ? listing_piece(listing, at->target) : NULL;
+        if (other && other->head == body && at->target != body->start)
+            return true;
+        takes_start |= other == body;
+        jumps_by_register |= at->shape == SHAPE_REGISTER;
+    }
+    return takes_start && jumps_by_register;
+}
+
 /* Otherwise a jump to the start is a loop's, in a function that has no frame there. */
 static bool is_tail_call_of_itself(const struct listing *listing, const struct piece *body,
                                    const struct instruction *jump)
@@ -118,6 +136,8 @@ static void find_ends(const struct listing *listing, struct piece *body)
 {
     struct instruction *entry = body->first + (body->first->shape == SHAPE_ENDBR);
     bool has_labels = false, has_unreached = pin_unreached(body);
+    if (may_add_to_own_address(listing, body))
+        piece_reject(body, VERDICT_UNKNOWN_JUMP);
     each_instruction (at, body)
         has_labels |= at->marks & MARK_LABEL && at != body->first && at != entry;
     each_instruction (at, body) {

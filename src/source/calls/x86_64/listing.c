@@ -127,6 +127,15 @@ static enum flow flow_of(const ZydisDecodedInstruction *decoded)
     return !is_direct ? FLOW_ON : (decoded->opcode & 0xf0) == conditions ? FLOW_BRANCH : FLOW_FIXED;
 }
 
+/* A constant that the instruction loads or adds, if it is wide enough for an address; or 0. */
+static uint32_t constant_of(const ZydisDecodedInstructionRaw *raw)
+{
+    uint64_t value = raw->imm[0].size >= 32                      ? raw->imm[0].value.u
+                     : !raw->imm[0].size && raw->disp.size == 32 ? (uint64_t)raw->disp.value
+                                                                 : 0;
+    return value < PLAN_MAX_ADDRESS ? (uint32_t)value : 0;
+}
+
 static enum shape shape_of(const ZydisDecodedInstruction *decoded, enum flow flow)
 {
     enum { RM_SIB = 4, BASE_STACK = 4, BASE_NONE = 5, MOD_REGISTER = 3 };
@@ -140,14 +149,16 @@ static enum shape shape_of(const ZydisDecodedInstruction *decoded, enum flow flo
         return SHAPE_USES_STACK;
     switch (decoded->mnemonic) {
     case ZYDIS_MNEMONIC_ADD:
-        return raw->modrm.mod == MOD_REGISTER && !raw->imm[0].size && raw->rex.W ? SHAPE_ADD
-                                                                                 : SHAPE_OTHER;
+        if (raw->imm[0].size)
+            return constant_of(raw) ? SHAPE_CONSTANT : SHAPE_OTHER;
+        return raw->modrm.mod == MOD_REGISTER && raw->rex.W ? SHAPE_ADD : SHAPE_OTHER;
     case ZYDIS_MNEMONIC_LEA:
-        return raw->modrm.mod == 0 && raw->modrm.rm == BASE_NONE ? SHAPE_ADDRESS : SHAPE_OTHER;
+        if (raw->modrm.mod == 0 && raw->modrm.rm == BASE_NONE)
+            return SHAPE_ADDRESS;
+        return constant_of(raw) ? SHAPE_CONSTANT : SHAPE_OTHER;
     case ZYDIS_MNEMONIC_MOV:
     case ZYDIS_MNEMONIC_PUSH:
-        return raw->imm[0].size >= 32 && raw->imm[0].value.u < PLAN_MAX_ADDRESS ? SHAPE_CONSTANT
-                                                                                : SHAPE_OTHER;
+        return raw->imm[0].size && constant_of(raw) ? SHAPE_CONSTANT : SHAPE_OTHER;
     case ZYDIS_MNEMONIC_ENDBR64:
         return SHAPE_ENDBR;
     case ZYDIS_MNEMONIC_INT3:
@@ -182,7 +193,7 @@ static bool describe(struct instruction *instruction, const ZydisDecodedInstruct
     if (instruction->shape == SHAPE_CONSTANT &&
         (!is_position_dependent || instruction->relative_at))
         instruction->shape = SHAPE_OTHER;
-    int64_t target = instruction->shape == SHAPE_CONSTANT ? raw->imm[0].value.s
+    int64_t target = instruction->shape == SHAPE_CONSTANT ? constant_of(raw)
                      : instruction->relative_at ? instruction_end(instruction) + displacement
                                                 : 0;
     instruction->target = (uint32_t)target;
