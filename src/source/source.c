@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "source/calls/call_rings.h"
 #include "source/calls/calls_source.h"
 #include "source/i915/i915_source.h"
 #include "source/intel_pt/pt_source.h"
@@ -12,6 +13,7 @@
 #include "source/permissions.h"
 #include "source/ptrace/ptrace_source.h"
 #include "source/runtime/runtime_source.h"
+#include "source/runtime/tracepoints.h"
 #include "source/vulkan/vulkan_source.h"
 
 /* A trigger that is shorter than this keeps the usual rate, at which it can still be timed. */
@@ -26,6 +28,11 @@ const struct source_type *const more_sources[] = {
     &pt_source_type, /* First, to be the first that a trigger freezes. */
 #endif
     &calls_source_type, &runtime_source_type, &vulkan_source_type, &i915_source_type, NULL,
+};
+
+const struct ring_reader *const ring_reader_types[MAX_RING_READERS] = {
+    &tracepoint_reader,
+    &call_ring_reader,
 };
 
 void source_note(const struct source_host *host, const char *format, ...)

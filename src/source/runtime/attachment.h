@@ -3,8 +3,6 @@
 
 #include "source/runtime/ring_reader.h"
 
-#define MAX_RING_READERS 4
-
 /* What all attachments share. */
 struct ring_readers {
     struct ring_host host;

@@ -1,5 +1,5 @@
 /* How the runtime source reads one family of rings. A new family is a row in the table in
- * runtime_source.c. Everything here is called on the recorder's main thread. */
+ * source/source.c. Everything here is called on the recorder's main thread. */
 #pragma once
 
 #include "source/runtime/layout.h"
@@ -72,3 +72,8 @@ struct ring_reader {
     void (*freeze)(void *reader, const struct event *trigger);
     void (*thaw)(void *reader);
 };
+
+#define MAX_RING_READERS 4
+
+/* The rows that are left over are NULL. */
+extern const struct ring_reader *const ring_reader_types[MAX_RING_READERS];

@@ -5,18 +5,9 @@
 #include <unistd.h>
 
 #include "event/clock.h"
-#include "source/calls/call_rings.h"
 #include "source/runtime/attachment.h"
 #include "source/runtime/reception.h"
 #include "source/runtime/search.h"
-#include "source/runtime/tracepoints.h"
-
-static const struct ring_reader *const reader_types[] = {
-    &tracepoint_reader,
-    &call_ring_reader,
-};
-
-_Static_assert(COUNT_OF(reader_types) <= MAX_RING_READERS, "an attachment has room for each");
 
 #define MAX_ATTACHMENTS 4096
 #define MAX_EXECS 16
@@ -132,10 +123,10 @@ static struct source *runtime_open(const struct source_config *config,
                                     .drained_ns = clock_now_ns(config->clock)};
     timebase_open(&self->timebase, config->clock);
     reception_open(&self->reception);
-    for (size_t i = 0; i < COUNT_OF(reader_types); i++) {
+    for (size_t i = 0; i < MAX_RING_READERS && ring_reader_types[i]; i++) {
         struct ring_readers *readers = &self->readers;
-        readers->items[readers->count].type = reader_types[i];
-        readers->items[readers->count].state = reader_types[i]->open(&readers->host);
+        readers->items[readers->count].type = ring_reader_types[i];
+        readers->items[readers->count].state = ring_reader_types[i]->open(&readers->host);
         readers->count += readers->items[readers->count].state != NULL;
     }
     return &self->source;
