@@ -1,6 +1,7 @@
 """--calls: what is traced, what is kept, and the account of it."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -8,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from harness import MS, as_each_user, has_calls, perfetto, retried, tool, wait_until
+from harness import MS, as_each_user, as_root, has_calls, perfetto, retried, tool, wait_until
 from harness.calls import TAIL_CALLS, account, calls, counts, needs_x86, paths, trace_unchanged
 from harness.stage import TESTS
 
@@ -231,6 +232,48 @@ def test_programs_that_cannot_be_traced(rv, flags, reason):
         recording = rv.record("--calls", "--", program, status=None)
         assert "-fsplit-stack" in account(recording, "brief")["refusal"]
         assert not calls(recording)
+
+
+@as_root
+def test_a_set_id_command_is_refused_unless_the_bit_is_ignored(rv):
+    program = rv.copy(shutil.which("true"))
+    os.chown(program, -1, 65534)
+    program.chmod(0o2755)
+    counts_here = not os.statvfs(program).f_flag & os.ST_NOSUID
+    recorder = rv.run("record", "--calls", "--", program, status=int(counts_here))
+    assert ("gains privileges" in recorder.stderr) == counts_here
+
+
+# What each kind of module is known by, and a word of the reason.
+SIGNS = {
+    ".text; .quad main": "written to",
+    '.section __rseq_cs, "aw"; .quad 0': "restartable",
+    '.section xray_instr_map, "a"; .quad 0': "XRay",
+} | {
+    f".text; .globl {name}; .type {name}, @function; {name}: ret; .size {name}, 1": word
+    for name, word in [
+        ("AsyncGetCallTrace", "Java"),
+        ("BORINGSSL_integrity_test", "FIPS"),
+        ("caml_start_program", "OCaml"),
+        ("coreclr_initialize", ".NET"),
+        ("mono_jit_init", "Mono"),
+        ("stg_returnToStackTop", "GHC"),
+    ]
+}
+
+
+@needs_x86
+def test_modules_that_are_not_safe_to_patch(rv):
+    libraries = {f"./libunsafe{i}.so": sign for i, sign in enumerate(SIGNS)}
+    for library, sign in libraries.items():
+        (rv.folder / "sign.s").write_text(f".text; main: ret; {sign}\n")
+        rv.spawn(
+            "gcc", "-shared", "-nostdlib", "-Wl,-z,noexecstack", "-o", library, "sign.s"
+        ).wait()
+    preload = "LD_PRELOAD=$LD_PRELOAD:" + ":".join(libraries)
+    recording = rv.record("--calls=libunsafe*:*", "--", "sh", "-c", f"{preload} exec true")
+    for library, sign in libraries.items():
+        assert SIGNS[sign] in account(recording, library[2:])["refusal"]
 
 
 @needs_x86

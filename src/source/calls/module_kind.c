@@ -23,6 +23,8 @@ static const struct {
     {".note.GNU-split-stack", HAS_SMALL_STACKS("was built with -fsplit-stack")},
     {"__morestack", HAS_SMALL_STACKS("was built with -fsplit-stack")},
     {"__rseq_cs", "it has restartable sequences, which the kernel knows by their addresses"},
+    {"xray_instr_map", "it was built with XRay, which patches the same places"},
+    {"BORINGSSL_integrity_test", "it holds a FIPS module, which checks its own code in memory"},
     {"caml_start_program", WALKS_ITS_STACK("OCaml's runtime")},
     {"stg_returnToStackTop", WALKS_ITS_STACK("GHC's runtime")},
     {"AsyncGetCallTrace", WALKS_ITS_STACK("the Java virtual machine")},
