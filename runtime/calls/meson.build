@@ -9,7 +9,8 @@ calls_sources = files(
     'vector_state.c',
     'writer.c',
 )
-calls_args = []
+# Clang would call bcmp(), which own_libc.c does not have.
+calls_args = ['-fno-builtin-bcmp']
 if host_machine.cpu_family() == 'x86_64'
     calls_sources += files('hooks.S')
     # The hooks save only the general registers, so nothing on their path may use others.
