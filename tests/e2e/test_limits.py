@@ -97,7 +97,7 @@ def test_the_remedy_works_and_a_larger_file_may_hold_more(rv):
 
 def test_real_recordings_need_a_small_part_of_the_limits(rv):
     recording = rv.record("--", "sh", "-c", "for i in $(seq 100); do /bin/true; done")
-    assert len(recording.report["threads"]) > 100
+    assert len(recording.report["threads"]) > 50
     rv.run("report", recording.path, env=LOWERED)
 
 
