@@ -61,7 +61,8 @@ static void print_sampling(const struct report *report, FILE *out)
 {
     const struct recording_info *info = &report->input->info;
     const struct summary *summary = &report->summary;
-    if (!summary->samples && (!info->sample_event || summary->has_instructions)) { /* It is a trace, or a GPU's counters. */
+    /* It is a trace, or a GPU's counters. */
+    if (!summary->samples && (!info->sample_event || summary->has_instructions)) {
         fputc('\n', out);
         return;
     }

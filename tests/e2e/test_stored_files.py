@@ -9,6 +9,7 @@ import json
 from pathlib import Path
 
 import pytest
+
 from harness import rv_file
 from harness.pt_machine import needs_x86
 
