@@ -1,8 +1,10 @@
 #include "event/clock.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/units.h"
 
 #define BRACKET_ATTEMPTS 5
@@ -71,4 +73,14 @@ struct clock_pair clock_correlate(clockid_t clock, clockid_t other)
 {
     struct clock_bracket best = clock_bracket(clock_reader_of(&clock), clock_reader_of(&other));
     return (struct clock_pair){best.outer, best.inner};
+}
+
+bool clock_is_shifted(clockid_t clock)
+{
+    char offsets[256], seconds[24], nanoseconds[24];
+    if (file_read_text(offsets, sizeof offsets, "/proc/self/timens_offsets") < 0)
+        return false;
+    const char *line = strstr(offsets, clock == CLOCK_BOOTTIME ? "boottime" : "monotonic");
+    return line && sscanf(line, "%*s %23s %23s", seconds, nanoseconds) == 2 &&
+           (strcmp(seconds, "0") != 0 || strcmp(nanoseconds, "0") != 0);
 }

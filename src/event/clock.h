@@ -1,6 +1,7 @@
 /* The clocks that a recording can be on. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -39,3 +40,6 @@ static inline uint64_t clock_to_other(struct clock_pair pair, uint64_t time_ns)
 {
     return time_ns - pair.time_ns + pair.other_ns;
 }
+
+/* Whether a time namespace shifts the clock for this process. */
+bool clock_is_shifted(clockid_t clock);

@@ -144,3 +144,13 @@ def test_a_binary_on_an_overlay(rv, seconds):
     layers = "lowerdir=app/lower,upperdir=app/upper,workdir=app/work"
     script = f"mkdir app/upper app/work; mount -t overlay -o {layers} none app"
     check_named(rv.record("--", *container(rv, f"{script}; app/chain {seconds}; true")))
+
+
+@as_root
+def test_a_shifted_clock_is_refused_and_not_recorded_empty(rv):
+    rv.require_perf()
+    under = "unshare", "--time", "--monotonic", "1000", "--fork"
+    refused = rv.spawn(rv.rearview, "record", "--", "true", under=under).wait(1)
+    assert "a time namespace shifts the clock" in refused.stderr
+    for remedy in ("--clock", "boot"), ("--sampler", "ptrace"):
+        assert rv.record(*remedy, "--", "sleep", 0.05, under=under).report["threads"]

@@ -212,6 +212,12 @@ static void tap(void *context, const struct event *event)
 static struct source *perf_source_open(const struct source_config *config,
                                        const struct source_host *host, struct error *err)
 {
+    if (clock_is_shifted(config->clock)) {
+        error_fill(err, false,
+                   "a time namespace shifts the clock here, and perf events ignore that; record "
+                   "from outside the namespace, or use --sampler ptrace");
+        return NULL;
+    }
     struct collector *perf = must_calloc(1, sizeof *perf);
     perf->source = (struct source){.type = &perf_source_type, .fd = epoll_create1(EPOLL_CLOEXEC)};
     perf->config = config;
