@@ -1,9 +1,14 @@
 #include "cli/saving.h"
 
+#include <sys/stat.h>
+
 #include "base/say.h"
 #include "base/text.h"
 #include "export/export.h"
 #include "export/report_text.h"
+
+/* A larger file can have a hundred million calls, and the next snapshot waits for this summary. */
+#define LARGEST_WITH_CALLS (4 * MIB)
 
 static int convert(int rv_fd, const struct output *output, struct error *err)
 {
@@ -41,6 +46,9 @@ void saving_describe(int rv_fd, const char *path, uint64_t triggers_from_ns)
 {
     struct error err;
     struct input *input = input_open_fd(rv_fd, "the recording", &err);
+    struct stat status;
+    if (input && fstat(rv_fd, &status) == 0)
+        input->skips_calls = (uint64_t)status.st_size > LARGEST_WITH_CALLS;
     struct report report = {0};
     char *text;
     size_t size;
@@ -51,6 +59,8 @@ void saving_describe(int rv_fd, const char *path, uint64_t triggers_from_ns)
                     : NULL;
     if (out) {
         report_print_brief(&report, out);
+        if (input->has_skipped_calls)
+            fputs("The traced calls are too many to sum up here; the report has them.\n", out);
         if (path)
             print_next_steps(path, out);
         fclose(out);

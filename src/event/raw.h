@@ -51,7 +51,8 @@ struct raw_host {
 /* None of the bytes are trusted. A format is a row in the table in input/raw_streams.c. */
 struct raw_format {
     const char *name;
-    bool is_dense; /* A bit can stand for many events, so only its bytes count against a quota. */
+    bool has_calls; /* Its events are traced calls, of which a byte can hold many. */
+    bool is_dense;  /* A bit can stand for many events, so only its bytes count against a quota. */
     void *(*open)(const struct raw_host *host);
 
     /* Comes before the blocks that need it. The bytes last only for the call. */

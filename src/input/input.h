@@ -26,6 +26,9 @@ struct input {
 
     struct raw_tap tap; /* See event/raw.h. */
 
+    bool skips_calls,
+        has_skipped_calls; /* Set the first to leave out an .rv file's traced calls. */
+
     /* What could not be read. */
     VEC(char *) warnings;
 

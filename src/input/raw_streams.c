@@ -104,6 +104,10 @@ static struct decoder *decoder_for(struct raw_streams *streams, const char *name
         struct decoder *decoder = &streams->decoders[i];
         if (strcmp(formats[i]->name, name) != 0)
             continue;
+        if (formats[i]->has_calls && streams->input->skips_calls) {
+            streams->input->has_skipped_calls = true;
+            return NULL;
+        }
         if (!decoder->format)
             *decoder = (struct decoder){formats[i], formats[i]->open(&streams->host), {0}};
         return decoder;

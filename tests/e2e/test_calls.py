@@ -344,3 +344,13 @@ def test_rearview_in_a_folder_with_a_space(rv, traced):
 )
 def test_options_that_make_no_sense(rv, arguments, complaint):
     assert complaint in rv.run("record", *arguments, status=2).stderr
+
+
+@needs_x86
+def test_the_summary_of_a_large_file_leaves_the_calls_to_the_report(rv):
+    # Three bits of chance in each call make over 4 MiB, and a ring holds one process's calls.
+    script = f"for i in 1 2 3 4; do {rv.program('call_flood')} 3000000; done"
+    recording = rv.record("--calls=call_flood:*", "--memory", "512M", "--", "sh", "-c", script)
+    assert "too many to sum up here" in recording.recorder.stderr
+    leaves = [row for row in recording.report["calls"] if row["name"].startswith("leaf_")]
+    assert sum(row["count"] for row in leaves) == 12_000_000

@@ -280,6 +280,7 @@ static void close_stream(void *context)
 
 const struct raw_format intel_pt_format = {
     .name = PT_FORMAT,
+    .has_calls = true,
     .is_dense = true,
     .open = open_reader,
     .define = define,

@@ -204,6 +204,7 @@ static bool next(void *context, struct event *event)
 
 const struct raw_format call_format = {
     .name = CALL_FORMAT,
+    .has_calls = true,
     .open = open_decoder,
     .define = define,
     .open_stream = open_stream,
