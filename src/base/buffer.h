@@ -20,14 +20,19 @@ static inline void buffer_bytes(struct buffer *buffer, const void *bytes, size_t
     buffer->count += size;
 }
 
-static inline void buffer_varint(struct buffer *buffer, uint64_t value)
+/* There must be room for 10 bytes. Returns where they end. */
+static inline uint8_t *varint_put(uint8_t *out, uint64_t value)
 {
-    vec_reserve(buffer, buffer->count + 10);
-    uint8_t *out = buffer->items + buffer->count;
     for (; value >= 0x80; value >>= 7)
         *out++ = (uint8_t)(value | 0x80);
     *out++ = (uint8_t)value;
-    buffer->count = (size_t)(out - buffer->items);
+    return out;
+}
+
+static inline void buffer_varint(struct buffer *buffer, uint64_t value)
+{
+    vec_reserve(buffer, buffer->count + 10);
+    buffer->count = (size_t)(varint_put(buffer->items + buffer->count, value) - buffer->items);
 }
 
 static inline void buffer_u32(struct buffer *buffer, uint32_t value)

@@ -56,3 +56,20 @@ static inline void proto_end(struct buffer *out, size_t start)
     for (size_t i = 0; i <= extra; i++, size >>= 7)
         out->items[start - 1 + i] = (uint8_t)((size & 0x7f) | (i < extra ? 0x80 : 0));
 }
+
+/* For a hot loop, in room that was reserved. Each returns where it ends. The message that is begun
+ * must be shorter than 128 bytes. */
+static inline uint8_t *proto_put_uint(uint8_t *at, uint32_t field, uint64_t value)
+{
+    return varint_put(varint_put(at, (uint64_t)field << 3), value);
+}
+
+static inline uint8_t *proto_put_begin(uint8_t *at, uint32_t field)
+{
+    return varint_put(at, (uint64_t)field << 3 | 2) + 1;
+}
+
+static inline void proto_put_end(uint8_t *start, const uint8_t *end)
+{
+    start[-1] = (uint8_t)(end - start);
+}

@@ -1,7 +1,10 @@
 #include "export/perfetto/slices.h"
 
+#include "base/units.h"
+
 #define FIRST_LANE_SEQUENCE 2
 #define STEPPING_CLOCK 64
+#define PLAIN_PACKET_ROOM 64
 
 struct slice_lane {
     uint64_t time_ns;
@@ -63,14 +66,45 @@ static struct slice_lane *lane_for(struct slices *slices, const struct event *ev
     return lane;
 }
 
+static uint32_t sequence_of(const struct slices *slices, const struct slice_lane *lane)
+{
+    return FIRST_LANE_SEQUENCE + (uint32_t)(lane - slices->lanes.items);
+}
+
+static uint64_t step_to(struct slice_lane *lane, uint64_t time_ns)
+{
+    uint64_t step_ns = minus(time_ns, lane->time_ns);
+    lane->time_ns += step_ns;
+    return step_ns;
+}
+
 static struct buffer *begin_step(struct slices *slices, struct slice_lane *lane, uint64_t time_ns)
 {
-    uint32_t sequence = FIRST_LANE_SEQUENCE + (uint32_t)(lane - slices->lanes.items);
-    struct buffer *out = trace_begin_packet_in(slices->trace, sequence);
-    time_ns = MAX(time_ns, lane->time_ns);
-    proto_uint(out, PACKET_TIMESTAMP, time_ns - lane->time_ns);
-    lane->time_ns = time_ns;
+    struct buffer *out = trace_begin_packet_in(slices->trace, sequence_of(slices, lane));
+    proto_uint(out, PACKET_TIMESTAMP, step_to(lane, time_ns));
     return out;
+}
+
+/* Nearly all packets are these: a begin with just a known name, or with an iid of 0, an end. */
+static void put_plain(struct slices *slices, struct slice_lane *lane, uint64_t time_ns,
+                      enum slice_kind kind, uint64_t iid)
+{
+    struct buffer *out = &slices->trace->out;
+    uint64_t sequence = sequence_of(slices, lane), step_ns = step_to(lane, time_ns);
+    vec_reserve(out, out->count + PLAIN_PACKET_ROOM);
+    uint8_t *packet = proto_put_begin(out->items + out->count, TRACE_PACKET);
+    uint8_t *at = proto_put_uint(packet, PACKET_SEQUENCE_ID, sequence);
+    uint8_t *event =
+        proto_put_begin(proto_put_uint(at, PACKET_TIMESTAMP, step_ns), PACKET_TRACK_EVENT);
+    at = proto_put_uint(event, TRACK_EVENT_TYPE, iid ? SLICE_BEGIN : SLICE_END);
+    if (iid) {
+        at = proto_put_uint(at, TRACK_EVENT_CATEGORY_IIDS, kind + 1);
+        at = proto_put_uint(at, TRACK_EVENT_NAME_IID, iid);
+    }
+    proto_put_end(event, at);
+    proto_put_end(packet, at);
+    out->count = (size_t)(at - out->items);
+    trace_write_if_full(slices->trace);
 }
 
 /* Two processes may choose the same number for a flow. */
@@ -86,8 +120,12 @@ static uint64_t opened(void *context, const struct event *slice)
     if (slice->value >= DEEPEST_SLICE)
         return 0;
     struct slice_lane *lane = lane_for(slices, slice);
-    struct buffer *out = begin_step(slices, lane, slice->time_ns);
     uint64_t iid = map_number(&lane->names, (uintptr_t)slice->name);
+    if (iid && !slice->flow_out && !slice->flow_in && !slice->arg_count && !slice->open_start) {
+        put_plain(slices, lane, slice->time_ns, slice->slice, iid);
+        return 0;
+    }
+    struct buffer *out = begin_step(slices, lane, slice->time_ns);
     if (!iid) {
         map_set_number(&lane->names, (uintptr_t)slice->name, iid = lane->names.count + 1);
         put_interned(out, INTERNED_EVENT_NAMES, iid, slice->name);
@@ -112,12 +150,15 @@ static void closed(void *context, const struct event *slice, uint64_t token)
     (void)token;
     if (slice->value >= DEEPEST_SLICE)
         return;
-    struct buffer *out =
-        begin_step(slices, lane_for(slices, slice), slice->time_ns + slice->dur_ns);
+    struct slice_lane *lane = lane_for(slices, slice);
+    if (!slice->open_end) {
+        put_plain(slices, lane, slice->time_ns + slice->dur_ns, slice->slice, 0);
+        return;
+    }
+    struct buffer *out = begin_step(slices, lane, slice->time_ns + slice->dur_ns);
     size_t event = proto_begin(out, PACKET_TRACK_EVENT);
     proto_uint(out, TRACK_EVENT_TYPE, SLICE_END);
-    if (slice->open_end)
-        trace_text_arg(slices->trace, "ended", "later");
+    trace_text_arg(slices->trace, "ended", "later");
     trace_end_message(slices->trace, event);
 }
 

@@ -73,12 +73,17 @@ struct buffer *trace_begin_packet(struct trace *trace, uint64_t time_ns)
     return &trace->out;
 }
 
+void trace_write_if_full(struct trace *trace)
+{
+    if (trace->out.count >= BATCH_SIZE)
+        write_batch(trace);
+}
+
 void trace_end_message(struct trace *trace, size_t message)
 {
     proto_end(&trace->out, message);
     proto_end(&trace->out, trace->packet);
-    if (trace->out.count >= BATCH_SIZE)
-        write_batch(trace);
+    trace_write_if_full(trace);
 }
 
 void trace_put_clock(struct buffer *out, uint32_t id, uint64_t time_ns, bool is_incremental)

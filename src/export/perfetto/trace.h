@@ -64,6 +64,9 @@ static inline struct buffer *trace_begin_packet_in(struct trace *trace, uint32_t
 /* One clock of a snapshot. */
 void trace_put_clock(struct buffer *out, uint32_t id, uint64_t time_ns, bool is_incremental);
 
+/* For after a whole packet has been put in trace->out by other means. */
+void trace_write_if_full(struct trace *trace);
+
 /* Ends the message that the packet holds, and the packet. */
 void trace_end_message(struct trace *trace, size_t message);
 
