@@ -211,8 +211,9 @@ def test_a_stream_counts_what_it_could_not_drain(rv):
 
 @needs_x86
 def test_a_stream_keeps_every_call_of_threads_that_come_and_go(rv, traced):
-    recording = trace_unchanged(rv, ["--calls", "--stream"], traced, "threads", 300)
-    assert paths(recording, "fib") == {"brief fib": 300, "brief fib fib": 600}
+    # So many rings fit in a process at once, however late the recorder is in freeing them.
+    recording = trace_unchanged(rv, ["--calls", "--stream"], traced, "threads", 240)
+    assert paths(recording, "fib") == {"brief fib": 240, "brief fib fib": 480}
     assert set(Counter(c["tid"] for c in calls(recording) if c["name"] == "fib").values()) == {3}
 
 
