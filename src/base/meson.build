@@ -1,0 +1,18 @@
+core_sources += files(
+    'alloc.c',
+    'error.c',
+    'file.c',
+    'intern.c',
+    'json.c',
+    'map.c',
+    'output.c',
+    'output_folder.c',
+    'parts.c',
+    'procfs.c',
+    'progress.c',
+    'say.c',
+    'style.c',
+    'text.c',
+    'units.c',
+    'worker.c',
+)

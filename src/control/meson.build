@@ -1,0 +1,1 @@
+core_sources += files('client.c', 'folder.c', 'server.c')

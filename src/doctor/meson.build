@@ -1,0 +1,1 @@
+core_sources += files('doctor.c', 'perf_probes.c', 'pt_probe.c')

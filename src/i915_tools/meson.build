@@ -1,0 +1,1 @@
+core_sources += files('fifo.c', 'listing.c', 'recorder.c', 'ring.c')

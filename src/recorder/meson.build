@@ -1,0 +1,16 @@
+core_sources += files(
+    'busy_watch.c',
+    'history.c',
+    'loader_hold.c',
+    'pending.c',
+    'recorder.c',
+    'requests.c',
+    'rv_file.c',
+    'saver.c',
+    'series.c',
+    'signals.c',
+    'start.c',
+    'target.c',
+    'terminal.c',
+    'then.c',
+)

@@ -1,0 +1,26 @@
+core_sources += files(
+    'call_format.c',
+    'call_rings.c',
+    'calls_source.c',
+    'module_kind.c',
+    'opening.c',
+    'packer.c',
+    'pattern.c',
+    'plan.c',
+    'plan_file.c',
+    'planner.c',
+    'slow_watch.c',
+)
+
+if has_call_patching
+    core_sources += files(
+        'x86_64/bodies.c',
+        'x86_64/doors.c',
+        'x86_64/entrances.c',
+        'x86_64/listing.c',
+        'x86_64/patcher.c',
+        'x86_64/trampolines.c',
+    )
+else
+    core_sources += files('no_patcher.c')
+endif

@@ -1,0 +1,17 @@
+core_sources += files(
+    'blocks.c',
+    'chips.c',
+    'context.c',
+    'device.c',
+    'equations.c',
+    'gpu.c',
+    'i915_source.c',
+    'layout.c',
+    'metrics.c',
+    'metrics_xml.c',
+    'options.c',
+    'records.c',
+    'stream.c',
+    'tracks.c',
+    'walk.c',
+)

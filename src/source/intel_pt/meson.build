@@ -1,0 +1,19 @@
+core_sources += files('capture.c')
+
+if has_intel_pt
+    core_sources += files(
+        'aux_buffer.c',
+        'collector.c',
+        'follow.c',
+        'keep.c',
+        'live_code.c',
+        'packets.c',
+        'pmu.c',
+        'pt_source.c',
+        'snapshot.c',
+        'spaces.c',
+        'switches.c',
+        'tsc_clock.c',
+        'watch.c',
+    )
+endif

@@ -1,0 +1,14 @@
+core_sources += files(
+    'chunk.c',
+    'chunk_builder.c',
+    'chunk_reader.c',
+    'generated_frames.c',
+    'raw_history.c',
+    'raw_jobs.c',
+    'raw_record.c',
+    'record.c',
+    'roster.c',
+    'snapshot.c',
+    'store.c',
+    'window.c',
+)
