@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "source/runtime/layout.h"
+#include "source/inprocess/layout.h"
 
 #ifdef WITH_LTTNG
 #define LTTNG_UST_TRACEPOINT_CREATE_PROBES

@@ -17,7 +17,7 @@
 #include <stdbool.h>
 
 #include "source/calls/layout.h"
-#include "source/runtime/layout.h"
+#include "source/inprocess/layout.h"
 
 #define PER_THREAD __thread __attribute__((tls_model("initial-exec")))
 

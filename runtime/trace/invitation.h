@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "source/runtime/layout.h"
+#include "source/inprocess/layout.h"
 
 bool invitation_from_environment(struct invitation *invitation);
 

@@ -1,11 +1,11 @@
-/* The memory that this runtime shares with a recorder: see source/runtime/layout.h. Each library
+/* The memory that this runtime shares with a recorder: see source/inprocess/layout.h. Each library
  * that links this module has a segment of its own. All of it may be used from any thread and from
  * signal handlers, and none of it changes errno or allocates from the heap. */
 #pragma once
 
 #include <stdbool.h>
 
-#include "source/runtime/layout.h"
+#include "source/inprocess/layout.h"
 
 /* Never NULL. Without a segment it is a header that is always off. */
 extern struct segment_header *segment;

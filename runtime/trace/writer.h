@@ -1,5 +1,5 @@
-/* Writes the records of source/runtime/layout.h into one ring. It never waits: what does not fit is
- * dropped and counted. All zeros is a writer with no ring. */
+/* Writes the records of source/inprocess/layout.h into one ring. It never waits: what does not fit
+ * is dropped and counted. All zeros is a writer with no ring. */
 #pragma once
 
 #include <stddef.h>

@@ -3,7 +3,7 @@
 #include "input/intel_pt/stored_format.h"
 #include "source/calls/call_format.h"
 #include "source/i915/blocks.h"
-#include "source/runtime/slice_format.h"
+#include "source/inprocess/slice_format.h"
 #include "store/raw_record.h"
 
 /* Ends with NULL. */

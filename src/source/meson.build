@@ -51,5 +51,5 @@ core_sources += files(
 
 subdir('calls')
 subdir('i915')
+subdir('inprocess')
 subdir('intel_pt')
-subdir('runtime')

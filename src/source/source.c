@@ -7,13 +7,13 @@
 #include "source/calls/call_rings.h"
 #include "source/calls/calls_source.h"
 #include "source/i915/i915_source.h"
+#include "source/inprocess/inprocess_source.h"
+#include "source/inprocess/tracepoints.h"
 #include "source/intel_pt/pt_source.h"
 #include "source/perf/access.h"
 #include "source/perf/perf_source.h"
 #include "source/permissions.h"
 #include "source/ptrace/ptrace_source.h"
-#include "source/runtime/runtime_source.h"
-#include "source/runtime/tracepoints.h"
 #include "source/vulkan/vulkan_source.h"
 
 /* A trigger that is shorter than this keeps the usual rate, at which it can still be timed. */
@@ -27,7 +27,7 @@ const struct source_type *const more_sources[] = {
 #ifdef HAVE_INTEL_PT
     &pt_source_type, /* First, to be the first that a trigger freezes. */
 #endif
-    &calls_source_type, &runtime_source_type, &vulkan_source_type, &i915_source_type, NULL,
+    &calls_source_type, &inprocess_source_type, &vulkan_source_type, &i915_source_type, NULL,
 };
 
 const struct ring_reader *const ring_reader_types[MAX_RING_READERS] = {

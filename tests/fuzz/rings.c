@@ -8,8 +8,8 @@
 
 #include "source/calls/call_rings.h"
 #include "source/calls/layout.h"
-#include "source/runtime/attachment.h"
-#include "source/runtime/tracepoints.h"
+#include "source/inprocess/attachment.h"
+#include "source/inprocess/tracepoints.h"
 #include "store/record.h"
 
 #define RINGS 4

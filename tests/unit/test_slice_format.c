@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "event/catalog.h"
-#include "source/runtime/slice_stream.h"
+#include "source/inprocess/slice_stream.h"
 #include "unit.h"
 
 #define BLOCKS 3

@@ -3,6 +3,6 @@
  * and around a trigger. */
 #pragma once
 
-#include "source/runtime/ring_reader.h"
+#include "source/inprocess/ring_reader.h"
 
 extern const struct ring_reader call_ring_reader;

@@ -11,8 +11,8 @@
 #include "base/parts.h"
 #include "event/clock.h"
 #include "source/calls/planner.h"
-#include "source/runtime/reception.h"
-#include "source/runtime/timebase.h"
+#include "source/inprocess/reception.h"
+#include "source/inprocess/timebase.h"
 
 #define MAX_CLIENTS 512
 #define PATIENCE_NS (10 * SECOND)

@@ -1,5 +1,5 @@
 /* Preloads the call tracer, and hands it the plans that it asks for. The calls that it then sees
- * come through the runtime source: see call_rings.h. */
+ * come through the in-process source: see call_rings.h. */
 #pragma once
 
 #include "source/source.h"

@@ -5,7 +5,7 @@
 
 #include "source/calls/call_format.h"
 #include "source/calls/layout.h"
-#include "source/runtime/ring_reader.h"
+#include "source/inprocess/ring_reader.h"
 
 /* A larger step between two events leads to another stack. On a thread that is known to have
  * several, much less does. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "source/calls/layout.h"
-#include "source/runtime/stopwatch.h"
+#include "source/inprocess/stopwatch.h"
 
 struct slow_watch {
     const struct ring_host *host;

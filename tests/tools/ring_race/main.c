@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "event/clock.h"
-#include "source/runtime/attachment.h"
-#include "source/runtime/search.h"
-#include "source/runtime/tracepoints.h"
+#include "source/inprocess/attachment.h"
+#include "source/inprocess/search.h"
+#include "source/inprocess/tracepoints.h"
 #include "trace/track.h"
 
 #define WRITERS 3

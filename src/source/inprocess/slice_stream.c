@@ -1,4 +1,4 @@
-#include "source/runtime/slice_stream.h"
+#include "source/inprocess/slice_stream.h"
 
 #define BLOCK_SIZE (256 * KIB)
 #define BLOCK_NS SECOND

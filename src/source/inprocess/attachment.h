@@ -1,7 +1,7 @@
 /* One segment that the recorder has turned on: checks its rings, and passes each to its reader. */
 #pragma once
 
-#include "source/runtime/ring_reader.h"
+#include "source/inprocess/ring_reader.h"
 
 /* What all attachments share. */
 struct ring_readers {

@@ -4,4 +4,4 @@
 
 #include "source/source.h"
 
-extern const struct source_type runtime_source_type;
+extern const struct source_type inprocess_source_type;

@@ -1,4 +1,4 @@
-#include "source/runtime/reception.h"
+#include "source/inprocess/reception.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "source/runtime/timebase.h"
+#include "source/inprocess/timebase.h"
 
 #define MAX_CALLERS 512
 #define PATIENCE_NS (10 * SECOND)

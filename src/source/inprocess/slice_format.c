@@ -1,8 +1,8 @@
-#include "source/runtime/slice_format.h"
+#include "source/inprocess/slice_format.h"
 
 #include "base/text.h"
 #include "event/catalog.h"
-#include "source/runtime/layout.h"
+#include "source/inprocess/layout.h"
 
 struct known_name {
     const char *text;

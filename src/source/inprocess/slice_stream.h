@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "source/runtime/ring_reader.h"
-#include "source/runtime/slice_format.h"
+#include "source/inprocess/ring_reader.h"
+#include "source/inprocess/slice_format.h"
 
 /* A name that is used often. It outlives the streams that use it. */
 struct slice_name {

@@ -1,4 +1,4 @@
-#include "source/runtime/attachment.h"
+#include "source/inprocess/attachment.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,8 +10,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "source/runtime/reception.h"
-#include "source/runtime/search.h"
+#include "source/inprocess/reception.h"
+#include "source/inprocess/search.h"
 
 /* The kernel's PID_MAX_LIMIT. */
 #define TID_LIMIT (1 << 22)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vec.h"
-#include "source/runtime/layout.h"
+#include "source/inprocess/layout.h"
 
 struct caller {
     int fd;

@@ -1,7 +1,7 @@
 /* The names in a program's segment, each copied out once. */
 #pragma once
 
-#include "source/runtime/slice_stream.h"
+#include "source/inprocess/slice_stream.h"
 
 /* Set the first two, and leave the rest zero. */
 struct segment_names {

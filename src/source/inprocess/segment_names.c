@@ -1,4 +1,4 @@
-#include "source/runtime/segment_names.h"
+#include "source/inprocess/segment_names.h"
 
 uint32_t zone_triggers(const struct trigger_list *triggers, const char *name)
 {

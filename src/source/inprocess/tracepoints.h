@@ -2,6 +2,6 @@
  * off their triggers, and markers and snapshots go to the recorder. */
 #pragma once
 
-#include "source/runtime/ring_reader.h"
+#include "source/inprocess/ring_reader.h"
 
 extern const struct ring_reader tracepoint_reader;

@@ -1,4 +1,4 @@
-#include "source/runtime/timebase.h"
+#include "source/inprocess/timebase.h"
 
 #include "base/file.h"
 #include "base/units.h"

@@ -1,4 +1,4 @@
-#include "source/runtime/search.h"
+#include "source/inprocess/search.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "event/clock.h"
-#include "source/runtime/layout.h"
+#include "source/inprocess/layout.h"
 
 /* Many processes are gone before their first look. */
 #define FIRST_GAP_NS (20 * MILLISECOND)

@@ -1,13 +1,13 @@
-#include "source/runtime/runtime_source.h"
+#include "source/inprocess/inprocess_source.h"
 
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "event/clock.h"
-#include "source/runtime/attachment.h"
-#include "source/runtime/reception.h"
-#include "source/runtime/search.h"
+#include "source/inprocess/attachment.h"
+#include "source/inprocess/reception.h"
+#include "source/inprocess/search.h"
 
 #define MAX_ATTACHMENTS 4096
 #define MAX_EXECS 16
@@ -19,7 +19,7 @@ struct change {
     bool is_gone;
 };
 
-struct runtime_source {
+struct inprocess_source {
     struct source source;
     const struct source_config *config;
     const struct source_host *host;
@@ -33,8 +33,8 @@ struct runtime_source {
 };
 
 /* With the other scopes, a command only says for how long. */
-static int runtime_prepare(const struct source_config *config,
-                           struct launch_environment *environment, struct error *err)
+static int inprocess_prepare(const struct source_config *config,
+                             struct launch_environment *environment, struct error *err)
 {
     (void)err;
     const struct scope *scope = &config->scope;
@@ -47,14 +47,14 @@ static int runtime_prepare(const struct source_config *config,
 static bool knows(void *context, pid_t pid, uint64_t inode)
 {
     (void)pid; /* A child that was made without fork() shares its parent's. */
-    const struct runtime_source *self = context;
+    const struct inprocess_source *self = context;
     vec_each (attachment, &self->attachments)
         if ((*attachment)->inode == inode)
             return true;
     return false;
 }
 
-static void note_failure(const struct runtime_source *self, pid_t pid, int error)
+static void note_failure(const struct inprocess_source *self, pid_t pid, int error)
 {
     const char *why = error == EBUSY ? "another recorder has them"
                       : error == EINVAL
@@ -68,7 +68,7 @@ static void note_failure(const struct runtime_source *self, pid_t pid, int error
 
 static void attach(void *context, pid_t pid, int fd)
 {
-    struct runtime_source *self = context;
+    struct inprocess_source *self = context;
     struct stat status;
     if (fd < 0) {
         note_failure(self, pid, EBADF);
@@ -89,7 +89,7 @@ static void attach(void *context, pid_t pid, int fd)
 
 static void receive(void *context, pid_t pid, int fd)
 {
-    struct runtime_source *self = context;
+    struct inprocess_source *self = context;
     attach(self, pid, fd);
     /* It may be gone already, and then nothing more will be told of it. */
     search_add(&self->search, pid, self->drained_ns);
@@ -97,7 +97,7 @@ static void receive(void *context, pid_t pid, int fd)
 
 static void has_only(void *context, pid_t pid, const uint64_t *inodes, size_t count)
 {
-    struct runtime_source *self = context;
+    struct inprocess_source *self = context;
     vec_each (attachment, &self->attachments) {
         if ((*attachment)->view.pid != pid)
             continue;
@@ -110,17 +110,17 @@ static void has_only(void *context, pid_t pid, const uint64_t *inodes, size_t co
     }
 }
 
-static struct source *runtime_open(const struct source_config *config,
-                                   const struct source_host *host, struct error *err)
+static struct source *inprocess_open(const struct source_config *config,
+                                     const struct source_host *host, struct error *err)
 {
     (void)err;
-    struct runtime_source *self = must_calloc(1, sizeof *self);
-    *self = (struct runtime_source){.source = {.type = &runtime_source_type, .fd = -1},
-                                    .config = config,
-                                    .host = host,
-                                    .search = {.listener = {knows, attach, has_only, self}},
-                                    .readers = {.host = {config, host, &self->timebase}},
-                                    .drained_ns = clock_now_ns(config->clock)};
+    struct inprocess_source *self = must_calloc(1, sizeof *self);
+    *self = (struct inprocess_source){.source = {.type = &inprocess_source_type, .fd = -1},
+                                      .config = config,
+                                      .host = host,
+                                      .search = {.listener = {knows, attach, has_only, self}},
+                                      .readers = {.host = {config, host, &self->timebase}},
+                                      .drained_ns = clock_now_ns(config->clock)};
     timebase_open(&self->timebase, config->clock);
     reception_open(&self->reception);
     for (size_t i = 0; i < MAX_RING_READERS && ring_reader_types[i]; i++) {
@@ -132,9 +132,9 @@ static struct source *runtime_open(const struct source_config *config,
     return &self->source;
 }
 
-static int runtime_check(struct source *source, struct error *err)
+static int inprocess_check(struct source *source, struct error *err)
 {
-    struct runtime_source *self = (struct runtime_source *)source;
+    struct inprocess_source *self = (struct inprocess_source *)source;
     const struct scope *scope = &self->config->scope;
     if (!self->config->before_exec && !scope_is_whole_cpus(scope)) {
         vec_each (id, &scope->ids) {
@@ -150,16 +150,16 @@ static int runtime_check(struct source *source, struct error *err)
     return 0;
 }
 
-static void runtime_follow(struct source *source, const struct event *event)
+static void inprocess_follow(struct source *source, const struct event *event)
 {
-    struct runtime_source *self = (struct runtime_source *)source;
+    struct inprocess_source *self = (struct inprocess_source *)source;
     vec_push(&self->changes,
              (struct change){event->pid, event->tid, event->time_ns, event->type == EVENT_STATE});
 }
 
 /* An exec shows as a new name of the first thread. A segment's end must be known before a zone that
  * was open in it can pass for a slow one. */
-static void apply(struct runtime_source *self, const struct change *change)
+static void apply(struct inprocess_source *self, const struct change *change)
 {
     bool is_attached = false, is_first = change->tid == change->pid;
     vec_each (attachment, &self->attachments) {
@@ -179,7 +179,7 @@ static void apply(struct runtime_source *self, const struct change *change)
         search_add(&self->search, change->pid, change->time_ns);
 }
 
-static uint64_t drain_all(struct runtime_source *self, bool is_flush)
+static uint64_t drain_all(struct inprocess_source *self, bool is_flush)
 {
     struct ring_drain drain = {.now_ns = clock_now_ns(self->config->clock),
                                .settled_ns = MAX(self->drained_ns, self->host->info->began_ns),
@@ -212,36 +212,36 @@ static uint64_t drain_all(struct runtime_source *self, bool is_flush)
     return drain.now_ns;
 }
 
-static uint64_t runtime_drain(struct source *source)
+static uint64_t inprocess_drain(struct source *source)
 {
-    return drain_all((struct runtime_source *)source, false);
+    return drain_all((struct inprocess_source *)source, false);
 }
 
-static uint64_t runtime_flush(struct source *source, uint64_t deadline_ns)
+static uint64_t inprocess_flush(struct source *source, uint64_t deadline_ns)
 {
     (void)deadline_ns;
-    return drain_all((struct runtime_source *)source, true);
+    return drain_all((struct inprocess_source *)source, true);
 }
 
-static void runtime_freeze(struct source *source, const struct event *trigger)
+static void inprocess_freeze(struct source *source, const struct event *trigger)
 {
-    const struct ring_readers *readers = &((struct runtime_source *)source)->readers;
+    const struct ring_readers *readers = &((struct inprocess_source *)source)->readers;
     for (size_t i = 0; i < readers->count; i++)
         if (readers->items[i].type->freeze)
             readers->items[i].type->freeze(readers->items[i].state, trigger);
 }
 
-static void runtime_thaw(struct source *source)
+static void inprocess_thaw(struct source *source)
 {
-    const struct ring_readers *readers = &((struct runtime_source *)source)->readers;
+    const struct ring_readers *readers = &((struct inprocess_source *)source)->readers;
     for (size_t i = 0; i < readers->count; i++)
         if (readers->items[i].type->thaw)
             readers->items[i].type->thaw(readers->items[i].state);
 }
 
-static void runtime_close(struct source *source)
+static void inprocess_close(struct source *source)
 {
-    struct runtime_source *self = (struct runtime_source *)source;
+    struct inprocess_source *self = (struct inprocess_source *)source;
     /* Those that have just handed a segment over have turned it on themselves. */
     reception_serve(&self->reception, self->drained_ns, attach, self);
     reception_close(&self->reception);
@@ -256,14 +256,14 @@ static void runtime_close(struct source *source)
     free(self);
 }
 
-const struct source_type runtime_source_type = {
-    .prepare = runtime_prepare,
-    .open = runtime_open,
-    .check = runtime_check,
-    .drain = runtime_drain,
-    .flush = runtime_flush,
-    .freeze = runtime_freeze,
-    .thaw = runtime_thaw,
-    .follow = runtime_follow,
-    .close = runtime_close,
+const struct source_type inprocess_source_type = {
+    .prepare = inprocess_prepare,
+    .open = inprocess_open,
+    .check = inprocess_check,
+    .drain = inprocess_drain,
+    .flush = inprocess_flush,
+    .freeze = inprocess_freeze,
+    .thaw = inprocess_thaw,
+    .follow = inprocess_follow,
+    .close = inprocess_close,
 };

@@ -1,9 +1,9 @@
-/* How the runtime source reads one family of rings. A new family is a row in the table in
+/* How the in-process source reads one family of rings. A new family is a row in the table in
  * source/source.c. Everything here is called on the recorder's main thread. */
 #pragma once
 
-#include "source/runtime/layout.h"
-#include "source/runtime/timebase.h"
+#include "source/inprocess/layout.h"
+#include "source/inprocess/timebase.h"
 #include "source/source.h"
 
 /* A program's segment, as the recorder has mapped it. It outlives the program. */

@@ -1,6 +1,6 @@
-#include "source/runtime/frames.h"
+#include "source/inprocess/frames.h"
 
-#include "source/runtime/slice_stream.h"
+#include "source/inprocess/slice_stream.h"
 
 #define MAX_SERIES 64
 

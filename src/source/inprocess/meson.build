@@ -1,9 +1,9 @@
 core_sources += files(
     'attachment.c',
     'frames.c',
+    'inprocess_source.c',
     'reception.c',
     'requests.c',
-    'runtime_source.c',
     'search.c',
     'segment_names.c',
     'slice_format.c',

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/intern.h"
-#include "source/runtime/stopwatch.h"
+#include "source/inprocess/stopwatch.h"
 
 struct frame_end {
     uint64_t time_ns, order;

@@ -1,11 +1,11 @@
-#include "source/runtime/tracepoints.h"
+#include "source/inprocess/tracepoints.h"
 
 #include <sys/mman.h>
 
 #include "event/clock.h"
-#include "source/runtime/frames.h"
-#include "source/runtime/requests.h"
-#include "source/runtime/segment_names.h"
+#include "source/inprocess/frames.h"
+#include "source/inprocess/requests.h"
+#include "source/inprocess/segment_names.h"
 
 #define UNIT sizeof(struct ring_record)
 

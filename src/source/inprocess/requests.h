@@ -2,7 +2,7 @@
  * are limits on them. */
 #pragma once
 
-#include "source/runtime/ring_reader.h"
+#include "source/inprocess/ring_reader.h"
 
 struct asked_mark {
     uint64_t time_ns, order;

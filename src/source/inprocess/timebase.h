@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "event/clock_map.h"
-#include "source/runtime/layout.h"
+#include "source/inprocess/layout.h"
 
 /* One of the rings' clocks. */
 struct tick_source {

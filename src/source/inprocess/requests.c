@@ -1,4 +1,4 @@
-#include "source/runtime/requests.h"
+#include "source/inprocess/requests.h"
 
 /* A hundred a second, after a first thousand. */
 #define MARK_COST_NS (10 * MILLISECOND)

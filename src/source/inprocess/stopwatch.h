@@ -1,7 +1,7 @@
 /* Times one zone or frame against a trigger, and sends the trigger's event and its end. */
 #pragma once
 
-#include "source/runtime/ring_reader.h"
+#include "source/inprocess/ring_reader.h"
 
 struct stopwatch {
     const struct ring_host *host;
