@@ -15,20 +15,20 @@
 #define LOOK_MS 250
 #define STILL_LOOKS 20
 
-/* The pulse at which it last did. Nobody waits again until that changes. */
-static uint64_t stalled_pulse = UINT64_MAX;
+/* The heartbeat at which it last did. Nobody waits again until that changes. */
+static uint64_t stalled_heartbeat = UINT64_MAX;
 
 static bool wait_for(int socket)
 {
-    uint64_t pulse = segment->pulse;
+    uint64_t heartbeat = segment->heartbeat;
     for (unsigned looks = 0; looks < STILL_LOOKS; looks++) {
         if (poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, LOOK_MS) > 0)
             return true;
-        if (segment->pulse != pulse)
+        if (segment->heartbeat != heartbeat)
             looks = 0;
-        pulse = segment->pulse;
+        heartbeat = segment->heartbeat;
     }
-    stalled_pulse = pulse;
+    stalled_heartbeat = heartbeat;
     return false;
 }
 
@@ -64,7 +64,7 @@ static void apply_replies(int socket, const struct plan_request *request, bool a
 
 bool request_plans(struct plan_request *request, bool are_threads_about)
 {
-    bool is_there = segment_is_on() && segment->pulse != stalled_pulse;
+    bool is_there = segment_is_on() && segment->heartbeat != stalled_heartbeat;
     int socket = is_there ? invitation_connect(&segment->invitation, PLAN_SOCKET_PREFIX) : -1;
     if (socket < 0)
         return false;

@@ -177,7 +177,7 @@ static void drop(struct ring_header *header, uint64_t limit, struct call_event e
     if (writer.held_limit != limit) {
         writer.held_limit = limit;
         writer.held_ticks = event.ticks;
-        append(header, (struct call_event){event.ticks, event.sp, CALL_HOLD});
+        append(header, (struct call_event){event.ticks, event.sp, CALL_PAUSE});
     }
     const struct call_event *entry = shadow_at(event.sp);
     if (call_kind_of(event.what) == CALL_EXIT && call_kind_of(entry->what) == CALL_ENTER &&
@@ -274,7 +274,7 @@ static struct ring_header *find_ring(void)
     if (writer.ring.header)
         return writer.ring.header;
     if (!writer.farewells && segment_is_on())
-        atomic_fetch_add_explicit(&segment->ringless, 1, memory_order_relaxed);
+        atomic_fetch_add_explicit(&segment->lost_without_ring, 1, memory_order_relaxed);
     return NULL;
 }
 

@@ -350,16 +350,16 @@ void segment_end_ring(const struct ring *ring)
 
 void segment_check_recorder(void)
 {
-    static _Atomic uint64_t last_pulse;
+    static _Atomic uint64_t last_heartbeat;
     static _Atomic time_t seen_at;
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    uint64_t pulse = atomic_load_explicit(&segment->pulse, memory_order_relaxed);
-    if (pulse != last_pulse || !seen_at) {
+    uint64_t heartbeat = atomic_load_explicit(&segment->heartbeat, memory_order_relaxed);
+    if (heartbeat != last_heartbeat || !seen_at) {
         seen_at = now.tv_sec;
-        last_pulse = pulse;
+        last_heartbeat = heartbeat;
     } else if (now.tv_sec - seen_at > PATIENCE_S && atomic_exchange(&segment->is_on, 0)) {
         seen_at = 0;
-        atomic_fetch_add(&segment->lapses, 1);
+        atomic_fetch_add(&segment->timeouts, 1);
     }
 }

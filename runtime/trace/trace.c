@@ -102,7 +102,7 @@ __attribute__((noinline)) static void put(enum ring_record_type type, uint32_t n
     struct level *level = levels;
     while (is_busy(level)) {
         if (++level == levels + LEVELS) {
-            atomic_fetch_add_explicit(&segment->ringless, 1, memory_order_relaxed);
+            atomic_fetch_add_explicit(&segment->lost_without_ring, 1, memory_order_relaxed);
             return;
         }
     }

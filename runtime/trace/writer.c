@@ -149,7 +149,7 @@ static bool own_up(struct writer *writer, size_t size)
 void writer_put(struct writer *writer, struct ring_record record, const struct payload *payload)
 {
     if (!writer->ring.header) {
-        atomic_fetch_add_explicit(&segment->ringless, 1, memory_order_relaxed);
+        atomic_fetch_add_explicit(&segment->lost_without_ring, 1, memory_order_relaxed);
         return;
     }
     struct packer measurer = {.capacity = RING_MAX_RECORD - UNIT};

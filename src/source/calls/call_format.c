@@ -154,7 +154,7 @@ static void cut(struct stream *stream, uint64_t why)
     static const char *const reasons[CUT_END] = {
         [CUT_OVERWRITTEN] = "calls overwritten; see --memory and --min-duration",
         [CUT_NOT_DRAINED] = "calls lost",
-        [CUT_HELD] = "calls lost while a slow one was being saved",
+        [CUT_PAUSED] = "calls lost while a slow one was being saved",
     };
     if (why == CUT_NO_GAP)
         call_stack_finish(&stream->stack, stream->time_ns);

@@ -21,7 +21,7 @@ enum call_cut {
     CUT_NO_GAP, /* The thread has ended, or has moved to another stack. */
     CUT_OVERWRITTEN,
     CUT_NOT_DRAINED,
-    CUT_HELD,
+    CUT_PAUSED,
     CUT_END
 };
 

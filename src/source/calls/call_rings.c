@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "source/calls/opening.h"
+#include "source/calls/open_calls.h"
 #include "source/calls/slow_watch.h"
 
 #define EVENT_SIZE sizeof(struct call_event)
@@ -24,7 +24,7 @@ struct reader {
     bool is_frozen;
     uint64_t frozen_bytes; /* Handed over since then. */
     struct call_events events, shadow;
-    struct open_calls opening;
+    struct open_calls open_calls;
 };
 
 struct program {
@@ -130,14 +130,15 @@ static void blank_unwritten(struct ring *ring)
             *event = (struct call_event){.ticks = floor};
 }
 
-static void reopen(struct ring *ring, const struct call_event *events, size_t count)
+static void recover_open_calls(struct ring *ring, const struct call_event *events, size_t count)
 {
     struct reader *reader = ring->reader;
-    opening_find(&(struct opening_evidence){&reader->shadow, events, count,
-                                            ring->packer.signal_stack, ring->control->has_switched},
-                 &reader->opening);
+    open_calls_find(&(struct open_calls_evidence){&reader->shadow, events, count,
+                                                  ring->packer.signal_stack,
+                                                  ring->control->has_switched},
+                    &reader->open_calls);
     packer_assume(&ring->packer, count ? to_ns(ring, events[0].ticks) : reader->now_ns,
-                  &reader->opening);
+                  &reader->open_calls);
     ring->knows_open_calls = true;
 }
 
@@ -146,13 +147,13 @@ static void pack(struct ring *ring)
     const struct call_event *events = ring->reader->events.items;
     for (size_t at = 0, count = ring->reader->events.count; at < count;) {
         if (!ring->knows_open_calls)
-            reopen(ring, events + at, count - at);
+            recover_open_calls(ring, events + at, count - at);
         at += packer_add(&ring->packer, events + at, count - at);
         if (at == count)
             return;
-        /* The exits that follow a hold were kept only to name the calls that were open before it.
+        /* The exits that follow a pause were kept only to name the calls that were open before it.
          */
-        packer_cut(&ring->packer, to_ns(ring, events[at].ticks), CUT_HELD);
+        packer_cut(&ring->packer, to_ns(ring, events[at].ticks), CUT_PAUSED);
         ring->knows_open_calls = false;
         while (at < count && call_kind_of(events[at].what) != CALL_ENTER)
             at++;
@@ -185,26 +186,26 @@ static void report_losses(struct ring *ring)
 static void take(struct ring *ring, bool is_flush)
 {
     struct reader *reader = ring->reader;
-    bool is_held = *limit_of(ring) != CALL_NO_LIMIT;
+    bool is_paused = *limit_of(ring) != CALL_NO_LIMIT;
     uint64_t waiting = minus(head_of(ring), ring->taken), from = 0, head = 0;
-    if (!waiting && !is_held && (ring->knows_open_calls || !is_flush))
+    if (!waiting && !is_paused && (ring->knows_open_calls || !is_flush))
         return;
-    bool has_shadow = !ring->knows_open_calls || is_held || waiting > ring->capacity / 2;
+    bool has_shadow = !ring->knows_open_calls || is_paused || waiting > ring->capacity / 2;
     if (has_shadow)
-        opening_read_shadow(ring->view, &reader->shadow);
+        open_calls_read_shadow(ring->view, &reader->shadow);
     reader->events.count = 0;
     for (int tries = 0; tries < COPY_TRIES && !reader->events.count; tries++) {
         head = settled_head(ring, is_flush);
         from = MAX(MIN(ring->taken, head), minus(head, ring->capacity));
         copy_events(ring, &from, head);
     }
-    if (is_held)
+    if (is_paused)
         *limit_of(ring) = CALL_NO_LIMIT;
     if (from > ring->taken)
         skip(ring, from - ring->taken);
     ring->taken = head;
     if (!has_shadow && !ring->knows_open_calls)
-        opening_read_shadow(ring->view, &reader->shadow);
+        open_calls_read_shadow(ring->view, &reader->shadow);
     else if (!has_shadow)
         reader->shadow.count = 0;
 
@@ -214,7 +215,7 @@ static void take(struct ring *ring, bool is_flush)
     blank_unwritten(ring);
     pack(ring);
     if (is_flush && !ring->knows_open_calls && !ring->is_cut)
-        reopen(ring, NULL, 0);
+        recover_open_calls(ring, NULL, 0);
     reader->frozen_bytes += reader->is_frozen ? ring->packer.packed_bytes - bytes_before : 0;
 }
 
@@ -316,7 +317,7 @@ static void close_reader(void *context)
     struct reader *reader = context;
     vec_free(&reader->events);
     vec_free(&reader->shadow);
-    vec_free(&reader->opening);
+    vec_free(&reader->open_calls);
     free(reader);
 }
 

@@ -118,7 +118,7 @@ static int calls_check(struct source *source, struct error *err)
 {
     (void)err;
     struct calls_source *self = (struct calls_source *)source;
-    planner_foresee(self->planner, self->config->pid);
+    planner_plan_ahead(self->planner, self->config->pid);
     return 0;
 }
 
@@ -163,7 +163,7 @@ static bool take_request(struct calls_source *self, struct client *client,
         getsockopt(client->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
         return false;
     client->has_asked = true;
-    planner_ask(self->planner, peer.pid, request, &client->wanted);
+    planner_request(self->planner, peer.pid, request, &client->wanted);
     struct plan_settings settings = settings_of(self);
     return send(client->fd, &settings, sizeof settings, MSG_NOSIGNAL) > 0;
 }
@@ -181,7 +181,7 @@ static bool serve(struct calls_source *self, struct client *client, uint64_t now
     }
     for (; client->next < client->wanted.count; client->next++) {
         const struct wanted_plan *wanted = &client->wanted.items[client->next];
-        const struct call_plan *plan = planned_plan(wanted->planned);
+        const struct call_plan *plan = plan_job_result(wanted->job);
         if (!plan)
             return true;
         if (plan->fd < 0)
@@ -194,7 +194,7 @@ static bool serve(struct calls_source *self, struct client *client, uint64_t now
         client->is_waiting = size < 0 && errno == EAGAIN;
         if (size != sizeof result || result >= PLAN_RESULT_END)
             return client->is_waiting;
-        planner_hear(self->planner, wanted->planned, result);
+        planner_take_result(self->planner, wanted->job, result);
     }
     send_reply(client, (struct plan_reply){.module = PLAN_NO_MORE}, -1);
     return false;

@@ -11,7 +11,7 @@ enum call_event_kind {
     CALL_LAND,    /* An exception or a longjmp has ended the calls at or below `sp`. */
     CALL_SUSPEND, /* The thread leaves this stack, and can come back to it at `sp`. */
     CALL_RESUME,  /* It goes on at `sp`, perhaps on another stack. */
-    CALL_HOLD,    /* Until the next entry, the ring was held and events were dropped. */
+    CALL_PAUSE,   /* Until the next entry, the ring was held and events were dropped. */
     CALL_FINISH,  /* The thread ends. */
 
     /* These two reach the hook, but not the ring. */

@@ -3,7 +3,7 @@ core_sources += files(
     'call_rings.c',
     'calls_source.c',
     'module_kind.c',
-    'opening.c',
+    'open_calls.c',
     'packer.c',
     'pattern.c',
     'plan.c',

@@ -228,7 +228,7 @@ size_t packer_add(struct packer *packer, const struct call_event *events, size_t
     for (size_t i = 0; i < count; i++) {
         const struct call_event *event = &events[i];
         enum call_event_kind kind = call_kind_of(event->what);
-        if (kind == CALL_HOLD)
+        if (kind == CALL_PAUSE)
             return i;
         if (!kind)
             continue;

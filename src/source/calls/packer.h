@@ -63,7 +63,7 @@ struct packer {
 
 void packer_free(struct packer *packer);
 
-/* Stops at CALL_HOLD, and returns how many it took before that. */
+/* Stops at CALL_PAUSE, and returns how many it took before that. */
 size_t packer_add(struct packer *packer, const struct call_event *events, size_t count);
 
 /* Nothing is known from now on; or with CUT_NO_GAP, the thread is over. */

@@ -11,7 +11,7 @@
 
 #define MAX_PLANS 4096
 
-struct planned {
+struct plan_job {
     struct planner *planner;
     struct call_plan plan;
     atomic_bool is_made;
@@ -26,8 +26,8 @@ struct planner {
     int fd;
     VEC(struct pattern) patterns;
     bool has_matched[MAX_PATTERNS];
-    bool was_asked;
-    VEC(struct planned *) plans;
+    bool has_had_request;
+    VEC(struct plan_job *) plans;
     size_t collected;
     uint32_t next_id; /* The worker's. */
 };
@@ -54,7 +54,7 @@ struct planner *planner_new(const struct source_config *config, const struct sou
 
 static void note_unmatched(const struct planner *planner)
 {
-    if (!planner->was_asked) {
+    if (!planner->has_had_request) {
         source_note(planner->host, "no calls were traced, since the command did not load the "
                                    "tracer; it must be linked dynamically with glibc");
         return;
@@ -76,10 +76,10 @@ void planner_free(struct planner *planner)
     worker_free(planner->worker);
     planner_collect(planner);
     note_unmatched(planner);
-    vec_each (planned, &planner->plans) {
-        module_release((*planned)->plan.module);
-        call_plan_free(&(*planned)->plan);
-        free(*planned);
+    vec_each (job, &planner->plans) {
+        module_release((*job)->plan.module);
+        call_plan_free(&(*job)->plan);
+        free(*job);
     }
     vec_free(&planner->plans);
     vec_each (pattern, &planner->patterns)
@@ -105,12 +105,12 @@ bool planner_wants_libraries(const struct planner *planner)
 
 static void make(void *context)
 {
-    struct planned *planned = context;
-    struct planner *planner = planned->planner;
-    planned->plan.first_id = planner->next_id;
-    call_plan_make(&planned->plan);
-    planner->next_id += (uint32_t)planned->plan.counts[VERDICT_TRACED];
-    planned->is_made = true;
+    struct plan_job *job = context;
+    struct planner *planner = job->planner;
+    job->plan.first_id = planner->next_id;
+    call_plan_make(&job->plan);
+    planner->next_id += (uint32_t)job->plan.counts[VERDICT_TRACED];
+    job->is_made = true;
     eventfd_write(planner->fd, 1);
 }
 
@@ -131,7 +131,7 @@ static bool is_chosen(struct planner *planner, const char *path, const char *pro
     return is_in && !is_out;
 }
 
-static struct planned *find_or_start(struct planner *planner, const struct call_plan *plan)
+static struct plan_job *find_or_start(struct planner *planner, const struct call_plan *plan)
 {
     vec_each (known, &planner->plans)
         if ((*known)->plan.module == plan->module &&
@@ -141,22 +141,22 @@ static struct planned *find_or_start(struct planner *planner, const struct call_
         source_note(planner->host, "calls are traced in at most %d modules", MAX_PLANS);
         return NULL;
     }
-    struct planned *planned = must_calloc(1, sizeof *planned);
-    planned->planner = planner;
-    planned->plan = *plan;
+    struct plan_job *job = must_calloc(1, sizeof *job);
+    job->planner = planner;
+    job->plan = *plan;
     module_retain(plan->module);
-    vec_push(&planner->plans, planned);
-    worker_submit(planner->worker, make, planned);
-    return planned;
+    vec_push(&planner->plans, job);
+    worker_submit(planner->worker, make, job);
+    return job;
 }
 
-struct asking {
+struct module_scan {
     struct planner *planner;
     pid_t pid;
     const struct plan_request *request; /* NULL for all that is mapped. */
     struct wanted_plans *wanted;
     struct procfs_task task;
-    uint64_t entry; /* Stands in for a request in telling which is the executable. */
+    uint64_t entry; /* AT_ENTRY, which identifies the executable when there is no request. */
 };
 
 static bool has_wanted(const struct wanted_plans *wanted, uint32_t module)
@@ -167,45 +167,46 @@ static bool has_wanted(const struct wanted_plans *wanted, uint32_t module)
     return false;
 }
 
-static void consider(void *context, const struct mapped_file *file)
+static void plan_mapping(void *context, const struct mapped_file *file)
 {
-    struct asking *asking = context;
-    struct planner *planner = asking->planner;
-    const struct plan_request *request = asking->request;
+    struct module_scan *scan = context;
+    struct planner *planner = scan->planner;
+    const struct plan_request *request = scan->request;
     if (!mapping_has_file(file))
         return;
-    struct module *module = module_cache_get(planner->modules, asking->pid, file);
+    struct module *module = module_cache_get(planner->modules, scan->pid, file);
     uint64_t bias = file->start - module_address_of(module, file->file_offset, file->size);
     uint32_t place = 0;
     while (request && place < request->count && request->biases[place] != bias)
         place++;
-    bool is_loader = bias && bias == procfs_auxv(asking->pid, AT_BASE);
-    if (request ? place == request->count || has_wanted(asking->wanted, place)
+    bool is_loader = bias && bias == procfs_auxv(scan->pid, AT_BASE);
+    if (request ? place == request->count || has_wanted(scan->wanted, place)
                 : is_loader || strcmp(path_base(module->path), TRACER_FILE) == 0)
         return;
     bool is_executable =
-        request ? request->has_executable && place == 0 : asking->entry - file->start < file->size;
+        request ? request->has_executable && place == 0 : scan->entry - file->start < file->size;
     struct call_plan plan = {.module = module, .triggers = &planner->config->triggers};
-    if (!is_chosen(planner, module->path, is_executable ? asking->task.name : NULL, &plan))
+    if (!is_chosen(planner, module->path, is_executable ? scan->task.name : NULL, &plan))
         return;
-    struct planned *planned = find_or_start(planner, &plan);
-    if (planned)
-        vec_push(asking->wanted, (struct wanted_plan){planned, place});
+    struct plan_job *job = find_or_start(planner, &plan);
+    if (job)
+        vec_push(scan->wanted, (struct wanted_plan){job, place});
 }
 
-static void look(struct asking asking)
+static void plan_process(struct module_scan scan)
 {
-    if (!procfs_task(asking.pid, asking.pid, &asking.task))
+    if (!procfs_task(scan.pid, scan.pid, &scan.task))
         return;
-    procfs_mappings(asking.pid, consider, &asking);
-    module_cache_sweep(asking.planner->modules);
+    procfs_mappings(scan.pid, plan_mapping, &scan);
+    module_cache_sweep(scan.planner->modules);
 }
 
-void planner_ask(struct planner *planner, pid_t pid, const struct plan_request *request,
-                 struct wanted_plans *wanted)
+void planner_request(struct planner *planner, pid_t pid, const struct plan_request *request,
+                     struct wanted_plans *wanted)
 {
-    planner->was_asked = true;
-    look((struct asking){.planner = planner, .pid = pid, .request = request, .wanted = wanted});
+    planner->has_had_request = true;
+    plan_process(
+        (struct module_scan){.planner = planner, .pid = pid, .request = request, .wanted = wanted});
 }
 
 static void claim(const struct planner *planner, const struct call_plan *plan)
@@ -215,26 +216,26 @@ static void claim(const struct planner *planner, const struct call_plan *plan)
             planner->host->claim(planner->host->context, i);
 }
 
-void planner_foresee(struct planner *planner, pid_t pid)
+void planner_plan_ahead(struct planner *planner, pid_t pid)
 {
     struct wanted_plans wanted = {0};
-    look((struct asking){
+    plan_process((struct module_scan){
         .planner = planner, .pid = pid, .wanted = &wanted, .entry = procfs_auxv(pid, AT_ENTRY)});
     worker_wait(planner->worker);
     planner_collect(planner);
     vec_each (item, &wanted)
-        claim(planner, &item->planned->plan);
+        claim(planner, &item->job->plan);
     vec_free(&wanted);
 }
 
-static void account_for(const struct planner *planner, const struct call_plan *plan,
-                        const char *refusal)
+static void describe_module(const struct planner *planner, const struct call_plan *plan,
+                            const char *refusal)
 {
-    struct traced_module account = {.path = plan->module->path,
+    struct traced_module summary = {.path = plan->module->path,
                                     .method = plan->is_instrumented ? "instrumented" : "patched",
                                     .refusal = (char *)(refusal ?: "")};
-    memcpy(account.counts, plan->counts, sizeof account.counts);
-    info_set_traced_module(planner->host->info, &account);
+    memcpy(summary.counts, plan->counts, sizeof summary.counts);
+    info_set_traced_module(planner->host->info, &summary);
     if (refusal)
         source_note(planner->host, "the calls in %s are not traced: %s",
                     path_base(plan->module->path), refusal);
@@ -251,7 +252,7 @@ static void collect(struct planner *planner, struct call_plan *plan)
                      &(struct raw_definition){CALL_FORMAT, plan->first_id, plan->definition.items,
                                               MIN(plan->definition.count, RAW_MAX_SIZE)});
     vec_free(&plan->definition);
-    account_for(planner, plan, plan->refusal);
+    describe_module(planner, plan, plan->refusal);
     for (size_t i = 0; i < plan->pattern_count; i++)
         planner->has_matched[plan->patterns[i] - planner->patterns.items] |=
             plan->has_matched[i] || plan->refusal;
@@ -269,18 +270,18 @@ void planner_collect(struct planner *planner)
     eventfd_read(planner->fd, &(eventfd_t){0});
     while (planner->collected < planner->plans.count &&
            planner->plans.items[planner->collected]->is_made) {
-        struct planned *planned = planner->plans.items[planner->collected++];
-        collect(planner, &planned->plan);
-        planned->is_collected = true;
+        struct plan_job *job = planner->plans.items[planner->collected++];
+        collect(planner, &job->plan);
+        job->is_collected = true;
     }
 }
 
-const struct call_plan *planned_plan(const struct planned *planned)
+const struct call_plan *plan_job_result(const struct plan_job *job)
 {
-    return planned->is_collected ? &planned->plan : NULL;
+    return job->is_collected ? &job->plan : NULL;
 }
 
-void planner_hear(struct planner *planner, struct planned *planned, enum plan_result result)
+void planner_take_result(struct planner *planner, struct plan_job *job, enum plan_result result)
 {
     static const char *const refusals[PLAN_RESULT_END] = {
         [PLAN_SHADOW_STACK] = ("the program runs with a hardware shadow stack; turn that off with "
@@ -290,12 +291,12 @@ void planner_hear(struct planner *planner, struct planned *planned, enum plan_re
         [PLAN_CODE_DIFFERS] = "its code in memory is not its file's, as under a debugger",
         [PLAN_NOT_WRITABLE] = "the system does not let the program change its own code",
     };
-    const struct call_plan *plan = &planned->plan;
+    const struct call_plan *plan = &job->plan;
     if (result == PLAN_APPLIED) {
         claim(planner, plan);
         return;
     }
-    account_for(planner, plan, refusals[result]);
+    describe_module(planner, plan, refusals[result]);
     for (size_t i = 0; i < MAX_TRIGGERS; i++)
         if (plan->is_timed[i] && plan->triggers->items[i].is_claimed)
             source_note(planner->host,

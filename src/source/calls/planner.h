@@ -1,6 +1,8 @@
-/* Keeps the plans of a recording: one for each file that --calls chooses, shared by all processes
- * that load it. They are made in the background. It also gives the recording their names and their
- * account, and claims the triggers that they time. For the recorder's main thread. */
+/* Keeps the patch plans of a recording. There is one for each file that --calls chooses, shared by
+ * all the processes that load the file, and a background thread makes it. When a plan is finished,
+ * the planner stores the names of its functions and a summary of the module in the recording.
+ *
+ * Every function here is for the recorder's main thread. */
 #pragma once
 
 #include "source/calls/layout.h"
@@ -13,7 +15,7 @@ struct planner;
 
 struct planner *planner_new(const struct source_config *config, const struct source_host *host);
 
-/* Also tells of any pattern that never fitted. */
+/* Also warns about each pattern that matched nothing. */
 void planner_free(struct planner *planner);
 
 /* Readable when planner_collect() has work. */
@@ -22,7 +24,7 @@ int planner_fd(const struct planner *planner);
 bool planner_wants_libraries(const struct planner *planner);
 
 struct wanted_plan {
-    struct planned *planned;
+    struct plan_job *job;
     uint32_t module; /* Its place in the request. */
 };
 
@@ -32,18 +34,18 @@ struct wanted_plans {
 };
 
 /* Appends those of the request's modules that are chosen, and starts on the plans that are new. */
-void planner_ask(struct planner *planner, pid_t pid, const struct plan_request *request,
-                 struct wanted_plans *wanted);
+void planner_request(struct planner *planner, pid_t pid, const struct plan_request *request,
+                     struct wanted_plans *wanted);
 
 /* Makes the plans for all that a process has mapped so far, waits for them, and claims their
  * triggers, so that the sampler need not be able to watch those. */
-void planner_foresee(struct planner *planner, pid_t pid);
+void planner_plan_ahead(struct planner *planner, pid_t pid);
 
 /* Takes in the plans that have been finished. */
 void planner_collect(struct planner *planner);
 
-/* NULL until it has been taken in. */
-const struct call_plan *planned_plan(const struct planned *planned);
+/* NULL until planner_collect() has taken the plan in. */
+const struct call_plan *plan_job_result(const struct plan_job *job);
 
-/* What came of it in one process. */
-void planner_hear(struct planner *planner, struct planned *planned, enum plan_result result);
+/* Records whether one process could apply the plan, and tells the user why if it could not. */
+void planner_take_result(struct planner *planner, struct plan_job *job, enum plan_result result);

@@ -66,7 +66,7 @@ static int check_header(const struct segment_header *header)
     if (READ_ONCE(header->magic) != SEGMENT_MAGIC)
         return header->magic ? EINVAL : EAGAIN;
     /* It is on its way to the recorder that invited it. */
-    return header->is_on && !header->pulse ? EBUSY : 0;
+    return header->is_on && !header->heartbeat ? EBUSY : 0;
 }
 
 static void free_attachment(struct attachment *attachment)
@@ -175,10 +175,10 @@ struct attachment *attachment_open(struct ring_readers *readers, pid_t pid, int 
     attachment->view.serial = ++readers->last_serial;
     attachment->inner_pid = READ_ONCE(header->pid);
     attachment->is_in_namespace = attachment->inner_pid != pid;
-    header->pulse++;
+    header->heartbeat++;
     if (!is_invited(header)) {
-        attachment->lapses = header->lapses;
-        attachment->ringless = header->ringless;
+        attachment->timeouts = header->timeouts;
+        attachment->lost_without_ring = header->lost_without_ring;
         find_rings(attachment, true);
         turn_on(attachment);
     }
@@ -253,23 +253,23 @@ static void drain_rings(struct attachment *attachment, const struct ring_drain *
 void attachment_drain(struct attachment *attachment, const struct ring_drain *drain)
 {
     struct segment_header *header = attachment->view.header;
-    atomic_fetch_add_explicit(&header->pulse, 1, memory_order_relaxed);
-    uint32_t lapses = header->lapses;
-    uint64_t ringless = header->ringless;
-    bool has_lapsed = lapses != attachment->lapses;
-    attachment->view.is_interrupted = attachment->has_ended || has_lapsed;
+    atomic_fetch_add_explicit(&header->heartbeat, 1, memory_order_relaxed);
+    uint32_t timeouts = header->timeouts;
+    uint64_t lost_without_ring = header->lost_without_ring;
+    bool has_timed_out = timeouts != attachment->timeouts;
+    attachment->view.is_interrupted = attachment->has_ended || has_timed_out;
     find_rings(attachment, false);
     drain_rings(attachment, drain, attachment->view.is_interrupted ? drain->now_ns : 0);
     for (size_t i = 0; i < attachment->readers->count; i++)
         if (attachment->segment_states[i] && attachment->readers->items[i].type->after_rings)
             attachment->readers->items[i].type->after_rings(attachment->segment_states[i], drain);
-    send_loss(attachment, drain, has_lapsed,
+    send_loss(attachment, drain, has_timed_out,
               "times that a program stopped its tracepoints because the recorder stood still");
-    send_loss(attachment, drain, minus(ringless, attachment->ringless),
+    send_loss(attachment, drain, minus(lost_without_ring, attachment->lost_without_ring),
               "tracepoint events lost because their thread could get no ring");
-    attachment->lapses = lapses;
-    attachment->ringless = ringless;
-    if (has_lapsed)
+    attachment->timeouts = timeouts;
+    attachment->lost_without_ring = lost_without_ring;
+    if (has_timed_out)
         turn_on(attachment);
 }
 

@@ -34,8 +34,8 @@ struct attachment {
 
     bool is_in_namespace;
     pid_t inner_pid;
-    uint32_t lapses;
-    uint64_t ringless, ring_bytes;
+    uint32_t timeouts;
+    uint64_t lost_without_ring, ring_bytes;
     void *segment_states[MAX_RING_READERS];
     bool is_segment_open[MAX_RING_READERS];
     VEC(struct attached_ring *) rings; /* Oldest first. */

@@ -44,7 +44,7 @@ static int inprocess_prepare(const struct source_config *config,
     return 0;
 }
 
-static bool knows(void *context, pid_t pid, uint64_t inode)
+static bool is_attached(void *context, pid_t pid, uint64_t inode)
 {
     (void)pid; /* A child that was made without fork() shares its parent's. */
     const struct inprocess_source *self = context;
@@ -77,7 +77,7 @@ static void attach(void *context, pid_t pid, int fd)
     if (self->attachments.count == MAX_ATTACHMENTS) {
         source_note(self->host, "tracepoints are read from at most %d processes at a time",
                     MAX_ATTACHMENTS);
-    } else if (fstat(fd, &status) == 0 && !knows(self, pid, status.st_ino)) {
+    } else if (fstat(fd, &status) == 0 && !is_attached(self, pid, status.st_ino)) {
         struct attachment *attachment = attachment_open(&self->readers, pid, fd);
         if (attachment)
             vec_push(&self->attachments, attachment);
@@ -95,7 +95,7 @@ static void receive(void *context, pid_t pid, int fd)
     search_add(&self->search, pid, self->drained_ns);
 }
 
-static void has_only(void *context, pid_t pid, const uint64_t *inodes, size_t count)
+static void set_segments(void *context, pid_t pid, const uint64_t *inodes, size_t count)
 {
     struct inprocess_source *self = context;
     vec_each (attachment, &self->attachments) {
@@ -115,12 +115,13 @@ static struct source *inprocess_open(const struct source_config *config,
 {
     (void)err;
     struct inprocess_source *self = must_calloc(1, sizeof *self);
-    *self = (struct inprocess_source){.source = {.type = &inprocess_source_type, .fd = -1},
-                                      .config = config,
-                                      .host = host,
-                                      .search = {.listener = {knows, attach, has_only, self}},
-                                      .readers = {.host = {config, host, &self->timebase}},
-                                      .drained_ns = clock_now_ns(config->clock)};
+    *self =
+        (struct inprocess_source){.source = {.type = &inprocess_source_type, .fd = -1},
+                                  .config = config,
+                                  .host = host,
+                                  .search = {.listener = {is_attached, attach, set_segments, self}},
+                                  .readers = {.host = {config, host, &self->timebase}},
+                                  .drained_ns = clock_now_ns(config->clock)};
     timebase_open(&self->timebase, config->clock);
     reception_open(&self->reception);
     for (size_t i = 0; i < MAX_RING_READERS && ring_reader_types[i]; i++) {
@@ -140,7 +141,7 @@ static int inprocess_check(struct source *source, struct error *err)
         vec_each (id, &scope->ids) {
             long pid = procfs_status_number(*id, "Tgid");
             if (pid > 0)
-                search_look(&self->search, (pid_t)pid, self->drained_ns);
+                search_now(&self->search, (pid_t)pid, self->drained_ns);
         }
     }
     for (size_t i = 0; i < self->readers.count; i++)
@@ -161,18 +162,18 @@ static void inprocess_follow(struct source *source, const struct event *event)
  * was open in it can pass for a slow one. */
 static void apply(struct inprocess_source *self, const struct change *change)
 {
-    bool is_attached = false, is_first = change->tid == change->pid;
+    bool has_segment = false, is_first = change->tid == change->pid;
     vec_each (attachment, &self->attachments) {
         if ((*attachment)->view.pid != change->pid)
             continue;
-        is_attached = true;
+        has_segment = true;
         if (change->is_gone)
             attachment_cut_thread(*attachment, change->tid, change->time_ns);
         else if (is_first && (*attachment)->execs.count < MAX_EXECS)
             vec_push(&(*attachment)->execs, change->time_ns);
     }
-    if (is_attached && is_first)
-        search_look(&self->search, change->pid, change->time_ns);
+    if (has_segment && is_first)
+        search_now(&self->search, change->pid, change->time_ns);
     else if (change->is_gone && is_first)
         search_forget(&self->search, change->pid);
     else if (is_first || (!change->is_gone && !search_has(&self->search, change->pid)))

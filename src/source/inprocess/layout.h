@@ -76,13 +76,13 @@ struct segment_header {
 
     _Alignas(64) struct invitation invitation;
 
-    /* The recorder keeps changing `pulse`. A program that finds it still for long turns itself
-     * off, and adds one to `lapses`. */
-    _Alignas(64) _Atomic uint64_t pulse;
+    /* The recorder keeps changing `heartbeat`. A program that finds it still for long turns itself
+     * off, and adds one to `timeouts`. */
+    _Alignas(64) _Atomic uint64_t heartbeat;
 
-    _Alignas(64) _Atomic uint32_t lapses;
-    _Atomic uint32_t ring_count; /* No later ring has ever been used. */
-    _Atomic uint64_t ringless;   /* Events dropped for want of a ring. */
+    _Alignas(64) _Atomic uint32_t timeouts;
+    _Atomic uint32_t ring_count;        /* No later ring has ever been used. */
+    _Atomic uint64_t lost_without_ring; /* Events dropped for want of a ring. */
 
     /* For what a kind of ring needs to say to, or hear from, the whole process. */
     _Alignas(4096) _Atomic uint64_t kind_words[512];

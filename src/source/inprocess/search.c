@@ -11,36 +11,36 @@
 #include "event/clock.h"
 #include "source/inprocess/layout.h"
 
-/* Many processes are gone before their first look. */
+/* Many processes are gone before their first check. */
 #define FIRST_GAP_NS (20 * MILLISECOND)
 #define LONGEST_GAP_NS SECOND
 
-/* Looking may take one part in so many of the time, and this much at once. */
+/* Checks may use 1/BUDGET_DIVISOR of a CPU on average, and BURST_NS in a row. */
 #define BUDGET_DIVISOR 400
 #define BURST_NS (10 * MILLISECOND)
 
 #define MAX_SEGMENTS 16
 #define SEGMENT_PATH "/memfd:" SEGMENT_MEMFD_NAME " (deleted)"
 
-struct watched {
+struct process {
     pid_t pid;
     uint64_t due_ns, gap_ns;
     long code_kib;
     unsigned scans_owed;
 };
 
-struct sightings {
+struct mapped_segments {
     uint64_t inodes[MAX_SEGMENTS];
     char ranges[MAX_SEGMENTS][40];
     size_t count;
 };
 
-static struct watched *watch(struct search *search, pid_t pid, uint64_t time_ns)
+static struct process *schedule(struct search *search, pid_t pid, uint64_t time_ns)
 {
-    struct watched *process = map_pointer(&search->processes, (uint32_t)pid);
+    struct process *process = map_pointer(&search->processes, (uint32_t)pid);
     if (!process) {
         process = must_calloc(1, sizeof *process);
-        *process = (struct watched){.pid = pid, .due_ns = UINT64_MAX};
+        *process = (struct process){.pid = pid, .due_ns = UINT64_MAX};
         map_set_pointer(&search->processes, (uint32_t)pid, process);
     }
     process->gap_ns = FIRST_GAP_NS;
@@ -52,7 +52,7 @@ static struct watched *watch(struct search *search, pid_t pid, uint64_t time_ns)
 
 void search_add(struct search *search, pid_t pid, uint64_t time_ns)
 {
-    watch(search, pid, time_ns);
+    schedule(search, pid, time_ns);
 }
 
 void search_forget(struct search *search, pid_t pid)
@@ -79,7 +79,7 @@ static pid_t find_live_thread(pid_t pid, long *code_kib)
 }
 
 /* A line is: start-end rwxp offset major:minor inode path */
-static void sight(struct sightings *seen, const char *line)
+static void parse_maps_line(struct mapped_segments *seen, const char *line)
 {
     char offset[20], inode[24];
     if (seen->count < MAX_SEGMENTS && strstr(line, SEGMENT_PATH) &&
@@ -89,7 +89,7 @@ static void sight(struct sightings *seen, const char *line)
 }
 
 /* False if they cannot be read. */
-static bool scan_mappings(pid_t tid, struct sightings *seen)
+static bool scan_mappings(pid_t tid, struct mapped_segments *seen)
 {
     char path[40], *line = NULL;
     snprintf(path, sizeof path, "/proc/%d/maps", tid);
@@ -97,7 +97,7 @@ static bool scan_mappings(pid_t tid, struct sightings *seen)
     if (!maps)
         return false;
     for (size_t capacity = 0; getline(&line, &capacity, maps) > 0;)
-        sight(seen, line);
+        parse_maps_line(seen, line);
     bool is_whole = line && !ferror(maps) && procfs_status_number(tid, "VmLib") >= 0;
     free(line);
     fclose(maps);
@@ -130,37 +130,37 @@ static int open_segment(pid_t tid, uint64_t inode, const char *range)
         fd = open_link(dirfd(folder), entry->d_name, inode);
     if (folder)
         closedir(folder);
-    /* The program has closed its descriptor. This way is open only to root. */
+    /* The program has closed its descriptor. Only root may open map_files. */
     snprintf(path, sizeof path, "/proc/%d/map_files/%s", tid, range);
     return fd >= 0 ? fd : open_link(AT_FDCWD, path, inode);
 }
 
-static void scan(struct search *search, struct watched *process, pid_t tid)
+static void scan(struct search *search, struct process *process, pid_t tid)
 {
     const struct search_listener *to = &search->listener;
-    struct sightings seen = {0};
+    struct mapped_segments seen = {0};
     if (!scan_mappings(tid, &seen))
         return;
-    to->has_only(to->context, process->pid, seen.inodes, seen.count);
+    to->set_segments(to->context, process->pid, seen.inodes, seen.count);
     for (size_t i = 0; i < seen.count; i++) {
-        if (to->knows(to->context, process->pid, seen.inodes[i]))
+        if (to->is_attached(to->context, process->pid, seen.inodes[i]))
             continue;
         int fd = open_segment(tid, seen.inodes[i], seen.ranges[i]);
-        struct sightings again = {0};
+        struct mapped_segments again = {0};
         if (fd >= 0 || (scan_mappings(tid, &again) && again.inodes[i] == seen.inodes[i]))
             to->found(to->context, process->pid, fd);
         /* It may not be ready, or may be another recorder's for now. */
-        if (!to->knows(to->context, process->pid, seen.inodes[i]))
+        if (!to->is_attached(to->context, process->pid, seen.inodes[i]))
             process->scans_owed = MAX(process->scans_owed, 1);
     }
 }
 
-static void look(struct search *search, struct watched *process, uint64_t now_ns)
+static void check_process(struct search *search, struct process *process, uint64_t now_ns)
 {
     long code_kib;
     pid_t tid = find_live_thread(process->pid, &code_kib);
     if (!tid) {
-        search->listener.has_only(search->listener.context, process->pid, NULL, 0);
+        search->listener.set_segments(search->listener.context, process->pid, NULL, 0);
         search_forget(search, process->pid);
         return;
     }
@@ -177,14 +177,14 @@ static void look(struct search *search, struct watched *process, uint64_t now_ns
     search->due_ns = MIN(search->due_ns, process->due_ns);
 }
 
-void search_look(struct search *search, pid_t pid, uint64_t time_ns)
+void search_now(struct search *search, pid_t pid, uint64_t time_ns)
 {
-    look(search, watch(search, pid, time_ns), time_ns);
+    check_process(search, schedule(search, pid, time_ns), time_ns);
 }
 
 static int by_due_time(const void *a, const void *b)
 {
-    return ORDER((*(struct watched *const *)a)->due_ns, (*(struct watched *const *)b)->due_ns);
+    return ORDER((*(struct process *const *)a)->due_ns, (*(struct process *const *)b)->due_ns);
 }
 
 void search_run(struct search *search, uint64_t now_ns)
@@ -193,10 +193,10 @@ void search_run(struct search *search, uint64_t now_ns)
         return;
     uint64_t cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
     uint64_t paid_from_ns = MAX(search->paid_until_ns, minus(now_ns, BURST_NS * BUDGET_DIVISOR));
-    VEC(struct watched *) due = {0};
+    VEC(struct process *) due = {0};
     search->due_ns = UINT64_MAX;
     map_each (entry, &search->processes) {
-        struct watched *process = entry->pointer;
+        struct process *process = entry->pointer;
         if (process->due_ns <= now_ns)
             vec_push(&due, process);
         else
@@ -204,10 +204,10 @@ void search_run(struct search *search, uint64_t now_ns)
     }
     vec_sort(&due, by_due_time);
     vec_each (process, &due) {
-        look(search, *process, now_ns);
+        check_process(search, *process, now_ns);
         search->paid_until_ns =
             paid_from_ns + (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * BUDGET_DIVISOR;
-        /* Waiting for more than one look's worth spreads the cost of the pass above. */
+        /* Wait longer than one check needs, to spread the cost of the pass over all processes. */
         if (search->paid_until_ns > now_ns) {
             search->due_ns = search->paid_until_ns + LONGEST_GAP_NS / 2;
             break;

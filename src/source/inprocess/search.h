@@ -1,20 +1,23 @@
-/* Finds, through /proc, the segments of processes that did not hand them over, and notices when a
- * process no longer has one. It runs in every recording, so it looks at a process less often as
- * that gets older, reads its mappings only when its code has changed, and keeps to a budget. */
+/* Finds, through /proc, the segments of processes that did not send them over the channel, and
+ * notices when a process no longer has one.
+ *
+ * It runs in every recording, so it has to be cheap. It checks a process less often as the process
+ * gets older, reads its mappings only when the size of its code has changed, and keeps to a budget
+ * of CPU time. */
 #pragma once
 
 #include "base/map.h"
 #include "base/procfs.h"
 
 struct search_listener {
-    /* Whether that segment needs no finding. */
-    bool (*knows)(void *context, pid_t pid, uint64_t inode);
+    /* Whether the recorder already has this segment, so that it need not be opened. */
+    bool (*is_attached)(void *context, pid_t pid, uint64_t inode);
 
-    /* Owns the descriptor, which is -1 if the process has the segment but it cannot be opened. */
+    /* Takes over the descriptor, which is -1 if the process has a segment that cannot be opened. */
     void (*found)(void *context, pid_t pid, int fd);
 
-    /* The process has only these segments now. */
-    void (*has_only)(void *context, pid_t pid, const uint64_t *inodes, size_t count);
+    /* Gives the complete list of the segments that the process has mapped. */
+    void (*set_segments)(void *context, pid_t pid, const uint64_t *inodes, size_t count);
     void *context;
 };
 
@@ -25,7 +28,7 @@ struct search {
     uint64_t due_ns, paid_until_ns;
 };
 
-/* The process is new, or changed at `time_ns`: look soon. */
+/* The process is new, or changed at `time_ns`: check it soon. */
 void search_add(struct search *search, pid_t pid, uint64_t time_ns);
 
 void search_forget(struct search *search, pid_t pid);
@@ -35,10 +38,10 @@ static inline bool search_has(const struct search *search, pid_t pid)
     return map_pointer(&search->processes, (uint32_t)pid);
 }
 
-/* Looks at once, whatever the budget. */
-void search_look(struct search *search, pid_t pid, uint64_t time_ns);
+/* Checks the process at once, whatever the budget. */
+void search_now(struct search *search, pid_t pid, uint64_t time_ns);
 
-/* Makes the looks that are due. */
+/* Makes the checks that are due. */
 void search_run(struct search *search, uint64_t now_ns);
 void search_free(struct search *search);
 

@@ -67,7 +67,7 @@ static void ignore_event(void *context, const struct event *event)
 {
 }
 
-static bool knows(void *context, pid_t pid, uint64_t inode)
+static bool is_attached(void *context, pid_t pid, uint64_t inode)
 {
     return attachment;
 }
@@ -79,7 +79,7 @@ static void found(void *context, pid_t pid, int fd)
     attachment->view.header = segment;
 }
 
-static void has_only(void *context, pid_t pid, const uint64_t *inodes, size_t count)
+static void set_segments(void *context, pid_t pid, const uint64_t *inodes, size_t count)
 {
 }
 
@@ -93,7 +93,7 @@ int main(void)
     readers = (struct ring_readers){.host = {&config, &host, &timebase}, .count = 1};
     readers.items[0].type = &tracepoint_reader;
     readers.items[0].state = tracepoint_reader.open(&readers.host);
-    search_look(&(struct search){.listener = {knows, found, has_only}}, getpid(), 0);
+    search_now(&(struct search){.listener = {is_attached, found, set_segments}}, getpid(), 0);
     pthread_t threads[WRITERS];
     for (int i = 0; i < WRITERS; i++)
         pthread_create(&threads[i], NULL, start_writers, NULL);

@@ -11,9 +11,9 @@ struct call_events {
 
 /* Replaces `entries` with those in the shadow. Call it before the events are copied, or a call that
  * ends in between is in neither. */
-void opening_read_shadow(const struct ring_view *ring, struct call_events *entries);
+void open_calls_read_shadow(const struct ring_view *ring, struct call_events *entries);
 
-struct opening_evidence {
+struct open_calls_evidence {
     struct call_events *shadow; /* It is reordered. */
     const struct call_event *events;
     size_t count;
@@ -22,4 +22,4 @@ struct opening_evidence {
 };
 
 /* Replaces `calls`. With no events, they are those that are open now. */
-void opening_find(const struct opening_evidence *evidence, struct open_calls *calls);
+void open_calls_find(const struct open_calls_evidence *evidence, struct open_calls *calls);

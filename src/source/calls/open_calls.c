@@ -1,9 +1,9 @@
-#include "source/calls/opening.h"
+#include "source/calls/open_calls.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
-void opening_read_shadow(const struct ring_view *ring, struct call_events *entries)
+void open_calls_read_shadow(const struct ring_view *ring, struct call_events *entries)
 {
     const uint8_t *shadow = ring->bytes + CALL_EVENTS_SIZE(ring->size);
     size_t size = CALL_SHADOW_SIZE(ring->size), page = MIN((size_t)getpagesize(), size);
@@ -35,7 +35,7 @@ static void add(struct open_calls *calls, const struct call_event *event)
 
 /* A caller lies above all that happens during its call, and began before it. Both searches go
  * outwards, and `ceiling` is the highest that anything inside has come. */
-void opening_find(const struct opening_evidence *evidence, struct open_calls *calls)
+void open_calls_find(const struct open_calls_evidence *evidence, struct open_calls *calls)
 {
     uint32_t ceiling = 0;
     bool has_ceiling = false;
