@@ -13,6 +13,7 @@ subdir('input')
 subdir('recorder')
 subdir('source')
 subdir('store')
+subdir('target')
 subdir('viewer')
 
 # The flame graph's script, as a C string.

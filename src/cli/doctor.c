@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "recorder/target.h"
+#include "target/target.h"
 
 #define NAME_WIDTH 15
 

@@ -3,8 +3,8 @@
 #include <pwd.h>
 
 #include "base/units.h"
-#include "source/cgroups.h"
-#include "source/perf/plan.h"
+#include "source/perf/rings/plan.h"
+#include "target/cgroups.h"
 
 #define SMALLEST_STACK 256
 #define LARGEST_STACK (64 * KIB)

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
-#include "source/permissions.h"
+#include "target/permissions.h"
 
 struct check {
     const char *name, *purpose;

@@ -12,7 +12,7 @@
 #include "base/units.h"
 #include "doctor/probes.h"
 #include "source/perf/access.h"
-#include "source/perf/tracefs.h"
+#include "source/perf/events/tracefs.h"
 
 /* Some virtual machines open an event and never deliver from it. */
 #define PATIENCE_MS 3000

@@ -1,7 +1,7 @@
 /* The doctor's trials. Each gives a NULL cause if the facility works. */
 #pragma once
 
-#include "source/permissions.h"
+#include "target/permissions.h"
 
 #define WORKS ((struct diagnosis){0})
 

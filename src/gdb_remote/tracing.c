@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "source/cgroups.h"
+#include "target/cgroups.h"
 
 /* It runs at the TSC's own pace, so one straight line converts the two. */
 #define CLOCK CLOCK_MONOTONIC_RAW
@@ -112,7 +112,7 @@ static void review(struct tracing *tracing)
     vec_free(&tids);
 }
 
-static void take_record(void *context, const struct channel_ring *from,
+static void take_record(void *context, const struct perf_ring *from,
                         const struct perf_record *record)
 {
     struct tracing *tracing = context;

@@ -1,7 +1,6 @@
 core_sources += files(
     'busy_watch.c',
     'history.c',
-    'loader_hold.c',
     'pending.c',
     'recorder.c',
     'requests.c',
@@ -10,7 +9,6 @@ core_sources += files(
     'series.c',
     'signals.c',
     'start.c',
-    'target.c',
     'terminal.c',
     'then.c',
 )

@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "base/say.h"
-#include "recorder/loader_hold.h"
 #include "recorder/state.h"
+#include "target/loader_stop.h"
 
 /* How long a command that cannot be held is given to load its libraries. */
 #define LOADING_NS (200 * MILLISECOND)
@@ -153,13 +153,13 @@ static int launch(struct recorder *recorder, struct error *err)
 {
     struct target *target = &recorder->target;
     bool has_functions = triggers_name_functions(&recorder->config.triggers);
-    bool is_held = has_functions && loader_hold_begin(target->pid);
+    bool is_held = has_functions && loader_stop_begin(target->pid);
     if (has_functions && !is_held)
         source_note(&recorder->host, "ptrace is not allowed here, so calls in the command's first "
                                      "milliseconds may be missed");
     begin_now(recorder);
     target_release(target);
-    is_held = is_held && loader_hold_run(target->pid, drain_once, recorder);
+    is_held = is_held && loader_stop_run(target->pid, drain_once, recorder);
     if (target_confirm(target, recorder->options->command[0], err) < 0)
         return -1;
     if (is_held && check_sources(recorder, err) < 0) {
@@ -169,7 +169,7 @@ static int launch(struct recorder *recorder, struct error *err)
     }
     if (is_held) {
         begin_now(recorder);
-        loader_hold_end(target->pid);
+        loader_stop_end(target->pid);
     }
     if (has_functions && !is_held)
         recorder->check_at_ns = recorder->info.began_ns + LOADING_NS;

@@ -7,8 +7,8 @@
 #include "recorder/saver.h"
 #include "recorder/series.h"
 #include "recorder/signals.h"
-#include "recorder/target.h"
 #include "recorder/terminal.h"
+#include "target/target.h"
 
 struct recorder {
     const struct record_options *options;

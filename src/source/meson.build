@@ -1,55 +1,9 @@
-core_sources += files(
-    'buffer_budget.c',
-    'cgroups.c',
-    'launch_environment.c',
-    'missing_function.c',
-    'perf/access.c',
-    'perf/breakpoints.c',
-    'perf/channel.c',
-    'perf/decoder.c',
-    'perf/event_choice.c',
-    'perf/event_names.c',
-    'perf/event_probe.c',
-    'perf/event_set.c',
-    'perf/event_syntax.c',
-    'perf/exit_reasons.c',
-    'perf/function_watch.c',
-    'perf/lbr_stacks.c',
-    'perf/name_list.c',
-    'perf/perf_source.c',
-    'perf/pfm_names.c',
-    'perf/plan.c',
-    'perf/pmu.c',
-    'perf/readers.c',
-    'perf/record.c',
-    'perf/register_names.c',
-    'perf/ring.c',
-    'perf/sample_details.c',
-    'perf/sampled_events.c',
-    'perf/scope.c',
-    'perf/slow_calls.c',
-    'perf/thread_buffers.c',
-    'perf/tracefs.c',
-    'perf/tracepoint.c',
-    'perf/wakers.c',
-    'permissions.c',
-    'ptrace/bystanders.c',
-    'ptrace/caller_regs.c',
-    'ptrace/census.c',
-    'ptrace/hold.c',
-    'ptrace/holders.c',
-    'ptrace/look.c',
-    'ptrace/mappings.c',
-    'ptrace/ptrace_source.c',
-    'ptrace/sampled_calls.c',
-    'ptrace/schedule.c',
-    'source.c',
-    'tasks.c',
-    'vulkan/vulkan_source.c',
-    'wait_stacks.c',
-)
+core_sources += files('buffer_budget.c', 'missing_function.c', 'source.c')
+core_sources += files('vulkan/vulkan_source.c')
 
 subdir('calls')
 subdir('i915')
 subdir('inprocess')
 subdir('intel_pt')
+subdir('perf')
+subdir('ptrace')

@@ -12,9 +12,9 @@
 #include "source/intel_pt/pt_source.h"
 #include "source/perf/access.h"
 #include "source/perf/perf_source.h"
-#include "source/permissions.h"
 #include "source/ptrace/ptrace_source.h"
 #include "source/vulkan/vulkan_source.h"
+#include "target/permissions.h"
 
 /* A trigger that is shorter than this keeps the usual rate, at which it can still be timed. */
 #define SHORT_TRIGGER_NS (10 * MILLISECOND)

@@ -12,7 +12,7 @@
 #include "source/calls/options.h"
 #include "source/i915/options.h"
 #include "source/intel_pt/options.h"
-#include "source/launch_environment.h"
+#include "target/launch_environment.h"
 
 enum scope_kind {
     SCOPE_PROCESSES, /* `ids`, and all that they start. */

@@ -1,4 +1,4 @@
-#include "source/perf/lbr_stacks.h"
+#include "source/perf/decode/lbr_stacks.h"
 
 #include "unit.h"
 

@@ -1,5 +1,5 @@
 /* The records are laid out as structs, following perf_event_open(2). */
-#include "source/perf/record.h"
+#include "source/perf/decode/record.h"
 
 #include <sys/sysmacros.h>
 

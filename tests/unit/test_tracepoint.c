@@ -1,4 +1,4 @@
-#include "source/perf/tracepoint.h"
+#include "source/perf/events/tracepoint.h"
 
 #include <stdio.h>
 

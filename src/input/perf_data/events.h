@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/map.h"
-#include "source/perf/sampled_events.h"
-#include "source/perf/tracepoint.h"
+#include "source/perf/events/sampled_events.h"
+#include "source/perf/events/tracepoint.h"
 
 /* All zeros is an empty list. */
 struct file_events {

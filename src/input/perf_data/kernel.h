@@ -4,7 +4,7 @@
 
 #include "code/symbols.h"
 #include "input/perf_data/header.h"
-#include "source/perf/record.h"
+#include "source/perf/decode/record.h"
 
 struct kernel;
 

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "input/perf_data/threads.h"
-#include "source/perf/decoder.h"
+#include "source/perf/decode/decoder.h"
 
 #define LOST_RECORDS "records lost because a buffer was full"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "input/perf_data/header.h"
-#include "source/perf/record.h"
+#include "source/perf/decode/record.h"
 
 struct replay;
 

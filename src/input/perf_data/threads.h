@@ -3,7 +3,7 @@
 #pragma once
 
 #include "input/perf_data/naming.h"
-#include "source/tasks.h"
+#include "target/tasks.h"
 
 struct threads {
     struct tasks tasks; /* What it sends is named, and passed on to `out`. */

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "source/i915/device.h"
-#include "source/permissions.h"
+#include "target/permissions.h"
 
 #define GPU_ANY_CARD (-1)
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "source/permissions.h"
+#include "target/permissions.h"
 
 #define MAX_SEAMS 1024
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "source/perf/event_set.h"
+#include "source/perf/rings/event_set.h"
 
 struct pt_setup {
     uint64_t config;

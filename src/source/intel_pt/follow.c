@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "source/cgroups.h"
 #include "source/intel_pt/tracer.h"
-#include "source/permissions.h"
+#include "target/cgroups.h"
+#include "target/permissions.h"
 
 /* Threads born during the attach are found by looking again, this many times at most. */
 #define ATTACH_ROUNDS 4
@@ -131,7 +131,7 @@ static void take_birth(struct pt_tracer *tracer, const struct perf_record *recor
                               record->time_ns);
 }
 
-static void take_record(void *context, const struct channel_ring *from,
+static void take_record(void *context, const struct perf_ring *from,
                         const struct perf_record *record)
 {
     struct pt_tracer *tracer = context;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
-#include "source/perf/pmu.h"
+#include "source/perf/events/pmu.h"
 
 #define NAME "intel_pt"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "source/intel_pt/capture.h"
-#include "source/tasks.h"
+#include "target/tasks.h"
 
 struct pt_spaces {
     struct map processes; /* By pid. */

@@ -1,7 +1,7 @@
 /* Who has had one CPU lately, which is all that tells the threads in its trace apart. */
 #pragma once
 
-#include "source/perf/event_set.h"
+#include "source/perf/rings/event_set.h"
 
 /* From `time_ns` on. The ids are 0 for nobody, or nobody that is known. */
 struct cpu_turn {

@@ -41,13 +41,13 @@ int pt_watch_open(struct pt_watch *watch, const struct pt_watch_request *request
     attr.task = true;
     attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = request->wants_mappings;
     attr.disabled = attr.enable_on_exec = request->waits_for_exec;
-    watch->channel = (struct channel){.attr = attr,
-                                      .epoll_fd = request->epoll_fd,
-                                      .wake_size = request->is_eager,
-                                      .handle = request->handle,
-                                      .context = request->context};
-    if (channel_open(&watch->channel, &watch->access, &watch->access.cpus,
-                     request->is_eager ? 64 * KIB : 256 * KIB) == 0)
+    watch->ring_set = (struct ring_set){.attr = attr,
+                                        .epoll_fd = request->epoll_fd,
+                                        .wake_size = request->is_eager,
+                                        .handle = request->handle,
+                                        .context = request->context};
+    if (ring_set_open(&watch->ring_set, &watch->access, &watch->access.cpus,
+                      request->is_eager ? 64 * KIB : 256 * KIB) == 0)
         return 0;
     return error_set(err, "cannot follow the target's threads: %m; raise the limit on %s",
                      errno == EMFILE ? "open files (ulimit -n)" : "locked memory (ulimit -l)");
@@ -56,19 +56,19 @@ int pt_watch_open(struct pt_watch *watch, const struct pt_watch_request *request
 void pt_watch_close(struct pt_watch *watch)
 {
     event_set_close(&watch->events);
-    channel_close(&watch->channel);
+    ring_set_close(&watch->ring_set);
     vec_free(&watch->heap);
     vec_free(&watch->access.cpus);
 }
 
 int pt_watch_add(struct pt_watch *watch, struct event_target target)
 {
-    struct perf_event_attr attr = watch->channel.attr;
+    struct perf_event_attr attr = watch->ring_set.attr;
     attr.inherit = !target.is_cgroup && target.id >= 0;
-    return event_set_attach_to(&watch->events, &attr, &watch->channel, target);
+    return event_set_attach_to(&watch->events, &attr, &watch->ring_set, target);
 }
 
 void pt_watch_drain(struct pt_watch *watch, uint64_t until_ns)
 {
-    channels_merge(&watch->channel, 1, until_ns, &watch->heap);
+    ring_sets_merge(&watch->ring_set, 1, until_ns, &watch->heap);
 }

@@ -2,11 +2,11 @@
  * so each birth must be heard of, and soon. */
 #pragma once
 
-#include "source/perf/event_set.h"
+#include "source/perf/rings/event_set.h"
 
 struct pt_watch {
     struct perf_access access;
-    struct channel channel;
+    struct ring_set ring_set;
     struct event_set events;
     struct ring_list heap;
 };
@@ -17,8 +17,7 @@ struct pt_watch_request {
     bool is_eager; /* Every record wakes epoll_fd. */
     bool wants_mappings;
     bool waits_for_exec;
-    void (*handle)(void *context, const struct channel_ring *from,
-                   const struct perf_record *record);
+    void (*handle)(void *context, const struct perf_ring *from, const struct perf_record *record);
     void *context;
 };
 

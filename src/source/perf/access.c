@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "source/permissions.h"
+#include "target/permissions.h"
 
 int perf_open(const struct perf_event_attr *attr, pid_t tid, int cpu)
 {

@@ -3,7 +3,7 @@
 
 #include <linux/perf_event.h>
 
-#include "source/perf/record.h"
+#include "source/perf/decode/record.h"
 #include "source/source.h"
 
 struct perf_access {

@@ -1,12 +1,12 @@
 /* The perf source's state, shared by its own files. */
 #pragma once
 
-#include "source/cgroups.h"
-#include "source/perf/function_watch.h"
-#include "source/perf/plan.h"
-#include "source/perf/readers.h"
-#include "source/perf/wakers.h"
-#include "source/wait_stacks.h"
+#include "source/perf/breakpoints/function_watch.h"
+#include "source/perf/decode/wakers.h"
+#include "source/perf/rings/plan.h"
+#include "source/perf/rings/readers.h"
+#include "target/cgroups.h"
+#include "target/wait_stacks.h"
 
 struct collector {
     struct source source;
@@ -15,8 +15,8 @@ struct collector {
     struct perf_access access;
     struct sampled_events sampled;
 
-    struct channel channels[CHANNEL_COUNT];
-    struct event_set events[CHANNEL_HITS]; /* Breakpoints and threads' own buffers keep theirs. */
+    struct ring_set ring_sets[RING_ROLE_COUNT];
+    struct event_set events[RINGS_HITS]; /* Breakpoints and threads' own buffers keep theirs. */
     struct wakers wakers;
     struct perf_event_attr wakes_attr; /* Of size 0 if wakers cannot be seen. */
     struct event_set wake_events;
@@ -51,7 +51,7 @@ struct collector {
     bool threads_changed;
 
     /* What the rings have said was lost, and what has been passed on, which may be ahead. */
-    uint64_t lost_announced[CHANNEL_COUNT], lost_sent[CHANNEL_COUNT];
+    uint64_t lost_announced[RING_ROLE_COUNT], lost_sent[RING_ROLE_COUNT];
     uint64_t stray_samples;
     bool needs_resync;
 
@@ -79,7 +79,7 @@ void scope_sweep(struct collector *collector, uint64_t now_ns);
  * the first event's. `held` events wait for an exec, or to be enabled. On failure `failed` is the
  * event, if it is at fault. */
 int scope_open_sampled(struct collector *collector, struct event_set *set,
-                       struct event_target target, struct channel_ring *ring, bool held,
+                       struct event_target target, struct perf_ring *ring, bool held,
                        const struct sampled_event **failed);
 
 /* thread_buffers.c: --per-thread. */

@@ -33,13 +33,13 @@ static void send_loss(const struct collector *perf, const char *reason, uint64_t
                       .type = EVENT_LOSS, .time_ns = time_ns, .name = reason, .value = count});
 }
 
-static void account_lost(struct collector *perf, enum channel_role role, uint64_t total,
+static void account_lost(struct collector *perf, enum ring_role role, uint64_t total,
                          uint64_t time_ns)
 {
     uint64_t count = minus(total, perf->lost_sent[role]);
     perf->lost_sent[role] += count;
-    perf->needs_resync |= count && role == CHANNEL_SIDEBAND;
-    send_loss(perf, role == CHANNEL_SIDEBAND ? LOST_SIDEBAND : LOST_SAMPLES, count, time_ns);
+    perf->needs_resync |= count && role == RINGS_SIDEBAND;
+    send_loss(perf, role == RINGS_SIDEBAND ? LOST_SIDEBAND : LOST_SAMPLES, count, time_ns);
 }
 
 static void pace_wakes(struct collector *perf, uint64_t birth_ns)
@@ -51,17 +51,17 @@ static void pace_wakes(struct collector *perf, uint64_t birth_ns)
     source_note(perf->host,
                 "threads start so often that following who wakes them would slow the target, so "
                 "later waits do not say who ended them; -a and --cgroup have no such cost");
-    perf->events[CHANNEL_SIDEBAND].lost_by_closed += event_set_lost(&perf->wake_events);
+    perf->events[RINGS_SIDEBAND].lost_by_closed += event_set_lost(&perf->wake_events);
     event_set_close(&perf->wake_events);
     perf->wakes_attr = (struct perf_event_attr){0};
 }
 
-static void on_sideband(void *context, const struct channel_ring *from,
+static void on_sideband(void *context, const struct perf_ring *from,
                         const struct perf_record *record)
 {
     struct collector *perf = context;
     if (record->type == PERF_RECORD_LOST)
-        account_lost(perf, CHANNEL_SIDEBAND, perf->lost_announced[CHANNEL_SIDEBAND] += record->lost,
+        account_lost(perf, RINGS_SIDEBAND, perf->lost_announced[RINGS_SIDEBAND] += record->lost,
                      record->time_ns);
     if (record->type == PERF_RECORD_SAMPLE) {
         wakers_sample(&perf->wakers, &perf->tasks, record);
@@ -85,12 +85,11 @@ static void on_sideband(void *context, const struct channel_ring *from,
         breakpoints_follow(&perf->watch.breakpoints, record);
 }
 
-static void on_sample(void *context, const struct channel_ring *from,
-                      const struct perf_record *record)
+static void on_sample(void *context, const struct perf_ring *from, const struct perf_record *record)
 {
     struct collector *perf = context;
     if (record->type == PERF_RECORD_LOST)
-        account_lost(perf, CHANNEL_SAMPLES, perf->lost_announced[CHANNEL_SAMPLES] += record->lost,
+        account_lost(perf, RINGS_SAMPLES, perf->lost_announced[RINGS_SAMPLES] += record->lost,
                      record->time_ns);
     else if (record->type == PERF_RECORD_LOST_SAMPLES)
         send_loss(perf, "samples dropped by the hardware", record->lost, record->time_ns);
@@ -99,13 +98,13 @@ static void on_sample(void *context, const struct channel_ring *from,
     if (record->type != PERF_RECORD_SAMPLE)
         return;
     struct task *task = scope_task(perf, record);
-    const struct sampled_event *sampled = map_pointer(&from->channel->layouts, record->id);
+    const struct sampled_event *sampled = map_pointer(&from->ring_set->layouts, record->id);
     if (!task || !sampled) {
         perf->stray_samples += perf->needs_resync;
         return;
     }
     /* A thread born during the attach can have an inherited event and one of its own. */
-    uint32_t attachment = event_set_attachment(&perf->events[CHANNEL_SAMPLES], record->id);
+    uint32_t attachment = event_set_attachment(&perf->events[RINGS_SAMPLES], record->id);
     task->attachment = MAX(task->attachment, attachment);
     if (attachment != task->attachment)
         return;
@@ -123,13 +122,13 @@ static void on_sample(void *context, const struct channel_ring *from,
 }
 
 /* One of these that is lost is no loss: the wait's stack is then read from outside. */
-static void on_leaving(void *context, const struct channel_ring *from,
+static void on_leaving(void *context, const struct perf_ring *from,
                        const struct perf_record *record)
 {
     struct collector *perf = context;
     struct task *task = tasks_find(&perf->tasks, record->tid);
     if (task && record->type == PERF_RECORD_SAMPLE)
-        decoder_leaving(&perf->decoder, task, record, &from->channel->attr, (uint32_t)from->cpu);
+        decoder_leaving(&perf->decoder, task, record, &from->ring_set->attr, (uint32_t)from->cpu);
 }
 
 static void perf_close(struct source *source)
@@ -141,8 +140,8 @@ static void perf_close(struct source *source)
     event_set_close(&perf->wake_events);
     for (size_t role = 0; role < COUNT_OF(perf->events); role++)
         event_set_close(&perf->events[role]);
-    for (unsigned role = 0; role < CHANNEL_COUNT; role++)
-        channel_close(&perf->channels[role]);
+    for (unsigned role = 0; role < RING_ROLE_COUNT; role++)
+        ring_set_close(&perf->ring_sets[role]);
     close(source->fd);
     wait_stacks_free(&perf->wait_stacks);
     decoder_free(&perf->decoder);
@@ -163,7 +162,7 @@ static void perf_close(struct source *source)
 /* Wake-ups go with the switches, so that they are lost only when those are. */
 static void plan_wakes(struct collector *perf)
 {
-    struct perf_event_attr *sideband = &perf->channels[CHANNEL_SIDEBAND].attr, attr;
+    struct perf_event_attr *sideband = &perf->ring_sets[RINGS_SIDEBAND].attr, attr;
     if (!wakers_plan(&perf->wakers, &perf->access, perf->config->clock, &attr))
         return;
     attr.inherit = sideband->inherit;
@@ -177,9 +176,9 @@ static int start(struct collector *perf, struct error *err)
     const struct source_config *config = perf->config;
     if (perf_access_probe(&perf->access, config->clock, err) < 0 ||
         sampled_events_plan(&perf->sampled, &perf->access, config, err) < 0 ||
-        plan_channels(&(struct plan){perf->channels, &perf->budget, &perf->sampled, &perf->access,
-                                     config, perf->host},
-                      err) < 0)
+        plan_rings(&(struct plan){perf->ring_sets, &perf->budget, &perf->sampled, &perf->access,
+                                  config, perf->host},
+                   err) < 0)
         return -1;
     perf->decoder = (struct decoder){
         .tasks = &perf->tasks,
@@ -226,15 +225,15 @@ static struct source *perf_source_open(const struct source_config *config,
     perf->tapped_host = *host;
     perf->tapped_host.sink = (struct sink){tap, perf};
     tasks_init(&perf->tasks, perf->watches_functions ? &perf->tapped_host : host);
-    function_watch_init(&perf->watch, config, &perf->tasks, &perf->channels[CHANNEL_HITS],
+    function_watch_init(&perf->watch, config, &perf->tasks, &perf->ring_sets[RINGS_HITS],
                         host->sink);
-    perf->channels[CHANNEL_HITS] =
-        (struct channel){.handle = function_watch_hit, .context = &perf->watch};
-    perf->channels[CHANNEL_SIDEBAND] = (struct channel){.handle = on_sideband, .context = perf};
-    perf->channels[CHANNEL_SAMPLES] = (struct channel){.handle = on_sample, .context = perf};
-    perf->channels[CHANNEL_LEAVING] = (struct channel){.handle = on_leaving, .context = perf};
-    for (unsigned role = 0; role < CHANNEL_COUNT; role++)
-        perf->channels[role].epoll_fd = perf->source.fd;
+    perf->ring_sets[RINGS_HITS] =
+        (struct ring_set){.handle = function_watch_hit, .context = &perf->watch};
+    perf->ring_sets[RINGS_SIDEBAND] = (struct ring_set){.handle = on_sideband, .context = perf};
+    perf->ring_sets[RINGS_SAMPLES] = (struct ring_set){.handle = on_sample, .context = perf};
+    perf->ring_sets[RINGS_SWITCH_OUT] = (struct ring_set){.handle = on_leaving, .context = perf};
+    for (unsigned role = 0; role < RING_ROLE_COUNT; role++)
+        perf->ring_sets[role].epoll_fd = perf->source.fd;
     if (start(perf, err) == 0)
         return &perf->source;
     perf_close(&perf->source);
@@ -264,8 +263,8 @@ static uint64_t catch_up(struct collector *perf)
 {
     uint64_t now_ns = clock_now_ns(perf->config->clock);
     function_watch_prepare(&perf->watch, now_ns);
-    readers_unwind(&perf->readers, &perf->channels[CHANNEL_SAMPLES], &perf->decoder, now_ns);
-    channels_merge(perf->channels, CHANNEL_COUNT, now_ns, &perf->heap);
+    readers_unwind(&perf->readers, &perf->ring_sets[RINGS_SAMPLES], &perf->decoder, now_ns);
+    ring_sets_merge(perf->ring_sets, RING_ROLE_COUNT, now_ns, &perf->heap);
     if (perf->needs_resync) {
         tasks_resync(&perf->tasks, now_ns);
         if (perf->watches_functions)
@@ -291,7 +290,7 @@ static void pace_leaving_stacks(struct collector *perf, uint64_t now_ns)
     }
     bool off = now_ns - perf->busy_at_ns < CALM_NS;
     if (off != perf->leaving_is_off)
-        event_set_enable(&perf->events[CHANNEL_LEAVING], !off);
+        event_set_enable(&perf->events[RINGS_SWITCH_OUT], !off);
     perf->leaving_is_off = off;
 }
 
@@ -329,13 +328,11 @@ static uint64_t perf_flush(struct source *source, uint64_t deadline_ns)
     while (now_ns < deadline_ns && read_waits(perf, asked_ns, &now_ns))
         continue;
     /* A ring tells of its loss only with the next record, which may never come. */
-    account_lost(perf, CHANNEL_SIDEBAND,
-                 event_set_lost(&perf->events[CHANNEL_SIDEBAND]) +
-                     event_set_lost(&perf->wake_events),
+    account_lost(perf, RINGS_SIDEBAND,
+                 event_set_lost(&perf->events[RINGS_SIDEBAND]) + event_set_lost(&perf->wake_events),
                  now_ns);
-    account_lost(perf, CHANNEL_SAMPLES,
-                 event_set_lost(&perf->events[CHANNEL_SAMPLES]) + thread_buffers_lost(perf),
-                 now_ns);
+    account_lost(perf, RINGS_SAMPLES,
+                 event_set_lost(&perf->events[RINGS_SAMPLES]) + thread_buffers_lost(perf), now_ns);
     return catch_up(perf);
 }
 

@@ -15,17 +15,17 @@
 #define CGROUP_LONGEST_REST_NS SECOND
 
 int scope_open_sampled(struct collector *collector, struct event_set *set,
-                       struct event_target target, struct channel_ring *ring, bool held,
+                       struct event_target target, struct perf_ring *ring, bool held,
                        const struct sampled_event **failed)
 {
-    struct channel *channel = &collector->channels[CHANNEL_SAMPLES];
+    struct ring_set *ring_set = &collector->ring_sets[RINGS_SAMPLES];
     int leader_fd = -1;
     vec_each (event, &collector->sampled) {
         if (ring->cpu >= 0 && !sampled_event_runs_on(event, ring->cpu))
             continue;
         bool leads = event == &collector->sampled.items[event->leader];
         struct perf_event_attr attr = event->attr;
-        attr.inherit = ring->cpu >= 0 && channel->attr.inherit;
+        attr.inherit = ring->cpu >= 0 && ring_set->attr.inherit;
         attr.disabled = attr.enable_on_exec = held && leads;
         attr.watermark = true;
         attr.wakeup_watermark = (uint32_t)(collector->budget.size_bytes / 4);
@@ -34,9 +34,9 @@ int scope_open_sampled(struct collector *collector, struct event_set *set,
         if (fd < 0)
             return -1;
         leader_fd = leads ? fd : leader_fd;
-        map_set_pointer(&channel->layouts, vec_last(&set->events)->id, event);
+        map_set_pointer(&ring_set->layouts, vec_last(&set->events)->id, event);
         *failed = NULL;
-        if (ring->fd < 0 && channel_map(channel, ring, fd, collector->budget.size_bytes) < 0)
+        if (ring->fd < 0 && ring_set_map(ring_set, ring, fd, collector->budget.size_bytes) < 0)
             return -1;
     }
     return 0;
@@ -62,23 +62,23 @@ static int explain_wide_refusal(struct error *err)
 static int attach_target(struct collector *collector, struct event_target target, pid_t pid,
                          bool held, struct error *err)
 {
-    struct channel *channels = collector->channels;
+    struct ring_set *ring_sets = collector->ring_sets;
     const struct sampled_event *failed = NULL;
     int result =
-        event_set_attach_to(&collector->events[CHANNEL_SIDEBAND], &channels[CHANNEL_SIDEBAND].attr,
-                            &channels[CHANNEL_SIDEBAND], target);
+        event_set_attach_to(&collector->events[RINGS_SIDEBAND], &ring_sets[RINGS_SIDEBAND].attr,
+                            &ring_sets[RINGS_SIDEBAND], target);
     if (result == 0 && collector->wakes_attr.size)
         result = event_set_attach_to(&collector->wake_events, &collector->wakes_attr,
-                                     &channels[CHANNEL_SIDEBAND], target);
+                                     &ring_sets[RINGS_SIDEBAND], target);
     if (result == 0)
-        result = event_set_attach_to(&collector->events[CHANNEL_LEAVING],
-                                     &channels[CHANNEL_LEAVING].attr, &channels[CHANNEL_LEAVING],
-                                     target);
-    event_set_next_target(&collector->events[CHANNEL_SAMPLES]);
-    vec_each (ring, &channels[CHANNEL_SAMPLES].rings)
+        result = event_set_attach_to(&collector->events[RINGS_SWITCH_OUT],
+                                     &ring_sets[RINGS_SWITCH_OUT].attr,
+                                     &ring_sets[RINGS_SWITCH_OUT], target);
+    event_set_next_target(&collector->events[RINGS_SAMPLES]);
+    vec_each (ring, &ring_sets[RINGS_SAMPLES].rings)
         if (result == 0 && ring->cpu >= 0)
-            result = scope_open_sampled(collector, &collector->events[CHANNEL_SAMPLES], target,
-                                        ring, held, &failed);
+            result = scope_open_sampled(collector, &collector->events[RINGS_SAMPLES], target, ring,
+                                        held, &failed);
     if (result == 0)
         return 0;
     int cause = errno;
@@ -95,10 +95,10 @@ static int attach_target(struct collector *collector, struct event_target target
 /* A thread that was not asked for still changes the mappings of those that were. */
 static int attach_bystander(struct collector *collector, pid_t pid, pid_t tid, struct error *err)
 {
-    const struct channel *sideband = &collector->channels[CHANNEL_SIDEBAND];
+    const struct ring_set *sideband = &collector->ring_sets[RINGS_SIDEBAND];
     struct perf_event_attr attr = sideband->attr;
     attr.context_switch = false;
-    if (event_set_attach(&collector->events[CHANNEL_SIDEBAND], &attr, sideband, tid) == 0)
+    if (event_set_attach(&collector->events[RINGS_SIDEBAND], &attr, sideband, tid) == 0)
         return 0;
     return errno == ESRCH ? -1 : perf_explain_attach(pid, err);
 }
@@ -251,7 +251,7 @@ static int attach_cpus(struct collector *collector, uint64_t time_ns, struct err
     int result = attach_target(collector, target, 0, true, err);
     if (result == 0) {
         (cgroup ? follow_cgroup : adopt_everyone)(collector, time_ns);
-        event_set_enable(&collector->events[CHANNEL_SAMPLES], true);
+        event_set_enable(&collector->events[RINGS_SAMPLES], true);
     }
     if (cgroup)
         close(target.id);
@@ -369,8 +369,8 @@ void scope_sweep(struct collector *collector, uint64_t now_ns)
         return;
     forget_ended_refusals(collector);
     for (size_t role = 0; role < COUNT_OF(collector->events); role++)
-        event_set_prune(&collector->events[role], &collector->channels[role].layouts);
-    event_set_prune(&collector->wake_events, &collector->channels[CHANNEL_SIDEBAND].layouts);
+        event_set_prune(&collector->events[role], &collector->ring_sets[role].layouts);
+    event_set_prune(&collector->wake_events, &collector->ring_sets[RINGS_SIDEBAND].layouts);
     struct error err;
     size_t before = collector->tasks.threads.count;
     if (attach_running(collector, now_ns, 1, &err) < 0)

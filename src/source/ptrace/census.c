@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "source/permissions.h"
+#include "target/permissions.h"
 
 /* How often all of /proc is searched for children, on a kernel that does not list them. */
 #define SWEEP_NS (100 * MILLISECOND)

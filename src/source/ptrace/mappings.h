@@ -2,7 +2,7 @@
  * exec or a dlopen. The reading is paced by what it costs. */
 #pragma once
 
-#include "source/tasks.h"
+#include "target/tasks.h"
 
 /* All zeros is a new one. */
 struct mappings_watch {

@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "source/permissions.h"
 #include "source/ptrace/bystanders.h"
 #include "source/ptrace/holders.h"
 #include "source/ptrace/sampled_calls.h"
-#include "source/wait_stacks.h"
+#include "target/permissions.h"
+#include "target/wait_stacks.h"
 
 #define EVENT_NAME "ptrace-clock"
 #define HIGHEST_HZ 5000

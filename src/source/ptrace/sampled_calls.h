@@ -5,7 +5,7 @@
 
 #include "code/function_query.h"
 #include "source/ptrace/caller_regs.h"
-#include "source/tasks.h"
+#include "target/tasks.h"
 
 struct sampled_calls {
     const struct source_config *config;

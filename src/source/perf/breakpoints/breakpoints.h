@@ -1,0 +1,70 @@
+/* Hardware breakpoints on the functions that triggers name. They follow the target: into libraries
+ * as they are loaded, and into threads and children, which inherit them. */
+#pragma once
+
+#include "code/function_query.h"
+#include "code/function_reach.h"
+#include "source/perf/rings/event_set.h"
+#include "target/tasks.h"
+
+/* One function's entry, at one address, in a process and the children that it has forked since. */
+struct site {
+    size_t trigger;
+    uint64_t address;
+    struct function_reach reach;
+    uint64_t armed_ns;
+    struct event_set events;
+    unsigned references;
+};
+
+void site_release(struct site *site);
+
+struct site_list {
+    struct site **items;
+    size_t count, capacity;
+};
+
+struct function_trigger {
+    struct function_query query; /* With a NULL name for a trigger that is on no function. */
+    bool was_armed, was_missed;
+    bool is_off;
+    uint64_t on_since_ns;
+    struct error failure; /* Why it could not be armed somewhere, if it has text. */
+};
+
+struct breakpoints {
+    const struct source_config *config;
+    struct tasks *tasks;
+    const struct ring_set *ring_set;
+    struct function_trigger triggers[MAX_TRIGGERS];
+    struct map sites; /* By pid: a site_list. */
+    bool is_checked;
+};
+
+void breakpoints_init(struct breakpoints *breakpoints, const struct source_config *config,
+                      struct tasks *tasks, const struct ring_set *ring_set);
+
+/* Also tells of any function that was never found. */
+void breakpoints_free(struct breakpoints *breakpoints);
+
+/* Arms what it can in every process that the tasks know. */
+void breakpoints_arm_all(struct breakpoints *breakpoints);
+
+/* Follows a sideband record that the tasks have just taken in. */
+void breakpoints_follow(struct breakpoints *breakpoints, const struct perf_record *record);
+
+/* Fails for a name that is surely wrong, or a function that could not be armed. */
+int breakpoints_check(struct breakpoints *breakpoints, struct error *err);
+
+void breakpoints_switch(struct breakpoints *breakpoints, size_t index, bool on);
+
+/* NULL if the process has none. */
+static inline const struct site_list *breakpoints_in(const struct breakpoints *breakpoints,
+                                                     pid_t pid)
+{
+    return map_pointer(&breakpoints->sites, (uint32_t)pid);
+}
+
+/* A breakpoint in one thread alone. */
+int breakpoints_open_single(const struct breakpoints *breakpoints, struct event_set *events,
+                            pid_t tid, uint64_t address);

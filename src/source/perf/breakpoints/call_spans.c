@@ -1,0 +1,441 @@
+#include "source/perf/breakpoints/call_spans.h"
+
+#include "base/units.h"
+
+#define MAX_NESTED_CALLS 64
+#define MAX_RETURN_WATCHES 64
+
+/* A standing watch is given up when other callees return to its address this often in a tick. */
+#define MAX_STRAY_RETURNS 32
+
+/* A call may be said to have begun this much earlier than is sure, plus half the threshold.
+ */
+#define LONGEST_GUESS_NS (10 * MILLISECOND)
+
+struct call {
+    struct site *site; /* Held. */
+    uint64_t cfa, return_address;
+    struct frame caller;
+    uint64_t start_ns;
+    uint64_t sure_ns; /* It has been one and the same call since then. */
+    uint64_t live_ns; /* It was last known to be going on then. */
+    bool is_waiting;  /* The thread is off the CPU inside it. */
+    bool has_fired;
+    bool tried_return, trusts_return;
+    bool seems_over; /* Its return address is gone from the stack. */
+};
+
+struct thread_calls {
+    size_t trigger;
+    pid_t pid, tid;
+    VEC(struct call) calls; /* Outermost first. Some may have returned unseen. */
+
+    struct event_set return_events;
+    uint64_t return_address; /* That those watch, or 0. */
+    uint64_t watched_since_ns;
+    bool keeps_return_watch;
+    unsigned stray_returns;
+
+    bool has_entered;
+    uint64_t wanted_return; /* Where the next tick should put a standing watch, or 0. */
+};
+
+static uint64_t thread_key(size_t trigger, pid_t tid)
+{
+    return (uint64_t)trigger << 32 | (uint32_t)tid;
+}
+
+static const struct trigger_list *triggers_of(const struct slow_calls *calls)
+{
+    return &calls->breakpoints->config->triggers;
+}
+
+static uint64_t period_ns(const struct slow_calls *calls)
+{
+    return SECOND / calls->breakpoints->config->sample_hz;
+}
+
+static struct thread_calls *thread_for(struct slow_calls *calls, size_t trigger, pid_t pid,
+                                       pid_t tid)
+{
+    struct thread_calls *thread = map_pointer(&calls->threads, thread_key(trigger, tid));
+    if (!thread) {
+        thread = must_calloc(1, sizeof *thread);
+        *thread = (struct thread_calls){.trigger = trigger, .pid = pid, .tid = tid};
+        map_set_pointer(&calls->threads, thread_key(trigger, tid), thread);
+    }
+    return thread;
+}
+
+static void unwatch_return(struct slow_calls *calls, struct thread_calls *thread)
+{
+    calls->return_watches -= thread->return_address != 0;
+    event_set_close(&thread->return_events);
+    thread->return_address = 0;
+    vec_each (call, &thread->calls)
+        call->trusts_return = false;
+}
+
+static void thread_free(struct slow_calls *calls, struct thread_calls *thread)
+{
+    unwatch_return(calls, thread);
+    vec_each (call, &thread->calls)
+        site_release(call->site);
+    vec_free(&thread->calls);
+    free(thread);
+}
+
+void slow_calls_free(struct slow_calls *calls)
+{
+    map_each (entry, &calls->threads)
+        thread_free(calls, entry->pointer);
+    map_free(&calls->threads);
+}
+
+/* Whether every entry of this call's function between the two times was seen. */
+static bool saw_entries_since(const struct slow_calls *calls, const struct call *call,
+                              uint64_t since_ns)
+{
+    const struct function_trigger *trigger = &calls->breakpoints->triggers[call->site->trigger];
+    return !trigger->is_off &&
+           since_ns >= MAX(MAX(trigger->on_since_ns, call->site->armed_ns), calls->blind_until_ns);
+}
+
+/* A call that is live once its return is being watched cannot return unseen. */
+static void trust_if_watched(const struct thread_calls *thread, struct call *call, uint64_t time_ns)
+{
+    call->trusts_return |= thread->return_address &&
+                           thread->return_address == call->return_address &&
+                           time_ns >= thread->watched_since_ns;
+}
+
+/* `stack` ends at the call's own frame, or is NULL. */
+static void prove_live(struct slow_calls *calls, struct thread_calls *thread, struct call *call,
+                       uint64_t time_ns, const struct raw_stack *stack)
+{
+    trust_if_watched(thread, call, time_ns);
+    call->seems_over &= time_ns < thread->watched_since_ns;
+    if (!call->is_waiting && !saw_entries_since(calls, call, call->live_ns))
+        call->sure_ns = time_ns;
+    uint64_t threshold_ns = triggers_of(calls)->items[thread->trigger].threshold_ns;
+    call->live_ns = MAX(call->live_ns, time_ns);
+    /* Calls inside a slow one are part of it. */
+    if (call->has_fired || call != thread->calls.items ||
+        call->live_ns - call->sure_ns < threshold_ns ||
+        !sampler_may_fire(calls->breakpoints->config, thread->trigger))
+        return;
+    call->has_fired = true;
+    call->start_ns = MAX(call->start_ns, minus(call->sure_ns, LONGEST_GUESS_NS + threshold_ns / 2));
+    struct event event = trigger_event(triggers_of(calls), thread->trigger, thread->pid,
+                                       thread->tid, call->start_ns);
+    struct frame own = {call->site->reach.module, call->site->reach.ranges.items[0].start, 0};
+    event.raw_stack = stack ? stack : &(struct raw_stack){&own, 1, false};
+    sink_send(calls->sink, &event);
+}
+
+static void end_call(struct slow_calls *calls, struct thread_calls *thread, size_t index,
+                     uint64_t by_ns)
+{
+    struct call *call = &thread->calls.items[index];
+    if (call->has_fired) {
+        struct event event = trigger_end_event(thread->trigger, thread->pid, thread->tid,
+                                               MIN(by_ns, call->live_ns + period_ns(calls) / 2));
+        sink_send(calls->sink, &event);
+    }
+    if (call->trusts_return && !thread->keeps_return_watch)
+        unwatch_return(calls, thread);
+    site_release(call->site);
+    vec_remove(&thread->calls, index, 1);
+}
+
+/* The stack has been back up to `cfa`, so no call at or below it is left. */
+static void end_calls_below(struct slow_calls *calls, struct thread_calls *thread, uint64_t cfa,
+                            uint64_t by_ns)
+{
+    while (thread->calls.count && vec_last(&thread->calls)->cfa <= cfa)
+        end_call(calls, thread, thread->calls.count - 1, by_ns);
+}
+
+static struct call *push_call(struct thread_calls *thread, struct site *site,
+                              const struct task *task, struct call_entry entry, uint64_t time_ns)
+{
+    const struct mapping *caller =
+        address_space_find(&task->process->space, entry.return_address - 1);
+    site->references++;
+    vec_push(&thread->calls, (struct call){.site = site,
+                                           .cfa = entry.cfa,
+                                           .return_address = entry.return_address,
+                                           .start_ns = time_ns,
+                                           .sure_ns = time_ns,
+                                           .live_ns = time_ns});
+    if (caller)
+        vec_last(&thread->calls)->caller =
+            (struct frame){caller->module, entry.return_address - 1 - caller->bias, 0};
+    return vec_last(&thread->calls);
+}
+
+/* Whether the instruction that made the call can call nothing else. */
+static bool is_sole_callee(const struct call *call)
+{
+    struct module *module = call->caller.module;
+    uint64_t target;
+    return module &&
+           module_call_before(module, ARCH_NATIVE, call->caller.address + 1, &target) ==
+               CALL_DIRECT &&
+           function_reach_is_entry(&call->site->reach, module, target);
+}
+
+static bool read_return_address(pid_t tid, const struct call *call, uint64_t *address)
+{
+    return procfs_read_memory(tid, call->cfa - sizeof *address, address, sizeof *address) >= 0;
+}
+
+void slow_calls_enter(struct slow_calls *calls, const struct task *task, struct site *site,
+                      struct call_entry entry, uint64_t time_ns)
+{
+    struct thread_calls *thread = thread_for(calls, site->trigger, task->process->pid, task->tid);
+    end_calls_below(calls, thread, entry.cfa, time_ns);
+    if (thread->calls.count == MAX_NESTED_CALLS)
+        return;
+    struct call *call = push_call(thread, site, task, entry, time_ns);
+    trust_if_watched(thread, call, time_ns);
+    /* Where a watch that comes late would prove nothing, it is put there in advance. */
+    if (!thread->has_entered && !calls->breakpoints->tasks->host->info->samples_kernel &&
+        (!is_sole_callee(call) || !read_return_address(task->tid, call, &(uint64_t){0})))
+        thread->wanted_return = entry.return_address;
+    thread->has_entered = true;
+}
+
+void slow_calls_return(struct slow_calls *calls, const struct task *task, uint64_t pc, uint64_t sp,
+                       uint64_t time_ns)
+{
+    for (size_t trigger = 0; trigger < triggers_of(calls)->count; trigger++) {
+        struct thread_calls *thread = map_pointer(&calls->threads, thread_key(trigger, task->tid));
+        if (!thread || thread->return_address != pc)
+            continue;
+        calls->return_hits[trigger]++;
+        thread->stray_returns += !thread->calls.count || vec_last(&thread->calls)->cfa > sp;
+        vec_each (call, &thread->calls)
+            if (call->cfa == sp && call->trusts_return)
+                prove_live(calls, thread, call, time_ns, NULL);
+        end_calls_below(calls, thread, sp, time_ns);
+    }
+}
+
+static bool is_in_own_body(const struct site *site, const struct frame *frame)
+{
+    const struct code_range *body = site->reach.ranges.items;
+    /* At the first instruction, a new call's breakpoint has yet to be reported. */
+    return frame->module == site->reach.module && frame->address > body->start &&
+           frame->address - body->start < body->size;
+}
+
+/* The frame has the call's depth and return address. But one indirect call can reach many
+ * functions. */
+static bool frame_is_call(const struct call *call, const struct frame *frame)
+{
+    const struct function_reach *reach = &call->site->reach;
+    if (frame->module == reach->module && frame->address == reach->ranges.items[0].start)
+        return false;
+    return function_reach_has(reach, frame->module, frame->address) || is_sole_callee(call);
+}
+
+enum { CALL_IS_OVER = -1, CALL_IS_OUT_OF_SIGHT = -2 };
+
+/* The index of the call's frame in the stack, or one of those. */
+static int find_call(const struct call *call, const struct raw_stack *stack)
+{
+    for (uint32_t i = 0; i < stack->depth; i++) {
+        const struct frame *frame = &stack->frames[i];
+        if (frame->cfa != call->cfa)
+            continue;
+        bool has_caller = i + 1 == stack->depth || (frame[1].module == call->caller.module &&
+                                                    frame[1].address - call->caller.address <= 1);
+        return has_caller && frame_is_call(call, frame) ? (int)i : CALL_IS_OVER;
+    }
+    for (uint32_t i = 0; i < stack->depth; i++)
+        if (stack->frames[i].cfa > call->cfa)
+            return CALL_IS_OVER;
+    return stack->complete ? CALL_IS_OVER : CALL_IS_OUT_OF_SIGHT;
+}
+
+/* For a call whose entry was not seen: it came before the attach, or while the breakpoint was off.
+ */
+static void discover(struct slow_calls *calls, const struct task *task, struct site *site,
+                     const struct raw_stack *stack, uint64_t time_ns)
+{
+    for (uint32_t i = stack->depth; i-- > 1;) {
+        const struct frame *frame = &stack->frames[i - 1], *caller = &stack->frames[i];
+        if (!is_in_own_body(site, frame))
+            continue;
+        struct thread_calls *thread =
+            thread_for(calls, site->trigger, task->process->pid, task->tid);
+        if (thread->calls.count)
+            return;
+        uint64_t return_address = 0;
+        vec_each (mapping, &task->process->space)
+            if (mapping->module == caller->module &&
+                caller->address + mapping->bias - mapping->start < mapping->end - mapping->start)
+                return_address = caller->address + mapping->bias + 1;
+        push_call(thread, site, task, (struct call_entry){frame->cfa, return_address}, time_ns);
+        return;
+    }
+}
+
+static void weigh_stack(struct slow_calls *calls, struct thread_calls *thread,
+                        const struct event *event, uint64_t time_ns)
+{
+    const struct raw_stack *stack = event->raw_stack;
+    for (size_t i = 0; i < thread->calls.count;) {
+        struct call *call = &thread->calls.items[i];
+        int at = find_call(call, stack);
+        if (at == CALL_IS_OVER) {
+            end_call(calls, thread, i, time_ns);
+            continue;
+        }
+        if (at >= 0) {
+            prove_live(calls, thread, call, time_ns,
+                       &(struct raw_stack){stack->frames + at, stack->depth - (uint32_t)at,
+                                           stack->complete});
+            call->is_waiting = event->type != EVENT_SAMPLE;
+        }
+        i++;
+    }
+}
+
+static void observe_stack(struct slow_calls *calls, const struct event *event)
+{
+    const struct task *task = tasks_find(calls->breakpoints->tasks, event->tid);
+    const struct site_list *sites = breakpoints_in(calls->breakpoints, event->pid);
+    if (!task || !sites)
+        return;
+    /* A wait's stack holds from the start of the wait. */
+    uint64_t time_ns = event->type == EVENT_WAIT_STACK ? task->since_ns : event->time_ns;
+    vec_each (site, sites) {
+        size_t trigger = (*site)->trigger;
+        if (triggers_of(calls)->items[trigger].kind != TRIGGER_SLOW)
+            continue;
+        struct thread_calls *thread = map_pointer(&calls->threads, thread_key(trigger, event->tid));
+        if (thread)
+            weigh_stack(calls, thread, event, time_ns);
+        if (thread && thread->calls.count)
+            continue;
+        discover(calls, task, *site, event->raw_stack, time_ns);
+        thread = map_pointer(&calls->threads, thread_key(trigger, event->tid));
+        if (thread && thread->calls.count)
+            thread->calls.items[0].is_waiting = event->type != EVENT_SAMPLE;
+    }
+}
+
+static void observe_state(struct slow_calls *calls, const struct event *event)
+{
+    for (size_t trigger = 0; trigger < triggers_of(calls)->count; trigger++) {
+        struct thread_calls *thread = map_pointer(&calls->threads, thread_key(trigger, event->tid));
+        if (!thread)
+            continue;
+        vec_each (call, &thread->calls) {
+            if (call->is_waiting)
+                prove_live(calls, thread, call, event->time_ns, NULL);
+            call->is_waiting = false;
+        }
+        if (event->state == THREAD_GONE) {
+            end_calls_below(calls, thread, UINT64_MAX, event->time_ns);
+            map_remove(&calls->threads, thread_key(trigger, event->tid));
+            thread_free(calls, thread);
+        }
+    }
+}
+
+void slow_calls_observe(struct slow_calls *calls, const struct event *event)
+{
+    if (event->type == EVENT_STATE)
+        observe_state(calls, event);
+    if (event->raw_stack)
+        observe_stack(calls, event);
+}
+
+static bool open_return_watch(struct slow_calls *calls, struct thread_calls *thread,
+                              uint64_t address)
+{
+    unwatch_return(calls, thread);
+    /* Only where a call leaves its return address at a known place can a watch be checked. */
+    if (calls->return_watches == MAX_RETURN_WATCHES ||
+        ARCH_NATIVE->return_address != ARCH_NATIVE->pc || !address)
+        return false;
+    calls->return_watches++;
+    thread->return_address = address;
+    thread->keeps_return_watch = true;
+    if (breakpoints_open_single(calls->breakpoints, &thread->return_events, thread->tid, address) <
+        0)
+        unwatch_return(calls, thread);
+    thread->watched_since_ns = clock_now_ns(calls->breakpoints->config->clock);
+    return thread->return_address;
+}
+
+/* The call may have returned already, and other paths and callees can lead to its return address.
+ * Unless the stack rules that out, the watch stands, and is good for the calls that are seen to be
+ * live after it. */
+static void watch_return(struct slow_calls *calls, struct thread_calls *thread, struct call *call)
+{
+    call->tried_return = true;
+    bool was_standing = thread->return_address && thread->return_address == call->return_address;
+    uint64_t saved;
+    if ((!was_standing && !open_return_watch(calls, thread, call->return_address)) ||
+        !read_return_address(thread->tid, call, &saved))
+        return;
+    call->seems_over = saved != call->return_address;
+    if (!is_sole_callee(call))
+        return;
+    call->trusts_return = !call->seems_over;
+    thread->keeps_return_watch = false;
+    if (call->seems_over)
+        unwatch_return(calls, thread);
+}
+
+static void tend_standing_watch(struct slow_calls *calls, struct thread_calls *thread, bool is_off)
+{
+    if (thread->return_address && (is_off || thread->stray_returns > MAX_STRAY_RETURNS))
+        unwatch_return(calls, thread);
+    else if (thread->wanted_return && !is_off && calls->return_watches < MAX_RETURN_WATCHES / 2)
+        open_return_watch(calls, thread, thread->wanted_return);
+    thread->wanted_return = 0;
+    thread->stray_returns = 0;
+}
+
+/* Whether the thread's oldest call still needs the entry breakpoint. Any gap in that starts its
+ * timing over, so the need outlasts the thread's sleeps and preemptions. */
+static bool is_in_doubt(const struct slow_calls *calls, const struct thread_calls *thread,
+                        uint64_t now_ns)
+{
+    const struct call *call = thread->calls.items;
+    if (call->has_fired)
+        return !call->is_waiting;
+    const struct task *task = tasks_find(calls->breakpoints->tasks, thread->tid);
+    return call->is_waiting ||
+           (task && (task->state == THREAD_PREEMPTED ||
+                     minus(now_ns, MAX(call->live_ns, task->since_ns)) < 4 * period_ns(calls)));
+}
+
+void slow_calls_tick(struct slow_calls *calls, uint64_t now_ns, uint64_t doubt_ns[MAX_TRIGGERS])
+{
+    map_each (entry, &calls->threads) {
+        struct thread_calls *thread = entry->pointer;
+        bool is_off = calls->breakpoints->triggers[thread->trigger].is_off;
+        tend_standing_watch(calls, thread, is_off);
+        /* A call that returned unseen must not hide a later one that was made from deeper down. */
+        if (thread->calls.count > 1 && thread->calls.items[0].seems_over)
+            end_call(calls, thread, 0, now_ns);
+        if (!thread->calls.count)
+            continue;
+        struct call *call = thread->calls.items;
+        if (call->is_waiting)
+            prove_live(calls, thread, call, now_ns, NULL);
+        if (is_in_doubt(calls, thread, now_ns))
+            doubt_ns[thread->trigger] =
+                MAX(doubt_ns[thread->trigger], call->live_ns - call->start_ns);
+        uint64_t threshold_ns = triggers_of(calls)->items[thread->trigger].threshold_ns;
+        if (!is_off && !call->tried_return && !call->trusts_return &&
+            minus(now_ns, call->start_ns) >= threshold_ns / 2)
+            watch_return(calls, thread, call);
+    }
+}

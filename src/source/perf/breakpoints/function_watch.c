@@ -1,0 +1,168 @@
+#include "source/perf/breakpoints/function_watch.h"
+
+#include "base/units.h"
+
+/* What a hit costs the target: the trap, and for --on-call a copy of the stack as well. */
+#define HIT_COST_NS 5000
+#define STACK_HIT_COST_NS 10000
+
+/* Each trigger may take this share of one CPU, and this much at once. */
+#define BUDGET_PERCENT 10
+#define BURST_NS ((int64_t)(20 * MILLISECOND))
+#define RETRY_NS (2 * SECOND)
+
+/* Two events on one address report one hit about this far apart, at most. */
+#define ECHO_NS (50 * MICROSECOND)
+
+void function_watch_init(struct function_watch *watch, const struct source_config *config,
+                         struct tasks *tasks, const struct ring_set *ring_set, struct sink sink)
+{
+    *watch =
+        (struct function_watch){.slow_calls = {.breakpoints = &watch->breakpoints, .sink = sink}};
+    breakpoints_init(&watch->breakpoints, config, tasks, ring_set);
+}
+
+void function_watch_free(struct function_watch *watch)
+{
+    slow_calls_free(&watch->slow_calls);
+    breakpoints_free(&watch->breakpoints);
+    vec_free(&watch->last_hits);
+    vec_free(&watch->frames);
+}
+
+static void fire_call(struct function_watch *watch, const struct task *task, size_t trigger,
+                      const struct regs *regs, const struct stack_copy *copy, uint64_t time_ns)
+{
+    struct arg args[MAX_ARGS];
+    struct event event = trigger_event(&watch->breakpoints.config->triggers, trigger,
+                                       task->process->pid, task->tid, time_ns);
+    for (const struct named_reg *reg = ARCH_NATIVE->arguments; reg->name; reg++)
+        args[event.arg_count++] = (struct arg){.name = reg->name, .value = regs->value[reg->reg]};
+    event.args = args;
+    watch->frames.count = 0;
+    bool complete = unwind(ARCH_NATIVE, &task->process->space, regs, copy, &watch->frames);
+    event.raw_stack =
+        &(struct raw_stack){watch->frames.items, (uint32_t)watch->frames.count, complete};
+    sink_send(watch->slow_calls.sink, &event);
+    event = trigger_end_event(trigger, task->process->pid, task->tid, time_ns);
+    sink_send(watch->slow_calls.sink, &event);
+}
+
+static struct call_entry entry_state(const struct arch *arch, const struct regs *regs,
+                                     const struct stack_copy *copy)
+{
+    struct call_entry entry = {regs->value[arch->sp], regs->value[arch->return_address]};
+    if (arch->return_address == arch->pc) { /* The call has pushed it. */
+        stack_copy_read(copy, entry.cfa, &entry.return_address);
+        entry.cfa += sizeof entry.return_address;
+    }
+    return entry;
+}
+
+/* A thread born while a function was being armed can have an inherited event and one of its own. */
+static bool is_echo(struct function_watch *watch, int cpu, const struct site *site,
+                    const struct perf_record *record)
+{
+    struct last_hit *last = vec_at(&watch->last_hits, (size_t)cpu * MAX_TRIGGERS + site->trigger);
+    if (last->tid == record->tid && last->pc == site->address && last->id != record->id &&
+        record->time_ns - last->time_ns < ECHO_NS)
+        return true;
+    *last = (struct last_hit){record->id, site->address, record->time_ns, record->tid};
+    return false;
+}
+
+void function_watch_hit(void *context, const struct perf_ring *from,
+                        const struct perf_record *record)
+{
+    struct function_watch *watch = context;
+    if (record->type == PERF_RECORD_LOST)
+        sink_send(watch->slow_calls.sink,
+                  &(struct event){
+                      .type = EVENT_LOSS,
+                      .time_ns = record->time_ns,
+                      .value = record->lost,
+                      .name = "calls of a trigger's function lost because a buffer was full"});
+    const struct task *task = tasks_find(watch->breakpoints.tasks, record->tid);
+    const struct site_list *sites = breakpoints_in(&watch->breakpoints, record->pid);
+    if (record->type != PERF_RECORD_SAMPLE || !task || task->is_ignored || !sites)
+        return;
+    const struct arch *arch = ARCH_NATIVE;
+    struct regs regs;
+    struct stack_copy copy = perf_record_user_state(record, &from->ring_set->attr, arch, &regs);
+    vec_each (item, sites) {
+        struct site *site = *item;
+        if (site->address != regs.value[arch->pc] || !event_set_has(&site->events, record->id))
+            continue;
+        bool is_call =
+            watch->breakpoints.config->triggers.items[site->trigger].kind == TRIGGER_CALL;
+        watch->budgets[site->trigger].balance_ns -= is_call ? STACK_HIT_COST_NS : HIT_COST_NS;
+        if (is_echo(watch, from->cpu, site, record))
+            return;
+        if (is_call)
+            fire_call(watch, task, site->trigger, &regs, &copy, record->time_ns);
+        else
+            slow_calls_enter(&watch->slow_calls, task, site, entry_state(arch, &regs, &copy),
+                             record->time_ns);
+        return;
+    }
+    slow_calls_return(&watch->slow_calls, task, regs.value[arch->pc], regs.value[arch->sp],
+                      record->time_ns);
+}
+
+void function_watch_prepare(struct function_watch *watch, uint64_t now_ns)
+{
+    /* The kernel tells of a loss only afterwards, when many calls would already have passed for
+     * one. */
+    if (ring_set_is_full(watch->breakpoints.ring_set))
+        watch->slow_calls.blind_until_ns = now_ns + MILLISECOND;
+}
+
+static void note_backing_off(const struct function_watch *watch, const struct trigger_spec *spec)
+{
+    source_note(watch->breakpoints.tasks->host,
+                "%s is called so often that watching it would cost the target over %d%% of a CPU, "
+                "so it is backed off while that lasts: %s; --on-busy finds stalls at no such cost",
+                spec->name, BUDGET_PERCENT,
+                spec->kind == TRIGGER_CALL ? "some calls are missed"
+                                           : "calls only a little past the limit may be missed");
+}
+
+/* While backed off, the breakpoint is on only to settle whether a long stay in the function is one
+ * call. The longer the stay, the more of the budget that may take. */
+static bool doubt_is_worth_settling(const struct function_watch *watch, size_t index,
+                                    uint64_t doubt_ns)
+{
+    const struct source_config *config = watch->breakpoints.config;
+    uint64_t threshold_ns = config->triggers.items[index].threshold_ns;
+    int64_t balance_ns = watch->budgets[index].balance_ns;
+    return doubt_ns >= MAX(threshold_ns / 4, SECOND / config->sample_hz * 3 / 2) &&
+           balance_ns > (doubt_ns >= threshold_ns / 2 ? -BURST_NS - (int64_t)doubt_ns : 0);
+}
+
+void function_watch_tick(struct function_watch *watch, uint64_t now_ns)
+{
+    const struct trigger_list *triggers = &watch->breakpoints.config->triggers;
+    uint64_t doubt_ns[MAX_TRIGGERS] = {0};
+    slow_calls_tick(&watch->slow_calls, now_ns, doubt_ns);
+    int64_t income_ns = (int64_t)(MIN(now_ns - watch->ticked_ns, SECOND) * BUDGET_PERCENT / 100);
+    watch->ticked_ns = now_ns;
+    for (size_t i = 0; i < triggers->count; i++) {
+        struct hit_budget *budget = &watch->budgets[i];
+        if (!sampler_may_fire(watch->breakpoints.config, i)) {
+            breakpoints_switch(&watch->breakpoints, i, false);
+            continue;
+        }
+        budget->balance_ns -= (int64_t)watch->slow_calls.return_hits[i] * HIT_COST_NS;
+        watch->slow_calls.return_hits[i] = 0;
+        budget->balance_ns = MIN(budget->balance_ns + income_ns, BURST_NS);
+        if (budget->balance_ns < 0) {
+            if (!budget->retry_at_ns)
+                note_backing_off(watch, &triggers->items[i]);
+            budget->retry_at_ns = now_ns + RETRY_NS;
+        } else if (now_ns >= budget->retry_at_ns) {
+            budget->retry_at_ns = 0;
+        }
+        breakpoints_switch(&watch->breakpoints, i,
+                           !budget->retry_at_ns || doubt_is_worth_settling(watch, i, doubt_ns[i]));
+    }
+}

@@ -1,0 +1,164 @@
+#include "source/perf/decode/decoder.h"
+
+#include "base/units.h"
+
+void decoder_free(struct decoder *decoder)
+{
+    module_release(decoder->kernel);
+    vec_free(&decoder->frames);
+    sample_details_free(&decoder->details);
+    vec_each (leaving, &decoder->leaving)
+        vec_free(&leaving->frames);
+    vec_free(&decoder->leaving);
+}
+
+/* False if it lies in no mapping. */
+static bool add_frame(const struct decoder *decoder, const struct task *task, uint64_t context,
+                      uint64_t address, struct frame_list *frames)
+{
+    if (context == (uint64_t)PERF_CONTEXT_KERNEL) {
+        vec_push(frames, (struct frame){decoder->kernel, address, 0});
+    } else if (context == (uint64_t)PERF_CONTEXT_USER) {
+        const struct mapping *mapping = address_space_find(&task->process->space, address);
+        if (!mapping)
+            return false;
+        vec_push(frames, (struct frame){mapping->module, address - mapping->bias, 0});
+    }
+    return true;
+}
+
+static uint64_t context_of(const struct perf_record *record)
+{
+    unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    if (mode == PERF_RECORD_MISC_USER || mode == PERF_RECORD_MISC_CPUMODE_UNKNOWN)
+        return (uint64_t)PERF_CONTEXT_USER;
+    return (uint64_t)(mode == PERF_RECORD_MISC_KERNEL ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_GUEST);
+}
+
+/* The kernel's own walk: its frames, then the user's by frame pointers, each after a marker. */
+static void follow_callchain(const struct decoder *decoder, const struct task *task,
+                             const struct perf_record *record, struct frame_list *frames)
+{
+    struct cursor chain = record->sample.callchain;
+    uint64_t context = context_of(record);
+    for (bool is_leaf = true; chain.left && frames->count < MAX_STACK_DEPTH;) {
+        uint64_t address = cursor_u64(&chain);
+        if (address >= (uint64_t)PERF_CONTEXT_MAX) {
+            context = address;
+            is_leaf = true;
+            continue;
+        }
+        bool is_unwound_instead =
+            context == (uint64_t)PERF_CONTEXT_USER && record->sample.stack.left;
+        if (is_unwound_instead || !add_frame(decoder, task, context, address - !is_leaf, frames))
+            return;
+        is_leaf = false;
+    }
+}
+
+bool decoder_walk(const struct decoder *decoder, const struct task *task,
+                  const struct perf_record *record, const struct perf_event_attr *attr,
+                  struct frame_list *frames)
+{
+    frames->count = 0;
+    follow_callchain(decoder, task, record, frames);
+    size_t chain_depth = frames->count;
+    bool is_in_kernel = chain_depth && vec_last(frames)->module->is_kernel;
+    bool has_ip = attr->sample_type & PERF_SAMPLE_IP;
+    if (!(attr->sample_type & PERF_SAMPLE_STACK_USER)) {
+        if (!chain_depth && has_ip)
+            add_frame(decoder, task, context_of(record), record->sample.ip, frames);
+        return is_in_kernel ? !task->process->space.count
+                            : chain_depth && frame_is_root(decoder->arch, vec_last(frames));
+    }
+    const struct arch *arch = decoder->arch;
+    if (record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_32 && arch->narrow)
+        arch = arch->narrow;
+    struct regs regs;
+    struct stack_copy stack = perf_record_user_state(record, attr, arch, &regs);
+    bool complete = unwind(arch, &task->process->space, &regs, &stack, frames);
+    if (!frames->count && has_ip)
+        add_frame(decoder, task, context_of(record), record->sample.ip, frames);
+    /* Inside exec, late in exit, and in a kernel thread, the kernel's frames are all there is. */
+    return complete || (is_in_kernel && frames->count == chain_depth &&
+                        (task->is_in_exec || record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_NONE));
+}
+
+static uint64_t cpu_time_of(struct task *task, const struct perf_record *record,
+                            const struct sampled_event *sampled)
+{
+    if (sampled->time == SAMPLE_TIME_NONE)
+        return 0;
+    if (sampled->time == SAMPLE_TIME_IS_WEIGHT)
+        return record->sample.period;
+    uint64_t cpu_ns = task->cpu_ns + minus(record->time_ns, task->since_ns);
+    uint64_t dur_ns = MIN(minus(cpu_ns, task->sampled_cpu_ns), sampled->longest_gap_ns);
+    task->sampled_cpu_ns = cpu_ns;
+    return dur_ns / MICROSECOND * MICROSECOND; /* Finer would only make the file larger. */
+}
+
+void decoder_sample(struct decoder *decoder, struct task *task, const struct perf_record *record,
+                    const struct sampled_event *sampled, struct sample_hints hints)
+{
+    tasks_set_state(decoder->tasks, task, THREAD_RUNNING, hints.cpu, NULL, record->time_ns);
+    struct raw_stack stack = hints.stack ? *hints.stack : (struct raw_stack){0};
+    if (!hints.stack) {
+        bool complete = decoder_walk(decoder, task, record, &sampled->attr, &decoder->frames);
+        stack =
+            (struct raw_stack){decoder->frames.items, (uint32_t)decoder->frames.count, complete};
+    }
+    task->is_in_exec &= !stack.depth || stack.frames[stack.depth - 1].module->is_kernel;
+    struct event event = task_event(task, EVENT_SAMPLE, record->time_ns);
+    event.name = sampled->name;
+    event.value = record->sample.period;
+    event.dur_ns = cpu_time_of(task, record, sampled);
+    event.cgroup = hints.cgroup;
+    event.raw_stack = &stack;
+    sample_details_add(
+        &decoder->details,
+        &(struct sample_origin){task, record, sampled, decoder->arch, decoder->kernel}, &event);
+    tasks_send(decoder->tasks, task, &event);
+}
+
+void decoder_leaving(struct decoder *decoder, struct task *task, const struct perf_record *record,
+                     const struct perf_event_attr *attr, uint32_t cpu)
+{
+    struct leaving_stack *leaving = vec_at(&decoder->leaving, cpu);
+    leaving->tid = task->tid;
+    leaving->complete = decoder_walk(decoder, task, record, attr, &leaving->frames);
+}
+
+static void decode_switch(struct decoder *decoder, struct task *task,
+                          const struct perf_record *record, uint32_t cpu)
+{
+    struct leaving_stack *leaving = vec_at(&decoder->leaving, cpu);
+    struct raw_stack stack = {leaving->frames.items, (uint32_t)leaving->frames.count,
+                              leaving->complete};
+    enum thread_state state = !(record->misc & PERF_RECORD_MISC_SWITCH_OUT) ? THREAD_RUNNING
+                              : record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT
+                                  ? THREAD_PREEMPTED
+                                  : THREAD_BLOCKED;
+    bool has_stack = state != THREAD_RUNNING && leaving->tid == task->tid;
+    tasks_set_state(decoder->tasks, task, state, cpu, has_stack ? &stack : NULL, record->time_ns);
+    leaving->tid = 0;
+    decoder->switch_count += state != THREAD_RUNNING;
+}
+
+void decoder_sideband(struct decoder *decoder, const struct perf_record *record, uint32_t cpu)
+{
+    struct tasks *tasks = decoder->tasks;
+    struct task *task = tasks_find(tasks, record->tid);
+    if (record->type == PERF_RECORD_FORK)
+        tasks_fork(tasks, record->parent_tid, record->pid, record->tid, record->time_ns);
+    else if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC)
+        tasks_exec(tasks, record->pid, record->name, cpu, record->time_ns);
+    else if (task &&
+             (record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE))
+        decode_switch(decoder, task, record, cpu);
+    else if (task && record->type == PERF_RECORD_COMM)
+        tasks_rename(tasks, task, record->name, record->time_ns);
+    else if (task && record->type == PERF_RECORD_MMAP2)
+        tasks_map(tasks, task, &record->file);
+    else if (task && record->type == PERF_RECORD_EXIT)
+        tasks_exit(tasks, task, record->time_ns);
+}

@@ -1,0 +1,47 @@
+/* Turns perf records, in time order, into changes to the tasks and into events. */
+#pragma once
+
+#include "source/perf/decode/sample_details.h"
+
+/* The stack that a thread had as it left a CPU. It comes just before the record of the switch. */
+struct leaving_stack {
+    pid_t tid;
+    bool complete;
+    struct frame_list frames;
+};
+
+struct decoder {
+    struct tasks *tasks;
+    const struct arch *arch;
+    struct module *kernel;
+    struct sample_details details;
+
+    uint64_t switch_count;
+    struct frame_list frames;
+    VEC(struct leaving_stack) leaving; /* By CPU. */
+};
+
+void decoder_free(struct decoder *decoder);
+
+/* Mappings, names, births, deaths and switches. */
+void decoder_sideband(struct decoder *decoder, const struct perf_record *record, uint32_t cpu);
+
+/* A sample's stack, leaf first, in place of what `frames` held. Returns whether it is complete.
+ * It changes nothing else, so several threads may call it while the tasks stand still. */
+bool decoder_walk(const struct decoder *decoder, const struct task *task,
+                  const struct perf_record *record, const struct perf_event_attr *attr,
+                  struct frame_list *frames);
+
+/* What the caller may know of a sample already. */
+struct sample_hints {
+    uint32_t cpu;
+    const struct raw_stack *stack; /* From decoder_walk(), or NULL. */
+    const char *cgroup;
+};
+
+void decoder_sample(struct decoder *decoder, struct task *task, const struct perf_record *record,
+                    const struct sampled_event *sampled, struct sample_hints hints);
+
+/* A sample that was taken because the thread is about to leave the CPU. */
+void decoder_leaving(struct decoder *decoder, struct task *task, const struct perf_record *record,
+                     const struct perf_event_attr *attr, uint32_t cpu);

@@ -1,0 +1,35 @@
+/* Which events to open, and how large their rings are. */
+#pragma once
+
+#include "source/perf/events/sampled_events.h"
+#include "source/perf/rings/ring_set.h"
+
+/* Each has rings of its own, so that a flood of stacks cannot crowd out a mapping or a switch. */
+enum ring_role {
+    RINGS_SIDEBAND,
+    RINGS_SAMPLES,
+    RINGS_SWITCH_OUT, /* Stacks at context switches; only where the kernel may be sampled. */
+    RINGS_HITS,       /* Of breakpoints; only with triggers on functions. */
+    RING_ROLE_COUNT
+};
+
+#define SAMPLE_BUFFER_WORDS ((struct buffer_words){"--buffer-size", "--total-size-limit"})
+
+/* The smallest sample buffer that holds several samples. */
+uint64_t plan_smallest_buffer(uint64_t stack_size);
+
+struct plan {
+    struct ring_set *ring_sets; /* RING_ROLE_COUNT of them. */
+    struct buffer_budget *budget;
+    const struct sampled_events *sampled;
+    const struct perf_access *access;
+    const struct source_config *config;
+    const struct source_host *host;
+};
+
+/* Fills in the attributes and the budget, and opens the CPUs' rings. Those whose size the user left
+ * open shrink to fit the limit on locked memory. */
+int plan_rings(const struct plan *plan, struct error *err);
+
+/* Returns -1. */
+int plan_explain_memlock(uint64_t size_bytes, struct error *err);

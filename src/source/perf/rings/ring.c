@@ -1,0 +1,55 @@
+#include "source/perf/rings/ring.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+int ring_map(struct ring *ring, int fd, size_t size)
+{
+    size_t page = (size_t)getpagesize();
+    void *memory = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED)
+        return -1;
+    *ring = (struct ring){.control = memory, .data = (uint8_t *)memory + page, .size = size};
+    return 0;
+}
+
+void ring_unmap(struct ring *ring)
+{
+    if (ring->control)
+        munmap(ring->control, (size_t)getpagesize() + ring->size);
+    vec_free(&ring->joined);
+    *ring = (struct ring){0};
+}
+
+void ring_refresh(struct ring *ring)
+{
+    ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+}
+
+bool ring_peek(struct ring *ring, struct cursor *record)
+{
+    if (ring->tail == ring->head)
+        return false;
+    /* Records are multiples of eight bytes, so a header never wraps. */
+    size_t offset = ring->tail & (ring->size - 1), to_end = ring->size - offset;
+    struct perf_event_header header;
+    memcpy(&header, ring->data + offset, sizeof header);
+    if (header.size < sizeof header || header.size > ring->head - ring->tail) {
+        ring_pop(ring, ring->head - ring->tail);
+        return false;
+    }
+    *record = cursor_over(ring->data + offset, header.size);
+    if (header.size > to_end) {
+        ring->joined.count = 0;
+        buffer_bytes(&ring->joined, ring->data + offset, to_end);
+        buffer_bytes(&ring->joined, ring->data, header.size - to_end);
+        record->at = ring->joined.items;
+    }
+    return true;
+}
+
+void ring_pop(struct ring *ring, size_t size)
+{
+    ring->tail += size;
+    __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+}

@@ -1,0 +1,73 @@
+/* A ring set is a set of rings, one for each CPU or for each thread, whose records go to one
+ * handler. Failures leave errno set. */
+#pragma once
+
+#include "code/unwind.h"
+#include "source/perf/access.h"
+#include "source/perf/decode/record.h"
+#include "source/perf/rings/ring.h"
+
+/* A sample's stack, found ahead of the merge. */
+struct unwound {
+    uint64_t position; /* Of the record in its ring. */
+    size_t first_frame;
+    uint32_t depth;
+    bool complete;
+};
+
+struct perf_ring {
+    int cpu; /* -1 for a thread's own, which belongs to that thread's first event. */
+    pid_t tid;
+    int fd;
+    struct ring ring;
+    const struct ring_set *ring_set;
+
+    /* The oldest record, during a merge. */
+    struct perf_record next;
+    size_t next_size;
+
+    VEC(struct unwound) unwound;
+    struct frame_list frames;
+};
+
+struct ring_set {
+    struct perf_event_attr attr; /* Gives the records' layout, */
+    struct map
+        layouts; /* except for samples whose id is here: a struct that begins with an attr. */
+    int epoll_fd;
+    VEC(struct perf_ring) rings;
+    size_t wake_size; /* If not 0, a ring wakes its reader this early. */
+
+    void (*handle)(void *context, const struct perf_ring *from, const struct perf_record *record);
+    void *context;
+};
+
+/* Makes a ring for each of the CPUs. Each wakes the ring set's epoll_fd when it is a quarter full.
+ */
+int ring_set_open(struct ring_set *ring_set, const struct perf_access *access,
+                  const struct pid_list *cpus, size_t ring_size);
+
+/* Gives one of the ring set's rings its memory, or removes it. Neither is for during a merge. */
+int ring_set_map(struct ring_set *ring_set, struct perf_ring *ring, int fd, size_t size);
+void ring_set_unmap(struct ring_set *ring_set, size_t index);
+
+const struct perf_event_attr *ring_set_layout(const struct ring_set *ring_set,
+                                              struct cursor record);
+
+void ring_set_close(struct ring_set *ring_set);
+
+/* Whether any ring has so little room that records may have been lost. */
+bool ring_set_is_full(const struct ring_set *ring_set);
+
+struct ring_list {
+    struct perf_ring **items;
+    size_t count, capacity;
+};
+
+/* Hands every record up to `until_ns` to its ring set's handler, in time order. The kernel
+ * publishes a record before anything that depends on it can happen; so if `until_ns` was read from
+ * the clock before this call, a mapping always comes before the samples in it, whichever CPUs they
+ * were on.
+ */
+void ring_sets_merge(struct ring_set *ring_sets, size_t count, uint64_t until_ns,
+                     struct ring_list *heap);

@@ -1,0 +1,12 @@
+core_sources += files(
+    'bystanders.c',
+    'caller_regs.c',
+    'census.c',
+    'hold.c',
+    'holders.c',
+    'look.c',
+    'mappings.c',
+    'ptrace_source.c',
+    'sampled_calls.c',
+    'schedule.c',
+)

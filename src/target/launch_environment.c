@@ -1,0 +1,25 @@
+#include "target/launch_environment.h"
+
+void launch_environment_set(struct launch_environment *environment, const char *name,
+                            const char *value)
+{
+    vec_push(&environment->settings, must_format("%s=%s", name, value));
+}
+
+void launch_environment_prepend(struct launch_environment *environment, const char *name,
+                                const char *item)
+{
+    const char *list = getenv(name) ?: "";
+    size_t length = strlen(name);
+    vec_each (setting, &environment->settings)
+        if (strncmp(*setting, name, length) == 0 && (*setting)[length] == '=')
+            list = *setting + length + 1;
+    vec_push(&environment->settings, must_format("%s=%s%s%s", name, item, *list ? ":" : "", list));
+}
+
+void launch_environment_free(struct launch_environment *environment)
+{
+    vec_each (setting, &environment->settings)
+        free(*setting);
+    vec_free(&environment->settings);
+}

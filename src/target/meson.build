@@ -1,0 +1,9 @@
+core_sources += files(
+    'cgroups.c',
+    'launch_environment.c',
+    'loader_stop.c',
+    'permissions.c',
+    'target.c',
+    'tasks.c',
+    'wait_stacks.c',
+)

@@ -1,0 +1,293 @@
+#include "target/tasks.h"
+
+#include <sched.h>
+#include <stdio.h>
+
+#include "base/units.h"
+
+void tasks_init(struct tasks *tasks, const struct source_host *host)
+{
+    *tasks = (struct tasks){.host = host, .modules = module_cache_new()};
+}
+
+static void process_free(struct process *process)
+{
+    address_space_clear(&process->space);
+    process_code_free(&process->code);
+    free(process);
+}
+
+void tasks_free(struct tasks *tasks)
+{
+    map_each (entry, &tasks->threads)
+        free(entry->pointer);
+    map_each (entry, &tasks->processes)
+        process_free(entry->pointer);
+    map_free(&tasks->threads);
+    map_free(&tasks->processes);
+    vec_free(&tasks->bare_waits);
+    module_cache_free(tasks->modules);
+}
+
+/* A process that is new takes the thread's name. */
+static struct task *add_task(struct tasks *tasks, pid_t pid, pid_t tid, const char *name)
+{
+    struct process *process = map_pointer(&tasks->processes, (uint32_t)pid);
+    if (!process) {
+        process = must_calloc(1, sizeof *process);
+        process->pid = pid;
+        snprintf(process->name, sizeof process->name, "%s", name);
+        map_set_pointer(&tasks->processes, (uint32_t)pid, process);
+    }
+    process->thread_count++;
+    struct task *task = must_calloc(1, sizeof *task);
+    task->tid = tid;
+    task->process = process;
+    task->is_ignored = tasks->shows;
+    map_set_pointer(&tasks->threads, (uint32_t)tid, task);
+    return task;
+}
+
+static void send_name(const struct tasks *tasks, const struct task *task, uint64_t time_ns)
+{
+    struct event event = task_event(task, EVENT_THREAD, time_ns);
+    event.name = task->name;
+    event.process_name = task->process->name;
+    tasks_send(tasks, task, &event);
+}
+
+void tasks_rename(struct tasks *tasks, struct task *task, const char *name, uint64_t time_ns)
+{
+    snprintf(task->name, sizeof task->name, "%s", name);
+    /* A program that has threads often renames its main one, and is still the same program. */
+    if (task->process->thread_count == 1 && task->tid == task->process->pid)
+        snprintf(task->process->name, sizeof task->process->name, "%s", name);
+    send_name(tasks, task, time_ns);
+}
+
+struct task *tasks_add(struct tasks *tasks, pid_t pid, pid_t tid, const char *name,
+                       uint64_t time_ns)
+{
+    struct task *task = add_task(tasks, pid, tid, name);
+    tasks_rename(tasks, task, name, time_ns);
+    return task;
+}
+
+static void update_visibility(struct tasks *tasks, struct task *task, enum thread_state state,
+                              uint32_t cpu, uint64_t time_ns)
+{
+    bool is_shown = state == THREAD_GONE ? task->was_shown
+                                         : tasks->shows(tasks->shows_context, task, state, cpu);
+    if (is_shown != task->is_ignored)
+        return;
+    if (!is_shown) {
+        struct event unknown = task_event(task, EVENT_STATE, time_ns);
+        tasks_send(tasks, task, &unknown);
+    }
+    task->is_ignored = !is_shown;
+    task->was_shown = true;
+    task->state = THREAD_UNKNOWN;
+    send_name(tasks, task, time_ns);
+}
+
+void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state state, uint32_t cpu,
+                     const struct raw_stack *stack, uint64_t time_ns)
+{
+    if (tasks->shows)
+        update_visibility(tasks, task, state, cpu, time_ns);
+    if (task->state == state && (state != THREAD_RUNNING || task->cpu == cpu))
+        return;
+    if (task->state == THREAD_RUNNING)
+        task->cpu_ns += minus(time_ns, task->since_ns);
+    task->state = state;
+    task->cpu = cpu;
+    task->since_ns = time_ns;
+    task->serial = ++tasks->serial;
+    /* A kernel thread has no stack that could be read from outside. */
+    if (state == THREAD_BLOCKED && !stack && !task->is_ignored && task->process->space.count)
+        vec_push(&tasks->bare_waits, (struct bare_wait){task->tid, task->serial});
+    struct event event = task_event(task, EVENT_STATE, time_ns);
+    event.state = state;
+    event.raw_stack = stack;
+    tasks_send(tasks, task, &event);
+}
+
+void tasks_exit(struct tasks *tasks, struct task *task, uint64_t time_ns)
+{
+    tasks_set_state(tasks, task, THREAD_GONE, task->cpu, NULL, time_ns);
+    map_remove(&tasks->threads, (uint32_t)task->tid);
+    if (--task->process->thread_count == 0) {
+        map_remove(&tasks->processes, (uint32_t)task->process->pid);
+        process_free(task->process);
+    }
+    free(task);
+}
+
+static struct code_request code_request_of(const struct tasks *tasks, const struct task *task)
+{
+    struct code_request request = {tasks->modules, task->process->pid, task->tid, CLOCK_MONOTONIC};
+    clock_parse(tasks->host->info->clock, &request.clock, &(struct error){0});
+    return request;
+}
+
+void tasks_map(struct tasks *tasks, struct task *task, const struct mapped_file *file)
+{
+    struct code_request request = code_request_of(tasks, task);
+    struct module *module = process_code_module(&task->process->code, &request, file);
+    if (module->is_from_memory)
+        source_note(tasks->host,
+                    "cannot open %s, so it was read from memory, which names only the functions "
+                    "that it exports; root can read a file that is deleted or private",
+                    file->path);
+    if (module->fd < 0 && mapping_has_file(file))
+        source_note(tasks->host,
+                    "cannot open %s, so its functions have no names and stacks through it "
+                    "may be cut; root can read a file that is deleted or private",
+                    file->path);
+    tasks_map_module(task, file, module);
+}
+
+void tasks_map_module(struct task *task, const struct mapped_file *file, struct module *module)
+{
+    uint64_t bias = (file->inode && !module->jit) || module->fd >= 0
+                        ? file->start - module_address_of(module, file->file_offset, file->size)
+                        : 0;
+    address_space_map(&task->process->space,
+                      (struct mapping){file->start, file->start + file->size, bias, module});
+}
+
+struct mapper {
+    struct tasks *tasks;
+    struct task *task;
+};
+
+static void map_one(void *context, const struct mapped_file *file)
+{
+    const struct mapper *mapper = context;
+    tasks_map(mapper->tasks, mapper->task, file);
+}
+
+static void map_from_procfs(struct tasks *tasks, struct task *task)
+{
+    /* Through the thread, because a main thread that has exited shows no mappings. */
+    procfs_mappings(task->tid, map_one, &(struct mapper){tasks, task});
+}
+
+/* /proc does not tell running from ready to run, but a CPU runs one thread at a time.
+ * The next sample or switch corrects a wrong guess. */
+static bool cpu_is_taken(const struct tasks *tasks, const struct task *task, uint32_t cpu)
+{
+    map_each (entry, &tasks->threads) {
+        const struct task *other = entry->pointer;
+        if (other != task && other->state == THREAD_RUNNING && other->cpu == cpu)
+            return true;
+    }
+    return sched_getcpu() == (int)cpu;
+}
+
+static bool is_alive(pid_t pid, pid_t tid, struct procfs_task *seen)
+{
+    return procfs_task(pid, tid, seen) && seen->state != 'Z' && seen->state != 'X';
+}
+
+void tasks_adopt(struct tasks *tasks, pid_t pid, pid_t tid, uint64_t time_ns)
+{
+    struct procfs_task seen, leader;
+    if (!is_alive(pid, tid, &seen))
+        return;
+    struct task *task = tasks_find(tasks, tid);
+    if (!task)
+        task = add_task(tasks, pid, tid,
+                        tid != pid && procfs_task(pid, pid, &leader) ? leader.name : seen.name);
+    if (!task->process->space.count)
+        map_from_procfs(tasks, task);
+    tasks_rename(tasks, task, seen.name, time_ns);
+    enum thread_state state = seen.state != 'R'                     ? THREAD_BLOCKED
+                              : cpu_is_taken(tasks, task, seen.cpu) ? THREAD_PREEMPTED
+                                                                    : THREAD_RUNNING;
+    tasks_set_state(tasks, task, state, seen.cpu, NULL, time_ns);
+}
+
+/* Ends the threads that `doomed` picks. */
+static void exit_where(struct tasks *tasks, bool (*doomed)(const struct task *task, pid_t pid),
+                       pid_t pid, uint64_t time_ns)
+{
+    struct pid_list tids = {0};
+    map_each (entry, &tasks->threads)
+        if (doomed(entry->pointer, pid))
+            vec_push(&tids, (pid_t)entry->key);
+    vec_each (tid, &tids)
+        tasks_exit(tasks, tasks_find(tasks, *tid), time_ns);
+    vec_free(&tids);
+}
+
+static bool has_ended(const struct task *task, pid_t unused)
+{
+    (void)unused;
+    return !is_alive(task->process->pid, task->tid, &(struct procfs_task){0});
+}
+
+void tasks_resync(struct tasks *tasks, uint64_t time_ns)
+{
+    exit_where(tasks, has_ended, 0, time_ns);
+    struct pid_list pids = {0}, tids = {0};
+    map_each (entry, &tasks->processes) {
+        address_space_clear(&((struct process *)entry->pointer)->space);
+        vec_push(&pids, (pid_t)entry->key);
+    }
+    procfs_add_descendants(&pids);
+    vec_each (pid, &pids) {
+        tids.count = 0;
+        procfs_threads(*pid, &tids);
+        vec_each (tid, &tids)
+            tasks_adopt(tasks, *pid, *tid, time_ns);
+    }
+    vec_free(&pids);
+    vec_free(&tids);
+}
+
+static void inherit_code(struct tasks *tasks, struct task *task, struct process *parent,
+                         uint64_t time_ns)
+{
+    struct process *child = task->process;
+    address_space_copy(&child->space, &parent->space);
+    if (tasks->is_recorded)
+        return;
+    struct code_request request = code_request_of(tasks, task);
+    process_code_fork(&child->code, &child->space, &request, &parent->code, parent->pid, time_ns);
+}
+
+void tasks_fork(struct tasks *tasks, pid_t parent_tid, pid_t pid, pid_t tid, uint64_t time_ns)
+{
+    if (tasks_find(tasks, tid))
+        return;
+    const struct task *parent = tasks_find(tasks, parent_tid);
+    const char *name = parent ? parent->name : "";
+    struct task *task = add_task(tasks, pid, tid, name);
+    if (!task->process->space.count && parent && parent->process != task->process)
+        inherit_code(tasks, task, parent->process, time_ns);
+    else if (!task->process->space.count && !tasks->is_recorded)
+        map_from_procfs(tasks, task);
+    tasks_rename(tasks, task, name, time_ns);
+    tasks_set_state(tasks, task, THREAD_PREEMPTED, parent ? parent->cpu : 0, NULL, time_ns);
+}
+
+static bool is_other_thread_of(const struct task *task, pid_t pid)
+{
+    return task->process->pid == pid && task->tid != pid;
+}
+
+void tasks_exec(struct tasks *tasks, pid_t pid, const char *name, uint32_t cpu, uint64_t time_ns)
+{
+    /* Whichever thread called exec goes on as the main one, and its old id just vanishes. */
+    struct task *task = tasks_find(tasks, pid);
+    if (!task)
+        task = add_task(tasks, pid, pid, name);
+    if (task->process->thread_count > 1)
+        exit_where(tasks, is_other_thread_of, pid, time_ns);
+    address_space_clear(&task->process->space);
+    process_code_exec(&task->process->code);
+    task->is_in_exec = true;
+    tasks_rename(tasks, task, name, time_ns);
+    tasks_set_state(tasks, task, THREAD_RUNNING, cpu, NULL, time_ns);
+}
