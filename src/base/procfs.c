@@ -10,6 +10,7 @@
 
 #include "base/cursor.h"
 #include "base/file.h"
+#include "base/units.h"
 
 bool pid_list_has(const struct pid_list *list, pid_t pid)
 {
@@ -71,29 +72,55 @@ void procfs_threads(pid_t pid, struct pid_list *list)
     list_numbered(path, list);
 }
 
+void procfs_children(pid_t pid, pid_t tid, struct pid_list *list)
+{
+    char path[64], *word = NULL;
+    snprintf(path, sizeof path, "/proc/%d/task/%d/children", pid, tid);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return;
+    for (size_t capacity = 0; getdelim(&word, &capacity, ' ', file) > 0;)
+        vec_push(list, (pid_t)strtol(word, NULL, 10));
+    free(word);
+    fclose(file);
+}
+
+bool procfs_lists_children(void)
+{
+    return access("/proc/thread-self/children", R_OK) == 0;
+}
+
 bool procfs_task(pid_t pid, pid_t tid, struct procfs_task *task)
 {
-    enum { FIELD_STATE = 3, FIELD_PARENT = 4, FIELD_CPU = 39 };
+    /* As proc(5) numbers them. There are four times. */
+    enum { PARENT = 4, TIMES = 14, THREADS = 20, BORN = 22, SIZE, CODE_END = 27, STACK, CPU = 39 };
     char text[1024];
-    if (file_read_text(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid) <= 0)
-        return false;
+    file_read_text(text, sizeof text, tid ? "/proc/%d/task/%d/stat" : "/proc/%d/stat", pid, tid);
     /* The name may hold brackets and spaces of its own. */
     char *name = strchr(text, '('), *rest = strrchr(text, ')');
-    if (!name || !rest)
+    if (!name || !rest || strlen(rest) < 4)
         return false;
-    *rest++ = '\0';
-    *task = (struct procfs_task){0};
+    *rest = '\0';
+    char state = rest[2];
+    rest += 3;
+    uint64_t fields[CPU + 1], tick_ns = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    for (size_t i = PARENT; i <= CPU; i++)
+        fields[i] = strtoull(rest, &rest, 10);
+    const uint64_t *times = fields + TIMES;
+    *task = (struct procfs_task){.state = state,
+                                 .parent = (pid_t)fields[PARENT],
+                                 .cpu = (uint32_t)fields[CPU],
+                                 .cpu_ns = (times[0] + times[1] + times[2] + times[3]) * tick_ns,
+                                 .born_boot_ns = fields[BORN] * tick_ns,
+                                 .thread_count = fields[THREADS],
+                                 .layout = fields[SIZE] + 3 * fields[CODE_END] + 5 * fields[STACK]};
     snprintf(task->name, sizeof task->name, "%s", name + 1);
-    const char *word;
-    for (int field = FIELD_STATE; (word = strtok_r(NULL, " ", &rest)); field++) {
-        if (field == FIELD_STATE)
-            task->state = word[0];
-        else if (field == FIELD_PARENT)
-            task->parent = (pid_t)strtol(word, NULL, 10);
-        else if (field == FIELD_CPU)
-            task->cpu = (uint32_t)strtoul(word, NULL, 10);
-    }
     return true;
+}
+
+bool procfs_live_task(pid_t pid, pid_t tid, struct procfs_task *task)
+{
+    return procfs_task(pid, tid, task) && task->state != 'Z' && task->state != 'X';
 }
 
 /* The `children` files would be quicker, but they are optional and miss entries under churn. */
@@ -118,22 +145,59 @@ void procfs_add_descendants(struct pid_list *list)
     vec_free(&parents);
 }
 
-long procfs_status_number(pid_t pid, const char *field)
+bool procfs_status(pid_t tid, struct procfs_status *status)
 {
-    char text[4096], label[40];
-    snprintf(label, sizeof label, "\n%s:", field);
-    file_read_text(text, sizeof text, "/proc/%d/status", pid);
-    const char *found = strstr(text, label);
-    return found ? strtol(found + strlen(label), NULL, 10) : -1;
+    return file_read_text(status->text, sizeof status->text, "/proc/%d/status", tid) > 0;
+}
+
+size_t procfs_status_list(const struct procfs_status *status, const char *field, int base,
+                          uint64_t *numbers, size_t most)
+{
+    char label[40];
+    int length = snprintf(label, sizeof label, "\n%s:", field);
+    char *at = strstr(status->text, label);
+    size_t count = 0;
+    for (at = at ? at + length : ""; *at == '\t' && count < most;)
+        numbers[count++] = strtoull(at, &at, base);
+    return count;
+}
+
+long procfs_status_number(pid_t tid, const char *field)
+{
+    struct procfs_status status;
+    uint64_t number;
+    return procfs_status(tid, &status) && procfs_status_list(&status, field, 10, &number, 1)
+               ? (long)number
+               : -1;
+}
+
+pid_t procfs_inner_id(const struct procfs_status *status, const char *field, bool *is_nested)
+{
+    uint64_t ids[33]; /* Namespaces nest 32 deep. */
+    size_t count = procfs_status_list(status, field, 10, ids, COUNT_OF(ids));
+    if (count && is_nested)
+        *is_nested = count > 1;
+    return count ? (pid_t)ids[count - 1] : 0;
+}
+
+struct schedstat procfs_schedstat(pid_t pid, pid_t tid)
+{
+    char text[96], *at = text;
+    file_read_text(text, sizeof text, "/proc/%d/task/%d/schedstat", pid, tid);
+    struct schedstat counters;
+    counters.running_ns = strtoull(at, &at, 10);
+    counters.waiting_ns = strtoull(at, &at, 10);
+    counters.timeslices = strtoull(at, &at, 10);
+    return counters;
 }
 
 /* A line is: start-end rwxp offset major:minor inode path */
-static bool parse_executable_mapping(char *line, struct mapped_file *file)
+static bool parse_mapping(char *line, bool only_code, struct mapped_file *file)
 {
     char *at;
     file->start = strtoull(line, &at, 16);
     file->size = strtoull(at + 1, &at, 16) - file->start;
-    if (strlen(at) < 6 || at[3] != 'x')
+    if (strlen(at) < 6 || (only_code && at[3] != 'x'))
         return false;
     file->file_offset = strtoull(at + 5, &at, 16);
     unsigned major = (unsigned)strtoul(at, &at, 16);
@@ -144,21 +208,32 @@ static bool parse_executable_mapping(char *line, struct mapped_file *file)
     return true;
 }
 
-void procfs_mappings(pid_t pid, void (*visit)(void *context, const struct mapped_file *file),
-                     void *context)
+static bool visit_mappings(pid_t tid, bool only_code, mapping_visitor *visit, void *context)
 {
     char path[40], *line = NULL;
-    snprintf(path, sizeof path, "/proc/%d/maps", pid);
+    snprintf(path, sizeof path, "/proc/%d/maps", tid);
     FILE *maps = fopen(path, "re");
     if (!maps)
-        return;
+        return false;
     for (size_t capacity = 0; getline(&line, &capacity, maps) > 0;) {
         struct mapped_file file;
-        if (parse_executable_mapping(line, &file))
+        if (parse_mapping(line, only_code, &file))
             visit(context, &file);
     }
+    bool is_whole = !ferror(maps);
     free(line);
     fclose(maps);
+    return is_whole;
+}
+
+bool procfs_mappings(pid_t tid, mapping_visitor *visit, void *context)
+{
+    return visit_mappings(tid, true, visit, context);
+}
+
+bool procfs_all_mappings(pid_t tid, mapping_visitor *visit, void *context)
+{
+    return visit_mappings(tid, false, visit, context);
 }
 
 uint64_t procfs_auxv(pid_t pid, uint64_t type)
@@ -173,21 +248,34 @@ uint64_t procfs_auxv(pid_t pid, uint64_t type)
     return 0;
 }
 
-int procfs_blocked_at(pid_t pid, pid_t tid, uint64_t *sp, uint64_t *pc)
+ssize_t procfs_command_line(pid_t pid, char *words, size_t size)
+{
+    return file_read_text(words, size, "/proc/%d/cmdline", pid);
+}
+
+/* Each line is id:controllers:path, and the unified hierarchy's id is 0. */
+char *procfs_cgroup(pid_t tid, const char *controller)
+{
+    char text[8192] = "\n";
+    file_read_text(text + 1, sizeof text - 1, "/proc/%d/cgroup", tid);
+    const char *line = (controller ? strstr(text, controller) : NULL) ?: strstr(text, "\n0::");
+    const char *path = line ? strchr(line, '/') : NULL;
+    return path ? must_format("%.*s", (int)strcspn(path, "\n"), path) : NULL;
+}
+
+int procfs_syscall(pid_t pid, pid_t tid, struct procfs_syscall *call)
 {
     /* "running", or the call's number and arguments, then sp and pc. */
     char text[256];
     if (file_read_text(text, sizeof text, "/proc/%d/task/%d/syscall", pid, tid) < 0)
         return -1;
-    uint64_t last[2] = {0};
+    *call = (struct procfs_syscall){.number = strtol(text, NULL, 10)};
     for (char *at = text; (at = strstr(at, " 0x"));) {
-        last[0] = last[1];
-        last[1] = strtoull(at, &at, 16);
+        call->sp = call->pc;
+        call->pc = strtoull(at, &at, 16);
     }
-    *sp = last[0];
-    *pc = last[1];
     errno = strncmp(text, "running", strlen("running")) == 0 ? EAGAIN : ENODATA;
-    return *sp ? 0 : -1;
+    return call->sp ? 0 : -1;
 }
 
 ssize_t procfs_read_memory(pid_t tid, uint64_t address, void *bytes, size_t size)

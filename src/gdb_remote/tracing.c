@@ -217,14 +217,10 @@ static int start_by_thread(struct tracing *tracing, struct error *err)
 /* NULL if the process is in none but the root of the unified hierarchy. */
 static char *find_cgroup(pid_t pid)
 {
-    char text[8192] = "\n";
-    file_read_text(text + 1, sizeof text - 1, "/proc/%d/cgroup", pid);
-    char *path = strstr(text, "\n0::/");
-    if (!path)
-        return NULL;
-    path += strlen("\n0::/");
-    path[strcspn(path, "\n")] = '\0';
-    return *path ? cgroup_folder(path, &(struct error){0}) : NULL;
+    char *path = procfs_cgroup(pid, NULL);
+    char *folder = path && path[1] ? cgroup_folder(path + 1, &(struct error){0}) : NULL;
+    free(path);
+    return folder;
 }
 
 static int start_by_core(struct tracing *tracing, bool may_filter, struct error *err)

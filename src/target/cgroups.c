@@ -91,16 +91,6 @@ void cgroup_threads(const char *folder, struct pid_list *tids)
     walk(folder, add_threads, tids);
 }
 
-/* Each line is id:controllers:path, and the unified hierarchy's is the last. */
-static char *name_of_thread(pid_t tid)
-{
-    char text[8192];
-    file_read_text(text, sizeof text, "/proc/%d/cgroup", tid);
-    const char *line = strstr(text, "perf_event") ?: strstr(text, "0::");
-    const char *path = line ? strchr(line, '/') : NULL;
-    return path ? must_format("%.*s", (int)strcspn(path, "\n"), path) : NULL;
-}
-
 /* A cgroup's id is its folder's inode number. */
 static bool has_id(const char *mount, const char *name, uint64_t id)
 {
@@ -128,7 +118,7 @@ static bool check_id(void *context, const FTSENT *folder)
 
 static char *look_up(uint64_t id, pid_t tid)
 {
-    char *mount = find_mount(), *name = name_of_thread(tid);
+    char *mount = find_mount(), *name = procfs_cgroup(tid, "perf_event");
     /* The thread may have moved or ended since its sample. */
     if (mount && (!name || !has_id(mount, name, id))) {
         struct search search = {.id = id, .mount_size = strlen(mount)};

@@ -69,30 +69,20 @@ static struct diagnosis blame_security_module(void)
 }
 
 struct credentials {
-    unsigned long uids[3], gids[3]; /* Real, effective and saved. */
-    uint64_t permitted, effective;  /* Capabilities. */
+    uint64_t uids[3], gids[3];     /* Real, effective and saved. */
+    uint64_t permitted, effective; /* Capabilities. */
 };
-
-static void parse_numbers(const char *status, const char *label, int base, unsigned long *numbers,
-                          size_t count)
-{
-    char *at = strstr(status, label);
-    if (at)
-        at += strlen(label);
-    for (size_t i = 0; at && i < count; i++)
-        numbers[i] = strtoul(at, &at, base);
-}
 
 static bool read_credentials(pid_t pid, struct credentials *credentials)
 {
-    char status[16384];
+    struct procfs_status status;
     *credentials = (struct credentials){0};
-    if (file_read_text(status, sizeof status, "/proc/%d/status", pid) <= 0)
+    if (!procfs_status(pid, &status))
         return false;
-    parse_numbers(status, "\nUid:", 10, credentials->uids, 3);
-    parse_numbers(status, "\nGid:", 10, credentials->gids, 3);
-    parse_numbers(status, "\nCapPrm:", 16, &credentials->permitted, 1);
-    parse_numbers(status, "\nCapEff:", 16, &credentials->effective, 1);
+    procfs_status_list(&status, "Uid", 10, credentials->uids, 3);
+    procfs_status_list(&status, "Gid", 10, credentials->gids, 3);
+    procfs_status_list(&status, "CapPrm", 16, &credentials->permitted, 1);
+    procfs_status_list(&status, "CapEff", 16, &credentials->effective, 1);
     return true;
 }
 

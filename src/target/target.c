@@ -30,14 +30,14 @@ static bool is_named(pid_t pid, const char *name)
 {
     struct procfs_task task;
     if (pid == getpid() || !procfs_task(pid, pid, &task) ||
-        (task.state == 'Z' && procfs_status_number(pid, "Threads") < 2))
+        (task.state == 'Z' && task.thread_count < 2))
         return false;
     if (strcmp(task.name, name) == 0)
         return true;
     /* The kernel keeps only the start of a long name. A script's whole name follows its
      * interpreter's. */
     char words[PATH_MAX];
-    ssize_t size = file_read_text(words, sizeof words, "/proc/%d/cmdline", pid);
+    ssize_t size = procfs_command_line(pid, words, sizeof words);
     bool may_be_script = strncmp(task.name, name, TASK_NAME_SIZE - 1) == 0;
     for (const char *word = words; word < words + size && (word == words || may_be_script);
          word += strlen(word) + 1)
@@ -82,7 +82,7 @@ static int find_numbered(const char *id, pid_t *found, struct error *err)
 {
     long number = strtol(id, NULL, 10);
     /* A thread's id stands for its process. */
-    *found = number <= INT_MAX ? (pid_t)procfs_status_number((pid_t)number, "Tgid") : -1;
+    *found = number <= INT_MAX ? procfs_process_of((pid_t)number) : -1;
     if (*found <= 0 || *found == getpid())
         return error_set(err, "no such process: %s; check the id with ps, or give -p its name", id);
     return 0;

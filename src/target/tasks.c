@@ -185,15 +185,10 @@ static bool cpu_is_taken(const struct tasks *tasks, const struct task *task, uin
     return sched_getcpu() == (int)cpu;
 }
 
-static bool is_alive(pid_t pid, pid_t tid, struct procfs_task *seen)
-{
-    return procfs_task(pid, tid, seen) && seen->state != 'Z' && seen->state != 'X';
-}
-
 void tasks_adopt(struct tasks *tasks, pid_t pid, pid_t tid, uint64_t time_ns)
 {
     struct procfs_task seen, leader;
-    if (!is_alive(pid, tid, &seen))
+    if (!procfs_live_task(pid, tid, &seen))
         return;
     struct task *task = tasks_find(tasks, tid);
     if (!task)
@@ -224,7 +219,7 @@ static void exit_where(struct tasks *tasks, bool (*doomed)(const struct task *ta
 static bool has_ended(const struct task *task, pid_t unused)
 {
     (void)unused;
-    return !is_alive(task->process->pid, task->tid, &(struct procfs_task){0});
+    return !procfs_live_task(task->process->pid, task->tid, &(struct procfs_task){0});
 }
 
 void tasks_resync(struct tasks *tasks, uint64_t time_ns)

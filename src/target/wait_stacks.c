@@ -17,7 +17,7 @@ static struct task *still_waiting(const struct tasks *tasks, struct bare_wait wa
 static void note_denial(const struct tasks *tasks, const struct task *task, int cause)
 {
     /* A process that is exiting refuses too. */
-    if (procfs_status_number(task->tid, "VmSize") < 0)
+    if (!procfs_has_memory(task->tid))
         return;
     source_note(tasks->host,
                 "blocked threads may have no stacks, because reading the target's memory is not "
@@ -29,9 +29,10 @@ static void note_denial(const struct tasks *tasks, const struct task *task, int 
 static int read_one(struct wait_stacks *stacks, const struct task *task, struct bare_wait wait,
                     size_t stack_size)
 {
-    uint64_t sp, pc;
-    if (procfs_blocked_at(task->process->pid, task->tid, &sp, &pc) < 0)
+    struct procfs_syscall call;
+    if (procfs_syscall(task->process->pid, task->tid, &call) < 0)
         return -1;
+    uint64_t sp = call.sp, pc = call.pc;
     vec_reserve(&stacks->bytes, stack_size);
     ssize_t size = procfs_read_memory(task->tid, sp, stacks->bytes.items, stack_size);
     if (size < 0)

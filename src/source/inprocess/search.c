@@ -2,11 +2,11 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/units.h"
 #include "event/clock.h"
 #include "source/inprocess/layout.h"
@@ -78,30 +78,20 @@ static pid_t find_live_thread(pid_t pid, long *code_kib)
     return found;
 }
 
-/* A line is: start-end rwxp offset major:minor inode path */
-static void parse_maps_line(struct mapped_segments *seen, const char *line)
+static void add_segment(void *context, const struct mapped_file *file)
 {
-    char offset[20], inode[24];
-    if (seen->count < MAX_SEGMENTS && strstr(line, SEGMENT_PATH) &&
-        sscanf(line, "%39s %*s %19s %*s %23s", seen->ranges[seen->count], offset, inode) == 3 &&
-        strtoull(offset, NULL, 16) == 0)
-        seen->inodes[seen->count++] = strtoull(inode, NULL, 10);
+    struct mapped_segments *seen = context;
+    if (seen->count == MAX_SEGMENTS || file->file_offset || strcmp(file->path, SEGMENT_PATH) != 0)
+        return;
+    snprintf(seen->ranges[seen->count], sizeof *seen->ranges, "%" PRIx64 "-%" PRIx64, file->start,
+             file->start + file->size);
+    seen->inodes[seen->count++] = file->inode;
 }
 
-/* False if they cannot be read. */
+/* False if they cannot be read. The list also ends early if the thread exits. */
 static bool scan_mappings(pid_t tid, struct mapped_segments *seen)
 {
-    char path[40], *line = NULL;
-    snprintf(path, sizeof path, "/proc/%d/maps", tid);
-    FILE *maps = fopen(path, "re");
-    if (!maps)
-        return false;
-    for (size_t capacity = 0; getline(&line, &capacity, maps) > 0;)
-        parse_maps_line(seen, line);
-    bool is_whole = line && !ferror(maps) && procfs_status_number(tid, "VmLib") >= 0;
-    free(line);
-    fclose(maps);
-    return is_whole;
+    return procfs_all_mappings(tid, add_segment, seen) && procfs_has_memory(tid);
 }
 
 /* O_PATH, so that nothing else that the link may lead to by now is opened. */
@@ -223,24 +213,15 @@ void search_free(struct search *search)
     map_free(&search->processes);
 }
 
-static pid_t inner_tid_of(pid_t tid)
-{
-    char status[4096];
-    file_read_text(status, sizeof status, "/proc/%d/status", tid);
-    char *line = strstr(status, "\nNSpid:");
-    if (!line)
-        return 0;
-    *strchrnul(line + 1, '\n') = '\0';
-    return (pid_t)strtol(strrchr(line, '\t') ?: line, NULL, 10);
-}
-
 pid_t search_outer_tid(pid_t pid, pid_t inner_tid)
 {
+    struct procfs_status status;
     struct pid_list threads = {0};
     pid_t found = 0;
     procfs_threads(pid, &threads);
     for (size_t i = threads.count; i-- && !found;) /* It is likely among the newest. */
-        if (inner_tid_of(threads.items[i]) == inner_tid)
+        if (procfs_status(threads.items[i], &status) &&
+            procfs_inner_id(&status, "NSpid", NULL) == inner_tid)
             found = threads.items[i];
     vec_free(&threads);
     return found;

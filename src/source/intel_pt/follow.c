@@ -185,7 +185,7 @@ static int attach_running(struct pt_tracer *tracer, struct error *err)
     struct pid_list pids = {0};
     struct map tried = {0};
     vec_each (id, &scope->ids)
-        vec_push(&pids, (pid_t)procfs_status_number(*id, "Tgid"));
+        vec_push(&pids, procfs_process_of(*id));
     int result = 0;
     for (size_t round = 0, before = SIZE_MAX; round < ATTACH_ROUNDS && tried.count != before;
          round++) {
@@ -211,8 +211,7 @@ static void adopt_scope(struct pt_tracer *tracer)
     vec_each (pid, &pids)
         procfs_threads(*pid, &tids);
     vec_each (tid, &tids) {
-        pid_t pid =
-            tasks_find(&tracer->tasks, *tid) ? 0 : (pid_t)procfs_status_number(*tid, "Tgid");
+        pid_t pid = tasks_find(&tracer->tasks, *tid) ? 0 : procfs_process_of(*tid);
         if (pid > 0)
             adopt(tracer, pid, *tid, 0);
     }

@@ -138,7 +138,7 @@ static int attach_process(struct collector *collector, pid_t pid, struct map *tr
 /* A kernel thread or a zombie has no memory, but a zombie may have threads that go on. */
 static bool runs_user_code(pid_t pid)
 {
-    return procfs_status_number(pid, "VmSize") >= 0 || procfs_status_number(pid, "Threads") > 1;
+    return procfs_has_memory(pid) || procfs_status_number(pid, "Threads") > 1;
 }
 
 static void add_processes_of_user(const struct collector *collector, struct pid_list *pids)
@@ -164,7 +164,7 @@ static int attach_running(struct collector *collector, uint64_t time_ns, size_t 
     struct pid_list pids = {0};
     struct map tried = {0};
     vec_each (id, &scope->ids)
-        vec_push(&pids, (pid_t)procfs_status_number(*id, "Tgid"));
+        vec_push(&pids, procfs_process_of(*id));
     int result = 0;
     for (size_t round = 0, before = SIZE_MAX; round < rounds && tried.count != before; round++) {
         before = tried.count;
@@ -182,7 +182,7 @@ static int attach_running(struct collector *collector, uint64_t time_ns, size_t 
 
 static void adopt_thread(struct collector *collector, pid_t tid, uint64_t time_ns)
 {
-    pid_t pid = tasks_find(&collector->tasks, tid) ? 0 : (pid_t)procfs_status_number(tid, "Tgid");
+    pid_t pid = tasks_find(&collector->tasks, tid) ? 0 : procfs_process_of(tid);
     if (pid > 0)
         tasks_adopt(&collector->tasks, pid, tid, time_ns);
 }

@@ -13,26 +13,22 @@ static bool is_in_c_library(const struct process *process, uint64_t pc)
 /* A thread that is awake keeps the verdict on its last wait, to which it is likely to return. */
 static void examine_wait(const struct census *census, struct watched_thread *thread)
 {
-    char text[256];
+    struct procfs_syscall call;
     uint64_t sleeps = thread->schedule.last.sleeps;
     if (!thread->schedule.is_asleep || thread->wait.sleeps == sleeps ||
-        file_read_text(text, sizeof text, "/proc/%d/task/%d/syscall", thread->pid, thread->tid) <=
-            0)
-        return;
-    const char *pc = strrchr(text, ' ');
-    if (!pc)
+        procfs_syscall(thread->pid, thread->tid, &call) < 0)
         return;
     thread->wait.sleeps = sleeps;
-    thread->wait.is_breakable = hold_breaks_call(strtoull(text, NULL, 10));
+    thread->wait.is_breakable = hold_breaks_call((uint64_t)call.number);
     thread->wait.is_in_c_library =
-        is_in_c_library(tasks_find(census->tasks, thread->tid)->process, strtoull(pc, NULL, 16));
+        is_in_c_library(tasks_find(census->tasks, thread->tid)->process, call.pc);
 }
 
 void bystanders_choose(const struct census *census, const struct watched_thread *sampled,
                        struct hold *hold)
 {
     /* A process's signals are addressed to its main thread, and SIGCHLD to the child's parent. */
-    if (sampled->schedule.last.thread_count < 2 ||
+    if (sampled->schedule.last.task.thread_count < 2 ||
         (sampled->tid != sampled->pid && !sampled->has_children))
         return;
     map_each (entry, &census->threads) {
@@ -45,6 +41,6 @@ void bystanders_choose(const struct census *census, const struct watched_thread 
         bool may_shorten = thread->schedule.is_asleep && thread->wait.is_in_c_library;
         hold->bystanders[hold->bystander_count++] =
             (struct bystander){thread->tid, may_shorten ? thread->active_at_ns : 0,
-                               thread->schedule.last.counters.arrivals};
+                               thread->schedule.last.counters.timeslices};
     }
 }

@@ -12,6 +12,13 @@
 /* The kernel's sums are in steps of 10 ms, and are read a little later than the threads. */
 #define SMALLEST_LOSS_NS (50 * MILLISECOND)
 
+/* Includes that of its ended threads, and of the children that it has waited for. */
+static uint64_t total_cpu_ns(pid_t pid)
+{
+    struct procfs_task process;
+    return procfs_task(pid, 0, &process) ? process.cpu_ns : 0;
+}
+
 static bool follows_births(const struct census *census)
 {
     return census->config->scope.kind == SCOPE_PROCESSES;
@@ -19,8 +26,8 @@ static bool follows_births(const struct census *census)
 
 static void adopt(struct census *census, pid_t pid, pid_t tid, bool is_newborn, uint64_t time_ns)
 {
-    struct look look;
-    if (map_pointer(&census->threads, (uint32_t)tid) || !look_at(pid, tid, &look))
+    struct thread_stats stats;
+    if (map_pointer(&census->threads, (uint32_t)tid) || !thread_stats_read(pid, tid, &stats))
         return;
     tasks_adopt(census->tasks, pid, tid, time_ns);
     const struct task *task = tasks_find(census->tasks, tid);
@@ -29,13 +36,13 @@ static void adopt(struct census *census, pid_t pid, pid_t tid, bool is_newborn, 
     struct watched_thread *thread = must_calloc(1, sizeof *thread);
     *thread = (struct watched_thread){
         .pid = pid, .tid = tid, .active_at_ns = clock_now_ns(census->config->clock)};
-    schedule_begin(&thread->schedule, &look);
+    schedule_begin(&thread->schedule, &stats);
     map_set_pointer(&census->threads, (uint32_t)tid, thread);
     if (!census_process(census, pid))
         map_set_pointer(&census->processes, (uint32_t)pid,
                         must_calloc(1, sizeof(struct watched_process)));
     if (!is_newborn && !pid_list_has(&census->roots, pid))
-        census->seen_cpu_ns += look.counters.running_ns;
+        census->seen_cpu_ns += stats.counters.running_ns;
 }
 
 static void want_listed(struct census *census, pid_t pid)
@@ -48,7 +55,7 @@ static void want_listed(struct census *census, pid_t pid)
 static bool want_children(struct census *census, pid_t pid, pid_t tid)
 {
     struct pid_list children = {0};
-    look_for_children(pid, tid, &children);
+    procfs_children(pid, tid, &children);
     vec_each (child, &children)
         if (!census_process(census, *child) && *child != getpid())
             want_listed(census, *child);
@@ -101,16 +108,16 @@ int census_open(struct census *census, const struct source_config *config, struc
                 uint64_t time_ns, struct error *err)
 {
     *census = (struct census){.config = config, .tasks = tasks};
-    census->lacks_children_files = access("/proc/thread-self/children", R_OK) < 0;
+    census->lacks_children_files = !procfs_lists_children();
     vec_each (id, &config->scope.ids)
         vec_push(&census->roots, *id);
     vec_each (id, &census->roots) {
         if (follows_births(census)) {
             want_listed(census, *id);
-            vec_push(&census->root_cpu_ns, look_total_cpu_ns(*id));
+            vec_push(&census->root_cpu_ns, total_cpu_ns(*id));
             census->seen_cpu_ns += *vec_last(&census->root_cpu_ns);
         } else {
-            adopt(census, (pid_t)procfs_status_number(*id, "Tgid"), *id, false, time_ns);
+            adopt(census, procfs_process_of(*id), *id, false, time_ns);
         }
     }
     if (census->lacks_children_files)
@@ -135,13 +142,14 @@ void census_free(struct census *census)
     vec_free(&census->root_cpu_ns);
 }
 
-void census_observe(struct census *census, struct watched_thread *thread, const struct look *look)
+void census_observe(struct census *census, struct watched_thread *thread,
+                    const struct thread_stats *stats)
 {
     if (!follows_births(census))
         return;
     census->seen_cpu_ns +=
-        minus(look->counters.running_ns, thread->schedule.last.counters.running_ns);
-    if (look->thread_count != census_process(census, thread->pid)->thread_count)
+        minus(stats->counters.running_ns, thread->schedule.last.counters.running_ns);
+    if (stats->task.thread_count != census_process(census, thread->pid)->thread_count)
         want_listed(census, thread->pid);
     thread->has_children = want_children(census, thread->pid, thread->tid);
 }
@@ -177,7 +185,7 @@ void census_audit(struct census *census, uint64_t time_ns)
     uint64_t total_ns = 0;
     for (size_t i = 0; i < census->root_cpu_ns.count; i++) {
         uint64_t *cpu_ns = &census->root_cpu_ns.items[i],
-                 now_ns = look_total_cpu_ns(census->roots.items[i]);
+                 now_ns = total_cpu_ns(census->roots.items[i]);
         *cpu_ns = MAX(*cpu_ns, now_ns);
         total_ns += *cpu_ns;
     }

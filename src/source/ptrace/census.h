@@ -48,8 +48,9 @@ static inline struct watched_process *census_process(const struct census *census
     return map_pointer(&census->processes, (uint32_t)pid);
 }
 
-/* Takes note of a look, before the thread's schedule does. */
-void census_observe(struct census *census, struct watched_thread *thread, const struct look *look);
+/* Takes note of a stats, before the thread's schedule does. */
+void census_observe(struct census *census, struct watched_thread *thread,
+                    const struct thread_stats *stats);
 
 /* Adopts the threads that the looks since the last time point to. */
 void census_grow(struct census *census, uint64_t time_ns);

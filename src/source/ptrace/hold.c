@@ -9,7 +9,7 @@
 
 #include "base/units.h"
 #include "event/clock.h"
-#include "source/ptrace/look.h"
+#include "source/ptrace/thread_stats.h"
 
 #ifdef __x86_64__
 
@@ -176,7 +176,7 @@ static bool serve_bystander(const struct hold *hold, const struct bystander *bys
     struct user_regs_struct user;
     bool is_same_wait =
         bystander->asleep_by_ns &&
-        look_schedstat(hold->pid, bystander->tid).arrivals == bystander->arrivals + 1;
+        procfs_schedstat(hold->pid, bystander->tid).timeslices == bystander->timeslices + 1;
     if (is_on_way_to_user(stop))
         repair(stop->si_pid,
                is_same_wait ? minus(clock_now_ns(hold->clock), bystander->asleep_by_ns) : 0, &user);

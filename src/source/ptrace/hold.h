@@ -21,7 +21,7 @@
 struct bystander {
     pid_t tid;
     uint64_t asleep_by_ns; /* If not 0, its wait began by then and its timeout may be shortened, */
-    uint64_t arrivals;     /* provided that it has been on a CPU no more often than this. */
+    uint64_t timeslices;   /* provided that it has been on a CPU no more often than this. */
 };
 
 #define MAX_BYSTANDERS 32

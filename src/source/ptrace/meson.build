@@ -4,9 +4,9 @@ core_sources += files(
     'census.c',
     'hold.c',
     'holders.c',
-    'look.c',
     'mappings.c',
     'ptrace_source.c',
     'sampled_calls.c',
     'schedule.c',
+    'thread_stats.c',
 )

@@ -78,7 +78,7 @@ static void note_refusal(struct ptrace_source *self, const struct watched_thread
     long owner = tracer > 0 ? procfs_status_number(tracer, "Tgid") : -1;
     bool has_other_tracer = owner > 0 && owner != getpid();
     if (!is_denial(cause) || (!has_other_tracer && !is_denial(target_try_read(thread->tid))) ||
-        procfs_status_number(thread->tid, "VmSize") < 0)
+        !procfs_has_memory(thread->tid))
         return;
     census_process(&self->census, thread->pid)->refused_until_ns = self->now_ns + REFUSAL_PAUSE_NS;
     struct diagnosis diagnosis = diagnose_target(thread->tid, cause, TARGET_USE_PTRACE);
@@ -106,8 +106,8 @@ static void take_hold(void *context, const struct hold *hold)
 
 static bool sleeps_on(const struct watched_thread *thread)
 {
-    uint64_t arrivals = thread->schedule.last.counters.arrivals;
-    return look_schedstat(thread->pid, thread->tid).arrivals == arrivals;
+    uint64_t timeslices = thread->schedule.last.counters.timeslices;
+    return procfs_schedstat(thread->pid, thread->tid).timeslices == timeslices;
 }
 
 static bool needs_look(const struct ptrace_source *self, const struct watched_thread *thread,
@@ -117,23 +117,23 @@ static bool needs_look(const struct ptrace_source *self, const struct watched_th
     if (count <= CROWD || minus(self->now_ns, thread->active_at_ns) < LONG_SLEEP_NS)
         return true;
     return (index + self->ticks) % turns == 0 &&
-           (!thread->schedule.last.counters.arrivals || !sleeps_on(thread));
+           (!thread->schedule.last.counters.timeslices || !sleeps_on(thread));
 }
 
 static void look_at_thread(struct ptrace_source *self, struct watched_thread *thread,
                            struct range range)
 {
-    struct look look;
-    bool is_there = look_at(thread->pid, thread->tid, &look);
-    const struct look *last = &thread->schedule.last;
-    if (is_there && thread->schedule.is_asleep && look.state == last->state &&
-        look.sleeps == last->sleeps && look.counters.arrivals == last->counters.arrivals)
+    struct thread_stats stats;
+    bool is_there = thread_stats_read(thread->pid, thread->tid, &stats);
+    const struct thread_stats *last = &thread->schedule.last;
+    if (is_there && thread->schedule.is_asleep && stats.task.state == last->task.state &&
+        stats.sleeps == last->sleeps && stats.counters.timeslices == last->counters.timeslices)
         return;
     if (is_there) {
         thread->active_at_ns = clock_now_ns(self->config->clock);
-        census_observe(&self->census, thread, &look);
+        census_observe(&self->census, thread, &stats);
         struct interval interval =
-            schedule_advance(&thread->schedule, &look, range, thread->is_held);
+            schedule_advance(&thread->schedule, &stats, range, thread->is_held);
         for (size_t i = 0; i < interval.count; i++)
             add_finding(self, (struct finding){.time_ns = interval.stays[i].start_ns,
                                                .thread = thread,
@@ -142,7 +142,7 @@ static void look_at_thread(struct ptrace_source *self, struct watched_thread *th
         if (interval.is_at_work)
             vec_push(&self->at_work, thread->tid);
     }
-    if (!is_there || look.state == 'Z' || look.state == 'X')
+    if (!is_there || stats.task.state == 'Z' || stats.task.state == 'X')
         add_finding(self, (struct finding){
                               .time_ns = range.end_ns, .thread = thread, .state = THREAD_GONE});
 }
@@ -151,7 +151,7 @@ static void refresh_mappings(struct ptrace_source *self, const struct watched_th
                              struct task *task)
 {
     mappings_refresh(&census_process(&self->census, thread->pid)->mappings, &self->tasks, task,
-                     thread->schedule.last.layout);
+                     thread->schedule.last.task.layout);
 }
 
 static void send_sample(struct ptrace_source *self, struct task *task,
@@ -179,11 +179,11 @@ static void send_finding(struct ptrace_source *self, const struct finding *findi
 {
     struct watched_thread *thread = finding->thread;
     struct task *task = tasks_find(&self->tasks, thread->tid);
-    const struct look *look = &thread->schedule.last;
+    const struct thread_stats *stats = &thread->schedule.last;
     if (!task)
         return;
-    if (strcmp(task->name, look->name) != 0)
-        tasks_rename(&self->tasks, task, look->name, finding->time_ns);
+    if (strcmp(task->name, stats->task.name) != 0)
+        tasks_rename(&self->tasks, task, stats->task.name, finding->time_ns);
     if (finding->sample) {
         send_sample(self, task, finding);
     } else if (finding->state == THREAD_GONE) {
@@ -191,8 +191,8 @@ static void send_finding(struct ptrace_source *self, const struct finding *findi
     } else {
         if (finding->state == THREAD_BLOCKED && thread->schedule.is_asleep)
             refresh_mappings(self, thread, task);
-        tasks_set_state(&self->tasks, task, finding->state, MIN(look->cpu, MAX_CPUS - 1), NULL,
-                        finding->time_ns);
+        tasks_set_state(&self->tasks, task, finding->state, MIN(stats->task.cpu, MAX_CPUS - 1),
+                        NULL, finding->time_ns);
     }
 }
 

@@ -9,27 +9,28 @@ struct shares {
     uint64_t running_ns, waiting_ns, blocked_ns;
 };
 
-void schedule_begin(struct schedule *schedule, const struct look *look)
+void schedule_begin(struct schedule *schedule, const struct thread_stats *stats)
 {
-    *schedule = (struct schedule){.last = *look,
-                                  .is_asleep = look->state != 'R',
-                                  .shown_running_ns = look->counters.running_ns,
-                                  .shown_waiting_ns = look->counters.waiting_ns};
+    *schedule = (struct schedule){.last = *stats,
+                                  .is_asleep = stats->task.state != 'R',
+                                  .shown_running_ns = stats->counters.running_ns,
+                                  .shown_waiting_ns = stats->counters.waiting_ns};
 }
 
 /* The counter of the state that the thread is in lags. Without a sleep, that state gets the rest.
  */
-static struct shares divide(const struct schedule *schedule, const struct look *look,
+static struct shares divide(const struct schedule *schedule, const struct thread_stats *stats,
                             uint64_t length_ns, bool has_slept)
 {
-    if (!look->counters.arrivals) { /* With no counters, the two ends are all there is to go by. */
-        uint64_t running_ns = length_ns / 2 * (!schedule->is_asleep + (look->state == 'R'));
+    if (!stats->counters
+             .timeslices) { /* With no counters, the two ends are all there is to go by. */
+        uint64_t running_ns = length_ns / 2 * (!schedule->is_asleep + (stats->task.state == 'R'));
         running_ns = has_slept ? MIN(running_ns, length_ns / 2) : length_ns;
         return (struct shares){running_ns, 0, length_ns - running_ns};
     }
-    uint64_t running_ns = minus(look->counters.running_ns, schedule->shown_running_ns);
-    uint64_t waiting_ns = minus(look->counters.waiting_ns, schedule->shown_waiting_ns);
-    if (!has_slept && look_is_on_cpu(look)) {
+    uint64_t running_ns = minus(stats->counters.running_ns, schedule->shown_running_ns);
+    uint64_t waiting_ns = minus(stats->counters.waiting_ns, schedule->shown_waiting_ns);
+    if (!has_slept && thread_stats_on_cpu(stats)) {
         waiting_ns = MIN(waiting_ns, length_ns);
         return (struct shares){length_ns - waiting_ns, waiting_ns, 0};
     }
@@ -63,22 +64,22 @@ static void arrange(struct interval *interval, struct shares shares, uint64_t at
     add_stay(interval, &at_ns, THREAD_BLOCKED, last_block_ns);
 }
 
-struct interval schedule_advance(struct schedule *schedule, const struct look *look,
+struct interval schedule_advance(struct schedule *schedule, const struct thread_stats *stats,
                                  struct range since_last, bool is_held)
 {
-    bool is_asleep = look->state != 'R' && !(is_held && look->state == 't');
-    bool is_on_cpu = look_is_on_cpu(look);
-    uint64_t sleeps = minus(look->sleeps, schedule->last.sleeps);
+    bool is_asleep = stats->task.state != 'R' && !(is_held && stats->task.state == 't');
+    bool is_on_cpu = thread_stats_on_cpu(stats);
+    uint64_t sleeps = minus(stats->sleeps, schedule->last.sleeps);
     uint64_t excused = MIN(sleeps, schedule->excused_sleeps);
     bool has_slept = sleeps > excused || is_asleep || schedule->is_asleep;
     struct shares shares =
-        divide(schedule, look, minus(since_last.end_ns, since_last.start_ns), has_slept);
+        divide(schedule, stats, minus(since_last.end_ns, since_last.start_ns), has_slept);
 
     /* What is left over of a counter that is up to date can no longer be placed. */
     schedule->shown_running_ns =
-        is_on_cpu ? schedule->shown_running_ns + shares.running_ns : look->counters.running_ns;
+        is_on_cpu ? schedule->shown_running_ns + shares.running_ns : stats->counters.running_ns;
     schedule->shown_waiting_ns = is_on_cpu || is_asleep
-                                     ? look->counters.waiting_ns
+                                     ? stats->counters.waiting_ns
                                      : schedule->shown_waiting_ns + shares.waiting_ns;
 
     if (shares.waiting_ns < SHORTEST_WAIT_NS && shares.running_ns) {
@@ -87,14 +88,15 @@ struct interval schedule_advance(struct schedule *schedule, const struct look *l
     }
     struct interval interval = {
         .running_ns = shares.running_ns,
-        .is_at_work = is_on_cpu || (look->state == 'R' &&
-                                    (!has_slept || look->preemptions > schedule->last.preemptions)),
+        .is_at_work =
+            is_on_cpu || (stats->task.state == 'R' &&
+                          (!has_slept || stats->preemptions > schedule->last.preemptions)),
     };
     arrange(&interval, shares, since_last.start_ns, schedule->is_asleep, is_asleep);
     if (!is_asleep && interval.count && interval.stays[interval.count - 1].state == THREAD_BLOCKED)
         add_stay(&interval, &since_last.end_ns, is_on_cpu ? THREAD_RUNNING : THREAD_PREEMPTED, 1);
     schedule->excused_sleeps = is_held ? schedule->excused_sleeps - excused : 0;
-    schedule->last = *look;
+    schedule->last = *stats;
     schedule->is_asleep = is_asleep;
     return interval;
 }

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "event/event.h"
-#include "source/ptrace/look.h"
+#include "source/ptrace/thread_stats.h"
 
 struct schedule {
-    struct look last;
+    struct thread_stats last;
     bool is_asleep;
     uint64_t excused_sleeps; /* Stops of our own making, which the kernel counts as sleeps. */
 
@@ -26,8 +26,8 @@ struct interval {
     bool is_at_work; /* It ends on a CPU or pushed off one, and not just woken. */
 };
 
-void schedule_begin(struct schedule *schedule, const struct look *look);
+void schedule_begin(struct schedule *schedule, const struct thread_stats *stats);
 
 /* `is_held` if we may be stopping the thread just now. */
-struct interval schedule_advance(struct schedule *schedule, const struct look *look,
+struct interval schedule_advance(struct schedule *schedule, const struct thread_stats *stats,
                                  struct range since_last, bool is_held);
