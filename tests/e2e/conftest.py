@@ -13,6 +13,14 @@ from harness.sandbox import NOBODY, Sandbox  # noqa: E402
 from harness.stage import TESTS, Stage  # noqa: E402
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--rewrite-answers",
+        action="store_true",
+        help="make this build's reports and exports the right answers of test_stored_answers.py",
+    )
+
+
 @pytest.fixture(scope="session")
 def stage():
     # Workloads and fixtures must be readable by the unprivileged user.

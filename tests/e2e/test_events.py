@@ -183,10 +183,8 @@ format:
 print fmt: "vcpu %u", REC->vcpu_id"""
 
 
-@as_root
-@retried
-def test_vm_exits_of_intel_and_amd(rv, seconds):
-    """A mock of tracefs passes off lseek as an exit, and close as an entry."""
+def with_kvm(rv):
+    """For `under`: a mock of tracefs passes off lseek as an exit, and close as an entry."""
     files = {}
     for name, text, call in ("kvm_exit", KVM_EXIT, "lseek"), ("kvm_entry", KVM_ENTRY, "close"):
         path = f"{TRACEFS}/events/syscalls/sys_enter_{call}/format"
@@ -194,8 +192,13 @@ def test_vm_exits_of_intel_and_amd(rv, seconds):
         common = "".join(f"{line}\n" for line in lines if " common_" in line)
         files[f"events/kvm/{name}/id"] = id = lines[1].split()[1]
         files[f"events/kvm/{name}/format"] = text.format(id=id, common=common)
-    kernel = with_files(rv, TRACEFS, files)
-    recording = rv.record("-e", "kvm:*", *happenings(rv, "exits", 5), under=kernel)
+    return with_files(rv, TRACEFS, files)
+
+
+@as_root
+@retried
+def test_vm_exits_of_intel_and_amd(rv, seconds):
+    recording = rv.record("-e", "kvm:*", *happenings(rv, "exits", 5), under=with_kvm(rv))
     recording.require_no_loss()
     reasons = [sample["args"]["reason"] for sample in of_event(recording, "kvm:kvm_exit")]
     assert reasons == ["HLT"] * 5 + ["PF excp"] * 5
