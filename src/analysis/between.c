@@ -15,8 +15,8 @@ static int fail_listing_marks(const struct event_list *marks, struct error *err)
     error_fill(err, false, "%s; the recording has", err->text);
     for (size_t i = 0; i < MIN(marks->count, MAX_LISTED); i++) {
         const struct event *mark = &marks->items[i];
-        error_fill(err, false, *mark->name ? "%s%s %" PRIu64 " '%.40s'" : "%s%s %" PRIu64 "%s",
-                   err->text, i ? "," : "", mark->value, mark->name);
+        error_fill(err, false, *mark->mark.name ? "%s%s %" PRIu64 " '%.40s'" : "%s%s %" PRIu64 "%s",
+                   err->text, i ? "," : "", mark->mark.number, mark->mark.name);
     }
     return error_set(err, "%s%s", err->text, marks->count > MAX_LISTED ? " and more" : "");
 }
@@ -27,11 +27,11 @@ static int find_named(const struct event_list *marks, const char *name, uint64_t
     size_t count = 0;
     error_fill(err, false, "several markers are named '%s'; give one of their numbers:", name);
     vec_each (mark, marks) {
-        if (strcmp(mark->name, name) == 0) {
+        if (strcmp(mark->mark.name, name) == 0) {
             *time_ns = mark->time_ns;
             if (count++ < MAX_LISTED)
                 error_fill(err, false, "%s%s %" PRIu64, err->text, count > 1 ? "," : "",
-                           mark->value);
+                           mark->mark.number);
         }
     }
     if (count)
@@ -50,7 +50,7 @@ static int resolve(const char *edge, const struct recording_info *info,
     }
     if (parse_count(edge, &number, err) == 0) {
         vec_each (mark, marks) {
-            if (mark->value == number) {
+            if (mark->mark.number == number) {
                 *time_ns = mark->time_ns;
                 return 0;
             }

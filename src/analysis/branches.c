@@ -15,8 +15,8 @@ static uint64_t end_id(struct branches *branches, const struct branch_end *end)
 
 void branches_add(struct branches *branches, const struct event *sample)
 {
-    for (uint32_t i = 0; i < sample->branch_count; i++) {
-        const struct branch *branch = &sample->branches[i];
+    for (uint32_t i = 0; i < sample->sample.branch_count; i++) {
+        const struct branch *branch = &sample->sample.branches[i];
         uint64_t key = end_id(branches, &branch->from) << 32;
         key |= end_id(branches, &branch->to);
         size_t place = map_number(&branches->places, key);
@@ -29,7 +29,7 @@ void branches_add(struct branches *branches, const struct event *sample)
         branches->totals.items[place - 1].mispredicted += branch->mispredicted;
         branches->mispredicted += branch->mispredicted;
     }
-    branches->count += sample->branch_count;
+    branches->count += sample->sample.branch_count;
 }
 
 void branches_free(struct branches *branches)

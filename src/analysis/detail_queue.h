@@ -22,13 +22,14 @@ struct detail_queue {
 
 static inline bool event_has_details(const struct event *event)
 {
-    return (event->type == EVENT_SAMPLE || event->type == EVENT_SLICE) &&
-           (event->arg_count || event->branch_count);
+    if (event->type == EVENT_SAMPLE)
+        return event->sample.args.count || event->sample.branch_count;
+    return event->type == EVENT_SLICE && event->slice.args.count;
 }
 
-int detail_queue_put(struct detail_queue *queue, const struct event *sample, struct error *err);
+int detail_queue_put(struct detail_queue *queue, const struct event *event, struct error *err);
 
-/* Points a copy of the sample at its details, which last until the next call. After the first of
+/* Points a copy of the event at its details, which last until the next call. After the first of
  * these, nothing more can be put. */
-int detail_queue_take(struct detail_queue *queue, struct event *sample, struct error *err);
+int detail_queue_take(struct detail_queue *queue, struct event *event, struct error *err);
 void detail_queue_free(struct detail_queue *queue);

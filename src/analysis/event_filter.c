@@ -9,10 +9,10 @@ bool event_filter_keeps(struct event_filter *filter, const struct input *input,
 {
     if (event->type != EVENT_SAMPLE || !input->only_event)
         return true;
-    bool matches = strcmp(event->name, input->only_event) == 0;
+    bool matches = strcmp(event->sample.name, input->only_event) == 0;
     filter->has_matched |= matches;
     if (!filter->has_matched)
-        intern_text(&filter->seen, event->name);
+        intern_text(&filter->seen, event->sample.name);
     return matches;
 }
 

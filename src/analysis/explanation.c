@@ -21,18 +21,19 @@ static void accept(void *context, const struct event *event)
     const struct event *trigger = &explanation->trigger;
     if (event->type == EVENT_SLICE) {
         struct event slice = *event;
-        slice.pid = slice.pid ?: catalog->tracks.items[slice.track].pid;
+        slice.pid = slice.pid ?: catalog->tracks.items[slice.slice.track].pid;
         gpu_waits_add(&explanation->gpu_waits, &slice, trigger->pid, trigger->thread);
-        if (slice.slice == SLICE_GPU ? slice.pid == trigger->pid : slice.thread == trigger->thread)
+        if (slice.slice.kind == SLICE_GPU ? slice.pid == trigger->pid
+                                          : slice.thread == trigger->thread)
             slice_totals_add(&explanation->summary.slices, &slice);
         return;
     }
     if (event->thread != trigger->thread)
         return;
     gpu_waits_add(&explanation->gpu_waits, event, trigger->pid, trigger->thread);
-    bool is_blocked = event->type == EVENT_STATE && event->state == THREAD_BLOCKED;
+    bool is_blocked = event->type == EVENT_STATE && event->state.state == THREAD_BLOCKED;
     if (event->type == EVENT_STATE)
-        explanation->state_ns[event->state] += event->dur_ns;
+        explanation->state_ns[event->state.state] += event->dur_ns;
     if (event->type != EVENT_SAMPLE && !is_blocked)
         return;
     struct event own = *event;

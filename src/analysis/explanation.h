@@ -6,6 +6,7 @@
 
 struct explanation {
     struct event trigger; /* Or a slow frame, in the shape of one. */
+    uint32_t frame_track; /* Of such a frame. */
     struct catalog *catalog;
     uint64_t state_ns[THREAD_STATE_END];
 

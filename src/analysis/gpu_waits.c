@@ -26,14 +26,15 @@ static const struct {
 static enum activity activity_of(const struct event *event, pid_t pid, uint32_t thread)
 {
     bool is_slice = event->type == EVENT_SLICE;
-    if (is_slice && event->slice == SLICE_GPU)
-        return event->pid == pid && event->value == 0 ? GPU_BUSY : ACTIVITY_END;
+    if (is_slice && event->slice.kind == SLICE_GPU)
+        return event->pid == pid && event->slice.depth == 0 ? GPU_BUSY : ACTIVITY_END;
     if (event->thread != thread)
         return ACTIVITY_END;
-    if (event->type == EVENT_STATE && event->state == THREAD_BLOCKED)
+    if (event->type == EVENT_STATE && event->state.state == THREAD_BLOCKED)
         return THREAD_WAITS;
-    for (size_t i = 0; is_slice && event->slice == SLICE_ZONE && i < COUNT_OF(waiting_zones); i++)
-        if (strcmp(event->name, waiting_zones[i].zone) == 0)
+    for (size_t i = 0; is_slice && event->slice.kind == SLICE_ZONE && i < COUNT_OF(waiting_zones);
+         i++)
+        if (strcmp(event->slice.name, waiting_zones[i].zone) == 0)
             return waiting_zones[i].activity;
     return ACTIVITY_END;
 }

@@ -50,13 +50,13 @@ static void accept(void *context, const struct event *event)
 {
     struct part *part = context;
     uint64_t key = map_pair(event->stack, event->thread);
-    struct sample_total total = {1, event->value, event->dur_ns};
-    if (part->blocked && event->type == EVENT_STATE && event->state == THREAD_BLOCKED) {
-        tallies_add(&part->waits, key, total);
+    if (part->blocked && event->type == EVENT_STATE && event->state.state == THREAD_BLOCKED) {
+        tallies_add(&part->waits, key, (struct sample_total){1, 0, event->dur_ns});
     } else if (!part->blocked && event->type == EVENT_SAMPLE) {
         profiles_add(&part->profiles, event);
-        size_t place = map_number(&part->profiles.places, (uintptr_t)event->name);
-        tallies_add(vec_at(&part->by_profile, place - 1), key, total);
+        size_t place = map_number(&part->profiles.places, (uintptr_t)event->sample.name);
+        tallies_add(vec_at(&part->by_profile, place - 1), key,
+                    (struct sample_total){1, event->sample.weight, event->sample.cpu_ns});
     }
 }
 
@@ -64,11 +64,11 @@ static void accept(void *context, const struct event *event)
 static uint64_t open_call(void *context, const struct event *slice)
 {
     struct part *part = context;
-    if (part->blocked || part->profiles.count || slice->slice != SLICE_CALL || slice->track ||
-        !slice->function || slice->value >= MAX_STACK_DEPTH)
+    if (part->blocked || part->profiles.count || slice->slice.kind != SLICE_CALL ||
+        slice->slice.track || !slice->slice.function || slice->slice.depth >= MAX_STACK_DEPTH)
         return 0;
     uint32_t *stack = vec_at(&part->open_calls, slice->thread);
-    return *stack = catalog_stack(part->catalog, *stack, slice->function);
+    return *stack = catalog_stack(part->catalog, *stack, slice->slice.function);
 }
 
 static void close_call(void *context, const struct event *slice, uint64_t stack)
@@ -77,7 +77,7 @@ static void close_call(void *context, const struct event *slice, uint64_t stack)
     if (!stack)
         return;
     tallies_add(&part->calls, map_pair((uint32_t)stack, slice->thread),
-                (struct sample_total){.samples = 1, .cpu_ns = slice->self_ns});
+                (struct sample_total){.samples = 1, .cpu_ns = slice->slice.self_ns});
     part->open_calls.items[slice->thread] = part->catalog->stacks.items[stack].parent;
 }
 

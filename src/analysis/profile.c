@@ -43,19 +43,19 @@ bool profile_has_stacks(const struct profile *profile, const struct catalog *cat
 
 void profiles_add(struct profiles *profiles, const struct event *sample)
 {
-    size_t place = map_number(&profiles->places, (uintptr_t)sample->name);
+    size_t place = map_number(&profiles->places, (uintptr_t)sample->sample.name);
     if (!place) {
-        vec_push(profiles, (struct profile){.event = sample->name});
-        map_set_number(&profiles->places, (uintptr_t)sample->name, place = profiles->count);
+        vec_push(profiles, (struct profile){.event = sample->sample.name});
+        map_set_number(&profiles->places, (uintptr_t)sample->sample.name, place = profiles->count);
     }
     struct profile *profile = &profiles->items[place - 1];
-    struct sample_total own = {1, sample->value, sample->dur_ns};
-    profile->is_timed |= sample->dur_ns != 0;
-    profile->guest_samples += sample_is_in_guest(sample);
+    struct sample_total own = {1, sample->sample.weight, sample->sample.cpu_ns};
+    profile->is_timed |= sample->sample.cpu_ns != 0;
+    profile->guest_samples += sample->sample.in_guest;
     sample_total_add(&profile->total, own);
     tallies_add(&profile->stacks, sample->stack, own);
     tallies_add(&profile->threads, sample->thread, own);
-    tallies_add(&profile->cgroups, (uintptr_t)sample->cgroup, own);
+    tallies_add(&profile->cgroups, (uintptr_t)sample->sample.cgroup, own);
 }
 
 void profiles_free(struct profiles *profiles)

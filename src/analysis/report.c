@@ -15,6 +15,12 @@ static int by_time(const void *left, const void *right)
                                     : ORDER(trigger_key(a), trigger_key(b));
 }
 
+static int by_frame_length(const void *left, const void *right)
+{
+    const struct event *a = left, *b = right;
+    return ORDER(b->dur_ns, a->dur_ns) ?: ORDER(a->time_ns, b->time_ns) ?: ORDER(a->tid, b->tid);
+}
+
 static int by_length(const void *left, const void *right)
 {
     const struct event *a = left, *b = right;
@@ -86,12 +92,15 @@ static void choose_slow_frames(struct report *report, const struct summary *summ
     vec_each (times, &summary->slices.frames)
         for (size_t i = 0; i < SLOWEST_FRAMES && times->slowest[i].type; i++)
             vec_push(&frames, times->slowest[i]);
-    vec_sort(&frames, by_length);
+    vec_sort(&frames, by_frame_length);
     frames.count = MIN(frames.count, MAX_EXPLANATIONS);
     vec_each (frame, &frames) {
-        frame->kind = slice_kind_name(SLICE_FRAME);
-        vec_push(&report->slow_frames,
-                 (struct explanation){.trigger = *frame, .catalog = report->catalog});
+        struct explanation explanation = {
+            .trigger = *frame, .frame_track = frame->slice.track, .catalog = report->catalog};
+        explanation.trigger.type = EVENT_TRIGGER;
+        explanation.trigger.trigger =
+            (struct event_trigger){.name = frame->slice.name, .kind = slice_kind_name(SLICE_FRAME)};
+        vec_push(&report->slow_frames, explanation);
     }
     vec_free(&frames);
 }
@@ -103,7 +112,7 @@ static struct range cut_span(struct event *trigger, struct range range)
     trigger->open_start |= span.start_ns < range.start_ns;
     trigger->open_end |= span.end_ns > range.end_ns;
     span = (struct range){MAX(span.start_ns, range.start_ns), MIN(span.end_ns, range.end_ns)};
-    trigger->lead_ns = trigger->time_ns - span.start_ns;
+    trigger->trigger.lead_ns = trigger->time_ns - span.start_ns;
     trigger->dur_ns = span.end_ns - span.start_ns;
     return span;
 }
@@ -228,6 +237,6 @@ bool report_has_gpu_verdict(const struct report *report, const struct explanatio
     /* A hardware context belongs to no known process, and so says nothing of whose frame waited. */
     const struct slice_totals *totals = &report->summary.slices;
     return totals->by_name[SLICE_GPU].count > slice_totals_contexts(totals, report->catalog) &&
-           (strcmp(explanation->trigger.kind, slice_kind_name(SLICE_FRAME)) == 0 ||
+           (strcmp(explanation->trigger.trigger.kind, slice_kind_name(SLICE_FRAME)) == 0 ||
             explanation->summary.slices.by_name[SLICE_GPU].count);
 }

@@ -6,12 +6,12 @@ static void add_frame(struct slice_totals *totals, const struct event *frame)
 {
     if (frame->open_start || frame->open_end)
         return;
-    size_t place = map_number(&totals->places[SLICE_FRAME], frame->track);
+    size_t place = map_number(&totals->places[SLICE_FRAME], frame->slice.track);
     if (!place)
-        map_set_number(&totals->places[SLICE_FRAME], frame->track,
+        map_set_number(&totals->places[SLICE_FRAME], frame->slice.track,
                        place = totals->frames.count + 1);
     struct frame_times *times = vec_at(&totals->frames, place - 1);
-    times->track = frame->track;
+    times->track = frame->slice.track;
     vec_push(&times->lengths_ns, frame->dur_ns);
     struct event moving = *frame;
     for (struct event *slow = times->slowest; slow < times->slowest + SLOWEST_FRAMES; slow++) {
@@ -25,19 +25,19 @@ static void add_frame(struct slice_totals *totals, const struct event *frame)
 
 static void add_named(struct slice_totals *totals, const struct event *slice)
 {
-    struct slice_list *list = &totals->by_name[slice->slice];
-    uint64_t key = slice->function ?: (uintptr_t)slice->name;
-    size_t place = map_number(&totals->places[slice->slice], key);
+    struct slice_list *list = &totals->by_name[slice->slice.kind];
+    uint64_t key = slice->slice.function ?: (uintptr_t)slice->slice.name;
+    size_t place = map_number(&totals->places[slice->slice.kind], key);
     if (!place) {
-        vec_push(list, (struct slice_total){.name = slice->name,
-                                            .function = slice->function,
-                                            .track = slice->track});
-        map_set_number(&totals->places[slice->slice], key, place = list->count);
+        vec_push(list, (struct slice_total){.name = slice->slice.name,
+                                            .function = slice->slice.function,
+                                            .track = slice->slice.track});
+        map_set_number(&totals->places[slice->slice.kind], key, place = list->count);
     }
     struct slice_total *total = &list->items[place - 1];
     total->count++;
-    total->total_ns += slice->is_recursive ? 0 : slice->dur_ns;
-    total->self_ns += slice->self_ns;
+    total->total_ns += slice->slice.is_recursive ? 0 : slice->dur_ns;
+    total->self_ns += slice->slice.self_ns;
     if (slice->open_start || slice->open_end)
         return;
     total->whole_ns += slice->dur_ns;
@@ -50,15 +50,16 @@ static void add_named(struct slice_totals *totals, const struct event *slice)
 
 static void add_counter(struct slice_totals *totals, const struct event *counter)
 {
-    if (!isfinite(counter->number))
+    if (!isfinite(counter->counter.value))
         return;
-    struct counter_total *total = vec_at(&totals->counters, counter->track);
-    total->least = total->count ? MIN(total->least, counter->number) : counter->number;
-    total->most = total->count ? MAX(total->most, counter->number) : counter->number;
+    struct counter_total *total = vec_at(&totals->counters, counter->counter.track);
+    total->least =
+        total->count ? MIN(total->least, counter->counter.value) : counter->counter.value;
+    total->most = total->count ? MAX(total->most, counter->counter.value) : counter->counter.value;
     double weight = (double)MAX(counter->dur_ns, 1);
-    total->sum += counter->number * weight;
+    total->sum += counter->counter.value * weight;
     total->weight += weight;
-    total->last = counter->number;
+    total->last = counter->counter.value;
     total->count++;
 }
 
@@ -68,10 +69,10 @@ void slice_totals_add(struct slice_totals *totals, const struct event *event)
         add_counter(totals, event);
         return;
     }
-    struct range *span = &totals->spans[event->slice];
+    struct range *span = &totals->spans[event->slice.kind];
     span->start_ns = span->end_ns ? MIN(span->start_ns, event->time_ns) : event->time_ns;
     span->end_ns = MAX(span->end_ns, event->time_ns + event->dur_ns);
-    if (event->slice == SLICE_FRAME)
+    if (event->slice.kind == SLICE_FRAME)
         add_frame(totals, event);
     else
         add_named(totals, event);

@@ -14,16 +14,16 @@ static void add_loss(struct summary *summary, const struct event *event)
 {
     enum unsampled_cause cause = unsampled_cause_of(event);
     if (cause != UNSAMPLED_CAUSE_END) {
-        summary->unsampled_ns[cause] += event_arg(event, ARG_CPU_TIME);
+        summary->unsampled_ns[cause] += event->loss.cpu_ns;
         return;
     }
-    size_t place = map_number(&summary->loss_places, (uintptr_t)event->name);
+    size_t place = map_number(&summary->loss_places, (uintptr_t)event->loss.reason);
     if (!place) {
-        vec_push(&summary->losses, (struct loss_total){.reason = event->name});
-        map_set_number(&summary->loss_places, (uintptr_t)event->name,
+        vec_push(&summary->losses, (struct loss_total){.reason = event->loss.reason});
+        map_set_number(&summary->loss_places, (uintptr_t)event->loss.reason,
                        place = summary->losses.count);
     }
-    summary->losses.items[place - 1].count += event->value;
+    summary->losses.items[place - 1].count += event->loss.count;
 }
 
 static void accept(void *context, const struct event *event)
@@ -36,19 +36,19 @@ static void accept(void *context, const struct event *event)
         slice_totals_add(&summary->slices, event);
     } else if (event->type == EVENT_INSTRUCTIONS) {
         summary->has_instructions = true;
-        thread->instructions += event->value;
+        thread->instructions += event->instructions.count;
     } else if (event->type == EVENT_SAMPLE) {
         summary->samples++;
-        summary->sampled_ns += event->dur_ns;
+        summary->sampled_ns += event->sample.cpu_ns;
         thread->samples++;
         profiles_add(&summary->profiles, event);
         vm_exits_add(&summary->vm_exits, event);
         branches_add(&summary->branches, event);
     } else if (event->type == EVENT_STATE) {
-        summary->state_ns[event->state] += event->dur_ns;
-        thread->state_ns[event->state] += event->dur_ns;
+        summary->state_ns[event->state.state] += event->dur_ns;
+        thread->state_ns[event->state.state] += event->dur_ns;
         wakes_add(&summary->wakers, event);
-        if (event->state == THREAD_BLOCKED)
+        if (event->state.state == THREAD_BLOCKED)
             add_blocks(stack, &(struct stack_total){.blocks = 1,
                                                     .blocked_ns = event->dur_ns,
                                                     .longest_block_ns = event->dur_ns,

@@ -131,18 +131,19 @@ static void end_stay(struct timeline *timeline, struct stay *stay, uint64_t time
 static void change_state(struct timeline *timeline, const struct event *event, bool in_range)
 {
     struct stay *stay = vec_at(&timeline->stays, event->thread);
-    if (event->open_start && stay->event.type && stay->event.state == event->state)
+    if (event->open_start && stay->event.type && stay->event.state.state == event->state.state)
         return; /* A chunk opening with what is known already. */
-    end_stay(timeline, stay, event->time_ns, event->state == THREAD_UNKNOWN);
-    if (event->state == THREAD_GONE)
+    end_stay(timeline, stay, event->time_ns, event->state.state == THREAD_UNKNOWN);
+    if (event->state.state == THREAD_GONE)
         tracks_end_thread(&timeline->tracks, event->thread, event->time_ns);
-    if (event->state == THREAD_UNKNOWN || event->state == THREAD_GONE) {
+    if (event->state.state == THREAD_UNKNOWN || event->state.state == THREAD_GONE) {
         if (in_range)
             send_point(timeline, event);
     } else if (event->time_ns <= timeline->range.end_ns) {
         stay->event = *event;
-        if (event->state == THREAD_BLOCKED && event->time_ns - stay->early_wake_ns < EARLY_WAKE_NS)
-            stay->event.waker = stay->early_waker;
+        if (event->state.state == THREAD_BLOCKED &&
+            event->time_ns - stay->early_wake_ns < EARLY_WAKE_NS)
+            stay->event.state.waker = stay->early_waker;
         stay->early_waker = (struct waker){0};
         if (in_range)
             keep_place(timeline, stay);
@@ -153,9 +154,9 @@ static void change_state(struct timeline *timeline, const struct event *event, b
 static void note_wake(struct timeline *timeline, const struct event *wake)
 {
     struct stay *stay = vec_at(&timeline->stays, wake->thread);
-    struct waker waker = {wake->name, (pid_t)(wake->value & INT32_MAX)};
-    if (stay->event.type && stay->event.state == THREAD_BLOCKED) {
-        stay->event.waker = waker;
+    struct waker waker = wake->wake.waker;
+    if (stay->event.type && stay->event.state.state == THREAD_BLOCKED) {
+        stay->event.state.waker = waker;
     } else {
         stay->early_waker = waker;
         stay->early_wake_ns = wake->time_ns;
@@ -186,8 +187,8 @@ static void pair_trigger(struct timeline *timeline, const struct event *event, b
         return;
     stay = must_calloc(1, sizeof *stay);
     stay->event = *event;
-    stay->event.lead_ns = MIN(event->lead_ns, minus(event->time_ns, start_ns));
-    stay->event.open_start = stay->event.lead_ns < event->lead_ns;
+    stay->event.trigger.lead_ns = MIN(event->trigger.lead_ns, minus(event->time_ns, start_ns));
+    stay->event.open_start = stay->event.trigger.lead_ns < event->trigger.lead_ns;
     keep_place(timeline, stay);
     map_set_pointer(&timeline->triggers, trigger_key(event), stay);
 }
@@ -250,15 +251,14 @@ int timeline_finish(struct timeline *timeline, struct error *err)
         end_trigger(timeline, entry->pointer, range.end_ns, true);
     tracks_finish(&timeline->tracks, range.end_ns);
     if (timeline->tracks.left_out)
-        send_point(timeline,
-                   &(struct event){.type = EVENT_LOSS,
-                                   .time_ns = range.end_ns,
-                                   .value = timeline->tracks.left_out,
-                                   .name = "slices left out while a million others were open",
-                                   .kind = ""});
+        send_point(
+            timeline,
+            &(struct event){.type = EVENT_LOSS,
+                            .time_ns = range.end_ns,
+                            .loss.count = timeline->tracks.left_out,
+                            .loss.reason = "slices left out while a million others were open"});
     const struct input *input = timeline->input;
-    timeline->losses =
-        unsampled_losses(&timeline->unsampled, &input->info, range.end_ns, input->catalog);
+    timeline->losses = unsampled_losses(&timeline->unsampled, &input->info, range.end_ns);
     if (event_filter_check(&timeline->filter, input, err) < 0 ||
         spool_replay(&timeline->spool, (struct sink){send_among_losses, timeline}, err) < 0)
         return -1;

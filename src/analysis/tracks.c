@@ -20,11 +20,11 @@ struct lane {
     uint32_t track;
 };
 
-static struct arg *copy_args(const struct event *event)
+static struct arg *copy_args(struct args from)
 {
-    struct arg *args = must_calloc(event->arg_count, sizeof *args);
-    for (uint32_t i = 0; i < event->arg_count; i++) {
-        args[i] = event->args[i];
+    struct arg *args = must_calloc(from.count, sizeof *args);
+    for (uint32_t i = 0; i < from.count; i++) {
+        args[i] = from.items[i];
         args[i].text = args[i].kind == ARG_TEXT ? must_strdup(args[i].text) : NULL;
     }
     return args;
@@ -45,19 +45,19 @@ static struct event *describe(struct tracks *tracks, const struct lane *lane,
     struct event *slice = &tracks->slice;
     slice->type = EVENT_SLICE;
     slice->time_ns = open->start_ns;
-    slice->value = (uint64_t)(open - lane->open.items);
-    slice->name = open->name;
-    slice->function = open->function;
-    slice->slice = open->kind;
-    slice->track = lane->track;
+    slice->slice.depth = (uint32_t)(open - lane->open.items);
+    slice->slice.name = open->name;
+    slice->slice.function = open->function;
+    slice->slice.kind = open->kind;
+    slice->slice.track = lane->track;
     slice->thread = open->thread;
     slice->pid = open->pid;
     slice->tid = open->tid;
-    slice->flow_in = open->flow_in;
-    slice->flow_out = open->flow_out;
-    slice->arg_count = open->arg_count;
+    slice->slice.flow_in = open->flow_in;
+    slice->slice.flow_out = open->flow_out;
+    slice->slice.args.count = open->arg_count;
     slice->open_start = open->open_start;
-    slice->is_recursive = open->is_recursive;
+    slice->slice.is_recursive = open->is_recursive;
     return slice;
 }
 
@@ -67,7 +67,7 @@ static void announce(struct tracks *tracks, const struct lane *lane, struct open
     if (!tracks->listener.opened)
         return;
     struct event *slice = describe(tracks, lane, open);
-    slice->args = args;
+    slice->slice.args.items = args;
     open->token = tracks->listener.opened(tracks->listener.context, slice);
 }
 
@@ -111,25 +111,25 @@ static void open_slice(struct tracks *tracks, struct lane *lane, const struct ev
         return;
     }
     tracks->open_count++;
-    lane->track = begin->track;
+    lane->track = begin->slice.track;
     vec_reserve(&lane->open, lane->open.count + 1);
     struct open_slice *open = &lane->open.items[lane->open.count++];
     *open = (struct open_slice){.start_ns = begin->time_ns,
-                                .flow_in = begin->flow_in,
-                                .flow_out = begin->flow_out,
-                                .name = begin->name ?: "",
-                                .arg_count = MIN(begin->arg_count, MAX_ARGS),
-                                .function = begin->function,
+                                .flow_in = begin->slice.flow_in,
+                                .flow_out = begin->slice.flow_out,
+                                .name = begin->slice.name ?: "",
+                                .arg_count = MIN(begin->slice.args.count, MAX_ARGS),
+                                .function = begin->slice.function,
                                 .thread = begin->thread,
                                 .pid = begin->pid,
                                 .tid = begin->tid,
-                                .kind = begin->slice,
+                                .kind = begin->slice.kind,
                                 .open_start = begin->open_start};
     open->is_recursive = tracks->finds_recursion && count_nested(tracks, lane, open->name, 1);
     if (tracks->has_begun)
-        announce(tracks, lane, open, begin->args);
-    else if (begin->arg_count)
-        open->args = copy_args(begin);
+        announce(tracks, lane, open, begin->slice.args.items);
+    else if (begin->slice.args.count)
+        open->args = copy_args(begin->slice.args);
 }
 
 static void close_slice(struct tracks *tracks, struct lane *lane, uint64_t time_ns, bool open_end)
@@ -139,9 +139,9 @@ static void close_slice(struct tracks *tracks, struct lane *lane, uint64_t time_
         count_nested(tracks, lane, open->name, -1);
     if (tracks->has_begun) {
         struct event *slice = describe(tracks, lane, open);
-        slice->args = NULL;
+        slice->slice.args.items = NULL;
         slice->dur_ns = minus(time_ns, open->start_ns);
-        slice->self_ns = minus(slice->dur_ns, open->children_ns);
+        slice->slice.self_ns = minus(slice->dur_ns, open->children_ns);
         slice->open_end = open_end;
         if (open > lane->open.items)
             open[-1].children_ns += slice->dur_ns;
@@ -155,13 +155,14 @@ static void close_slice(struct tracks *tracks, struct lane *lane, uint64_t time_
 
 void tracks_add(struct tracks *tracks, const struct event *event)
 {
-    if (event->time_ns > tracks->end_ns || (!event->track && !event->thread))
+    uint32_t track = event->type == EVENT_COUNTER ? event->counter.track : event->slice.track;
+    if (event->time_ns > tracks->end_ns || (!track && !event->thread))
         return;
     if (event->type == EVENT_COUNTER) {
         if (tracks->has_begun)
             tracks->listener.counted(tracks->listener.context, event);
         else
-            *vec_at(&tracks->earlier_counters, event->track) = *event;
+            *vec_at(&tracks->earlier_counters, track) = *event;
         return;
     }
     struct lane *lane = vec_at(&tracks->lanes, lane_of(event));

@@ -12,8 +12,8 @@
 /* The slices of one track, or of one kind in one thread, nest in a lane. */
 static inline uint32_t lane_of(const struct event *event)
 {
-    return event->track ? event->track * 3
-                        : event->thread * 3 + (event->slice == SLICE_ZONE ? 1 : 2);
+    return event->slice.track ? event->slice.track * 3
+                              : event->thread * 3 + (event->slice.kind == SLICE_ZONE ? 1 : 2);
 }
 
 struct track_listener {

@@ -25,7 +25,7 @@ const char *unsampled_cause_name(enum unsampled_cause cause)
 enum unsampled_cause unsampled_cause_of(const struct event *loss)
 {
     enum unsampled_cause cause = 0;
-    while (cause < UNSAMPLED_CAUSE_END && loss->name != causes[cause].reason)
+    while (cause < UNSAMPLED_CAUSE_END && loss->loss.reason != causes[cause].reason)
         cause++;
     return cause;
 }
@@ -82,17 +82,18 @@ static void add_running(struct unsampled *unsampled, const struct event *run)
 static void add_sample(struct unsampled *unsampled, const struct event *sample)
 {
     make_room(unsampled, sample->time_ns);
-    unsampled->stretches[stretch_at(unsampled, sample->time_ns)].sampled_ns += sample->dur_ns;
-    vec_at(&unsampled->threads, sample->thread)->coverage.sampled_ns += sample->dur_ns;
-    unsampled->whole.sampled_ns += sample->dur_ns;
+    unsampled->stretches[stretch_at(unsampled, sample->time_ns)].sampled_ns +=
+        sample->sample.cpu_ns;
+    vec_at(&unsampled->threads, sample->thread)->coverage.sampled_ns += sample->sample.cpu_ns;
+    unsampled->whole.sampled_ns += sample->sample.cpu_ns;
     unsampled->samples++;
 }
 
 void unsampled_add(struct unsampled *unsampled, const struct event *event)
 {
-    if (event->type == EVENT_STATE && event->state == THREAD_RUNNING)
+    if (event->type == EVENT_STATE && event->state.state == THREAD_RUNNING)
         add_running(unsampled, event);
-    else if (event->type == EVENT_SAMPLE && event->dur_ns && event->thread)
+    else if (event->type == EVENT_SAMPLE && event->sample.cpu_ns && event->thread)
         add_sample(unsampled, event);
     else if (event->type == EVENT_LOSS)
         unsampled->has_losses = true;
@@ -177,22 +178,19 @@ static void concentrate(struct shortfall *shortfall)
 }
 
 static struct event loss_of(enum unsampled_cause cause, struct range span, uint64_t cpu_ns,
-                            uint64_t period_ns, struct catalog *catalog)
+                            uint64_t period_ns)
 {
-    struct arg arg = {.name = ARG_CPU_TIME, .value = cpu_ns};
     return (struct event){.type = EVENT_LOSS,
                           .time_ns = span.start_ns,
                           .dur_ns = minus(span.end_ns, span.start_ns),
-                          .value = MAX((cpu_ns + period_ns / 2) / period_ns, 1),
-                          .name = causes[cause].reason,
-                          .kind = causes[cause].name,
-                          .args = catalog_args(catalog, &arg, 1),
-                          .arg_count = 1};
+                          .loss.count = MAX((cpu_ns + period_ns / 2) / period_ns, 1),
+                          .loss.reason = causes[cause].reason,
+                          .loss.cause = causes[cause].name,
+                          .loss.cpu_ns = cpu_ns};
 }
 
 struct event_list unsampled_losses(const struct unsampled *unsampled,
-                                   const struct recording_info *info, uint64_t end_ns,
-                                   struct catalog *catalog)
+                                   const struct recording_info *info, uint64_t end_ns)
 {
     struct event_list losses = {0};
     uint64_t period_ns =
@@ -217,9 +215,8 @@ struct event_list unsampled_losses(const struct unsampled *unsampled,
                               span.end_ns + MIN(stretch_ns(unsampled), minus(end_ns, span.end_ns))};
         for (const struct shortfall *part = parts; part < parts + COUNT_OF(parts); part++)
             if (part->by_stretch_ns[i] >= 1)
-                vec_push(&losses,
-                         loss_of(part->cause, span, (uint64_t)MIN(part->by_stretch_ns[i], 1e18),
-                                 period_ns, catalog));
+                vec_push(&losses, loss_of(part->cause, span,
+                                          (uint64_t)MIN(part->by_stretch_ns[i], 1e18), period_ns));
     }
     return losses;
 }

@@ -15,8 +15,6 @@ enum unsampled_cause {
 
 /* A loss of this sort has its cause's name as its `kind`, a count of sampling periods, the length
  * of the stretch that they are spread over, and this argument. */
-#define ARG_CPU_TIME "cpu_ns"
-
 const char *unsampled_cause_name(enum unsampled_cause cause);
 
 /* UNSAMPLED_CAUSE_END for any other loss. */
@@ -50,8 +48,7 @@ void unsampled_add(struct unsampled *unsampled, const struct event *event);
 
 /* Gives the losses, in time order. The caller frees the list. */
 struct event_list unsampled_losses(const struct unsampled *unsampled,
-                                   const struct recording_info *info, uint64_t end_ns,
-                                   struct catalog *catalog);
+                                   const struct recording_info *info, uint64_t end_ns);
 void unsampled_free(struct unsampled *unsampled);
 
 /* The CPU time between samples that the recording asked for; 0 if it did not ask by time. */

@@ -9,13 +9,14 @@
 static bool is_of(const struct event *sample, const char *tracepoint)
 {
     size_t size = strlen(tracepoint);
-    return strncmp(sample->name, tracepoint, size) == 0 && strchr(":/", sample->name[size]);
+    return strncmp(sample->sample.name, tracepoint, size) == 0 &&
+           strchr(":/", sample->sample.name[size]);
 }
 
 static uint32_t reason_of(struct vm_exits *exits, const struct event *exit)
 {
-    const struct arg *name = event_find_arg(exit, "reason"),
-                     *number = event_find_arg(exit, "exit_reason");
+    const struct arg *name = args_find(exit->sample.args, "reason"),
+                     *number = args_find(exit->sample.args, "exit_reason");
     if (name && name->kind == ARG_TEXT && *name->text)
         return intern_text(&exits->reasons, name->text);
     char text[32] = "unknown";

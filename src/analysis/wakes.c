@@ -15,8 +15,8 @@ static void add(struct wakes *wakes, struct waker_total more)
 
 void wakes_add(struct wakes *wakes, const struct event *wait)
 {
-    if (wait->waker.name)
-        add(wakes, (struct waker_total){wait->stack, wait->waker, 1, wait->dur_ns});
+    if (wait->state.waker.name)
+        add(wakes, (struct waker_total){wait->stack, wait->state.waker, 1, wait->dur_ns});
 }
 
 void wakes_free(struct wakes *wakes)

@@ -16,7 +16,7 @@ bool call_stack_next(struct call_stack *stack, struct event *event)
         return false;
     /* Copying is several times faster than the string instruction that a literal is cleared with.
      */
-    static const struct event blank = {.slice = SLICE_CALL};
+    static const struct event blank = {.slice.kind = SLICE_CALL};
     memcpy(event, &blank, sizeof blank);
     event->time_ns = stack->time_ns;
     event->pid = stack->pid;
@@ -27,14 +27,14 @@ bool call_stack_next(struct call_stack *stack, struct event *event)
         event->open_end = stack->ends_are_open;
     } else if (stack->gap_due) {
         event->type = EVENT_BEGIN;
-        event->slice = SLICE_GAP;
-        event->name = stack->gap_due;
+        event->slice.kind = SLICE_GAP;
+        event->slice.name = stack->gap_due;
         stack->gap_due = NULL;
     } else {
         const struct call_frame *frame = &stack->frames.items[stack->begun++];
         event->type = EVENT_BEGIN;
-        event->function = frame->function;
-        event->name = stack->catalog->functions.items[frame->function].name;
+        event->slice.function = frame->function;
+        event->slice.name = stack->catalog->functions.items[frame->function].name;
         event->open_start = frame->is_assumed;
     }
     return true;

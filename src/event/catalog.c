@@ -212,10 +212,10 @@ void catalog_place(struct catalog *catalog, struct event *event)
     }
     event->thread = id;
     if (event->type == EVENT_THREAD) {
-        catalog->threads.items[id].name = event->name;
-        catalog->threads.items[id].process_name = event->process_name;
+        catalog->threads.items[id].name = event->rename.name;
+        catalog->threads.items[id].process_name = event->rename.process_name;
         offer_namesake(catalog, id);
-    } else if (event->type == EVENT_STATE && event->state == THREAD_GONE) {
+    } else if (event->type == EVENT_STATE && event->state.state == THREAD_GONE) {
         map_remove(&catalog->live_threads, (uint32_t)event->tid);
         map_set_number(&catalog->ended_threads, (uint32_t)event->tid, id);
     }

@@ -1,39 +1,39 @@
-/* The one event type that sources, the store, inputs, analyses and exports pass to each other. */
+/* The event: the one type that sources, the store, inputs, analyses and exports pass to each other.
+ * It is a header that says who, when and where, and a union with a member for each type. */
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/types.h>
 
 #include "base/procfs.h"
 
-/* These numbers are stored in files. Add to them; never change them. */
-enum event_type {
-    EVENT_THREAD = 1,      /* A thread is new or renamed: name, process_name. */
-    EVENT_STATE = 2,       /* A thread enters `state`, on or from `cpu`. */
-    EVENT_WAIT_STACK = 3,  /* The stack of the wait that the thread is in. */
-    EVENT_SAMPLE = 4,      /* name of what is counted, value = weight, dur_ns = CPU time, or 0. */
-    EVENT_LOSS = 5,        /* name = reason, value = count. */
-    EVENT_MARK = 6,        /* value = its number; name; an argument with the wall-clock time. */
-    EVENT_TRIGGER = 7,     /* name, kind; value = which of the recording's triggers; lead_ns. */
-    EVENT_TRIGGER_END = 8, /* What set off the thread's trigger of that value is over. */
-    EVENT_WAKE = 9,        /* The thread was woken: value = the waker's tid, or 0; its name. */
+/* The numbers before EVENT_STORED_END are stored in files. Add to them; never change them. Each
+ * comment starts with the member of struct event's union that the type uses. */
+enum __attribute__((packed)) event_type {
+    EVENT_THREAD = 1,      /* rename: a thread is new, or has a new name. */
+    EVENT_STATE = 2,       /* state: a thread enters a state, on or from `cpu`. */
+    EVENT_WAIT_STACK = 3,  /* No member: `stack` is that of the wait that the thread is in. */
+    EVENT_SAMPLE = 4,      /* sample */
+    EVENT_LOSS = 5,        /* loss: something was not recorded. */
+    EVENT_MARK = 6,        /* mark: the user set a marker. */
+    EVENT_TRIGGER = 7,     /* trigger: a trigger fired. */
+    EVENT_TRIGGER_END = 8, /* trigger, with only its index: what fired it in this thread is over. */
+    EVENT_WAKE = 9,        /* wake: the thread was woken. */
     EVENT_STORED_END,
 
-    /* The rest are in no chunk. They come from raw blocks and other inputs, and not from a live
-     * source. Slices nest on their track. That is `track`, or with 0, the thread's own for zones or
-     * for calls and gaps. */
-    EVENT_BEGIN, /* `slice`, name, args, flows; `function`, for a call. */
-    EVENT_END,   /* Of the innermost slice on the track, if there is one. Only its time counts. */
-    EVENT_SLICE, /* A timeline's joining of the two: dur_ns, self_ns; value = its depth. */
-    /* `track` has `number` from now on. Its name is the track's. If the number was measured over
-     * an interval, that is dur_ns. */
-    EVENT_COUNTER,
-    EVENT_INSTRUCTIONS, /* The thread has run `value` more. */
+    /* The rest are never stored as events, and no live source sends them. Inputs make them from raw
+     * blocks and from other tools' files. */
+    EVENT_BEGIN,        /* slice: a slice begins. */
+    EVENT_END,          /* slice, with only its kind and track: the innermost one there ends. */
+    EVENT_SLICE,        /* slice: a begin and its end, which a timeline has joined. */
+    EVENT_COUNTER,      /* counter */
+    EVENT_INSTRUCTIONS, /* instructions */
 };
 
-enum slice_kind {
+enum __attribute__((packed)) slice_kind {
     SLICE_CALL,
     SLICE_GAP, /* Nothing is known of the thread's calls. The name says why. */
     SLICE_ZONE,
@@ -80,6 +80,11 @@ struct arg {
     enum arg_kind kind;
 };
 
+struct args {
+    const struct arg *items;
+    uint32_t count;
+};
+
 struct branch_end {
     struct module *module; /* From a source, with the address; NULL if it is in no mapping. */
     uint64_t address;
@@ -96,57 +101,121 @@ struct branch {
 
 #define MAX_BRANCHES 1024
 
-/* A sample's `kind` when it was taken inside a virtual machine. */
-#define SAMPLE_IN_GUEST "guest"
-
 #define MAX_ARGS 64
-#define ARG_UNIX_TIME "unix_ns"
 
 struct waker {
     const char *name; /* NULL if no wake was seen. */
     pid_t tid;        /* Zero for an interrupt on an idle CPU, or a thread that is out of sight. */
 };
 
-struct event {
-    enum event_type type;
-    uint64_t time_ns;
-    uint64_t dur_ns; /* For states and triggers, a timeline fills this in. */
-    uint64_t
-        lead_ns; /* How long before time_ns a trigger's cause began. dur_ns counts from there. */
-    uint64_t value;
-    pid_t pid, tid; /* Zero for an event that belongs to no thread. */
-    uint32_t cpu;
+struct event_rename {
+    const char *name, *process_name;
+};
+
+struct event_state {
     enum thread_state state;
-    bool open_start, open_end; /* The interval began earlier, or ends later, than it says. */
-    const char *name;
-    const char *process_name;
-    const char *kind;
-    const struct arg *args;
-    uint32_t arg_count;
-    const char *cgroup;            /* Of a sample. */
+    struct waker waker; /* Of a blocked interval. A timeline fills this in. */
+};
+
+struct event_sample {
+    const char *name;   /* Of what is counted, such as "cpu-clock". */
+    uint64_t weight;    /* How much of that the sample stands for. */
+    uint64_t cpu_ns;    /* How much CPU time it stands for; 0 if it does not measure time. */
+    const char *cgroup; /* NULL if not known. */
+    struct args args;
     const struct branch *branches; /* Newest first. */
     uint32_t branch_count;
-    struct waker waker; /* Of a blocked interval; a timeline fills this in. */
+    bool in_guest; /* It was taken inside a virtual machine. */
+};
 
-    /* From a source. It, the strings and the arguments last only for the call to the sink. */
-    const struct raw_stack *raw_stack;
+struct event_loss {
+    const char *reason; /* Reads on from the count: "samples lost because ...". */
+    uint64_t count;
 
-    /* From an input: ids in its catalog, or zero. A sample's arguments, their texts and its
-     * branches last only for the call to the sink. All the rest, which includes the names of the
-     * arguments, lasts as long as the catalog. */
-    uint32_t stack, thread;
+    /* Only for CPU time that got no samples, which a timeline finds: a word for why, and how much
+     * time it was. Otherwise `cause` is NULL. */
+    const char *cause;
+    uint64_t cpu_ns;
+};
 
-    /* Of slices and counters. Their arguments last no longer than a sample's. A begin may have
-     * open_start, and an end open_end, where the source did not see the real one. */
-    uint32_t track, function;   /* Ids in the catalog, or zero. */
-    enum slice_kind slice;      /* An end needs it too, unless it has a track. */
-    bool is_recursive;          /* A slice lies inside another of its name. */
+struct event_mark {
+    uint64_t number;  /* They count from 1. */
+    const char *name; /* May be empty. */
+    uint64_t unix_ns; /* The wall clock's time. */
+};
+
+struct event_trigger {
+    uint64_t index; /* Which of the recording's triggers it is. */
+    const char *name;
+    const char *kind; /* Text, since a file may hold kinds from a later version. */
+    uint64_t lead_ns; /* How long before time_ns its cause began. dur_ns counts from there. */
+    struct args args;
+};
+
+struct event_wake {
+    struct waker waker;
+};
+
+/* Slices nest on their track. With no track, zones nest in their thread, and so do calls and gaps,
+ * apart from the zones. */
+struct event_slice {
+    const char *name;
+    struct args args;
     uint64_t flow_out, flow_in; /* An arrow leads from a slice to those with that flow_in. Or 0. */
+    uint32_t track, function;   /* Ids in the catalog, or zero. Only a call has a function. */
+    enum slice_kind kind;
+
+    /* Only in EVENT_SLICE. */
+    bool is_recursive; /* It lies inside another of its name. */
+    uint32_t depth;
+    uint64_t self_ns; /* Its length, less that of the slices inside it. */
+};
+
+/* The track has this value from now on. If it was measured over an interval, that is dur_ns. */
+struct event_counter {
+    uint32_t track;
+    double value;
+};
+
+struct event_instructions {
+    uint64_t count; /* How many more the thread has run. */
+};
+
+/* Read only the member of the union that belongs to the event's type.
+ *
+ * In an event from a source, whatever is pointed to lasts only for the call to the sink. In one
+ * from an input, the same goes for branches, and for the arguments of samples and slices and their
+ * texts. All the rest, which includes the names of arguments, lasts as long as the input's catalog.
+ */
+struct event {
+    enum event_type type;
+    bool open_start, open_end; /* The interval began earlier, or ends later, than it says. */
+    pid_t pid, tid;            /* Zero for an event that belongs to no thread. */
+    uint32_t thread;           /* From an input: the thread's id in the catalog, or zero. */
+    uint64_t time_ns;
+    uint64_t dur_ns; /* Of an interval. For states, triggers and slices a timeline fills it in. */
+
+    /* Where the thread was. A file has room for these in an event of any type. */
+    uint32_t cpu;
+    uint32_t stack;                    /* From an input: an id in the catalog, or zero. */
+    const struct raw_stack *raw_stack; /* From a source, or NULL. */
+
     union {
-        double number;
-        uint64_t self_ns;
+        struct event_sample sample; /* No other is larger, so `{0}` clears them all. */
+        struct event_rename rename;
+        struct event_state state;
+        struct event_loss loss;
+        struct event_mark mark;
+        struct event_trigger trigger;
+        struct event_wake wake;
+        struct event_slice slice;
+        struct event_counter counter;
+        struct event_instructions instructions;
     };
 };
+
+_Static_assert(sizeof(struct event) == offsetof(struct event, sample) + sizeof(struct event_sample),
+               "the first member of the union must be its largest");
 
 struct event_list {
     struct event *items;
@@ -170,24 +239,13 @@ struct range {
 
 #define RANGE_ALL ((struct range){0, UINT64_MAX})
 
-static inline const struct arg *event_find_arg(const struct event *event, const char *name)
+/* NULL if there is none of that name. */
+static inline const struct arg *args_find(struct args args, const char *name)
 {
-    for (uint32_t i = 0; i < event->arg_count; i++)
-        if (strcmp(event->args[i].name, name) == 0)
-            return &event->args[i];
+    for (uint32_t i = 0; i < args.count; i++)
+        if (strcmp(args.items[i].name, name) == 0)
+            return &args.items[i];
     return NULL;
-}
-
-/* Zero if the event has no such argument. */
-static inline uint64_t event_arg(const struct event *event, const char *name)
-{
-    const struct arg *arg = event_find_arg(event, name);
-    return arg ? arg->value : 0;
-}
-
-static inline bool sample_is_in_guest(const struct event *sample)
-{
-    return sample->kind && strcmp(sample->kind, SAMPLE_IN_GUEST) == 0;
 }
 
 static inline bool state_is_wait(enum thread_state state)

@@ -64,29 +64,32 @@ static inline struct event trigger_event(const struct trigger_list *triggers, si
     const struct trigger_spec *spec = &triggers->items[index];
     return (struct event){.type = EVENT_TRIGGER,
                           .time_ns = start_ns + spec->threshold_ns,
-                          .lead_ns = spec->threshold_ns,
-                          .value = index,
+                          .trigger.lead_ns = spec->threshold_ns,
+                          .trigger.index = index,
                           .pid = pid,
                           .tid = tid,
-                          .name = trigger_zone_name(spec) ?: spec->name,
-                          .kind = trigger_kind_name(spec->kind)};
+                          .trigger.name = trigger_zone_name(spec) ?: spec->name,
+                          .trigger.kind = trigger_kind_name(spec->kind)};
 }
 
 static inline struct event trigger_end_event(size_t index, pid_t pid, pid_t tid, uint64_t time_ns)
 {
-    return (struct event){
-        .type = EVENT_TRIGGER_END, .time_ns = time_ns, .value = index, .pid = pid, .tid = tid};
+    return (struct event){.type = EVENT_TRIGGER_END,
+                          .time_ns = time_ns,
+                          .trigger.index = index,
+                          .pid = pid,
+                          .tid = tid};
 }
 
 /* Pairs a trigger's event with its end. */
 static inline uint64_t trigger_key(const struct event *event)
 {
-    return event->value << 32 | (uint32_t)event->tid;
+    return event->trigger.index << 32 | (uint32_t)event->tid;
 }
 
 /* From the start of a trigger's cause to its end, once a timeline has measured it. */
 static inline struct range trigger_span(const struct event *event)
 {
-    return (struct range){event->time_ns - event->lead_ns,
-                          event->time_ns - event->lead_ns + event->dur_ns};
+    return (struct range){event->time_ns - event->trigger.lead_ns,
+                          event->time_ns - event->trigger.lead_ns + event->dur_ns};
 }

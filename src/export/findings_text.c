@@ -25,7 +25,7 @@ static void print_when(const struct report *report, const struct event *trigger,
 static void print_call(const struct report *report, const struct event *trigger, FILE *out)
 {
     begin_header(out);
-    text_print(out, trigger->name, 60);
+    text_print(out, trigger->trigger.name, 60);
     fputs(" was called", out);
     end_header(out);
     print_when(report, trigger, out);
@@ -35,11 +35,11 @@ static void print_call(const struct report *report, const struct event *trigger,
         print_stack(out, report->catalog, 0, caller, SCREEN_WIDTH - 7);
         fputc('\n', out);
     }
-    for (uint32_t i = 0; i < trigger->arg_count; i++) {
+    for (uint32_t i = 0; i < trigger->trigger.args.count; i++) {
         fputs(i % 4 ? " " : i ? "\n       " : "  with ", out);
-        text_print(out, trigger->args[i].name, 16);
-        fprintf(out, "=%#" PRIx64 "%s", trigger->args[i].value,
-                i + 1 == trigger->arg_count ? "\n" : "");
+        text_print(out, trigger->trigger.args.items[i].name, 16);
+        fprintf(out, "=%#" PRIx64 "%s", trigger->trigger.args.items[i].value,
+                i + 1 == trigger->trigger.args.count ? "\n" : "");
     }
 }
 
@@ -55,7 +55,7 @@ static void print_breakdown(const struct report *report, const struct explanatio
         /* The heading has named the trigger's own function already. */
         bool begins_with_own =
             !row->depth && catalog->stacks.items[row->first].function == own &&
-            strstr(explanation->trigger.name, catalog->functions.items[own].name);
+            strstr(explanation->trigger.trigger.name, catalog->functions.items[own].name);
         bool has_children = row + 1 < rows.items + rows.count && row[1].depth;
         if (!row->depth)
             outdent = begins_with_own && row->first == row->last && has_children;
@@ -95,10 +95,10 @@ static void print_span(const struct report *report, const struct explanation *ex
 {
     const struct event *trigger = &explanation->trigger;
     const uint64_t *state_ns = explanation->state_ns;
-    bool is_busy = strcmp(trigger->kind, trigger_kind_name(TRIGGER_BUSY)) == 0;
-    bool is_frame = strcmp(trigger->kind, trigger_kind_name(TRIGGER_FRAME)) == 0;
+    bool is_busy = strcmp(trigger->trigger.kind, trigger_kind_name(TRIGGER_BUSY)) == 0;
+    bool is_frame = strcmp(trigger->trigger.kind, trigger_kind_name(TRIGGER_FRAME)) == 0;
     begin_header(out);
-    text_print(out, is_busy ? "Busy" : is_frame ? "Frame" : trigger->name, 40);
+    text_print(out, is_busy ? "Busy" : is_frame ? "Frame" : trigger->trigger.name, 40);
     fprintf(out, ", %s%s: %s running, %s waiting for a CPU, %s blocked",
             format_duration(trigger->dur_ns).text, trigger->open_end ? " and not over" : "",
             format_duration(state_ns[THREAD_RUNNING]).text,
@@ -126,7 +126,7 @@ void print_explanations(const struct report *report, size_t rows_each, FILE *out
 {
     vec_each (explanation, &report->explanations) {
         fputc('\n', out);
-        if (strcmp(explanation->trigger.kind, trigger_kind_name(TRIGGER_CALL)) == 0)
+        if (strcmp(explanation->trigger.trigger.kind, trigger_kind_name(TRIGGER_CALL)) == 0)
             print_call(report, &explanation->trigger, out);
         else
             print_span(report, explanation, rows_each, out);
@@ -142,7 +142,7 @@ void print_slowest_frame(const struct report *report, size_t rows, FILE *out)
     if (!report->slow_frames.count || report->explanations.count)
         return;
     struct explanation slowest = report->slow_frames.items[0];
-    slowest.trigger.name = "The slowest frame";
+    slowest.trigger.trigger.name = "The slowest frame";
     fputc('\n', out);
     print_span(report, &slowest, rows, out);
 }
@@ -156,9 +156,9 @@ void print_marks(const struct report *report, FILE *out)
         const struct event *mark = &marks->items[i];
         char *offset = must_format(
             "+%s", format_duration(minus(mark->time_ns, report->input->info.start_ns)).text);
-        fprintf(out, "%10" PRIu64 "%10s  %s%s", mark->value, offset,
-                format_wall_time(event_arg(mark, ARG_UNIX_TIME)).text, *mark->name ? "  " : "");
-        text_print(out, mark->name, SCREEN_WIDTH - 47);
+        fprintf(out, "%10" PRIu64 "%10s  %s%s", mark->mark.number, offset,
+                format_wall_time(mark->mark.unix_ns).text, *mark->mark.name ? "  " : "");
+        text_print(out, mark->mark.name, SCREEN_WIDTH - 47);
         fputc('\n', out);
         free(offset);
     }

@@ -36,11 +36,11 @@ void json_stack(struct json *json, const struct catalog *catalog, uint32_t stack
     json_bool(json, "complete", stack && catalog->stacks.items[stack].complete);
 }
 
-void json_args(struct json *json, const struct event *event)
+void json_args(struct json *json, struct args args)
 {
     json_open(json, "args", '{');
-    for (uint32_t i = 0; i < event->arg_count; i++) {
-        const struct arg *arg = &event->args[i];
+    for (uint32_t i = 0; i < args.count; i++) {
+        const struct arg *arg = &args.items[i];
         if (arg->kind == ARG_TEXT)
             json_string(json, arg->name, arg->text);
         else if (arg->kind == ARG_DOUBLE)
@@ -66,20 +66,20 @@ void json_branch_end(struct json *json, const char *key, const struct catalog *c
 
 void json_mark(struct json *json, const struct event *mark)
 {
-    json_number(json, "number", mark->value);
-    json_string(json, "name", mark->name);
-    json_number(json, "unix_ns", event_arg(mark, ARG_UNIX_TIME));
-    json_string(json, "wall", format_wall_time(event_arg(mark, ARG_UNIX_TIME)).text);
+    json_number(json, "number", mark->mark.number);
+    json_string(json, "name", mark->mark.name);
+    json_number(json, "unix_ns", mark->mark.unix_ns);
+    json_string(json, "wall", format_wall_time(mark->mark.unix_ns).text);
 }
 
 void json_trigger(struct json *json, const struct catalog *catalog, const struct event *trigger,
                   struct stack_path *path)
 {
-    json_string(json, "name", trigger->name);
-    json_string(json, "kind", trigger->kind);
+    json_string(json, "name", trigger->trigger.name);
+    json_string(json, "kind", trigger->trigger.kind);
     if (trigger->stack)
         json_stack(json, catalog, trigger->stack, path);
-    json_args(json, trigger);
+    json_args(json, trigger->trigger.args);
 }
 
 void json_open_ends(struct json *json, const struct event *event)

@@ -9,7 +9,7 @@ void json_stack(struct json *json, const struct catalog *catalog, uint32_t stack
                 struct stack_path *path);
 
 /* "args", as an object. */
-void json_args(struct json *json, const struct event *event);
+void json_args(struct json *json, struct args args);
 
 void json_branch_end(struct json *json, const char *key, const struct catalog *catalog,
                      const struct branch_end *end);

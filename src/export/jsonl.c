@@ -1,6 +1,5 @@
 /* One JSON object for each event, in time order. */
 #include "analysis/timeline.h"
-#include "analysis/unsampled.h"
 #include "event/trigger.h"
 #include "export/export.h"
 #include "export/json_parts.h"
@@ -28,8 +27,8 @@ static void put_branches(struct json *json, const struct catalog *catalog,
                          const struct event *sample)
 {
     json_open(json, "branches", '[');
-    for (uint32_t i = 0; i < sample->branch_count; i++) {
-        const struct branch *branch = &sample->branches[i];
+    for (uint32_t i = 0; i < sample->sample.branch_count; i++) {
+        const struct branch *branch = &sample->sample.branches[i];
         json_open(json, NULL, '{');
         json_branch_end(json, "from", catalog, &branch->from);
         json_branch_end(json, "to", catalog, &branch->to);
@@ -47,16 +46,16 @@ static void put_sample(struct jsonl *jsonl, const struct event *sample)
 {
     struct json *json = &jsonl->json;
     json_number(json, "cpu", sample->cpu);
-    json_string(json, "event", sample->name);
-    json_number(json, "weight", sample->value);
+    json_string(json, "event", sample->sample.name);
+    json_number(json, "weight", sample->sample.weight);
     json_stack(json, jsonl->catalog, sample->stack, &jsonl->path);
-    if (sample->arg_count)
-        json_args(json, sample);
-    if (sample->cgroup)
-        json_string(json, "cgroup", sample->cgroup);
-    if (sample_is_in_guest(sample))
+    if (sample->sample.args.count)
+        json_args(json, sample->sample.args);
+    if (sample->sample.cgroup)
+        json_string(json, "cgroup", sample->sample.cgroup);
+    if (sample->sample.in_guest)
         json_bool(json, "guest", true);
-    if (sample->branch_count)
+    if (sample->sample.branch_count)
         put_branches(json, jsonl->catalog, sample);
 }
 
@@ -66,17 +65,17 @@ static void put_wait(struct jsonl *jsonl, const struct event *wait)
     json_number(json, "dur", wait->dur_ns);
     if (wait->stack)
         json_stack(json, jsonl->catalog, wait->stack, &jsonl->path);
-    if (wait->waker.name) {
+    if (wait->state.waker.name) {
         json_open(json, "woken_by", '{');
-        json_signed(json, "tid", wait->waker.tid);
-        json_string(json, "name", wait->waker.name);
+        json_signed(json, "tid", wait->state.waker.tid);
+        json_string(json, "name", wait->state.waker.name);
         json_close(json, '}');
     }
 }
 
-static void put_track(struct jsonl *jsonl, const char *key, const struct event *event)
+static void put_track(struct jsonl *jsonl, const char *key, const struct event *event, uint32_t id)
 {
-    struct track track = jsonl->catalog->tracks.items[event->track];
+    struct track track = jsonl->catalog->tracks.items[id];
     track.pid = event->thread ? 0 : track.pid;
     json_string(&jsonl->json, key, track.name);
     json_track_owner(&jsonl->json, &track);
@@ -87,19 +86,20 @@ static void put_slice(struct jsonl *jsonl, const struct event *slice)
     struct json *json = &jsonl->json;
     const struct catalog *catalog = jsonl->catalog;
     json_number(json, "dur", slice->dur_ns);
-    json_string(json, "name", slice->name);
-    json_string(json, "kind", slice_kind_name(slice->slice));
-    json_number(json, "depth", slice->value);
-    if (slice->function)
-        json_string(json, "module",
-                    catalog->modules.items[catalog->functions.items[slice->function].module].path);
-    if (slice->track)
-        put_track(jsonl, "track", slice);
-    if (slice->flow_in)
-        json_number(json, "flow_in", slice->flow_in);
-    if (slice->flow_out)
-        json_number(json, "flow_out", slice->flow_out);
-    json_args(json, slice);
+    json_string(json, "name", slice->slice.name);
+    json_string(json, "kind", slice_kind_name(slice->slice.kind));
+    json_number(json, "depth", slice->slice.depth);
+    if (slice->slice.function)
+        json_string(
+            json, "module",
+            catalog->modules.items[catalog->functions.items[slice->slice.function].module].path);
+    if (slice->slice.track)
+        put_track(jsonl, "track", slice, slice->slice.track);
+    if (slice->slice.flow_in)
+        json_number(json, "flow_in", slice->slice.flow_in);
+    if (slice->slice.flow_out)
+        json_number(json, "flow_out", slice->slice.flow_out);
+    json_args(json, slice->slice.args);
 }
 
 static void accept(void *context, const struct event *event)
@@ -109,24 +109,24 @@ static void accept(void *context, const struct event *event)
     if (event->type == EVENT_SAMPLE) {
         begin(jsonl, "sample", event);
         put_sample(jsonl, event);
-    } else if (event->type == EVENT_STATE && state_is_wait(event->state)) {
-        begin(jsonl, state_name(event->state), event);
+    } else if (event->type == EVENT_STATE && state_is_wait(event->state.state)) {
+        begin(jsonl, state_name(event->state.state), event);
         put_wait(jsonl, event);
     } else if (event->type == EVENT_SLICE) {
         begin(jsonl, "slice", event);
         put_slice(jsonl, event);
     } else if (event->type == EVENT_COUNTER) {
         begin(jsonl, "counter", event);
-        put_track(jsonl, "name", event);
-        json_double(json, "value", event->number);
+        put_track(jsonl, "name", event, event->counter.track);
+        json_double(json, "value", event->counter.value);
     } else if (event->type == EVENT_LOSS) {
         begin(jsonl, "loss", event);
-        json_number(json, "count", event->value);
-        json_string(json, "reason", event->name);
-        if (unsampled_cause_of(event) != UNSAMPLED_CAUSE_END) {
-            json_string(json, "cause", event->kind);
+        json_number(json, "count", event->loss.count);
+        json_string(json, "reason", event->loss.reason);
+        if (event->loss.cause) {
+            json_string(json, "cause", event->loss.cause);
             json_number(json, "dur", event->dur_ns);
-            json_number(json, "cpu_ns", event_arg(event, ARG_CPU_TIME));
+            json_number(json, "cpu_ns", event->loss.cpu_ns);
         }
     } else if (event->type == EVENT_MARK) {
         begin(jsonl, "mark", event);

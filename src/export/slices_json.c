@@ -110,7 +110,7 @@ static void put_frames(struct json *json, const struct report *report)
         json_number(json, "longest_ns", frames.longest_ns);
         json_open(json, "slowest", '[');
         vec_each (explanation, &report->slow_frames)
-            if (explanation->trigger.track == times->track)
+            if (explanation->frame_track == times->track)
                 put_slow_frame(json, report, explanation);
         json_close(json, ']');
         json_close(json, '}');

@@ -77,12 +77,12 @@ static void send_gap(struct rv_input *rv, uint64_t time_ns)
                                  .time_ns = time_ns,
                                  .pid = thread->pid,
                                  .tid = thread->tid,
-                                 .state = THREAD_UNKNOWN});
+                                 .state.state = THREAD_UNKNOWN});
     }
     send(rv, &(struct event){.type = EVENT_LOSS,
                              .time_ns = time_ns,
-                             .value = 1,
-                             .name = "stretches of time missing from the file"});
+                             .loss.count = 1,
+                             .loss.reason = "stretches of time missing from the file"});
 }
 
 static void read_chunk(struct rv_input *rv, struct cursor payload)

@@ -26,7 +26,7 @@ void busy_watch_observe(struct busy_watch *watch, const struct event *event)
     if (event->type != EVENT_STATE)
         return;
     struct awake *thread = map_pointer(&watch->awake, (uint32_t)event->tid);
-    bool is_awake = event->state == THREAD_RUNNING || event->state == THREAD_PREEMPTED;
+    bool is_awake = event->state.state == THREAD_RUNNING || event->state.state == THREAD_PREEMPTED;
     if (is_awake && !thread) {
         thread = must_calloc(1, sizeof *thread);
         *thread = (struct awake){.pid = event->pid, .tid = event->tid, .since_ns = event->time_ns};

@@ -29,12 +29,13 @@ static void accept_event(void *context, const struct event *event)
     bool is_trigger = event->type == EVENT_TRIGGER || event->type == EVENT_TRIGGER_END;
     store_add(recorder->store, is_trigger ? RV_STREAM_MARKS : RV_STREAM_THREADS, event);
     recorder->trigger_count += event->type == EVENT_TRIGGER;
-    if (event->type == EVENT_THREAD || (event->type == EVENT_STATE && event->state == THREAD_GONE))
+    if (event->type == EVENT_THREAD ||
+        (event->type == EVENT_STATE && event->state.state == THREAD_GONE))
         follow_thread(recorder, event);
     if (is_trigger)
         accept_trigger(recorder, event);
     else if (event->type == EVENT_LOSS)
-        recorder->loss_count += event->value;
+        recorder->loss_count += event->loss.count;
     else if (recorder->busy.triggers)
         busy_watch_observe(&recorder->busy, event);
 }

@@ -6,7 +6,8 @@ static void add_trigger(struct pending *pending, const struct event *event, uint
 {
     uint64_t cause_ns = trigger_span(event).start_ns;
     if (!pending->count++) {
-        pending->first = (struct event){.value = event->value, .tid = event->tid};
+        pending->first = (struct event){
+            .type = EVENT_TRIGGER, .trigger.index = event->trigger.index, .tid = event->tid};
         pending->earliest_ns = pending->earliest_cause_ns = pending->due_ns = UINT64_MAX;
         pending->deadline_ns = event->time_ns + PENDING_CAP_NS + after_ns;
     }
@@ -57,7 +58,7 @@ static char *describe(const struct trigger_spec *spec, pid_t tid)
 
 char *pending_headline(const struct pending *pending, const struct trigger_list *triggers)
 {
-    char *first = describe(&triggers->items[pending->first.value], pending->first.tid);
+    char *first = describe(&triggers->items[pending->first.trigger.index], pending->first.tid);
     if (pending->count == 1)
         return first;
     char *all = must_format("%s, and %s more trigger%s followed", first,

@@ -14,18 +14,16 @@ char *request_mark(struct recorder *recorder, const char *name, uint64_t time_ns
     time_ns = MAX(time_ns, recorder->info.began_ns);
     recorder->first_mark_ns =
         recorder->mark_count ? MIN(recorder->first_mark_ns, time_ns) : time_ns;
-    struct arg wall = {
-        .name = ARG_UNIX_TIME,
-        .value = clock_to_other(clock_correlate(recorder->config.clock, CLOCK_REALTIME), time_ns)};
+    uint64_t unix_ns =
+        clock_to_other(clock_correlate(recorder->config.clock, CLOCK_REALTIME), time_ns);
     store_add(recorder->store, RV_STREAM_MARKS,
               &(struct event){.type = EVENT_MARK,
                               .time_ns = time_ns,
-                              .value = ++recorder->mark_count,
-                              .name = name,
-                              .args = &wall,
-                              .arg_count = 1});
+                              .mark.number = ++recorder->mark_count,
+                              .mark.name = name,
+                              .mark.unix_ns = unix_ns});
     char *news = must_format("marker %" PRIu64 " at %s%s%s", recorder->mark_count,
-                             format_wall_time(wall.value).text, *name ? ": " : "", name);
+                             format_wall_time(unix_ns).text, *name ? ": " : "", name);
     saver_say(&recorder->saver, must_strdup(news));
     return news;
 }

@@ -83,25 +83,55 @@ static size_t varint_size(uint64_t value)
     return (size_t)(70 - __builtin_clzll(value | 1)) / 7;
 }
 
-static void add_row(struct chunk_builder *builder, const struct event *event)
+/* Spreads the event's member of the union over a row's fields. Returns its arguments. */
+static struct args fill_fields(struct chunk_builder *builder, const struct event *event,
+                               uint64_t *fields, struct arg *spare)
 {
-    const uint64_t fields[RV_FIELD_COUNT] = {
-        [RV_FIELD_TID] = (uint32_t)event->tid,
-        [RV_FIELD_CPU] = event->cpu,
-        [RV_FIELD_STATE] = event->state,
-        [RV_FIELD_NAME] = intern_string(builder, event->name),
-        [RV_FIELD_VALUE] = event->value,
-        [RV_FIELD_DURATION] = event->dur_ns,
-        [RV_FIELD_PID] = (uint32_t)event->pid,
-        [RV_FIELD_PROCESS_NAME] = intern_string(builder, event->process_name),
-        [RV_FIELD_KIND] = intern_string(builder, event->kind),
-        [RV_FIELD_LEAD] = event->lead_ns,
-        [RV_FIELD_ARG_COUNT] = MIN(event->arg_count, MAX_ARGS),
-        [RV_FIELD_CGROUP] = intern_string(builder, event->cgroup),
-        [RV_FIELD_BRANCH_COUNT] = MIN(event->branch_count, MAX_BRANCHES),
-        [RV_FIELD_FLAGS] =
-            (event->open_start ? RV_FLAG_OPEN_START : 0) | (event->open_end ? RV_FLAG_OPEN_END : 0),
-    };
+    switch (event->type) {
+    case EVENT_THREAD:
+        fields[RV_FIELD_NAME] = intern_string(builder, event->rename.name);
+        fields[RV_FIELD_PROCESS_NAME] = intern_string(builder, event->rename.process_name);
+        break;
+    case EVENT_STATE:
+        fields[RV_FIELD_STATE] = event->state.state;
+        break;
+    case EVENT_SAMPLE:
+        fields[RV_FIELD_NAME] = intern_string(builder, event->sample.name);
+        fields[RV_FIELD_VALUE] = event->sample.weight;
+        fields[RV_FIELD_DURATION] = event->sample.cpu_ns;
+        fields[RV_FIELD_KIND] =
+            intern_string(builder, event->sample.in_guest ? RV_KIND_GUEST : NULL);
+        fields[RV_FIELD_CGROUP] = intern_string(builder, event->sample.cgroup);
+        fields[RV_FIELD_BRANCH_COUNT] = MIN(event->sample.branch_count, MAX_BRANCHES);
+        return event->sample.args;
+    case EVENT_LOSS:
+        fields[RV_FIELD_NAME] = intern_string(builder, event->loss.reason);
+        fields[RV_FIELD_VALUE] = event->loss.count;
+        break;
+    case EVENT_MARK:
+        fields[RV_FIELD_NAME] = intern_string(builder, event->mark.name);
+        fields[RV_FIELD_VALUE] = event->mark.number;
+        *spare = (struct arg){.name = RV_ARG_UNIX_TIME, .value = event->mark.unix_ns};
+        return (struct args){spare, 1};
+    case EVENT_TRIGGER:
+    case EVENT_TRIGGER_END:
+        fields[RV_FIELD_NAME] = intern_string(builder, event->trigger.name);
+        fields[RV_FIELD_VALUE] = event->trigger.index;
+        fields[RV_FIELD_KIND] = intern_string(builder, event->trigger.kind);
+        fields[RV_FIELD_LEAD] = event->trigger.lead_ns;
+        return event->trigger.args;
+    case EVENT_WAKE:
+        fields[RV_FIELD_NAME] = intern_string(builder, event->wake.waker.name);
+        fields[RV_FIELD_VALUE] = (uint32_t)event->wake.waker.tid;
+        break;
+    default:
+        break;
+    }
+    return (struct args){0};
+}
+
+static void add_row(struct chunk_builder *builder, enum event_type type, const uint64_t *fields)
+{
     uint64_t mask = 0, size = 0;
     for (unsigned i = 0; i < RV_FIELD_COUNT; i++) {
         if (fields[i]) {
@@ -109,7 +139,7 @@ static void add_row(struct chunk_builder *builder, const struct event *event)
             size += varint_size(fields[i]);
         }
     }
-    buffer_varint(&builder->rows, event->type);
+    buffer_varint(&builder->rows, type);
     buffer_varint(&builder->rows, varint_size(mask) + size);
     buffer_varint(&builder->rows, mask);
     for (unsigned i = 0; i < RV_FIELD_COUNT; i++)
@@ -187,11 +217,21 @@ uint32_t chunk_builder_add(struct chunk_builder *builder, const struct event *ev
 
     uint32_t stack = event->raw_stack ? intern_stack(builder, event->raw_stack) : RV_STACK_NONE;
     add_stack(builder, stack);
-    add_row(builder, event);
-    for (uint32_t i = 0; i < MIN(event->arg_count, MAX_ARGS); i++)
-        add_arg(builder, &event->args[i]);
-    for (uint32_t i = 0; i < MIN(event->branch_count, MAX_BRANCHES); i++)
-        add_branch(builder, &event->branches[i]);
+    uint64_t fields[RV_FIELD_COUNT] = {
+        [RV_FIELD_TID] = (uint32_t)event->tid,
+        [RV_FIELD_CPU] = event->cpu,
+        [RV_FIELD_PID] = (uint32_t)event->pid,
+        [RV_FIELD_FLAGS] =
+            (event->open_start ? RV_FLAG_OPEN_START : 0) | (event->open_end ? RV_FLAG_OPEN_END : 0),
+    };
+    struct arg spare;
+    struct args args = fill_fields(builder, event, fields, &spare);
+    fields[RV_FIELD_ARG_COUNT] = MIN(args.count, MAX_ARGS);
+    add_row(builder, event->type, fields);
+    for (uint32_t i = 0; i < fields[RV_FIELD_ARG_COUNT]; i++)
+        add_arg(builder, &args.items[i]);
+    for (uint32_t i = 0; i < fields[RV_FIELD_BRANCH_COUNT]; i++)
+        add_branch(builder, &event->sample.branches[i]);
     return stack;
 }
 

@@ -208,8 +208,9 @@ static const char *string_at(const struct chunk_reader *reader, uint64_t index)
 }
 
 /* Kinds from a later version are passed over. */
-static void read_args(struct chunk_reader *reader, uint64_t count, struct event *event)
+static struct args read_args(struct chunk_reader *reader, uint64_t count)
 {
+    struct args args = {.items = reader->args};
     struct cursor *in = &reader->sections[RV_ARGS];
     while (count--) {
         struct arg arg = {.name = string_at(reader, cursor_index(in, reader->strings.count))};
@@ -227,12 +228,9 @@ static void read_args(struct chunk_reader *reader, uint64_t count, struct event 
         } else {
             cursor_fail(in);
         }
-        reader->args[event->arg_count++] = arg;
+        reader->args[args.count++] = arg;
     }
-    if (event->arg_count)
-        event->args = event->type == EVENT_SAMPLE
-                          ? reader->args
-                          : catalog_args(reader->catalog, reader->args, event->arg_count);
+    return args;
 }
 
 static struct branch_end branch_end_at(const struct chunk_reader *reader, uint32_t index)
@@ -242,7 +240,7 @@ static struct branch_end branch_end_at(const struct chunk_reader *reader, uint32
         .address = frame->address, .function = frame->function, .offset = frame->offset};
 }
 
-static void read_branches(struct chunk_reader *reader, uint64_t count, struct event *event)
+static void read_branches(struct chunk_reader *reader, uint64_t count)
 {
     struct cursor *in = &reader->sections[RV_BRANCHES];
     for (reader->branches.count = 0; count--;) {
@@ -259,9 +257,53 @@ static void read_branches(struct chunk_reader *reader, uint64_t count, struct ev
             branch.counters = cursor_varint(in);
         vec_push(&reader->branches, branch);
     }
-    if (event->type == EVENT_SAMPLE) {
-        event->branches = reader->branches.items;
-        event->branch_count = (uint32_t)reader->branches.count;
+}
+
+/* Gathers a row's fields into the event's member of the union. */
+static void take_fields(struct chunk_reader *reader, const uint64_t *fields, struct args args,
+                        struct event *event)
+{
+    const char *name = string_at(reader, fields[RV_FIELD_NAME]);
+    const char *kind = string_at(reader, fields[RV_FIELD_KIND]);
+    uint64_t value = fields[RV_FIELD_VALUE];
+    switch (event->type) {
+    case EVENT_THREAD:
+        event->rename =
+            (struct event_rename){name, string_at(reader, fields[RV_FIELD_PROCESS_NAME])};
+        break;
+    case EVENT_STATE:
+        event->state.state =
+            fields[RV_FIELD_STATE] < THREAD_STATE_END ? fields[RV_FIELD_STATE] : THREAD_UNKNOWN;
+        break;
+    case EVENT_SAMPLE:
+        event->sample =
+            (struct event_sample){.name = name,
+                                  .weight = value,
+                                  .cpu_ns = fields[RV_FIELD_DURATION],
+                                  .cgroup = reader->strings.items[fields[RV_FIELD_CGROUP]],
+                                  .args = args,
+                                  .branches = reader->branches.items,
+                                  .branch_count = (uint32_t)reader->branches.count,
+                                  .in_guest = *kind && strcmp(kind, RV_KIND_GUEST) == 0};
+        break;
+    case EVENT_LOSS:
+        event->loss = (struct event_loss){.reason = name, .count = value};
+        break;
+    case EVENT_MARK: {
+        const struct arg *wall = args_find(args, RV_ARG_UNIX_TIME);
+        event->mark = (struct event_mark){value, name, wall ? wall->value : 0};
+        break;
+    }
+    case EVENT_TRIGGER:
+    case EVENT_TRIGGER_END:
+        args.items = args.count ? catalog_args(reader->catalog, args.items, args.count) : NULL;
+        event->trigger = (struct event_trigger){value, name, kind, fields[RV_FIELD_LEAD], args};
+        break;
+    case EVENT_WAKE:
+        event->wake.waker = (struct waker){name, (pid_t)(value & INT32_MAX)};
+        break;
+    default:
+        break;
     }
 }
 
@@ -287,19 +329,11 @@ static bool read_row(struct chunk_reader *reader, struct cursor row, struct even
     event->tid = (pid_t)fields[RV_FIELD_TID];
     event->pid = (pid_t)fields[RV_FIELD_PID];
     event->cpu = (uint32_t)fields[RV_FIELD_CPU];
-    event->state =
-        fields[RV_FIELD_STATE] < THREAD_STATE_END ? fields[RV_FIELD_STATE] : THREAD_UNKNOWN;
-    event->name = string_at(reader, fields[RV_FIELD_NAME]);
-    event->process_name = string_at(reader, fields[RV_FIELD_PROCESS_NAME]);
-    event->value = fields[RV_FIELD_VALUE];
-    event->dur_ns = fields[RV_FIELD_DURATION];
     event->open_start = fields[RV_FIELD_FLAGS] & RV_FLAG_OPEN_START;
     event->open_end = fields[RV_FIELD_FLAGS] & RV_FLAG_OPEN_END;
-    event->kind = string_at(reader, fields[RV_FIELD_KIND]);
-    event->lead_ns = fields[RV_FIELD_LEAD];
-    event->cgroup = reader->strings.items[fields[RV_FIELD_CGROUP]];
-    read_args(reader, fields[RV_FIELD_ARG_COUNT], event);
-    read_branches(reader, fields[RV_FIELD_BRANCH_COUNT], event);
+    struct args args = read_args(reader, fields[RV_FIELD_ARG_COUNT]);
+    read_branches(reader, fields[RV_FIELD_BRANCH_COUNT]);
+    take_fields(reader, fields, args, event);
     bool needs_thread = event->type <= EVENT_WAIT_STACK || event->type == EVENT_WAKE;
     return !row.failed && !reader->sections[RV_ARGS].failed &&
            !reader->sections[RV_BRANCHES].failed && (event->tid || !needs_thread);

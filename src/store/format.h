@@ -72,6 +72,9 @@ enum rv_field {
 #define RV_FLAG_OPEN_END 2u
 #define RV_MODULE_KERNEL 1u
 
+#define RV_KIND_GUEST "guest"      /* The kind of a sample that was taken in a virtual machine. */
+#define RV_ARG_UNIX_TIME "unix_ns" /* A marker's one argument. */
+
 enum rv_arg_kind { RV_ARG_UNSIGNED = 0, RV_ARG_SIGNED = 1, RV_ARG_TEXT = 2 };
 
 /* A branch begins with the index of its jump, above these flags. */

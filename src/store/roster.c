@@ -22,15 +22,16 @@ void roster_update(struct roster *roster, const struct event *event, uint32_t st
     }
     thread->pid = event->pid;
     if (event->type == EVENT_THREAD) {
-        snprintf(thread->name, sizeof thread->name, "%s", event->name);
-        snprintf(thread->process_name, sizeof thread->process_name, "%s", event->process_name);
+        snprintf(thread->name, sizeof thread->name, "%s", event->rename.name);
+        snprintf(thread->process_name, sizeof thread->process_name, "%s",
+                 event->rename.process_name);
     } else if (event->type == EVENT_WAIT_STACK) {
         thread->stack = stack;
-    } else if (event->state == THREAD_GONE) {
+    } else if (event->state.state == THREAD_GONE) {
         map_remove(&roster->threads, (uint32_t)event->tid);
         free(thread);
     } else {
-        thread->state = event->state;
+        thread->state = event->state.state;
         thread->cpu = event->cpu;
         thread->stack = stack;
     }
@@ -46,15 +47,15 @@ void roster_carry(struct roster *roster, const struct chunk_builder *previous,
         chunk_builder_add(next, &(struct event){.type = EVENT_THREAD,
                                                 .pid = thread->pid,
                                                 .tid = tid,
-                                                .name = thread->name,
-                                                .process_name = thread->process_name});
+                                                .rename.name = thread->name,
+                                                .rename.process_name = thread->process_name});
         struct raw_stack stack = chunk_builder_stack(previous, thread->stack, &frames);
         thread->stack =
             chunk_builder_add(next, &(struct event){.type = EVENT_STATE,
                                                     .pid = thread->pid,
                                                     .tid = tid,
                                                     .cpu = thread->cpu,
-                                                    .state = thread->state,
+                                                    .state.state = thread->state,
                                                     .open_start = true,
                                                     .raw_stack = thread->stack ? &stack : NULL});
     }

@@ -126,8 +126,8 @@ void store_rotate(struct store *store, uint64_t now_ns, bool may_drop)
     if (drop)
         store_add(store, RV_STREAM_THREADS,
                   &(struct event){.type = EVENT_LOSS,
-                                  .value = store->events_dropped,
-                                  .name = "events dropped because the output was too slow"});
+                                  .loss.count = store->events_dropped,
+                                  .loss.reason = "events dropped because the output was too slow"});
     record_put_horizon(&batch->trailer, minus(now_ns, LATENESS_NS));
     store->unsealed_bytes += batch->memory;
     worker_submit(store->sealer, run_batch, batch);

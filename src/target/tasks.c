@@ -51,8 +51,8 @@ static struct task *add_task(struct tasks *tasks, pid_t pid, pid_t tid, const ch
 static void send_name(const struct tasks *tasks, const struct task *task, uint64_t time_ns)
 {
     struct event event = task_event(task, EVENT_THREAD, time_ns);
-    event.name = task->name;
-    event.process_name = task->process->name;
+    event.rename.name = task->name;
+    event.rename.process_name = task->process->name;
     tasks_send(tasks, task, &event);
 }
 
@@ -107,7 +107,7 @@ void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state s
     if (state == THREAD_BLOCKED && !stack && !task->is_ignored && task->process->space.count)
         vec_push(&tasks->bare_waits, (struct bare_wait){task->tid, task->serial});
     struct event event = task_event(task, EVENT_STATE, time_ns);
-    event.state = state;
+    event.state.state = state;
     event.raw_stack = stack;
     tasks_send(tasks, task, &event);
 }

@@ -40,12 +40,17 @@ static void take_text(void *context, const char *text)
 static void take_event(void *context, const struct event *event)
 {
     require(event->type > 0 && event->type < EVENT_STORED_END && event->time_ns < INT64_MAX / 2);
-    take_text(context, event->name ?: "");
+    if (event->type == EVENT_LOSS)
+        take_text(context, event->loss.reason);
+    else if (event->type == EVENT_MARK)
+        take_text(context, event->mark.name);
+    else if (event->type == EVENT_TRIGGER)
+        take_text(context, event->trigger.name ?: "");
 }
 
 static void take_mark(void *context, const char *name, uint64_t time_ns)
 {
-    take_event(context, &(struct event){.type = EVENT_MARK, .time_ns = time_ns, .name = name});
+    take_event(context, &(struct event){.type = EVENT_MARK, .time_ns = time_ns, .mark.name = name});
 }
 
 static bool keep_block(void *context, const struct raw_block *block)

@@ -66,17 +66,18 @@ void script_thread(struct script *script, uint64_t ms, pid_t tid, const char *na
                (struct event){.type = EVENT_THREAD,
                               .time_ns = AT(ms),
                               .tid = tid,
-                              .name = name,
-                              .process_name = "program"},
+                              .rename.name = name,
+                              .rename.process_name = "program"},
                NULL);
 }
 
 void script_state(struct script *script, uint64_t ms, pid_t tid, enum thread_state state,
                   const char *stack)
 {
-    script_add(script,
-               (struct event){.type = EVENT_STATE, .time_ns = AT(ms), .tid = tid, .state = state},
-               stack);
+    script_add(
+        script,
+        (struct event){.type = EVENT_STATE, .time_ns = AT(ms), .tid = tid, .state.state = state},
+        stack);
 }
 
 void script_sample(struct script *script, uint64_t ms, pid_t tid, const char *stack)
@@ -85,9 +86,9 @@ void script_sample(struct script *script, uint64_t ms, pid_t tid, const char *st
                (struct event){.type = EVENT_SAMPLE,
                               .time_ns = AT(ms),
                               .tid = tid,
-                              .name = "cpu-clock",
-                              .value = MILLISECOND,
-                              .dur_ns = MILLISECOND},
+                              .sample.name = "cpu-clock",
+                              .sample.weight = MILLISECOND,
+                              .sample.cpu_ns = MILLISECOND},
                stack);
 }
 
@@ -109,34 +110,35 @@ void script_details(struct script *script, uint64_t ms, pid_t tid)
     const struct {
         uint64_t ms;
         const char *stack;
-        struct event event;
+        struct event_sample sample;
     } samples[] = {
-        {1, "ma", {.name = "cpu-clock", .dur_ns = MILLISECOND, .kind = SAMPLE_IN_GUEST}},
+        {1, "ma", {.name = "cpu-clock", .cpu_ns = MILLISECOND, .in_guest = true}},
         {2,
          "ma",
-         {.name = "cpu-clock", .dur_ns = MILLISECOND, .branches = branches, .branch_count = 3}},
-        {3, "mf", {.name = "page-faults", .value = 100}},
-        {4, "mg", {.name = "page-faults", .value = 1}},
-        {5, "mk", {.name = "kvm:kvm_exit", .value = 1, .args = halt, .arg_count = 3}},
-        {8, "mk", {.name = "kvm:kvm_entry", .value = 1}},
-        {9, "mk", {.name = "kvm:kvm_exit", .value = 1, .args = &port, .arg_count = 1}},
-        {10, "mk", {.name = "kvm:kvm_entry", .value = 1}},
+         {.name = "cpu-clock", .cpu_ns = MILLISECOND, .branches = branches, .branch_count = 3}},
+        {3, "mf", {.name = "page-faults", .weight = 100}},
+        {4, "mg", {.name = "page-faults", .weight = 1}},
+        {5, "mk", {.name = "kvm:kvm_exit", .weight = 1, .args = {halt, 3}}},
+        {8, "mk", {.name = "kvm:kvm_entry", .weight = 1}},
+        {9, "mk", {.name = "kvm:kvm_exit", .weight = 1, .args = {&port, 1}}},
+        {10, "mk", {.name = "kvm:kvm_entry", .weight = 1}},
     };
     for (size_t i = 0; i < COUNT_OF(samples); i++) {
-        struct event event = samples[i].event;
-        event.type = EVENT_SAMPLE;
+        struct event event = {.type = EVENT_SAMPLE, .sample = samples[i].sample};
         event.time_ns = AT(ms + samples[i].ms);
-        event.value += event.dur_ns;
+        event.sample.weight += event.sample.cpu_ns;
         event.tid = tid;
-        event.cgroup = "/machine";
+        event.sample.cgroup = "/machine";
         script_add(script, event, samples[i].stack);
     }
     script_state(script, ms + 11, tid, THREAD_BLOCKED, "mw");
-    script_add(
-        script,
-        (struct event){
-            .type = EVENT_WAKE, .time_ns = AT(ms + 15), .tid = tid, .value = 77, .name = "waker"},
-        NULL);
+    script_add(script,
+               (struct event){.type = EVENT_WAKE,
+                              .time_ns = AT(ms + 15),
+                              .tid = tid,
+                              .wake.waker.tid = 77,
+                              .wake.waker.name = "waker"},
+               NULL);
     script_state(script, ms + 16, tid, THREAD_RUNNING, NULL);
 }
 
@@ -220,7 +222,7 @@ static void print_event(FILE *out, const struct catalog *catalog, const struct e
     if (event->type == EVENT_STATE && event->dur_ns)
         fprintf(out, "-%" PRIu64 "%s", ms + event->dur_ns / MILLISECOND,
                 event->open_end ? ".." : "");
-    const char *what = event->type == EVENT_STATE    ? state_name(event->state)
+    const char *what = event->type == EVENT_STATE    ? state_name(event->state.state)
                        : event->type == EVENT_SAMPLE ? "sample"
                                                      : "loss";
     char *stack = stack_letters(catalog, event->stack);
@@ -240,7 +242,7 @@ char *timeline_text(struct input *input, struct range range)
     FILE *out = open_memstream(&text, &size);
     /* Scripts give a thread only the samples that matter to them, which a timeline notices. */
     vec_each (event, &events)
-        if (!event_arg(event, ARG_CPU_TIME))
+        if (event->type != EVENT_LOSS || !event->loss.cause)
             print_event(out, input->catalog, event);
     fclose(out);
     vec_free(&events);

@@ -26,8 +26,10 @@ static struct buffer example(void)
                        stack);
         else if (choice == 6)
             script_add(&script,
-                       (struct event){
-                           .type = EVENT_LOSS, .time_ns = AT(ms), .name = "lost\033", .value = 3},
+                       (struct event){.type = EVENT_LOSS,
+                                      .time_ns = AT(ms),
+                                      .loss.reason = "lost\033",
+                                      .loss.count = 3},
                        NULL);
         else
             script_sample(&script, ms, tid, stack);

@@ -89,9 +89,9 @@ TEST(stacks_are_of_one_event)
 static void check_next(void *context, const struct event *event)
 {
     uint64_t *next = context;
-    assert_int_equal(event->args[0].value, *next);
-    assert_int_equal(strtoull(event->args[1].text, NULL, 10), *next);
-    assert_int_equal(event->branches[0].cycles, (*next)++);
+    assert_int_equal(event->sample.args.items[0].value, *next);
+    assert_int_equal(strtoull(event->sample.args.items[1].text, NULL, 10), *next);
+    assert_int_equal(event->sample.branches[0].cycles, (*next)++);
 }
 
 TEST(a_long_spool_keeps_details_in_a_file)
@@ -103,10 +103,9 @@ TEST(a_long_spool_keeps_details_in_a_file)
         snprintf(text, sizeof text, "%u", i);
         struct arg args[] = {{.value = i}, {.kind = ARG_TEXT, .text = text}};
         spool_append(&spool, &(struct event){.type = EVENT_SAMPLE,
-                                             .args = args,
-                                             .arg_count = 2,
-                                             .branches = &(struct branch){.cycles = i},
-                                             .branch_count = 1});
+                                             .sample.args = {args, 2},
+                                             .sample.branches = &(struct branch){.cycles = i},
+                                             .sample.branch_count = 1});
     }
     assert_non_null(spool.details.file);
     struct error err;

@@ -69,8 +69,13 @@ static const char *read_blocks(const struct kept *kept, unsigned which)
             depth += (event.type == EVENT_BEGIN) - (event.type == EVENT_END);
             assert_true(depth >= 0);
             assert_in_range(event.time_ns, kept->spans[i].start_ns, kept->spans[i].end_ns);
-            fprintf(out, "%s%s@%d ", event.name ?: "end",
-                    event.open_start || event.open_end ? "?" : "", (int)event.time_ns);
+            const char *name = event.type == EVENT_BEGIN  ? event.slice.name
+                               : event.type == EVENT_LOSS ? event.loss.reason
+                               : event.type == EVENT_COUNTER
+                                   ? host.catalog->tracks.items[event.counter.track].name
+                                   : "end";
+            fprintf(out, "%s%s@%d ", name, event.open_start || event.open_end ? "?" : "",
+                    (int)event.time_ns);
         }
     }
     fclose(out);

@@ -21,11 +21,12 @@ static void play(const char *script, struct range range, enum timeline_order ord
         if (*step == '.')
             continue;
         event.type = *step == ')' ? EVENT_END : *step == 'X' ? EVENT_STATE : EVENT_BEGIN;
-        event.state = THREAD_GONE;
+        if (event.type == EVENT_STATE)
+            event.state.state = THREAD_GONE;
         if (event.type == EVENT_BEGIN) {
-            event.name = letters[*step - 'a'];
-            event.args = &arg;
-            event.arg_count = 1;
+            event.slice.name = letters[*step - 'a'];
+            event.slice.args.items = &arg;
+            event.slice.args.count = 1;
         }
         catalog_place(input.catalog, &event);
         sink_send(timeline_sink(timeline), &event);
@@ -39,7 +40,7 @@ static void play(const char *script, struct range range, enum timeline_order ord
 static void print_slice(void *out, const struct event *event)
 {
     if (event->type == EVENT_SLICE)
-        fprintf(out, "%s%s%s%d-%d%s ", event->name, event->args[0].text,
+        fprintf(out, "%s%s%s%d-%d%s ", event->slice.name, event->slice.args.items[0].text,
                 event->open_start ? ".." : "", (int)event->time_ns,
                 (int)(event->time_ns + event->dur_ns), event->open_end ? ".." : "");
 }
@@ -92,8 +93,8 @@ TEST(frame_percentiles_are_by_nearest_rank)
     struct slice_totals totals = {0};
     for (uint64_t i = 0; i < 200; i++)
         slice_totals_add(&totals, &(struct event){.type = EVENT_SLICE,
-                                                  .slice = SLICE_FRAME,
-                                                  .track = 1,
+                                                  .slice.kind = SLICE_FRAME,
+                                                  .slice.track = 1,
                                                   .dur_ns = i * 7 % 200 + 1});
     struct frame_statistics frames = frame_statistics(totals.frames.items);
     assert_int_equal(frames.p50_ns, 100);
@@ -107,11 +108,12 @@ TEST(frame_percentiles_are_by_nearest_rank)
 static const char *verdict_of(struct range gpu, const char *zone, struct range wait)
 {
     struct gpu_waits waits = {0};
-    struct event slice = {.type = EVENT_SLICE, .slice = SLICE_GPU, .pid = 7, .name = ""};
+    struct event slice = {.type = EVENT_SLICE, .slice.kind = SLICE_GPU, .pid = 7, .slice.name = ""};
     slice.time_ns = gpu.start_ns;
     slice.dur_ns = gpu.end_ns - gpu.start_ns;
     gpu_waits_add(&waits, &slice, 7, 1);
-    slice = (struct event){.type = EVENT_SLICE, .slice = SLICE_ZONE, .thread = 1, .name = zone};
+    slice = (struct event){
+        .type = EVENT_SLICE, .slice.kind = SLICE_ZONE, .thread = 1, .slice.name = zone};
     slice.time_ns = wait.start_ns;
     slice.dur_ns = wait.end_ns - wait.start_ns;
     gpu_waits_add(&waits, &slice, 7, 1);
@@ -153,7 +155,7 @@ static bool next_random(struct feed *feed)
 {
     struct random_feed *random = (struct random_feed *)feed;
     feed->head.time_ns += random_below(&random->seed, 3);
-    feed->head.value = feed->rank;
+    feed->head.instructions.count = feed->rank;
     return random->left--;
 }
 
@@ -167,8 +169,8 @@ TEST(a_merge_is_in_order_of_time_and_then_of_rank)
     }
     uint64_t count = 0, previous = 0;
     for (struct event *event; (event = merge_first(&merge)); merge_advance(&merge), count++) {
-        assert_true(event->time_ns * 20 + event->value >= previous);
-        previous = event->time_ns * 20 + event->value;
+        assert_true(event->time_ns * 20 + event->instructions.count >= previous);
+        previous = event->time_ns * 20 + event->instructions.count;
     }
     assert_int_equal(count, 19 * 20 / 2);
     merge_free(&merge);

@@ -20,12 +20,12 @@ static struct event sample_at(uint64_t ms, char stack[DEEPEST + 1])
         stack[i] = letters[random_below(&seed, sizeof letters - 1)];
     stack[0] = ms % 7 ? 'm' : '~';
     stack[depth] = '\0';
-    struct event event = {.type = EVENT_SAMPLE, .name = ms % 3 ? "cycles" : "cpu-clock"};
+    struct event event = {.type = EVENT_SAMPLE, .sample.name = ms % 3 ? "cycles" : "cpu-clock"};
     event.time_ns = AT(ms) + random_below(&seed, MILLISECOND);
     event.tid = 1 + (pid_t)random_below(&seed, 5);
     event.cpu = (uint32_t)random_below(&seed, MAX_CPUS);
-    event.value = random_next(&seed) >> ms % 64;
-    event.dur_ns = random_below(&seed, SECOND);
+    event.sample.weight = random_next(&seed) >> ms % 64;
+    event.sample.cpu_ns = random_below(&seed, SECOND);
     return event;
 }
 
@@ -56,9 +56,9 @@ static struct input *read_samples(struct buffer file, uint64_t to_ms)
         assert_int_equal(event->pid, TEST_PID);
         assert_int_equal(event->tid, expected.tid);
         assert_int_equal(event->cpu, expected.cpu);
-        assert_int_equal(event->value, expected.value);
-        assert_int_equal(event->dur_ns, expected.dur_ns);
-        assert_string_equal(event->name, expected.name);
+        assert_int_equal(event->sample.weight, expected.sample.weight);
+        assert_int_equal(event->sample.cpu_ns, expected.sample.cpu_ns);
+        assert_string_equal(event->sample.name, expected.sample.name);
         assert_owned_equal(stack_letters(input->catalog, event->stack), stack);
     }
     assert_int_equal(ms, to_ms);

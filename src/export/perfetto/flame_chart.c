@@ -71,12 +71,12 @@ void flame_chart_add(struct flame_chart *chart, const struct event *event)
     if (event->type == EVENT_SAMPLE) {
         /* A sample stands for the running time that led up to it. */
         uint64_t start_ns =
-            MAX(minus(event->time_ns, event->dur_ns), MAX(row->woke_ns, chart->start_ns));
+            MAX(minus(event->time_ns, event->sample.cpu_ns), MAX(row->woke_ns, chart->start_ns));
         draw(chart, event->thread, stack, stack, (struct range){start_ns, event->time_ns});
-    } else if (event->state == THREAD_PREEMPTED) {
+    } else if (event->state.state == THREAD_PREEMPTED) {
         row->preempted_ns += event->dur_ns;
         row->woke_ns = end_ns;
-    } else if (event->state == THREAD_BLOCKED) {
+    } else if (event->state.state == THREAD_BLOCKED) {
         if (stack)
             draw(chart, event->thread, catalog_blocked_stack(catalog, stack), stack,
                  (struct range){event->time_ns, end_ns});

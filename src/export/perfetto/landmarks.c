@@ -27,8 +27,8 @@ static void add_span(struct trace *trace, uint64_t track, struct range span, con
 
 static char *mark_label(const struct event *mark)
 {
-    return must_format(*mark->name ? "%" PRIu64 ": %s" : "Marker %" PRIu64 "%s", mark->value,
-                       mark->name);
+    return must_format(*mark->mark.name ? "%" PRIu64 ": %s" : "Marker %" PRIu64 "%s",
+                       mark->mark.number, mark->mark.name);
 }
 
 static void add_mark(struct landmarks *landmarks, const struct event *mark)
@@ -49,8 +49,8 @@ static void add_mark(struct landmarks *landmarks, const struct event *mark)
         free(name);
     }
     size_t instant = begin_named(trace, INSTANT, MARKER_TRACK, mark->time_ns, label);
-    trace_number_arg(trace, "number", mark->value);
-    trace_text_arg(trace, "wall_clock", format_wall_time(event_arg(mark, ARG_UNIX_TIME)).text);
+    trace_number_arg(trace, "number", mark->mark.number);
+    trace_text_arg(trace, "wall_clock", format_wall_time(mark->mark.unix_ns).text);
     trace_end_message(trace, instant);
     free(label);
     landmarks->last_mark = *mark;
@@ -61,17 +61,17 @@ static void add_trigger(struct trace *trace, const struct event *trigger)
 {
     /* The UI leaves a track of this name at its top level. */
     trace_named_track(trace, TRIGGER_TRACK, 0, "Trace Triggers");
-    char *name = must_format("--on-%s %s", trigger->kind, trigger->name);
-    if (strcmp(trigger->kind, trigger->name) == 0)
-        name[strlen("--on-") + strlen(trigger->kind)] = '\0';
+    char *name = must_format("--on-%s %s", trigger->trigger.kind, trigger->trigger.name);
+    if (strcmp(trigger->trigger.kind, trigger->trigger.name) == 0)
+        name[strlen("--on-") + strlen(trigger->trigger.kind)] = '\0';
     size_t instant = begin_named(trace, INSTANT, TRIGGER_TRACK, trigger->time_ns, name);
     trace_number_arg(trace, "tid", (uint32_t)trigger->tid);
-    trace_event_args(trace, trigger);
+    trace_args(trace, trigger->trigger.args);
     trace_end_message(trace, instant);
     if (trigger->dur_ns && trigger->thread) {
         /* Two triggers' spans in one thread need not nest. */
         uint64_t track = track_uuid(TRACK_KIND_TRIGGER, (uint64_t)trigger->thread * MAX_TRIGGERS +
-                                                            trigger->value % MAX_TRIGGERS);
+                                                            trigger->trigger.index % MAX_TRIGGERS);
         char *label = must_format(
             "%s %d (trigger)", trace->catalog->threads.items[trigger->thread].name, trigger->tid);
         trace_named_track(trace, track, track_uuid(TRACK_KIND_THREAD, trigger->thread), label);
@@ -84,9 +84,10 @@ static void add_trigger(struct trace *trace, const struct event *trigger)
 static void add_loss(struct trace *trace, const struct event *loss)
 {
     trace_named_track(trace, LOSS_TRACK, 0, "Loss");
-    size_t instant = begin_named(trace, INSTANT, LOSS_TRACK, loss->time_ns, loss->name);
-    trace_number_arg(trace, "count", loss->value);
-    trace_event_args(trace, loss);
+    size_t instant = begin_named(trace, INSTANT, LOSS_TRACK, loss->time_ns, loss->loss.reason);
+    trace_number_arg(trace, "count", loss->loss.count);
+    if (loss->loss.cause)
+        trace_number_arg(trace, "cpu_ns", loss->loss.cpu_ns);
     trace_end_message(trace, instant);
 }
 

@@ -60,14 +60,15 @@ static void begin(struct perfetto *perfetto)
 
 static void add_sample(struct perfetto *perfetto, const struct event *event)
 {
-    bool is_main = event->name == perfetto->main->event;
+    bool is_main = event->sample.name == perfetto->main->event;
     if (!is_main || !perfetto->is_charted)
         samples_add_instant(&perfetto->samples, event);
     if (!is_main)
         return;
     struct event drawn = *event;
     drawn.stack = samples_labelled_stack(perfetto->trace.catalog, event);
-    drawn.dur_ns = perfetto->main->is_timed ? event->dur_ns : perfetto->chart.period_ns;
+    drawn.sample.cpu_ns =
+        perfetto->main->is_timed ? event->sample.cpu_ns : perfetto->chart.period_ns;
     samples_add(&perfetto->samples, &drawn);
     if (perfetto->is_charted && event->thread)
         flame_chart_add(&perfetto->chart, &drawn);

@@ -54,7 +54,7 @@ void samples_add(struct samples *samples, const struct event *event)
     uint32_t stack = event->stack ? event->stack : STACK_CUT;
     intern_stack(samples, stack);
     uint64_t *weight = vec_at(&samples->weights, event->cpu);
-    *weight += event->value;
+    *weight += event->sample.weight;
 
     struct buffer *out = trace_begin_packet(trace, event->time_ns);
     size_t sample = proto_begin(out, PACKET_PERF_SAMPLE);
@@ -63,7 +63,7 @@ void samples_add(struct samples *samples, const struct event *event)
     proto_uint(out, SAMPLE_TID, (uint32_t)event->tid);
     proto_uint(out, SAMPLE_CALLSTACK, stack);
     proto_uint(out, SAMPLE_CPU_MODE,
-               sample_is_in_guest(event)                        ? CPU_MODE_GUEST_KERNEL
+               event->sample.in_guest                           ? CPU_MODE_GUEST_KERNEL
                : stack_module(trace->catalog, stack)->is_kernel ? CPU_MODE_KERNEL
                                                                 : CPU_MODE_USER);
     proto_uint(out, SAMPLE_TIMEBASE_COUNT, *weight);
@@ -77,24 +77,23 @@ void samples_add_instant(struct samples *samples, const struct event *event)
         trace_named_track(trace, IDLE_TRACK, 0, "Idle CPUs");
     uint64_t track = event->thread ? track_uuid(TRACK_KIND_THREAD, event->thread) : IDLE_TRACK;
     size_t instant = trace_begin_event(trace, INSTANT, track, event->time_ns);
-    proto_string(&trace->out, TRACK_EVENT_NAME, event->name);
-    trace_event_args(trace, event);
+    proto_string(&trace->out, TRACK_EVENT_NAME, event->sample.name);
+    trace_args(trace, event->sample.args);
     /* The prefix keeps these apart from a tracepoint's own fields. */
-    if (event->value != 1)
-        trace_number_arg(trace, "sample_weight", event->value);
+    if (event->sample.weight != 1)
+        trace_number_arg(trace, "sample_weight", event->sample.weight);
     uint32_t user = catalog_user_stack(trace->catalog, event->stack);
     uint32_t stack = user > STACK_CUT ? user : event->stack;
     if (stack > STACK_CUT)
         trace_text_arg(trace, "sample_function", stack_function(trace->catalog, stack)->name);
-    if (sample_is_in_guest(event))
-        trace_text_arg(trace, "sample_mode", SAMPLE_IN_GUEST);
+    if (event->sample.in_guest)
+        trace_text_arg(trace, "sample_mode", "guest");
     trace_end_message(trace, instant);
 }
 
 uint32_t samples_labelled_stack(struct catalog *catalog, const struct event *event)
 {
-    if (!sample_is_in_guest(event) ||
-        strstr(stack_function(catalog, event->stack)->name, GUEST_FRAME))
+    if (!event->sample.in_guest || strstr(stack_function(catalog, event->stack)->name, GUEST_FRAME))
         return event->stack;
     return catalog_stack(catalog, event->stack, catalog_function(catalog, 0, GUEST_FRAME, 0));
 }

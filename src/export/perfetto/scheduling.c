@@ -63,30 +63,31 @@ void scheduling_add(struct scheduling *scheduling, const struct event *event)
     bool *is_woken = vec_at(&scheduling->is_woken, event->thread);
     bool is_runnable = *is_woken;
     *is_woken = false;
-    if (!on && is_runnable && event->state == THREAD_PREEMPTED)
+    if (!on && is_runnable && event->state.state == THREAD_PREEMPTED)
         return;
     if (on) {
-        put_switch(scheduling, on - 1, event->state, 0, event->time_ns);
-    } else if (state_is_wait(event->state) || event->state == THREAD_GONE) {
+        put_switch(scheduling, on - 1, event->state.state, 0, event->time_ns);
+    } else if (state_is_wait(event->state.state) || event->state.state == THREAD_GONE) {
         /* Only leaving a CPU can give a thread such a state, so it visits one for no time. */
         uint32_t displaced = *vec_at(&scheduling->running, event->cpu);
         put_switch(scheduling, event->cpu, THREAD_RUNNING, event->thread, event->time_ns);
-        put_switch(scheduling, event->cpu, event->state, displaced, event->time_ns);
+        put_switch(scheduling, event->cpu, event->state.state, displaced, event->time_ns);
     }
-    if (event->state == THREAD_RUNNING)
+    if (event->state.state == THREAD_RUNNING)
         put_switch(scheduling, event->cpu, THREAD_RUNNING, event->thread, event->time_ns);
 }
 
 void scheduling_add_wake(struct scheduling *scheduling, const struct event *wake)
 {
     struct trace *trace = scheduling->trace;
-    pid_t waker = (pid_t)(wake->value & INT32_MAX);
+    pid_t waker = wake->wake.waker.tid;
     /* Nothing else names a waker that is outside the target. */
-    if (waker && *wake->name && trace_is_new(trace, PACKET_FTRACE_EVENTS, (uint32_t)waker)) {
+    if (waker && *wake->wake.waker.name &&
+        trace_is_new(trace, PACKET_FTRACE_EVENTS, (uint32_t)waker)) {
         struct ftrace_event naming =
             begin_ftrace(trace, wake->cpu, waker, wake->time_ns, FTRACE_TASK_RENAME);
         proto_uint(&trace->out, RENAME_PID, (uint32_t)waker);
-        proto_string(&trace->out, RENAME_NEW_COMM, wake->name);
+        proto_string(&trace->out, RENAME_NEW_COMM, wake->wake.waker.name);
         end_ftrace(trace, naming);
     }
     struct ftrace_event waking =

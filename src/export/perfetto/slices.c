@@ -57,9 +57,9 @@ static struct slice_lane *lane_for(struct slices *slices, const struct event *ev
     struct slice_lane *lane = vec_at(&slices->lanes, lane_of(event));
     if (!lane->is_used) {
         *lane = (struct slice_lane){.time_ns = slices->start_ns,
-                                    .track = event->track,
+                                    .track = event->slice.track,
                                     .thread = event->thread,
-                                    .kind = event->slice,
+                                    .kind = event->slice.kind,
                                     .is_used = true};
         begin_sequence(slices, lane_of(event));
     }
@@ -117,27 +117,28 @@ static void put_flow(struct buffer *out, const struct event *slice, uint32_t fie
 static uint64_t opened(void *context, const struct event *slice)
 {
     struct slices *slices = context;
-    if (slice->value >= DEEPEST_SLICE)
+    if (slice->slice.depth >= DEEPEST_SLICE)
         return 0;
     struct slice_lane *lane = lane_for(slices, slice);
-    uint64_t iid = map_number(&lane->names, (uintptr_t)slice->name);
-    if (iid && !slice->flow_out && !slice->flow_in && !slice->arg_count && !slice->open_start) {
-        put_plain(slices, lane, slice->time_ns, slice->slice, iid);
+    uint64_t iid = map_number(&lane->names, (uintptr_t)slice->slice.name);
+    if (iid && !slice->slice.flow_out && !slice->slice.flow_in && !slice->slice.args.count &&
+        !slice->open_start) {
+        put_plain(slices, lane, slice->time_ns, slice->slice.kind, iid);
         return 0;
     }
     struct buffer *out = begin_step(slices, lane, slice->time_ns);
     if (!iid) {
-        map_set_number(&lane->names, (uintptr_t)slice->name, iid = lane->names.count + 1);
-        put_interned(out, INTERNED_EVENT_NAMES, iid, slice->name);
+        map_set_number(&lane->names, (uintptr_t)slice->slice.name, iid = lane->names.count + 1);
+        put_interned(out, INTERNED_EVENT_NAMES, iid, slice->slice.name);
     }
     size_t event = proto_begin(out, PACKET_TRACK_EVENT);
     proto_uint(out, TRACK_EVENT_TYPE, SLICE_BEGIN);
-    proto_uint(out, TRACK_EVENT_CATEGORY_IIDS, slice->slice + 1);
+    proto_uint(out, TRACK_EVENT_CATEGORY_IIDS, slice->slice.kind + 1);
     proto_uint(out, TRACK_EVENT_NAME_IID, iid);
-    put_flow(out, slice, TRACK_EVENT_FLOWS, slice->flow_out);
-    put_flow(out, slice, TRACK_EVENT_FLOWS, slice->flow_in);
-    if (slice->arg_count)
-        trace_event_args(slices->trace, slice);
+    put_flow(out, slice, TRACK_EVENT_FLOWS, slice->slice.flow_out);
+    put_flow(out, slice, TRACK_EVENT_FLOWS, slice->slice.flow_in);
+    if (slice->slice.args.count)
+        trace_args(slices->trace, slice->slice.args);
     if (slice->open_start)
         trace_text_arg(slices->trace, "began", "earlier");
     trace_end_message(slices->trace, event);
@@ -148,11 +149,11 @@ static void closed(void *context, const struct event *slice, uint64_t token)
 {
     struct slices *slices = context;
     (void)token;
-    if (slice->value >= DEEPEST_SLICE)
+    if (slice->slice.depth >= DEEPEST_SLICE)
         return;
     struct slice_lane *lane = lane_for(slices, slice);
     if (!slice->open_end) {
-        put_plain(slices, lane, slice->time_ns + slice->dur_ns, slice->slice, 0);
+        put_plain(slices, lane, slice->time_ns + slice->dur_ns, slice->slice.kind, 0);
         return;
     }
     struct buffer *out = begin_step(slices, lane, slice->time_ns + slice->dur_ns);
@@ -198,12 +199,12 @@ static void describe_track(struct trace *trace, uint64_t uuid, uint32_t id, bool
 static void counted(void *context, const struct event *counter)
 {
     struct slices *slices = context;
-    uint64_t uuid = track_uuid(TRACK_KIND_COUNTER, counter->track);
-    if (!*vec_at(&slices->counters, counter->track))
-        describe_track(slices->trace, uuid, counter->track, true);
-    slices->counters.items[counter->track] = true;
+    uint64_t uuid = track_uuid(TRACK_KIND_COUNTER, counter->counter.track);
+    if (!*vec_at(&slices->counters, counter->counter.track))
+        describe_track(slices->trace, uuid, counter->counter.track, true);
+    slices->counters.items[counter->counter.track] = true;
     size_t event = trace_begin_event(slices->trace, COUNTER, uuid, counter->time_ns);
-    proto_double(&slices->trace->out, TRACK_EVENT_DOUBLE_COUNTER, counter->number);
+    proto_double(&slices->trace->out, TRACK_EVENT_DOUBLE_COUNTER, counter->counter.value);
     trace_end_message(slices->trace, event);
 }
 

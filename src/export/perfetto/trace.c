@@ -238,10 +238,10 @@ void trace_text_arg(struct trace *trace, const char *name, const char *text)
     proto_end(&trace->out, annotation);
 }
 
-void trace_event_args(struct trace *trace, const struct event *event)
+void trace_args(struct trace *trace, struct args args)
 {
-    for (uint32_t i = 0; i < event->arg_count; i++) {
-        const struct arg *arg = &event->args[i];
+    for (uint32_t i = 0; i < args.count; i++) {
+        const struct arg *arg = &args.items[i];
         size_t annotation = proto_begin(&trace->out, TRACK_EVENT_ANNOTATIONS);
         proto_string(&trace->out, ANNOTATION_NAME, arg->name);
         if (arg->kind == ARG_TEXT)

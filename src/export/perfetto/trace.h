@@ -94,4 +94,4 @@ size_t trace_begin_event(struct trace *trace, enum track_event_type type, uint64
 /* Arguments of the open track event. */
 void trace_number_arg(struct trace *trace, const char *name, uint64_t value);
 void trace_text_arg(struct trace *trace, const char *name, const char *text);
-void trace_event_args(struct trace *trace, const struct event *event);
+void trace_args(struct trace *trace, struct args args);

@@ -150,8 +150,8 @@ static void read_module(struct bundle *bundle, pid_t pid, const struct json_fiel
 static void add_thread(struct bundle *bundle, pid_t pid, pid_t tid)
 {
     const char *name = map_pointer(&bundle->process_names, (uint32_t)pid) ?: "";
-    vec_push(&bundle->threads, (struct event){EVENT_THREAD, .pid = pid, .tid = tid, .name = name,
-                                              .process_name = name});
+    vec_push(&bundle->threads, (struct event){EVENT_THREAD, .pid = pid, .tid = tid,
+                                              .rename.name = name, .rename.process_name = name});
 }
 
 static void read_process(struct bundle *bundle, const struct json_field *process)
@@ -291,7 +291,7 @@ static void describe(struct bundle *bundle, uint64_t start_ns)
         info->cpu_model = must_format("Intel family %u, model %u, stepping %u", cpu->family,
                                       cpu->model, cpu->stepping);
     if (bundle->threads.count) {
-        info->target = must_strdup(bundle->threads.items[0].process_name);
+        info->target = must_strdup(bundle->threads.items[0].rename.process_name);
         info->target_pid = (uint64_t)bundle->threads.items[0].pid;
     }
     info->began_ns = info->start_ns = info->end_ns = start_ns;

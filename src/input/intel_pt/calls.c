@@ -234,15 +234,12 @@ static void find_callers(struct thread_feed *thread)
     thread->loss_due = NULL;
 }
 
-static bool give(struct thread_feed *thread, enum event_type type, const char *name, uint64_t value)
+static bool give(struct thread_feed *thread, struct event event)
 {
-    const struct call_stack *stack = &thread->stack;
-    thread->feed.head = (struct event){.type = type,
-                                       .time_ns = stack->time_ns,
-                                       .pid = stack->pid,
-                                       .tid = stack->tid,
-                                       .name = name,
-                                       .value = value};
+    event.time_ns = thread->stack.time_ns;
+    event.pid = thread->stack.pid;
+    event.tid = thread->stack.tid;
+    thread->feed.head = event;
     return true;
 }
 
@@ -254,7 +251,8 @@ static bool next_event(struct feed *feed)
         if (thread->loss_due) {
             const char *reason = thread->loss_due;
             thread->loss_due = NULL;
-            return give(thread, EVENT_LOSS, reason, 1);
+            return give(thread,
+                        (struct event){.type = EVENT_LOSS, .loss = {.reason = reason, .count = 1}});
         }
         if (at->in.left) {
             take_branch(thread);
@@ -262,7 +260,8 @@ static bool next_event(struct feed *feed)
             uint64_t instructions = at->stretch->instructions;
             at->stretch = NULL;
             if (instructions)
-                return give(thread, EVENT_INSTRUCTIONS, NULL, instructions);
+                return give(thread, (struct event){.type = EVENT_INSTRUCTIONS,
+                                                   .instructions.count = instructions});
         } else if (at->next < thread->end) {
             open_stretch(thread);
         } else if (!thread->is_finished) {

@@ -173,12 +173,12 @@ static uint32_t name_stack(struct naming *naming, const struct raw_stack *raw)
     return stack;
 }
 
-static void name_args(struct naming *naming, struct event *event)
+static void name_args(struct naming *naming, struct args *args)
 {
     forget_arg_texts(naming);
     naming->args.count = 0;
-    for (uint32_t i = 0; i < event->arg_count; i++) {
-        struct arg arg = event->args[i];
+    for (uint32_t i = 0; i < args->count; i++) {
+        struct arg arg = args->items[i];
         arg.name = name_text(naming, arg.name);
         if (arg.kind == ARG_TEXT) {
             vec_push(&naming->arg_texts, text_valid(arg.text));
@@ -186,7 +186,7 @@ static void name_args(struct naming *naming, struct event *event)
         }
         vec_push(&naming->args, arg);
     }
-    event->args = naming->args.items;
+    args->items = naming->args.items;
 }
 
 static struct branch_end name_branch_end(struct naming *naming, struct branch_end end)
@@ -196,29 +196,34 @@ static struct branch_end name_branch_end(struct naming *naming, struct branch_en
     return (struct branch_end){.function = (uint32_t)place, .offset = (uint32_t)(place >> 32)};
 }
 
-static void name_branches(struct naming *naming, struct event *event)
+static void name_branches(struct naming *naming, struct event_sample *sample)
 {
     naming->branches.count = 0;
-    for (uint32_t i = 0; i < event->branch_count; i++) {
-        struct branch branch = event->branches[i];
+    for (uint32_t i = 0; i < sample->branch_count; i++) {
+        struct branch branch = sample->branches[i];
         branch.from = name_branch_end(naming, branch.from);
         branch.to = name_branch_end(naming, branch.to);
         vec_push(&naming->branches, branch);
     }
-    event->branches = naming->branches.items;
+    sample->branches = naming->branches.items;
 }
 
 void naming_apply(struct naming *naming, struct event *event)
 {
-    event->name = name_text(naming, event->name) ?: "";
-    event->process_name = name_text(naming, event->process_name) ?: "";
-    event->kind = name_text(naming, event->kind) ?: "";
-    event->cgroup = name_text(naming, event->cgroup);
     if (event->raw_stack)
         event->stack = name_stack(naming, event->raw_stack);
     event->raw_stack = NULL;
-    if (event->arg_count)
-        name_args(naming, event);
-    if (event->branch_count)
-        name_branches(naming, event);
+    if (event->type == EVENT_THREAD) {
+        event->rename.name = name_text(naming, event->rename.name) ?: "";
+        event->rename.process_name = name_text(naming, event->rename.process_name) ?: "";
+    } else if (event->type == EVENT_LOSS) {
+        event->loss.reason = name_text(naming, event->loss.reason);
+    } else if (event->type == EVENT_SAMPLE) {
+        event->sample.name = name_text(naming, event->sample.name) ?: "";
+        event->sample.cgroup = name_text(naming, event->sample.cgroup);
+        if (event->sample.args.count)
+            name_args(naming, &event->sample.args);
+        if (event->sample.branch_count)
+            name_branches(naming, &event->sample);
+    }
 }

@@ -35,7 +35,7 @@ static void accept(void *context, const struct event *raw)
     /* The table guesses states from samples, which is sound only if it also sees switches. The
      * idle and the unknown thread each stand for many. */
     bool is_guess = is_state && (!threads->header->events.has_switches || raw->tid <= IDLE_TID);
-    if ((is_guess && raw->state != THREAD_GONE) ||
+    if ((is_guess && raw->state.state != THREAD_GONE) ||
         (exited && exited->thread && raw->type != EVENT_SAMPLE))
         return;
     struct event event = *raw;

@@ -72,8 +72,8 @@ static void report(const struct ring *ring, uint64_t count, const char *reason)
         sink_send(ring->reader->host->host->sink,
                   &(struct event){.type = EVENT_LOSS,
                                   .time_ns = ring->reader->settled_ns,
-                                  .value = MIN(count, UINT32_MAX),
-                                  .name = reason});
+                                  .loss.count = MIN(count, UINT32_MAX),
+                                  .loss.reason = reason});
 }
 
 /* Leaves out the last event if it has a place but is not written yet, and entries that may still be

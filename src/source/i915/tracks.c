@@ -218,9 +218,8 @@ static bool next_counter(struct oa_tracks *tracks, struct event *event)
     *event = (struct event){.type = EVENT_COUNTER,
                             .time_ns = tracks->start_ns,
                             .dur_ns = tracks->end_ns - tracks->start_ns,
-                            .track = counter->track,
-                            .name = tracks->catalog->tracks.items[counter->track].name,
-                            .number = value_of(tracks, counter->output)};
+                            .counter.track = counter->track,
+                            .counter.value = value_of(tracks, counter->output)};
     return true;
 }
 
@@ -228,20 +227,19 @@ static void release(struct oa_tracks *tracks, const struct held *held, struct ev
 {
     *event = (struct event){.type = held->type, .time_ns = held->time_ns};
     if (held->type == EVENT_LOSS) {
-        event->name = held->loss;
-        event->value = 1;
+        event->loss = (struct event_loss){.reason = held->loss, .count = 1};
         return;
     }
-    event->track = tracks->context_track;
-    event->slice = SLICE_GPU;
+    event->slice.track = tracks->context_track;
+    event->slice.kind = SLICE_GPU;
     event->open_end = held->type == EVENT_END && held->is_open;
     if (held->type == EVENT_BEGIN) {
         char name[24];
         snprintf(name, sizeof name, "context 0x%x", held->context);
         tracks->arg = (struct arg){.name = "hw_id", .value = held->context};
-        event->name = catalog_text(tracks->catalog, name);
-        event->args = &tracks->arg;
-        event->arg_count = 1;
+        event->slice.name = catalog_text(tracks->catalog, name);
+        event->slice.args.items = &tracks->arg;
+        event->slice.args.count = 1;
         event->open_start = held->is_open;
     }
 }

@@ -209,8 +209,8 @@ static void send_loss(const struct attachment *attachment, const struct ring_dra
         sink_send(attachment->readers->host.host->sink,
                   &(struct event){.type = EVENT_LOSS,
                                   .time_ns = drain->settled_ns,
-                                  .value = MIN(count, UINT32_MAX),
-                                  .name = reason});
+                                  .loss.count = MIN(count, UINT32_MAX),
+                                  .loss.reason = reason});
 }
 
 /* Each cut leaves a ring alone that has later events, so the first that fits is the one. */

@@ -48,12 +48,12 @@ void requests_serve(struct requests *requests, const struct ring_drain *drain)
     }
     requests->marks.count = 0;
     if (requests->refused_marks)
-        sink_send(
-            host->sink,
-            &(struct event){.type = EVENT_LOSS,
-                            .time_ns = drain->settled_ns,
-                            .value = requests->refused_marks,
-                            .name = "markers dropped because a program set over 100 a second"});
+        sink_send(host->sink,
+                  &(struct event){.type = EVENT_LOSS,
+                                  .time_ns = drain->settled_ns,
+                                  .loss.count = requests->refused_marks,
+                                  .loss.reason =
+                                      "markers dropped because a program set over 100 a second"});
     requests->refused_marks = 0;
     serve_snapshot(requests, drain);
 }

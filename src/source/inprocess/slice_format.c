@@ -105,8 +105,9 @@ static void feed(void *state, struct range span, struct cursor bytes)
     stream->next_sequence = sequence + 1;
     stream->span = span;
     stream->time_ns = span.start_ns;
-    stream->blank = (struct event){.pid = pid, .tid = tid, .slice = kinds[kind]};
-    stream->blank.track = kind == STORED_ZONE ? 0 : catalog_track(stream->host->catalog, track);
+    stream->blank = (struct event){.pid = pid, .tid = tid, .slice.kind = kinds[kind]};
+    stream->blank.slice.track =
+        kind == STORED_ZONE ? 0 : catalog_track(stream->host->catalog, track);
     stream->names.count = 0;
     map_free(&stream->name_places);
 }
@@ -136,7 +137,7 @@ static bool begin(struct stream *stream, struct event *event, const char *name)
         return false;
     stream->depth++;
     event->type = EVENT_BEGIN;
-    event->name = name;
+    event->slice.name = name;
     return true;
 }
 
@@ -144,12 +145,12 @@ static bool begin_detail(struct stream *stream, struct event *event)
 {
     struct cursor *bytes = &stream->bytes;
     const char *name = read_name(stream, bytes);
-    event->flow_out = cursor_varint(bytes);
-    event->flow_in = cursor_varint(bytes);
-    event->arg_count = (uint32_t)cursor_index(bytes, MAX_ARGS + 1);
-    event->args = stream->args;
+    event->slice.flow_out = cursor_varint(bytes);
+    event->slice.flow_in = cursor_varint(bytes);
+    event->slice.args.count = (uint32_t)cursor_index(bytes, MAX_ARGS + 1);
+    event->slice.args.items = stream->args;
     free_texts(stream);
-    for (struct arg *arg = stream->args; arg < stream->args + event->arg_count; arg++) {
+    for (struct arg *arg = stream->args; arg < stream->args + event->slice.args.count; arg++) {
         *arg = slice_read_arg(bytes);
         arg->name = catalog_text(stream->host->catalog, arg->name);
         if (arg->text) {
@@ -182,9 +183,8 @@ static bool count(struct stream *stream, struct event *event, struct known_name 
                             .time_ns = event->time_ns,
                             .pid = event->pid,
                             .tid = event->tid,
-                            .name = name->text,
-                            .track = name->counter_track};
-    memcpy(&event->number, &bits, sizeof bits);
+                            .counter.track = name->counter_track};
+    memcpy(&event->counter.value, &bits, sizeof bits);
     return true;
 }
 
@@ -197,8 +197,8 @@ static bool read_extra(struct stream *stream, struct event *event)
     if (extra != SLICE_EXTRA_LOSS)
         return false;
     *event = (struct event){
-        .type = EVENT_LOSS, .time_ns = event->time_ns, .value = cursor_varint(&fields)};
-    event->name = read_name(stream, &fields);
+        .type = EVENT_LOSS, .time_ns = event->time_ns, .loss.count = cursor_varint(&fields)};
+    event->loss.reason = read_name(stream, &fields);
     return !fields.failed;
 }
 

@@ -203,11 +203,12 @@ void slice_stream_tick(struct slice_stream *stream, const struct ring_drain *dra
         vec_free(&stream->block);
     }
     if (stream->refused)
-        sink_send(stream->host->sink,
-                  &(struct event){.type = EVENT_LOSS,
-                                  .time_ns = drain->settled_ns,
-                                  .value = stream->refused,
-                                  .name = "tracepoint events lost because storing fell behind"});
+        sink_send(
+            stream->host->sink,
+            &(struct event){.type = EVENT_LOSS,
+                            .time_ns = drain->settled_ns,
+                            .loss.count = stream->refused,
+                            .loss.reason = "tracepoint events lost because storing fell behind"});
     stream->refused = 0;
 }
 

@@ -193,8 +193,8 @@ static void send_loss(const struct pt_tracer *tracer, const char *reason, uint64
     if (total > *sent)
         sink_send(tracer->host->sink, &(struct event){.type = EVENT_LOSS,
                                                       .time_ns = time_ns,
-                                                      .name = reason,
-                                                      .value = total - *sent});
+                                                      .loss.reason = reason,
+                                                      .loss.count = total - *sent});
     *sent = total;
 }
 

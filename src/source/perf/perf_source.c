@@ -28,9 +28,10 @@ static void send_loss(const struct collector *perf, const char *reason, uint64_t
                       uint64_t time_ns)
 {
     if (count)
-        sink_send(perf->host->sink,
-                  &(struct event){
-                      .type = EVENT_LOSS, .time_ns = time_ns, .name = reason, .value = count});
+        sink_send(perf->host->sink, &(struct event){.type = EVENT_LOSS,
+                                                    .time_ns = time_ns,
+                                                    .loss.reason = reason,
+                                                    .loss.count = count});
 }
 
 static void account_lost(struct collector *perf, enum ring_role role, uint64_t total,

@@ -167,8 +167,8 @@ static void send_sample(struct ptrace_source *self, struct task *task,
                           LONGEST_SAMPLE_TICKS * MAX(self->period_ns, self->tick_ns));
     finding->thread->unsampled_ns = 0;
     struct event event = task_event(task, EVENT_SAMPLE, finding->time_ns);
-    event.name = EVENT_NAME;
-    event.value = event.dur_ns = MAX(dur_ns / MICROSECOND, 1) * MICROSECOND;
+    event.sample.name = EVENT_NAME;
+    event.sample.weight = event.sample.cpu_ns = MAX(dur_ns / MICROSECOND, 1) * MICROSECOND;
     event.raw_stack =
         &(struct raw_stack){self->frames.items, (uint32_t)self->frames.count, complete};
     sink_send(self->host->sink, &event);

@@ -281,8 +281,8 @@ void sampled_calls_observe(struct sampled_calls *calls, const struct event *even
         if (call->is_waiting)
             prove_live(calls, call, event->time_ns, NULL);
         call->is_waiting = false;
-        call->has_unseen_sleep |= event->state == THREAD_BLOCKED;
-        if (event->state == THREAD_GONE)
+        call->has_unseen_sleep |= event->state.state == THREAD_BLOCKED;
+        if (event->state.state == THREAD_GONE)
             end_call(calls, call, event->time_ns);
     }
 }

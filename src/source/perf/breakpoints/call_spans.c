@@ -338,7 +338,7 @@ static void observe_state(struct slow_calls *calls, const struct event *event)
                 prove_live(calls, thread, call, event->time_ns, NULL);
             call->is_waiting = false;
         }
-        if (event->state == THREAD_GONE) {
+        if (event->state.state == THREAD_GONE) {
             end_calls_below(calls, thread, UINT64_MAX, event->time_ns);
             map_remove(&calls->threads, thread_key(trigger, event->tid));
             thread_free(calls, thread);

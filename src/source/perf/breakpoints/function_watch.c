@@ -37,8 +37,9 @@ static void fire_call(struct function_watch *watch, const struct task *task, siz
     struct event event = trigger_event(&watch->breakpoints.config->triggers, trigger,
                                        task->process->pid, task->tid, time_ns);
     for (const struct named_reg *reg = ARCH_NATIVE->arguments; reg->name; reg++)
-        args[event.arg_count++] = (struct arg){.name = reg->name, .value = regs->value[reg->reg]};
-    event.args = args;
+        args[event.trigger.args.count++] =
+            (struct arg){.name = reg->name, .value = regs->value[reg->reg]};
+    event.trigger.args.items = args;
     watch->frames.count = 0;
     bool complete = unwind(ARCH_NATIVE, &task->process->space, regs, copy, &watch->frames);
     event.raw_stack =
@@ -76,12 +77,13 @@ void function_watch_hit(void *context, const struct perf_ring *from,
 {
     struct function_watch *watch = context;
     if (record->type == PERF_RECORD_LOST)
-        sink_send(watch->slow_calls.sink,
-                  &(struct event){
-                      .type = EVENT_LOSS,
-                      .time_ns = record->time_ns,
-                      .value = record->lost,
-                      .name = "calls of a trigger's function lost because a buffer was full"});
+        sink_send(
+            watch->slow_calls.sink,
+            &(struct event){.type = EVENT_LOSS,
+                            .time_ns = record->time_ns,
+                            .loss.count = record->lost,
+                            .loss.reason =
+                                "calls of a trigger's function lost because a buffer was full"});
     const struct task *task = tasks_find(watch->breakpoints.tasks, record->tid);
     const struct site_list *sites = breakpoints_in(&watch->breakpoints, record->pid);
     if (record->type != PERF_RECORD_SAMPLE || !task || task->is_ignored || !sites)

@@ -109,10 +109,10 @@ void decoder_sample(struct decoder *decoder, struct task *task, const struct per
     }
     task->is_in_exec &= !stack.depth || stack.frames[stack.depth - 1].module->is_kernel;
     struct event event = task_event(task, EVENT_SAMPLE, record->time_ns);
-    event.name = sampled->name;
-    event.value = record->sample.period;
-    event.dur_ns = cpu_time_of(task, record, sampled);
-    event.cgroup = hints.cgroup;
+    event.sample.name = sampled->name;
+    event.sample.weight = record->sample.period;
+    event.sample.cpu_ns = cpu_time_of(task, record, sampled);
+    event.sample.cgroup = hints.cgroup;
     event.raw_stack = &stack;
     sample_details_add(
         &decoder->details,

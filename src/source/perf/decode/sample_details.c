@@ -170,17 +170,17 @@ void sample_details_add(struct sample_details *details, const struct sample_orig
 
     unsigned mode = origin->record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
     if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER) {
-        event->kind = SAMPLE_IN_GUEST;
+        event->sample.in_guest = true;
         use_guest_stack(details, origin, event);
     } else if (sampled->attr.sample_type & PERF_SAMPLE_BRANCH_STACK) {
         add_branches(details, origin);
         if (sampled->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK && !sample->stack.left)
             use_lbr_stack(details, origin, event);
     }
-    event->args = details->args.items;
-    event->arg_count = (uint32_t)details->args.count;
-    event->branches = details->branches.items;
-    event->branch_count = (uint32_t)details->branches.count;
+    event->sample.args.items = details->args.items;
+    event->sample.args.count = (uint32_t)details->args.count;
+    event->sample.branches = details->branches.items;
+    event->sample.branch_count = (uint32_t)details->branches.count;
 }
 
 void sample_details_free(struct sample_details *details)

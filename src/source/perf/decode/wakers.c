@@ -61,14 +61,14 @@ void wakers_sample(struct wakers *wakers, const struct tasks *tasks,
     struct procfs_task stranger;
     /* The thread that an interrupt happened to land on had no part in it. */
     if (flags & (TRACE_FLAG_HARDIRQ | TRACE_FLAG_SOFTIRQ | TRACE_FLAG_NMI)) {
-        event.name = "interrupt";
+        event.wake.waker.name = "interrupt";
     } else {
         const struct task *waker = tasks_find(tasks, record->tid);
-        event.value = (uint32_t)MAX(record->tid, 0);
-        event.name = waker                                              ? waker->name
-                     : !record->tid                                     ? "idle"
-                     : procfs_task(record->pid, record->tid, &stranger) ? stranger.name
-                                                                        : "exited";
+        event.wake.waker.tid = MAX(record->tid, 0);
+        event.wake.waker.name = waker                                              ? waker->name
+                                : !record->tid                                     ? "idle"
+                                : procfs_task(record->pid, record->tid, &stranger) ? stranger.name
+                                                                                   : "exited";
     }
     tasks_send(tasks, woken, &event);
 }

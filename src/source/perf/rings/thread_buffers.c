@@ -80,8 +80,8 @@ static void report_untraced(struct collector *collector, const struct task *task
         source_note(collector->host, "thread %d (%s) is untraced, and gets no samples: %s",
                     task->tid, task->name, why->text);
     struct event event = task_event(task, EVENT_LOSS, 0);
-    event.name = "threads untraced for lack of a buffer";
-    event.value = 1;
+    event.loss.reason = "threads untraced for lack of a buffer";
+    event.loss.count = 1;
     vec_push(&collector->untraced, event);
 }
 
