@@ -1,53 +1,40 @@
 #include "calls/request.h"
 
-#include <errno.h>
 #include <poll.h>
-#include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/unix_socket.h"
 #include "calls/plans.h"
 #include "calls/writer.h"
-#include "trace/invitation.h"
+#include "trace/channel_client.h"
 #include "trace/segment.h"
 
-/* The program goes on untraced after so many looks that find the recorder standing still. */
-#define LOOK_MS 250
-#define STILL_LOOKS 20
+/* The program goes on untraced once the recorder's heartbeat has been still for so many polls. */
+#define POLL_MS 250
+#define MAX_STILL_POLLS 20
 
-/* The heartbeat at which it last did. Nobody waits again until that changes. */
+/* The heartbeat at which that last happened. Nobody waits again until it changes. */
 static uint64_t stalled_heartbeat = UINT64_MAX;
 
 static bool wait_for(int socket)
 {
     uint64_t heartbeat = segment->heartbeat;
-    for (unsigned looks = 0; looks < STILL_LOOKS; looks++) {
-        if (poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, LOOK_MS) > 0)
+    for (unsigned polls = 0; polls < MAX_STILL_POLLS; polls++) {
+        if (poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, POLL_MS) > 0)
             return true;
         if (segment->heartbeat != heartbeat)
-            looks = 0;
+            polls = 0;
         heartbeat = segment->heartbeat;
     }
     stalled_heartbeat = heartbeat;
     return false;
 }
 
-/* `fd` gets the descriptor that comes with it, or -1. */
+/* `fd` gets the descriptor that comes with the bytes, or -1. */
 static bool receive(int socket, void *bytes, size_t size, int *fd)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *fd)];
-    struct iovec part = {bytes, size};
-    struct msghdr message = {.msg_iov = &part,
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof control};
     *fd = -1;
-    if (!wait_for(socket) || recvmsg(socket, &message, MSG_CMSG_CLOEXEC) != (ssize_t)size)
-        return false;
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    if (rights && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof *fd))
-        memcpy(fd, CMSG_DATA(rights), sizeof *fd);
-    return true;
+    return wait_for(socket) && unix_receive(socket, bytes, size, fd) == (ssize_t)size;
 }
 
 static void apply_replies(int socket, const struct plan_request *request, bool are_threads_about)
@@ -62,17 +49,17 @@ static void apply_replies(int socket, const struct plan_request *request, bool a
     }
 }
 
-bool request_plans(struct plan_request *request, bool are_threads_about)
+bool request_plans(const struct plan_request *request, bool are_threads_about)
 {
-    bool is_there = segment_is_on() && segment->heartbeat != stalled_heartbeat;
-    int socket = is_there ? invitation_connect(&segment->invitation, PLAN_SOCKET_PREFIX) : -1;
+    if (!segment_is_on() || segment->heartbeat == stalled_heartbeat)
+        return false;
+    int socket =
+        channel_send(&segment->recorder, CHANNEL_PLAN_REQUEST, request, sizeof *request, -1);
     if (socket < 0)
         return false;
-    memcpy(request->secret, segment->invitation.secret, sizeof request->secret);
     struct plan_settings settings = {0};
     int none;
-    if (send(socket, request, sizeof *request, MSG_NOSIGNAL) > 0 &&
-        receive(socket, &settings, sizeof settings, &none)) {
+    if (receive(socket, &settings, sizeof settings, &none)) {
         writer_configure(&settings);
         apply_replies(socket, request, are_threads_about);
     }

@@ -5,6 +5,6 @@
 
 #include "source/calls/layout.h"
 
-/* Fills in the secret. It waits for as long as the recorder shows life. Returns whether that wants
- * to hear of libraries that are loaded later. */
-bool request_plans(struct plan_request *request, bool are_threads_about);
+/* Waits for as long as the recorder's heartbeat goes on. Returns whether the recorder wants a
+ * request for each library that is loaded later. */
+bool request_plans(const struct plan_request *request, bool are_threads_about);

@@ -1,6 +1,8 @@
+channel_client = static_library('channel_client', 'channel_client.c', kwargs: runtime_options, pic: true)
+
 # Each library that takes this has a segment of its own.
 segment_dep = declare_dependency(
-    link_with: static_library('segment', 'invitation.c', 'segment.c', kwargs: runtime_options, pic: true),
+    link_with: [static_library('segment', 'segment.c', kwargs: runtime_options, pic: true), channel_client],
     dependencies: dependency('threads'),
 )
 

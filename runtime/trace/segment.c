@@ -12,7 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "trace/invitation.h"
+#include "trace/channel_client.h"
 
 #define NAME_SLOTS 32768
 #define PATIENCE_S 5
@@ -150,18 +150,23 @@ static void unmap_rings(void)
     own.ring_count = 0;
 }
 
-static void start(const struct invitation *invitation)
+/* Sending the segment to `recorder`, if there is one, lets it see a process that ends before the
+ * search of /proc would have found it. */
+static void start(const struct channel_address *recorder)
 {
     own.used = SEGMENT_RINGS_OFFSET;
     own.frontier = map_part(NULL, own.used, (size_t)getpagesize());
     segment->pid = getpid();
     atomic_thread_fence(memory_order_release);
     segment->magic = SEGMENT_MAGIC;
-    if (!invitation)
+    if (!recorder)
         return;
-    segment->invitation = *invitation;
-    if (invitation_accept(invitation, own.fd))
-        atomic_store(&segment->is_on, 1);
+    segment->recorder = *recorder;
+    int connection = channel_send(recorder, CHANNEL_SEGMENT, NULL, 0, own.fd);
+    if (connection < 0)
+        return;
+    close(connection);
+    atomic_store(&segment->is_on, 1);
 }
 
 /* The program may have closed it, and the number may be another file's by now. */
@@ -188,7 +193,7 @@ static bool copy_to_file(const void *from, size_t size)
 
 static void replace_segment(void)
 {
-    struct invitation invitation = segment->invitation;
+    struct channel_address recorder = segment->recorder;
     bool was_on = segment_is_on();
     close_file();
     unmap_rings();
@@ -196,7 +201,7 @@ static void replace_segment(void)
     segment_generation++;
     if (own.fd >= 0 && copy_to_file(names(), own.names_size) &&
         copy_to_file(segment->kind_words, sizeof segment->kind_words) && map_header(segment)) {
-        start(was_on ? &invitation : NULL);
+        start(was_on ? &recorder : NULL);
         return;
     }
     /* Zeros are a header that is off. */
@@ -240,11 +245,11 @@ static void create(void (*after_fork)(void))
         close_file();
         return;
     }
-    struct invitation invitation;
+    struct channel_address recorder;
     segment = header;
     own.after_fork = after_fork;
     own.names_size = 1;
-    start(invitation_from_environment(&invitation) ? &invitation : NULL);
+    start(channel_address_from_environment(&recorder) ? &recorder : NULL);
 }
 
 bool segment_open(void (*after_fork)(void))
@@ -261,7 +266,7 @@ bool segment_open(void (*after_fork)(void))
 enum ring_clock segment_clock(void)
 {
     return HAS_COUNTER && atomic_load_explicit(&segment->is_on, memory_order_acquire) &&
-                   segment->invitation.clock == '0' + RING_CLOCK_COUNTER
+                   segment->recorder.clock == '0' + RING_CLOCK_COUNTER
                ? RING_CLOCK_COUNTER
                : RING_CLOCK_MONOTONIC;
 }

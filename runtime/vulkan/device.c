@@ -1,17 +1,14 @@
 #include "device.h"
 
-#include <stddef.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "command_buffer.h"
 #include "instance.h"
 #include "loss.h"
-#include "notice.h"
 #include "queue.h"
 #include "registry.h"
+#include "trace/channel_client.h"
 
 const struct family *device_family(const struct device *device, uint32_t index)
 {
@@ -19,20 +16,13 @@ const struct family *device_family(const struct device *device, uint32_t index)
     return index < MAX_FAMILIES ? &device->families[index] : &unknown;
 }
 
-static void notify_recorder(char notice)
+static void notify_recorder(uint8_t is_calibrated)
 {
-    const char *name = secure_getenv(VULKAN_NOTICE_VARIABLE);
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    size_t length = name ? strlen(name) : 0;
-    if (!length || length >= sizeof address.sun_path)
-        return;
-    memcpy(address.sun_path + 1, name, length);
-    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0)
-        return;
-    sendto(fd, &notice, 1, MSG_NOSIGNAL, (struct sockaddr *)&address,
-           offsetof(struct sockaddr_un, sun_path) + 1 + length);
-    close(fd);
+    struct channel_address address;
+    channel_address_from_environment(&address);
+    int connection = channel_send(&address, CHANNEL_VULKAN_DEVICE, &is_calibrated, 1, -1);
+    if (connection >= 0)
+        close(connection);
 }
 
 static void load_functions(struct device *device, const struct device_origin *origin)
@@ -121,8 +111,7 @@ bool device_add(VkDevice handle, const struct device_origin *origin)
         free_device(device);
         return false;
     }
-    notify_recorder(device->can_calibrate ? VULKAN_NOTICE_DEVICE
-                                          : VULKAN_NOTICE_UNCALIBRATED_DEVICE);
+    notify_recorder(device->can_calibrate);
     return true;
 }
 

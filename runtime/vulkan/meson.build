@@ -27,6 +27,7 @@ shared_module(
         'work.c',
     ),
     kwargs: runtime_options,
+    link_with: channel_client,
     dependencies: [librearview_dep, vulkan.partial_dependency(compile_args: true), dependency('threads')],
     # The loader unloads a layer with each instance, but zones' names and exit handlers are in it.
     link_args: ['-Wl,-z,nodelete', '-Wl,-z,defs'],

@@ -95,6 +95,7 @@ void history_open(struct recorder *recorder)
         store_new(clock_now_ns(recorder->config.clock), options->last_ns, options->memory_bytes);
     recorder->host = (struct source_host){.sink = sink,
                                           .info = &recorder->info,
+                                          .channel = recorder->channel,
                                           .note = accept_note,
                                           .keep_block = accept_block,
                                           .define = accept_definition,
@@ -123,8 +124,9 @@ uint64_t history_start_ns(const struct recorder *recorder)
 
 void history_drain(struct recorder *recorder, bool thoroughly)
 {
-    uint64_t deadline_ns = thoroughly ? clock_now_ns(recorder->config.clock) + FLUSH_NS : 0,
-             now_ns = UINT64_MAX;
+    uint64_t start_ns = clock_now_ns(recorder->config.clock), now_ns = UINT64_MAX;
+    uint64_t deadline_ns = thoroughly ? start_ns + FLUSH_NS : 0;
+    channel_serve(recorder->channel, start_ns);
     vec_each (source, &recorder->sources) {
         uint64_t until_ns = thoroughly ? (*source)->type->flush(*source, deadline_ns)
                                        : (*source)->type->drain(*source);

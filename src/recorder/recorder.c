@@ -15,6 +15,8 @@
 
 static void close_sources(struct recorder *recorder)
 {
+    channel_free(recorder->channel);
+    recorder->channel = NULL;
     while (recorder->sources.count) { /* One that is closed must not be told of a trigger. */
         struct source *source = recorder->sources.items[--recorder->sources.count];
         source->type->close(source);
@@ -63,6 +65,7 @@ static int run(struct recorder *recorder)
     vec_push(&polled, (struct pollfd){.fd = recorder->target.pidfd, .events = POLLIN});
     vec_push(&polled, (struct pollfd){.fd = recorder->control.fd, .events = POLLIN});
     vec_push(&polled, (struct pollfd){.fd = -1, .events = POLLIN});
+    vec_push(&polled, (struct pollfd){.fd = channel_fd(recorder->channel), .events = POLLIN});
     vec_each (source, &recorder->sources)
         vec_push(&polled, (struct pollfd){.fd = (*source)->fd, .events = POLLIN});
     uint64_t duration_ns = recorder->options->duration_ns, shown_ns = recorder->now_ns;

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/say.h"
 #include "recorder/state.h"
+#include "source/inprocess/timebase.h"
 #include "target/loader_stop.h"
 
 /* How long a command that cannot be held is given to load its libraries. */
@@ -33,7 +34,12 @@ static bool is_wanted(const struct source_type *type, const struct source_config
 static int start_command(struct recorder *recorder, struct error *err)
 {
     const struct record_options *options = recorder->options;
+    const struct scope *scope = &recorder->config.scope;
     struct launch_environment environment = {0};
+    /* With the other scopes, a command only says for how long to record. */
+    channel_export(recorder->channel, &environment,
+                   scope->kind == SCOPE_PROCESSES ||
+                       (scope->kind == SCOPE_SYSTEM && !scope->cpus.count));
     int result = 0;
     for (const struct source_type *const *type = more_sources; *type && result == 0; type++)
         if (is_wanted(*type, &recorder->config) && (*type)->prepare)
@@ -216,6 +222,7 @@ static void announce(struct recorder *recorder)
 int start_recording(struct recorder *recorder, struct error *err)
 {
     const struct record_options *options = recorder->options;
+    recorder->channel = channel_new(timebase_best_clock());
     if (find_target(recorder, err) < 0 || open_output(recorder, err) < 0 ||
         open_control(recorder, err) < 0)
         return -1;

@@ -20,6 +20,7 @@ struct recorder {
     struct target target;
     struct terminal terminal;
     struct control_server control;
+    struct channel *channel; /* NULL once the sources are closed. */
     VEC(struct source *) sources;
     struct store *store;
     struct saver saver;

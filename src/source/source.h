@@ -12,6 +12,7 @@
 #include "source/calls/options.h"
 #include "source/i915/options.h"
 #include "source/intel_pt/options.h"
+#include "target/channel.h"
 #include "target/launch_environment.h"
 
 enum scope_kind {
@@ -81,6 +82,7 @@ static inline bool sampler_may_fire(const struct source_config *config, size_t i
 struct source_host {
     struct sink sink;
     struct recording_info *info; /* For the source to describe itself in, when it opens. */
+    struct channel *channel; /* To subscribe to, when it opens. It is served before each drain. */
 
     /* Tells the user what the recording lacks, once, and keeps that in the file. */
     void (*note)(void *context, const char *text);

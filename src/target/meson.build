@@ -1,5 +1,6 @@
 core_sources += files(
     'cgroups.c',
+    'channel.c',
     'launch_environment.c',
     'loader_stop.c',
     'permissions.c',

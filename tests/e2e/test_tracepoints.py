@@ -420,7 +420,7 @@ def test_memory_that_can_be_truncated_is_refused(rv):
 
 def test_thread_sanitizer_finds_no_race(rv):
     modules = {
-        "source/inprocess": "attachment frames reception requests search segment_names "
+        "source/inprocess": "attachment frames requests search segment_names "
         "slice_format slice_stream timebase tracepoints",
         "base": "alloc file intern map procfs",
         "event": "clock clock_map",

@@ -3,11 +3,64 @@
 #include "targets.h"
 
 #include <fcntl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/unix_socket.h"
 #include "control/server.h"
 #include "i915_tools/fifo.h"
+#include "source/calls/layout.h"
+#include "target/channel.h"
+
+static const size_t body_sizes[CHANNEL_KIND_END] = {
+    [CHANNEL_PLAN_REQUEST] = sizeof(struct plan_request), [CHANNEL_VULKAN_DEVICE] = 1};
+
+static struct {
+    struct buffer bytes;
+    bool has_secret, has_fd;
+} sent;
+
+static void check_message(void *context, struct channel_message *message)
+{
+    const size_t *size = context;
+    enum channel_kind kind = (enum channel_kind)(size - body_sizes);
+    require(sent.has_secret || kind == CHANNEL_VULKAN_DEVICE);
+    require(message->pid == getpid() && (message->fd >= 0) == sent.has_fd);
+    require(sent.bytes.count == (kind == CHANNEL_SEGMENT ? 32 : 40 + *size));
+    require(kind == CHANNEL_SEGMENT || sent.bytes.items[32] == kind);
+    require(memcmp(message->body, sent.bytes.items + sent.bytes.count - *size, *size) == 0);
+}
+
+/* Each part is a connection. Its first byte says whether to put the true secret over the start of
+ * the rest, and whether to send a descriptor with it. */
+void fuzz_channel(struct cursor input)
+{
+    struct channel *channel = channel_new(0);
+    const struct channel_address *address = channel_address(channel);
+    struct unix_address to =
+        unix_abstract_address(CHANNEL_SOCKET_PREFIX, address->socket, sizeof address->socket);
+    for (enum channel_kind kind = 0; kind < CHANNEL_KIND_END; kind++)
+        require(channel_subscribe(channel, kind, body_sizes[kind], check_message,
+                                  (void *)&body_sizes[kind]) == 0);
+    while (input.left) {
+        struct cursor part = take_part(&input);
+        uint8_t choice = cursor_u8(&part);
+        sent.has_secret = choice & 1 && part.left >= sizeof address->secret;
+        sent.has_fd = choice & 2;
+        sent.bytes.count = 0;
+        buffer_bytes(&sent.bytes, part.at, part.left);
+        if (sent.has_secret)
+            memcpy(sent.bytes.items, address->secret, sizeof address->secret);
+        int client = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0);
+        require(connect(client, &to.any, to.size) == 0);
+        unix_send(client, &(struct iovec){sent.bytes.items, sent.bytes.count}, 1,
+                  sent.has_fd ? STDERR_FILENO : -1);
+        shutdown(client, SHUT_WR);
+        channel_serve(channel, 0);
+        require(recv(client, &choice, 1, 0) == 0);
+        close(client);
+    }
+    channel_free(channel);
+}
 
 static void answer(void *context, const struct control_request *request)
 {

@@ -203,6 +203,7 @@ void fuzz_rings(struct cursor input)
     clock_map_add(&timebase.sources[RING_CLOCK_COUNTER].map, 1, 1);
     clock_map_add(&timebase.sources[RING_CLOCK_COUNTER].map, SECOND, SECOND);
     rig.readers.host = (struct ring_host){&rig.config, &host, &timebase};
+    rig.readers.address = (struct channel_address){.secret = "not the segment's"};
     record_put_file_header(&rig.file);
     run_script(&rig, input);
     record_put(&rig.file, RV_END, "", 0);

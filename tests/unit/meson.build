@@ -11,6 +11,7 @@ frame_shapes = executable(
 foreach name : [
     'address_space',
     'arch',
+    'channel',
     'cursor',
     'damage',
     'details',

@@ -2,20 +2,16 @@
 
 #include <errno.h>
 #include <libgen.h>
-#include <stdio.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/parts.h"
-#include "event/clock.h"
+#include "base/unix_socket.h"
 #include "source/calls/planner.h"
-#include "source/inprocess/reception.h"
 #include "source/inprocess/timebase.h"
 
-#define MAX_CLIENTS 512
-#define PATIENCE_NS (10 * SECOND)
+/* While so many wait for plans, further programs run untraced. */
+#define MAX_CLIENTS 4096
 
 /* The counter's rate is known to within far less, even from the first millisecond. */
 #define RATE_MARGIN 0.995
@@ -25,8 +21,7 @@
 /* A program that waits for plans. */
 struct client {
     int fd;
-    uint64_t since_ns;
-    bool has_asked, is_waiting; /* For the outcome of the next plan. */
+    bool owes_result; /* Of the next plan, which has been sent. */
     struct wanted_plans wanted;
     size_t next;
 };
@@ -36,7 +31,6 @@ struct calls_source {
     const struct source_config *config;
     struct planner *planner;
     struct timebase timebase;
-    int listener;
     VEC(struct client) clients;
 };
 
@@ -70,48 +64,10 @@ static int calls_prepare(const struct source_config *config, struct launch_envir
     return result;
 }
 
-static int listen_for_programs(void)
-{
-    const struct invitation *invitation = reception_invitation();
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    int length =
-        snprintf(address.sun_path + 1, sizeof address.sun_path - 1, PLAN_SOCKET_PREFIX "%.*s",
-                 (int)sizeof invitation->socket, invitation->socket);
-    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || (bind(fd, (struct sockaddr *)&address, size) == 0 && listen(fd, SOMAXCONN) == 0))
-        return fd;
-    close(fd);
-    return -1;
-}
-
 static void wake_for(const struct calls_source *self, int fd)
 {
     epoll_ctl(self->source.fd, EPOLL_CTL_ADD, fd,
               &(struct epoll_event){.events = EPOLLIN | EPOLLET});
-}
-
-static struct source *calls_open(const struct source_config *config, const struct source_host *host,
-                                 struct error *err)
-{
-    int listener = listen_for_programs();
-    if (listener < 0) {
-        error_fill(err, false, "--calls cannot listen for the program's requests: %m");
-        return NULL;
-    }
-    struct calls_source *self = must_calloc(1, sizeof *self);
-    *self = (struct calls_source){
-        .source = {.type = &calls_source_type, .fd = epoll_create1(EPOLL_CLOEXEC)},
-        .config = config,
-        .planner = planner_new(config, host),
-        .listener = listener};
-    timebase_open(&self->timebase, config->clock);
-    wake_for(self, listener);
-    wake_for(self, planner_fd(self->planner));
-    if (timebase_best_clock() != RING_CLOCK_COUNTER)
-        source_note(host, "the kernel does not trust this CPU's cycle counter, so the times of "
-                          "traced calls may be off");
-    return &self->source;
 }
 
 static int calls_check(struct source *source, struct error *err)
@@ -138,47 +94,53 @@ static struct plan_settings settings_of(struct calls_source *self)
     return settings;
 }
 
+static void take_request(void *context, struct channel_message *message)
+{
+    struct calls_source *self = context;
+    const struct plan_request *request = message->body;
+    if (request->count > PLAN_MAX_MODULES || self->clients.count == MAX_CLIENTS)
+        return;
+    struct client client = {.fd = message->connection};
+    message->connection = -1;
+    planner_request(self->planner, message->pid, request, &client.wanted);
+    struct plan_settings settings = settings_of(self);
+    send(client.fd, &settings, sizeof settings, MSG_NOSIGNAL);
+    wake_for(self, client.fd);
+    vec_push(&self->clients, client);
+}
+
+static struct source *calls_open(const struct source_config *config, const struct source_host *host,
+                                 struct error *err)
+{
+    _Static_assert(sizeof(struct plan_request) <= CHANNEL_MAX_BODY, "it is one message");
+    struct calls_source *self = must_calloc(1, sizeof *self);
+    if (channel_subscribe(host->channel, CHANNEL_PLAN_REQUEST, sizeof(struct plan_request),
+                          take_request, self) < 0) {
+        error_fill(err, false, "--calls cannot listen for the program's requests: %m");
+        free(self);
+        return NULL;
+    }
+    *self = (struct calls_source){
+        .source = {.type = &calls_source_type, .fd = epoll_create1(EPOLL_CLOEXEC)},
+        .config = config,
+        .planner = planner_new(config, host)};
+    timebase_open(&self->timebase, config->clock);
+    wake_for(self, planner_fd(self->planner));
+    if (timebase_best_clock() != RING_CLOCK_COUNTER)
+        source_note(host, "the kernel does not trust this CPU's cycle counter, so the times of "
+                          "traced calls may be off");
+    return &self->source;
+}
+
 static bool send_reply(const struct client *client, struct plan_reply reply, int fd)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
-    struct iovec part = {&reply, sizeof reply};
-    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
-    if (fd >= 0) {
-        message.msg_control = control;
-        message.msg_controllen = sizeof control;
-        struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-        *rights = (struct cmsghdr){CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
-        memcpy(CMSG_DATA(rights), &fd, sizeof fd);
-    }
-    return sendmsg(client->fd, &message, MSG_NOSIGNAL) > 0;
+    return unix_send(client->fd, &(struct iovec){&reply, sizeof reply}, 1, fd);
 }
 
-static bool take_request(struct calls_source *self, struct client *client,
-                         const struct plan_request *request)
+/* Sends the plans that are ready and takes their results, without waiting. Returns false once the
+ * client has had them all, or has gone. */
+static bool serve(struct calls_source *self, struct client *client)
 {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    if (memcmp(request->secret, reception_invitation()->secret, sizeof request->secret) != 0 ||
-        request->count > PLAN_MAX_MODULES ||
-        getsockopt(client->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
-        return false;
-    client->has_asked = true;
-    planner_request(self->planner, peer.pid, request, &client->wanted);
-    struct plan_settings settings = settings_of(self);
-    return send(client->fd, &settings, sizeof settings, MSG_NOSIGNAL) > 0;
-}
-
-/* Goes as far as it can without waiting. False once the client is done with. */
-static bool serve(struct calls_source *self, struct client *client, uint64_t now_ns)
-{
-    if (!client->has_asked) {
-        struct plan_request request;
-        ssize_t size = recv(client->fd, &request, sizeof request, 0);
-        if (size < 0 && errno == EAGAIN)
-            return now_ns - client->since_ns < PATIENCE_NS;
-        if (size != sizeof request || !take_request(self, client, &request))
-            return false;
-    }
     for (; client->next < client->wanted.count; client->next++) {
         const struct wanted_plan *wanted = &client->wanted.items[client->next];
         const struct call_plan *plan = plan_job_result(wanted->job);
@@ -186,14 +148,14 @@ static bool serve(struct calls_source *self, struct client *client, uint64_t now
             return true;
         if (plan->fd < 0)
             continue;
-        if (!client->is_waiting &&
+        if (!client->owes_result &&
             !send_reply(client, (struct plan_reply){wanted->module, plan->size}, plan->fd))
             return false;
         uint32_t result;
         ssize_t size = recv(client->fd, &result, sizeof result, 0);
-        client->is_waiting = size < 0 && errno == EAGAIN;
+        client->owes_result = size < 0 && errno == EAGAIN;
         if (size != sizeof result || result >= PLAN_RESULT_END)
-            return client->is_waiting;
+            return client->owes_result;
         planner_take_result(self->planner, wanted->job, result);
     }
     send_reply(client, (struct plan_reply){.module = PLAN_NO_MORE}, -1);
@@ -209,19 +171,13 @@ static void drop_client(struct client *client)
 static uint64_t calls_drain(struct source *source)
 {
     struct calls_source *self = (struct calls_source *)source;
-    uint64_t now_ns = clock_now_ns(self->config->clock);
     struct epoll_event events[16];
     if (epoll_wait(source->fd, events, COUNT_OF(events), 0) <= 0 && !self->clients.count)
         return UINT64_MAX;
     planner_collect(self->planner);
-    for (int fd; self->clients.count < MAX_CLIENTS &&
-                 (fd = accept4(self->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;) {
-        wake_for(self, fd);
-        vec_push(&self->clients, (struct client){.fd = fd, .since_ns = now_ns});
-    }
     size_t kept = 0;
     vec_each (client, &self->clients) {
-        if (serve(self, client, now_ns))
+        if (serve(self, client))
             self->clients.items[kept++] = *client;
         else
             drop_client(client);
@@ -239,7 +195,6 @@ static uint64_t calls_flush(struct source *source, uint64_t deadline_ns)
 static void calls_close(struct source *source)
 {
     struct calls_source *self = (struct calls_source *)source;
-    close(self->listener);
     vec_each (client, &self->clients)
         drop_client(client);
     vec_free(&self->clients);

@@ -88,15 +88,12 @@ struct call_control {
     uint32_t has_switched; /* The thread has run on more than one stack. */
 };
 
-/* Plans come from a SOCK_SEQPACKET socket that has the name and the secret of the segment's
- * invitation, and a prefix of its own. The program sends a request. It gets the settings, and then
- * a reply with each plan, which it answers with a 32-bit result. A reply with no plan is the last.
- */
-#define PLAN_SOCKET_PREFIX "rearview-calls-"
+/* The program asks for plans with a CHANNEL_PLAN_REQUEST. On that connection it gets the settings,
+ * and then a reply with each plan, which it answers with a 32-bit enum plan_result. The last reply
+ * has no plan. */
 #define PLAN_MAX_MODULES 256
 
 struct plan_request {
-    char secret[32];
     uint32_t count;
     uint32_t has_executable;           /* As the first. */
     uint64_t biases[PLAN_MAX_MODULES]; /* Of the modules that are new. */

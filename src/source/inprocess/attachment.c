@@ -10,7 +10,6 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "source/inprocess/reception.h"
 #include "source/inprocess/search.h"
 
 /* The kernel's PID_MAX_LIMIT. */
@@ -53,19 +52,20 @@ static int map_segment(struct attachment *attachment, int fd)
     return 0;
 }
 
-static bool is_invited(const struct segment_header *header)
+/* Whether the program has turned the segment on itself, for this recorder. */
+static bool is_ours(const struct ring_readers *readers, const struct segment_header *header)
 {
-    return memcmp(header->invitation.secret, reception_invitation()->secret,
-                  sizeof header->invitation.secret) == 0;
+    return memcmp(header->recorder.secret, readers->address.secret,
+                  sizeof header->recorder.secret) == 0;
 }
 
-static int check_header(const struct segment_header *header)
+static int check_header(const struct ring_readers *readers, const struct segment_header *header)
 {
-    if (is_invited(header))
+    if (is_ours(readers, header))
         return 0;
     if (READ_ONCE(header->magic) != SEGMENT_MAGIC)
         return header->magic ? EINVAL : EAGAIN;
-    /* It is on its way to the recorder that invited it. */
+    /* It has been sent to another recorder, which has yet to take it. */
     return header->is_on && !header->heartbeat ? EBUSY : 0;
 }
 
@@ -153,10 +153,10 @@ static void find_rings(struct attachment *attachment, bool are_stale)
 static void turn_on(struct attachment *attachment)
 {
     struct segment_header *header = attachment->view.header;
-    header->invitation = *reception_invitation();
+    header->recorder = attachment->readers->address;
     /* What chosen threads fork is not in the scope. */
     if (attachment->readers->host.config->scope.kind == SCOPE_THREADS)
-        memset(header->invitation.socket, 0, sizeof header->invitation.socket);
+        memset(header->recorder.socket, 0, sizeof header->recorder.socket);
     atomic_store_explicit(&header->is_on, 1, memory_order_release);
 }
 
@@ -165,7 +165,7 @@ struct attachment *attachment_open(struct ring_readers *readers, pid_t pid, int 
     struct attachment *attachment = must_calloc(1, sizeof *attachment);
     int failure = map_segment(attachment, fd);
     struct segment_header *header = attachment->view.header;
-    if (failure || !header || (failure = check_header(header))) {
+    if (failure || !header || (failure = check_header(readers, header))) {
         free_attachment(attachment);
         errno = failure;
         return NULL;
@@ -176,7 +176,7 @@ struct attachment *attachment_open(struct ring_readers *readers, pid_t pid, int 
     attachment->inner_pid = READ_ONCE(header->pid);
     attachment->is_in_namespace = attachment->inner_pid != pid;
     header->heartbeat++;
-    if (!is_invited(header)) {
+    if (!is_ours(readers, header)) {
         attachment->timeouts = header->timeouts;
         attachment->lost_without_ring = header->lost_without_ring;
         find_rings(attachment, true);
@@ -283,8 +283,8 @@ void attachment_cut_thread(struct attachment *attachment, pid_t tid, uint64_t ti
 void attachment_close(struct attachment *attachment)
 {
     attachment->view.header->is_on = 0;
-    memset(attachment->view.header->invitation.secret, 0,
-           sizeof attachment->view.header->invitation.secret);
+    memset(attachment->view.header->recorder.secret, 0,
+           sizeof attachment->view.header->recorder.secret);
     vec_each (ring, &attachment->rings)
         close_ring(attachment, *ring, false);
     for (size_t i = 0; i < attachment->readers->count; i++)

@@ -6,6 +6,7 @@
 /* What all attachments share. */
 struct ring_readers {
     struct ring_host host;
+    struct channel_address address; /* This recorder's. */
     struct {
         const struct ring_reader *type;
         void *state;

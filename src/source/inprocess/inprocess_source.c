@@ -6,7 +6,6 @@
 
 #include "event/clock.h"
 #include "source/inprocess/attachment.h"
-#include "source/inprocess/reception.h"
 #include "source/inprocess/search.h"
 
 #define MAX_ATTACHMENTS 4096
@@ -24,25 +23,12 @@ struct inprocess_source {
     const struct source_config *config;
     const struct source_host *host;
     struct timebase timebase;
-    struct reception reception;
     struct search search;
     struct ring_readers readers;
     VEC(struct attachment *) attachments;
     VEC(struct change) changes;
     uint64_t drained_ns;
 };
-
-/* With the other scopes, a command only says for how long. */
-static int inprocess_prepare(const struct source_config *config,
-                             struct launch_environment *environment, struct error *err)
-{
-    (void)err;
-    const struct scope *scope = &config->scope;
-    if (scope->kind == SCOPE_PROCESSES || (scope->kind == SCOPE_SYSTEM && !scope->cpus.count))
-        launch_environment_set(environment, INVITATION_VARIABLE,
-                               (const char *)reception_invitation());
-    return 0;
-}
 
 static bool is_attached(void *context, pid_t pid, uint64_t inode)
 {
@@ -87,12 +73,15 @@ static void attach(void *context, pid_t pid, int fd)
     close(fd);
 }
 
-static void receive(void *context, pid_t pid, int fd)
+static void receive(void *context, struct channel_message *message)
 {
     struct inprocess_source *self = context;
-    attach(self, pid, fd);
-    /* It may be gone already, and then nothing more will be told of it. */
-    search_add(&self->search, pid, self->drained_ns);
+    if (message->fd < 0)
+        return;
+    attach(self, message->pid, message->fd);
+    message->fd = -1;
+    /* The process may be gone already, and then only the search will notice. */
+    search_add(&self->search, message->pid, self->drained_ns);
 }
 
 static void set_segments(void *context, pid_t pid, const uint64_t *inodes, size_t count)
@@ -123,7 +112,9 @@ static struct source *inprocess_open(const struct source_config *config,
                                   .readers = {.host = {config, host, &self->timebase}},
                                   .drained_ns = clock_now_ns(config->clock)};
     timebase_open(&self->timebase, config->clock);
-    reception_open(&self->reception);
+    self->readers.address = *channel_address(host->channel);
+    /* If this fails, the search still finds the segments, though later. */
+    channel_subscribe(host->channel, CHANNEL_SEGMENT, 0, receive, self);
     for (size_t i = 0; i < MAX_RING_READERS && ring_reader_types[i]; i++) {
         struct ring_readers *readers = &self->readers;
         readers->items[readers->count].type = ring_reader_types[i];
@@ -187,7 +178,6 @@ static uint64_t drain_all(struct inprocess_source *self, bool is_flush)
                                .is_flush = is_flush};
     vec_each (attachment, &self->attachments)
         (*attachment)->has_ended = (*attachment)->is_missed;
-    reception_serve(&self->reception, drain.now_ns, receive, self);
     vec_each (change, &self->changes)
         apply(self, change);
     self->changes.count = 0;
@@ -243,9 +233,6 @@ static void inprocess_thaw(struct source *source)
 static void inprocess_close(struct source *source)
 {
     struct inprocess_source *self = (struct inprocess_source *)source;
-    /* Those that have just handed a segment over have turned it on themselves. */
-    reception_serve(&self->reception, self->drained_ns, attach, self);
-    reception_close(&self->reception);
     vec_each (attachment, &self->attachments)
         attachment_close(*attachment);
     for (size_t i = 0; i < self->readers.count; i++)
@@ -258,7 +245,6 @@ static void inprocess_close(struct source *source)
 }
 
 const struct source_type inprocess_source_type = {
-    .prepare = inprocess_prepare,
     .open = inprocess_open,
     .check = inprocess_check,
     .drain = inprocess_drain,

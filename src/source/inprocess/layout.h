@@ -10,6 +10,8 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "target/channel_protocol.h"
+
 #define SEGMENT_MEMFD_NAME "rearview-trace"
 #define SEGMENT_MAGIC UINT64_C(0x3143525456524552) /* "RERVTRC1" */
 #define SEGMENT_MAX_SIZE (UINT64_C(4) << 30)
@@ -23,19 +25,6 @@
 
 #define RING_MIN_SIZE (UINT64_C(1) << 16)
 #define RING_MAX_SIZE (UINT64_C(1) << 28)
-
-/* Where a recorder takes new segments: a SOCK_SEQPACKET socket in the abstract namespace. The
- * program sends `secret`, with the memfd. A launched command has this in its environment, as the
- * same characters, and a forked child finds it in its parent's segment. */
-#define INVITATION_VARIABLE "REARVIEW_RECORDER"
-#define INVITATION_SOCKET_PREFIX "rearview-trace-"
-
-struct invitation {
-    char socket[16]; /* What follows the prefix. */
-    char secret[32];
-    char clock; /* '0' + the enum ring_clock that threads should use. */
-    char reserved[15];
-};
 
 enum ring_clock {
     RING_CLOCK_MONOTONIC = 0, /* In nanoseconds. */
@@ -69,12 +58,12 @@ struct ring_header {
 
 struct segment_header {
     /* Written by the recorder, and seldom: every tracepoint reads this cache line. */
-    _Atomic uint32_t is_on; /* Publishes the invitation. */
+    _Atomic uint32_t is_on; /* Publishes `recorder`. */
     uint32_t reserved;
     uint64_t magic; /* This and the next are the program's. */
     int32_t pid;    /* In the program's PID namespace. */
 
-    _Alignas(64) struct invitation invitation;
+    _Alignas(64) struct channel_address recorder;
 
     /* The recorder keeps changing `heartbeat`. A program that finds it still for long turns itself
      * off, and adds one to `timeouts`. */

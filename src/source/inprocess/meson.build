@@ -2,7 +2,6 @@ core_sources += files(
     'attachment.c',
     'frames.c',
     'inprocess_source.c',
-    'reception.c',
     'requests.c',
     'search.c',
     'segment_names.c',

@@ -331,6 +331,14 @@ def control_requests(_rv):
     return [*requests, parts(b"mark 1", b" " + b"long" * 250, b"\0")]
 
 
+def channel_messages(_rv):
+    """The target puts in the secret, and adds a descriptor, as the first byte asks."""
+    segment = b"\3" + bytes(32)
+    plans = b"\1" + struct.pack("<32xQII256Q", 1, 2, 1, *range(256))
+    device = b"\0" + struct.pack("<32xQB", 2, 1)
+    return [segment, plans, device, parts(segment, device, plans)]
+
+
 def gdb_packets(_rv):
     def frame(payload):
         payload = re.sub(rb"[#$*}]", lambda found: bytes([0x7D, found[0][0] ^ 0x20]), payload)
@@ -446,6 +454,7 @@ MAKERS = {
     "equations": equations,
     "gdb-remote": gdb_packets,
     "control": control_requests,
+    "channel": channel_messages,
     "rings": ring_scripts,
     "perf-map": perf_maps,
     "jitdump": jitdumps,

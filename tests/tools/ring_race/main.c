@@ -90,7 +90,9 @@ int main(void)
         .sink = {ignore_event}, .keep_block = keep_block, .expect_gpu = ignore_gpu};
     struct timebase timebase;
     timebase_open(&timebase, config.clock);
-    readers = (struct ring_readers){.host = {&config, &host, &timebase}, .count = 1};
+    readers = (struct ring_readers){.host = {&config, &host, &timebase},
+                                    .address = {.secret = "not the segment's"},
+                                    .count = 1};
     readers.items[0].type = &tracepoint_reader;
     readers.items[0].state = tracepoint_reader.open(&readers.host);
     search_now(&(struct search){.listener = {is_attached, found, set_segments}}, getpid(), 0);
