@@ -82,9 +82,14 @@ static void estimate(struct queue *queue, const struct submission *submission)
         queue->correlated_ns = submission->submitted_ns;
     }
     uint64_t near_ns = submission->submitted_ns - queue->shift_ns;
-    int64_t least =
-        submission->submitted_ns - rearview_gpu_clock_to_ns(queue->clock, edges[0], near_ns);
+    uint64_t start_ns = rearview_gpu_clock_to_ns(queue->clock, edges[0], near_ns);
+    int64_t least = submission->submitted_ns - start_ns;
     int64_t most = now_ns() - rearview_gpu_clock_to_ns(queue->clock, edges[1], near_ns);
+    /* Work that is moved back over earlier work would be cut short by the overlap. So a large
+     * correction is spread over the gaps between several submissions. */
+    int64_t abutting = queue->last_ns - start_ns;
+    if (most < abutting && abutting <= queue->shift_ns)
+        most = abutting;
     if (queue->shift_ns > most)
         queue->shift_ns = most;
     if (queue->shift_ns < least)

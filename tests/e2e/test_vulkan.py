@@ -384,8 +384,10 @@ def test_an_impossible_time_is_loss_and_spoils_no_other(gpu):
     assert abs(labels[-1]["time"] - true[-1][0]) <= true[-1][1] - true[-1][0] + MS
 
 
-def test_without_calibration_lengths_are_true_and_starts_are_possible(gpu):
-    recording, pairs = timed_labels(gpu, "skewed uncalibrated")
+@pytest.mark.parametrize("reader", ["", "late-reader"])
+def test_without_calibration_lengths_are_true_and_starts_are_possible(gpu, reader):
+    """While the layer's reader is late the drift adds up, and then it is corrected all at once."""
+    recording, pairs = timed_labels(gpu, f"skewed uncalibrated {reader}")
     assert "only an estimated start" in recording.recorder.stderr
     first_ns = recording.report["start_ns"]
     for event, (before, after_begin, before_end, after) in pairs:

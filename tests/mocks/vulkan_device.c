@@ -6,6 +6,7 @@
  *                   calibrated reads are changed, so vkGetQueryPoolResults tells the true time.
  *   stray           With skewed, the first timestamp of the 10th copy is ten minutes late.
  *   uncalibrated    There is no VK_EXT_calibrated_timestamps.
+ *   late-reader     Threads but the first learn of their first 18 fences 3 ms late.
  *   no-timestamps, transfer-only, two-queues    What the queue family says of itself.
  *   slow-gpu        The GPU stalls for 400 ms in the 20th submission.
  *   slow-cpu        The 20th vkQueueSubmit that has work spins for 400 ms.
@@ -362,6 +363,9 @@ static VkResult WaitForFences(VkDevice handle, uint32_t count, const VkFence *fe
         require(!is_taken_apart, "a driver is not called once it is taken apart");
     }
     VkResult result = NEXT(WaitForFences)(handle, count, fences, all, timeout_ns);
+    static int late_fences;
+    if (is("late-reader") && result == VK_SUCCESS && gettid() != getpid() && late_fences++ < 18)
+        usleep(3000);
     for (struct copy *copy = copies; result == VK_SUCCESS && copy < copies + copy_count; copy++) {
         if (copy->fence != *fences)
             continue;
