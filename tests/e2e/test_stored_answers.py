@@ -32,6 +32,7 @@ RECORDINGS = sorted(path for end in ("rv", "data", "record") for path in DATA.gl
 MERGING_FORMATS = "folded", "pprof", "svg"
 FORMATS = "jsonl", "perfetto", *MERGING_FORMATS
 COMPRESSED_PACKETS = 50  # The field of Perfetto's TracePacket.
+LONGEST_ANSWER = 1_000_000  # Of a longer one, the start and a digest are kept.
 PROMPT = "$ rearview "
 
 
@@ -114,6 +115,10 @@ class Transcript:
         env = {"TZ": "UTC", "REARVIEW_OA_METRICS": "metrics"}
         process = self.rv.run(*arguments, env=env, status=None)
         text = show(process.stdout_bytes) if process.status == 0 else f"status {process.status}\n"
+        if len(text) > LONGEST_ANSWER:
+            text = (
+                f"{text[:10_000]}\n... with SHA-256 {hashlib.sha256(text.encode()).hexdigest()}\n"
+            )
         said = "".join(f"stderr: {line}\n" for line in process.stderr.splitlines())
         self.answers[shlex.join(map(str, arguments))] = text + said
         return text
@@ -171,7 +176,11 @@ def ranges(report):
 
 @pytest.mark.parametrize(
     "path",
-    [pytest.param(p, id=p.stem, marks=[needs_x86] * ("intel-pt" in p.name)) for p in RECORDINGS],
+    [
+        pytest.param(path, id=path.stem, marks=[needs_x86] * ("intel-pt" in path.name))
+        for path in RECORDINGS
+        if not path.name.startswith("large-")
+    ],
 )
 def test_one_recording(rv, pytestconfig, path):
     name, transcript = rv.copy(path).name, Transcript(rv)
@@ -203,6 +212,14 @@ def test_one_recording(rv, pytestconfig, path):
     if "i915" in name:
         transcript.run("i915", "read", "-c", "all", name)
         transcript.run("i915", "read", "--csv", "-r", name)
+    transcript.check(path.stem, pytestconfig)
+
+
+@pytest.mark.parametrize("path", sorted(ANSWERS.glob("large-*.rv")), ids=lambda path: path.stem)
+def test_a_large_recording(rv, pytestconfig, path):
+    name, transcript = rv.copy(path).name, Transcript(rv)
+    transcript.report(name)
+    transcript.export(("jsonl", "perfetto"), name)
     transcript.check(path.stem, pytestconfig)
 
 

@@ -24,7 +24,7 @@ import test_hardware_events
 import test_vulkan
 from harness import gpu, i915
 from harness.kernel import run_perf
-from harness.pt_machine import PtMachine
+from harness.pt_machine import CPU, PtMachine
 from harness.sandbox import NOBODY, Sandbox, tool
 from harness.stage import TESTS, Stage
 
@@ -253,6 +253,43 @@ def intel_pt_on_slow(rv):
     return rv.folder / "out-2.rv"
 
 
+@as_root
+def intel_pt_per_core(rv):
+    machine = PtMachine(rv)
+    script = f"pin={CPU}", machine.play("first"), "thread", machine.play("second"), "end"
+    options = "--intel-pt=per-core", "--stack-size", 0, "-F", 1
+    under = *machine.namespace(), *machine.under
+    return rv.record(*options, "--", machine.player, *script, under=under).path
+
+
+@as_user
+def on_slow_unsampled(rv):
+    return rv.record(*SLOW, "--", rv.program("calls"), "direct", 0.05, "kernel").path
+
+
+@as_user
+def short_processes(rv):
+    return rv.record("-F", 199, "--", rv.program("brief"), "processes", 60, 0.002).path
+
+
+@as_user
+def killed(rv):
+    return rv.record("--", traced(rv, "zones"), "crash", status=128 + signal.SIGKILL).path
+
+
+@as_user
+def large_flood(rv):
+    """More events than an export keeps in memory."""
+    command = "--", traced(rv, "zones"), "obey"
+    recorder = rv.start_recording(*command, env={"REARVIEW_RING_SIZE": "4M"})
+    return recorder.wait_for("ready").send(b"\nbFFFFeb").end_input().finish().path
+
+
+@as_user
+def large_limits(rv):
+    return rv.record("--", traced(rv, "zones"), "oversized").path
+
+
 def program_with_lines():
     """A program that symfs/ keeps, with a copy of libc whose build id no machine has.
 
@@ -292,6 +329,13 @@ def lines_perf(rv):
     )
     options = "-q", "-N", "--no-bpf-event", "-k", "monotonic", "--call-graph", "dwarf,512", *events
     run_perf(rv, "record", *options, "-o", "perf.data", program_with_lines(), 0.02)
+    return rv.folder / "perf.data"
+
+
+@made_by(None, ".data")
+def lines_perf_plain(rv):
+    options = "-q", "-N", "--no-bpf-event", "--all-user", "-e", "page-faults", "-c", 5, "-g"
+    run_perf(rv, "record", *options, "-o", "perf.data", program_with_lines(), 0)
     return rv.folder / "perf.data"
 
 
