@@ -1,5 +1,6 @@
 """Folders that stand in for the kernel's, and perf as a second opinion."""
 
+import os
 import shutil
 
 import pytest
@@ -19,7 +20,9 @@ def _mounting(rv, *arguments):
 
 
 def with_tracefs(rv):
-    """For `under`: tracefs is mounted, for that command alone."""
+    """For `under`: tracefs is mounted, if only for that command."""
+    if os.path.ismount(TRACEFS):  # A second mount in the same place would fail.
+        return ()
     return _mounting(rv, "-t", "tracefs", "tracefs", TRACEFS)
 
 
