@@ -18,6 +18,12 @@ ALONE = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
 FRAME_POINTERS = ("-fno-omit-frame-pointer",)
 FAMILY = ("early_thread", "early_child", "late_thread", "late_child")
 
+# Nearly all of its time is in sqlite3VdbeExec. That of a trivial query is in opening and parsing.
+COUNT_TO_10000 = (
+    "with recursive n(i) as (select 1 union all select i + 1 from n where i < 10000)"
+    " select count(*) from n"
+)
+
 
 def record_alone(rv, options, script, under=()):
     """The script is the command, so in a wide scope it sets how long the recording lasts."""
@@ -69,7 +75,7 @@ def test_a_recording_of_threads_ends_with_them(rv, seconds, sampler):
         "    import sqlite3\n"
         f"    until = time.thread_time() + {seconds}\n"
         "    while time.thread_time() < until:\n"
-        "        sqlite3.connect(':memory:').execute('select 1')\n"
+        f"        sqlite3.connect(':memory:').execute('{COUNT_TO_10000}')\n"
         "threading.Thread(target=work).start()\n"
         "time.sleep(600)\n"
     )
