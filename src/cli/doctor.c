@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "target/target.h"
+#include "target/roots.h"
 
 #define NAME_WIDTH 15
 
@@ -87,9 +87,9 @@ static int run(void *context, char **operands, struct error *err)
 {
     (void)operands;
     const struct settings *settings = context;
-    struct target target = {0};
+    struct roots target = {0};
     struct checkup checkup = {0};
-    int result = settings->process ? target_find(&target, settings->process, err) : 0;
+    int result = settings->process ? roots_find(&target, settings->process, err) : 0;
     if (result == 0)
         result = doctor_examine(&checkup, target.pid, err);
     if (result == 0) {
@@ -97,7 +97,7 @@ static int run(void *context, char **operands, struct error *err)
         result = checkup.sampler ? EXIT_SUCCESS : EXIT_FAILURE;
     }
     vec_free(&checkup.checks);
-    target_close(&target);
+    roots_close(&target);
     return result;
 }
 

@@ -5,5 +5,6 @@ core_sources += files(
     'clock_map.c',
     'info.c',
     'merge.c',
+    'notes.c',
     'quota.c',
 )

@@ -192,14 +192,14 @@ static int start_by_thread(struct tracing *tracing, struct error *err)
 {
     struct pt_watch_request watching = {.clock = CLOCK,
                                         .epoll_fd = tracing->fd,
-                                        .is_eager = true,
+
                                         .handle = take_record,
                                         .context = tracing};
     int result = pt_watch_open(&tracing->watch, &watching, err);
     struct pid_list tids = {0};
     procfs_threads(tracing->pid, &tids);
     for (size_t i = 0; i < tids.count && result == 0; i++) {
-        if (pt_watch_add(&tracing->watch, (struct event_target){.id = tids.items[i]}) == 0)
+        if (pt_watch_add(&tracing->watch, tids.items[i]) == 0)
             result = add_process_thread(tracing, tids.items[i], err);
         else if (errno != ESRCH)
             result = perf_explain_attach(tracing->pid, err);

@@ -16,11 +16,11 @@ static void accept_trigger(struct recorder *recorder, const struct event *event)
                 MAX(recorder->options->after_ns, recorder->expects_gpu ? GPU_LAG_NS : 0));
 }
 
-static void follow_thread(struct recorder *recorder, const struct event *event)
+static void accept_change(void *context, const struct task_change *change)
 {
-    vec_each (source, &recorder->sources)
+    vec_each (source, &((struct recorder *)context)->sources)
         if ((*source)->type->follow)
-            (*source)->type->follow(*source, event);
+            (*source)->type->follow(*source, change);
 }
 
 static void accept_event(void *context, const struct event *event)
@@ -29,9 +29,6 @@ static void accept_event(void *context, const struct event *event)
     bool is_trigger = event->type == EVENT_TRIGGER || event->type == EVENT_TRIGGER_END;
     store_add(recorder->store, is_trigger ? RV_STREAM_MARKS : RV_STREAM_THREADS, event);
     recorder->trigger_count += event->type == EVENT_TRIGGER;
-    if (event->type == EVENT_THREAD ||
-        (event->type == EVENT_STATE && event->state.state == THREAD_GONE))
-        follow_thread(recorder, event);
     if (is_trigger)
         accept_trigger(recorder, event);
     else if (event->type == EVENT_LOSS)
@@ -93,10 +90,15 @@ void history_open(struct recorder *recorder)
     struct sink sink = {accept_event, recorder};
     recorder->store =
         store_new(clock_now_ns(recorder->config.clock), options->last_ns, options->memory_bytes);
+    struct note_sink notes = {accept_note, recorder};
+    recorder->target = target_new(&recorder->config.scope,
+                                  (struct task_outputs){sink, notes, accept_change, recorder},
+                                  recorder->config.clock);
     recorder->host = (struct source_host){.sink = sink,
                                           .info = &recorder->info,
                                           .channel = recorder->channel,
-                                          .note = accept_note,
+                                          .target = recorder->target,
+                                          .notes = notes,
                                           .keep_block = accept_block,
                                           .define = accept_definition,
                                           .drop_blocks = drop_blocks,
@@ -132,6 +134,9 @@ void history_drain(struct recorder *recorder, bool thoroughly)
                                        : (*source)->type->drain(*source);
         now_ns = MIN(now_ns, until_ns);
     }
+    vec_each (source, &recorder->sources)
+        if (thoroughly && (*source)->type->finish_flush)
+            (*source)->type->finish_flush(*source);
     recorder->now_ns = now_ns;
     busy_watch_tick(&recorder->busy, now_ns);
 

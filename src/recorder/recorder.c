@@ -22,6 +22,8 @@ static void close_sources(struct recorder *recorder)
         source->type->close(source);
     }
     vec_free(&recorder->sources);
+    target_free(recorder->target);
+    recorder->target = NULL;
 }
 
 /* The command is running by now, so a wrong name is no reason to fail. */
@@ -62,7 +64,7 @@ static int run(struct recorder *recorder)
     enum { POLL_SIGNALS, POLL_TARGET, POLL_CONTROL, POLL_KEYS };
     VEC(struct pollfd) polled = {0};
     vec_push(&polled, (struct pollfd){.fd = recorder->signals.fd, .events = POLLIN});
-    vec_push(&polled, (struct pollfd){.fd = recorder->target.pidfd, .events = POLLIN});
+    vec_push(&polled, (struct pollfd){.fd = recorder->roots.pidfd, .events = POLLIN});
     vec_push(&polled, (struct pollfd){.fd = recorder->control.fd, .events = POLLIN});
     vec_push(&polled, (struct pollfd){.fd = -1, .events = POLLIN});
     vec_push(&polled, (struct pollfd){.fd = channel_fd(recorder->channel), .events = POLLIN});
@@ -72,7 +74,7 @@ static int run(struct recorder *recorder)
     uint64_t stop_ns = duration_ns ? recorder->info.began_ns + duration_ns : UINT64_MAX;
     int signal = 0;
     while (!recorder->is_stopping) {
-        polled.items[POLL_TARGET].fd = recorder->target.pidfd;
+        polled.items[POLL_TARGET].fd = recorder->roots.pidfd;
         polled.items[POLL_KEYS].fd = terminal_key_fd(&recorder->terminal);
         uint64_t wait_ns = MIN(TICK_NS, minus(stop_ns, recorder->now_ns));
         ppoll(polled.items, polled.count, &(struct timespec){.tv_nsec = (long)wait_ns}, NULL);
@@ -92,7 +94,8 @@ static int run(struct recorder *recorder)
             shown_ns = recorder->now_ns;
             request_status_line(recorder);
         }
-        bool has_ended = polled.items[POLL_TARGET].revents && target_has_ended(&recorder->target);
+        bool has_ended = polled.items[POLL_TARGET].revents && roots_has_ended(&recorder->roots);
+        has_ended |= target_threads_have_ended(recorder->target);
         vec_each (source, &recorder->sources)
             has_ended |= (*source)->is_done;
         recorder->is_stopping |= signal || has_ended || recorder->now_ns >= stop_ns ||
@@ -104,10 +107,10 @@ static int run(struct recorder *recorder)
 
 static void note_outcome(struct recorder *recorder)
 {
-    target_reap(&recorder->target);
-    if (!recorder->target.is_reaped || recorder->info.outcome)
+    roots_reap(&recorder->roots);
+    if (!recorder->roots.is_reaped || recorder->info.outcome)
         return;
-    int status = recorder->target.wait_status;
+    int status = recorder->roots.wait_status;
     recorder->info.outcome = must_strdup(WIFSIGNALED(status) ? "killed" : "exited");
     recorder->info.outcome_code =
         (uint64_t)(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
@@ -115,19 +118,19 @@ static void note_outcome(struct recorder *recorder)
 
 static void forward(const struct recorder *recorder, int signal)
 {
-    if (signal && recorder->target.is_launched && !recorder->target.is_reaped)
-        signals_forward(&recorder->signals, signal, recorder->target.pid);
+    if (signal && recorder->roots.is_launched && !recorder->roots.is_reaped)
+        signals_forward(&recorder->signals, signal, recorder->roots.pid);
 }
 
 /* The recording is over but the command is not, and it is not ours to end. */
 static void outlive_command(struct recorder *recorder)
 {
     struct pollfd polled[] = {{.fd = recorder->signals.fd, .events = POLLIN},
-                              {.fd = recorder->target.pidfd, .events = POLLIN}};
+                              {.fd = recorder->roots.pidfd, .events = POLLIN}};
     for (int timeout_ms = QUIET_WAIT_MS; !recorder->info.outcome; note_outcome(recorder)) {
         if (poll(polled, COUNT_OF(polled), timeout_ms) == 0) {
             say("the recording is over; waiting for %s (%d) to end", target_name(recorder),
-                recorder->target.pid);
+                recorder->roots.pid);
             timeout_ms = -1;
         }
         forward(recorder, take_signals(recorder, 0));
@@ -147,7 +150,7 @@ static int finish(struct recorder *recorder, int signal)
     /* Closing events takes a while, so a trigger's file goes first. */
     if (!recorder->pending.count)
         close_sources(recorder);
-    history_save_last(recorder, !signal && target_may_have_failed(&recorder->target));
+    history_save_last(recorder, !signal && roots_may_have_failed(&recorder->roots));
     close_sources(recorder);
     saver_wait(&recorder->saver);
     vec_each (client, &recorder->stoppers)
@@ -155,18 +158,18 @@ static int finish(struct recorder *recorder, int signal)
     /* It is said here, since the command may run on for long. */
     if (saver->failed)
         say("%s", saver->failure.text);
-    if (recorder->target.is_launched && !recorder->info.outcome)
+    if (recorder->roots.is_launched && !recorder->info.outcome)
         outlive_command(recorder);
-    return saver->failed                  ? EXIT_FAILURE
-           : recorder->target.is_launched ? target_exit_status(&recorder->target)
-                                          : 0;
+    return saver->failed                 ? EXIT_FAILURE
+           : recorder->roots.is_launched ? roots_exit_status(&recorder->roots)
+                                         : 0;
 }
 
 int recorder_run(const struct record_options *options, struct error *err)
 {
     struct recorder recorder = {.options = options,
                                 .config = options->source,
-                                .target = {.pidfd = -1, .gate = -1},
+                                .roots = {.pidfd = -1, .gate = -1},
                                 .control = {.fd = -1}};
     recorder.config.last_ns = options->last_ns;
     recorder.config.memory_bytes = options->memory_bytes;
@@ -181,7 +184,7 @@ int recorder_run(const struct record_options *options, struct error *err)
     saver_close(&recorder.saver);
     store_free(recorder.store);
     signals_close(&recorder.signals);
-    target_close(&recorder.target);
+    roots_close(&recorder.roots);
     busy_watch_free(&recorder.busy);
     pending_clear(&recorder.pending);
     series_free(&recorder.series);

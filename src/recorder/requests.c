@@ -115,7 +115,7 @@ static char *status_json(const struct recorder *recorder)
     json_open(&json, NULL, '{');
     put_text(&json, "name", recorder->control.name);
     json_signed(&json, "recorder_pid", getpid());
-    put_text(&json, "target", recorder->target.description);
+    put_text(&json, "target", recorder->roots.description);
     json_signed(&json, "pid", recorder->config.pid);
     put_text(&json, "output", recorder->options->output);
     json_number(&json, "elapsed_ns", status.elapsed_ns);
@@ -137,7 +137,7 @@ static char *status_text(const struct recorder *recorder)
     if (recorder->config.pid)
         snprintf(pid, sizeof pid, " (%d)", recorder->config.pid);
     char *text = must_format("%s: recording %.60s%s: %s", recorder->control.name,
-                             recorder->target.description, pid, line);
+                             recorder->roots.description, pid, line);
     free(line);
     return text;
 }

@@ -23,7 +23,7 @@ static void raise_descriptor_limit(void)
 const char *target_name(const struct recorder *recorder)
 {
     return recorder->options->command ? path_base(recorder->options->command[0])
-                                      : recorder->target.description;
+                                      : recorder->roots.description;
 }
 
 static bool is_wanted(const struct source_type *type, const struct source_config *config)
@@ -46,8 +46,8 @@ static int start_command(struct recorder *recorder, struct error *err)
             result = (*type)->prepare(&recorder->config, &environment, err);
     if (result == 0)
         result =
-            target_launch(&recorder->target, options->command, &environment,
-                          &recorder->signals.original_mask, strcmp(options->output, "-") == 0, err);
+            roots_launch(&recorder->roots, options->command, &environment,
+                         &recorder->signals.original_mask, strcmp(options->output, "-") == 0, err);
     launch_environment_free(&environment);
     return result;
 }
@@ -57,20 +57,20 @@ static int start_command(struct recorder *recorder, struct error *err)
 static int find_target(struct recorder *recorder, struct error *err)
 {
     const struct record_options *options = recorder->options;
-    struct target *target = &recorder->target;
+    struct roots *roots = &recorder->roots;
     struct source_config *config = &recorder->config;
     int result = options->command ? start_command(recorder, err)
-                                  : target_find_all(target, options->attach,
-                                                    config->scope.kind == SCOPE_THREADS, err);
+                                  : roots_find_all(roots, options->attach,
+                                                   config->scope.kind == SCOPE_THREADS, err);
     if (options->scope_name) {
-        free(target->description);
-        target->description = must_strdup(options->scope_name);
+        free(roots->description);
+        roots->description = must_strdup(options->scope_name);
     } else {
-        config->scope.ids = target->ids;
-        config->pid = target->pid;
-        config->before_exec = target->is_launched;
+        config->scope.ids = roots->ids;
+        config->pid = roots->pid;
+        config->before_exec = roots->is_launched;
     }
-    signals_after_launch(&recorder->signals, recorder->target.is_launched);
+    signals_after_launch(&recorder->signals, recorder->roots.is_launched);
     terminal_open(&recorder->terminal, !options->command);
     raise_descriptor_limit();
     return result;
@@ -103,7 +103,7 @@ static void describe_recording(struct recorder *recorder)
     struct recording_info *info = &recorder->info;
     info_describe_machine(info);
     info->recorder = must_strdup("rearview " REARVIEW_VERSION);
-    info->target = must_strdup(recorder->target.description);
+    info->target = must_strdup(recorder->roots.description);
     info->target_pid = (uint64_t)recorder->config.pid;
     info->stack_size = recorder->config.stack_size;
     info->clock = must_strdup(clock_name(recorder->config.clock));
@@ -157,25 +157,25 @@ static void drain_once(void *recorder)
 
 static int launch(struct recorder *recorder, struct error *err)
 {
-    struct target *target = &recorder->target;
+    struct roots *roots = &recorder->roots;
     bool has_functions = triggers_name_functions(&recorder->config.triggers);
-    bool is_held = has_functions && loader_stop_begin(target->pid);
+    bool is_held = has_functions && loader_stop_begin(roots->pid);
     if (has_functions && !is_held)
         source_note(&recorder->host, "ptrace is not allowed here, so calls in the command's first "
                                      "milliseconds may be missed");
     begin_now(recorder);
-    target_release(target);
-    is_held = is_held && loader_stop_run(target->pid, drain_once, recorder);
-    if (target_confirm(target, recorder->options->command[0], err) < 0)
+    roots_release(roots);
+    is_held = is_held && loader_stop_run(roots->pid, drain_once, recorder);
+    if (roots_confirm(roots, recorder->options->command[0], err) < 0)
         return -1;
     if (is_held && check_sources(recorder, err) < 0) {
-        kill(target->pid, SIGKILL);
-        waitpid(target->pid, NULL, 0);
+        kill(roots->pid, SIGKILL);
+        waitpid(roots->pid, NULL, 0);
         return -1;
     }
     if (is_held) {
         begin_now(recorder);
-        loader_stop_end(target->pid);
+        loader_stop_end(roots->pid);
     }
     if (has_functions && !is_held)
         recorder->check_at_ns = recorder->info.began_ns + LOADING_NS;
@@ -191,7 +191,7 @@ static int attach(struct recorder *recorder, struct error *err)
 
 static char *describe_ids(const struct recorder *recorder)
 {
-    const struct pid_list *ids = &recorder->target.ids;
+    const struct pid_list *ids = &recorder->roots.ids;
     bool are_threads = recorder->config.scope.kind == SCOPE_THREADS;
     char more[40] = "";
     if (ids->count > 1)

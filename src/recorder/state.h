@@ -8,7 +8,7 @@
 #include "recorder/series.h"
 #include "recorder/signals.h"
 #include "recorder/terminal.h"
-#include "target/target.h"
+#include "target/roots.h"
 
 struct recorder {
     const struct record_options *options;
@@ -17,7 +17,8 @@ struct recorder {
     struct recording_info info;
 
     struct signals signals;
-    struct target target;
+    struct roots roots;
+    struct target *target;
     struct terminal terminal;
     struct control_server control;
     struct channel *channel; /* NULL once the sources are closed. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "code/function_query.h"
-#include "target/tasks.h"
+#include "source/source.h"
 
 /* Fails if the trigger surely cannot fire. Where a later library or a zone may yet set it off, it
  * says so. */

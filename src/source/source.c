@@ -1,8 +1,5 @@
 #include "source/source.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/units.h"
 #include "source/calls/call_rings.h"
 #include "source/calls/calls_source.h"
@@ -34,16 +31,6 @@ const struct ring_reader *const ring_reader_types[MAX_RING_READERS] = {
     &tracepoint_reader,
     &call_ring_reader,
 };
-
-void source_note(const struct source_host *host, const char *format, ...)
-{
-    char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    host->note(host->context, text);
-}
 
 static struct source *open_ptrace(struct source_config *config, const struct source_host *host,
                                   struct error *err)

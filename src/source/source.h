@@ -3,7 +3,6 @@
  * it wants. */
 #pragma once
 
-#include "base/procfs.h"
 #include "event/event.h"
 #include "event/info.h"
 #include "event/raw.h"
@@ -14,28 +13,7 @@
 #include "source/intel_pt/options.h"
 #include "target/channel.h"
 #include "target/launch_environment.h"
-
-enum scope_kind {
-    SCOPE_PROCESSES, /* `ids`, and all that they start. */
-    SCOPE_THREADS,   /* `ids` alone. */
-    SCOPE_USER,      /* Every process of `uid`. */
-    SCOPE_SYSTEM,    /* All that runs on `cpus`, or on any CPU if that is empty. */
-    SCOPE_CGROUP,    /* The same, within `cgroup`. */
-    SCOPE_NONE,      /* No threads, and so no sampler: a device is recorded alone. */
-};
-
-struct scope {
-    enum scope_kind kind;
-    struct pid_list ids, cpus;
-    uid_t uid;
-    const char *cgroup; /* Its folder. */
-};
-
-/* Then events are opened on CPUs; otherwise on threads. */
-static inline bool scope_is_whole_cpus(const struct scope *scope)
-{
-    return scope->kind == SCOPE_SYSTEM || scope->kind == SCOPE_CGROUP;
-}
+#include "target/target.h"
 
 struct source_config {
     clockid_t clock;
@@ -80,12 +58,11 @@ static inline bool sampler_may_fire(const struct source_config *config, size_t i
 
 /* What the recorder offers a source. */
 struct source_host {
+    struct target *target;
     struct sink sink;
+    struct note_sink notes;
     struct recording_info *info; /* For the source to describe itself in, when it opens. */
     struct channel *channel; /* To subscribe to, when it opens. It is served before each drain. */
-
-    /* Tells the user what the recording lacks, once, and keeps that in the file. */
-    void (*note)(void *context, const char *text);
 
     /* Each copies the bytes, of which there may be RAW_MAX_SIZE. A block is refused, with false,
      * while the store is too far behind; that is the source's loss to report. */
@@ -108,14 +85,13 @@ struct source_host {
     void *context;
 };
 
-void source_note(const struct source_host *host, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+#define source_note(host, ...) note_send((host)->notes, __VA_ARGS__)
 
 /* Each source's state begins with this. */
 struct source {
     const struct source_type *type;
     int fd;       /* Readable when a drain should not wait for the next tick. */
-    bool is_done; /* Every thread that was asked for has ended. */
+    bool is_done; /* There is nothing left to record, so the recording ends. */
 };
 
 struct source_type {
@@ -139,15 +115,18 @@ struct source_type {
     /* The same before a snapshot, with the work that a drain would put off, until the deadline. */
     uint64_t (*flush)(struct source *source, uint64_t deadline_ns);
 
+    /* After all sources are flushed, when the target's mappings are up to date. May be NULL. */
+    void (*finish_flush)(struct source *source);
+
     /* For a source whose buffer holds only moments. The first is called at once with each trigger's
      * event and its end, from any source, itself included; the second when the snapshot that they
      * asked for has been taken or passed over. Each may be NULL. */
     void (*freeze)(struct source *source, const struct event *trigger);
     void (*thaw)(struct source *source);
 
-    /* Is told of each EVENT_THREAD and THREAD_GONE as the sampler sends it, and must send nothing
-     * meanwhile. May be NULL. */
-    void (*follow)(struct source *source, const struct event *event);
+    /* Is told of each change to the target's threads and mappings. That happens while the sampler
+     * drains, so it must send no events. May be NULL. */
+    void (*follow)(struct source *source, const struct task_change *change);
 
     /* Before the recorder is suspended: the target must not have to wait for it. May be NULL. */
     void (*let_go)(struct source *source);

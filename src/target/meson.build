@@ -4,6 +4,7 @@ core_sources += files(
     'launch_environment.c',
     'loader_stop.c',
     'permissions.c',
+    'roots.c',
     'target.c',
     'tasks.c',
     'wait_stacks.c',

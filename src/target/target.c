@@ -1,267 +1,264 @@
 #include "target/target.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <poll.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
-#include "base/file.h"
-#include "base/procfs.h"
-#include "base/text.h"
+#include "base/units.h"
+#include "target/cgroups.h"
 
-#define LONGEST_DESCRIPTION 512
-#define MAX_LISTED 8
+/* Threads born during the attach are found by listing again, this many times at most. */
+#define ATTACH_ROUNDS 4
 
-static int watch(struct target *target, pid_t pid, struct error *err)
+/* A cgroup is listed as often as half a percent of a CPU allows, within these bounds. */
+#define CGROUP_REST_FACTOR 200
+#define CGROUP_SHORTEST_REST_NS (20 * MILLISECOND)
+#define CGROUP_LONGEST_REST_NS SECOND
+
+#define SWEEP_NS SECOND
+
+struct target {
+    const struct scope *scope;
+    struct task_outputs out;
+    struct tasks tasks;
+    struct map chosen;  /* With -t, the threads that have not ended: an id can pass to another. */
+    struct map exited;  /* By tid: when. */
+    struct map refused; /* By pid. */
+    struct map missing; /* The threads that the cgroup did not list the last time. */
+    uint64_t cgroup_due_ns, swept_at_ns;
+};
+
+static bool shows_chosen_thread(const void *context, const struct task *task,
+                                enum thread_state state, uint32_t cpu)
 {
-    target->pid = pid;
-    target->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-    if (target->pidfd >= 0)
-        return 0;
-    return error_set(err, "cannot watch process %d: pidfd_open failed: %m%s", pid,
-                     errno == ENOSYS ? "; Rearview needs Linux 5.3 or later" : "");
+    (void)state, (void)cpu;
+    return map_number(&((const struct target *)context)->chosen, (uint32_t)task->tid);
 }
 
-static bool is_named(pid_t pid, const char *name)
+/* A thread is shown from when it runs on a chosen CPU until it runs on another. */
+static bool shows_on_chosen_cpu(const void *context, const struct task *task,
+                                enum thread_state state, uint32_t cpu)
 {
-    struct procfs_task task;
-    if (pid == getpid() || !procfs_task(pid, pid, &task) ||
-        (task.state == 'Z' && task.thread_count < 2))
-        return false;
-    if (strcmp(task.name, name) == 0)
-        return true;
-    /* The kernel keeps only the start of a long name. A script's whole name follows its
-     * interpreter's. */
-    char words[PATH_MAX];
-    ssize_t size = procfs_command_line(pid, words, sizeof words);
-    bool may_be_script = strncmp(task.name, name, TASK_NAME_SIZE - 1) == 0;
-    for (const char *word = words; word < words + size && (word == words || may_be_script);
-         word += strlen(word) + 1)
-        if (strcmp(strchr(name, '/') ? word : path_base(word), name) == 0)
-            return true;
-    return false;
+    const struct scope *scope = ((const struct target *)context)->scope;
+    return state == THREAD_RUNNING ? pid_list_has(&scope->cpus, (pid_t)cpu) : !task->is_ignored;
 }
 
-static int find_named(const char *name, pid_t *found, struct error *err)
+static void pass_on(void *context, const struct task_change *change)
 {
-    struct pid_list all = {0}, named = {0}, roots = {0};
-    procfs_processes(&all);
-    vec_each (pid, &all)
-        if (is_named(*pid, name))
-            vec_push(&named, *pid);
-    vec_each (pid, &named) {
-        struct procfs_task task;
-        if (procfs_task(*pid, *pid, &task) && !pid_list_has(&named, task.parent))
-            vec_push(&roots, *pid);
+    struct target *target = context;
+    if (change->kind == TASK_ENDED)
+        map_remove(&target->chosen, (uint32_t)change->task->tid);
+    target->out.listen(target->out.context, change);
+}
+
+struct target *target_new(const struct scope *scope, struct task_outputs out, clockid_t clock)
+{
+    struct target *target = must_calloc(1, sizeof *target);
+    *target = (struct target){.scope = scope, .out = out};
+    tasks_init(&target->tasks, (struct task_outputs){out.sink, out.notes, pass_on, target}, clock);
+    target->tasks.shows_context = target;
+    if (scope->kind == SCOPE_THREADS) {
+        target->tasks.shows = shows_chosen_thread;
+        vec_each (id, &scope->ids)
+            map_set_number(&target->chosen, (uint32_t)*id, 1);
+    } else if (scope->cpus.count) {
+        target->tasks.shows = shows_on_chosen_cpu;
     }
+    return target;
+}
+
+void target_free(struct target *target)
+{
+    if (!target)
+        return;
+    tasks_free(&target->tasks);
+    map_free(&target->chosen);
+    map_free(&target->exited);
+    map_free(&target->refused);
+    map_free(&target->missing);
+    free(target);
+}
+
+struct tasks *target_tasks(struct target *target)
+{
+    return &target->tasks;
+}
+
+/* Attaches to the threads of `pid` that are not in `tried`, and adds them to it. */
+static int attach_process(struct target *target, pid_t pid, struct map *tried,
+                          thread_attacher *attach, void *context, struct error *err)
+{
+    const struct scope *scope = target->scope;
+    struct pid_list tids = {0};
     int result = 0;
-    if (roots.count == 1) {
-        *found = roots.items[0];
-    } else if (!roots.count) {
-        result = error_set(err,
-                           "no such process: none is named '%s'; check with ps, or start it with: "
-                           "rearview record -- COMMAND",
-                           name);
-    } else {
-        result = error_set(
-            err, "%zu processes are named '%s'; give -p one of their ids:", roots.count, name);
-        for (size_t i = 0; i < MIN(roots.count, MAX_LISTED); i++)
-            error_fill(err, false, "%s %d", err->text, roots.items[i]);
+    procfs_threads(pid, &tids);
+    vec_each (tid, &tids) {
+        if (map_number(tried, (uint32_t)*tid))
+            continue;
+        map_set_number(tried, (uint32_t)*tid, 1);
+        if (attach(context, pid, *tid, err) == 0 || errno == ESRCH)
+            continue;
+        if (errno == EACCES && scope->kind != SCOPE_THREADS && !pid_list_has(&scope->ids, pid)) {
+            note_send(target->out.notes, "%sprocess %d is not recorded: that needs root",
+                      scope->kind == SCOPE_USER ? "" : "child ", pid);
+            map_set_number(&target->refused, (uint32_t)pid, 1);
+        } else {
+            result = -1;
+        }
+        break;
     }
-    vec_free(&all);
-    vec_free(&named);
-    vec_free(&roots);
+    vec_free(&tids);
     return result;
 }
 
-static int find_numbered(const char *id, pid_t *found, struct error *err)
+/* A kernel thread or a zombie has no memory, but a zombie may have threads that go on. */
+static bool runs_user_code(pid_t pid)
 {
-    long number = strtol(id, NULL, 10);
-    /* A thread's id stands for its process. */
-    *found = number <= INT_MAX ? procfs_process_of((pid_t)number) : -1;
-    if (*found <= 0 || *found == getpid())
-        return error_set(err, "no such process: %s; check the id with ps, or give -p its name", id);
-    return 0;
+    return procfs_has_memory(pid) || procfs_status_number(pid, "Threads") > 1;
 }
 
-int target_find(struct target *target, const char *id_or_name, struct error *err)
+static void add_processes_of_user(const struct target *target, struct pid_list *pids)
 {
-    *target = (struct target){.pidfd = -1, .gate = -1};
-    bool is_id = !id_or_name[strspn(id_or_name, "0123456789")];
-    pid_t pid;
-    if ((is_id ? find_numbered : find_named)(id_or_name, &pid, err) < 0)
-        return -1;
-    struct procfs_task task = {0};
-    procfs_task(pid, pid, &task);
-    target->description = must_strdup(task.name);
-    return watch(target, pid, err);
-}
-
-static int add_found(struct target *target, const char *word, bool is_thread, struct error *err)
-{
-    struct target one;
-    if (is_thread && (word[strspn(word, "0123456789")] || target_find(&one, word, err) < 0))
-        return error_set(err, "no such thread: %s; -t takes the ids that ps -L or top -H shows",
-                         word);
-    if (!is_thread && target_find(&one, word, err) < 0) {
-        target_close(&one);
-        return -1;
+    struct pid_list all = {0};
+    procfs_processes(&all);
+    vec_each (pid, &all) {
+        bool is_known = tasks_find_process(&target->tasks, *pid) ||
+                        map_number(&target->refused, (uint32_t)*pid);
+        if (!is_known && *pid != getpid() &&
+            procfs_status_number(*pid, "Uid") == (long)target->scope->uid && runs_user_code(*pid) &&
+            !pid_list_has(pids, *pid))
+            vec_push(pids, *pid);
     }
-    pid_t id = is_thread ? (pid_t)strtol(word, NULL, 10) : one.pid;
-    if (!target->description) {
-        *target = one;
-    } else {
-        char *both = must_format("%s, %s", target->description, one.description);
-        if (!strstr(target->description, one.description) && strlen(both) < LONGEST_DESCRIPTION) {
-            free(target->description);
-            target->description = must_strdup(both);
-        }
-        free(both);
-        free(one.description);
-        vec_push(&target->later_pidfds, one.pidfd);
+    vec_free(&all);
+}
+
+int target_attach_threads(struct target *target, thread_attacher *attach, void *context,
+                          struct error *err)
+{
+    struct pid_list pids = {0};
+    struct map tried = {0};
+    vec_each (id, &target->scope->ids)
+        vec_push(&pids, procfs_process_of(*id));
+    int result = 0;
+    for (size_t round = 0, before = SIZE_MAX; round < ATTACH_ROUNDS && tried.count != before;
+         round++) {
+        before = tried.count;
+        if (target->scope->kind == SCOPE_PROCESSES)
+            procfs_add_descendants(&pids);
+        else if (target->scope->kind == SCOPE_USER)
+            add_processes_of_user(target, &pids);
+        for (size_t i = 0; i < pids.count && result == 0; i++)
+            result = attach_process(target, pids.items[i], &tried, attach, context, err);
     }
-    if (!pid_list_has(&target->ids, id))
-        vec_push(&target->ids, id);
-    return 0;
+    vec_free(&pids);
+    map_free(&tried);
+    return result;
 }
 
-int target_find_all(struct target *target, char *const *words, bool are_threads, struct error *err)
+bool target_was_refused(const struct target *target)
 {
-    *target = (struct target){.pidfd = -1, .gate = -1};
-    for (; *words; words++)
-        if (add_found(target, *words, are_threads, err) < 0)
-            return -1;
-    return 0;
+    return target->refused.count;
 }
 
-bool target_has_ended(struct target *target)
+/* The kernel does not report a thread's move between cgroups. */
+static void follow_cgroup(struct target *target, uint64_t time_ns)
 {
-    if (!target->later_pidfds.count)
-        return true;
-    close(target->pidfd);
-    target->pidfd = target->later_pidfds.items[--target->later_pidfds.count];
-    return false;
-}
-
-static char *describe_command(char *const *command)
-{
-    struct buffer line = {0};
-    for (; *command && line.count < LONGEST_DESCRIPTION; command++) {
-        char *word = text_shell_word(*command);
-        buffer_bytes(&line, " ", line.count > 0);
-        buffer_bytes(&line, word, MIN(strlen(word), LONGEST_DESCRIPTION));
-        free(word);
+    struct tasks *tasks = &target->tasks;
+    struct pid_list tids = {0}, left = {0};
+    struct map members = {0}, missing = {0};
+    cgroup_threads(target->scope->cgroup, &tids);
+    vec_each (tid, &tids) {
+        map_set_number(&members, (uint32_t)*tid, 1);
+        bool is_new = !tasks_find(tasks, *tid) && !map_number(&target->exited, (uint32_t)*tid);
+        pid_t pid = is_new ? procfs_process_of(*tid) : 0;
+        if (pid > 0)
+            tasks_adopt(tasks, pid, *tid, time_ns);
     }
-    buffer_string(&line, *command ? " ..." : "");
-    return (char *)line.items;
-}
-
-static _Noreturn void run_command(int gate, char *const *command, const sigset_t *mask,
-                                  bool free_stdout)
-{
-    char go;
-    if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
-        if (free_stdout)
-            dup2(STDERR_FILENO, STDOUT_FILENO);
-        sigprocmask(SIG_SETMASK, mask, NULL);
-        execvp(command[0], command);
-        int cause = errno;
-        file_write_all(gate, &cause, sizeof cause);
+    /* One that has only just ended still has records to come, so it must be missed twice. */
+    map_each (entry, &tasks->threads) {
+        if (map_number(&members, entry->key))
+            continue;
+        if (map_number(&target->missing, entry->key))
+            vec_push(&left, (pid_t)entry->key);
+        else
+            map_set_number(&missing, entry->key, 1);
     }
-    _exit(127);
+    map_free(&target->missing);
+    target->missing = missing;
+    vec_each (tid, &left)
+        tasks_exit(tasks, tasks_find(tasks, *tid), time_ns);
+    vec_free(&tids);
+    vec_free(&left);
+    map_free(&members);
 }
 
-int target_launch(struct target *target, char *const *command,
-                  const struct launch_environment *environment, const sigset_t *mask,
-                  bool free_stdout, struct error *err)
+void target_adopt_all(struct target *target, uint64_t time_ns)
 {
-    *target = (struct target){.pidfd = -1, .gate = -1, .description = describe_command(command)};
-    int gate[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate) < 0)
-        return error_set(err, "cannot start %s: %m", command[0]);
-    pid_t pid = fork();
-    if (pid == 0) {
-        close(gate[0]);
-        vec_each (setting, &environment->settings)
-            putenv(*setting);
-        run_command(gate[1], command, mask, free_stdout);
-    }
-    close(gate[1]);
-    target->gate = gate[0];
-    if (pid < 0)
-        return error_set(err, "cannot start %s: %m; raise the limit on processes (ulimit -u)",
-                         command[0]);
-    /* Were it left ignored, the kernel would throw the command's status away. */
-    signal(SIGCHLD, SIG_DFL);
-    target->is_launched = true;
-    vec_push(&target->ids, pid);
-    return watch(target, pid, err);
-}
-
-void target_release(const struct target *target)
-{
-    send(target->gate, "", 1, MSG_NOSIGNAL);
-}
-
-int target_confirm(struct target *target, const char *program, struct error *err)
-{
-    int cause = 0;
-    if (TEMP_FAILURE_RETRY(read(target->gate, &cause, sizeof cause)) != sizeof cause) {
-        close(target->gate);
-        target->gate = -1;
-        return 0;
-    }
-    errno = cause;
-    if (cause == ENOENT && strchr(program, '/') && access(program, F_OK) == 0)
-        return error_set(
-            err, "cannot run %s: its interpreter is missing; check its #! line or its loader",
-            program);
-    if (cause == ENOENT)
-        return error_set(err, "command not found: %s; check the spelling, or give its path",
-                         program);
-    return error_set(err, "cannot run %s: %m%s", program,
-                     cause == EACCES ? "; is it an executable file (chmod +x)?" : "");
-}
-
-void target_reap(struct target *target)
-{
-    /* While it lives, waitpid() could give one of the ptrace sampler's stops for its status. */
-    if (target->is_launched && !target->is_reaped &&
-        poll(&(struct pollfd){.fd = target->pidfd, .events = POLLIN}, 1, 0) == 1)
-        target->is_reaped = waitpid(target->pid, &target->wait_status, WNOHANG) == target->pid;
-}
-
-bool target_may_have_failed(const struct target *target)
-{
-    if (target->is_launched)
-        return target->is_reaped && target->wait_status != 0;
-    return poll(&(struct pollfd){.fd = target->pidfd, .events = POLLIN}, 1, 0) == 1;
-}
-
-int target_exit_status(const struct target *target)
-{
-    int status = target->wait_status;
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-}
-
-void target_close(struct target *target)
-{
-    if (!target->description)
+    if (target->scope->cgroup) {
+        follow_cgroup(target, time_ns);
         return;
-    if (target->gate >= 0) {
-        close(target->gate);
-        if (target->is_launched)
-            waitpid(target->pid, NULL, 0);
     }
-    if (target->pidfd >= 0)
-        close(target->pidfd);
-    vec_each (pidfd, &target->later_pidfds)
-        close(*pidfd);
-    vec_free(&target->later_pidfds);
-    vec_free(&target->ids);
-    free(target->description);
+    struct pid_list pids = {0};
+    procfs_processes(&pids);
+    tasks_adopt_processes(&target->tasks, &pids, time_ns);
+    vec_free(&pids);
+}
+
+struct task *target_task(struct target *target, pid_t pid, pid_t tid, uint64_t time_ns)
+{
+    struct task *task = tasks_find(&target->tasks, tid);
+    /* The idle task, and all outside our PID namespace, have the id 0. */
+    if (task || tid <= 0 || !scope_is_whole_cpus(target->scope) ||
+        map_number(&target->exited, (uint32_t)tid))
+        return task;
+    tasks_adopt(&target->tasks, pid, tid, time_ns);
+    task = tasks_find(&target->tasks, tid);
+    if (!task)
+        target_note_exit(target, tid, time_ns);
+    return task;
+}
+
+void target_note_exit(struct target *target, pid_t tid, uint64_t time_ns)
+{
+    if (scope_is_whole_cpus(target->scope))
+        map_set_number(&target->exited, (uint32_t)tid, time_ns);
+}
+
+/* The ids of threads and processes that are gone will go to others. */
+static void forget_old_ids(struct target *target, uint64_t now_ns)
+{
+    struct map recent = {0}, alive = {0};
+    map_each (entry, &target->exited)
+        if (entry->number + SECOND > now_ns)
+            map_set_number(&recent, entry->key, entry->number);
+    map_each (entry, &target->refused)
+        if (procfs_process_of((pid_t)entry->key) > 0)
+            map_set_number(&alive, entry->key, 1);
+    map_free(&target->exited);
+    map_free(&target->refused);
+    target->exited = recent;
+    target->refused = alive;
+}
+
+void target_tick(struct target *target, uint64_t now_ns)
+{
+    if (target->scope->cgroup && now_ns >= target->cgroup_due_ns) {
+        uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+        follow_cgroup(target, now_ns);
+        uint64_t rest_ns = CGROUP_REST_FACTOR * (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns);
+        rest_ns = MAX(rest_ns, CGROUP_SHORTEST_REST_NS);
+        target->cgroup_due_ns = now_ns + MIN(rest_ns, CGROUP_LONGEST_REST_NS);
+    }
+    if (now_ns - target->swept_at_ns >= SWEEP_NS) {
+        target->swept_at_ns = now_ns;
+        module_cache_sweep(target->tasks.modules);
+        forget_old_ids(target, now_ns);
+    }
+}
+
+bool target_threads_have_ended(const struct target *target)
+{
+    map_each (entry, &target->chosen)
+        if (tasks_find(&target->tasks, (pid_t)entry->key))
+            return false;
+    return target->scope->kind == SCOPE_THREADS;
 }

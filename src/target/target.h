@@ -1,54 +1,49 @@
-/* The process being recorded: a command that we start, or one that is running already. */
+/* Follows the threads, processes and mappings of a recording's scope. The recorder owns the one
+ * target, and passes each change in it on to the sources.
+ *
+ * The kernel's reports of those changes must be taken in time order with the samples, so it is the
+ * sampler that enters them in the table of tasks. What the kernel does not report is found here,
+ * through /proc: the threads that were there at the start, a user's new processes, and the threads
+ * that enter or leave a cgroup. */
 #pragma once
 
-#include <signal.h>
-#include <sys/types.h>
-
 #include "base/error.h"
-#include "base/procfs.h"
-#include "target/launch_environment.h"
+#include "target/scope.h"
+#include "target/tasks.h"
 
-struct target {
-    pid_t pid;           /* The first, if there are several; 0 if there is none. */
-    int pidfd;           /* Readable once a process has ended; -1 if there is none. */
-    struct pid_list ids; /* All that were asked for. */
-    struct pid_list later_pidfds;
-    char *description;
+struct target;
 
-    bool is_launched, is_reaped;
-    int wait_status;
-    int gate; /* The launched process waits on this socket, and answers on it if exec fails. */
-};
+/* The scope must outlive it. */
+struct target *target_new(const struct scope *scope, struct task_outputs out, clockid_t clock);
+void target_free(struct target *target);
 
-/* By id or by name. A name must pick out one process, or one with its own descendants. */
-int target_find(struct target *target, const char *id_or_name, struct error *err);
+struct tasks *target_tasks(struct target *target);
 
-/* Several processes, or threads by id. */
-int target_find_all(struct target *target, char *const *words, bool are_threads, struct error *err);
+/* Opens something on one thread. On failure it fills in the error and leaves errno set. */
+typedef int thread_attacher(void *context, pid_t pid, pid_t tid, struct error *err);
 
-/* For when pidfd is readable: whether that was the last process. If not, pidfd is the next one's.
+/* Calls `attach` for each running thread of the scope's processes, including those that start
+ * meanwhile. With --uid, it skips the processes that are in the table. A thread that has ended is
+ * passed over, and so, with a note, is a process that is refused and that the user did not name. */
+int target_attach_threads(struct target *target, thread_attacher *attach, void *context,
+                          struct error *err);
+
+/* Whether that has passed over any process for lack of permission. */
+bool target_was_refused(const struct target *target);
+
+/* For scopes of whole CPUs: puts every thread of the system, or of the cgroup, in the table. */
+void target_adopt_all(struct target *target, uint64_t time_ns);
+
+/* The task of a thread that the kernel has reported, or NULL. On whole CPUs an unknown thread is
+ * added, since it may have just entered the cgroup. */
+struct task *target_task(struct target *target, pid_t pid, pid_t tid, uint64_t time_ns);
+
+/* A CPU reports a thread for a little while after its exit. This keeps it from being added again.
  */
-bool target_has_ended(struct target *target);
+void target_note_exit(struct target *target, pid_t tid, uint64_t time_ns);
 
-/* Starts a process that waits for target_release() to run the command, with this signal mask.
- * `free_stdout` sends what it prints to stderr. */
-int target_launch(struct target *target, char *const *command,
-                  const struct launch_environment *environment, const sigset_t *mask,
-                  bool free_stdout, struct error *err);
+/* For the sampler to call once the table is up to date as of `now_ns`. */
+void target_tick(struct target *target, uint64_t now_ns);
 
-void target_release(const struct target *target);
-
-/* Returns once the command has been executed. */
-int target_confirm(struct target *target, const char *program, struct error *err);
-
-/* Collects a launched process's status, if it has ended. */
-void target_reap(struct target *target);
-
-/* Whether it has ended, other than by an exit that is known to be clean. */
-bool target_may_have_failed(const struct target *target);
-
-/* The status that a shell would give for it. */
-int target_exit_status(const struct target *target);
-
-/* A process that was never released exits; any other runs on. */
-void target_close(struct target *target);
+/* With -t: whether all of those threads have ended. */
+bool target_threads_have_ended(const struct target *target);

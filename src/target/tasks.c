@@ -5,9 +5,18 @@
 
 #include "base/units.h"
 
-void tasks_init(struct tasks *tasks, const struct source_host *host)
+void tasks_init(struct tasks *tasks, struct task_outputs out, clockid_t clock)
 {
-    *tasks = (struct tasks){.host = host, .modules = module_cache_new()};
+    *tasks = (struct tasks){.out = out, .clock = clock, .modules = module_cache_new()};
+}
+
+static void tell(const struct tasks *tasks, const struct task *task, uint64_t time_ns,
+                 struct task_change change)
+{
+    change.task = task;
+    change.time_ns = time_ns;
+    if (tasks->out.listen)
+        tasks->out.listen(tasks->out.context, &change);
 }
 
 static void process_free(struct process *process)
@@ -32,7 +41,7 @@ void tasks_free(struct tasks *tasks)
 /* A process that is new takes the thread's name. */
 static struct task *add_task(struct tasks *tasks, pid_t pid, pid_t tid, const char *name)
 {
-    struct process *process = map_pointer(&tasks->processes, (uint32_t)pid);
+    struct process *process = tasks_find_process(tasks, pid);
     if (!process) {
         process = must_calloc(1, sizeof *process);
         process->pid = pid;
@@ -54,6 +63,7 @@ static void send_name(const struct tasks *tasks, const struct task *task, uint64
     event.rename.name = task->name;
     event.rename.process_name = task->process->name;
     tasks_send(tasks, task, &event);
+    tell(tasks, task, time_ns, (struct task_change){.kind = TASK_NAMED});
 }
 
 void tasks_rename(struct tasks *tasks, struct task *task, const char *name, uint64_t time_ns)
@@ -115,6 +125,7 @@ void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state s
 void tasks_exit(struct tasks *tasks, struct task *task, uint64_t time_ns)
 {
     tasks_set_state(tasks, task, THREAD_GONE, task->cpu, NULL, time_ns);
+    tell(tasks, task, time_ns, (struct task_change){.kind = TASK_ENDED});
     map_remove(&tasks->threads, (uint32_t)task->tid);
     if (--task->process->thread_count == 0) {
         map_remove(&tasks->processes, (uint32_t)task->process->pid);
@@ -125,25 +136,23 @@ void tasks_exit(struct tasks *tasks, struct task *task, uint64_t time_ns)
 
 static struct code_request code_request_of(const struct tasks *tasks, const struct task *task)
 {
-    struct code_request request = {tasks->modules, task->process->pid, task->tid, CLOCK_MONOTONIC};
-    clock_parse(tasks->host->info->clock, &request.clock, &(struct error){0});
-    return request;
+    return (struct code_request){tasks->modules, task->process->pid, task->tid, tasks->clock};
 }
 
-void tasks_map(struct tasks *tasks, struct task *task, const struct mapped_file *file)
+static void add_mapping(struct tasks *tasks, struct task *task, const struct mapped_file *file)
 {
     struct code_request request = code_request_of(tasks, task);
     struct module *module = process_code_module(&task->process->code, &request, file);
     if (module->is_from_memory)
-        source_note(tasks->host,
-                    "cannot open %s, so it was read from memory, which names only the functions "
-                    "that it exports; root can read a file that is deleted or private",
-                    file->path);
+        note_send(tasks->out.notes,
+                  "cannot open %s, so it was read from memory, which names only the functions "
+                  "that it exports; root can read a file that is deleted or private",
+                  file->path);
     if (module->fd < 0 && mapping_has_file(file))
-        source_note(tasks->host,
-                    "cannot open %s, so its functions have no names and stacks through it "
-                    "may be cut; root can read a file that is deleted or private",
-                    file->path);
+        note_send(tasks->out.notes,
+                  "cannot open %s, so its functions have no names and stacks through it "
+                  "may be cut; root can read a file that is deleted or private",
+                  file->path);
     tasks_map_module(task, file, module);
 }
 
@@ -156,6 +165,18 @@ void tasks_map_module(struct task *task, const struct mapped_file *file, struct 
                       (struct mapping){file->start, file->start + file->size, bias, module});
 }
 
+void tasks_map(struct tasks *tasks, struct task *task, const struct mapped_file *file,
+               uint64_t time_ns)
+{
+    const struct mapping *found = address_space_find(&task->process->space, file->start);
+    struct mapping old = found ? *found : (struct mapping){0};
+    add_mapping(tasks, task, file);
+    found = address_space_find(&task->process->space, file->start);
+    /* A JIT makes the same pages executable over and over. */
+    if (found && (found->module != old.module || found->bias != old.bias || found->end > old.end))
+        tell(tasks, task, time_ns, (struct task_change){.kind = TASK_MAPPED, .mapping = found});
+}
+
 struct mapper {
     struct tasks *tasks;
     struct task *task;
@@ -164,7 +185,7 @@ struct mapper {
 static void map_one(void *context, const struct mapped_file *file)
 {
     const struct mapper *mapper = context;
-    tasks_map(mapper->tasks, mapper->task, file);
+    add_mapping(mapper->tasks, mapper->task, file);
 }
 
 static void map_from_procfs(struct tasks *tasks, struct task *task)
@@ -194,13 +215,27 @@ void tasks_adopt(struct tasks *tasks, pid_t pid, pid_t tid, uint64_t time_ns)
     if (!task)
         task = add_task(tasks, pid, tid,
                         tid != pid && procfs_task(pid, pid, &leader) ? leader.name : seen.name);
-    if (!task->process->space.count)
+    bool is_unmapped = !task->process->space.count;
+    if (is_unmapped)
         map_from_procfs(tasks, task);
     tasks_rename(tasks, task, seen.name, time_ns);
     enum thread_state state = seen.state != 'R'                     ? THREAD_BLOCKED
                               : cpu_is_taken(tasks, task, seen.cpu) ? THREAD_PREEMPTED
                                                                     : THREAD_RUNNING;
     tasks_set_state(tasks, task, state, seen.cpu, NULL, time_ns);
+    tell(tasks, task, time_ns, (struct task_change){TASK_FOUND, .has_new_space = is_unmapped});
+}
+
+void tasks_adopt_processes(struct tasks *tasks, const struct pid_list *pids, uint64_t time_ns)
+{
+    struct pid_list tids = {0};
+    vec_each (pid, pids) {
+        tids.count = 0;
+        procfs_threads(*pid, &tids);
+        vec_each (tid, &tids)
+            tasks_adopt(tasks, *pid, *tid, time_ns);
+    }
+    vec_free(&tids);
 }
 
 /* Ends the threads that `doomed` picks. */
@@ -225,20 +260,14 @@ static bool has_ended(const struct task *task, pid_t unused)
 void tasks_resync(struct tasks *tasks, uint64_t time_ns)
 {
     exit_where(tasks, has_ended, 0, time_ns);
-    struct pid_list pids = {0}, tids = {0};
+    struct pid_list pids = {0};
     map_each (entry, &tasks->processes) {
         address_space_clear(&((struct process *)entry->pointer)->space);
         vec_push(&pids, (pid_t)entry->key);
     }
     procfs_add_descendants(&pids);
-    vec_each (pid, &pids) {
-        tids.count = 0;
-        procfs_threads(*pid, &tids);
-        vec_each (tid, &tids)
-            tasks_adopt(tasks, *pid, *tid, time_ns);
-    }
+    tasks_adopt_processes(tasks, &pids, time_ns);
     vec_free(&pids);
-    vec_free(&tids);
 }
 
 static void inherit_code(struct tasks *tasks, struct task *task, struct process *parent,
@@ -254,17 +283,23 @@ static void inherit_code(struct tasks *tasks, struct task *task, struct process 
 
 void tasks_fork(struct tasks *tasks, pid_t parent_tid, pid_t pid, pid_t tid, uint64_t time_ns)
 {
-    if (tasks_find(tasks, tid))
-        return;
     const struct task *parent = tasks_find(tasks, parent_tid);
-    const char *name = parent ? parent->name : "";
-    struct task *task = add_task(tasks, pid, tid, name);
-    if (!task->process->space.count && parent && parent->process != task->process)
-        inherit_code(tasks, task, parent->process, time_ns);
-    else if (!task->process->space.count && !tasks->is_recorded)
-        map_from_procfs(tasks, task);
-    tasks_rename(tasks, task, name, time_ns);
-    tasks_set_state(tasks, task, THREAD_PREEMPTED, parent ? parent->cpu : 0, NULL, time_ns);
+    struct task_change birth = {.kind = TASK_BORN,
+                                .parent =
+                                    parent && parent->process->pid != pid ? parent->process : NULL};
+    struct task *task = tasks_find(tasks, tid);
+    if (!task) {
+        const char *name = parent ? parent->name : "";
+        task = add_task(tasks, pid, tid, name);
+        birth.has_new_space = !task->process->space.count;
+        if (birth.has_new_space && birth.parent)
+            inherit_code(tasks, task, parent->process, time_ns);
+        else if (birth.has_new_space && !tasks->is_recorded)
+            map_from_procfs(tasks, task);
+        tasks_rename(tasks, task, name, time_ns);
+        tasks_set_state(tasks, task, THREAD_PREEMPTED, parent ? parent->cpu : 0, NULL, time_ns);
+    }
+    tell(tasks, task, time_ns, birth);
 }
 
 static bool is_other_thread_of(const struct task *task, pid_t pid)
@@ -285,4 +320,5 @@ void tasks_exec(struct tasks *tasks, pid_t pid, const char *name, uint32_t cpu, 
     task->is_in_exec = true;
     tasks_rename(tasks, task, name, time_ns);
     tasks_set_state(tasks, task, THREAD_RUNNING, cpu, NULL, time_ns);
+    tell(tasks, task, time_ns, (struct task_change){.kind = TASK_EXEC});
 }

@@ -19,10 +19,10 @@ static void note_denial(const struct tasks *tasks, const struct task *task, int 
     /* A process that is exiting refuses too. */
     if (!procfs_has_memory(task->tid))
         return;
-    source_note(tasks->host,
-                "blocked threads may have no stacks, because reading the target's memory is not "
-                "permitted: %s",
-                diagnosis_text(diagnose_target(task->process->pid, cause, TARGET_USE_READ)).text);
+    note_send(tasks->out.notes,
+              "blocked threads may have no stacks, because reading the target's memory is not "
+              "permitted: %s",
+              diagnosis_text(diagnose_target(task->process->pid, cause, TARGET_USE_READ)).text);
 }
 
 /* Returns -1 with errno set if the thread cannot be read. */
@@ -87,7 +87,7 @@ void wait_stacks_send(struct wait_stacks *stacks, struct tasks *tasks, uint64_t 
         read->stack.frames = stacks->frames.items + read->first_frame;
         struct event event = task_event(task, EVENT_WAIT_STACK, time_ns);
         event.raw_stack = &read->stack;
-        sink_send(tasks->host->sink, &event);
+        tasks_send(tasks, task, &event);
     }
     stacks->read.count = stacks->frames.count = 0;
 }

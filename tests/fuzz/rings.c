@@ -191,7 +191,7 @@ void fuzz_rings(struct cursor input)
                       .now_ns = 1};
     struct source_host host = {.sink = {take_event, &rig},
                                .info = &(struct recording_info){0},
-                               .note = take_text,
+                               .notes = {take_text},
                                .keep_block = keep_block,
                                .mark = take_mark,
                                .dump = ignore,

@@ -59,16 +59,9 @@ static void add_note(void *context, const char *text)
 void threads_init(struct threads *threads, struct header *header, struct naming *naming,
                   struct sink out)
 {
-    *threads = (struct threads){
-        .host = {.sink = {accept, threads},
-                 .info = &header->input->info,
-                 .note = add_note,
-                 .context = threads},
-        .header = header,
-        .naming = naming,
-        .out = out,
-    };
-    tasks_init(&threads->tasks, &threads->host);
+    *threads = (struct threads){.header = header, .naming = naming, .out = out};
+    struct task_outputs outputs = {.sink = {accept, threads}, .notes = {add_note, threads}};
+    tasks_init(&threads->tasks, outputs, CLOCK_MONOTONIC);
     threads->tasks.is_recorded = true;
 }
 

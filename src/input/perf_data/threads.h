@@ -8,7 +8,6 @@
 struct threads {
     struct tasks tasks; /* What it sends is named, and passed on to `out`. */
 
-    struct source_host host;
     struct header *header;
     struct naming *naming;
     struct sink out;

@@ -142,11 +142,13 @@ static int inprocess_check(struct source *source, struct error *err)
     return 0;
 }
 
-static void inprocess_follow(struct source *source, const struct event *event)
+static void inprocess_follow(struct source *source, const struct task_change *change)
 {
     struct inprocess_source *self = (struct inprocess_source *)source;
-    vec_push(&self->changes,
-             (struct change){event->pid, event->tid, event->time_ns, event->type == EVENT_STATE});
+    const struct task *task = change->task;
+    if (!task->is_ignored && (change->kind == TASK_NAMED || change->kind == TASK_ENDED))
+        vec_push(&self->changes, (struct change){task->process->pid, task->tid, change->time_ns,
+                                                 change->kind == TASK_ENDED});
 }
 
 /* An exec shows as a new name of the first thread. A segment's end must be known before a zone that

@@ -37,7 +37,7 @@ static uint64_t expected_buffers(const struct pt_tracer *tracer, const struct pi
     const struct scope *scope = &tracer->config->scope;
     return tracer_is_per_core(tracer)     ? cpus->count
            : scope->kind == SCOPE_THREADS ? scope->ids.count
-                                          : MAX(2 * tracer->tasks.threads.count, FEWEST_THREADS);
+                                          : MAX(2 * tracer->first_thread_count, FEWEST_THREADS);
 }
 
 /* The sampler needs the other half. */
@@ -152,7 +152,7 @@ static int start(struct pt_tracer *tracer, struct error *err)
     tracer->began_ns = tracer->swept_ns = clock_now_ns(config->clock);
     bool is_per_core = tracer_is_per_core(tracer);
     if ((is_per_core ? pt_collector_add_cores(collector, cpus, config->scope.cgroup, err)
-                     : follow_start_threads(tracer, err)) < 0)
+                     : pt_collector_add_thread(collector, tracer->first_thread, err)) < 0)
         return -1;
     if (!is_per_core)
         reserve_room(tracer, expected_buffers(tracer, cpus));
@@ -181,6 +181,7 @@ static struct source *pt_open(const struct source_config *config, const struct s
     tracer->source = (struct source){.type = &pt_source_type, .fd = epoll_create1(EPOLL_CLOEXEC)};
     tracer->config = config;
     tracer->host = host;
+    tracer->tasks = target_tasks(host->target);
     if (start(tracer, err) == 0)
         return &tracer->source;
     pt_close(&tracer->source);
@@ -218,12 +219,20 @@ static uint64_t pt_drain(struct source *source)
     return now_ns;
 }
 
+/* The sampler has found the running threads by now, and they get their traces at once. */
+static int pt_check(struct source *source, struct error *err)
+{
+    (void)err;
+    pt_drain(source);
+    return 0;
+}
+
 static uint64_t pt_flush(struct source *source, uint64_t deadline_ns)
 {
     (void)deadline_ns;
     struct pt_tracer *tracer = (struct pt_tracer *)source;
     if (!tracer->is_frozen_kept)
-        snapshot_hand_over(tracer);
+        snapshot_copy(tracer);
     tracer->is_frozen_kept = tracer->frozen_ns;
     return pt_drain(source);
 }
@@ -253,8 +262,11 @@ static void pt_thaw(struct source *source)
 const struct source_type pt_source_type = {
     .is_wanted = is_wanted,
     .open = pt_open,
+    .check = pt_check,
     .drain = pt_drain,
     .flush = pt_flush,
+    .finish_flush = snapshot_hand_over,
+    .follow = follow_change,
     .freeze = pt_freeze,
     .thaw = pt_thaw,
     .close = pt_close,

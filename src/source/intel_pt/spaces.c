@@ -42,32 +42,22 @@ static void add(struct space_history *history, struct mapping mapping, uint64_t 
     vec_push(&history->mappings, (struct dated_mapping){mapping, time_ns});
 }
 
-void pt_spaces_add_process(struct pt_spaces *spaces, const struct process *process,
-                           uint64_t time_ns)
+void pt_spaces_follow(struct pt_spaces *spaces, const struct task_change *change)
 {
-    struct space_history *history = history_of(spaces, process->pid);
-    if (history->mappings.count > process->space.count + MAX_STALE_MAPPINGS)
-        clear(history);
-    vec_each (mapping, &process->space)
-        add(history, *mapping, time_ns);
-}
-
-void pt_spaces_map(struct pt_spaces *spaces, struct tasks *tasks, struct task *task,
-                   const struct mapped_file *file, uint64_t time_ns)
-{
-    const struct process *process = task->process;
-    const struct mapping *found = address_space_find(&process->space, file->start);
-    struct mapping old = found ? *found : (struct mapping){0};
-    tasks_map(tasks, task, file);
-    found = address_space_find(&process->space, file->start);
-    /* A JIT makes the same pages executable over and over. */
-    if (!found || (found->module == old.module && found->bias == old.bias && found->end <= old.end))
+    if (!change->has_new_space && change->kind != TASK_MAPPED)
         return;
+    const struct process *process = change->task->process;
+    /* A process that is met for the first time may have been in the trace for a while. */
+    bool is_undated = change->kind == TASK_FOUND && !pt_spaces_has(spaces, process->pid);
     struct space_history *history = history_of(spaces, process->pid);
-    if (history->mappings.count > process->space.count + MAX_STALE_MAPPINGS)
-        pt_spaces_add_process(spaces, process, time_ns);
+    bool is_stale = history->mappings.count > process->space.count + MAX_STALE_MAPPINGS;
+    if (is_stale)
+        clear(history);
+    if (is_stale || change->has_new_space)
+        vec_each (mapping, &process->space)
+            add(history, *mapping, is_undated ? 0 : change->time_ns);
     else
-        add(history, *found, time_ns);
+        add(history, *change->mapping, change->time_ns);
 }
 
 static void forget(struct pt_spaces *spaces, pid_t pid)
@@ -90,7 +80,7 @@ void pt_spaces_sweep(struct pt_spaces *spaces, const struct tasks *tasks, uint64
     VEC(struct map_entry) ended = {0};
     map_each (entry, &spaces->processes) {
         struct space_history *history = entry->pointer;
-        if (map_pointer(&tasks->processes, entry->key))
+        if (tasks_find_process(tasks, (pid_t)entry->key))
             continue;
         history->ended_ns = history->ended_ns ?: now_ns;
         vec_push(&ended, (struct map_entry){.key = entry->key, .number = history->ended_ns});

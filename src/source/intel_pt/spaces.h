@@ -9,13 +9,7 @@ struct pt_spaces {
     struct map processes; /* By pid. */
 };
 
-/* Takes in all that the process has now, as having been there since `time_ns`. */
-void pt_spaces_add_process(struct pt_spaces *spaces, const struct process *process,
-                           uint64_t time_ns);
-
-/* Does tasks_map(), and remembers. */
-void pt_spaces_map(struct pt_spaces *spaces, struct tasks *tasks, struct task *task,
-                   const struct mapped_file *file, uint64_t time_ns);
+void pt_spaces_follow(struct pt_spaces *spaces, const struct task_change *change);
 
 static inline bool pt_spaces_has(const struct pt_spaces *spaces, pid_t pid)
 {

@@ -22,18 +22,24 @@ struct pt_tracer {
     uint64_t began_ns, drained_ns, swept_ns;
 
     struct pt_watch watch;
-    struct source_host quiet_host; /* The sampler has the threads' events sent already. */
-    struct tasks tasks;
+    const struct tasks *tasks; /* The target's. */
+    size_t first_thread_count;
+    struct pt_thread_request first_thread;
     struct pt_spaces spaces;
-    bool needs_resync, needs_review;
-    uint64_t exec_ns; /* When a launched command began. Until then its process ran our code. */
+    bool needs_review; /* The traces may not match the tasks. */
+    uint64_t exec_ns;  /* When a launched command began. Until then its process ran our code. */
 
     VEC(struct ring) reserved;
     struct map untraced; /* The tids that got no buffer. */
     uint64_t untraced_count, untraced_sent, switches_lost_sent;
     VEC(struct ended_trace) ended; /* Oldest first. */
     uint64_t ended_bytes;
-    bool is_copying; /* A capture points into those, so none may be dropped. */
+
+    /* From a flush until it is finished. The capture points into the copies and the ended traces.
+     */
+    bool is_copying;
+    struct pt_capture capture;
+    VEC(uint8_t *) copies;
 
     struct pt_keeper keeper;
     bool was_obstructed;
@@ -47,18 +53,19 @@ static inline bool tracer_is_per_core(const struct pt_tracer *tracer)
     return tracer->config->intel_pt.buffers.mode == BUFFERS_PER_CORE;
 }
 
-/* follow.c: the target's threads and code. */
+/* follow.c: gives the target's threads their traces, and keeps those of threads that end. */
 
-/* Opens the watch, and takes in the threads that there are. */
+/* Opens the watch, and counts the threads that there are. */
 int follow_attach(struct pt_tracer *tracer, struct error *err);
 
-/* Gives those their buffers. Fails if the first gets none. */
-int follow_start_threads(struct pt_tracer *tracer, struct error *err);
-
+void follow_change(struct source *source, const struct task_change *change);
 void follow_catch_up(struct pt_tracer *tracer, uint64_t now_ns);
 void follow_free(struct pt_tracer *tracer);
 
 /* snapshot.c */
 
-/* Hands the recorder all the traces as they are. Those that were running go on. */
-void snapshot_hand_over(struct pt_tracer *tracer);
+/* Copies all the traces as they are. Those that were running go on. */
+void snapshot_copy(struct pt_tracer *tracer);
+
+/* Hands the copies to the recorder, once the mappings of all the code in them are known. */
+void snapshot_hand_over(struct source *source);

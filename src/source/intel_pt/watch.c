@@ -39,15 +39,14 @@ int pt_watch_open(struct pt_watch *watch, const struct pt_watch_request *request
         return -1;
     struct perf_event_attr attr = perf_base_attr(&(struct perf_access){0}, request->clock);
     attr.task = true;
-    attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = request->wants_mappings;
+    attr.inherit = true;
     attr.disabled = attr.enable_on_exec = request->waits_for_exec;
     watch->ring_set = (struct ring_set){.attr = attr,
                                         .epoll_fd = request->epoll_fd,
-                                        .wake_size = request->is_eager,
+                                        .wake_size = 1,
                                         .handle = request->handle,
                                         .context = request->context};
-    if (ring_set_open(&watch->ring_set, &watch->access, &watch->access.cpus,
-                      request->is_eager ? 64 * KIB : 256 * KIB) == 0)
+    if (ring_set_open(&watch->ring_set, &watch->access, &watch->access.cpus, 64 * KIB) == 0)
         return 0;
     return error_set(err, "cannot follow the target's threads: %m; raise the limit on %s",
                      errno == EMFILE ? "open files (ulimit -n)" : "locked memory (ulimit -l)");
@@ -61,11 +60,9 @@ void pt_watch_close(struct pt_watch *watch)
     vec_free(&watch->access.cpus);
 }
 
-int pt_watch_add(struct pt_watch *watch, struct event_target target)
+int pt_watch_add(struct pt_watch *watch, pid_t tid)
 {
-    struct perf_event_attr attr = watch->ring_set.attr;
-    attr.inherit = !target.is_cgroup && target.id >= 0;
-    return event_set_attach_to(&watch->events, &attr, &watch->ring_set, target);
+    return event_set_attach(&watch->events, &watch->ring_set.attr, &watch->ring_set, tid);
 }
 
 void pt_watch_drain(struct pt_watch *watch, uint64_t until_ns)

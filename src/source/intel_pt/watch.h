@@ -1,5 +1,5 @@
-/* The kernel's news of a target's threads and mappings. A trace of one thread cannot be inherited,
- * so each birth must be heard of, and soon. */
+/* Wakes the recorder as soon as a thread of the target is born or ends. A trace of one thread is
+ * not inherited, so a new thread runs untraced until it has been given its own. */
 #pragma once
 
 #include "source/perf/rings/event_set.h"
@@ -14,8 +14,6 @@ struct pt_watch {
 struct pt_watch_request {
     clockid_t clock;
     int epoll_fd;
-    bool is_eager; /* Every record wakes epoll_fd. */
-    bool wants_mappings;
     bool waits_for_exec;
     void (*handle)(void *context, const struct perf_ring *from, const struct perf_record *record);
     void *context;
@@ -27,8 +25,8 @@ int pt_watch_open(struct pt_watch *watch, const struct pt_watch_request *request
                   struct error *err);
 void pt_watch_close(struct pt_watch *watch);
 
-/* A thread and all that it starts from now on; or with -1, everybody. Leaves errno set. */
-int pt_watch_add(struct pt_watch *watch, struct event_target target);
+/* A thread and all that it starts from now on. Leaves errno set. */
+int pt_watch_add(struct pt_watch *watch, pid_t tid);
 
 /* Hands over the records up to that time, in order. One may come twice. */
 void pt_watch_drain(struct pt_watch *watch, uint64_t until_ns);

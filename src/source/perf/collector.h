@@ -25,22 +25,13 @@ struct collector {
     struct ring_list heap;
     struct readers readers;
 
-    struct tasks tasks;
+    struct tasks *tasks; /* The target's. */
     struct decoder decoder;
     struct wait_stacks wait_stacks;
     struct cgroup_names cgroups;
 
     bool watches_functions;
     struct function_watch watch;
-    struct source_host tapped_host; /* The tasks' events pass the watch on their way. */
-
-    /* Of the scope. */
-    struct map
-        exited; /* By tid: when. A CPU goes on reporting a thread for a little after its exit. */
-    struct map refused;     /* The user's processes that we may not record, by pid. */
-    struct map missing;     /* The threads that the cgroup did not list the last time, by tid. */
-    uint64_t cgroup_due_ns; /* When to list it again. */
-    struct pid_list chosen; /* With -t, those that have not ended: an id can pass to another. */
 
     /* With a buffer for each thread. */
     struct map
@@ -59,28 +50,19 @@ struct collector {
     bool leaving_is_off, has_32_bit;
 };
 
-/* scope.c: which threads are recorded. */
+/* attach.c: opens events on what is recorded. */
 
-int scope_attach(struct collector *collector, struct error *err);
+int attach_scope(struct collector *collector, struct error *err);
 
-/* The task that a record is from; NULL if that is none of ours. */
-struct task *scope_task(struct collector *collector, const struct perf_record *record);
-
-/* Takes each thread's exit. */
-void scope_thread_ended(struct collector *collector, pid_t tid);
-
-/* At every drain: finds who has left the cgroup, of which the kernel gives no record. */
-void scope_watch_cgroup(struct collector *collector, uint64_t now_ns);
-
-/* Now and then: finds a user's new processes, and forgets those that are gone. */
-void scope_sweep(struct collector *collector, uint64_t now_ns);
+/* With --uid, now and then: closes the events of processes that are gone, and finds new ones. */
+void attach_new_processes(struct collector *collector, uint64_t now_ns);
 
 /* Opens every sampled event on a target, for one ring. If the ring has no descriptor yet, it gets
  * the first event's. `held` events wait for an exec, or to be enabled. On failure `failed` is the
  * event, if it is at fault. */
-int scope_open_sampled(struct collector *collector, struct event_set *set,
-                       struct event_target target, struct perf_ring *ring, bool held,
-                       const struct sampled_event **failed);
+int attach_sampled_events(struct collector *collector, struct event_set *set,
+                          struct event_target target, struct perf_ring *ring, bool held,
+                          const struct sampled_event **failed);
 
 /* thread_buffers.c: --per-thread. */
 

@@ -1,5 +1,6 @@
 core_sources += files(
     'access.c',
+    'attach.c',
     'breakpoints/breakpoints.c',
     'breakpoints/call_spans.c',
     'breakpoints/function_watch.c',
@@ -27,5 +28,4 @@ core_sources += files(
     'rings/ring.c',
     'rings/ring_set.c',
     'rings/thread_buffers.c',
-    'scope.c',
 )

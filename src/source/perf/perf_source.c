@@ -57,6 +57,11 @@ static void pace_wakes(struct collector *perf, uint64_t birth_ns)
     perf->wakes_attr = (struct perf_event_attr){0};
 }
 
+static struct task *task_of(const struct collector *perf, const struct perf_record *record)
+{
+    return target_task(perf->host->target, record->pid, record->tid, record->time_ns);
+}
+
 static void on_sideband(void *context, const struct perf_ring *from,
                         const struct perf_record *record)
 {
@@ -65,25 +70,32 @@ static void on_sideband(void *context, const struct perf_ring *from,
         account_lost(perf, RINGS_SIDEBAND, perf->lost_announced[RINGS_SIDEBAND] += record->lost,
                      record->time_ns);
     if (record->type == PERF_RECORD_SAMPLE) {
-        wakers_sample(&perf->wakers, &perf->tasks, record);
+        wakers_sample(&perf->wakers, perf->tasks, record);
         return;
     }
     /* On whole CPUs, the idle task and all outside our PID namespace have the id 0. */
     if (record->type == PERF_RECORD_LOST || record->tid <= 0)
         return;
-    bool is_birth = record->type == PERF_RECORD_FORK ||
-                    (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC);
-    if (!scope_task(perf, record) && !is_birth)
+    bool is_exec = record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC;
+    if (record->type == PERF_RECORD_EXIT)
+        target_note_exit(perf->host->target, record->tid, record->time_ns);
+    if (record->type != PERF_RECORD_FORK && !task_of(perf, record) && !is_exec)
         return;
     decoder_sideband(&perf->decoder, record, (uint32_t)from->cpu);
     if (record->type == PERF_RECORD_FORK && perf->wakes_attr.inherit)
         pace_wakes(perf, record->time_ns);
-    if (record->type == PERF_RECORD_EXIT)
-        scope_thread_ended(perf, record->tid);
-    perf->threads_changed |= is_birth || record->type == PERF_RECORD_EXIT;
     readers_follow(&perf->readers, record);
+}
+
+static void perf_follow(struct source *source, const struct task_change *change)
+{
+    struct collector *perf = (struct collector *)source;
+    perf->threads_changed |= change->kind != TASK_NAMED && change->kind != TASK_MAPPED;
+    if (change->kind == TASK_ENDED &&
+        map_pointer(&perf->thread_events, (uint32_t)change->task->tid))
+        vec_push(&perf->ended, change->task->tid);
     if (perf->watches_functions)
-        breakpoints_follow(&perf->watch.breakpoints, record);
+        breakpoints_follow(&perf->watch.breakpoints, change);
 }
 
 static void on_sample(void *context, const struct perf_ring *from, const struct perf_record *record)
@@ -98,7 +110,7 @@ static void on_sample(void *context, const struct perf_ring *from, const struct 
         send_loss(perf, "times the kernel throttled sampling", 1, record->time_ns);
     if (record->type != PERF_RECORD_SAMPLE)
         return;
-    struct task *task = scope_task(perf, record);
+    struct task *task = task_of(perf, record);
     const struct sampled_event *sampled = map_pointer(&from->ring_set->layouts, record->id);
     if (!task || !sampled) {
         perf->stray_samples += perf->needs_resync;
@@ -127,7 +139,7 @@ static void on_leaving(void *context, const struct perf_ring *from,
                        const struct perf_record *record)
 {
     struct collector *perf = context;
-    struct task *task = tasks_find(&perf->tasks, record->tid);
+    struct task *task = tasks_find(perf->tasks, record->tid);
     if (task && record->type == PERF_RECORD_SAMPLE)
         decoder_leaving(&perf->decoder, task, record, &from->ring_set->attr, (uint32_t)from->cpu);
 }
@@ -146,15 +158,11 @@ static void perf_close(struct source *source)
     close(source->fd);
     wait_stacks_free(&perf->wait_stacks);
     decoder_free(&perf->decoder);
-    tasks_free(&perf->tasks);
+    perf->tasks->observer = (struct sink){0};
     sampled_events_free(&perf->sampled);
     buffer_budget_free(&perf->budget);
     cgroup_names_free(&perf->cgroups);
     wakers_free(&perf->wakers);
-    map_free(&perf->exited);
-    map_free(&perf->refused);
-    map_free(&perf->missing);
-    vec_free(&perf->chosen);
     vec_free(&perf->heap);
     vec_free(&perf->access.cpus);
     free(perf);
@@ -182,7 +190,7 @@ static int start(struct collector *perf, struct error *err)
                    err) < 0)
         return -1;
     perf->decoder = (struct decoder){
-        .tasks = &perf->tasks,
+        .tasks = perf->tasks,
         .arch = ARCH_NATIVE,
         .kernel = module_new_kernel(),
     };
@@ -199,14 +207,7 @@ static int start(struct collector *perf, struct error *err)
             "kernel functions have no names; run as root, with kernel.kptr_restrict below 2");
     plan_wakes(perf);
     readers_start(&perf->readers, config->reader_threads, &perf->access);
-    return scope_attach(perf, err);
-}
-
-static void tap(void *context, const struct event *event)
-{
-    struct collector *perf = context;
-    sink_send(perf->host->sink, event);
-    slow_calls_observe(&perf->watch.slow_calls, event);
+    return attach_scope(perf, err);
 }
 
 static struct source *perf_source_open(const struct source_config *config,
@@ -223,11 +224,10 @@ static struct source *perf_source_open(const struct source_config *config,
     perf->config = config;
     perf->host = host;
     perf->watches_functions = triggers_name_functions(&config->triggers);
-    perf->tapped_host = *host;
-    perf->tapped_host.sink = (struct sink){tap, perf};
-    tasks_init(&perf->tasks, perf->watches_functions ? &perf->tapped_host : host);
-    function_watch_init(&perf->watch, config, &perf->tasks, &perf->ring_sets[RINGS_HITS],
-                        host->sink);
+    perf->tasks = target_tasks(host->target);
+    if (perf->watches_functions)
+        perf->tasks->observer = (struct sink){slow_calls_observe, &perf->watch.slow_calls};
+    function_watch_init(&perf->watch, config, host, &perf->ring_sets[RINGS_HITS]);
     perf->ring_sets[RINGS_HITS] =
         (struct ring_set){.handle = function_watch_hit, .context = &perf->watch};
     perf->ring_sets[RINGS_SIDEBAND] = (struct ring_set){.handle = on_sideband, .context = perf};
@@ -250,16 +250,6 @@ static int perf_check(struct source *source, struct error *err)
     return breakpoints_check(&perf->watch.breakpoints, err);
 }
 
-static void follow_threads(struct collector *perf)
-{
-    perf->threads_changed = false;
-    if (perf->config->buffers.mode == BUFFERS_PER_THREAD)
-        thread_buffers_update(perf);
-    perf->source.is_done = perf->config->scope.kind == SCOPE_THREADS;
-    vec_each (id, &perf->chosen)
-        perf->source.is_done &= !tasks_find(&perf->tasks, *id);
-}
-
 static uint64_t catch_up(struct collector *perf)
 {
     uint64_t now_ns = clock_now_ns(perf->config->clock);
@@ -267,16 +257,16 @@ static uint64_t catch_up(struct collector *perf)
     readers_unwind(&perf->readers, &perf->ring_sets[RINGS_SAMPLES], &perf->decoder, now_ns);
     ring_sets_merge(perf->ring_sets, RING_ROLE_COUNT, now_ns, &perf->heap);
     if (perf->needs_resync) {
-        tasks_resync(&perf->tasks, now_ns);
+        tasks_resync(perf->tasks, now_ns);
         if (perf->watches_functions)
             breakpoints_arm_all(&perf->watch.breakpoints);
         send_loss(perf, LOST_SAMPLES, perf->stray_samples, now_ns);
         perf->needs_resync = false;
         perf->stray_samples = 0;
-        perf->threads_changed = true;
     }
-    if (perf->threads_changed)
-        follow_threads(perf);
+    if (perf->threads_changed && perf->config->buffers.mode == BUFFERS_PER_THREAD)
+        thread_buffers_update(perf);
+    perf->threads_changed = false;
     thread_buffers_send_untraced(perf, now_ns);
     return now_ns;
 }
@@ -298,10 +288,10 @@ static void pace_leaving_stacks(struct collector *perf, uint64_t now_ns)
 /* Returns whether any was read, and then moves `now_ns` on. */
 static bool read_waits(struct collector *perf, uint64_t before_ns, uint64_t *now_ns)
 {
-    if (!wait_stacks_read(&perf->wait_stacks, &perf->tasks, before_ns, perf->config->stack_size))
+    if (!wait_stacks_read(&perf->wait_stacks, perf->tasks, before_ns, perf->config->stack_size))
         return false;
     *now_ns = catch_up(perf);
-    wait_stacks_send(&perf->wait_stacks, &perf->tasks, *now_ns);
+    wait_stacks_send(&perf->wait_stacks, perf->tasks, *now_ns);
     return true;
 }
 
@@ -313,11 +303,10 @@ static uint64_t perf_drain(struct source *source)
     pace_leaving_stacks(perf, now_ns);
     if (perf->watches_functions)
         function_watch_tick(&perf->watch, now_ns);
-    scope_watch_cgroup(perf, now_ns);
-    if (now_ns - perf->swept_at_ns >= SWEEP_NS) {
+    target_tick(perf->host->target, now_ns);
+    if (perf->config->scope.kind == SCOPE_USER && now_ns - perf->swept_at_ns >= SWEEP_NS) {
         perf->swept_at_ns = now_ns;
-        module_cache_sweep(perf->tasks.modules);
-        scope_sweep(perf, now_ns);
+        attach_new_processes(perf, now_ns);
     }
     return now_ns;
 }
@@ -342,5 +331,6 @@ const struct source_type perf_source_type = {
     .check = perf_check,
     .drain = perf_drain,
     .flush = perf_flush,
+    .follow = perf_follow,
     .close = perf_close,
 };

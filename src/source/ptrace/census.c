@@ -169,7 +169,7 @@ void census_grow(struct census *census, uint64_t time_ns)
 void census_remove(struct census *census, struct watched_thread *thread, uint64_t time_ns)
 {
     tasks_exit(census->tasks, tasks_find(census->tasks, thread->tid), time_ns);
-    if (!map_pointer(&census->tasks->processes, (uint32_t)thread->pid)) {
+    if (!tasks_find_process(census->tasks, thread->pid)) {
         free(census_process(census, thread->pid));
         map_remove(&census->processes, (uint32_t)thread->pid);
     }
@@ -193,7 +193,7 @@ void census_audit(struct census *census, uint64_t time_ns)
     if (missed_ns < SMALLEST_LOSS_NS)
         return;
     census->seen_cpu_ns += missed_ns;
-    sink_send(census->tasks->host->sink,
+    sink_send(census->tasks->out.sink,
               &(struct event){
                   .type = EVENT_LOSS,
                   .time_ns = time_ns,

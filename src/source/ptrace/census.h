@@ -4,6 +4,7 @@
 
 #include "source/ptrace/mappings.h"
 #include "source/ptrace/schedule.h"
+#include "source/source.h"
 
 struct watched_thread {
     pid_t pid, tid;

@@ -23,7 +23,7 @@ static void gather(void *context, const struct mapped_file *file)
 }
 
 void mappings_refresh(struct mappings_watch *watch, struct tasks *tasks, struct task *task,
-                      uint64_t layout)
+                      uint64_t layout, uint64_t time_ns)
 {
     uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
     if (now_ns - watch->read_at_ns <
@@ -40,7 +40,7 @@ void mappings_refresh(struct mappings_watch *watch, struct tasks *tasks, struct 
         watch->digest = found.digest;
         address_space_clear(&task->process->space);
         vec_each (file, &found.files)
-            tasks_map(tasks, task, file);
+            tasks_map(tasks, task, file, time_ns);
     }
     vec_each (file, &found.files)
         free((char *)file->path);

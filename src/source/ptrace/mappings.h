@@ -12,4 +12,4 @@ struct mappings_watch {
 
 /* Before a stack of the task is unwound. `layout` is from the latest look at it. */
 void mappings_refresh(struct mappings_watch *watch, struct tasks *tasks, struct task *task,
-                      uint64_t layout);
+                      uint64_t layout, uint64_t time_ns);

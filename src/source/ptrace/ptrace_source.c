@@ -27,7 +27,6 @@
 
 #define REFUSAL_PAUSE_NS (100 * MILLISECOND)
 #define AUDIT_NS (200 * MILLISECOND)
-#define MODULE_SWEEP_NS (2 * SECOND)
 
 /* Something that one tick has found. They are sorted before they are sent. */
 struct finding {
@@ -42,9 +41,8 @@ struct ptrace_source {
     struct source source;
     const struct source_config *config;
     const struct source_host *host;
-    struct source_host tapped_host; /* The tasks' events pass the slow calls on their way. */
 
-    struct tasks tasks;
+    struct tasks *tasks; /* The target's. */
     struct census census;
     struct holders holders;
     struct wait_stacks wait_stacks;
@@ -55,7 +53,7 @@ struct ptrace_source {
     struct frame_list frames;
 
     uint64_t period_ns, tick_ns; /* As asked for, and as it is. */
-    uint64_t now_ns, rest_until_ns, audited_at_ns, swept_at_ns;
+    uint64_t now_ns, rest_until_ns, audited_at_ns;
     size_t ticks;
 };
 
@@ -84,7 +82,7 @@ static void note_refusal(struct ptrace_source *self, const struct watched_thread
     struct diagnosis diagnosis = diagnose_target(thread->tid, cause, TARGET_USE_PTRACE);
     /* Its fix would name each process anew. */
     source_note(self->host, "%s gets no samples: %s (see rearview doctor -p)",
-                tasks_find(&self->tasks, thread->tid)->process->name, diagnosis.why);
+                tasks_find(self->tasks, thread->tid)->process->name, diagnosis.why);
 }
 
 static void take_hold(void *context, const struct hold *hold)
@@ -150,8 +148,8 @@ static void look_at_thread(struct ptrace_source *self, struct watched_thread *th
 static void refresh_mappings(struct ptrace_source *self, const struct watched_thread *thread,
                              struct task *task)
 {
-    mappings_refresh(&census_process(&self->census, thread->pid)->mappings, &self->tasks, task,
-                     thread->schedule.last.task.layout);
+    mappings_refresh(&census_process(&self->census, thread->pid)->mappings, self->tasks, task,
+                     thread->schedule.last.task.layout, self->now_ns);
 }
 
 static void send_sample(struct ptrace_source *self, struct task *task,
@@ -178,12 +176,12 @@ static void send_sample(struct ptrace_source *self, struct task *task,
 static void send_finding(struct ptrace_source *self, const struct finding *finding)
 {
     struct watched_thread *thread = finding->thread;
-    struct task *task = tasks_find(&self->tasks, thread->tid);
+    struct task *task = tasks_find(self->tasks, thread->tid);
     const struct thread_stats *stats = &thread->schedule.last;
     if (!task)
         return;
     if (strcmp(task->name, stats->task.name) != 0)
-        tasks_rename(&self->tasks, task, stats->task.name, finding->time_ns);
+        tasks_rename(self->tasks, task, stats->task.name, finding->time_ns);
     if (finding->sample) {
         send_sample(self, task, finding);
     } else if (finding->state == THREAD_GONE) {
@@ -191,20 +189,20 @@ static void send_finding(struct ptrace_source *self, const struct finding *findi
     } else {
         if (finding->state == THREAD_BLOCKED && thread->schedule.is_asleep)
             refresh_mappings(self, thread, task);
-        tasks_set_state(&self->tasks, task, finding->state, MIN(stats->task.cpu, MAX_CPUS - 1),
-                        NULL, finding->time_ns);
+        tasks_set_state(self->tasks, task, finding->state, MIN(stats->task.cpu, MAX_CPUS - 1), NULL,
+                        finding->time_ns);
     }
 }
 
 /* Returns whether any was read. */
 static bool read_waits(struct ptrace_source *self)
 {
-    if (!wait_stacks_read(&self->wait_stacks, &self->tasks, UINT64_MAX, self->config->stack_size))
+    if (!wait_stacks_read(&self->wait_stacks, self->tasks, UINT64_MAX, self->config->stack_size))
         return false;
     vec_each (read, &self->wait_stacks.read)
         if (!sleeps_on(map_pointer(&self->census.threads, (uint32_t)read->wait.tid)))
             read->stack.depth = 0;
-    wait_stacks_send(&self->wait_stacks, &self->tasks, self->now_ns);
+    wait_stacks_send(&self->wait_stacks, self->tasks, self->now_ns);
     return true;
 }
 
@@ -221,7 +219,7 @@ static void start_holds(struct ptrace_source *self)
         if (!thread || thread->is_held || thread->unsampled_ns < self->period_ns / 8 ||
             self->now_ns < census_process(&self->census, thread->pid)->refused_until_ns)
             continue;
-        struct task *task = tasks_find(&self->tasks, *tid);
+        struct task *task = tasks_find(self->tasks, *tid);
         refresh_mappings(self, thread, task);
         if (is_32_bit(task->process)) {
             source_note(self->host, "%s gets no samples: the ptrace sampler is for 64-bit programs",
@@ -256,7 +254,6 @@ static void catch_up(struct ptrace_source *self)
     census_grow(&self->census, self->now_ns);
     read_waits(self);
     sampled_calls_tick(&self->calls, self->now_ns);
-    self->source.is_done = self->config->scope.kind == SCOPE_THREADS && !self->census.threads.count;
 }
 
 static uint64_t ptrace_drain(struct source *source)
@@ -274,10 +271,7 @@ static uint64_t ptrace_drain(struct source *source)
         self->audited_at_ns = self->now_ns;
         census_audit(&self->census, self->now_ns);
     }
-    if (self->now_ns - self->swept_at_ns >= MODULE_SWEEP_NS) {
-        self->swept_at_ns = self->now_ns;
-        module_cache_sweep(self->tasks.modules);
-    }
+    target_tick(self->host->target, self->now_ns);
     /* Last, so that a thread does not stand still while its holder waits for this CPU. */
     if (is_due)
         start_holds(self);
@@ -308,7 +302,7 @@ static int ptrace_check(struct source *source, struct error *err)
         ((struct watched_process *)entry->pointer)->mappings.read_at_ns = 0;
     map_each (entry, &self->census.threads) {
         const struct watched_thread *thread = entry->pointer;
-        refresh_mappings(self, thread, tasks_find(&self->tasks, thread->tid));
+        refresh_mappings(self, thread, tasks_find(self->tasks, thread->tid));
     }
     return sampled_calls_check(&self->calls, err);
 }
@@ -325,7 +319,7 @@ static void ptrace_close(struct source *source)
     sampled_calls_free(&self->calls);
     wait_stacks_free(&self->wait_stacks);
     census_free(&self->census);
-    tasks_free(&self->tasks);
+    self->tasks->observer = (struct sink){0};
     vec_free(&self->findings);
     vec_free(&self->at_work);
     vec_free(&self->frames);
@@ -365,13 +359,6 @@ static const char *beyond_ptrace(const struct source_config *config)
     return NULL;
 }
 
-static void tap(void *context, const struct event *event)
-{
-    struct ptrace_source *self = context;
-    sink_send(self->host->sink, event);
-    sampled_calls_observe(&self->calls, event);
-}
-
 static int start_timer(struct ptrace_source *self, struct error *err)
 {
     struct timespec period = {(time_t)(self->period_ns / SECOND), (long)(self->period_ns % SECOND)};
@@ -395,14 +382,13 @@ static struct source *ptrace_open(const struct source_config *config,
     self->source.type = &ptrace_source_type;
     self->config = config;
     self->host = host;
-    self->tapped_host = *host;
-    self->tapped_host.sink = (struct sink){tap, self};
     self->period_ns = SECOND / config->sample_hz;
     self->now_ns = clock_now_ns(config->clock);
-    tasks_init(&self->tasks, &self->tapped_host);
-    sampled_calls_init(&self->calls, config, &self->tasks, host->sink);
+    self->tasks = target_tasks(host->target);
+    self->tasks->observer = (struct sink){sampled_calls_observe, &self->calls};
+    sampled_calls_init(&self->calls, config, host);
     if (start_timer(self, err) < 0 ||
-        census_open(&self->census, config, &self->tasks, self->now_ns, err) < 0) {
+        census_open(&self->census, config, self->tasks, self->now_ns, err) < 0) {
         ptrace_close(&self->source);
         return NULL;
     }

@@ -50,9 +50,10 @@ static uint64_t margin_ns(const struct sampled_calls *calls)
 }
 
 void sampled_calls_init(struct sampled_calls *calls, const struct source_config *config,
-                        struct tasks *tasks, struct sink sink)
+                        const struct source_host *host)
 {
-    *calls = (struct sampled_calls){.config = config, .tasks = tasks, .sink = sink};
+    *calls = (struct sampled_calls){
+        .config = config, .host = host, .tasks = target_tasks(host->target), .sink = host->sink};
     for (size_t i = 0; i < config->triggers.count; i++)
         if (config->triggers.items[i].kind == TRIGGER_SLOW)
             function_query_parse(&calls->queries[i], config->triggers.items[i].name);
@@ -62,7 +63,7 @@ void sampled_calls_free(struct sampled_calls *calls)
 {
     for (size_t i = 0; i < MAX_TRIGGERS; i++) {
         if (calls->was_missed[i] && !calls->was_found[i])
-            missing_function_note(calls->tasks->host, &calls->config->triggers.items[i], "seen");
+            missing_function_note(calls->host, &calls->config->triggers.items[i], "seen");
         function_query_free(&calls->queries[i]);
     }
     map_each (entry, &calls->modules) {
@@ -268,8 +269,9 @@ void sampled_calls_sample(struct sampled_calls *calls, const struct event *sampl
     weigh(calls, &(struct sighting){sample, sample->time_ns, regs, copy});
 }
 
-void sampled_calls_observe(struct sampled_calls *calls, const struct event *event)
+void sampled_calls_observe(void *context, const struct event *event)
 {
+    struct sampled_calls *calls = context;
     static const struct regs unknown;
     if (event->type == EVENT_WAIT_STACK)
         weigh(calls, &(struct sighting){event, tasks_find(calls->tasks, event->tid)->since_ns,

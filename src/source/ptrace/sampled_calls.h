@@ -5,10 +5,11 @@
 
 #include "code/function_query.h"
 #include "source/ptrace/caller_regs.h"
-#include "target/tasks.h"
+#include "source/source.h"
 
 struct sampled_calls {
     const struct source_config *config;
+    const struct source_host *host;
     struct tasks *tasks;
     struct sink sink;                            /* For triggers. */
     struct function_query queries[MAX_TRIGGERS]; /* With a NULL name for other kinds of trigger. */
@@ -20,7 +21,7 @@ struct sampled_calls {
 };
 
 void sampled_calls_init(struct sampled_calls *calls, const struct source_config *config,
-                        struct tasks *tasks, struct sink sink);
+                        const struct source_host *host);
 
 /* Also tells of any function that was never found. */
 void sampled_calls_free(struct sampled_calls *calls);
@@ -32,6 +33,6 @@ void sampled_calls_sample(struct sampled_calls *calls, const struct event *sampl
                           const struct regs *regs, const struct stack_copy *copy);
 
 /* Takes states and the stacks of waits. */
-void sampled_calls_observe(struct sampled_calls *calls, const struct event *event);
+void sampled_calls_observe(void *context, const struct event *event);
 
 void sampled_calls_tick(struct sampled_calls *calls, uint64_t now_ns);

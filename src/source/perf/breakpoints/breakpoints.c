@@ -9,9 +9,10 @@
 #define SMALL_STACK_COPY 8
 
 void breakpoints_init(struct breakpoints *breakpoints, const struct source_config *config,
-                      struct tasks *tasks, const struct ring_set *ring_set)
+                      const struct source_host *host, const struct ring_set *ring_set)
 {
-    *breakpoints = (struct breakpoints){.config = config, .tasks = tasks, .ring_set = ring_set};
+    *breakpoints = (struct breakpoints){
+        .config = config, .host = host, .tasks = target_tasks(host->target), .ring_set = ring_set};
     for (size_t i = 0; i < config->triggers.count; i++)
         if (trigger_names_function(&config->triggers.items[i]))
             function_query_parse(&breakpoints->triggers[i].query, config->triggers.items[i].name);
@@ -42,7 +43,7 @@ void breakpoints_free(struct breakpoints *breakpoints)
     for (size_t i = 0; i < MAX_TRIGGERS; i++) {
         struct function_trigger *trigger = &breakpoints->triggers[i];
         if (trigger->was_missed && !trigger->was_armed)
-            missing_function_note(breakpoints->tasks->host, &breakpoints->config->triggers.items[i],
+            missing_function_note(breakpoints->host, &breakpoints->config->triggers.items[i],
                                   "loaded");
         function_query_free(&trigger->query);
     }
@@ -115,7 +116,7 @@ static void fail(struct breakpoints *breakpoints, size_t index, const struct mod
     error_fill(failure, false, "cannot watch %s in %s: %s",
                breakpoints->config->triggers.items[index].name, path_base(module->path), why);
     if (breakpoints->is_checked)
-        source_note(breakpoints->tasks->host, "%s", failure->text);
+        source_note(breakpoints->host, "%s", failure->text);
 }
 
 static void arm(struct breakpoints *breakpoints, pid_t pid, size_t index,
@@ -216,24 +217,16 @@ static void inherit(struct breakpoints *breakpoints, const struct process *child
         arm_process(breakpoints, child);
 }
 
-void breakpoints_follow(struct breakpoints *breakpoints, const struct perf_record *record)
+void breakpoints_follow(struct breakpoints *breakpoints, const struct task_change *change)
 {
-    if (record->type == PERF_RECORD_SWITCH)
-        return;
-    const struct process *process =
-        map_pointer(&breakpoints->tasks->processes, (uint32_t)record->pid);
-    if (!process ||
-        (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC)) {
-        forget_process(breakpoints, record->pid);
-    } else if (record->type == PERF_RECORD_FORK) {
-        const struct task *parent = tasks_find(breakpoints->tasks, record->parent_tid);
-        if (parent && parent->process != process)
-            inherit(breakpoints, process, parent->process->pid, record->time_ns);
-    } else if (record->type == PERF_RECORD_MMAP2) {
-        const struct mapping *mapping = address_space_find(&process->space, record->file.start);
+    const struct process *process = change->task->process;
+    if (change->kind == TASK_EXEC || (change->kind == TASK_ENDED && process->thread_count == 1)) {
+        forget_process(breakpoints, process->pid);
+    } else if (change->kind == TASK_BORN && change->parent) {
+        inherit(breakpoints, process, change->parent->pid, change->time_ns);
+    } else if (change->kind == TASK_MAPPED) {
         drop_replaced(breakpoints, process);
-        if (mapping)
-            arm_mapping(breakpoints, process->pid, mapping);
+        arm_mapping(breakpoints, process->pid, change->mapping);
     }
 }
 

@@ -5,7 +5,7 @@
 #include "code/function_query.h"
 #include "code/function_reach.h"
 #include "source/perf/rings/event_set.h"
-#include "target/tasks.h"
+#include "source/source.h"
 
 /* One function's entry, at one address, in a process and the children that it has forked since. */
 struct site {
@@ -34,6 +34,7 @@ struct function_trigger {
 
 struct breakpoints {
     const struct source_config *config;
+    const struct source_host *host;
     struct tasks *tasks;
     const struct ring_set *ring_set;
     struct function_trigger triggers[MAX_TRIGGERS];
@@ -42,7 +43,7 @@ struct breakpoints {
 };
 
 void breakpoints_init(struct breakpoints *breakpoints, const struct source_config *config,
-                      struct tasks *tasks, const struct ring_set *ring_set);
+                      const struct source_host *host, const struct ring_set *ring_set);
 
 /* Also tells of any function that was never found. */
 void breakpoints_free(struct breakpoints *breakpoints);
@@ -50,8 +51,7 @@ void breakpoints_free(struct breakpoints *breakpoints);
 /* Arms what it can in every process that the tasks know. */
 void breakpoints_arm_all(struct breakpoints *breakpoints);
 
-/* Follows a sideband record that the tasks have just taken in. */
-void breakpoints_follow(struct breakpoints *breakpoints, const struct perf_record *record);
+void breakpoints_follow(struct breakpoints *breakpoints, const struct task_change *change);
 
 /* Fails for a name that is surely wrong, or a function that could not be armed. */
 int breakpoints_check(struct breakpoints *breakpoints, struct error *err);

@@ -200,7 +200,7 @@ void slow_calls_enter(struct slow_calls *calls, const struct task *task, struct 
     struct call *call = push_call(thread, site, task, entry, time_ns);
     trust_if_watched(thread, call, time_ns);
     /* Where a watch that comes late would prove nothing, it is put there in advance. */
-    if (!thread->has_entered && !calls->breakpoints->tasks->host->info->samples_kernel &&
+    if (!thread->has_entered && !calls->breakpoints->host->info->samples_kernel &&
         (!is_sole_callee(call) || !read_return_address(task->tid, call, &(uint64_t){0})))
         thread->wanted_return = entry.return_address;
     thread->has_entered = true;
@@ -346,7 +346,7 @@ static void observe_state(struct slow_calls *calls, const struct event *event)
     }
 }
 
-void slow_calls_observe(struct slow_calls *calls, const struct event *event)
+void slow_calls_observe(void *calls, const struct event *event)
 {
     if (event->type == EVENT_STATE)
         observe_state(calls, event);

@@ -33,7 +33,7 @@ void slow_calls_return(struct slow_calls *calls, const struct task *task, uint64
                        uint64_t time_ns);
 
 /* Takes every event that the tasks send. */
-void slow_calls_observe(struct slow_calls *calls, const struct event *event);
+void slow_calls_observe(void *calls, const struct event *event);
 
 /* Fires for calls that are blocked, and watches for returns. For each trigger, `doubt_ns` gets the
  * age of the oldest call that might be slow, but only an entry breakpoint can tell from many short

@@ -15,11 +15,11 @@
 #define ECHO_NS (50 * MICROSECOND)
 
 void function_watch_init(struct function_watch *watch, const struct source_config *config,
-                         struct tasks *tasks, const struct ring_set *ring_set, struct sink sink)
+                         const struct source_host *host, const struct ring_set *ring_set)
 {
-    *watch =
-        (struct function_watch){.slow_calls = {.breakpoints = &watch->breakpoints, .sink = sink}};
-    breakpoints_init(&watch->breakpoints, config, tasks, ring_set);
+    *watch = (struct function_watch){
+        .slow_calls = {.breakpoints = &watch->breakpoints, .sink = host->sink}};
+    breakpoints_init(&watch->breakpoints, config, host, ring_set);
 }
 
 void function_watch_free(struct function_watch *watch)
@@ -121,7 +121,7 @@ void function_watch_prepare(struct function_watch *watch, uint64_t now_ns)
 
 static void note_backing_off(const struct function_watch *watch, const struct trigger_spec *spec)
 {
-    source_note(watch->breakpoints.tasks->host,
+    source_note(watch->breakpoints.host,
                 "%s is called so often that watching it would cost the target over %d%% of a CPU, "
                 "so it is backed off while that lasts: %s; --on-busy finds stalls at no such cost",
                 spec->name, BUDGET_PERCENT,

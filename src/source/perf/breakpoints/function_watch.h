@@ -25,7 +25,7 @@ struct function_watch {
 
 /* Triggers go to `sink`. */
 void function_watch_init(struct function_watch *watch, const struct source_config *config,
-                         struct tasks *tasks, const struct ring_set *ring_set, struct sink sink);
+                         const struct source_host *host, const struct ring_set *ring_set);
 void function_watch_free(struct function_watch *watch);
 
 /* A handler for the breakpoints' ring set. */

@@ -158,7 +158,7 @@ void decoder_sideband(struct decoder *decoder, const struct perf_record *record,
     else if (task && record->type == PERF_RECORD_COMM)
         tasks_rename(tasks, task, record->name, record->time_ns);
     else if (task && record->type == PERF_RECORD_MMAP2)
-        tasks_map(tasks, task, &record->file);
+        tasks_map(tasks, task, &record->file, record->time_ns);
     else if (task && record->type == PERF_RECORD_EXIT)
         tasks_exit(tasks, task, record->time_ns);
 }

@@ -44,8 +44,8 @@ static int open_buffer(struct collector *collector, pid_t tid, struct event_set 
     vec_push(&ring_set->rings,
              (struct perf_ring){.cpu = -1, .tid = tid, .fd = -1, .ring_set = ring_set});
     const struct sampled_event *failed = NULL;
-    if (scope_open_sampled(collector, events, (struct event_target){.id = tid},
-                           vec_last(&ring_set->rings), before_exec, &failed) == 0)
+    if (attach_sampled_events(collector, events, (struct event_target){.id = tid},
+                              vec_last(&ring_set->rings), before_exec, &failed) == 0)
         return 0;
     int cause = errno;
     if (failed)
@@ -99,7 +99,7 @@ void thread_buffers_update(struct collector *collector)
     struct pid_list tids = collector->ended;
     collector->ended = (struct pid_list){0};
     map_each (entry, &collector->thread_events)
-        if (!tasks_find(&collector->tasks, (pid_t)entry->key))
+        if (!tasks_find(collector->tasks, (pid_t)entry->key))
             vec_push(&tids, (pid_t)entry->key);
     vec_each (tid, &tids) {
         struct event_set *events = map_pointer(&collector->thread_events, (uint32_t)*tid);
@@ -110,7 +110,7 @@ void thread_buffers_update(struct collector *collector)
         free(events);
     }
     tids.count = 0;
-    map_each (entry, &collector->tasks.threads)
+    map_each (entry, &collector->tasks->threads)
         if (!((const struct task *)entry->pointer)->is_ignored &&
             !map_pointer(&collector->thread_events, entry->key))
             vec_push(&tids, (pid_t)entry->key);
@@ -118,7 +118,7 @@ void thread_buffers_update(struct collector *collector)
     vec_each (tid, &tids) {
         struct error why;
         if (thread_buffers_add(collector, *tid, false, &why) < 0 && errno != ESRCH)
-            report_untraced(collector, tasks_find(&collector->tasks, *tid), &why);
+            report_untraced(collector, tasks_find(collector->tasks, *tid), &why);
     }
     vec_free(&tids);
 }

@@ -1,0 +1,175 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "source/perf/collector.h"
+
+int attach_sampled_events(struct collector *collector, struct event_set *set,
+                          struct event_target target, struct perf_ring *ring, bool held,
+                          const struct sampled_event **failed)
+{
+    struct ring_set *ring_set = &collector->ring_sets[RINGS_SAMPLES];
+    int leader_fd = -1;
+    vec_each (event, &collector->sampled) {
+        if (ring->cpu >= 0 && !sampled_event_runs_on(event, ring->cpu))
+            continue;
+        bool leads = event == &collector->sampled.items[event->leader];
+        struct perf_event_attr attr = event->attr;
+        attr.inherit = ring->cpu >= 0 && ring_set->attr.inherit;
+        attr.disabled = attr.enable_on_exec = held && leads;
+        attr.watermark = true;
+        attr.wakeup_watermark = (uint32_t)(collector->budget.size_bytes / 4);
+        *failed = event;
+        int fd = event_set_open(set, &attr, target, ring, leads ? -1 : leader_fd);
+        if (fd < 0)
+            return -1;
+        leader_fd = leads ? fd : leader_fd;
+        map_set_pointer(&ring_set->layouts, vec_last(&set->events)->id, event);
+        *failed = NULL;
+        if (ring->fd < 0 && ring_set_map(ring_set, ring, fd, collector->budget.size_bytes) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int explain_wide_refusal(struct error *err)
+{
+    if (errno != EACCES && errno != EPERM)
+        return error_set(
+            err, "cannot record whole CPUs: perf_event_open failed: %m%s",
+            errno == ENOENT || errno == EBADF
+                ? "; is that cgroup in the hierarchy that has the perf_event controller?"
+                : "");
+    return error_set(err,
+                     "recording whole CPUs or a cgroup needs root or CAP_PERFMON "
+                     "(kernel.perf_event_paranoid is %ld); "
+                     "record your own processes with -p or --uid",
+                     file_read_number("/proc/sys/kernel/perf_event_paranoid", 2));
+}
+
+/* Leaves errno as the kernel gave it. `pid` is for the message, and 0 for a target that is not a
+ * thread. */
+static int attach_target(struct collector *collector, struct event_target target, pid_t pid,
+                         bool held, struct error *err)
+{
+    struct ring_set *ring_sets = collector->ring_sets;
+    const struct sampled_event *failed = NULL;
+    int result =
+        event_set_attach_to(&collector->events[RINGS_SIDEBAND], &ring_sets[RINGS_SIDEBAND].attr,
+                            &ring_sets[RINGS_SIDEBAND], target);
+    if (result == 0 && collector->wakes_attr.size)
+        result = event_set_attach_to(&collector->wake_events, &collector->wakes_attr,
+                                     &ring_sets[RINGS_SIDEBAND], target);
+    if (result == 0)
+        result = event_set_attach_to(&collector->events[RINGS_SWITCH_OUT],
+                                     &ring_sets[RINGS_SWITCH_OUT].attr,
+                                     &ring_sets[RINGS_SWITCH_OUT], target);
+    event_set_next_target(&collector->events[RINGS_SAMPLES]);
+    vec_each (ring, &ring_sets[RINGS_SAMPLES].rings)
+        if (result == 0 && ring->cpu >= 0)
+            result = attach_sampled_events(collector, &collector->events[RINGS_SAMPLES], target,
+                                           ring, held, &failed);
+    if (result == 0)
+        return 0;
+    int cause = errno;
+    if (failed && cause != ESRCH && cause != EMFILE)
+        sampled_event_explain(failed, err);
+    else if (pid || cause == EMFILE)
+        perf_explain_attach(pid, err);
+    else
+        explain_wide_refusal(err);
+    errno = cause;
+    return -1;
+}
+
+struct attaching {
+    struct collector *collector;
+    uint64_t time_ns; /* Before every record, so replaying those corrects the states from /proc. */
+};
+
+static int attach_thread(void *context, pid_t pid, pid_t tid, struct error *err)
+{
+    const struct attaching *attaching = context;
+    struct collector *collector = attaching->collector;
+    if (scope_leaves_out(&collector->config->scope, tid)) {
+        const struct ring_set *sideband = &collector->ring_sets[RINGS_SIDEBAND];
+        struct perf_event_attr attr = sideband->attr;
+        attr.context_switch = false;
+        if (event_set_attach(&collector->events[RINGS_SIDEBAND], &attr, sideband, tid) < 0)
+            return errno == ESRCH ? -1 : perf_explain_attach(pid, err);
+    } else if (attach_target(collector, (struct event_target){.id = tid}, pid, false, err) < 0) {
+        return -1;
+    }
+    tasks_adopt(collector->tasks, pid, tid, attaching->time_ns);
+    return 0;
+}
+
+static int attach_threads(struct collector *collector, uint64_t time_ns, struct error *err)
+{
+    return target_attach_threads(collector->host->target, attach_thread,
+                                 &(struct attaching){collector, time_ns}, err);
+}
+
+static int attach_cpus(struct collector *collector, uint64_t time_ns, struct error *err)
+{
+    const char *cgroup = collector->config->scope.cgroup;
+    struct event_target target = {cgroup ? open(cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1,
+                                  cgroup};
+    if (cgroup && target.id < 0)
+        return error_set(err, "cannot open the cgroup %s: %m", cgroup);
+    /* Taking in every thread can be slow, and samples would fill their rings meanwhile. */
+    int result = attach_target(collector, target, 0, true, err);
+    if (result == 0) {
+        target_adopt_all(collector->host->target, time_ns);
+        event_set_enable(&collector->events[RINGS_SAMPLES], true);
+    }
+    if (cgroup)
+        close(target.id);
+    return result;
+}
+
+int attach_scope(struct collector *collector, struct error *err)
+{
+    const struct source_config *config = collector->config;
+    const struct scope *scope = &config->scope;
+    uint64_t time_ns = clock_now_ns(config->clock);
+    if (scope_is_whole_cpus(scope))
+        return attach_cpus(collector, time_ns, err);
+    bool per_thread = config->buffers.mode == BUFFERS_PER_THREAD;
+    if (config->before_exec) {
+        if (attach_target(collector, (struct event_target){.id = config->pid}, config->pid, true,
+                          err) < 0)
+            return -1;
+        return per_thread ? thread_buffers_add(collector, config->pid, true, err) : 0;
+    }
+    if (attach_threads(collector, time_ns, err) < 0)
+        return -1;
+    if (!collector->tasks->threads.count && scope->kind != SCOPE_USER)
+        return error_set(err, "process %d has exited; check the id with ps", config->pid);
+    if (!collector->tasks->threads.count && target_was_refused(collector->host->target))
+        return error_set(
+            err,
+            "no permission to record the processes of user %u; run as that user or as root (sudo)",
+            scope->uid);
+    /* The first buffer must work, or else the events are at fault. */
+    if (per_thread && scope->ids.count && tasks_find(collector->tasks, scope->ids.items[0]) &&
+        thread_buffers_add(collector, scope->ids.items[0], false, err) < 0)
+        return -1;
+    if (per_thread)
+        thread_buffers_update(collector);
+    return 0;
+}
+
+void attach_new_processes(struct collector *collector, uint64_t now_ns)
+{
+    for (size_t role = 0; role < COUNT_OF(collector->events); role++)
+        event_set_prune(&collector->events[role], &collector->ring_sets[role].layouts);
+    event_set_prune(&collector->wake_events, &collector->ring_sets[RINGS_SIDEBAND].layouts);
+    struct error err;
+    size_t before = collector->tasks->threads.count;
+    if (attach_threads(collector, now_ns, &err) < 0)
+        source_note(collector->host, "some of the user's processes are not recorded: %s", err.text);
+    if (collector->watches_functions && collector->tasks->threads.count != before)
+        breakpoints_arm_all(&collector->watch.breakpoints);
+}
