@@ -13,8 +13,8 @@
 #include <sys/single_threaded.h>
 #include <unistd.h>
 
+#include "calls/instrumented.h"
 #include "calls/plans.h"
-#include "calls/reporters.h"
 #include "calls/request.h"
 #include "calls/stacks.h"
 #include "calls/unwinding.h"
@@ -56,8 +56,8 @@ static void forget_unloaded(void)
     known_count = kept;
 }
 
-/* Returns whether the recorder wants to hear of later ones. */
-static bool patch_new_modules(bool are_threads_about)
+/* Returns whether the recorder wants a request for each later one too. */
+static bool patch_new_modules(bool has_threads)
 {
     static struct plan_request request;
     bool wants_more = false;
@@ -70,7 +70,7 @@ static bool patch_new_modules(bool are_threads_about)
                 request.biases[request.count++] = map->l_addr;
         }
         if (request.count == PLAN_MAX_MODULES || (request.count && !map->l_next)) {
-            wants_more = request_plans(&request, are_threads_about);
+            wants_more = request_plans(&request, has_threads);
             request.count = request.has_executable = 0;
         }
     }
@@ -78,7 +78,7 @@ static bool patch_new_modules(bool are_threads_about)
 }
 
 /* A handler might run code that is half patched. */
-static bool update(bool are_threads_about)
+static bool update(bool has_threads)
 {
     int error = errno;
     sigset_t all, mask;
@@ -86,7 +86,7 @@ static bool update(bool are_threads_about)
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &mask);
     forget_unloaded();
-    bool wants_more = patch_new_modules(are_threads_about);
+    bool wants_more = patch_new_modules(has_threads);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     errno = error;
     writer_resume();
@@ -109,7 +109,8 @@ static void loader_has_changed(void)
         update(false);
 }
 
-/* The function is empty. Anything else there is a debugger's, and is left alone. */
+/* Replaces the loader's r_brk function, which is empty, with a jump to ours. Anything else there is
+ * a debugger's, and is left alone. */
 #ifdef __x86_64__
 
 static void follow_loader(void)
@@ -150,7 +151,7 @@ __attribute__((constructor)) static void rearview_start_tracer(int argc, char **
     if (!environ)
         environ = environment;
     stacks_open();
-    reporters_open();
+    instrumented_open();
     unwinding_open();
     find_debug_state();
     if (writer_open() && update(!__libc_single_threaded))

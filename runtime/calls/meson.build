@@ -1,8 +1,8 @@
 calls_sources = files(
+    'instrumented.c',
     'loader.c',
     'own_libc.c',
     'plans.c',
-    'reporters.c',
     'request.c',
     'stacks.c',
     'unwinding.c',

@@ -1,4 +1,4 @@
-/* For the few functions that the tracer stands in front of. */
+/* For the few functions that the tracer interposes. */
 #pragma once
 
 #include <dlfcn.h>
@@ -6,7 +6,7 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-/* The one that the program would have called. */
+/* The definition that the program would have called without us. */
 #define NEXT(name)                                                         \
     ({                                                                     \
         static void *_Atomic found_;                                       \

@@ -169,7 +169,7 @@ static enum plan_result patch(struct plan_header *header, uint64_t bias)
     return is_allowed ? PLAN_APPLIED : PLAN_NOT_WRITABLE;
 }
 
-enum plan_result plans_apply(int fd, uint32_t size, uint64_t bias, bool are_threads_about)
+enum plan_result plans_apply(int fd, uint32_t size, uint64_t bias, bool has_threads)
 {
     struct plan_header first;
     unsigned slot = 0;
@@ -179,7 +179,7 @@ enum plan_result plans_apply(int fd, uint32_t size, uint64_t bias, bool are_thre
         first.magic != PLAN_MAGIC)
         return PLAN_NO_ROOM;
     bool has_patches = first.patches.count;
-    if (has_patches && are_threads_about)
+    if (has_patches && has_threads)
         return PLAN_HAS_THREADS;
     if (has_patches && has_shadow_stack())
         return PLAN_SHADOW_STACK;

@@ -14,7 +14,7 @@ struct applied_plan {
 };
 
 /* No thread may be running the module's code. Unless all of the plan is applied, none is. */
-enum plan_result plans_apply(int fd, uint32_t size, uint64_t bias, bool are_threads_about);
+enum plan_result plans_apply(int fd, uint32_t size, uint64_t bias, bool has_threads);
 
 /* The module has been unloaded. */
 void plans_forget(uint64_t bias);

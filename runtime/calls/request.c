@@ -37,19 +37,18 @@ static bool receive(int socket, void *bytes, size_t size, int *fd)
     return wait_for(socket) && unix_receive(socket, bytes, size, fd) == (ssize_t)size;
 }
 
-static void apply_replies(int socket, const struct plan_request *request, bool are_threads_about)
+static void apply_replies(int socket, const struct plan_request *request, bool has_threads)
 {
     struct plan_reply reply;
     for (int fd; receive(socket, &reply, sizeof reply, &fd) && reply.module < request->count;) {
-        uint32_t result =
-            plans_apply(fd, reply.size, request->biases[reply.module], are_threads_about);
+        uint32_t result = plans_apply(fd, reply.size, request->biases[reply.module], has_threads);
         if (fd >= 0)
             close(fd);
         send(socket, &result, sizeof result, MSG_NOSIGNAL);
     }
 }
 
-bool request_plans(const struct plan_request *request, bool are_threads_about)
+bool request_plans(const struct plan_request *request, bool has_threads)
 {
     if (!segment_is_on() || segment->heartbeat == stalled_heartbeat)
         return false;
@@ -61,7 +60,7 @@ bool request_plans(const struct plan_request *request, bool are_threads_about)
     int none;
     if (receive(socket, &settings, sizeof settings, &none)) {
         writer_configure(&settings);
-        apply_replies(socket, request, are_threads_about);
+        apply_replies(socket, request, has_threads);
     }
     close(socket);
     return settings.wants_libraries;

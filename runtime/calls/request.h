@@ -7,4 +7,4 @@
 
 /* Waits for as long as the recorder's heartbeat goes on. Returns whether the recorder wants a
  * request for each library that is loaded later. */
-bool request_plans(const struct plan_request *request, bool are_threads_about);
+bool request_plans(const struct plan_request *request, bool has_threads);

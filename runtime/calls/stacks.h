@@ -1,5 +1,5 @@
-/* Tells the recorder when a thread moves to another stack, which stack pointers alone do not show.
- */
+/* Interposes swapcontext(), setcontext() and sigaltstack(), to tell the recorder when a thread
+ * moves to another stack. Stack pointers alone do not show that reliably. */
 #pragma once
 
 #include <stdint.h>

@@ -27,9 +27,9 @@ struct writer {
 
     struct ring ring;
     struct call_control *control;
-    unsigned pauses, farewells;
-    bool is_over; /* It has ended, or could get no ring. */
-    uint64_t held_limit, held_ticks;
+    unsigned pauses, destructor_rounds;
+    bool has_no_ring; /* The thread has ended, or could get none. */
+    uint64_t stop_limit, stop_ticks;
     uint32_t signal_stack, signal_stack_size;
     unsigned inherited_count;
     struct call_event inherited[INHERITED_CALLS];
@@ -44,13 +44,13 @@ _Static_assert(offsetof(struct writer, header) == WRITER_HEADER &&
                    offsetof(struct ring_header, writer_words[CALL_LIMIT_WORD]) == RING_LIMIT,
                "hooks.S knows these");
 
-/* Its head is at its limit. */
+/* Its head is at its limit, which sends hooks.S to the slow path. */
 static struct ring_header no_ring;
 
 PER_THREAD struct writer writer = {.header = &no_ring};
 
 static struct plan_settings settings;
-static pthread_key_t farewell_key;
+static pthread_key_t exit_key;
 static atomic_uint ring_count;
 
 #define SIGNAL_FENCE() atomic_signal_fence(memory_order_seq_cst)
@@ -108,8 +108,8 @@ static void take_ring(void)
     while (segment_is_on() && !segment_take_ring(&request, &writer.ring) &&
            request.size > RING_MIN_SIZE)
         request.size /= 2;
-    writer.is_over = !writer.ring.header;
-    if (writer.is_over) {
+    writer.has_no_ring = !writer.ring.header;
+    if (writer.has_no_ring) {
         ring_count--;
     } else {
         writer.events = writer.ring.bytes;
@@ -121,13 +121,13 @@ static void take_ring(void)
         for (unsigned i = 0; i < writer.inherited_count; i++)
             *shadow_at(writer.inherited[i].sp) = writer.inherited[i];
         *limit_of(writer.ring.header) = CALL_NO_LIMIT;
-        pthread_setspecific(farewell_key, &writer);
+        pthread_setspecific(exit_key, &writer);
     }
     errno = error;
 }
 
 /* One instruction, so that a signal cannot split it. No other thread writes here. */
-static uint64_t take_place(struct ring_header *header)
+static uint64_t reserve_slot(struct ring_header *header)
 {
 #ifdef __x86_64__
     uint64_t place = EVENT_SIZE;
@@ -138,7 +138,7 @@ static uint64_t take_place(struct ring_header *header)
 #endif
 }
 
-static bool give_back_place(struct ring_header *header, uint64_t head)
+static bool release_slot(struct ring_header *header, uint64_t head)
 {
 #ifdef __x86_64__
     bool is_done;
@@ -154,34 +154,36 @@ static bool give_back_place(struct ring_header *header, uint64_t head)
 
 static void append(struct ring_header *header, struct call_event event)
 {
-    struct call_event *slot = (void *)(writer.events + (take_place(header) & writer.events_mask));
+    struct call_event *slot = (void *)(writer.events + (reserve_slot(header) & writer.events_mask));
     slot->sp = event.sp;
     slot->what = event.what;
     atomic_thread_fence(memory_order_release);
     slot->ticks = event.ticks;
 }
 
-/* Whatever a short call has called was shorter, and is gone already. */
-static bool take_back_entry(struct ring_header *header, uint64_t head, struct call_event exit)
+/* For --min-duration. Whatever a short call has called was shorter still and is erased already, so
+ * its entry is the last event. */
+static bool erase_short_call(struct ring_header *header, uint64_t head, struct call_event exit)
 {
     const struct call_event *last =
         (void *)(writer.events + ((head - EVENT_SIZE) & writer.events_mask));
     return head && last->sp == exit.sp && call_kind_of(last->what) == CALL_ENTER &&
-           exit.ticks - last->ticks < settings.min_duration && give_back_place(header, head);
+           exit.ticks - last->ticks < settings.min_duration && release_slot(header, head);
 }
 
-/* The exits of calls that were open before the hold still get in, since only they can name those.
+/* The exits of calls that were open before the ring reached its limit are still kept, since nothing
+ * else names those calls.
  */
 static void drop(struct ring_header *header, uint64_t limit, struct call_event event)
 {
-    if (writer.held_limit != limit) {
-        writer.held_limit = limit;
-        writer.held_ticks = event.ticks;
+    if (writer.stop_limit != limit) {
+        writer.stop_limit = limit;
+        writer.stop_ticks = event.ticks;
         append(header, (struct call_event){event.ticks, event.sp, CALL_PAUSE});
     }
     const struct call_event *entry = shadow_at(event.sp);
     if (call_kind_of(event.what) == CALL_EXIT && call_kind_of(entry->what) == CALL_ENTER &&
-        entry->ticks < writer.held_ticks && header->head - limit < writer.events_mask / 16)
+        entry->ticks < writer.stop_ticks && header->head - limit < writer.events_mask / 16)
         append(header, event);
     else
         atomic_store_explicit(&header->lost, header->lost + 1, memory_order_relaxed);
@@ -194,9 +196,9 @@ static void record(struct ring_header *header, uint32_t what, uint32_t sp)
     uint64_t limit = atomic_load_explicit(limit_of(header), memory_order_relaxed);
     if (head >= limit)
         drop(header, limit, event);
-    else if (call_kind_of(what) != CALL_EXIT || !take_back_entry(header, head, event))
+    else if (call_kind_of(what) != CALL_EXIT || !erase_short_call(header, head, event))
         append(header, event);
-    if (call_kind_of(what) <= CALL_LAND)
+    if (call_kind_of(what) <= CALL_UNWOUND)
         *shadow_at(sp) = event;
 }
 
@@ -234,7 +236,7 @@ static void start_watches(struct ring_header *header, uint32_t triggers, uint32_
 }
 
 /* Lets the ring run on only until it would overwrite what led up to the call. */
-static void hold(struct ring_header *header, const struct call_watch *watch)
+static void limit_ring(struct ring_header *header, const struct call_watch *watch)
 {
     uint64_t size = writer.events_mask + EVENT_SIZE, limit = watch->head + size / 4 * 3;
     if (*limit_of(header) == CALL_NO_LIMIT && segment_is_on())
@@ -254,7 +256,7 @@ static void end_watches(struct ring_header *header, uint32_t sp)
         uint64_t end = read_counter(), count = control->slow_count;
         if (end - start < settings.thresholds[i])
             continue;
-        hold(header, watch);
+        limit_ring(header, watch);
         control->slow[count % CALL_SLOW_SLOTS] = (struct slow_call){start, end, i};
         atomic_store_explicit(&control->slow_count, count + 1, memory_order_release);
     }
@@ -264,7 +266,7 @@ static struct ring_header *find_ring(void)
 {
     if (writer.pauses || !settings.ring_size)
         return NULL;
-    if (!writer.is_over) {
+    if (!writer.has_no_ring) {
         writer_pause();
         /* A signal handler may just have done it. */
         if (!writer.ring.header)
@@ -273,7 +275,7 @@ static struct ring_header *find_ring(void)
     }
     if (writer.ring.header)
         return writer.ring.header;
-    if (!writer.farewells && segment_is_on())
+    if (!writer.destructor_rounds && segment_is_on())
         atomic_fetch_add_explicit(&segment->lost_without_ring, 1, memory_order_relaxed);
     return NULL;
 }
@@ -290,7 +292,7 @@ void writer_note(uint32_t what, uint64_t sp)
     case CALL_UNWATCH:
         end_watches(header, (uint32_t)sp);
         break;
-    case CALL_LAND: /* What it ends lies where a callee's return address would. */
+    case CALL_UNWOUND: /* What it ends lies where a callee's return address would. */
         record(header, what, (uint32_t)sp - 8);
         end_watches(header, (uint32_t)sp - 8);
         break;
@@ -304,16 +306,16 @@ void writer_note(uint32_t what, uint64_t sp)
 }
 
 /* Other keys' destructors may be traced code, so the ring is kept until the last round. */
-static void say_farewell(void *value)
+static void at_thread_exit(void *value)
 {
     writer_pause();
-    if (++writer.farewells < PTHREAD_DESTRUCTOR_ITERATIONS) {
-        pthread_setspecific(farewell_key, value);
+    if (++writer.destructor_rounds < PTHREAD_DESTRUCTOR_ITERATIONS) {
+        pthread_setspecific(exit_key, value);
     } else if (writer.ring.header) {
         struct ring ring = writer.ring;
         append(ring.header, (struct call_event){read_counter(), 0, CALL_FINISH});
         writer.ring.header = NULL;
-        writer.is_over = true;
+        writer.has_no_ring = true;
         segment_end_ring(&ring);
         ring_count--;
     }
@@ -339,8 +341,8 @@ static void before_fork(void)
 static void in_child(void)
 {
     writer.ring.header = NULL;
-    writer.is_over = false;
-    writer.held_limit = 0;
+    writer.has_no_ring = false;
+    writer.stop_limit = 0;
     ring_count = 0;
     writer_resume();
 }
@@ -350,7 +352,7 @@ bool writer_open(void)
     vector_state_init();
     bool is_open = segment_open(segment_close_descriptor);
     segment_close_descriptor();
-    return is_open && segment_is_on() && pthread_key_create(&farewell_key, say_farewell) == 0 &&
+    return is_open && segment_is_on() && pthread_key_create(&exit_key, at_thread_exit) == 0 &&
            pthread_atfork(before_fork, writer_resume, in_child) == 0;
 }
 

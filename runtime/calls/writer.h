@@ -1,6 +1,8 @@
-/* Puts the calling thread's events in its ring: see source/calls/layout.h. It runs between two
- * instructions of the program, so it changes no errno, takes no lock once the thread has a ring,
- * and on x86-64 touches no vector register. A signal handler may enter it again at any point. */
+/* Writes the calling thread's events to its ring: see source/calls/layout.h.
+ *
+ * It runs between two instructions of the program, so it changes no errno, takes no lock once the
+ * thread has a ring, and on x86-64 touches no vector register. A signal handler may enter it again
+ * at any point. */
 #pragma once
 
 /* For hooks.S. */
@@ -21,13 +23,14 @@
 
 #define PER_THREAD __thread __attribute__((tls_model("initial-exec")))
 
-/* Before any code is patched, and with no other thread. False if there is no recorder. */
+/* Call it before any code is patched, while there is one thread. False if there is no recorder. */
 bool writer_open(void);
 void writer_configure(const struct plan_settings *given);
 
 /* Whether an entry or an exit needs only what hooks.S does itself. */
 bool writer_is_plain(void);
 
+/* `what` comes from call_what(), and `sp` is the address of the call's return address. */
 void writer_note(uint32_t what, uint64_t sp);
 
 /* Calls made between these two are the tracer's own, and are not recorded. They nest. */

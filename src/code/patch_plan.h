@@ -43,7 +43,7 @@ struct plan_header {
     struct plan_table fixups;   /* Offsets of displacements to subtract the shift from. */
     struct plan_table origins;  /* struct plan_origin, by offset. */
     struct plan_table islands; /* The same by address, for jumps put in the module's spare bytes. */
-    struct plan_table reporters; /* struct plan_reporter: a hash table, with linear probing. */
+    struct plan_table instrumented; /* struct plan_function: a hash table, with linear probing. */
 };
 
 /* An executable one. */
@@ -66,15 +66,15 @@ struct plan_origin {
     uint32_t at, address, pushed;
 };
 
-/* A function that reports its own calls, as -finstrument-functions makes it. */
-struct plan_reporter {
+/* A function that calls the hooks itself, because it was built with -finstrument-functions. */
+struct plan_function {
     uint32_t address; /* 0 in a free slot. */
-    uint32_t function;
+    uint32_t id;
     uint32_t watches; /* A bit for each trigger that times it. */
 };
 
 /* `count` is a power of two. */
-static inline uint32_t plan_reporter_home(uint32_t address, uint32_t count)
+static inline uint32_t plan_function_slot(uint32_t address, uint32_t count)
 {
     return (uint32_t)(address * UINT64_C(0x9e3779b97f4a7c15) >> 32) & (count - 1);
 }

@@ -23,7 +23,7 @@ struct decoder {
 struct stream {
     struct decoder *decoder;
     struct call_stack stack;
-    struct cursor opening, steps;
+    struct cursor open_calls, steps;
     uint64_t time_ns, end_ns;
     uint64_t next_number; /* Of the block that would follow with nothing missing; or 0. */
 };
@@ -129,7 +129,7 @@ static void close_stream(void *context)
 static void feed(void *context, struct range span, struct cursor bytes)
 {
     struct stream *stream = context;
-    struct cursor header = cursor_sized(&bytes), opening = cursor_sized(&bytes);
+    struct cursor header = cursor_sized(&bytes), open_calls = cursor_sized(&bytes);
     pid_t pid = (pid_t)cursor_index(&header, INT32_MAX),
           tid = (pid_t)cursor_index(&header, INT32_MAX);
     uint64_t number = cursor_index(&header, INT64_MAX);
@@ -139,8 +139,8 @@ static void feed(void *context, struct range span, struct cursor bytes)
     } else if (number != stream->next_number) {
         call_stack_gap(&stream->stack, span.start_ns, "calls lost");
     }
-    stream->opening =
-        stream->next_number && number == stream->next_number ? (struct cursor){0} : opening;
+    stream->open_calls =
+        stream->next_number && number == stream->next_number ? (struct cursor){0} : open_calls;
     stream->next_number = number + 1;
     stream->steps = bytes;
     stream->time_ns = span.start_ns;
@@ -187,9 +187,9 @@ static bool next(void *context, struct event *event)
 {
     struct stream *stream = context;
     while (!call_stack_next(&stream->stack, event)) {
-        if (stream->opening.left) {
+        if (stream->open_calls.left) {
             call_stack_assume(&stream->stack, stream->time_ns,
-                              read_function(stream->decoder, &stream->opening), 0);
+                              read_function(stream->decoder, &stream->open_calls), 0);
         } else if (stream->steps.left) {
             take_step(stream);
         } else {

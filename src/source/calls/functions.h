@@ -39,5 +39,5 @@ struct plan_draft {
     VEC(struct plan_patch) patches;
     struct index_list fixups;
     VEC(struct plan_origin) origins, islands;
-    VEC(struct plan_reporter) reporters;
+    VEC(struct plan_function) instrumented;
 };

@@ -1,5 +1,5 @@
-/* What the call tracer in a program and its recorder say to each other: the rings of kind
- * RING_CALLS, and the requests for plans. Both come from one build, so this is no promise. */
+/* What the call tracer in a program and its recorder exchange: the rings of kind RING_CALLS, and
+ * the requests for patch plans. Both ends come from one build, so this layout may change. */
 #pragma once
 
 #include <stdatomic.h>
@@ -8,10 +8,10 @@
 enum call_event_kind {
     CALL_ENTER = 1,
     CALL_EXIT,    /* By a return or a tail call. */
-    CALL_LAND,    /* An exception or a longjmp has ended the calls at or below `sp`. */
+    CALL_UNWOUND, /* An exception or a longjmp has ended the calls at or below `sp`. */
     CALL_SUSPEND, /* The thread leaves this stack, and can come back to it at `sp`. */
     CALL_RESUME,  /* It goes on at `sp`, perhaps on another stack. */
-    CALL_PAUSE,   /* Until the next entry, the ring was held and events were dropped. */
+    CALL_PAUSE,   /* The ring was at its limit, and dropped events until the next entry. */
     CALL_FINISH,  /* The thread ends. */
 
     /* These two reach the hook, but not the ring. */
@@ -58,12 +58,13 @@ static inline int32_t call_height(uint32_t sp, uint32_t other)
 #define CALL_SHADOW_SIZE(ring_size) ((ring_size) / 4)
 #define CALL_CONTROL_OFFSET(ring_size) ((ring_size) / 4 * 3)
 
-/* Among a ring's `writer_words`. The program holds the ring by lowering it: events are dropped
- * once `head` gets there. The recorder raises it again. */
+/* Among a ring's `writer_words`. After a slow call, the program lowers this limit, and drops new
+ * events once `head` gets there, so that the call is not overwritten. The recorder raises it again
+ * when it has copied the ring. */
 #define CALL_LIMIT_WORD 0
 #define CALL_NO_LIMIT UINT64_MAX
 
-/* Among its `detail`: the ticks when it was taken. Its bytes are all zero then. */
+/* Among a ring's `detail`: the ticks when its thread took it. Its bytes are all zero then. */
 #define CALL_BIRTH_DETAIL 0
 
 #define CALL_MAX_WATCHES 8
@@ -99,7 +100,7 @@ struct plan_request {
     uint64_t biases[PLAN_MAX_MODULES]; /* Of the modules that are new. */
 };
 
-/* Times are in ticks, and err on the short side: the recorder has the last word. */
+/* Times are in ticks, and err on the short side: the recorder checks each call again. */
 struct plan_settings {
     uint64_t ring_size, min_duration, thresholds[CALL_MAX_WATCHES];
     uint64_t wants_libraries;

@@ -14,10 +14,10 @@ core_sources += files(
 
 if has_call_patching
     core_sources += files(
-        'x86_64/bodies.c',
-        'x86_64/doors.c',
-        'x86_64/entrances.c',
-        'x86_64/listing.c',
+        'x86_64/branch_targets.c',
+        'x86_64/detours.c',
+        'x86_64/disassembly.c',
+        'x86_64/function_bounds.c',
         'x86_64/patcher.c',
         'x86_64/trampolines.c',
     )

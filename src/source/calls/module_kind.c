@@ -14,9 +14,9 @@
     "it holds " runtime ", which finds its way by addresses in its own code"
 #define HAS_SMALL_STACKS(runtime) "it " runtime ", whose stacks have no room to spare"
 
-/* A sign is the name of a section or of a function. */
+/* Code that must not be patched, known by the name of a section or of a function. */
 static const struct {
-    const char *sign, *reason;
+    const char *name, *reason;
 } hazards[] = {
     {".gopclntab", "it is Go, whose runtime walks and moves its own stacks"},
     {".note.go.buildid", "it is Go, whose runtime walks and moves its own stacks"},
@@ -68,12 +68,12 @@ static bool has_segment(Elf *elf, uint32_t type, uint32_t flags)
 static const char *find_hazard(struct module *module, Elf *elf)
 {
     for (size_t i = 0; i < COUNT_OF(hazards); i++)
-        if (elf_section(elf, hazards[i].sign, &(GElf_Shdr){0}))
+        if (elf_section(elf, hazards[i].name, &(GElf_Shdr){0}))
             return hazards[i].reason;
     const struct symbols *symbols = module_symbols(module);
     vec_each (symbol, &symbols->named)
         for (size_t i = 0; i < COUNT_OF(hazards); i++)
-            if (strcmp(symbol_name(symbols, symbol), hazards[i].sign) == 0)
+            if (strcmp(symbol_name(symbols, symbol), hazards[i].name) == 0)
                 return hazards[i].reason;
     return NULL;
 }

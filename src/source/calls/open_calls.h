@@ -1,5 +1,6 @@
-/* Finds the calls that were already open where a stretch of events begins. Those that end within it
- * are named by their exits, and the rest are still in the ring's shadow. */
+/* Finds the calls that were already open where a stretch of events begins, and whose entries have
+ * been overwritten. Those that end within the stretch are named by their exits. The rest are still
+ * in the ring's shadow (see layout.h). */
 #pragma once
 
 #include "source/calls/packer.h"

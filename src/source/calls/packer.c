@@ -26,7 +26,7 @@ void packer_free(struct packer *packer)
 
 static void begin_block(struct packer *packer, uint64_t time_ns)
 {
-    /* A window may lose the block before, and then this one must answer for the time since. */
+    /* A window may lose the block before, and then this one must cover the time since. */
     if (!packer->time_ns || packer->host->config->is_streamed)
         packer->time_ns = MAX(packer->time_ns, time_ns);
     packer->block_start_ns = packer->time_ns;

@@ -1,6 +1,8 @@
-/* Turns one thread's events into blocks of steps. This is where stack pointers become nesting: an
- * event ends every call at or below its own, so a longjmp or an exception needs no exits. Set the
- * fields up to `min_duration_ns`, and leave the rest zero. */
+/* Encodes one thread's ring events as blocks of the format in call_format.h.
+ *
+ * This is where stack pointers become nesting: an event ends every call at or below its own stack
+ * pointer, so a longjmp or an exception needs no exit events. Set the fields up to
+ * `min_duration_ns`, and leave the rest zero. */
 #pragma once
 
 #include "source/calls/call_format.h"
@@ -50,9 +52,9 @@ struct packer {
     uint64_t packed_bytes;            /* So far. */
 
     struct open_calls calls;
-    struct map parked;      /* The calls of other stacks, by where they go on. */
-    size_t parked_calls;    /* In all of those. */
-    VEC(uint32_t) resumers; /* The keys of those that the running stack may end by going back to. */
+    struct map parked;   /* The calls of other stacks, by the stack pointer at which they resume. */
+    size_t parked_calls; /* In all of those. */
+    VEC(uint32_t) resumers; /* Keys of those that may resume without an event that says so. */
     uint32_t last_sp;
 
     struct tick_line line;
@@ -66,11 +68,12 @@ void packer_free(struct packer *packer);
 /* Stops at CALL_PAUSE, and returns how many it took before that. */
 size_t packer_add(struct packer *packer, const struct call_event *events, size_t count);
 
-/* Nothing is known from now on; or with CUT_NO_GAP, the thread is over. */
+/* Cuts all open calls short, and begins a gap. With CUT_NO_GAP, nothing is missing: the thread has
+ * ended or changed stacks. */
 void packer_cut(struct packer *packer, uint64_t time_ns, enum call_cut why);
 
-/* These calls are open at that time, and no others. */
+/* Replaces the open calls with these, which began at some time before `time_ns`. */
 void packer_assume(struct packer *packer, uint64_t time_ns, const struct open_calls *calls);
 
-/* Hands the block over, even if it has no steps, to say what is open until `end_ns`. */
+/* Stores the block. One with no steps still says which calls are open until `end_ns`. */
 void packer_hand_over(struct packer *packer, uint64_t end_ns, bool is_last);

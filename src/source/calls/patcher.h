@@ -1,5 +1,8 @@
-/* Works out how to see each entry and exit of a module's functions. It never replaces a return
- * address and never moves one, so whatever walks the program's stack finds what it would have. */
+/* Works out the patches that make a module's functions call a hook at each entry and exit. It never
+ * replaces a return address and never moves one, so whatever walks the program's stack finds what
+ * it would have.
+ *
+ * x86_64/ implements this, and its disassembly.h lists the steps. */
 #pragma once
 
 #include "source/calls/functions.h"
@@ -21,7 +24,7 @@ void patcher_close(struct patcher *patcher);
  * to code that is not in the list. */
 bool patcher_tail_calls(const struct patcher *patcher, size_t function, struct index_list *targets);
 
-/* Finds room for the function's patches, or changes its verdict. */
+/* Finds room for the patches of the function with this index, or changes its verdict. */
 void patcher_place(struct patcher *patcher, size_t function);
 
 /* Writes the trampolines and patches of all the functions that were placed. */

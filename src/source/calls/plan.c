@@ -20,17 +20,17 @@ struct timed {
     size_t own_count;
 };
 
-struct making {
+struct builder {
     struct call_plan *plan;
-    struct patcher *patcher; /* NULL if the functions report their own calls. */
+    struct patcher *patcher; /* NULL for a module built with -finstrument-functions. */
     struct candidate_list functions;
     struct timed timed[MAX_TRIGGERS];
 };
 
 /* Stripped functions are known by their FDEs. */
-static void list_reporters(struct making *making)
+static void list_instrumented(struct builder *builder)
 {
-    const struct symbols *symbols = module_symbols(making->plan->module);
+    const struct symbols *symbols = module_symbols(builder->plan->module);
     size_t named = 0, bounded = 0;
     while (named < symbols->named.count || bounded < symbols->bounds.count) {
         uint64_t start = MIN(
@@ -44,7 +44,7 @@ static void list_reporters(struct making *making)
         const char *symbol = best ? symbol_name(symbols, best) : "";
         if (start && start < PLAN_MAX_ADDRESS && !(best && best->flags & SYMBOL_STUB) &&
             !strstr(symbol, ".cold"))
-            vec_push(&making->functions,
+            vec_push(&builder->functions,
                      (struct candidate){.start = (uint32_t)start, .symbol = symbol});
     }
 }
@@ -78,14 +78,14 @@ static bool has_index(const struct index_list *list, uint32_t index)
 }
 
 /* A call lasts until its caller is returned to, which after a tail call is up to the callee. */
-static bool add_tail_calls(const struct making *making, struct index_list *functions)
+static bool add_tail_calls(const struct builder *builder, struct index_list *functions)
 {
     enum { MOST = 256 };
     struct index_list targets = {0};
     bool is_known = true;
     for (size_t i = 0; is_known && i < functions->count; i++) {
         targets.count = 0;
-        is_known = i < MOST && patcher_tail_calls(making->patcher, functions->items[i], &targets);
+        is_known = i < MOST && patcher_tail_calls(builder->patcher, functions->items[i], &targets);
         vec_each (target, &targets)
             if (!has_index(functions, *target))
                 vec_push(functions, *target);
@@ -94,106 +94,106 @@ static bool add_tail_calls(const struct making *making, struct index_list *funct
     return is_known;
 }
 
-static void find_timed(struct making *making, size_t trigger)
+static void find_timed(struct builder *builder, size_t trigger)
 {
-    struct call_plan *plan = making->plan;
-    struct timed *timed = &making->timed[trigger];
+    struct call_plan *plan = builder->plan;
+    struct timed *timed = &builder->timed[trigger];
     struct function_query query;
     struct symbol_list found = {0};
     function_query_parse(&query, plan->triggers->items[trigger].name);
     function_query_find(&query, plan->module, &found);
     vec_each (symbol, &found) {
-        const struct candidate *function = candidate_at(&making->functions, symbol->start);
+        const struct candidate *function = candidate_at(&builder->functions, symbol->start);
         if (function && !(symbol->flags & SYMBOL_RESOLVER))
-            vec_push(&timed->functions, (uint32_t)(function - making->functions.items));
+            vec_push(&timed->functions, (uint32_t)(function - builder->functions.items));
         else
             plan->why_not_timed[trigger] = "it cannot be traced";
     }
     timed->own_count = timed->functions.count;
-    if (making->patcher && !add_tail_calls(making, &timed->functions))
+    if (builder->patcher && !add_tail_calls(builder, &timed->functions))
         plan->why_not_timed[trigger] = "it may end by jumping to code that is not traced";
     if (plan->why_not_timed[trigger])
         timed->functions.count = 0;
     vec_each (index, &timed->functions)
-        making->functions.items[*index].is_chosen = true;
+        builder->functions.items[*index].is_chosen = true;
     vec_free(&found);
     function_query_free(&query);
 }
 
-static void watch_timed(struct making *making, size_t trigger)
+static void watch_timed(struct builder *builder, size_t trigger)
 {
-    const struct timed *timed = &making->timed[trigger];
+    const struct timed *timed = &builder->timed[trigger];
     vec_each (index, &timed->functions) {
-        if (making->functions.items[*index].verdict != VERDICT_TRACED) {
-            making->plan->why_not_timed[trigger] =
+        if (builder->functions.items[*index].verdict != VERDICT_TRACED) {
+            builder->plan->why_not_timed[trigger] =
                 "it, or a function that it jumps to, is not traced";
             return;
         }
     }
     for (size_t i = 0; i < timed->functions.count; i++) {
-        struct candidate *function = &making->functions.items[timed->functions.items[i]];
+        struct candidate *function = &builder->functions.items[timed->functions.items[i]];
         function->watches |= (i < timed->own_count) << trigger;
         function->ends_watches = true;
-        making->plan->is_timed[trigger] = true;
+        builder->plan->is_timed[trigger] = true;
     }
 }
 
-static void decide(struct making *making)
+static void decide(struct builder *builder)
 {
-    struct call_plan *plan = making->plan;
-    vec_each (function, &making->functions)
+    struct call_plan *plan = builder->plan;
+    vec_each (function, &builder->functions)
         choose(plan, function);
     for (size_t i = 0; i < plan->triggers->count; i++)
         if (plan->triggers->items[i].kind == TRIGGER_SLOW)
-            find_timed(making, i);
-    vec_each (function, &making->functions) {
+            find_timed(builder, i);
+    vec_each (function, &builder->functions) {
         if (!function->is_chosen || function->is_excluded)
             function->verdict = VERDICT_NOT_CHOSEN;
-        if (function->verdict == VERDICT_TRACED && making->patcher)
-            patcher_place(making->patcher, (size_t)(function - making->functions.items));
+        if (function->verdict == VERDICT_TRACED && builder->patcher)
+            patcher_place(builder->patcher, (size_t)(function - builder->functions.items));
         function->id = plan->first_id + (uint32_t)plan->counts[VERDICT_TRACED];
         plan->counts[function->verdict]++;
     }
     for (size_t i = 0; i < plan->triggers->count; i++)
-        watch_timed(making, i);
+        watch_timed(builder, i);
 }
 
-static void write_reporters(const struct making *making, struct plan_draft *draft)
+static void write_instrumented(const struct builder *builder, struct plan_draft *draft)
 {
     uint32_t count = 2;
-    while (count < 2 * making->plan->counts[VERDICT_TRACED])
+    while (count < 2 * builder->plan->counts[VERDICT_TRACED])
         count *= 2;
-    vec_at(&draft->reporters, count - 1);
-    vec_each (function, &making->functions) {
+    vec_at(&draft->instrumented, count - 1);
+    vec_each (function, &builder->functions) {
         if (function->verdict != VERDICT_TRACED)
             continue;
-        uint32_t at = plan_reporter_home(function->start, count);
-        while (draft->reporters.items[at].address)
+        uint32_t at = plan_function_slot(function->start, count);
+        while (draft->instrumented.items[at].address)
             at = (at + 1) & (count - 1);
-        draft->reporters.items[at] =
-            (struct plan_reporter){function->start, function->id, function->watches};
+        draft->instrumented.items[at] =
+            (struct plan_function){function->start, function->id, function->watches};
     }
 }
 
-static void write_definition(const struct making *making)
+static void write_definition(const struct builder *builder)
 {
-    struct call_plan *plan = making->plan;
+    struct call_plan *plan = builder->plan;
     call_format_begin_definition(&plan->definition, plan->module->path, plan->module->build_id);
-    vec_each (function, &making->functions)
+    vec_each (function, &builder->functions)
         if (function->verdict == VERDICT_TRACED)
             call_format_add_function(&plan->definition, function->start, function->symbol);
 }
 
-static void write_plan(const struct making *making, Elf *elf)
+static void write_plan(const struct builder *builder, Elf *elf)
 {
-    struct call_plan *plan = making->plan;
+    struct call_plan *plan = builder->plan;
     struct plan_draft draft = {0};
     vec_at(&draft.code, sizeof(struct plan_header) - 1);
-    if (making->patcher)
-        patcher_write(making->patcher, &draft);
+    if (builder->patcher)
+        patcher_write(builder->patcher, &draft);
     else
-        write_reporters(making, &draft);
-    write_definition(making);
+        write_instrumented(builder, &draft);
+    write_definition(builder);
     plan->fd = plan_file_write(&draft, plan->module, elf, &plan->size);
     if (plan->fd < 0)
         plan->refusal = "the recorder could not make a file in memory for its patches";
@@ -217,28 +217,28 @@ static const char *find_refusal(struct call_plan *plan, Elf *elf)
 void call_plan_make(struct call_plan *plan)
 {
     Elf *elf = elf_open(plan->module->fd);
-    struct making making = {.plan = plan};
+    struct builder builder = {.plan = plan};
     plan->fd = -1;
     plan->refusal = find_refusal(plan, elf);
     if (!plan->refusal) {
         if (plan->is_instrumented)
-            list_reporters(&making);
+            list_instrumented(&builder);
         else
-            making.patcher = patcher_open(plan->module, elf, &making.functions);
-        if (!making.functions.count)
+            builder.patcher = patcher_open(plan->module, elf, &builder.functions);
+        if (!builder.functions.count)
             plan->refusal = "it has neither symbols nor .eh_frame to say where its functions are";
-        else if (making.functions.count > CALL_MAX_FUNCTIONS - plan->first_id)
+        else if (builder.functions.count > CALL_MAX_FUNCTIONS - plan->first_id)
             plan->refusal = "the recording has too many functions already";
         else
-            decide(&making);
+            decide(&builder);
     }
     if (plan->counts[VERDICT_TRACED])
-        write_plan(&making, elf);
-    if (making.patcher)
-        patcher_close(making.patcher);
+        write_plan(&builder, elf);
+    if (builder.patcher)
+        patcher_close(builder.patcher);
     for (size_t i = 0; i < MAX_TRIGGERS; i++)
-        vec_free(&making.timed[i].functions);
-    vec_free(&making.functions);
+        vec_free(&builder.timed[i].functions);
+    vec_free(&builder.functions);
     elf_end(elf);
 }
 

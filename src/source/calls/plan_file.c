@@ -64,7 +64,7 @@ int plan_file_write(struct plan_draft *draft, const struct module *module, Elf *
     header.fixups = take_table(file, &draft->fixups);
     header.origins = take_table(file, &draft->origins);
     header.islands = take_table(file, &draft->islands);
-    header.reporters = take_table(file, &draft->reporters);
+    header.instrumented = take_table(file, &draft->instrumented);
     *size = header.size = (uint32_t)file->count;
     memcpy(file->items, &header, sizeof header);
     int fd = file->count < PLAN_MAX_ADDRESS / 2 ? seal(file) : -1;

@@ -1,4 +1,4 @@
-/* Lays a draft out as code/patch_plan.h describes. */
+/* Writes a finished plan to a memfd, in the layout of code/patch_plan.h. */
 #pragma once
 
 #include "source/calls/functions.h"

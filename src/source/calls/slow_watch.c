@@ -74,7 +74,7 @@ static bool was_abandoned(const struct slow_watch *watch, const struct call_watc
     uint32_t sp = call->sp;
     for (const struct call_event *events = (const void *)watch->ring->bytes; count; count--) {
         struct call_event event = events[(head / sizeof event - count) % (size / sizeof event)];
-        if (call_kind_of(event.what) > CALL_LAND || control->has_switched)
+        if (call_kind_of(event.what) > CALL_UNWOUND || control->has_switched)
             return false;
         if (event.ticks > start && call_height(event.sp, sp) > 0 &&
             call_height(event.sp, sp) < LARGEST_STACK_STEP &&

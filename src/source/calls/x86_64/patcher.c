@@ -1,12 +1,12 @@
 #include "source/calls/patcher.h"
 
-#include "source/calls/x86_64/bodies.h"
-#include "source/calls/x86_64/entrances.h"
+#include "source/calls/x86_64/branch_targets.h"
+#include "source/calls/x86_64/function_bounds.h"
 #include "source/calls/x86_64/trampolines.h"
 
 struct patcher {
-    struct listing listing;
-    struct doors doors;
+    struct disassembly disassembly;
+    struct detours detours;
     struct candidate_list *functions;
 };
 
@@ -14,33 +14,33 @@ struct patcher *patcher_open(struct module *module, Elf *elf, struct candidate_l
 {
     struct patcher *patcher = must_calloc(1, sizeof *patcher);
     patcher->functions = functions;
-    listing_read(&patcher->listing, module, elf);
-    entrances_find(&patcher->listing);
-    bodies_find(&patcher->listing);
-    doors_init(&patcher->doors, &patcher->listing);
-    vec_each (piece, &patcher->listing.pieces)
-        if (piece->head == piece || !piece->is_fragment)
-            vec_push(functions, (struct candidate){.start = piece->start,
-                                                   .symbol = piece->symbol,
-                                                   .verdict = piece->verdict});
+    disassembly_read(&patcher->disassembly, module, elf);
+    branch_targets_find(&patcher->disassembly);
+    function_bounds_find(&patcher->disassembly);
+    detours_init(&patcher->detours, &patcher->disassembly);
+    vec_each (region, &patcher->disassembly.regions)
+        if (region->head == region || !region->is_fragment)
+            vec_push(functions, (struct candidate){.start = region->start,
+                                                   .symbol = region->symbol,
+                                                   .verdict = region->verdict});
     return patcher;
 }
 
 void patcher_close(struct patcher *patcher)
 {
-    doors_free(&patcher->doors);
-    listing_free(&patcher->listing);
+    detours_free(&patcher->detours);
+    disassembly_free(&patcher->disassembly);
     free(patcher);
 }
 
-static const struct piece *body_of(const struct patcher *patcher, size_t function)
+static const struct region *head_of(const struct patcher *patcher, size_t function)
 {
-    return listing_piece(&patcher->listing, patcher->functions->items[function].start);
+    return disassembly_region(&patcher->disassembly, patcher->functions->items[function].start);
 }
 
 bool patcher_tail_calls(const struct patcher *patcher, size_t function, struct index_list *targets)
 {
-    each_instruction (at, body_of(patcher, function)) {
+    each_instruction (at, head_of(patcher, function)) {
         if (!(at->marks & MARK_EXIT) || at->flow == FLOW_RETURN)
             continue;
         const struct candidate *target =
@@ -54,11 +54,11 @@ bool patcher_tail_calls(const struct patcher *patcher, size_t function, struct i
 
 void patcher_place(struct patcher *patcher, size_t function)
 {
-    if (!doors_place(&patcher->doors, body_of(patcher, function)))
+    if (!detours_place(&patcher->detours, head_of(patcher, function)))
         patcher->functions->items[function].verdict = VERDICT_NO_ROOM;
 }
 
 void patcher_write(struct patcher *patcher, struct plan_draft *draft)
 {
-    trampolines_write(&patcher->doors, patcher->functions, draft);
+    trampolines_write(&patcher->detours, patcher->functions, draft);
 }

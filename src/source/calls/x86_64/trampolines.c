@@ -11,10 +11,10 @@ struct link {
 };
 
 struct writer {
-    const struct listing *listing;
+    const struct disassembly *disassembly;
     struct plan_draft *draft;
     struct map copies;  /* By address: where a jump to a moved instruction goes. */
-    struct map entries; /* By address: where a function's door goes, which is earlier. */
+    struct map entries; /* By address: where a call goes, which is before the entry's hook. */
     VEC(struct link) links;
     uint32_t address; /* Of the instruction at hand. */
 };
@@ -54,7 +54,7 @@ static void put_address(struct writer *writer, uint32_t address)
 /* The same for a jump within a function, which goes to the copy if there is one. */
 static void put_label(struct writer *writer, uint32_t address)
 {
-    const struct instruction *target = listing_at(writer->listing, address);
+    const struct instruction *target = disassembly_at(writer->disassembly, address);
     if (!target || !(target->marks & MARK_MOVED)) {
         put_address(writer, address);
         return;
@@ -82,7 +82,8 @@ static uint8_t *put_copy(struct writer *writer, const struct instruction *instru
 {
     struct buffer *code = &writer->draft->code;
     uint32_t start = here(writer);
-    buffer_bytes(code, listing_bytes(writer->listing, instruction->address).at, instruction->size);
+    buffer_bytes(code, disassembly_bytes(writer->disassembly, instruction->address).at,
+                 instruction->size);
     if (instruction->relative_at) {
         set_u32(code->items + start + instruction->relative_at, instruction->target - here(writer));
         vec_push(&writer->draft->fixups, start + instruction->relative_at);
@@ -112,7 +113,8 @@ static void put_call(struct writer *writer, const struct instruction *call)
 
 static unsigned condition_of(const struct writer *writer, const struct instruction *branch)
 {
-    return listing_bytes(writer->listing, branch->address).at[branch->relative_at - 1] & 0xf;
+    return disassembly_bytes(writer->disassembly, branch->address).at[branch->relative_at - 1] &
+           0xf;
 }
 
 static void put_exit(struct writer *writer, const struct candidate *function,
@@ -149,8 +151,8 @@ static void put_instruction(struct writer *writer, const struct candidate *funct
         put_hook(writer, CALL_ENTER, function->id);
     }
     map_set_number(&writer->copies, instruction->address, here(writer));
-    if (instruction->marks & MARK_LANDING)
-        put_hook(writer, CALL_LAND, 0);
+    if (instruction->marks & MARK_LANDING_PAD)
+        put_hook(writer, CALL_UNWOUND, 0);
     if (instruction->marks & MARK_EXIT) {
         put_exit(writer, function, instruction);
     } else if (instruction->flow == FLOW_BRANCH) {
@@ -168,13 +170,14 @@ static void put_instruction(struct writer *writer, const struct candidate *funct
 }
 
 static void put_function(struct writer *writer, const struct candidate *function,
-                         const struct piece *body)
+                         const struct region *head)
 {
-    each_instruction (at, body) {
+    each_instruction (at, head) {
         if (!(at->marks & MARK_MOVED))
             continue;
         put_instruction(writer, function, at);
-        if (!goes_on(at) || is_call(at) || (at + 1 < piece->limit && at[1].marks & MARK_MOVED))
+        if (!falls_through(at) || is_call(at) ||
+            (at + 1 < region->limit && at[1].marks & MARK_MOVED))
             continue;
         writer->address = instruction_end(at);
         note_origin(writer, 0);
@@ -185,7 +188,7 @@ static void put_function(struct writer *writer, const struct candidate *function
 
 static void add_patch(struct writer *writer, struct plan_patch patch)
 {
-    memcpy(patch.before, listing_bytes(writer->listing, patch.address).at, patch.size);
+    memcpy(patch.before, disassembly_bytes(writer->disassembly, patch.address).at, patch.size);
     vec_push(&writer->draft->patches, patch);
 }
 
@@ -201,15 +204,15 @@ static void redirect(struct writer *writer, const struct instruction *jump)
     add_patch(writer, patch);
 }
 
-static void add_door(struct writer *writer, const struct door *door)
+static void add_detour(struct writer *writer, const struct detour *detour)
 {
-    uint32_t address = door->instruction->address, from = door->island ?: address;
+    uint32_t address = detour->instruction->address, from = detour->island ?: address;
     uintptr_t to = map_number(&writer->entries, address) ?: map_number(&writer->copies, address);
     struct plan_patch patch = {
         .address = from, .size = JUMP_SIZE, .is_shifted = true, .after = {OP_JUMP}};
     set_u32(patch.after + 1, (uint32_t)to - (from + JUMP_SIZE));
     add_patch(writer, patch);
-    if (!door->island)
+    if (!detour->island)
         return;
     add_patch(writer, (struct plan_patch){
                           .address = address,
@@ -223,24 +226,24 @@ static int by_place(const void *a, const void *b)
     return ORDER(((const struct plan_origin *)a)->at, ((const struct plan_origin *)b)->at);
 }
 
-void trampolines_write(const struct doors *doors, const struct candidate_list *functions,
+void trampolines_write(const struct detours *detours, const struct candidate_list *functions,
                        struct plan_draft *draft)
 {
-    struct writer writer = {.listing = doors->listing, .draft = draft};
+    struct writer writer = {.disassembly = detours->disassembly, .draft = draft};
     vec_each (function, functions) {
         if (function->verdict != VERDICT_TRACED)
             continue;
-        const struct piece *body = listing_piece(writer.listing, function->start);
-        put_function(&writer, function, body);
-        each_instruction (at, body)
+        const struct region *head = disassembly_region(writer.disassembly, function->start);
+        put_function(&writer, function, head);
+        each_instruction (at, head)
             if (is_direct_jump(at) && !is_short_jump(at) && !(at->marks & MARK_MOVED))
                 redirect(&writer, at);
     }
     vec_each (link, &writer.links)
         set_u32(draft->code.items + link->at,
                 (uint32_t)map_number(&writer.copies, link->target) - (link->at + 4));
-    vec_each (door, &doors->placed)
-        add_door(&writer, door);
+    vec_each (detour, &detours->placed)
+        add_detour(&writer, detour);
     vec_sort(&draft->islands, by_place);
     map_free(&writer.copies);
     map_free(&writer.entries);

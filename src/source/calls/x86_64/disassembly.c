@@ -1,4 +1,4 @@
-#include "source/calls/x86_64/listing.h"
+#include "source/calls/x86_64/disassembly.h"
 
 #include <Zydis/Zydis.h>
 
@@ -9,89 +9,90 @@ static int by_address(const void *a, const void *b)
     return ORDER(((const struct section *)a)->address, ((const struct section *)b)->address);
 }
 
-static void read_sections(struct listing *listing)
+static void read_sections(struct disassembly *disassembly)
 {
     size_t names = 0;
-    elf_getshdrstrndx(listing->elf, &names);
-    for (Elf_Scn *scn = NULL; (scn = elf_nextscn(listing->elf, scn));) {
+    elf_getshdrstrndx(disassembly->elf, &names);
+    for (Elf_Scn *scn = NULL; (scn = elf_nextscn(disassembly->elf, scn));) {
         GElf_Shdr header;
         if (!gelf_getshdr(scn, &header) || !(header.sh_flags & SHF_ALLOC) ||
             header.sh_type == SHT_NOBITS || header.sh_addr >= PLAN_MAX_ADDRESS ||
             header.sh_size >= PLAN_MAX_ADDRESS - header.sh_addr)
             continue;
-        const char *name = elf_strptr(listing->elf, names, header.sh_name) ?: "";
+        const char *name = elf_strptr(disassembly->elf, names, header.sh_name) ?: "";
         bool is_plt = strncmp(name, ".plt", 4) == 0 || strcmp(name, ".iplt") == 0;
         struct section section = {(uint32_t)header.sh_addr, elf_section_bytes(scn), header,
                                   header.sh_flags & SHF_EXECINSTR && !is_plt};
         if (section.bytes.left && section.bytes.left == header.sh_size)
-            vec_push(&listing->sections, section);
+            vec_push(&disassembly->sections, section);
     }
-    vec_sort(&listing->sections, by_address);
-    for (size_t i = 1; i < listing->sections.count;) {
-        const struct section *section = &listing->sections.items[i];
+    vec_sort(&disassembly->sections, by_address);
+    for (size_t i = 1; i < disassembly->sections.count;) {
+        const struct section *section = &disassembly->sections.items[i];
         if (section->address < section[-1].address + section[-1].bytes.left)
-            vec_remove(&listing->sections, i, 1);
+            vec_remove(&disassembly->sections, i, 1);
         else
             i++;
     }
 }
 
-static const struct section *section_at(const struct listing *listing, uint64_t address)
+static const struct section *section_at(const struct disassembly *disassembly, uint64_t address)
 {
-    size_t rank = vec_rank(&listing->sections, address, address);
-    const struct section *section = rank ? &listing->sections.items[rank - 1] : NULL;
+    size_t rank = vec_rank(&disassembly->sections, address, address);
+    const struct section *section = rank ? &disassembly->sections.items[rank - 1] : NULL;
     return section && address - section->address < section->bytes.left ? section : NULL;
 }
 
-struct cursor listing_bytes(const struct listing *listing, uint64_t address)
+struct cursor disassembly_bytes(const struct disassembly *disassembly, uint64_t address)
 {
-    const struct section *section = section_at(listing, address);
+    const struct section *section = section_at(disassembly, address);
     struct cursor bytes = section ? section->bytes : cursor_over(NULL, 0);
     cursor_take(&bytes, section ? address - section->address : 0);
     return bytes;
 }
 
-static void add_piece(struct listing *listing, uint64_t start, uint64_t size, const char *symbol)
+static void add_region(struct disassembly *disassembly, uint64_t start, uint64_t size,
+                       const char *symbol)
 {
-    const struct section *section = section_at(listing, start);
-    if (section && section->is_code && size && size <= listing_bytes(listing, start).left)
-        vec_push(&listing->pieces, (struct piece){.start = (uint32_t)start,
-                                                  .end = (uint32_t)(start + size),
-                                                  .symbol = symbol});
+    const struct section *section = section_at(disassembly, start);
+    if (section && section->is_code && size && size <= disassembly_bytes(disassembly, start).left)
+        vec_push(&disassembly->regions, (struct region){.start = (uint32_t)start,
+                                                        .end = (uint32_t)(start + size),
+                                                        .symbol = symbol});
 }
 
 static int by_start(const void *a, const void *b)
 {
-    const struct piece *left = a, *right = b;
+    const struct region *left = a, *right = b;
     return ORDER(left->start, right->start) ?: ORDER(!*left->symbol, !*right->symbol);
 }
 
-static void find_pieces(struct listing *listing)
+static void find_regions(struct disassembly *disassembly)
 {
-    const struct symbols *symbols = module_symbols(listing->module);
+    const struct symbols *symbols = module_symbols(disassembly->module);
     vec_each (range, &symbols->bounds)
-        add_piece(listing, range->start, range->size, "");
+        add_region(disassembly, range->start, range->size, "");
     vec_each (symbol, &symbols->named) {
         bool has_better_name =
             symbol < vec_last(&symbols->named) && symbol[1].start == symbol->start;
         bool has_end =
             !(symbol->flags & SYMBOL_UNSIZED) || fde_table_find(&symbols->bounds, symbol->start);
         if (!has_better_name && has_end)
-            add_piece(listing, symbol->start, symbol->size, symbol_name(symbols, symbol));
+            add_region(disassembly, symbol->start, symbol->size, symbol_name(symbols, symbol));
     }
-    vec_sort(&listing->pieces, by_start);
+    vec_sort(&disassembly->regions, by_start);
     size_t kept = 0;
-    vec_each (piece, &listing->pieces) {
-        struct piece *last = kept ? &listing->pieces.items[kept - 1] : NULL;
-        if (!last || piece->start >= last->end) {
-            listing->pieces.items[kept++] = *piece;
+    vec_each (region, &disassembly->regions) {
+        struct region *last = kept ? &disassembly->regions.items[kept - 1] : NULL;
+        if (!last || region->start >= last->end) {
+            disassembly->regions.items[kept++] = *region;
             continue;
         }
-        if (piece->start > last->start && (*piece->symbol || !*last->symbol))
-            piece_reject(last, VERDICT_SHARES_CODE);
-        last->end = MAX(last->end, piece->end);
+        if (region->start > last->start && (*region->symbol || !*last->symbol))
+            region_reject(last, VERDICT_SHARES_CODE);
+        last->end = MAX(last->end, region->end);
     }
-    listing->pieces.count = kept;
+    disassembly->regions.count = kept;
 }
 
 static enum flow flow_of(const ZydisDecodedInstruction *decoded)
@@ -124,7 +125,9 @@ static enum flow flow_of(const ZydisDecodedInstruction *decoded)
         break;
     }
     unsigned conditions = decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT ? 0x70 : 0x80;
-    return !is_direct ? FLOW_ON : (decoded->opcode & 0xf0) == conditions ? FLOW_BRANCH : FLOW_FIXED;
+    return !is_direct                               ? FLOW_NEXT
+           : (decoded->opcode & 0xf0) == conditions ? FLOW_BRANCH
+                                                    : FLOW_FIXED;
 }
 
 /* A constant that the instruction loads or adds, if it is wide enough for an address; or 0. */
@@ -200,102 +203,106 @@ static bool describe(struct instruction *instruction, const ZydisDecodedInstruct
     return target >= 0 && target < PLAN_MAX_ADDRESS;
 }
 
-/* Decoding starts afresh at each piece, so data between them cannot put it out of step. */
-static void decode(struct listing *listing, const ZydisDecoder *decoder, uint32_t address,
-                   uint32_t end, struct piece *piece)
+/* Decoding starts afresh at each region, so data between them cannot put it out of step. */
+static void decode(struct disassembly *disassembly, const ZydisDecoder *decoder, uint32_t address,
+                   uint32_t end, struct region *region)
 {
-    struct cursor code = listing_bytes(listing, address);
+    struct cursor code = disassembly_bytes(disassembly, address);
     while (address < end) {
         ZydisDecodedInstruction decoded;
         struct instruction instruction = {.address = address};
         if (!ZYAN_SUCCESS(
                 ZydisDecoderDecodeInstruction(decoder, NULL, code.at, end - address, &decoded)) ||
-            !describe(&instruction, &decoded, listing->is_position_dependent)) {
+            !describe(&instruction, &decoded, disassembly->is_position_dependent)) {
             instruction = (struct instruction){.address = address, .size = 1, .flow = FLOW_FIXED};
-            piece_reject(piece, VERDICT_NOT_CODE);
+            region_reject(region, VERDICT_NOT_CODE);
         }
-        vec_push(&listing->instructions, instruction);
+        vec_push(&disassembly->instructions, instruction);
         cursor_take(&code, instruction.size);
         address += instruction.size;
     }
 }
 
-static void decode_sections(struct listing *listing)
+static void decode_sections(struct disassembly *disassembly)
 {
     ZydisDecoder decoder;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
     size_t next = 0;
-    vec_push(&listing->instructions, (struct instruction){.flow = FLOW_STOP});
-    vec_each (section, &listing->sections) {
+    vec_push(&disassembly->instructions, (struct instruction){.flow = FLOW_STOP});
+    vec_each (section, &disassembly->sections) {
         if (!section->is_code)
             continue;
         uint32_t at = section->address, end = at + (uint32_t)section->bytes.left;
-        listing->low = listing->high ? listing->low : at;
-        listing->high = end;
-        for (; next < listing->pieces.count && listing->pieces.items[next].start < end; next++) {
-            struct piece *piece = &listing->pieces.items[next];
-            decode(listing, &decoder, at, piece->start, NULL);
-            decode(listing, &decoder, piece->start, piece->end, piece);
-            at = piece->end;
+        disassembly->low = disassembly->high ? disassembly->low : at;
+        disassembly->high = end;
+        for (; next < disassembly->regions.count && disassembly->regions.items[next].start < end;
+             next++) {
+            struct region *region = &disassembly->regions.items[next];
+            decode(disassembly, &decoder, at, region->start, NULL);
+            decode(disassembly, &decoder, region->start, region->end, region);
+            at = region->end;
         }
-        decode(listing, &decoder, at, end, NULL);
-        vec_push(&listing->instructions, (struct instruction){.address = end, .flow = FLOW_STOP});
+        decode(disassembly, &decoder, at, end, NULL);
+        vec_push(&disassembly->instructions,
+                 (struct instruction){.address = end, .flow = FLOW_STOP});
     }
 }
 
-static void make_index(struct listing *listing)
+static void make_index(struct disassembly *disassembly)
 {
-    size_t steps = (listing->high - listing->low) / INDEX_STEP + 1;
-    listing->index = must_calloc(steps, sizeof *listing->index);
+    size_t steps = (disassembly->high - disassembly->low) / INDEX_STEP + 1;
+    disassembly->index = must_calloc(steps, sizeof *disassembly->index);
     for (uint32_t step = 0, at = 0; step < steps; step++) {
-        while (listing->instructions.items[at].address < listing->low + step * INDEX_STEP)
+        while (disassembly->instructions.items[at].address < disassembly->low + step * INDEX_STEP)
             at++;
-        listing->index[step] = at;
+        disassembly->index[step] = at;
     }
 }
 
-struct instruction *listing_at(const struct listing *listing, uint64_t address)
+struct instruction *disassembly_at(const struct disassembly *disassembly, uint64_t address)
 {
-    if (address < listing->low || address >= listing->high)
+    if (address < disassembly->low || address >= disassembly->high)
         return NULL;
     struct instruction *at =
-        &listing->instructions.items[listing->index[(address - listing->low) / INDEX_STEP]];
+        &disassembly->instructions
+             .items[disassembly->index[(address - disassembly->low) / INDEX_STEP]];
     while (at->address < address || (at->address == address && !at->size))
         at++;
     return at->address == address ? at : NULL;
 }
 
-struct piece *listing_piece(const struct listing *listing, uint64_t address)
+struct region *disassembly_region(const struct disassembly *disassembly, uint64_t address)
 {
-    size_t rank = vec_rank(&listing->pieces, start, address);
-    return rank && address < listing->pieces.items[rank - 1].end ? &listing->pieces.items[rank - 1]
-                                                                 : NULL;
+    size_t rank = vec_rank(&disassembly->regions, start, address);
+    return rank && address < disassembly->regions.items[rank - 1].end
+               ? &disassembly->regions.items[rank - 1]
+               : NULL;
 }
 
-void listing_read(struct listing *listing, struct module *module, Elf *elf)
+void disassembly_read(struct disassembly *disassembly, struct module *module, Elf *elf)
 {
     GElf_Ehdr header;
-    *listing = (struct listing){.module = module,
-                                .elf = elf,
-                                .is_position_dependent =
-                                    gelf_getehdr(elf, &header) && header.e_type == ET_EXEC};
-    read_sections(listing);
-    find_pieces(listing);
-    decode_sections(listing);
-    make_index(listing);
-    vec_each (piece, &listing->pieces) {
-        piece->head = piece;
-        piece->first = piece->limit = listing_at(listing, piece->start);
-        while (piece->limit->address < piece->end)
-            piece->limit++;
+    *disassembly = (struct disassembly){.module = module,
+                                        .elf = elf,
+                                        .is_position_dependent =
+                                            gelf_getehdr(elf, &header) && header.e_type == ET_EXEC};
+    read_sections(disassembly);
+    find_regions(disassembly);
+    decode_sections(disassembly);
+    make_index(disassembly);
+    vec_each (region, &disassembly->regions) {
+        region->head = region;
+        region->first = region->limit = disassembly_at(disassembly, region->start);
+        while (region->limit->address < region->end)
+            region->limit++;
     }
 }
 
-void listing_free(struct listing *listing)
+void disassembly_free(struct disassembly *disassembly)
 {
-    vec_free(&listing->sections);
-    vec_free(&listing->pieces);
-    vec_free(&listing->instructions);
-    free(listing->index);
+    vec_free(&disassembly->sections);
+    vec_free(&disassembly->regions);
+    vec_free(&disassembly->instructions);
+    free(disassembly->index);
 }
