@@ -45,3 +45,23 @@ foreach name : [
         timeout: 180,
     )
 endforeach
+
+if has_call_patching
+    bare = {'override_options': ['b_sanitize=none', 'b_coverage=false', 'b_lto=false']}
+    patch_shapes = [
+        shared_module('patch_shapes', 'patch_shapes.S', link_args: '-nostdlib', kwargs: bare),
+        executable(
+            'patch_shapes',
+            'patch_shapes.S',
+            c_args: '-DFIXED_ADDRESS',
+            link_args: ['-nostdlib', '-static', '-no-pie', '-Wl,--entry=0'],
+            kwargs: bare,
+        ),
+    ]
+    test(
+        'patcher',
+        executable('test_patcher', 'test_patcher.c', dependencies: [core, cmocka]),
+        args: patch_shapes,
+        suite: 'unit',
+    )
+endif
