@@ -3,10 +3,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "code/elf_symbols.h"
-#include "code/jit.h"
-#include "code/kernel_symbols.h"
-#include "code/moved_code.h"
+#include "code/runtimes/runtime.h"
+#include "code/symbols/elf_symbols.h"
+#include "code/symbols/kernel_symbols.h"
+#include "code/unwind/moved_code.h"
 
 static void read_headers(struct module *module, Elf *elf)
 {
@@ -15,7 +15,9 @@ static void read_headers(struct module *module, Elf *elf)
     if (!gelf_getehdr(elf, &header) || elf_getphdrnum(elf, &count) < 0)
         return;
     module->entry = header.e_entry;
-    module->is_go = elf_section(elf, ".gopclntab", &(GElf_Shdr){0});
+    for (const struct runtime_type *const *type = runtime_types; *type; type++)
+        if (!module->recognised_by && (*type)->recognises_file && (*type)->recognises_file(elf))
+            module->recognised_by = *type;
     elf_build_id(elf, module->build_id);
     for (size_t i = 0; i < count; i++) {
         GElf_Phdr load;
@@ -51,9 +53,9 @@ struct module *module_new_kernel(void)
     return module;
 }
 
-struct module *module_new_generated(void)
+struct module *module_new_generated(const char *path)
 {
-    struct module *module = module_new("[jit]", -1);
+    struct module *module = module_new(path, -1);
     module->is_generated = true;
     module->symbols = must_calloc(1, sizeof *module->symbols);
     return module;
@@ -71,7 +73,9 @@ void module_release(struct module *module)
         return;
     cfi_free(module->cfi);
     moved_code_free(module->moved);
-    jit_release(module->jit);
+    if (module->runtime && module->runtime->type->close)
+        module->runtime->type->close(module->runtime);
+    free(module->runtime);
     root_folder_release(module->root);
     symbols_free(module->symbols);
     pthread_mutex_destroy(&module->symbols_lock);

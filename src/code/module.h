@@ -5,13 +5,17 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "code/cfi.h"
-#include "code/elf_file.h"
-#include "code/root_folder.h"
-#include "code/symbols.h"
+#include "code/elf/elf_file.h"
+#include "code/process/root_folder.h"
+#include "code/symbols/symbols.h"
+#include "code/unwind/cfi.h"
 
-struct jit;
+#define ANONYMOUS_PATH "[anonymous]"
+#define JIT_PATH "[jit]"
+
 struct moved_code;
+struct runtime;
+struct runtime_type;
 
 struct segment {
     uint64_t address, file_offset, size;
@@ -20,10 +24,12 @@ struct segment {
 struct module {
     char *path;
     int fd; /* -1 when there is no file to read. */
-    bool is_kernel, is_go;
-    bool is_from_memory;      /* The file was out of reach, and `fd` is what was loaded of it. */
-    bool is_generated;        /* Its names are a JIT's, and not mangled. */
-    struct jit *jit;          /* Held. With one, names depend on the time, and only it has them. */
+    bool is_kernel;
+    bool is_from_memory; /* The file was out of reach, and `fd` is what was loaded of it. */
+    bool is_generated;   /* Its names came from a runtime, and are not mangled. */
+    struct runtime
+        *runtime; /* Owned. If it is set, the module has no symbols: this has the names. */
+    const struct runtime_type *recognised_by; /* The runtime whose file this is, or NULL. */
     struct root_folder *root; /* Held until the symbols are loaded: where its debug file may be. */
     struct moved_code *moved; /* Only if it is the call tracer's trampolines for another module. */
     off_t file_size;
@@ -43,7 +49,7 @@ struct module *module_new(const char *path, int fd);
 struct module *module_new_kernel(void);
 
 /* With an empty table of symbols, for the caller to fill before it shares the module. */
-struct module *module_new_generated(void);
+struct module *module_new_generated(const char *path);
 
 struct module *module_retain(struct module *module);
 void module_release(struct module *module);

@@ -10,7 +10,7 @@
 
 #include "base/file.h"
 #include "base/procfs.h"
-#include "code/kernel_symbols.h"
+#include "code/symbols/kernel_symbols.h"
 #include "control/server.h"
 #include "doctor/probes.h"
 #include "source/i915/gpu.h"

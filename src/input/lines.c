@@ -4,11 +4,11 @@
 
 #include "base/buffer.h"
 #include "base/file.h"
-#include "code/debug_file.h"
-#include "code/debug_lines.h"
-#include "code/demangle.h"
-#include "code/elf_file.h"
-#include "code/symbols.h"
+#include "code/elf/debug_file.h"
+#include "code/elf/debug_lines.h"
+#include "code/elf/elf_file.h"
+#include "code/symbols/demangle.h"
+#include "code/symbols/symbols.h"
 #include "input/perf_data/binaries.h"
 
 #define MAX_LISTED 4

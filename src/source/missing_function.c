@@ -12,7 +12,7 @@ static bool gather_suggestions(const struct tasks *tasks, const struct function_
     struct map seen = {0};
     bool has_module = false;
     map_each (entry, &tasks->processes) {
-        vec_each (mapping, &((const struct process *)entry->pointer)->space) {
+        vec_each (mapping, &((const struct process *)entry->pointer)->code.space) {
             if (map_number(&seen, (uintptr_t)mapping->module))
                 continue;
             map_set_number(&seen, (uintptr_t)mapping->module, 1);
@@ -28,7 +28,7 @@ static bool gather_suggestions(const struct tasks *tasks, const struct function_
 static bool may_have_zones(const struct tasks *tasks)
 {
     map_each (entry, &tasks->processes)
-        vec_each (mapping, &((const struct process *)entry->pointer)->space)
+        vec_each (mapping, &((const struct process *)entry->pointer)->code.space)
             if (strncmp(path_base(mapping->module->path), TRACE_LIBRARY, strlen(TRACE_LIBRARY)) ==
                 0)
                 return true;

@@ -1,7 +1,7 @@
 /* What to tell a user whose trigger names a function that the target does not have. */
 #pragma once
 
-#include "code/function_query.h"
+#include "code/symbols/function_query.h"
 #include "source/source.h"
 
 /* Fails if the trigger surely cannot fire. Where a later library or a zone may yet set it off, it

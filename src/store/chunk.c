@@ -2,7 +2,7 @@
 
 #include <zstd.h>
 
-#include "code/demangle.h"
+#include "code/symbols/demangle.h"
 #include "store/record.h"
 
 #define COMPRESSION_LEVEL 6

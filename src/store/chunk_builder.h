@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/intern.h"
-#include "code/unwind.h"
+#include "code/unwind/unwind.h"
 #include "store/format.h"
 
 struct chunk_module {

@@ -2,7 +2,7 @@ core_sources += files(
     'chunk.c',
     'chunk_builder.c',
     'chunk_reader.c',
-    'generated_frames.c',
+    'runtime_frames.c',
     'raw_history.c',
     'raw_jobs.c',
     'raw_record.c',

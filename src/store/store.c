@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "base/file.h"
-#include "store/generated_frames.h"
 #include "store/record.h"
+#include "store/runtime_frames.h"
 #include "store/state.h"
 
 /* Longer chunks repeat fewer names; shorter ones follow the window's limits more closely. */
@@ -76,7 +76,7 @@ static void run_batch(void *context)
     for (unsigned stream = RV_STREAM_COUNT; stream--;) {
         if (!batch->builders[stream])
             continue;
-        generated_frames_settle(batch->builders[stream]);
+        runtime_frames_name(batch->builders[stream]);
         struct chunk *chunk = chunk_seal(batch->builders[stream]);
         chunk_builder_free(batch->builders[stream]);
         store_stream_bytes(store, chunk->record, chunk->size);

@@ -21,7 +21,6 @@ static void tell(const struct tasks *tasks, const struct task *task, uint64_t ti
 
 static void process_free(struct process *process)
 {
-    address_space_clear(&process->space);
     process_code_free(&process->code);
     free(process);
 }
@@ -114,7 +113,7 @@ void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state s
     task->since_ns = time_ns;
     task->serial = ++tasks->serial;
     /* A kernel thread has no stack that could be read from outside. */
-    if (state == THREAD_BLOCKED && !stack && !task->is_ignored && task->process->space.count)
+    if (state == THREAD_BLOCKED && !stack && !task->is_ignored && task->process->code.space.count)
         vec_push(&tasks->bare_waits, (struct bare_wait){task->tid, task->serial});
     struct event event = task_event(task, EVENT_STATE, time_ns);
     event.state.state = state;
@@ -142,7 +141,7 @@ static struct code_request code_request_of(const struct tasks *tasks, const stru
 static void add_mapping(struct tasks *tasks, struct task *task, const struct mapped_file *file)
 {
     struct code_request request = code_request_of(tasks, task);
-    struct module *module = process_code_module(&task->process->code, &request, file);
+    const struct module *module = process_code_map(&task->process->code, &request, file);
     if (module->is_from_memory)
         note_send(tasks->out.notes,
                   "cannot open %s, so it was read from memory, which names only the functions "
@@ -153,25 +152,15 @@ static void add_mapping(struct tasks *tasks, struct task *task, const struct map
                   "cannot open %s, so its functions have no names and stacks through it "
                   "may be cut; root can read a file that is deleted or private",
                   file->path);
-    tasks_map_module(task, file, module);
-}
-
-void tasks_map_module(struct task *task, const struct mapped_file *file, struct module *module)
-{
-    uint64_t bias = (file->inode && !module->jit) || module->fd >= 0
-                        ? file->start - module_address_of(module, file->file_offset, file->size)
-                        : 0;
-    address_space_map(&task->process->space,
-                      (struct mapping){file->start, file->start + file->size, bias, module});
 }
 
 void tasks_map(struct tasks *tasks, struct task *task, const struct mapped_file *file,
                uint64_t time_ns)
 {
-    const struct mapping *found = address_space_find(&task->process->space, file->start);
+    const struct mapping *found = address_space_find(&task->process->code.space, file->start);
     struct mapping old = found ? *found : (struct mapping){0};
     add_mapping(tasks, task, file);
-    found = address_space_find(&task->process->space, file->start);
+    found = address_space_find(&task->process->code.space, file->start);
     /* A JIT makes the same pages executable over and over. */
     if (found && (found->module != old.module || found->bias != old.bias || found->end > old.end))
         tell(tasks, task, time_ns, (struct task_change){.kind = TASK_MAPPED, .mapping = found});
@@ -215,7 +204,7 @@ void tasks_adopt(struct tasks *tasks, pid_t pid, pid_t tid, uint64_t time_ns)
     if (!task)
         task = add_task(tasks, pid, tid,
                         tid != pid && procfs_task(pid, pid, &leader) ? leader.name : seen.name);
-    bool is_unmapped = !task->process->space.count;
+    bool is_unmapped = !task->process->code.space.count;
     if (is_unmapped)
         map_from_procfs(tasks, task);
     tasks_rename(tasks, task, seen.name, time_ns);
@@ -262,7 +251,7 @@ void tasks_resync(struct tasks *tasks, uint64_t time_ns)
     exit_where(tasks, has_ended, 0, time_ns);
     struct pid_list pids = {0};
     map_each (entry, &tasks->processes) {
-        address_space_clear(&((struct process *)entry->pointer)->space);
+        address_space_clear(&((struct process *)entry->pointer)->code.space);
         vec_push(&pids, (pid_t)entry->key);
     }
     procfs_add_descendants(&pids);
@@ -273,12 +262,9 @@ void tasks_resync(struct tasks *tasks, uint64_t time_ns)
 static void inherit_code(struct tasks *tasks, struct task *task, struct process *parent,
                          uint64_t time_ns)
 {
-    struct process *child = task->process;
-    address_space_copy(&child->space, &parent->space);
-    if (tasks->is_recorded)
-        return;
     struct code_request request = code_request_of(tasks, task);
-    process_code_fork(&child->code, &child->space, &request, &parent->code, parent->pid, time_ns);
+    process_code_fork(&task->process->code, tasks->is_recorded ? NULL : &request, &parent->code,
+                      parent->pid, time_ns);
 }
 
 void tasks_fork(struct tasks *tasks, pid_t parent_tid, pid_t pid, pid_t tid, uint64_t time_ns)
@@ -291,7 +277,7 @@ void tasks_fork(struct tasks *tasks, pid_t parent_tid, pid_t pid, pid_t tid, uin
     if (!task) {
         const char *name = parent ? parent->name : "";
         task = add_task(tasks, pid, tid, name);
-        birth.has_new_space = !task->process->space.count;
+        birth.has_new_space = !task->process->code.space.count;
         if (birth.has_new_space && birth.parent)
             inherit_code(tasks, task, parent->process, time_ns);
         else if (birth.has_new_space && !tasks->is_recorded)
@@ -315,7 +301,6 @@ void tasks_exec(struct tasks *tasks, pid_t pid, const char *name, uint32_t cpu, 
         task = add_task(tasks, pid, pid, name);
     if (task->process->thread_count > 1)
         exit_where(tasks, is_other_thread_of, pid, time_ns);
-    address_space_clear(&task->process->space);
     process_code_exec(&task->process->code);
     task->is_in_exec = true;
     tasks_rename(tasks, task, name, time_ns);

@@ -4,14 +4,12 @@
 #pragma once
 
 #include "base/map.h"
-#include "code/process_code.h"
-#include "code/unwind.h"
+#include "code/stack.h"
 #include "event/notes.h"
 
 struct process {
     pid_t pid;
     char name[TASK_NAME_SIZE];
-    struct address_space space;
     struct process_code code;
     uint32_t thread_count;
 };
@@ -116,7 +114,6 @@ void tasks_exit(struct tasks *tasks, struct task *task, uint64_t time_ns);
 /* For a caller that has no /proc to ask. The thread must be new; its state is left unknown. */
 struct task *tasks_add(struct tasks *tasks, pid_t pid, pid_t tid, const char *name,
                        uint64_t time_ns);
-void tasks_map_module(struct task *task, const struct mapped_file *file, struct module *module);
 
 /* `stack` may be NULL. */
 void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state state, uint32_t cpu,

@@ -40,13 +40,11 @@ static int read_one(struct wait_stacks *stacks, const struct task *task, struct 
     struct regs regs = {0};
     regs_set(&regs, ARCH_NATIVE->sp, sp);
     regs_set(&regs, ARCH_NATIVE->pc, pc);
-    stacks->scratch.count = 0;
-    bool complete = unwind(ARCH_NATIVE, &task->process->space, &regs,
-                           &(struct stack_copy){sp, stacks->bytes.items, (size_t)size, false},
-                           &stacks->scratch);
-    vec_push(&stacks->read, (struct read_wait){wait,
-                                               stacks->frames.count,
-                                               {NULL, (uint32_t)stacks->scratch.count, complete}});
+    struct stack_copy copy = {sp, stacks->bytes.items, (size_t)size, false};
+    struct stack_capture capture = {
+        .arch = ARCH_NATIVE, .tid = task->tid, .regs = &regs, .copy = &copy};
+    struct raw_stack stack = stack_walk(&task->process->code, &capture, &stacks->scratch);
+    vec_push(&stacks->read, (struct read_wait){wait, stacks->frames.count, stack});
     vec_each (frame, &stacks->scratch)
         vec_push(&stacks->frames, *frame);
     return 0;

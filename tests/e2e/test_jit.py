@@ -27,7 +27,7 @@ def perf_map():
         path.unlink(missing_ok=True)
 
 
-def generated_frames(recording, told, phase):
+def runtime_frames(recording, told, phase):
     """The names between enter and burn, while the workload says that it ran that function."""
     start, end = told[phase]
     samples = [s for s in recording.samples_in("burn") if start <= s["time"] <= end]
@@ -43,7 +43,7 @@ def named(names):
 
 
 def check_phases(recording, told, **expected):
-    found = {phase: named(generated_frames(recording, told, phase)) for phase in expected}
+    found = {phase: named(runtime_frames(recording, told, phase)) for phase in expected}
     for phase, name in expected.items():
         assert found[phase] <= {name}, phase
     caught(all(found.values()), f"a name in each phase: {found}")
@@ -63,7 +63,7 @@ def test_a_perf_map_that_grows_and_reuses_an_address(rv, seconds, style):
     recording = attach(rv, target)
     if style == "rewrite":  # A version of the file that nobody saw in time is lost.
         for phase, name in ("first", "first"), ("second", SECOND_NAME):
-            caught(named(generated_frames(recording, target.told, phase)) == {name}, name)
+            caught(named(runtime_frames(recording, target.told, phase)) == {name}, name)
     check_phases(recording, target.told, first="first", second=SECOND_NAME, third="third")
 
 
@@ -79,7 +79,7 @@ def test_jitdump_times_each_load_and_move_exactly(rv, seconds):
     target = rv.spawn(rv.program("jit"), seconds, "dump").wait_for("ready")
     recording = attach(rv, target)
     for phase, name in ("first", "first"), ("second", SECOND_NAME), ("third", SECOND_NAME):
-        assert generated_frames(recording, target.told, phase) == {name}
+        assert runtime_frames(recording, target.told, phase) == {name}
 
 
 @retried
@@ -122,7 +122,7 @@ def test_only_the_process_own_map_is_believed(rv, seconds, kind, perf_map):
     PLANTED[kind](path)
     recording = attach(rv, target)
     Path(f"{path}.real").unlink(missing_ok=True)
-    names = named(generated_frames(recording, target.told, "first"))
+    names = named(runtime_frames(recording, target.told, "first"))
     assert names == ({"planted"} if kind == "its own" else set())
     assert ("not using" in recording.recorder.stderr) == (kind in list(PLANTED)[1:3])
 

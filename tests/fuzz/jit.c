@@ -2,9 +2,9 @@
 #include "targets.h"
 
 #include "base/units.h"
-#include "code/jitdump.h"
-#include "code/perf_map.h"
-#include "code/symbols.h"
+#include "code/runtimes/jit/jitdump.h"
+#include "code/runtimes/jit/perf_map.h"
+#include "code/symbols/symbols.h"
 
 static void look_up(struct jit_table *table)
 {

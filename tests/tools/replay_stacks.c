@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
-#include "code/unwind.h"
+#include "code/unwind/unwind.h"
 
 static uint64_t take_number(char **text)
 {

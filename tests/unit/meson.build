@@ -25,6 +25,7 @@ foreach name : [
     'map',
     'perf_record',
     'proto',
+    'runtimes',
     'rv',
     'slice_format',
     'slices',

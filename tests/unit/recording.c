@@ -8,7 +8,7 @@
 #include "analysis/timeline.h"
 #include "analysis/unsampled.h"
 #include "base/file.h"
-#include "code/unwind.h"
+#include "code/unwind/unwind.h"
 #include "store/chunk_reader.h"
 #include "store/record.h"
 #include "unit.h"

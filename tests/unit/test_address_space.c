@@ -1,4 +1,4 @@
-#include "code/address_space.h"
+#include "code/process/address_space.h"
 
 #include "unit.h"
 

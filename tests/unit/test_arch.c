@@ -1,5 +1,5 @@
 /* The instructions' bytes are from llvm-mc --show-encoding. */
-#include "code/arch.h"
+#include "code/arch/arch.h"
 
 #include "unit.h"
 

@@ -1,4 +1,4 @@
-#include "code/dwarf_expression.h"
+#include "code/unwind/dwarf_expression.h"
 
 #include <dwarf.h>
 

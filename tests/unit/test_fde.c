@@ -1,4 +1,4 @@
-#include "code/fde.h"
+#include "code/elf/fde.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "code/elf_file.h"
+#include "code/elf/elf_file.h"
 #include "unit.h"
 
 static void compare_with_readelf(const char *path)

@@ -6,8 +6,8 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "code/jitdump.h"
-#include "code/perf_map.h"
+#include "code/runtimes/jit/jitdump.h"
+#include "code/runtimes/jit/perf_map.h"
 
 static void add(struct jit_table *table, uint64_t start, uint64_t size, const char *name,
                 uint64_t after_ns, uint64_t by_ns)

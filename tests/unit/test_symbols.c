@@ -1,4 +1,4 @@
-#include "code/symbols.h"
+#include "code/symbols/symbols.h"
 
 #include <sys/mman.h>
 #include <sys/stat.h>

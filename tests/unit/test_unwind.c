@@ -1,5 +1,5 @@
 /* Stops real programs and compares our frames with those of libdw's unwinder at the same stop. */
-#include "code/unwind.h"
+#include "code/unwind/unwind.h"
 
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "code/module_cache.h"
+#include "code/process/module_cache.h"
 #include "event/clock.h"
 #include "unit.h"
 

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "code/demangle.h"
+#include "code/symbols/demangle.h"
 #include "event/call_stack.h"
 #include "event/merge.h"
 #include "input/intel_pt/decode.h"

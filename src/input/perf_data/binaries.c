@@ -10,8 +10,8 @@
 
 #include "base/file.h"
 #include "base/units.h"
-#include "code/module_cache.h"
-#include "code/perf_map.h"
+#include "code/process/module_cache.h"
+#include "code/runtimes/jit/perf_map.h"
 
 #define DELETED " (deleted)"
 #define VDSO "[vdso]"

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "code/address_space.h"
-#include "code/elf_symbols.h"
-#include "code/kernel_symbols.h"
+#include "code/process/address_space.h"
+#include "code/symbols/elf_symbols.h"
+#include "code/symbols/kernel_symbols.h"
 #include "input/perf_data/binaries.h"
 
 struct kernel {

@@ -2,7 +2,7 @@
  * come only from a kernel with the recorded build id, moved by as much as KASLR moved it. */
 #pragma once
 
-#include "code/symbols.h"
+#include "code/symbols/symbols.h"
 #include "input/perf_data/header.h"
 #include "source/perf/decode/record.h"
 

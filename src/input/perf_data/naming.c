@@ -1,8 +1,8 @@
 #include "input/perf_data/naming.h"
 
 #include "base/text.h"
-#include "code/demangle.h"
 #include "code/module.h"
+#include "code/symbols/demangle.h"
 
 struct named_module {
     uint32_t id;

@@ -127,8 +127,9 @@ static void map_code(struct replay *replay, const struct perf_record *record)
         file.file_offset = 0;
     struct task *task = threads_get(&replay->threads, record, true);
     /* The process's table is made anew. */
-    quota_take(&replay->header->input->catalog->quota, QUOTA_EVENTS, task->process->space.count);
-    tasks_map_module(task, &file, module);
+    quota_take(&replay->header->input->catalog->quota, QUOTA_EVENTS,
+               task->process->code.space.count);
+    process_code_map_offline(&task->process->code, &file, module);
 }
 
 /* A sample that reads its group's counters stands for one of each that has moved since the last. */
@@ -165,8 +166,7 @@ static void send_sample(struct replay *replay, struct perf_record *record,
 {
     const struct perf_event_attr *attr = &event->attr;
     struct task *task = threads_get(&replay->threads, record, attr->sample_type & PERF_SAMPLE_TID);
-    bool complete = decoder_walk(&replay->decoder, task, record, attr, &replay->frames);
-    struct raw_stack stack = {replay->frames.items, (uint32_t)replay->frames.count, complete};
+    struct raw_stack stack = decoder_walk(&replay->decoder, task, record, attr, &replay->frames);
     struct sample_hints hints = {cpu_of(replay, record), &stack,
                                  map_pointer(&replay->cgroups, record->sample.cgroup_id)};
     replay->has_samples = true;

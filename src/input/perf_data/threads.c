@@ -115,7 +115,7 @@ void threads_fork(struct threads *threads, const struct perf_record *record, boo
     const struct task *child = tasks_find(&threads->tasks, record->tid);
     if (child && record->tid == record->pid)
         quota_take(&threads->header->input->catalog->quota, QUOTA_MAPPINGS,
-                   child->process->space.count);
+                   child->process->code.space.count);
 }
 
 static void sweep(struct threads *threads, uint64_t time_ns)

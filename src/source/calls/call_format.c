@@ -1,7 +1,7 @@
 #include "source/calls/call_format.h"
 
-#include "code/demangle.h"
-#include "code/symbols.h"
+#include "code/symbols/demangle.h"
+#include "code/symbols/symbols.h"
 #include "event/call_stack.h"
 
 #define MAX_DEFINED_BYTES (512 * MIB)

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "code/demangle.h"
-#include "code/function_query.h"
+#include "code/symbols/demangle.h"
+#include "code/symbols/function_query.h"
 #include "source/calls/call_format.h"
 #include "source/calls/layout.h"
 #include "source/calls/module_kind.h"

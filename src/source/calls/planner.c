@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/worker.h"
-#include "code/module_cache.h"
+#include "code/process/module_cache.h"
 #include "source/calls/call_format.h"
 
 #define MAX_PLANS 4096

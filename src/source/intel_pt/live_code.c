@@ -6,8 +6,8 @@
 
 #include "base/map.h"
 #include "base/units.h"
-#include "code/jit.h"
-#include "code/kernel_symbols.h"
+#include "code/runtimes/runtime.h"
+#include "code/symbols/kernel_symbols.h"
 
 #define KCORE "/proc/kcore"
 
@@ -72,11 +72,11 @@ static bool is_blank(const uint8_t *bytes, size_t size)
     return !bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0;
 }
 
-static void name_code(struct jit *jit, const struct pt_code *code, uint64_t time_ns,
+static void name_code(struct runtime *runtime, const struct pt_code *code, uint64_t time_ns,
                       struct symbols *symbols)
 {
     for (uint64_t at = code->address; at < code->address + code->size;) {
-        struct jit_name found = jit_name(jit, at, time_ns);
+        struct runtime_function found = runtime_name(runtime, at, time_ns);
         if (found.name)
             symbols_add(symbols, found.name, strlen(found.name), found.start, found.size, 0);
         at = MAX(at + 1,
@@ -121,11 +121,11 @@ static int by_address(const void *left, const void *right)
 /* A JIT's names depend on the time, so the binary gets a module with those of the trace's end. */
 static void fix_names(struct pt_binary *binary, uint64_t time_ns)
 {
-    struct module *named = module_new_generated();
-    jit_catch_up(binary->module->jit);
+    struct module *named = module_new_generated(binary->module->runtime->type->module_path);
+    runtime_refresh(binary->module->runtime);
     vec_sort(&binary->code, by_address);
     vec_each (code, &binary->code)
-        name_code(binary->module->jit, code, time_ns, named->symbols);
+        name_code(binary->module->runtime, code, time_ns, named->symbols);
     symbols_finish(named->symbols);
     module_release(binary->module);
     binary->module = named;
@@ -135,7 +135,7 @@ void live_code_add_generated(struct pt_capture *capture)
 {
     for (uint32_t i = 0; i < capture->binaries.count; i++) {
         struct pt_binary *binary = &capture->binaries.items[i];
-        if (!binary->module->jit)
+        if (!binary->module->runtime)
             continue;
         copy_generated(capture, i);
         fix_names(binary, capture->span.end_ns);

@@ -50,11 +50,11 @@ void pt_spaces_follow(struct pt_spaces *spaces, const struct task_change *change
     /* A process that is met for the first time may have been in the trace for a while. */
     bool is_undated = change->kind == TASK_FOUND && !pt_spaces_has(spaces, process->pid);
     struct space_history *history = history_of(spaces, process->pid);
-    bool is_stale = history->mappings.count > process->space.count + MAX_STALE_MAPPINGS;
+    bool is_stale = history->mappings.count > process->code.space.count + MAX_STALE_MAPPINGS;
     if (is_stale)
         clear(history);
     if (is_stale || change->has_new_space)
-        vec_each (mapping, &process->space)
+        vec_each (mapping, &process->code.space)
             add(history, *mapping, is_undated ? 0 : change->time_ns);
     else
         add(history, *change->mapping, change->time_ns);

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "code/kernel_symbols.h"
+#include "code/symbols/kernel_symbols.h"
 #include "source/perf/collector.h"
 
 /* A stack at a switch costs the target about 5 us. Past this rate, about 1% of a CPU, they are left

@@ -5,7 +5,7 @@
 /* The C library's wrapper does not rely on getting its argument registers back; inline code may. */
 static bool is_in_c_library(const struct process *process, uint64_t pc)
 {
-    const struct mapping *mapping = address_space_find(&process->space, pc);
+    const struct mapping *mapping = address_space_find(&process->code.space, pc);
     const char *name = mapping ? path_base(mapping->module->path) : "";
     return strncmp(name, "libc.so", 7) == 0 || strncmp(name, "ld-musl", 7) == 0;
 }

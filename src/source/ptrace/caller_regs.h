@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "code/unwind.h"
+#include "code/unwind/unwind.h"
 
 /* The unwinder's cached rules leave these registers out, so this reads the CFI again.
  * All zeros is an empty one. */

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "code/arch.h"
+#include "code/arch/arch.h"
 
 /* Linux on aarch64 forgets a system call's first argument before a tracer sees the thread, so a
  * call that the stop has broken off cannot be restarted there. */

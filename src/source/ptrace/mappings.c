@@ -38,7 +38,7 @@ void mappings_refresh(struct mappings_watch *watch, struct tasks *tasks, struct 
     /* A process that has just exited shows none, and its last samples still need the old ones. */
     if (found.files.count && found.digest != watch->digest) {
         watch->digest = found.digest;
-        address_space_clear(&task->process->space);
+        address_space_clear(&task->process->code.space);
         vec_each (file, &found.files)
             tasks_map(tasks, task, file, time_ns);
     }

@@ -159,16 +159,16 @@ static void send_sample(struct ptrace_source *self, struct task *task,
     struct stack_copy copy = {hold->regs.value[ARCH_NATIVE->sp], hold->stack.items,
                               hold->stack.count, false};
     refresh_mappings(self, finding->thread, task);
-    self->frames.count = 0;
-    bool complete = unwind(ARCH_NATIVE, &task->process->space, &hold->regs, &copy, &self->frames);
+    struct stack_capture capture = {
+        .arch = ARCH_NATIVE, .tid = task->tid, .regs = &hold->regs, .copy = &copy};
+    struct raw_stack stack = stack_walk(&task->process->code, &capture, &self->frames);
     uint64_t dur_ns = MIN(finding->thread->unsampled_ns,
                           LONGEST_SAMPLE_TICKS * MAX(self->period_ns, self->tick_ns));
     finding->thread->unsampled_ns = 0;
     struct event event = task_event(task, EVENT_SAMPLE, finding->time_ns);
     event.sample.name = EVENT_NAME;
     event.sample.weight = event.sample.cpu_ns = MAX(dur_ns / MICROSECOND, 1) * MICROSECOND;
-    event.raw_stack =
-        &(struct raw_stack){self->frames.items, (uint32_t)self->frames.count, complete};
+    event.raw_stack = &stack;
     sink_send(self->host->sink, &event);
     sampled_calls_sample(&self->calls, &event, &hold->regs, &copy);
 }
@@ -209,7 +209,7 @@ static bool read_waits(struct ptrace_source *self)
 /* A 32-bit program numbers its system calls differently, so a broken one would not be restarted. */
 static bool is_32_bit(const struct process *process)
 {
-    return process->space.count && vec_last(&process->space)->end <= UINT32_MAX;
+    return process->code.space.count && vec_last(&process->code.space)->end <= UINT32_MAX;
 }
 
 static void start_holds(struct ptrace_source *self)

@@ -1,7 +1,7 @@
 #include "source/ptrace/sampled_calls.h"
 
 #include "base/units.h"
-#include "code/function_reach.h"
+#include "code/symbols/function_reach.h"
 #include "source/missing_function.h"
 
 /* A function saves its caller's registers within this many bytes of the top of its frame. */
@@ -112,7 +112,7 @@ static const struct module_functions *functions_in(struct sampled_calls *calls,
 int sampled_calls_check(struct sampled_calls *calls, struct error *err)
 {
     map_each (entry, &calls->tasks->processes)
-        vec_each (mapping, &((const struct process *)entry->pointer)->space)
+        vec_each (mapping, &((const struct process *)entry->pointer)->code.space)
             functions_in(calls, mapping->module);
     for (size_t i = 0; i < MAX_TRIGGERS; i++) {
         if (!calls->queries[i].name || calls->config->triggers.items[i].is_claimed)

@@ -3,7 +3,7 @@
  * that follow each other with no sleep between them and agree in all that are taken for one. */
 #pragma once
 
-#include "code/function_query.h"
+#include "code/symbols/function_query.h"
 #include "source/ptrace/caller_regs.h"
 #include "source/source.h"
 

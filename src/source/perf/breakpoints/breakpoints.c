@@ -171,7 +171,7 @@ static void arm_mapping(struct breakpoints *breakpoints, pid_t pid, const struct
 
 static void arm_process(struct breakpoints *breakpoints, const struct process *process)
 {
-    vec_each (mapping, &process->space)
+    vec_each (mapping, &process->code.space)
         arm_mapping(breakpoints, process->pid, mapping);
 }
 
@@ -181,7 +181,7 @@ static void drop_replaced(struct breakpoints *breakpoints, const struct process 
     struct site_list *sites = sites_of(breakpoints, process->pid);
     for (size_t i = sites->count; i--;) {
         struct site *site = sites->items[i];
-        const struct mapping *mapping = address_space_find(&process->space, site->address);
+        const struct mapping *mapping = address_space_find(&process->code.space, site->address);
         if (!mapping || mapping->module != site->reach.module ||
             site->address - mapping->bias != site->reach.ranges.items[0].start) {
             site_release(site);

@@ -2,8 +2,8 @@
  * as they are loaded, and into threads and children, which inherit them. */
 #pragma once
 
-#include "code/function_query.h"
-#include "code/function_reach.h"
+#include "code/symbols/function_query.h"
+#include "code/symbols/function_reach.h"
 #include "source/perf/rings/event_set.h"
 #include "source/source.h"
 

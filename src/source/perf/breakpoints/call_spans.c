@@ -160,7 +160,7 @@ static struct call *push_call(struct thread_calls *thread, struct site *site,
                               const struct task *task, struct call_entry entry, uint64_t time_ns)
 {
     const struct mapping *caller =
-        address_space_find(&task->process->space, entry.return_address - 1);
+        address_space_find(&task->process->code.space, entry.return_address - 1);
     site->references++;
     vec_push(&thread->calls, (struct call){.site = site,
                                            .cfa = entry.cfa,
@@ -273,7 +273,7 @@ static void discover(struct slow_calls *calls, const struct task *task, struct s
         if (thread->calls.count)
             return;
         uint64_t return_address = 0;
-        vec_each (mapping, &task->process->space)
+        vec_each (mapping, &task->process->code.space)
             if (mapping->module == caller->module &&
                 caller->address + mapping->bias - mapping->start < mapping->end - mapping->start)
                 return_address = caller->address + mapping->bias + 1;

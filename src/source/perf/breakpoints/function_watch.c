@@ -40,10 +40,10 @@ static void fire_call(struct function_watch *watch, const struct task *task, siz
         args[event.trigger.args.count++] =
             (struct arg){.name = reg->name, .value = regs->value[reg->reg]};
     event.trigger.args.items = args;
-    watch->frames.count = 0;
-    bool complete = unwind(ARCH_NATIVE, &task->process->space, regs, copy, &watch->frames);
-    event.raw_stack =
-        &(struct raw_stack){watch->frames.items, (uint32_t)watch->frames.count, complete};
+    struct stack_capture capture = {
+        .arch = ARCH_NATIVE, .tid = task->tid, .regs = regs, .copy = copy};
+    struct raw_stack stack = stack_walk(&task->process->code, &capture, &watch->frames);
+    event.raw_stack = &stack;
     sink_send(watch->slow_calls.sink, &event);
     event = trigger_end_event(trigger, task->process->pid, task->tid, time_ns);
     sink_send(watch->slow_calls.sink, &event);

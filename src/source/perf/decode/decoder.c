@@ -12,21 +12,6 @@ void decoder_free(struct decoder *decoder)
     vec_free(&decoder->leaving);
 }
 
-/* False if it lies in no mapping. */
-static bool add_frame(const struct decoder *decoder, const struct task *task, uint64_t context,
-                      uint64_t address, struct frame_list *frames)
-{
-    if (context == (uint64_t)PERF_CONTEXT_KERNEL) {
-        vec_push(frames, (struct frame){decoder->kernel, address, 0});
-    } else if (context == (uint64_t)PERF_CONTEXT_USER) {
-        const struct mapping *mapping = address_space_find(&task->process->space, address);
-        if (!mapping)
-            return false;
-        vec_push(frames, (struct frame){mapping->module, address - mapping->bias, 0});
-    }
-    return true;
-}
-
 static uint64_t context_of(const struct perf_record *record)
 {
     unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
@@ -35,53 +20,30 @@ static uint64_t context_of(const struct perf_record *record)
     return (uint64_t)(mode == PERF_RECORD_MISC_KERNEL ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_GUEST);
 }
 
-/* The kernel's own walk: its frames, then the user's by frame pointers, each after a marker. */
-static void follow_callchain(const struct decoder *decoder, const struct task *task,
-                             const struct perf_record *record, struct frame_list *frames)
+struct raw_stack decoder_walk(const struct decoder *decoder, const struct task *task,
+                              const struct perf_record *record, const struct perf_event_attr *attr,
+                              struct frame_list *frames)
 {
-    struct cursor chain = record->sample.callchain;
-    uint64_t context = context_of(record);
-    for (bool is_leaf = true; chain.left && frames->count < MAX_STACK_DEPTH;) {
-        uint64_t address = cursor_u64(&chain);
-        if (address >= (uint64_t)PERF_CONTEXT_MAX) {
-            context = address;
-            is_leaf = true;
-            continue;
-        }
-        bool is_unwound_instead =
-            context == (uint64_t)PERF_CONTEXT_USER && record->sample.stack.left;
-        if (is_unwound_instead || !add_frame(decoder, task, context, address - !is_leaf, frames))
-            return;
-        is_leaf = false;
-    }
-}
-
-bool decoder_walk(const struct decoder *decoder, const struct task *task,
-                  const struct perf_record *record, const struct perf_event_attr *attr,
-                  struct frame_list *frames)
-{
-    frames->count = 0;
-    follow_callchain(decoder, task, record, frames);
-    size_t chain_depth = frames->count;
-    bool is_in_kernel = chain_depth && vec_last(frames)->module->is_kernel;
-    bool has_ip = attr->sample_type & PERF_SAMPLE_IP;
-    if (!(attr->sample_type & PERF_SAMPLE_STACK_USER)) {
-        if (!chain_depth && has_ip)
-            add_frame(decoder, task, context_of(record), record->sample.ip, frames);
-        return is_in_kernel ? !task->process->space.count
-                            : chain_depth && frame_is_root(decoder->arch, vec_last(frames));
-    }
-    const struct arch *arch = decoder->arch;
-    if (record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_32 && arch->narrow)
-        arch = arch->narrow;
+    const struct perf_sample *sample = &record->sample;
+    struct stack_capture capture = {
+        .arch = decoder->arch,
+        .tid = task->tid,
+        .may_lack_user_stack = task->is_in_exec || sample->regs_abi == PERF_SAMPLE_REGS_ABI_NONE,
+        .callchain = sample->callchain,
+        .ip = attr->sample_type & PERF_SAMPLE_IP ? &sample->ip : NULL,
+        .context = context_of(record),
+        .kernel = decoder->kernel,
+    };
     struct regs regs;
-    struct stack_copy stack = perf_record_user_state(record, attr, arch, &regs);
-    bool complete = unwind(arch, &task->process->space, &regs, &stack, frames);
-    if (!frames->count && has_ip)
-        add_frame(decoder, task, context_of(record), record->sample.ip, frames);
-    /* Inside exec, late in exit, and in a kernel thread, the kernel's frames are all there is. */
-    return complete || (is_in_kernel && frames->count == chain_depth &&
-                        (task->is_in_exec || record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_NONE));
+    struct stack_copy copy;
+    if (attr->sample_type & PERF_SAMPLE_STACK_USER) {
+        if (sample->regs_abi == PERF_SAMPLE_REGS_ABI_32 && capture.arch->narrow)
+            capture.arch = capture.arch->narrow;
+        copy = perf_record_user_state(record, attr, capture.arch, &regs);
+        capture.regs = &regs;
+        capture.copy = &copy;
+    }
+    return stack_walk(&task->process->code, &capture, frames);
 }
 
 static uint64_t cpu_time_of(struct task *task, const struct perf_record *record,
@@ -101,12 +63,9 @@ void decoder_sample(struct decoder *decoder, struct task *task, const struct per
                     const struct sampled_event *sampled, struct sample_hints hints)
 {
     tasks_set_state(decoder->tasks, task, THREAD_RUNNING, hints.cpu, NULL, record->time_ns);
-    struct raw_stack stack = hints.stack ? *hints.stack : (struct raw_stack){0};
-    if (!hints.stack) {
-        bool complete = decoder_walk(decoder, task, record, &sampled->attr, &decoder->frames);
-        stack =
-            (struct raw_stack){decoder->frames.items, (uint32_t)decoder->frames.count, complete};
-    }
+    struct raw_stack stack =
+        hints.stack ? *hints.stack
+                    : decoder_walk(decoder, task, record, &sampled->attr, &decoder->frames);
     task->is_in_exec &= !stack.depth || stack.frames[stack.depth - 1].module->is_kernel;
     struct event event = task_event(task, EVENT_SAMPLE, record->time_ns);
     event.sample.name = sampled->name;
@@ -125,21 +84,20 @@ void decoder_leaving(struct decoder *decoder, struct task *task, const struct pe
 {
     struct leaving_stack *leaving = vec_at(&decoder->leaving, cpu);
     leaving->tid = task->tid;
-    leaving->complete = decoder_walk(decoder, task, record, attr, &leaving->frames);
+    leaving->stack = decoder_walk(decoder, task, record, attr, &leaving->frames);
 }
 
 static void decode_switch(struct decoder *decoder, struct task *task,
                           const struct perf_record *record, uint32_t cpu)
 {
     struct leaving_stack *leaving = vec_at(&decoder->leaving, cpu);
-    struct raw_stack stack = {leaving->frames.items, (uint32_t)leaving->frames.count,
-                              leaving->complete};
     enum thread_state state = !(record->misc & PERF_RECORD_MISC_SWITCH_OUT) ? THREAD_RUNNING
                               : record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT
                                   ? THREAD_PREEMPTED
                                   : THREAD_BLOCKED;
     bool has_stack = state != THREAD_RUNNING && leaving->tid == task->tid;
-    tasks_set_state(decoder->tasks, task, state, cpu, has_stack ? &stack : NULL, record->time_ns);
+    tasks_set_state(decoder->tasks, task, state, cpu, has_stack ? &leaving->stack : NULL,
+                    record->time_ns);
     leaving->tid = 0;
     decoder->switch_count += state != THREAD_RUNNING;
 }

@@ -6,7 +6,7 @@
 /* The stack that a thread had as it left a CPU. It comes just before the record of the switch. */
 struct leaving_stack {
     pid_t tid;
-    bool complete;
+    struct raw_stack stack;
     struct frame_list frames;
 };
 
@@ -26,11 +26,11 @@ void decoder_free(struct decoder *decoder);
 /* Mappings, names, births, deaths and switches. */
 void decoder_sideband(struct decoder *decoder, const struct perf_record *record, uint32_t cpu);
 
-/* A sample's stack, leaf first, in place of what `frames` held. Returns whether it is complete.
- * It changes nothing else, so several threads may call it while the tasks stand still. */
-bool decoder_walk(const struct decoder *decoder, const struct task *task,
-                  const struct perf_record *record, const struct perf_event_attr *attr,
-                  struct frame_list *frames);
+/* A sample's stack, by stack_walk().
+ * Several threads may call it while the tasks stand still. */
+struct raw_stack decoder_walk(const struct decoder *decoder, const struct task *task,
+                              const struct perf_record *record, const struct perf_event_attr *attr,
+                              struct frame_list *frames);
 
 /* What the caller may know of a sample already. */
 struct sample_hints {

@@ -4,8 +4,8 @@
 #include <linux/perf_event.h>
 
 #include "base/procfs.h"
-#include "code/arch.h"
-#include "code/stack_copy.h"
+#include "code/arch/arch.h"
+#include "code/arch/stack_copy.h"
 
 /* Names that older headers lack. */
 #define PERF_READ_LOST (1u << 4)                 /* PERF_FORMAT_LOST */

@@ -79,7 +79,7 @@ static void add_counts(struct sample_details *details, const struct sample_origi
 
 static struct branch_end locate(const struct sample_origin *origin, uint64_t address)
 {
-    const struct mapping *mapping = address_space_find(&origin->task->process->space, address);
+    const struct mapping *mapping = address_space_find(&origin->task->process->code.space, address);
     if (mapping)
         return (struct branch_end){.module = mapping->module, .address = address - mapping->bias};
     return (struct branch_end){.module = address >> 63 ? origin->kernel : NULL, .address = address};

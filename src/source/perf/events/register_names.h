@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "code/arch.h"
+#include "code/arch/arch.h"
 
 #define PERF_REG_BITS 64
 

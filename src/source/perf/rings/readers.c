@@ -96,9 +96,10 @@ static void unwind_ring(struct reader *reader, struct perf_ring *ring)
         const struct task *task = tasks_find(reader->decoder->tasks, record.tid);
         if (record.type != PERF_RECORD_SAMPLE || !task)
             continue;
-        bool complete = decoder_walk(reader->decoder, task, &record, attr, &reader->frames);
-        vec_push(&ring->unwound, (struct unwound){ahead.tail, ring->frames.count,
-                                                  (uint32_t)reader->frames.count, complete});
+        struct raw_stack stack =
+            decoder_walk(reader->decoder, task, &record, attr, &reader->frames);
+        vec_push(&ring->unwound,
+                 (struct unwound){ahead.tail, ring->frames.count, stack.depth, stack.complete});
         vec_each (frame, &reader->frames)
             vec_push(&ring->frames, *frame);
     }

@@ -2,7 +2,7 @@
  * handler. Failures leave errno set. */
 #pragma once
 
-#include "code/unwind.h"
+#include "code/unwind/unwind.h"
 #include "source/perf/access.h"
 #include "source/perf/decode/record.h"
 #include "source/perf/rings/ring.h"

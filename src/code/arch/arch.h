@@ -1,0 +1,90 @@
+/* All that unwinding and naming need to know about a processor. Registers have DWARF's numbers. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/cursor.h"
+#include "code/arch/stack_copy.h"
+
+#define MAX_REGS 33
+
+struct regs {
+    uint64_t value[MAX_REGS];
+    uint64_t known; /* One bit for each. */
+};
+
+static inline bool regs_has(const struct regs *regs, uint64_t reg)
+{
+    return reg < MAX_REGS && regs->known >> reg & 1;
+}
+
+static inline void regs_set(struct regs *regs, unsigned reg, uint64_t value)
+{
+    regs->value[reg] = value;
+    regs->known |= UINT64_C(1) << reg;
+}
+
+static inline void regs_forget(struct regs *regs, unsigned reg)
+{
+    regs->known &= ~(UINT64_C(1) << reg);
+}
+
+enum call_kind { CALL_NONE, CALL_DIRECT, CALL_INDIRECT };
+
+/* How many bytes before a return address `call_before` looks at. */
+#define CALL_BYTES 8
+
+struct named_reg {
+    const char *name;
+    uint8_t reg;
+};
+
+struct arch {
+    uint16_t elf_machine;
+    bool is_32_bit;
+    const struct arch *narrow; /* For the 32-bit programs that it also runs; or NULL. */
+    uint8_t sp, fp, pc, return_address;
+    uint64_t code_mask; /* The bits of a return address that are an address. */
+
+    uint64_t perf_regs;          /* For perf_event_attr.sample_regs_user. */
+    const int8_t *perf_to_dwarf; /* By bit number, MAX_REGS of them; -1 for none. */
+
+    /* The registers that carry a function's first arguments; the list ends with a NULL name. */
+    const struct named_reg *arguments;
+
+    /* Whether a call ends at `return_address`. A direct one also gives its target. */
+    enum call_kind (*call_before)(const uint8_t code[CALL_BYTES], uint64_t return_address,
+                                  uint64_t *target);
+
+    /* Where the code at `address` would go if it were a direct jump, or 0. */
+    uint64_t (*jump_target)(struct cursor code, uint64_t address);
+
+    /* How far below its saved registers a function's prologue puts the stack pointer. */
+    uint64_t (*locals_size)(struct cursor prologue);
+
+    /* The GOT slot that the PLT entry at `address` jumps through, or 0. */
+    uint64_t (*plt_slot)(struct cursor entry, uint64_t address);
+
+    /* The size of that entry. NULL if entries are as large as their section says. */
+    uint64_t (*plt_entry_size)(struct cursor entry);
+
+    /* Whether this code points the frame pointer at its own frame record. NULL if a frame record is
+     * always at the top of its frame, and so gives the caller's stack pointer. */
+    bool (*sets_frame_pointer)(struct cursor prologue);
+
+    /* If the kernel's signal frame is on top of the stack, gives the registers saved there. NULL if
+     * the trampoline's CFI does that. */
+    bool (*signal_frame)(const struct regs *regs, const struct stack_copy *stack,
+                         struct regs *interrupted);
+};
+
+extern const struct arch arch_x86_64, arch_i386, arch_aarch64;
+
+#if defined(__x86_64__)
+#define ARCH_NATIVE (&arch_x86_64)
+#elif defined(__aarch64__)
+#define ARCH_NATIVE (&arch_aarch64)
+#else
+#error "Rearview runs on x86-64 and aarch64"
+#endif

@@ -1,9 +1,0 @@
-/* Gathers an ELF file's function names: from its symtab and dynsym, its separate debug file, its
- * MiniDebugInfo and its PLT. */
-#pragma once
-
-#include "code/root_folder.h"
-#include "code/symbols.h"
-
-/* Never NULL. `path` and `root`, which may be NULL, are used only to look for the debug file. */
-struct symbols *elf_symbols_load(int fd, const char *path, const struct root_folder *root);

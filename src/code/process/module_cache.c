@@ -1,0 +1,166 @@
+#include "code/process/module_cache.h"
+
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "code/process/mapped_file_open.h"
+#include "code/process/memory_image.h"
+#include "code/runtimes/watch.h"
+#include "code/unwind/moved_code.h"
+#include "event/clock.h"
+
+#define DELETED " (deleted)"
+
+struct cached {
+    struct module *module;
+    uint64_t device, inode;
+    bool idle;
+};
+
+struct module_cache {
+    VEC(struct cached) files;
+    struct module *anonymous, *vdso;
+    struct root_list roots;
+    struct runtime_watch *watch;
+    uint64_t created_boot_ns;
+};
+
+static void copy_own_vdso(void *context, const struct mapped_file *file)
+{
+    if (file->start == getauxval(AT_SYSINFO_EHDR))
+        file_write_all(*(int *)context, (const void *)(uintptr_t)file->start, file->size);
+}
+
+struct module_cache *module_cache_new(void)
+{
+    struct module_cache *cache = must_calloc(1, sizeof *cache);
+    cache->created_boot_ns = clock_now_ns(CLOCK_BOOTTIME);
+    cache->anonymous = module_new(ANONYMOUS_PATH, -1);
+    /* The kernel gives every 64-bit process the same vdso. */
+    int fd = memfd_create("vdso", MFD_CLOEXEC);
+    procfs_mappings(getpid(), copy_own_vdso, &fd);
+    cache->vdso = module_new("[vdso]", fd);
+    return cache;
+}
+
+void module_cache_free(struct module_cache *cache)
+{
+    vec_each (cached, &cache->files)
+        module_release(cached->module);
+    vec_free(&cache->files);
+    runtime_watch_free(cache->watch);
+    vec_each (root, &cache->roots)
+        root_folder_release(*root);
+    vec_free(&cache->roots);
+    module_release(cache->anonymous);
+    module_release(cache->vdso);
+    free(cache);
+}
+
+uint64_t module_cache_created_boot_ns(const struct module_cache *cache)
+{
+    return cache->created_boot_ns;
+}
+
+struct root_folder *module_cache_root(struct module_cache *cache, pid_t tid)
+{
+    struct root_identity identity;
+    if (!root_identity_of(tid, &identity))
+        return NULL;
+    vec_each (root, &cache->roots)
+        if (memcmp(&(*root)->identity, &identity, sizeof identity) == 0)
+            return *root;
+    struct root_folder *root = root_folder_of(tid);
+    if (root)
+        vec_push(&cache->roots, root);
+    return root;
+}
+
+void module_cache_watch(struct module_cache *cache, struct runtime *runtime)
+{
+    if (!cache->watch)
+        cache->watch = runtime_watch_new();
+    runtime_watch_add(cache->watch, runtime);
+}
+
+bool mapping_has_file(const struct mapped_file *file)
+{
+    return file->inode && file->path[0] == '/' && strncmp(file->path, "/memfd:", 7) != 0 &&
+           strncmp(file->path, "/dev/zero", 9) != 0;
+}
+
+static struct module *open_module(const struct module_cache *cache, pid_t tid,
+                                  struct root_folder *root, const struct mapped_file *file)
+{
+    struct module *trampolines = moved_code_open(file);
+    if (trampolines)
+        return trampolines;
+    int fd = mapped_file_open(file, tid, root, &cache->roots);
+    struct module *module = module_new(file->path, fd < 0 ? memory_image_open(tid, file) : fd);
+    module->is_from_memory = fd < 0 && module->fd >= 0;
+    module->root = root_folder_retain(root);
+    if (path_has_suffix(file->path, DELETED))
+        module->path[strlen(file->path) - strlen(DELETED)] = '\0';
+    return module;
+}
+
+/* Nothing keeps the inode of a module from memory from going to another file. */
+static bool still_stands_for(const struct module *module, pid_t tid, const struct mapped_file *file)
+{
+    return module_file_is_unchanged(module) &&
+           (!module->is_from_memory || memory_image_matches(module->fd, tid, file));
+}
+
+struct module *module_cache_find(struct module_cache *cache, pid_t tid, struct root_folder *root,
+                                 const struct mapped_file *file)
+{
+    if (strcmp(file->path, "[vdso]") == 0 && file->start > UINT32_MAX)
+        return cache->vdso;
+    if (!file->inode)
+        return cache->anonymous;
+    vec_each (cached, &cache->files) {
+        if (cached->inode == file->inode && cached->device == file->device &&
+            still_stands_for(cached->module, tid, file)) {
+            cached->idle = false;
+            return cached->module;
+        }
+    }
+    struct module *module = open_module(cache, tid, root, file);
+    vec_push(&cache->files,
+             (struct cached){.module = module, .device = file->device, .inode = file->inode});
+    return module;
+}
+
+struct module *module_cache_get(struct module_cache *cache, pid_t pid,
+                                const struct mapped_file *file)
+{
+    return module_cache_find(cache, pid, module_cache_root(cache, pid), file);
+}
+
+void module_cache_sweep(struct module_cache *cache)
+{
+    size_t kept = 0;
+    vec_each (cached, &cache->files) {
+        bool idle = cached->module->references == 1;
+        if (idle && cached->idle) {
+            module_release(cached->module);
+        } else {
+            cached->idle = idle;
+            cache->files.items[kept++] = *cached;
+        }
+    }
+    cache->files.count = kept;
+
+    /* Holding a root keeps a finished container's mounts alive. */
+    kept = 0;
+    vec_each (root, &cache->roots) {
+        if ((*root)->references == 1)
+            root_folder_release(*root);
+        else
+            cache->roots.items[kept++] = *root;
+    }
+    cache->roots.count = kept;
+}

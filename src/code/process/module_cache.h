@@ -1,0 +1,33 @@
+/* Finds the module behind a live process's mapping, and shares it among processes. */
+#pragma once
+
+#include "base/procfs.h"
+#include "code/module.h"
+
+struct module_cache;
+
+struct module_cache *module_cache_new(void);
+void module_cache_free(struct module_cache *cache);
+
+/* Never NULL: a file that can be neither opened nor rebuilt from memory gives a module with no
+ * descriptor. The cache keeps the reference. */
+struct module *module_cache_get(struct module_cache *cache, pid_t pid,
+                                const struct mapped_file *file);
+
+/* The same, for a process whose root was last seen to be `root`, which may be NULL. */
+struct module *module_cache_find(struct module_cache *cache, pid_t tid, struct root_folder *root,
+                                 const struct mapped_file *file);
+
+/* NULL if the thread is gone or may not be looked at. The cache keeps the reference. */
+struct root_folder *module_cache_root(struct module_cache *cache, pid_t tid);
+
+/* Has the runtime refreshed in the background from now on. */
+void module_cache_watch(struct module_cache *cache, struct runtime *runtime);
+
+uint64_t module_cache_created_boot_ns(const struct module_cache *cache);
+
+/* Whether the mapping has a file behind it at all. */
+bool mapping_has_file(const struct mapped_file *file);
+
+/* Drops the modules that nothing has held since the sweep before. */
+void module_cache_sweep(struct module_cache *cache);

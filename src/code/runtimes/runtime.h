@@ -1,0 +1,107 @@
+/* A runtime is code inside the target, such as a JIT, an interpreter or Go's scheduler, whose
+ * frames an ELF file's symbols and CFI do not describe. Each kind fills in a struct runtime_type
+ * and has a row in table.c. docs/internals/adding-a-runtime.md shows how. */
+#pragma once
+
+#include "code/process/origin.h"
+#include "code/stack.h"
+#include "event/clock.h"
+
+/* One kind of runtime in one process. A kind that keeps state begins its own struct with this. */
+struct runtime {
+    const struct runtime_type *type;
+
+    /* A frame in this module is the runtime's to name. The module owns the runtime, so retaining it
+     * keeps the runtime alive, and names are still at hand after the process has gone. */
+    struct module *module;
+
+    atomic_bool has_ended; /* The process has exited, or called exec. */
+};
+
+/* The live process that a runtime is in. It lasts only for the call that it is passed to. */
+struct runtime_process {
+    pid_t pid;
+    const struct origin *origin;
+    clockid_t clock; /* The recording's. All times here are on it. */
+};
+
+/* A stack that the native unwinder has finished with. */
+struct unwound_stack {
+    const struct stack_capture *capture;
+    const struct address_space *space;
+    struct frame_list *frames; /* Leaf first. */
+    size_t unwound_count;      /* So many of the last frames came from the copy of the stack. */
+    bool complete;             /* The last frame is the thread's root. */
+};
+
+/* A range of addresses in a runtime's module. */
+struct runtime_function {
+    uint64_t start, size;
+    char *name; /* The caller frees it. NULL if no name is known for certain. */
+};
+
+enum runtime_pace {
+    RUNTIME_QUIET,    /* Nothing new is likely. */
+    RUNTIME_ACTIVE,   /* Refresh it again soon. */
+    RUNTIME_FINISHED, /* It has ended, and there is no more to read. */
+};
+
+/* Any function may be NULL. */
+struct runtime_type {
+    size_t size;             /* Of the struct that begins with a struct runtime. */
+    const char *module_path; /* The module that reports show for its named frames. */
+
+    /* It needs no live process, and so also serves perf.data files. `process` is then NULL. */
+    bool works_offline;
+
+    /* Whether this ELF file is the runtime's. It is asked once for each file, on any thread. */
+    bool (*recognises_file)(Elf *elf);
+
+    /* --- On the recording thread, which must not be kept waiting. --- */
+
+    /* Whether this executable mapping shows that the process has the runtime. */
+    bool (*recognises_mapping)(const struct mapped_file *file, const struct module *module);
+
+    /* The process is recognised, or was forked at `forked_ns` from one whose runtime is `parent`.
+     * Otherwise `parent` is NULL. The rest of the struct is zeros. */
+    void (*start)(struct runtime *runtime, const struct runtime_process *process,
+                  struct runtime *parent, uint64_t forked_ns);
+
+    /* Tells of each executable mapping, from the one that was recognised on, and perhaps more than
+     * once. True if the code there is the runtime's to name, by its address in the process. */
+    bool (*map)(struct runtime *runtime, const struct runtime_process *process,
+                const struct mapped_file *file, const struct module *module);
+
+    /* --- On any thread, and on several at once. --- */
+
+    /* Adds, replaces or removes frames. It may see the same sample twice. */
+    void (*amend_stack)(struct runtime *runtime, struct unwound_stack *stack);
+
+    /* Reads what the process has published since the last time, and may wait for files. It is
+     * called in the background, and before each batch of frames is named. */
+    enum runtime_pace (*refresh)(struct runtime *runtime);
+
+    /* The function that was at an address in its module at that time. */
+    struct runtime_function (*name)(struct runtime *runtime, uint64_t address, uint64_t time_ns);
+
+    /* Whether name() has one answer for the address throughout `span`. If this is NULL, it has. */
+    bool (*is_steady)(struct runtime *runtime, uint64_t address, struct range span);
+
+    /* Frees what the struct holds, but not the struct. */
+    void (*close)(struct runtime *runtime);
+};
+
+/* It ends with NULL. */
+extern const struct runtime_type *const runtime_types[];
+
+static inline enum runtime_pace runtime_refresh(struct runtime *runtime)
+{
+    return runtime->type->refresh ? runtime->type->refresh(runtime) : RUNTIME_FINISHED;
+}
+
+static inline struct runtime_function runtime_name(struct runtime *runtime, uint64_t address,
+                                                   uint64_t time_ns)
+{
+    return runtime->type->name ? runtime->type->name(runtime, address, time_ns)
+                               : (struct runtime_function){0};
+}

@@ -1,0 +1,43 @@
+#include "code/symbols/kernel_symbols.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "base/file.h"
+
+/* The file gives no sizes. This keeps the last symbol of a region from claiming the next region. */
+#define LARGEST_FUNCTION 0x20000
+
+struct symbols *kernel_symbols_load(const char *path)
+{
+    struct symbols *symbols = must_calloc(1, sizeof *symbols);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return symbols;
+    char buffer[65536], *line = NULL;
+    setvbuf(file, buffer, _IOFBF, sizeof buffer);
+    /* A line is: address, type letter, name, and perhaps [module]. */
+    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
+        char *rest;
+        uint64_t address = strtoull(line, &rest, 16);
+        if (address && strlen(rest) > 3 && strchr("tTwW", rest[1]) &&
+            strncmp(rest + 3, "__pfx_", 6) != 0)
+            symbols_add(symbols, rest + 3, strcspn(rest + 3, " \t\n"), address, LARGEST_FUNCTION,
+                        SYMBOL_UNSIZED | (islower(rest[1]) ? SYMBOL_LOCAL : 0));
+    }
+    free(line);
+    fclose(file);
+    symbols_finish(symbols);
+    return symbols;
+}
+
+bool kernel_symbols_hidden(void)
+{
+    /* Per-CPU offsets come first, and are small; when hidden, every address is zero. */
+    char text[2048];
+    file_read_text(text, sizeof text, "/proc/kallsyms");
+    for (char *rest = text, *line; (line = strtok_r(NULL, "\n", &rest));)
+        if (strtoull(line, NULL, 16))
+            return false;
+    return true;
+}

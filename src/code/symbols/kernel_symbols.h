@@ -1,0 +1,10 @@
+/* The running kernel's function names. */
+#pragma once
+
+#include "code/symbols/symbols.h"
+
+/* From a file in the form of /proc/kallsyms. Never NULL; empty if the addresses are hidden. */
+struct symbols *kernel_symbols_load(const char *path);
+
+/* Whether kernel.kptr_restrict hides the addresses from this process. */
+bool kernel_symbols_hidden(void);

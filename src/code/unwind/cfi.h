@@ -1,0 +1,48 @@
+/* A module's unwind rules. libdw parses the CFI once for each address, and the result is kept in a
+ * form that needs no further parsing. Threads may share it. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "code/arch/arch.h"
+#include "code/elf/fde.h"
+
+enum cfi_how {
+    CFI_AT_OFFSET,     /* Saved at CFA + offset. */
+    CFI_IS_OFFSET,     /* For the CFA itself: `reg` + offset. */
+    CFI_AT_EXPRESSION, /* Saved at the address that the expression gives. */
+    CFI_IS_EXPRESSION,
+};
+
+struct cfi_step {
+    uint8_t reg, how;
+    uint16_t op_count;
+    int32_t offset; /* For an expression: the index of its first operation. */
+};
+
+/* How to get the caller's registers. Those without a step keep their values. */
+struct cfi_rule {
+    struct cfi_step cfa;
+    bool is_root;   /* There is no caller. */
+    bool is_signal; /* The caller was interrupted, so its pc is not a return address. */
+    uint16_t step_count;
+    uint32_t op_count;
+    struct cfi_step steps[]; /* The expressions' operations follow. */
+};
+
+static inline const Dwarf_Op *cfi_ops(const struct cfi_rule *rule, const struct cfi_step *step)
+{
+    return (const Dwarf_Op *)(const void *)(rule->steps + rule->step_count) + step->offset;
+}
+
+struct cfi;
+
+/* The descriptor stays the caller's, and must outlive the result. */
+struct cfi *cfi_new(int fd, const struct arch *arch);
+void cfi_free(struct cfi *cfi);
+
+/* NULL where there is no CFI. The rule lasts as long as `cfi`. */
+const struct cfi_rule *cfi_rule_at(struct cfi *cfi, uint64_t address);
+
+/* The bounds of the function around `address`, or NULL. */
+const struct code_range *cfi_function_at(struct cfi *cfi, uint64_t address);

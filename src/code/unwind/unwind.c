@@ -1,0 +1,343 @@
+#include "code/unwind/unwind.h"
+
+#include "code/unwind/dwarf_expression.h"
+#include "code/unwind/moved_code.h"
+
+/* The dynamic loader's entry code has no CFI; this much from an entry point counts as the root. */
+#define ENTRY_CODE_SIZE 96
+#define PROLOGUE_SIZE 96
+#define LONGEST_PROLOGUE 1024
+#define STACK_ALIGNMENT 16
+#define LARGEST_FRAMELESS_LEAF 4096
+
+struct walk {
+    const struct arch *arch;
+    const struct address_space *space;
+    const struct stack_copy *stack;
+    struct regs regs;
+    bool interrupted; /* The pc is where the thread stood, not a return address. */
+    bool sp_is_vague; /* The frame may start higher up than the stack pointer says. */
+    bool is_trial;    /* It only tests a guess at the frame pointer. */
+};
+
+static bool walk_to_root(struct walk *walk, struct frame_list *frames);
+
+static bool evaluate(const struct walk *walk, const struct cfi_rule *rule,
+                     const struct cfi_step *step, uint64_t cfa, uint64_t *result)
+{
+    return dwarf_expression_evaluate(cfi_ops(rule, step), step->op_count, &walk->regs, cfa,
+                                     walk->stack, result);
+}
+
+static bool find_cfa(const struct walk *walk, const struct cfi_rule *rule, uint64_t *cfa)
+{
+    if (rule->cfa.how == CFI_IS_EXPRESSION)
+        return evaluate(walk, rule, &rule->cfa, 0, cfa);
+    *cfa = walk->regs.value[rule->cfa.reg] + (uint64_t)(int64_t)rule->cfa.offset;
+    return regs_has(&walk->regs, rule->cfa.reg);
+}
+
+static bool step_by_rule(struct walk *walk, const struct cfi_rule *rule, uint64_t cfa)
+{
+    const struct arch *arch = walk->arch;
+    struct regs *regs = &walk->regs;
+    uint64_t sp = regs->value[arch->sp], values[MAX_REGS], found = 0;
+    /* Expressions read this frame's registers, so none changes until all are worked out. */
+    for (unsigned i = 0; i < rule->step_count; i++) {
+        const struct cfi_step *step = &rule->steps[i];
+        uint64_t where = cfa + (uint64_t)(int64_t)step->offset;
+        bool ok = step->how == CFI_AT_OFFSET || evaluate(walk, rule, step, cfa, &where);
+        if (ok && step->how == CFI_IS_EXPRESSION) {
+            values[i] = where;
+        } else if (ok && where < sp && walk->interrupted && step->reg != arch->pc) {
+            /* In an epilogue the CFI still names the slot of a register that has been popped. */
+            values[i] = regs->value[step->reg];
+            ok = regs_has(regs, step->reg);
+        } else {
+            values[i] = 0;
+            ok = ok && stack_copy_read(walk->stack, where, &values[i]);
+        }
+        found |= (uint64_t)ok << i;
+    }
+    regs_forget(regs, arch->pc);
+    for (unsigned i = 0; i < rule->step_count; i++) {
+        if (found >> i & 1)
+            regs_set(regs, rule->steps[i].reg, values[i]);
+        else
+            regs_forget(regs, rule->steps[i].reg);
+    }
+    if (!regs_has(regs, arch->return_address))
+        return false;
+    regs_set(regs, arch->pc, regs->value[arch->return_address] & arch->code_mask);
+    regs_set(regs, arch->sp, cfa);
+    walk->sp_is_vague = false;
+    /* Only a leaf can have no frame, and only a signal can change stacks. */
+    return cfa > sp || (cfa == sp && walk->interrupted) || rule->is_signal;
+}
+
+static bool step_by_frame_pointer(struct walk *walk)
+{
+    const struct arch *arch = walk->arch;
+    uint64_t fp = walk->regs.value[arch->fp], caller_fp, pc;
+    if (!regs_has(&walk->regs, arch->fp) || fp < walk->regs.value[arch->sp] ||
+        !stack_copy_read(walk->stack, fp, &caller_fp) ||
+        !stack_copy_read(walk->stack, fp + stack_copy_word_size(walk->stack), &pc) || !pc)
+        return false;
+    walk->regs.known = 0;
+    regs_set(&walk->regs, arch->fp, caller_fp);
+    regs_set(&walk->regs, arch->sp, fp + 2 * stack_copy_word_size(walk->stack));
+    regs_set(&walk->regs, arch->pc, pc & arch->code_mask);
+    walk->sp_is_vague = arch->sets_frame_pointer;
+    return true;
+}
+
+/* What the word above a possible frame record says about it. */
+enum evidence { NOT_A_RETURN, CALLED_ANOTHER, MAY_HAVE_CALLED_IT, CALLED_IT };
+
+static enum evidence weigh(const struct walk *walk, uint64_t fp, const struct module *callee,
+                           const struct code_range *function)
+{
+    uint64_t pc, target;
+    if (!stack_copy_read(walk->stack, fp + stack_copy_word_size(walk->stack), &pc))
+        return NOT_A_RETURN;
+    pc &= walk->arch->code_mask;
+    const struct mapping *caller = address_space_find(walk->space, pc - 1);
+    if (!caller)
+        return NOT_A_RETURN;
+    if (caller->module->fd < 0)
+        return CALLED_ANOTHER; /* Generated code, which cannot be checked. */
+    const struct cfi_rule *rule =
+        cfi_rule_at(module_cfi(caller->module, walk->arch), pc - 1 - caller->bias);
+    if (rule && rule->is_signal)
+        return MAY_HAVE_CALLED_IT; /* No call precedes a handler's return address. */
+    enum call_kind kind =
+        module_call_before(caller->module, walk->arch, pc - caller->bias, &target);
+    if (kind == CALL_NONE)
+        return NOT_A_RETURN;
+    if (kind == CALL_INDIRECT || caller->module != callee)
+        return MAY_HAVE_CALLED_IT;
+    return function && target == function->start ? CALLED_IT : CALLED_ANOTHER;
+}
+
+/* Assembly and start-up code with no CFI often has no frame either, and its return address is still
+ * on top of the stack. That word may be stale instead, so it must follow a call to just before
+ * here, or else the frame pointer must lead nowhere. */
+static bool step_from_frameless_leaf(struct walk *walk, const struct frame *frame)
+{
+    const struct arch *arch = walk->arch;
+    uint64_t sp = walk->regs.value[arch->sp], pc, target;
+    if (!walk->interrupted || arch->return_address != arch->pc || frame->module->fd < 0 ||
+        !stack_copy_read(walk->stack, sp, &pc))
+        return false;
+    const struct mapping *caller = address_space_find(walk->space, pc - 1);
+    enum call_kind kind =
+        caller ? module_call_before(caller->module, arch, pc - caller->bias, &target) : CALL_NONE;
+    if (kind == CALL_NONE)
+        return false;
+    if (kind == CALL_DIRECT && caller->module == frame->module
+            ? frame->address - target >= LARGEST_FRAMELESS_LEAF
+            : !regs_has(&walk->regs, arch->fp) ||
+                  weigh(walk, walk->regs.value[arch->fp], frame->module, NULL) != NOT_A_RETURN)
+        return false;
+    regs_set(&walk->regs, arch->pc, pc);
+    regs_set(&walk->regs, arch->sp, sp + stack_copy_word_size(walk->stack));
+    return true;
+}
+
+/* Where calls leave the return address in a register, a leaf or a PLT entry keeps it there. In any
+ * other function it is saved in the frame record, or is left from a call that the function made
+ * itself; so it counts only if it leads into code that has CFI, unlike this. */
+static bool step_by_link_register(struct walk *walk)
+{
+    const struct arch *arch = walk->arch;
+    if (!walk->interrupted || arch->return_address == arch->pc ||
+        !regs_has(&walk->regs, arch->return_address))
+        return false;
+    uint64_t pc = walk->regs.value[arch->return_address] & arch->code_mask, saved, target;
+    if (regs_has(&walk->regs, arch->fp) &&
+        stack_copy_read(walk->stack, walk->regs.value[arch->fp] + 8, &saved) &&
+        (saved & arch->code_mask) == pc)
+        return false;
+    const struct mapping *caller = address_space_find(walk->space, pc - 1);
+    if (!caller || !cfi_rule_at(module_cfi(caller->module, arch), pc - 1 - caller->bias) ||
+        module_call_before(caller->module, arch, pc - caller->bias, &target) == CALL_NONE)
+        return false;
+    regs_set(&walk->regs, arch->pc, pc);
+    walk->sp_is_vague = true;
+    return true;
+}
+
+/* Where the prologue would have left the frame pointer, if the frame has not grown since. */
+static uint64_t frame_pointer_by_prologue(const struct walk *walk, const struct module *module,
+                                          const struct code_range *function,
+                                          const struct cfi_rule *rule)
+{
+    uint64_t sp = walk->regs.value[walk->arch->sp];
+    if (!function || !rule)
+        return sp;
+    uint8_t code[PROLOGUE_SIZE];
+    size_t size = module_read_code(module, function->start, code, MIN(sizeof code, function->size));
+    int64_t pushed = 0;
+    for (unsigned i = 0; i < rule->step_count; i++)
+        if (rule->steps[i].how == CFI_AT_OFFSET)
+            pushed = MAX(pushed, -(int64_t)rule->steps[i].offset - rule->cfa.offset);
+    uint64_t fp = sp + (uint64_t)pushed + walk->arch->locals_size(cursor_over(code, size));
+    return fp % 8 ? sp : fp;
+}
+
+static bool trial_reaches_root(const struct walk *walk, unsigned reg, uint64_t value)
+{
+    struct walk trial = *walk;
+    struct frame_list frames = {0};
+    trial.is_trial = true;
+    trial.sp_is_vague &= reg != walk->arch->sp;
+    regs_set(&trial.regs, reg, value);
+    bool complete = walk_to_root(&trial, &frames);
+    vec_free(&frames);
+    return complete;
+}
+
+/* /proc gives a blocked thread's sp and pc but not its frame pointer. A frame's locals are full of
+ * stale frame records from earlier calls, so the search starts above them, where the prologue
+ * points, and prefers a return address that follows a call to this very function. */
+static uint64_t recover_frame_pointer(const struct walk *walk, const struct frame *frame,
+                                      const struct cfi_rule *rule)
+{
+    const struct code_range *function = cfi_function_at(frame->module->cfi, frame->address);
+    uint64_t first = frame_pointer_by_prologue(walk, frame->module, function, rule);
+    uint64_t end = walk->stack->address + walk->stack->size;
+    if (rule && weigh(walk, first, frame->module, function) >= MAY_HAVE_CALLED_IT)
+        return first;
+    for (uint64_t fp = first; function && fp < end; fp += 8)
+        if (weigh(walk, fp, frame->module, function) == CALLED_IT)
+            return fp;
+    for (uint64_t fp = first; fp < end; fp += 8)
+        if (weigh(walk, fp, frame->module, function) != NOT_A_RETURN &&
+            trial_reaches_root(walk, walk->arch->fp, fp))
+            return fp;
+    return 0;
+}
+
+/* How far above the stack pointer the rule has a register saved, or -1. */
+static int64_t saved_at(const struct cfi_rule *rule, unsigned reg)
+{
+    for (unsigned i = 0; i < rule->step_count; i++)
+        if (rule->steps[i].reg == reg && rule->steps[i].how == CFI_AT_OFFSET)
+            return (int64_t)rule->cfa.offset + rule->steps[i].offset;
+    return -1;
+}
+
+static bool has_frame_record(const struct arch *arch, const struct frame *frame,
+                             const struct code_range *function)
+{
+    uint8_t code[LONGEST_PROLOGUE];
+    size_t size = module_read_code(frame->module, function->start, code,
+                                   MIN(sizeof code, frame->address - function->start));
+    return arch->sets_frame_pointer(cursor_over(code, size));
+}
+
+/* On aarch64 a function's locals lie above its frame record, so code with no CFI hides where its
+ * caller's frame starts. The caller's own frame record tells; failing that, its return address is
+ * searched for. Gives 0 if it is not found. */
+static uint64_t recover_stack_pointer(const struct walk *walk, const struct frame *frame,
+                                      const struct cfi_rule *rule)
+{
+    const struct arch *arch = walk->arch;
+    const struct code_range *function =
+        cfi_function_at(module_cfi(frame->module, arch), frame->address);
+    int64_t fp_at = saved_at(rule, arch->fp), return_at = saved_at(rule, arch->return_address);
+    uint64_t lowest = walk->regs.value[arch->sp];
+    if (function && fp_at >= 0 && regs_has(&walk->regs, arch->fp) &&
+        walk->regs.value[arch->fp] >= lowest + (uint64_t)fp_at &&
+        has_frame_record(arch, frame, function))
+        return walk->regs.value[arch->fp] - (uint64_t)fp_at;
+    for (uint64_t sp = lowest; return_at >= 0 && sp - walk->stack->address < walk->stack->size;
+         sp += STACK_ALIGNMENT) {
+        enum evidence evidence = weigh(walk, sp + (uint64_t)return_at - 8, frame->module, function);
+        if (evidence == CALLED_IT)
+            return sp;
+        if (evidence != NOT_A_RETURN && (walk->is_trial || trial_reaches_root(walk, arch->sp, sp)))
+            return sp;
+    }
+    return 0;
+}
+
+static bool is_root(const struct frame *frame, const struct cfi_rule *rule)
+{
+    return rule ? rule->is_root
+                : frame->module->entry && frame->address - frame->module->entry < ENTRY_CODE_SIZE;
+}
+
+bool frame_is_root(const struct arch *arch, const struct frame *frame)
+{
+    return is_root(frame, cfi_rule_at(module_cfi(frame->module, arch), frame->address));
+}
+
+static bool walk_to_root(struct walk *walk, struct frame_list *frames)
+{
+    const struct arch *arch = walk->arch;
+    const struct mapping *mapping = NULL;
+    while (frames->count < MAX_STACK_DEPTH) {
+        struct regs saved;
+        bool may_be_signal =
+            arch->signal_frame && arch->signal_frame(&walk->regs, walk->stack, &saved);
+        uint64_t pc = walk->regs.value[arch->pc] - (!walk->interrupted && !may_be_signal);
+        if (!mapping || pc < mapping->start || pc >= mapping->end)
+            mapping = address_space_find(walk->space, pc);
+        if (!mapping)
+            return false;
+        if (walk->space->has_moved_code && (mapping->module->moved || walk->interrupted) &&
+            moved_code_undo(walk->space, &mapping, &pc, &walk->regs.value[arch->sp])) {
+            walk->regs.value[arch->pc] = pc;
+            walk->interrupted = true;
+        }
+        vec_push(frames, (struct frame){mapping->module, pc - mapping->bias, 0});
+        struct frame *frame = vec_last(frames);
+        const struct cfi_rule *rule = cfi_rule_at(module_cfi(frame->module, arch), frame->address);
+        if (is_root(frame, rule))
+            return true;
+
+        if (may_be_signal && (!rule || rule->is_signal)) {
+            walk->regs = saved;
+            walk->interrupted = true;
+            walk->sp_is_vague = false;
+            frame->cfa = saved.value[arch->sp];
+            continue;
+        }
+        if (walk->sp_is_vague && rule && rule->cfa.how == CFI_IS_OFFSET &&
+            rule->cfa.reg == arch->sp) {
+            uint64_t sp = recover_stack_pointer(walk, frame, rule);
+            if (!sp)
+                return false;
+            regs_set(&walk->regs, arch->sp, sp);
+        }
+
+        bool needs_fp = !rule || rule->cfa.reg == arch->fp ||
+                        (rule->cfa.how == CFI_IS_EXPRESSION && !rule->is_signal);
+        if (needs_fp && !regs_has(&walk->regs, arch->fp) && !walk->is_trial) {
+            uint64_t fp = recover_frame_pointer(walk, frame, rule);
+            if (fp)
+                regs_set(&walk->regs, arch->fp, fp);
+        }
+        /* The kernel's return address for a handler is the first byte of the trampoline. */
+        if (rule && rule->is_signal && !walk->interrupted)
+            frame->address++;
+
+        uint64_t cfa;
+        if (rule ? !find_cfa(walk, rule, &cfa) || !step_by_rule(walk, rule, cfa)
+                 : !step_from_frameless_leaf(walk, frame) && !step_by_link_register(walk) &&
+                       !step_by_frame_pointer(walk))
+            return false;
+        frame->cfa = walk->regs.value[arch->sp];
+        walk->interrupted = rule && rule->is_signal;
+    }
+    return false;
+}
+
+bool unwind(const struct arch *arch, const struct address_space *space, const struct regs *regs,
+            const struct stack_copy *stack, struct frame_list *frames)
+{
+    struct walk walk = {
+        .arch = arch, .space = space, .stack = stack, .regs = *regs, .interrupted = true};
+    return regs_has(regs, arch->pc) && regs_has(regs, arch->sp) && walk_to_root(&walk, frames);
+}
