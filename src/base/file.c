@@ -6,10 +6,25 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+
+void file_close(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+void file_raise_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
 
 int file_write_all(int fd, const void *bytes, size_t size)
 {
@@ -57,19 +72,21 @@ long file_read_number(const char *path, long fallback)
     return file_read_text(text, sizeof text, "%s", path) > 0 ? strtol(text, NULL, 10) : fallback;
 }
 
+int file_reopen_regular(int fd, int flags)
+{
+    struct stat status;
+    char link[40];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    errno = EINVAL;
+    bool is_regular = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+    return is_regular ? open(link, flags | O_CLOEXEC | O_NONBLOCK) : -1;
+}
+
 int file_open_regular(const char *path)
 {
     int handle = open(path, O_PATH | O_CLOEXEC);
-    if (handle < 0)
-        return -1;
-    struct stat status;
-    char link[40];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", handle);
-    int fd = -1;
-    errno = EINVAL;
-    if (fstat(handle, &status) == 0 && S_ISREG(status.st_mode))
-        fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    close(handle);
+    int fd = handle < 0 ? -1 : file_reopen_regular(handle, O_RDONLY);
+    file_close(&handle);
     return fd;
 }
 

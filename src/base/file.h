@@ -7,6 +7,13 @@
 
 #include "base/error.h"
 
+/* Closes the descriptor unless it is -1 already, and makes it -1. */
+void file_close(int *fd);
+
+/* Raises the soft limit on open files, which is low for select()'s sake, to the hard limit. Child
+ * processes inherit it, so start them first. */
+void file_raise_limit(void);
+
 int file_write_all(int fd, const void *bytes, size_t size);
 
 /* Copies from the current position of `from` to its end. */
@@ -21,6 +28,9 @@ long file_read_number(const char *path, long fallback);
 
 /* Opens for reading, but never a device or a FIFO, whatever a traced program calls its files. */
 int file_open_regular(const char *path);
+
+/* Opens the file behind a descriptor afresh, if it is a regular one. `fd` may be an O_PATH one. */
+int file_reopen_regular(int fd, int flags);
 
 /* A file with no name, in $TMPDIR or /tmp. */
 int file_open_scratch(struct error *err);

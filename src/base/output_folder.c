@@ -95,8 +95,7 @@ void output_folder_close(struct output_folder *folder)
         look_through(folder->temporary, (const char *const[]){"*", NULL}, true);
         rmdir(folder->temporary);
     }
-    if (folder->fd >= 0)
-        close(folder->fd);
+    file_close(&folder->fd);
     free(folder->final);
     free(folder->temporary);
     *folder = (struct output_folder){.fd = -1};

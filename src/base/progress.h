@@ -30,5 +30,5 @@ static inline void progress_add(struct progress *progress, uint64_t more)
 
 void progress_end(struct progress *progress);
 
-/* Writes whole lines to stderr without mixing them with the bar. */
+/* Writes whole lines to stderr, clear of the bar. They must already be safe for a terminal. */
 void progress_print_above(const char *lines);

@@ -10,11 +10,6 @@
 
 #define WARNING "warning:"
 
-void say_block(const char *lines)
-{
-    progress_print_above(lines);
-}
-
 __attribute__((format(printf, 2, 0))) static void say_in(enum style style, const char *format,
                                                          va_list args)
 {
@@ -23,7 +18,7 @@ __attribute__((format(printf, 2, 0))) static void say_in(enum style style, const
     char *safe = text_printable(text);
     char *line = must_format("%srearview:%s %s\n", style ? style_code(stderr, style) : "",
                              style ? style_code(stderr, STYLE_PLAIN) : "", safe);
-    say_block(line);
+    progress_print_above(line);
     free(line);
     free(safe);
 }

@@ -7,6 +7,3 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* The same for the error that ends a command. On a terminal it has a colour, as a line that begins
  * with "warning:" has. */
 void say_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-/* Prints whole lines that are already safe for a terminal. */
-void say_block(const char *lines);

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/progress.h"
 #include "base/say.h"
 #include "base/text.h"
 #include "export/export.h"
@@ -64,7 +65,7 @@ void saving_describe(int rv_fd, const char *path, uint64_t triggers_from_ns)
         if (path)
             print_next_steps(path, out);
         fclose(out);
-        say_block(text);
+        progress_print_above(text);
         free(text);
     }
     report_free(&report);

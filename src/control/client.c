@@ -3,11 +3,11 @@
 #include <dirent.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/say.h"
+#include "base/unix_socket.h"
 
 #define PATIENCE_MS 5000
 
@@ -29,12 +29,11 @@ static void connect_all(struct recorder_list *found, const struct control_folder
         char *name = must_format("%.*s", (int)(strlen(entry->d_name) - strlen(SOCKET_SUFFIX)),
                                  entry->d_name);
         int socket = only && strcmp(name, only) != 0 ? -1 : control_connect(fd, name, 0);
-        if (socket >= 0 && control_trusts_peer(socket)) {
+        if (socket >= 0 && control_trusts(unix_peer(socket).uid)) {
             vec_push(found, (struct connected){name, socket});
             continue;
         }
-        if (socket >= 0)
-            close(socket);
+        file_close(&socket);
         free(name);
     }
     closedir(entries);
@@ -80,28 +79,12 @@ void control_list_free(struct recorder_list *found)
     vec_free(found);
 }
 
-static void send_request(int socket, char *request, int fd)
-{
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){request, strlen(request) + 1},
-                             .msg_iovlen = 1};
-    if (fd >= 0) {
-        message.msg_control = control;
-        message.msg_controllen = sizeof control;
-        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-        *header = (struct cmsghdr){
-            .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-        memcpy(CMSG_DATA(header), &fd, sizeof fd);
-    }
-    sendmsg(socket, &message, MSG_NOSIGNAL);
-}
-
 char *control_ask(const struct connected *recorder, enum control_verb verb, uint64_t stamp_ns,
                   const char *text, int fd, struct error *err)
 {
     /* If it cannot be sent, the answer, or the lack of one, says why. */
     char *request = must_format("%s %" PRIu64 " %s", control_verb_name(verb), stamp_ns, text);
-    send_request(recorder->socket, request, fd);
+    unix_send(recorder->socket, &(struct iovec){request, strlen(request) + 1}, 1, fd);
     free(request);
     if (poll(&(struct pollfd){.fd = recorder->socket, .events = POLLIN}, 1, PATIENCE_MS) == 0)
         say("still waiting for the recorder '%s', which may be suspended", recorder->name);

@@ -13,11 +13,9 @@ uid_t control_owner(void)
     return geteuid() == 0 && caller ? (uid_t)strtoul(caller, NULL, 10) : geteuid();
 }
 
-bool control_trusts_peer(int socket)
+bool control_trusts(uid_t uid)
 {
-    struct ucred peer;
-    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
-           (peer.uid == 0 || peer.uid == geteuid() || peer.uid == control_owner());
+    return uid == 0 || uid == geteuid() || uid == control_owner();
 }
 
 static void add_if_owned(struct folder_list *folders, const char *parent, uid_t owner)

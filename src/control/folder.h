@@ -11,10 +11,11 @@
 #define CONTROL_MAX_NAME 48
 #define SOCKET_SUFFIX ".sock"
 
+/* The user who called sudo; or without sudo, our own. */
 uid_t control_owner(void);
 
-/* Whether the process at the other end of a connection is that user's, our own or root's. */
-bool control_trusts_peer(int socket);
+/* Whether a peer with this uid may be talked to: it is that user, our own, or root. */
+bool control_trusts(uid_t uid);
 
 struct control_folder {
     char *path;

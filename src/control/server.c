@@ -5,9 +5,11 @@
 #include <sys/epoll.h>
 #include <sys/file.h>
 #include <sys/fsuid.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/file.h"
+#include "base/unix_socket.h"
 
 /* A client that has not finished its request by the time this many more have come is dropped. */
 #define MAX_CONNECTIONS 64
@@ -110,8 +112,7 @@ void control_answer(int client, bool succeeded, const char *text)
 static void remove_connection(struct control_server *server, size_t index, const char *refusal)
 {
     struct connection *connection = server->connections.items[index];
-    if (connection->passed_fd >= 0)
-        close(connection->passed_fd);
+    file_close(&connection->passed_fd);
     if (refusal)
         control_answer(connection->socket, false, refusal);
     free(connection);
@@ -124,7 +125,7 @@ static void accept_clients(struct control_server *server)
          taken < MAX_CONNECTIONS / 2 &&
          (client = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;
          taken++) {
-        if (!control_trusts_peer(client)) {
+        if (!control_trusts(unix_peer(client).uid)) {
             control_answer(client, false, "this recorder belongs to another user");
             continue;
         }
@@ -141,21 +142,11 @@ static void accept_clients(struct control_server *server)
 /* Returns false once the request can no longer grow. */
 static bool receive(struct connection *connection)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-    struct iovec room = {connection->request + connection->size,
-                         sizeof connection->request - connection->size};
-    /* With room for just one descriptor, the kernel closes any others. */
-    struct msghdr message = {.msg_iov = &room,
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen =
-                                 connection->passed_fd < 0 ? CMSG_LEN(sizeof(int)) : 0};
-    ssize_t size = recvmsg(connection->socket, &message, MSG_CMSG_CLOEXEC);
+    ssize_t size =
+        unix_receive(connection->socket, connection->request + connection->size,
+                     sizeof connection->request - connection->size, &connection->passed_fd);
     if (size <= 0)
         return size < 0 && errno == EAGAIN;
-    const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-    if (header && header->cmsg_type == SCM_RIGHTS && header->cmsg_len == CMSG_LEN(sizeof(int)))
-        memcpy(&connection->passed_fd, CMSG_DATA(header), sizeof(int));
     connection->size += (size_t)size;
     return connection->size < sizeof connection->request &&
            !memchr(connection->request, 0, connection->size);
@@ -213,8 +204,7 @@ void control_server_close(struct control_server *server)
     while (server->connections.count)
         remove_connection(server, 0, "the recording is over");
     vec_free(&server->connections);
-    if (server->folder >= 0)
-        close(server->folder);
+    file_close(&server->folder);
     close(server->listener);
     close(server->fd);
     free(server->name);

@@ -7,8 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/say.h"
 #include "base/units.h"
+#include "base/unix_socket.h"
 #include "control/folder.h"
 
 static int parse_path(const char *path, struct endpoint *endpoint, struct error *err)
@@ -93,8 +95,7 @@ int endpoint_listen(struct endpoint *endpoint, struct error *err)
                cause != EADDRINUSE ? ""
                : is_local          ? "; remove that file if nothing uses it"
                                    : "; choose another port, or 0 for any");
-    if (fd >= 0)
-        close(fd);
+    file_close(&fd);
     return -1;
 }
 
@@ -113,13 +114,13 @@ int endpoint_connect(const struct endpoint *endpoint, struct error *err)
         return without_delay(fd);
     error_fill(err, false, "cannot connect to %s: %m; start lldb-server gdbserver there first",
                address_in(&url));
-    if (fd >= 0)
-        close(fd);
+    file_close(&fd);
     return -1;
 }
 
-/* As /proc/net/tcp ends an address. An IPv6 socket's view of an IPv4 one ends the same way. */
-static struct endpoint_text listed_form(const struct endpoint *endpoint)
+/* The end of the address as /proc/net/tcp shows it. An IPv6 socket's view of an IPv4 one ends the
+ * same way. */
+static struct endpoint_text proc_net_suffix(const struct endpoint *endpoint)
 {
     struct endpoint_text form;
     bool is_ipv6 = endpoint->any.sa_family == AF_INET6;
@@ -129,16 +130,11 @@ static struct endpoint_text listed_form(const struct endpoint *endpoint)
     return form;
 }
 
-static bool ends_with(const char *text, const char *end)
-{
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
 /* The owner of the socket that leads from `peer` to `own`; -1 if the table has none. */
 static long find_owner(const char *table, const struct endpoint *peer, const struct endpoint *own)
 {
     enum { LOCAL = 1, REMOTE = 2, UID = 7, INODE = 9, COLUMNS };
-    struct endpoint_text from = listed_form(peer), to = listed_form(own);
+    struct endpoint_text from = proc_net_suffix(peer), to = proc_net_suffix(own);
     FILE *file = fopen(table, "re");
     long owner = -1;
     for (char line[512]; file && owner < 0 && fgets(line, sizeof line, file);) {
@@ -147,8 +143,8 @@ static long find_owner(const char *table, const struct endpoint *peer, const str
         while (count < COLUMNS && (words[count] = strtok_r(NULL, " ", &rest)))
             count++;
         /* One that has been closed has no inode, and is listed as root's. */
-        if (count == COLUMNS && ends_with(words[LOCAL], from.text) &&
-            ends_with(words[REMOTE], to.text) && strcmp(words[INODE], "0") != 0)
+        if (count == COLUMNS && path_has_suffix(words[LOCAL], from.text) &&
+            path_has_suffix(words[REMOTE], to.text) && strcmp(words[INODE], "0") != 0)
             owner = strtol(words[UID], NULL, 10);
     }
     if (file)
@@ -159,11 +155,11 @@ static long find_owner(const char *table, const struct endpoint *peer, const str
 static bool is_trusted(const struct endpoint *own, const struct endpoint *peer, int fd)
 {
     if (own->any.sa_family == AF_UNIX)
-        return control_trusts_peer(fd);
+        return control_trusts(unix_peer(fd).uid);
     long owner = own->any.sa_family == AF_INET ? find_owner("/proc/net/tcp", peer, own) : -1;
     if (owner < 0)
         owner = find_owner("/proc/net/tcp6", peer, own);
-    return owner == 0 || owner == (long)geteuid() || owner == (long)control_owner();
+    return owner >= 0 && control_trusts((uid_t)owner);
 }
 
 int endpoint_accept(const struct endpoint *endpoint, int listener)

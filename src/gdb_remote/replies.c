@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/json.h"
 #include "base/units.h"
 #include "gdb_remote/packets.h"
@@ -22,8 +23,7 @@ static const struct buffer *cpu_info(struct tracing *tracing)
     int fd = open("/proc/cpuinfo", O_RDONLY | O_CLOEXEC);
     for (ssize_t size; fd >= 0 && (size = read(fd, part, sizeof part)) > 0;)
         buffer_bytes(&tracing->cpu_info, part, (size_t)size);
-    if (fd >= 0)
-        close(fd);
+    file_close(&fd);
     return &tracing->cpu_info;
 }
 

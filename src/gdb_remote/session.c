@@ -5,11 +5,11 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/say.h"
 #include "gdb_remote/endpoint.h"
 #include "gdb_remote/proxy.h"
@@ -108,11 +108,8 @@ static int await_client(const struct endpoint *endpoint, int listener, int serve
 
 static int serve(const struct endpoint *endpoint, int listener, int server, struct error *err)
 {
-    /* Each thread takes descriptors. The server has been started, so its program keeps the limit.
-     */
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    /* Each traced thread takes descriptors. */
+    file_raise_limit();
     struct tracing tracing;
     tracing_open(&tracing);
     if (!tracing.is_supported)
@@ -120,8 +117,7 @@ static int serve(const struct endpoint *endpoint, int listener, int server, stru
     int client = -1, result = await_client(endpoint, listener, server, &client, err);
     if (result == 0 && client >= 0)
         result = proxy_run(client, server, &tracing, err);
-    if (client >= 0)
-        close(client);
+    file_close(&client);
     tracing_close(&tracing);
     return result;
 }
@@ -140,8 +136,7 @@ int session_run(const struct session_options *options, struct error *err)
         result = serve(&endpoint, listener, server.fd, err);
     else
         endpoint_unlisten(&endpoint, listener);
-    if (server.fd >= 0)
-        close(server.fd);
+    file_close(&server.fd);
     if (server.pid && waitpid(server.pid, &status, 0) > 0 && status && result == 0)
         return error_set(err, "lldb-server failed (%s %d)",
                          WIFSIGNALED(status) ? "signal" : "status",

@@ -3,14 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/say.h"
 #include "base/units.h"
+#include "base/unix_socket.h"
 #include "event/clock.h"
 
 #define HEADER_SIZE 8
@@ -41,30 +40,20 @@ int fifo_parse(const void *bytes, size_t size, struct fifo_command *command)
     return (int)total;
 }
 
-static int open_socket(const struct stat *fifo, struct sockaddr_un *address, socklen_t *size)
+/* An abstract socket has no permissions, so each end must ask who the other is. */
+static int open_socket(const struct stat *fifo, struct unix_address *address)
 {
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length =
-        snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "rearview-i915-%jx-%jx",
-                 (uintmax_t)fifo->st_dev, (uintmax_t)fifo->st_ino);
-    *size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    char name[40];
+    int size =
+        snprintf(name, sizeof name, "%jx-%jx", (uintmax_t)fifo->st_dev, (uintmax_t)fifo->st_ino);
+    *address = unix_abstract_address("rearview-i915-", name, (size_t)size);
     return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-}
-
-/* An abstract socket has no permissions, so each end asks who the other is. */
-static bool peer_is(int fd, uid_t uid)
-{
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-           (peer.uid == uid || peer.uid == 0);
 }
 
 static int status_of(const char *path, int flags, struct stat *status)
 {
     int fd = open(path, O_PATH | O_CLOEXEC | flags), result = fd < 0 ? -1 : fstat(fd, status);
-    if (fd >= 0)
-        close(fd);
+    file_close(&fd);
     return result;
 }
 
@@ -104,14 +93,12 @@ int fifo_server_open(struct fifo_server *server, const char *path, struct error 
         server->status.st_mode & (S_IRWXG | S_IRWXO))
         return error_set(err, "the FIFO %s is not private; choose another folder with -f", path);
     server->path = path;
-    struct sockaddr_un address;
-    socklen_t size;
-    server->listener = open_socket(&server->status, &address, &size);
-    if (bind(server->listener, (struct sockaddr *)&address, size) < 0 ||
+    struct unix_address address;
+    server->listener = open_socket(&server->status, &address);
+    if (bind(server->listener, &address.any, address.size) < 0 ||
         listen(server->listener, SOMAXCONN) < 0) {
         say("warning: rearview i915 control will not hear whether a dump worked: %m");
-        close(server->listener);
-        server->listener = -1;
+        file_close(&server->listener);
     }
     return 0;
 }
@@ -122,10 +109,9 @@ void fifo_server_close(struct fifo_server *server)
     if (server->path && status_of(server->path, O_NOFOLLOW, &status) == 0 &&
         status.st_dev == server->status.st_dev && status.st_ino == server->status.st_ino)
         unlink(server->path);
-    const int fds[] = {server->fd, server->listener, server->client};
-    for (size_t i = 0; i < COUNT_OF(fds); i++)
-        if (fds[i] >= 0)
-            close(fds[i]);
+    file_close(&server->fd);
+    file_close(&server->listener);
+    file_close(&server->client);
     vec_free(&server->pending);
     *server = FIFO_SERVER_CLOSED;
 }
@@ -167,7 +153,7 @@ static bool next_from_socket(struct fifo_server *server, struct fifo_command *co
     if (client < 0)
         return false;
     uint8_t message[MAX_MESSAGE_SIZE + 1];
-    bool is_allowed = peer_is(client, geteuid());
+    bool is_allowed = unix_peer_is_root_or(client, geteuid());
     ssize_t size = is_allowed ? recv(client, message, sizeof message, 0) : 0;
     if (size < 0 && errno == EAGAIN && now_ns - server->client_since_ns < CLIENT_PATIENCE_NS)
         return false;
@@ -205,12 +191,11 @@ void fifo_answer(int client, const char *failure)
 /* Returns 0 if no recorder of ours listens. */
 static int ask(const struct stat *fifo, const struct buffer *message, struct error *err)
 {
-    struct sockaddr_un address;
-    socklen_t size;
-    int fd = open_socket(fifo, &address, &size), result = 0;
+    struct unix_address address;
+    int fd = open_socket(fifo, &address), result = 0;
     if (fd < 0)
         return 0;
-    if (connect(fd, (struct sockaddr *)&address, size) == 0 && peer_is(fd, fifo->st_uid)) {
+    if (connect(fd, &address.any, address.size) == 0 && unix_peer_is_root_or(fd, fifo->st_uid)) {
         char answer[sizeof err->text] = "";
         fcntl(fd, F_SETFL, 0);
         send(fd, message->items, message->count, MSG_NOSIGNAL);

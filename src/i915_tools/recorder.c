@@ -12,9 +12,6 @@
 #include "i915_tools/fifo.h"
 #include "i915_tools/ring.h"
 
-/* Twice the kernel's buffer, so that a drain ends even if the GPU outruns it. */
-#define MAX_READS (32 * MIB / OA_READ_SIZE)
-
 #define MESSAGE_CHECK_NS (100 * MILLISECOND)
 #define LONGEST_LAST_WAIT_NS (100 * MILLISECOND)
 #define LONGEST_FIRST_WAIT_NS (2 * SECOND)
@@ -51,7 +48,7 @@ static int correlate(struct recorder *recorder, struct error *err)
 static int drain(struct recorder *recorder, struct error *err)
 {
     int result = 1;
-    for (size_t reads = 0; result > 0 && reads < MAX_READS; reads++) {
+    for (size_t reads = 0; result > 0 && reads < OA_MAX_READS; reads++) {
         result = oa_stream_read(&recorder->stream, &recorder->records, err);
         result = keep_records(recorder, err) < 0 ? -1 : result;
     }
@@ -232,7 +229,6 @@ int oa_recorder_run(const struct oa_recorder_options *options, struct gpu *gpu,
     oa_ring_free(&recorder.ring);
     vec_free(&recorder.header);
     vec_free(&recorder.records);
-    if (recorder.signals >= 0)
-        close(recorder.signals);
+    file_close(&recorder.signals);
     return result;
 }

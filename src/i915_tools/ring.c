@@ -9,8 +9,7 @@ void oa_ring_init(struct oa_ring *ring, size_t capacity)
 
 void oa_ring_free(struct oa_ring *ring)
 {
-    if (ring->bytes)
-        unmap_zeros(ring->bytes, ring->capacity);
+    unmap_zeros(ring->bytes, ring->capacity);
     *ring = (struct oa_ring){0};
 }
 

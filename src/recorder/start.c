@@ -1,6 +1,5 @@
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
@@ -11,14 +10,6 @@
 
 /* How long a command that cannot be held is given to load its libraries. */
 #define LOADING_NS (200 * MILLISECOND)
-
-/* Each thread of the target takes descriptors, and the usual soft limit is for select()'s sake. */
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
 
 const char *target_name(const struct recorder *recorder)
 {
@@ -72,7 +63,7 @@ static int find_target(struct recorder *recorder, struct error *err)
     }
     signals_after_launch(&recorder->signals, recorder->roots.is_launched);
     terminal_open(&recorder->terminal, !options->command);
-    raise_descriptor_limit();
+    file_raise_limit(); /* Each thread of the target takes descriptors. */
     return result;
 }
 

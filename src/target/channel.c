@@ -5,6 +5,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/units.h"
 #include "base/unix_socket.h"
 
@@ -50,20 +51,13 @@ struct channel *channel_new(unsigned ring_clock)
     return channel;
 }
 
-static void close_if_open(int *fd)
-{
-    if (*fd >= 0)
-        close(*fd);
-    *fd = -1;
-}
-
 void channel_free(struct channel *channel)
 {
     if (!channel)
         return;
     channel_serve(channel, 0);
-    close_if_open(&channel->listener);
-    close_if_open(&channel->epoll);
+    file_close(&channel->listener);
+    file_close(&channel->epoll);
     vec_each (connection, &channel->connections)
         close(connection->fd);
     vec_free(&channel->connections);
@@ -102,8 +96,8 @@ static int start_listening(struct channel *channel)
         bind(*fd, &address.any, address.size) == 0 && listen(*fd, SOMAXCONN) == 0 &&
         wake_for(channel, *fd) == 0)
         return 0;
-    close_if_open(fd);
-    close_if_open(&channel->epoll);
+    file_close(fd);
+    file_close(&channel->epoll);
     return -1;
 }
 
@@ -153,8 +147,8 @@ static bool receive(const struct channel *channel, int connection)
     epoll_ctl(channel->epoll, EPOLL_CTL_DEL, connection, NULL);
     if (subscription && (message.pid = unix_peer(connection).pid) > 0)
         subscription->handle(subscription->context, &message);
-    close_if_open(&message.fd);
-    close_if_open(&message.connection);
+    file_close(&message.fd);
+    file_close(&message.connection);
     return true;
 }
 

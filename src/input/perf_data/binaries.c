@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <linux/magic.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <sys/vfs.h>
@@ -47,9 +46,7 @@ struct wanted {
 struct binaries *binaries_new(struct header *header)
 {
     /* A system-wide recording can name thousands of files, and each is held open. */
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    file_raise_limit();
     struct binaries *binaries = must_calloc(1, sizeof *binaries);
     binaries->header = header;
     binaries->local = module_cache_new();

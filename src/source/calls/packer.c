@@ -62,14 +62,6 @@ void packer_hand_over(struct packer *packer, uint64_t end_ns, bool is_last)
     packer->block_events = 0;
 }
 
-static inline uint8_t *put_varint(uint8_t *out, uint64_t value)
-{
-    for (; value >= 0x80; value >>= 7)
-        *out++ = (uint8_t)(value | 0x80);
-    *out++ = (uint8_t)value;
-    return out;
-}
-
 /* The block must have begun. */
 static inline void put_step(struct packer *packer, uint64_t time_ns, enum call_step step,
                             uint32_t operand)
@@ -77,9 +69,9 @@ static inline void put_step(struct packer *packer, uint64_t time_ns, enum call_s
     struct buffer *block = &packer->block;
     uint64_t passed_ns = minus(time_ns, packer->time_ns);
     vec_reserve(block, block->count + LONGEST_STEP);
-    uint8_t *out = put_varint(block->items + block->count, passed_ns << STEP_BITS | step);
+    uint8_t *out = varint_put(block->items + block->count, passed_ns << STEP_BITS | step);
     if (step != STEP_END)
-        out = put_varint(out, operand);
+        out = varint_put(out, operand);
     block->count = (size_t)(out - block->items);
     packer->time_ns += passed_ns;
 }

@@ -182,9 +182,7 @@ struct diagnosis gpu_open(struct gpu *gpu, int card)
 
 void gpu_close(struct gpu *gpu)
 {
-    if (gpu->fd >= 0)
-        close(gpu->fd);
-    gpu->fd = -1;
+    file_close(&gpu->fd);
 }
 
 struct diagnosis gpu_denial(int error)

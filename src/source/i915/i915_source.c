@@ -10,9 +10,6 @@
 #define BLOCK_SIZE MIB
 #define BLOCKS_IN_MEMORY 8
 
-/* Twice the kernel's buffer, so that a drain ends even if the GPU outruns it. */
-#define MAX_READS (32 * MIB / OA_READ_SIZE)
-
 /* A file that grows has no length to go by, so it gets that of the default window. */
 #define STREAMED_LENGTH_NS (30 * SECOND)
 
@@ -212,7 +209,7 @@ static void take_reports(struct i915_source *source, bool hands_all_over)
 {
     struct error err, later;
     int result = source->stream.fd >= 0;
-    for (size_t reads = 0; result > 0 && reads < MAX_READS; reads++) {
+    for (size_t reads = 0; result > 0 && reads < OA_MAX_READS; reads++) {
         result = oa_stream_read(&source->stream, &source->arrived, &err);
         result = take_arrived(source, &err) < 0 ? -1 : result;
     }

@@ -13,6 +13,9 @@
 /* What one oa_stream_read() may append. */
 #define OA_READ_SIZE (256 * KIB)
 
+/* In one drain: twice the kernel's buffer, so that it ends even if the GPU outruns it. */
+#define OA_MAX_READS (32 * MIB / OA_READ_SIZE)
+
 struct oa_stream {
     struct gpu *gpu;
     int fd;

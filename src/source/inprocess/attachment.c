@@ -3,13 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "source/inprocess/search.h"
 
 /* The kernel's PID_MAX_LIMIT. */
@@ -17,21 +17,13 @@
 
 #define READ_ONCE(field) (*(const volatile typeof(field) *)&(field))
 
-/* The lock needs an open file of our own: one that was handed over is the program's too. */
-static int reopen(int fd, struct stat *status)
-{
-    char path[40];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    bool is_regular = fstat(fd, status) == 0 && S_ISREG(status->st_mode);
-    return is_regular ? open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK) : -1;
-}
-
 /* A read could raise SIGBUS if the file could shrink, or were of huge pages. Returns an errno. */
 static int map_segment(struct attachment *attachment, int fd)
 {
     struct stat status;
     struct statfs system;
-    attachment->fd = reopen(fd, &status);
+    /* The lock needs an open file of our own: one that was handed over is the program's too. */
+    attachment->fd = file_reopen_regular(fd, O_RDWR);
     int seals = attachment->fd < 0 ? -1 : fcntl(attachment->fd, F_GET_SEALS);
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(attachment->fd, &status) < 0 ||
         fstatfs(attachment->fd, &system) < 0 || system.f_type != TMPFS_MAGIC ||
@@ -73,8 +65,7 @@ static void free_attachment(struct attachment *attachment)
 {
     if (attachment->view.header)
         munmap(attachment->view.header, attachment->view.size);
-    if (attachment->fd >= 0)
-        close(attachment->fd);
+    file_close(&attachment->fd);
     vec_free(&attachment->rings);
     vec_free(&attachment->execs);
     free(attachment);
