@@ -1,4 +1,5 @@
-/* What a context's traces need of it. */
+/* A GPU trace context (rearview/gpu_trace.h): the driver's callbacks, the queue to its worker
+ * thread, and that worker's state. */
 #pragma once
 
 #include "gpu/printer.h"
@@ -11,7 +12,7 @@
 struct rearview_gpu_context {
     struct rearview_gpu_callbacks callbacks;
     void *driver;
-    const uint32_t *on; /* What an empty trace tests. */
+    const uint32_t *on; /* The flag that says whether an empty trace records. */
     uint32_t outputs;   /* Those that never change. */
 
     _Alignas(CACHE_LINE) struct gpu_queue queue;

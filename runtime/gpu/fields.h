@@ -1,4 +1,5 @@
-/* Collects what a tracepoint's `describe` says of a payload. Zero is empty. */
+/* The named values that a tracepoint's `describe` callback reports for a payload. All zeros is an
+ * empty list. */
 #pragma once
 
 #include "gpu/batch.h"

@@ -122,7 +122,7 @@ static void wait_for_work(struct gpu_queue *queue)
     if (queue->is_closing || queue->ready.memory >= WAKE_MEMORY ||
         (queue->waiters && queue->ready.first))
         return;
-    wait_as(queue, GPU_WORKER_NAPS, NAP_NS);
+    wait_as(queue, GPU_WORKER_POLLS, NAP_NS);
     if (!has_work(queue))
         wait_as(queue, GPU_WORKER_SLEEPS, KEEP_SPARES_NS);
     if (!has_work(queue))
@@ -170,7 +170,7 @@ static bool hand_over(struct gpu_queue *queue, bool is_urgent)
         start_worker(queue);
         return false;
     }
-    if (queue->worker == GPU_WORKER_NAPS && !is_urgent && queue->ready.memory < WAKE_MEMORY)
+    if (queue->worker == GPU_WORKER_POLLS && !is_urgent && queue->ready.memory < WAKE_MEMORY)
         return false;
     queue->worker = GPU_WORKER_BUSY;
     return true;

@@ -1,8 +1,8 @@
 /* Carries batches from the threads that submit to a worker thread, and their memory back.
  *
- * A wake costs the submitter a system call, as much as hundreds of events do. So the worker naps
- * after each round and then looks for itself. It is woken only when it has found nothing and gone
- * to sleep, or when much has piled up. */
+ * Waking the worker costs the submitter a system call, as much as hundreds of events do. So after
+ * each round the worker sleeps briefly and then polls. It needs a wake only when it has found
+ * nothing and gone to sleep for good, or when much has piled up. */
 #pragma once
 
 #include <pthread.h>
@@ -21,7 +21,7 @@ struct gpu_batch_list {
     size_t memory;
 };
 
-enum gpu_worker_state { GPU_WORKER_ABSENT, GPU_WORKER_BUSY, GPU_WORKER_NAPS, GPU_WORKER_SLEEPS };
+enum gpu_worker_state { GPU_WORKER_ABSENT, GPU_WORKER_BUSY, GPU_WORKER_POLLS, GPU_WORKER_SLEEPS };
 
 struct gpu_queue {
     pthread_mutex_t lock;
@@ -40,7 +40,7 @@ struct gpu_queue {
 
 void gpu_queue_init(struct gpu_queue *queue, struct gpu_consumer consumer);
 
-/* Finishes first. */
+/* Waits for the worker to finish first. */
 void gpu_queue_close(struct gpu_queue *queue);
 
 /* Takes the batch, and returns a cleared one, or NULL if it has none to spare. */

@@ -1,4 +1,4 @@
-/* What the environment asks for. A set-user-ID program has none of it. */
+/* The GPU tracing settings that come from environment variables. A setuid program ignores them. */
 #pragma once
 
 #include <stdbool.h>

@@ -304,7 +304,7 @@ void gpu_slices_add(struct gpu_slices *slices, const struct gpu_timed *events, u
     for (uint32_t i = 0; i < count; i++) {
         const struct gpu_timed *event = &events[i];
         struct gpu_lane *lane = lane_of(slices, event);
-        if (i % 64 == 0 && track_is_crowded(&lane->track) && pauses++ < MAX_PAUSES_PER_BATCH)
+        if (i % 64 == 0 && track_is_backlogged(&lane->track) && pauses++ < MAX_PAUSES_PER_BATCH)
             nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
         if (!is_lost(event) && event->time_ns > lane->time_ns)
             lane->time_ns = event->time_ns;

@@ -1,4 +1,5 @@
-/* A string that grows. Zero is empty. If memory runs short it stops growing, and says so. */
+/* A growable string. All zeros is an empty one. If memory runs short, it stops growing and sets
+ * `is_cut`. */
 #pragma once
 
 #include <stdarg.h>

@@ -15,7 +15,7 @@
 #include "trace/channel_client.h"
 
 #define NAME_SLOTS 32768
-#define PATIENCE_S 5
+#define HEARTBEAT_TIMEOUT_S 5
 
 /* A daemon's redirections and a shell's `3>file` take low descriptors without looking. */
 #define LOWEST_FD 100
@@ -363,7 +363,7 @@ void segment_check_recorder(void)
     if (heartbeat != last_heartbeat || !seen_at) {
         seen_at = now.tv_sec;
         last_heartbeat = heartbeat;
-    } else if (now.tv_sec - seen_at > PATIENCE_S && atomic_exchange(&segment->is_on, 0)) {
+    } else if (now.tv_sec - seen_at > HEARTBEAT_TIMEOUT_S && atomic_exchange(&segment->is_on, 0)) {
         seen_at = 0;
         atomic_fetch_add(&segment->timeouts, 1);
     }

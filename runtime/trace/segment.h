@@ -1,4 +1,4 @@
-/* The memory that this runtime shares with a recorder: see source/inprocess/layout.h. Each library
+/* The memory that this process shares with a recorder: see source/inprocess/layout.h. Each library
  * that links this module has a segment of its own. All of it may be used from any thread and from
  * signal handlers, and none of it changes errno or allocates from the heap. */
 #pragma once
@@ -18,7 +18,8 @@ extern struct segment_header *segment;
  * then called in the child with signals blocked. */
 bool segment_open(void (*after_fork)(void));
 
-/* For a runtime that no later recorder need find, and that the program should not notice. */
+/* For a library whose descriptor the program should not see. A recorder that attaches later may
+ * then be unable to open the segment. */
 void segment_close_descriptor(void);
 
 /* Changes in a forked child. Never 0. */
@@ -56,6 +57,6 @@ bool segment_take_ring(const struct ring_request *request, struct ring *ring);
 /* The recorder reads what is left, and then lets the ring be used again. */
 void segment_end_ring(const struct ring *ring);
 
-/* For a writer that finds no room. If the recorder has shown no life for seconds, this turns the
- * segment off. */
+/* For a writer that finds no room. If the recorder's heartbeat has been still for seconds, this
+ * turns the segment off. */
 void segment_check_recorder(void);

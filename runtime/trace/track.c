@@ -37,7 +37,7 @@ void track_loss(struct track *track, uint64_t time_ns, uint64_t count, const cha
         &(struct payload){.bytes = &count, .size = sizeof count, .text = reason ?: ""});
 }
 
-bool track_is_crowded(const struct track *track)
+bool track_is_backlogged(const struct track *track)
 {
     const struct writer *writer = &track->writer;
     return segment_is_on() && has_ring(track) &&

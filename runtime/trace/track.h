@@ -26,7 +26,7 @@ void track_loss(struct track *track, uint64_t time_ns, uint64_t count, const cha
 
 /* Whether the recorder is far behind. A worker may then sleep a millisecond or two, though never
  * until this changes: the recorder may be gone. */
-bool track_is_crowded(const struct track *track);
+bool track_is_backlogged(const struct track *track);
 
 /* It may be used again afterwards. */
 void track_close(struct track *track);

@@ -6,7 +6,7 @@
 
 #define UNIT sizeof(struct ring_record)
 
-/* So many drops share one look at whether the recorder is still there. */
+/* The recorder's heartbeat is checked once in so many drops. */
 #define DROPS_PER_CHECK 64
 
 static uint64_t ring_size = UINT64_C(1) << 20;
@@ -133,7 +133,7 @@ static void drop(struct writer *writer, struct ring_record record)
 }
 
 /* Leaves room for the `size` bytes that are to follow. */
-static bool own_up(struct writer *writer, size_t size)
+static bool write_overflow_record(struct writer *writer, size_t size)
 {
     if (!make_room(writer, 2 * UNIT + size))
         return false;
@@ -156,7 +156,7 @@ void writer_put(struct writer *writer, struct ring_record record, const struct p
     record.extra = payload ? (uint16_t)((pack_payload(measurer, payload) + UNIT - 1) / UNIT) : 0;
     size_t size = (record.extra + 1u) * UNIT;
     if (!writer_has_room(writer, size) &&
-        !(writer->has_dropped ? own_up(writer, size) : make_room(writer, size))) {
+        !(writer->has_dropped ? write_overflow_record(writer, size) : make_room(writer, size))) {
         drop(writer, record);
         return;
     }

@@ -13,10 +13,10 @@ struct command_pool {
 struct command_buffer *command_buffer_find(struct device *device, VkCommandBuffer handle)
 {
     struct command_buffer *buffer = table_find(&device->command_buffers, HANDLE(handle));
-    return buffer && buffer->script ? buffer : NULL;
+    return buffer && buffer->log ? buffer : NULL;
 }
 
-static const char *obstacle(const struct command_buffer *buffer)
+static const char *why_no_timestamp(const struct command_buffer *buffer)
 {
     const struct recording *now = &buffer->now;
     if (now->loss)
@@ -27,20 +27,20 @@ static const char *obstacle(const struct command_buffer *buffer)
 static void stamp(struct command_buffer *buffer, struct mark *mark)
 {
     const struct device_functions *next = &buffer->device->next;
-    if ((mark->loss = obstacle(buffer)))
+    if ((mark->loss = why_no_timestamp(buffer)))
         return;
     /* A reset is not allowed within a pass. */
-    if (buffer->script->resets_itself && buffer->now.in_pass) {
+    if (buffer->log->resets_itself && buffer->now.in_pass) {
         mark->loss = LOSS_SHARED_PASS;
         return;
     }
     uint32_t count = buffer->now.in_pass ? buffer->now.views : 1;
-    struct query query = queries_take(buffer->device, &buffer->script->blocks, count);
+    struct query query = queries_take(buffer->device, &buffer->log->blocks, count);
     if (!query.pool) {
         mark->loss = LOSS_MEMORY;
         return;
     }
-    if (buffer->script->resets_itself)
+    if (buffer->log->resets_itself)
         next->CmdResetQueryPool(buffer->handle, query.pool, query.index, 1);
     VkPipelineStageFlagBits stage = mark->kind == MARK_WORK_BEGIN
                                         ? VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT
@@ -53,14 +53,14 @@ void command_buffer_mark(struct command_buffer *buffer, struct mark mark, const 
 {
     if (!buffer)
         return;
-    struct script *script = buffer->script;
+    struct command_log *log = buffer->log;
     struct recording *now = &buffer->now;
     if (mark.kind == MARK_WORK_BEGIN) {
         now->has_work = true;
         now->is_suspended = false;
     }
-    if (!list_reserve(&script->marks, 1)) {
-        script->missing++;
+    if (!list_reserve(&log->marks, 1)) {
+        log->missing++;
         return;
     }
     /* A timestamp is not allowed between the parts of a pass. Only a label can come there, and with
@@ -69,17 +69,17 @@ void command_buffer_mark(struct command_buffer *buffer, struct mark mark, const 
         stamp(buffer, &mark);
     else
         mark.loss = now->loss;
-    mark.name = script_add_name(script, name);
-    script->marks.items[script->marks.count++] = mark;
+    mark.name = command_log_add_name(log, name);
+    log->marks.items[log->marks.count++] = mark;
 }
 
 void command_buffer_resume(struct command_buffer *buffer)
 {
     struct recording *now = &buffer->now;
     if (!now->has_work) {
-        buffer->script->resumes = true;
+        buffer->log->resumes = true;
         /* Two runs could be parts of one chain of passes, with no place for a reset between. */
-        if (buffer->script->is_simultaneous && !buffer->script->resets_itself)
+        if (buffer->log->is_simultaneous && !buffer->log->resets_itself)
             now->loss = now->loss ?: LOSS_SHARED_PASS;
     }
     now->has_work = true;
@@ -88,8 +88,8 @@ void command_buffer_resume(struct command_buffer *buffer)
 
 static void forget_recording(struct command_buffer *buffer)
 {
-    script_release(buffer->script);
-    buffer->script = NULL;
+    command_log_release(buffer->log);
+    buffer->log = NULL;
 }
 
 static void free_buffer(void *buffer)
@@ -205,15 +205,15 @@ static uint32_t inherited_views(struct device *device, const VkCommandBufferInhe
 
 static void start_recording(struct command_buffer *buffer, const VkCommandBufferBeginInfo *info)
 {
-    struct script *script = buffer->script;
+    struct command_log *log = buffer->log;
     struct recording *now = &buffer->now;
     const struct family *family = buffer->pool->family;
     *now = (struct recording){.loss = buffer->pool->is_protected ? LOSS_PROTECTED : family->loss};
-    script->is_simultaneous = info->flags & VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT;
+    log->is_simultaneous = info->flags & VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT;
     /* A primary may run such a secondary twice, and a submission cannot come between the runs. */
-    script->resets_itself = script->is_simultaneous && buffer->is_secondary;
+    log->resets_itself = log->is_simultaneous && buffer->is_secondary;
     /* Two queues would race for the same queries, and making one wait could deadlock. */
-    if (script->is_simultaneous && family->queue_count > 1)
+    if (log->is_simultaneous && family->queue_count > 1)
         now->loss = now->loss ?: LOSS_SHARED_QUEUES;
     if (buffer->is_secondary && info->flags & VK_COMMAND_BUFFER_USAGE_RENDER_PASS_CONTINUE_BIT) {
         now->has_work = now->in_pass = true;
@@ -228,7 +228,7 @@ static VkResult rearview_vkBeginCommandBuffer(VkCommandBuffer handle,
     struct command_buffer *buffer = table_find(&device->command_buffers, HANDLE(handle));
     if (buffer) {
         forget_recording(buffer);
-        if ((buffer->script = script_new(device)))
+        if ((buffer->log = command_log_new(device)))
             start_recording(buffer, info);
     }
     return device->next.BeginCommandBuffer(handle, info);
@@ -242,22 +242,22 @@ static void bind_graphics(struct recording *now, VkPipeline pipeline)
 
 static void follow_call(struct command_buffer *caller, const struct command_buffer *callee)
 {
-    struct script *script = caller->script;
+    struct command_log *log = caller->log;
     struct recording *now = &caller->now;
-    if (!callee || !list_reserve(&script->marks, 1)) {
-        script->missing++;
+    if (!callee || !list_reserve(&log->marks, 1)) {
+        log->missing++;
         now->loss = now->loss ?: LOSS_MEMORY; /* It may have suspended a pass. */
         return;
     }
-    script->marks.items[script->marks.count++] =
-        (struct mark){.kind = MARK_CALL, .callee = script_hold(callee->script)};
+    log->marks.items[log->marks.count++] =
+        (struct mark){.kind = MARK_CALL, .callee = command_log_retain(callee->log)};
     if (now->in_pass) {
         if (callee->now.graphics_count == 1)
             bind_graphics(now, callee->now.graphics);
         else
             now->graphics_count += callee->now.graphics_count;
     } else if (callee->now.has_work) {
-        if (callee->script->resumes)
+        if (callee->log->resumes)
             command_buffer_resume(caller);
         now->has_work = true;
         now->is_suspended = callee->now.is_suspended;

@@ -1,11 +1,11 @@
-/* A program's command buffer while it is recorded: where a timestamp may go, and the adding of one.
+/* Follows a program's command buffer while it is recorded, and adds timestamps where Vulkan allows.
  *
  * A timestamp is taken at the bottom of the pipe, when all earlier work on the queue is done. Only
- * the begin of work is taken at the top, which costs less; the reader moves it up to the timestamp
- * before it. So slices never overlap, even where the GPU overlaps their work. */
+ * the begin of work is taken at the top, which costs less; readback.c then moves it up to the
+ * timestamp before it. So slices never overlap, even where the GPU overlaps their work. */
 #pragma once
 
-#include "script.h"
+#include "command_log.h"
 
 struct command_buffer {
     struct entry entry;
@@ -15,7 +15,7 @@ struct command_buffer {
     const struct command_pool *pool;
     bool is_secondary;
 
-    struct script *script; /* NULL until it is begun. */
+    struct command_log *log; /* NULL until it is begun. */
     struct recording {
         const char *loss; /* Why it can take no more timestamps, or NULL. */
         bool has_work;    /* Until it has, it may lie between two parts of a suspended pass. */

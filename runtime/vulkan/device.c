@@ -100,7 +100,7 @@ bool device_add(VkDevice handle, const struct device_origin *origin)
         return false;
     device->instance = origin->instance;
     device->handle = handle;
-    device->adopt = origin->adopt;
+    device->set_loader_data = origin->set_loader_data;
     device->pid = getpid();
     load_functions(device, origin);
     describe(device, origin);

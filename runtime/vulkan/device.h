@@ -27,7 +27,8 @@ struct device {
     const struct instance *instance;
     VkDevice handle;
     struct device_functions next;
-    PFN_vkSetDeviceLoaderData adopt; /* For each dispatchable object that the layer gets itself. */
+    PFN_vkSetDeviceLoaderData
+        set_loader_data; /* For each dispatchable object that the layer gets itself. */
     pid_t pid;
 
     char name[VK_MAX_PHYSICAL_DEVICE_NAME_SIZE];
@@ -52,7 +53,7 @@ struct device_origin {
     VkPhysicalDevice physical;
     const VkDeviceCreateInfo *info;
     PFN_vkGetDeviceProcAddr find;
-    PFN_vkSetDeviceLoaderData adopt;
+    PFN_vkSetDeviceLoaderData set_loader_data;
     bool can_calibrate;
 };
 

@@ -132,7 +132,7 @@ static VkResult rearview_vkCreateDevice(VkPhysicalDevice physical, const VkDevic
         .physical = physical,
         .info = info,
         .find = below->pfnNextGetDeviceProcAddr,
-        .adopt = data->u.pfnSetDeviceLoaderData,
+        .set_loader_data = data->u.pfnSetDeviceLoaderData,
         .can_calibrate = names != NULL,
     };
     PFN_vkCreateDevice create =

@@ -1,4 +1,4 @@
-/* A VkInstance, and the making of its devices. */
+/* What the layer keeps for a VkInstance. instance.c also hooks the creation of its devices. */
 #pragma once
 
 #include "dispatch.h"

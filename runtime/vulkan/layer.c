@@ -1,9 +1,9 @@
 /* The layer's one exported function, and the look-up of all the others.
  *
  * While a program records a command buffer, the layer adds timestamps around the work and writes
- * down what each one means (script.h). At each submission it puts command buffers of its own around
- * the program's, which reset those timestamps and copy them out (plan.h, submission.h), and hands
- * the slices to librearview (slices.h), whose worker reads the copies (readback.h). */
+ * down what each one means (command_log.h). At each submission it puts command buffers of its own
+ * around the program's, which reset those timestamps and copy them out (plan.h, submission.h), and
+ * hands the slices to librearview (slices.h), whose worker reads the copies (readback.h). */
 #include <string.h>
 
 #include "device.h"

@@ -1,4 +1,5 @@
-/* A growing array that survives a lack of memory, as code in another program must. */
+/* A growable array whose growth can fail. Code inside another program must not exit for lack of
+ * memory, as base/vec.h does. */
 #pragma once
 
 #include <stdbool.h>

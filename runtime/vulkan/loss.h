@@ -1,7 +1,7 @@
 /* Why slices have no time. The report shows these after a count. */
 #pragma once
 
-#define LOSS_UNWANTED "" /* Nothing listens, so there is no one to tell. */
+#define LOSS_UNWANTED "" /* No recorder is attached, so nothing is reported. */
 #define LOSS_NO_TIMESTAMPS "GPU slices on a queue that has no timestamps"
 #define LOSS_TRANSFER_QUEUE "GPU slices on a transfer-only or video queue"
 #define LOSS_DEVICE_GROUP "GPU slices on a group of devices"

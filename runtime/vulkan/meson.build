@@ -6,6 +6,7 @@ shared_module(
     'VkLayer_rearview',
     files(
         'command_buffer.c',
+        'command_log.c',
         'device.c',
         'formats.c',
         'instance.c',
@@ -18,7 +19,6 @@ shared_module(
         'queue.c',
         'readback.c',
         'registry.c',
-        'script.c',
         'slices.c',
         'submission.c',
         'submit.c',

@@ -10,10 +10,10 @@ static void begin(struct command_buffer *buffer, bool resumes, bool is_inline, u
     if (resumes) {
         command_buffer_resume(buffer);
     } else {
-        uint32_t before = buffer->script->marks.count;
+        uint32_t before = buffer->log->marks.count;
         command_buffer_mark(buffer, (struct mark){.kind = MARK_WORK_BEGIN, .type = WORK_PASS},
                             NULL);
-        if (buffer->script->marks.count > before)
+        if (buffer->log->marks.count > before)
             now->pass_mark = before + 1;
     }
     now->in_pass = true;
@@ -31,8 +31,7 @@ static void end(struct device *device, VkCommandBuffer handle)
         char name[MAX_NAME_SIZE];
         objects_name_pass(device, &now->target, now->graphics_count == 1 ? now->graphics : NULL,
                           name);
-        buffer->script->marks.items[now->pass_mark - 1].name =
-            script_add_name(buffer->script, name);
+        buffer->log->marks.items[now->pass_mark - 1].name = command_log_add_name(buffer->log, name);
     }
     now->graphics = NULL;
     now->graphics_count = now->pass_mark = 0;

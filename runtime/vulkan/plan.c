@@ -4,7 +4,7 @@
 
 void plan_clear(struct plan *plan)
 {
-    plan->batches.count = plan->runs.count = plan->steps.count = plan->scripts.count = 0;
+    plan->batches.count = plan->runs.count = plan->steps.count = plan->logs.count = 0;
     plan->result_count = plan->missing = 0;
     plan->needs_resets = plan->has_failed = false;
 }
@@ -14,7 +14,7 @@ void plan_free(struct plan *plan)
     free(plan->batches.items);
     free(plan->runs.items);
     free(plan->steps.items);
-    free(plan->scripts.items);
+    free(plan->logs.items);
     free(plan->repeatable.items);
 }
 
@@ -33,33 +33,33 @@ void plan_begin_batch(struct plan *plan, const char *loss)
 
 static void end_run(struct plan *plan)
 {
-    struct run run = {last_batch(plan)->buffer_count, plan->steps.count, plan->scripts.count};
+    struct run run = {last_batch(plan)->buffer_count, plan->steps.count, plan->logs.count};
     plan->has_failed |= !list_push(&plan->runs, run);
     plan->repeatable.count = 0;
 }
 
-static struct repeatable *earlier_run(const struct plan *plan, const struct script *script)
+static struct repeatable *earlier_run(const struct plan *plan, const struct command_log *log)
 {
-    for (uint32_t i = 0; script->is_simultaneous && i < plan->repeatable.count; i++)
-        if (plan->repeatable.items[i].script == script)
+    for (uint32_t i = 0; log->is_simultaneous && i < plan->repeatable.count; i++)
+        if (plan->repeatable.items[i].log == log)
             return &plan->repeatable.items[i];
     return NULL;
 }
 
-static bool repeats(const struct plan *plan, const struct script *script)
+static bool repeats(const struct plan *plan, const struct command_log *log)
 {
-    if (earlier_run(plan, script))
+    if (earlier_run(plan, log))
         return true;
-    for (uint32_t i = 0; i < script->marks.count; i++)
-        if (script->marks.items[i].callee && repeats(plan, script->marks.items[i].callee))
+    for (uint32_t i = 0; i < log->marks.count; i++)
+        if (log->marks.items[i].callee && repeats(plan, log->marks.items[i].callee))
             return true;
     return false;
 }
 
-static void note_repeatable(struct plan *plan, const struct script *script, uint32_t first_step)
+static void note_repeatable(struct plan *plan, const struct command_log *log, uint32_t first_step)
 {
-    struct repeatable latest = {script, first_step, plan->steps.count};
-    struct repeatable *earlier = earlier_run(plan, script);
+    struct repeatable latest = {log, first_step, plan->steps.count};
+    struct repeatable *earlier = earlier_run(plan, log);
     if (!earlier) {
         plan->has_failed |= !list_push(&plan->repeatable, latest);
         return;
@@ -69,34 +69,34 @@ static void note_repeatable(struct plan *plan, const struct script *script, uint
     *earlier = latest;
 }
 
-static void add_script(struct plan *plan, struct script *script)
+static void add_log(struct plan *plan, struct command_log *log)
 {
     uint32_t first_step = plan->steps.count;
-    plan->missing += script->missing;
-    for (uint32_t i = 0; i < script->marks.count && !plan->has_failed; i++) {
-        const struct mark *mark = &script->marks.items[i];
-        struct step step = {mark, script_name(script, mark), mark->loss, NO_RESULT};
+    plan->missing += log->missing;
+    for (uint32_t i = 0; i < log->marks.count && !plan->has_failed; i++) {
+        const struct mark *mark = &log->marks.items[i];
+        struct step step = {mark, command_log_name(log, mark), mark->loss, NO_RESULT};
         if (mark->callee)
-            add_script(plan, mark->callee);
+            add_log(plan, mark->callee);
         else
             plan->has_failed |= !list_push(&plan->steps, step);
     }
-    if (!script->blocks)
+    if (!log->blocks)
         return;
-    plan->has_failed |= !list_push(&plan->scripts, script);
-    plan->needs_resets |= !script->resets_itself;
-    if (script->is_simultaneous)
-        note_repeatable(plan, script, first_step);
+    plan->has_failed |= !list_push(&plan->logs, log);
+    plan->needs_resets |= !log->resets_itself;
+    if (log->is_simultaneous)
+        note_repeatable(plan, log, first_step);
 }
 
-void plan_add_buffer(struct plan *plan, struct script *script)
+void plan_add_buffer(struct plan *plan, struct command_log *log)
 {
     if (plan->has_failed)
         return;
-    if (script && plan->repeatable.count && !script->resumes && repeats(plan, script))
+    if (log && plan->repeatable.count && !log->resumes && repeats(plan, log))
         end_run(plan);
-    if (script)
-        add_script(plan, script);
+    if (log)
+        add_log(plan, log);
     else
         plan->missing++;
     last_batch(plan)->buffer_count++;

@@ -1,15 +1,18 @@
-/* One call of vkQueueSubmit, laid flat: its marks in the order in which the GPU meets them, and the
- * places where the layer's own command buffers go. Planning calls nothing in Vulkan.
+/* The plan for one call of vkQueueSubmit: the marks of all its command buffers, in the order in
+ * which the GPU meets them, and the places where the layer's own command buffers go. Planning calls
+ * nothing in Vulkan.
  *
- * A batch is one run of the program's buffers, unless a buffer comes twice. Then it is split, so
- * that the first timestamps are copied out and reset before the second are taken. */
+ * A batch is one VkSubmitInfo. A run is a sequence of the program's buffers with none of the
+ * layer's between them. A batch is one run unless a buffer comes twice. Then it is split, so that
+ * the first timestamps are copied out and reset before the second are taken. */
 #pragma once
 
-#include "script.h"
+#include "command_log.h"
 
 /* Results are numbered within the plan. The first two are the edges of a batch. */
 #define NO_RESULT UINT32_MAX
 
+/* One execution of a mark. */
 struct step {
     const struct mark *mark; /* Never a call. */
     const char *name;
@@ -20,18 +23,18 @@ struct step {
 /* Where a part of each of the plan's lists ends. It begins where the one before it ends. */
 struct run {
     uint32_t buffers_end; /* Within its batch. */
-    uint32_t steps_end, scripts_end;
+    uint32_t steps_end, logs_end;
 };
 
 struct batch {
     uint32_t buffer_count;
     uint32_t first_run, runs_end, first_step, steps_end;
-    const char *loss; /* Then nothing is added to it. */
+    const char *loss; /* Why it is passed on untimed, or NULL. */
     uint32_t begin_result, end_result;
 };
 
 struct repeatable {
-    const struct script *script;
+    const struct command_log *log;
     uint32_t first_step, steps_end;
 };
 
@@ -40,8 +43,8 @@ struct plan {
     LIST(struct batch) batches;
     LIST(struct run) runs;
     LIST(struct step) steps;
-    LIST(struct script *) scripts;      /* Those that have queries. */
-    LIST(struct repeatable) repeatable; /* The simultaneous-use scripts of the last run. */
+    LIST(struct command_log *) logs;    /* Those that have queries. */
+    LIST(struct repeatable) repeatable; /* The simultaneous-use logs of the last run. */
     uint32_t result_count;
     uint32_t missing; /* Marks and buffers that the layer had no memory to follow. */
     bool needs_resets;
@@ -53,8 +56,8 @@ void plan_free(struct plan *plan);
 
 void plan_begin_batch(struct plan *plan, const char *loss);
 
-/* `script` is NULL for a buffer that the layer could not follow. */
-void plan_add_buffer(struct plan *plan, struct script *script);
+/* `log` is NULL for a buffer that the layer could not follow. */
+void plan_add_buffer(struct plan *plan, struct command_log *log);
 void plan_end_batch(struct plan *plan);
 
 static inline bool batch_is_wrapped(const struct batch *batch)

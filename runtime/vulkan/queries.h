@@ -1,4 +1,5 @@
-/* A device's timestamp queries, lent in blocks. Any thread may take and give back. */
+/* A device's timestamp queries, allocated in blocks. Any thread may take them and give them back.
+ */
 #pragma once
 
 #include <pthread.h>

@@ -25,7 +25,7 @@ struct queue *queue_new(struct device *device, const VkDeviceQueueCreateInfo *in
     else
         device->next.GetDeviceQueue(device->handle, info->queueFamilyIndex, index, &queue->handle);
     if (queue->handle)
-        device->adopt(device->handle, queue->handle);
+        device->set_loader_data(device->handle, queue->handle);
     return queue;
 }
 

@@ -1,6 +1,7 @@
-/* The process's devices: finding one, and leaving its driver alone once that may be gone.
+/* The table of the process's devices. It finds a device from a handle, and stops the layer from
+ * calling a driver that is being unloaded.
  *
- * A program may exit, or destroy its instance, with a device alive. The driver is then taken apart
+ * A program may exit, or destroy its instance, with a device alive. The driver is then torn down
  * while the layer's workers could still call it. So their last work is read first, and no more is
  * timed. */
 #pragma once

@@ -7,7 +7,7 @@
 
 #include "submission.h"
 
-/* Follows the labels even if nothing is timed. That is so if `submission` is NULL or has a loss,
- * and then `loss` says why. */
+/* If `submission` is NULL or has a loss, nothing is timed and `loss` says why. The stack of labels
+ * is kept up to date either way. */
 void slices_send(struct queue *queue, struct submission *submission, const char *loss,
                  uint64_t flow);

@@ -21,8 +21,8 @@ static struct submission *take_first(struct submission_list *list)
 
 void submission_cancel(struct queue *queue, struct submission *submission)
 {
-    while (submission->scripts.count)
-        script_release(submission->scripts.items[--submission->scripts.count]);
+    while (submission->logs.count)
+        command_log_release(submission->logs.items[--submission->logs.count]);
     queries_give_back(queue->device, submission->blocks);
     submission->blocks = NULL;
     submission->next = queue->spare;
@@ -64,7 +64,7 @@ void submissions_free(struct queue *queue)
         next = each->next;
         queue->device->next.DestroyFence(queue->device->handle, each->fence, NULL);
         free(each->buffers.items);
-        free(each->scripts.items);
+        free(each->logs.items);
         free(each);
     }
 }
@@ -126,7 +126,7 @@ static bool begin_buffer(struct recorder *recorder)
         VkCommandBuffer made;
         if (!list_reserve(&submission->buffers, 1) ||
             recorder->next->AllocateCommandBuffers(device->handle, &info, &made) != VK_SUCCESS ||
-            device->adopt(device->handle, made) != VK_SUCCESS)
+            device->set_loader_data(device->handle, made) != VK_SUCCESS)
             return false;
         submission->buffers.items[submission->buffers.count++] = made;
     }
@@ -146,10 +146,9 @@ static struct run run_before(const struct plan *plan, uint32_t run)
 static void reset_run(const struct recorder *recorder, uint32_t run)
 {
     const struct plan *plan = &recorder->queue->plan;
-    for (uint32_t i = run_before(plan, run).scripts_end; i < plan->runs.items[run].scripts_end;
-         i++) {
-        const struct script *script = plan->scripts.items[i];
-        for (const struct query_block *block = script->resets_itself ? NULL : script->blocks; block;
+    for (uint32_t i = run_before(plan, run).logs_end; i < plan->runs.items[run].logs_end; i++) {
+        const struct command_log *log = plan->logs.items[i];
+        for (const struct query_block *block = log->resets_itself ? NULL : log->blocks; block;
              block = block->next)
             recorder->next->CmdResetQueryPool(recorder->buffer, block->pool, block->first,
                                               block->used);
@@ -255,10 +254,9 @@ struct submission *submission_prepare(struct queue *queue, const char *loss)
     submission->state = SUBMISSION_PENDING;
     submission->is_read = false;
 
-    bool is_whole = list_reserve(&submission->scripts, plan->scripts.count);
-    for (uint32_t i = 0; is_whole && i < plan->scripts.count; i++)
-        submission->scripts.items[submission->scripts.count++] =
-            script_hold(plan->scripts.items[i]);
+    bool is_whole = list_reserve(&submission->logs, plan->logs.count);
+    for (uint32_t i = 0; is_whole && i < plan->logs.count; i++)
+        submission->logs.items[submission->logs.count++] = command_log_retain(plan->logs.items[i]);
     struct recorder recorder = {
         .queue = queue, .next = &queue->device->next, .submission = submission};
     for (uint32_t i = 0; is_whole && i < plan->batches.count; i++)

@@ -1,8 +1,8 @@
-/* The layer's share of one call of vkQueueSubmit: a command buffer before, between and after the
- * runs of each batch, a fence, and a stretch of the queue's results.
+/* What the layer adds to one call of vkQueueSubmit: a command buffer before, between and after the
+ * runs of each batch (see plan.h), a fence, and a range of the queue's ring of results.
  *
  * Timestamps are copied out within the batch that took them, so a buffer that is submitted again at
- * once overwrites nothing that is still needed. All of this needs the queue's lock. */
+ * once overwrites nothing that is still needed. Every function here needs the queue's lock. */
 #pragma once
 
 #include "queue.h"
@@ -10,9 +10,9 @@
 struct submission {
     struct submission *next;
     VkFence fence;
-    LIST(VkCommandBuffer) buffers; /* The first are in use, in the order of the plan. */
-    LIST(struct script *) scripts; /* Held, so that their queries are not lent to others. */
-    struct query_block *blocks;    /* For the begin and end of each batch. */
+    LIST(VkCommandBuffer) buffers;   /* The first are in use, in the order of the plan. */
+    LIST(struct command_log *) logs; /* Retained, so that their queries are not reused yet. */
+    struct query_block *blocks;      /* For the begin and end of each batch. */
 
     const char *loss; /* Why it only resets queries, or NULL. */
     uint32_t first_result;
@@ -29,7 +29,7 @@ struct submission {
  * reset. NULL if memory is short. */
 struct submission *submission_prepare(struct queue *queue, const char *loss);
 
-/* One of these follows: the first if the driver has taken the work and the fence. */
+/* Call the first if the driver has accepted the work and the fence, and otherwise the second. */
 void submission_sent(struct queue *queue, struct submission *submission);
 void submission_cancel(struct queue *queue, struct submission *submission);
 

@@ -80,7 +80,7 @@ static void make_plan(struct queue *queue, const struct call *call)
                 call->submit2 ? call->second_kind[batch].pCommandBufferInfos[i].commandBuffer
                               : call->first_kind[batch].pCommandBuffers[i];
             struct command_buffer *buffer = command_buffer_find(queue->device, handle);
-            plan_add_buffer(&queue->plan, buffer ? buffer->script : NULL);
+            plan_add_buffer(&queue->plan, buffer ? buffer->log : NULL);
         }
         plan_end_batch(&queue->plan);
     }

@@ -9,7 +9,7 @@
 /* Threads that record at the same time seldom share a lock. */
 #define TABLE_SHARDS 16
 
-/* What is kept begins with this. */
+/* Each struct that is kept in a table begins with this. */
 struct entry {
     struct entry *next;
     uint64_t handle;

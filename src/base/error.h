@@ -1,5 +1,6 @@
-/* An error is made where its cause is known, names the remedy, and is printed by the command.
- * Functions that take one return -1 or NULL when they have filled it in. */
+/* An error message for the user. It is made where its cause is known, names the remedy, and is
+ * printed once, by the command. Functions that take one return -1 or NULL when they have filled it
+ * in. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,5 @@
-/* A hash map from 64-bit keys to numbers or pointers that are not zero. All zeros is an empty one.
- */
+/* A hash map from 64-bit keys to numbers or pointers. A value cannot be zero, which means absent.
+ * All zeros is an empty map. */
 #pragma once
 
 #include <stddef.h>

@@ -18,7 +18,7 @@ static bool matches(const char *const *patterns, const char *name)
 }
 
 /* Returns whether the folder is absent, or has only files that match. It may remove those. */
-static bool look_through(const char *path, const char *const *patterns, bool removes)
+static bool scan_folder(const char *path, const char *const *patterns, bool removes)
 {
     DIR *folder = opendir(path);
     if (!folder)
@@ -38,7 +38,7 @@ static bool look_through(const char *path, const char *const *patterns, bool rem
 
 static int check_replaceable(const struct output_folder *folder, struct error *err)
 {
-    if (look_through(folder->final, folder->patterns, false))
+    if (scan_folder(folder->final, folder->patterns, false))
         return 0;
     return error_set(err,
                      "cannot write %s: it is a file, or a folder with other files in it; give -o a "
@@ -80,7 +80,7 @@ int output_folder_publish(struct output_folder *folder, struct error *err)
 {
     if (check_replaceable(folder, err) < 0)
         return -1;
-    look_through(folder->final, folder->patterns, true);
+    scan_folder(folder->final, folder->patterns, true);
     if (rename(folder->temporary, folder->final) < 0)
         return output_failed(folder->path, err);
     output_give_to_sudo_user(folder->fd);
@@ -92,7 +92,7 @@ int output_folder_publish(struct output_folder *folder, struct error *err)
 void output_folder_close(struct output_folder *folder)
 {
     if (folder->temporary) {
-        look_through(folder->temporary, (const char *const[]){"*", NULL}, true);
+        scan_folder(folder->temporary, (const char *const[]){"*", NULL}, true);
         rmdir(folder->temporary);
     }
     file_close(&folder->fd);

@@ -1,4 +1,5 @@
-/* Finds the files that come with the program: in its build folder, or where they were installed. */
+/* Finds the libraries and manifests that ship with rearview, either in its build folder or where
+ * they were installed. */
 #pragma once
 
 #include "base/error.h"

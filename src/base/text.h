@@ -32,6 +32,6 @@ void text_print_padded(FILE *out, const char *text, size_t width);
 /* A copy that a shell reads back as one word. */
 char *text_shell_word(const char *text);
 
-/* The slips between two names: insertions, deletions, changes and swaps of neighbours, in any
- * letter case. SIZE_MAX if their lengths differ by more than three, or `b` is very long. */
+/* The edit distance between two names: insertions, deletions, changes and swaps of neighbours, in
+ * any letter case. SIZE_MAX if their lengths differ by more than three, or `b` is very long. */
 size_t text_distance(const char *a, const char *b);

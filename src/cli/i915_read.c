@@ -1,18 +1,18 @@
 #include "cli/commands.h"
 #include "cli/reading.h"
-#include "i915_tools/listing.h"
+#include "i915_tools/printer.h"
 
 struct settings {
-    struct listing_options listing;
+    struct oa_print_options print;
     const char *metrics_folder;
 };
 
 static const struct option_spec options[] = {
-    {'c', "counters", "NAMES", OPTION_TEXT, offsetof(struct settings, listing.counters),
+    {'c', "counters", "NAMES", OPTION_TEXT, offsetof(struct settings, print.counters),
      "The counters to print: GpuBusy,EuActive or all; list names them"},
-    {'r', "reports", NULL, OPTION_FLAG, offsetof(struct settings, listing.per_report),
+    {'r', "reports", NULL, OPTION_FLAG, offsetof(struct settings, print.per_report),
      "Print them for each report too"},
-    {0, "csv", NULL, OPTION_FLAG, offsetof(struct settings, listing.as_csv),
+    {0, "csv", NULL, OPTION_FLAG, offsetof(struct settings, print.as_csv),
      "A row for each context, or with -r for each report"},
     METRICS_OPTION(struct settings),
     {0},
@@ -28,7 +28,7 @@ static int run(void *context, char **operands, struct error *err)
     struct oa_recording recording;
     int result = oa_recording_open(&recording, input, err);
     if (result == 0)
-        result = listing_print(&recording, &settings->listing, stdout, err);
+        result = oa_print(&recording, &settings->print, stdout, err);
     fflush(stdout);
     oa_recording_close(&recording);
     reading_finish(input);

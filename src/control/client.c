@@ -9,11 +9,12 @@
 #include "base/say.h"
 #include "base/unix_socket.h"
 
-#define PATIENCE_MS 5000
+#define QUIET_WAIT_MS 5000
 
 static int by_name(const void *left, const void *right)
 {
-    return strcmp(((const struct connected *)left)->name, ((const struct connected *)right)->name);
+    return strcmp(((const struct recorder_connection *)left)->name,
+                  ((const struct recorder_connection *)right)->name);
 }
 
 static void connect_all(struct recorder_list *found, const struct control_folder *folder,
@@ -30,7 +31,7 @@ static void connect_all(struct recorder_list *found, const struct control_folder
                                  entry->d_name);
         int socket = only && strcmp(name, only) != 0 ? -1 : control_connect(fd, name, 0);
         if (socket >= 0 && control_trusts(unix_peer(socket).uid)) {
-            vec_push(found, (struct connected){name, socket});
+            vec_push(found, (struct recorder_connection){name, socket});
             continue;
         }
         file_close(&socket);
@@ -39,8 +40,8 @@ static void connect_all(struct recorder_list *found, const struct control_folder
     closedir(entries);
 }
 
-/* The first folder that has any settles it, so that $XDG_RUNTIME_DIR can keep a set of recorders
- * apart. */
+/* Only the first folder that has any recorder counts, so that $XDG_RUNTIME_DIR can keep a set of
+ * recorders apart. */
 static void search(struct recorder_list *found, const char *only)
 {
     struct folder_list folders = control_folders();
@@ -79,14 +80,14 @@ void control_list_free(struct recorder_list *found)
     vec_free(found);
 }
 
-char *control_ask(const struct connected *recorder, enum control_verb verb, uint64_t stamp_ns,
-                  const char *text, int fd, struct error *err)
+char *control_ask(const struct recorder_connection *recorder, enum control_verb verb,
+                  uint64_t stamp_ns, const char *text, int fd, struct error *err)
 {
     /* If it cannot be sent, the answer, or the lack of one, says why. */
     char *request = must_format("%s %" PRIu64 " %s", control_verb_name(verb), stamp_ns, text);
     unix_send(recorder->socket, &(struct iovec){request, strlen(request) + 1}, 1, fd);
     free(request);
-    if (poll(&(struct pollfd){.fd = recorder->socket, .events = POLLIN}, 1, PATIENCE_MS) == 0)
+    if (poll(&(struct pollfd){.fd = recorder->socket, .events = POLLIN}, 1, QUIET_WAIT_MS) == 0)
         say("still waiting for the recorder '%s', which may be suspended", recorder->name);
     char answer[CONTROL_MAX_ANSWER + 1] = "";
     recv(recorder->socket, answer, CONTROL_MAX_ANSWER, MSG_WAITALL);

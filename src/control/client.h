@@ -1,4 +1,4 @@
-/* Finds running recorders, and asks things of them. */
+/* The client's end of the control socket: finds running recorders, and sends them requests. */
 #pragma once
 
 #include <stdint.h>
@@ -6,13 +6,13 @@
 #include "control/folder.h"
 #include "control/protocol.h"
 
-struct connected {
+struct recorder_connection {
     char *name;
     int socket;
 };
 
 struct recorder_list {
-    struct connected *items;
+    struct recorder_connection *items;
     size_t count, capacity;
 };
 
@@ -22,7 +22,8 @@ int control_find(struct recorder_list *found, const char *name, bool may_be_many
                  struct error *err);
 void control_list_free(struct recorder_list *found);
 
-/* Sends a request, with `fd` unless it is -1, and waits. Gives the answer, which the caller frees.
+/* Sends a request, with `fd` unless it is -1, and waits for the answer. Returns its text, which the
+ * caller frees; or NULL if the recorder refused or ended.
  */
-char *control_ask(const struct connected *recorder, enum control_verb verb, uint64_t stamp_ns,
-                  const char *text, int fd, struct error *err);
+char *control_ask(const struct recorder_connection *recorder, enum control_verb verb,
+                  uint64_t stamp_ns, const char *text, int fd, struct error *err);

@@ -10,7 +10,7 @@
 #define CONTROL_MAX_REQUEST (CONTROL_MAX_TEXT + 40)
 #define CONTROL_MAX_ANSWER 8192
 
-/* A request's stamp is on this clock, whichever the recording is on. */
+/* A request's timestamp is on this clock, whichever one the recording uses. */
 #define CONTROL_CLOCK CLOCK_BOOTTIME
 
 enum control_verb { CONTROL_MARK, CONTROL_DUMP, CONTROL_STATUS, CONTROL_STOP, CONTROL_VERB_COUNT };

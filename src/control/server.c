@@ -22,7 +22,7 @@ struct connection {
 };
 
 /* Returns 0, or -1 with errno set: EADDRINUSE if a live recorder has the name. */
-static int claim(struct control_server *server, const char *name)
+static int bind_name(struct control_server *server, const char *name)
 {
     struct sockaddr_un address = control_address(server->folder, name);
     int other = control_connect(server->folder, name, SOCK_NONBLOCK);
@@ -37,16 +37,16 @@ static int claim(struct control_server *server, const char *name)
     return 0;
 }
 
-static int claim_adapted(struct control_server *server, const char *wanted)
+static int bind_free_name(struct control_server *server, const char *wanted)
 {
     char *name = must_format("%.32s", *wanted ? wanted : "recorder");
     for (char *at = name; *at; at++)
         if (!isalnum((unsigned char)*at) && !strchr("-.", *at))
             *at = '_';
-    int result = claim(server, name);
+    int result = bind_name(server, name);
     for (unsigned number = 2; result < 0 && errno == EADDRINUSE; number++) {
         char *numbered = must_format("%s-%u", name, number);
-        result = claim(server, numbered);
+        result = bind_name(server, numbered);
         free(numbered);
     }
     free(name);
@@ -67,7 +67,7 @@ static int listen_in(struct control_server *server, const struct control_folder 
     for (int attempt = 0; attempt < LOCK_ATTEMPTS && flock(server->folder, LOCK_EX | LOCK_NB) < 0;
          attempt++)
         usleep(1000);
-    int result = (may_adapt ? claim_adapted : claim)(server, name);
+    int result = (may_adapt ? bind_free_name : bind_name)(server, name);
     if (result < 0 && errno == EADDRINUSE)
         error_fill(err, false, "a recorder named '%s' is running already; choose another --name",
                    name);
@@ -184,14 +184,14 @@ void control_server_serve(struct control_server *server,
         }
         epoll_ctl(server->fd, EPOLL_CTL_DEL, connection->socket, NULL);
         struct control_request request;
-        bool is_sound = parse(connection, &request);
-        if (is_sound && request.verb == CONTROL_DUMP) {
+        bool is_valid = parse(connection, &request);
+        if (is_valid && request.verb == CONTROL_DUMP) {
             request.fd = connection->passed_fd;
             connection->passed_fd = -1;
         }
-        if (is_sound)
+        if (is_valid)
             handle(context, &request);
-        remove_connection(server, i, is_sound ? NULL : "the request is malformed");
+        remove_connection(server, i, is_valid ? NULL : "the request is malformed");
     }
 }
 

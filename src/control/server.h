@@ -21,10 +21,11 @@ struct control_server {
     VEC(struct connection *) connections; /* Oldest first. */
 };
 
-/* With `may_adapt`, a name that is taken or unfit is changed instead of refused. */
+/* With `may_adapt`, a name that is taken or invalid is changed instead of refused. */
 int control_server_open(struct control_server *server, const char *name, bool may_adapt,
                         struct error *err);
 
+/* Calls `handle` for each request that has arrived whole. */
 void control_server_serve(struct control_server *server,
                           void (*handle)(void *context, const struct control_request *request),
                           void *context);

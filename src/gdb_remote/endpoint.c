@@ -175,7 +175,7 @@ int endpoint_accept(const struct endpoint *endpoint, int listener)
     return -1;
 }
 
-void endpoint_unlisten(const struct endpoint *endpoint, int listener)
+void endpoint_close(const struct endpoint *endpoint, int listener)
 {
     close(listener);
     if (endpoint->any.sa_family == AF_UNIX)

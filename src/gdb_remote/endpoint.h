@@ -1,5 +1,5 @@
-/* Where a debugger and its server meet. Whoever connects can run any code as this user, so it is
- * loopback or a Unix socket, and other users are turned away. */
+/* The address that LLDB connects to, or that lldb-server listens on. Whoever connects can run any
+ * code as this user, so it must be loopback or a Unix socket, and other users are refused. */
 #pragma once
 
 #include <netinet/in.h>
@@ -27,12 +27,12 @@ struct endpoint_text {
 /* As LLDB's `process connect` takes it. */
 struct endpoint_text endpoint_url(const struct endpoint *endpoint);
 
-/* Each gives a socket. With port 0, the first fills in the one that it got. */
+/* Each returns a socket, or -1. Listening on port 0 fills in the port that the kernel chose. */
 int endpoint_listen(struct endpoint *endpoint, struct error *err);
 int endpoint_connect(const struct endpoint *endpoint, struct error *err);
 
-/* -1 if the caller has gone, or was another user. */
+/* Returns the connection; or -1 if the peer has gone, or is another user. */
 int endpoint_accept(const struct endpoint *endpoint, int listener);
 
 /* Closes the listener, and removes its file. */
-void endpoint_unlisten(const struct endpoint *endpoint, int listener);
+void endpoint_close(const struct endpoint *endpoint, int listener);

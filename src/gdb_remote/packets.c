@@ -6,6 +6,20 @@
 #define ESCAPE_MASK 0x20
 #define TRAILER_SIZE 3
 
+struct gdb_reader {
+    size_t limit;
+    struct buffer bytes;
+    size_t taken, scanned;
+    bool is_discarding;
+};
+
+struct gdb_reader *gdb_reader_new(size_t limit)
+{
+    struct gdb_reader *reader = must_calloc(1, sizeof *reader);
+    reader->limit = limit;
+    return reader;
+}
+
 static void checksum(const uint8_t *bytes, size_t size, char digits[3])
 {
     uint8_t sum = 0;
@@ -57,6 +71,7 @@ bool gdb_reader_next(struct gdb_reader *reader, struct gdb_frame *frame)
 void gdb_reader_free(struct gdb_reader *reader)
 {
     vec_free(&reader->bytes);
+    free(reader);
 }
 
 bool gdb_take_prefix(struct cursor *payload, const char *prefix)

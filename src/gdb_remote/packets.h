@@ -8,14 +8,6 @@
 #define GDB_NACK '-'
 #define GDB_INTERRUPT '\3'
 
-/* Cuts a stream into frames. Set `limit` and leave the rest zero. */
-struct gdb_reader {
-    size_t limit; /* The longest packet. */
-    struct buffer bytes;
-    size_t taken, scanned;
-    bool is_discarding;
-};
-
 enum gdb_frame_kind {
     GDB_FRAME_BYTE,      /* Outside any packet. */
     GDB_FRAME_PACKET,    /* Or a notification, which begins with %. */
@@ -29,7 +21,10 @@ struct gdb_frame {
     bool is_intact; /* The checksum is right. */
 };
 
-/* Every frame must have been taken. */
+/* Splits a stream of bytes into frames. `limit` is the size of the longest packet. */
+struct gdb_reader *gdb_reader_new(size_t limit);
+
+/* Take every frame with gdb_reader_next() before adding more bytes. */
 void gdb_reader_add(struct gdb_reader *reader, const void *bytes, size_t size);
 bool gdb_reader_next(struct gdb_reader *reader, struct gdb_frame *frame);
 void gdb_reader_free(struct gdb_reader *reader);

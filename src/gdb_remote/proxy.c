@@ -16,7 +16,7 @@
 
 struct side {
     int fd;
-    struct gdb_reader reader;
+    struct gdb_reader *reader;
     bool has_ended;
 };
 
@@ -31,8 +31,8 @@ struct proxy {
     bool is_running, has_interrupted;
 
     /* Each trace request waits while the server is asked which process it debugs. */
-    struct buffer held;
-    bool is_holding;
+    struct buffer request;
+    bool has_request;
 };
 
 static void send_bytes(struct side *side, const void *bytes, size_t size)
@@ -120,15 +120,16 @@ static pid_t local_pid(struct cursor info)
     return pid && procfs_status_number(pid, "TracerPid") > 0 ? pid : 0;
 }
 
-static void answer_held(struct proxy *proxy, struct cursor process_info)
+static void answer_request(struct proxy *proxy, struct cursor process_info)
 {
     struct buffer payload = {0};
-    proxy->is_holding = false;
+    proxy->has_request = false;
     if (proxy->has_acks)
         send_byte(&proxy->server, GDB_ACK);
     tracing_set_process(proxy->tracing, local_pid(process_info));
-    tracing_catch_up(proxy->tracing);
-    replies_answer(proxy->tracing, cursor_over(proxy->held.items, proxy->held.count), &payload);
+    tracing_update(proxy->tracing);
+    replies_answer(proxy->tracing, cursor_over(proxy->request.items, proxy->request.count),
+                   &payload);
     reply(proxy, &payload);
 }
 
@@ -146,9 +147,9 @@ static void take_own_packet(struct proxy *proxy, const struct gdb_frame *frame)
     } else if (proxy->is_running) {
         refuse(proxy, "The process is running. Interrupt it first");
     } else {
-        proxy->held.count = 0;
-        buffer_bytes(&proxy->held, frame->payload.at, frame->payload.left);
-        proxy->is_holding = true;
+        proxy->request.count = 0;
+        buffer_bytes(&proxy->request, frame->payload.at, frame->payload.left);
+        proxy->has_request = true;
         send_packet(&proxy->server, "qProcessInfo", strlen("qProcessInfo"));
     }
 }
@@ -172,7 +173,7 @@ static void take_client_frame(struct proxy *proxy, const struct gdb_frame *frame
         return;
     }
     vec_free(&proxy->unacknowledged);
-    if (frame->kind == GDB_FRAME_OVERSIZED || replies_cover(payload) ||
+    if (frame->kind == GDB_FRAME_OVERSIZED || replies_handles(payload) ||
         starts_with(payload, "QNonStop:1")) {
         take_own_packet(proxy, frame);
         return;
@@ -197,12 +198,13 @@ static bool is_interruption(struct cursor stop)
     return gdb_take_prefix(&stop, start);
 }
 
-/* Makes that stop say why. Its thread and registers stay as they are. */
-static void send_refusal_stop(struct proxy *proxy, struct cursor stop)
+/* Rewrites that stop so that it reports the thread that could not be traced. Its thread and
+ * registers stay as they are. */
+static void send_error_stop(struct proxy *proxy, struct cursor stop)
 {
     struct buffer payload = {0};
     gdb_put_text(&payload, "T00reason:processor trace;description:");
-    gdb_put_hex(&payload, proxy->tracing->refusal.text);
+    gdb_put_hex(&payload, proxy->tracing->thread_error.text);
     gdb_put_text(&payload, ";");
     cursor_take(&stop, strlen("T00"));
     while (stop.left) {
@@ -212,7 +214,7 @@ static void send_refusal_stop(struct proxy *proxy, struct cursor stop)
     }
     send_packet(&proxy->client, payload.items, payload.count);
     vec_free(&payload);
-    proxy->tracing->has_refusal = false;
+    proxy->tracing->has_thread_error = false;
 }
 
 static void pass_on(struct proxy *proxy, const struct gdb_frame *frame, bool is_reply)
@@ -227,11 +229,11 @@ static void pass_on(struct proxy *proxy, const struct gdb_frame *frame, bool is_
         if (starts_with_one_of(payload, "WX"))
             tracing_set_process(proxy->tracing, 0);
         else if (starts_with(find_value(payload, "reason:"), "exec;"))
-            tracing_catch_up(proxy->tracing);
+            tracing_update(proxy->tracing);
     }
-    /* A stop for another reason keeps that, and the refusal waits for the next resume. */
-    if (is_stop && proxy->tracing->has_refusal && is_interruption(payload))
-        send_refusal_stop(proxy, payload);
+    /* A stop for another reason keeps that, and the error waits for the next resume. */
+    if (is_stop && proxy->tracing->has_thread_error && is_interruption(payload))
+        send_error_stop(proxy, payload);
     else
         send_bytes(&proxy->client, frame->whole.at, frame->whole.left);
 }
@@ -240,7 +242,7 @@ static void take_server_frame(struct proxy *proxy, const struct gdb_frame *frame
 {
     struct cursor payload = frame->payload;
     bool is_packet = frame->kind == GDB_FRAME_PACKET && *frame->whole.at == '$';
-    /* The program's output, in hexadecimal, comes whenever it likes. */
+    /* The program's output, in hexadecimal, can come at any time. */
     bool is_reply = is_packet && (!starts_with(payload, "O") || starts_with(payload, "OK"));
     if (frame->kind == GDB_FRAME_OVERSIZED) {
         struct buffer error = {0};
@@ -249,9 +251,9 @@ static void take_server_frame(struct proxy *proxy, const struct gdb_frame *frame
         vec_free(&error);
         return;
     }
-    if (proxy->is_holding && is_reply)
-        answer_held(proxy, payload);
-    else if (!proxy->is_holding || is_packet)
+    if (proxy->has_request && is_reply)
+        answer_request(proxy, payload);
+    else if (!proxy->has_request || is_packet)
         pass_on(proxy, frame, is_reply);
 }
 
@@ -260,43 +262,43 @@ static void receive(struct side *side)
     char bytes[65536];
     ssize_t size = recv(side->fd, bytes, sizeof bytes, MSG_DONTWAIT);
     if (size > 0)
-        gdb_reader_add(&side->reader, bytes, (size_t)size);
+        gdb_reader_add(side->reader, bytes, (size_t)size);
     else
         side->has_ended |= size == 0 || (errno != EINTR && errno != EAGAIN);
 }
 
 int proxy_run(int client, int server, struct tracing *tracing, struct error *err)
 {
-    struct proxy proxy = {.client = {.fd = client, .reader.limit = MAX_CLIENT_PACKET},
-                          .server = {.fd = server, .reader.limit = MAX_SERVER_PACKET},
+    struct proxy proxy = {.client = {.fd = client, .reader = gdb_reader_new(MAX_CLIENT_PACKET)},
+                          .server = {.fd = server, .reader = gdb_reader_new(MAX_SERVER_PACKET)},
                           .tracing = tracing,
                           .has_acks = true};
     int result = 0;
     while (!proxy.client.has_ended && !proxy.server.has_ended && result == 0) {
         struct pollfd polled[] = {{.fd = tracing->fd, .events = POLLIN},
                                   {.fd = server, .events = POLLIN},
-                                  {.fd = proxy.is_holding ? -1 : client, .events = POLLIN}};
+                                  {.fd = proxy.has_request ? -1 : client, .events = POLLIN}};
         if (poll(polled, COUNT_OF(polled), -1) < 0 && errno != EINTR)
             result = error_set(err, "poll failed: %m");
         if (polled[0].revents)
-            tracing_catch_up(tracing);
+            tracing_update(tracing);
         if (polled[1].revents)
             receive(&proxy.server);
         if (polled[2].revents)
             receive(&proxy.client);
         struct gdb_frame frame;
-        while (gdb_reader_next(&proxy.server.reader, &frame))
+        while (gdb_reader_next(proxy.server.reader, &frame))
             take_server_frame(&proxy, &frame);
-        while (!proxy.is_holding && gdb_reader_next(&proxy.client.reader, &frame))
+        while (!proxy.has_request && gdb_reader_next(proxy.client.reader, &frame))
             take_client_frame(&proxy, &frame);
-        if (tracing->has_refusal && proxy.is_running && !proxy.has_interrupted) {
+        if (tracing->has_thread_error && proxy.is_running && !proxy.has_interrupted) {
             send_byte(&proxy.server, GDB_INTERRUPT);
             proxy.has_interrupted = true;
         }
     }
-    gdb_reader_free(&proxy.client.reader);
-    gdb_reader_free(&proxy.server.reader);
+    gdb_reader_free(proxy.client.reader);
+    gdb_reader_free(proxy.server.reader);
     vec_free(&proxy.unacknowledged);
-    vec_free(&proxy.held);
+    vec_free(&proxy.request);
     return result;
 }

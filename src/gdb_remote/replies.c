@@ -256,7 +256,7 @@ static const struct handler *take_name(struct cursor *payload)
     return NULL;
 }
 
-bool replies_cover(struct cursor payload)
+bool replies_handles(struct cursor payload)
 {
     return take_name(&payload);
 }
@@ -266,7 +266,7 @@ static int run(struct tracing *tracing, struct cursor payload, struct buffer *ou
 {
     const struct handler *handler = take_name(&payload);
     if (!tracing->is_supported)
-        return error_set(err, "%s", tracing->absence.text);
+        return error_set(err, "%s", tracing->why_unsupported.text);
     if (!handler->run) {
         gdb_put_text(out,
                      "{\"name\":\"" TRACE_TYPE "\",\"description\":\"Intel Processor Trace\"}");

@@ -3,7 +3,8 @@
 
 #include "gdb_remote/tracing.h"
 
-bool replies_cover(struct cursor payload);
+/* Whether the packet is one of them. */
+bool replies_handles(struct cursor payload);
 
 /* Appends the payload of the reply, which may be an error. The process must be stopped. */
 void replies_answer(struct tracing *tracing, struct cursor payload, struct buffer *reply);

@@ -82,8 +82,8 @@ static int find_server(const struct session_options *options, struct server *ser
     return server->fd < 0 ? -1 : 0;
 }
 
-/* Leaves `client` -1 if a signal came first. Those are held only here, for the socket's file to be
- * removed; later they end this process, and lldb-server follows when its socket closes. */
+/* Leaves `client` -1 if a signal came first. Signals are blocked only here, for the socket's file
+ * to be removed; later they end this process, and lldb-server follows when its socket closes. */
 static int await_client(const struct endpoint *endpoint, int listener, int server, int *client,
                         struct error *err)
 {
@@ -100,7 +100,7 @@ static int await_client(const struct endpoint *endpoint, int listener, int serve
     while (*client < 0 && !polled[0].revents && !polled[1].revents)
         if (poll(polled, COUNT_OF(polled), -1) > 0 && polled[2].revents)
             *client = endpoint_accept(endpoint, listener);
-    endpoint_unlisten(endpoint, listener);
+    endpoint_close(endpoint, listener);
     close(polled[0].fd);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return polled[1].revents ? error_set(err, "lldb-server ended before LLDB connected") : 0;
@@ -113,7 +113,7 @@ static int serve(const struct endpoint *endpoint, int listener, int server, stru
     struct tracing tracing;
     tracing_open(&tracing);
     if (!tracing.is_supported)
-        say("%s, so debugging works but tracing does not", tracing.absence.text);
+        say("%s, so debugging works but tracing does not", tracing.why_unsupported.text);
     int client = -1, result = await_client(endpoint, listener, server, &client, err);
     if (result == 0 && client >= 0)
         result = proxy_run(client, server, &tracing, err);
@@ -135,7 +135,7 @@ int session_run(const struct session_options *options, struct error *err)
     if (result == 0)
         result = serve(&endpoint, listener, server.fd, err);
     else
-        endpoint_unlisten(&endpoint, listener);
+        endpoint_close(&endpoint, listener);
     file_close(&server.fd);
     if (server.pid && waitpid(server.pid, &status, 0) > 0 && status && result == 0)
         return error_set(err, "lldb-server failed (%s %d)",

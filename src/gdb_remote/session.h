@@ -1,4 +1,5 @@
-/* One debugging session, from starting lldb-server to the client's leaving. */
+/* Runs one session of `gdb-remote`: starts or connects to lldb-server, waits for LLDB, and proxies
+ * between them until either leaves. */
 #pragma once
 
 #include <sys/types.h>

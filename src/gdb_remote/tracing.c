@@ -19,15 +19,15 @@ void tracing_open(struct tracing *tracing)
 {
     *tracing = (struct tracing){.fd = epoll_create1(EPOLL_CLOEXEC)};
     tracing->is_supported =
-        pt_collector_open(&tracing->collector, CLOCK, tracing->fd, &tracing->absence) == 0;
+        pt_collector_open(&tracing->collector, CLOCK, tracing->fd, &tracing->why_unsupported) == 0;
     tracing->collector.is_paused = true;
 }
 
 static void stop_process_tracing(struct tracing *tracing)
 {
     pt_watch_close(&tracing->watch);
-    map_free(&tracing->met);
-    tracing->traces_process = tracing->uses_cgroup = tracing->has_refusal = false;
+    map_free(&tracing->known_threads);
+    tracing->traces_process = tracing->uses_cgroup = tracing->has_thread_error = false;
 }
 
 static void stop_all(struct tracing *tracing)
@@ -64,7 +64,7 @@ void tracing_set_running(struct tracing *tracing, bool is_running)
 
 static int add_process_thread(struct tracing *tracing, pid_t tid, struct error *err)
 {
-    map_set_number(&tracing->met, (uint32_t)tid, 1);
+    map_set_number(&tracing->known_threads, (uint32_t)tid, 1);
     struct pt_thread_request request = {.pid = tracing->pid, .tid = tid};
     if (pt_collector_thread(&tracing->collector, tid) ||
         pt_collector_add_thread(&tracing->collector, request, err) == 0 || errno == ESRCH)
@@ -74,20 +74,20 @@ static int add_process_thread(struct tracing *tracing, pid_t tid, struct error *
     return error_set(err, "Thread %d can't be traced: %s", tid, err->text);
 }
 
-static void meet(struct tracing *tracing, pid_t tid)
+static void add_if_new(struct tracing *tracing, pid_t tid)
 {
     struct error why;
-    if (map_number(&tracing->met, (uint32_t)tid) || add_process_thread(tracing, tid, &why) == 0 ||
-        tracing->has_refusal)
+    if (map_number(&tracing->known_threads, (uint32_t)tid) ||
+        add_process_thread(tracing, tid, &why) == 0 || tracing->has_thread_error)
         return;
-    tracing->has_refusal = true;
-    tracing->refusal = why;
+    tracing->has_thread_error = true;
+    tracing->thread_error = why;
 }
 
-static void forget(struct tracing *tracing, pid_t tid)
+static void remove_thread(struct tracing *tracing, pid_t tid)
 {
     pt_collector_remove_thread(&tracing->collector, tid);
-    map_remove(&tracing->met, (uint32_t)tid);
+    map_remove(&tracing->known_threads, (uint32_t)tid);
 }
 
 static bool is_alive(const struct tracing *tracing, pid_t tid)
@@ -96,19 +96,20 @@ static bool is_alive(const struct tracing *tracing, pid_t tid)
     return procfs_task(tracing->pid, tid, &task) && task.state != 'Z' && task.state != 'X';
 }
 
-/* For what the records do not tell: those that were lost, an exec, a thread traced on its own. */
-static void review(struct tracing *tracing)
+/* Reads the threads from /proc, for what perf's records miss: lost records, an exec, or the end of
+ * a thread that is traced on its own. */
+static void rescan_threads(struct tracing *tracing)
 {
     struct pid_list tids = {0};
     pt_collector_list_threads(&tracing->collector, &tids);
     vec_each (tid, &tids)
         if (!is_alive(tracing, *tid))
-            forget(tracing, *tid);
+            remove_thread(tracing, *tid);
     tids.count = 0;
     if (tracing->traces_process)
         procfs_threads(tracing->pid, &tids);
     vec_each (tid, &tids)
-        meet(tracing, *tid);
+        add_if_new(tracing, *tid);
     vec_free(&tids);
 }
 
@@ -118,14 +119,14 @@ static void take_record(void *context, const struct perf_ring *from,
     struct tracing *tracing = context;
     (void)from;
     if (record->type == PERF_RECORD_LOST)
-        review(tracing);
+        rescan_threads(tracing);
     else if (record->pid == tracing->pid && record->type == PERF_RECORD_FORK)
-        meet(tracing, record->tid);
+        add_if_new(tracing, record->tid);
     else if (record->pid == tracing->pid && record->type == PERF_RECORD_EXIT)
-        forget(tracing, record->tid);
+        remove_thread(tracing, record->tid);
 }
 
-void tracing_catch_up(struct tracing *tracing)
+void tracing_update(struct tracing *tracing)
 {
     if (!tracing->is_supported)
         return;
@@ -133,7 +134,7 @@ void tracing_catch_up(struct tracing *tracing)
     if (tracing->traces_process)
         pt_watch_drain(&tracing->watch, UINT64_MAX);
     if (tracing->collector.is_paused && tracing->pid)
-        review(tracing);
+        rescan_threads(tracing);
 }
 
 static int choose_setup(const struct tracing *tracing, const struct trace_request *request,

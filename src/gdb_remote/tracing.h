@@ -1,5 +1,5 @@
-/* LLDB's rules for the traces of one debugged process. Errors use lldb-server's phrases, which
- * scripts and LLDB's own tests look for. */
+/* Starts and stops the Intel PT traces of one debugged process, by the rules of LLDB's protocol.
+ * Errors use lldb-server's phrases, which scripts and LLDB's own tests look for. */
 #pragma once
 
 #include "gdb_remote/requests.h"
@@ -7,24 +7,24 @@
 #include "source/intel_pt/watch.h"
 
 struct tracing {
-    int fd; /* Readable when tracing_catch_up() is due. */
+    int fd; /* Readable when tracing_update() is due. */
     bool is_supported;
-    struct error absence; /* If it is not. */
+    struct error why_unsupported; /* If it is not. */
     struct pt_collector collector;
     pid_t pid;
 
-    bool traces_process; /* By thread, or else the collector has cores. */
+    bool traces_process; /* With a buffer for each thread. Per-core tracing does not set it. */
     bool uses_cgroup, has_old_names;
     struct pt_watch watch;
-    struct map met; /* The threads that process tracing has dealt with, traced or not. */
+    struct map known_threads; /* The threads that process tracing has dealt with, traced or not. */
 
-    bool has_refusal; /* A new thread could not be traced, and the user is yet to be told. */
-    struct error refusal;
+    bool has_thread_error; /* A new thread could not be traced, and the user is yet to be told. */
+    struct error thread_error;
 
     struct buffer cpu_info; /* Read once, since its size must not change. */
 };
 
-/* It must not move. */
+/* The struct must stay in place until it is closed. Without Intel PT, `is_supported` is false. */
 void tracing_open(struct tracing *tracing);
 void tracing_close(struct tracing *tracing);
 
@@ -36,7 +36,7 @@ void tracing_set_process(struct tracing *tracing, pid_t pid);
 void tracing_set_running(struct tracing *tracing, bool is_running);
 
 /* Traces new threads, and drops the traces of those that have ended. */
-void tracing_catch_up(struct tracing *tracing);
+void tracing_update(struct tracing *tracing);
 
 /* A start that fails leaves everything as it was. */
 int tracing_start(struct tracing *tracing, const struct trace_request *request, struct error *err);

@@ -1,5 +1,5 @@
-/* Numbers as printf() writes them, at a tenth of its cost. Each returns the end of what it wrote,
- * which has no NUL, and may scribble on up to DIGITS_ROOM bytes from its start. */
+/* Formats numbers as printf() does, at a tenth of its cost. Each function returns the end of what
+ * it wrote, which has no NUL. It may overwrite up to DIGITS_ROOM bytes from `out`. */
 #pragma once
 
 #include <endian.h>

@@ -16,8 +16,8 @@
 #define MAX_MESSAGE_SIZE (HEADER_SIZE + PATH_MAX)
 
 /* How long the rest of a message may take to come. */
-#define PATIENCE_NS (500 * MILLISECOND)
-#define CLIENT_PATIENCE_NS (10 * SECOND)
+#define MESSAGE_TIMEOUT_NS (500 * MILLISECOND)
+#define CLIENT_TIMEOUT_NS (10 * SECOND)
 
 int fifo_parse(const void *bytes, size_t size, struct fifo_command *command)
 {
@@ -116,7 +116,7 @@ void fifo_server_close(struct fifo_server *server)
     *server = FIFO_SERVER_CLOSED;
 }
 
-/* Messages have no marks between them, so after a bad one each byte is tried as a start. */
+/* Nothing separates messages, so after a bad one each byte is tried as a start. */
 static bool next_from_fifo(struct fifo_server *server, struct fifo_command *command)
 {
     struct buffer *pending = &server->pending;
@@ -132,13 +132,13 @@ static bool next_from_fifo(struct fifo_server *server, struct fifo_command *comm
     int size = 0;
     for (; start < pending->count; start++) {
         size = fifo_parse(pending->items + start, pending->count - start, command);
-        if (size > 0 || (size == 0 && now_ns - server->pending_since_ns < PATIENCE_NS))
+        if (size > 0 || (size == 0 && now_ns - server->pending_since_ns < MESSAGE_TIMEOUT_NS))
             break;
     }
-    if (start && !server->is_lost)
+    if (start && !server->is_skipping)
         say("warning: ignoring a malformed message on %s", server->path);
     vec_remove(pending, 0, start + (size_t)MAX(size, 0));
-    server->is_lost = (server->is_lost || start) && size <= 0 && pending->count;
+    server->is_skipping = (server->is_skipping || start) && size <= 0 && pending->count;
     return size > 0;
 }
 
@@ -155,7 +155,7 @@ static bool next_from_socket(struct fifo_server *server, struct fifo_command *co
     uint8_t message[MAX_MESSAGE_SIZE + 1];
     bool is_allowed = unix_peer_is_root_or(client, geteuid());
     ssize_t size = is_allowed ? recv(client, message, sizeof message, 0) : 0;
-    if (size < 0 && errno == EAGAIN && now_ns - server->client_since_ns < CLIENT_PATIENCE_NS)
+    if (size < 0 && errno == EAGAIN && now_ns - server->client_since_ns < CLIENT_TIMEOUT_NS)
         return false;
     server->client = -1;
     if (size > 0 && fifo_parse(message, (size_t)size, command) == size) {
@@ -189,7 +189,8 @@ void fifo_answer(int client, const char *failure)
 }
 
 /* Returns 0 if no recorder of ours listens. */
-static int ask(const struct stat *fifo, const struct buffer *message, struct error *err)
+static int send_over_socket(const struct stat *fifo, const struct buffer *message,
+                            struct error *err)
 {
     struct unix_address address;
     int fd = open_socket(fifo, &address), result = 0;
@@ -234,7 +235,7 @@ int fifo_send(const char *fifo, enum fifo_verb verb, const char *path, struct er
     buffer_u32(&message, verb);
     buffer_u32(&message, (uint32_t)(HEADER_SIZE + path_size));
     buffer_bytes(&message, path, path_size);
-    int result = ask(&status, &message, err);
+    int result = send_over_socket(&status, &message, err);
     if (result == 0 && file_write_all(fd, message.items, message.count) < 0)
         result = error_set(err, "cannot write to %s: %m; its recorder may be stopped", fifo);
     vec_free(&message);

@@ -29,7 +29,7 @@ struct fifo_server {
 
     struct buffer pending;
     uint64_t pending_since_ns;
-    bool is_lost; /* In bytes that are no message, of which the user has been told. */
+    bool is_skipping; /* Over malformed bytes, about which the user has been warned. */
 };
 
 #define FIFO_SERVER_CLOSED ((struct fifo_server){.fd = -1, .listener = -1, .client = -1})
@@ -39,7 +39,7 @@ struct fifo_server {
 int fifo_server_open(struct fifo_server *server, const char *path, struct error *err);
 void fifo_server_close(struct fifo_server *server);
 
-/* Gives the next sound command, without waiting. The rest are dropped with a warning. */
+/* Gives the next command, without waiting. Malformed ones are dropped with a warning. */
 bool fifo_server_next(struct fifo_server *server, struct fifo_command *command);
 
 /* Whether a message has begun to arrive. Then call the above soon, even if nothing more does. */
@@ -48,9 +48,10 @@ bool fifo_server_is_waiting(const struct fifo_server *server);
 /* `failure` is NULL for success. It closes the client. */
 void fifo_answer(int client, const char *failure);
 
-/* Looks at the start of `bytes`. Returns the size of a sound message, 0 if that may yet be one, or
- * -1. */
+/* Parses the message at the start of `bytes`. Returns its size, 0 if it is incomplete, or -1 if it
+ * is malformed. */
 int fifo_parse(const void *bytes, size_t size, struct fifo_command *command);
 
-/* Returns 1 once our own recorder has done it, 0 if it went to one that does not answer, or -1. */
+/* Sends a command. Returns 1 once Rearview's recorder has carried it out, 0 if it was written to
+ * the FIFO of a recorder that does not answer, or -1. */
 int fifo_send(const char *fifo, enum fifo_verb verb, const char *path, struct error *err);

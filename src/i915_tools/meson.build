@@ -1,1 +1,1 @@
-core_sources += files('fifo.c', 'listing.c', 'recorder.c', 'ring.c')
+core_sources += files('fifo.c', 'printer.c', 'recorder.c', 'ring.c')

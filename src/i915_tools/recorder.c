@@ -24,7 +24,7 @@ struct recorder {
     struct fifo_server fifo;
     struct output output; /* Without a ring. */
     int signals;
-    int quitter; /* The client that asked for the end, or -1. */
+    int quit_client; /* The client that asked for the end, or -1. */
 };
 
 static int keep_records(struct recorder *recorder, struct error *err)
@@ -112,7 +112,7 @@ static int serve(struct recorder *recorder, struct error *err)
         return 0;
     if (command.verb == FIFO_DUMP)
         return dump(recorder, &command, err);
-    recorder->quitter = command.client;
+    recorder->quit_client = command.client;
     return 1;
 }
 
@@ -218,14 +218,14 @@ int oa_recorder_run(const struct oa_recorder_options *options, struct gpu *gpu,
                     const struct oa_set *set, struct error *err)
 {
     struct recorder recorder = {
-        .options = options, .fifo = FIFO_SERVER_CLOSED, .signals = -1, .quitter = -1};
+        .options = options, .fifo = FIFO_SERVER_CLOSED, .signals = -1, .quit_client = -1};
     int result = start(&recorder, gpu, set, err);
     if (result == 0)
         result = finish(&recorder, run(&recorder, err), err);
     oa_stream_close(&recorder.stream);
     fifo_server_close(&recorder.fifo);
     output_close(&recorder.output);
-    fifo_answer(recorder.quitter, result < 0 ? err->text : NULL);
+    fifo_answer(recorder.quit_client, result < 0 ? err->text : NULL);
     oa_ring_free(&recorder.ring);
     vec_free(&recorder.header);
     vec_free(&recorder.records);

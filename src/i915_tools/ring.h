@@ -1,5 +1,6 @@
-/* The circular buffer of `i915 record`. It evicts whole records, and keeps aside the correlations
- * that its oldest reports need. */
+/* The circular buffer of `i915 record`. When it is full it evicts whole records, oldest first. It
+ * keeps the last two evicted clock correlations, because its oldest reports need those to be placed
+ * in time. */
 #pragma once
 
 #include "source/i915/records.h"

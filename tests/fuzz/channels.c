@@ -119,7 +119,7 @@ void fuzz_fifo(struct cursor input)
     for (char rest[PIPE_BUF]; read(server.fd, rest, sizeof rest) > 0;) {
     }
     server.pending.count = 0;
-    server.is_lost = true; /* It has warned often enough. */
+    server.is_skipping = true; /* It has warned often enough. */
 }
 
 #ifdef HAVE_INTEL_PT
@@ -165,7 +165,7 @@ void fuzz_gdb_remote(struct cursor input)
     vec_free(&from_server);
     for (int side = 0; side < 2; side++)
         shutdown(pairs[side][0], SHUT_WR);
-    struct tracing tracing = {.fd = -1, .has_refusal = true};
+    struct tracing tracing = {.fd = -1, .has_thread_error = true};
     proxy_run(pairs[0][1], pairs[1][1], &tracing, &(struct error){0});
     for (int i = 0; i < 4; i++)
         close(pairs[i / 2][i % 2]);

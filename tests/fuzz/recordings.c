@@ -6,7 +6,7 @@
 #include "export/export.h"
 #include "export/report_json.h"
 #include "export/report_text.h"
-#include "i915_tools/listing.h"
+#include "i915_tools/printer.h"
 #include "input/lines.h"
 #include "store/record.h"
 
@@ -57,11 +57,11 @@ static int export(struct input *input, const char *name, uint8_t choice, struct 
 static int list_counters(struct input *input, uint8_t choice, struct error *err)
 {
     struct oa_recording recording;
-    struct listing_options options = {choice & 32 ? "list" : "all", choice & 8, choice & 16};
+    struct oa_print_options options = {choice & 32 ? "list" : "all", choice & 8, choice & 16};
     int result = oa_recording_open(&recording, input, err);
     FILE *out = text_sink();
     if (result == 0)
-        result = listing_print(&recording, &options, out, err);
+        result = oa_print(&recording, &options, out, err);
     fclose(out);
     oa_recording_close(&recording);
     return result;

@@ -1,14 +1,14 @@
-/* Which hardware context runs from a report on. */
+/* Works out which hardware context the GPU runs from each OA report until the next. */
 #pragma once
 
 #include "source/i915/device.h"
 
 #define OA_NO_CONTEXT UINT32_MAX
 
-/* From Gen12 on, a report alone does not tell. All zeros is the state before the first. */
+/* From Gen12 on, that depends on earlier reports too. All zeros is the state before the first. */
 struct oa_context {
     uint32_t id;        /* As the latest report had it. */
-    bool is_idle;       /* So that id is only left over. */
+    bool is_idle;       /* The GPU has gone idle, so `id` is stale. */
     bool has_valid_bit; /* Some report has had it set. */
 };
 

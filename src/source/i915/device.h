@@ -1,4 +1,5 @@
-/* What a recording says of the GPU that it was made on: the three records that it begins with. */
+/* The description of the GPU that a recording was made on. IGT's format keeps it in a file's first
+ * three records: the version, the device and its topology. */
 #pragma once
 
 #include "base/error.h"

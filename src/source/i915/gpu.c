@@ -173,7 +173,7 @@ struct diagnosis gpu_open(struct gpu *gpu, int card)
         struct diagnosis tried = open_node(gpu, node);
         if (tried.cause)
             gpu_close(gpu);
-        /* What can be put right is the better thing to tell. */
+        /* Prefer a cause that the user can fix. */
         if (!tried.cause || strcmp(result.cause, "absent") == 0)
             result = tried;
     }

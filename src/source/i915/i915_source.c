@@ -14,7 +14,7 @@
 #define STREAMED_LENGTH_NS (30 * SECOND)
 
 /* Far more than a report can be late by, or the clocks can drift apart within a block. */
-#define LEEWAY_NS (100 * MILLISECOND)
+#define MARGIN_NS (100 * MILLISECOND)
 
 struct i915_source {
     struct source base;
@@ -26,8 +26,8 @@ struct i915_source {
 
     struct buffer block, arrived;
     size_t block_size;
-    uint64_t block_start_ns, handed_ns;
-    bool has_news, has_told_of_clock, has_told_of_silence;
+    uint64_t block_start_ns, stored_ns;
+    bool has_new_records, has_warned_of_clock, has_warned_of_silence;
 };
 
 static bool is_wanted(const struct source_config *config)
@@ -95,7 +95,7 @@ static int start(struct i915_source *source, struct oa_sets *sets, struct error 
                                options->period_ns ?: OA_DEFAULT_PERIOD_NS, OA_DEFAULT_POLL_NS,
                                source->config->clock, &source->block, err) < 0)
         return -1;
-    source->opened_ns = source->handed_ns = source->stream.correlated_ns;
+    source->opened_ns = source->stored_ns = source->stream.correlated_ns;
     describe(source, set);
     return 0;
 }
@@ -119,9 +119,9 @@ static struct source *open_source(const struct source_config *config,
 }
 
 /* Leaves in the block what the next must begin with: the last two correlations, between which the
- * last report lies, and that report with its context; or if the store had no room, word of the
+ * last report lies, and that report with its context; or if the store had no room, a record of the
  * loss. */
-static void carry_over(struct buffer *block, const struct oa_context *running, bool is_kept)
+static void start_next_block(struct buffer *block, const struct oa_context *running, bool is_kept)
 {
     struct oa_record last[3] = {0};
     struct oa_reader reader = {.left = cursor_over(block->items, block->count)};
@@ -150,10 +150,10 @@ static void carry_over(struct buffer *block, const struct oa_context *running, b
 /* A report cannot be from before the stream was opened, or from after it was read. */
 static void check_times(struct i915_source *source, struct range span)
 {
-    if (source->has_told_of_clock || (span.start_ns + LEEWAY_NS >= source->opened_ns &&
-                                      span.end_ns <= source->stream.correlated_ns + LEEWAY_NS))
+    if (source->has_warned_of_clock || (span.start_ns + MARGIN_NS >= source->opened_ns &&
+                                        span.end_ns <= source->stream.correlated_ns + MARGIN_NS))
         return;
-    source->has_told_of_clock = true;
+    source->has_warned_of_clock = true;
     source_note(source->host,
                 "the times in the GPU's reports disagree with its clock, so its counters "
                 "are misplaced or missing on the timeline; rearview i915 record keeps them all");
@@ -165,7 +165,7 @@ static struct range survey_block(struct i915_source *source, struct oa_context *
     struct oa_device device = source->gpu.device;
     oa_survey(&survey, &device,
               &(struct oa_reader){.left = cursor_over(source->block.items, source->block.count)});
-    struct range span = {source->handed_ns, source->handed_ns};
+    struct range span = {source->stored_ns, source->stored_ns};
     if (survey.reports)
         span = (struct range){clock_map_to_ns(&survey.clock, survey.first_ticks),
                               clock_map_to_ns(&survey.clock, survey.last_ticks)};
@@ -177,7 +177,7 @@ static struct range survey_block(struct i915_source *source, struct oa_context *
     return span;
 }
 
-static int hand_over(struct i915_source *source, struct error *err)
+static int store_block(struct i915_source *source, struct error *err)
 {
     int result = oa_stream_correlate(&source->stream, &source->block, err);
     struct oa_context running;
@@ -185,9 +185,10 @@ static int hand_over(struct i915_source *source, struct error *err)
                               .span = survey_block(source, &running),
                               .bytes = source->block.items,
                               .size = source->block.count};
-    carry_over(&source->block, &running, source->host->keep_block(source->host->context, &block));
-    source->handed_ns = source->stream.correlated_ns;
-    source->has_news = false;
+    start_next_block(&source->block, &running,
+                     source->host->keep_block(source->host->context, &block));
+    source->stored_ns = source->stream.correlated_ns;
+    source->has_new_records = false;
     return result;
 }
 
@@ -198,14 +199,14 @@ static int take_arrived(struct i915_source *source, struct error *err)
     source->arrived.count = 0;
     for (struct oa_record record; oa_reader_next(&reader, &record);) {
         oa_record_put(&source->block, record.type, record.payload.at, record.payload.left);
-        source->has_news = true;
-        if (source->block.count >= source->block_size && hand_over(source, err) < 0)
+        source->has_new_records = true;
+        if (source->block.count >= source->block_size && store_block(source, err) < 0)
             return -1;
     }
     return 0;
 }
 
-static void take_reports(struct i915_source *source, bool hands_all_over)
+static void take_reports(struct i915_source *source, bool stores_all)
 {
     struct error err, later;
     int result = source->stream.fd >= 0;
@@ -213,9 +214,9 @@ static void take_reports(struct i915_source *source, bool hands_all_over)
         result = oa_stream_read(&source->stream, &source->arrived, &err);
         result = take_arrived(source, &err) < 0 ? -1 : result;
     }
-    bool is_due = clock_now_ns(source->config->clock) - source->handed_ns >= BLOCK_NS;
-    if (source->has_news && (is_due || hands_all_over || result < 0) &&
-        hand_over(source, result < 0 ? &later : &err) < 0)
+    bool is_due = clock_now_ns(source->config->clock) - source->stored_ns >= BLOCK_NS;
+    if (source->has_new_records && (is_due || stores_all || result < 0) &&
+        store_block(source, result < 0 ? &later : &err) < 0)
         result = -1;
     if (result < 0) {
         source_note(source->host, "the GPU's counters end early: %s", err.text);
@@ -241,9 +242,9 @@ static uint64_t flush(struct source *base, uint64_t deadline_ns)
         oa_stream_await(&source->stream, minus(deadline_ns, clock_now_ns(config->clock)));
     take_reports(source, true);
     uint64_t now_ns = clock_now_ns(config->clock);
-    if (source->stream.fd >= 0 && !source->stream.reports && !source->has_told_of_silence &&
-        now_ns - source->opened_ns > source->stream.period_ns + LEEWAY_NS) {
-        source->has_told_of_silence = true;
+    if (source->stream.fd >= 0 && !source->stream.reports && !source->has_warned_of_silence &&
+        now_ns - source->opened_ns > source->stream.period_ns + MARGIN_NS) {
+        source->has_warned_of_silence = true;
         source_note(source->host,
                     "the GPU has given no report, though its stream is open; see dmesg");
     }

@@ -1,5 +1,5 @@
-/* Where the counters lie in an OA report. They only ever count up, and wrap, so what means
- * something is the difference between two reports. */
+/* Where the counters lie in each format of OA report. They only ever count up, and wrap, so only
+ * the difference between two reports has a meaning. */
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,4 @@
-/* What `record` is asked to take from an Intel GPU. */
+/* The options of `record --i915`. */
 #pragma once
 
 #include <stdint.h>
@@ -6,7 +6,7 @@
 #include "base/error.h"
 
 struct i915_options {
-    const char *metric_set; /* NULL if nothing is. */
+    const char *metric_set; /* NULL without --i915. */
     const char *card, *metrics_folder;
     uint64_t period_ns;
 };

@@ -33,7 +33,7 @@ struct oa_record {
 void oa_record_put(struct buffer *out, enum oa_record_type type, const void *payload, size_t size);
 void oa_record_put_correlation(struct buffer *out, uint64_t time_ns, uint64_t ticks);
 
-/* Takes records from memory or from a file. Set `left` alone for the first. */
+/* Reads records from memory or from a file. For memory, set `left` and leave the rest zero. */
 struct oa_reader {
     struct cursor left;
     bool is_damaged; /* A record's size is impossible, so the next cannot be found. */

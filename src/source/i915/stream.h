@@ -1,4 +1,5 @@
-/* The kernel's stream of OA reports, for both recorders. */
+/* The i915 perf stream, from which both `record --i915` and `i915 record` read OA reports. It also
+ * reads the GPU's clock together with ours: such a pair is called a correlation. */
 #pragma once
 
 #include <time.h>
@@ -33,7 +34,7 @@ int oa_stream_open(struct oa_stream *stream, struct gpu *gpu, const struct oa_se
                    uint64_t period_ns, uint64_t poll_ns, clockid_t clock, struct buffer *out,
                    struct error *err);
 
-/* Also for one that failed to open. */
+/* Call it even after oa_stream_open() has failed. */
 void oa_stream_close(struct oa_stream *stream);
 
 /* Appends whole records, without waiting. Returns 1 if there may be more, 0 or -1. */

@@ -6,15 +6,15 @@
 
 /* About as many as the default window has at the default period. */
 #define POINTS_PER_TRACK 50000
-#define MAX_HELD 4096
+#define MAX_PENDING 4096
 #define GROUP "Intel GPU"
 
 #define REPORT_LOST "times that the GPU failed to write OA reports"
 #define BUFFER_LOST "stretches of OA reports that were not read in time; use a longer period"
 
 /* A counter's value is known at the end of a step, and belongs at its start. So whatever else
- * happens in the step is held back until then. */
-struct held {
+ * happens in the step is queued until then. */
+struct pending_event {
     enum event_type type;
     uint64_t time_ns;
     uint32_t context;
@@ -36,15 +36,15 @@ struct oa_tracks {
     struct oa_walk walk;
     const struct clock_map *clock;
     uint64_t step_ticks;
-    bool is_last, is_used_up, has_interval;
+    bool is_last, is_exhausted, has_interval;
 
     uint32_t context, end_ticks; /* Where the latest interval left off. */
     uint64_t end_ns;
     bool is_joined; /* Nothing has been lost since then. */
 
     uint64_t start_ns, ticks; /* Of the step being sent. */
-    VEC(struct held) held;
-    size_t next_counter, next_held;
+    VEC(struct pending_event) pending;
+    size_t next_counter, next_pending;
     struct arg arg;
 };
 
@@ -111,7 +111,7 @@ void oa_tracks_free(struct oa_tracks *tracks)
     if (!tracks)
         return;
     vec_free(&tracks->counters);
-    vec_free(&tracks->held);
+    vec_free(&tracks->pending);
     free(tracks);
 }
 
@@ -122,7 +122,7 @@ void oa_tracks_feed(struct oa_tracks *tracks, struct oa_reader reader,
     tracks->clock = clock;
     tracks->step_ticks = (uint64_t)((unsigned __int128)step_ns * clock->ticks_per_second / SECOND);
     tracks->is_last = is_last;
-    tracks->is_used_up = tracks->has_interval = false;
+    tracks->is_exhausted = tracks->has_interval = false;
 }
 
 static uint64_t time_of(const struct oa_tracks *tracks, uint64_t ticks)
@@ -134,12 +134,12 @@ static uint64_t time_of(const struct oa_tracks *tracks, uint64_t ticks)
 /* `is_open` if the change itself was not seen. */
 static void enter_context(struct oa_tracks *tracks, uint32_t context, bool is_open)
 {
-    struct held change = {EVENT_END, tracks->end_ns, context, is_open, NULL};
+    struct pending_event change = {EVENT_END, tracks->end_ns, context, is_open, NULL};
     if (tracks->context != OA_NO_CONTEXT)
-        vec_push(&tracks->held, change);
+        vec_push(&tracks->pending, change);
     change.type = EVENT_BEGIN;
     if (context != OA_NO_CONTEXT)
-        vec_push(&tracks->held, change);
+        vec_push(&tracks->pending, change);
     tracks->context = context;
 }
 
@@ -160,29 +160,29 @@ static void take_step(struct oa_tracks *tracks)
     struct oa_walk *walk = &tracks->walk;
     struct oa_deltas sum = {0};
     bool is_begun = false;
-    tracks->held.count = tracks->next_held = 0;
-    while (sum.slots[OA_TIME] <= tracks->step_ticks && tracks->held.count < MAX_HELD) {
+    tracks->pending.count = tracks->next_pending = 0;
+    while (sum.slots[OA_TIME] <= tracks->step_ticks && tracks->pending.count < MAX_PENDING) {
         enum oa_step step = tracks->has_interval ? OA_STEP_INTERVAL : oa_walk_next(walk);
         tracks->has_interval = false;
         if (step == OA_STEP_END) {
-            tracks->is_used_up = true;
+            tracks->is_exhausted = true;
             if (tracks->is_last)
                 enter_context(tracks, OA_NO_CONTEXT, true);
             break;
         }
         if (step != OA_STEP_INTERVAL) {
             tracks->end_ns = tracks->end_ns ?: clock_map_to_ns(tracks->clock, walk->near_ticks);
-            vec_push(
-                &tracks->held,
-                (struct held){EVENT_LOSS, tracks->end_ns,
-                              .loss = step == OA_STEP_REPORT_LOST ? REPORT_LOST : BUFFER_LOST});
+            vec_push(&tracks->pending,
+                     (struct pending_event){EVENT_LOSS, tracks->end_ns,
+                                            .loss = step == OA_STEP_REPORT_LOST ? REPORT_LOST
+                                                                                : BUFFER_LOST});
             tracks->is_joined &= step == OA_STEP_REPORT_LOST;
             continue;
         }
         bool is_joined = tracks->is_joined && tracks->end_ticks == (uint32_t)walk->from_ticks;
         if (!is_joined)
             enter_context(tracks, OA_NO_CONTEXT, true);
-        if (is_begun ? !is_joined : tracks->held.count > 0) {
+        if (is_begun ? !is_joined : tracks->pending.count > 0) {
             tracks->has_interval = true;
             break;
         }
@@ -223,35 +223,36 @@ static bool next_counter(struct oa_tracks *tracks, struct event *event)
     return true;
 }
 
-static void release(struct oa_tracks *tracks, const struct held *held, struct event *event)
+static void to_event(struct oa_tracks *tracks, const struct pending_event *pending,
+                     struct event *event)
 {
-    *event = (struct event){.type = held->type, .time_ns = held->time_ns};
-    if (held->type == EVENT_LOSS) {
-        event->loss = (struct event_loss){.reason = held->loss, .count = 1};
+    *event = (struct event){.type = pending->type, .time_ns = pending->time_ns};
+    if (pending->type == EVENT_LOSS) {
+        event->loss = (struct event_loss){.reason = pending->loss, .count = 1};
         return;
     }
     event->slice.track = tracks->context_track;
     event->slice.kind = SLICE_GPU;
-    event->open_end = held->type == EVENT_END && held->is_open;
-    if (held->type == EVENT_BEGIN) {
+    event->open_end = pending->type == EVENT_END && pending->is_open;
+    if (pending->type == EVENT_BEGIN) {
         char name[24];
-        snprintf(name, sizeof name, "context 0x%x", held->context);
-        tracks->arg = (struct arg){.name = "hw_id", .value = held->context};
+        snprintf(name, sizeof name, "context 0x%x", pending->context);
+        tracks->arg = (struct arg){.name = "hw_id", .value = pending->context};
         event->slice.name = catalog_text(tracks->catalog, name);
         event->slice.args.items = &tracks->arg;
         event->slice.args.count = 1;
-        event->open_start = held->is_open;
+        event->open_start = pending->is_open;
     }
 }
 
 bool oa_tracks_next(struct oa_tracks *tracks, struct event *event)
 {
     while (!next_counter(tracks, event)) {
-        if (tracks->next_held < tracks->held.count) {
-            release(tracks, &tracks->held.items[tracks->next_held++], event);
+        if (tracks->next_pending < tracks->pending.count) {
+            to_event(tracks, &tracks->pending.items[tracks->next_pending++], event);
             break;
         }
-        if (tracks->is_used_up)
+        if (tracks->is_exhausted)
             return false;
         take_step(tracks);
     }

@@ -15,14 +15,14 @@ uint64_t oa_tracks_step_ns(uint64_t length_ns);
 
 struct oa_tracks;
 
-/* The three must outlive it. */
+/* All three arguments must outlive the result. */
 struct oa_tracks *oa_tracks_new(struct catalog *catalog, const struct oa_device *device,
                                 struct oa_program *program);
 void oa_tracks_free(struct oa_tracks *tracks);
 
-/* Begins on records that have been surveyed for `clock`. If their first report is the one that the
- * last ended with, a context goes on. With `is_last`, it is ended after them. The reader's buffer
- * and the clock stay the caller's. */
+/* Starts on a sequence of records, whose `clock` comes from oa_survey(). If its first report is the
+ * last of the sequence before, the open context slice continues. With `is_last`, that slice ends
+ * after this sequence. The reader's buffer and the clock stay the caller's. */
 void oa_tracks_feed(struct oa_tracks *tracks, struct oa_reader reader,
                     const struct clock_map *clock, uint64_t step_ns, bool is_last);
 

@@ -134,7 +134,7 @@ void oa_survey(struct oa_survey *survey, struct oa_device *device, struct oa_rea
         survey->reports_lost += step == OA_STEP_REPORT_LOST;
         survey->buffers_lost += step == OA_STEP_BUFFER_LOST;
         if (step == OA_STEP_INTERVAL) {
-            survey->stretches += !walk.follows || walk.context != context;
+            survey->context_runs += !walk.follows || walk.context != context;
             context = walk.context;
         }
     }

@@ -1,6 +1,8 @@
-/* The one decoder of OA records. A report's time depends on a correlation that comes after it, so
- * the records are gone over twice: a survey finds the clock, and a walk then gives the intervals
- * between reports. Neither takes memory that grows with their number. */
+/* The one decoder of OA records.
+ *
+ * A report's time depends on a clock correlation that comes after it, so the records are read
+ * twice. oa_survey() collects the correlations and counts the reports. oa_walk_next() then gives
+ * each interval between two reports. Neither takes memory that grows with the number of reports. */
 #pragma once
 
 #include "event/clock_map.h"
@@ -44,11 +46,11 @@ const char *oa_walk_reason(const struct oa_walk *walk);
 struct oa_survey {
     struct clock_map clock; /* With no correlation, the first report is at 1 ns. */
     uint64_t reports, bad_reports, reports_lost, buffers_lost, correlations;
-    uint64_t stretches; /* Of intervals in a row that have one context. */
+    uint64_t context_runs; /* Of consecutive intervals that have the same context. */
     uint64_t first_ticks, last_ticks;
     uint64_t first_register, last_register; /* As the correlations have them. */
-    unsigned thinnings;
-    struct oa_context running; /* After the last report. */
+    unsigned thinnings;                     /* How often `clock` has dropped every second pair. */
+    struct oa_context running;              /* After the last report. */
 };
 
 /* Reads to the end. It may correct the device's frequency. The caller frees the clock. */

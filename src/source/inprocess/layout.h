@@ -1,10 +1,10 @@
-/* The memory that a program shares with its recorder. This is the only header that runtime/ and
- * src/ both use. A program may be older or newer than its recorder, so fields are only ever added,
- * in reserved room, and a reader skips the kinds of ring and record that it does not know.
+/* The shared memory through which a program passes events to its recorder. Both runtime/ and src/
+ * use this header. A program may be older or newer than its recorder, so fields are only ever
+ * added, in reserved room, and a reader skips the kinds of ring and record that it does not know.
  *
  * A segment is a sparse memfd, sealed at its size: the header, then names, then the rings' bytes.
- * Each runtime in a process has a segment of its own. The program may write anything anywhere in
- * it, so the recorder copies a value before it checks it. */
+ * Each of our libraries in a process has a segment of its own. The program may write anything
+ * anywhere in it, so the recorder copies a value before it checks it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -46,7 +46,7 @@ struct ring_header {
     uint32_t kind, clock;
     int32_t tid;           /* In the program's PID namespace. */
     uint64_t offset, size; /* Of its bytes in the segment. The size is a power of two. */
-    uint64_t detail[4];    /* The kind's. */
+    uint64_t detail[4];    /* Their meaning depends on the kind. */
 
     _Alignas(64) _Atomic uint64_t head;
     _Atomic uint64_t lost; /* Events dropped so far. */
@@ -73,7 +73,7 @@ struct segment_header {
     _Atomic uint32_t ring_count;        /* No later ring has ever been used. */
     _Atomic uint64_t lost_without_ring; /* Events dropped for want of a ring. */
 
-    /* For what a kind of ring needs to say to, or hear from, the whole process. */
+    /* Reserved for what a kind of ring shares with the recorder for the whole process. */
     _Alignas(4096) _Atomic uint64_t kind_words[512];
 
     struct ring_header rings[SEGMENT_MAX_RINGS];

@@ -15,12 +15,12 @@ void requests_mark(struct requests *requests, const char *text, uint64_t time_ns
     }
     requests->marks_paid_until_ns = MAX(requests->marks_paid_until_ns, time_ns) + MARK_COST_NS;
     vec_push(&requests->marks,
-             (struct asked_mark){time_ns, requests->marks.count, must_strdup(text)});
+             (struct mark_request){time_ns, requests->marks.count, must_strdup(text)});
 }
 
 static int by_time(const void *a, const void *b)
 {
-    const struct asked_mark *first = a, *second = b;
+    const struct mark_request *first = a, *second = b;
     return ORDER(first->time_ns, second->time_ns) ?: ORDER(first->order, second->order);
 }
 

@@ -1,10 +1,10 @@
-/* The markers and snapshots that programs ask for. They cost far more than other events, so there
- * are limits on them. */
+/* Passes on the markers and snapshots that programs ask for through their rings. They cost far more
+ * than other events, so their rate is limited. */
 #pragma once
 
 #include "source/inprocess/ring_reader.h"
 
-struct asked_mark {
+struct mark_request {
     uint64_t time_ns, order;
     char *text;
 };
@@ -12,7 +12,7 @@ struct asked_mark {
 /* Set the host, and leave the rest zero. */
 struct requests {
     const struct source_host *host;
-    VEC(struct asked_mark) marks; /* Of this drain. */
+    VEC(struct mark_request) marks; /* Of this drain. */
     uint64_t marks_paid_until_ns, refused_marks;
     bool wants_snapshot;
     uint64_t snapshot_count, snapshot_ns;

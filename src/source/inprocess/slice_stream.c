@@ -182,7 +182,7 @@ void slice_stream_set_thread(struct slice_stream *stream, uint64_t time_ns, pid_
     stream->tid = tid;
 }
 
-static void own_up(struct slice_stream *stream)
+static void report_too_deep(struct slice_stream *stream)
 {
     slice_stream_loss(stream, stream->time_ns, stream->dropped_deep,
                       "zones left out because they were nested more than 1,024 deep");
@@ -191,7 +191,7 @@ static void own_up(struct slice_stream *stream)
 
 void slice_stream_tick(struct slice_stream *stream, const struct ring_drain *drain)
 {
-    own_up(stream);
+    report_too_deep(stream);
     /* On a GPU's track, what has been written may be seconds behind the present. */
     bool is_ongoing = stream->kind != STORED_GPU && stream->open.count && stream->time_ns;
     if (!stream->opened_ns && (stream->block.count || is_ongoing))
@@ -214,7 +214,7 @@ void slice_stream_tick(struct slice_stream *stream, const struct ring_drain *dra
 
 void slice_stream_close(struct slice_stream *stream)
 {
-    own_up(stream);
+    report_too_deep(stream);
     if (!stream->block.count && stream->sequence)
         start_block(stream, stream->sealed_ns);
     if (stream->block.count)

@@ -1,5 +1,5 @@
-/* Writes one row's slices and counters as blocks of the format in slice_format.h, and keeps them
- * nested and in time order whatever it is given. */
+/* Encodes the slices and counters of one thread or track as blocks of the format in slice_format.h.
+ * It keeps them nested and in time order, whatever it is given. */
 #pragma once
 
 #include "base/buffer.h"

@@ -1,4 +1,5 @@
-/* Maps the clocks that rings are stamped with onto the recording's, through pairs of readings. */
+/* Converts the timestamps in rings to the recording's clock, by interpolating between pairs of
+ * readings of both clocks. */
 #pragma once
 
 #include <time.h>
@@ -17,7 +18,7 @@ struct timebase {
     struct tick_source sources[2]; /* By enum ring_clock. */
 };
 
-/* The counter, if the kernel holds it to be steady and the same on every CPU. */
+/* The CPU's counter, if the kernel trusts it as a clock source. Otherwise CLOCK_MONOTONIC. */
 enum ring_clock timebase_best_clock(void);
 
 void timebase_open(struct timebase *timebase, clockid_t clock);
@@ -29,7 +30,8 @@ void timebase_update(struct timebase *timebase);
 
 uint64_t timebase_to_ns(const struct timebase *timebase, enum ring_clock clock, uint64_t ticks);
 
-/* The same for a run of events, with no division. It holds for `count` ticks from `first`. */
+/* A linear form of that conversion, which needs no division. It is valid for `count` ticks from
+ * `first`. */
 struct tick_line {
     uint64_t first, count;
     uint64_t first_ns, slope; /* In 2^-32 ns for each tick. */
@@ -38,7 +40,8 @@ struct tick_line {
 struct tick_line timebase_line(const struct timebase *timebase, enum ring_clock clock,
                                uint64_t ticks);
 
-/* Replaces the line if it does not hold for these ticks. All zeros holds for none. */
+/* Converts with the line, after replacing it if it is not valid for these ticks. Start with zeros.
+ */
 static inline uint64_t timebase_follow(const struct timebase *timebase, enum ring_clock clock,
                                        struct tick_line *line, uint64_t ticks)
 {

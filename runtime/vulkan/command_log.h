@@ -1,7 +1,9 @@
-/* What one recording of a command buffer holds that is worth timing, and the queries that time it.
+/* What the layer logs while a program records a command buffer: a mark for each begin and end of
+ * work, each label and each secondary buffer, and the timestamp queries that time them.
  *
- * A script does not change once its buffer has been ended. It is shared with the primaries that
- * execute the buffer and with the submissions in flight, so it outlives a reset or a free. */
+ * A log does not change once its buffer has been ended. It is counted by reference, and shared with
+ * the primary buffers that execute its buffer and with the submissions in flight. So it outlives a
+ * reset or a free of the buffer. */
 #pragma once
 
 #include "device.h"
@@ -14,7 +16,7 @@ enum mark_kind {
     MARK_LABEL_BEGIN, /* Labels nest in each other, and pair up only at submission. */
     MARK_LABEL_END,
     MARK_LABEL_INSERT,
-    MARK_CALL,
+    MARK_CALL, /* vkCmdExecuteCommands, with the secondary buffer's log in `callee`. */
 };
 
 enum work_type { WORK_PASS, WORK_DISPATCH, WORK_TRANSFER };
@@ -26,10 +28,10 @@ struct mark {
     uint32_t groups[3]; /* Of a direct dispatch. */
     struct query query; /* With neither this nor `loss`, the time is that of the mark before. */
     const char *loss;
-    struct script *callee;
+    struct command_log *callee;
 };
 
-struct script {
+struct command_log {
     atomic_uint references;
     struct device *device;
     LIST(struct mark) marks;
@@ -42,17 +44,17 @@ struct script {
 };
 
 /* NULL if memory is short. */
-struct script *script_new(struct device *device);
-struct script *script_hold(struct script *script);
+struct command_log *command_log_new(struct device *device);
+struct command_log *command_log_retain(struct command_log *log);
 
-/* Takes NULL too. */
-void script_release(struct script *script);
+/* Accepts NULL. */
+void command_log_release(struct command_log *log);
 
 /* A value for a mark's `name`. NULL and "" give 0. A long name is cut between characters. */
-uint32_t script_add_name(struct script *script, const char *name);
+uint32_t command_log_add_name(struct command_log *log, const char *name);
 
 /* "" if the mark has none. */
-const char *script_name(const struct script *script, const struct mark *mark);
+const char *command_log_name(const struct command_log *log, const struct mark *mark);
 
 /* Copies as many whole characters as fit, and returns their length. NULL stands for "". */
 size_t name_copy(char *to, size_t size, const char *name);
