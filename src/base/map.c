@@ -49,3 +49,18 @@ void map_free(struct map *map)
     free(map->entries);
     *map = (struct map){0};
 }
+
+void *map_object(struct map *map, uint64_t key, size_t size)
+{
+    void *object = map_pointer(map, key);
+    if (!object)
+        map_set_pointer(map, key, object = must_calloc(1, size));
+    return object;
+}
+
+void map_free_objects(struct map *map)
+{
+    map_each (entry, map)
+        free(entry->pointer);
+    map_free(map);
+}

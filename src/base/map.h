@@ -54,8 +54,12 @@ void map_set_number(struct map *map, uint64_t key, uintptr_t number);
 void map_set_pointer(struct map *map, uint64_t key, void *pointer);
 void map_remove(struct map *map, uint64_t key);
 
-/* Leaves an empty map. Pointers stay the caller's. */
+/* The object for the key. If there is none, it allocates `size` bytes of zeros and adds them. */
+void *map_object(struct map *map, uint64_t key, size_t size);
+
+/* Each leaves an empty map. The second also calls free() on each pointer. */
 void map_free(struct map *map);
+void map_free_objects(struct map *map);
 
 /* The map must not change during the loop. */
 #define map_each(entry, map)                                         \

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "code/runtimes/runtime.h"
 #include "code/symbols/elf_symbols.h"
 #include "code/symbols/kernel_symbols.h"
@@ -79,8 +80,7 @@ void module_release(struct module *module)
     root_folder_release(module->root);
     symbols_free(module->symbols);
     pthread_mutex_destroy(&module->symbols_lock);
-    if (module->fd >= 0)
-        close(module->fd);
+    file_close(&module->fd);
     vec_free(&module->segments);
     free(module->path);
     free(module);

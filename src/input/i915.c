@@ -22,11 +22,8 @@ static int cannot_copy(const struct input *input, struct error *err)
 /* A pipe cannot be gone over twice. */
 static int copy_pipe(struct oa_recording *recording, struct input *input, struct error *err)
 {
-    char block[65536];
-    int result = file_write_all(recording->fd, OA_FILE_MAGIC, INPUT_MAGIC_SIZE);
-    for (size_t size; result == 0 && (size = fread(block, 1, sizeof block, input->file));)
-        result = file_write_all(recording->fd, block, size);
-    return result < 0 || ferror(input->file) ? cannot_copy(input, err) : 0;
+    return input_copy_to(input, (struct cursor){0}, recording->fd) < 0 ? cannot_copy(input, err)
+                                                                       : 0;
 }
 
 struct join {
@@ -221,8 +218,7 @@ int oa_recording_open(struct oa_recording *recording, struct input *input, struc
 
 void oa_recording_close(struct oa_recording *recording)
 {
-    if (recording->fd >= 0)
-        close(recording->fd);
+    file_close(&recording->fd);
     clock_map_free(&recording->survey.clock);
     oa_program_free(&recording->program);
     oa_set_free(&recording->set);

@@ -202,6 +202,16 @@ int input_rewind(struct input *input, struct error *err)
                : 0;
 }
 
+int input_copy_to(struct input *input, struct cursor seen, int fd)
+{
+    int result = file_write_all(fd, input->magic, input->magic_size)
+                     ?: file_write_all(fd, seen.at, seen.left);
+    uint8_t block[65536];
+    for (size_t size; result == 0 && (size = fread(block, 1, sizeof block, input->file));)
+        result = file_write_all(fd, block, size);
+    return ferror(input->file) ? -1 : result;
+}
+
 void input_warn(struct input *input, const char *format, ...)
 {
     char text[1024];

@@ -55,5 +55,9 @@ int input_read(struct input *input, struct sink sink, struct error *err);
 /* Prepares to read again. Ids in the catalog keep their meaning. */
 int input_rewind(struct input *input, struct error *err);
 
+/* For a reader that must seek in a pipe: writes the whole input to `fd`. `seen` is what the reader
+ * has taken from it since the magic number. On failure, errno says why. */
+int input_copy_to(struct input *input, struct cursor seen, int fd);
+
 /* For a reader: adds a warning, as valid UTF-8. */
 void input_warn(struct input *input, const char *format, ...) __attribute__((format(printf, 2, 3)));

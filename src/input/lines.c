@@ -91,8 +91,7 @@ static uint32_t add_line(struct catalog *catalog, const struct debug_frame *fram
 
 static uint32_t add_function(struct catalog *catalog, uint32_t module, const char *symbol)
 {
-    char *name = demangle(symbol && *symbol ? symbol : "[inlined]");
-    name[strnlen(name, MAX_NAME_SIZE)] = '\0';
+    char *name = shown_name(symbol && *symbol ? symbol : "[inlined]", true);
     uint32_t function = catalog_function(catalog, module, name, 0);
     free(name);
     return function;

@@ -4,7 +4,6 @@ core_sources += files(
     'lines.c',
     'perf_data/binaries.c',
     'perf_data/build_ids.c',
-    'perf_data/event_names.c',
     'perf_data/events.c',
     'perf_data/features.c',
     'perf_data/header.c',

@@ -89,9 +89,8 @@ void raw_streams_free(struct raw_streams *streams)
             struct stream *stream = entry->pointer;
             if (stream->state)
                 formats[i]->close_stream(stream->state);
-            free(stream);
         }
-        map_free(&decoder->streams);
+        map_free_objects(&decoder->streams);
         if (decoder->format)
             formats[i]->close(decoder->state);
     }
@@ -200,13 +199,12 @@ static struct stream *stream_for(struct raw_streams *streams, struct decoder *de
         warn_once(streams->input, "some data is left out: a file can have 65,536 streams at once");
         return NULL;
     }
-    stream = must_calloc(1, sizeof *stream);
+    stream = map_object(&decoder->streams, number, sizeof *stream);
     *stream = (struct stream){
         .feed = {.next = next_event, .rank = RAW_STREAM_RANK + streams->stream_count++},
         .owner = streams,
         .decoder = decoder,
         .number = number};
-    map_set_pointer(&decoder->streams, number, stream);
     return stream;
 }
 

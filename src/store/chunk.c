@@ -38,10 +38,8 @@ static uint32_t *put_functions(const struct chunk_builder *builder, struct buffe
             if (symbols_find(symbols, sorted.items[end].frame.address).start != function.start)
                 break;
 
-        char *name = builder->modules.items[module].module->is_generated
-                         ? must_strdup(function.name)
-                         : demangle(function.name);
-        name[strnlen(name, MAX_NAME_SIZE)] = '\0';
+        char *name =
+            shown_name(function.name, !builder->modules.items[module].module->is_generated);
         buffer_string(&sections[RV_FUNCTION_NAMES], name);
         free(name);
         buffer_varint(out, module);

@@ -62,7 +62,7 @@ static uint32_t intern_stack(struct chunk_builder *builder, const struct raw_sta
     uint32_t stack = raw->complete ? RV_STACK_ROOT : RV_STACK_CUT;
     for (uint32_t i = raw->depth; i--;) {
         struct chunk_node node = {stack, intern_frame(builder, &raw->frames[i])};
-        uint64_t key = (uint64_t)node.parent << 32 | node.frame;
+        uint64_t key = map_pair(node.parent, node.frame);
         stack = (uint32_t)map_number(&builder->node_ids, key);
         if (!stack) {
             stack = RV_FIRST_NODE + (uint32_t)builder->nodes.count;
@@ -183,7 +183,7 @@ static void add_branch(struct chunk_builder *builder, const struct branch *branc
     struct chunk_jump jump;
     jump.from = intern_branch_end(builder, &branch->from);
     jump.to = intern_branch_end(builder, &branch->to);
-    uint64_t key = (uint64_t)jump.from << 32 | jump.to, id = map_number(&builder->jump_ids, key);
+    uint64_t key = map_pair(jump.from, jump.to), id = map_number(&builder->jump_ids, key);
     if (!id) {
         vec_push(&builder->jumps, jump);
         map_set_number(&builder->jump_ids, key, id = builder->jumps.count);

@@ -22,26 +22,19 @@ void raw_history_add(struct raw_history *history, const char *format, struct chu
     window_add(&window_of(history, format)->blocks, block);
 }
 
-static void free_definition(struct ranked *definition)
-{
-    chunk_release(definition->chunk);
-    free(definition);
-}
-
 void raw_history_define(struct raw_history *history, const char *format, uint64_t key,
                         struct chunk *definition)
 {
     struct map *definitions = &window_of(history, format)->definitions;
-    struct ranked *old = map_pointer(definitions, key);
-    uint64_t rank = old ? old->rank : history->definition_count++;
-    if (old) {
+    struct ranked *kept = map_object(definitions, key, sizeof *kept);
+    if (kept->chunk)
+        chunk_release(kept->chunk);
+    else
+        kept->rank = history->definition_count++;
+    kept->chunk = definition;
+    if (!definition) {
         map_remove(definitions, key);
-        free_definition(old);
-    }
-    if (definition) {
-        struct ranked *new = must_calloc(1, sizeof *new);
-        *new = (struct ranked){definition, rank};
-        map_set_pointer(definitions, key, new);
+        free(kept);
     }
 }
 
@@ -117,8 +110,8 @@ void raw_history_free(struct raw_history *history)
     vec_each (window, &history->formats) {
         window_clear(&window->blocks);
         map_each (entry, &window->definitions)
-            free_definition(entry->pointer);
-        map_free(&window->definitions);
+            chunk_release(((struct ranked *)entry->pointer)->chunk);
+        map_free_objects(&window->definitions);
     }
     vec_free(&history->formats);
 }

@@ -32,7 +32,7 @@ static void seal_block(void *context)
     struct store *store = job->store;
     job->block.bytes = job->bytes;
     bool is_hurried = store->stream_fd >= 0 && store->unsealed_raw_bytes > RAW_BACKLOG_TO_HURRY;
-    struct chunk *chunk = raw_seal_block(&store->packer, &job->block, is_hurried);
+    struct chunk *chunk = raw_seal_block(store->raw_zstd, &job->block, is_hurried);
     store_stream_bytes(store, chunk->record, chunk->size);
     raw_history_add(&store->raw, job->block.format, chunk);
     store_trim_raw(store, 0);
@@ -58,7 +58,7 @@ static void seal_definition(void *context)
     struct store *store = job->store;
     job->definition.bytes = job->bytes;
     struct chunk *chunk =
-        job->definition.size ? raw_seal_definition(&store->packer, &job->definition) : NULL;
+        job->definition.size ? raw_seal_definition(store->raw_zstd, &job->definition) : NULL;
     if (chunk)
         store_stream_bytes(store, chunk->record, chunk->size);
     raw_history_define(&store->raw, job->definition.format, job->definition.key, chunk);

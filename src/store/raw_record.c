@@ -1,29 +1,25 @@
 #include "store/raw_record.h"
 
-#include <zstd.h>
-
 #include "store/record.h"
 
 #define LEVEL 1
 #define HURRIED_LEVEL (-4)
 
-static struct chunk *seal(struct raw_packer *packer, enum rv_record type, struct buffer *payload,
+static struct chunk *seal(ZSTD_CCtx *zstd, enum rv_record type, struct buffer *payload,
                           struct cursor plain, int level)
 {
-    packer->zstd = packer->zstd ?: ZSTD_createCCtx();
     buffer_varint(payload, plain.left);
     size_t room = ZSTD_compressBound(plain.left);
     vec_reserve(payload, payload->count + room);
-    size_t size = ZSTD_compressCCtx(packer->zstd, payload->items + payload->count, room, plain.at,
-                                    plain.left, level);
+    size_t size =
+        ZSTD_compressCCtx(zstd, payload->items + payload->count, room, plain.at, plain.left, level);
     payload->count += ZSTD_isError(size) ? 0 : size;
     struct chunk *chunk = chunk_from_payload(type, payload);
     vec_free(payload);
     return chunk;
 }
 
-struct chunk *raw_seal_block(struct raw_packer *packer, const struct raw_block *block,
-                             bool is_hurried)
+struct chunk *raw_seal_block(ZSTD_CCtx *zstd, const struct raw_block *block, bool is_hurried)
 {
     struct buffer payload = {0};
     buffer_string(&payload, block->format);
@@ -31,26 +27,19 @@ struct chunk *raw_seal_block(struct raw_packer *packer, const struct raw_block *
     buffer_varint(&payload, block->is_last ? RV_BLOCK_IS_LAST : 0);
     buffer_varint(&payload, block->span.start_ns);
     buffer_varint(&payload, minus(block->span.end_ns, block->span.start_ns));
-    struct chunk *chunk =
-        seal(packer, RV_RAW_BLOCK, &payload, cursor_over(block->bytes, block->size),
-             is_hurried ? HURRIED_LEVEL : LEVEL);
+    struct chunk *chunk = seal(zstd, RV_RAW_BLOCK, &payload, cursor_over(block->bytes, block->size),
+                               is_hurried ? HURRIED_LEVEL : LEVEL);
     chunk->span = block->span;
     return chunk;
 }
 
-struct chunk *raw_seal_definition(struct raw_packer *packer,
-                                  const struct raw_definition *definition)
+struct chunk *raw_seal_definition(ZSTD_CCtx *zstd, const struct raw_definition *definition)
 {
     struct buffer payload = {0};
     buffer_string(&payload, definition->format);
     buffer_varint(&payload, definition->key);
-    return seal(packer, RV_RAW_DEFINITION, &payload,
-                cursor_over(definition->bytes, definition->size), LEVEL);
-}
-
-void raw_packer_free(struct raw_packer *packer)
-{
-    ZSTD_freeCCtx(packer->zstd);
+    return seal(zstd, RV_RAW_DEFINITION, &payload, cursor_over(definition->bytes, definition->size),
+                LEVEL);
 }
 
 bool raw_read_block(struct cursor *payload, struct raw_block *block)

@@ -15,11 +15,7 @@ void roster_update(struct roster *roster, const struct event *event, uint32_t st
 {
     if (event->type > EVENT_WAIT_STACK)
         return;
-    struct standing *thread = map_pointer(&roster->threads, (uint32_t)event->tid);
-    if (!thread) {
-        thread = must_calloc(1, sizeof *thread);
-        map_set_pointer(&roster->threads, (uint32_t)event->tid, thread);
-    }
+    struct standing *thread = map_object(&roster->threads, (uint32_t)event->tid, sizeof *thread);
     thread->pid = event->pid;
     if (event->type == EVENT_THREAD) {
         snprintf(thread->name, sizeof thread->name, "%s", event->rename.name);
@@ -64,7 +60,5 @@ void roster_carry(struct roster *roster, const struct chunk_builder *previous,
 
 void roster_free(struct roster *roster)
 {
-    map_each (entry, &roster->threads)
-        free(entry->pointer);
-    map_free(&roster->threads);
+    map_free_objects(&roster->threads);
 }

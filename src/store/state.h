@@ -23,7 +23,7 @@ struct store {
     struct worker *sealer;
     struct window window;
     struct raw_history raw;
-    struct raw_packer packer;
+    ZSTD_CCtx *raw_zstd;
 
     size_t memory_bytes;
     int stream_fd;

@@ -37,6 +37,7 @@ struct store *store_new(uint64_t now_ns, uint64_t last_ns, uint64_t memory_bytes
     store->builder_limit = MIN(memory_bytes / CHUNKS_PER_WINDOW, LARGEST_BUILDER);
     store->memory_bytes = memory_bytes;
     store->stream_fd = -1;
+    store->raw_zstd = ZSTD_createCCtx();
     store->sealer = worker_new("rearview-seal");
     return store;
 }
@@ -51,7 +52,7 @@ void store_free(struct store *store)
     roster_free(&store->roster);
     window_clear(&store->window);
     raw_history_free(&store->raw);
-    raw_packer_free(&store->packer);
+    ZSTD_freeCCtx(store->raw_zstd);
     free(store);
 }
 

@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/vec.h"
 #include "code/elf/elf_file.h"
 
@@ -94,8 +95,7 @@ void debug_lines_close(struct debug_lines *lines)
     vec_free(&lines->spans);
     dwarf_end(lines->dwarf);
     elf_end(lines->elf);
-    if (lines->fd >= 0)
-        close(lines->fd);
+    file_close(&lines->fd);
     free(lines);
 }
 

@@ -62,20 +62,13 @@ static int open_on_overlay(const struct mapped_file *file, pid_t tid, const stru
     return -1;
 }
 
-static bool shares_our_mounts(const struct root_folder *root)
-{
-    struct root_identity ours;
-    return !root || (root_identity_of(getpid(), &ours) &&
-                     ours.mount_namespace == root->identity.mount_namespace);
-}
-
 int mapped_file_open(const struct mapped_file *file, pid_t tid, const struct root_folder *own,
                      const struct root_list *others)
 {
     int fd = keep_if_mapped(root_folder_open(own, file->path, LINK_FOLLOW), file, OWN_VIEW);
     if (fd < 0 && own) /* Under chroot, /proc gives paths as seen from outside. */
         fd = keep_if_mapped(file_open_regular(file->path), file,
-                            shares_our_mounts(own) ? OWN_VIEW : OTHER_VIEW);
+                            root_folder_shares_our_mounts(own) ? OWN_VIEW : OTHER_VIEW);
     if (fd < 0) /* The file may be gone; root can still reach it. */
         fd = open_through_procfs(must_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid,
                                              file->start, file->start + file->size),

@@ -5,11 +5,6 @@
 #include "base/procfs.h"
 #include "code/process/root_folder.h"
 
-struct root_list {
-    struct root_folder **items;
-    size_t count, capacity;
-};
-
 /* A descriptor, or -1. `own` is the process's root as last seen, or NULL. One that has gone unseen
  * may have been in any of the `others`. */
 int mapped_file_open(const struct mapped_file *file, pid_t tid, const struct root_folder *own,

@@ -59,8 +59,7 @@ static bool read_headers(struct image *image, uint64_t base, const struct mapped
                   header->e_phnum * sizeof(Elf64_Phdr)))
         return false;
     bool has_start = false, has_mapping = false;
-    segment_each(segment, image)
-    {
+    segment_each (segment, image) {
         if (is_constant(segment) && segment->p_offset == 0 && !has_start) {
             image->bias = base - segment->p_vaddr;
             has_start = true;
@@ -75,8 +74,7 @@ static bool read_headers(struct image *image, uint64_t base, const struct mapped
 
 static bool copy_segments(struct image *image)
 {
-    segment_each(segment, image)
-    {
+    segment_each (segment, image) {
         if (!is_constant(segment) || !segment->p_filesz)
             continue;
         if (segment->p_offset > LARGEST_IMAGE ||
@@ -93,8 +91,7 @@ static bool copy_segments(struct image *image)
 /* From an address to the end of its segment. */
 static struct cursor bytes_at(const struct image *image, uint64_t address)
 {
-    segment_each(segment, image)
-    {
+    segment_each (segment, image) {
         uint64_t offset = address - segment->p_vaddr;
         if (is_constant(segment) && offset < segment->p_filesz)
             return cursor_over(image->bytes.items + segment->p_offset + offset,
@@ -196,8 +193,7 @@ static void add_sections(struct image *image)
     vec_push(&image->sections, (Elf64_Shdr){0});
     buffer_string(&image->section_names, "");
     uint16_t code = 0;
-    segment_each(segment, image)
-    {
+    segment_each (segment, image) {
         Elf64_Shdr section = {.sh_addr = segment->p_vaddr, .sh_size = segment->p_filesz};
         if (is_constant(segment) && segment->p_flags & PF_X && !code) {
             section.sh_type = SHT_PROGBITS;
@@ -211,8 +207,9 @@ static void add_sections(struct image *image)
             add_eh_frame(image, segment->p_vaddr);
         }
     }
-    segment_each(segment, image) if (segment->p_type == PT_DYNAMIC)
-        add_dynsym(image, segment, code);
+    segment_each (segment, image)
+        if (segment->p_type == PT_DYNAMIC)
+            add_dynsym(image, segment, code);
 }
 
 static int write_out(struct image *image)
@@ -254,8 +251,7 @@ bool memory_image_matches(int fd, pid_t tid, const struct mapped_file *file)
     size_t size = image.header.e_phnum * sizeof(Elf64_Phdr);
     bool matches = pread(fd, stored, size, (off_t)image.header.e_phoff) == (ssize_t)size &&
                    memcmp(stored, image.segments, size) == 0;
-    segment_each(segment, &image)
-    {
+    segment_each (segment, &image) {
         size = MIN(segment->p_filesz, sizeof stored);
         if (matches && segment->p_type == PT_NOTE)
             matches = pread(fd, stored, size, (off_t)segment->p_offset) == (ssize_t)size &&

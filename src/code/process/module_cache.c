@@ -52,9 +52,7 @@ void module_cache_free(struct module_cache *cache)
         module_release(cached->module);
     vec_free(&cache->files);
     runtime_watch_free(cache->watch);
-    vec_each (root, &cache->roots)
-        root_folder_release(*root);
-    vec_free(&cache->roots);
+    root_list_free(&cache->roots);
     module_release(cache->anonymous);
     module_release(cache->vdso);
     free(cache);
@@ -67,16 +65,7 @@ uint64_t module_cache_created_boot_ns(const struct module_cache *cache)
 
 struct root_folder *module_cache_root(struct module_cache *cache, pid_t tid)
 {
-    struct root_identity identity;
-    if (!root_identity_of(tid, &identity))
-        return NULL;
-    vec_each (root, &cache->roots)
-        if (memcmp(&(*root)->identity, &identity, sizeof identity) == 0)
-            return *root;
-    struct root_folder *root = root_folder_of(tid);
-    if (root)
-        vec_push(&cache->roots, root);
-    return root;
+    return root_list_find(&cache->roots, tid);
 }
 
 void module_cache_watch(struct module_cache *cache, struct runtime *runtime)
@@ -153,14 +142,5 @@ void module_cache_sweep(struct module_cache *cache)
         }
     }
     cache->files.count = kept;
-
-    /* Holding a root keeps a finished container's mounts alive. */
-    kept = 0;
-    vec_each (root, &cache->roots) {
-        if ((*root)->references == 1)
-            root_folder_release(*root);
-        else
-            cache->roots.items[kept++] = *root;
-    }
-    cache->roots.count = kept;
+    root_list_sweep(&cache->roots);
 }

@@ -3,14 +3,25 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
 #include "base/file.h"
+#include "base/vec.h"
+
+struct root_identity {
+    uint64_t mount_namespace, device, inode;
+};
+
+struct root_folder {
+    struct root_identity identity;
+    int fd, namespace_fd;
+    atomic_uint references;
+};
 
 struct proc_path {
     char text[48];
@@ -23,7 +34,7 @@ static struct proc_path proc_path(pid_t pid, const char *name)
     return path;
 }
 
-bool root_identity_of(pid_t pid, struct root_identity *identity)
+static bool root_identity_of(pid_t pid, struct root_identity *identity)
 {
     struct stat folder, mounts;
     if (stat(proc_path(pid, "root").text, &folder) < 0 ||
@@ -33,7 +44,7 @@ bool root_identity_of(pid_t pid, struct root_identity *identity)
     return true;
 }
 
-struct root_folder *root_folder_of(pid_t pid)
+static struct root_folder *root_folder_of(pid_t pid)
 {
     struct root_folder *root = must_calloc(1, sizeof *root);
     root->references = 1;
@@ -60,11 +71,16 @@ void root_folder_release(struct root_folder *root)
 {
     if (!root || --root->references)
         return;
-    if (root->fd >= 0)
-        close(root->fd);
-    if (root->namespace_fd >= 0)
-        close(root->namespace_fd);
+    file_close(&root->fd);
+    file_close(&root->namespace_fd);
     free(root);
+}
+
+bool root_folder_shares_our_mounts(const struct root_folder *root)
+{
+    struct root_identity ours;
+    return root_identity_of(getpid(), &ours) &&
+           ours.mount_namespace == root->identity.mount_namespace;
 }
 
 static int find_inside(const struct root_folder *root, const char *path, int flags)
@@ -82,12 +98,40 @@ int root_folder_open(const struct root_folder *root, const char *path, enum last
 {
     int flags = O_PATH | O_CLOEXEC | (link == LINK_REFUSE ? O_NOFOLLOW : 0);
     int handle = root ? find_inside(root, path, flags) : open(path, flags);
-    if (handle < 0)
-        return -1;
-    char found[40];
-    snprintf(found, sizeof found, "/proc/self/fd/%d", handle);
-    struct stat status;
-    int fd = fstat(handle, &status) == 0 && S_ISREG(status.st_mode) ? file_open_regular(found) : -1;
-    close(handle);
+    int fd = handle < 0 ? -1 : file_reopen_regular(handle, O_RDONLY);
+    file_close(&handle);
     return fd;
+}
+
+struct root_folder *root_list_find(struct root_list *roots, pid_t tid)
+{
+    struct root_identity identity;
+    if (!root_identity_of(tid, &identity))
+        return NULL;
+    vec_each (root, roots)
+        if (memcmp(&(*root)->identity, &identity, sizeof identity) == 0)
+            return *root;
+    struct root_folder *root = root_folder_of(tid);
+    if (root)
+        vec_push(roots, root);
+    return root;
+}
+
+void root_list_sweep(struct root_list *roots)
+{
+    size_t kept = 0;
+    vec_each (root, roots) {
+        if ((*root)->references == 1)
+            root_folder_release(*root);
+        else
+            roots->items[kept++] = *root;
+    }
+    roots->count = kept;
+}
+
+void root_list_free(struct root_list *roots)
+{
+    vec_each (root, roots)
+        root_folder_release(*root);
+    vec_free(roots);
 }

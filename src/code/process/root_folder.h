@@ -1,34 +1,35 @@
-/* The file system as some process sees it. It can still be searched after that process has gone,
- * because its mount namespace is held too. Counted by reference; for any thread. */
+/* A process's root folder, which is how its files are found when it runs in a container. The mount
+ * namespace is held open too, so the files can be found after the process has gone. It is counted
+ * by reference, and any thread may use it. */
 #pragma once
 
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
-struct root_identity {
-    uint64_t mount_namespace, device, inode;
-};
-
-struct root_folder {
-    struct root_identity identity;
-    int fd, namespace_fd;
-    atomic_uint references;
-};
-
-/* False if the process is gone or may not be looked at. */
-bool root_identity_of(pid_t pid, struct root_identity *identity);
-
-/* NULL likewise. */
-struct root_folder *root_folder_of(pid_t pid);
+struct root_folder;
 
 /* Both accept NULL. */
 struct root_folder *root_folder_retain(struct root_folder *root);
 void root_folder_release(struct root_folder *root);
+
+bool root_folder_shares_our_mounts(const struct root_folder *root);
 
 enum last_link { LINK_FOLLOW, LINK_REFUSE };
 
 /* Opens a regular file for reading, or gives -1. Links and ".." do not lead out of the root (before
  * Linux 5.6 they can, so check what was opened). A NULL root is the caller's own view. */
 int root_folder_open(const struct root_folder *root, const char *path, enum last_link link);
+
+/* The roots that have been seen, each once. It is for one thread. All zeros is an empty one. */
+struct root_list {
+    struct root_folder **items;
+    size_t count, capacity;
+};
+
+/* The list keeps the reference. NULL if the thread is gone, or may not be inspected. */
+struct root_folder *root_list_find(struct root_list *roots, pid_t tid);
+
+/* Drops those that only the list holds, since each keeps a finished container's mounts alive. */
+void root_list_sweep(struct root_list *roots);
+void root_list_free(struct root_list *roots);

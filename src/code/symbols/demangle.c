@@ -4,7 +4,7 @@
 #include <libiberty/demangle.h>
 #include <string.h>
 
-#include "base/alloc.h"
+#include "code/symbols/symbols.h"
 
 /* Compilers add these to the copies and pieces that they make of a function. */
 static size_t size_without_clone_suffix(const char *symbol, size_t size)
@@ -44,4 +44,11 @@ char *demangle(const char *symbol)
 char *demangle_signature(const char *symbol)
 {
     return demangle_with(symbol, DMGL_ANSI | DMGL_PARAMS | DMGL_RET_DROP);
+}
+
+char *shown_name(const char *symbol, bool is_mangled)
+{
+    char *name = is_mangled ? demangle(symbol) : must_strdup(symbol);
+    name[strnlen(name, MAX_NAME_SIZE)] = '\0';
+    return name;
 }

@@ -98,9 +98,7 @@ static void add_plt_entries(struct symbols *symbols, Elf *elf, const struct arch
                 symbols_add(symbols, name, strlen(name), address, size, SYMBOL_STUB);
         }
     }
-    map_each (entry, &slots)
-        free(entry->pointer);
-    map_free(&slots);
+    map_free_objects(&slots);
 }
 
 struct symbols *elf_symbols_load(int fd, const char *path, const struct root_folder *root)

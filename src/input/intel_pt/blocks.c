@@ -6,27 +6,18 @@
 
 void block_cache_clear(struct block_cache *cache)
 {
-    map_each (entry, &cache->sets) {
-        struct block_set *set = entry->pointer;
-        map_each (block, &set->by_address)
-            free(block->pointer);
-        map_free(&set->by_address);
-        free(set);
-    }
-    map_free(&cache->sets);
+    map_each (entry, &cache->sets)
+        map_free_objects(&((struct block_set *)entry->pointer)->by_address);
+    map_free_objects(&cache->sets);
     cache->count = 0;
 }
 
 struct block_set *block_cache_set(struct block_cache *cache, const struct code_space *space,
                                   enum pt_exec_mode mode)
 {
-    uint64_t key = (uintptr_t)space + mode;
-    struct block_set *set = map_pointer(&cache->sets, key);
-    if (!set) {
-        set = must_calloc(1, sizeof *set);
-        *set = (struct block_set){.space = space, .mode = mode};
-        map_set_pointer(&cache->sets, key, set);
-    }
+    struct block_set *set = map_object(&cache->sets, (uintptr_t)space + mode, sizeof *set);
+    set->space = space;
+    set->mode = mode;
     return set;
 }
 

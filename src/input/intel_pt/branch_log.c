@@ -15,8 +15,7 @@ void branch_store_init(struct branch_store *store)
 
 void branch_store_free(struct branch_store *store)
 {
-    if (store->fd >= 0)
-        close(store->fd);
+    file_close(&store->fd);
     pthread_mutex_destroy(&store->lock);
 }
 

@@ -67,8 +67,7 @@ static struct cursor map_file(struct bundle *bundle, struct json_field field)
     } else {
         count_repeat(bundle, &status);
     }
-    if (fd >= 0)
-        close(fd);
+    file_close(&fd);
     free(path);
     return bytes == MAP_FAILED ? cursor_over(NULL, 0) : cursor_over(bytes, (size_t)status.st_size);
 }

@@ -70,8 +70,7 @@ static void name_place(struct pt_calls *calls, uint32_t number)
     uint32_t module_id =
         module ? catalog_module(catalog, module->path, module->build_id, module->is_kernel)
                : catalog_module(catalog, "[unknown]", "", false);
-    char *name = module && module->is_generated ? must_strdup(place->name) : demangle(place->name);
-    name[strnlen(name, MAX_NAME_SIZE)] = '\0';
+    char *name = shown_name(place->name, !module || !module->is_generated);
     uint64_t start = (place->function ?: place->address) - place->bias;
     bool is_entry = place->function == place->address;
     *vec_at(&calls->places, number) = (struct named_place){

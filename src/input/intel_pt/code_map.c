@@ -97,12 +97,10 @@ struct code_map *code_map_new(struct pt_capture *capture)
     vec_sort(&sorted, by_time_then_place);
     vec_each (item, &sorted) {
         const struct pt_mapping *mapping = *item;
-        struct space_list *spaces = map_pointer(&map->processes, (uint32_t)mapping->pid);
-        if (!spaces) {
-            spaces = must_calloc(1, sizeof *spaces);
+        struct space_list *spaces =
+            map_object(&map->processes, (uint32_t)mapping->pid, sizeof *spaces);
+        if (!spaces->count)
             vec_push(spaces, (struct code_space){.until_ns = UINT64_MAX});
-            map_set_pointer(&map->processes, (uint32_t)mapping->pid, spaces);
-        }
         add_mapping(map, spaces, *mapping);
     }
     vec_free(&sorted);
@@ -117,9 +115,8 @@ void code_map_free(struct code_map *map)
         vec_each (space, spaces)
             vec_free(&space->mappings);
         vec_free(spaces);
-        free(spaces);
     }
-    map_free(&map->processes);
+    map_free_objects(&map->processes);
     intern_free(&map->places);
     pthread_mutex_destroy(&map->lock);
     free(map->is_ready);

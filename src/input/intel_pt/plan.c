@@ -26,16 +26,6 @@ static uint64_t time_of_switch(const struct plan *plan, uint64_t perf_ns)
     return plan_time(plan, (uint64_t)(scaled / conversion.mult));
 }
 
-static struct lane *lane_for(struct plan *plan, uint32_t key)
-{
-    struct lane *lane = map_pointer(&plan->lanes, key);
-    if (!lane) {
-        lane = must_calloc(1, sizeof *lane);
-        map_set_pointer(&plan->lanes, key, lane);
-    }
-    return lane;
-}
-
 struct pt_query_decoder *plan_open(const struct plan *plan, const struct period *period,
                                    int *status, uint64_t *address)
 {
@@ -100,8 +90,8 @@ static void add_period(struct plan *plan, struct lane *lane, struct period perio
 static void add_trace(struct plan *plan, uint32_t index)
 {
     const struct pt_trace *trace = &plan->capture->traces.items[index];
-    struct lane *lane =
-        lane_for(plan, plan->capture->is_per_core ? trace->cpu : (uint32_t)trace->tid);
+    struct lane *lane = map_object(
+        &plan->lanes, plan->capture->is_per_core ? trace->cpu : (uint32_t)trace->tid, sizeof *lane);
     size_t start = packets_find_sync(trace->bytes, trace->size, 0);
     bool follows_loss = trace->follows_loss;
     for (size_t end; start < trace->size; start = end) {
@@ -119,7 +109,7 @@ void plan_make(struct plan *plan, const struct pt_capture *capture)
         packets_configure(&plan->config, &capture->hardware, (const uint8_t *)"", 0);
     for (size_t i = 0; capture->is_per_core && i < capture->switches.count; i++) {
         const struct pt_switch *change = &capture->switches.items[i];
-        struct lane *lane = lane_for(plan, change->cpu);
+        struct lane *lane = map_object(&plan->lanes, change->cpu, sizeof *lane);
         uint64_t last_ns = lane->turns.count ? vec_last(&lane->turns)->time_ns : 0;
         uint64_t time_ns = time_of_switch(plan, change->perf_ns);
         vec_push(&lane->turns, (struct turn){MAX(time_ns, last_ns), change->pid, change->tid});
@@ -130,10 +120,8 @@ void plan_make(struct plan *plan, const struct pt_capture *capture)
 
 void plan_free(struct plan *plan)
 {
-    map_each (entry, &plan->lanes) {
+    map_each (entry, &plan->lanes)
         vec_free(&((struct lane *)entry->pointer)->turns);
-        free(entry->pointer);
-    }
-    map_free(&plan->lanes);
+    map_free_objects(&plan->lanes);
     vec_free(&plan->periods);
 }

@@ -60,11 +60,9 @@ static void *open_reader(const struct raw_host *host)
 static void close_reader(void *context)
 {
     struct reader *reader = context;
-    map_each (entry, &reader->definitions) {
+    map_each (entry, &reader->definitions)
         vec_free((struct buffer *)entry->pointer);
-        free(entry->pointer);
-    }
-    map_free(&reader->definitions);
+    map_free_objects(&reader->definitions);
     free(reader);
 }
 
@@ -78,10 +76,9 @@ static void define(void *context, uint64_t key, struct cursor bytes)
         warn_of_damage(reader);
         return;
     }
-    struct buffer *copy = must_calloc(1, sizeof *copy);
-    buffer_bytes(copy, bytes.at, bytes.left);
+    buffer_bytes(map_object(&reader->definitions, key, sizeof(struct buffer)), bytes.at,
+                 bytes.left);
     reader->size += bytes.left;
-    map_set_pointer(&reader->definitions, key, copy);
 }
 
 static void read_code(struct pt_binary *binary, struct cursor *in)

@@ -50,7 +50,7 @@ struct binaries *binaries_new(struct header *header)
     struct binaries *binaries = must_calloc(1, sizeof *binaries);
     binaries->header = header;
     binaries->local = module_cache_new();
-    binaries->anonymous = module_new("[anonymous]", -1);
+    binaries->anonymous = module_new(ANONYMOUS_PATH, -1);
     uname(&binaries->system);
     fstat(fileno(header->input->file), &binaries->recording);
     return binaries;
@@ -106,10 +106,9 @@ int build_id_cache_open(const struct input *input, const struct build_id *id, co
 
 int keep_if_built_as(int fd, const struct build_id *id)
 {
-    char text[BUILD_ID_TEXT_SIZE] = "";
+    char text[BUILD_ID_TEXT_SIZE];
     Elf *elf = elf_open(fd);
-    if (elf)
-        elf_build_id(elf, text);
+    elf_build_id(elf, text);
     elf_end(elf);
     if (fd < 0 || (text[0] && build_id_matches(id, text)))
         return fd;

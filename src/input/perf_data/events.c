@@ -1,8 +1,8 @@
 #include "input/perf_data/events.h"
 
 #include "base/units.h"
-#include "input/perf_data/event_names.h"
 #include "input/perf_data/format.h"
+#include "source/perf/events/event_names.h"
 
 #define TRACING_MAGIC "\x17\x08\x44tracing"
 #define MAX_EVENTS 65536

@@ -80,12 +80,7 @@ static int make_seekable(struct input *input, struct cursor seen, struct error *
     int fd = file_open_scratch(err);
     if (fd < 0)
         return -1;
-    bool ok = file_write_all(fd, PERF_DATA_MAGIC, INPUT_MAGIC_SIZE) == 0 &&
-              file_write_all(fd, seen.at, seen.left) == 0;
-    uint8_t block[65536];
-    for (size_t size; ok && (size = fread(block, 1, sizeof block, input->file));)
-        ok = file_write_all(fd, block, size) == 0;
-    FILE *copy = ok ? fdopen(fd, "r") : NULL;
+    FILE *copy = input_copy_to(input, seen, fd) == 0 ? fdopen(fd, "r") : NULL;
     if (!copy) {
         error_fill(err, false, "cannot copy %s to a scratch file: %m", input->name);
         close(fd);

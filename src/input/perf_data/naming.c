@@ -56,9 +56,8 @@ void naming_free(struct naming *naming)
         struct named_module *named = entry->pointer;
         map_free(&named->places);
         map_free(&named->functions);
-        free(named);
     }
-    map_free(&naming->modules);
+    map_free_objects(&naming->modules);
     vec_free(&naming->last);
     intern_free(&naming->known_texts);
     vec_free(&naming->catalog_texts);
@@ -85,14 +84,13 @@ static struct named_module *name_module(struct naming *naming, struct module *mo
     struct named_module *named = map_pointer(&naming->modules, (uintptr_t)module);
     if (named)
         return named;
-    named = must_calloc(1, sizeof *named);
+    named = map_object(&naming->modules, (uintptr_t)module, sizeof *named);
     if (!module->is_kernel) {
         named->is_generated = module->is_generated;
         named->id = catalog_module(naming->catalog, module->path, module->build_id, false);
         if (binaries_vouch(naming->binaries, module))
             named->symbols = module_symbols(module);
     }
-    map_set_pointer(&naming->modules, (uintptr_t)module, named);
     return named;
 }
 
@@ -102,10 +100,10 @@ static uint64_t pack(uint32_t function, uint64_t offset)
     return offset << 32 | function;
 }
 
-static uint32_t add_function(struct naming *naming, uint32_t module, struct found_function found)
+static uint32_t add_function(struct naming *naming, uint32_t module, struct found_function found,
+                             bool is_mangled)
 {
-    char *name = demangle(found.name);
-    name[strnlen(name, MAX_NAME_SIZE)] = '\0';
+    char *name = shown_name(found.name, is_mangled);
     uint32_t function = catalog_function(naming->catalog, module, name, found.start);
     free(name);
     return function;
@@ -115,7 +113,8 @@ static uint64_t look_up_in_kernel(struct naming *naming, uint64_t address)
 {
     struct kernel_place place = kernel_find(naming->kernel, address);
     uint32_t module = catalog_module(naming->catalog, place.path, place.build_id, true);
-    return pack(add_function(naming, module, place.function), place.address - place.function.start);
+    return pack(add_function(naming, module, place.function, true),
+                place.address - place.function.start);
 }
 
 static uint64_t look_up(struct naming *naming, struct named_module *named, uint64_t address)
@@ -124,9 +123,7 @@ static uint64_t look_up(struct naming *naming, struct named_module *named, uint6
                                                  : (struct found_function){address, ""};
     uint32_t function = (uint32_t)map_number(&named->functions, found.start);
     if (!function) {
-        function = named->is_generated
-                       ? catalog_function(naming->catalog, named->id, found.name, found.start)
-                       : add_function(naming, named->id, found);
+        function = add_function(naming, named->id, found, !named->is_generated);
         map_set_number(&named->functions, found.start, function);
     }
     return pack(function, address - found.start);

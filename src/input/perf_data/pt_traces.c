@@ -86,20 +86,15 @@ void pt_traces_free(struct pt_traces *traces)
         return;
     pt_calls_free(traces->calls);
     pt_capture_free(&traces->capture);
-    map_each (entry, &traces->rings) {
+    map_each (entry, &traces->rings)
         vec_free(&((struct ring *)entry->pointer)->waiting);
-        free(entry->pointer);
-    }
-    map_each (entry, &traces->mappings) {
+    map_each (entry, &traces->mappings)
         vec_free((struct index_list *)entry->pointer);
-        free(entry->pointer);
-    }
-    map_free(&traces->rings);
-    map_free(&traces->mappings);
+    map_free_objects(&traces->rings);
+    map_free_objects(&traces->mappings);
     map_free(&traces->pids);
     map_free(&traces->switched);
-    if (traces->fd >= 0)
-        close(traces->fd);
+    file_close(&traces->fd);
     free(traces);
 }
 
@@ -108,9 +103,8 @@ static struct ring *ring_for(struct pt_traces *traces, pid_t tid, uint32_t cpu)
     uint32_t key = traces->capture.is_per_core ? cpu : (uint32_t)tid;
     struct ring *ring = map_pointer(&traces->rings, key);
     if (!ring && traces->rings.count < MAX_RINGS) {
-        ring = must_calloc(1, sizeof *ring);
+        ring = map_object(&traces->rings, key, sizeof *ring);
         ring->owner = (struct pt_trace){.tid = tid, .cpu = cpu};
-        map_set_pointer(&traces->rings, key, ring);
     }
     return ring;
 }
@@ -193,12 +187,7 @@ void pt_traces_note_loss(struct pt_traces *traces, const struct perf_record *rec
 
 static struct index_list *mappings_of(struct pt_traces *traces, pid_t pid)
 {
-    struct index_list *list = map_pointer(&traces->mappings, (uint32_t)pid);
-    if (!list) {
-        list = must_calloc(1, sizeof *list);
-        map_set_pointer(&traces->mappings, (uint32_t)pid, list);
-    }
-    return list;
+    return map_object(&traces->mappings, (uint32_t)pid, sizeof(struct index_list));
 }
 
 static void add_mapping(struct pt_traces *traces, struct pt_mapping mapping)

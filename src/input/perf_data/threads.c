@@ -67,9 +67,7 @@ void threads_init(struct threads *threads, struct header *header, struct naming 
 
 void threads_free(struct threads *threads)
 {
-    map_each (entry, &threads->exited)
-        free(entry->pointer);
-    map_free(&threads->exited);
+    map_free_objects(&threads->exited);
     tasks_free(&threads->tasks);
 }
 
@@ -137,8 +135,7 @@ void threads_exit(struct threads *threads, const struct perf_record *record)
     struct task *task = tasks_find(&threads->tasks, record->tid);
     if (!task || task->tid <= IDLE_TID || map_pointer(&threads->exited, (uint32_t)task->tid))
         return;
-    struct exited *exited = must_calloc(1, sizeof *exited);
+    struct exited *exited = map_object(&threads->exited, (uint32_t)task->tid, sizeof *exited);
     exited->time_ns = record->time_ns;
-    map_set_pointer(&threads->exited, (uint32_t)task->tid, exited);
     tasks_set_state(&threads->tasks, task, THREAD_GONE, task->cpu, NULL, record->time_ns);
 }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/say.h"
 #include "base/units.h"
 #include "code/runtimes/jit/jitdump.h"
@@ -38,12 +39,6 @@ struct jit {
     struct jit_table map, dump;
 };
 
-static void close_if_open(int fd)
-{
-    if (fd >= 0)
-        close(fd);
-}
-
 /* Process ids come round again, and in containers they are the same every time. */
 static bool is_left_over(const struct jit *jit, const struct stat *status)
 {
@@ -75,7 +70,7 @@ static void find_map(struct jit *jit)
         jit->has_refused_map = true;
         close(fd);
     } else {
-        close_if_open(jit->map_fd);
+        file_close(&jit->map_fd);
         jit->map_fd = fd;
         jit->map_position = (struct perf_map_position){0};
     }
@@ -128,9 +123,9 @@ static void close_jit(struct runtime *runtime)
     if (jit->parent)
         module_release(jit->parent->runtime.module);
     origin_free(&jit->origin);
-    close_if_open(jit->offered_dump_fd);
-    close_if_open(jit->map_fd);
-    close_if_open(jit->dump_fd);
+    file_close(&(int){jit->offered_dump_fd});
+    file_close(&jit->map_fd);
+    file_close(&jit->dump_fd);
     jit_table_free(&jit->map);
     jit_table_free(&jit->dump);
     pthread_mutex_destroy(&jit->lock);
@@ -142,9 +137,11 @@ static bool map(struct runtime *runtime, const struct runtime_process *process,
     struct jit *jit = (struct jit *)runtime;
     if (!is_marker(file, module))
         return may_be_generated(file, module);
-    if (jit_file_is_trusted(module->fd, process->origin->user))
-        close_if_open(
-            atomic_exchange(&jit->offered_dump_fd, fcntl(module->fd, F_DUPFD_CLOEXEC, 0)));
+    if (jit_file_is_trusted(module->fd, process->origin->user)) {
+        int replaced =
+            atomic_exchange(&jit->offered_dump_fd, fcntl(module->fd, F_DUPFD_CLOEXEC, 0));
+        file_close(&replaced);
+    }
     return false;
 }
 
@@ -169,7 +166,7 @@ static void read_files(struct jit *jit)
     if (offered >= 0) {
         if (!is_same_file(jit->dump_fd, offered))
             jit->dump_position = (struct jitdump_position){0};
-        close_if_open(jit->dump_fd);
+        file_close(&jit->dump_fd);
         jit->dump_fd = offered;
     }
     uint64_t map_size = size_of(jit->map_fd), dump_size = size_of(jit->dump_fd);

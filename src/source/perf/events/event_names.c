@@ -1,6 +1,6 @@
 #include "source/perf/events/event_names.h"
 
-#include <stdint.h>
+#include <inttypes.h>
 
 /* Each list is in the order of the kernel's numbers. Bars part the spellings of one name. */
 static const char *const hardware[] = {
@@ -48,6 +48,8 @@ static const char *const operations[] = {
     NULL,
 };
 static const char *const results[] = {"refs|Reference|ops|access", "misses|miss", NULL};
+static const char *const cache_suffixes[] = {"-loads",        "-load-misses", "-stores",
+                                             "-store-misses", "-prefetches",  "-prefetch-misses"};
 
 /* Consumes a name of the list, if the text ends after it or, for a part, goes on with a dash. */
 static int take_name(const char **text, const char *const *list, bool is_part)
@@ -94,20 +96,49 @@ bool event_name_find(const char *name, struct perf_event_attr *attr)
            choose(attr, PERF_TYPE_RAW, strtoull(digits, NULL, 16));
 }
 
-static void add_spelling(struct name_list *names, const char *spellings, const char *suffix)
+/* The first of its spellings. */
+static char *usual_name(const char *spellings, const char *suffix)
 {
-    vec_push(names, must_format("%.*s%s", (int)strcspn(spellings, "|"), spellings, suffix));
+    return must_format("%.*s%s", (int)strcspn(spellings, "|"), spellings, suffix);
 }
 
 void event_names_list(struct name_list *names)
 {
-    static const char *const suffixes[] = {"-loads",        "-load-misses", "-stores",
-                                           "-store-misses", "-prefetches",  "-prefetch-misses"};
     for (const char *const *name = hardware; *name; name++)
-        add_spelling(names, *name, "");
+        vec_push(names, usual_name(*name, ""));
     for (const char *const *name = software; *name; name++)
-        add_spelling(names, *name, "");
+        vec_push(names, usual_name(*name, ""));
     for (const char *const *name = caches; *name; name++)
-        for (size_t i = 0; i < COUNT_OF(suffixes); i++)
-            add_spelling(names, *name, suffixes[i]);
+        for (size_t i = 0; i < COUNT_OF(cache_suffixes); i++)
+            vec_push(names, usual_name(*name, cache_suffixes[i]));
+}
+
+static char *plain_name(const struct perf_event_attr *attr)
+{
+    uint64_t config = attr->config;
+    uint32_t generic = (uint32_t)config; /* On a hybrid CPU the upper half picks the PMU. */
+    uint32_t cache = generic & 0xff, access = generic >> 8 & 0xff, result = generic >> 16;
+    if (attr->type == PERF_TYPE_HARDWARE && generic < COUNT_OF(hardware) - 1)
+        return usual_name(hardware[generic], "");
+    if (attr->type == PERF_TYPE_SOFTWARE && config < COUNT_OF(software) - 1)
+        return usual_name(software[config], "");
+    if (attr->type == PERF_TYPE_HW_CACHE && cache < COUNT_OF(caches) - 1 &&
+        access < COUNT_OF(operations) - 1 && result < 2)
+        return usual_name(caches[cache], cache_suffixes[access * 2 + result]);
+    if (attr->type == PERF_TYPE_TRACEPOINT)
+        return must_format("tracepoint-%" PRIu64, config);
+    if (attr->type == PERF_TYPE_BREAKPOINT)
+        return must_format("mem:0x%" PRIx64, (uint64_t)attr->bp_addr);
+    if (attr->type == PERF_TYPE_RAW)
+        return must_format("r%" PRIx64, config);
+    return must_format("pmu-%" PRIu32 "/config=0x%" PRIx64 "/", attr->type, config);
+}
+
+char *event_name_from_attr(const struct perf_event_attr *attr)
+{
+    char *plain = plain_name(attr);
+    const char *side = attr->exclude_kernel ? ":u" : attr->exclude_user ? ":k" : "";
+    char *name = must_format("%s%s", plain, side);
+    free(plain);
+    return name;
 }

@@ -11,3 +11,6 @@ bool event_name_find(const char *name, struct perf_event_attr *attr);
 
 /* Appends the usual spelling of each. */
 void event_names_list(struct name_list *names);
+
+/* The name that perf would give to any event. The caller frees it. */
+char *event_name_from_attr(const struct perf_event_attr *attr);
