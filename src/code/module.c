@@ -7,7 +7,7 @@
 #include "code/runtimes/runtime.h"
 #include "code/symbols/elf_symbols.h"
 #include "code/symbols/kernel_symbols.h"
-#include "code/unwind/moved_code.h"
+#include "code/unwind/trampoline_map.h"
 
 static void read_headers(struct module *module, Elf *elf)
 {
@@ -73,7 +73,7 @@ void module_release(struct module *module)
     if (!module || --module->references)
         return;
     cfi_free(module->cfi);
-    moved_code_free(module->moved);
+    trampoline_map_free(module->trampolines);
     if (module->runtime && module->runtime->type->close)
         module->runtime->type->close(module->runtime);
     free(module->runtime);

@@ -1,5 +1,6 @@
-/* A file of code that some process has mapped. Its descriptor is held from the moment it is first
- * seen, so it can be unwound and named after dlclose, exit or deletion. Counted by reference. */
+/* A module is a file of code that some process has mapped. Its descriptor is kept open from the
+ * moment that it is first seen, so it can be unwound and named after dlclose, exit or deletion. It
+ * is counted by reference, and any thread may use it. */
 #pragma once
 
 #include <pthread.h>
@@ -13,7 +14,7 @@
 #define ANONYMOUS_PATH "[anonymous]"
 #define JIT_PATH "[jit]"
 
-struct moved_code;
+struct trampoline_map;
 struct runtime;
 struct runtime_type;
 
@@ -25,13 +26,12 @@ struct module {
     char *path;
     int fd; /* -1 when there is no file to read. */
     bool is_kernel;
-    bool is_from_memory; /* The file was out of reach, and `fd` is what was loaded of it. */
-    bool is_generated;   /* Its names came from a runtime, and are not mangled. */
-    struct runtime
-        *runtime; /* Owned. If it is set, the module has no symbols: this has the names. */
+    bool is_from_memory;     /* The file was out of reach, and `fd` is what was loaded of it. */
+    bool is_generated;       /* Its names came from a runtime, and are not mangled. */
+    struct runtime *runtime; /* Owned. If set, this has the names in place of `symbols`. */
     const struct runtime_type *recognised_by; /* The runtime whose file this is, or NULL. */
-    struct root_folder *root; /* Held until the symbols are loaded: where its debug file may be. */
-    struct moved_code *moved; /* Only if it is the call tracer's trampolines for another module. */
+    struct root_folder *root; /* Where its debug file may be. Released once symbols are loaded. */
+    struct trampoline_map *trampolines; /* Set if it is the call tracer's trampolines. */
     off_t file_size;
     struct timespec file_time;
     char build_id[BUILD_ID_TEXT_SIZE];

@@ -159,7 +159,7 @@ static void pop_to_unseen_caller(struct call_stack *stack, uint32_t function)
         vec_push(stack->found_callers, function);
 }
 
-static void replace_innermost(struct call_stack *stack, struct landing to)
+static void replace_innermost(struct call_stack *stack, struct branch_target to)
 {
     struct call_frame frame = {0};
     if (stack->frames.count) {
@@ -178,7 +178,7 @@ static bool is_in(const struct call_stack *stack, uint32_t function)
     return stack->frames.count && vec_last(&stack->frames)->function == function;
 }
 
-void call_stack_return(struct call_stack *stack, uint64_t time_ns, struct landing to)
+void call_stack_return(struct call_stack *stack, uint64_t time_ns, struct branch_target to)
 {
     advance(stack, time_ns);
     if (stack->excess) {
@@ -203,7 +203,7 @@ void call_stack_return(struct call_stack *stack, uint64_t time_ns, struct landin
         replace_innermost(stack, to);
 }
 
-void call_stack_jump(struct call_stack *stack, uint64_t time_ns, struct landing to)
+void call_stack_jump(struct call_stack *stack, uint64_t time_ns, struct branch_target to)
 {
     advance(stack, time_ns);
     if (!stack->excess && !is_in(stack, to.function) &&
@@ -211,7 +211,7 @@ void call_stack_jump(struct call_stack *stack, uint64_t time_ns, struct landing 
         replace_innermost(stack, to);
 }
 
-void call_stack_unwind(struct call_stack *stack, uint64_t time_ns, struct landing to)
+void call_stack_unwind(struct call_stack *stack, uint64_t time_ns, struct branch_target to)
 {
     advance(stack, time_ns);
     if (!pop_to_caller(stack, to.function))
@@ -219,7 +219,7 @@ void call_stack_unwind(struct call_stack *stack, uint64_t time_ns, struct landin
 }
 
 void call_stack_divert(struct call_stack *stack, uint64_t time_ns, uint64_t expected,
-                       struct landing to)
+                       struct branch_target to)
 {
     advance(stack, time_ns);
     if (to.address == expected || pop_through_mark(stack, to.address, true))

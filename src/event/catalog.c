@@ -77,7 +77,7 @@ void catalog_free(struct catalog *catalog)
     map_free(&catalog->located_stack_ids);
     intern_free(&catalog->track_ids);
     map_free(&catalog->ended_threads);
-    map_free(&catalog->namesakes);
+    map_free(&catalog->threads_by_pid);
     intern_free(&catalog->text);
     intern_free(&catalog->args);
     map_free(&catalog->module_ids);
@@ -185,14 +185,14 @@ uint32_t catalog_blocked_stack(struct catalog *catalog, uint32_t stack)
 }
 
 /* A process is called after its latest main thread, or failing that, after any with a name. */
-static void offer_namesake(struct catalog *catalog, uint32_t id)
+static void update_process_name(struct catalog *catalog, uint32_t id)
 {
     const struct thread *thread = &catalog->threads.items[id];
     if (thread->tid == thread->pid || !*catalog_process_name(catalog, thread->pid))
-        map_set_number(&catalog->namesakes, (uint32_t)thread->pid, id);
+        map_set_number(&catalog->threads_by_pid, (uint32_t)thread->pid, id);
 }
 
-void catalog_place(struct catalog *catalog, struct event *event)
+void catalog_assign_thread(struct catalog *catalog, struct event *event)
 {
     event->thread = 0;
     if (event->type == EVENT_MARK || event->type == EVENT_TRIGGER)
@@ -214,7 +214,7 @@ void catalog_place(struct catalog *catalog, struct event *event)
     if (event->type == EVENT_THREAD) {
         catalog->threads.items[id].name = event->rename.name;
         catalog->threads.items[id].process_name = event->rename.process_name;
-        offer_namesake(catalog, id);
+        update_process_name(catalog, id);
     } else if (event->type == EVENT_STATE && event->state.state == THREAD_GONE) {
         map_remove(&catalog->live_threads, (uint32_t)event->tid);
         map_set_number(&catalog->ended_threads, (uint32_t)event->tid, id);
@@ -223,14 +223,14 @@ void catalog_place(struct catalog *catalog, struct event *event)
 
 const char *catalog_process_name(const struct catalog *catalog, pid_t pid)
 {
-    return catalog->threads.items[map_number(&catalog->namesakes, (uint32_t)pid)].process_name;
+    return catalog->threads.items[map_number(&catalog->threads_by_pid, (uint32_t)pid)].process_name;
 }
 
 void catalog_forget_threads(struct catalog *catalog)
 {
     catalog->threads.count = 1;
     map_free(&catalog->ended_threads);
-    map_free(&catalog->namesakes);
+    map_free(&catalog->threads_by_pid);
     map_free(&catalog->live_threads);
 }
 

@@ -30,7 +30,7 @@ struct stack_node {
     uint32_t parent, function;
     uint32_t depth;
     uint32_t line;  /* Zero unless source lines were asked for, and found. */
-    uint32_t plain; /* The same calls with no lines: this stack, or one with a lower id. */
+    uint32_t plain; /* The same stack without lines. It may be this one. */
     bool complete;
 };
 
@@ -75,7 +75,7 @@ struct catalog {
     struct intern text, args, track_ids;
     struct map module_ids, function_ids, stack_ids;
     struct map live_threads, ended_threads; /* By tid. */
-    struct map namesakes;                   /* By pid: the thread that has its process's name. */
+    struct map threads_by_pid;              /* The thread that gives each process its name. */
 
     struct quota quota; /* All that is added here is taken from it. */
 };
@@ -117,13 +117,14 @@ uint32_t catalog_blocked_stack(struct catalog *catalog, uint32_t stack);
 uint32_t catalog_function(struct catalog *catalog, uint32_t module, const char *name,
                           uint64_t start);
 
-/* Sets event->thread, and follows the thread's names and its end: a tid can be used again. */
-void catalog_place(struct catalog *catalog, struct event *event);
+/* Sets event->thread from its tid. Give it every event, in order: it follows renames and exits,
+ * since a tid can be used again. */
+void catalog_assign_thread(struct catalog *catalog, struct event *event);
 
 /* The latest name of the latest process of that id; empty if there is none. */
 const char *catalog_process_name(const struct catalog *catalog, pid_t pid);
 
-/* For reading the same events again. They then get the same ids as before. */
+/* Call this before reading the same events again, so that threads get the same ids as before. */
 void catalog_forget_threads(struct catalog *catalog);
 
 static inline const struct function *stack_function(const struct catalog *catalog, uint32_t stack)

@@ -31,7 +31,8 @@ struct clock_bracket {
     uint64_t outer, inner;
 };
 
-/* Reads `inner` between two reads of `outer`, several times, and keeps the tightest. */
+/* Reads two clocks at nearly one instant. It reads `inner` between two reads of `outer`, several
+ * times, and keeps the attempt that took least time. */
 struct clock_bracket clock_bracket(struct clock_reader outer, struct clock_reader inner);
 
 struct clock_pair clock_correlate(clockid_t clock, clockid_t other);

@@ -1,5 +1,5 @@
-/* Merges feeds of events by time. Ties go to the feed with the lower rank. All zeros is an empty
- * merge. */
+/* Merges several sequences of events, called feeds, into one in time order. At equal times, the
+ * feed with the lower rank goes first. All zeros is an empty merge. */
 #pragma once
 
 #include "base/vec.h"
@@ -29,5 +29,5 @@ static inline struct event *merge_first(const struct merge *merge)
 /* Moves past that event. */
 void merge_advance(struct merge *merge);
 
-/* Feeds stay their owners'. */
+/* It does not free the feeds. */
 void merge_free(struct merge *merge);

@@ -1,8 +1,9 @@
-/* Bounds what a file may expand to. Compression lets a small one stand for any amount, while a long
- * recording really has many of everything. So each kind of thing has an allowance, and a share for
- * every byte that has been read. docs/limits.md gives them.
+/* A quota limits the memory and time that reading a file may take. A small compressed file can
+ * expand to any size, while a long recording really has many of everything. So each kind of thing
+ * has a fixed allowance, which grows with every byte that is read. docs/limits.md gives the
+ * figures.
  *
- * Nothing is denied here: a reader stops once `is_exceeded`, and then fails. */
+ * Taking too much does not fail. It sets `is_exceeded`, and the reader must then stop. */
 #pragma once
 
 #include <stdint.h>

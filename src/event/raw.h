@@ -1,5 +1,6 @@
-/* What a fast source keeps in place of events: its own bytes, which are decoded on reading. A
- * format's bytes are stored in files, so they are a promise, and docs/formats.md specifies them. */
+/* Raw data is what a fast source stores in place of events: its own bytes, which are decoded only
+ * when the file is read. Each kind is a format, with a decoder. Its bytes are in users' files, so
+ * they must stay readable, and docs/formats.md specifies them. */
 #pragma once
 
 #include "base/cursor.h"
@@ -9,8 +10,8 @@
 #define RAW_MAX_SIZE (32 * MIB)
 #define RAW_FORMAT_NAME_SIZE 32
 
-/* A stretch of one stream: a thread's ring, a GPU's queue. Old blocks are dropped, and any may be
- * damaged, so each should carry the clock pairs and the open slices that it needs. */
+/* Part of one stream, such as a thread's ring or a GPU's queue. Old blocks are dropped and any may
+ * be damaged, so each should carry the clock pairs and the open slices that it needs. */
 struct raw_block {
     const char *format; /* A literal. */
     uint64_t stream;
@@ -21,8 +22,9 @@ struct raw_block {
     uint64_t loss_count; /* The sum of its EVENT_LOSS values, for the recorder's status. */
 };
 
-/* What blocks refer to: names, a device, code. It is never dropped for its age. A reader may meet a
- * newer one of the same key before an older block, so a replacement should only add. */
+/* Something that blocks refer to, such as names, a device or code. It is never dropped for its age.
+ * A reader may see a newer definition of a key before an older block, so a replacement should only
+ * add to what it replaces. */
 struct raw_definition {
     const char *format;
     uint64_t key;
@@ -32,8 +34,8 @@ struct raw_definition {
 
 struct catalog;
 
-/* For an export that wants a hardware trace as it was taken, in place of its events. It gets each
- * struct pt_capture, which lasts only for the call. */
+/* Diverts Intel PT to an export that wants the undecoded trace in place of events. Each capture
+ * lasts only for the call. */
 struct pt_capture;
 struct raw_tap {
     void (*take)(void *context, struct pt_capture *capture);
@@ -48,7 +50,8 @@ struct raw_host {
     struct raw_tap tap; /* Usually all zeros. */
 };
 
-/* None of the bytes are trusted. A format is a row in the table in input/raw_streams.c. */
+/* The decoder of a format, which has a row in the table in input/raw_streams.c. It must not trust
+ * any of the bytes. */
 struct raw_format {
     const char *name;
     bool has_calls; /* Its events are traced calls, of which a byte can hold many. */

@@ -1,5 +1,4 @@
-/* The account of one module that --calls chose: which functions were traced, and why not the rest.
- */
+/* How --calls dealt with one module: how many functions it traced, and why not the rest. */
 #pragma once
 
 #include <stdint.h>

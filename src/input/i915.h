@@ -7,7 +7,7 @@
 
 int i915_read(struct input *input, struct sink sink, struct error *err);
 
-/* The reports of such a file, or of an .rv file, surveyed and ready to be walked. */
+/* The OA reports of such a file or of an .rv file, after a first pass over them. */
 struct oa_recording {
     int fd; /* A file in IGT's format: the input, or a scratch copy. */
     uint64_t size;
@@ -17,7 +17,7 @@ struct oa_recording {
     struct oa_program program;
 };
 
-/* For an input that has not been read. What is amiss, short of failure, goes to its warnings.
- * Close the recording even after a failure. */
+/* The input must not have been read yet. Problems that are not fatal go to its warnings. Close the
+ * recording even after a failure. */
 int oa_recording_open(struct oa_recording *recording, struct input *input, struct error *err);
 void oa_recording_close(struct oa_recording *recording);

@@ -26,13 +26,13 @@ struct input {
 
     struct raw_tap tap; /* See event/raw.h. */
 
-    bool skips_calls,
-        has_skipped_calls; /* Set the first to leave out an .rv file's traced calls. */
+    bool skips_calls;       /* Set this to leave out an .rv file's traced calls. */
+    bool has_skipped_calls; /* There were some. */
 
-    /* What could not be read. */
+    /* Messages for the user about what could not be read. */
     VEC(char *) warnings;
 
-    FILE *file; /* Stands just after the magic number. */
+    FILE *file; /* Its position is just after the magic number. */
     char magic[INPUT_MAGIC_SIZE];
     size_t magic_size;
     const struct input_format *format;

@@ -55,7 +55,7 @@ static struct debug_lines *open_at(char *path, const struct build_id *id)
     return debug;
 }
 
-/* No lines are better than wrong ones, so without a build id only --symfs vouches for a file. */
+/* Wrong lines are worse than none, so a file with no build id is used only under --symfs. */
 static struct debug_lines *open_module(const struct input *input, const struct module_name *module)
 {
     struct build_id id = {0};

@@ -39,7 +39,7 @@ static void send(struct rv_input *rv, struct event *event)
         rv->late_slices++;
     }
     rv->sent_ns = event->time_ns = MAX(event->time_ns, rv->sent_ns);
-    catalog_place(rv->input->catalog, event);
+    catalog_assign_thread(rv->input->catalog, event);
     sink_send(rv->sink, event);
 }
 

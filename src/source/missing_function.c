@@ -44,12 +44,12 @@ static int explain(const struct tasks *tasks, const char *name, const struct fun
     int result = 0;
     if (may_be_zone)
         say("no function named '%s' is loaded, so it is taken for a zone's name%s", name,
-            suggestions.is_surely_a_slip ? near : "");
+            suggestions.is_surely_a_typo ? near : "");
     else if (has_module)
         result = error_set(
             err, "%s has no function named '%s' (it may be inlined, or its name stripped)%s",
             query->module, query->name, near);
-    else if (suggestions.is_surely_a_slip && !query->module)
+    else if (suggestions.is_surely_a_typo && !query->module)
         result = error_set(
             err,
             "the target has no function named '%s'%s (If a library that is loaded later has it, "

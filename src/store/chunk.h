@@ -1,5 +1,6 @@
-/* A sealed chunk: one finished .rv record that holds its events with all their names, and refers to
- * nothing else. It never changes, so the window and snapshots share it by reference. */
+/* A sealed chunk is one finished record of an .rv file. It holds its events with all their names,
+ * compressed, and refers to nothing else. It never changes, so the window and snapshots share it.
+ * It is counted by reference, and any thread may use it. */
 #pragma once
 
 #include <stdatomic.h>

@@ -1,5 +1,6 @@
-/* Collects a stretch of one stream's events, with each stack held once. This is the recording's hot
- * path, so it looks up no names: chunk_seal() does that, on another thread. */
+/* Builds a chunk: the events of one stream over a span of time, with each stack stored once. This
+ * is the recorder's hot path, so it looks up no names. chunk_seal() does that, on another
+ * thread. */
 #pragma once
 
 #include "base/buffer.h"
@@ -8,7 +9,7 @@
 #include "store/format.h"
 
 struct chunk_module {
-    struct module *module; /* Held. */
+    struct module *module; /* Retained. */
     struct map frames;     /* By address; one more than the frame's index. */
 };
 
@@ -33,7 +34,7 @@ struct chunk_builder {
 
     struct buffer times, stacks, rows, args, branches;
     struct intern strings;
-    struct intern arg_texts; /* Apart from the strings, which a reader keeps for good. */
+    struct intern arg_texts; /* Not in `strings`, since a reader never frees those. */
     size_t arg_text_bytes;
     VEC(struct chunk_module) modules;
     VEC(struct chunk_frame) frames;

@@ -42,7 +42,7 @@ void raw_history_drop_blocks(struct raw_history *history, const char *format)
 {
     struct raw_window *window = window_of(history, format);
     window_clear(&window->blocks);
-    window->squeezed_ns = 0;
+    window->evicted_ns = 0;
 }
 
 void raw_history_trim(struct raw_history *history, uint64_t keep_from_ns, size_t limit_bytes)
@@ -52,7 +52,7 @@ void raw_history_trim(struct raw_history *history, uint64_t keep_from_ns, size_t
         size_t count = window->blocks.chunks.count;
         window_trim(&window->blocks, 0, limit_bytes);
         if (window->blocks.chunks.count < count)
-            window->squeezed_ns = window->blocks.whole_from_ns;
+            window->evicted_ns = window->blocks.whole_from_ns;
     }
 }
 
@@ -78,7 +78,8 @@ static void share_sorted(ranked_list *list, struct window *window)
     vec_free(list);
 }
 
-void raw_history_share(const struct raw_history *history, uint64_t from_ns, struct raw_share *share)
+void raw_history_share(const struct raw_history *history, uint64_t from_ns,
+                       struct raw_records *records)
 {
     ranked_list definitions = {0}, blocks = {0};
     vec_each (window, &history->formats) {
@@ -88,18 +89,18 @@ void raw_history_share(const struct raw_history *history, uint64_t from_ns, stru
             if ((*block)->span.end_ns >= from_ns)
                 vec_push(&blocks, (struct ranked){*block, blocks.count});
     }
-    share_sorted(&definitions, &share->definitions);
-    share_sorted(&blocks, &share->blocks);
+    share_sorted(&definitions, &records->definitions);
+    share_sorted(&blocks, &records->blocks);
 }
 
 void raw_history_describe(const struct raw_history *history, struct recording_info *info)
 {
     vec_each (window, &history->formats) {
-        if (window->squeezed_ns <= info->start_ns)
+        if (window->evicted_ns <= info->start_ns)
             continue;
         char *note = must_format(
             "only the last %s of the %s data is whole; a larger --memory keeps more",
-            format_duration(minus(info->end_ns, window->squeezed_ns)).text, window->format);
+            format_duration(minus(info->end_ns, window->evicted_ns)).text, window->format);
         info_add_note(info, note);
         free(note);
     }

@@ -7,7 +7,7 @@
 struct raw_window {
     const char *format;
     struct window blocks;
-    uint64_t squeezed_ns;   /* Up to here, blocks were dropped to stay within the memory limit. */
+    uint64_t evicted_ns;    /* Up to here, blocks were dropped to stay within the memory limit. */
     struct map definitions; /* By key. */
 };
 
@@ -25,11 +25,11 @@ void raw_history_drop_blocks(struct raw_history *history, const char *format);
 void raw_history_trim(struct raw_history *history, uint64_t keep_from_ns, size_t limit_bytes);
 size_t raw_history_size(const struct raw_history *history);
 
-/* Fills an empty share with every definition, and the blocks that reach `from_ns`. */
+/* Fills empty `records` with every definition, and the blocks that end at or after `from_ns`. */
 void raw_history_share(const struct raw_history *history, uint64_t from_ns,
-                       struct raw_share *share);
+                       struct raw_records *records);
 
-/* Notes each format that has less history than `info` says. */
+/* Adds a note for each format whose history was cut short by the memory limit. */
 void raw_history_describe(const struct raw_history *history, struct recording_info *info);
 
 void raw_history_free(struct raw_history *history);

@@ -4,7 +4,7 @@
 
 /* Of raw blocks that wait to be sealed. Past the first they are compressed less; past the second,
  * or twice the memory limit if that is more, they are refused. */
-#define RAW_BACKLOG_TO_HURRY (16 * MIB)
+#define RAW_BACKLOG_FOR_FAST_LEVEL (16 * MIB)
 #define RAW_BACKLOG_TO_REFUSE (256 * MIB)
 
 /* Work for the sealing thread on a format's raw data. */
@@ -31,8 +31,8 @@ static void seal_block(void *context)
     struct raw_job *job = context;
     struct store *store = job->store;
     job->block.bytes = job->bytes;
-    bool is_hurried = store->stream_fd >= 0 && store->unsealed_raw_bytes > RAW_BACKLOG_TO_HURRY;
-    struct chunk *chunk = raw_seal_block(store->raw_zstd, &job->block, is_hurried);
+    bool is_fast = store->stream_fd >= 0 && store->unsealed_raw_bytes > RAW_BACKLOG_FOR_FAST_LEVEL;
+    struct chunk *chunk = raw_seal_block(store->raw_zstd, &job->block, is_fast);
     store_stream_bytes(store, chunk->record, chunk->size);
     raw_history_add(&store->raw, job->block.format, chunk);
     store_trim_raw(store, 0);

@@ -3,7 +3,7 @@
 #include "store/record.h"
 
 #define LEVEL 1
-#define HURRIED_LEVEL (-4)
+#define FAST_LEVEL (-4)
 
 static struct chunk *seal(ZSTD_CCtx *zstd, enum rv_record type, struct buffer *payload,
                           struct cursor plain, int level)
@@ -19,7 +19,7 @@ static struct chunk *seal(ZSTD_CCtx *zstd, enum rv_record type, struct buffer *p
     return chunk;
 }
 
-struct chunk *raw_seal_block(ZSTD_CCtx *zstd, const struct raw_block *block, bool is_hurried)
+struct chunk *raw_seal_block(ZSTD_CCtx *zstd, const struct raw_block *block, bool is_fast)
 {
     struct buffer payload = {0};
     buffer_string(&payload, block->format);
@@ -28,7 +28,7 @@ struct chunk *raw_seal_block(ZSTD_CCtx *zstd, const struct raw_block *block, boo
     buffer_varint(&payload, block->span.start_ns);
     buffer_varint(&payload, minus(block->span.end_ns, block->span.start_ns));
     struct chunk *chunk = seal(zstd, RV_RAW_BLOCK, &payload, cursor_over(block->bytes, block->size),
-                               is_hurried ? HURRIED_LEVEL : LEVEL);
+                               is_fast ? FAST_LEVEL : LEVEL);
     chunk->span = block->span;
     return chunk;
 }

@@ -1,4 +1,5 @@
-/* The framing of an .rv file: its header, and records that carry their own checksums. */
+/* The framing of an .rv file: a header, and then records that each have their own checksum. The
+ * reader skips damaged bytes, and goes on at the next good record. */
 #pragma once
 
 #include <stdio.h>

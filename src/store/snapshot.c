@@ -9,7 +9,7 @@ struct snapshot {
     struct store *store;
     struct recording_info info;
     struct window window;
-    struct raw_share raw;
+    struct raw_records raw;
     sem_t ready;
 };
 

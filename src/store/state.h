@@ -1,19 +1,19 @@
-/* What the files behind store.h share: store.c has the chunks and the stream, raw_jobs.c the raw
- * data, and snapshot.c the snapshots. */
+/* The store's private state. store.c handles chunks and streaming, raw_jobs.c raw data, and
+ * snapshot.c snapshots. */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "base/worker.h"
+#include "store/live_threads.h"
 #include "store/raw_history.h"
 #include "store/raw_record.h"
-#include "store/roster.h"
 #include "store/store.h"
 
 struct store {
     /* The recording thread's. */
     struct chunk_builder *open[RV_STREAM_COUNT];
-    struct roster roster;
+    struct live_threads live;
     uint64_t chunk_ns, keep_from_ns;
     size_t builder_limit, carried_size;
     size_t modules_preloaded;

@@ -49,7 +49,7 @@ void store_free(struct store *store)
     worker_free(store->sealer);
     for (unsigned stream = 0; stream < RV_STREAM_COUNT; stream++)
         chunk_builder_free(store->open[stream]);
-    roster_free(&store->roster);
+    live_threads_free(&store->live);
     window_clear(&store->window);
     raw_history_free(&store->raw);
     ZSTD_freeCCtx(store->raw_zstd);
@@ -112,7 +112,7 @@ void store_rotate(struct store *store, uint64_t now_ns, bool may_drop)
         closed->span.end_ns = MAX(closed->span.end_ns, now_ns);
         store->open[stream] = chunk_builder_new(stream, closed->span.end_ns);
         if (stream == RV_STREAM_THREADS) {
-            roster_carry(&store->roster, closed, store->open[stream]);
+            live_threads_carry(&store->live, closed, store->open[stream]);
             store->events_dropped = drop ? store->events_dropped + closed->event_count : 0;
         }
         if (stream == RV_STREAM_THREADS ? drop : !closed->event_count) {
@@ -135,7 +135,7 @@ void store_rotate(struct store *store, uint64_t now_ns, bool may_drop)
 }
 
 /* An event that is earlier than the last begins a chunk of its own; reading merges them. */
-static void make_way(struct store *store, enum rv_stream stream, uint64_t time_ns)
+static void split_if_earlier(struct store *store, enum rv_stream stream, uint64_t time_ns)
 {
     struct chunk_builder *open = store->open[stream];
     if (!open->event_count) {
@@ -151,10 +151,10 @@ static void make_way(struct store *store, enum rv_stream stream, uint64_t time_n
 void store_add(struct store *store, enum rv_stream stream, const struct event *event)
 {
     if (stream != RV_STREAM_THREADS)
-        make_way(store, stream, event->time_ns);
+        split_if_earlier(store, stream, event->time_ns);
     uint32_t stack = chunk_builder_add(store->open[stream], event);
     if (stream == RV_STREAM_THREADS)
-        roster_update(&store->roster, event, stack);
+        live_threads_update(&store->live, event, stack);
 }
 
 static void preload_symbols(void *module)
@@ -207,7 +207,7 @@ static void stream_and_clear(struct store *store, struct window *window)
 static void stream_earlier_raw(void *context)
 {
     struct store *store = context;
-    struct raw_share earlier = {0};
+    struct raw_records earlier = {0};
     raw_history_share(&store->raw, 0, &earlier);
     stream_and_clear(store, &earlier.definitions);
     stream_and_clear(store, &earlier.blocks);

@@ -28,7 +28,8 @@ void store_stream_finish(struct store *store, const struct recording_info *info)
 /* The thread stream takes its events in time order; the others, in any. */
 void store_add(struct store *store, enum rv_stream stream, const struct event *event);
 
-/* As a source's host offers them (source/source.h). */
+/* These copy the bytes. The first returns false if the block is too large, or if the sealing thread
+ * is too far behind. The last drops all the blocks of a format. */
 bool store_keep_block(struct store *store, const struct raw_block *block);
 void store_define(struct store *store, const struct raw_definition *definition);
 void store_drop_blocks(struct store *store, const char *format);

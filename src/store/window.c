@@ -57,7 +57,7 @@ static uint64_t start_of(const struct window *window, size_t index)
     return index < window->chunks.count ? window->chunks.items[index]->span.start_ns : UINT64_MAX;
 }
 
-int window_write(const struct window *window, const struct raw_share *raw,
+int window_write(const struct window *window, const struct raw_records *raw,
                  const struct recording_info *info, int fd)
 {
     /* After each chunk comes the earliest start among those still to come. */

@@ -18,16 +18,16 @@ void window_add(struct window *window, struct chunk *chunk);
  */
 void window_trim(struct window *window, uint64_t keep_from_ns, size_t limit_bytes);
 
-/* Fills an empty window with references to the chunks that reach `from_ns`. */
+/* Fills an empty window with references to the chunks that end at or after `from_ns`. */
 void window_share(struct window *copy, const struct window *window, uint64_t from_ns);
 
 /* The raw records that go into a file with a window's chunks. */
-struct raw_share {
+struct raw_records {
     struct window definitions, blocks; /* The blocks are in the order that they start. */
 };
 
 /* Writes a whole .rv file. On failure, errno says why. */
-int window_write(const struct window *window, const struct raw_share *raw,
+int window_write(const struct window *window, const struct raw_records *raw,
                  const struct recording_info *info, int fd);
 
 void window_clear(struct window *window);

@@ -28,7 +28,7 @@ static void play(const char *script, struct range range, enum timeline_order ord
             event.slice.args.items = &arg;
             event.slice.args.count = 1;
         }
-        catalog_place(input.catalog, &event);
+        catalog_assign_thread(input.catalog, &event);
         sink_send(timeline_sink(timeline), &event);
     }
     struct error err;

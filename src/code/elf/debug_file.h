@@ -1,4 +1,5 @@
-/* Finds the symbols that were stripped from an ELF file. Each gives a descriptor, or -1. */
+/* Finds the separate file with the symbols and DWARF that were stripped from an ELF file. Each
+ * function returns a descriptor for the caller to close, or -1. */
 #pragma once
 
 #include <gelf.h>

@@ -9,7 +9,7 @@ static void append(struct address_space *space, struct mapping mapping, uint64_t
 {
     if (start >= end)
         return;
-    space->has_moved_code |= mapping.module->moved != NULL;
+    space->has_trampolines |= mapping.module->trampolines != NULL;
     struct mapping *last = space->count ? vec_last(space) : NULL;
     bool is_near = last && (last->end == start ||
                             (space->count >= CROWDED && !mapping.bias && mapping.module->fd < 0));

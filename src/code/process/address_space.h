@@ -1,4 +1,4 @@
-/* Which module lies where in one process. All zeros is an empty one. It holds its modules. */
+/* The executable mappings of one process. It retains their modules. All zeros is an empty one. */
 #pragma once
 
 #include "code/module.h"
@@ -13,7 +13,7 @@ struct mapping {
 struct address_space {
     struct mapping *items; /* Sorted, and never overlapping. */
     size_t count, capacity;
-    bool has_moved_code;
+    bool has_trampolines;
 };
 
 /* Replaces whatever it overlaps: the kernel reports new mappings, but not the end of old ones. */

@@ -5,7 +5,7 @@
 #include "base/procfs.h"
 #include "code/process/root_folder.h"
 
-/* A descriptor, or -1. `own` is the process's root as last seen, or NULL. One that has gone unseen
- * may have been in any of the `others`. */
+/* Returns a descriptor, or -1. `own` is the process's root as last seen, or NULL. The `others` are
+ * tried too, since a process that exited before its root was read may have been in any of them. */
 int mapped_file_open(const struct mapped_file *file, pid_t tid, const struct root_folder *own,
                      const struct root_list *others);

@@ -9,7 +9,7 @@
 #include "code/process/mapped_file_open.h"
 #include "code/process/memory_image.h"
 #include "code/runtimes/watch.h"
-#include "code/unwind/moved_code.h"
+#include "code/unwind/trampoline_map.h"
 #include "event/clock.h"
 
 #define DELETED " (deleted)"
@@ -84,7 +84,7 @@ bool mapping_has_file(const struct mapped_file *file)
 static struct module *open_module(const struct module_cache *cache, pid_t tid,
                                   struct root_folder *root, const struct mapped_file *file)
 {
-    struct module *trampolines = moved_code_open(file);
+    struct module *trampolines = trampoline_map_open(file);
     if (trampolines)
         return trampolines;
     int fd = mapped_file_open(file, tid, root, &cache->roots);

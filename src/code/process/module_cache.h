@@ -1,4 +1,5 @@
-/* Finds the module behind a live process's mapping, and shares it among processes. */
+/* Finds the module behind a live process's mapping. Processes that map the same file share one
+ * module. A cache is for one thread. */
 #pragma once
 
 #include "base/procfs.h"
@@ -18,7 +19,7 @@ struct module *module_cache_get(struct module_cache *cache, pid_t pid,
 struct module *module_cache_find(struct module_cache *cache, pid_t tid, struct root_folder *root,
                                  const struct mapped_file *file);
 
-/* NULL if the thread is gone or may not be looked at. The cache keeps the reference. */
+/* NULL if the thread is gone, or may not be inspected. The cache keeps the reference. */
 struct root_folder *module_cache_root(struct module_cache *cache, pid_t tid);
 
 /* Has the runtime refreshed in the background from now on. */
@@ -29,5 +30,5 @@ uint64_t module_cache_created_boot_ns(const struct module_cache *cache);
 /* Whether the mapping has a file behind it at all. */
 bool mapping_has_file(const struct mapped_file *file);
 
-/* Drops the modules that nothing has held since the sweep before. */
+/* Drops the modules that only the cache has held since the previous sweep. */
 void module_cache_sweep(struct module_cache *cache);

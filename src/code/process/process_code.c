@@ -5,16 +5,16 @@
 /* A process can change its root at any time, and no record says so. */
 static void update_root(struct process_code *code, struct module_cache *cache, pid_t pid, pid_t tid)
 {
-    if (!code->origin.born_boot_ns)
-        code->origin = origin_assumed(pid, module_cache_created_boot_ns(cache));
+    if (!code->identity.born_boot_ns)
+        code->identity = identity_assumed(pid, module_cache_created_boot_ns(cache));
     struct root_folder *root = root_folder_retain(module_cache_root(cache, tid));
-    if (!root || root == code->origin.root) {
+    if (!root || root == code->identity.root) {
         root_folder_release(root);
         return;
     }
-    root_folder_release(code->origin.root);
-    code->origin.root = root;
-    origin_update(&code->origin, pid, tid);
+    root_folder_release(code->identity.root);
+    code->identity.root = root;
+    identity_update(&code->identity, pid, tid);
 }
 
 /* The process as its runtimes see it; NULL if it is not live. */
@@ -23,7 +23,7 @@ static const struct runtime_process *describe(const struct process_code *code,
                                               struct runtime_process *process)
 {
     if (request)
-        *process = (struct runtime_process){request->pid, &code->origin, request->clock};
+        *process = (struct runtime_process){request->pid, &code->identity, request->clock};
     return request ? process : NULL;
 }
 
@@ -37,7 +37,7 @@ static struct runtime *start_runtime(struct process_code *code, const struct cod
     runtime->module->runtime = runtime;
     vec_push(&code->runtimes, runtime);
     if (request && type->start)
-        origin_update(&code->origin, request->pid, request->tid);
+        identity_update(&code->identity, request->pid, request->tid);
     if (type->start)
         type->start(runtime, describe(code, request, &(struct runtime_process){0}), parent,
                     forked_ns);
@@ -87,7 +87,7 @@ const struct module *process_code_map(struct process_code *code, const struct co
     if (file->inode)
         update_root(code, request->cache, request->pid, request->tid);
     return add_mapping(code, request, file,
-                       module_cache_find(request->cache, request->tid, code->origin.root, file));
+                       module_cache_find(request->cache, request->tid, code->identity.root, file));
 }
 
 void process_code_map_offline(struct process_code *code, const struct mapped_file *file,
@@ -103,7 +103,7 @@ void process_code_fork(struct process_code *child, const struct code_request *re
     address_space_copy(&child->space, &parent->space);
     if (request) {
         update_root(parent, request->cache, parent_pid, parent_pid);
-        child->origin = origin_of_child(&parent->origin, request->pid);
+        child->identity = identity_of_child(&parent->identity, request->pid);
     }
     /* From here on the two may put different code at one address, so each has its own runtimes. */
     vec_each (inherited, &parent->runtimes) {
@@ -131,5 +131,5 @@ void process_code_exec(struct process_code *code)
 void process_code_free(struct process_code *code)
 {
     process_code_exec(code);
-    origin_free(&code->origin);
+    identity_free(&code->identity);
 }

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "code/process/address_space.h"
+#include "code/process/identity.h"
 #include "code/process/module_cache.h"
-#include "code/process/origin.h"
 #include "event/clock.h"
 
 struct process_code {
     struct address_space space;
-    struct origin origin;
+    struct process_identity identity;
     VEC(struct runtime *) runtimes; /* It holds a reference to the module of each. */
 };
 

@@ -3,7 +3,7 @@
  * and has a row in table.c. docs/internals/adding-a-runtime.md shows how. */
 #pragma once
 
-#include "code/process/origin.h"
+#include "code/process/identity.h"
 #include "code/stack.h"
 #include "event/clock.h"
 
@@ -21,7 +21,7 @@ struct runtime {
 /* The live process that a runtime is in. It lasts only for the call that it is passed to. */
 struct runtime_process {
     pid_t pid;
-    const struct origin *origin;
+    const struct process_identity *identity;
     clockid_t clock; /* The recording's. All times here are on it. */
 };
 

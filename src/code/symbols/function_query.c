@@ -154,7 +154,7 @@ void function_query_suggest(const struct function_query *query, struct module *m
             offer(suggestions, name, part + 1);
         else if (size >= 4 && strcasestr(name, query->name))
             offer(suggestions, name, 4 + strlen(name) - size);
-        suggestions->is_surely_a_slip |=
+        suggestions->is_surely_a_typo |=
             whole == 0 || (size >= SHORTEST_TELLING_NAME && whole <= MIN(size / 8, 2));
         free(name);
         free(word);

@@ -34,7 +34,7 @@ struct suggestions {
         size_t distance;
     } items[MAX_SUGGESTIONS];
     size_t count;
-    bool is_surely_a_slip; /* The best is so near that a later library is not what was meant. */
+    bool is_surely_a_typo; /* The best is so close that the query must be a typing error. */
 };
 
 void function_query_suggest(const struct function_query *query, struct module *module,

@@ -1,5 +1,6 @@
-/* The code that can run in a function's own frame: its body, its cold part, and the functions that
- * it ends by jumping to. A stack shows one of those where the function itself would be. */
+/* A function's reach is the code that can run in its own stack frame: its body, its cold part, and
+ * the functions that it tail-calls. While a call of the function lasts, a stack may show any of
+ * those in its place. */
 #pragma once
 
 #include "code/module.h"

@@ -1,4 +1,5 @@
-/* One module's functions by address. Once finished it does not change, so threads can share it. */
+/* A symbol table: one module's functions, by address. Add symbols, and then finish it. After that
+ * it does not change, so threads can share it. */
 #pragma once
 
 #include "base/buffer.h"

@@ -1,5 +1,5 @@
-/* A module's unwind rules. libdw parses the CFI once for each address, and the result is kept in a
- * form that needs no further parsing. Threads may share it. */
+/* A module's call frame information (CFI), as rules for finding the caller's registers. libdw
+ * parses the CFI once for each address, and the result is cached. Any thread may use it. */
 #pragma once
 
 #include <elfutils/libdw.h>

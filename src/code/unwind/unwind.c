@@ -1,7 +1,7 @@
 #include "code/unwind/unwind.h"
 
 #include "code/unwind/dwarf_expression.h"
-#include "code/unwind/moved_code.h"
+#include "code/unwind/trampoline_map.h"
 
 /* The dynamic loader's entry code has no CFI; this much from an entry point counts as the root. */
 #define ENTRY_CODE_SIZE 96
@@ -286,8 +286,8 @@ static bool walk_to_root(struct walk *walk, struct frame_list *frames)
             mapping = address_space_find(walk->space, pc);
         if (!mapping)
             return false;
-        if (walk->space->has_moved_code && (mapping->module->moved || walk->interrupted) &&
-            moved_code_undo(walk->space, &mapping, &pc, &walk->regs.value[arch->sp])) {
+        if (walk->space->has_trampolines && (mapping->module->trampolines || walk->interrupted) &&
+            trampoline_map_undo(walk->space, &mapping, &pc, &walk->regs.value[arch->sp])) {
             walk->regs.value[arch->pc] = pc;
             walk->interrupted = true;
         }

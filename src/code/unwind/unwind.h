@@ -1,5 +1,6 @@
-/* Turns registers and a copy of the stack into frames: by CFI, and by frame pointers across code
- * that has none. Only the stack pointer and the program counter need be known. */
+/* The native unwinder, which turns registers and a copy of the stack into frames. It uses CFI, and
+ * frame pointers where there is none. Only the stack pointer and the program counter need be known.
+ * Sources do not call it: they call stack_walk() in code/stack.h. */
 #pragma once
 
 #include "code/arch/stack_copy.h"
@@ -11,7 +12,7 @@ struct frame_list {
     size_t count, capacity;
 };
 
-/* Whether nothing can have called it. */
+/* Whether it is the outermost frame of a thread. */
 bool frame_is_root(const struct arch *arch, const struct frame *frame);
 
 /* Appends frames, leaf first. Returns whether they reach the thread's root. */

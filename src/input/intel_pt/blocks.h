@@ -17,7 +17,7 @@ enum block_end {
     BLOCK_INDIRECT_JUMP,
     BLOCK_FAR, /* A system call, a trap, or a far call or jump. */
     BLOCK_FAR_RETURN,
-    BLOCK_MISSING, /* Its first instruction is in no file that is at hand. */
+    BLOCK_MISSING, /* Its first instruction is in no file that we have. */
     BLOCK_INVALID, /* Or is no instruction. */
 };
 

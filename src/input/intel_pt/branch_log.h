@@ -1,6 +1,6 @@
-/* The branches between functions that decoding finds, each with its time, packed into a few bytes.
- * They are all needed before the first slice can be given, since the calls that a trace begins
- * inside show only as they return. Past a limit they go to a scratch file. */
+/* A log of the branches between functions that decoding finds, each with its time and packed into a
+ * few bytes. No slice can be made until all are known, because the callers that a trace begins
+ * inside show only as they are returned to. Past a limit, the log goes to a scratch file. */
 #pragma once
 
 #include <pthread.h>
@@ -11,7 +11,7 @@
 #include "base/cursor.h"
 #include "base/error.h"
 
-/* Each has the number of a place. */
+/* Each has the number that code_map_number() gave to its target. */
 enum branch_kind {
     BRANCH_CALL, /* `detail` is the place that it returns to. */
     BRANCH_RETURN,
@@ -36,62 +36,62 @@ static inline bool branch_has_detail(enum branch_kind kind)
     return (1 << BRANCH_CALL | 1 << BRANCH_RESUME | 1 << BRANCH_GAP) >> kind & 1;
 }
 
-/* Some of one thread's branches. In a trace with no timestamps, time counts instructions. */
-struct stretch {
+/* A run of one thread's consecutive branches. With no timestamps, time counts instructions. */
+struct branch_run {
     pid_t pid, tid;
-    uint32_t trace;   /* An index. */
-    uint64_t turn_ns; /* When the core took the thread up; 0 in a thread's own trace. */
+    uint32_t trace;        /* An index. */
+    uint64_t timeslice_ns; /* When the thread got the core; 0 in a per-thread trace. */
     bool is_timed;
     uint64_t start_ns;
     uint64_t instructions;
-    uint64_t serial; /* The reader's. */
+    uint64_t serial; /* Its place among all runs, for a stable sort. */
 
     size_t size;
     uint8_t *bytes; /* NULL if they are in the file. */
     uint64_t offset;
 };
 
-struct stretch_list {
-    struct stretch *items;
+struct branch_run_list {
+    struct branch_run *items;
     size_t count, capacity;
 };
 
-/* Where all the bytes are. For any thread. */
+/* Holds the bytes of all runs. Any thread may use it. */
 struct branch_store {
     _Atomic uint64_t memory;
     pthread_mutex_t lock; /* For the rest. */
     int fd;
     uint64_t file_size;
-    struct error failure; /* Set if stretches were left out. */
+    struct error failure; /* Set if runs were left out. */
 };
 
 void branch_store_init(struct branch_store *store);
 void branch_store_free(struct branch_store *store);
 
-/* One thread's way into the store. Set `store` and `out`, and leave the rest zero. */
+/* One decoding thread's writer. Set `store` and `out`, and leave the rest zero. */
 struct branch_log {
     struct branch_store *store;
-    struct stretch_list *out;
+    struct branch_run_list *out;
     uint64_t instructions; /* The caller adds to it. */
 
     /* They wait for the next timestamp, with a count of instructions in place of a time. */
     VEC(struct logged_branch) pending;
     uint64_t stamp_ns, stamp_instructions;
 
-    struct stretch open;
+    struct branch_run open;
     uint64_t opened_at, last_ns;
     struct buffer bytes;
 };
 
 /* The branches that follow are of that thread. */
-void branch_log_switch(struct branch_log *log, struct stretch owner);
+void branch_log_switch(struct branch_log *log, struct branch_run owner);
 
-/* The branches since the last timestamp are spread up to this one by their instructions. If the
- * thread may have stood still, they are given no more than a nanosecond for each. */
+/* Gives times to the branches since the last timestamp, in proportion to their instructions. If the
+ * thread may have been off the CPU meanwhile, an instruction gets at most a nanosecond. */
 void branch_log_stamp(struct branch_log *log, uint64_t time_ns, bool has_stood_still);
 
 /* The same when there is no timestamp to wait for. */
-void branch_log_settle(struct branch_log *log);
+void branch_log_flush(struct branch_log *log);
 
 #define MAX_PENDING_BRANCHES (1 << 18)
 
@@ -99,23 +99,23 @@ static inline void branch_log_add(struct branch_log *log, enum branch_kind kind,
                                   uint32_t detail)
 {
     if (__builtin_expect(log->pending.count == MAX_PENDING_BRANCHES, 0))
-        branch_log_settle(log);
+        branch_log_flush(log);
     vec_reserve(&log->pending, log->pending.count + 1);
     log->pending.items[log->pending.count++] =
         (struct logged_branch){kind, place, detail, log->instructions};
 }
 
-/* Adds a stretch that only says that the thread ran from then on, and its trace is lost. */
-void branch_log_hole(struct branch_log *log, struct stretch owner, uint64_t time_ns);
+/* Adds a run that only says that the thread ran from then on, and its trace is lost. */
+void branch_log_lost_run(struct branch_log *log, struct branch_run owner, uint64_t time_ns);
 
 /* Completes `out`, and frees the log. */
 void branch_log_finish(struct branch_log *log);
 
 /* The cursor is over `spare` if the bytes are in the file. */
-struct cursor stretch_read(const struct branch_store *store, const struct stretch *stretch,
-                           struct buffer *spare);
+struct cursor branch_run_read(const struct branch_store *store, const struct branch_run *run,
+                              struct buffer *spare);
 
-/* `branch` holds the one before, or only the stretch's start time. */
+/* `branch` holds the one before, or only the run's start time. */
 static inline void branch_read_next(struct cursor *in, struct logged_branch *branch)
 {
     struct cursor own = *in; /* A copy can stay in registers. */

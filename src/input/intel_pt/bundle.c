@@ -303,14 +303,14 @@ static void send_events(struct bundle *bundle, struct sink sink)
     describe(bundle, pt_calls_first(calls) ? pt_calls_first(calls)->time_ns : 1);
     vec_each (event, &bundle->threads) {
         event->time_ns = input->info.start_ns;
-        catalog_place(input->catalog, event);
+        catalog_assign_thread(input->catalog, event);
         if (event->thread)
             sink_send(sink, event);
     }
     uint64_t now_ns = input->info.start_ns;
     for (struct event *event; (event = pt_calls_first(calls)); pt_calls_advance(calls)) {
         now_ns = event->time_ns;
-        catalog_place(input->catalog, event);
+        catalog_assign_thread(input->catalog, event);
         sink_send(sink, event);
     }
     input->info.end_ns = now_ns + 1;

@@ -18,7 +18,7 @@ struct json_field {
     char path[96];             /* As in "processes[0].pid". */
 };
 
-/* The whole of the input's file; NULL if it is not JSON. The caller puts it. */
+/* Parses the whole input. NULL if it is not JSON. Release it with json_object_put(). */
 struct json_object *json_load(struct input *input, struct error *err);
 
 void field_fault(const struct json_field *field, const char *problem);

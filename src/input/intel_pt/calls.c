@@ -20,14 +20,14 @@ static const struct {
 };
 
 struct named_place {
-    struct landing landing; /* Its function is 0 until the place is first met. */
-    bool is_nameless;       /* There is no telling where its function starts. */
+    struct branch_target target; /* Its function is 0 until the place is first met. */
+    bool is_nameless;            /* There is no telling where its function starts. */
     bool starts_program;
 };
 
 /* Where a reading of one thread's branches has got to. */
 struct position {
-    const struct stretch *next, *stretch;
+    const struct branch_run *next, *run;
     struct cursor in;
     struct logged_branch branch;
     uint64_t expected; /* Where it should resume. */
@@ -40,7 +40,7 @@ struct position {
 struct thread_feed {
     struct feed feed;
     struct pt_calls *calls;
-    const struct stretch *end;
+    const struct branch_run *end;
     struct position at;
     struct buffer spare;
     struct call_stack stack;
@@ -82,7 +82,7 @@ static void name_place(struct pt_calls *calls, uint32_t number)
 
 static inline const struct named_place *place_numbered(struct pt_calls *calls, uint32_t number)
 {
-    if (number >= calls->places.count || !calls->places.items[number].landing.function)
+    if (number >= calls->places.count || !calls->places.items[number].target.function)
         name_place(calls, number);
     return &calls->places.items[number];
 }
@@ -136,7 +136,7 @@ static void start(struct thread_feed *thread, uint64_t time_ns, uint32_t functio
 /* A device's interrupt lands in the middle of a table of stubs. Otherwise the thread has been
  * switched out and in: its trace stopped in one function of the scheduler and goes on in another,
  * above the same callers. */
-static void resume_in_kernel(struct thread_feed *thread, uint64_t time_ns, struct landing to)
+static void resume_in_kernel(struct thread_feed *thread, uint64_t time_ns, struct branch_target to)
 {
     bool is_interrupt = thread->at.branch.detail;
     to.is_entry |= is_interrupt;
@@ -149,25 +149,25 @@ static void resume_in_kernel(struct thread_feed *thread, uint64_t time_ns, struc
 static void take_resume(struct thread_feed *thread, uint64_t time_ns, const struct named_place *to)
 {
     struct position *at = &thread->at;
-    bool goes_on = at->is_running && at->expected - to->landing.address <= SYSTEM_CALL_SIZE;
+    bool goes_on = at->is_running && at->expected - to->target.address <= SYSTEM_CALL_SIZE;
     if (goes_on)
         thread->stack.time_ns = MAX(thread->stack.time_ns, time_ns);
-    else if (at->is_running && address_is_kernel(to->landing.address))
-        resume_in_kernel(thread, time_ns, to->landing);
+    else if (at->is_running && address_is_kernel(to->target.address))
+        resume_in_kernel(thread, time_ns, to->target);
     else if (!at->is_running || to->starts_program || to->is_nameless)
-        start(thread, time_ns, to->landing.function);
+        start(thread, time_ns, to->target.function);
     else
-        call_stack_divert(&thread->stack, time_ns, at->expected, to->landing);
+        call_stack_divert(&thread->stack, time_ns, at->expected, to->target);
 }
 
 static uint64_t time_of(const struct thread_feed *thread)
 {
-    const struct stretch *stretch = thread->at.stretch;
+    const struct branch_run *run = thread->at.run;
     uint64_t time_ns = thread->at.branch.time_ns;
-    if (stretch->is_timed)
+    if (run->is_timed)
         return time_ns;
-    double pace = thread->calls->decoded.paces.items[stretch->trace];
-    return stretch->start_ns + (uint64_t)((double)(time_ns - stretch->start_ns) * pace);
+    double pace = thread->calls->decoded.paces.items[run->trace];
+    return run->start_ns + (uint64_t)((double)(time_ns - run->start_ns) * pace);
 }
 
 static inline void take_branch(struct thread_feed *thread)
@@ -192,28 +192,28 @@ static inline void take_branch(struct thread_feed *thread)
     } else if (!at->is_running) {
         return;
     } else if (kind == BRANCH_CALL) {
-        call_stack_call(stack, time_ns, to.landing.function,
-                        place_numbered(thread->calls, at->branch.detail)->landing.address);
+        call_stack_call(stack, time_ns, to.target.function,
+                        place_numbered(thread->calls, at->branch.detail)->target.address);
     } else if (kind == BRANCH_RETURN && to.starts_program) {
-        start(thread, time_ns, to.landing.function); /* The kernel's way out of an exec. */
+        start(thread, time_ns, to.target.function); /* The kernel's way out of an exec. */
     } else if (kind == BRANCH_RETURN) {
-        call_stack_return(stack, time_ns, to.landing);
+        call_stack_return(stack, time_ns, to.target);
     } else if (kind == BRANCH_JUMP) {
-        call_stack_jump(stack, time_ns, to.landing);
+        call_stack_jump(stack, time_ns, to.target);
     } else if (kind == BRANCH_UNWIND) {
-        call_stack_unwind(stack, time_ns, to.landing);
+        call_stack_unwind(stack, time_ns, to.target);
     } else {
-        at->expected = to.landing.address;
+        at->expected = to.target.address;
         stack->time_ns = MAX(stack->time_ns, time_ns);
     }
 }
 
-static void open_stretch(struct thread_feed *thread)
+static void open_run(struct thread_feed *thread)
 {
     struct position *at = &thread->at;
-    at->stretch = at->next++;
-    at->in = stretch_read(&thread->calls->decoded.store, at->stretch, &thread->spare);
-    at->branch.time_ns = at->stretch->start_ns;
+    at->run = at->next++;
+    at->in = branch_run_read(&thread->calls->decoded.store, at->run, &thread->spare);
+    at->branch.time_ns = at->run->start_ns;
 }
 
 static void find_callers(struct thread_feed *thread)
@@ -223,7 +223,7 @@ static void find_callers(struct thread_feed *thread)
     thread->stack.found_callers = &thread->callers;
     vec_reserve(&thread->callers, 1);
     while (thread->at.next < thread->end)
-        for (open_stretch(thread); thread->at.in.left;)
+        for (open_run(thread); thread->at.in.left;)
             take_branch(thread);
     vec_push(&thread->first_callers, thread->callers.count);
     call_stack_free(&thread->stack);
@@ -255,14 +255,14 @@ static bool next_event(struct feed *feed)
         }
         if (at->in.left) {
             take_branch(thread);
-        } else if (at->stretch) {
-            uint64_t instructions = at->stretch->instructions;
-            at->stretch = NULL;
+        } else if (at->run) {
+            uint64_t instructions = at->run->instructions;
+            at->run = NULL;
             if (instructions)
                 return give(thread, (struct event){.type = EVENT_INSTRUCTIONS,
                                                    .instructions.count = instructions});
         } else if (at->next < thread->end) {
-            open_stretch(thread);
+            open_run(thread);
         } else if (!thread->is_finished) {
             call_stack_finish(&thread->stack, 0);
             thread->is_finished = true;
@@ -283,15 +283,15 @@ struct pt_calls *pt_calls_new(struct pt_capture *capture, const struct raw_host 
         return calls;
     }
     decode_capture(&calls->decoded, capture, host);
-    vec_each (stretch, &calls->decoded.stretches) {
+    vec_each (run, &calls->decoded.runs) {
         const struct thread_feed *last = calls->threads.count ? vec_last(&calls->threads) : NULL;
-        if (!last || last->stack.tid != stretch->tid || last->stack.pid != stretch->pid)
+        if (!last || last->stack.tid != run->tid || last->stack.pid != run->pid)
             vec_push(&calls->threads,
                      (struct thread_feed){.feed = {next_event, calls->threads.count},
                                           .calls = calls,
-                                          .at.next = stretch,
-                                          .stack = {host->catalog, stretch->pid, stretch->tid}});
-        vec_last(&calls->threads)->end = stretch + 1;
+                                          .at.next = run,
+                                          .stack = {host->catalog, run->pid, run->tid}});
+        vec_last(&calls->threads)->end = run + 1;
     }
     vec_each (thread, &calls->threads) {
         find_callers(thread);

@@ -1,4 +1,5 @@
-/* Which code lay where in each process of a capture, over time. For any thread. */
+/* Says which code was at each address in each process of a capture, at each time. Any thread may
+ * use it. */
 #pragma once
 
 #include "base/cursor.h"
@@ -32,10 +33,10 @@ const struct code_space *code_map_space(const struct code_map *map, pid_t pid, u
 struct place code_map_find(struct code_map *map, const struct code_space *space, uint64_t address,
                            struct cursor *code);
 
-/* Numbers places from 1. */
+/* Gives each different place a number, from 1. */
 uint32_t code_map_number(struct code_map *map, const struct place *place);
 
-/* Only for when no thread is numbering. */
+/* The reverse. Call it only while no thread is numbering. */
 const struct place *code_map_place(const struct code_map *map, uint32_t number);
 
 static inline bool address_is_kernel(uint64_t address)

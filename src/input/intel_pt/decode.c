@@ -13,7 +13,7 @@
 struct job {
     size_t first, end; /* Periods. */
     uint64_t size;
-    struct stretch_list stretches;
+    struct branch_run_list runs;
 };
 
 struct work {
@@ -41,7 +41,7 @@ static void take_jobs(void *context)
     struct block_cache blocks = {.code = work->decoded->code};
     for (size_t index; (index = work->next_job++) < work->jobs.count;) {
         struct job *job = &work->jobs.items[index];
-        struct branch_log log = {.store = &work->decoded->store, .out = &job->stretches};
+        struct branch_log log = {.store = &work->decoded->store, .out = &job->runs};
         for (size_t i = job->first; i < job->end; i++) {
             if (blocks.count > MAX_CACHED_BLOCKS)
                 block_cache_clear(&blocks);
@@ -70,8 +70,8 @@ static void do_work(struct work *work)
  * begin before the capture or the thread's trace before it. Returns whether there was one. */
 static bool place_untimed(struct decoded *decoded, const struct pt_capture *capture)
 {
-    struct stretch *all = decoded->stretches.items;
-    size_t count = decoded->stretches.count;
+    struct branch_run *all = decoded->runs.items;
+    size_t count = decoded->runs.count;
     struct map reached = {0}; /* By tid. */
     for (size_t first = 0, end; first < count; first = end) {
         uint64_t instructions = 0;
@@ -103,12 +103,13 @@ static bool place_untimed(struct decoded *decoded, const struct pt_capture *capt
 
 static int by_thread(const void *left, const void *right)
 {
-    const struct stretch *a = left, *b = right;
+    const struct branch_run *a = left, *b = right;
     if (a->tid != b->tid)
         return ORDER(a->tid, b->tid);
     if (a->pid != b->pid)
         return ORDER(a->pid, b->pid);
-    return a->turn_ns != b->turn_ns ? ORDER(a->turn_ns, b->turn_ns) : ORDER(a->serial, b->serial);
+    return a->timeslice_ns != b->timeslice_ns ? ORDER(a->timeslice_ns, b->timeslice_ns)
+                                              : ORDER(a->serial, b->serial);
 }
 
 static void warn_of(const struct work *work, const struct raw_host *host)
@@ -141,16 +142,16 @@ void decode_capture(struct decoded *decoded, struct pt_capture *capture,
     plan_make(&work.plan, capture);
     do_work(&work);
     vec_each (job, &work.jobs) {
-        vec_each (stretch, &job->stretches) {
-            stretch->serial = decoded->stretches.count;
-            vec_push(&decoded->stretches, *stretch);
+        vec_each (run, &job->runs) {
+            run->serial = decoded->runs.count;
+            vec_push(&decoded->runs, *run);
         }
-        vec_free(&job->stretches);
+        vec_free(&job->runs);
     }
     if (place_untimed(decoded, capture))
         host_warn(host, "the Intel PT trace has no timestamps, so its calls are laid out by their "
                         "instructions, and their times are not real");
-    vec_sort(&decoded->stretches, by_thread);
+    vec_sort(&decoded->runs, by_thread);
     warn_of(&work, host);
     vec_free(&work.jobs);
     plan_free(&work.plan);
@@ -158,9 +159,9 @@ void decode_capture(struct decoded *decoded, struct pt_capture *capture,
 
 void decoded_free(struct decoded *decoded)
 {
-    vec_each (stretch, &decoded->stretches)
-        free(stretch->bytes);
-    vec_free(&decoded->stretches);
+    vec_each (run, &decoded->runs)
+        free(run->bytes);
+    vec_free(&decoded->runs);
     vec_free(&decoded->paces);
     branch_store_free(&decoded->store);
     code_map_free(decoded->code);

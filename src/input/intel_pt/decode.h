@@ -9,7 +9,7 @@
 struct decoded {
     struct code_map *code;
     struct branch_store store;
-    struct stretch_list stretches; /* By thread, then in order, with their times on one clock. */
+    struct branch_run_list runs; /* By thread, then in order, with their times on one clock. */
     VEC(double) paces; /* By trace: the nanoseconds for an instruction, if it is untimed. */
 };
 

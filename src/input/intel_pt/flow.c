@@ -116,12 +116,12 @@ static void run_to_end(struct flow *flow)
 /* The threads that the core took up in that time ran with no trace to show for it. */
 static void add_holes(struct flow *flow, uint64_t after_ns, uint64_t until_ns)
 {
-    const struct lane *lane = flow->period->lane;
-    size_t end = vec_rank(&lane->turns, time_ns, until_ns);
-    for (size_t i = vec_rank(&lane->turns, time_ns, after_ns); i < end; i++)
-        if (lane->turns.items[i].tid)
-            branch_log_hole(flow->log, flow_stretch(flow, lane->turns.items[i]),
-                            lane->turns.items[i].time_ns);
+    const struct trace_origin *origin = flow->period->origin;
+    size_t end = vec_rank(&origin->timeslices, time_ns, until_ns);
+    for (size_t i = vec_rank(&origin->timeslices, time_ns, after_ns); i < end; i++)
+        if (origin->timeslices.items[i].tid)
+            branch_log_lost_run(flow->log, flow_new_run(flow, origin->timeslices.items[i]),
+                                origin->timeslices.items[i].time_ns);
 }
 
 static void begin_period(struct flow *flow, uint64_t address)
@@ -130,7 +130,7 @@ static void begin_period(struct flow *flow, uint64_t address)
     flow->now_ns = period->start_ns;
     branch_log_stamp(flow->log, period->start_ns ?: flow->log->instructions, true);
     flow->owner = flow_find_owner(flow, &flow->owner_until_ns);
-    branch_log_switch(flow->log, flow_stretch(flow, flow->owner));
+    branch_log_switch(flow->log, flow_new_run(flow, flow->owner));
     flow_choose_set(flow);
     /* The oldest part of a ring has been written over. */
     if (period->is_first && period->start_ns)
@@ -146,14 +146,14 @@ static void end_period(struct flow *flow, bool is_read_whole)
     bool is_in_gap = flow->state == FLOW_SKIPS_THREAD && !flow->plan->capture->is_per_core;
     if ((period->ending == PERIOD_ENDS_IN_LOSS || is_in_gap) && flow->owner.tid)
         flow_log(flow, BRANCH_GAP, NULL, GAP_LOST);
-    /* A damaged clock may go back, over turns that have had their holes. */
+    /* A damaged clock may go back, over timeslices that have had their lost runs. */
     if (period->start_ns && (period->ending == PERIOD_ENDS_IN_LOSS || !is_read_whole))
         add_holes(flow, MAX(flow->now_ns, period->reached_ns), period->next_ns);
     uint64_t end_ns = period->next_ns ?: flow->plan->capture->traces.items[period->trace].end_ns;
     if (period->start_ns && end_ns)
         branch_log_stamp(flow->log, end_ns, true);
     else
-        branch_log_settle(flow->log);
+        branch_log_flush(flow->log);
 }
 
 unsigned flow_decode(const struct plan *plan, const struct period *period,

@@ -16,10 +16,10 @@ static struct code_block *block_taken(struct flow *flow, struct code_block *bloc
     return block->taken ?: (block->taken = block_at(flow->blocks, block->set, block->target));
 }
 
-struct stretch flow_stretch(const struct flow *flow, struct turn turn)
+struct branch_run flow_new_run(const struct flow *flow, struct timeslice timeslice)
 {
-    return (struct stretch){turn.pid, turn.tid, flow->period->trace, turn.time_ns,
-                            .is_timed = flow->period->start_ns != 0};
+    return (struct branch_run){timeslice.pid, timeslice.tid, flow->period->trace, timeslice.time_ns,
+                               .is_timed = flow->period->start_ns != 0};
 }
 
 void flow_set_time(struct flow *flow, uint64_t tsc)
@@ -46,16 +46,18 @@ static inline bool answered(struct flow *flow, int status)
     return true;
 }
 
-struct turn flow_find_owner(const struct flow *flow, uint64_t *until_ns)
+struct timeslice flow_find_owner(const struct flow *flow, uint64_t *until_ns)
 {
     const struct pt_capture *capture = flow->plan->capture;
     const struct pt_trace *trace = &capture->traces.items[flow->period->trace];
-    const struct lane *lane = flow->period->lane;
-    size_t rank = vec_rank(&lane->turns, time_ns, flow->now_ns);
-    *until_ns = rank < lane->turns.count ? lane->turns.items[rank].time_ns : UINT64_MAX;
+    const struct trace_origin *origin = flow->period->origin;
+    size_t rank = vec_rank(&origin->timeslices, time_ns, flow->now_ns);
+    *until_ns =
+        rank < origin->timeslices.count ? origin->timeslices.items[rank].time_ns : UINT64_MAX;
     if (!capture->is_per_core)
-        return (struct turn){0, trace->pid, trace->tid};
-    return rank && flow->period->start_ns ? lane->turns.items[rank - 1] : (struct turn){0};
+        return (struct timeslice){0, trace->pid, trace->tid};
+    return rank && flow->period->start_ns ? origin->timeslices.items[rank - 1]
+                                          : (struct timeslice){0};
 }
 
 void flow_choose_set(struct flow *flow)
@@ -76,7 +78,7 @@ void flow_resume(struct flow *flow, uint64_t address, bool is_interrupt)
         return;
     }
     flow->findings |= FLOW_FOUND_THREAD;
-    branch_log_switch(flow->log, flow_stretch(flow, flow->owner));
+    branch_log_switch(flow->log, flow_new_run(flow, flow->owner));
     flow->block = block_for(flow, address);
     if (flow->block->ending == BLOCK_MISSING && address_is_kernel(address)) {
         flow->findings |= FLOW_SKIPPED_KERNEL;

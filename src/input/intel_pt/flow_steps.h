@@ -9,7 +9,7 @@
 #define RETURN_STACK_SIZE 64
 
 enum flow_state {
-    FLOW_OFF, /* Tracing is. */
+    FLOW_OFF, /* Tracing is off. */
     FLOW_ON,
     FLOW_SKIPS_KERNEL, /* Until a branch leads to user code. */
     FLOW_SKIPS_THREAD, /* Until the core runs another. */
@@ -32,11 +32,11 @@ struct flow {
     unsigned caller_top, caller_count;
 
     uint64_t tsc, now_ns;
-    struct turn owner;
+    struct timeslice owner;
     uint64_t owner_until_ns;
     struct block_set *set;
     enum pt_exec_mode mode;
-    bool is_unsettled; /* The owner, the space or the mode may no longer be those of `set`. */
+    bool is_unsettled; /* The thread, space or mode may have changed since `set` was chosen. */
 };
 
 static inline void flow_log(struct flow *flow, enum branch_kind kind, struct code_block *block,
@@ -50,9 +50,9 @@ static inline struct code_block *flow_block_after(struct flow *flow, struct code
     return block->after ?: (block->after = block_at(flow->blocks, block->set, block->end));
 }
 
-struct stretch flow_stretch(const struct flow *flow, struct turn turn);
+struct branch_run flow_new_run(const struct flow *flow, struct timeslice timeslice);
 void flow_set_time(struct flow *flow, uint64_t tsc);
-struct turn flow_find_owner(const struct flow *flow, uint64_t *until_ns);
+struct timeslice flow_find_owner(const struct flow *flow, uint64_t *until_ns);
 void flow_choose_set(struct flow *flow);
 
 /* Tracing goes on at that address, in whichever thread is running by now. */
@@ -60,19 +60,21 @@ void flow_resume(struct flow *flow, uint64_t address, bool is_interrupt);
 
 void flow_suspend(struct flow *flow, struct code_block *expected);
 
-/* Nothing in the rest of the thread's packets can be trusted to be read at the right place. */
+/* Logs a gap, and skips the rest of the thread's packets, which can no longer be followed. */
 void flow_lose_track(struct flow *flow, enum gap_reason reason);
 
 /* For a query that failed while tracing was on. */
 void flow_fail(struct flow *flow, int error);
 
-/* A core changes threads in the kernel, so a time that says otherwise is only imprecise. */
+/* Looks up the running thread again, if needed. A core changes threads only in the kernel, so a
+ * switch whose time falls in user code is only imprecise. */
 void flow_settle_at(struct flow *flow, uint64_t address);
 
 void flow_run_until_event(struct flow *flow);
 
-/* Runs what needs no trace, and stops before the instruction at `address`, with true. Otherwise it
- * has lost track, or has run the flow's block, whose branch does need trace. */
+/* Follows the code as far as it can with no packets. Returns true if it stopped before the
+ * instruction at `address`. Otherwise it has lost the flow, or reached a branch that needs a
+ * packet. */
 bool flow_run_to(struct flow *flow, uint64_t address);
 
 void flow_skip_branch(struct flow *flow);

@@ -58,7 +58,7 @@ static uint64_t read_start_time(const struct plan *plan, const struct period *pe
     return result >= 0 && packet.type == ppt_tsc ? plan_time(plan, packet.payload.tsc.tsc) : 0;
 }
 
-static void add_period(struct plan *plan, struct lane *lane, struct period period,
+static void add_period(struct plan *plan, struct trace_origin *origin, struct period period,
                        bool *follows_loss)
 {
     int status;
@@ -70,9 +70,9 @@ static void add_period(struct plan *plan, struct lane *lane, struct period perio
         return;
     }
     period.start_ns = read_start_time(plan, &period);
-    period.is_first = !lane->last_period;
-    if (lane->last_period) {
-        struct period *last = &plan->periods.items[lane->last_period - 1];
+    period.is_first = !origin->last_period;
+    if (origin->last_period) {
+        struct period *last = &plan->periods.items[origin->last_period - 1];
         /* Snapshots of one ring may overlap. */
         if (*follows_loss && period.start_ns && period.start_ns <= last->start_ns)
             return;
@@ -83,22 +83,23 @@ static void add_period(struct plan *plan, struct lane *lane, struct period perio
     }
     *follows_loss = false;
     vec_push(&plan->periods, period);
-    lane->last_period = plan->periods.count;
+    origin->last_period = plan->periods.count;
     plan->size += period.size;
 }
 
 static void add_trace(struct plan *plan, uint32_t index)
 {
     const struct pt_trace *trace = &plan->capture->traces.items[index];
-    struct lane *lane = map_object(
-        &plan->lanes, plan->capture->is_per_core ? trace->cpu : (uint32_t)trace->tid, sizeof *lane);
+    struct trace_origin *origin =
+        map_object(&plan->origins, plan->capture->is_per_core ? trace->cpu : (uint32_t)trace->tid,
+                   sizeof *origin);
     size_t start = packets_find_sync(trace->bytes, trace->size, 0);
     bool follows_loss = trace->follows_loss;
     for (size_t end; start < trace->size; start = end) {
         end = packets_find_sync(trace->bytes, trace->size, start + PSB_SIZE);
-        struct period period = {trace->bytes + start, end - start, lane, index,
+        struct period period = {trace->bytes + start, end - start, origin, index,
                                 .ending = PERIOD_IS_LAST};
-        add_period(plan, lane, period, &follows_loss);
+        add_period(plan, origin, period, &follows_loss);
     }
 }
 
@@ -109,10 +110,11 @@ void plan_make(struct plan *plan, const struct pt_capture *capture)
         packets_configure(&plan->config, &capture->hardware, (const uint8_t *)"", 0);
     for (size_t i = 0; capture->is_per_core && i < capture->switches.count; i++) {
         const struct pt_switch *change = &capture->switches.items[i];
-        struct lane *lane = map_object(&plan->lanes, change->cpu, sizeof *lane);
-        uint64_t last_ns = lane->turns.count ? vec_last(&lane->turns)->time_ns : 0;
+        struct trace_origin *origin = map_object(&plan->origins, change->cpu, sizeof *origin);
+        uint64_t last_ns = origin->timeslices.count ? vec_last(&origin->timeslices)->time_ns : 0;
         uint64_t time_ns = time_of_switch(plan, change->perf_ns);
-        vec_push(&lane->turns, (struct turn){MAX(time_ns, last_ns), change->pid, change->tid});
+        vec_push(&origin->timeslices,
+                 (struct timeslice){MAX(time_ns, last_ns), change->pid, change->tid});
     }
     for (uint32_t i = 0; i < capture->traces.count; i++)
         add_trace(plan, i);
@@ -120,8 +122,8 @@ void plan_make(struct plan *plan, const struct pt_capture *capture)
 
 void plan_free(struct plan *plan)
 {
-    map_each (entry, &plan->lanes)
-        vec_free(&((struct lane *)entry->pointer)->turns);
-    map_free_objects(&plan->lanes);
+    map_each (entry, &plan->origins)
+        vec_free(&((struct trace_origin *)entry->pointer)->timeslices);
+    map_free_objects(&plan->origins);
     vec_free(&plan->periods);
 }

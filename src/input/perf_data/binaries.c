@@ -16,11 +16,11 @@
 #define VDSO "[vdso]"
 #define MAX_LISTED 4
 
-enum verdict { FOUND, MISSING, OTHER_BUILD, UNPROVEN, VERDICT_COUNT };
+enum outcome { FOUND, MISSING, OTHER_BUILD, UNPROVEN, OUTCOME_COUNT };
 
 struct binary {
     struct module *module;
-    enum verdict verdict;
+    enum outcome outcome;
     bool has_id, is_used;
 };
 
@@ -143,7 +143,7 @@ static bool seems_unchanged(const struct binaries *binaries, int fd, uint64_t in
 }
 
 static int open_by_id(const struct binaries *binaries, const struct wanted *wanted,
-                      enum verdict *verdict)
+                      enum outcome *outcome)
 {
     const struct input *input = binaries->header->input;
     const struct build_id *id = &wanted->build.id;
@@ -160,14 +160,14 @@ static int open_by_id(const struct binaries *binaries, const struct wanted *want
             close(candidates[i]);
         } else if (candidates[i] >= 0) {
             fd = keep_if_built_as(candidates[i], id);
-            *verdict = fd < 0 ? OTHER_BUILD : FOUND;
+            *outcome = fd < 0 ? OTHER_BUILD : FOUND;
         }
     }
     return fd;
 }
 
 static int open_by_path(const struct binaries *binaries, const struct wanted *wanted,
-                        enum verdict *verdict)
+                        enum outcome *outcome)
 {
     const char *symfs = binaries->header->input->symfs;
     int fd = symfs ? open_path(must_format("%s/%s", symfs, wanted->path)) : -1;
@@ -177,11 +177,11 @@ static int open_by_path(const struct binaries *binaries, const struct wanted *wa
         bool needs_proof = !binaries->header->has_intel_pt || wanted->inode;
         if (fd >= 0 && needs_proof && !seems_unchanged(binaries, fd, wanted->inode)) {
             close(fd);
-            *verdict = UNPROVEN;
+            *outcome = UNPROVEN;
             return -1;
         }
     }
-    *verdict = fd < 0 ? MISSING : FOUND;
+    *outcome = fd < 0 ? MISSING : FOUND;
     return fd;
 }
 
@@ -200,12 +200,12 @@ static struct binary find(struct binaries *binaries, const struct wanted *wanted
                           const struct mapped_file *file)
 {
     bool has_id = wanted->build.id.text[0] && !wanted->build.is_ambiguous;
-    struct binary binary = {.verdict = MISSING, .has_id = has_id};
+    struct binary binary = {.outcome = MISSING, .has_id = has_id};
     if (strcmp(wanted->path, VDSO) == 0 && (binary.module = own_vdso(binaries, wanted, file))) {
-        binary.verdict = FOUND;
+        binary.outcome = FOUND;
         return binary;
     }
-    int fd = (has_id ? open_by_id : open_by_path)(binaries, wanted, &binary.verdict);
+    int fd = (has_id ? open_by_id : open_by_path)(binaries, wanted, &binary.outcome);
     binary.module = module_new(wanted->path, fd);
     if (fd < 0 && has_id)
         memcpy(binary.module->build_id, wanted->build.id.text, sizeof wanted->build.id.text);
@@ -270,7 +270,7 @@ struct module *binaries_get(struct binaries *binaries, const struct perf_record 
     return binary->module;
 }
 
-bool binaries_vouch(struct binaries *binaries, const struct module *module)
+bool binaries_verify(struct binaries *binaries, const struct module *module)
 {
     size_t key = map_number(&binaries->keys_by_module, (uintptr_t)module);
     if (!key)
@@ -279,15 +279,15 @@ bool binaries_vouch(struct binaries *binaries, const struct module *module)
     binary->is_used = true;
     /* In a pipe, perf inject gives an id only just before the first sample that needs it. */
     struct listed_build late = build_ids_find(&binaries->header->build_ids, module->path);
-    if (binary->verdict == FOUND && !binary->has_id && late.id.text[0] && !late.is_ambiguous &&
+    if (binary->outcome == FOUND && !binary->has_id && late.id.text[0] && !late.is_ambiguous &&
         !build_id_matches(&late.id, module->build_id))
-        binary->verdict = OTHER_BUILD;
-    return binary->verdict == FOUND;
+        binary->outcome = OTHER_BUILD;
+    return binary->outcome == FOUND;
 }
 
 void binaries_warn(const struct binaries *binaries)
 {
-    static const char *const texts[VERDICT_COUNT][2] = {
+    static const char *const texts[OUTCOME_COUNT][2] = {
         [MISSING] = {"cannot find", "give --symfs a folder that holds the recorded files"},
         [OTHER_BUILD] = {"the build id is not the recorded one in",
                          "give --symfs a folder that holds the recorded build"},
@@ -295,11 +295,11 @@ void binaries_warn(const struct binaries *binaries)
                       "machine's",
                       "if the files are the same, say so with --symfs /"},
     };
-    for (enum verdict verdict = MISSING; verdict < VERDICT_COUNT; verdict++) {
+    for (enum outcome outcome = MISSING; outcome < OUTCOME_COUNT; outcome++) {
         struct buffer list = {0};
         size_t count = 0;
         vec_each (binary, &binaries->by_key) {
-            if (binary->is_used && binary->verdict == verdict && count++ < MAX_LISTED) {
+            if (binary->is_used && binary->outcome == outcome && count++ < MAX_LISTED) {
                 buffer_bytes(&list, ", ", count > 1 ? 2 : 0);
                 buffer_bytes(&list, binary->module->path, strnlen(binary->module->path, 160));
             }
@@ -310,7 +310,7 @@ void binaries_warn(const struct binaries *binaries)
             snprintf(more, sizeof more, " and %zu more", count - MAX_LISTED);
         if (count)
             input_warn(binaries->header->input, "%s %s%s, so frames there are module+offset; %s",
-                       texts[verdict][0], (const char *)list.items, more, texts[verdict][1]);
+                       texts[outcome][0], (const char *)list.items, more, texts[outcome][1]);
         vec_free(&list);
     }
 }

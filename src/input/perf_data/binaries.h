@@ -1,5 +1,5 @@
 /* Finds, on this machine, the files that a recording's processes had mapped. A file is used only if
- * there is reason to think that it is the same one: no names are better than wrong ones. */
+ * there is reason to think that it is the same one: wrong names are worse than none. */
 #pragma once
 
 #include "input/perf_data/header.h"
@@ -16,10 +16,10 @@ struct module *binaries_get(struct binaries *binaries, const struct perf_record 
 
 bool mapping_is_anonymous(const struct mapped_file *file);
 
-/* For a module that has turned up in a stack: whether its symbols can be believed. */
-bool binaries_vouch(struct binaries *binaries, const struct module *module);
+/* Call this for a module that appears in a stack. Returns whether it is the recorded file. */
+bool binaries_verify(struct binaries *binaries, const struct module *module);
 
-/* Adds the input's warnings about those that could not be vouched for. */
+/* Adds warnings to the input about the modules that failed binaries_verify(). */
 void binaries_warn(const struct binaries *binaries);
 
 /* Opens what perf keeps for a build id, such as "elf" or "kallsyms", in the cache that is under

@@ -105,11 +105,11 @@ static void account_time(const struct file_events *events, struct sampled_event 
     }
 }
 
-void file_events_settle(struct file_events *events)
+void file_events_complete(struct file_events *events)
 {
-    if (events->settled == events->list.count)
+    if (events->completed == events->list.count)
         return;
-    events->settled = events->list.count;
+    events->completed = events->list.count;
     const struct sampled_event *timer = NULL;
     vec_each (event, &events->list) {
         if (event->attr.type == PERF_TYPE_TRACEPOINT)

@@ -12,7 +12,7 @@ struct file_events {
     struct map tracepoints;         /* By their id. */
     uint32_t lbr_depth;
     bool has_times, has_switches; /* Whether any event asks for them. */
-    size_t settled;
+    size_t completed;
 };
 
 void file_events_free(struct file_events *events);
@@ -30,7 +30,7 @@ bool file_events_read_formats(struct file_events *events, struct cursor in);
 
 /* Completes the events that were added since the last call: gives each a name and its format, and
  * chooses the one that accounts for CPU time. */
-void file_events_settle(struct file_events *events);
+void file_events_complete(struct file_events *events);
 
 /* The event whose layout a kernel's record has, given the whole record. NULL if there is none. */
 const struct sampled_event *file_events_of_record(const struct file_events *events,

@@ -1,5 +1,6 @@
-/* The recorded kernel: where its image, modules and BPF programs lay, and their functions. Names
- * come only from a kernel with the recorded build id, moved by as much as KASLR moved it. */
+/* Names the addresses of the recorded kernel: its image, its modules and its BPF programs. Symbols
+ * come only from a kernel with the recorded build id, and are shifted by the recorded KASLR
+ * offset. */
 #pragma once
 
 #include "code/symbols/symbols.h"

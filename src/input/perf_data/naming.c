@@ -88,7 +88,7 @@ static struct named_module *name_module(struct naming *naming, struct module *mo
     if (!module->is_kernel) {
         named->is_generated = module->is_generated;
         named->id = catalog_module(naming->catalog, module->path, module->build_id, false);
-        if (binaries_vouch(naming->binaries, module))
+        if (binaries_verify(naming->binaries, module))
             named->symbols = module_symbols(module);
     }
     return named;

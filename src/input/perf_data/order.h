@@ -1,11 +1,12 @@
-/* Puts records in time order. perf empties one CPU's ring after another and then marks the end of a
- * round, so all that is no later than the round before has arrived, and two rounds are held. */
+/* Sorts a file's records by time. perf empties one CPU's ring after another, and then writes a
+ * FINISHED_ROUND record. By the end of a round, every record that is no later than the end of the
+ * previous round has arrived, so about two rounds are queued. */
 #pragma once
 
 #include "input/perf_data/stream.h"
 
-struct held_record {
-    uint64_t time_ns; /* With 0 it goes ahead of all that is held. */
+struct queued_record {
+    uint64_t time_ns; /* With 0, it goes ahead of all that is queued. */
     uint64_t serial;
     struct block *block;
     const uint8_t *bytes;
@@ -18,10 +19,10 @@ struct order {
     struct stream *stream;
 
     /* Gets each batch that is ready, in order. The records last only for the call. */
-    void (*deliver)(void *context, const struct held_record *records, size_t count);
+    void (*deliver)(void *context, const struct queued_record *records, size_t count);
     void *context;
 
-    VEC(struct held_record) held;
+    VEC(struct queued_record) queued;
     uint64_t serial, latest_ns, round_end_ns;
 };
 

@@ -50,15 +50,15 @@ static const char *name_of_clock(const struct perf_event_attr *attr)
 
 static void describe_sampling(const struct file_events *events, struct recording_info *info)
 {
-    const struct sampled_event *chief = events->list.items;
+    const struct sampled_event *main_event = events->list.items;
     vec_each (event, &events->list)
-        if (event_is_dummy(chief) || (!chief->time && event->time))
-            chief = event;
-    const struct perf_event_attr *attr = &chief->attr;
-    info->sample_event = text_valid(chief->name);
-    info->sample_hz = attr->freq              ? attr->sample_freq
-                      : event_is_clock(chief) ? SECOND / MAX(attr->sample_period, 1)
-                                              : 0;
+        if (event_is_dummy(main_event) || (!main_event->time && event->time))
+            main_event = event;
+    const struct perf_event_attr *attr = &main_event->attr;
+    info->sample_event = text_valid(main_event->name);
+    info->sample_hz = attr->freq                   ? attr->sample_freq
+                      : event_is_clock(main_event) ? SECOND / MAX(attr->sample_period, 1)
+                                                   : 0;
     info->sample_hz = MIN(info->sample_hz, SECOND);
     info->samples_kernel = !attr->exclude_kernel;
     info->clock = must_strdup(events->has_times ? name_of_clock(attr) : "none");
@@ -68,7 +68,7 @@ static void describe_sampling(const struct file_events *events, struct recording
 }
 
 /* The start is the first time in the first batch. */
-static void begin(struct reader *reader, const struct held_record *records, size_t count)
+static void begin(struct reader *reader, const struct queued_record *records, size_t count)
 {
     struct recording_info *info = &reader->header.input->info;
     for (size_t i = 0; i < count && !reader->now_ns; i++)
@@ -86,14 +86,14 @@ static bool has_time(const struct perf_record *record, const struct perf_event_a
 
 /* A trace is decoded only once all is read, so until then the records are held back, if they fit.
  */
-static void prepare_pt(struct reader *reader, const struct held_record *records, size_t count)
+static void prepare_pt(struct reader *reader, const struct queued_record *records, size_t count)
 {
     struct binaries *binaries = replay_binaries(reader->replay);
-    for (const struct held_record *held = records; held < records + count; held++) {
-        struct cursor bytes = cursor_over(held->bytes, held->size);
+    for (const struct queued_record *queued = records; queued < records + count; queued++) {
+        struct cursor bytes = cursor_over(queued->bytes, queued->size);
         struct perf_record record;
-        perf_record_parse(bytes, &reader->header.events.list.items[held->event].attr, &record);
-        record.time_ns = held->time_ns;
+        perf_record_parse(bytes, &reader->header.events.list.items[queued->event].attr, &record);
+        record.time_ns = queued->time_ns;
         pt_traces_note(reader->pt, &record, bytes, binaries);
     }
     if (!reader->is_all_read)
@@ -106,28 +106,28 @@ static void prepare_pt(struct reader *reader, const struct held_record *records,
         info->began_ns = info->start_ns = reader->now_ns = first_ns;
 }
 
-static void deliver(void *context, const struct held_record *records, size_t count)
+static void deliver(void *context, const struct queued_record *records, size_t count)
 {
     struct reader *reader = context;
     if (quota_of(reader)->is_exceeded)
         return;
-    file_events_settle(&reader->header.events);
+    file_events_complete(&reader->header.events);
     if (!reader->replay)
         begin(reader, records, count);
     if (reader->pt)
         prepare_pt(reader, records, count);
-    for (const struct held_record *held = records;
-         held < records + count && !quota_of(reader)->is_exceeded; held++) {
-        const struct sampled_event *event = &reader->header.events.list.items[held->event];
+    for (const struct queued_record *queued = records;
+         queued < records + count && !quota_of(reader)->is_exceeded; queued++) {
+        const struct sampled_event *event = &reader->header.events.list.items[queued->event];
         struct perf_record record;
-        perf_record_parse(cursor_over(held->bytes, held->size), &event->attr, &record);
-        bool is_made_up = !held->time_ns && has_time(&record, &event->attr);
+        perf_record_parse(cursor_over(queued->bytes, queued->size), &event->attr, &record);
+        bool is_synthesized = !queued->time_ns && has_time(&record, &event->attr);
         if (reader->pt)
-            pt_traces_send(reader->pt, held->time_ns, &reader->now_ns, reader->sink);
-        reader->late += reader->header.events.has_times && held->time_ns &&
-                        held->time_ns + TOLERATED_DELAY_NS < reader->now_ns;
-        record.time_ns = reader->now_ns = MAX(reader->now_ns, held->time_ns);
-        replay_record(reader->replay, &record, event, is_made_up);
+            pt_traces_send(reader->pt, queued->time_ns, &reader->now_ns, reader->sink);
+        reader->late += reader->header.events.has_times && queued->time_ns &&
+                        queued->time_ns + TOLERATED_DELAY_NS < reader->now_ns;
+        record.time_ns = reader->now_ns = MAX(reader->now_ns, queued->time_ns);
+        replay_record(reader->replay, &record, event, is_synthesized);
     }
 }
 
@@ -139,8 +139,8 @@ static uint64_t pace_of(const struct perf_record *record, const struct sampled_e
 }
 
 /* What has no time of its own is needed early, as a mapping is, or else late, as an exit is. */
-static uint64_t place_in_time(struct reader *reader, const struct perf_record *record,
-                              const struct sampled_event *event)
+static uint64_t assign_time(struct reader *reader, const struct perf_record *record,
+                            const struct sampled_event *event)
 {
     bool is_sample = record->type == PERF_RECORD_SAMPLE;
     if (!reader->header.events.has_times)
@@ -150,7 +150,7 @@ static uint64_t place_in_time(struct reader *reader, const struct perf_record *r
     return is_sample || record->type == PERF_RECORD_EXIT ? reader->order.latest_ns : 0;
 }
 
-static void take_in(struct reader *reader, const struct raw_record *raw)
+static void queue_record(struct reader *reader, const struct raw_record *raw)
 {
     const struct file_events *events = &reader->header.events;
     const struct sampled_event *event = file_events_of_record(events, raw->bytes);
@@ -161,7 +161,7 @@ static void take_in(struct reader *reader, const struct raw_record *raw)
     }
     if (reader->pt)
         pt_traces_note_loss(reader->pt, &record, raw->bytes);
-    order_add(&reader->order, raw, place_in_time(reader, &record, event),
+    order_add(&reader->order, raw, assign_time(reader, &record, event),
               (uint32_t)(event - events->list.items));
 }
 
@@ -226,7 +226,7 @@ static int read_data(struct reader *reader, struct error *err)
         else if (raw.type >= PERF_RECORD_USER_TYPE_START)
             header_read_record(&reader->header, &raw, stream);
         else
-            take_in(reader, &raw);
+            queue_record(reader, &raw);
     }
     reader->is_all_read = true;
     order_finish(&reader->order);

@@ -125,7 +125,7 @@ static void write_first(struct pt_traces *traces, struct ring *ring, size_t size
     vec_remove(&ring->waiting, 0, size);
 }
 
-static void break_off(struct pt_traces *traces, struct ring *ring)
+static void end_ring_in_loss(struct pt_traces *traces, struct ring *ring)
 {
     write_first(traces, ring, ring->waiting.count);
     ring->owner.follows_loss = true;
@@ -142,7 +142,7 @@ static void read_part(struct pt_traces *traces, struct ring *ring, struct stream
         last = at;
     write_first(traces, ring, last);
     if (waiting->count > MAX_PERIOD_SIZE)
-        break_off(traces, ring);
+        end_ring_in_loss(traces, ring);
 }
 
 void pt_traces_add(struct pt_traces *traces, struct cursor record, struct stream *stream)
@@ -161,7 +161,7 @@ void pt_traces_add(struct pt_traces *traces, struct cursor record, struct stream
     uint64_t padding = ring->next_offset - offset;
     if (padding >= AUXTRACE_ALIGNMENT) {
         bool is_truncated = ring->is_truncated;
-        break_off(traces, ring);
+        end_ring_in_loss(traces, ring);
         ring->is_truncated = is_truncated;
     } else {
         ring->waiting.count = minus(ring->waiting.count, padding);
@@ -170,7 +170,7 @@ void pt_traces_add(struct pt_traces *traces, struct cursor record, struct stream
     for (; size && stream_state(stream) == STREAM_SOUND; size -= MIN(size, READ_SIZE))
         read_part(traces, ring, stream, MIN(size, READ_SIZE));
     if (ring->is_truncated)
-        break_off(traces, ring);
+        end_ring_in_loss(traces, ring);
 }
 
 /* A full ring stops until perf has emptied it, so the loss follows the ring's next piece. */
@@ -294,7 +294,7 @@ uint64_t pt_traces_decode(struct pt_traces *traces, struct binaries *binaries)
 {
     struct pt_capture *capture = &traces->capture;
     map_each (entry, &traces->rings)
-        break_off(traces, entry->pointer);
+        end_ring_in_loss(traces, entry->pointer);
     uint8_t *bytes =
         traces->size ? mmap(NULL, traces->size, PROT_READ, MAP_PRIVATE, traces->fd, 0) : MAP_FAILED;
     if (bytes == MAP_FAILED && traces->size)
@@ -315,7 +315,7 @@ uint64_t pt_traces_decode(struct pt_traces *traces, struct binaries *binaries)
     munmap(bytes, traces->size);
     vec_each (binary, &capture->binaries)
         if (binary->is_loaded)
-            binaries_vouch(binaries, binary->module);
+            binaries_verify(binaries, binary->module);
     return pt_calls_first(traces->calls) ? pt_calls_first(traces->calls)->time_ns : 0;
 }
 
@@ -330,7 +330,7 @@ void pt_traces_send(struct pt_traces *traces, uint64_t until_ns, uint64_t *now_n
             input_warn(input, "some calls in %s are shown later than they happened", input->name);
         }
         *now_ns = event->time_ns = MAX(event->time_ns, *now_ns);
-        catalog_place(input->catalog, event);
+        catalog_assign_thread(input->catalog, event);
         sink_send(sink, event);
     }
 }

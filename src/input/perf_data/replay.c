@@ -194,18 +194,18 @@ static void rename_thread(struct replay *replay, const struct perf_record *recor
 }
 
 static void count_lost_samples(struct replay *replay, const struct perf_record *record,
-                               bool is_made_up)
+                               bool is_synthesized)
 {
     if (record->misc & PERF_RECORD_MISC_LOST_SAMPLES_BPF) /* The user's filter dropped them. */
         return;
-    if (is_made_up)
+    if (is_synthesized)
         replay->lost_in_all += record->lost;
     else
         send_loss(replay, "samples dropped by the hardware", record->lost, record->time_ns);
 }
 
 void replay_record(struct replay *replay, struct perf_record *record,
-                   const struct sampled_event *event, bool is_made_up)
+                   const struct sampled_event *event, bool is_synthesized)
 {
     switch (record->type) {
     case PERF_RECORD_SAMPLE:
@@ -223,7 +223,7 @@ void replay_record(struct replay *replay, struct perf_record *record,
         break;
     case PERF_RECORD_FORK:
         threads_fork(&replay->threads, record,
-                     is_made_up || record->misc & PERF_RECORD_MISC_FORK_EXEC);
+                     is_synthesized || record->misc & PERF_RECORD_MISC_FORK_EXEC);
         break;
     case PERF_RECORD_EXIT:
         threads_exit(&replay->threads, record);
@@ -243,7 +243,7 @@ void replay_record(struct replay *replay, struct perf_record *record,
         send_loss(replay, LOST_RECORDS, record->lost, record->time_ns);
         break;
     case PERF_RECORD_LOST_SAMPLES:
-        count_lost_samples(replay, record, is_made_up);
+        count_lost_samples(replay, record, is_synthesized);
         break;
     case PERF_RECORD_THROTTLE:
         send_loss(replay, "times the kernel throttled sampling", 1, record->time_ns);

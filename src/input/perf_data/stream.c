@@ -15,7 +15,7 @@ struct block {
 };
 
 /* Bytes that have arrived, and have yet to be handed out as records. */
-struct lane {
+struct read_buffer {
     struct block *block;
     size_t start, end;
 };
@@ -28,9 +28,9 @@ struct stream {
 
     /* Compressed records make up one zstd stream, which is cut with no regard for the records in
      * it, and plain records come in between. */
-    struct lane plain, unpacked;
+    struct read_buffer plain, unpacked;
     ZSTD_DCtx *zstd;
-    ZSTD_inBuffer packed; /* Lies in the plain lane, which stands still until this is used up. */
+    ZSTD_inBuffer packed; /* Lies in the plain buffer, which stands still until this is used up. */
     bool is_unpacking;
 
     struct block *spares;
@@ -94,30 +94,31 @@ enum stream_state stream_state(const struct stream *stream)
     return stream->state;
 }
 
-static struct cursor lane_bytes(const struct lane *lane)
+static struct cursor unread_bytes(const struct read_buffer *buffer)
 {
-    return cursor_over(lane->block->bytes + lane->start, lane->end - lane->start);
+    return cursor_over(buffer->block->bytes + buffer->start, buffer->end - buffer->start);
 }
 
-/* Only for a lane that holds less than a record. Returns how much it can take. */
-static size_t make_room(struct stream *stream, struct lane *lane)
+/* Only for a buffer that holds less than a record. Returns how much it can take. */
+static size_t make_room(struct stream *stream, struct read_buffer *buffer)
 {
-    if (lane->end == BLOCK_SIZE) {
-        struct cursor rest = lane_bytes(lane);
+    if (buffer->end == BLOCK_SIZE) {
+        struct cursor rest = unread_bytes(buffer);
         struct block *block = take_block(stream);
         memcpy(block->bytes, rest.at, rest.left);
-        stream_release(stream, lane->block);
-        *lane = (struct lane){block, 0, rest.left};
+        stream_release(stream, buffer->block);
+        *buffer = (struct read_buffer){block, 0, rest.left};
     }
-    return BLOCK_SIZE - lane->end;
+    return BLOCK_SIZE - buffer->end;
 }
 
 static bool read_more(struct stream *stream)
 {
-    struct lane *lane = &stream->plain;
-    size_t room = make_room(stream, lane);
-    size_t size = fread(lane->block->bytes + lane->end, 1, MIN(room, stream->unread), stream->file);
-    lane->end += size;
+    struct read_buffer *buffer = &stream->plain;
+    size_t room = make_room(stream, buffer);
+    size_t size =
+        fread(buffer->block->bytes + buffer->end, 1, MIN(room, stream->unread), stream->file);
+    buffer->end += size;
     quota_earn(stream->quota, size);
     if (stream->unread != STREAM_TO_END)
         stream->unread -= size;
@@ -126,13 +127,13 @@ static bool read_more(struct stream *stream)
 
 static void unpack_more(struct stream *stream)
 {
-    struct lane *lane = &stream->unpacked;
-    make_room(stream, lane);
-    ZSTD_outBuffer out = {lane->block->bytes, BLOCK_SIZE, lane->end};
+    struct read_buffer *buffer = &stream->unpacked;
+    make_room(stream, buffer);
+    ZSTD_outBuffer out = {buffer->block->bytes, BLOCK_SIZE, buffer->end};
     if (ZSTD_isError(ZSTD_decompressStream(stream->zstd, &out, &stream->packed)))
         stream->state = STREAM_DAMAGED;
-    quota_take(stream->quota, QUOTA_UNPACKED_BYTES, out.pos - lane->end);
-    lane->end = out.pos;
+    quota_take(stream->quota, QUOTA_UNPACKED_BYTES, out.pos - buffer->end);
+    buffer->end = out.pos;
     stream->is_unpacking = stream->packed.pos < stream->packed.size || out.pos == out.size;
 }
 
@@ -149,9 +150,9 @@ static void start_unpacking(struct stream *stream, const struct raw_record *reco
     stream->is_unpacking = in.left;
 }
 
-static bool cut_record(struct stream *stream, struct lane *lane, struct raw_record *record)
+static bool cut_record(struct stream *stream, struct read_buffer *buffer, struct raw_record *record)
 {
-    struct cursor in = lane_bytes(lane), header = in;
+    struct cursor in = unread_bytes(buffer), header = in;
     uint32_t type = cursor_u32(&header);
     cursor_u16(&header);
     uint16_t size = cursor_u16(&header);
@@ -161,14 +162,14 @@ static bool cut_record(struct stream *stream, struct lane *lane, struct raw_reco
         stream->state = STREAM_DAMAGED;
     if (stream->state != STREAM_SOUND || size > in.left)
         return false;
-    *record = (struct raw_record){type, cursor_take(&in, size), lane->block};
-    lane->start += size;
+    *record = (struct raw_record){type, cursor_take(&in, size), buffer->block};
+    buffer->start += size;
     return true;
 }
 
 static bool ends_early(const struct stream *stream)
 {
-    return lane_bytes(&stream->plain).left || lane_bytes(&stream->unpacked).left ||
+    return unread_bytes(&stream->plain).left || unread_bytes(&stream->unpacked).left ||
            (stream->unread && stream->unread != STREAM_TO_END);
 }
 
@@ -198,7 +199,7 @@ void stream_take_payload(struct stream *stream, uint64_t size, struct buffer *ke
     if (stream->is_unpacking) /* perf never compresses a record that has one. */
         stream->state = STREAM_DAMAGED;
     while (size && stream->state == STREAM_SOUND) {
-        struct cursor in = lane_bytes(&stream->plain);
+        struct cursor in = unread_bytes(&stream->plain);
         size_t part = MIN(size, in.left);
         if (kept)
             buffer_bytes(kept, in.at, part);

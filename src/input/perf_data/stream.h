@@ -1,5 +1,5 @@
 /* Cuts the data of a perf.data file into records, and unpacks the compressed ones. Records are read
- * into large blocks and stay there, so that a stack copy is never copied again. */
+ * into large blocks, which are counted by reference, so that a queued record is never copied. */
 #pragma once
 
 #include <stdio.h>

@@ -17,7 +17,7 @@ static void place(struct threads *threads, struct event *event)
 {
     struct catalog *catalog = threads->header->input->catalog;
     if (event->tid != IDLE_TID || event->type == EVENT_LOSS) {
-        catalog_place(catalog, event);
+        catalog_assign_thread(catalog, event);
         return;
     }
     if (!threads->idle) {
@@ -101,12 +101,12 @@ struct task *threads_get(struct threads *threads, const struct perf_record *reco
     return tasks_add(&threads->tasks, pid, tid, name, record->time_ns);
 }
 
-void threads_fork(struct threads *threads, const struct perf_record *record, bool is_made_up)
+void threads_fork(struct threads *threads, const struct perf_record *record, bool is_synthesized)
 {
     if (record->tid <= IDLE_TID || record->pid <= 0)
         return;
     threads_reap(threads, record->tid, record->time_ns);
-    if (is_made_up)
+    if (is_synthesized)
         threads_get(threads, record, true);
     else
         tasks_fork(&threads->tasks, record->parent_tid, record->pid, record->tid, record->time_ns);

@@ -21,7 +21,7 @@
 
 struct jit {
     struct runtime runtime;
-    struct origin origin;
+    struct process_identity identity;
     clockid_t clock;
     uint64_t created_ns, born_ns;
     struct jit *parent; /* A forked child also has the code that this had at `forked_ns`. */
@@ -44,7 +44,7 @@ static bool is_left_over(const struct jit *jit, const struct stat *status)
 {
     uint64_t written_ns =
         (uint64_t)status->st_mtim.tv_sec * SECOND + (uint64_t)status->st_mtim.tv_nsec;
-    uint64_t age_ns = minus(clock_now_ns(CLOCK_BOOTTIME), jit->origin.born_boot_ns);
+    uint64_t age_ns = minus(clock_now_ns(CLOCK_BOOTTIME), jit->identity.born_boot_ns);
     return minus(clock_now_ns(CLOCK_REALTIME), written_ns) > age_ns + FILE_TIME_SLACK_NS;
 }
 
@@ -52,21 +52,21 @@ static bool is_left_over(const struct jit *jit, const struct stat *status)
 static void find_map(struct jit *jit)
 {
     struct stat status;
-    if (!jit->origin.own_pid ||
+    if (!jit->identity.own_pid ||
         (jit->map_fd >= 0 && !fstat(jit->map_fd, &status) && status.st_nlink))
         return;
     char path[40];
-    snprintf(path, sizeof path, "/tmp/perf-%d.map", jit->origin.own_pid);
-    int fd = root_folder_open(jit->origin.root, path, LINK_REFUSE);
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", jit->identity.own_pid);
+    int fd = root_folder_open(jit->identity.root, path, LINK_REFUSE);
     if (fd < 0)
         return;
     if (fstat(fd, &status) < 0 || is_left_over(jit, &status)) {
         close(fd);
-    } else if (!jit_file_is_trusted(fd, jit->origin.user)) {
+    } else if (!jit_file_is_trusted(fd, jit->identity.user)) {
         if (!jit->has_refused_map)
             say("not using %s, which belongs to user %u while its process runs as user %u; "
                 "change its owner to get names for generated code",
-                path, status.st_uid, jit->origin.user);
+                path, status.st_uid, jit->identity.user);
         jit->has_refused_map = true;
         close(fd);
     } else {
@@ -84,7 +84,7 @@ static bool is_marker(const struct mapped_file *file, const struct module *modul
 /* The kernel's own mappings, such as [vsyscall], are in every process and are no JIT's. */
 static bool may_be_generated(const struct mapped_file *file, const struct module *module)
 {
-    return !module->segments.count && !module->moved && !mapping_has_file(file) &&
+    return !module->segments.count && !module->trampolines && !mapping_has_file(file) &&
            (file->path[0] != '[' || strncmp(file->path, "[anon", 5) == 0 ||
             strcmp(file->path, "[heap]") == 0);
 }
@@ -98,14 +98,14 @@ static void start(struct runtime *runtime, const struct runtime_process *process
                   struct runtime *forked_from, uint64_t forked_ns)
 {
     struct jit *jit = (struct jit *)runtime, *parent = (struct jit *)forked_from;
-    jit->origin = *process->origin;
-    root_folder_retain(jit->origin.root);
+    jit->identity = *process->identity;
+    root_folder_retain(jit->identity.root);
     jit->clock = process->clock;
     jit->created_ns = clock_now_ns(jit->clock);
     /* CLOCK_MONOTONIC stands still during a suspend, so this errs towards the past. */
     jit->born_ns =
         minus(jit->created_ns,
-              minus(clock_now_ns(CLOCK_BOOTTIME), jit->origin.born_boot_ns) + FILE_TIME_SLACK_NS);
+              minus(clock_now_ns(CLOCK_BOOTTIME), jit->identity.born_boot_ns) + FILE_TIME_SLACK_NS);
     if (parent && parent->ancestors < MOST_ANCESTORS) {
         module_retain(forked_from->module);
         jit->parent = parent;
@@ -122,7 +122,7 @@ static void close_jit(struct runtime *runtime)
     struct jit *jit = (struct jit *)runtime;
     if (jit->parent)
         module_release(jit->parent->runtime.module);
-    origin_free(&jit->origin);
+    identity_free(&jit->identity);
     file_close(&(int){jit->offered_dump_fd});
     file_close(&jit->map_fd);
     file_close(&jit->dump_fd);
@@ -137,7 +137,7 @@ static bool map(struct runtime *runtime, const struct runtime_process *process,
     struct jit *jit = (struct jit *)runtime;
     if (!is_marker(file, module))
         return may_be_generated(file, module);
-    if (jit_file_is_trusted(module->fd, process->origin->user)) {
+    if (jit_file_is_trusted(module->fd, process->identity->user)) {
         int replaced =
             atomic_exchange(&jit->offered_dump_fd, fcntl(module->fd, F_DUPFD_CLOEXEC, 0));
         file_close(&replaced);

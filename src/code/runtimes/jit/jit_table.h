@@ -1,6 +1,6 @@
-/* The functions that a JIT has announced, by address and time: it uses addresses again. All zeros
- * is an empty table. Its memory is bounded, by forgetting first the functions that have been
- * overwritten and then the oldest. For one thread at a time. */
+/* A table of the functions that a JIT has announced. A JIT reuses addresses, so they are looked up
+ * by address and time. To bound its memory, it forgets first the functions that have been
+ * overwritten, and then the oldest. It is for one thread at a time. All zeros is an empty table. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,21 +1,21 @@
-#include "store/roster.h"
+#include "store/live_threads.h"
 
 #include <stdio.h>
 
 #include "base/procfs.h"
 
-struct standing {
+struct live_thread {
     pid_t pid;
     char name[TASK_NAME_SIZE], process_name[TASK_NAME_SIZE];
     enum thread_state state;
     uint32_t cpu, stack;
 };
 
-void roster_update(struct roster *roster, const struct event *event, uint32_t stack)
+void live_threads_update(struct live_threads *live, const struct event *event, uint32_t stack)
 {
     if (event->type > EVENT_WAIT_STACK)
         return;
-    struct standing *thread = map_object(&roster->threads, (uint32_t)event->tid, sizeof *thread);
+    struct live_thread *thread = map_object(&live->threads, (uint32_t)event->tid, sizeof *thread);
     thread->pid = event->pid;
     if (event->type == EVENT_THREAD) {
         snprintf(thread->name, sizeof thread->name, "%s", event->rename.name);
@@ -24,7 +24,7 @@ void roster_update(struct roster *roster, const struct event *event, uint32_t st
     } else if (event->type == EVENT_WAIT_STACK) {
         thread->stack = stack;
     } else if (event->state.state == THREAD_GONE) {
-        map_remove(&roster->threads, (uint32_t)event->tid);
+        map_remove(&live->threads, (uint32_t)event->tid);
         free(thread);
     } else {
         thread->state = event->state.state;
@@ -33,12 +33,12 @@ void roster_update(struct roster *roster, const struct event *event, uint32_t st
     }
 }
 
-void roster_carry(struct roster *roster, const struct chunk_builder *previous,
-                  struct chunk_builder *next)
+void live_threads_carry(struct live_threads *live, const struct chunk_builder *previous,
+                        struct chunk_builder *next)
 {
     struct frame_list frames = {0};
-    map_each (entry, &roster->threads) {
-        struct standing *thread = entry->pointer;
+    map_each (entry, &live->threads) {
+        struct live_thread *thread = entry->pointer;
         pid_t tid = (pid_t)entry->key;
         chunk_builder_add(next, &(struct event){.type = EVENT_THREAD,
                                                 .pid = thread->pid,
@@ -58,7 +58,7 @@ void roster_carry(struct roster *roster, const struct chunk_builder *previous,
     vec_free(&frames);
 }
 
-void roster_free(struct roster *roster)
+void live_threads_free(struct live_threads *live)
 {
-    map_free_objects(&roster->threads);
+    map_free_objects(&live->threads);
 }

@@ -1,4 +1,4 @@
-#include "code/unwind/moved_code.h"
+#include "code/unwind/trampoline_map.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 
 #define PLAN_PATH "/memfd:" PLAN_MEMFD_NAME
 
-struct moved_code {
+struct trampoline_map {
     struct plan_header header;
     struct plan_origin *origins, *islands;
 };
@@ -39,7 +39,7 @@ static struct plan_origin *read_origins(int fd, struct plan_table *table)
     return origins;
 }
 
-struct module *moved_code_open(const struct mapped_file *file)
+struct module *trampoline_map_open(const struct mapped_file *file)
 {
     int fd = strncmp(file->path, PLAN_PATH, strlen(PLAN_PATH)) == 0 ? open_own(file) : -1;
     if (fd < 0)
@@ -50,37 +50,37 @@ struct module *moved_code_open(const struct mapped_file *file)
         return NULL;
     }
     struct module *module = module_new("[trampolines]", fd);
-    struct moved_code *moved = module->moved = must_calloc(1, sizeof *moved);
-    moved->header = header;
-    moved->origins = read_origins(fd, &moved->header.origins);
-    moved->islands = read_origins(fd, &moved->header.islands);
+    struct trampoline_map *trampolines = module->trampolines = must_calloc(1, sizeof *trampolines);
+    trampolines->header = header;
+    trampolines->origins = read_origins(fd, &trampolines->header.origins);
+    trampolines->islands = read_origins(fd, &trampolines->header.islands);
     return module;
 }
 
-void moved_code_free(struct moved_code *moved)
+void trampoline_map_free(struct trampoline_map *trampolines)
 {
-    if (!moved)
+    if (!trampolines)
         return;
-    free(moved->origins);
-    free(moved->islands);
-    free(moved);
+    free(trampolines->origins);
+    free(trampolines->islands);
+    free(trampolines);
 }
 
-static bool is_for(const struct moved_code *moved, const struct module *module)
+static bool is_for(const struct trampoline_map *trampolines, const struct module *module)
 {
-    return moved && moved->header.file_size == module->file_size &&
-           moved->header.file_time == module->file_time.tv_sec &&
-           moved->header.file_nsec == module->file_time.tv_nsec;
+    return trampolines && trampolines->header.file_size == module->file_size &&
+           trampolines->header.file_time == module->file_time.tv_sec &&
+           trampolines->header.file_nsec == module->file_time.tv_nsec;
 }
 
 static bool leave_trampoline(const struct address_space *space, const struct mapping **mapping,
                              uint64_t *pc, uint64_t *sp)
 {
-    const struct moved_code *moved = (*mapping)->module->moved;
-    const struct plan_origin *origin =
-        plan_origin_find(moved->origins, moved->header.origins.count, *pc - (*mapping)->bias);
+    const struct trampoline_map *trampolines = (*mapping)->module->trampolines;
+    const struct plan_origin *origin = plan_origin_find(
+        trampolines->origins, trampolines->header.origins.count, *pc - (*mapping)->bias);
     vec_each (original, space) {
-        if (origin && is_for(moved, original->module)) {
+        if (origin && is_for(trampolines, original->module)) {
             *mapping = original;
             *pc = original->bias + origin->address;
             *sp += origin->pushed;
@@ -94,11 +94,11 @@ static bool leave_island(const struct address_space *space, const struct mapping
                          uint64_t *pc)
 {
     vec_each (plan, space) {
-        const struct moved_code *moved = plan->module->moved;
-        if (!is_for(moved, mapping->module))
+        const struct trampoline_map *trampolines = plan->module->trampolines;
+        if (!is_for(trampolines, mapping->module))
             continue;
-        const struct plan_origin *island =
-            plan_origin_find(moved->islands, moved->header.islands.count, *pc - mapping->bias);
+        const struct plan_origin *island = plan_origin_find(
+            trampolines->islands, trampolines->header.islands.count, *pc - mapping->bias);
         if (island && island->at == *pc - mapping->bias) {
             *pc = mapping->bias + island->address;
             return true;
@@ -107,9 +107,9 @@ static bool leave_island(const struct address_space *space, const struct mapping
     return false;
 }
 
-bool moved_code_undo(const struct address_space *space, const struct mapping **mapping,
-                     uint64_t *pc, uint64_t *sp)
+bool trampoline_map_undo(const struct address_space *space, const struct mapping **mapping,
+                         uint64_t *pc, uint64_t *sp)
 {
-    return (*mapping)->module->moved ? leave_trampoline(space, mapping, pc, sp)
-                                     : leave_island(space, *mapping, pc);
+    return (*mapping)->module->trampolines ? leave_trampoline(space, mapping, pc, sp)
+                                           : leave_island(space, *mapping, pc);
 }
