@@ -14,6 +14,7 @@ subdir('recorder')
 subdir('source')
 subdir('store')
 subdir('target')
+subdir('trigger')
 subdir('viewer')
 
 # The flame graph's script, as a C string.

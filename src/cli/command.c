@@ -10,11 +10,25 @@
 #define LONG_OPTION 256
 #define HELP_COLUMN 31
 
-static void print_help(const struct command *command)
+void option_list_add(struct option_list *options, const struct option_spec *table, size_t offset)
+{
+    for (; table && table->name; table++) {
+        vec_push(options, *table);
+        vec_last(options)->offset += offset;
+    }
+}
+
+size_t command_options(const struct command *command, struct option_list *options)
+{
+    option_list_add(options, command->options, 0);
+    return command->gather_options ? command->gather_options(options) : command->settings_size;
+}
+
+static void print_help(const struct command *command, const struct option_list *options)
 {
     printf("Usage: rearview %s [OPTIONS]%s%s\n\n%s.\n\nOptions:\n", command->name,
            *command->operands ? " " : "", command->operands, command->summary);
-    for (const struct option_spec *spec = command->options; spec->name; spec++) {
+    vec_each (spec, options) {
         int width = spec->letter ? printf("  -%c, ", spec->letter) : printf("      ");
         width += printf(spec->kind == OPTION_MAYBE_TEXTS ? "--%s[=%s]" : "--%s %s", spec->name,
                         spec->value_name ? spec->value_name : "");
@@ -65,23 +79,23 @@ static int store_pair(const struct option_spec *spec, int argc, char **argv, voi
     return store_value(spec, optarg, settings, err);
 }
 
-static const struct option_spec *find_spec(const struct command *command, int code)
+static const struct option_spec *find_spec(const struct option_list *options, int code)
 {
-    for (const struct option_spec *spec = command->options; spec->name; spec++)
-        if (code == spec->letter || code == LONG_OPTION + (spec - command->options))
+    vec_each (spec, options)
+        if (code == spec->letter || code == LONG_OPTION + (spec - options->items))
             return spec;
     return NULL;
 }
 
 /* Returns 1 if help was asked for. */
-static int parse_options(const struct command *command, int argc, char **argv, void *settings,
-                         struct error *err)
+static int parse_options(const struct command *command, const struct option_list *options, int argc,
+                         char **argv, void *settings, struct error *err)
 {
     VEC(struct option) longs = {0};
     struct buffer letters = {0};
     buffer_bytes(&letters, "+", command->operands_are_a_command);
     buffer_bytes(&letters, ":", 1);
-    for (const struct option_spec *spec = command->options; spec->name; spec++) {
+    vec_each (spec, options) {
         int has_value =
             spec->kind == OPTION_MAYBE_TEXTS ? optional_argument : spec->kind != OPTION_FLAG;
         vec_push(&longs,
@@ -96,7 +110,7 @@ static int parse_options(const struct command *command, int argc, char **argv, v
     int result = 0;
     for (int code; result == 0 && (code = getopt_long(argc, argv, (char *)letters.items,
                                                       longs.items, NULL)) != -1;) {
-        const struct option_spec *spec = find_spec(command, code);
+        const struct option_spec *spec = find_spec(options, code);
         if (spec && spec->kind == OPTION_PAIR)
             result = store_pair(spec, argc, argv, settings, err);
         else if (spec)
@@ -117,11 +131,12 @@ static int parse_options(const struct command *command, int argc, char **argv, v
 
 int command_run(const struct command *command, int argc, char **argv, struct error *err)
 {
-    void *settings = must_calloc(1, command->settings_size);
-    int result = parse_options(command, argc, argv, settings, err);
+    struct option_list options = {0};
+    void *settings = must_calloc(1, command_options(command, &options));
+    int result = parse_options(command, &options, argc, argv, settings, err);
     unsigned count = (unsigned)(argc - optind);
     if (result == 1) {
-        print_help(command);
+        print_help(command, &options);
         result = 0;
     } else if (result == 0 && count < command->min_operands) {
         result = error_usage(err, "%s needs a %s", command->name, command->operands);
@@ -132,5 +147,6 @@ int command_run(const struct command *command, int argc, char **argv, struct err
         result = command->run(settings, argv + optind, err);
     }
     free(settings);
+    vec_free(&options);
     return result;
 }

@@ -11,8 +11,6 @@ cli_sources = files(
     'main.c',
     'reading.c',
     'record.c',
-    'record_calls.c',
-    'record_pt.c',
     'record_scope.c',
     'report.c',
     'saving.c',

@@ -1,4 +1,4 @@
-/* The options of `record` that say what is recorded, and into which buffers. */
+/* The options of `record` that say what is recorded. */
 #pragma once
 
 #include "cli/command.h"
@@ -9,8 +9,6 @@ struct scope_settings {
     struct option_texts processes, threads;
     bool all_cpus;
     const char *cpus, *cgroup, *user;
-    bool per_core, per_thread;
-    const char *stack_size, *buffer_size;
 };
 
 /* What the options point into. */
@@ -20,7 +18,7 @@ struct scope_storage {
     char *cgroup, *name;
 };
 
-/* `record->command` is set already. Free the storage even on failure. */
+/* The command and the sources are chosen already. Free the storage even on failure. */
 int scope_from_settings(const struct scope_settings *settings, struct record_options *record,
                         struct scope_storage *storage, struct error *err);
 void scope_storage_free(struct scope_storage *storage);

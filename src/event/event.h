@@ -233,6 +233,15 @@ static inline void sink_send(struct sink sink, const struct event *event)
     sink.accept(sink.context, event);
 }
 
+/* For a loss that belongs to no one thread. A count of 0 sends nothing. */
+static inline void loss_send(struct sink sink, uint64_t time_ns, uint64_t count, const char *reason)
+{
+    if (count)
+        sink_send(sink, &(struct event){.type = EVENT_LOSS,
+                                        .time_ns = time_ns,
+                                        .loss = {.reason = reason, .count = count}});
+}
+
 struct range {
     uint64_t start_ns, end_ns;
 };

@@ -13,7 +13,7 @@ static void accept_trigger(struct recorder *recorder, const struct event *event)
         if ((*source)->type->freeze)
             (*source)->type->freeze(*source, event);
     pending_add(&recorder->pending, event,
-                MAX(recorder->options->after_ns, recorder->expects_gpu ? GPU_LAG_NS : 0));
+                MAX(recorder->config.after_ns, recorder->expects_gpu ? GPU_LAG_NS : 0));
 }
 
 static void accept_change(void *context, const struct task_change *change)
@@ -33,8 +33,8 @@ static void accept_event(void *context, const struct event *event)
         accept_trigger(recorder, event);
     else if (event->type == EVENT_LOSS)
         recorder->loss_count += event->loss.count;
-    else if (recorder->busy.triggers)
-        busy_watch_observe(&recorder->busy, event);
+    else
+        triggers_observe(recorder->triggers, event);
 }
 
 static void accept_note(void *context, const char *text)
@@ -73,11 +73,6 @@ static void accept_dump(void *context)
     ((struct recorder *)context)->wants_dump = true;
 }
 
-static void accept_claim(void *context, size_t trigger)
-{
-    ((struct recorder *)context)->config.triggers.items[trigger].is_claimed = true;
-}
-
 static void expect_gpu(void *context)
 {
     ((struct recorder *)context)->expects_gpu = true;
@@ -85,39 +80,36 @@ static void expect_gpu(void *context)
 
 void history_open(struct recorder *recorder)
 {
-    const struct record_options *options = recorder->options;
-    const struct trigger_list *triggers = &recorder->config.triggers;
+
     struct sink sink = {accept_event, recorder};
-    recorder->store =
-        store_new(clock_now_ns(recorder->config.clock), options->last_ns, options->memory_bytes);
+    recorder->store = store_new(clock_now_ns(recorder->config.clock), recorder->config.last_ns,
+                                recorder->config.memory_bytes);
     struct note_sink notes = {accept_note, recorder};
     recorder->target = target_new(&recorder->config.scope,
                                   (struct task_outputs){sink, notes, accept_change, recorder},
                                   recorder->config.clock);
+    recorder->triggers = triggers_new(&recorder->config.triggers, sink, notes);
     recorder->host = (struct source_host){.sink = sink,
                                           .info = &recorder->info,
                                           .channel = recorder->channel,
                                           .target = recorder->target,
+                                          .triggers = recorder->triggers,
                                           .notes = notes,
                                           .keep_block = accept_block,
                                           .define = accept_definition,
                                           .drop_blocks = drop_blocks,
                                           .mark = accept_mark,
                                           .dump = accept_dump,
-                                          .claim = accept_claim,
+
                                           .expect_gpu = expect_gpu,
                                           .context = recorder};
-    for (size_t i = 0; i < triggers->count; i++)
-        if (triggers->items[i].kind == TRIGGER_BUSY)
-            recorder->busy = (struct busy_watch){
-                .triggers = triggers, .index = i, .sink = sink, .from_ns = UINT64_MAX};
 }
 
 uint64_t history_start_ns(const struct recorder *recorder)
 {
     const struct pending *pending = &recorder->pending;
     uint64_t start_ns =
-        minus(pending->count ? pending->earliest_ns : recorder->now_ns, recorder->options->last_ns);
+        minus(pending->count ? pending->earliest_ns : recorder->now_ns, recorder->config.last_ns);
     if (recorder->mark_count)
         start_ns = MIN(start_ns, recorder->first_mark_ns);
     start_ns = MAX(start_ns, recorder->info.began_ns);
@@ -130,20 +122,22 @@ void history_drain(struct recorder *recorder, bool thoroughly)
     uint64_t deadline_ns = thoroughly ? start_ns + FLUSH_NS : 0;
     channel_serve(recorder->channel, start_ns);
     vec_each (source, &recorder->sources) {
-        uint64_t until_ns = thoroughly ? (*source)->type->flush(*source, deadline_ns)
-                                       : (*source)->type->drain(*source);
+        const struct source_type *type = (*source)->type;
+        uint64_t until_ns = thoroughly && type->flush ? type->flush(*source, deadline_ns)
+                            : type->drain             ? type->drain(*source)
+                                                      : UINT64_MAX;
         now_ns = MIN(now_ns, until_ns);
     }
     vec_each (source, &recorder->sources)
         if (thoroughly && (*source)->type->finish_flush)
             (*source)->type->finish_flush(*source);
     recorder->now_ns = now_ns;
-    busy_watch_tick(&recorder->busy, now_ns);
+    triggers_tick(recorder->triggers, now_ns);
 
     /* A call that is about to fire its trigger may be older than the window. */
     uint64_t longest_ns = 0;
     for (size_t i = 0; i < recorder->config.triggers.count; i++)
-        longest_ns = MAX(longest_ns, recorder->config.triggers.items[i].threshold_ns);
+        longest_ns = MAX(longest_ns, recorder->config.triggers.items[i].limit_ns);
     store_advance(recorder->store, now_ns, minus(history_start_ns(recorder), longest_ns));
 }
 
@@ -251,14 +245,14 @@ void history_save_last(struct recorder *recorder, bool target_may_have_failed)
                     (takes_series(recorder) && recorder->pending.count && save_numbered(recorder));
     /* After a series, the last seconds matter only if they may show a crash, or hold markers. */
     bool is_dull = recorder->series.count && !target_may_have_failed && !recorder->mark_count;
-    if (!options->stream && (is_saved || is_dull))
+    if (!recorder->config.is_streamed && (is_saved || is_dull))
         return;
     struct save_job job = job_for_pending(recorder);
     job.path = must_strdup(options->output);
     job.is_last = true;
     if (recorder->config.triggers.count && !recorder->trigger_count)
         job.headline = must_strdup("no trigger fired");
-    if (options->stream) {
+    if (recorder->config.is_streamed) {
         finish_stream(recorder, job);
     } else {
         job.snapshot = history_snapshot(recorder);

@@ -1,7 +1,5 @@
 core_sources += files(
-    'busy_watch.c',
     'history.c',
-    'pending.c',
     'recorder.c',
     'requests.c',
     'rv_file.c',

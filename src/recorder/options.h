@@ -5,18 +5,14 @@
 #include "source/source.h"
 
 struct record_options {
-    char *const *command; /* To launch, or NULL. In a wide scope it only sets how long to record. */
-    char *const
-        *attach; /* Ids or names of processes, or ids of threads, as the scope has it; or NULL. */
+    /* Ids or names of processes, or ids of threads, as the scope has it. It ends with NULL. */
+    char *const *attach;
     const char *scope_name; /* What a wide scope is called, or NULL. */
     struct source_config source;
     const char *name; /* For the control socket; NULL to take the target's. */
 
     const char *output;
-    uint64_t last_ns, memory_bytes, duration_ns;
-    bool stream;
-
-    uint64_t after_ns;
+    uint64_t duration_ns;
     uint64_t snapshots, keep_slowest; /* With neither, the first trigger ends the recording. */
     const char *then;
 

@@ -23,7 +23,9 @@ static void close_sources(struct recorder *recorder)
     }
     vec_free(&recorder->sources);
     target_free(recorder->target);
+    triggers_free(recorder->triggers);
     recorder->target = NULL;
+    recorder->triggers = NULL;
 }
 
 /* The command is running by now, so a wrong name is no reason to fail. */
@@ -42,8 +44,8 @@ static int take_signals(struct recorder *recorder, uint64_t woke_ns)
         if (number == SIGTSTP) {
             terminal_restore(&recorder->terminal);
             vec_each (source, &recorder->sources)
-                if ((*source)->type->let_go)
-                    (*source)->type->let_go(*source);
+                if ((*source)->type->suspend)
+                    (*source)->type->suspend(*source);
             signals_suspend();
         } else if (number != SIGUSR1 && number != SIGUSR2) {
             return number;
@@ -171,9 +173,6 @@ int recorder_run(const struct record_options *options, struct error *err)
                                 .config = options->source,
                                 .roots = {.pidfd = -1, .gate = -1},
                                 .control = {.fd = -1}};
-    recorder.config.last_ns = options->last_ns;
-    recorder.config.memory_bytes = options->memory_bytes;
-    recorder.config.is_streamed = options->stream;
     signals_open(&recorder.signals);
     int result = start_recording(&recorder, err);
     if (result == 0)
@@ -185,7 +184,7 @@ int recorder_run(const struct record_options *options, struct error *err)
     store_free(recorder.store);
     signals_close(&recorder.signals);
     roots_close(&recorder.roots);
-    busy_watch_free(&recorder.busy);
+
     pending_clear(&recorder.pending);
     series_free(&recorder.series);
     vec_free(&recorder.stoppers);

@@ -71,7 +71,7 @@ struct status {
 static struct status measure(const struct recorder *recorder)
 {
     struct store_usage usage = store_usage(recorder->store);
-    uint64_t from_ns = recorder->options->stream
+    uint64_t from_ns = recorder->config.is_streamed
                            ? recorder->info.began_ns
                            : MAX(usage.whole_from_ns, history_start_ns(recorder));
     return (struct status){minus(recorder->now_ns, recorder->info.began_ns),

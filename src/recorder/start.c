@@ -13,13 +13,8 @@
 
 const char *target_name(const struct recorder *recorder)
 {
-    return recorder->options->command ? path_base(recorder->options->command[0])
-                                      : recorder->roots.description;
-}
-
-static bool is_wanted(const struct source_type *type, const struct source_config *config)
-{
-    return !type->is_wanted || type->is_wanted(config);
+    return recorder->config.command ? path_base(recorder->config.command[0])
+                                    : recorder->roots.description;
 }
 
 static int start_command(struct recorder *recorder, struct error *err)
@@ -32,12 +27,12 @@ static int start_command(struct recorder *recorder, struct error *err)
                    scope->kind == SCOPE_PROCESSES ||
                        (scope->kind == SCOPE_SYSTEM && !scope->cpus.count));
     int result = 0;
-    for (const struct source_type *const *type = more_sources; *type && result == 0; type++)
-        if (is_wanted(*type, &recorder->config) && (*type)->prepare)
-            result = (*type)->prepare(&recorder->config, &environment, err);
+    vec_each (source, &recorder->config.sources)
+        if (result == 0 && source->type->prepare)
+            result = source->type->prepare(&environment, err);
     if (result == 0)
         result =
-            roots_launch(&recorder->roots, options->command, &environment,
+            roots_launch(&recorder->roots, recorder->config.command, &environment,
                          &recorder->signals.original_mask, strcmp(options->output, "-") == 0, err);
     launch_environment_free(&environment);
     return result;
@@ -50,9 +45,10 @@ static int find_target(struct recorder *recorder, struct error *err)
     const struct record_options *options = recorder->options;
     struct roots *roots = &recorder->roots;
     struct source_config *config = &recorder->config;
-    int result = options->command ? start_command(recorder, err)
-                                  : roots_find_all(roots, options->attach,
-                                                   config->scope.kind == SCOPE_THREADS, err);
+    int result =
+        recorder->config.command
+            ? start_command(recorder, err)
+            : roots_find_all(roots, options->attach, config->scope.kind == SCOPE_THREADS, err);
     if (options->scope_name) {
         free(roots->description);
         roots->description = must_strdup(options->scope_name);
@@ -62,7 +58,7 @@ static int find_target(struct recorder *recorder, struct error *err)
         config->before_exec = roots->is_launched;
     }
     signals_after_launch(&recorder->signals, recorder->roots.is_launched);
-    terminal_open(&recorder->terminal, !options->command);
+    terminal_open(&recorder->terminal, !recorder->config.command);
     file_raise_limit(); /* Each thread of the target takes descriptors. */
     return result;
 }
@@ -71,7 +67,7 @@ static int open_output(struct recorder *recorder, struct error *err)
 {
     struct rv_file *last = &recorder->saver.last;
     if (output_check(recorder->options->output, err) < 0 ||
-        (recorder->options->stream &&
+        (recorder->config.is_streamed &&
          output_open(&last->output, recorder->options->output, err) < 0))
         return -1;
     last->fd = last->output.fd;
@@ -96,34 +92,21 @@ static void describe_recording(struct recorder *recorder)
     info->recorder = must_strdup("rearview " REARVIEW_VERSION);
     info->target = must_strdup(recorder->roots.description);
     info->target_pid = (uint64_t)recorder->config.pid;
-    info->stack_size = recorder->config.stack_size;
+
     info->clock = must_strdup(clock_name(recorder->config.clock));
     info->wall = clock_correlate(recorder->config.clock, CLOCK_REALTIME);
 }
 
-static int open_sources(struct recorder *recorder, struct error *err)
+static int open_sources(struct recorder *recorder, bool last, struct error *err)
 {
-    bool has_threads = recorder->config.scope.kind != SCOPE_NONE;
-    for (const struct source_type *const *type = more_sources; *type; type++) {
-        if (!is_wanted(*type, &recorder->config))
+    vec_each (chosen, &recorder->config.sources) {
+        if (chosen->type->opens_last != last)
             continue;
-        if (!has_threads && !(*type)->needs_no_threads) {
-            if ((*type)->is_wanted)
-                return error_usage(err,
-                                   "only --i915 records without a target; give -- COMMAND or -p");
-            continue;
-        }
-        struct source *source = (*type)->open(&recorder->config, &recorder->host, err);
+        struct source *source = chosen->type->open(&recorder->config, &recorder->host, err);
         if (!source)
             return -1;
         vec_push(&recorder->sources, source);
     }
-    if (!has_threads)
-        return 0;
-    struct source *sampler = source_open_sampler(&recorder->config, &recorder->host, err);
-    if (!sampler)
-        return -1;
-    vec_push(&recorder->sources, sampler);
     return 0;
 }
 
@@ -137,7 +120,8 @@ int check_sources(struct recorder *recorder, struct error *err)
 
 static void begin_now(struct recorder *recorder)
 {
-    recorder->now_ns = recorder->busy.from_ns = clock_now_ns(recorder->config.clock);
+    recorder->now_ns = clock_now_ns(recorder->config.clock);
+    triggers_start(recorder->triggers, recorder->now_ns);
     recorder->info.began_ns = recorder->info.start_ns = recorder->now_ns;
 }
 
@@ -157,7 +141,7 @@ static int launch(struct recorder *recorder, struct error *err)
     begin_now(recorder);
     roots_release(roots);
     is_held = is_held && loader_stop_run(roots->pid, drain_once, recorder);
-    if (roots_confirm(roots, recorder->options->command[0], err) < 0)
+    if (roots_confirm(roots, recorder->config.command[0], err) < 0)
         return -1;
     if (is_held && check_sources(recorder, err) < 0) {
         kill(roots->pid, SIGKILL);
@@ -194,9 +178,10 @@ static char *describe_ids(const struct recorder *recorder)
 static void announce(struct recorder *recorder)
 {
     const struct record_options *options = recorder->options;
-    char *history = options->stream
-                        ? must_strdup("everything")
-                        : must_format("the last %s", format_duration(options->last_ns).text);
+    char *history =
+        recorder->config.is_streamed
+            ? must_strdup("everything")
+            : must_format("the last %s", format_duration(recorder->config.last_ns).text);
     char *who = options->scope_name ? must_strdup(options->scope_name) : describe_ids(recorder);
     char *what = recorder->config.scope.kind == SCOPE_NONE ? must_strdup("counters and contexts")
                  : recorder->info.sample_hz
@@ -220,9 +205,10 @@ int start_recording(struct recorder *recorder, struct error *err)
     saver_open(&recorder->saver, options);
     describe_recording(recorder);
     history_open(recorder);
-    if (open_sources(recorder, err) < 0 || (options->command ? launch : attach)(recorder, err) < 0)
+    if (open_sources(recorder, false, err) < 0 || open_sources(recorder, true, err) < 0 ||
+        (recorder->config.command ? launch : attach)(recorder, err) < 0)
         return -1;
-    if (options->stream) {
+    if (recorder->config.is_streamed) {
         if (output_publish(&recorder->saver.last.output, err) < 0)
             return -1;
         store_stream_to(recorder->store, recorder->saver.last.fd, &recorder->info);

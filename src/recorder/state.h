@@ -2,13 +2,12 @@
 #pragma once
 
 #include "control/server.h"
-#include "recorder/busy_watch.h"
-#include "recorder/pending.h"
 #include "recorder/saver.h"
 #include "recorder/series.h"
 #include "recorder/signals.h"
 #include "recorder/terminal.h"
 #include "target/roots.h"
+#include "trigger/pending.h"
 
 struct recorder {
     const struct record_options *options;
@@ -26,7 +25,7 @@ struct recorder {
     struct store *store;
     struct saver saver;
 
-    struct busy_watch busy;
+    struct triggers *triggers;
     struct pending pending;
     struct series series;
     uint64_t trigger_count, loss_count;

@@ -1,4 +1,4 @@
-core_sources += files('buffer_budget.c', 'missing_function.c', 'source.c')
+core_sources += files('buffer_budget.c', 'sampler.c', 'source.c')
 core_sources += files('vulkan/vulkan_source.c')
 
 subdir('calls')

@@ -1,83 +1,64 @@
-/* A source watches the target and turns what it sees into events. Each has a folder of its own.
- * A recording has one sampler, which source_open_sampler() picks, and those of `more_sources` that
- * it wants. */
+/* A source watches the target or a device, and turns what it sees into events or raw blocks. Each
+ * is a folder with a `struct source_type`, and a row in `source_types`. All its functions are
+ * called on the recorder's main thread. */
 #pragma once
 
-#include "event/event.h"
+#include "base/options.h"
 #include "event/info.h"
 #include "event/raw.h"
-#include "event/trigger.h"
-#include "source/buffer_budget.h"
-#include "source/calls/options.h"
-#include "source/i915/options.h"
-#include "source/intel_pt/options.h"
 #include "target/channel.h"
-#include "target/launch_environment.h"
 #include "target/target.h"
+#include "trigger/triggers.h"
 
+struct source_type;
+
+struct chosen_source {
+    const struct source_type *type;
+    void *options;
+};
+
+/* What is asked of the recording as a whole. It is complete before the first source opens, and does
+ * not change afterwards. What concerns only one source is in that source's own options. */
 struct source_config {
     clockid_t clock;
     struct scope scope;
-    pid_t pid;        /* The launched command, or the scope's first process; otherwise 0. */
-    bool before_exec; /* That process is in the scope, and has yet to start its command. */
+    char *const *command; /* To launch, or NULL. In a wide scope it only sets how long to record. */
+    pid_t pid;            /* The launched command, or the scope's first process; otherwise 0. */
+    bool before_exec;     /* That process is in the scope, and has yet to start its command. */
 
-    bool vulkan; /* The launched command gets the Vulkan layer. */
-
-    const char *sampler; /* Its name, or NULL to choose. */
-    uint64_t sample_hz;
-    uint64_t stack_size; /* With 0, no stack is copied, and the kernel follows frame pointers. */
-    bool hz_is_given;
-    uint64_t sample_period;      /* If not 0, it stands in for the frequency. */
-    const char *const *events;   /* As the user wrote them; ends with NULL. */
-    const char *regs, *branches; /* Likewise, or NULL. */
-
-    struct buffer_options buffers;
-    const char *reader_threads;   /* "cpu", "package", a number, or NULL to choose. */
-    struct trigger_list triggers; /* A source sends the events of those that it can watch for. */
-    struct call_options calls;
-
-    struct i915_options i915;
-    struct pt_options intel_pt;
+    struct trigger_list triggers;
+    uint64_t after_ns; /* How long to go on recording after a trigger. */
 
     uint64_t last_ns, memory_bytes; /* The history's limits. Each raw format may take that much. */
     bool is_streamed; /* Then a raw block must be handed over within 4 s of its start. */
+
+    VEC(struct chosen_source) sources; /* Those that this recording uses. */
+    bool keeps_only_moments;           /* That is true of one of them. */
 };
 
-static inline bool trigger_is_too_short_to_sample(const struct source_config *config, size_t index)
-{
-    const struct trigger_spec *spec = &config->triggers.items[index];
-    return spec->kind == TRIGGER_SLOW && spec->threshold_ns < SECOND / config->sample_hz * 9 / 10;
-}
-
-/* Once this is false, it stays so. */
-static inline bool sampler_may_fire(const struct source_config *config, size_t index)
-{
-    return !config->triggers.items[index].is_claimed &&
-           !trigger_is_too_short_to_sample(config, index);
-}
+/* The options of that source, or NULL if the recording does not use it. */
+const void *source_options(const struct source_config *config, const struct source_type *type);
 
 /* What the recorder offers a source. */
 struct source_host {
-    struct target *target;
     struct sink sink;
     struct note_sink notes;
     struct recording_info *info; /* For the source to describe itself in, when it opens. */
+    struct target *target;
+    struct triggers *triggers;
     struct channel *channel; /* To subscribe to, when it opens. It is served before each drain. */
 
     /* Each copies the bytes, of which there may be RAW_MAX_SIZE. A block is refused, with false,
-     * while the store is too far behind; that is the source's loss to report. */
+     * while the store is too far behind. The source must then report the loss. */
     bool (*keep_block)(void *context, const struct raw_block *block);
     void (*define)(void *context, const struct raw_definition *definition);
 
     /* Drops the format's blocks from the history, for a source about to hand them over afresh. */
     void (*drop_blocks)(void *context, const char *format);
 
-    /* What the commands of these names do. */
+    /* What `rearview mark` and `rearview dump` do. The dump is taken after this drain. */
     void (*mark)(void *context, const char *name, uint64_t time_ns);
-    void (*dump)(void *context); /* After this drain. */
-
-    /* Sets `is_claimed` of one of the configuration's triggers, at any time from open() on. */
-    void (*claim)(void *context, size_t trigger);
+    void (*dump)(void *context);
 
     /* GPU work is known only some time after it ran, so from now on snapshots wait for it. */
     void (*expect_gpu)(void *context);
@@ -90,54 +71,62 @@ struct source_host {
 /* Each source's state begins with this. */
 struct source {
     const struct source_type *type;
-    int fd;       /* Readable when a drain should not wait for the next tick. */
+    int fd;       /* Readable when a drain should not wait for the next tick; or -1. */
     bool is_done; /* There is nothing left to record, so the recording ends. */
 };
 
+/* Only `open` and `close` are required. */
 struct source_type {
-    bool needs_no_threads; /* Only such a source is opened for SCOPE_NONE. */
+    /* Its options of `record`, ended by a NULL name, and the size of the struct that they fill in.
+     * Without `is_wanted`, every recording of threads uses the source. */
+    const struct option_spec *options;
+    size_t options_size;
+    bool (*is_wanted)(const void *options);
 
-    /* These two are for `more_sources`, and each may be NULL. Without the first, the source is
-     * always opened. The second comes before a command is forked, while there are no threads. */
-    bool (*is_wanted)(const struct source_config *config);
-    int (*prepare)(const struct source_config *config, struct launch_environment *environment,
-                   struct error *err);
+    /* Checks the options, whether or not the source is wanted, and works out what follows from
+     * them. The scope has no ids yet. */
+    int (*configure)(void *options, const struct source_config *config, struct error *err);
+
+    const char *device;      /* If it needs no threads: what it records, as in "the Intel GPU". */
+    bool keeps_only_moments; /* Its buffers are soon overwritten, so triggers must not wait. */
+    bool opens_last;         /* It is also drained last. This is for the sampler alone. */
+
+    /* Adds to the environment of a command that is about to be launched. */
+    int (*prepare)(struct launch_environment *environment, struct error *err);
+
     /* `config` and `host` outlive the source. */
     struct source *(*open)(const struct source_config *config, const struct source_host *host,
                            struct error *err);
 
-    /* Once the program and its libraries are loaded: can the triggers be honoured? May be NULL. */
+    /* Is called when all sources are open and the program is loaded: after an attach, and after a
+     * launch with triggers on functions. It fails if a trigger cannot be honoured. */
     int (*check)(struct source *source, struct error *err);
 
     /* Sends what has happened, and returns the time up to which that is everything. */
     uint64_t (*drain)(struct source *source);
 
-    /* The same before a snapshot, with the work that a drain would put off, until the deadline. */
+    /* Takes the place of a drain before a snapshot. It also does the work that a drain would put
+     * off, until the deadline. */
     uint64_t (*flush)(struct source *source, uint64_t deadline_ns);
 
-    /* After all sources are flushed, when the target's mappings are up to date. May be NULL. */
+    /* Comes after all sources are flushed, when the target's mappings are up to date. */
     void (*finish_flush)(struct source *source);
 
-    /* For a source whose buffer holds only moments. The first is called at once with each trigger's
-     * event and its end, from any source, itself included; the second when the snapshot that they
-     * asked for has been taken or passed over. Each may be NULL. */
+    /* The first is called at once with each trigger's event and its end. The second comes when the
+     * snapshot that they asked for has been taken or passed over. */
     void (*freeze)(struct source *source, const struct event *trigger);
     void (*thaw)(struct source *source);
 
     /* Is told of each change to the target's threads and mappings. That happens while the sampler
-     * drains, so it must send no events. May be NULL. */
+     * drains, so it must send no events. */
     void (*follow)(struct source *source, const struct task_change *change);
 
-    /* Before the recorder is suspended: the target must not have to wait for it. May be NULL. */
-    void (*let_go)(struct source *source);
+    /* Comes before the recorder is suspended: the target must not have to wait for it. */
+    void (*suspend)(struct source *source);
 
     void (*close)(struct source *source);
 };
 
-/* Ends with NULL. They are opened and drained before the sampler. */
-extern const struct source_type *const more_sources[];
-
-/* The sampler that the configuration names. Otherwise perf, or ptrace where perf is denied. A rate
- * that was not given may be lowered to suit it. */
-struct source *source_open_sampler(struct source_config *config, const struct source_host *host,
-                                   struct error *err);
+/* In the order of --help. They are opened and drained in this order too. */
+extern const struct source_type *const source_types[];
+extern const size_t source_type_count;

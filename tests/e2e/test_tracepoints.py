@@ -423,7 +423,8 @@ def test_thread_sanitizer_finds_no_race(rv):
         "source/inprocess": "attachment frames requests search segment_names "
         "slice_format slice_stream timebase tracepoints",
         "base": "alloc file intern map procfs",
-        "event": "clock clock_map",
+        "event": "clock clock_map notes",
+        "trigger": "spec triggers",
     }
     sources = [TESTS / "tools/ring_race/main.c", *ROOT.glob("runtime/trace/*.c")]
     for folder, names in modules.items():

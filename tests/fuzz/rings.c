@@ -8,6 +8,7 @@
 
 #include "source/calls/call_rings.h"
 #include "source/calls/layout.h"
+#include "source/calls/options.h"
 #include "source/inprocess/attachment.h"
 #include "source/inprocess/tracepoints.h"
 #include "store/record.h"
@@ -66,11 +67,6 @@ static bool keep_block(void *context, const struct raw_block *block)
     record_put(&((struct rig *)context)->file, RV_RAW_BLOCK, payload.items, payload.count);
     vec_free(&payload);
     return true;
-}
-
-static void claim(void *context, size_t trigger)
-{
-    ((struct rig *)context)->config.triggers.items[trigger].is_claimed = true;
 }
 
 static void ignore(void *context)
@@ -176,28 +172,34 @@ static void run_script(struct rig *rig, struct cursor input)
     close(fd);
 }
 
+extern const struct trigger_type on_slow, on_frame;
+
 void fuzz_rings(struct cursor input)
 {
-    static const char *const patterns[] = {"*", NULL};
     uint8_t choice = cursor_u8(&input);
-    struct rig rig = {.config = {.clock = CLOCK_MONOTONIC,
-                                 .triggers = {{{TRIGGER_SLOW, "slow", MILLISECOND, choice & 1},
-                                               {TRIGGER_FRAME, "frame", MILLISECOND, false}},
-                                              2},
-                                 .calls = {patterns, NULL, choice & 2 ? MICROSECOND : 0},
-                                 .last_ns = 10 * SECOND,
-                                 .memory_bytes = MIB,
-                                 .is_streamed = choice & 4},
-                      .now_ns = 1};
+    struct call_options calls = {{{"*"}, 1}, .min_duration_ns = choice & 2 ? MICROSECOND : 0};
+    struct rig rig = {
+        .config = {.clock = CLOCK_MONOTONIC,
+                   .triggers = {{{&on_slow, "slow", MILLISECOND},
+                                 {&on_frame, "frame", MILLISECOND}},
+                                2},
+                   .sources = {&(struct chosen_source){&calls_source_type, &calls}, 1, 1},
+                   .last_ns = 10 * SECOND,
+                   .memory_bytes = MIB,
+                   .is_streamed = choice & 4},
+        .now_ns = 1};
     struct source_host host = {.sink = {take_event, &rig},
                                .info = &(struct recording_info){0},
                                .notes = {take_text},
                                .keep_block = keep_block,
                                .mark = take_mark,
                                .dump = ignore,
-                               .claim = claim,
+
                                .expect_gpu = ignore,
                                .context = &rig};
+    host.triggers = triggers_new(&rig.config.triggers, host.sink, host.notes);
+    if (choice & 1)
+        triggers_set_exact(host.triggers, 0);
     /* A tick is a nanosecond, so that an input does the same each time. */
     struct timebase timebase = {.clock = CLOCK_MONOTONIC};
     clock_map_add(&timebase.sources[RING_CLOCK_COUNTER].map, 1, 1);
@@ -210,4 +212,5 @@ void fuzz_rings(struct cursor input)
     read_recording(cursor_over(rig.file.items, rig.file.count), choice >> 6);
     vec_free(&rig.file);
     timebase_close(&timebase);
+    triggers_free(host.triggers);
 }

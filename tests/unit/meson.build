@@ -35,6 +35,7 @@ foreach name : [
     'text',
     'timeline',
     'tracepoint',
+    'triggers',
     'units',
     'unwind',
 ]

@@ -1,5 +1,6 @@
 /* Prints the commands' tables as JSON, for tables.py. */
 #include "base/json.h"
+#include "base/vec.h"
 #include "cli/commands.h"
 
 static void write_option(struct json *json, const struct option_spec *spec)
@@ -23,8 +24,11 @@ static void write_command(struct json *json, const struct command *command)
     json_string(json, "summary", command->summary);
     json_string(json, "examples", command->examples);
     json_open(json, "options", '[');
-    for (const struct option_spec *spec = command->options; spec->name; spec++)
+    struct option_list options = {0};
+    command_options(command, &options);
+    vec_each (spec, &options)
         write_option(json, spec);
+    vec_free(&options);
     json_close(json, ']');
     json_close(json, '}');
 }

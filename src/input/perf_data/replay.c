@@ -63,11 +63,7 @@ struct binaries *replay_binaries(const struct replay *replay)
 
 static void send_loss(struct replay *replay, const char *reason, uint64_t count, uint64_t time_ns)
 {
-    if (count)
-        sink_send(replay->threads.tasks.out.sink, &(struct event){.type = EVENT_LOSS,
-                                                                  .time_ns = time_ns,
-                                                                  .loss.reason = reason,
-                                                                  .loss.count = count});
+    loss_send(replay->threads.tasks.out.sink, time_ns, count, reason);
 }
 
 void replay_finish(struct replay *replay, uint64_t end_ns)

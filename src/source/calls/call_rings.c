@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "source/calls/open_calls.h"
+#include "source/calls/options.h"
 #include "source/calls/slow_watch.h"
 
 #define EVENT_SIZE sizeof(struct call_event)
@@ -68,12 +69,8 @@ static _Atomic uint64_t *limit_of(const struct ring *ring)
 
 static void report(const struct ring *ring, uint64_t count, const char *reason)
 {
-    if (count)
-        sink_send(ring->reader->host->host->sink,
-                  &(struct event){.type = EVENT_LOSS,
-                                  .time_ns = ring->reader->settled_ns,
-                                  .loss.count = MIN(count, UINT32_MAX),
-                                  .loss.reason = reason});
+    loss_send(ring->reader->host->host->sink, ring->reader->settled_ns, MIN(count, UINT32_MAX),
+              reason);
 }
 
 /* Leaves out the last event if it has a place but is not written yet, and entries that may still be
@@ -269,17 +266,18 @@ static void *open_ring(void *context, const struct ring_view *view)
     struct program *program = context;
     const struct ring_host *host = program->reader->host;
     struct ring *ring = must_calloc(1, sizeof *ring);
-    *ring = (struct ring){.reader = program->reader,
-                          .view = view,
-                          .events = (const void *)view->bytes,
-                          .control = (const void *)(view->bytes + CALL_CONTROL_OFFSET(view->size)),
-                          .capacity = CALL_EVENTS_SIZE(view->size) / EVENT_SIZE,
-                          .packer = {.host = host,
-                                     .stream = view->serial,
-                                     .pid = program->pid,
-                                     .tid = view->tid,
-                                     .min_duration_ns = host->config->calls.min_duration_ns}};
-    slow_watch_init(&ring->watch, host, view, program->pid);
+    *ring = (struct ring){
+        .reader = program->reader,
+        .view = view,
+        .events = (const void *)view->bytes,
+        .control = (const void *)(view->bytes + CALL_CONTROL_OFFSET(view->size)),
+        .capacity = CALL_EVENTS_SIZE(view->size) / EVENT_SIZE,
+        .packer = {.host = host,
+                   .stream = view->serial,
+                   .pid = program->pid,
+                   .tid = view->tid,
+                   .min_duration_ns = call_options_of(host->config)->min_duration_ns}};
+    ring->watch = (struct slow_watch){.host = host, .ring = view, .pid = program->pid};
     return ring;
 }
 
@@ -305,7 +303,7 @@ static void *open_segment(void *reader, const struct segment_view *segment)
 
 static void *open_reader(const struct ring_host *host)
 {
-    if (!call_options_are_on(&host->config->calls))
+    if (!call_options_of(host->config))
         return NULL;
     struct reader *reader = must_calloc(1, sizeof *reader);
     reader->host = host;

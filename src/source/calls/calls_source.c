@@ -1,5 +1,5 @@
-#include "source/calls/calls_source.h"
-
+/* Preloads the call tracer, and hands it the plans that it asks for. The calls that it then sees
+ * come through the in-process source: see call_rings.h. */
 #include <errno.h>
 #include <libgen.h>
 #include <sys/epoll.h>
@@ -7,6 +7,7 @@
 
 #include "base/parts.h"
 #include "base/unix_socket.h"
+#include "source/calls/options.h"
 #include "source/calls/planner.h"
 #include "source/inprocess/timebase.h"
 
@@ -34,15 +35,9 @@ struct calls_source {
     VEC(struct client) clients;
 };
 
-static bool calls_is_wanted(const struct source_config *config)
+static int calls_prepare(struct launch_environment *environment, struct error *err)
 {
-    return call_options_are_on(&config->calls);
-}
 
-static int calls_prepare(const struct source_config *config, struct launch_environment *environment,
-                         struct error *err)
-{
-    (void)config;
     char *path = part_path("calls", TRACER_FILE, err);
     if (!path)
         return -1;
@@ -83,14 +78,14 @@ static struct plan_settings settings_of(struct calls_source *self)
     const struct source_config *config = self->config;
     timebase_update(&self->timebase);
     double rate = timebase_ticks_per_ns(&self->timebase, RING_CLOCK_COUNTER) * RATE_MARGIN;
-    struct plan_settings settings = {.ring_size = SMALLEST_RING,
-                                     .min_duration =
-                                         (uint64_t)((double)config->calls.min_duration_ns * rate),
-                                     .wants_libraries = planner_wants_libraries(self->planner)};
+    struct plan_settings settings = {
+        .ring_size = SMALLEST_RING,
+        .min_duration = (uint64_t)((double)call_options_of(config)->min_duration_ns * rate),
+        .wants_libraries = planner_wants_libraries(self->planner)};
     while (settings.ring_size < RING_MAX_SIZE && settings.ring_size * 4 <= config->memory_bytes)
         settings.ring_size *= 2;
     for (size_t i = 0; i < config->triggers.count; i++)
-        settings.thresholds[i] = (uint64_t)((double)config->triggers.items[i].threshold_ns * rate);
+        settings.thresholds[i] = (uint64_t)((double)config->triggers.items[i].limit_ns * rate);
     return settings;
 }
 
@@ -186,12 +181,6 @@ static uint64_t calls_drain(struct source *source)
     return UINT64_MAX;
 }
 
-static uint64_t calls_flush(struct source *source, uint64_t deadline_ns)
-{
-    (void)deadline_ns;
-    return calls_drain(source);
-}
-
 static void calls_close(struct source *source)
 {
     struct calls_source *self = (struct calls_source *)source;
@@ -205,11 +194,14 @@ static void calls_close(struct source *source)
 }
 
 const struct source_type calls_source_type = {
-    .is_wanted = calls_is_wanted,
+    .options = call_option_table,
+    .options_size = sizeof(struct call_options),
+    .is_wanted = call_options_are_on,
+    .configure = call_options_configure,
     .prepare = calls_prepare,
     .open = calls_open,
     .check = calls_check,
     .drain = calls_drain,
-    .flush = calls_flush,
+
     .close = calls_close,
 };

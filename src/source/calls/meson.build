@@ -4,6 +4,7 @@ core_sources += files(
     'calls_source.c',
     'module_kind.c',
     'open_calls.c',
+    'options.c',
     'packer.c',
     'pattern.c',
     'plan.c',

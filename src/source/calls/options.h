@@ -1,15 +1,21 @@
-/* What --calls and its kin ask for. All zeros is no tracing. */
+/* The options of --calls. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "source/source.h"
 
 struct call_options {
-    const char *const *chosen, *const *excluded; /* Patterns; each list ends with NULL. */
+    struct option_texts chosen, excluded; /* Patterns. */
     uint64_t min_duration_ns;
 };
 
-static inline bool call_options_are_on(const struct call_options *options)
+extern const struct source_type calls_source_type;
+extern const struct option_spec call_option_table[];
+
+bool call_options_are_on(const void *options);
+int call_options_configure(void *context, const struct source_config *config, struct error *err);
+
+/* NULL if the recording traces no calls. */
+static inline const struct call_options *call_options_of(const struct source_config *config)
 {
-    return options->chosen && options->chosen[0];
+    return source_options(config, &calls_source_type);
 }

@@ -144,7 +144,7 @@ static void decide(struct builder *builder)
     vec_each (function, &builder->functions)
         choose(plan, function);
     for (size_t i = 0; i < plan->triggers->count; i++)
-        if (plan->triggers->items[i].kind == TRIGGER_SLOW)
+        if (plan->triggers->items[i].type->subject == SUBJECT_CALL)
             find_timed(builder, i);
     vec_each (function, &builder->functions) {
         if (!function->is_chosen || function->is_excluded)

@@ -4,9 +4,9 @@
  * That takes about 40 ms for each MiB of code. It may be done on any thread. */
 #pragma once
 
-#include "event/trigger.h"
 #include "source/calls/functions.h"
 #include "source/calls/pattern.h"
+#include "trigger/spec.h"
 
 #define MAX_PATTERNS 128
 

@@ -8,6 +8,7 @@
 #include "base/worker.h"
 #include "code/process/module_cache.h"
 #include "source/calls/call_format.h"
+#include "source/calls/options.h"
 
 #define MAX_PLANS 4096
 
@@ -34,7 +35,7 @@ struct planner {
 
 static void add_patterns(struct planner *planner, const char *const *texts, bool are_exclusions)
 {
-    for (; texts && *texts && planner->patterns.count < MAX_PATTERNS; texts++)
+    for (; *texts && planner->patterns.count < MAX_PATTERNS; texts++)
         pattern_parse(vec_at(&planner->patterns, planner->patterns.count), *texts, are_exclusions);
 }
 
@@ -47,8 +48,8 @@ struct planner *planner_new(const struct source_config *config, const struct sou
                                 .worker = worker_new("planner"),
                                 .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                 .next_id = 1};
-    add_patterns(planner, config->calls.chosen, false);
-    add_patterns(planner, config->calls.excluded, true);
+    add_patterns(planner, call_options_of(config)->chosen.items, false);
+    add_patterns(planner, call_options_of(config)->excluded.items, true);
     return planner;
 }
 
@@ -213,7 +214,7 @@ static void claim(const struct planner *planner, const struct call_plan *plan)
 {
     for (size_t i = 0; i < MAX_TRIGGERS; i++)
         if (plan->is_timed[i] && plan->fd >= 0)
-            planner->host->claim(planner->host->context, i);
+            triggers_set_exact(planner->host->triggers, i);
 }
 
 void planner_plan_ahead(struct planner *planner, pid_t pid)
@@ -258,11 +259,11 @@ static void collect(struct planner *planner, struct call_plan *plan)
             plan->has_matched[i] || plan->refusal;
     for (size_t i = 0; i < MAX_TRIGGERS; i++)
         if (plan->why_not_timed[i])
-            source_note(host, "the tracer cannot time %s in %s: %s; %s",
-                        plan->triggers->items[i].name, path_base(plan->module->path),
-                        plan->why_not_timed[i],
-                        plan->triggers->items[i].is_claimed ? "its calls there fire no trigger"
-                                                            : "it is watched as without --calls");
+            source_note(
+                host, "the tracer cannot time %s in %s: %s; %s", plan->triggers->items[i].name,
+                path_base(plan->module->path), plan->why_not_timed[i],
+                triggers_is_exact(planner->host->triggers, i) ? "its calls there fire no trigger"
+                                                              : "it is watched as without --calls");
 }
 
 void planner_collect(struct planner *planner)
@@ -298,7 +299,7 @@ void planner_take_result(struct planner *planner, struct plan_job *job, enum pla
     }
     describe_module(planner, plan, refusals[result]);
     for (size_t i = 0; i < MAX_TRIGGERS; i++)
-        if (plan->is_timed[i] && plan->triggers->items[i].is_claimed)
+        if (plan->is_timed[i] && triggers_is_exact(planner->host->triggers, i))
             source_note(planner->host,
                         "so %s cannot fire its trigger there; record without --calls",
                         plan->triggers->items[i].name);

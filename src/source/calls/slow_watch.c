@@ -2,17 +2,8 @@
 
 #include "source/calls/packer.h"
 
-/* The program may be preempted between the end of a call and its word of it. */
-#define WORD_PATIENCE_NS (500 * MILLISECOND)
-
-void slow_watch_init(struct slow_watch *watch, const struct ring_host *host,
-                     const struct ring_view *ring, pid_t pid)
-{
-    *watch = (struct slow_watch){.host = host, .ring = ring};
-    for (size_t i = 0; i < MAX_TRIGGERS; i++)
-        watch->triggers[i].stopwatch =
-            (struct stopwatch){.host = host, .trigger = i, .pid = pid, .tid = ring->tid};
-}
+/* The program may be preempted between ending a call and writing that down. */
+#define END_PATIENCE_NS (500 * MILLISECOND)
 
 static const struct call_control *control_of(const struct slow_watch *watch)
 {
@@ -27,19 +18,20 @@ static uint64_t to_ns(const struct slow_watch *watch, uint64_t ticks)
 static bool is_timed(const struct slow_watch *watch, uint64_t trigger)
 {
     const struct trigger_list *triggers = &watch->host->config->triggers;
-    return trigger < triggers->count && triggers->items[trigger].kind == TRIGGER_SLOW &&
-           triggers->items[trigger].is_claimed;
+    return trigger < triggers->count && triggers->items[trigger].type->subject == SUBJECT_CALL &&
+           triggers_is_exact(watch->host->host->triggers, trigger);
 }
 
 static void start(struct slow_watch *watch, size_t trigger, uint64_t ticks)
 {
     __auto_type state = &watch->triggers[trigger];
-    if (state->stopwatch.start_ns && state->start == ticks)
+    if (span_is_open(&state->span) && state->start == ticks)
         return;
-    stopwatch_stop(&state->stopwatch, state->vanished_ns ?: to_ns(watch, ticks));
+    span_cut(&state->span, state->vanished_ns ?: to_ns(watch, ticks));
     state->start = ticks;
     state->vanished_ns = 0;
-    state->stopwatch.start_ns = to_ns(watch, ticks);
+    state->span = span_begin(watch->host->host->triggers, trigger, watch->pid, watch->ring->tid,
+                             to_ns(watch, ticks));
 }
 
 static void take_finished(struct slow_watch *watch, uint64_t now_ns)
@@ -52,11 +44,10 @@ static void take_finished(struct slow_watch *watch, uint64_t now_ns)
         if (!is_timed(watch, call.trigger) || call.end < call.start ||
             call.start <= watch->triggers[call.trigger].settled)
             continue;
-        struct stopwatch *stopwatch = &watch->triggers[call.trigger].stopwatch;
+
         uint64_t end_ns = MIN(to_ns(watch, call.end), now_ns + SECOND);
         start(watch, call.trigger, call.start);
-        stopwatch_check(stopwatch, end_ns);
-        stopwatch_stop(stopwatch, end_ns);
+        span_end(&watch->triggers[call.trigger].span, end_ns);
         watch->triggers[call.trigger].settled = call.start;
     }
     watch->slow_count = count;
@@ -89,16 +80,15 @@ static bool check_open(struct slow_watch *watch, size_t trigger, uint64_t now_ns
     __auto_type state = &watch->triggers[trigger];
     const struct call_watch *call = &control_of(watch)->watches[trigger];
     uint64_t head = watch->ring->header->head, ticks = call->start;
-    if (state->stopwatch.has_fired && ticks != state->start) {
+    if (state->span.has_fired && ticks != state->start) {
         state->vanished_ns = state->vanished_ns ?: now_ns;
-        if (now_ns - state->vanished_ns >= WORD_PATIENCE_NS)
-            stopwatch_stop(&state->stopwatch, state->vanished_ns);
+        if (now_ns - state->vanished_ns >= END_PATIENCE_NS)
+            span_cut(&state->span, state->vanished_ns);
         return false;
     }
-    if (!ticks || ticks <= state->settled || state->stopwatch.has_fired)
+    if (!ticks || ticks <= state->settled || state->span.has_fired)
         return false;
-    if (minus(now_ns, to_ns(watch, ticks)) <
-        watch->host->config->triggers.items[trigger].threshold_ns)
+    if (minus(now_ns, to_ns(watch, ticks)) < watch->host->config->triggers.items[trigger].limit_ns)
         return minus(head, call->head) >= CALL_EVENTS_SIZE(watch->ring->size) / 8;
     bool is_abandoned = was_abandoned(watch, call, head);
     if (call->start != ticks)
@@ -108,7 +98,7 @@ static bool check_open(struct slow_watch *watch, size_t trigger, uint64_t now_ns
         return false;
     }
     start(watch, trigger, ticks);
-    stopwatch_check(&state->stopwatch, now_ns);
+    span_extend(&state->span, now_ns, NULL);
     return true;
 }
 
@@ -130,7 +120,7 @@ void slow_watch_cut(struct slow_watch *watch, uint64_t time_ns)
         uint64_t ticks = is_timed(watch, i) ? control_of(watch)->watches[i].start : 0;
         if (ticks && to_ns(watch, ticks) > time_ns)
             continue;
-        stopwatch_stop(&watch->triggers[i].stopwatch, time_ns);
+        span_cut(&watch->triggers[i].span, time_ns);
         watch->triggers[i].settled = MAX(watch->triggers[i].settled, ticks);
     }
 }

@@ -1,23 +1,23 @@
-/* Fires --on-slow for one thread, from what the program notes of the calls that it times. */
+/* Reports one thread's spans for --on-slow. The call tracer times those calls itself, and writes
+ * beside its ring the start of the open one, and the last few that were slow. */
 #pragma once
 
 #include "source/calls/layout.h"
-#include "source/inprocess/stopwatch.h"
+#include "source/inprocess/ring_reader.h"
 
+/* Set the first three, and leave the rest zero. */
 struct slow_watch {
     const struct ring_host *host;
     const struct ring_view *ring;
-    uint64_t slow_count; /* Of the finished calls that have been looked at. */
+    pid_t pid;
+    uint64_t slow_count; /* Of the finished calls that have been read. */
     struct {
-        struct stopwatch stopwatch;
-        uint64_t start;       /* Of the call that it runs for, in ticks. */
-        uint64_t settled;     /* The start of the last call that needs no more looks. */
-        uint64_t vanished_ns; /* When that call was found gone, with no word of its end. */
+        struct span span;
+        uint64_t start;       /* Of the span's call, in ticks. */
+        uint64_t settled;     /* The start of the last call that needs no more checking. */
+        uint64_t vanished_ns; /* When that call was found gone, with its end not yet written. */
     } triggers[MAX_TRIGGERS];
 };
-
-void slow_watch_init(struct slow_watch *watch, const struct ring_host *host,
-                     const struct ring_view *ring, pid_t pid);
 
 /* Returns whether a timed call is open that has filled enough of the ring to be at risk. */
 bool slow_watch_check(struct slow_watch *watch, uint64_t now_ns);

@@ -1,9 +1,12 @@
-#include "source/i915/i915_source.h"
-
+/* The source behind --i915. An Intel GPU's Observation Architecture (OA) unit writes periodic
+ * reports of its counters. This reads them from the i915 driver, and stores them as raw blocks
+ * (blocks.h), which are decoded on reading. */
 #include "base/say.h"
 #include "source/i915/blocks.h"
+#include "source/i915/options.h"
 #include "source/i915/stream.h"
 #include "source/i915/tracks.h"
+#include "source/source.h"
 
 /* Each block ends with a correlation, so this is also how often the clocks are read. */
 #define BLOCK_NS (250 * MILLISECOND)
@@ -30,9 +33,31 @@ struct i915_source {
     bool has_new_records, has_warned_of_clock, has_warned_of_silence;
 };
 
-static bool is_wanted(const struct source_config *config)
+extern const struct source_type i915_source_type;
+
+#define FIELD(member) offsetof(struct i915_options, member)
+
+static const struct option_spec option_table[] = {
+    {0, "i915", "METRIC_SET", OPTION_TEXT, FIELD(metric_set),
+     "Add an Intel GPU's counters, such as RenderBasic; it needs no target"},
+    {0, "i915-period", "TIME", OPTION_DURATION, FIELD(period_ns),
+     "Between the GPU's reports (1ms); its nearest is taken"},
+    {0, "i915-device", "N", OPTION_TEXT, FIELD(card),
+     "Take them from /dev/dri/cardN (the first Intel GPU)"},
+    {0, "metrics-dir", "DIR", OPTION_TEXT, FIELD(metrics_folder),
+     "Where Intel's oa-*.xml files are"},
+    {0},
+};
+
+static bool is_wanted(const void *options)
 {
-    return config->i915.metric_set;
+    return ((const struct i915_options *)options)->metric_set;
+}
+
+static int configure(void *options, const struct source_config *config, struct error *err)
+{
+    (void)config;
+    return i915_options_check(options, err);
 }
 
 static void define(const struct i915_source *source, enum oa_definition_key key,
@@ -81,7 +106,7 @@ static void describe(struct i915_source *source, const struct oa_set *set)
 
 static int start(struct i915_source *source, struct oa_sets *sets, struct error *err)
 {
-    const struct i915_options *options = &source->config->i915;
+    const struct i915_options *options = source_options(source->config, &i915_source_type);
     int card;
     if (i915_parse_card(options->card, &card, err) < 0)
         return -1;
@@ -254,8 +279,11 @@ static uint64_t flush(struct source *base, uint64_t deadline_ns)
 }
 
 const struct source_type i915_source_type = {
-    .needs_no_threads = true,
+    .options = option_table,
+    .options_size = sizeof(struct i915_options),
     .is_wanted = is_wanted,
+    .configure = configure,
+    .device = "the Intel GPU",
     .open = open_source,
     .drain = drain,
     .flush = flush,

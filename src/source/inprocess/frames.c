@@ -12,12 +12,13 @@ struct frame_series {
     struct slice_name name;
     uint64_t start_ns; /* Of the open frame, or 0. */
     pid_t last_tid;    /* That added an end. */
-    struct stopwatch watch;
+    pid_t tid;         /* That ended the last frame. */
+    struct span span;
 };
 
 static void add_series(struct frames *frames, uint32_t id)
 {
-    const struct trigger_list *triggers = &frames->host->config->triggers;
+
     struct frame_series *series = must_calloc(1, sizeof *series);
     series->name.text = (char *)intern_get(&frames->names, id);
     series->stream = (struct slice_stream){.host = frames->host->host,
@@ -26,13 +27,6 @@ static void add_series(struct frames *frames, uint32_t id)
                                            .pid = frames->segment->pid,
                                            .group = "Frames",
                                            .name = series->name.text};
-    for (size_t i = 0; i < triggers->count; i++) {
-        if (triggers->items[i].kind != TRIGGER_FRAME)
-            continue;
-        series->watch =
-            (struct stopwatch){.host = frames->host, .trigger = i, .pid = frames->segment->pid};
-        frames->host->host->claim(frames->host->host->context, i);
-    }
     vec_push(&frames->series, series);
 }
 
@@ -76,20 +70,23 @@ static void show_begin(struct frame_series *series, pid_t tid)
     slice_stream_begin(&series->stream, series->start_ns, &series->name);
 }
 
-static void end_frame(struct frame_series *series, const struct frame_end *end)
+static void end_frame(const struct frames *frames, struct frame_series *series,
+                      const struct frame_end *end)
 {
     uint64_t time_ns = MAX(end->time_ns, series->start_ns);
-    struct stopwatch *watch = &series->watch;
     if (series->start_ns && !end->is_stop) {
         show_begin(series, end->tid);
-        watch->tid = watch->has_fired ? watch->tid : end->tid;
-        stopwatch_check(watch, time_ns);
+        series->span.tid = series->span.has_fired ? series->span.tid : end->tid;
+        span_extend(&series->span, time_ns, NULL);
     }
     slice_stream_end(&series->stream, time_ns, end->is_stop);
-    stopwatch_stop(watch, time_ns);
+    span_cut(&series->span, time_ns);
     series->start_ns = end->is_stop ? 0 : time_ns;
-    watch->start_ns = watch->host ? series->start_ns : 0;
-    watch->tid = end->tid;
+    series->tid = end->tid;
+    int trigger = trigger_list_find(&frames->host->config->triggers, SUBJECT_FRAME);
+    if (series->start_ns && trigger >= 0)
+        series->span = span_begin(frames->host->host->triggers, (size_t)trigger,
+                                  frames->segment->pid, end->tid, time_ns);
 }
 
 static int by_time(const void *a, const void *b)
@@ -102,16 +99,17 @@ void frames_settle(struct frames *frames, const struct ring_drain *drain)
 {
     vec_sort(&frames->ends, by_time);
     vec_each (end, &frames->ends)
-        end_frame(frames->series.items[end->series], end);
+        end_frame(frames, frames->series.items[end->series], end);
     frames->ends.count = 0;
     vec_each (item, &frames->series) {
         struct frame_series *series = *item;
         if (frames->segment->is_interrupted)
-            end_frame(series, &(struct frame_end){.time_ns = drain->settled_ns, .is_stop = true});
+            end_frame(frames, series,
+                      &(struct frame_end){.time_ns = drain->settled_ns, .is_stop = true});
         if (series->start_ns && minus(drain->settled_ns, series->start_ns) >= HANG_NS) {
             /* It may never end, and a streamed file has no place for a begin that is much later. */
-            show_begin(series, series->watch.tid);
-            stopwatch_check(&series->watch, drain->settled_ns);
+            show_begin(series, series->tid);
+            span_extend(&series->span, drain->settled_ns, NULL);
         }
         slice_stream_tick(&series->stream, drain);
     }

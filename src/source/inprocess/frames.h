@@ -1,9 +1,9 @@
-/* Joins the frame ends of one process, which any of its threads may write, into frames, and watches
- * them for --on-frame. */
+/* Joins the frame ends of one process, which any of its threads may write, into frames, and reports
+ * them as spans for --on-frame. */
 #pragma once
 
 #include "base/intern.h"
-#include "source/inprocess/stopwatch.h"
+#include "source/inprocess/ring_reader.h"
 
 struct frame_end {
     uint64_t time_ns, order;

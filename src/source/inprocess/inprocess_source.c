@@ -1,5 +1,8 @@
-#include "source/inprocess/inprocess_source.h"
-
+/* The source that reads what our code inside the recorded programs writes to shared memory
+ * (layout.h). It is in every recording.
+ *
+ * It gets segments from the channel or from search.h, maps each one (attachment.h), and passes
+ * their rings to the readers of ring_reader.h. */
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,6 +20,8 @@ struct change {
     uint64_t time_ns;
     bool is_gone;
 };
+
+extern const struct source_type inprocess_source_type;
 
 struct inprocess_source {
     struct source source;

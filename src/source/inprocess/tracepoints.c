@@ -38,9 +38,8 @@ struct ring {
     uint64_t time_ns;         /* Of the last record. */
     uint64_t lost, explained; /* While the first is more, the open slices may not be. */
 
-    uint32_t
-        timed; /* A bit for each running stopwatch. Only the outermost zone of a name has one. */
-    struct stopwatch watches[MAX_TRIGGERS];
+    uint32_t timed; /* A bit for each open span. Only the outermost zone of a name has one. */
+    struct span spans[MAX_TRIGGERS];
     uint64_t timed_depths[MAX_TRIGGERS];
 };
 
@@ -54,12 +53,6 @@ static void *open_reader(const struct ring_host *host)
 static void close_reader(void *state)
 {
     struct reader *reader = state;
-    const struct trigger_list *triggers = &reader->host->config->triggers;
-    for (size_t i = 0; i < triggers->count; i++)
-        if (triggers->items[i].kind == TRIGGER_FRAME && !triggers->items[i].is_claimed)
-            source_note(reader->host->host,
-                        "no frame was seen, so --on-frame could not fire; it needs --vulkan, or "
-                        "REARVIEW_FRAME_END() in the program");
     requests_free(&reader->requests);
     free(reader);
 }
@@ -131,29 +124,26 @@ static void close_ring(void *state)
 }
 
 /* For the zone that has just begun. */
-static void start_watches(struct ring *ring, uint32_t triggers)
+static void begin_spans(struct ring *ring, uint32_t triggers)
 {
     const struct ring_host *host = ring->program->reader->host;
     triggers &= ring->stream.kind == STORED_ZONE ? ~ring->timed : 0;
     ring->timed |= triggers;
     for (; triggers; triggers &= triggers - 1) {
         size_t i = (size_t)__builtin_ctz(triggers);
-        if (!host->config->triggers.items[i].is_claimed)
-            host->host->claim(host->host->context, i);
         ring->timed_depths[i] = slice_stream_depth(&ring->stream);
-        ring->watches[i] =
-            (struct stopwatch){host, i, ring->stream.pid, ring->stream.tid, ring->time_ns, false};
+        ring->spans[i] =
+            span_begin(host->host->triggers, i, ring->stream.pid, ring->stream.tid, ring->time_ns);
     }
 }
 
-static void stop_watches(struct ring *ring, uint64_t time_ns)
+static void end_spans(struct ring *ring, uint64_t time_ns)
 {
     for (uint32_t left = ring->timed; left; left &= left - 1) {
         int i = __builtin_ctz(left);
         if (ring->timed_depths[i] <= slice_stream_depth(&ring->stream))
             continue;
-        stopwatch_check(&ring->watches[i], time_ns);
-        stopwatch_stop(&ring->watches[i], time_ns);
+        span_end(&ring->spans[i], time_ns);
         ring->timed &= ~(1u << i);
     }
 }
@@ -164,7 +154,7 @@ static void cut_slices(struct ring *ring, uint64_t count, uint64_t time_ns)
     ring->stream.too_deep -= hidden;
     for (count -= hidden; count && ring->stream.open.count; count--)
         slice_stream_end(&ring->stream, time_ns, true);
-    stop_watches(ring, time_ns);
+    end_spans(ring, time_ns);
 }
 
 static void cut_ring(void *state, uint64_t time_ns)
@@ -196,7 +186,7 @@ static bool take_detail(struct ring *ring, struct cursor *payload)
         return false;
     args.left -= payload->left;
     slice_stream_begin_detail(&ring->stream, ring->time_ns, name, detail, args);
-    start_watches(ring, zone_triggers(ring->program->names.triggers, name));
+    begin_spans(ring, zone_triggers(ring->program->names.triggers, name));
     return true;
 }
 
@@ -262,7 +252,7 @@ static inline bool take(struct ring *ring, struct ring_record record, const uint
     if (record.type == RING_RECORD_END) {
         slice_stream_end(&ring->stream, ring->time_ns, false);
         if (ring->timed)
-            stop_watches(ring, ring->time_ns);
+            end_spans(ring, ring->time_ns);
         return true;
     }
     if (record.type != RING_RECORD_BEGIN)
@@ -272,7 +262,7 @@ static inline bool take(struct ring *ring, struct ring_record record, const uint
         return false;
     slice_stream_begin(&ring->stream, ring->time_ns, name);
     if (name->triggers)
-        start_watches(ring, name->triggers);
+        begin_spans(ring, name->triggers);
     return true;
 }
 
@@ -337,7 +327,7 @@ static void after_rings(void *state, const struct ring_drain *drain)
     map_each (entry, &program->rings) {
         struct ring *ring = entry->pointer;
         for (uint32_t left = ring->timed; left && ring->lost <= ring->explained; left &= left - 1)
-            stopwatch_check(&ring->watches[__builtin_ctz(left)], drain->settled_ns);
+            span_extend(&ring->spans[__builtin_ctz(left)], drain->settled_ns, NULL);
         slice_stream_tick(&ring->stream, drain);
     }
     frames_settle(&program->frames, drain);

@@ -1,4 +1,4 @@
-core_sources += files('capture.c')
+core_sources += files('capture.c', 'options.c')
 
 if has_intel_pt
     core_sources += files(

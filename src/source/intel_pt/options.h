@@ -1,7 +1,8 @@
-/* What a user asks of Intel PT. All zeros is none of it. */
+/* The options of --intel-pt. A build without Intel PT has them too, to refuse them. */
 #pragma once
 
 #include "source/buffer_budget.h"
+#include "source/source.h"
 
 #define PT_BUFFER_WORDS ((struct buffer_words){"--pt-buffer-size", "--pt-size-limit"})
 #define PT_SMALLEST_BUFFER 4096
@@ -30,9 +31,23 @@ struct pt_packet_choice {
 };
 
 struct pt_options {
-    bool is_wanted;
+    /* As the user gave them; otherwise zero. */
+    struct option_texts modes;
+    const char *buffer_size, *timing, *psb_period;
     bool is_user_only;
-    bool outlasts_triggers; /* The user wants what comes after one. */
+
+    /* Worked out from those, except for the limit of the buffers. */
     struct buffer_options buffers;
     struct pt_packet_choice packets;
 };
+
+extern const struct source_type pt_source_type;
+extern const struct option_spec pt_option_table[];
+
+bool pt_options_are_on(const void *options);
+int pt_options_configure(void *context, const struct source_config *config, struct error *err);
+
+/* The part of `pt_source_type` that every build has. */
+#define PT_OPTION_FIELDS                                                   \
+    .options = pt_option_table, .options_size = sizeof(struct pt_options), \
+    .is_wanted = pt_options_are_on, .configure = pt_options_configure, .keeps_only_moments = true

@@ -1,5 +1,5 @@
-#include "source/intel_pt/pt_source.h"
-
+/* Intel PT as a source. It sends no events while it records: the rings are handed over whole when a
+ * snapshot is taken. */
 #include <inttypes.h>
 #include <linux/capability.h>
 #include <sys/epoll.h>
@@ -18,11 +18,6 @@
 
 /* Buffers are sized for twice the threads that there are, and for no fewer than this. */
 #define FEWEST_THREADS 8
-
-static bool is_wanted(const struct source_config *config)
-{
-    return config->intel_pt.is_wanted;
-}
 
 static bool may_lock_without_limit(void)
 {
@@ -52,7 +47,7 @@ static uint64_t lockable_bytes(void)
 
 static uint64_t choose_size(const struct pt_tracer *tracer, const struct pid_list *cpus)
 {
-    uint64_t limit = tracer->config->intel_pt.buffers.limit_bytes ?: USUAL_LIMIT;
+    uint64_t limit = tracer->options->buffers.limit_bytes ?: USUAL_LIMIT;
     uint64_t room = MIN(limit, lockable_bytes()), size = USUAL_BUFFER;
     while (size > PT_SMALLEST_BUFFER && size * expected_buffers(tracer, cpus) > room)
         size /= 2;
@@ -99,7 +94,7 @@ static int check_packets(const struct pt_pmu *pmu, struct pt_packet_choice choic
 
 static struct pt_setup choose_setup(struct pt_tracer *tracer, const struct pid_list *cpus)
 {
-    const struct pt_options *options = &tracer->config->intel_pt;
+    const struct pt_options *options = tracer->options;
     struct pt_packet_choice packets = options->packets;
     if (tracer_is_per_core(tracer) && packets.timing == PT_TIMING_OFF) {
         source_note(tracer->host, "per-core traces are split among threads by time, so they have "
@@ -132,14 +127,14 @@ static struct pt_setup choose_setup(struct pt_tracer *tracer, const struct pid_l
 static int start(struct pt_tracer *tracer, struct error *err)
 {
     const struct source_config *config = tracer->config;
-    const struct buffer_options *buffers = &config->intel_pt.buffers;
+    const struct buffer_options *buffers = &tracer->options->buffers;
     struct pt_collector *collector = &tracer->collector;
     if (pt_collector_open(collector, config->clock, tracer->source.fd, err) < 0)
         return error_set(err,
                          "%s; --calls records every call in software, and without either option "
                          "stacks are sampled",
                          err->text);
-    if (check_packets(&collector->pmu, config->intel_pt.packets, err) < 0 ||
+    if (check_packets(&collector->pmu, tracer->options->packets, err) < 0 ||
         follow_attach(tracer, err) < 0)
         return -1;
     const struct pid_list *cpus =
@@ -179,6 +174,7 @@ static struct source *pt_open(const struct source_config *config, const struct s
 {
     struct pt_tracer *tracer = must_calloc(1, sizeof *tracer);
     tracer->source = (struct source){.type = &pt_source_type, .fd = epoll_create1(EPOLL_CLOEXEC)};
+    tracer->options = source_options(config, &pt_source_type);
     tracer->config = config;
     tracer->host = host;
     tracer->tasks = target_tasks(host->target);
@@ -191,11 +187,7 @@ static struct source *pt_open(const struct source_config *config, const struct s
 static void send_loss(const struct pt_tracer *tracer, const char *reason, uint64_t total,
                       uint64_t *sent, uint64_t time_ns)
 {
-    if (total > *sent)
-        sink_send(tracer->host->sink, &(struct event){.type = EVENT_LOSS,
-                                                      .time_ns = time_ns,
-                                                      .loss.reason = reason,
-                                                      .loss.count = total - *sent});
+    loss_send(tracer->host->sink, time_ns, minus(total, *sent), reason);
     *sent = total;
 }
 
@@ -243,8 +235,7 @@ static void pt_freeze(struct source *source, const struct event *trigger)
 {
     struct pt_tracer *tracer = (struct pt_tracer *)source;
     tracer->trigger_tid = tracer->trigger_tid ?: trigger->tid;
-    if (trigger->type != EVENT_TRIGGER || tracer->frozen_ns ||
-        tracer->config->intel_pt.outlasts_triggers)
+    if (trigger->type != EVENT_TRIGGER || tracer->frozen_ns || tracer->config->after_ns)
         return;
     pt_collector_pause(&tracer->collector, trigger->tid);
     tracer->frozen_ns = clock_now_ns(tracer->config->clock);
@@ -260,14 +251,8 @@ static void pt_thaw(struct source *source)
 }
 
 const struct source_type pt_source_type = {
-    .is_wanted = is_wanted,
-    .open = pt_open,
-    .check = pt_check,
-    .drain = pt_drain,
-    .flush = pt_flush,
-    .finish_flush = snapshot_hand_over,
-    .follow = follow_change,
-    .freeze = pt_freeze,
-    .thaw = pt_thaw,
+    PT_OPTION_FIELDS,        .open = pt_open,     .check = pt_check,
+    .drain = pt_drain,       .flush = pt_flush,   .finish_flush = snapshot_hand_over,
+    .follow = follow_change, .freeze = pt_freeze, .thaw = pt_thaw,
     .close = pt_close,
 };

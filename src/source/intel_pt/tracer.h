@@ -15,6 +15,7 @@ struct ended_trace {
 
 struct pt_tracer {
     struct source source;
+    const struct pt_options *options;
     const struct source_config *config;
     const struct source_host *host;
     struct pt_collector collector;
@@ -50,7 +51,7 @@ struct pt_tracer {
 
 static inline bool tracer_is_per_core(const struct pt_tracer *tracer)
 {
-    return tracer->config->intel_pt.buffers.mode == BUFFERS_PER_CORE;
+    return tracer->options->buffers.mode == BUFFERS_PER_CORE;
 }
 
 /* follow.c: gives the target's threads their traces, and keeps those of threads that end. */

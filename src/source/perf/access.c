@@ -54,6 +54,8 @@ int perf_try(void)
 
 static int explain_refusal(struct error *err)
 {
+    if (errno == EMFILE || errno == ENFILE)
+        return perf_explain_attach(0, err);
     if (!is_denial(errno))
         return error_set(err, "perf_event_open failed: %m");
     return error_set(err, "no permission for perf_event_open: %s",

@@ -3,8 +3,9 @@
 
 #include <linux/perf_event.h>
 
+#include "base/error.h"
+#include "event/clock.h"
 #include "source/perf/decode/record.h"
-#include "source/source.h"
 
 struct perf_access {
     struct pid_list cpus; /* Those online. */

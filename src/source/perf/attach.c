@@ -136,7 +136,7 @@ int attach_scope(struct collector *collector, struct error *err)
     uint64_t time_ns = clock_now_ns(config->clock);
     if (scope_is_whole_cpus(scope))
         return attach_cpus(collector, time_ns, err);
-    bool per_thread = config->buffers.mode == BUFFERS_PER_THREAD;
+    bool per_thread = collector->options->buffers.mode == BUFFERS_PER_THREAD;
     if (config->before_exec) {
         if (attach_target(collector, (struct event_target){.id = config->pid}, config->pid, true,
                           err) < 0)

@@ -10,6 +10,7 @@
 
 struct collector {
     struct source source;
+    const struct sampler_options *options;
     const struct source_config *config;
     const struct source_host *host;
     struct perf_access access;

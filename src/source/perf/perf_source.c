@@ -1,11 +1,11 @@
-#include "source/perf/perf_source.h"
-
+/* The sampler that takes stacks and scheduling from perf_event_open. */
 #include <sys/epoll.h>
 #include <unistd.h>
 
 #include "base/units.h"
 #include "code/symbols/kernel_symbols.h"
 #include "source/perf/collector.h"
+#include "target/permissions.h"
 
 /* A stack at a switch costs the target about 5 us. Past this rate, about 1% of a CPU, they are left
  * off until it has been calm for a while, and only long waits get their stacks, from outside. */
@@ -24,15 +24,7 @@
 #define LOST_SAMPLES "samples lost because a buffer was full"
 #define LOST_SIDEBAND "scheduling records lost because a buffer was full"
 
-static void send_loss(const struct collector *perf, const char *reason, uint64_t count,
-                      uint64_t time_ns)
-{
-    if (count)
-        sink_send(perf->host->sink, &(struct event){.type = EVENT_LOSS,
-                                                    .time_ns = time_ns,
-                                                    .loss.reason = reason,
-                                                    .loss.count = count});
-}
+static const struct source_type perf_source_type;
 
 static void account_lost(struct collector *perf, enum ring_role role, uint64_t total,
                          uint64_t time_ns)
@@ -40,7 +32,8 @@ static void account_lost(struct collector *perf, enum ring_role role, uint64_t t
     uint64_t count = minus(total, perf->lost_sent[role]);
     perf->lost_sent[role] += count;
     perf->needs_resync |= count && role == RINGS_SIDEBAND;
-    send_loss(perf, role == RINGS_SIDEBAND ? LOST_SIDEBAND : LOST_SAMPLES, count, time_ns);
+    loss_send(perf->host->sink, time_ns, count,
+              role == RINGS_SIDEBAND ? LOST_SIDEBAND : LOST_SAMPLES);
 }
 
 static void pace_wakes(struct collector *perf, uint64_t birth_ns)
@@ -105,9 +98,10 @@ static void on_sample(void *context, const struct perf_ring *from, const struct 
         account_lost(perf, RINGS_SAMPLES, perf->lost_announced[RINGS_SAMPLES] += record->lost,
                      record->time_ns);
     else if (record->type == PERF_RECORD_LOST_SAMPLES)
-        send_loss(perf, "samples dropped by the hardware", record->lost, record->time_ns);
+        loss_send(perf->host->sink, record->time_ns, record->lost,
+                  "samples dropped by the hardware");
     else if (record->type == PERF_RECORD_THROTTLE)
-        send_loss(perf, "times the kernel throttled sampling", 1, record->time_ns);
+        loss_send(perf->host->sink, record->time_ns, 1, "times the kernel throttled sampling");
     if (record->type != PERF_RECORD_SAMPLE)
         return;
     struct task *task = task_of(perf, record);
@@ -184,9 +178,9 @@ static int start(struct collector *perf, struct error *err)
 {
     const struct source_config *config = perf->config;
     if (perf_access_probe(&perf->access, config->clock, err) < 0 ||
-        sampled_events_plan(&perf->sampled, &perf->access, config, err) < 0 ||
+        sampled_events_plan(&perf->sampled, &perf->access, perf->options, config, err) < 0 ||
         plan_rings(&(struct plan){perf->ring_sets, &perf->budget, &perf->sampled, &perf->access,
-                                  config, perf->host},
+                                  perf->options, config, perf->host},
                    err) < 0)
         return -1;
     perf->decoder = (struct decoder){
@@ -206,11 +200,12 @@ static int start(struct collector *perf, struct error *err)
             perf->host,
             "kernel functions have no names; run as root, with kernel.kptr_restrict below 2");
     plan_wakes(perf);
-    readers_start(&perf->readers, config->reader_threads, &perf->access);
+    readers_start(&perf->readers, perf->options->reader_threads, &perf->access);
     return attach_scope(perf, err);
 }
 
-static struct source *perf_source_open(const struct source_config *config,
+static struct source *perf_source_open(const struct sampler_options *options,
+                                       const struct source_config *config,
                                        const struct source_host *host, struct error *err)
 {
     if (clock_is_shifted(config->clock)) {
@@ -221,9 +216,11 @@ static struct source *perf_source_open(const struct source_config *config,
     }
     struct collector *perf = must_calloc(1, sizeof *perf);
     perf->source = (struct source){.type = &perf_source_type, .fd = epoll_create1(EPOLL_CLOEXEC)};
+    perf->options = options;
     perf->config = config;
     perf->host = host;
     perf->watches_functions = triggers_name_functions(&config->triggers);
+    triggers_set_sampling_period(host->triggers, SECOND / options->sample_hz);
     perf->tasks = target_tasks(host->target);
     if (perf->watches_functions)
         perf->tasks->observer = (struct sink){slow_calls_observe, &perf->watch.slow_calls};
@@ -260,11 +257,11 @@ static uint64_t catch_up(struct collector *perf)
         tasks_resync(perf->tasks, now_ns);
         if (perf->watches_functions)
             breakpoints_arm_all(&perf->watch.breakpoints);
-        send_loss(perf, LOST_SAMPLES, perf->stray_samples, now_ns);
+        loss_send(perf->host->sink, now_ns, perf->stray_samples, LOST_SAMPLES);
         perf->needs_resync = false;
         perf->stray_samples = 0;
     }
-    if (perf->threads_changed && perf->config->buffers.mode == BUFFERS_PER_THREAD)
+    if (perf->threads_changed && perf->options->buffers.mode == BUFFERS_PER_THREAD)
         thread_buffers_update(perf);
     perf->threads_changed = false;
     thread_buffers_send_untraced(perf, now_ns);
@@ -288,7 +285,7 @@ static void pace_leaving_stacks(struct collector *perf, uint64_t now_ns)
 /* Returns whether any was read, and then moves `now_ns` on. */
 static bool read_waits(struct collector *perf, uint64_t before_ns, uint64_t *now_ns)
 {
-    if (!wait_stacks_read(&perf->wait_stacks, perf->tasks, before_ns, perf->config->stack_size))
+    if (!wait_stacks_read(&perf->wait_stacks, perf->tasks, before_ns, perf->options->stack_size))
         return false;
     *now_ns = catch_up(perf);
     wait_stacks_send(&perf->wait_stacks, perf->tasks, *now_ns);
@@ -326,11 +323,25 @@ static uint64_t perf_flush(struct source *source, uint64_t deadline_ns)
     return catch_up(perf);
 }
 
-const struct source_type perf_source_type = {
-    .open = perf_source_open,
+static const struct source_type perf_source_type = {
     .check = perf_check,
     .drain = perf_drain,
     .flush = perf_flush,
     .follow = perf_follow,
     .close = perf_close,
+};
+
+static bool is_denied(struct error *why)
+{
+    int failure = perf_try();
+    if (is_denial(failure))
+        error_fill(why, false, "no permission for perf_event_open: %s",
+                   diagnosis_text(diagnose_perf(failure, PERF_USE_OWN)).text);
+    return is_denial(failure);
+}
+
+const struct sampler_type perf_sampler = {
+    .name = "perf",
+    .is_denied = is_denied,
+    .open = perf_source_open,
 };

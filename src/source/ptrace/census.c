@@ -193,10 +193,6 @@ void census_audit(struct census *census, uint64_t time_ns)
     if (missed_ns < SMALLEST_LOSS_NS)
         return;
     census->seen_cpu_ns += missed_ns;
-    sink_send(census->tasks->out.sink,
-              &(struct event){
-                  .type = EVENT_LOSS,
-                  .time_ns = time_ns,
-                  .loss.count = missed_ns / MILLISECOND,
-                  .loss.reason = "ms of CPU time in threads too short-lived for ptrace to sample"});
+    loss_send(census->tasks->out.sink, time_ns, missed_ns / MILLISECOND,
+              "ms of CPU time in threads too short-lived for ptrace to sample");
 }

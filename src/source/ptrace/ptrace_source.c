@@ -1,5 +1,5 @@
-#include "source/ptrace/ptrace_source.h"
-
+/* The sampler for where perf_event_open is denied. At each tick it reads the threads' states from
+ * /proc, and stops for a moment those that are running. Sleeping threads are read from outside. */
 #include <errno.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -8,11 +8,17 @@
 #include "source/ptrace/bystanders.h"
 #include "source/ptrace/holders.h"
 #include "source/ptrace/sampled_calls.h"
+#include "source/sampler.h"
 #include "target/permissions.h"
 #include "target/wait_stacks.h"
 
 #define EVENT_NAME "ptrace-clock"
 #define HIGHEST_HZ 5000
+
+/* A stop costs the target several times what one of perf's samples does. So the rate is lower,
+ * unless a trigger is too short to be timed at it. */
+#define DEFAULT_HZ 499
+#define SHORT_TRIGGER_NS (10 * MILLISECOND)
 
 /* Looking takes at most one part in this many of a CPU; beyond that, the rate drops. */
 #define LOOKING_SHARE 4
@@ -39,6 +45,7 @@ struct finding {
 
 struct ptrace_source {
     struct source source;
+    const struct sampler_options *options;
     const struct source_config *config;
     const struct source_host *host;
 
@@ -197,7 +204,7 @@ static void send_finding(struct ptrace_source *self, const struct finding *findi
 /* Returns whether any was read. */
 static bool read_waits(struct ptrace_source *self)
 {
-    if (!wait_stacks_read(&self->wait_stacks, self->tasks, UINT64_MAX, self->config->stack_size))
+    if (!wait_stacks_read(&self->wait_stacks, self->tasks, UINT64_MAX, self->options->stack_size))
         return false;
     vec_each (read, &self->wait_stacks.read)
         if (!sleeps_on(map_pointer(&self->census.threads, (uint32_t)read->wait.tid)))
@@ -229,7 +236,7 @@ static void start_holds(struct ptrace_source *self)
         struct hold hold = {.pid = thread->pid,
                             .tid = *tid,
                             .clock = self->config->clock,
-                            .stack_size = self->config->stack_size};
+                            .stack_size = self->options->stack_size};
         bystanders_choose(&self->census, thread, &hold);
         thread->is_held = holders_start(&self->holders, &hold);
         thread->schedule.excused_sleeps += thread->is_held;
@@ -307,7 +314,7 @@ static int ptrace_check(struct source *source, struct error *err)
     return sampled_calls_check(&self->calls, err);
 }
 
-static void ptrace_let_go(struct source *source)
+static void ptrace_suspend(struct source *source)
 {
     holders_settle(&((struct ptrace_source *)source)->holders);
 }
@@ -328,34 +335,33 @@ static void ptrace_close(struct source *source)
 }
 
 /* The first thing asked for that only perf can do, or NULL. */
-static const char *beyond_ptrace(const struct source_config *config)
+static const char *beyond_ptrace(const struct sampler_options *options,
+                                 const struct source_config *config)
 {
-    bool has_on_call = false;
-    for (size_t i = 0; i < config->triggers.count; i++)
-        has_on_call |= config->triggers.items[i].kind == TRIGGER_CALL;
+    bool has_on_call = trigger_list_find(&config->triggers, SUBJECT_ENTRY) >= 0;
     const struct {
         bool is_asked;
         const char *what;
-    } options[] = {
+    } refused[] = {
         {config->scope.kind != SCOPE_PROCESSES && config->scope.kind != SCOPE_THREADS,
          "-a, -C, --cgroup or --uid"},
-        {config->events && config->events[0], "-e"},
-        {config->sample_period, "-c"},
-        {config->regs, "--regs"},
-        {config->branches, "--branches"},
-        {config->buffers.mode == BUFFERS_PER_THREAD && config->scope.kind != SCOPE_THREADS,
+        {options->events.count, "-e"},
+        {options->sample_period, "-c"},
+        {options->regs, "--regs"},
+        {options->branches, "--branches"},
+        {options->buffers.mode == BUFFERS_PER_THREAD && config->scope.kind != SCOPE_THREADS,
          "--per-thread"},
-        {config->buffers.size_bytes, "--buffer-size"},
-        {config->buffers.limit_bytes, "--total-size-limit"},
-        {config->reader_threads, "--threads"},
-        {!config->stack_size, "--stack-size 0"},
-        {config->sample_hz > HIGHEST_HZ, "-F above 5000"},
+        {options->buffers.size_bytes, "--buffer-size"},
+        {options->buffers.limit_bytes, "--total-size-limit"},
+        {options->reader_threads, "--threads"},
+        {!options->stack_size, "--stack-size 0"},
+        {options->sample_hz > HIGHEST_HZ, "-F above 5000"},
         {has_on_call, "--on-call: a breakpoint set through ptrace would outlive a killed recorder, "
                       "and then kill the target (--on-slow and --on-busy need none)"},
     };
-    for (size_t i = 0; i < COUNT_OF(options); i++)
-        if (options[i].is_asked)
-            return options[i].what;
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
+        if (refused[i].is_asked)
+            return refused[i].what;
     return NULL;
 }
 
@@ -368,40 +374,59 @@ static int start_timer(struct ptrace_source *self, struct error *err)
     return 0;
 }
 
-static struct source *ptrace_open(const struct source_config *config,
+static uint64_t choose_hz(const struct sampler_options *options,
+                          const struct trigger_list *triggers)
+{
+    for (size_t i = 0; i < triggers->count; i++)
+        if (triggers->items[i].limit_ns < SHORT_TRIGGER_NS)
+            return options->sample_hz;
+    return options->given_hz ?: DEFAULT_HZ;
+}
+
+static const struct source_type ptrace_source_type = {
+    .check = ptrace_check,
+    .drain = ptrace_drain,
+    .flush = ptrace_flush,
+    .suspend = ptrace_suspend,
+    .close = ptrace_close,
+};
+
+static struct source *ptrace_open(const struct sampler_options *options,
+                                  const struct source_config *config,
                                   const struct source_host *host, struct error *err)
 {
-    const char *beyond = beyond_ptrace(config);
+    const char *beyond = beyond_ptrace(options, config);
     if (!HOLD_IS_HARMLESS)
         error_fill(err, false, "the ptrace sampler runs only on x86-64");
     else if (beyond)
-        error_fill(err, config->sampler, "the ptrace sampler cannot honour %s", beyond);
+        error_fill(err, options->sampler, "the ptrace sampler cannot honour %s", beyond);
     if (!HOLD_IS_HARMLESS || beyond)
         return NULL;
     struct ptrace_source *self = must_calloc(1, sizeof *self);
     self->source.type = &ptrace_source_type;
+    self->options = options;
     self->config = config;
     self->host = host;
-    self->period_ns = SECOND / config->sample_hz;
+    host->info->sample_hz = choose_hz(options, &config->triggers);
+    self->period_ns = SECOND / host->info->sample_hz;
+    triggers_set_sampling_period(host->triggers, self->period_ns);
     self->now_ns = clock_now_ns(config->clock);
     self->tasks = target_tasks(host->target);
     self->tasks->observer = (struct sink){sampled_calls_observe, &self->calls};
-    sampled_calls_init(&self->calls, config, host);
+    sampled_calls_init(&self->calls, config, host, options->stack_size);
     if (start_timer(self, err) < 0 ||
         census_open(&self->census, config, self->tasks, self->now_ns, err) < 0) {
         ptrace_close(&self->source);
         return NULL;
     }
     host->info->sample_event = must_strdup(EVENT_NAME);
-    host->info->sample_hz = config->sample_hz;
+
     return &self->source;
 }
 
-const struct source_type ptrace_source_type = {
+const struct sampler_type ptrace_sampler = {
+    .name = "ptrace",
+    .limits = "it sees no kernel frames, misses short threads, times states and calls only to the "
+              "nearest sample, and its stops can cut a large read or write short",
     .open = ptrace_open,
-    .check = ptrace_check,
-    .drain = ptrace_drain,
-    .flush = ptrace_flush,
-    .let_go = ptrace_let_go,
-    .close = ptrace_close,
 };

@@ -2,7 +2,6 @@
 
 #include "base/units.h"
 #include "code/symbols/function_reach.h"
-#include "source/missing_function.h"
 
 /* A function saves its caller's registers within this many bytes of the top of its frame. */
 #define SAVE_AREA 128
@@ -18,16 +17,14 @@ struct module_functions {
 };
 
 struct call {
-    size_t trigger;
-    pid_t pid, tid;
+    struct span span;
     const struct function *function;
     uint64_t cfa, caller_address;
     struct regs caller_regs;
-    uint64_t first_ns, last_ns; /* When it was seen. */
-    bool is_waiting;            /* The thread is asleep inside it. */
-    bool sleeps_inside;         /* It has been seen so. */
-    bool has_unseen_sleep;      /* The thread has slept since last_ns, nobody knows where. */
-    bool has_fired;
+    uint64_t last_ns;      /* When it was last seen. */
+    bool is_waiting;       /* The thread is asleep inside it. */
+    bool sleeps_inside;    /* It has been seen so. */
+    bool has_unseen_sleep; /* The thread has slept since last_ns, nobody knows where. */
 };
 
 /* A stack, with what was known of the thread then. */
@@ -46,26 +43,20 @@ static uint64_t call_key(size_t trigger, pid_t tid)
 /* A call begins and ends, on average, this far outside the stacks that show it. */
 static uint64_t margin_ns(const struct sampled_calls *calls)
 {
-    return SECOND / calls->config->sample_hz / 2;
+    return triggers_sampling_period_ns(calls->host->triggers) / 2;
 }
 
 void sampled_calls_init(struct sampled_calls *calls, const struct source_config *config,
-                        const struct source_host *host)
+                        const struct source_host *host, size_t stack_size)
 {
     *calls = (struct sampled_calls){
-        .config = config, .host = host, .tasks = target_tasks(host->target), .sink = host->sink};
-    for (size_t i = 0; i < config->triggers.count; i++)
-        if (config->triggers.items[i].kind == TRIGGER_SLOW)
-            function_query_parse(&calls->queries[i], config->triggers.items[i].name);
+        .stack_size = stack_size, .host = host, .tasks = target_tasks(host->target)};
+    trigger_functions_init(&calls->functions, &config->triggers, host->triggers, calls->tasks);
 }
 
 void sampled_calls_free(struct sampled_calls *calls)
 {
-    for (size_t i = 0; i < MAX_TRIGGERS; i++) {
-        if (calls->was_missed[i] && !calls->was_found[i])
-            missing_function_note(calls->host, &calls->config->triggers.items[i], "seen");
-        function_query_free(&calls->queries[i]);
-    }
+    trigger_functions_free(&calls->functions, "seen");
     map_each (entry, &calls->modules) {
         struct module_functions *functions = entry->pointer;
         vec_each (function, &functions->all)
@@ -94,15 +85,15 @@ static const struct module_functions *functions_in(struct sampled_calls *calls,
     struct symbol_list found = {0};
     for (size_t i = 0; i < MAX_TRIGGERS && module->fd >= 0; i++) {
         found.count = 0;
-        if (calls->queries[i].name)
-            function_query_find(&calls->queries[i], module, &found);
+        if (calls->functions.queries[i].name)
+            function_query_find(&calls->functions.queries[i], module, &found);
         vec_each (symbol, &found) {
             if (symbol->flags & SYMBOL_RESOLVER)
                 continue;
             vec_push(&functions->all, (struct function){.trigger = i});
             function_reach_find(&vec_last(&functions->all)->reach, module, ARCH_NATIVE,
                                 (struct code_range){symbol->start, symbol->size});
-            calls->was_found[i] = true;
+            calls->functions.was_found[i] = true;
         }
     }
     vec_free(&found);
@@ -114,42 +105,22 @@ int sampled_calls_check(struct sampled_calls *calls, struct error *err)
     map_each (entry, &calls->tasks->processes)
         vec_each (mapping, &((const struct process *)entry->pointer)->code.space)
             functions_in(calls, mapping->module);
-    for (size_t i = 0; i < MAX_TRIGGERS; i++) {
-        if (!calls->queries[i].name || calls->config->triggers.items[i].is_claimed)
-            continue;
-        if (missing_function_check(calls->tasks, calls->config, i, &calls->queries[i],
-                                   calls->was_found[i], err) < 0)
-            return -1;
-        calls->was_missed[i] = !calls->was_found[i];
-    }
-    return 0;
+    return trigger_functions_check(&calls->functions, err);
 }
 
 /* `stack` ends at the call's own frame, or is NULL. */
-static void prove_live(struct sampled_calls *calls, struct call *call, uint64_t time_ns,
-                       const struct raw_stack *stack)
+static void prove_live(struct call *call, uint64_t time_ns, const struct raw_stack *stack)
 {
-    const struct trigger_list *triggers = &calls->config->triggers;
-    call->last_ns = MAX(call->last_ns, time_ns);
-    if (call->has_fired || !sampler_may_fire(calls->config, call->trigger) ||
-        call->last_ns - call->first_ns < triggers->items[call->trigger].threshold_ns)
-        return;
-    call->has_fired = true;
-    struct event event = trigger_event(triggers, call->trigger, call->pid, call->tid,
-                                       call->first_ns - margin_ns(calls));
     const struct function_reach *reach = &call->function->reach;
     struct frame own = {reach->module, reach->ranges.items[0].start, 0};
-    event.raw_stack = stack ? stack : &(struct raw_stack){&own, 1, false};
-    sink_send(calls->sink, &event);
+    call->last_ns = MAX(call->last_ns, time_ns);
+    span_extend(&call->span, call->last_ns, stack ?: &(struct raw_stack){&own, 1, false});
 }
 
 static void end_call(struct sampled_calls *calls, struct call *call, uint64_t by_ns)
 {
-    struct event event = trigger_end_event(call->trigger, call->pid, call->tid,
-                                           MIN(by_ns, call->last_ns + margin_ns(calls)));
-    if (call->has_fired)
-        sink_send(calls->sink, &event);
-    map_remove(&calls->calls, call_key(call->trigger, call->tid));
+    map_remove(&calls->calls, call_key(call->span.trigger, call->span.tid));
+    span_cut(&call->span, MIN(by_ns, call->last_ns + margin_ns(calls)));
     free(call);
 }
 
@@ -180,7 +151,7 @@ static struct regs recover(struct sampled_calls *calls, const struct sighting *s
     struct stack_copy copy = sighting->copy ? *sighting->copy : (struct stack_copy){0};
     if (!sighting->copy) {
         copy.address = frames[0].cfa - SAVE_AREA;
-        size_t size = MIN(frames[at].cfa - copy.address, calls->config->stack_size);
+        size_t size = MIN(frames[at].cfa - copy.address, calls->stack_size);
         vec_reserve(&calls->bytes, size);
         ssize_t got =
             procfs_read_memory(sighting->event->tid, copy.address, calls->bytes.items, size);
@@ -190,14 +161,13 @@ static struct regs recover(struct sampled_calls *calls, const struct sighting *s
     return caller_regs_recover(&calls->caller_regs, frames, at + 1, sighting->regs, &copy);
 }
 
-static void see(struct sampled_calls *calls, struct call *call, const struct sighting *sighting,
-                uint32_t at)
+static void see(struct call *call, const struct sighting *sighting, uint32_t at)
 {
     const struct raw_stack *stack = sighting->event->raw_stack;
     call->is_waiting = !sighting->copy;
     call->sleeps_inside |= call->is_waiting;
     call->has_unseen_sleep = false;
-    prove_live(calls, call, sighting->event->time_ns,
+    prove_live(call, sighting->event->time_ns,
                &(struct raw_stack){stack->frames + at, stack->depth - at, stack->complete});
 }
 
@@ -217,12 +187,12 @@ static bool follow(struct sampled_calls *calls, struct call *call, const struct 
         !function_reach_has(&call->function->reach, frame->module, frame->address))
         return false;
     /* A sleep most likely parts two calls, unless this function is known to sleep. */
-    if (call->has_unseen_sleep && sighting->copy && !call->sleeps_inside && !call->has_fired)
+    if (call->has_unseen_sleep && sighting->copy && !call->sleeps_inside && !call->span.has_fired)
         return false;
     struct regs regs = recover(calls, sighting, at);
     if (!caller_regs_merge(&call->caller_regs, &regs))
         return false;
-    see(calls, call, sighting, at);
+    see(call, sighting, at);
     return true;
 }
 
@@ -236,16 +206,16 @@ static void discover(struct sampled_calls *calls, size_t trigger, const struct s
                 !frame_is_of(function, stack, at))
                 continue;
             struct call *call = must_calloc(1, sizeof *call);
-            *call = (struct call){.trigger = trigger,
-                                  .pid = event->pid,
-                                  .tid = event->tid,
+            struct span span =
+                span_begin_sampled(calls->host->triggers, trigger, event->pid, event->tid,
+                                   sighting->since_ns - margin_ns(calls), sighting->since_ns);
+            *call = (struct call){.span = span,
                                   .function = function,
                                   .cfa = stack->frames[at].cfa,
                                   .caller_address = caller_address(stack, at),
-                                  .caller_regs = recover(calls, sighting, at),
-                                  .first_ns = sighting->since_ns};
+                                  .caller_regs = recover(calls, sighting, at)};
             map_set_pointer(&calls->calls, call_key(trigger, event->tid), call);
-            see(calls, call, sighting, at);
+            see(call, sighting, at);
             return;
         }
     }
@@ -253,9 +223,9 @@ static void discover(struct sampled_calls *calls, size_t trigger, const struct s
 
 static void weigh(struct sampled_calls *calls, const struct sighting *sighting)
 {
-    for (size_t i = 0; i < calls->config->triggers.count; i++) {
+    for (size_t i = 0; i < calls->functions.list->count; i++) {
         struct call *call = map_pointer(&calls->calls, call_key(i, sighting->event->tid));
-        if (!calls->queries[i].name || (call && follow(calls, call, sighting)))
+        if (!calls->functions.queries[i].name || (call && follow(calls, call, sighting)))
             continue;
         if (call)
             end_call(calls, call, MAX(sighting->since_ns, call->last_ns));
@@ -276,12 +246,12 @@ void sampled_calls_observe(void *context, const struct event *event)
     if (event->type == EVENT_WAIT_STACK)
         weigh(calls, &(struct sighting){event, tasks_find(calls->tasks, event->tid)->since_ns,
                                         &unknown, NULL});
-    for (size_t i = 0; event->type == EVENT_STATE && i < calls->config->triggers.count; i++) {
+    for (size_t i = 0; event->type == EVENT_STATE && i < calls->functions.list->count; i++) {
         struct call *call = map_pointer(&calls->calls, call_key(i, event->tid));
         if (!call)
             continue;
         if (call->is_waiting)
-            prove_live(calls, call, event->time_ns, NULL);
+            prove_live(call, event->time_ns, NULL);
         call->is_waiting = false;
         call->has_unseen_sleep |= event->state.state == THREAD_BLOCKED;
         if (event->state.state == THREAD_GONE)
@@ -294,6 +264,6 @@ void sampled_calls_tick(struct sampled_calls *calls, uint64_t now_ns)
     map_each (entry, &calls->calls) {
         struct call *call = entry->pointer;
         if (call->is_waiting)
-            prove_live(calls, call, now_ns, NULL);
+            prove_live(call, now_ns, NULL);
     }
 }

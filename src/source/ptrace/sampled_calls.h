@@ -3,17 +3,15 @@
  * that follow each other with no sleep between them and agree in all that are taken for one. */
 #pragma once
 
-#include "code/symbols/function_query.h"
 #include "source/ptrace/caller_regs.h"
 #include "source/source.h"
+#include "trigger/functions.h"
 
 struct sampled_calls {
-    const struct source_config *config;
+    size_t stack_size;
     const struct source_host *host;
     struct tasks *tasks;
-    struct sink sink;                            /* For triggers. */
-    struct function_query queries[MAX_TRIGGERS]; /* With a NULL name for other kinds of trigger. */
-    bool was_found[MAX_TRIGGERS], was_missed[MAX_TRIGGERS];
+    struct trigger_functions functions;
     struct map modules; /* The triggers' functions in each. */
     struct map calls;   /* The outermost open one, by trigger and thread. */
     struct caller_regs caller_regs;
@@ -21,7 +19,7 @@ struct sampled_calls {
 };
 
 void sampled_calls_init(struct sampled_calls *calls, const struct source_config *config,
-                        const struct source_host *host);
+                        const struct source_host *host, size_t stack_size);
 
 /* Also tells of any function that was never found. */
 void sampled_calls_free(struct sampled_calls *calls);

@@ -1,9 +1,10 @@
-#include "source/vulkan/vulkan_source.h"
-
+/* --vulkan: has the Vulkan loader put our layer into the command. The layer's events come through
+ * librearview like any program's, so this source only tells the user if the layer never ran. */
 #include <libgen.h>
 
 #include "base/alloc.h"
 #include "base/parts.h"
+#include "source/source.h"
 
 #define LAYER_NAME "VK_LAYER_REARVIEW_timing"
 
@@ -13,11 +14,24 @@ struct vulkan_source {
     bool has_device, has_said_none, has_said_uncalibrated;
 };
 
-int vulkan_check_options(const struct source_config *config, bool has_command, struct error *err)
+extern const struct source_type vulkan_source_type;
+
+static const struct option_spec option_table[] = {
+    {0, "vulkan", NULL, OPTION_FLAG, 0,
+     "Time the command's GPU work and frames, with a Vulkan layer"},
+    {0},
+};
+
+static bool is_wanted(const void *options)
 {
-    if (!config->vulkan)
+    return *(const bool *)options;
+}
+
+static int configure(void *options, const struct source_config *config, struct error *err)
+{
+    if (!is_wanted(options))
         return 0;
-    if (!has_command)
+    if (!config->command)
         return error_usage(err,
                            "--vulkan needs a command to start, because a layer cannot be added "
                            "to a running program: rearview record --vulkan -- COMMAND");
@@ -29,15 +43,8 @@ int vulkan_check_options(const struct source_config *config, bool has_command, s
 #endif
 }
 
-static bool is_wanted(const struct source_config *config)
+static int prepare(struct launch_environment *environment, struct error *err)
 {
-    return config->vulkan;
-}
-
-static int prepare(const struct source_config *config, struct launch_environment *environment,
-                   struct error *err)
-{
-    (void)config;
     char *manifest = part_path("vulkan", "VkLayer_rearview.json", err);
     if (!manifest)
         return -1;
@@ -84,13 +91,6 @@ static struct source *open_source(const struct source_config *config,
     return &vulkan->source;
 }
 
-/* The layer's events come through the in-process source. */
-static uint64_t drain(struct source *source)
-{
-    (void)source;
-    return UINT64_MAX;
-}
-
 static uint64_t flush(struct source *source, uint64_t deadline_ns)
 {
     (void)deadline_ns;
@@ -110,10 +110,13 @@ static void close_source(struct source *source)
 }
 
 const struct source_type vulkan_source_type = {
+    .options = option_table,
+    .options_size = sizeof(bool),
     .is_wanted = is_wanted,
+    .configure = configure,
     .prepare = prepare,
     .open = open_source,
-    .drain = drain,
+
     .flush = flush,
     .close = close_source,
 };

@@ -53,9 +53,9 @@ static bool keep_block(void *context, const struct raw_block *block)
     return true;
 }
 
-void source_note(const struct source_host *host, const char *format, ...)
+static void print_note(void *context, const char *text)
 {
-    puts(format);
+    puts(text);
 }
 
 static void ignore_gpu(void *context)
@@ -86,8 +86,10 @@ static void set_segments(void *context, pid_t pid, const uint64_t *inodes, size_
 int main(void)
 {
     struct source_config config = {.clock = CLOCK_MONOTONIC};
-    struct source_host host = {
-        .sink = {ignore_event}, .keep_block = keep_block, .expect_gpu = ignore_gpu};
+    struct source_host host = {.sink = {ignore_event},
+                               .notes = {print_note},
+                               .keep_block = keep_block,
+                               .expect_gpu = ignore_gpu};
     struct timebase timebase;
     timebase_open(&timebase, config.clock);
     readers = (struct ring_readers){.host = {&config, &host, &timebase},

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "base/file.h"
-#include "source/missing_function.h"
 
 /* Enough for a return address. Only --on-call needs the whole stack. */
 #define SMALL_STACK_COPY 8
@@ -13,9 +12,8 @@ void breakpoints_init(struct breakpoints *breakpoints, const struct source_confi
 {
     *breakpoints = (struct breakpoints){
         .config = config, .host = host, .tasks = target_tasks(host->target), .ring_set = ring_set};
-    for (size_t i = 0; i < config->triggers.count; i++)
-        if (trigger_names_function(&config->triggers.items[i]))
-            function_query_parse(&breakpoints->triggers[i].query, config->triggers.items[i].name);
+    trigger_functions_init(&breakpoints->functions, &config->triggers, host->triggers,
+                           breakpoints->tasks);
 }
 
 void site_release(struct site *site)
@@ -40,13 +38,7 @@ void breakpoints_free(struct breakpoints *breakpoints)
     map_each (entry, &breakpoints->sites)
         site_list_free(entry->pointer);
     map_free(&breakpoints->sites);
-    for (size_t i = 0; i < MAX_TRIGGERS; i++) {
-        struct function_trigger *trigger = &breakpoints->triggers[i];
-        if (trigger->was_missed && !trigger->was_armed)
-            missing_function_note(breakpoints->host, &breakpoints->config->triggers.items[i],
-                                  "loaded");
-        function_query_free(&trigger->query);
-    }
+    trigger_functions_free(&breakpoints->functions, "loaded");
 }
 
 static struct site_list *sites_of(struct breakpoints *breakpoints, pid_t pid)
@@ -89,7 +81,7 @@ static int open_in_threads(const struct breakpoints *breakpoints, struct site *s
 {
     struct perf_event_attr attr = attr_at(breakpoints, site->address);
     attr.disabled = breakpoints->triggers[site->trigger].is_off;
-    if (breakpoints->config->triggers.items[site->trigger].kind == TRIGGER_CALL)
+    if (breakpoints->config->triggers.items[site->trigger].type->subject == SUBJECT_ENTRY)
         attr.sample_stack_user = breakpoints->ring_set->attr.sample_stack_user;
     struct pid_list first = {0}, second = {0};
     int result = 0;
@@ -152,7 +144,7 @@ static void arm(struct breakpoints *breakpoints, pid_t pid, size_t index,
     function_reach_find(&site->reach, mapping->module, ARCH_NATIVE,
                         (struct code_range){symbol->start, symbol->size});
     vec_push(sites_of(breakpoints, pid), site);
-    breakpoints->triggers[index].was_armed = true;
+    breakpoints->functions.was_found[index] = true;
 }
 
 static void arm_mapping(struct breakpoints *breakpoints, pid_t pid, const struct mapping *mapping)
@@ -160,9 +152,8 @@ static void arm_mapping(struct breakpoints *breakpoints, pid_t pid, const struct
     struct symbol_list found = {0};
     for (size_t i = 0; i < MAX_TRIGGERS && mapping->module->fd >= 0; i++) {
         found.count = 0;
-        if (breakpoints->triggers[i].query.name &&
-            !breakpoints->config->triggers.items[i].is_claimed)
-            function_query_find(&breakpoints->triggers[i].query, mapping->module, &found);
+        if (trigger_functions_wants(&breakpoints->functions, i))
+            function_query_find(&breakpoints->functions.queries[i], mapping->module, &found);
         vec_each (symbol, &found)
             arm(breakpoints, pid, i, mapping, symbol);
     }
@@ -234,19 +225,11 @@ int breakpoints_check(struct breakpoints *breakpoints, struct error *err)
 {
     breakpoints->is_checked = true;
     for (size_t i = 0; i < MAX_TRIGGERS; i++) {
-        struct function_trigger *trigger = &breakpoints->triggers[i];
-        if (!trigger->query.name || breakpoints->config->triggers.items[i].is_claimed)
-            continue;
-        if (trigger->failure.text[0]) {
-            *err = trigger->failure;
-            return -1;
-        }
-        if (missing_function_check(breakpoints->tasks, breakpoints->config, i, &trigger->query,
-                                   trigger->was_armed, err) < 0)
-            return -1;
-        trigger->was_missed = !trigger->was_armed;
+        const struct error *failure = &breakpoints->triggers[i].failure;
+        if (failure->text[0] && trigger_functions_wants(&breakpoints->functions, i))
+            return error_set(err, "%s", failure->text);
     }
-    return 0;
+    return trigger_functions_check(&breakpoints->functions, err);
 }
 
 void breakpoints_switch(struct breakpoints *breakpoints, size_t index, bool on)

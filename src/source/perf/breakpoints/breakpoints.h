@@ -2,12 +2,13 @@
  * as they are loaded, and into threads and children, which inherit them. */
 #pragma once
 
-#include "code/symbols/function_query.h"
 #include "code/symbols/function_reach.h"
 #include "source/perf/rings/event_set.h"
 #include "source/source.h"
+#include "trigger/functions.h"
 
-/* One function's entry, at one address, in a process and the children that it has forked since. */
+/* One function's entry, at one address, in a process and the children that it has forked since.
+ */
 struct site {
     size_t trigger;
     uint64_t address;
@@ -24,9 +25,8 @@ struct site_list {
     size_t count, capacity;
 };
 
+/* The state of one trigger's breakpoints. */
 struct function_trigger {
-    struct function_query query; /* With a NULL name for a trigger that is on no function. */
-    bool was_armed, was_missed;
     bool is_off;
     uint64_t on_since_ns;
     struct error failure; /* Why it could not be armed somewhere, if it has text. */
@@ -37,6 +37,7 @@ struct breakpoints {
     const struct source_host *host;
     struct tasks *tasks;
     const struct ring_set *ring_set;
+    struct trigger_functions functions;
     struct function_trigger triggers[MAX_TRIGGERS];
     struct map sites; /* By pid: a site_list. */
     bool is_checked;

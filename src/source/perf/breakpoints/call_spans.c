@@ -8,19 +8,14 @@
 /* A standing watch is given up when other callees return to its address this often in a tick. */
 #define MAX_STRAY_RETURNS 32
 
-/* A call may be said to have begun this much earlier than is sure, plus half the threshold.
- */
-#define LONGEST_GUESS_NS (10 * MILLISECOND)
-
 struct call {
     struct site *site; /* Held. */
     uint64_t cfa, return_address;
     struct frame caller;
-    uint64_t start_ns;
-    uint64_t sure_ns; /* It has been one and the same call since then. */
+    struct span span;
     uint64_t live_ns; /* It was last known to be going on then. */
     bool is_waiting;  /* The thread is off the CPU inside it. */
-    bool has_fired;
+
     bool tried_return, trusts_return;
     bool seems_over; /* Its return address is gone from the stack. */
 };
@@ -52,7 +47,7 @@ static const struct trigger_list *triggers_of(const struct slow_calls *calls)
 
 static uint64_t period_ns(const struct slow_calls *calls)
 {
-    return SECOND / calls->breakpoints->config->sample_hz;
+    return triggers_sampling_period_ns(calls->breakpoints->host->triggers);
 }
 
 static struct thread_calls *thread_for(struct slow_calls *calls, size_t trigger, pid_t pid,
@@ -116,32 +111,19 @@ static void prove_live(struct slow_calls *calls, struct thread_calls *thread, st
     trust_if_watched(thread, call, time_ns);
     call->seems_over &= time_ns < thread->watched_since_ns;
     if (!call->is_waiting && !saw_entries_since(calls, call, call->live_ns))
-        call->sure_ns = time_ns;
-    uint64_t threshold_ns = triggers_of(calls)->items[thread->trigger].threshold_ns;
+        call->span.sure_ns = time_ns;
     call->live_ns = MAX(call->live_ns, time_ns);
-    /* Calls inside a slow one are part of it. */
-    if (call->has_fired || call != thread->calls.items ||
-        call->live_ns - call->sure_ns < threshold_ns ||
-        !sampler_may_fire(calls->breakpoints->config, thread->trigger))
-        return;
-    call->has_fired = true;
-    call->start_ns = MAX(call->start_ns, minus(call->sure_ns, LONGEST_GUESS_NS + threshold_ns / 2));
-    struct event event = trigger_event(triggers_of(calls), thread->trigger, thread->pid,
-                                       thread->tid, call->start_ns);
     struct frame own = {call->site->reach.module, call->site->reach.ranges.items[0].start, 0};
-    event.raw_stack = stack ? stack : &(struct raw_stack){&own, 1, false};
-    sink_send(calls->sink, &event);
+    /* Calls inside a slow one are part of it. */
+    if (call == thread->calls.items)
+        span_extend(&call->span, call->live_ns, stack ?: &(struct raw_stack){&own, 1, false});
 }
 
 static void end_call(struct slow_calls *calls, struct thread_calls *thread, size_t index,
                      uint64_t by_ns)
 {
     struct call *call = &thread->calls.items[index];
-    if (call->has_fired) {
-        struct event event = trigger_end_event(thread->trigger, thread->pid, thread->tid,
-                                               MIN(by_ns, call->live_ns + period_ns(calls) / 2));
-        sink_send(calls->sink, &event);
-    }
+    span_cut(&call->span, MIN(by_ns, call->live_ns + period_ns(calls) / 2));
     if (call->trusts_return && !thread->keeps_return_watch)
         unwatch_return(calls, thread);
     site_release(call->site);
@@ -156,17 +138,19 @@ static void end_calls_below(struct slow_calls *calls, struct thread_calls *threa
         end_call(calls, thread, thread->calls.count - 1, by_ns);
 }
 
-static struct call *push_call(struct thread_calls *thread, struct site *site,
-                              const struct task *task, struct call_entry entry, uint64_t time_ns)
+static struct call *push_call(const struct slow_calls *calls, struct thread_calls *thread,
+                              struct site *site, const struct task *task, struct call_entry entry,
+                              uint64_t time_ns)
 {
     const struct mapping *caller =
         address_space_find(&task->process->code.space, entry.return_address - 1);
+    struct span span = span_begin_sampled(calls->breakpoints->host->triggers, thread->trigger,
+                                          thread->pid, thread->tid, time_ns, time_ns);
     site->references++;
     vec_push(&thread->calls, (struct call){.site = site,
                                            .cfa = entry.cfa,
                                            .return_address = entry.return_address,
-                                           .start_ns = time_ns,
-                                           .sure_ns = time_ns,
+                                           .span = span,
                                            .live_ns = time_ns});
     if (caller)
         vec_last(&thread->calls)->caller =
@@ -197,7 +181,7 @@ void slow_calls_enter(struct slow_calls *calls, const struct task *task, struct 
     end_calls_below(calls, thread, entry.cfa, time_ns);
     if (thread->calls.count == MAX_NESTED_CALLS)
         return;
-    struct call *call = push_call(thread, site, task, entry, time_ns);
+    struct call *call = push_call(calls, thread, site, task, entry, time_ns);
     trust_if_watched(thread, call, time_ns);
     /* Where a watch that comes late would prove nothing, it is put there in advance. */
     if (!thread->has_entered && !calls->breakpoints->host->info->samples_kernel &&
@@ -277,7 +261,8 @@ static void discover(struct slow_calls *calls, const struct task *task, struct s
             if (mapping->module == caller->module &&
                 caller->address + mapping->bias - mapping->start < mapping->end - mapping->start)
                 return_address = caller->address + mapping->bias + 1;
-        push_call(thread, site, task, (struct call_entry){frame->cfa, return_address}, time_ns);
+        push_call(calls, thread, site, task, (struct call_entry){frame->cfa, return_address},
+                  time_ns);
         return;
     }
 }
@@ -313,7 +298,7 @@ static void observe_stack(struct slow_calls *calls, const struct event *event)
     uint64_t time_ns = event->type == EVENT_WAIT_STACK ? task->since_ns : event->time_ns;
     vec_each (site, sites) {
         size_t trigger = (*site)->trigger;
-        if (triggers_of(calls)->items[trigger].kind != TRIGGER_SLOW)
+        if (triggers_of(calls)->items[trigger].type->subject != SUBJECT_CALL)
             continue;
         struct thread_calls *thread = map_pointer(&calls->threads, thread_key(trigger, event->tid));
         if (thread)
@@ -408,7 +393,7 @@ static bool is_in_doubt(const struct slow_calls *calls, const struct thread_call
                         uint64_t now_ns)
 {
     const struct call *call = thread->calls.items;
-    if (call->has_fired)
+    if (call->span.has_fired)
         return !call->is_waiting;
     const struct task *task = tasks_find(calls->breakpoints->tasks, thread->tid);
     return call->is_waiting ||
@@ -432,10 +417,10 @@ void slow_calls_tick(struct slow_calls *calls, uint64_t now_ns, uint64_t doubt_n
             prove_live(calls, thread, call, now_ns, NULL);
         if (is_in_doubt(calls, thread, now_ns))
             doubt_ns[thread->trigger] =
-                MAX(doubt_ns[thread->trigger], call->live_ns - call->start_ns);
-        uint64_t threshold_ns = triggers_of(calls)->items[thread->trigger].threshold_ns;
+                MAX(doubt_ns[thread->trigger], call->live_ns - call->span.start_ns);
+        uint64_t limit_ns = triggers_of(calls)->items[thread->trigger].limit_ns;
         if (!is_off && !call->tried_return && !call->trusts_return &&
-            minus(now_ns, call->start_ns) >= threshold_ns / 2)
+            minus(now_ns, call->span.start_ns) >= limit_ns / 2)
             watch_return(calls, thread, call);
     }
 }

@@ -12,7 +12,7 @@
 
 struct slow_calls {
     struct breakpoints *breakpoints;
-    struct sink sink;
+
     struct map threads; /* By trigger and tid. */
     size_t return_watches;
     uint32_t return_hits[MAX_TRIGGERS]; /* For the owner to charge for, and reset. */

@@ -17,8 +17,7 @@
 void function_watch_init(struct function_watch *watch, const struct source_config *config,
                          const struct source_host *host, const struct ring_set *ring_set)
 {
-    *watch = (struct function_watch){
-        .slow_calls = {.breakpoints = &watch->breakpoints, .sink = host->sink}};
+    *watch = (struct function_watch){.slow_calls = {.breakpoints = &watch->breakpoints}};
     breakpoints_init(&watch->breakpoints, config, host, ring_set);
 }
 
@@ -34,19 +33,15 @@ static void fire_call(struct function_watch *watch, const struct task *task, siz
                       const struct regs *regs, const struct stack_copy *copy, uint64_t time_ns)
 {
     struct arg args[MAX_ARGS];
-    struct event event = trigger_event(&watch->breakpoints.config->triggers, trigger,
-                                       task->process->pid, task->tid, time_ns);
+    uint32_t count = 0;
     for (const struct named_reg *reg = ARCH_NATIVE->arguments; reg->name; reg++)
-        args[event.trigger.args.count++] =
-            (struct arg){.name = reg->name, .value = regs->value[reg->reg]};
-    event.trigger.args.items = args;
+        args[count++] = (struct arg){.name = reg->name, .value = regs->value[reg->reg]};
     struct stack_capture capture = {
         .arch = ARCH_NATIVE, .tid = task->tid, .regs = regs, .copy = copy};
     struct raw_stack stack = stack_walk(&task->process->code, &capture, &watch->frames);
-    event.raw_stack = &stack;
-    sink_send(watch->slow_calls.sink, &event);
-    event = trigger_end_event(trigger, task->process->pid, task->tid, time_ns);
-    sink_send(watch->slow_calls.sink, &event);
+    struct span entry = span_begin_sampled(watch->breakpoints.host->triggers, trigger,
+                                           task->process->pid, task->tid, time_ns, time_ns);
+    span_hit(&entry, &stack, (struct args){args, count});
 }
 
 static struct call_entry entry_state(const struct arch *arch, const struct regs *regs,
@@ -77,13 +72,8 @@ void function_watch_hit(void *context, const struct perf_ring *from,
 {
     struct function_watch *watch = context;
     if (record->type == PERF_RECORD_LOST)
-        sink_send(
-            watch->slow_calls.sink,
-            &(struct event){.type = EVENT_LOSS,
-                            .time_ns = record->time_ns,
-                            .loss.count = record->lost,
-                            .loss.reason =
-                                "calls of a trigger's function lost because a buffer was full"});
+        loss_send(watch->breakpoints.host->sink, record->time_ns, record->lost,
+                  "calls of a trigger's function lost because a buffer was full");
     const struct task *task = tasks_find(watch->breakpoints.tasks, record->tid);
     const struct site_list *sites = breakpoints_in(&watch->breakpoints, record->pid);
     if (record->type != PERF_RECORD_SAMPLE || !task || task->is_ignored || !sites)
@@ -96,7 +86,7 @@ void function_watch_hit(void *context, const struct perf_ring *from,
         if (site->address != regs.value[arch->pc] || !event_set_has(&site->events, record->id))
             continue;
         bool is_call =
-            watch->breakpoints.config->triggers.items[site->trigger].kind == TRIGGER_CALL;
+            watch->breakpoints.config->triggers.items[site->trigger].type->subject == SUBJECT_ENTRY;
         watch->budgets[site->trigger].balance_ns -= is_call ? STACK_HIT_COST_NS : HIT_COST_NS;
         if (is_echo(watch, from->cpu, site, record))
             return;
@@ -125,8 +115,9 @@ static void note_backing_off(const struct function_watch *watch, const struct tr
                 "%s is called so often that watching it would cost the target over %d%% of a CPU, "
                 "so it is backed off while that lasts: %s; --on-busy finds stalls at no such cost",
                 spec->name, BUDGET_PERCENT,
-                spec->kind == TRIGGER_CALL ? "some calls are missed"
-                                           : "calls only a little past the limit may be missed");
+                spec->type->subject == SUBJECT_ENTRY
+                    ? "some calls are missed"
+                    : "calls only a little past the limit may be missed");
 }
 
 /* While backed off, the breakpoint is on only to settle whether a long stay in the function is one
@@ -135,10 +126,12 @@ static bool doubt_is_worth_settling(const struct function_watch *watch, size_t i
                                     uint64_t doubt_ns)
 {
     const struct source_config *config = watch->breakpoints.config;
-    uint64_t threshold_ns = config->triggers.items[index].threshold_ns;
+    uint64_t limit_ns = config->triggers.items[index].limit_ns;
     int64_t balance_ns = watch->budgets[index].balance_ns;
-    return doubt_ns >= MAX(threshold_ns / 4, SECOND / config->sample_hz * 3 / 2) &&
-           balance_ns > (doubt_ns >= threshold_ns / 2 ? -BURST_NS - (int64_t)doubt_ns : 0);
+    return doubt_ns >=
+               MAX(limit_ns / 4,
+                   triggers_sampling_period_ns(watch->breakpoints.host->triggers) * 3 / 2) &&
+           balance_ns > (doubt_ns >= limit_ns / 2 ? -BURST_NS - (int64_t)doubt_ns : 0);
 }
 
 void function_watch_tick(struct function_watch *watch, uint64_t now_ns)
@@ -150,7 +143,7 @@ void function_watch_tick(struct function_watch *watch, uint64_t now_ns)
     watch->ticked_ns = now_ns;
     for (size_t i = 0; i < triggers->count; i++) {
         struct hit_budget *budget = &watch->budgets[i];
-        if (!sampler_may_fire(watch->breakpoints.config, i)) {
+        if (!triggers_takes_samples(watch->breakpoints.host->triggers, i)) {
             breakpoints_switch(&watch->breakpoints, i, false);
             continue;
         }

@@ -85,8 +85,9 @@ static struct event_choice *add_choice(const struct event_chooser *chooser,
 {
     struct sampled_event event = {.attr = perf_base_attr(chooser->access, chooser->config->clock),
                                   .name = must_strdup(name)};
-    vec_push(choices, (struct event_choice){
-                          .event = event, .spec = spec, .stack_size = chooser->config->stack_size});
+    vec_push(choices, (struct event_choice){.event = event,
+                                            .spec = spec,
+                                            .stack_size = chooser->options->stack_size});
     return vec_last(choices);
 }
 

@@ -23,6 +23,7 @@ struct event_choices {
 
 struct event_chooser {
     const struct perf_access *access;
+    const struct sampler_options *options;
     const struct source_config *config;
     struct sampled_events *owner; /* Of the tracepoints that are loaded. */
     const char *core_pmu;         /* Counts the generic hardware events; or NULL. */

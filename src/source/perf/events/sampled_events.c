@@ -23,19 +23,17 @@ struct planner {
 };
 
 struct perf_event_attr stack_sampling_attr(struct perf_event_attr attr,
-                                           const struct perf_access *access,
-                                           const struct source_config *config)
+                                           const struct perf_access *access, uint64_t stack_size)
 {
     attr.sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_CPU;
     attr.exclude_callchain_kernel = !access->kernel;
-    if (access->kernel || !config->stack_size)
+    if (access->kernel || !stack_size)
         attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
-    if (config->stack_size) {
+    if (stack_size) {
         attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr.exclude_callchain_user = true;
         attr.sample_regs_user = ARCH_NATIVE->perf_regs;
-        attr.sample_stack_user =
-            (uint32_t)MIN((config->stack_size + 7) / 8 * 8, LARGEST_STACK_COPY);
+        attr.sample_stack_user = (uint32_t)MIN((stack_size + 7) / 8 * 8, LARGEST_STACK_COPY);
     }
     return attr;
 }
@@ -78,13 +76,13 @@ static int parse_branch_kinds(const char *text, uint64_t *kinds, struct error *e
     return error_usage(err, "--branches takes any, call or stack, not '%s'", text);
 }
 
-static int set_rate(struct sampled_event *event, const struct source_config *config,
+static int set_rate(struct sampled_event *event, const struct sampler_options *options,
                     struct error *err)
 {
     struct perf_event_attr *attr = &event->attr;
     if (!attr->sample_period) {
-        attr->freq = !config->sample_period && (config->hz_is_given || !event->tracepoint);
-        attr->sample_period = attr->freq ? config->sample_hz : config->sample_period ?: 1;
+        attr->freq = !options->sample_period && (options->given_hz || !event->tracepoint);
+        attr->sample_period = attr->freq ? options->sample_hz : options->sample_period ?: 1;
     }
     uint64_t rate = attr->sample_period;
     long highest_hz = file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", 100000);
@@ -113,14 +111,14 @@ static void set_contents(const struct planner *planner, struct event_choice *cho
     struct sampled_event *event = &choice->event;
     struct perf_event_attr *attr = &event->attr;
     const struct perf_access *access = planner->chooser.access;
-    struct source_config config = {.stack_size = choice->stack_size};
+    uint64_t stack_size = choice->stack_size;
     if (planner->branch_kinds && attr_is_hardware(attr)) {
         attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
         attr->branch_sample_type = planner->branch_kinds;
         if (planner->branch_kinds & PERF_SAMPLE_BRANCH_CALL_STACK)
-            config.stack_size = 0;
+            stack_size = 0;
     }
-    *attr = stack_sampling_attr(*attr, access, &config);
+    *attr = stack_sampling_attr(*attr, access, stack_size);
     attr->sample_max_stack = choice->is_leaf_only;
     attr->sample_type |= (access->samples_cgroup ? PERF_SAMPLE_CGROUP : 0) |
                          (event->tracepoint ? PERF_SAMPLE_RAW : 0) |
@@ -179,8 +177,7 @@ static void bind_group(struct event_choices *group, const struct source_config *
     if (only_leader_samples) {
         leader->event.attr.sample_type |= PERF_SAMPLE_READ;
         leader->event.attr.read_format |= PERF_FORMAT_GROUP;
-        leader->event.counts_by_cpu =
-            config->scope.kind == SCOPE_SYSTEM || config->scope.kind == SCOPE_CGROUP;
+        leader->event.counts_by_cpu = scope_is_whole_cpus(&config->scope);
     }
 }
 
@@ -210,7 +207,7 @@ static int add_group(struct planner *planner, struct event_choices *group, struc
     int result = 0;
     vec_each (choice, group) {
         set_contents(planner, choice);
-        result = result ?: set_rate(&choice->event, config, err);
+        result = result ?: set_rate(&choice->event, planner->chooser.options, err);
     }
     bind_group(group, config);
     /* Patterns may overlap. */
@@ -312,29 +309,33 @@ static void choose_time(struct sampled_events *events)
 
 static int parse_options(struct planner *planner, struct event_specs *specs, struct error *err)
 {
-    const struct source_config *config = planner->chooser.config;
-    if (config->branches && parse_branch_kinds(config->branches, &planner->branch_kinds, err) < 0)
+    const struct sampler_options *options = planner->chooser.options;
+    if (options->branches && parse_branch_kinds(options->branches, &planner->branch_kinds, err) < 0)
         return -1;
-    if (config->regs) {
+    if (options->regs) {
         char **names = planner->chooser.owner->reg_names =
             must_calloc(PERF_REG_BITS, sizeof *names);
-        if (register_names_parse(ARCH_NATIVE, config->regs, &planner->shown_regs, names, err) < 0)
+        if (register_names_parse(ARCH_NATIVE, options->regs, &planner->shown_regs, names, err) < 0)
             return -1;
     }
-    for (const char *const *text = config->events; text && *text; text++)
+    for (const char *const *text = options->events.items; *text; text++)
         if (event_specs_parse(specs, *text, err) < 0)
             return -1;
     if (specs->count)
         return 0;
-    bool wants_cycles = planner->chooser.access->cycles || config->branches;
+    bool wants_cycles = planner->chooser.access->cycles || options->branches;
     return event_specs_parse(specs, wants_cycles ? "cycles" : "cpu-clock", err);
 }
 
 int sampled_events_plan(struct sampled_events *events, const struct perf_access *access,
-                        const struct source_config *config, struct error *err)
+                        const struct sampler_options *options, const struct source_config *config,
+                        struct error *err)
 {
-    struct planner planner = {
-        .chooser = {.access = access, .config = config, .owner = events, .tracefs_fd = -1}};
+    struct planner planner = {.chooser = {.access = access,
+                                          .options = options,
+                                          .config = config,
+                                          .owner = events,
+                                          .tracefs_fd = -1}};
     struct event_specs specs = {0};
     int result = parse_options(&planner, &specs, err) ?: add_specs(&planner, &specs, err);
     event_specs_free(&specs);
@@ -346,7 +347,7 @@ int sampled_events_plan(struct sampled_events *events, const struct perf_access 
     bool has_branches = false;
     vec_each (event, events)
         has_branches |= event->attr.branch_sample_type && event->attr.sample_period;
-    if (config->branches && !has_branches)
+    if (options->branches && !has_branches)
         return error_usage(err, "--branches needs a hardware event to sample on; add -e cycles");
     choose_time(events);
     return 0;

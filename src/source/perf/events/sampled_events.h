@@ -4,6 +4,7 @@
 #include "source/perf/access.h"
 #include "source/perf/events/name_list.h"
 #include "source/perf/events/tracepoint.h"
+#include "source/sampler.h"
 
 /* How much CPU time a sample stands for. At most one event on a CPU accounts for it. */
 enum sample_time {
@@ -50,7 +51,8 @@ static inline bool sampled_event_runs_on(const struct sampled_event *event, int 
  * _CPU and no other field of a record's trailer, so that they can share a ring. Free the list even
  * on failure. */
 int sampled_events_plan(struct sampled_events *events, const struct perf_access *access,
-                        const struct source_config *config, struct error *err);
+                        const struct sampler_options *options, const struct source_config *config,
+                        struct error *err);
 void sampled_events_free(struct sampled_events *events);
 
 /* Explains errno after this event could not be opened on a thread that others could. Returns -1. */
@@ -58,5 +60,4 @@ int sampled_event_explain(const struct sampled_event *event, struct error *err);
 
 /* Adds what makes an event's samples carry a stack. */
 struct perf_event_attr stack_sampling_attr(struct perf_event_attr attr,
-                                           const struct perf_access *access,
-                                           const struct source_config *config);
+                                           const struct perf_access *access, uint64_t stack_size);

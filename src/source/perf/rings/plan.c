@@ -24,9 +24,11 @@
 #define LARGEST_RING (16 * MIB)
 #define LARGEST_TOTAL (256 * MIB)
 
-static void set_attrs(struct ring_set *ring_sets, const struct sampled_events *sampled,
-                      const struct perf_access *access, const struct source_config *config)
+static void set_attrs(const struct plan *plan)
 {
+    struct ring_set *ring_sets = plan->ring_sets;
+    const struct perf_access *access = plan->access;
+    const struct source_config *config = plan->config;
     struct perf_event_attr base = perf_base_attr(access, config->clock);
     base.inherit = !scope_is_whole_cpus(&config->scope);
     base.disabled = base.enable_on_exec = config->before_exec;
@@ -38,26 +40,24 @@ static void set_attrs(struct ring_set *ring_sets, const struct sampled_events *s
 
     /* The sampled events are opened from their own attributes; the ring set's give the common
      * layout. */
-    ring_sets[RINGS_SAMPLES].attr = sampled->items[0].attr;
+    ring_sets[RINGS_SAMPLES].attr = plan->sampled->items[0].attr;
     ring_sets[RINGS_SAMPLES].attr.inherit = base.inherit;
 
     struct perf_event_attr *leaving = &ring_sets[RINGS_SWITCH_OUT].attr;
-    *leaving = stack_sampling_attr(base, access, config);
+    *leaving = stack_sampling_attr(base, access, plan->options->stack_size);
     leaving->inherit &= config->scope.kind != SCOPE_THREADS;
     leaving->config = PERF_COUNT_SW_CONTEXT_SWITCHES;
     leaving->sample_period = 1;
 
     /* An address means nothing in the next program, and would take up one of its four slots. */
     struct perf_event_attr *hits = &ring_sets[RINGS_HITS].attr;
-    struct source_config with_stack = *config;
-    with_stack.stack_size = MAX(config->stack_size, sizeof(uint64_t));
-    *hits = stack_sampling_attr(base, access, &with_stack);
+    uint64_t stack_size = MAX(plan->options->stack_size, sizeof(uint64_t));
+    *hits = stack_sampling_attr(base, access, stack_size);
     hits->inherit = true;
     ring_sets[RINGS_HITS].wake_size = HITS_WAKE_SIZE;
     /* A hardware trace is being overwritten, so the hit of an --on-call must wake us by itself. */
-    for (size_t i = 0; config->intel_pt.is_wanted && i < config->triggers.count; i++)
-        if (config->triggers.items[i].kind == TRIGGER_CALL)
-            ring_sets[RINGS_HITS].wake_size = MIN(HITS_WAKE_SIZE, with_stack.stack_size);
+    if (config->keeps_only_moments && trigger_list_find(&config->triggers, SUBJECT_ENTRY) >= 0)
+        ring_sets[RINGS_HITS].wake_size = MIN(HITS_WAKE_SIZE, stack_size);
     hits->type = PERF_TYPE_BREAKPOINT;
     hits->config = 0;
     hits->bp_type = HW_BREAKPOINT_X;
@@ -88,19 +88,20 @@ static const struct pid_list *sampled_cpus(const struct plan *plan)
 
 static uint64_t choose_size(const struct plan *plan)
 {
-    const struct source_config *config = plan->config;
-    bool per_thread = config->buffers.mode == BUFFERS_PER_THREAD;
+    bool per_thread = plan->options->buffers.mode == BUFFERS_PER_THREAD;
     uint64_t count = per_thread ? 1 : sampled_cpus(plan)->count,
-             smallest = plan_smallest_buffer(config->stack_size);
+             smallest = plan_smallest_buffer(plan->options->stack_size);
     /* Events that come by period can come at any rate. */
-    uint64_t hz = config->sample_hz;
+    uint64_t hz = plan->options->sample_hz;
     vec_each (event, plan->sampled)
         hz = MAX(hz, event->attr.freq ? event->attr.sample_freq : BY_PERIOD_HZ);
     uint64_t slack_ns = per_thread ? TIGHT_SLACK_NS : WANTED_SLACK_NS;
-    uint64_t size = at_least(per_thread ? 256 * KIB : MIB,
-                             (config->stack_size + SAMPLE_OVERHEAD) * hz * slack_ns / SECOND);
+    uint64_t size =
+        at_least(per_thread ? 256 * KIB : MIB,
+                 (plan->options->stack_size + SAMPLE_OVERHEAD) * hz * slack_ns / SECOND);
     while (size > smallest &&
-           (size > LARGEST_RING || size * count > (config->buffers.limit_bytes ?: LARGEST_TOTAL)))
+           (size > LARGEST_RING ||
+            size * count > (plan->options->buffers.limit_bytes ?: LARGEST_TOTAL)))
         size /= 2;
     return size;
 }
@@ -110,11 +111,12 @@ static int open_rings(const struct plan *plan, uint64_t scale)
 {
     const struct source_config *config = plan->config;
     const struct perf_access *access = plan->access;
-    uint64_t smallest = plan_smallest_buffer(config->stack_size);
+    uint64_t smallest = plan_smallest_buffer(plan->options->stack_size);
     const uint64_t sizes[RING_ROLE_COUNT] = {
         [RINGS_SIDEBAND] = MAX(MIN(access->kernel ? MIB : 256 * KIB, scale / 2), SMALLEST_SIDEBAND),
-        [RINGS_SAMPLES] =
-            config->buffers.mode == BUFFERS_PER_CORE ? config->buffers.size_bytes ?: scale : 0,
+        [RINGS_SAMPLES] = plan->options->buffers.mode == BUFFERS_PER_CORE
+                              ? plan->options->buffers.size_bytes ?: scale
+                              : 0,
         [RINGS_HITS] =
             triggers_name_functions(&config->triggers) ? MAX(MIN(MIB, scale / 2), smallest) : 0,
         [RINGS_SWITCH_OUT] = access->kernel ? MAX(MIN(2 * MIB, scale / 2), smallest) : 0,
@@ -159,29 +161,30 @@ int plan_rings(const struct plan *plan, struct error *err)
         if (!pid_list_has(&plan->access->cpus, *cpu))
             return error_set(err, "there is no CPU %d online; the last is %d", *cpu,
                              *vec_last(&plan->access->cpus));
-    set_attrs(plan->ring_sets, plan->sampled, plan->access, config);
+    set_attrs(plan);
 
-    bool per_core = config->buffers.mode == BUFFERS_PER_CORE;
+    bool per_core = plan->options->buffers.mode == BUFFERS_PER_CORE;
     struct buffer_budget *budget = plan->budget;
     *budget = (struct buffer_budget){.words = SAMPLE_BUFFER_WORDS,
-                                     .limit_bytes = config->buffers.limit_bytes,
-                                     .size_bytes = config->buffers.size_bytes ?: choose_size(plan)};
+                                     .limit_bytes = plan->options->buffers.limit_bytes,
+                                     .size_bytes =
+                                         plan->options->buffers.size_bytes ?: choose_size(plan)};
     if (per_core && buffer_budget_take_cores(budget, sampled_cpus(plan)->count, err) < 0)
         return -1;
 
-    bool may_shrink = per_core && !config->buffers.size_bytes;
+    bool may_shrink = per_core && !plan->options->buffers.size_bytes;
     uint64_t wanted = may_shrink ? budget->size_bytes : 4 * MIB, scale = wanted;
     for (; open_rings(plan, scale) < 0; scale /= 2) {
         if (errno != EPERM && errno != ENOMEM)
             return perf_explain_attach(config->pid, err);
-        if (scale <= plan_smallest_buffer(config->stack_size))
-            return plan_explain_memlock(config->buffers.size_bytes ?: scale, err);
+        if (scale <= plan_smallest_buffer(plan->options->stack_size))
+            return plan_explain_memlock(plan->options->buffers.size_bytes ?: scale, err);
     }
     if (!may_shrink)
         return 0;
     budget->size_bytes = scale;
     if (scale < wanted &&
-        scale / (config->stack_size + SAMPLE_OVERHEAD) * SECOND / config->sample_hz <
+        scale / (plan->options->stack_size + SAMPLE_OVERHEAD) * SECOND / plan->options->sample_hz <
             TIGHT_SLACK_NS)
         source_note(plan->host,
                     "the limit on locked memory (memlock, %s) shrank the sample buffers to %s for "

@@ -13,8 +13,6 @@ enum ring_role {
     RING_ROLE_COUNT
 };
 
-#define SAMPLE_BUFFER_WORDS ((struct buffer_words){"--buffer-size", "--total-size-limit"})
-
 /* The smallest sample buffer that holds several samples. */
 uint64_t plan_smallest_buffer(uint64_t stack_size);
 
@@ -23,6 +21,7 @@ struct plan {
     struct buffer_budget *budget;
     const struct sampled_events *sampled;
     const struct perf_access *access;
+    const struct sampler_options *options;
     const struct source_config *config;
     const struct source_host *host;
 };

@@ -2,6 +2,7 @@
  * handler. Failures leave errno set. */
 #pragma once
 
+#include "base/map.h"
 #include "code/unwind/unwind.h"
 #include "source/perf/access.h"
 #include "source/perf/decode/record.h"

@@ -23,8 +23,8 @@ static void close_buffer(struct collector *collector, pid_t tid, struct event_se
 static bool shrink(struct collector *collector)
 {
     struct buffer_budget *budget = &collector->budget;
-    if (collector->config->buffers.size_bytes || budget->used_bytes ||
-        budget->size_bytes <= plan_smallest_buffer(collector->config->stack_size))
+    if (collector->options->buffers.size_bytes || budget->used_bytes ||
+        budget->size_bytes <= plan_smallest_buffer(collector->options->stack_size))
         return false;
     budget->size_bytes /= 2;
     return true;

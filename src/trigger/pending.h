@@ -5,7 +5,7 @@
 
 #include "base/map.h"
 #include "base/units.h"
-#include "event/trigger.h"
+#include "trigger/spec.h"
 
 /* How long a snapshot waits for a call, or a busy stretch, that does not end. */
 #define PENDING_CAP_NS (3 * SECOND)

@@ -1,6 +1,7 @@
-#include "recorder/pending.h"
+#include "trigger/pending.h"
 
 #include "base/vec.h"
+#include "event/trigger.h"
 
 static void add_trigger(struct pending *pending, const struct event *event, uint64_t after_ns)
 {
@@ -45,20 +46,10 @@ uint64_t pending_severity_ns(const struct pending *pending, uint64_t now_ns)
     return longest_ns;
 }
 
-static char *describe(const struct trigger_spec *spec, pid_t tid)
-{
-    struct formatted limit = format_duration(spec->threshold_ns);
-    if (spec->kind == TRIGGER_CALL)
-        return must_format("%s was called in thread %d", spec->name, tid);
-    if (spec->kind == TRIGGER_BUSY)
-        return must_format("thread %d went %s without sleeping", tid, limit.text);
-    return must_format("%s ran past %s in thread %d", trigger_zone_name(spec) ?: "a frame",
-                       limit.text, tid);
-}
-
 char *pending_headline(const struct pending *pending, const struct trigger_list *triggers)
 {
-    char *first = describe(&triggers->items[pending->first.trigger.index], pending->first.tid);
+    const struct trigger_spec *spec = &triggers->items[pending->first.trigger.index];
+    char *first = spec->type->describe(spec, pending->first.tid);
     if (pending->count == 1)
         return first;
     char *all = must_format("%s, and %s more trigger%s followed", first,

@@ -1,7 +1,8 @@
-#include "source/missing_function.h"
+#include "trigger/functions.h"
 
 #include "base/file.h"
 #include "base/say.h"
+#include "base/units.h"
 
 #define TRACE_LIBRARY "librearview.so"
 
@@ -63,23 +64,25 @@ static int explain(const struct tasks *tasks, const char *name, const struct fun
     return result;
 }
 
-int missing_function_check(const struct tasks *tasks, const struct source_config *config,
-                           size_t trigger, const struct function_query *query, bool is_found,
-                           struct error *err)
+static int check_one(const struct trigger_functions *functions, size_t trigger, struct error *err)
 {
-    const struct trigger_spec *spec = &config->triggers.items[trigger];
+    const struct trigger_spec *spec = &functions->list->items[trigger];
     const char *zone = trigger_zone_name(spec);
     if (zone && zone != spec->name)
         return 0;
-    bool may_be_zone = zone && may_have_zones(tasks);
-    if (!trigger_is_too_short_to_sample(config, trigger))
-        return is_found ? 0 : explain(tasks, spec->name, query, may_be_zone, err);
-    struct formatted period = format_duration(SECOND / config->sample_hz);
+    bool is_found = functions->was_found[trigger];
+    bool may_be_zone = zone && may_have_zones(functions->tasks);
+    if (!triggers_is_too_short_to_sample(functions->triggers, trigger))
+        return is_found ? 0
+                        : explain(functions->tasks, spec->name, &functions->queries[trigger],
+                                  may_be_zone, err);
+    struct formatted period = format_duration(triggers_sampling_period_ns(functions->triggers));
     if (!may_be_zone)
         return error_usage(err,
-                           "--on-slow cannot time %s, which is less than the %s between samples; "
+                           "--%s cannot time %s, which is less than the %s between samples; "
                            "raise -F, or write " ZONE_PREFIX "%s if that is a zone",
-                           format_duration(spec->threshold_ns).text, period.text, spec->name);
+                           spec->type->option, format_duration(spec->limit_ns).text, period.text,
+                           spec->name);
     if (is_found)
         say("only a zone named '%s' can fire its trigger: a function is timed to no less than the "
             "%s between samples",
@@ -87,15 +90,45 @@ int missing_function_check(const struct tasks *tasks, const struct source_config
     return 0;
 }
 
-void missing_function_note(const struct source_host *host, const struct trigger_spec *spec,
-                           const char *verb)
+void trigger_functions_init(struct trigger_functions *functions, const struct trigger_list *list,
+                            const struct triggers *triggers, const struct tasks *tasks)
+{
+    *functions = (struct trigger_functions){.list = list, .triggers = triggers, .tasks = tasks};
+    for (size_t i = 0; i < list->count; i++)
+        if (trigger_type_names_function(list->items[i].type))
+            function_query_parse(&functions->queries[i], list->items[i].name);
+}
+
+bool trigger_functions_wants(const struct trigger_functions *functions, size_t trigger)
+{
+    return functions->queries[trigger].name && !triggers_is_exact(functions->triggers, trigger);
+}
+
+int trigger_functions_check(struct trigger_functions *functions, struct error *err)
+{
+    for (size_t i = 0; i < functions->list->count; i++)
+        if (trigger_functions_wants(functions, i) && check_one(functions, i, err) < 0)
+            return -1;
+    functions->is_checked = true;
+    return 0;
+}
+
+static void note_missing(const struct trigger_spec *spec, const char *verb, struct note_sink notes)
 {
     const char *zone = trigger_zone_name(spec);
-    if (spec->is_claimed)
-        return;
     if (zone && zone != spec->name)
-        source_note(host, "no zone named '%s' was ever seen, so its trigger could not fire", zone);
+        note_send(notes, "no zone named '%s' was ever seen, so its trigger could not fire", zone);
     else
-        source_note(host, "no function named '%s' was ever %s%s, so its trigger could not fire",
-                    spec->name, verb, zone ? ", nor any such zone" : "");
+        note_send(notes, "no function named '%s' was ever %s%s, so its trigger could not fire",
+                  spec->name, verb, zone ? ", nor any such zone" : "");
+}
+
+void trigger_functions_free(struct trigger_functions *functions, const char *verb)
+{
+    for (size_t i = 0; i < functions->list->count; i++) {
+        if (functions->is_checked && trigger_functions_wants(functions, i) &&
+            !functions->was_found[i])
+            note_missing(&functions->list->items[i], verb, functions->tasks->out.notes);
+        function_query_free(&functions->queries[i]);
+    }
 }

@@ -1,0 +1,15 @@
+#include "base/units.h"
+#include "trigger/spec.h"
+
+static char *describe(const struct trigger_spec *spec, pid_t tid)
+{
+    return must_format("%s ran past %s in thread %d", trigger_zone_name(spec),
+                       format_duration(spec->limit_ns).text, tid);
+}
+
+const struct trigger_type on_slow = {
+    .option = "on-slow",
+    .help = "Save when one call of FUNC, or a zone of that name, lasts that long",
+    .subject = SUBJECT_CALL,
+    .describe = describe,
+};

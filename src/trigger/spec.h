@@ -1,0 +1,79 @@
+/* The kinds of trigger, and the triggers that a user has asked for. Neither changes once the
+ * recording has started, so any thread may read them. */
+#pragma once
+
+#include "base/error.h"
+#include "event/trigger.h"
+
+/* Before a name, this says that it is a zone's and not a function's. */
+#define ZONE_PREFIX "zone:"
+
+/* What a trigger watches. That settles who reports it, and the form of the option's value. */
+enum trigger_subject {
+    SUBJECT_THREAD, /* TIME: spans that the trigger's type finds in a thread's events. */
+    SUBJECT_FRAME,  /* TIME: frames. */
+    SUBJECT_CALL,   /* FUNC=TIME: calls of a function, or zones of that name. */
+    SUBJECT_ENTRY,  /* FUNC: each entry to a function. It has no length, and always fires. */
+};
+
+struct thread_spans;
+struct trigger_spec;
+
+/* A kind of trigger: a file in this folder, and a row in `trigger_types`. */
+struct trigger_type {
+    const char *option; /* "on-" and the kind, which is what files and reports call it. */
+    const char *help;
+    enum trigger_subject subject;
+
+    /* What happened, as in "thread 7 went 50 ms without sleeping". The caller frees it. */
+    char *(*describe)(const struct trigger_spec *spec, pid_t tid);
+
+    /* For SUBJECT_THREAD. It gets each thread's events in time order, and begins and ends spans. */
+    void (*observe)(struct thread_spans *spans, const struct event *event);
+
+    /* If not NULL, the note for a recording in which no span was reported. */
+    const char *never_seen;
+};
+
+/* In the order of --help. */
+extern const struct trigger_type *const trigger_types[];
+extern const size_t trigger_type_count;
+
+struct trigger_spec {
+    const struct trigger_type *type;
+    char *name; /* The function or zone as the user wrote it, or else the kind. */
+    uint64_t limit_ns;
+};
+
+/* All zeros is an empty one. */
+struct trigger_list {
+    struct trigger_spec items[MAX_TRIGGERS];
+    size_t count;
+};
+
+/* Adds a trigger from the value of its option. */
+int trigger_list_add(struct trigger_list *list, const struct trigger_type *type, const char *value,
+                     struct error *err);
+void trigger_list_free(struct trigger_list *list);
+
+/* The index of the first trigger with that subject, or -1. */
+int trigger_list_find(const struct trigger_list *list, enum trigger_subject subject);
+
+static inline bool triggers_name_functions(const struct trigger_list *list)
+{
+    return trigger_list_find(list, SUBJECT_CALL) >= 0 ||
+           trigger_list_find(list, SUBJECT_ENTRY) >= 0;
+}
+
+static inline bool trigger_type_names_function(const struct trigger_type *type)
+{
+    return type->subject == SUBJECT_CALL || type->subject == SUBJECT_ENTRY;
+}
+
+static inline const char *trigger_type_kind(const struct trigger_type *type)
+{
+    return type->option + strlen("on-");
+}
+
+/* The name of the zones that set it off, or NULL if none can. */
+const char *trigger_zone_name(const struct trigger_spec *spec);
