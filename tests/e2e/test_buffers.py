@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import as_each_user, caught, has_calls, retried, wait_until
+from harness import as_each_user, caught, has_calls, retried, retried_from, wait_until
 
 FAMILY = ("early_thread", "early_child", "late_thread", "late_child")
 PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -152,11 +152,11 @@ def test_reader_threads_do_the_reading(rv):
 
 
 @as_each_user
-@retried
+@retried_from(0.1)
 def test_a_stream_pipes_into_a_report(rv, seconds):
     line = f"{rv.rearview} record -o - -- {rv.program('chain')} {seconds} | {rv.rearview} report -"
     report = rv.spawn("bash", "-o", "pipefail", "-c", line).wait().stdout
-    caught("main > outer > middle > inner" in report, f"the workload's calls in {report}")
+    assert "main > outer > middle > inner" in report
     assert "exited with status 0" in report
 
 

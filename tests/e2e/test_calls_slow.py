@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import MS, as_each_user, caught, retried
+from harness import MS, as_each_user, retried
 from harness.calls import TAIL_CALLS, calls, needs_x86
 
 pytestmark = needs_x86
@@ -17,17 +17,16 @@ def timed(rv, *flags):
     return rv.program("timed", TAIL_CALLS, *flags)
 
 
-def slow_call(recording):
-    """The trigger of the call that the program timed itself, which that must match.
+def assume_short_calls(rv, recording):
+    rv.assume(recording.recorder.told["runner_up"] < 200 * MS, "no short call is held up")
 
-    On a busy machine, a short call may be preempted for long enough to fire it first.
-    """
+
+def slow_call(rv, recording):
+    """The one trigger, which must match the call that the program timed itself."""
+    assume_short_calls(rv, recording)
     told = recording.recorder.told
-    triggers = recording.report["triggers"]
-    assert triggers
-    found = [t for t in triggers if told["start"] - CLOCK_ERROR <= t["start_ns"] < told["end"]]
-    (trigger,) = caught(found, f"the slow call among {triggers}")
-    caught(trigger is triggers[0], "the slow call first")
+    (trigger,) = recording.report["triggers"]
+    assert told["start"] - CLOCK_ERROR <= trigger["start_ns"]
     assert trigger["end_ns"] <= told["end"] + CLOCK_ERROR
     return trigger | {"dur_ns": trigger["end_ns"] - trigger["start_ns"] + CLOCK_ERROR}
 
@@ -37,7 +36,7 @@ def slow_call(recording):
 @retried
 def test_one_slow_call_among_many_is_timed_exactly(rv, seconds, function):
     recording = rv.record(*SMALL_RINGS, "--on-slow", f"{function}=200ms", "--", timed(rv), "slow")
-    assert slow_call(recording)["dur_ns"] >= 250 * MS
+    assert slow_call(rv, recording)["dur_ns"] >= 250 * MS
     assert "backed off" not in recording.recorder.stderr
     assert "cannot time" not in recording.recorder.stderr
 
@@ -46,12 +45,13 @@ def test_one_slow_call_among_many_is_timed_exactly(rv, seconds, function):
 def test_an_instrumented_program(rv, seconds):
     program = timed(rv, "-finstrument-functions")
     recording = rv.record(*SMALL_RINGS, "--on-slow", "hand_on=200ms", "--", program, "slow")
-    assert slow_call(recording)["dur_ns"] >= 250 * MS
+    assert slow_call(rv, recording)["dur_ns"] >= 250 * MS
 
 
-def test_a_limit_far_below_the_time_between_samples(rv):
+@retried
+def test_a_limit_far_below_the_time_between_samples(rv, seconds):
     recording = rv.record("--calls=leaf", "--on-slow", "blink=50us", "--", timed(rv), "blink")
-    assert slow_call(recording)["dur_ns"] >= 100_000
+    assert slow_call(rv, recording)["dur_ns"] >= 100_000
 
 
 @retried
@@ -60,7 +60,7 @@ def test_the_call_is_not_overwritten_while_the_recorder_is_late(rv, seconds):
     recorder.wait_for("ready").signal(signal.SIGSTOP).send()
     recorder.wait_for('"end"')
     recording = recorder.signal(signal.SIGCONT).send().finish()
-    trigger = slow_call(recording)
+    trigger = slow_call(rv, recording)
     (culprit,) = [call for call in calls(recording) if call["name"] == "culprit"]
     assert culprit["path"] == ("main", "serve", "culprit")
     assert not culprit.get("open_start")
@@ -83,7 +83,8 @@ def test_a_call_that_never_ends(rv):
 @retried
 def test_a_call_that_a_longjmp_has_left_is_over(rv, seconds):
     recording = rv.record(*SMALL_RINGS, "--on-slow", "serve=200ms", "--", timed(rv), "longjmp")
-    caught("no trigger fired" in recording.recorder.stderr, "a run with no long preemption")
+    assume_short_calls(rv, recording)
+    assert "no trigger fired" in recording.recorder.stderr
 
 
 def test_a_jump_into_untraced_code_is_left_to_the_sampler(rv):

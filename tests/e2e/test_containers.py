@@ -5,7 +5,16 @@ import signal
 
 import pytest
 
-from harness import as_each_user, as_nobody, as_root, caught, has_calls, retried, tool, wait_until
+from harness import (
+    as_each_user,
+    as_nobody,
+    as_root,
+    has_calls,
+    retried,
+    retried_from,
+    tool,
+    wait_until,
+)
 from harness.elf import build_id, nameless, stripped_copy
 
 CHAIN = ("main", "outer", "middle", "inner")
@@ -64,7 +73,7 @@ def test_a_debug_file_that_is_only_inside(rv, seconds):
 
 
 @as_each_user
-@retried
+@retried_from(0.15)
 def test_a_perf_map_inside_goes_by_the_pid_inside(rv, seconds):
     in_image(rv, rv.program("jit"), "jit")
     script = f"cd app; mount --no-canonicalize --bind . /tmp; exec /tmp/jit {seconds} map"
@@ -72,7 +81,7 @@ def test_a_perf_map_inside_goes_by_the_pid_inside(rv, seconds):
     recording = attach(rv, target)
     assert target.told["pid"] == 1
     recording.samples_in("burn")
-    caught(any(has_calls(s, "enter", "third", "burn") for s in recording.samples), "a name")
+    assert any(has_calls(sample, "enter", "third", "burn") for sample in recording.samples)
 
 
 @as_each_user

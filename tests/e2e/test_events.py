@@ -1,12 +1,13 @@
 """-e and --regs on what any machine has: software events, tracepoints, wakers and VM exits."""
 
+import os
 import platform
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from harness import as_each_user, as_nobody, as_root, caught, has_calls, retried
+from harness import as_each_user, as_nobody, as_root, caught, has_calls, retried, retried_from
 from harness.kernel import TRACEFS, run_perf, with_files, with_tracefs
 
 SMALL_STACKS = ("--stack-size", "2K")
@@ -43,7 +44,7 @@ def test_a_period_counts_page_faults(rv, seconds, options, name, period):
 
 
 @as_each_user
-@retried
+@retried_from(0.2)
 def test_of_several_events_one_accounts_for_time(rv, seconds):
     events = "-e", "faults/period=1/,cpu-clock", "-e", "task-clock/freq=500/"
     recording = rv.record(*events, *SMALL_STACKS, "--", rv.program("shares"), seconds)
@@ -53,7 +54,7 @@ def test_of_several_events_one_accounts_for_time(rv, seconds):
     for name, period in ("cpu-clock", 1e9 / 999), ("task-clock/freq=500/", 2e6):
         weights = [sample["weight"] for sample in samples if sample["event"] == name]
         assert set(weights) == {int(period)}
-        caught(sum(weights) == pytest.approx(own_ns, rel=0.2), f"all the time in {name}")
+        assert sum(weights) == pytest.approx(own_ns, rel=0.2), name
     assert of_event(recording, "faults/period=1/")
     assert recording.function("larger_share")["total_ns"] == pytest.approx(own_ns, rel=0.2)
 
@@ -152,14 +153,18 @@ def test_a_blocked_thread_shows_who_woke_it(rv, seconds):
 @retried
 def test_wakers_are_given_up_when_threads_start_too_often(rv, seconds):
     script = (
-        "import _thread, os, sys\n"
+        "import _thread, os, sys, time\n"
+        "start = time.monotonic()\n"
         "for _ in range(3000):\n"
         "    _thread.start_new_thread(int, ())\n"
+        "print('{\"seconds\": %f}' % (time.monotonic() - start), flush=True)\n"
         "os.execv(sys.argv[1], sys.argv[1:])\n"
     )
     successor = rv.program("happenings"), "wakes", seconds
     recording = rv.record("--", "/usr/bin/python3", "-c", script, *successor)
-    caught([note for note in recording.report["notes"] if "who wakes" in note], "the note")
+    # Each birth is charged a millisecond for each CPU, and two seconds of that are free.
+    rv.assume(recording.recorder.told["seconds"] < 3 * os.cpu_count() - 2.1, "births are quick")
+    assert [note for note in recording.report["notes"] if "who wakes" in note]
     assert not [block for block in recording.blocks_in("wait_for_alarm") if "woken_by" in block]
 
 

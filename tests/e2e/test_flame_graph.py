@@ -6,8 +6,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import MS, caught, retried, tool
+from harness import MS, caught, retried, retried_from, tool
 from harness.browser import Browser
+from harness.stage import TESTS
 
 SVG = "{http://www.w3.org/2000/svg}"
 MATCH_COLOUR = [229, 138, 240]
@@ -47,7 +48,8 @@ class Graph:
 
     def frame(self, name):
         found = [frame for frame in self.frames if frame["name"] == name]
-        return max(caught(found, f"a frame for {name}"), key=lambda frame: frame["width"])
+        assert found, f"there is no frame for {name}"
+        return max(found, key=lambda frame: frame["width"])
 
     def share(self, name):
         return self.frame(name)["width"] / self.frame("all")["width"]
@@ -154,26 +156,25 @@ def test_blocked_time(rv, seconds, browser):
     assert graph.share("sleeps") == pytest.approx(slept_ns / whole_ns, abs=0.001)
 
 
-@retried
-def test_a_range_is_coloured_by_what_grew(rv, seconds, browser):
-    recording = record_phases(rv, seconds)
+def test_a_range_is_coloured_by_what_grew(rv, browser):
+    """The recording is stored, since on a busy machine a function's rate can go either way."""
+    recording = rv.open(rv.copy(TESTS / "data/answers/dropped-history.rv", "out.rv"))
     early = recording.samples_in("early_phase")
     edge = f"{early[-len(early) // 10]['time'] - recording.report['start_ns']}ns"
     graph = Graph(rv, browser, "out.rv", "--between", edge, "end")
     assert "Red grew" in graph.text("summary")
-    caught(graph.share("early_phase") < 0.4, "a range that is mostly the late phase")
+    assert graph.share("early_phase") < 0.4
     red, _, blue = graph.frame("late_phase")["colour"]
     assert red > blue + 50
     browser.point(*graph.middle("late_phase"))
     assert graph.text("details").endswith("more than the usual 0")
 
-    # On a busy machine, the rate of a function can go either way.
     start_ns, end_ns = recording.report["start_ns"], recording.report["end_ns"]
     edge_ns = start_ns + int(edge.removesuffix("ns"))
     before_ns = sum(sample["weight"] for sample in early if sample["time"] < edge_ns)
     usual_ns = before_ns * (end_ns - edge_ns) / (edge_ns - start_ns)
     during_ns = sum(sample["weight"] for sample in early) - before_ns
-    caught(during_ns < usual_ns / 2, "an early phase that shrank")
+    assert during_ns < usual_ns / 2
     red, _, blue = graph.frame("early_phase")["colour"]
     assert blue > red + 10
     browser.point(*graph.middle("early_phase"))
@@ -201,11 +202,11 @@ def test_inputs_merge_under_their_processes(rv, seconds):
     assert second_row == {"chain": 2 * cost["chain"], "phases": cost["phases"]}
 
 
-@retried
+@retried_from(0.1)
 def test_a_huge_graph_keeps_its_widest_frames(rv, seconds):
     recording = rv.record("-F", 4000, "--", rv.program("maze"), 3 * seconds)
     stacks = {tuple(sample["stack"]) for sample in recording.samples}
-    caught(len(stacks) > 150, "more than 20,000 frames")
+    caught(stacks, "stacks, for more than 20,000 frames", at_least=150)
     rv.run("export", "out.rv", "-o", "maze.svg")
     frames = drawn(rv.folder / "maze.svg")
     assert len(frames) == 20000

@@ -150,13 +150,15 @@ def test_perf_believes_the_mock_and_stitches_alike(rv, seconds):
     options = "--no-buildid", "--no-bpf-event", "-e", "cycles:u", "--call-graph", "lbr"
     run_perf(rv, "record", *options, *descent(rv, seconds), **machine(rv))
 
-    def deepest(*options):
+    def deepest(*options, frames=1):
         text = run_perf(rv, "script", "-i", "perf.data", "-F", "ip,sym", *options).stdout
         stacks = [[line.split()[1] for line in s.splitlines() if line] for s in text.split("\n\n")]
-        return caught([s[::-1] for s in stacks if s[:1] == ["level12"]], "a sample in level12")[-1]
+        found = [s[::-1] for s in stacks if s[:1] == ["level12"] and len(s) >= frames]
+        return caught(found, f"a sample in level12 with {frames} frames")[-1]
 
     assert deepest() == LEVELS[-9:]
-    caught(deepest("--stitch-lbr")[-13:] == LEVELS, "a stack that perf could stitch")
+    # perf can stitch only where earlier samples show the callers.
+    assert deepest("--stitch-lbr", frames=13)[-13:] == LEVELS
 
 
 @pytest.mark.parametrize("stack_size", ["0", "8K"])
@@ -166,7 +168,7 @@ def test_a_guests_addresses_get_none_of_the_hosts_names(rv, seconds, stack_size)
     recording = rv.record(
         *options, "--", rv.program("chain"), seconds, **machine(rv, MOCK_GUEST="1")
     )
-    caught(len({sample["event"] for sample in recording.samples}) == 2, "both events")
+    caught({sample["event"] for sample in recording.samples}, "both events", at_least=2)
     for sample in recording.samples:
         is_in_guest = sample["event"] == "cycles"
         assert sample.get("guest", False) == is_in_guest

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import MS, SECOND, as_each_user, caught, has_calls, retried, wait_until
+from harness import MS, SECOND, as_each_user, has_calls, retried, retried_from, wait_until
 
 
 def length_ns(recording):
@@ -41,12 +41,12 @@ def test_a_run_that_fits_drops_nothing(rv, seconds):
     assert early[-1]["time"] < late[0]["time"]
 
 
-@retried
+@retried_from(0.4)
 def test_memory_drops_the_oldest_and_says_so(rv, seconds):
     options = "--memory", "64K", "-F", 4000, "--stack-size", "16K"
     recording = rv.record(*options, "--", rv.program("maze"), seconds)
     report = recording.report
-    assert caught(report["history_dropped_by"], "a full window") == "memory"
+    assert report["history_dropped_by"] == "memory"
     assert report["start_ns"] > report["began_ns"]
     assert recording.path.stat().st_size < 2 * 64 * 1024
     assert "--memory" in recording.text

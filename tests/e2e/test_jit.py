@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import as_each_user, as_root, caught, has_calls, perf_pipe, retried
+from harness import as_each_user, as_root, caught, has_calls, perf_pipe, retried, retried_from
 from harness.sandbox import NOBODY
 
 # A native symbol would lose its ".cold".
@@ -27,7 +27,7 @@ def perf_map():
         path.unlink(missing_ok=True)
 
 
-def runtime_frames(recording, told, phase):
+def generated_frames(recording, told, phase):
     """The names between enter and burn, while the workload says that it ran that function."""
     start, end = told[phase]
     samples = [s for s in recording.samples_in("burn") if start <= s["time"] <= end]
@@ -43,10 +43,9 @@ def named(names):
 
 
 def check_phases(recording, told, **expected):
-    found = {phase: named(runtime_frames(recording, told, phase)) for phase in expected}
+    """Each phase must outlast several of the recorder's reads of the map, which are 10 ms apart."""
     for phase, name in expected.items():
-        assert found[phase] <= {name}, phase
-    caught(all(found.values()), f"a name in each phase: {found}")
+        assert named(generated_frames(recording, told, phase)) == {name}, phase
 
 
 def attach(rv, target, *options):
@@ -57,17 +56,14 @@ def attach(rv, target, *options):
 
 @as_each_user
 @pytest.mark.parametrize("style", ["map", "rewrite"])
-@retried
+@retried_from(0.15)
 def test_a_perf_map_that_grows_and_reuses_an_address(rv, seconds, style):
     target = rv.spawn(rv.program("jit"), seconds, style).wait_for("ready")
     recording = attach(rv, target)
-    if style == "rewrite":  # A version of the file that nobody saw in time is lost.
-        for phase, name in ("first", "first"), ("second", SECOND_NAME):
-            caught(named(runtime_frames(recording, target.told, phase)) == {name}, name)
     check_phases(recording, target.told, first="first", second=SECOND_NAME, third="third")
 
 
-@retried
+@retried_from(0.15)
 def test_a_forked_child_keeps_the_names_that_it_inherited(rv, seconds):
     target = rv.spawn(rv.program("jit"), seconds, "fork").wait_for("ready")
     check_phases(attach(rv, target), target.told, second=SECOND_NAME, child="first")
@@ -79,10 +75,10 @@ def test_jitdump_times_each_load_and_move_exactly(rv, seconds):
     target = rv.spawn(rv.program("jit"), seconds, "dump").wait_for("ready")
     recording = attach(rv, target)
     for phase, name in ("first", "first"), ("second", SECOND_NAME), ("third", SECOND_NAME):
-        assert runtime_frames(recording, target.told, phase) == {name}
+        assert generated_frames(recording, target.told, phase) == {name}
 
 
-@retried
+@retried_from(0.15)
 def test_jitdump_on_a_clock_of_its_own(rv, seconds):
     target = rv.spawn(rv.program("jit"), seconds, "foreign").wait_for("ready")
     recording = attach(rv, target)
@@ -90,7 +86,7 @@ def test_jitdump_on_a_clock_of_its_own(rv, seconds):
 
 
 @as_each_user
-@retried
+@retried_from(0.15)
 def test_the_ptrace_sampler_names_generated_code_too(rv, seconds):
     target = rv.spawn(rv.program("jit"), seconds, "map").wait_for("ready")
     recording = attach(rv, target, "--sampler", "ptrace")
@@ -122,7 +118,7 @@ def test_only_the_process_own_map_is_believed(rv, seconds, kind, perf_map):
     PLANTED[kind](path)
     recording = attach(rv, target)
     Path(f"{path}.real").unlink(missing_ok=True)
-    names = named(runtime_frames(recording, target.told, "first"))
+    names = named(generated_frames(recording, target.told, "first"))
     assert names == ({"planted"} if kind == "its own" else set())
     assert ("not using" in recording.recorder.stderr) == (kind in list(PLANTED)[1:3])
 

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from harness import caught, retried, tool
+from harness import caught, retried, retried_from, tool
 from harness.elf import build_id, stripped_copy
 from harness.kernel import run_perf
 from harness.perfetto import query
@@ -91,7 +91,7 @@ def test_perf_data_agrees_with_addr2line(rv, seconds):
     own = [
         (line.split()[0], s) for line, s in zip(script, samples, strict=True) if "inlined" in line
     ]
-    caught(len(own) >= 8, "samples in the program")
+    caught(own, "samples in the program", at_least=8)
     answers = {address: tool("addr2line", "-i", "-e", program, address) for address in dict(own)}
     for address, sample in own:
         expected = re.findall(r"(?m)^(.*):(\d+)", answers[address])
@@ -100,9 +100,10 @@ def test_perf_data_agrees_with_addr2line(rv, seconds):
     check_lines(rv, path="perf.data")
 
 
-@retried
+@retried_from(0.1)
 def test_the_report(rv, seconds):
     recording = record(rv, seconds)
+    recording.samples_in(TURN, at_least=50)
     recording.blocks_in("main")
     report = json.loads(rv.run("report", "out.rv", "--lines", "--json").stdout)
     samples = [event for event in events(rv) if event["type"] == "sample"]
@@ -112,7 +113,7 @@ def test_the_report(rv, seconds):
     for row in report["lines"]:
         found[row["file"], row["line"]] += row["samples"]
     assert found == expected
-    caught(found[str(SOURCE), LINE["HOT"]] > len(samples) / 4, "a line that stands out")
+    assert found[str(SOURCE), LINE["HOT"]] > len(samples) / 4
 
     # Calls from two lines are still one function, and one branch of the tree.
     (turn,) = [row for row in report["functions"] if row["name"] == TURN]
@@ -172,14 +173,11 @@ def test_debug_info_is_found_later(rv, seconds, way):
     check_lines(rv, *(("--symfs", "files") if way == "symfs" else ()), env=folders)
 
 
-@retried
+@retried_from(0.05)
 def test_a_stripped_program_gets_its_names_back(rv, seconds):
     program = rv.program("inlined", *WITH_ID)
-    rv.record("--", stripped_copy(rv, program), seconds)
-    caught(
-        GRIND in (folded := export(rv, "--format", "folded", "--symfs", program.parent).stdout),
-        "it",
-    )
+    caught(rv.record("--", stripped_copy(rv, program), seconds).samples, "samples", at_least=30)
+    folded = export(rv, "--format", "folded", "--symfs", program.parent).stdout
     assert f";{TURN} (inlined.cc:{LINE['GRIND']});{GRIND} " in folded
 
 

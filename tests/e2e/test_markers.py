@@ -1,13 +1,15 @@
 """Markers, and the ranges between them."""
 
+import contextlib
 import json
 import signal
 import time
 from datetime import datetime, timezone
+from pathlib import Path
 
 import pytest
 
-from harness import MS, as_each_user, caught, retried
+from harness import MS, as_each_user, retried, retried_from, wait_until
 from harness.perfetto import query
 
 
@@ -17,13 +19,22 @@ def attach(rv, *options, kind="helper", seconds=0.05):
 
 
 def two_phases(rv, kind="helper", seconds=0.05):
-    """Fine, marker 1, laggy, marker 2, fine."""
+    """Fine, marker 1, laggy, marker 2, fine.
+
+    Returns the recording, the length of the lag, and the most that the other waits can have grown.
+    """
     target, recorder = attach(rv, kind=kind, seconds=seconds)
+    edges = []
     for phase, (cue, name) in enumerate([(b"f", "lags"), (b"l", "fine"), (b"f", None)], 1):
         target.send(cue).wait_for(f"phase {phase} is over")
         if name:
+            edges.append(time.monotonic_ns())
             rv.control("mark", name)
-    return recorder.stop()
+            edges.append(time.monotonic_ns())
+    before, during, after = target.told.values()
+    idle_ns = edges[-1] - edges[0] - during["length"]
+    vblank_ns = during["vblank"] - min(before["vblank"], after["vblank"])
+    return recorder.stop(), during["lag"], max(idle_ns, vblank_ns)
 
 
 def between(rv, *edges):
@@ -57,7 +68,7 @@ def test_a_markers_wall_clock_agrees_with_a_log(rv, seconds, name, clock):
         time.time_ns(),
         time.clock_gettime_ns(clock),
     )
-    caught(after - before < MS / 10, "both clocks at once")
+    rv.assume(after - before < MS / 10, "both clocks are read at once")
     rv.control("mark")
     recorder.stop()
     report = json.loads(rv.run("report", "--json", "out.rv", env={"TZ": "UTC"}).stdout)
@@ -67,16 +78,21 @@ def test_a_markers_wall_clock_agrees_with_a_log(rv, seconds, name, clock):
     assert shown == pytest.approx(mark["unix_ns"] / 1e9, abs=0.00101)
 
 
-@retried
-def test_a_marker_is_stamped_when_the_user_acted(rv, seconds):
+def test_a_marker_is_stamped_when_the_user_acted(rv):
     _, recorder = attach(rv)
     recorder.signal(signal.SIGSTOP)
     client = rv.start("mark", *rv.named)
-    time.sleep(0.1 + seconds)
+
+    def has_socket():
+        # Until then, the list of descriptors changes as it is read.
+        with contextlib.suppress(FileNotFoundError):
+            return any(fd.is_socket() for fd in Path(f"/proc/{client.pid}/fd").iterdir())
+
+    wait_until(has_socket, "the client to connect")
     resumed = time.monotonic_ns()
     recorder.signal(signal.SIGCONT)
     client.wait()
-    caught(recorder.stop().report["marks"][0]["time_ns"] < resumed, "the client's own stamp")
+    assert recorder.stop().report["marks"][0]["time_ns"] < resumed
 
 
 def test_history_is_kept_from_the_first_marker(rv):
@@ -91,18 +107,19 @@ def test_history_is_kept_from_the_first_marker(rv):
 
 @as_each_user
 @pytest.mark.parametrize("kind", ["helper", "saturated", "wait"])
-@retried
+@retried_from(0.3)
 def test_the_comparison_puts_the_guilty_first(rv, seconds, kind):
-    two_phases(rv, kind, 0.25 + seconds)
+    recording, lag_ns, other_ns = two_phases(rv, kind, seconds)
+    rv.assume(lag_ns > 1.5 * other_ns, "nothing grows nearly as much as the lag")
+    recording.require_no_loss()
     comparison = between(rv, "lags", "fine")["comparison"]
     text = rv.run("report", "out.rv", "--between", 1, 2).stdout
-    first_row = caught(text.partition("What grew")[2], "a comparison").splitlines()[1]
+    first_row = text.partition("What grew")[2].splitlines()[1]
     if kind == "wait":
-        caught(comparison["waits"] and "guilty_wait" in comparison["waits"][0]["stack"], "the wait")
-        caught("guilty_wait" in first_row, f"the wait first: {first_row}")
+        recording.blocks_in("guilty_wait")
+        assert "guilty_wait" in comparison["waits"][0]["stack"] and "guilty_wait" in first_row
     else:
-        caught([f["name"] for f in comparison["functions"][:1]] == ["guilty_blur"], comparison)
-        caught("guilty_blur" in first_row, f"the function first: {first_row}")
+        assert comparison["functions"][0]["name"] == "guilty_blur" and "guilty_blur" in first_row
         assert comparison["functions"][0]["usual_ns"] == 0
     for rows in comparison["functions"], comparison["waits"]:
         growths = [row["growth_ns"] for row in rows]
@@ -110,7 +127,7 @@ def test_the_comparison_puts_the_guilty_first(rv, seconds, kind):
 
 
 def test_a_range_cuts_every_kind_of_event(rv):
-    whole = two_phases(rv)
+    whole, _, _ = two_phases(rv)
     start, end = (mark["time_ns"] for mark in whole.report["marks"])
     export = "export", "out.rv", "--between", "lags", 2, "-o", "-", "--format"
     events = [json.loads(line) for line in rv.run(*export, "jsonl").stdout.splitlines()]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import as_root, caught, has_calls, retried
+from harness import as_root, has_calls, retried
 from harness.kernel import run_perf, with_tracefs
 
 CHAIN = ("main", "outer", "middle", "inner")
@@ -171,8 +171,8 @@ def test_lost_records_are_counted_once(rv):
 @retried
 def test_binaries_are_found_by_build_id_and_never_mistaken(rv, seconds):
     program = rv.copy(rv.program("chain"))
-    record(rv, *USER_CLOCK, *DWARF, "--", program, seconds, cache=True)
-    caught(";".join(CHAIN) in folded(rv).stdout, "a sample in inner")
+    rv.open(record(rv, *USER_CLOCK, *DWARF, "--", program, seconds, cache=True)).samples_in("inner")
+    assert ";".join(CHAIN) in folded(rv).stdout
     symfs = rv.folder / "root"
     (symfs / program.parent.relative_to("/")).mkdir(parents=True)
     program.rename(symfs / program.relative_to("/"))
@@ -194,8 +194,7 @@ def test_binaries_are_found_by_build_id_and_never_mistaken(rv, seconds):
 @retried
 def test_a_replaced_binary_is_not_believed_without_a_build_id(rv, seconds):
     program = rv.copy(rv.program("chain"))
-    record(rv, *USER_CLOCK, "--", program, seconds, pipe=True)
-    caught("inner" in folded(rv).stdout, "a sample in inner")
+    rv.open(record(rv, *USER_CLOCK, "--", program, seconds, pipe=True)).samples_in("inner")
     rv.copy(rv.program("chain", '-DLABEL="impostor"'), "next").rename(program)
     later = (rv.folder / "perf.data").stat().st_mtime + 1
     os.utime(program, (later, later))

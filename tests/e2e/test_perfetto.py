@@ -4,7 +4,7 @@ import collections
 
 import pytest
 
-from harness import MS, as_each_user, as_root, caught, retried
+from harness import MS, as_each_user, as_root, caught, retried, retried_from
 from harness.perfetto import query
 
 SLICES = (
@@ -73,7 +73,7 @@ def test_thread_states_match_the_report(rv, seconds):
             assert totals[row["tid"], state] == pytest.approx(row[f"{state}_ns"], abs=MS / 10)
 
 
-@retried
+@retried_from(0.1)
 def test_the_flame_chart_nests_and_is_labelled_as_sampled(rv, seconds):
     recording = rv.record("--", rv.program("shares"), seconds)
     recording.samples_in("smaller_share", at_least=20)
@@ -94,10 +94,10 @@ def test_the_flame_chart_nests_and_is_labelled_as_sampled(rv, seconds):
 
 @retried
 def test_a_wrapped_window_keeps_its_names_and_open_waits(rv, seconds):
-    recording = rv.record("--last", "50ms", "--", rv.program("phases"), 0.1, seconds)
+    recording = rv.record("--last", "50ms", "--", rv.program("phases"), 0.3, seconds)
     recording.samples_in("late_phase")
     (block,) = recording.blocks_in("parked")
-    caught(block.get("open_start"), "a wait from before the window")
+    assert block["open_start"]
     found = query(exported(rv, recording), slices=SLICES, states=STATES)
     waited = [dur for tid, state, dur in found["states"] if tid == block["tid"]]
     assert block["dur"] in (waited[0], sum(waited[:2]))  # A wake splits it in two.
@@ -134,7 +134,7 @@ def test_a_woken_thread_shows_its_waker(rv, seconds):
     caught([b for b in recording.blocks_in("wait_for_alarm") if "woken_by" in b], "a wake")
     wakers = "tid, name", "from thread_state s join thread t on t.utid = s.waker_utid"
     found = query(exported(rv, recording), wakers=wakers)
-    caught([recording.recorder.told["alarm"], "alarm"] in found["wakers"], "the alarm's wake")
+    assert [recording.recorder.told["alarm"], "alarm"] in found["wakers"]
 
 
 @as_root

@@ -37,10 +37,6 @@ def calls(recording, tid=None):
     return [s["name"] for s in begun if s["name"] in SCENE_FUNCTIONS]
 
 
-def wait_until_asleep(process):
-    wait_until(lambda: ") S " in Path(f"/proc/{process.pid}/stat").read_text(), "it to sleep")
-
-
 def record(rv, machine, *options, script=(), **more):
     command = "--", machine.player, *script
     return rv.record("--intel-pt", *options, *command, **{"under": machine.under} | more)
@@ -140,7 +136,7 @@ def test_dumps_of_an_attached_process_leave_no_gap_in_a_sleeping_thread(rv, mach
     recorder = rv.start_recording("--intel-pt", "-p", target.pid, *rv.named, under=machine.under)
     assert len(machine.opened) == 2
     target.send().wait_for("waiting 2")
-    wait_until_asleep(target)
+    target.wait_until_asleep()
     for name in "a.rv", "b.rv":
         rv.control("dump", "-o", name)
         assert calls(rv.open(name)) == machine.calls("first")
@@ -214,7 +210,7 @@ def test_a_process_that_enters_the_cgroup_is_traced(cgroup, rv, machine):
     options = "--intel-pt", "--cgroup", name, "--stack-size", 0
     recorder = rv.start_recording(*options, under=machine.under)
     (folder / "cgroup.procs").write_text(str(target.pid))
-    wait_until_asleep(target)
+    target.wait_until_asleep()
     target.send().wait_for("waiting 2")
     assert calls(recorder.stop()) == machine.calls("first")
     assert [event["cgroup"] for event in machine.opened] == [1] * os.cpu_count()

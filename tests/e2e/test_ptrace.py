@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import MS, as_each_user, caught, has_calls, retried, wait_until
+from harness import MS, as_each_user, has_calls, retried, retried_from, wait_until
 from harness.stage import TESTS
 from test_errors import check_error
 from test_real_programs import Redis
+from test_triggers import check_the_demo
 
 
 def denied(rv):
@@ -27,9 +28,9 @@ def is_near(measured_ns, true_ns):
 
 
 @as_each_user
-@retried
+@retried_from(0.6)
 def test_time_is_shared_out_as_the_workload_measured_it(rv, seconds):
-    recording = rv.record("--", rv.program("shares"), 0.1 + seconds, **denied(rv))
+    recording = rv.record("--", rv.program("shares"), seconds, **denied(rv))
     (note,) = recording.report["notes"]
     assert "ptrace" in note and "seccomp" in note and "--cap-add PERFMON" in note
     assert recording.recorder.stderr.count("sampling with ptrace") == 1
@@ -37,19 +38,20 @@ def test_time_is_shared_out_as_the_workload_measured_it(rv, seconds):
         for sample in recording.samples_in(name):
             assert sample["complete"] and has_calls(sample, "main", name)
         true_ns = recording.recorder.told[name]
-        caught(is_near(recording.function(name)["total_ns"], true_ns), f"{true_ns} ns in {name}")
+        assert is_near(recording.function(name)["total_ns"], true_ns), name
 
 
 @as_each_user
-@retried
+@retried_from(0.2)
 def test_waits_have_their_stacks_and_lengths(rv, seconds):
-    recording = rv.record("--", rv.program("waits"), 0.02 + seconds, **denied(rv))
+    recording = rv.record("--", rv.program("waits"), seconds, **denied(rv))
     for site in ("sleeps", "locks"):
         start, end = recording.recorder.told[site]
         block = max(recording.blocks_in(site), key=lambda block: block["dur"])
         assert has_calls(block, "main", "timed", site)
         assert start < block["time"] + block["dur"] and block["time"] < end
-        caught(is_near(block["dur"], end - start), f"the whole wait in {site}")
+        # The workload's own times also take in its wait for a CPU after the wake.
+        assert is_near(block["dur"], end - start) or seconds * 1e9 < block["dur"] < end - start
 
 
 @retried
@@ -81,7 +83,7 @@ def test_exec_and_dlopen_are_followed(rv, seconds):
     command = f"{rv.program('plugin_host')} {0.02 + seconds} {rv.library('plugin')}"
     script = f"i=0; while [ $i -lt 10000 ]; do i=$((i + 1)); done; exec {command}"
     recording = rv.record("--", "sh", "-c", script, **denied(rv))
-    caught(any(s["complete"] for s in recording.samples_in("run_plugin")), "a whole stack")
+    assert any(sample["complete"] for sample in recording.samples_in("run_plugin", at_least=5))
     assert recording.thread(recording.report["pid"])["name"] == "plugin_host"
 
 
@@ -116,9 +118,9 @@ def test_an_ignored_signal_does_not_break_another_threads_wait(rv, seconds):
     told = recording.recorder.told
     assert told["early"] == 0
     recording.samples_in("computes", at_least=50)
-    caught(told["timeouts"] >= 3, "timeouts that were not put off")
+    assert told["timeouts"] >= 3
     # A gap of a few microseconds remains at each sample. Left alone, a run has about twenty.
-    caught(told["interrupted"] <= 1, "a run with next to no EINTR")
+    assert told["interrupted"] <= 1
 
 
 def test_a_threaded_program_can_exec_at_any_moment(rv):
@@ -187,19 +189,16 @@ def test_many_short_calls_are_not_one_slow_call(rv, seconds):
         "--on-slow", "serve=100ms", "--after", "60s", "--", program, 0.2 + seconds, **denied(rv)
     )
     told = recording.recorder.told
-    caught(told["longest_other"] < 100 * MS, "a run in which the short calls were short")
-    (trigger,) = caught(recording.report["triggers"], "the long call")
+    rv.assume(told["longest_other"] < 100 * MS, "the short calls are short")
+    (trigger,) = recording.report["triggers"]
     start, end = told["long"]
     assert trigger["start_ns"] > start - 5 * MS
-    caught(is_near(trigger["end_ns"] - trigger["start_ns"], end - start), "all of the call")
+    assert is_near(trigger["end_ns"] - trigger["start_ns"], end - start)
 
 
-@retried
-def test_on_busy_fires_for_a_thread_that_stops_only_for_its_samples(rv, seconds):
-    recording = rv.record(
-        "--on-busy", "30ms", "--", rv.program("chain"), 0.1 + seconds, **denied(rv)
-    )
-    (trigger,) = caught(recording.report["triggers"], "a trigger")
+def test_on_busy_fires_for_a_thread_that_stops_only_for_its_samples(rv):
+    recording = rv.record("--on-busy", "30ms", "--", rv.program("chain"), 0.2, **denied(rv))
+    (trigger,) = recording.report["triggers"]
     assert trigger["kind"] == "busy"
 
 
@@ -209,13 +208,11 @@ def test_the_demo_explains_its_spike(rv, seconds):
     examples = TESTS.parent / "examples"
     rv.spawn("mkdir", "examples").wait()
     rv.spawn("gcc", "-O2", examples / "spiky.c", "-o", "examples/spiky").wait()
-    demo = rv.spawn(examples / "demo", ".", **denied(rv)).wait()
-    for phrase in ("handle_request ran past 20 ms", "evict_old_sessions", "write_audit_log"):
-        caught(phrase in demo.stderr, phrase)
+    check_the_demo(rv, rv.spawn(examples / "demo", ".", **denied(rv)).wait().stderr)
 
 
 @as_each_user
-@retried
+@retried_from(0.2)
 def test_a_redis_spike_is_caught_and_it_keeps_serving(rv, seconds):
     redis = Redis(rv)
     server = rv.spawn(*redis.command)
@@ -226,20 +223,19 @@ def test_a_redis_spike_is_caught_and_it_keeps_serving(rv, seconds):
     recorder = rv.start_recording(*options, **denied(rv))
     for _ in range(3):
         redis.ask("KEYS *nomatch*")
-    redis.ask(f"DEBUG SLEEP {0.05 + seconds}")
+    redis.ask(f"DEBUG SLEEP {seconds}")
     assert redis.ask("DBSIZE")[0] == ":100000"
     recording = recorder.stop()
-    caught(recording.report["triggers"], "the sleep")
     for sample in recording.samples_in("keysCommand"):
         assert sample["complete"] and has_calls(sample, "call", "keysCommand")
     assert "processCommand" in recording.blocks_in("debugCommand")[0]["stack"]
+    assert recording.report["triggers"]
 
 
-@retried
-def test_cpu_time_in_short_processes_is_reported(rv, seconds):
-    script = f"for i in $(seq {400 + int(seconds * 1000)}); do /bin/true; done; sleep 0.25"
+def test_cpu_time_in_short_processes_is_reported(rv):
+    script = "for i in $(seq 800); do /bin/true; done; sleep 0.25"
     recording = rv.record("-F", 100, "--", "sh", "-c", script, **denied(rv))
-    caught(any("short-lived" in loss["reason"] for loss in recording.of_type("loss")), "a loss")
+    assert any("short-lived" in loss["reason"] for loss in recording.of_type("loss"))
 
 
 @pytest.mark.parametrize(

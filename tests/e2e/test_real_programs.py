@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import MS, as_each_user, caught, has_calls, retried, tool, wait_until
+from harness import MS, as_each_user, caught, has_calls, retried, retried_from, tool, wait_until
 from harness.elf import fde_ranges
 
 PYTHON = "/usr/bin/python3"
@@ -37,11 +37,11 @@ def cc1(rv, seconds):
 
 @as_each_user
 @pytest.mark.parametrize("workload", [sqlite, python, cc1])
-@retried
+@retried_from(0.3)
 def test_stacks_reach_the_root(rv, seconds, workload):
     command, landmark = workload(rv, seconds)
     recording = rv.record("--stack-size", "64K", "--", *command)
-    caught(len(recording.samples) >= 200, "200 samples")
+    caught(recording.samples, "samples", at_least=200)
     cut = [sample["stack"] for sample in recording.samples if not sample["complete"]]
     # The kernel has no user stack to give while it sets a process up or tears it down.
     kernel = {row["name"] for row in recording.report["functions"] if row["module"] == "[kernel]"}
@@ -74,10 +74,10 @@ def libdw_frames(pid):
 @as_each_user
 @retried
 def test_a_stack_agrees_with_libdws_own_unwinder(rv, seconds):
-    target = rv.spawn(PYTHON, "-c", NESTED_PYTHON).wait_for("ready")
+    target = rv.spawn(PYTHON, "-c", NESTED_PYTHON).wait_for("ready").wait_until_asleep()
     recording = rv.record("-p", target.pid, "-d", f"{seconds}s")
     block = recording.blocks_in("_PyEval_EvalFrameDefault")[-1]
-    caught(block.get("open_start") and block.get("open_end"), "the process at rest")
+    assert block["open_start"] and block["open_end"]
     theirs, interpreter = libdw_frames(target.pid), os.path.realpath(PYTHON)
     assert len(block["stack"]) == len(theirs) > 25
 

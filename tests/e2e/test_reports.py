@@ -6,12 +6,12 @@ import re
 
 import pytest
 
-from harness import caught, retried
+from harness import caught, retried, retried_from
 
 SCREEN_COLUMNS, SCREEN_ROWS = 100, 60
 
 
-@retried
+@retried_from(0.1)
 def test_the_text_names_threads_functions_and_waits(rv, seconds):
     script = f"{rv.program('chain')} {seconds} & {rv.program('waits')} {seconds}; wait"
     recording = rv.record("--", "sh", "-c", script)
@@ -40,7 +40,7 @@ def test_the_text_fits_a_screen_however_much_happened(rv):
     assert "more threads" in recording.text
 
 
-@retried
+@retried_from(0.05)
 def test_json_totals_are_those_of_the_samples(rv, seconds):
     recording = rv.record("--", rv.program("stacks"), seconds, "recurse", 5)
     recording.samples_in("leaf", at_least=20)
@@ -69,14 +69,14 @@ FIELDS = {
 @retried
 def test_jsonl_is_in_time_order_with_the_promised_fields(rv, seconds):
     events = rv.record("--", rv.program("crowd"), seconds).events
-    caught({"sample", "blocked", "preempted"} <= {e["type"] for e in events}, "each kind of event")
+    caught({e["type"] for e in events} - {"loss"}, "each kind of event", at_least=3)
     assert [e["time"] for e in events] == sorted(e["time"] for e in events)
     for event in events:
         promised = FIELDS[event["type"]] | {"time": int}
         assert {key: type(event.get(key)) for key in promised} == promised
 
 
-@retried
+@retried_from(0.05)
 def test_folded_stacks_count_the_samples(rv, seconds):
     recording = rv.record("--", rv.program("shares"), seconds)
     recording.samples_in("smaller_share", at_least=5)
@@ -109,10 +109,11 @@ def test_export_will_not_overwrite_the_recording(rv):
     assert json.loads(rv.run("report", "--json", recording.path).stdout)["exit_status"] == 0
 
 
-@retried
+@retried_from(0.05)
 def test_groups_add_up_to_the_samples(rv, seconds):
     recording = rv.record("--", rv.program("family"), seconds)
-    caught(len({sample["pid"] for sample in recording.samples}) > 1, "two processes")
+    caught({sample["pid"] for sample in recording.samples}, "processes", at_least=2)
+    caught(recording.samples, "samples", at_least=100)
 
     def counts(by, key):
         report = json.loads(rv.run("report", "--json", "--by", by, recording.path).stdout)
@@ -122,4 +123,4 @@ def test_groups_add_up_to_the_samples(rv, seconds):
     assert counts("thread", "tid") == collections.Counter(s["tid"] for s in recording.samples)
     modules = counts("module", "name")
     assert sum(modules.values()) == len(recording.samples)
-    caught(max(modules, key=modules.get).endswith("family"), "most samples in the program")
+    assert max(modules, key=modules.get).endswith("family")

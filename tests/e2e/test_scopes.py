@@ -97,8 +97,7 @@ def test_several_processes_are_recorded_until_the_last_ends(rv, seconds, joined)
     first.send().wait()
     second.send().wait()
     sampled = {sample["pid"] for sample in recorder.finish().samples_in("inner")}
-    assert sampled <= set(ids)
-    caught(sampled == set(ids), "samples of both")
+    assert caught(sampled, "samples of both", at_least=2) == set(ids)
 
 
 @as_root
@@ -159,19 +158,19 @@ def test_a_cgroup_has_those_that_join_it_and_those_below(rv, seconds, cgroup):
 
 
 @as_root
-@retried
-def test_a_thread_that_leaves_a_cgroup_soon_stops_counting(rv, seconds, cgroup):
+def test_a_thread_that_leaves_a_cgroup_soon_stops_counting(rv, cgroup):
     name, folder = cgroup
     (folder / "other").mkdir()
     enter, leave = (f"echo $$ >{folder}/{place}/cgroup.procs" for place in ("below", "other"))
-    script = f"sh -c '{enter}; sleep 0.05; {leave}; exec sleep {0.4 + seconds}'"
+    script = f"date +%s%N; sh -c '{enter}; sleep 0.05; {leave}; date +%s%N; exec sleep 0.6'"
     try:
         recording = record_alone(rv, ["--cgroup", f"{name}/below"], script)
     finally:
         (folder / "other").rmdir()
-    rows = caught(recording.report["threads"], "the visitor")
-    stay_ns = sum(row["running_ns"] + row["preempted_ns"] + row["blocked_ns"] for row in rows)
-    caught(stay_ns < 350 * MS, "a short stay")
+    entered, left = map(int, recording.recorder.stdout.split())
+    rows = recording.report["threads"]
+    stay_ns = max(row["running_ns"] + row["preempted_ns"] + row["blocked_ns"] for row in rows)
+    assert stay_ns < left - entered + 250 * MS
 
 
 @as_each_user
@@ -244,11 +243,10 @@ def runtime_folder(rv, uid):
 
 
 @as_root
-@retried
-def test_a_trigger_works_system_wide(rv, seconds):
-    script = f"{rv.program('chain')} {seconds + 0.05}"
+def test_a_trigger_works_system_wide(rv):
+    script = f"{rv.program('chain')} 0.1"
     recording = record_alone(rv, ["-a", "--on-busy", "40ms"], script)
-    assert caught(recording.of_type("trigger"), "a trigger")[0]["kind"] == "busy"
+    assert recording.of_type("trigger")[0]["kind"] == "busy"
 
 
 @as_nobody

@@ -4,27 +4,59 @@ import json
 
 import pytest
 
-from harness import MS, SECOND, as_each_user, as_nobody, caught, retried
+from harness import MS, SECOND, as_each_user, as_nobody, caught, retried, retried_from
 
 LIMIT = 30 * MS
 TRIGGER = "--on-slow", "watched=30ms"
+SLACK = 3 * MS  # The resolution is one sampling period.
 
 
 def launch(rv, scenario, seconds, deed="nothing", trigger=TRIGGER, **options):
     return rv.record(*trigger, "--", rv.program("calls"), scenario, seconds, deed, **options)
 
 
-def the_slow_call(recording, slack=3 * MS):
-    """Checks the one trigger against the workload's longest call."""
-    told = recording.recorder.told
-    caught(told["end"] - told["start"] > 1.5 * LIMIT, "a call that was slow enough")
-    caught(len(recording.report["triggers"]) == 1, f"one trigger: {recording.report['triggers']}")
+def check_start(trigger, call, slack=SLACK):
+    assert call["start"] - slack < trigger["start_ns"] < call["entered"] + slack
+
+
+def check_end(trigger, call, slack=SLACK):
+    assert call["leaving"] - slack < trigger["end_ns"] < call["end"] + slack
+
+
+def the_trigger(rv, recording):
+    """The one trigger, which must end as the workload's longest call did."""
+    call = recording.recorder.told
+    rv.assume(call["leaving"] - call["entered"] > 1.5 * LIMIT, "the long call is slow enough")
+    rv.assume(call["runner_up"] < LIMIT - MS, "no other call is held up")
     (trigger,) = recording.report["triggers"]
-    assert trigger["tid"] == told["tid"] and trigger["kind"] == "slow"
-    # A busy machine can put a long wait between the workload's clock and its call.
-    errors = abs(trigger["start_ns"] - told["start"]), abs(trigger["end_ns"] - told["end"])
-    caught(max(errors) < slack, f"the whole call: its ends are off by {errors}")
+    assert trigger["tid"] == call["tid"] and trigger["kind"] == "slow"
+    check_end(trigger, call)
     return trigger
+
+
+def the_slow_call(rv, recording):
+    """The one trigger, which must be the whole of the workload's longest call."""
+    trigger = the_trigger(rv, recording)
+    check_start(trigger, recording.recorder.told)
+    return trigger
+
+
+def check_a_call_that_is_not_held_back(rv, command, is_armed_first, **options):
+    """The call may begin before its breakpoint is set, and then its start is an estimate."""
+    if is_armed_first:
+        recorder = rv.start_recording(*TRIGGER, *rv.named, "--", *command, **options)
+        recorder.wait_for("ready")
+        rv.control("dump", "-o", "drained.rv")
+        the_slow_call(rv, recording := recorder.send().finish())
+    else:
+        recording = rv.record(*TRIGGER, "--", *command, **options)
+        trigger, call = the_trigger(rv, recording), recording.recorder.told
+        assert call["start"] - SLACK < trigger["start_ns"] <= trigger["end_ns"] - LIMIT
+        # The estimate is the first sample that shows the call, or else the most that is guessed.
+        first_seen = recording.samples_in("watched")[0]["time"]
+        guess_ns = 10 * MS + LIMIT // 2
+        assert trigger["start_ns"] <= max(first_seen, trigger["time_ns"] - LIMIT - guess_ns) + SLACK
+    return recording
 
 
 def check_no_false_trigger(rv, seconds, scenario, deed, **options):
@@ -34,7 +66,7 @@ def check_no_false_trigger(rv, seconds, scenario, deed, **options):
     length = limit_ms / 1000 * (10 if scenario == "hot" else 3)
     recording = launch(rv, scenario, length, deed, trigger, **options)
     told = recording.recorder.told
-    caught(told["end"] - told["start"] < (limit_ms - 1) * MS, "a run in which every call was short")
+    rv.assume(told["end"] - told["start"] < (limit_ms - 1) * MS, "every call is short")
     assert recording.report["triggers"] == []
     assert "no trigger fired" in recording.recorder.stderr
     return recording
@@ -57,39 +89,39 @@ def check_no_false_trigger(rv, seconds, scenario, deed, **options):
         ("fork", "spin", "running_ns"),
     ],
 )
-@retried
+@retried_from(0.1)
 def test_a_slow_call_is_caught_whole(rv, seconds, scenario, deed, state):
-    trigger = the_slow_call(launch(rv, scenario, 0.07 + seconds, deed))
+    trigger = the_slow_call(rv, launch(rv, scenario, seconds, deed))
     length = trigger["end_ns"] - trigger["start_ns"]
     parts = trigger["running_ns"] + trigger["preempted_ns"] + trigger["blocked_ns"]
     assert parts == pytest.approx(length, abs=MS)
-    caught(trigger[state] > LIMIT, f"a call that was mostly {state}")
+    assert trigger[state] > LIMIT
 
 
 @as_each_user
 @pytest.mark.parametrize("deed", ["spin", "sleep"])
-@retried
+@retried_from(0.1)
 def test_a_function_that_ends_in_a_tail_call(rv, seconds, deed):
     trigger = "--on-slow", "watched_tail=30ms"
-    tree = the_slow_call(launch(rv, "tail", 0.06 + seconds, deed, trigger))["call_tree"]
+    tree = the_slow_call(rv, launch(rv, "tail", seconds, deed, trigger))["call_tree"]
     assert "sibling" in [row["name"] for row in tree]
 
 
 @pytest.mark.parametrize("function", ["to_own_export", "to_callback"])
-@retried
+@retried_from(0.1)
 def test_a_library_function_that_only_passes_the_call_on(rv, seconds, function):
     library = rv.library("forwarder", "-foptimize-sibling-calls")
-    command = rv.program("forwarder", "-DHOST", library), function, 0.06 + seconds
+    command = rv.program("forwarder", "-DHOST", library), function, seconds
     # The quick callback has just been reached from the same call site, through the same stub.
     triggers = "--on-slow", f"{function}=30ms", "--on-slow", "quick_callback=30ms"
-    assert the_slow_call(rv.record(*triggers, "--", *command))["name"] == function
+    assert the_slow_call(rv, rv.record(*triggers, "--", *command))["name"] == function
 
 
 @as_each_user
 @pytest.mark.parametrize("deed", ["spin", "sleep"])
-@retried
+@retried_from(0.1)
 def test_the_first_thing_that_a_command_does(rv, seconds, deed):
-    the_slow_call(launch(rv, "at_once", 0.06 + seconds, deed), slack=15 * MS)
+    the_slow_call(rv, launch(rv, "at_once", seconds, deed))
 
 
 @as_each_user
@@ -102,43 +134,44 @@ def test_the_first_thing_that_a_command_does(rv, seconds, deed):
         ("hot_preempted", "spin"),
     ],
 )
-@retried
-def test_a_slow_call_while_backed_off(rv, seconds, scenario, deed):
+def test_a_slow_call_while_backed_off(rv, scenario, deed):
     # The back-off lapses after 2 s without calls, and this call must be caught before that.
-    recording = launch(rv, scenario, 0.15 + seconds / 10, deed, (*TRIGGER, "--after", "1m"))
+    recording = launch(rv, scenario, 0.2, deed, (*TRIGGER, "--after", "1m"))
     assert "backed off" in recording.recorder.stderr
     told = recording.recorder.told
     triggers = [
         t for t in recording.report["triggers"] if told["start"] < t["time_ns"] < told["end"]
     ]
-    caught(triggers and abs(triggers[0]["end_ns"] - told["end"]) < LIMIT, "the call and its end")
+    check_end(triggers[0], told, slack=LIMIT)
 
 
 @as_nobody
 @pytest.mark.parametrize("scenario", ["seasoned_direct", "seasoned_pointer"])
-@retried
+@retried_from(0.1)
 def test_a_blocked_call_whose_stack_cannot_be_read(rv, seconds, scenario):
     denial = rv.denying("process_vm_readv")
-    the_slow_call(launch(rv, scenario, 0.06 + seconds, "sleep", under=denial))
+    the_slow_call(rv, launch(rv, scenario, seconds, "sleep", under=denial))
 
 
 @as_each_user
-@retried
-def test_a_command_that_cannot_be_held_with_ptrace(rv, seconds):
+@pytest.mark.parametrize("is_armed_first", [True, False])
+@retried_from(0.2)
+def test_a_command_that_cannot_be_held_with_ptrace(rv, seconds, is_armed_first):
     # LeakSanitizer needs ptrace too.
     denial = {"under": rv.denying("ptrace"), "env": {"LSAN_OPTIONS": "detect_leaks=0"}}
-    recording = launch(rv, "direct", 0.1 + seconds, "spin", **denial)
+    command = rv.program("calls"), "direct", seconds, "spin"
+    recording = check_a_call_that_is_not_held_back(rv, command, is_armed_first, **denial)
     assert "ptrace is not allowed" in recording.recorder.stderr
-    the_slow_call(recording, slack=LIMIT)
 
 
 @as_each_user
-@retried
-def test_a_child_that_runs_another_program(rv, seconds):
-    script = f"{rv.program('calls')} direct {0.1 + seconds} spin; true"
-    recording = rv.record(*TRIGGER, "--", "sh", "-c", script)
+@pytest.mark.parametrize("is_armed_first", [True, False])
+@retried_from(0.2)
+def test_a_child_that_runs_another_program(rv, seconds, is_armed_first):
+    command = "sh", "-c", f"{rv.program('calls')} direct {seconds} spin; true"
+    recording = check_a_call_that_is_not_held_back(rv, command, is_armed_first)
     assert "is loaded yet" in recording.recorder.stderr
-    assert the_slow_call(recording, slack=LIMIT)["pid"] != recording.report["pid"]
+    assert recording.report["triggers"][0]["pid"] != recording.report["pid"]
 
 
 @as_nobody
@@ -196,17 +229,22 @@ def test_a_hot_function_backs_off_and_does_not_fire(rv, seconds):
 
 
 @as_each_user
-@retried
+@retried_from(0.1)
 def test_two_spikes_20_ms_apart_are_both_whole(rv, seconds):
-    command = rv.program("calls"), "twice", 0.05 + seconds
+    command = rv.program("calls"), "twice", seconds
     recorder = rv.record(*TRIGGER, "--snapshots", 2, "--", *command).recorder
-    caught(rv.files() == ["out-1.rv", "out-2.rv"], "a snapshot for each spike")
     calls = [json.loads(line) for line in recorder.stdout.splitlines()[1:]]
-    first, second = rv.open("out-1.rv"), rv.open("out-2.rv")
-    second.require_no_loss()
-    for recording, call in zip((first, second), calls, strict=True):
-        trigger = recording.report["triggers"][-1]
+    last = rv.open(rv.files()[-1])
+    last.require_no_loss()
+    for trigger, call in zip(last.report["triggers"], calls, strict=True):
         assert "open_end" not in trigger
-        caught(abs(trigger["start_ns"] - call["start"]) < 3 * MS, "the start")
-        caught(abs(trigger["end_ns"] - call["end"]) < 3 * MS, "the end")
-    assert first.samples == second.samples[: len(first.samples)]
+        check_start(trigger, call)
+        check_end(trigger, call)
+    # If the recorder gets no CPU between the spikes, the second joins the first's snapshot.
+    assert caught(rv.files(), "a snapshot for each spike", at_least=2) == ["out-1.rv", "out-2.rv"]
+    first = rv.open("out-1.rv")
+    (trigger,) = first.report["triggers"]
+    assert "open_end" not in trigger
+    check_start(trigger, calls[0])
+    check_end(trigger, calls[0])
+    assert first.samples == last.samples[: len(first.samples)]

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import as_each_user, as_nobody, as_root, caught, has_calls, retried
+from harness import as_each_user, as_nobody, as_root, caught, has_calls, retried, retried_from
 
 FAMILY = ("early_thread", "early_child", "late_thread", "late_child")
 
@@ -163,22 +163,23 @@ def test_root_gets_kernel_frames_under_the_users(rv, seconds):
     assert report["kernel_sampled"]
     kernel = {row["name"] for row in report["functions"] if row["module"] == "[kernel]"}
     kernel -= {row["name"] for row in report["functions"] if row["module"] != "[kernel]"}
-    for sample in recording.samples_in("vfs_read"):
+    reads = recording.samples_in("vfs_read", at_least=5)
+    for sample in reads:
         if sample["thread"] == "cat" and sample["complete"]:
             in_kernel = [name in kernel for name in sample["stack"]]
             assert not in_kernel[0] and in_kernel == sorted(in_kernel), sample["stack"]
-    caught([s for s in recording.samples_in("vfs_read") if s["complete"]], "a whole stack")
+    assert any(sample["complete"] for sample in reads)
 
 
 @as_nobody
-@retried
+@retried_from(0.3)
 def test_a_user_is_told_of_kernel_time_that_could_not_be_sampled(rv, seconds):
     recording = rv.record("--", *read_zeros(seconds))
     report = recording.report
     if report["kernel_sampled"]:
         pytest.skip("this machine lets users sample the kernel")
     running_ns = sum(thread["running_ns"] for thread in report["threads"])
-    caught(running_ns > 200e6, "200 ms of running")
+    caught([t for t in report["threads"] if t["running_ns"] > 200e6], "a thread that ran 200 ms")
     assert not [row for row in report["functions"] if row["module"] == "[kernel]"]
     assert report["unsampled_ns"] > running_ns / 2
     assert "has no samples" in recording.text
@@ -190,7 +191,7 @@ def read_zeros(seconds):
 
 @as_each_user
 @pytest.mark.parametrize(("pmu", "event"), [("present", "cycles"), ("absent", "cpu-clock")])
-@retried
+@retried_from(0.25)
 def test_cycles_where_there_is_a_pmu_and_the_clock_elsewhere(rv, seconds, pmu, event):
     kernel = {"LD_PRELOAD": rv.mock("pmu"), "MOCK_PMU": pmu}
     recording = rv.record("--", rv.program("shares"), seconds, env=kernel)

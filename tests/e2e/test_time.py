@@ -1,19 +1,26 @@
 """Running, preempted and blocked time, against the workloads' own clocks."""
 
 import itertools
-import os
 import signal
 import time
 
 import pytest
 
-from harness import MS, as_each_user, as_nobody, caught, has_calls, retried, wait_until
+from harness import (
+    MS,
+    as_each_user,
+    as_nobody,
+    caught,
+    has_calls,
+    retried,
+    retried_from,
+)
 
 BUILDS = ["-O2", "-O2 -fno-omit-frame-pointer", "-O0 -fno-omit-frame-pointer", "-O2 -static"]
 
 
 @as_each_user
-@retried
+@retried_from(0.3)
 def test_shares_of_time_match_the_workloads_clock(rv, seconds):
     recording = rv.record("--", rv.program("shares"), seconds)
     recording.samples_in("smaller_share", at_least=60)
@@ -26,10 +33,9 @@ def test_shares_of_time_match_the_workloads_clock(rv, seconds):
 
 
 @as_each_user
-@retried
+@retried_from(0.1)
 def test_every_threads_time_adds_up(rv, seconds):
     recording = rv.record("--", rv.program("crowd"), seconds)
-    caught(seconds >= 0.1, "enough time for a comparison")
     recording.require_no_loss()
     own = recording.recorder.told
     start = own.pop("start")
@@ -57,19 +63,19 @@ def test_every_threads_time_adds_up(rv, seconds):
 
 @as_each_user
 @pytest.mark.parametrize("flags", BUILDS)
-@retried
+@retried_from(0.05)
 def test_sleeps_and_a_mutex_have_their_call_sites(rv, seconds, flags):
     recording = rv.record("--", rv.program("waits", *flags.split()), seconds)
-    sites = recording.recorder.told
+    sites, pid = recording.recorder.told, recording.report["pid"]
     assert len(sites) == 4
     for site, (start, end) in sites.items():
-        during = [
-            block
-            for block in recording.of_type("blocked")
-            if block["tid"] == block["pid"] and start < block["time"] < end
-        ]
-        block = max(caught(during, f"a block in {site}"), key=lambda block: block["dur"])
-        caught(block["dur"] > seconds * 0.8e9 and "stack" in block, f"the stack of {site}")
+        during = [e for e in recording.events if e.get("tid") == pid and start < e["time"] < end]
+        blocks = [event for event in during if event["type"] == "blocked"]
+        block = max(caught(blocks, f"a block in {site}"), key=lambda block: block["dur"])
+        # The mutex is held for `seconds`, however late a busy machine lets this thread ask for it.
+        preempted_ns = sum(event["dur"] for event in during if event["type"] == "preempted")
+        assert block["dur"] + preempted_ns > 0.8 * min(seconds * 1e9, end - start)
+        caught(block.get("stack", []), f"the stack of {site}")
         assert block["time"] + block["dur"] <= end
         assert has_calls(block, "main", "timed", site), block["stack"]
         assert block["complete"] and "litter" not in block["stack"]
@@ -96,20 +102,12 @@ def test_threads_with_no_user_stack_do_not_crowd_out_the_others(rv, seconds):
     assert all(block["complete"] for block in recording.blocks_in("wait_here"))
 
 
-def is_asleep(pid):
-    for tid in os.listdir(f"/proc/{pid}/task"):
-        with open(f"/proc/{pid}/task/{tid}/stat") as stat:
-            if stat.read().rpartition(")")[2].split()[0] != "S":
-                return False
-    return True
-
-
 @as_each_user
 @pytest.mark.parametrize("flags", BUILDS[:3])
 @retried
 def test_threads_blocked_since_before_the_attach(rv, seconds, flags):
     target = rv.spawn(rv.program("phases", *flags.split()), 0, 0).wait_for("ready")
-    wait_until(lambda: is_asleep(target.pid), "both threads to block")
+    target.wait_until_asleep()
     recording = rv.record("-p", target.pid, "--duration", f"{seconds}s")
     report = recording.report
     for function in "parked", "main":
@@ -133,19 +131,18 @@ def test_a_thread_blocked_since_before_the_window(rv, seconds):
 
 
 @as_nobody
-@retried
-def test_forbidden_reads_are_explained_once_and_the_time_still_counts(rv, seconds):
+def test_forbidden_reads_are_explained_once_and_the_time_still_counts(rv):
     target = rv.spawn(rv.program("phases"), 0, 0).wait_for("ready")
-    wait_until(lambda: is_asleep(target.pid), "both threads to block")
+    target.wait_until_asleep()
     sandboxed = rv.denying("process_vm_readv")
-    recording = rv.record("-p", target.pid, "-d", f"{seconds}s", under=sandboxed)
-    (note,) = caught(recording.report["notes"], "an attempt to read a stack")
+    recording = rv.record("-p", target.pid, "-d", "200ms", under=sandboxed)
+    (note,) = recording.report["notes"]
     assert "not permitted" in note and "seccomp" in note and "SYS_PTRACE" in note
     assert recording.recorder.stderr.count("not permitted") == 1
     assert "not permitted" in recording.text
     blocks = recording.of_type("blocked")
     assert len(blocks) == 2
-    assert all(block["dur"] >= seconds * 1e9 and "stack" not in block for block in blocks)
+    assert all(block["dur"] >= 200 * MS and "stack" not in block for block in blocks)
 
 
 @as_each_user
@@ -162,7 +159,7 @@ def test_samples_lost_while_the_recorder_is_stopped_are_counted(rv):
 
 
 @pytest.mark.parametrize("hz", [200, 4000])
-@retried
+@retried_from(0.3)
 def test_frequency(rv, seconds, hz):
     recording = rv.record("-F", hz, "--stack-size", "8K", "--", rv.program("shares"), seconds)
     samples = recording.samples_in("larger_share", at_least=40)
@@ -171,7 +168,6 @@ def test_frequency(rv, seconds, hz):
     # A cycle counter's period takes a while to settle, so only the clock's rate is exact.
     tolerance = 0.2 if recording.report["event"] == "cpu-clock" else 1
     own_s = recording.recorder.told["larger_share"] / 1e9
-    caught(own_s > 0.05, "enough time for a comparison")
     assert len(samples) == pytest.approx(own_s * hz, rel=tolerance)
 
 

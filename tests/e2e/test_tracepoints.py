@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from harness import MS, SECOND, as_each_user, as_nobody, as_root, caught, retried, tool, wait_until
+from harness import MS, SECOND, as_each_user, as_nobody, as_root, retried, tool, wait_until
 from harness.i915 import Gpu
 from harness.stage import TESTS
 
@@ -272,14 +272,17 @@ def test_memory_cuts_the_tracepoints_alone_and_says_so(rv, zones, seconds):
     recorder = rv.start_recording("-p", program.pid, "--memory", "64K", *rv.named)
     step("bz")
     time.sleep(0.5 + 2 * seconds)
+    flood_began = time.monotonic()
     for _ in range(6):
         step("N")
         rv.control("dump", "-o", "flushed.rv")
     recording = recorder.stop()
+    # The summary says where zones begin if they cover less than three quarters of the recording.
+    rv.assume(time.monotonic() - flood_began < 3 * (0.5 + 2 * seconds), "the flood is quick")
     assert outline(recording) == ["<open>"]
     assert 0 < len(recording.of_type("counter")) < 30000
     assert "a larger --memory" in recording.report["notes"][0]
-    caught(re.search(r"Zones \(.* from \+", recorder.stderr), "a quick end")
+    assert re.search(r"Zones \(.* from \+", recorder.stderr)
 
 
 def test_a_stream_has_the_whole_of_a_long_frame(rv, zones):
@@ -305,11 +308,15 @@ def test_a_program_asks_for_a_snapshot(rv, zones):
     assert step("z")
 
 
+def brackets(program):
+    """The program's own readings of the clock, just before and after each zone began."""
+    return [json.loads(line) for line in program.stdout.splitlines() if line.startswith("[")]
+
+
 def errors_ns(recording, program):
-    """How far outside the program's own readings each zone began."""
-    brackets = [json.loads(line) for line in program.stdout.splitlines() if line.startswith("[")]
+    """How far outside its bracket each zone began."""
     times = [zone["time"] for zone in slices(recording)]
-    pairs = zip(times, brackets, strict=True)
+    pairs = zip(times, brackets(program), strict=True)
     return sorted(max(0, before - at, at - after) for at, (before, after) in pairs)
 
 
@@ -338,10 +345,11 @@ def test_a_counter_with_offset_scale_drift_and_wrap(rv, zones, ghz, seconds):
     recorder = rv.start_recording("-p", program.wait_for("ready").pid, under=under)
     program.send().wait()
     recording = recorder.finish()
-    caught(slices(recording)[0]["time"] < wrap_ns - 100 * MS, "a zone well before the wrap")
+    rv.assume(brackets(program)[0][1] < wrap_ns - 100 * MS, "zones begin well before the wrap")
     errors = errors_ns(recording, program)
     assert errors[len(errors) // 2] < 20_000
-    caught(errors[-1] < 300_000, "a recorder that kept up where the rate changed")
+    # The rate changes by 2% at the wrap, which makes this error if the recorder stalls for 60 ms.
+    assert errors[-1] < 300_000
 
 
 @as_each_user
@@ -357,8 +365,8 @@ def test_a_counter_with_offset_scale_drift_and_wrap(rv, zones, ghz, seconds):
 def test_a_slow_zone_or_frame_fires_once(rv, zones, options, kind, words, seconds):
     recording = rv.record(*options, "--snapshots", 5, "--", zones, "slow", 150, 0.15, 0.3)
     told, said = recording.recorder.told, recording.recorder.stderr
-    caught(said.count("wrote") == 1, "a run in which no quick request was held up")
-    assert words in said
+    rv.assume(told["runner_up"] < 50 * MS, "no quick request is held up")
+    assert said.count("wrote") == 1 and words in said
     (trigger,) = rv.open(re.search(r"wrote (\S+)", said)[1]).of_type("trigger")
     assert trigger["kind"] == kind
     assert told["began"] - MS <= trigger["time"] - 100 * MS <= told["ended"] - 149 * MS
@@ -386,11 +394,10 @@ def test_what_never_ends_fires(rv, zones, options, orders):
     assert (stuck["time"], stuck["open_end"]) == (trigger["start"], True)
 
 
-@retried
-def test_a_zone_that_dies_or_execs_is_not_slow(rv, zones, seconds):
+def test_a_zone_that_dies_or_execs_is_not_slow(rv, zones):
     options = "--on-slow", "zone:doomed=300ms", "--on-slow", "zone:before exec=300ms"
     recording = rv.record(*options, "--", "sh", "-c", f"{zones} crash; {zones} family")
-    caught(not recording.of_type("trigger"), "a quick crash and a quick exec")
+    assert not recording.of_type("trigger")
     assert not [note for note in recording.report["notes"] if "zone" in note]
 
 

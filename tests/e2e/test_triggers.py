@@ -1,7 +1,6 @@
 """Naming functions, --on-call and --on-busy, and what becomes of a trigger's snapshot."""
 
 import json
-import os
 import platform
 import re
 import shutil
@@ -49,15 +48,14 @@ def test_a_call_at_the_very_start_of_a_command(rv, history):
 
 @as_each_user
 @pytest.mark.parametrize("trigger", ["--on-call=libplugin:late_work", "--on-slow=late_work=30ms"])
-@retried
-def test_a_library_that_is_loaded_later_for_an_older_thread(rv, seconds, trigger):
+def test_a_library_that_is_loaded_later_for_an_older_thread(rv, trigger):
     library = rv.library("plugin", "-DWORK=late_work")
-    target = rv.spawn(rv.program("late_library"), 0.06 + seconds, library).wait_for("ready")
+    target = rv.spawn(rv.program("late_library"), 0.1, library).wait_for("ready")
     recorder = rv.start_recording("-p", target.pid, trigger, *rv.named)
     target.send().wait_for("loaded")
     rv.control("dump", "-o", "drained.rv")
     target.send().wait()
-    (fired,) = caught(recorder.finish().report["triggers"], "the trigger")
+    (fired,) = recorder.finish().report["triggers"]
     assert fired["tid"] == target.told["tid"] and "is loaded yet" in recorder.stderr
 
 
@@ -123,15 +121,17 @@ def test_bad_usage(rv, options, advice):
 
 
 @as_each_user
-@retried
-def test_on_busy_finds_a_stall_in_a_stripped_program(rv, seconds):
+def test_on_busy_finds_a_stall_in_a_stripped_program(rv):
     program = rv.program("calls", "-s")
-    recording = rv.record("--on-busy", "50ms", "--", program, "twice", 0.08 + seconds)
-    stall = json.loads(recording.recorder.stdout.splitlines()[1])
-    trigger = recording.report["triggers"][0]
-    caught(trigger["end_ns"] > stall["start"], "a start-up that did not stall")
-    assert trigger["kind"] == "busy" and trigger["start_ns"] <= stall["start"]
-    caught(0 <= trigger["end_ns"] - stall["end"] < 5 * MS, "the end of the stall")
+    recording = rv.record("--on-busy", "50ms", "--after", "1m", "--", program, "twice", 0.1)
+    stall, after = map(json.loads, recording.recorder.stdout.splitlines()[1:])
+    # On a busy machine, starting and ending can be stalls of their own.
+    (trigger,) = [
+        t for t in recording.report["triggers"] if t["start_ns"] <= stall["start"] < t["end_ns"]
+    ]
+    # It ends with a sleep of 20 ms, which comes between the two calls.
+    assert trigger["kind"] == "busy"
+    assert stall["end"] <= trigger["end_ns"] < after["start"] - 19 * MS
     assert "went 50 ms without sleeping" in recording.recorder.stderr
 
 
@@ -139,8 +139,10 @@ def test_on_busy_finds_a_stall_in_a_stripped_program(rv, seconds):
 def test_on_busy_ignores_a_thread_that_sleeps_often(rv, seconds):
     target = waiting(rv, "short", 0.3, "sleep")
     recorder = rv.start_recording("-p", target.pid, "--on-busy", "100ms")
-    target.send().wait()
-    caught(not recorder.finish().report["triggers"], "a run with no stall")
+    longest = target.send().wait().told
+    # A stretch without sleep takes in the end of one call and the start of the next.
+    rv.assume(longest["end"] - longest["start"] < 45 * MS, "no call is held up")
+    assert not recorder.finish().report["triggers"]
 
 
 class Requests:
@@ -200,17 +202,14 @@ def test_a_call_longer_than_the_window_is_whole(rv):
 @retried
 def test_keep_slowest(rv, seconds):
     requests = Requests(rv, "--keep-slowest", 2)
-    lengths = []
     for count, steps in enumerate((2, 6, 4, 1), 1):
         call = requests.call(steps)
-        lengths.append(call["end"] - call["start"])
-        time.sleep(0.02 + seconds / 10)
-        rv.control("dump", "-o", os.devnull)
-        caught(json.loads(rv.control("status", "--json").stdout)["triggers"] == count, "the call")
+        rv.assume(call["end"] - call["start"] < (steps + 0.9) * 50 * MS, "the call is not held up")
+        rv.await_status(lambda status, count=count: status["triggers"] == count)
+        if steps > 1:
+            requests.recorder.wait_for(f"wrote out-{count}.rv")
     rv.control("stop")
-    requests.recorder.wait()
-    caught(lengths[3] < lengths[0] < lengths[2] < lengths[1], "the calls' lengths in their order")
-    caught("more trigger" not in requests.recorder.stderr, "each call on its own")
+    assert "more trigger" not in requests.recorder.wait().stderr
     assert rv.files() == ["out-2.rv", "out-3.rv"]
 
 
@@ -283,7 +282,7 @@ def test_one_command_explains_both_redis_spikes(rv, seconds, options):
             client.recv(4096)
             return range(start, time.monotonic_ns() + MS)
 
-        ask("DEBUG POPULATE 300000")
+        ask(f"DEBUG POPULATE {int(500_000 * (1 + seconds))}")
         rv.spawn("redis-benchmark", "-p", port, "-t", "get", "-c", 1, "-n", 10**9, "-q")
         recorder = rv.start_recording(
             "-p", server.pid, "--on-slow", "processCommand=20ms", *options
@@ -293,20 +292,33 @@ def test_one_command_explains_both_redis_spikes(rv, seconds, options):
         time.sleep(0.02)
         asleep = ask("DEBUG SLEEP 0.08")
         time.sleep(0.02)
-        caught(len(busy) > 30 * MS, "a KEYS that was slow")
+        # The function is called so often that only a call of twice the limit is sure to be seen.
+        rv.assume(len(busy) > 45 * MS, "KEYS is slow")
         recorder.signal(signal.SIGINT).wait()
         ask("PING")
-    triggers = rv.open(caught(rv.files(), "a snapshot")[-1]).report["triggers"]
-    first, second = (
-        caught([t for t in triggers if t["time_ns"] in spike and "call_tree" in t], "a spike")[-1]
-        for spike in (busy, asleep)
-    )
-    caught(names(first).get("keysCommand", 0) > first["running_ns"] / 2, "keysCommand")
+    recording = rv.open(rv.files()[-1])
+    # Another command that a busy machine holds up fires too, and may end the recording early.
+    recording.samples_in("keysCommand")
+    blocks = recording.of_type("blocked")
+    caught([b for b in blocks if b["time"] in asleep and b["dur"] > 79 * MS], "the whole sleep")
+    triggers = [trigger for trigger in recording.report["triggers"] if "call_tree" in trigger]
+    first, second = ([t for t in triggers if t["time_ns"] in spike][-1] for spike in (busy, asleep))
+    assert names(first)["keysCommand"] > first["running_ns"] / 2
     if Path("/proc/sys/kernel/yama").exists() and "not permitted" in recorder.stderr:
         pytest.skip("Yama keeps a user from reading a server that is not the recorder's child")
-    caught(names(second).get("debugCommand", 0) > 79 * MS, "the sleep under debugCommand")
+    recording.blocks_in("debugCommand")
+    assert names(second)["debugCommand"] > 79 * MS
     assert any("nanosleep" in name for name in names(second))
     assert "keysCommand" in recorder.stderr and "debugCommand" in recorder.stderr
+
+
+def check_the_demo(rv, said):
+    assert "handle_request ran past 20 ms" in said
+    # An ordinary request that a busy machine holds up takes the one snapshot before the spike.
+    recording = rv.open("demo.rv")
+    recording.samples_in("evict_old_sessions")
+    recording.blocks_in("write_audit_log")
+    assert "evict_old_sessions" in said and "write_audit_log" in said
 
 
 @retried
@@ -316,6 +328,4 @@ def test_the_demo_shows_a_triggered_catch(rv, seconds):
     tool("gcc", "-O2", examples / "spiky.c", "-o", rv.folder / "examples/spiky")
     shutil.copy(rv.rearview, rv.folder)
     rv.require_perf()
-    said = rv.spawn(examples / "demo", rv.folder).wait().stderr
-    assert "handle_request ran past 20 ms" in said
-    caught("evict_old_sessions" in said and "write_audit_log" in said, "the spike's two causes")
+    check_the_demo(rv, rv.spawn(examples / "demo", rv.folder).wait().stderr)

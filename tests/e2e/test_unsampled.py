@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import caught, retried
+from harness import caught, retried_from
 from harness.perfetto import query
 
 
@@ -27,8 +27,8 @@ def test_the_time_of_short_threads_is_reported(rv, kind, count):
     assert sum(ns for (ns,) in query(rv.folder / "out.pftrace", drawn=drawn)["drawn"]) == short_ns
 
 
-@retried
+@retried_from(0.1)
 def test_long_threads_are_not_blamed(rv, seconds):
     recording = rv.record("--", rv.program("brief"), "threads", 4, seconds)
-    caught(len(recording.samples) > 100, "100 samples")
+    caught(recording.samples, "samples", at_least=100)
     assert recording.report["unsampled_ns_by_cause"]["short_threads"] == 0

@@ -84,8 +84,7 @@ def test_out_of_the_vdso(rv, seconds):
     recording = rv.record("--", rv.program("stacks"), seconds, "vdso")
     rows = [row for row in recording.report["functions"] if "vdso" in row["module"]]
     busiest = max(caught(rows, "a sample in the vdso"), key=lambda row: row["self_samples"])
-    caught(busiest["self_samples"] >= 5, "5 samples in the vdso")
-    check_whole(recording.samples_in(busiest["name"]), "main", "read_clock")
+    check_whole(recording.samples_in(busiest["name"], at_least=5), "main", "read_clock")
 
 
 @retried

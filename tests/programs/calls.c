@@ -1,5 +1,9 @@
 /* calls SCENARIO SECONDS [DEED]: calls `watched` in one of the ways that --on-slow must get right,
- * and prints the longest call by its own clock. SECONDS is how long the slow part lasts. */
+ * and prints the longest call by its own clock. SECONDS is how long the slow part lasts.
+ *
+ * The thread may be preempted between reading the clock and making the call. So the call began
+ * between `start` and `entered`, and ended between `leaving` and `end`. `runner_up` is the length
+ * of the next longest call. */
 #include <pthread.h>
 #include <sched.h>
 #include <setjmp.h>
@@ -11,7 +15,10 @@
 enum deed { NOTHING, SPIN, SLEEP, KERNEL, YIELD, HANG, RECURSE, FITFUL, JUMP };
 
 static double slow_s;
-static uint64_t longest_start, longest_end;
+static struct call {
+    uint64_t start, entered, leaving, end;
+} current, longest;
+static uint64_t runner_up_ns;
 static jmp_buf escape;
 static volatile int depth;
 
@@ -48,19 +55,32 @@ INLINE void act(enum deed deed, double seconds)
         sched_yield();
 }
 
+/* Calls that do nothing stay as cheap as they can be. */
+INLINE void stamp_inside(enum deed deed)
+{
+    if (deed == NOTHING)
+        return;
+    current.leaving = now_ns(CLOCK_MONOTONIC);
+    current.entered = current.entered ?: current.leaving;
+}
+
 FRAME void watched(enum deed deed, double seconds)
 {
+    stamp_inside(deed);
     if (deed == RECURSE && depth++ < 100)
         watched(RECURSE, seconds);
     else if (deed == RECURSE && seconds > 0)
         spin(seconds);
     act(deed, seconds);
+    stamp_inside(deed);
     depth = 0;
 }
 
 FRAME void sibling(enum deed deed, double seconds)
 {
+    stamp_inside(deed);
     act(deed, seconds);
+    stamp_inside(deed);
     depth = 1;
 }
 
@@ -81,19 +101,24 @@ FRAME void never_called(void)
     depth = 2;
 }
 
-INLINE void note(uint64_t start)
+INLINE void begin_timing(void)
 {
-    uint64_t end = now_ns(CLOCK_MONOTONIC);
-    if (end - start > longest_end - longest_start)
-        longest_start = start, longest_end = end;
+    current = (struct call){.start = now_ns(CLOCK_MONOTONIC)};
 }
 
-#define TIMED(call)                               \
-    do {                                          \
-        uint64_t start = now_ns(CLOCK_MONOTONIC); \
-        call;                                     \
-        note(start);                              \
-    } while (0)
+INLINE void end_timing(void)
+{
+    current.end = now_ns(CLOCK_MONOTONIC);
+    uint64_t length_ns = current.end - current.start, longest_ns = longest.end - longest.start;
+    if (length_ns > longest_ns) {
+        runner_up_ns = longest_ns;
+        longest = current;
+    } else if (length_ns > runner_up_ns) {
+        runner_up_ns = length_ns;
+    }
+}
+
+#define TIMED(call) (begin_timing(), call, end_timing())
 
 FRAME static void direct(enum deed deed, double seconds)
 {
@@ -102,16 +127,18 @@ FRAME static void direct(enum deed deed, double seconds)
 
 FRAME static void dispatch(void (*function)(enum deed, double), enum deed deed, double seconds)
 {
-    uint64_t start = now_ns(CLOCK_MONOTONIC);
+    begin_timing();
     function(deed, seconds);
     if (function == watched)
-        note(start);
+        end_timing();
 }
 
 static void tell(void)
 {
-    TELL("{\"start\": %" PRIu64 ", \"end\": %" PRIu64 ", \"tid\": %d}", longest_start, longest_end,
-         gettid());
+    TELL("{\"start\": %" PRIu64 ", \"entered\": %" PRIu64 ", \"leaving\": %" PRIu64
+         ", \"end\": %" PRIu64 ", \"runner_up\": %" PRIu64 ", \"tid\": %d}",
+         longest.start, longest.entered, longest.leaving, longest.end, runner_up_ns, gettid());
+    longest = (struct call){0};
 }
 
 static void *rival(void *unused)
@@ -196,7 +223,6 @@ FRAME static void deeper(enum deed deed)
 static void on_request(void)
 {
     for (char digit; read(STDIN_FILENO, &digit, 1) == 1 && digit != 'q';) {
-        longest_start = longest_end = 0;
         direct(SLEEP, slow_s * (digit - '0'));
         tell();
     }
@@ -256,7 +282,7 @@ int main(int argc, char **argv)
     if (IS("preempted"))
         preempted(deed);
     if (IS("twice"))
-        direct(SPIN, slow_s), tell(), nap(0.02), longest_end = longest_start, direct(SLEEP, slow_s);
+        direct(SPIN, slow_s), tell(), nap(0.02), direct(SLEEP, slow_s);
     if (IS("thread"))
         with_thread();
     if (IS("fork"))

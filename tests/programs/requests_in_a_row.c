@@ -16,7 +16,7 @@ int main(int argc, char **argv)
         longest = end - start > longest ? end - start : longest;
         start = end;
     }
-    serve(200000);
+    serve(400000);
     TELL("{\"long\": [%" PRIu64 ", %" PRIu64 "], \"longest_other\": %" PRIu64 "}", start,
          now_ns(CLOCK_MONOTONIC), longest);
     return 0;

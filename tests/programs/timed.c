@@ -1,5 +1,6 @@
 /* timed SCENARIO: calls of known length among many short ones, for an exact --on-slow. It is built
- * with tail calls, and tells how long the slow call took from outside. */
+ * with tail calls, and tells how long the slow call took from outside. No short call took longer
+ * than `runner_up`. */
 #include <setjmp.h>
 
 #include "workload.h"
@@ -7,6 +8,7 @@
 #define SLOW_S 0.25
 
 static volatile long sink;
+static uint64_t runner_up_ns;
 static jmp_buf landing;
 
 FRAME void leaf(void)
@@ -46,8 +48,13 @@ FRAME int sleep_by_jump(void)
 
 FRAME void short_calls(long count)
 {
-    while (count--)
-        hand_on(0);
+    for (; count > 0; count -= 1000) {
+        uint64_t start = now_ns(CLOCK_MONOTONIC);
+        for (int i = 0; i < 1000; i++)
+            hand_on(0);
+        uint64_t batch_ns = now_ns(CLOCK_MONOTONIC) - start;
+        runner_up_ns = batch_ns > runner_up_ns ? batch_ns : runner_up_ns;
+    }
 }
 
 FRAME void blink(void)
@@ -78,7 +85,8 @@ int main(int argc, char **argv)
     }
     uint64_t end = now_ns(CLOCK_MONOTONIC);
     short_calls(400000); /* More than a ring holds. */
-    TELL("{\"start\": %" PRIu64 ", \"end\": %" PRIu64 "}", start, end);
+    TELL("{\"start\": %" PRIu64 ", \"end\": %" PRIu64 ", \"runner_up\": %" PRIu64 "}", start, end,
+         runner_up_ns);
     if (strcmp(scenario, "late") == 0)
         await_go();
     return 0;

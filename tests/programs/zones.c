@@ -244,15 +244,19 @@ FRAME static void request(double seconds)
 /* Quick requests, which take far longer than the slow one in all, and then that. */
 static void slow(void)
 {
+    uint64_t began = now_ns(CLOCK_MONOTONIC), runner_up = 0;
     for (int i = 0; i < number(0); i++) {
         request(0.001);
         REARVIEW_FRAME_END();
+        uint64_t before = began;
+        began = now_ns(CLOCK_MONOTONIC);
+        runner_up = began - before > runner_up ? began - before : runner_up;
     }
-    uint64_t began = now_ns(CLOCK_MONOTONIC);
     REARVIEW_FRAME_END();
     request(number(1));
     REARVIEW_FRAME_END();
-    TELL("{\"began\": %" PRIu64 ", \"ended\": %" PRIu64 "}", began, now_ns(CLOCK_MONOTONIC));
+    TELL("{\"began\": %" PRIu64 ", \"ended\": %" PRIu64 ", \"runner_up\": %" PRIu64 "}", began,
+         now_ns(CLOCK_MONOTONIC), runner_up);
     nap(number(2));
 }
 

@@ -12,13 +12,12 @@ A test takes the `rv` fixture, a Sandbox: a folder of its own and a user to run 
 
 from .process import Process, wait_until
 from .recording import MS, SECOND, Recording, has_calls
-from .retry import Missed, Unsupported, caught, retried
+from .retry import Unsupported, caught, retried, retried_from
 from .sandbox import Recorder, Sandbox, as_each_user, as_nobody, as_root, tool
 
 __all__ = [
     "MS",
     "SECOND",
-    "Missed",
     "Process",
     "Recorder",
     "Recording",
@@ -30,6 +29,7 @@ __all__ = [
     "caught",
     "has_calls",
     "retried",
+    "retried_from",
     "tool",
     "wait_until",
 ]

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 import time
+from pathlib import Path
 
 # Only a hang reaches this, however busy the machine is.
 PATIENCE_S = 60
@@ -65,6 +66,16 @@ class Process:
         if state is None:
             return None
         return state.si_status if state.si_code == os.CLD_EXITED else -state.si_status
+
+    def wait_until_asleep(self):
+        """Waits until each of its threads is blocked."""
+
+        def is_asleep():
+            stats = (task / "stat" for task in Path(f"/proc/{self.pid}/task").iterdir())
+            return all(stat.read_text().rpartition(")")[2].split()[0] == "S" for stat in stats)
+
+        wait_until(is_asleep, f"process {self.pid} to sleep")
+        return self
 
     def wait(self, status=0):
         """Waits for the end, and checks the status unless that is given as None."""

@@ -3,7 +3,7 @@
 import json
 from functools import cached_property
 
-from .retry import caught
+from .retry import Missed, caught
 
 MS = 1_000_000
 SECOND = 1000 * MS
@@ -53,8 +53,7 @@ class Recording:
         """The samples with this function on their stack. Too few are a miss."""
         __tracebackhide__ = True
         found = [sample for sample in self.samples if function in sample["stack"]]
-        caught(len(found) >= at_least, f"{at_least} samples in {function}: {self._seen()}")
-        return found
+        return caught(found, f"samples in {function}, among {self._seen()}", at_least)
 
     def blocks_in(self, function):
         """The blocked intervals with this function on their stack. None is a miss."""
@@ -65,12 +64,15 @@ class Recording:
 
     def require_no_loss(self):
         """Misses if a busy machine kept the recorder from draining in time."""
-        caught(not self.report["loss"], f"a run without loss: {self.report['loss']}")
+        if self.report["loss"]:
+            raise Missed(f"the recording says that it is not whole: {self.report['loss']}")
 
     def function(self, name):
-        """The function's row in the report. Its absence is a miss."""
+        """The function's row in the report, which it must have if it has samples."""
+        self.samples_in(name)
         rows = [row for row in self.report["functions"] if row["name"] == name]
-        return caught(rows, f"{name} in the report")[0]
+        assert rows, f"{name} is not in the report"
+        return rows[0]
 
     def thread(self, tid):
         (row,) = [row for row in self.report["threads"] if row["tid"] == tid]

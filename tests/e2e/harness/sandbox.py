@@ -12,7 +12,7 @@ import pytest
 
 from .process import Process, wait_until
 from .recording import Recording
-from .retry import Unsupported
+from .retry import Missed, Unsupported
 from .stage import TESTS
 
 NOBODY = 65534
@@ -80,6 +80,7 @@ class Sandbox:
         self.rearview = stage.rearview
         self._stage = stage
         self._processes = []
+        self._has_read = False
         self.folder = Path(tempfile.mkdtemp(prefix="test-", dir=stage.folder))
         # For control sockets, so that tests do not see each other's recorders.
         self.runtime = self.folder.with_name(f"{self.folder.name}-run")
@@ -115,6 +116,7 @@ class Sandbox:
 
     def start(self, *arguments, **options):
         """Starts rearview."""
+        self._has_read |= arguments[:1] in (("report",), ("export",))
         return self.spawn(self.rearview, *arguments, **options)
 
     def run(self, *arguments, status=0, **options):
@@ -158,6 +160,18 @@ class Sandbox:
         """Skips if this user may not record. For tests of failures that come after that check."""
         self.record("--", "true").path.unlink()
 
+    def assume(self, condition, what):
+        """Misses if a busy machine kept the workload from doing what the test is about.
+
+        The condition is on the workload's own clock, or the test's. So that it cannot be on
+        Rearview's answer, this must come before the first report or export.
+        """
+        __tracebackhide__ = True
+        if self._has_read:
+            raise RuntimeError("assume() must come before a recording is read; assert instead")
+        if not condition:
+            raise Missed(f"the run was not as assumed: {what}")
+
     def files(self):
         return sorted(path.name for path in self.folder.iterdir())
 
@@ -167,6 +181,7 @@ class Sandbox:
     def reset(self):
         self.close()
         self._make_folder()
+        self._has_read = False
 
     def close(self):
         findings = [p.stderr for p in self._processes if _has_sanitizer_finding(p.stderr)]
