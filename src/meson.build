@@ -11,6 +11,7 @@ subdir('gdb_remote')
 subdir('i915_tools')
 subdir('input')
 subdir('recorder')
+subdir('report')
 subdir('source')
 subdir('store')
 subdir('target')
@@ -24,7 +25,7 @@ configure_file(output: 'flame_graph_js.h', configuration: {'FLAME_GRAPH_JS': '"'
 
 # Everything but the command line, so that unit tests link the same code.
 core = declare_dependency(
-    link_with: static_library('core', core_sources, dependencies: libraries),
+    link_with: static_library('core', core_sources, link_whole: printers, dependencies: libraries),
     include_directories: include_directories('.'),
     dependencies: libraries,
 )

@@ -3,6 +3,7 @@
 #include <rearview/trace.h>
 
 #include "device.h"
+#include "source/vulkan/zone_names.h"
 
 #define SPREAD(...) __VA_ARGS__
 #define WAIT(function, name, type, parameters, arguments)                 \
@@ -13,26 +14,26 @@
     }
 
 /* clang-format off */
-WAIT(QueueWaitIdle, "vkQueueWaitIdle", VkQueue, (), ())
-WAIT(DeviceWaitIdle, "vkDeviceWaitIdle", VkDevice, (), ())
-WAIT(WaitForFences, "vkWaitForFences", VkDevice,
+WAIT(QueueWaitIdle, ZONE_QUEUE_WAIT_IDLE, VkQueue, (), ())
+WAIT(DeviceWaitIdle, ZONE_DEVICE_WAIT_IDLE, VkDevice, (), ())
+WAIT(WaitForFences, ZONE_WAIT_FOR_FENCES, VkDevice,
      (, uint32_t count, const VkFence *fences, VkBool32 all, uint64_t timeout_ns),
      (, count, fences, all, timeout_ns))
-WAIT(WaitSemaphores, "vkWaitSemaphores", VkDevice,
+WAIT(WaitSemaphores, ZONE_WAIT_SEMAPHORES, VkDevice,
      (, const VkSemaphoreWaitInfo *info, uint64_t timeout_ns), (, info, timeout_ns))
-WAIT(WaitSemaphoresKHR, "vkWaitSemaphores", VkDevice,
+WAIT(WaitSemaphoresKHR, ZONE_WAIT_SEMAPHORES, VkDevice,
      (, const VkSemaphoreWaitInfo *info, uint64_t timeout_ns), (, info, timeout_ns))
-WAIT(AcquireNextImageKHR, "vkAcquireNextImageKHR", VkDevice,
+WAIT(AcquireNextImageKHR, ZONE_ACQUIRE_IMAGE, VkDevice,
      (, VkSwapchainKHR swapchain, uint64_t timeout_ns, VkSemaphore semaphore, VkFence fence,
       uint32_t *image),
      (, swapchain, timeout_ns, semaphore, fence, image))
-WAIT(AcquireNextImage2KHR, "vkAcquireNextImageKHR", VkDevice,
+WAIT(AcquireNextImage2KHR, ZONE_ACQUIRE_IMAGE, VkDevice,
      (, const VkAcquireNextImageInfoKHR *info, uint32_t *image), (, info, image))
 /* clang-format on */
 
 static VkResult present(const struct device *device, VkQueue queue, const VkPresentInfoKHR *info)
 {
-    REARVIEW_ZONE("vkQueuePresentKHR");
+    REARVIEW_ZONE(ZONE_PRESENT);
     return device->next.QueuePresentKHR(queue, info);
 }
 

@@ -3,8 +3,10 @@
 #include <inttypes.h>
 
 #include "base/units.h"
+#include "event/trigger.h"
 
 #define MAX_LISTED 12
+#define FOCUS_MARGIN_NS (20 * MILLISECOND)
 
 static int fail_listing_marks(const struct event_list *marks, struct error *err)
 {
@@ -65,8 +67,8 @@ static int resolve(const char *edge, const struct recording_info *info,
     return 0;
 }
 
-int between_resolve(struct between between, const struct input *input,
-                    const struct event_list *marks, struct range *range, struct error *err)
+static int resolve_both(struct between between, const struct input *input,
+                        const struct event_list *marks, struct range *range, struct error *err)
 {
     const struct recording_info *info = &input->info;
     if (resolve(between.edges[0], info, marks, &range->start_ns, err) < 0 ||
@@ -82,4 +84,44 @@ int between_resolve(struct between between, const struct input *input,
             between.edges[0], format_duration(minus(range->start_ns, info->start_ns)).text,
             between.edges[1], format_duration(minus(range->end_ns, info->start_ns)).text);
     return 0;
+}
+
+int between_read(struct between between, struct input *input, struct totals *whole,
+                 struct range *range, struct error *err)
+{
+    struct timelines timelines = {0};
+    vec_push(&timelines, totals_timeline(whole, input, RANGE_ALL));
+    if (timelines_read(&timelines, input, err) < 0)
+        return -1;
+    totals_finish(whole);
+    *range = timeline_range(input, RANGE_ALL);
+    if (between.edges[0] && resolve_both(between, input, &whole->marks, range, err) < 0)
+        return -1;
+    return input_rewind(input, err);
+}
+
+static struct range around_longest_trigger(const struct totals *whole, struct range range)
+{
+    struct event_list triggers = totals_longest_triggers(whole, range, 1);
+    struct range around = {0};
+    vec_each (trigger, &triggers) {
+        struct range span = trigger_span(trigger);
+        uint64_t margin_ns = MAX(trigger->dur_ns / 2, FOCUS_MARGIN_NS);
+        around = (struct range){MAX(minus(span.start_ns, margin_ns), range.start_ns),
+                                MIN(span.end_ns + margin_ns, range.end_ns)};
+    }
+    vec_free(&triggers);
+    return around;
+}
+
+int between_survey(struct between between, struct input *input, struct range *range,
+                   struct focus *focus, struct error *err)
+{
+    struct totals whole = {0};
+    int result = between_read(between, input, &whole, range, err);
+    if (result == 0 && focus)
+        *focus = (struct focus){between.edges[0] ? *range : around_longest_trigger(&whole, *range),
+                                whole.marks.count || whole.triggers.count};
+    totals_free(&whole);
+    return result;
 }

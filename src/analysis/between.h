@@ -2,13 +2,23 @@
  * offset from the start with a unit, or else a marker's name. */
 #pragma once
 
-#include "analysis/summary.h"
-#include "input/input.h"
+#include "analysis/totals.h"
 
 struct between {
     const char *edges[2]; /* NULL for the whole recording. */
 };
 
-/* `marks` are those of the whole input, which has been read. */
-int between_resolve(struct between between, const struct input *input,
-                    const struct event_list *marks, struct range *range, struct error *err);
+/* An edge may be a marker, so this adds up the whole input first, and then rewinds it. It fails if
+ * an edge is not in the recording, or nothing lies between them. Free `whole` even then. */
+int between_read(struct between between, struct input *input, struct totals *whole,
+                 struct range *range, struct error *err);
+
+/* What a viewer should show first. */
+struct focus {
+    struct range zoom; /* The range that was given, the longest trigger's surroundings, or zeros. */
+    bool has_landmarks; /* There are markers or triggers. */
+};
+
+/* The same, for a caller that does not want the totals. `focus` may be NULL. */
+int between_survey(struct between between, struct input *input, struct range *range,
+                   struct focus *focus, struct error *err);

@@ -1,117 +1,138 @@
 #include "analysis/call_tree.h"
 
-struct node {
-    uint64_t self, total;
+#define MAX_CALL_ROWS 10000
+
+struct links {
     uint32_t first_child, next_sibling;
+};
+
+struct pruning {
+    const struct rollup_node *nodes;
+    struct links *links; /* By node. */
+    uint64_t floor;      /* A branch that costs less is left out. */
+    bool joins_chains;
+    size_t max_rows;
+    struct tree_rows rows;
 };
 
 static int by_rising_total(const void *left, const void *right, void *context)
 {
-    const struct node *nodes = context;
-    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    return nodes[a].total != nodes[b].total ? ORDER(nodes[a].total, nodes[b].total) : ORDER(b, a);
+    const struct rollup_node *nodes = context;
+    const struct rollup_node *a = &nodes[*(const uint32_t *)left],
+                             *b = &nodes[*(const uint32_t *)right];
+    return ORDER(a->total.cost, b->total.cost) ?: ORDER(b->stack, a->stack);
 }
 
-/* Links the nodes of `floor` or more to their parents, largest first. */
-static void link_children(struct node *nodes, size_t count, const struct catalog *catalog,
-                          uint64_t floor)
+static bool is_kept(const struct pruning *pruning, uint32_t node)
 {
-    struct stack_path kept = {0};
-    for (uint32_t stack = 1; stack < count; stack++)
-        if (nodes[stack].total >= floor)
-            vec_push(&kept, stack);
+    return node && pruning->nodes[node].total.cost >= pruning->floor;
+}
+
+/* Links the nodes that are kept to their parents, largest first. */
+static void link_children(struct pruning *pruning, size_t count)
+{
+    VEC(uint32_t) kept = {0};
+    for (uint32_t node = 1; node < count; node++)
+        if (is_kept(pruning, node))
+            vec_push(&kept, node);
     if (kept.items)
-        qsort_r(kept.items, kept.count, sizeof *kept.items, by_rising_total, nodes);
-    vec_each (stack, &kept) {
-        struct node *parent = &nodes[catalog->stacks.items[*stack].parent];
-        nodes[*stack].next_sibling = parent->first_child;
-        parent->first_child = *stack;
+        qsort_r(kept.items, kept.count, sizeof *kept.items, by_rising_total,
+                (void *)pruning->nodes);
+    vec_each (node, &kept) {
+        struct links *parent = &pruning->links[pruning->nodes[*node].parent];
+        pruning->links[*node].next_sibling = parent->first_child;
+        parent->first_child = *node;
     }
     vec_free(&kept);
 }
 
-struct pruning {
-    const struct node *nodes;
-    uint64_t floor;
-    struct tree_options options;
-    struct tree_rows rows;
-};
-
-static bool is_kept(const struct pruning *pruning, uint32_t stack)
+static uint32_t end_of_chain(const struct pruning *pruning, uint32_t first)
 {
-    return stack && pruning->nodes[stack].total >= pruning->floor;
-}
-
-static uint32_t end_of_run(const struct pruning *pruning, uint32_t first)
-{
-    const struct node *nodes = pruning->nodes;
-    for (uint32_t last = first;; last = nodes[last].first_child) {
-        uint32_t child = nodes[last].first_child;
-        if (!pruning->options.join_runs || !is_kept(pruning, child) ||
-            is_kept(pruning, nodes[child].next_sibling) ||
-            nodes[child].total < nodes[first].total - nodes[first].total / 20)
+    uint64_t cost = pruning->nodes[first].total.cost;
+    for (uint32_t last = first;; last = pruning->links[last].first_child) {
+        uint32_t child = pruning->links[last].first_child;
+        if (!pruning->joins_chains || !is_kept(pruning, child) ||
+            is_kept(pruning, pruning->links[child].next_sibling) ||
+            pruning->nodes[child].total.cost < cost - cost / 20)
             return last;
     }
 }
 
 static void add_rows(struct pruning *pruning, uint32_t parent, uint32_t depth)
 {
-    const struct node *nodes = pruning->nodes;
-    for (uint32_t first = nodes[parent].first_child;
-         is_kept(pruning, first) && pruning->rows.count <= pruning->options.max_rows;
-         first = nodes[first].next_sibling) {
-        uint32_t last = end_of_run(pruning, first);
-        vec_push(&pruning->rows,
-                 (struct tree_row){first, last, depth, nodes[first].total, nodes[last].self});
+    const struct rollup_node *nodes = pruning->nodes;
+    for (uint32_t first = pruning->links[parent].first_child;
+         is_kept(pruning, first) && pruning->rows.count <= pruning->max_rows;
+         first = pruning->links[first].next_sibling) {
+        uint32_t last = end_of_chain(pruning, first);
+        vec_push(&pruning->rows, (struct tree_row){nodes[first].stack, nodes[last].stack, depth,
+                                                   nodes[first].total.cost, nodes[last].self.cost});
         add_rows(pruning, last, depth + 1);
     }
 }
 
-/* Each stack's place in the tree: without lines, and with `fold`, with each run of recursive calls
- * made one. */
-static uint32_t *find_places(size_t count, struct catalog *catalog, bool fold)
+static struct tree_rows prune(const struct rollup *rollup, bool joins_chains, size_t max_rows)
 {
-    uint32_t *places = must_calloc(count, sizeof *places);
-    for (uint32_t stack = 1; stack < count; stack++) {
-        struct stack_node node = catalog->stacks.items[stack];
-        uint32_t above = places[node.parent];
-        bool recurs = fold && above && catalog->stacks.items[above].function == node.function;
-        places[stack] = recurs                 ? above
-                        : above == node.parent ? node.plain
-                                               : catalog_stack(catalog, above, node.function);
-    }
-    return places;
-}
-
-struct tree_rows call_tree(const struct summary *summary, struct catalog *catalog,
-                           struct tree_options options)
-{
-    uint32_t *places = find_places(summary->stacks.count, catalog, options.join_runs);
-    size_t count = catalog->stacks.count;
-    struct node *nodes = must_calloc(count, sizeof *nodes);
-    vec_each (own, &summary->main->stacks)
-        if (own->key)
-            nodes[places[own->key]].self +=
-                options.with_blocked ? own->total.cpu_ns : profile_cost(summary->main, own->total);
-    for (size_t stack = 1; stack < summary->stacks.count && options.with_blocked; stack++)
-        nodes[places[stack]].self += summary->stacks.items[stack].blocked_ns;
-    free(places);
-    for (size_t stack = count; stack-- > 1;) {
-        nodes[stack].total += nodes[stack].self;
-        nodes[catalog->stacks.items[stack].parent].total += nodes[stack].total;
-    }
-    struct pruning pruning = {
-        .nodes = nodes, .floor = nodes[0].total / 200 + 1, .options = options};
-    link_children(nodes, count, catalog, pruning.floor);
-    for (;;) {
+    uint64_t whole = rollup->nodes.items[0].total.cost;
+    struct pruning pruning = {rollup->nodes.items,
+                              must_calloc(rollup->nodes.count, sizeof(struct links)),
+                              whole / 200 + 1, joins_chains, .max_rows = max_rows};
+    link_children(&pruning, rollup->nodes.count);
+    for (;; pruning.floor += pruning.floor / 10 + 1) {
         pruning.rows.count = 0;
         add_rows(&pruning, 0, 0);
         /* When even the largest branch is too long, its start is all there is room for. */
-        if (pruning.rows.count <= options.max_rows || pruning.floor > nodes[0].total / 2)
+        if (pruning.rows.count <= max_rows || pruning.floor > whole / 2)
             break;
-        pruning.floor += pruning.floor / 10 + 1;
     }
-    pruning.rows.count = MIN(pruning.rows.count, options.max_rows);
-    free(nodes);
+    pruning.rows.count = MIN(pruning.rows.count, max_rows);
+    free(pruning.links);
     return pruning.rows;
+}
+
+/* Gives the same tree with each run of recursive calls made one call, or all zeros if it has no
+ * recursion. Stacks are folded in the order of their ids, since ids break ties between rows. */
+static struct rollup fold_recursion(const struct rollup *rollup, struct catalog *catalog)
+{
+    uint32_t highest = 0;
+    bool recurses = false;
+    vec_each (node, &rollup->nodes) {
+        const struct stack_node *stack = &catalog->stacks.items[node->stack];
+        recurses |=
+            stack->parent && catalog->stacks.items[stack->parent].function == stack->function;
+        highest = MAX(highest, node->stack);
+    }
+    if (!recurses)
+        return (struct rollup){0};
+    uint32_t *places = must_calloc(highest + 1, sizeof *places);
+    for (uint32_t stack = 1; stack <= highest; stack++) {
+        struct stack_node node = catalog->stacks.items[stack];
+        uint32_t above = places[node.parent];
+        places[stack] = above && catalog->stacks.items[above].function == node.function ? above
+                        : above == node.parent                                          ? node.plain
+                                               : catalog_stack(catalog, above, node.function);
+    }
+    struct rollup folded = rollup_new(catalog);
+    vec_each (node, &rollup->nodes)
+        if (node->self.cost)
+            rollup_add(&folded, places[node->stack], &node->self);
+    rollup_sum(&folded);
+    free(places);
+    return folded;
+}
+
+struct call_tree call_tree_make(const struct rollup *rollup, struct catalog *catalog,
+                                size_t outline_rows)
+{
+    struct rollup folded = fold_recursion(rollup, catalog);
+    struct call_tree tree = {prune(rollup, false, MAX_CALL_ROWS),
+                             prune(folded.nodes.count ? &folded : rollup, true, outline_rows)};
+    rollup_free(&folded);
+    return tree;
+}
+
+void call_tree_free(struct call_tree *tree)
+{
+    vec_free(&tree->calls);
+    vec_free(&tree->outline);
 }

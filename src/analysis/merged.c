@@ -1,25 +1,13 @@
 #include "analysis/merged.h"
 
-#include "analysis/comparison.h"
-#include "analysis/timeline.h"
 #include "base/units.h"
 
-/* One stretch of one input. What to measure is known only at its end. */
-struct part {
-    bool blocked;
-    struct catalog *catalog;
-    struct timeline *timeline;
-    struct profiles profiles;
-    VEC(struct tallies) by_profile; /* These tallies are all by stack and thread. */
-    struct tallies waits, calls;
-    VEC(uint32_t) open_calls; /* Each thread's stack. */
-};
-
+/* Brings one input's ids over to the merged catalog. */
 struct reading {
     struct merged *merged;
     const struct input *input;
-    struct part range, whole; /* The second has no timeline unless the rest is wanted. */
     VEC(uint32_t) functions, stacks, threads; /* Our ids by the input's; 0 if not yet known. */
+    struct stack_path missing;
 };
 
 struct merged *merged_new(struct merge_options options)
@@ -40,94 +28,9 @@ void merged_free(struct merged *merged)
 {
     catalog_free(merged->catalog);
     vec_free(&merged->threads);
-    vec_free(&merged->rows);
+    table_free(&merged->rows);
     intern_free(&merged->thread_ids);
-    map_free(&merged->row_places);
     free(merged);
-}
-
-static void accept(void *context, const struct event *event)
-{
-    struct part *part = context;
-    uint64_t key = map_pair(event->stack, event->thread);
-    if (part->blocked && event->type == EVENT_STATE && event->state.state == THREAD_BLOCKED) {
-        tallies_add(&part->waits, key, (struct sample_total){1, 0, event->dur_ns});
-    } else if (!part->blocked && event->type == EVENT_SAMPLE) {
-        profiles_add(&part->profiles, event);
-        size_t place = map_number(&part->profiles.places, (uintptr_t)event->sample.name);
-        tallies_add(vec_at(&part->by_profile, place - 1), key,
-                    (struct sample_total){1, event->sample.weight, event->sample.cpu_ns});
-    }
-}
-
-/* Gives the call's stack, or 0 if it is of no use. */
-static uint64_t open_call(void *context, const struct event *slice)
-{
-    struct part *part = context;
-    if (part->blocked || part->profiles.count || slice->slice.kind != SLICE_CALL ||
-        slice->slice.track || !slice->slice.function || slice->slice.depth >= MAX_STACK_DEPTH)
-        return 0;
-    uint32_t *stack = vec_at(&part->open_calls, slice->thread);
-    return *stack = catalog_stack(part->catalog, *stack, slice->slice.function);
-}
-
-static void close_call(void *context, const struct event *slice, uint64_t stack)
-{
-    struct part *part = context;
-    if (!stack)
-        return;
-    tallies_add(&part->calls, map_pair((uint32_t)stack, slice->thread),
-                (struct sample_total){.samples = 1, .cpu_ns = slice->slice.self_ns});
-    part->open_calls.items[slice->thread] = part->catalog->stacks.items[stack].parent;
-}
-
-static void ignore_counter(void *context, const struct event *counter)
-{
-    (void)context, (void)counter;
-}
-
-static void part_begin(struct part *part, const struct reading *reading, struct range range)
-{
-    part->blocked = reading->merged->options.blocked;
-    part->catalog = reading->input->catalog;
-    part->timeline =
-        timeline_new(reading->input, range, TIMELINE_AS_FINISHED, (struct sink){accept, part});
-    timeline_divert_tracks(part->timeline,
-                           (struct track_listener){open_call, close_call, ignore_counter, part});
-}
-
-static void part_free(struct part *part)
-{
-    if (part->timeline)
-        timeline_free(part->timeline);
-    profiles_free(&part->profiles);
-    vec_each (tallies, &part->by_profile)
-        tallies_free(tallies);
-    vec_free(&part->by_profile);
-    tallies_free(&part->waits);
-    tallies_free(&part->calls);
-    vec_free(&part->open_calls);
-}
-
-/* Stand-ins for the profiles of what is not sampled. */
-static const struct profile waits = {.event = "waits", .is_timed = true};
-static const struct profile calls = {.event = "calls", .is_timed = true};
-
-static const struct tallies *part_tallies(const struct part *part, const struct profile *unit)
-{
-    static const struct tallies none;
-    if (unit == &waits || unit == &calls)
-        return unit == &waits ? &part->waits : &part->calls;
-    size_t place = map_number(&part->profiles.places, (uintptr_t)unit->event);
-    return place ? &part->by_profile.items[place - 1] : &none;
-}
-
-static void send_to_both(void *context, const struct event *event)
-{
-    struct reading *reading = context;
-    sink_send(timeline_sink(reading->range.timeline), event);
-    if (reading->whole.timeline)
-        sink_send(timeline_sink(reading->whole.timeline), event);
 }
 
 static uint32_t adopt_function(struct reading *reading, uint32_t id)
@@ -144,11 +47,11 @@ static uint32_t adopt_function(struct reading *reading, uint32_t id)
     return *ours;
 }
 
-static uint32_t adopt_stack(struct reading *reading, uint32_t stack, struct stack_path *missing)
+static uint32_t adopt_stack(struct reading *reading, uint32_t stack)
 {
     const struct catalog *theirs = reading->input->catalog;
     struct catalog *catalog = reading->merged->catalog;
-    missing->count = 0;
+    struct stack_path *missing = &reading->missing;
     for (uint32_t id = stack; id && !*vec_at(&reading->stacks, id);
          id = theirs->stacks.items[id].parent)
         vec_push(missing, id);
@@ -179,44 +82,13 @@ static uint32_t adopt_thread(struct reading *reading, uint32_t id)
     return *ours;
 }
 
-static void add_row(struct merged *merged, struct merged_row row)
-{
-    uint64_t key = map_pair(row.stack, row.thread);
-    size_t place = map_number(&merged->row_places, key);
-    if (place) {
-        merged_amount_add(&merged->rows.items[place - 1].amount, row.amount);
-    } else {
-        vec_push(&merged->rows, row);
-        map_set_number(&merged->row_places, key, merged->rows.count);
-    }
-    merged_amount_add(&merged->total, row.amount);
-}
-
-/* `scale` turns a cost in the rest of the input into one for the range's length. */
-static void add_rows(struct reading *reading, const struct part *all, const struct profile *unit,
-                     double scale)
-{
-    const struct tallies *in_range = part_tallies(&reading->range, unit);
-    struct stack_path scratch = {0};
-    vec_each (tally, part_tallies(all, unit)) {
-        struct sample_total own = tallies_get(in_range, tally->key);
-        uint64_t cost = profile_cost(unit, own),
-                 rest = minus(profile_cost(unit, tally->total), cost);
-        add_row(reading->merged,
-                (struct merged_row){adopt_stack(reading, (uint32_t)(tally->key >> 32), &scratch),
-                                    adopt_thread(reading, (uint32_t)tally->key),
-                                    {own.samples, cost, (double)rest * scale}});
-    }
-    vec_free(&scratch);
-}
-
 /* CPU time is the same thing whichever event measured it. */
 static int agree_on_unit(struct merged *merged, const struct input *input,
                          const struct profile *profile, struct error *err)
 {
-    if (profile == &waits || (profile != &calls && !profile->total.samples))
+    enum measure measure = profile->measure;
+    if (measure == MEASURE_WAITS || !profile->total.count)
         return 0;
-    enum measure measure = profile == &calls ? MEASURE_CALLS : MEASURE_SAMPLES;
     if (!*merged->event) {
         merged->measure = measure;
         merged->event = catalog_text(merged->catalog, profile->event);
@@ -244,44 +116,51 @@ static void add_description(struct merged *merged, const struct input *input, st
     merged->end_unix_ns = MAX(merged->end_unix_ns, clock_to_other(input->info.wall, range.end_ns));
 }
 
-static int add_totals(struct reading *reading, struct range range, struct error *err)
+/* `whole` is `part` itself unless the rest of the input is wanted too. */
+static int add_totals(struct merged *merged, const struct input *input, const struct totals *part,
+                      const struct totals *whole, struct range range, struct error *err)
 {
-    struct merged *merged = reading->merged;
-    const struct recording_info *info = &reading->input->info;
-    const struct part *all = reading->whole.timeline ? &reading->whole : &reading->range;
-    const struct profile *unit = all->blocked ? &waits
-                                 : all->calls.count && !all->profiles.count
-                                     ? &calls
-                                     : profiles_main(&all->profiles, info->sample_event);
-    if (agree_on_unit(merged, reading->input, unit, err) < 0)
+    const struct profile *profile = totals_main(whole, input->info.sample_event);
+    if (agree_on_unit(merged, input, profile, err) < 0)
         return -1;
-    add_description(merged, reading->input, range);
+    add_description(merged, input, range);
     uint64_t range_ns = minus(range.end_ns, range.start_ns),
-             whole_ns = minus(info->end_ns, info->start_ns);
-    bool has_rest = reading->whole.timeline && comparison_has_rest(range_ns, whole_ns);
-    merged->lacks_rest |= !has_rest;
-    merged->rest_ns += has_rest ? whole_ns - range_ns : 0;
-    add_rows(reading, all, unit, has_rest ? (double)range_ns / (double)(whole_ns - range_ns) : 0);
+             whole_ns = minus(input->info.end_ns, input->info.start_ns);
+    double scale = whole == part ? 0 : comparison_scale(range_ns, whole_ns);
+    merged->lacks_rest |= scale == 0;
+    merged->rest_ns += scale == 0 ? 0 : whole_ns - range_ns;
+
+    const struct profile *in_range = totals_profile(part, profile->measure, profile->event);
+    struct reading reading = {.merged = merged, .input = input};
+    vec_each (tally, &profile->stacks) {
+        struct amount amount = comparison_amount(profile, tally, &in_range->stacks, scale);
+        tallies_add(&merged->rows, adopt_stack(&reading, tally->stack),
+                    adopt_thread(&reading, tally->thread), &amount);
+        amount_add(&merged->total, &amount);
+    }
+    vec_free(&reading.functions);
+    vec_free(&reading.stacks);
+    vec_free(&reading.threads);
+    vec_free(&reading.missing);
     return 0;
 }
 
 int merged_add(struct merged *merged, struct input *input, struct range range, struct error *err)
 {
-    struct reading reading = {.merged = merged, .input = input};
-    part_begin(&reading.range, &reading, range);
-    if (merged->options.with_rest && range.end_ns != RANGE_ALL.end_ns)
-        part_begin(&reading.whole, &reading, RANGE_ALL);
-    int result = input_read(input, (struct sink){send_to_both, &reading}, err);
+    struct totals part = {.scope = merged->options.blocked ? TOTALS_OF_WAITS : TOTALS_OF_SAMPLES},
+                  whole = part;
+    bool with_rest = merged->options.with_rest && range.end_ns != RANGE_ALL.end_ns;
+    struct timelines timelines = {0};
+    vec_push(&timelines, totals_timeline(&part, input, range));
+    if (with_rest)
+        vec_push(&timelines, totals_timeline(&whole, input, RANGE_ALL));
+    int result = timelines_read(&timelines, input, err);
+    totals_finish(&part);
+    totals_finish(&whole);
     if (result == 0)
-        result = timeline_finish(reading.range.timeline, err);
-    if (result == 0 && reading.whole.timeline)
-        result = timeline_finish(reading.whole.timeline, err);
-    if (result == 0)
-        result = add_totals(&reading, timeline_range(input, range), err);
-    part_free(&reading.range);
-    part_free(&reading.whole);
-    vec_free(&reading.functions);
-    vec_free(&reading.stacks);
-    vec_free(&reading.threads);
+        result = add_totals(merged, input, &part, with_rest ? &whole : &part,
+                            timeline_range(input, range), err);
+    totals_free(&part);
+    totals_free(&whole);
     return result;
 }

@@ -266,13 +266,34 @@ int timeline_finish(struct timeline *timeline, struct error *err)
     return 0;
 }
 
+static void send_to_all(void *context, const struct event *event)
+{
+    const struct timelines *timelines = context;
+    if (timelines->observer.accept)
+        sink_send(timelines->observer, event);
+    vec_each (timeline, timelines)
+        accept(*timeline, event);
+}
+
+int timelines_read(struct timelines *timelines, struct input *input, struct error *err)
+{
+    bool is_alone = timelines->count == 1 && !timelines->observer.accept;
+    int result = input_read(
+        input,
+        is_alone ? timeline_sink(timelines->items[0]) : (struct sink){send_to_all, timelines}, err);
+    vec_each (timeline, timelines) {
+        if (result == 0)
+            result = timeline_finish(*timeline, err);
+        timeline_free(*timeline);
+    }
+    vec_free(timelines);
+    return result;
+}
+
 int timeline_read(struct input *input, struct range range, enum timeline_order order,
                   struct sink out, struct error *err)
 {
-    struct timeline *timeline = timeline_new(input, range, order, out);
-    int result = input_read(input, timeline_sink(timeline), err);
-    if (result == 0)
-        result = timeline_finish(timeline, err);
-    timeline_free(timeline);
-    return result;
+    struct timelines timelines = {0};
+    vec_push(&timelines, timeline_new(input, range, order, out));
+    return timelines_read(&timelines, input, err);
 }

@@ -26,7 +26,16 @@ void timeline_divert_tracks(struct timeline *timeline, struct track_listener lis
 int timeline_finish(struct timeline *timeline, struct error *err);
 void timeline_free(struct timeline *timeline);
 
-/* All of the above, for one timeline. */
+struct timelines {
+    struct timeline **items;
+    size_t count, capacity;
+    struct sink observer; /* If it is set, it gets each of the input's events before they do. */
+};
+
+/* Reads the input once into all of them. It finishes and frees them, and frees the list. */
+int timelines_read(struct timelines *timelines, struct input *input, struct error *err);
+
+/* Makes one timeline, and reads the input into it. */
 int timeline_read(struct input *input, struct range range, enum timeline_order order,
                   struct sink out, struct error *err);
 

@@ -10,6 +10,7 @@ struct open_slice {
     uint32_t arg_count, function, thread;
     pid_t pid, tid;
     enum slice_kind kind;
+    enum slice_role role;
     bool open_start, is_recursive;
 };
 
@@ -49,6 +50,7 @@ static struct event *describe(struct tracks *tracks, const struct lane *lane,
     slice->slice.name = open->name;
     slice->slice.function = open->function;
     slice->slice.kind = open->kind;
+    slice->slice.role = open->role;
     slice->slice.track = lane->track;
     slice->thread = open->thread;
     slice->pid = open->pid;
@@ -124,6 +126,7 @@ static void open_slice(struct tracks *tracks, struct lane *lane, const struct ev
                                 .pid = begin->pid,
                                 .tid = begin->tid,
                                 .kind = begin->slice.kind,
+                                .role = begin->slice.role,
                                 .open_start = begin->open_start};
     open->is_recursive = tracks->finds_recursion && count_nested(tracks, lane, open->name, 1);
     if (tracks->has_begun)

@@ -124,6 +124,19 @@ struct formatted format_count(uint64_t count)
     return out;
 }
 
+struct formatted format_weight(uint64_t weight)
+{
+    if (weight < 10000000)
+        return format_count(weight);
+    const char *prefix = "MGTPE";
+    double scaled = (double)weight / 1e6;
+    for (; scaled >= 1000; prefix++)
+        scaled /= 1000;
+    struct formatted out;
+    snprintf(out.text, sizeof out.text, "%.1f %c", scaled, *prefix);
+    return out;
+}
+
 struct formatted format_wall_time(uint64_t unix_ns)
 {
     struct formatted out = {0};

@@ -25,6 +25,7 @@ struct formatted {
 struct formatted format_duration(uint64_t ns);       /* 86 ms, 1.25 s */
 struct formatted format_size(uint64_t bytes);        /* 212 KiB */
 struct formatted format_count(uint64_t count);       /* 12,345 */
+struct formatted format_weight(uint64_t weight);     /* In 9 columns: 1,234,567 or 12.3 G */
 struct formatted format_wall_time(uint64_t unix_ns); /* 2026-03-01 14:02:07.125, local time */
 
 /* "s" unless the count is one. */

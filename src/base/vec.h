@@ -57,6 +57,11 @@ static inline void *vec_grown(void *items, size_t *capacity, size_t needed, size
 #define vec_each(item, vec) \
     for (__auto_type item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
 
+/* The same for no more than the first `limit` items. */
+#define vec_first(item, vec, limit)       \
+    for (__auto_type item = (vec)->items; \
+         item && item < (vec)->items + MIN((vec)->count, (size_t)(limit)); item++)
+
 #define vec_sort(vec, compare)                                                \
     do {                                                                      \
         if ((vec)->count > 1)                                                 \

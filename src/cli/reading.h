@@ -1,7 +1,7 @@
 /* What the commands that read a recording share. */
 #pragma once
 
-#include "analysis/report.h"
+#include "analysis/between.h"
 #include "input/lines.h"
 
 /* For a command whose settings have a `struct between between`. */

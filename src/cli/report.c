@@ -1,7 +1,6 @@
+#include "report/report.h"
 #include "cli/commands.h"
 #include "cli/reading.h"
-#include "export/report_json.h"
-#include "export/report_text.h"
 
 struct settings {
     bool json, lines;
@@ -26,7 +25,8 @@ static const struct option_spec options[] = {
 static int run(void *context, char **operands, struct error *err)
 {
     const struct settings *settings = context;
-    struct report_options wanted = {.between = settings->between};
+    struct report_options wanted = {.form = settings->json ? REPORT_JSON : REPORT_TEXT,
+                                    .between = settings->between};
     if (settings->by && grouping_parse(settings->by, &wanted.by, err) < 0)
         return -1;
     struct input *input = reading_open(operands[0], true, settings->symfs, err);
@@ -36,12 +36,8 @@ static int run(void *context, char **operands, struct error *err)
     input->only_event = settings->event;
     if (settings->lines)
         input_want_lines(input);
-    struct report report;
-    int result = report_make(&report, input, wanted, err);
-    if (result == 0)
-        (settings->json ? report_print_json : report_print)(&report, stdout);
+    int result = report_write(input, wanted, stdout, err);
     fflush(stdout);
-    report_free(&report);
     reading_finish(input);
     return result;
 }

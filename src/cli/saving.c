@@ -6,7 +6,7 @@
 #include "base/say.h"
 #include "base/text.h"
 #include "export/export.h"
-#include "export/report_text.h"
+#include "report/report.h"
 
 /* A larger file can have a hundred million calls, and the next snapshot waits for this summary. */
 #define LARGEST_WITH_CALLS (4 * MIB)
@@ -50,24 +50,19 @@ void saving_describe(int rv_fd, const char *path, uint64_t triggers_from_ns)
     struct stat status;
     if (input && fstat(rv_fd, &status) == 0)
         input->skips_calls = (uint64_t)status.st_size > LARGEST_WITH_CALLS;
-    struct report report = {0};
-    char *text;
+    char *text = NULL;
     size_t size;
-    FILE *out = input && report_make(&report, input,
-                                     (struct report_options){.triggers_from_ns = triggers_from_ns},
-                                     &err) == 0
-                    ? open_memstream(&text, &size)
-                    : NULL;
-    if (out) {
-        report_print_brief(&report, out);
-        if (input->has_skipped_calls)
-            fputs("The traced calls are too many to sum up here; the report has them.\n", out);
-        if (path)
-            print_next_steps(path, out);
+    FILE *out = input ? open_memstream(&text, &size) : NULL;
+    struct report_options options = {REPORT_BRIEF, .triggers_from_ns = triggers_from_ns};
+    bool is_described = out && report_write(input, options, out, &err) == 0;
+    if (is_described && input->has_skipped_calls)
+        fputs("The traced calls are too many to sum up here; the report has them.\n", out);
+    if (is_described && path)
+        print_next_steps(path, out);
+    if (out)
         fclose(out);
+    if (is_described)
         progress_print_above(text);
-        free(text);
-    }
-    report_free(&report);
+    free(text);
     input_close(input);
 }

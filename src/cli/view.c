@@ -43,7 +43,7 @@ static int open_trace(const char *path, const struct settings *settings, struct 
         return -1;
     input->metrics_folder = settings->metrics_folder;
     struct range range;
-    int fd = report_survey(input, between, &range, focus, err) < 0 ? -1 : file_open_scratch(err);
+    int fd = between_survey(between, input, &range, focus, err) < 0 ? -1 : file_open_scratch(err);
     if (fd >= 0 && export_to_fd(perfetto, input, range, fd, "a scratch file in $TMPDIR", err) < 0) {
         close(fd);
         fd = -1;

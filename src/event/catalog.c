@@ -264,3 +264,13 @@ uint32_t catalog_user_stack(const struct catalog *catalog, uint32_t stack)
         stack = catalog->stacks.items[stack].parent;
     return stack;
 }
+
+bool stack_is_startup(const struct catalog *catalog, uint32_t stack)
+{
+    const struct stack_node *node = &catalog->stacks.items[stack];
+    if (!node->complete || node->depth > 3 || stack_module(catalog, stack)->is_kernel)
+        return false;
+    return node->depth <= 1 ||
+           (strncmp(path_base(stack_module(catalog, stack)->path), "libc.so", 7) == 0 &&
+            stack_is_startup(catalog, node->parent));
+}

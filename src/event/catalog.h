@@ -161,3 +161,7 @@ uint32_t catalog_real_stack(const struct catalog *catalog, uint32_t stack);
 
 /* The stack without the kernel's frames at its leaf. */
 uint32_t catalog_user_stack(const struct catalog *catalog, uint32_t stack);
+
+/* Whether this is an entry point, or the C library's code between that and main or a thread's
+ * function. */
+bool stack_is_startup(const struct catalog *catalog, uint32_t stack);

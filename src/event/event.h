@@ -42,6 +42,14 @@ enum __attribute__((packed)) slice_kind {
     SLICE_KIND_END
 };
 
+/* What a zone says of its thread, whatever the thread's state: some drivers spin while they wait.
+ */
+enum __attribute__((packed)) slice_role {
+    SLICE_WORKS,
+    SLICE_WAITS_FOR_GPU,
+    SLICE_WAITS_FOR_DISPLAY
+};
+
 enum thread_state {
     THREAD_UNKNOWN = 0,
     THREAD_RUNNING = 1,
@@ -164,6 +172,7 @@ struct event_slice {
     uint64_t flow_out, flow_in; /* An arrow leads from a slice to those with that flow_in. Or 0. */
     uint32_t track, function;   /* Ids in the catalog, or zero. Only a call has a function. */
     enum slice_kind kind;
+    enum slice_role role;
 
     /* Only in EVENT_SLICE. */
     bool is_recursive; /* It lies inside another of its name. */

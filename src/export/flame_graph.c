@@ -6,7 +6,6 @@
 #include "base/units.h"
 #include "export/export.h"
 #include "export/frame_tree.h"
-#include "export/stack_text.h"
 #include "flame_graph_js.h"
 
 /* Browsers get slow past this many. The narrowest frames are left out until the rest fit. */
@@ -29,7 +28,8 @@ static const struct {
 
 struct graph {
     const struct merged *merged;
-    const struct frame_node *nodes;
+    const struct frame_tree *tree;
+    const struct rollup_node *nodes;
     bool is_differential;
     double largest_change;
     FILE *out;
@@ -66,7 +66,7 @@ static struct formatted format_cost(const struct graph *graph, double cost)
     return (graph->merged->is_timed ? format_duration : format_weight)((uint64_t)MIN(cost, 1e18));
 }
 
-static double change_of(const struct frame_node *node)
+static double change_of(const struct rollup_node *node)
 {
     return (double)node->total.cost - node->total.usual;
 }
@@ -81,7 +81,7 @@ static uint32_t hash_of(const char *label)
 
 /* The share of a frame that is new, or of its usual self that is gone. Small frames swing widely by
  * chance, so they stay paler. */
-static void put_change_colour(const struct graph *graph, const struct frame_node *node)
+static void put_change_colour(const struct graph *graph, const struct rollup_node *node)
 {
     double change = change_of(node), size = change < 0 ? -change : change;
     double share = size / MAX(MAX((double)node->total.cost, node->total.usual), 1);
@@ -90,7 +90,7 @@ static void put_change_colour(const struct graph *graph, const struct frame_node
             93 - 30 * share * weight);
 }
 
-static void put_colour(const struct graph *graph, const struct frame_node *node)
+static void put_colour(const struct graph *graph, const struct rollup_node *node)
 {
     static const struct {
         unsigned hue, hues, saturation;
@@ -105,22 +105,24 @@ static void put_colour(const struct graph *graph, const struct frame_node *node)
         put_change_colour(graph, node);
         return;
     }
-    bool is_waiting = graph->merged->measure == MEASURE_WAITS && node->kind <= FRAME_INLINED;
-    typeof(waiting) colour = is_waiting ? waiting : palette[node->kind];
-    uint32_t hash = hash_of(node->label);
+    enum frame_kind kind = frame_kind(graph->tree, node);
+    bool is_waiting = graph->merged->measure == MEASURE_WAITS && kind <= FRAME_INLINED;
+    typeof(waiting) colour = is_waiting ? waiting : palette[kind];
+    uint32_t hash = hash_of(frame_text(graph->tree, node));
     fprintf(graph->out, "hsl(%u,%u%%,%u%%)", colour.hue + hash % colour.hues, colour.saturation,
-            (node->kind == FRAME_USER ? 66 : 76) + hash / 64 % 10);
+            (kind == FRAME_USER ? 66 : 76) + hash / 64 % 10);
 }
 
-static void put_tooltip(const struct graph *graph, const struct frame_node *node, double share)
+static void put_tooltip(const struct graph *graph, const struct rollup_node *node, double share)
 {
     FILE *out = graph->out;
     /* A function's calls are its own, and not its callees' too. */
     bool is_call = graph->merged->measure == MEASURE_CALLS && node->self.count;
     uint64_t count = (is_call ? node->self : node->total).count;
     fputs("<title>", out);
-    put_text(node->label, LONGEST_LABEL, out);
-    fprintf(out, "%s\n%s, %.2f%%, %s %s%s", node->kind == FRAME_INLINED ? " [inlined]" : "",
+    put_text(frame_text(graph->tree, node), LONGEST_LABEL, out);
+    fprintf(out, "%s\n%s, %.2f%%, %s %s%s",
+            frame_kind(graph->tree, node) == FRAME_INLINED ? " [inlined]" : "",
             format_cost(graph, (double)node->total.cost).text, 100 * share,
             format_count(count).text, measures[graph->merged->measure].counted, plural(count));
     if (node->self.cost && node->self.cost < node->total.cost)
@@ -136,7 +138,7 @@ static void put_tooltip(const struct graph *graph, const struct frame_node *node
 static void put_frame(const struct graph *graph, const struct placed *placed)
 {
     FILE *out = graph->out;
-    const struct frame_node *node = &graph->nodes[placed->node];
+    const struct rollup_node *node = &graph->nodes[placed->node];
     double whole = (double)graph->nodes[0].total.cost, share = (double)node->total.cost / whole;
     fprintf(out,
             "<svg x=\"%.4f%%\" y=\"%" PRIu32 "\" width=\"%.4f%%\" height=\"%d\" class=\"%s\" "
@@ -151,42 +153,44 @@ static void put_frame(const struct graph *graph, const struct placed *placed)
     fputs("<rect width=\"100%\" height=\"100%\" fill=\"", out);
     put_colour(graph, node);
     fputs("\"/><text x=\"4\" y=\"13\">", out);
-    put_text(node->label, LONGEST_LABEL, out);
+    put_text(frame_text(graph->tree, node), LONGEST_LABEL, out);
     fputs("</text></svg>\n", out);
 }
 
 /* A parent comes before its children in both orders. */
 static int by_cost(const void *left, const void *right, void *context)
 {
-    const struct frame_node *nodes = context;
+    const struct rollup_node *nodes = context;
     uint32_t a = ((const struct placed *)left)->node, b = ((const struct placed *)right)->node;
     return ORDER(nodes[b].total.cost, nodes[a].total.cost) ?: ORDER(a, b);
 }
 
 static int by_depth_then_label(const void *left, const void *right, void *context)
 {
-    const struct frame_node *nodes = context;
+    const struct frame_tree *tree = context;
+    const struct rollup_node *nodes = tree->rollup.nodes.items;
     uint32_t a = ((const struct placed *)left)->node, b = ((const struct placed *)right)->node;
     return ORDER(nodes[a].depth, nodes[b].depth)
-               ?: strverscmp(nodes[a].label, nodes[b].label) ?: ORDER(a, b);
+               ?: strverscmp(frame_text(tree, &nodes[a]), frame_text(tree, &nodes[b])) ?: ORDER(a, b);
 }
 
 /* Gives the frames to draw, row by row, and counts the rest. */
 static placed_list lay_out(const struct frame_tree *tree, size_t *left_out)
 {
     placed_list list = {0};
-    vec_each (node, &tree->nodes)
+    vec_each (node, &tree->rollup.nodes)
         if (node->total.cost)
-            vec_push(&list, (struct placed){.node = (uint32_t)(node - tree->nodes.items)});
+            vec_push(&list, (struct placed){.node = (uint32_t)(node - tree->rollup.nodes.items)});
     *left_out = minus(list.count, MAX_FRAMES);
     if (!list.items)
         return list;
-    qsort_r(list.items, list.count, sizeof *list.items, by_cost, tree->nodes.items);
+    qsort_r(list.items, list.count, sizeof *list.items, by_cost, tree->rollup.nodes.items);
     list.count -= *left_out;
-    qsort_r(list.items, list.count, sizeof *list.items, by_depth_then_label, tree->nodes.items);
-    uint64_t *next = must_calloc(tree->nodes.count, sizeof *next); /* Each one's next child's. */
+    qsort_r(list.items, list.count, sizeof *list.items, by_depth_then_label, (void *)tree);
+    uint64_t *next =
+        must_calloc(tree->rollup.nodes.count, sizeof *next); /* Each one's next child's. */
     vec_each (placed, &list) {
-        const struct frame_node *node = &tree->nodes.items[placed->node];
+        const struct rollup_node *node = &tree->rollup.nodes.items[placed->node];
         if (!node->depth)
             continue;
         next[placed->node] = placed->start = next[node->parent];
@@ -267,12 +271,13 @@ void export_svg(const struct merged *merged, FILE *out)
 {
     struct frame_tree tree = frame_tree_make(merged, has_several_processes(merged));
     struct graph graph = {.merged = merged,
-                          .nodes = tree.nodes.items,
+                          .tree = &tree,
+                          .nodes = tree.rollup.nodes.items,
                           .is_differential = !merged->lacks_rest,
                           .out = out};
     size_t left_out;
     placed_list frames = lay_out(&tree, &left_out);
-    vec_each (node, &tree.nodes)
+    vec_each (node, &tree.rollup.nodes)
         graph.largest_change = MAX(graph.largest_change, MAX(change_of(node), -change_of(node)));
     uint32_t rows = frames.count ? graph.nodes[vec_last(&frames)->node].depth + 1 : 0;
 

@@ -11,20 +11,20 @@
 /* What flamegraph.pl knows an inlined frame by. */
 #define INLINED_SUFFIX "_[i]"
 
-static void put_frame(const struct frame_node *node, FILE *out)
+static void put_frame(const struct frame_tree *tree, const struct rollup_node *node, FILE *out)
 {
-    for (const char *rest = node->label; *rest;) {
+    for (const char *rest = frame_text(tree, node); *rest;) {
         size_t size = strcspn(rest, ";");
         fwrite_unlocked(rest, 1, size, out);
         rest += size;
         for (; *rest == ';'; rest++)
             putc_unlocked(':', out);
     }
-    if (node->kind == FRAME_INLINED)
+    if (frame_kind(tree, node) == FRAME_INLINED)
         fputs_unlocked(INLINED_SUFFIX, out);
 }
 
-static uint64_t value_of(const struct merged *merged, struct merged_amount amount)
+static uint64_t value_of(const struct merged *merged, struct amount amount)
 {
     if (merged->measure == MEASURE_WAITS)
         return (amount.cost + MICROSECOND / 2) / MICROSECOND;
@@ -34,17 +34,17 @@ static uint64_t value_of(const struct merged *merged, struct merged_amount amoun
 void export_folded(const struct merged *merged, FILE *out)
 {
     struct frame_tree tree = frame_tree_make(merged, false);
-    VEC(const struct frame_node *) path = {0};
+    VEC(const struct rollup_node *) path = {0};
     vec_each (end, &tree.ends) {
-        const struct frame_node *leaf = &tree.nodes.items[*end];
-        if (merged->measure == MEASURE_SAMPLES && leaf->kind == FRAME_NOTE &&
-            strcmp(leaf->label, MERGED_NO_STACK) == 0)
+        const struct rollup_node *leaf = &tree.rollup.nodes.items[*end];
+        if (merged->measure == MEASURE_SAMPLES && frame_kind(&tree, leaf) == FRAME_NOTE &&
+            strcmp(frame_text(&tree, leaf), MERGED_NO_STACK) == 0)
             continue;
-        for (const struct frame_node *node = leaf; node->depth;
-             node = &tree.nodes.items[node->parent])
+        for (const struct rollup_node *node = leaf; node->depth;
+             node = &tree.rollup.nodes.items[node->parent])
             vec_push(&path, node);
         while (path.count) {
-            put_frame(path.items[--path.count], out);
+            put_frame(&tree, path.items[--path.count], out);
             putc_unlocked(path.count ? ';' : ' ', out);
         }
         fprintf(out, "%" PRIu64 "\n", value_of(merged, leaf->self));

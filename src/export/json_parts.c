@@ -2,37 +2,55 @@
 
 #include "base/units.h"
 
-static void put_lines(struct json *json, const struct catalog *catalog,
-                      const struct stack_path *path)
+bool json_next_row(struct json *json, bool is_first, bool is_past_last)
 {
-    json_open(json, "lines", '[');
-    vec_each (node, path) {
-        if (*node == STACK_CUT)
-            continue;
-        const struct source_line *line = stack_line(catalog, *node);
-        json_open(json, NULL, '{');
-        if (line->number) {
-            json_string(json, "file", line->file);
-            json_number(json, "line", line->number);
-        }
-        if (line->is_inlined)
-            json_bool(json, "inlined", true);
+    if (!is_first)
         json_close(json, '}');
-    }
-    json_close(json, ']');
+    if (is_past_last)
+        json_close(json, ']');
+    else
+        json_open(json, NULL, '{');
+    return !is_past_last;
 }
 
-void json_stack(struct json *json, const struct catalog *catalog, uint32_t stack,
-                struct stack_path *path)
+/* Calls `put` for each of the stack's frames, from the root. */
+static void put_frames(struct json *json, const struct catalog *catalog, uint32_t stack,
+                       void (*put)(struct json *, const struct catalog *, uint32_t))
 {
-    catalog_path(catalog, stack, path);
+    if (stack <= STACK_CUT)
+        return;
+    put_frames(json, catalog, catalog->stacks.items[stack].parent, put);
+    put(json, catalog, stack);
+}
+
+static void put_name(struct json *json, const struct catalog *catalog, uint32_t stack)
+{
+    json_string(json, NULL, stack_function(catalog, stack)->name);
+}
+
+static void put_line(struct json *json, const struct catalog *catalog, uint32_t stack)
+{
+    const struct source_line *line = stack_line(catalog, stack);
+    json_open(json, NULL, '{');
+    if (line->number) {
+        json_string(json, "file", line->file);
+        json_number(json, "line", line->number);
+    }
+    if (line->is_inlined)
+        json_bool(json, "inlined", true);
+    json_close(json, '}');
+}
+
+void json_stack(struct json *json, const struct catalog *catalog, uint32_t stack)
+{
     json_open(json, "stack", '[');
-    vec_each (node, path)
-        if (*node != STACK_CUT)
-            json_string(json, NULL, stack_function(catalog, *node)->name);
+    put_frames(json, catalog, stack, put_name);
     json_close(json, ']');
-    if (catalog->stacks.items[stack].plain != stack)
-        put_lines(json, catalog, path);
+    if (catalog->stacks.items[stack].plain != stack) {
+        json_open(json, "lines", '[');
+        put_frames(json, catalog, stack, put_line);
+        json_close(json, ']');
+    }
     json_bool(json, "complete", stack && catalog->stacks.items[stack].complete);
 }
 
@@ -72,13 +90,12 @@ void json_mark(struct json *json, const struct event *mark)
     json_string(json, "wall", format_wall_time(mark->mark.unix_ns).text);
 }
 
-void json_trigger(struct json *json, const struct catalog *catalog, const struct event *trigger,
-                  struct stack_path *path)
+void json_trigger(struct json *json, const struct catalog *catalog, const struct event *trigger)
 {
     json_string(json, "name", trigger->trigger.name);
     json_string(json, "kind", trigger->trigger.kind);
     if (trigger->stack)
-        json_stack(json, catalog, trigger->stack, path);
+        json_stack(json, catalog, trigger->stack);
     json_args(json, trigger->trigger.args);
 }
 
@@ -97,20 +114,20 @@ void json_states(struct json *json, const uint64_t *state_ns)
     json_number(json, "blocked_ns", state_ns[THREAD_BLOCKED]);
 }
 
-void json_begin_function(struct json *json, const struct catalog *catalog, uint32_t id)
+void json_function(struct json *json, const struct catalog *catalog, uint32_t id)
 {
     const struct function *function = &catalog->functions.items[id];
-    json_open(json, NULL, '{');
     json_string(json, "name", function->name);
     json_string(json, "module", catalog->modules.items[function->module].path);
 }
 
-void json_track_owner(struct json *json, const struct track *track)
+void json_track(struct json *json, const char *key, struct track track)
 {
-    if (track->pid)
-        json_signed(json, "pid", track->pid);
-    if (*track->group)
-        json_string(json, "group", track->group);
-    if (*track->unit)
-        json_string(json, "unit", track->unit);
+    json_string(json, key, track.name);
+    if (track.pid)
+        json_signed(json, "pid", track.pid);
+    if (*track.group)
+        json_string(json, "group", track.group);
+    if (*track.unit)
+        json_string(json, "unit", track.unit);
 }

@@ -7,7 +7,6 @@
 struct jsonl {
     struct json json;
     const struct catalog *catalog;
-    struct stack_path path;
 };
 
 static void begin(struct jsonl *jsonl, const char *type, const struct event *event)
@@ -48,7 +47,7 @@ static void put_sample(struct jsonl *jsonl, const struct event *sample)
     json_number(json, "cpu", sample->cpu);
     json_string(json, "event", sample->sample.name);
     json_number(json, "weight", sample->sample.weight);
-    json_stack(json, jsonl->catalog, sample->stack, &jsonl->path);
+    json_stack(json, jsonl->catalog, sample->stack);
     if (sample->sample.args.count)
         json_args(json, sample->sample.args);
     if (sample->sample.cgroup)
@@ -64,7 +63,7 @@ static void put_wait(struct jsonl *jsonl, const struct event *wait)
     struct json *json = &jsonl->json;
     json_number(json, "dur", wait->dur_ns);
     if (wait->stack)
-        json_stack(json, jsonl->catalog, wait->stack, &jsonl->path);
+        json_stack(json, jsonl->catalog, wait->stack);
     if (wait->state.waker.name) {
         json_open(json, "woken_by", '{');
         json_signed(json, "tid", wait->state.waker.tid);
@@ -77,8 +76,7 @@ static void put_track(struct jsonl *jsonl, const char *key, const struct event *
 {
     struct track track = jsonl->catalog->tracks.items[id];
     track.pid = event->thread ? 0 : track.pid;
-    json_string(&jsonl->json, key, track.name);
-    json_track_owner(&jsonl->json, &track);
+    json_track(&jsonl->json, key, track);
 }
 
 static void put_slice(struct jsonl *jsonl, const struct event *slice)
@@ -135,7 +133,7 @@ static void accept(void *context, const struct event *event)
         begin(jsonl, "trigger", event);
         json_number(json, "start", trigger_span(event).start_ns);
         json_number(json, "end", trigger_span(event).end_ns);
-        json_trigger(json, jsonl->catalog, event, &jsonl->path);
+        json_trigger(json, jsonl->catalog, event);
     } else {
         return;
     }
@@ -147,7 +145,5 @@ static void accept(void *context, const struct event *event)
 int export_jsonl(struct input *input, struct range range, FILE *out, struct error *err)
 {
     struct jsonl jsonl = {.json = {.out = out}, .catalog = input->catalog};
-    int result = timeline_read(input, range, TIMELINE_BY_START, (struct sink){accept, &jsonl}, err);
-    vec_free(&jsonl.path);
-    return result;
+    return timeline_read(input, range, TIMELINE_BY_START, (struct sink){accept, &jsonl}, err);
 }

@@ -186,7 +186,7 @@ static void put_label(struct pprof *pprof, const char *key, uint32_t field, uint
     proto_end(&pprof->out, message);
 }
 
-static void put_sample(struct pprof *pprof, const struct merged_row *row)
+static void put_sample(struct pprof *pprof, const struct tally *row)
 {
     const struct catalog *catalog = pprof->catalog;
     pprof->sample_locations.count = 0;

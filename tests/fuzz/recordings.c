@@ -4,10 +4,9 @@
 
 #include "base/units.h"
 #include "export/export.h"
-#include "export/report_json.h"
-#include "export/report_text.h"
 #include "i915_tools/printer.h"
 #include "input/lines.h"
+#include "report/report.h"
 #include "store/record.h"
 
 enum { WANTS_OUTPUT = 7, WANTS_RANGE = 8, WANTS_MARKS = 16, WANTS_BLOCKED = 32, WANTS_LINES = 64 };
@@ -21,14 +20,11 @@ static struct between between_for(uint8_t choice)
 
 static int report(struct input *input, uint8_t choice, struct error *err)
 {
-    struct report made;
-    struct report_options options = {between_for(choice), .by = (choice >> 4) % GROUPING_END};
-    int result = report_make(&made, input, options, err);
+    struct report_options options = {choice & 1 ? REPORT_JSON : REPORT_TEXT, between_for(choice),
+                                     .by = (choice >> 4) % GROUPING_END};
     FILE *out = text_sink();
-    if (result == 0)
-        (choice & 1 ? report_print_json : report_print)(&made, out);
+    int result = report_write(input, options, out, err);
     fclose(out);
-    report_free(&made);
     return result;
 }
 
@@ -38,7 +34,7 @@ static int export(struct input *input, const char *name, uint8_t choice, struct 
     if (format->write_folder)
         return format->write_folder(input, scratch_path("exported"), err);
     struct range range = RANGE_ALL;
-    if (choice & WANTS_RANGE && report_survey(input, between_for(choice), &range, NULL, err) < 0)
+    if (choice & WANTS_RANGE && between_survey(between_for(choice), input, &range, NULL, err) < 0)
         return -1;
     FILE *out = format->is_binary ? binary_sink() : text_sink();
     int result;

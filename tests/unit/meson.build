@@ -18,6 +18,7 @@ foreach name : [
     'digits',
     'dwarf_expression',
     'fde',
+    'index',
     'intern',
     'jit',
     'json',

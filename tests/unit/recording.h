@@ -1,9 +1,9 @@
 /* Makes recordings from scripted events, and reads them back. */
 #pragma once
 
-#include "analysis/summary.h"
 #include "base/buffer.h"
 #include "base/cursor.h"
+#include "base/units.h"
 #include "input/input.h"
 #include "store/store.h"
 

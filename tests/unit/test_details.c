@@ -3,21 +3,19 @@
 #include "analysis/spool.h"
 #include "base/text.h"
 #include "export/export.h"
-#include "export/report_json.h"
-#include "export/report_text.h"
 #include "recording.h"
+#include "report/report.h"
 #include "unit.h"
 
 static int write_reports(struct input *input, struct range range, FILE *out, struct error *err)
 {
     (void)range;
-    struct report report;
-    int result = report_make(&report, input, (struct report_options){.by = BY_CGROUP}, err);
-    if (result == 0) {
-        report_print(&report, out);
-        report_print_json(&report, out);
+    int result = 0;
+    for (enum report_form form = REPORT_TEXT; form <= REPORT_JSON && result == 0; form++) {
+        result = form == REPORT_TEXT ? 0 : input_rewind(input, err);
+        result =
+            result ?: report_write(input, (struct report_options){form, .by = BY_CGROUP}, out, err);
     }
-    report_free(&report);
     return result;
 }
 

@@ -1,5 +1,4 @@
-#include "analysis/gpu_waits.h"
-#include "analysis/summary.h"
+#include "analysis/slice_tables.h"
 #include "analysis/timeline.h"
 #include "event/clock_map.h"
 #include "event/merge.h"
@@ -73,63 +72,24 @@ TEST(a_range_cuts_slices_even_with_no_event_in_it)
     assert_owned_equal(slices_of("a....)", (struct range){3, 4}), "a<a>..3-4.. ");
 }
 
+static void add_slice(void *tables, const struct event *slice)
+{
+    slice_tables_add(tables, slice);
+}
+
 TEST(recursion_counts_once_in_a_total)
 {
-    struct summary summary = {0};
-    play("aba.)))a)", RANGE_ALL, TIMELINE_AS_FINISHED, summary_sink(&summary));
-    struct slice_list calls = slice_totals_sorted(&summary.slices, SLICE_CALL, slice_by_self);
+    struct slice_table tables[SLICE_KIND_END] = {0};
+    play("aba.)))a)", RANGE_ALL, TIMELINE_AS_FINISHED, (struct sink){add_slice, tables});
+    slice_tables_rank(tables);
+    struct slice_table calls = tables[SLICE_CALL];
     assert_string_equal(calls.items[0].name, "a");
     assert_int_equal(calls.items[0].count, 3);
     assert_int_equal(calls.items[0].total_ns, 6 + 1);
     assert_int_equal(calls.items[0].self_ns, 2 + 2 + 1);
     assert_int_equal(calls.items[0].longest_ns, 6);
     assert_int_equal(calls.items[1].self_ns, 2);
-    vec_free(&calls);
-    summary_free(&summary);
-}
-
-TEST(frame_percentiles_are_by_nearest_rank)
-{
-    struct slice_totals totals = {0};
-    for (uint64_t i = 0; i < 200; i++)
-        slice_totals_add(&totals, &(struct event){.type = EVENT_SLICE,
-                                                  .slice.kind = SLICE_FRAME,
-                                                  .slice.track = 1,
-                                                  .dur_ns = i * 7 % 200 + 1});
-    struct frame_statistics frames = frame_statistics(totals.frames.items);
-    assert_int_equal(frames.p50_ns, 100);
-    assert_int_equal(frames.p90_ns, 180);
-    assert_int_equal(frames.p99_ns, 198);
-    for (uint64_t i = 0; i < SLOWEST_FRAMES; i++)
-        assert_int_equal(totals.frames.items[0].slowest[i].dur_ns, 200 - i);
-    slice_totals_free(&totals);
-}
-
-static const char *verdict_of(struct range gpu, const char *zone, struct range wait)
-{
-    struct gpu_waits waits = {0};
-    struct event slice = {.type = EVENT_SLICE, .slice.kind = SLICE_GPU, .pid = 7, .slice.name = ""};
-    slice.time_ns = gpu.start_ns;
-    slice.dur_ns = gpu.end_ns - gpu.start_ns;
-    gpu_waits_add(&waits, &slice, 7, 1);
-    slice = (struct event){
-        .type = EVENT_SLICE, .slice.kind = SLICE_ZONE, .thread = 1, .slice.name = zone};
-    slice.time_ns = wait.start_ns;
-    slice.dur_ns = wait.end_ns - wait.start_ns;
-    gpu_waits_add(&waits, &slice, 7, 1);
-    const char *waited_on = gpu_verdict(&waits, 100).waited_on;
-    gpu_waits_free(&waits);
-    return waited_on;
-}
-
-TEST(a_frame_waits_on_the_gpu_only_while_that_is_busy)
-{
-    struct range most = {10, 90}, little = {10, 20};
-    assert_string_equal(verdict_of(most, "vkWaitForFences", most), "gpu");
-    assert_string_equal(verdict_of(most, "physics", most), "cpu");
-    assert_string_equal(verdict_of(little, "vkWaitForFences", most), "cpu");
-    assert_string_equal(verdict_of(little, "vkQueuePresentKHR", most), "display");
-    assert_string_equal(verdict_of(most, "vkQueuePresentKHR", most), "gpu");
+    slice_tables_free(tables);
 }
 
 TEST(a_clock_map_follows_drift_between_pairs_and_the_nominal_rate_beyond)
@@ -183,8 +143,6 @@ int main(void)
         cmocka_unit_test(a_stray_end_is_ignored_and_an_open_slice_is_cut),
         cmocka_unit_test(a_range_cuts_slices_even_with_no_event_in_it),
         cmocka_unit_test(recursion_counts_once_in_a_total),
-        cmocka_unit_test(frame_percentiles_are_by_nearest_rank),
-        cmocka_unit_test(a_frame_waits_on_the_gpu_only_while_that_is_busy),
         cmocka_unit_test(a_clock_map_follows_drift_between_pairs_and_the_nominal_rate_beyond),
         cmocka_unit_test(a_merge_is_in_order_of_time_and_then_of_rank),
     };

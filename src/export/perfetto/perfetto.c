@@ -1,7 +1,5 @@
 /* A Perfetto trace: hands each event to the parts that draw it. */
-#include "analysis/profile.h"
-#include "analysis/timeline.h"
-#include "analysis/unsampled.h"
+#include "analysis/totals.h"
 #include "base/units.h"
 #include "export/export.h"
 #include "export/perfetto/flame_chart.h"
@@ -14,7 +12,7 @@ struct perfetto {
     const struct input *input;
     struct range range;
     struct timeline *timeline;
-    struct profiles profiles;
+    struct totals totals;       /* Of the samples alone. */
     const struct profile *main; /* The event that the flame graph is of. */
     bool is_charted;            /* Its samples say where the time went. */
     bool has_clock, has_begun;
@@ -46,15 +44,16 @@ static void begin(struct perfetto *perfetto)
     const char *only = perfetto->input->only_event
                            ?: nominal_period_ns(info) ? info->sample_event
                                                       : NULL;
-    const struct profile *main = profiles_main(&perfetto->profiles, info->sample_event);
+    totals_finish(&perfetto->totals);
+    const struct profile *main = totals_main(&perfetto->totals, info->sample_event);
     if (only && (perfetto->input->only_event || !main->is_timed))
-        main = profiles_find(&perfetto->profiles, only);
+        main = totals_profile(&perfetto->totals, MEASURE_SAMPLES, only);
     perfetto->main = main;
     /* Without thread states cycles have no measured time, but they come at a known rate. */
     perfetto->is_charted = main->is_timed || (info->sample_event && nominal_period_ns(info) &&
                                               strcmp(main->event, info->sample_event) == 0);
     perfetto->chart.period_ns = info->sample_hz ? SECOND / info->sample_hz
-                                                : main->total.cpu_ns / MAX(main->total.samples, 1) ?: MILLISECOND;
+                                                : main->total.ns / MAX(main->total.count, 1) ?: MILLISECOND;
     set_clock(perfetto);
 }
 
@@ -98,7 +97,7 @@ static void survey(void *context, const struct event *event)
 {
     struct perfetto *perfetto = context;
     if (event->type == EVENT_SAMPLE)
-        profiles_add(&perfetto->profiles, event);
+        totals_add(&perfetto->totals, event);
     else if (event_is_on_track(event))
         set_clock(perfetto);
     sink_send(timeline_sink(perfetto->timeline), event);
@@ -123,7 +122,7 @@ int export_perfetto(struct input *input, struct range range, FILE *out, struct e
     flame_chart_finish(&perfetto.chart);
     scheduling_finish(&perfetto.scheduling, perfetto.range.end_ns);
     samples_free(&perfetto.samples);
-    profiles_free(&perfetto.profiles);
+    totals_free(&perfetto.totals);
     trace_close(&perfetto.trace);
     return result;
 }

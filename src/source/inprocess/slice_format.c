@@ -3,9 +3,11 @@
 #include "base/text.h"
 #include "event/catalog.h"
 #include "source/inprocess/layout.h"
+#include "source/vulkan/zone_names.h"
 
 struct known_name {
     const char *text;
+    enum slice_role role;
     uint32_t counter_track;
 };
 
@@ -83,6 +85,20 @@ static const char *read_name(struct stream *stream, struct cursor *bytes)
     return catalog_text(stream->host->catalog, cursor_string(bytes));
 }
 
+static struct known_name read_slice_name(struct stream *stream, struct cursor *bytes)
+{
+    static const char *const gpu[] = {ZONES_THAT_WAIT_FOR_GPU}, *const display[] = {
+                                                                    ZONES_THAT_WAIT_FOR_DISPLAY};
+    struct known_name name = {.text = read_name(stream, bytes)};
+    if (stream->blank.slice.kind != SLICE_ZONE)
+        return name;
+    for (size_t i = 0; i < COUNT_OF(gpu); i++)
+        name.role = strcmp(name.text, gpu[i]) == 0 ? SLICE_WAITS_FOR_GPU : name.role;
+    for (size_t i = 0; i < COUNT_OF(display); i++)
+        name.role = strcmp(name.text, display[i]) == 0 ? SLICE_WAITS_FOR_DISPLAY : name.role;
+    return name;
+}
+
 static void feed(void *state, struct range span, struct cursor bytes)
 {
     static const enum slice_kind kinds[] = {SLICE_ZONE, SLICE_GPU, SLICE_FRAME};
@@ -126,10 +142,10 @@ static void learn_name(struct stream *stream)
     uint64_t number = cursor_index(&stream->bytes, SLICE_MAX_NAMES);
     size_t place = map_number(&stream->name_places, number) ?: stream->names.count + 1;
     map_set_number(&stream->name_places, number, place);
-    *vec_at(&stream->names, place - 1) = (struct known_name){read_name(stream, &stream->bytes), 0};
+    *vec_at(&stream->names, place - 1) = read_slice_name(stream, &stream->bytes);
 }
 
-static bool begin(struct stream *stream, struct event *event, const char *name)
+static bool begin(struct stream *stream, struct event *event, struct known_name name)
 {
     if (stream->depth == SLICE_MAX_DEPTH)
         cursor_fail(&stream->bytes);
@@ -137,14 +153,15 @@ static bool begin(struct stream *stream, struct event *event, const char *name)
         return false;
     stream->depth++;
     event->type = EVENT_BEGIN;
-    event->slice.name = name;
+    event->slice.name = name.text;
+    event->slice.role = name.role;
     return true;
 }
 
 static bool begin_detail(struct stream *stream, struct event *event)
 {
     struct cursor *bytes = &stream->bytes;
-    const char *name = read_name(stream, bytes);
+    struct known_name name = read_slice_name(stream, bytes);
     event->slice.flow_out = cursor_varint(bytes);
     event->slice.flow_in = cursor_varint(bytes);
     event->slice.args.count = (uint32_t)cursor_index(bytes, MAX_ARGS + 1);
@@ -212,13 +229,14 @@ static bool read_op(struct stream *stream, enum slice_op op, struct event *event
         return end(stream, event, op == SLICE_OP_CUT);
     case SLICE_OP_BEGIN:
         name = read_known_name(stream);
-        return name && begin(stream, event, name->text);
+        return name && begin(stream, event, *name);
     case SLICE_OP_BEGIN_DETAIL:
         return begin_detail(stream, event);
     case SLICE_OP_COUNTER:
         return count(stream, event, read_known_name(stream));
     case SLICE_OP_COUNTER_TEXT:
-        return count(stream, event, &(struct known_name){read_name(stream, &stream->bytes), 0});
+        return count(stream, event,
+                     &(struct known_name){.text = read_name(stream, &stream->bytes)});
     case SLICE_OP_NAME:
         learn_name(stream);
         return false;
@@ -246,7 +264,7 @@ static bool next(void *state, struct event *event)
     if (stream->to_open.left) {
         start_event(stream, event);
         event->open_start = true;
-        if (begin(stream, event, read_name(stream, &stream->to_open)))
+        if (begin(stream, event, read_slice_name(stream, &stream->to_open)))
             return true;
         cursor_fail(&stream->to_open);
     }

@@ -1,0 +1,190 @@
+#include "report/find.h"
+#include "analysis/call_tree.h"
+#include "event/trigger.h"
+#include "report/explanation/explanation.h"
+
+void explanations_plan(struct explanations *explanations, struct analysis *analysis)
+{
+    struct range range = analysis->range;
+    vec_each (explanation, explanations) {
+        struct event *trigger = &explanation->trigger;
+        struct range span = trigger_span(trigger);
+        trigger->open_end |= span.end_ns > range.end_ns;
+        span = (struct range){MAX(span.start_ns, range.start_ns), MIN(span.end_ns, range.end_ns)};
+        trigger->trigger.lead_ns = trigger->time_ns - span.start_ns;
+        trigger->dur_ns = span.end_ns - span.start_ns;
+        vec_push(&analysis->wanted, span);
+    }
+}
+
+static struct index_walk walk_over(const struct analysis *analysis, const struct event *trigger,
+                                   enum index_list list)
+{
+    return index_walk(analysis->index, list,
+                      list == INDEX_GPU_SLICES ? (uint32_t)trigger->pid : trigger->thread,
+                      trigger_span(trigger));
+}
+
+static bool is_of_kind(const struct event *trigger, enum trigger_kind kind)
+{
+    return strcmp(trigger->trigger.kind, trigger_kind_name(kind)) == 0;
+}
+
+/* The part of the stack from the outermost call of the trigger's function down; or all of it, if
+ * that function is not there. */
+static uint32_t from_trigger(struct catalog *catalog, const struct event *trigger, uint32_t stack)
+{
+    if (!trigger->stack)
+        return stack;
+    struct stack_path path = {0};
+    catalog_path(catalog, stack, &path);
+    uint32_t part = 0, function = catalog->stacks.items[trigger->stack].function;
+    vec_each (node, &path)
+        if (part || catalog->stacks.items[*node].function == function)
+            part = catalog_stack(catalog, part, catalog->stacks.items[*node].function);
+    vec_free(&path);
+    return part ?: stack;
+}
+
+/* Rolls up the thread's samples and waits in time order, and returns the CPU time sampled. */
+static uint64_t add_up(struct explanation *explanation, const struct analysis *analysis,
+                       struct rollup *rollup)
+{
+    struct catalog *catalog = analysis->catalog;
+    const struct event *trigger = &explanation->trigger;
+    struct index_walk samples = walk_over(analysis, trigger, INDEX_SAMPLES),
+                      states = walk_over(analysis, trigger, INDEX_STATES);
+    const struct interval *sample = &samples.at, *state = &states.at;
+    uint64_t sampled_ns = 0;
+    for (bool has_sample = index_next(&samples), has_state = index_next(&states);
+         has_sample || has_state;) {
+        if (has_sample && (!has_state || sample->time_ns < state->time_ns + state->dur_ns)) {
+            uint32_t stack = from_trigger(catalog, trigger, sample->stack);
+            if (sample->name == analysis->main->event)
+                rollup_add(rollup, stack, &(struct amount){.cost = sample->dur_ns});
+            sampled_ns += sample->dur_ns;
+            has_sample = index_next(&samples);
+            continue;
+        }
+        explanation->state_ns[state->state] += state->dur_ns;
+        if (state->state == THREAD_BLOCKED) {
+            uint32_t stack =
+                from_trigger(catalog, trigger, catalog_user_stack(catalog, state->stack));
+            rollup_add(rollup, catalog_blocked_stack(catalog, stack),
+                       &(struct amount){.cost = state->dur_ns});
+        }
+        const struct wake *wake = index_wake(analysis->index, state);
+        if (wake)
+            wakers_add(&explanation->wakers,
+                       (struct waker_total){0, wake->waker, 1, state->dur_ns});
+        has_state = index_next(&states);
+    }
+    rollup_sum(rollup);
+    wakers_rank(&explanation->wakers);
+    return sampled_ns;
+}
+
+enum activity { GPU_BUSY, THREAD_WAITS, THREAD_AT_DISPLAY, ACTIVITY_END };
+
+/* The moment at which an activity begins or ends. */
+struct edge {
+    uint64_t time_ns;
+    enum activity activity;
+    int change;
+};
+
+static int by_time(const void *left, const void *right)
+{
+    return ORDER(((const struct edge *)left)->time_ns, ((const struct edge *)right)->time_ns);
+}
+
+static struct gpu_verdict gpu_verdict(const struct analysis *analysis, const struct event *trigger)
+{
+    static const enum index_list lists[] = {INDEX_GPU_SLICES, INDEX_STATES, INDEX_SLICES};
+    VEC(struct edge) edges = {0};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        for (struct index_walk walk = walk_over(analysis, trigger, lists[i]); index_next(&walk);) {
+            struct interval at = walk.at;
+            if (lists[i] != INDEX_GPU_SLICES && at.state != THREAD_BLOCKED && !at.role)
+                continue;
+            enum activity activity = lists[i] == INDEX_GPU_SLICES         ? GPU_BUSY
+                                     : at.role == SLICE_WAITS_FOR_DISPLAY ? THREAD_AT_DISPLAY
+                                                                          : THREAD_WAITS;
+            vec_push(&edges, (struct edge){at.time_ns, activity, 1});
+            vec_push(&edges, (struct edge){at.time_ns + at.dur_ns, activity, -1});
+        }
+    }
+    vec_sort(&edges, by_time);
+    struct gpu_verdict verdict = {.applies = true};
+    uint64_t *waited_ns = verdict.waited_ns, previous_ns = 0;
+    int open[ACTIVITY_END] = {0};
+    vec_each (edge, &edges) {
+        uint64_t step_ns = edge->time_ns - previous_ns;
+        verdict.gpu_busy_ns += open[GPU_BUSY] ? step_ns : 0;
+        if (open[THREAD_AT_DISPLAY] || (open[THREAD_WAITS] && open[GPU_BUSY]))
+            waited_ns[open[GPU_BUSY] ? WAITED_ON_GPU : WAITED_ON_DISPLAY] += step_ns;
+        open[edge->activity] += edge->change;
+        previous_ns = edge->time_ns;
+    }
+    vec_free(&edges);
+    waited_ns[WAITED_ON_CPU] =
+        minus(trigger->dur_ns, waited_ns[WAITED_ON_GPU] + waited_ns[WAITED_ON_DISPLAY]);
+    verdict.largest =
+        waited_ns[WAITED_ON_DISPLAY] > waited_ns[WAITED_ON_CPU] ? WAITED_ON_DISPLAY : WAITED_ON_CPU;
+    if (waited_ns[WAITED_ON_GPU] >= waited_ns[verdict.largest])
+        verdict.largest = WAITED_ON_GPU;
+    return verdict;
+}
+
+static void explain(struct explanation *explanation, const struct analysis *analysis,
+                    struct rollup *rollup)
+{
+    const struct event *trigger = &explanation->trigger;
+    const struct input *input = analysis->input;
+    bool is_frame = is_of_kind(trigger, TRIGGER_FRAME);
+    explanation->title = is_of_kind(trigger, TRIGGER_BUSY) ? "Busy"
+                         : is_frame                        ? "Frame"
+                                                           : trigger->trigger.name;
+    explanation->is_instant = is_of_kind(trigger, TRIGGER_CALL);
+    explanation->notable_ns = trigger->dur_ns / 20;
+    for (enum slice_kind kind = 0; kind < SLICE_KIND_END; kind++)
+        explanation->slices[kind] = index_slice_table(
+            analysis->index, kind, kind == SLICE_GPU ? (uint32_t)trigger->pid : trigger->thread,
+            trigger_span(trigger));
+
+    /* A hardware context belongs to no known process, and so says nothing of whose frame waited. */
+    const struct slice_table *gpu = &analysis->totals->slices[SLICE_GPU];
+    if (gpu->count > slice_table_contexts(gpu, analysis->catalog) &&
+        (is_frame || explanation->slices[SLICE_GPU].count))
+        explanation->verdict = gpu_verdict(analysis, trigger);
+
+    uint64_t sampled_ns = add_up(explanation, analysis, rollup),
+             unsampled_ns = minus(explanation->state_ns[THREAD_RUNNING], sampled_ns);
+    if ((analysis->main->is_timed || nominal_period_ns(&input->info)) && !input->only_event &&
+        unsampled_ns > MAX(trigger->dur_ns / 4, 3 * SECOND / MAX(input->info.sample_hz, 1)))
+        explanation->unsampled_ns = unsampled_ns;
+}
+
+void explanations_find(struct explanations *explanations, const struct analysis *analysis)
+{
+    struct rollup rollups[MAX_EXPLANATIONS];
+    for (size_t i = 0; i < explanations->count; i++) {
+        rollups[i] = rollup_new(analysis->catalog);
+        explain(&explanations->items[i], analysis, &rollups[i]);
+    }
+    /* The trees come last, as the stacks that they add would change how ties are broken. */
+    for (size_t i = 0; i < explanations->count; i++) {
+        explanations->items[i].tree =
+            call_tree_make(&rollups[i], analysis->catalog, explanations->rows);
+        rollup_free(&rollups[i]);
+    }
+}
+
+void explanations_free(struct explanations *explanations)
+{
+    vec_each (explanation, explanations) {
+        call_tree_free(&explanation->tree);
+        table_free(&explanation->wakers);
+    }
+    vec_free(explanations);
+}

@@ -1,0 +1,69 @@
+#include "report/print.h"
+#include "report/waits/waits.h"
+
+enum { WAIT_ROWS = 4, WAKERS_SHOWN = 2 };
+
+static void print_site(const struct catalog *catalog, const struct wait_site *site, size_t width,
+                       FILE *out)
+{
+    if (site->stack)
+        print_stack(out, catalog, 0, site->stack, width);
+    else
+        fputs(site->longest_ns < 20 * MILLISECOND ? "(short waits, whose stacks were not read)"
+                                                  : "(waits whose stacks could not be read)",
+              out);
+    fputc('\n', out);
+}
+
+static void print_wakers(const struct wait_site *site, FILE *out)
+{
+    size_t used = (size_t)fprintf(out, "%32swoken by ", ""), shown = 0;
+    for (; shown < MIN(site->wakers.count, WAKERS_SHOWN) && used < SCREEN_WIDTH - 32; shown++) {
+        const struct waker_total *total = &site->wakers.items[shown];
+        fputs(shown ? ", " : "", out);
+        used += print_waker(out, total->waker);
+        if (total->count < site->count)
+            used += (size_t)fprintf(out, " %.0f%%", percent(total->blocked_ns, site->blocked_ns));
+    }
+    fputs(shown < site->wakers.count ? ", ...\n" : "\n", out);
+}
+
+static void print(const void *value, const struct subject *about, FILE *out)
+{
+    const struct waits *waits = value;
+    if (waits->count)
+        print_header(out, "\n%10s%8s%10s  Where threads blocked", "blocked", "times", "longest");
+    vec_first (site, waits, WAIT_ROWS) {
+        fprintf(out, "%10s %7s%10s  ", format_duration(site->blocked_ns).text,
+                format_count(site->count).text, format_duration(site->longest_ns).text);
+        print_site(about->catalog, site, SCREEN_WIDTH - 30, out);
+        if (site->wakers.count)
+            print_wakers(site, out);
+    }
+    if (waits->count > WAIT_ROWS)
+        fprintf(out, "%30s%zu more place%s; --json lists them\n", "", waits->count - WAIT_ROWS,
+                plural(waits->count - WAIT_ROWS));
+}
+
+static void print_brief(const void *value, const struct subject *about, FILE *out)
+{
+    const struct waits *waits = value;
+    if (!about->info->sample_event || !waits->is_first_notable)
+        return;
+    fprintf(out, "%10s blocked  ", format_duration(waits->items[0].blocked_ns).text);
+    print_site(about->catalog, waits->items, SCREEN_WIDTH - 20, out);
+}
+
+static void put(const void *value, const struct subject *about, struct json *json)
+{
+    json_each (json, "blocked", site, (const struct waits *)value) {
+        json_stack(json, about->catalog, site->stack);
+        json_number(json, "total_ns", site->blocked_ns);
+        json_number(json, "count", site->count);
+        json_number(json, "longest_ns", site->longest_ns);
+        json_signed(json, "longest_tid", about->catalog->threads.items[site->longest_thread].tid);
+        json_wakers(json, &site->wakers);
+    }
+}
+
+const struct printer waits_printer = {print, put, print_brief};
