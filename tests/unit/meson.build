@@ -57,7 +57,7 @@ if has_call_patching
             'patch_shapes',
             'patch_shapes.S',
             c_args: '-DFIXED_ADDRESS',
-            link_args: ['-nostdlib', '-static', '-no-pie', '-Wl,--entry=0'],
+            link_args: ['-nostdlib', '-static', '-Wl,--entry=0'],
             kwargs: bare,
         ),
     ]
