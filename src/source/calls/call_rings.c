@@ -28,11 +28,6 @@ struct reader {
     struct open_calls open_calls;
 };
 
-struct program {
-    struct reader *reader;
-    pid_t pid;
-};
-
 struct ring {
     struct reader *reader;
     const struct ring_view *view;
@@ -263,21 +258,21 @@ static void cut_ring(void *context, uint64_t time_ns)
 
 static void *open_ring(void *context, const struct ring_view *view)
 {
-    struct program *program = context;
-    const struct ring_host *host = program->reader->host;
+    struct reader *reader = context;
+    const struct ring_host *host = reader->host;
     struct ring *ring = must_calloc(1, sizeof *ring);
     *ring = (struct ring){
-        .reader = program->reader,
+        .reader = reader,
         .view = view,
         .events = (const void *)view->bytes,
         .control = (const void *)(view->bytes + CALL_CONTROL_OFFSET(view->size)),
         .capacity = CALL_EVENTS_SIZE(view->size) / EVENT_SIZE,
         .packer = {.host = host,
                    .stream = view->serial,
-                   .pid = program->pid,
+                   .pid = view->pid,
                    .tid = view->tid,
                    .min_duration_ns = call_options_of(host->config)->min_duration_ns}};
-    ring->watch = (struct slow_watch){.host = host, .ring = view, .pid = program->pid};
+    ring->watch = (struct slow_watch){.host = host, .ring = view, .pid = view->pid};
     return ring;
 }
 
@@ -292,13 +287,6 @@ static void close_ring(void *context)
         madvise((void *)ring->view->bytes, ring->view->size, MADV_REMOVE);
     packer_free(packer);
     free(ring);
-}
-
-static void *open_segment(void *reader, const struct segment_view *segment)
-{
-    struct program *program = must_calloc(1, sizeof *program);
-    *program = (struct program){reader, segment->pid};
-    return program;
 }
 
 static void *open_reader(const struct ring_host *host)
@@ -336,12 +324,10 @@ const struct ring_reader call_ring_reader = {
     .kinds = 1 << RING_CALLS,
     .open = open_reader,
     .close = close_reader,
-    .open_segment = open_segment,
     .open_ring = open_ring,
     .drain_ring = drain_ring,
     .cut_ring = cut_ring,
     .close_ring = close_ring,
-    .close_segment = free,
     .freeze = freeze,
     .thaw = thaw,
 };

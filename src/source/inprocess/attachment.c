@@ -15,6 +15,13 @@
 /* The kernel's PID_MAX_LIMIT. */
 #define TID_LIMIT (1 << 22)
 
+struct attached_ring {
+    struct ring_view view;
+    size_t reader;
+    void *state; /* NULL if nobody reads it. */
+    uint64_t cut_ns;
+};
+
 #define READ_ONCE(field) (*(const volatile typeof(field) *)&(field))
 
 /* A read could raise SIGBUS if the file could shrink, or were of huge pages. Returns an errno. */
@@ -71,7 +78,8 @@ static void free_attachment(struct attachment *attachment)
     free(attachment);
 }
 
-/* A thread of another namespace that is gone gets a number that no real one has. */
+/* Translates a tid from the program's PID namespace. If that thread is gone, it gets a number that
+ * no real one has. */
 static pid_t outer_tid(const struct attachment *attachment, pid_t tid)
 {
     if (tid <= 0 || tid >= TID_LIMIT || tid == attachment->inner_pid)
@@ -97,6 +105,7 @@ static bool view_ring(struct attachment *attachment, struct ring_header *header,
                                .size = size,
                                .kind = kind,
                                .clock = clock,
+                               .pid = attachment->view.pid,
                                .tid = outer_tid(attachment, READ_ONCE(header->tid)),
                                .serial = ++attachment->readers->last_serial};
     memcpy(view->detail, header->detail, sizeof view->detail);
@@ -110,14 +119,13 @@ static void find_reader(struct attachment *attachment, struct attached_ring *rin
         const struct ring_reader *type = readers->items[i].type;
         if (!(type->kinds >> ring->view.kind & 1))
             continue;
-        if (!attachment->is_segment_open[i])
-            attachment->segment_states[i] =
-                type->open_segment ? type->open_segment(readers->items[i].state, &attachment->view)
-                                   : readers->items[i].state;
-        attachment->is_segment_open[i] = true;
+        void **state = &attachment->segment_states[i];
+        if (!*state)
+            *state = type->open_segment
+                         ? type->open_segment(readers->items[i].state, &attachment->view)
+                         : readers->items[i].state;
         ring->reader = i;
-        if (attachment->segment_states[i])
-            ring->state = type->open_ring(attachment->segment_states[i], &ring->view);
+        ring->state = type->open_ring(*state, &ring->view);
         return;
     }
 }
@@ -193,18 +201,7 @@ static void close_ring(struct attachment *attachment, struct attached_ring *ring
     free(ring);
 }
 
-static void send_loss(const struct attachment *attachment, const struct ring_drain *drain,
-                      uint64_t count, const char *reason)
-{
-    if (count)
-        sink_send(attachment->readers->host.host->sink,
-                  &(struct event){.type = EVENT_LOSS,
-                                  .time_ns = drain->settled_ns,
-                                  .loss.count = MIN(count, UINT32_MAX),
-                                  .loss.reason = reason});
-}
-
-/* Each cut leaves a ring alone that has later events, so the first that fits is the one. */
+/* A cut does nothing to a ring that has later events, so the earliest time that fits wins. */
 static void cut_ring(const struct attachment *attachment, const struct attached_ring *ring,
                      uint64_t last_resort_ns)
 {
@@ -228,9 +225,9 @@ static void drain_rings(struct attachment *attachment, const struct ring_drain *
             atomic_load_explicit(&ring->view.header->state, memory_order_acquire) != RING_LIVE;
         if (ring->state)
             type->drain_ring(ring->state, drain);
-        if (ring->state && type->cut_ring && has_ended)
+        if (ring->state && has_ended)
             type->cut_ring(ring->state, 0);
-        else if (ring->state && type->cut_ring)
+        else if (ring->state)
             cut_ring(attachment, ring, cut_all_ns);
         ring->cut_ns = 0;
         if (has_ended)
@@ -254,9 +251,11 @@ void attachment_drain(struct attachment *attachment, const struct ring_drain *dr
     for (size_t i = 0; i < attachment->readers->count; i++)
         if (attachment->segment_states[i] && attachment->readers->items[i].type->after_rings)
             attachment->readers->items[i].type->after_rings(attachment->segment_states[i], drain);
-    send_loss(attachment, drain, has_timed_out,
+    struct sink sink = attachment->readers->host.host->sink;
+    loss_send(sink, drain->settled_ns, has_timed_out,
               "times that a program stopped its tracepoints because the recorder stood still");
-    send_loss(attachment, drain, minus(lost_without_ring, attachment->lost_without_ring),
+    loss_send(sink, drain->settled_ns,
+              MIN(minus(lost_without_ring, attachment->lost_without_ring), UINT32_MAX),
               "tracepoint events lost because their thread could get no ring");
     attachment->timeouts = timeouts;
     attachment->lost_without_ring = lost_without_ring;

@@ -1,4 +1,5 @@
-/* One segment that the recorder has turned on: checks its rings, and passes each to its reader. */
+/* One program's segment, which the recorder has mapped and turned on. It finds the segment's rings,
+ * checks their headers, and passes each to the reader of its kind. */
 #pragma once
 
 #include "source/inprocess/ring_reader.h"
@@ -15,30 +16,22 @@ struct ring_readers {
     uint64_t last_serial;
 };
 
-struct attached_ring {
-    struct ring_view view;
-    size_t reader;
-    void *state; /* NULL if nobody reads it. */
-    uint64_t cut_ns;
-};
-
 struct attachment {
     struct ring_readers *readers;
     struct segment_view view;
     int fd;
     uint64_t inode;
 
-    /* Its process no longer has it. Set this only once the sampler has told all up to then. */
-    bool has_ended;
-    bool is_missed;      /* The step before that. */
-    VEC(uint64_t) execs; /* When it may have ended, since it was last seen. */
+    /* Set by the owner. `is_unmapped` says that the process no longer has the segment. `has_ended`
+     * follows a drain later, when the sampler has reported the exec or exit that caused it. */
+    bool is_unmapped, has_ended;
+    VEC(uint64_t) execs; /* Times of possible execs since the segment was last seen. */
 
     bool is_in_namespace;
     pid_t inner_pid;
     uint32_t timeouts;
     uint64_t lost_without_ring, ring_bytes;
     void *segment_states[MAX_RING_READERS];
-    bool is_segment_open[MAX_RING_READERS];
     VEC(struct attached_ring *) rings; /* Oldest first. */
     bool is_attached[SEGMENT_MAX_RINGS];
 };
@@ -49,7 +42,7 @@ struct attachment *attachment_open(struct ring_readers *readers, pid_t pid, int 
 
 void attachment_drain(struct attachment *attachment, const struct ring_drain *drain);
 
-/* It takes effect at the next drain. */
+/* The thread ended at that time. The next drain cuts what its rings had open. */
 void attachment_cut_thread(struct attachment *attachment, pid_t tid, uint64_t time_ns);
 
 /* Turns the segment off. */

@@ -98,7 +98,7 @@ static void set_segments(void *context, pid_t pid, const uint64_t *inodes, size_
         bool is_kept = false;
         for (size_t i = 0; i < count; i++)
             is_kept |= inodes[i] == (*attachment)->inode;
-        (*attachment)->is_missed = !is_kept;
+        (*attachment)->is_unmapped = !is_kept;
         if (is_kept)
             (*attachment)->execs.count = 0;
     }
@@ -131,6 +131,7 @@ static struct source *inprocess_open(const struct source_config *config,
 
 static int inprocess_check(struct source *source, struct error *err)
 {
+    (void)err;
     struct inprocess_source *self = (struct inprocess_source *)source;
     const struct scope *scope = &self->config->scope;
     if (!self->config->before_exec && !scope_is_whole_cpus(scope)) {
@@ -140,10 +141,6 @@ static int inprocess_check(struct source *source, struct error *err)
                 search_now(&self->search, (pid_t)pid, self->drained_ns);
         }
     }
-    for (size_t i = 0; i < self->readers.count; i++)
-        if (self->readers.items[i].type->check &&
-            self->readers.items[i].type->check(self->readers.items[i].state, err) < 0)
-            return -1;
     return 0;
 }
 
@@ -184,7 +181,7 @@ static uint64_t drain_all(struct inprocess_source *self, bool is_flush)
                                .settled_ns = MAX(self->drained_ns, self->host->info->began_ns),
                                .is_flush = is_flush};
     vec_each (attachment, &self->attachments)
-        (*attachment)->has_ended = (*attachment)->is_missed;
+        (*attachment)->has_ended = (*attachment)->is_unmapped;
     vec_each (change, &self->changes)
         apply(self, change);
     self->changes.count = 0;
@@ -193,9 +190,9 @@ static uint64_t drain_all(struct inprocess_source *self, bool is_flush)
         timebase_update(&self->timebase);
     size_t kept = 0;
     vec_each (attachment, &self->attachments) {
-        /* One that has just been missed waits a drain for the sampler to say when it ended. */
-        (*attachment)->has_ended |= (*attachment)->is_missed && is_flush;
-        if ((*attachment)->has_ended || !(*attachment)->is_missed)
+        /* One that was just found unmapped waits a drain, for the sampler to say when. */
+        (*attachment)->has_ended |= (*attachment)->is_unmapped && is_flush;
+        if ((*attachment)->has_ended || !(*attachment)->is_unmapped)
             attachment_drain(*attachment, &drain);
         if ((*attachment)->has_ended)
             attachment_close(*attachment);

@@ -47,13 +47,8 @@ void requests_serve(struct requests *requests, const struct ring_drain *drain)
         free(mark->text);
     }
     requests->marks.count = 0;
-    if (requests->refused_marks)
-        sink_send(host->sink,
-                  &(struct event){.type = EVENT_LOSS,
-                                  .time_ns = drain->settled_ns,
-                                  .loss.count = requests->refused_marks,
-                                  .loss.reason =
-                                      "markers dropped because a program set over 100 a second"});
+    loss_send(host->sink, drain->settled_ns, requests->refused_marks,
+              "markers dropped because a program set over 100 a second");
     requests->refused_marks = 0;
     serve_snapshot(requests, drain);
 }

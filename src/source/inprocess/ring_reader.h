@@ -22,7 +22,7 @@ struct ring_view {
     uint64_t size;
     enum ring_kind kind;
     enum ring_clock clock;
-    pid_t tid;       /* In our namespace. */
+    pid_t pid, tid;  /* In our namespace. */
     uint64_t serial; /* No other ring or segment of the recording has it. */
     uint64_t detail[4];
     bool is_stale; /* What it holds so far was meant for an earlier recorder. */
@@ -36,12 +36,13 @@ struct ring_host {
 };
 
 struct ring_drain {
-    uint64_t now_ns;     /* When this drain began. */
-    uint64_t settled_ns; /* When the last did. What was cut by then has been told. */
-    bool is_flush;       /* A snapshot follows, so all blocks must be handed over. */
+    uint64_t now_ns; /* When this drain began. */
+    uint64_t
+        settled_ns; /* When the last one began. Threads that ended before then have been cut. */
+    bool is_flush;  /* A snapshot follows, so all blocks must be handed over. */
 };
 
-/* Those from `open_segment` on may be NULL, except for opening, draining and closing a ring. */
+/* Those about segments may be NULL, as may `after_rings`, `freeze` and `thaw`. */
 struct ring_reader {
     uint32_t kinds; /* A bit for each enum ring_kind that it reads. */
 
@@ -49,7 +50,8 @@ struct ring_reader {
     void *(*open)(const struct ring_host *host);
     void (*close)(void *reader);
 
-    /* Comes just before the segment's first ring of these kinds. */
+    /* Comes just before the segment's first ring of these kinds. Without it, the reader's own state
+     * stands for the segment's. */
     void *(*open_segment)(void *reader, const struct segment_view *segment);
     void *(*open_ring)(void *segment, const struct ring_view *ring);
 
@@ -68,7 +70,6 @@ struct ring_reader {
     void (*close_segment)(void *segment);
 
     /* As in struct source_type. */
-    int (*check)(void *reader, struct error *err);
     void (*freeze)(void *reader, const struct event *trigger);
     void (*thaw)(void *reader);
 };

@@ -202,13 +202,8 @@ void slice_stream_tick(struct slice_stream *stream, const struct ring_drain *dra
         seal(stream, is_ongoing ? drain->now_ns : 0, false);
         vec_free(&stream->block);
     }
-    if (stream->refused)
-        sink_send(
-            stream->host->sink,
-            &(struct event){.type = EVENT_LOSS,
-                            .time_ns = drain->settled_ns,
-                            .loss.count = stream->refused,
-                            .loss.reason = "tracepoint events lost because storing fell behind"});
+    loss_send(stream->host->sink, drain->settled_ns, stream->refused,
+              "tracepoint events lost because storing fell behind");
     stream->refused = 0;
 }
 
