@@ -90,9 +90,9 @@ static int dump_to(struct rv_file *file, const struct settings *settings, struct
     errno = cause;
     if ((cause ? rv_file_failed(file, err) : rv_file_publish(file, err)) < 0)
         return -1;
-    char *news = rv_file_news(file);
-    say("%s", news);
-    free(news);
+    char *message = rv_file_describe(file);
+    say("%s", message);
+    free(message);
     return 0;
 }
 

@@ -14,7 +14,7 @@
 #include "control/server.h"
 #include "doctor/probes.h"
 #include "source/i915/gpu.h"
-#include "source/ptrace/hold.h"
+#include "source/ptrace/stop.h"
 
 __attribute__((noinline)) void subject_function(void)
 {
@@ -63,7 +63,7 @@ static int try_as_stranger(int (*attempt)(pid_t subject), pid_t subject)
 
 static struct diagnosis judge(pid_t tid, int error, enum target_use use)
 {
-    if (use == TARGET_USE_PTRACE && !HOLD_IS_HARMLESS)
+    if (use == TARGET_USE_PTRACE && !STOP_IS_SUPPORTED)
         return diagnosis_make("absent", "", "the ptrace sampler runs only on x86-64");
     return error ? diagnose_target(tid, error, use) : WORKS;
 }

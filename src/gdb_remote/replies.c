@@ -28,7 +28,7 @@ static const struct buffer *cpu_info(struct tracing *tracing)
 }
 
 /* As the kernel writes it for an event that samples TID and TIME. */
-static void put_switch(struct buffer *out, struct cpu_turn turn, bool is_out, uint64_t time_ns)
+static void put_switch(struct buffer *out, struct timeslice turn, bool is_out, uint64_t time_ns)
 {
     const uint32_t size = 32, misc = is_out ? PERF_RECORD_MISC_SWITCH_OUT : 0;
     const uint32_t words[] = {PERF_RECORD_SWITCH_CPU_WIDE,
@@ -50,8 +50,8 @@ static void put_switches(const struct tracing *tracing, const struct pt_core *co
     const struct tsc_clock *tsc = &tracing->collector.tsc;
     struct tsc_conversion line = tsc_clock_conversion(tsc);
     uint64_t time_ns = 0;
-    for (size_t i = 0; i + 1 < core->switches.turns.count; i++) {
-        const struct cpu_turn *turn = &core->switches.turns.items[i];
+    for (size_t i = 0; i + 1 < core->switches.timeslices.count; i++) {
+        const struct timeslice *turn = &core->switches.timeslices.items[i];
         for (int is_out = 0; turn->pid == tracing->pid && is_out <= 1; is_out++) {
             time_ns = MAX(tsc_clock_to_line(tsc, line, turn[is_out].time_ns), time_ns + 2);
             put_switch(out, *turn, is_out, time_ns);

@@ -25,7 +25,7 @@ void tracing_open(struct tracing *tracing)
 
 static void stop_process_tracing(struct tracing *tracing)
 {
-    pt_watch_close(&tracing->watch);
+    birth_alarm_close(&tracing->watch);
     map_free(&tracing->known_threads);
     tracing->traces_process = tracing->uses_cgroup = tracing->has_thread_error = false;
 }
@@ -132,7 +132,7 @@ void tracing_update(struct tracing *tracing)
         return;
     pt_collector_drain(&tracing->collector);
     if (tracing->traces_process)
-        pt_watch_drain(&tracing->watch, UINT64_MAX);
+        birth_alarm_drain(&tracing->watch, UINT64_MAX);
     if (tracing->collector.is_paused && tracing->pid)
         rescan_threads(tracing);
 }
@@ -191,16 +191,16 @@ static int start_threads(struct tracing *tracing, const struct pid_list *tids,
 
 static int start_by_thread(struct tracing *tracing, struct error *err)
 {
-    struct pt_watch_request watching = {.clock = CLOCK,
-                                        .epoll_fd = tracing->fd,
+    struct birth_alarm_request watching = {.clock = CLOCK,
+                                           .epoll_fd = tracing->fd,
 
-                                        .handle = take_record,
-                                        .context = tracing};
-    int result = pt_watch_open(&tracing->watch, &watching, err);
+                                           .handle = take_record,
+                                           .context = tracing};
+    int result = birth_alarm_open(&tracing->watch, &watching, err);
     struct pid_list tids = {0};
     procfs_threads(tracing->pid, &tids);
     for (size_t i = 0; i < tids.count && result == 0; i++) {
-        if (pt_watch_add(&tracing->watch, tids.items[i]) == 0)
+        if (birth_alarm_add(&tracing->watch, tids.items[i]) == 0)
             result = add_process_thread(tracing, tids.items[i], err);
         else if (errno != ESRCH)
             result = perf_explain_attach(tracing->pid, err);

@@ -156,7 +156,7 @@ static int finish(struct recorder *recorder, int signal)
     close_sources(recorder);
     saver_wait(&recorder->saver);
     vec_each (client, &recorder->stoppers)
-        control_answer(*client, !saver->failed, saver->failed ? saver->failure.text : saver->news ?: "stopped");
+        control_answer(*client, !saver->failed, saver->failed ? saver->failure.text : saver->message ?: "stopped");
     /* It is said here, since the command may run on for long. */
     if (saver->failed)
         say("%s", saver->failure.text);

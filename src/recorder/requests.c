@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "recorder/state.h"
 
-/* Each holds on to the history of its moment. */
+/* Each keeps the history of its moment in memory. */
 #define MAX_WAITING_DUMPS 8
 
 char *request_mark(struct recorder *recorder, const char *name, uint64_t time_ns)
@@ -22,10 +22,10 @@ char *request_mark(struct recorder *recorder, const char *name, uint64_t time_ns
                               .mark.number = ++recorder->mark_count,
                               .mark.name = name,
                               .mark.unix_ns = unix_ns});
-    char *news = must_format("marker %" PRIu64 " at %s%s%s", recorder->mark_count,
-                             format_wall_time(unix_ns).text, *name ? ": " : "", name);
-    saver_say(&recorder->saver, must_strdup(news));
-    return news;
+    char *message = must_format("marker %" PRIu64 " at %s%s%s", recorder->mark_count,
+                                format_wall_time(unix_ns).text, *name ? ": " : "", name);
+    saver_say(&recorder->saver, must_strdup(message));
+    return message;
 }
 
 static const char *dump_refusal(const struct recorder *recorder, int fd)

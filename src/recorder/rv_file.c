@@ -35,7 +35,7 @@ int rv_file_publish(struct rv_file *file, struct error *err)
     return output_publish(&file->output, err);
 }
 
-char *rv_file_news(const struct rv_file *file)
+char *rv_file_describe(const struct rv_file *file)
 {
     const struct output *output = &file->output;
     struct stat status;

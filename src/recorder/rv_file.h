@@ -22,7 +22,7 @@ int rv_file_failed(const struct rv_file *file, struct error *err);
 int rv_file_publish(struct rv_file *file, struct error *err);
 
 /* "wrote NAME (SIZE)", which the caller frees. */
-char *rv_file_news(const struct rv_file *file);
+char *rv_file_describe(const struct rv_file *file);
 
 /* All zeros counts as closed. */
 void rv_file_close(struct rv_file *file);

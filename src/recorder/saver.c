@@ -61,8 +61,8 @@ static int write_file(const struct work *work, struct rv_file *file, struct erro
 static void announce(const struct work *work, const struct rv_file *file)
 {
     const struct save_job *job = &work->job;
-    char *news = rv_file_news(file);
-    say("%s%s%s", job->headline ?: "", job->headline ? "; " : "", news);
+    char *message = rv_file_describe(file);
+    say("%s%s%s", job->headline ?: "", job->headline ? "; " : "", message);
     if (job->client >= 0) {
         char *whole = realpath(job->path, NULL);
         control_answer(job->client, true, whole ?: job->path);
@@ -72,8 +72,8 @@ static void announce(const struct work *work, const struct rv_file *file)
     if (!job->is_dump && is_readable)
         work->saver->options->describe(file->fd, file->output.in_place ? NULL : job->path,
                                        job->triggers_from_ns);
-    free(work->saver->news);
-    work->saver->news = news;
+    free(work->saver->message);
+    work->saver->message = message;
 }
 
 static void save(void *context)
@@ -171,5 +171,5 @@ void saver_close(struct saver *saver)
     worker_free(saver->dumps);
     worker_free(saver->hooks);
     rv_file_close(&saver->last);
-    free(saver->news);
+    free(saver->message);
 }

@@ -15,7 +15,7 @@ struct saver {
 
     /* To be read only after saver_wait(). */
     struct rv_file last; /* The recording's own file, left open. */
-    char *news;          /* What was said of it. */
+    char *message;       /* What was said of it. */
     bool failed;
     struct error failure;
 };

@@ -8,6 +8,8 @@
 struct signals {
     int fd;
     sigset_t original_mask;
+
+    /* A child in our process group. If it got a signal too, so did the command. */
     pid_t witness;
     int witness_socket;
 };

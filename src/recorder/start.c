@@ -8,7 +8,7 @@
 #include "source/inprocess/timebase.h"
 #include "target/loader_stop.h"
 
-/* How long a command that cannot be held is given to load its libraries. */
+/* How long a command that ptrace cannot stop is given to load its libraries. */
 #define LOADING_NS (200 * MILLISECOND)
 
 const char *target_name(const struct recorder *recorder)
@@ -134,25 +134,25 @@ static int launch(struct recorder *recorder, struct error *err)
 {
     struct roots *roots = &recorder->roots;
     bool has_functions = triggers_name_functions(&recorder->config.triggers);
-    bool is_held = has_functions && loader_stop_begin(roots->pid);
-    if (has_functions && !is_held)
+    bool is_stopped = has_functions && loader_stop_begin(roots->pid);
+    if (has_functions && !is_stopped)
         source_note(&recorder->host, "ptrace is not allowed here, so calls in the command's first "
                                      "milliseconds may be missed");
     begin_now(recorder);
     roots_release(roots);
-    is_held = is_held && loader_stop_run(roots->pid, drain_once, recorder);
+    is_stopped = is_stopped && loader_stop_run(roots->pid, drain_once, recorder);
     if (roots_confirm(roots, recorder->config.command[0], err) < 0)
         return -1;
-    if (is_held && check_sources(recorder, err) < 0) {
+    if (is_stopped && check_sources(recorder, err) < 0) {
         kill(roots->pid, SIGKILL);
         waitpid(roots->pid, NULL, 0);
         return -1;
     }
-    if (is_held) {
+    if (is_stopped) {
         begin_now(recorder);
         loader_stop_end(roots->pid);
     }
-    if (has_functions && !is_held)
+    if (has_functions && !is_stopped)
         recorder->check_at_ns = recorder->info.began_ns + LOADING_NS;
     return 0;
 }

@@ -58,7 +58,7 @@ static bool is_in_loader(pid_t pid, const struct loader *loader)
     return info.instruction_pointer >= loader->start && info.instruction_pointer < loader->end;
 }
 
-bool loader_stop_run(pid_t pid, void (*look)(void *context), void *context)
+bool loader_stop_run(pid_t pid, void (*at_each_stop)(void *context), void *context)
 {
     sigset_t child_signal;
     sigemptyset(&child_signal);
@@ -76,7 +76,7 @@ bool loader_stop_run(pid_t pid, void (*look)(void *context), void *context)
             ptrace(PTRACE_DETACH, pid, NULL, (void *)(uintptr_t)(stop < NSIG ? stop : 0));
             return false;
         }
-        look(context);
+        at_each_stop(context);
         if (!is_in_loader(pid, &loader))
             return true;
         if (clock_now_ns(CLOCK_MONOTONIC) > deadline_ns) {

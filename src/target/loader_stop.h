@@ -1,6 +1,6 @@
-/* Holds a launched command, with ptrace, until the dynamic loader has mapped its libraries.
- * Breakpoints are then in place before any of its own code runs, and a misspelt name costs no run.
- */
+/* Stops a launched command, with ptrace, once the dynamic loader has mapped its libraries.
+ * Breakpoints are then in place before any of its own code runs, and a misspelt name is found
+ * before it has done anything. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,8 +9,8 @@
 /* Before the command is released. False if ptrace is not allowed. */
 bool loader_stop_begin(pid_t pid);
 
-/* Steps it from one system call to the next, calling `look` at each. True if it is now loaded and
- * held; false if it has ended or been let go. */
-bool loader_stop_run(pid_t pid, void (*look)(void *context), void *context);
+/* Runs it from one system call to the next. True if it is now loaded and stopped; false if it has
+ * ended or been detached. */
+bool loader_stop_run(pid_t pid, void (*at_each_stop)(void *context), void *context);
 
 void loader_stop_end(pid_t pid);

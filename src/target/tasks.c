@@ -33,7 +33,7 @@ void tasks_free(struct tasks *tasks)
         process_free(entry->pointer);
     map_free(&tasks->threads);
     map_free(&tasks->processes);
-    vec_free(&tasks->bare_waits);
+    vec_free(&tasks->unread_waits);
     module_cache_free(tasks->modules);
 }
 
@@ -114,7 +114,7 @@ void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state s
     task->serial = ++tasks->serial;
     /* A kernel thread has no stack that could be read from outside. */
     if (state == THREAD_BLOCKED && !stack && !task->is_ignored && task->process->code.space.count)
-        vec_push(&tasks->bare_waits, (struct bare_wait){task->tid, task->serial});
+        vec_push(&tasks->unread_waits, (struct unread_wait){task->tid, task->serial});
     struct event event = task_event(task, EVENT_STATE, time_ns);
     event.state.state = state;
     event.raw_stack = stack;

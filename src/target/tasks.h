@@ -34,7 +34,7 @@ struct task {
 };
 
 /* A blocked thread whose stack is not known. */
-struct bare_wait {
+struct unread_wait {
     pid_t tid;
     uint64_t serial;
 };
@@ -72,7 +72,7 @@ struct tasks {
     clockid_t clock;
     struct module_cache *modules;
     struct map threads, processes;
-    VEC(struct bare_wait) bare_waits; /* Oldest first. Some have ended since. */
+    VEC(struct unread_wait) unread_waits; /* Oldest first. Some have ended since. */
     uint64_t serial;
     bool is_recorded; /* They come from a file, so a fork does not look in /proc. */
 

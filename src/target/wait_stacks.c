@@ -8,7 +8,7 @@
  */
 #define READS_PER_ROUND 32
 
-static struct task *still_waiting(const struct tasks *tasks, struct bare_wait wait)
+static struct task *still_waiting(const struct tasks *tasks, struct unread_wait wait)
 {
     struct task *task = tasks_find(tasks, wait.tid);
     return task && task->serial == wait.serial ? task : NULL;
@@ -26,7 +26,7 @@ static void note_denial(const struct tasks *tasks, const struct task *task, int 
 }
 
 /* Returns -1 with errno set if the thread cannot be read. */
-static int read_one(struct wait_stacks *stacks, const struct task *task, struct bare_wait wait,
+static int read_one(struct wait_stacks *stacks, const struct task *task, struct unread_wait wait,
                     size_t stack_size)
 {
     struct procfs_syscall call;
@@ -55,8 +55,8 @@ size_t wait_stacks_read(struct wait_stacks *stacks, struct tasks *tasks, uint64_
 {
     size_t kept = 0, tried = 0;
     if (!stack_size)
-        tasks->bare_waits.count = 0;
-    vec_each (wait, &tasks->bare_waits) {
+        tasks->unread_waits.count = 0;
+    vec_each (wait, &tasks->unread_waits) {
         const struct task *task = still_waiting(tasks, *wait);
         if (!task)
             continue;
@@ -70,9 +70,9 @@ size_t wait_stacks_read(struct wait_stacks *stacks, struct tasks *tasks, uint64_
             if (cause != EAGAIN)
                 continue;
         }
-        tasks->bare_waits.items[kept++] = *wait;
+        tasks->unread_waits.items[kept++] = *wait;
     }
-    tasks->bare_waits.count = kept;
+    tasks->unread_waits.count = kept;
     return stacks->read.count;
 }
 

@@ -1,14 +1,15 @@
-/* Reads blocked threads' stacks from outside, through /proc and process_vm_readv. That takes no
- * privilege beyond ptrace's rules, and does not disturb the thread.
+/* Reads blocked threads' stacks through /proc and process_vm_readv. That takes no privilege beyond
+ * ptrace's rules, and does not disturb the thread.
  *
- * A thread may have woken and blocked again since the last news of it. So it takes two steps: read,
- * bring the tasks up to date, then send the stacks of the waits that did not end meanwhile. */
+ * The table of tasks lags, so a thread may have woken and blocked elsewhere by the time it is read.
+ * The caller therefore reads, brings the table up to date, and then sends. Only the stacks of waits
+ * that did not end meanwhile are sent. */
 #pragma once
 
 #include "target/tasks.h"
 
 struct read_wait {
-    struct bare_wait wait;
+    struct unread_wait wait;
     size_t first_frame;
     struct raw_stack stack;
 };

@@ -1,5 +1,5 @@
-/* The snapshot that triggers have asked for and that is not yet due. It waits for what set it off
- * to end, and then for --after. Triggers that come meanwhile join it. All zeros means that there is
+/* The snapshot that triggers have asked for and that is not yet due. It waits for their spans to
+ * end, and then for --after. Triggers that fire meanwhile join it. All zeros means that there is
  * none. */
 #pragma once
 
@@ -12,7 +12,7 @@
 
 struct pending {
     size_t count;       /* Of triggers. */
-    struct event first; /* Only its numbers are kept. */
+    struct event first; /* Only its thread and index are kept. */
     uint64_t earliest_ns, earliest_cause_ns;
     uint64_t due_ns, deadline_ns;
     uint64_t longest_ns; /* Among those that have ended. */

@@ -1,4 +1,4 @@
-/* Reads the captures that source/intel_pt/keep.h stores. */
+/* Reads the captures that source/intel_pt/encode.h stores. */
 #pragma once
 
 #include "event/raw.h"

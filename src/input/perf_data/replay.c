@@ -149,7 +149,7 @@ static void send_readings(struct replay *replay, struct task *task, struct perf_
     }
 }
 
-static bool is_taken_on_leaving(const struct sampled_event *event)
+static bool is_taken_on_switch_out(const struct sampled_event *event)
 {
     if (event->attr.type == PERF_TYPE_SOFTWARE)
         return event->attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES;
@@ -172,8 +172,8 @@ static void send_sample(struct replay *replay, struct perf_record *record,
         send_readings(replay, task, record, event, hints);
     else
         decoder_sample(&replay->decoder, task, record, event, hints);
-    if (replay->header->events.has_switches && is_taken_on_leaving(event))
-        decoder_leaving(&replay->decoder, task, record, attr, hints.cpu);
+    if (replay->header->events.has_switches && is_taken_on_switch_out(event))
+        decoder_switch_out(&replay->decoder, task, record, attr, hints.cpu);
 }
 
 static void rename_thread(struct replay *replay, const struct perf_record *record)
@@ -228,7 +228,7 @@ void replay_record(struct replay *replay, struct perf_record *record,
     case PERF_RECORD_SWITCH_CPU_WIDE:
         if (record->tid > 0 && threads_get(&replay->threads, record, true))
             decoder_sideband(&replay->decoder, record, cpu_of(replay, record));
-        replay->threads.tasks.bare_waits.count = 0; /* There is no one to ask for their stacks. */
+        replay->threads.tasks.unread_waits.count = 0; /* There is no one to ask for their stacks. */
         break;
     case PERF_RECORD_CGROUP:
         map_set_pointer(&replay->cgroups, record->cgroup.id,

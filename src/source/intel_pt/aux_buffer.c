@@ -114,7 +114,7 @@ void aux_buffer_close(struct aux_buffer *buffer)
         close(buffer->fd);
     if (buffer->run_time_fd >= 0)
         close(buffer->run_time_fd);
-    vec_free(&buffer->seams);
+    vec_free(&buffer->gaps);
 }
 
 static void read_records(struct aux_buffer *buffer)
@@ -151,15 +151,15 @@ static uint64_t run_time_ns(const struct aux_buffer *buffer)
                : 0;
 }
 
-static struct aux_seam seam_at(const struct aux_buffer *buffer, size_t offset)
+static struct aux_gap seam_at(const struct aux_buffer *buffer, size_t offset)
 {
-    struct aux_seam seam = {.offset = offset};
-    for (size_t i = 0; i < sizeof seam.before; i++)
-        seam.before[i] = buffer->bytes[(offset - 1 - i) & (buffer->size - 1)];
-    return seam;
+    struct aux_gap gap = {.offset = offset};
+    for (size_t i = 0; i < sizeof gap.before; i++)
+        gap.before[i] = buffer->bytes[(offset - 1 - i) & (buffer->size - 1)];
+    return gap;
 }
 
-static bool seams_match(const struct aux_seam *a, const struct aux_seam *b)
+static bool seams_match(const struct aux_gap *a, const struct aux_gap *b)
 {
     return a->offset == b->offset && memcmp(a->before, b->before, sizeof a->before) == 0;
 }
@@ -168,13 +168,13 @@ void aux_buffer_resume(struct aux_buffer *buffer)
 {
     if (buffer->is_running)
         return;
-    struct aux_seam seam = seam_at(buffer, head_of(buffer));
+    struct aux_gap gap = seam_at(buffer, head_of(buffer));
     ioctl(buffer->fd, PERF_EVENT_IOC_ENABLE, 0);
     bool has_rested = buffer->run_time_ns && buffer->run_time_ns == run_time_ns(buffer);
-    bool is_known = buffer->seams.count && seams_match(vec_last(&buffer->seams), &seam);
+    bool is_known = buffer->gaps.count && seams_match(vec_last(&buffer->gaps), &gap);
     if (buffer->has_run && !has_rested && !is_known) {
-        vec_remove(&buffer->seams, 0, buffer->seams.count == MAX_SEAMS);
-        vec_push(&buffer->seams, seam);
+        vec_remove(&buffer->gaps, 0, buffer->gaps.count == MAX_SEAMS);
+        vec_push(&buffer->gaps, gap);
     }
     buffer->is_running = buffer->has_run = true;
     read_records(buffer);
@@ -218,18 +218,18 @@ void aux_buffer_read(struct aux_buffer *buffer, struct buffer *out)
 {
     size_t head = head_of(buffer), done = has_wrapped(buffer) ? 0 : buffer->size - head, kept = 0;
     vec_reserve(out,
-                out->count + buffer->size - done + buffer->seams.count * sizeof overflow_packet);
-    vec_each (seam, &buffer->seams) {
-        struct aux_seam now = seam_at(buffer, seam->offset);
-        size_t place = buffer->size - ((head - seam->offset) & (buffer->size - 1));
-        if (!seams_match(seam, &now) || place <= done)
+                out->count + buffer->size - done + buffer->gaps.count * sizeof overflow_packet);
+    vec_each (gap, &buffer->gaps) {
+        struct aux_gap now = seam_at(buffer, gap->offset);
+        size_t place = buffer->size - ((head - gap->offset) & (buffer->size - 1));
+        if (!seams_match(gap, &now) || place <= done)
             continue;
-        buffer->seams.items[kept++] = *seam;
+        buffer->gaps.items[kept++] = *gap;
         append(buffer, done, place, out);
         if (place < buffer->size)
             buffer_bytes(out, overflow_packet, sizeof overflow_packet);
         done = place;
     }
-    buffer->seams.count = kept;
+    buffer->gaps.count = kept;
     append(buffer, done, buffer->size, out);
 }

@@ -17,10 +17,10 @@ struct aux_subject {
     bool waits_for_exec; /* The kernel then starts it, and nobody else should before. */
 };
 
-/* Where tracing paused while its subject ran on. */
-struct aux_seam {
+/* A place in the ring where tracing was paused while the thread or CPU ran on. */
+struct aux_gap {
     size_t offset;
-    uint8_t before[128]; /* Nothing reports a wrap, but one changes these. */
+    uint8_t before[128]; /* The bytes before it. If they change, the ring has wrapped over it. */
 };
 
 struct aux_buffer {
@@ -31,7 +31,7 @@ struct aux_buffer {
 
     bool is_running, has_run;
     uint64_t run_time_ns; /* The thread's, at the pause. */
-    VEC(struct aux_seam) seams;
+    VEC(struct aux_gap) gaps;
 
     pid_t first_pid, first_tid; /* Who had the CPU when tracing first began. */
     bool was_obstructed;        /* A hypervisor on this machine kept the CPU from tracing. */
@@ -53,5 +53,5 @@ void aux_buffer_pause(struct aux_buffer *buffer);
 /* All of the ring, with zeros first if it has not wrapped. */
 void aux_buffer_read_whole(const struct aux_buffer *buffer, struct buffer *out);
 
-/* Only what was written, and with an overflow packet at each seam, for a decoder to see the gap. */
+/* Only what was written, with an overflow packet at each gap so that a decoder sees it. */
 void aux_buffer_read(struct aux_buffer *buffer, struct buffer *out);

@@ -58,7 +58,7 @@ struct pt_code {
 
 /* A file of code, the vdso, the kernel, or a stretch of generated code. */
 struct pt_binary {
-    struct module *module; /* Held. It gives the path, the build id and the symbols. */
+    struct module *module; /* Retained. It gives the path, the build id and the symbols. */
     VEC(struct pt_code) code;
     bool is_loaded; /* If not, the code is that of the module's file, and is read when needed. */
 };

@@ -7,8 +7,8 @@
 #include "base/units.h"
 
 /* A snapshot's description must hold them all. */
-#define MAX_TURNS (1u << 20)
-#define MAX_TURNS_OF_CORE (1u << 17)
+#define MAX_TIMESLICES (1u << 20)
+#define MAX_TIMESLICES_OF_CORE (1u << 17)
 
 int pt_collector_open(struct pt_collector *collector, clockid_t clock, int epoll_fd,
                       struct error *err)
@@ -81,13 +81,13 @@ void pt_collector_list_threads(const struct pt_collector *collector, struct pid_
 }
 
 static int add_core(struct pt_collector *collector, struct event_target target, int cpu,
-                    size_t max_turns, struct error *err)
+                    size_t max_timeslices, struct error *err)
 {
     struct pt_core core = {.cpu = cpu};
     if (aux_buffer_open(&core.buffer, collector->pmu.type, &collector->setup,
                         (struct aux_subject){target, cpu, false}, err) < 0)
         return -1;
-    if (switch_log_open(&core.switches, target, cpu, collector->tsc.clock, max_turns,
+    if (switch_log_open(&core.switches, target, cpu, collector->tsc.clock, max_timeslices,
                         collector->epoll_fd) < 0) {
         error_fill(err, false, "cannot record the context switches of CPU %d: %m%s", cpu,
                    errno == EPERM ? "; raise the limit on locked memory (ulimit -l)" : "");
@@ -111,7 +111,7 @@ int pt_collector_add_cores(struct pt_collector *collector, const struct pid_list
         cgroup && target.id < 0 ? error_set(err, "cannot open the cgroup %s: %m", cgroup) : 0;
     for (size_t i = 0; i < cpus->count && result == 0; i++)
         result = add_core(collector, target, cpus->items[i],
-                          MIN(MAX_TURNS / cpus->count, MAX_TURNS_OF_CORE), err);
+                          MIN(MAX_TIMESLICES / cpus->count, MAX_TIMESLICES_OF_CORE), err);
     if (target.id >= 0)
         close(target.id);
     if (result < 0) {
@@ -162,8 +162,8 @@ void pt_core_resume(struct pt_core *core)
     uint64_t before_ns = clock_now_ns(core->switches.attr.clockid);
     switch_log_drain(&core->switches);
     aux_buffer_resume(&core->buffer);
-    switch_log_resume(&core->switches,
-                      (struct cpu_turn){before_ns, core->buffer.first_pid, core->buffer.first_tid});
+    switch_log_resume(&core->switches, (struct timeslice){before_ns, core->buffer.first_pid,
+                                                          core->buffer.first_tid});
 }
 
 /* As far as is known: the records are a little behind. */

@@ -44,7 +44,7 @@ static void retire(struct pt_tracer *tracer, pid_t tid, uint64_t time_ns)
     vec_push(&tracer->ended, ended);
     tracer->ended_bytes += ended.bytes.capacity + sizeof ended;
     trim_ended(tracer, ended.end_ns);
-    tracer->needs_review |= tracer->untraced.count; /* One of those can have its room. */
+    tracer->needs_sync |= tracer->untraced.count; /* One of those can have its room. */
 }
 
 static bool lacks_trace(const struct pt_tracer *tracer, pid_t tid)
@@ -74,7 +74,7 @@ static void start_thread(struct pt_tracer *tracer, const struct task *task)
 }
 
 /* Makes the traces match the tasks. */
-static void review(struct pt_tracer *tracer, uint64_t now_ns)
+static void sync_traces(struct pt_tracer *tracer, uint64_t now_ns)
 {
     struct pid_list tids = {0};
     pt_collector_list_threads(&tracer->collector, &tids);
@@ -95,7 +95,7 @@ static void review(struct pt_tracer *tracer, uint64_t now_ns)
         is_full = errno && errno != ESRCH;
     }
     vec_free(&tids);
-    tracer->needs_review = false;
+    tracer->needs_sync = false;
 }
 
 /* A new thread is running already, so its trace does not wait for the sampler to report it. */
@@ -121,7 +121,7 @@ void follow_change(struct source *source, const struct task_change *change)
     if (change->kind == TASK_ENDED)
         retire(tracer, change->task->tid, change->time_ns);
     else if (change->kind != TASK_MAPPED)
-        tracer->needs_review |= lacks_trace(tracer, change->task->tid);
+        tracer->needs_sync |= lacks_trace(tracer, change->task->tid);
 }
 
 static int watch_thread(void *context, pid_t pid, pid_t tid, struct error *err)
@@ -129,7 +129,7 @@ static int watch_thread(void *context, pid_t pid, pid_t tid, struct error *err)
     struct pt_tracer *tracer = context;
     if (!lacks_trace(tracer, tid))
         return 0;
-    if (pt_watch_add(&tracer->watch, tid) < 0)
+    if (birth_alarm_add(&tracer->births, tid) < 0)
         return errno == ESRCH ? -1 : perf_explain_attach(pid, err);
     if (!tracer->first_thread_count++)
         tracer->first_thread =
@@ -140,9 +140,9 @@ static int watch_thread(void *context, pid_t pid, pid_t tid, struct error *err)
 int follow_attach(struct pt_tracer *tracer, struct error *err)
 {
     const struct source_config *config = tracer->config;
-    struct pt_watch_request request = {config->clock, tracer->source.fd, config->before_exec,
-                                       take_record, tracer};
-    if (pt_watch_open(&tracer->watch, &request, err) < 0)
+    struct birth_alarm_request request = {config->clock, tracer->source.fd, config->before_exec,
+                                          take_record, tracer};
+    if (birth_alarm_open(&tracer->births, &request, err) < 0)
         return -1;
     if (tracer_is_per_core(tracer))
         return 0;
@@ -155,9 +155,9 @@ int follow_attach(struct pt_tracer *tracer, struct error *err)
 
 void follow_catch_up(struct pt_tracer *tracer, uint64_t now_ns)
 {
-    pt_watch_drain(&tracer->watch, now_ns);
-    if (tracer->needs_review)
-        review(tracer, now_ns);
+    birth_alarm_drain(&tracer->births, now_ns);
+    if (tracer->needs_sync)
+        sync_traces(tracer, now_ns);
     /* A trigger's snapshot reaches back from the trigger. */
     if (now_ns - tracer->swept_ns < SWEEP_NS || tracer->frozen_ns || tracer->is_copying)
         return;
@@ -168,7 +168,7 @@ void follow_catch_up(struct pt_tracer *tracer, uint64_t now_ns)
 
 void follow_free(struct pt_tracer *tracer)
 {
-    pt_watch_close(&tracer->watch);
+    birth_alarm_close(&tracer->births);
     pt_spaces_free(&tracer->spaces);
 
     vec_each (ended, &tracer->ended)

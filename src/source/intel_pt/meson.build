@@ -3,9 +3,10 @@ core_sources += files('capture.c', 'options.c')
 if has_intel_pt
     core_sources += files(
         'aux_buffer.c',
+        'births.c',
         'collector.c',
+        'encode.c',
         'follow.c',
-        'keep.c',
         'live_code.c',
         'packets.c',
         'pmu.c',
@@ -14,6 +15,5 @@ if has_intel_pt
         'spaces.c',
         'switches.c',
         'tsc_clock.c',
-        'watch.c',
     )
 endif

@@ -58,7 +58,7 @@ static uint64_t choose_size(const struct pt_tracer *tracer, const struct pid_lis
  * threads to come until it has. */
 static void reserve_room(struct pt_tracer *tracer, uint64_t buffer_count)
 {
-    struct perf_event_attr attr = perf_base_attr(&tracer->watch.access, tracer->config->clock);
+    struct perf_event_attr attr = perf_base_attr(&tracer->births.access, tracer->config->clock);
     attr.disabled = true;
     uint64_t size = tracer->collector.setup.size_bytes, room = lockable_bytes();
     for (uint64_t i = tracer->collector.threads.count;
@@ -115,7 +115,7 @@ static struct pt_setup choose_setup(struct pt_tracer *tracer, const struct pid_l
             "none; lower --pt-psb-period",
             format_size(pt_psb_period_bytes(packets.psb_period)).text,
             format_size(setup.size_bytes).text);
-    if (tracer->watch.access.kernel && !options->is_user_only) {
+    if (tracer->births.access.kernel && !options->is_user_only) {
         setup.traces_kernel = live_code_has_kernel();
         if (!setup.traces_kernel)
             source_note(tracer->host, "Intel PT leaves out the kernel, whose code cannot be read: "
@@ -138,7 +138,7 @@ static int start(struct pt_tracer *tracer, struct error *err)
         follow_attach(tracer, err) < 0)
         return -1;
     const struct pid_list *cpus =
-        config->scope.cpus.count ? &config->scope.cpus : &tracer->watch.access.cpus;
+        config->scope.cpus.count ? &config->scope.cpus : &tracer->births.access.cpus;
     struct pt_setup setup = choose_setup(tracer, cpus);
     pt_collector_share(collector, setup,
                        buffers->limit_bytes ?: (buffers->size_bytes ? 0 : USUAL_LIMIT),
@@ -162,7 +162,7 @@ static void pt_close(struct source *source)
     struct pt_tracer *tracer = (struct pt_tracer *)source;
     release_room(tracer);
     pt_collector_close(&tracer->collector);
-    pt_keeper_free(&tracer->keeper);
+    pt_encoder_state_free(&tracer->encoder);
     follow_free(tracer);
     module_release(tracer->kernel);
     close(source->fd);

@@ -59,15 +59,16 @@ static void add_cores(struct pt_tracer *tracer)
     }
 }
 
-/* The turn as far as it is the target's. The ids of other processes are not kept. */
-static struct cpu_turn own_part(const struct pt_tracer *tracer, struct cpu_turn turn,
-                                uint64_t end_ns)
+/* The timeslice as far as it is the target's. The ids of other processes are not kept. */
+static struct timeslice own_part(const struct pt_tracer *tracer, struct timeslice timeslice,
+                                 uint64_t end_ns)
 {
-    bool is_launched = tracer->config->before_exec && turn.pid == tracer->config->pid;
-    if (!pt_spaces_has(&tracer->spaces, turn.pid) || (is_launched && end_ns <= tracer->exec_ns))
-        return (struct cpu_turn){.time_ns = turn.time_ns};
-    turn.time_ns = MAX(turn.time_ns, is_launched ? tracer->exec_ns : 0);
-    return turn;
+    bool is_launched = tracer->config->before_exec && timeslice.pid == tracer->config->pid;
+    if (!pt_spaces_has(&tracer->spaces, timeslice.pid) ||
+        (is_launched && end_ns <= tracer->exec_ns))
+        return (struct timeslice){.time_ns = timeslice.time_ns};
+    timeslice.time_ns = MAX(timeslice.time_ns, is_launched ? tracer->exec_ns : 0);
+    return timeslice;
 }
 
 static void add_switches(const struct pt_tracer *tracer, const struct pt_core *core,
@@ -75,16 +76,17 @@ static void add_switches(const struct pt_tracer *tracer, const struct pt_core *c
 {
     const struct switch_log *log = &core->switches;
     pid_t last_tid = -1;
-    for (size_t i = 0; i < log->turns.count; i++) {
-        uint64_t end_ns = i + 1 < log->turns.count ? log->turns.items[i + 1].time_ns : UINT64_MAX;
-        struct cpu_turn turn = own_part(tracer, log->turns.items[i], end_ns);
-        if (turn.tid == last_tid)
+    for (size_t i = 0; i < log->timeslices.count; i++) {
+        uint64_t end_ns =
+            i + 1 < log->timeslices.count ? log->timeslices.items[i + 1].time_ns : UINT64_MAX;
+        struct timeslice timeslice = own_part(tracer, log->timeslices.items[i], end_ns);
+        if (timeslice.tid == last_tid)
             continue;
-        last_tid = turn.tid;
+        last_tid = timeslice.tid;
         uint64_t perf_ns =
-            tsc_clock_to_line(&tracer->collector.tsc, capture->conversion, turn.time_ns);
+            tsc_clock_to_line(&tracer->collector.tsc, capture->conversion, timeslice.time_ns);
         vec_push(&capture->switches,
-                 (struct pt_switch){perf_ns, (uint32_t)core->cpu, turn.pid, turn.tid});
+                 (struct pt_switch){perf_ns, (uint32_t)core->cpu, timeslice.pid, timeslice.tid});
     }
 }
 
@@ -147,7 +149,7 @@ void snapshot_hand_over(struct source *source)
     if (tracer->was_obstructed)
         source_note(tracer->host, "the Intel PT trace has holes, because this CPU cannot trace "
                                   "while a hypervisor is active; stop the virtual machines");
-    if (!pt_keep(&tracer->keeper, capture, tracer->host))
+    if (!pt_encode_capture(&tracer->encoder, capture, tracer->host))
         source_note(tracer->host,
                     "a part of the Intel PT trace is lost, because there was too much "
                     "to take in at once; lower --pt-size-limit");

@@ -11,11 +11,11 @@
 #define RING_SIZE (128 * KIB)
 
 int switch_log_open(struct switch_log *log, struct event_target target, int cpu, clockid_t clock,
-                    size_t max_turns, int epoll_fd)
+                    size_t max_timeslices, int epoll_fd)
 {
     *log =
         (struct switch_log){.attr = perf_base_attr(&(struct perf_access){.kernel = false}, clock),
-                            .max_turns = max_turns};
+                            .max_timeslices = max_timeslices};
     log->attr.context_switch = log->attr.watermark = true;
     log->attr.wakeup_watermark = RING_SIZE / 4;
     log->fd = (int)syscall(SYS_perf_event_open, &log->attr, target.id, cpu, -1,
@@ -34,29 +34,29 @@ void switch_log_close(struct switch_log *log)
     ring_unmap(&log->ring);
     if (log->fd >= 0)
         close(log->fd);
-    vec_free(&log->turns);
+    vec_free(&log->timeslices);
 }
 
-static void add_turn(struct switch_log *log, struct cpu_turn turn)
+static void add_turn(struct switch_log *log, struct timeslice timeslice)
 {
-    if (log->turns.count >= log->max_turns)
-        vec_remove(&log->turns, 0, log->turns.count / 4);
-    if (log->turns.count)
-        turn.time_ns = MAX(turn.time_ns, vec_last(&log->turns)->time_ns);
-    vec_push(&log->turns, turn);
+    if (log->timeslices.count >= log->max_timeslices)
+        vec_remove(&log->timeslices, 0, log->timeslices.count / 4);
+    if (log->timeslices.count)
+        timeslice.time_ns = MAX(timeslice.time_ns, vec_last(&log->timeslices)->time_ns);
+    vec_push(&log->timeslices, timeslice);
 }
 
 static void take_record(struct switch_log *log, const struct perf_record *record)
 {
     if (record->type == PERF_RECORD_LOST) {
         /* Who ran is unknown from the last record that found room. */
-        log->current = (struct cpu_turn){.time_ns = log->current.time_ns + 1};
+        log->current = (struct timeslice){.time_ns = log->current.time_ns + 1};
         log->lost_count += log->is_logging ? record->lost : 0;
     } else if (record->type == PERF_RECORD_SWITCH_CPU_WIDE) {
         /* The idle task and all outside our PID namespace are 0, and one that is exiting is -1. */
         bool is_in = !(record->misc & PERF_RECORD_MISC_SWITCH_OUT) && record->tid > 0;
         log->current =
-            (struct cpu_turn){record->time_ns, is_in ? record->pid : 0, is_in ? record->tid : 0};
+            (struct timeslice){record->time_ns, is_in ? record->pid : 0, is_in ? record->tid : 0};
     } else {
         return;
     }
@@ -74,11 +74,11 @@ void switch_log_drain(struct switch_log *log)
     }
 }
 
-void switch_log_resume(struct switch_log *log, struct cpu_turn first)
+void switch_log_resume(struct switch_log *log, struct timeslice first)
 {
     if (!log->current.time_ns)
         log->current = first;
-    add_turn(log, (struct cpu_turn){first.time_ns, log->current.pid, log->current.tid});
+    add_turn(log, (struct timeslice){first.time_ns, log->current.pid, log->current.tid});
     log->is_logging = true;
 }
 
@@ -86,6 +86,6 @@ void switch_log_pause(struct switch_log *log)
 {
     switch_log_drain(log);
     if (log->is_logging)
-        add_turn(log, (struct cpu_turn){.time_ns = clock_now_ns(log->attr.clockid)});
+        add_turn(log, (struct timeslice){.time_ns = clock_now_ns(log->attr.clockid)});
     log->is_logging = false;
 }

@@ -1,10 +1,10 @@
 /* The Intel PT source's state, shared by its own files. */
 #pragma once
 
+#include "source/intel_pt/births.h"
 #include "source/intel_pt/collector.h"
-#include "source/intel_pt/keep.h"
+#include "source/intel_pt/encode.h"
 #include "source/intel_pt/spaces.h"
-#include "source/intel_pt/watch.h"
 
 /* What a thread's ring held when the thread ended. */
 struct ended_trace {
@@ -22,13 +22,13 @@ struct pt_tracer {
     struct module *kernel; /* NULL unless it is traced. */
     uint64_t began_ns, drained_ns, swept_ns;
 
-    struct pt_watch watch;
+    struct birth_alarm births;
     const struct tasks *tasks; /* The target's. */
     size_t first_thread_count;
     struct pt_thread_request first_thread;
     struct pt_spaces spaces;
-    bool needs_review; /* The traces may not match the tasks. */
-    uint64_t exec_ns;  /* When a launched command began. Until then its process ran our code. */
+    bool needs_sync;  /* The traces may not match the tasks. */
+    uint64_t exec_ns; /* When a launched command began. Until then its process ran our code. */
 
     VEC(struct ring) reserved;
     struct map untraced; /* The tids that got no buffer. */
@@ -42,7 +42,7 @@ struct pt_tracer {
     struct pt_capture capture;
     VEC(uint8_t *) copies;
 
-    struct pt_keeper keeper;
+    struct pt_encoder_state encoder;
     bool was_obstructed;
     uint64_t frozen_ns;  /* When a trigger paused the traces; or 0. */
     pid_t trigger_tid;   /* Of the first trigger since the last snapshot; or 0. */
@@ -56,7 +56,7 @@ static inline bool tracer_is_per_core(const struct pt_tracer *tracer)
 
 /* follow.c: gives the target's threads their traces, and keeps those of threads that end. */
 
-/* Opens the watch, and counts the threads that there are. */
+/* Opens the birth alarm, and counts the threads that there are. */
 int follow_attach(struct pt_tracer *tracer, struct error *err);
 
 void follow_change(struct source *source, const struct task_change *change);

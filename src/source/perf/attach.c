@@ -6,7 +6,7 @@
 #include "source/perf/collector.h"
 
 int attach_sampled_events(struct collector *collector, struct event_set *set,
-                          struct event_target target, struct perf_ring *ring, bool held,
+                          struct event_target target, struct perf_ring *ring, bool is_disabled,
                           const struct sampled_event **failed)
 {
     struct ring_set *ring_set = &collector->ring_sets[RINGS_SAMPLES];
@@ -17,7 +17,7 @@ int attach_sampled_events(struct collector *collector, struct event_set *set,
         bool leads = event == &collector->sampled.items[event->leader];
         struct perf_event_attr attr = event->attr;
         attr.inherit = ring->cpu >= 0 && ring_set->attr.inherit;
-        attr.disabled = attr.enable_on_exec = held && leads;
+        attr.disabled = attr.enable_on_exec = is_disabled && leads;
         attr.watermark = true;
         attr.wakeup_watermark = (uint32_t)(collector->budget.size_bytes / 4);
         *failed = event;
@@ -51,7 +51,7 @@ static int explain_wide_refusal(struct error *err)
 /* Leaves errno as the kernel gave it. `pid` is for the message, and 0 for a target that is not a
  * thread. */
 static int attach_target(struct collector *collector, struct event_target target, pid_t pid,
-                         bool held, struct error *err)
+                         bool is_disabled, struct error *err)
 {
     struct ring_set *ring_sets = collector->ring_sets;
     const struct sampled_event *failed = NULL;
@@ -69,7 +69,7 @@ static int attach_target(struct collector *collector, struct event_target target
     vec_each (ring, &ring_sets[RINGS_SAMPLES].rings)
         if (result == 0 && ring->cpu >= 0)
             result = attach_sampled_events(collector, &collector->events[RINGS_SAMPLES], target,
-                                           ring, held, &failed);
+                                           ring, is_disabled, &failed);
     if (result == 0)
         return 0;
     int cause = errno;
@@ -170,6 +170,6 @@ void attach_new_processes(struct collector *collector, uint64_t now_ns)
     size_t before = collector->tasks->threads.count;
     if (attach_threads(collector, now_ns, &err) < 0)
         source_note(collector->host, "some of the user's processes are not recorded: %s", err.text);
-    if (collector->watches_functions && collector->tasks->threads.count != before)
-        breakpoints_arm_all(&collector->watch.breakpoints);
+    if (collector->tasks->threads.count != before)
+        breakpoint_hits_arm_all(collector->hits);
 }

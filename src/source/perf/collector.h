@@ -1,8 +1,9 @@
 /* The perf source's state, shared by its own files. */
 #pragma once
 
-#include "source/perf/breakpoints/function_watch.h"
+#include "source/perf/breakpoints/hits.h"
 #include "source/perf/decode/wakers.h"
+#include "source/perf/rings/event_set.h"
 #include "source/perf/rings/plan.h"
 #include "source/perf/rings/readers.h"
 #include "target/cgroups.h"
@@ -21,7 +22,7 @@ struct collector {
     struct wakers wakers;
     struct perf_event_attr wakes_attr; /* Of size 0 if wakers cannot be seen. */
     struct event_set wake_events;
-    uint64_t births_paid_at_ns; /* When the wake events' cost at births so far is worked off. */
+    uint64_t births_paid_at_ns; /* Paces births: see pace_wakes(). */
     struct buffer_budget budget;
     struct ring_list heap;
     struct readers readers;
@@ -31,8 +32,7 @@ struct collector {
     struct wait_stacks wait_stacks;
     struct cgroup_names cgroups;
 
-    bool watches_functions;
-    struct function_watch watch;
+    struct breakpoint_hits *hits;
 
     /* With a buffer for each thread. */
     struct map
@@ -42,13 +42,14 @@ struct collector {
     uint64_t untraced_count;
     bool threads_changed;
 
-    /* What the rings have said was lost, and what has been passed on, which may be ahead. */
+    /* Lost records: those that the rings have announced, and those that were sent on as losses. A
+     * flush reads the kernel's own count, so the second may be ahead. */
     uint64_t lost_announced[RING_ROLE_COUNT], lost_sent[RING_ROLE_COUNT];
     uint64_t stray_samples;
     bool needs_resync;
 
     uint64_t period_start_ns, busy_at_ns, swept_at_ns;
-    bool leaving_is_off, has_32_bit;
+    bool switch_out_is_off, has_32_bit;
 };
 
 /* attach.c: opens events on what is recorded. */
@@ -58,11 +59,11 @@ int attach_scope(struct collector *collector, struct error *err);
 /* With --uid, now and then: closes the events of processes that are gone, and finds new ones. */
 void attach_new_processes(struct collector *collector, uint64_t now_ns);
 
-/* Opens every sampled event on a target, for one ring. If the ring has no descriptor yet, it gets
- * the first event's. `held` events wait for an exec, or to be enabled. On failure `failed` is the
- * event, if it is at fault. */
+/* Opens every sampled event on a target, writing to one ring. If the ring has no descriptor yet, it
+ * gets the first event's. Disabled events wait for an exec, or to be enabled. On failure, `failed`
+ * points to the event if that is at fault. */
 int attach_sampled_events(struct collector *collector, struct event_set *set,
-                          struct event_target target, struct perf_ring *ring, bool held,
+                          struct event_target target, struct perf_ring *ring, bool is_disabled,
                           const struct sampled_event **failed);
 
 /* thread_buffers.c: --per-thread. */
@@ -72,8 +73,8 @@ int thread_buffers_add(struct collector *collector, pid_t tid, bool before_exec,
 /* Gives new threads their buffers, and takes back those of threads that have ended. */
 void thread_buffers_update(struct collector *collector);
 
-/* Tells of those that got none. It is a step of its own because the attach comes before the
- * recording's start, and a loss dated then would be left out. */
+/* Sends a loss for each thread that got no buffer. That cannot be done during the attach, since an
+ * event from before the recording's start would be left out. */
 void thread_buffers_send_untraced(struct collector *collector, uint64_t now_ns);
 
 uint64_t thread_buffers_lost(const struct collector *collector);

@@ -3,7 +3,7 @@ core_sources += files(
     'attach.c',
     'breakpoints/breakpoints.c',
     'breakpoints/call_spans.c',
-    'breakpoints/function_watch.c',
+    'breakpoints/hits.c',
     'decode/decoder.c',
     'decode/lbr_stacks.c',
     'decode/record.c',

@@ -36,6 +36,7 @@ static void account_lost(struct collector *perf, enum ring_role role, uint64_t t
               role == RINGS_SIDEBAND ? LOST_SIDEBAND : LOST_SAMPLES);
 }
 
+/* Each birth adds to a debt that time pays off. Past the limit, the wake events are closed. */
 static void pace_wakes(struct collector *perf, uint64_t birth_ns)
 {
     uint64_t interval_ns = perf->access.cpus.count * WAKE_COPY_INTERVAL_NS;
@@ -87,8 +88,7 @@ static void perf_follow(struct source *source, const struct task_change *change)
     if (change->kind == TASK_ENDED &&
         map_pointer(&perf->thread_events, (uint32_t)change->task->tid))
         vec_push(&perf->ended, change->task->tid);
-    if (perf->watches_functions)
-        breakpoints_follow(&perf->watch.breakpoints, change);
+    breakpoint_hits_follow(perf->hits, change);
 }
 
 static void on_sample(void *context, const struct perf_ring *from, const struct perf_record *record)
@@ -128,21 +128,22 @@ static void on_sample(void *context, const struct perf_ring *from, const struct 
                        .cgroup = cgroup ? cgroup_name(&perf->cgroups, cgroup, task->tid) : NULL});
 }
 
-/* One of these that is lost is no loss: the wait's stack is then read from outside. */
-static void on_leaving(void *context, const struct perf_ring *from,
-                       const struct perf_record *record)
+/* A lost record here is not reported, because the wait's stack is then read through /proc. */
+static void on_switch_out(void *context, const struct perf_ring *from,
+                          const struct perf_record *record)
 {
     struct collector *perf = context;
     struct task *task = tasks_find(perf->tasks, record->tid);
     if (task && record->type == PERF_RECORD_SAMPLE)
-        decoder_leaving(&perf->decoder, task, record, &from->ring_set->attr, (uint32_t)from->cpu);
+        decoder_switch_out(&perf->decoder, task, record, &from->ring_set->attr,
+                           (uint32_t)from->cpu);
 }
 
 static void perf_close(struct source *source)
 {
     struct collector *perf = (struct collector *)source;
     readers_free(&perf->readers);
-    function_watch_free(&perf->watch);
+    breakpoint_hits_free(perf->hits);
     thread_buffers_free(perf);
     event_set_close(&perf->wake_events);
     for (size_t role = 0; role < COUNT_OF(perf->events); role++)
@@ -152,7 +153,7 @@ static void perf_close(struct source *source)
     close(source->fd);
     wait_stacks_free(&perf->wait_stacks);
     decoder_free(&perf->decoder);
-    perf->tasks->observer = (struct sink){0};
+
     sampled_events_free(&perf->sampled);
     buffer_budget_free(&perf->budget);
     cgroup_names_free(&perf->cgroups);
@@ -219,17 +220,13 @@ static struct source *perf_source_open(const struct sampler_options *options,
     perf->options = options;
     perf->config = config;
     perf->host = host;
-    perf->watches_functions = triggers_name_functions(&config->triggers);
+
     triggers_set_sampling_period(host->triggers, SECOND / options->sample_hz);
     perf->tasks = target_tasks(host->target);
-    if (perf->watches_functions)
-        perf->tasks->observer = (struct sink){slow_calls_observe, &perf->watch.slow_calls};
-    function_watch_init(&perf->watch, config, host, &perf->ring_sets[RINGS_HITS]);
-    perf->ring_sets[RINGS_HITS] =
-        (struct ring_set){.handle = function_watch_hit, .context = &perf->watch};
+    perf->hits = breakpoint_hits_new(config, host, &perf->ring_sets[RINGS_HITS]);
     perf->ring_sets[RINGS_SIDEBAND] = (struct ring_set){.handle = on_sideband, .context = perf};
     perf->ring_sets[RINGS_SAMPLES] = (struct ring_set){.handle = on_sample, .context = perf};
-    perf->ring_sets[RINGS_SWITCH_OUT] = (struct ring_set){.handle = on_leaving, .context = perf};
+    perf->ring_sets[RINGS_SWITCH_OUT] = (struct ring_set){.handle = on_switch_out, .context = perf};
     for (unsigned role = 0; role < RING_ROLE_COUNT; role++)
         perf->ring_sets[role].epoll_fd = perf->source.fd;
     if (start(perf, err) == 0)
@@ -240,23 +237,18 @@ static struct source *perf_source_open(const struct sampler_options *options,
 
 static int perf_check(struct source *source, struct error *err)
 {
-    struct collector *perf = (struct collector *)source;
-    if (!perf->watches_functions)
-        return 0;
-    breakpoints_arm_all(&perf->watch.breakpoints);
-    return breakpoints_check(&perf->watch.breakpoints, err);
+    return breakpoint_hits_check(((struct collector *)source)->hits, err);
 }
 
 static uint64_t catch_up(struct collector *perf)
 {
     uint64_t now_ns = clock_now_ns(perf->config->clock);
-    function_watch_prepare(&perf->watch, now_ns);
+    breakpoint_hits_prepare(perf->hits, now_ns);
     readers_unwind(&perf->readers, &perf->ring_sets[RINGS_SAMPLES], &perf->decoder, now_ns);
     ring_sets_merge(perf->ring_sets, RING_ROLE_COUNT, now_ns, &perf->heap);
     if (perf->needs_resync) {
         tasks_resync(perf->tasks, now_ns);
-        if (perf->watches_functions)
-            breakpoints_arm_all(&perf->watch.breakpoints);
+        breakpoint_hits_arm_all(perf->hits);
         loss_send(perf->host->sink, now_ns, perf->stray_samples, LOST_SAMPLES);
         perf->needs_resync = false;
         perf->stray_samples = 0;
@@ -268,7 +260,7 @@ static uint64_t catch_up(struct collector *perf)
     return now_ns;
 }
 
-static void pace_leaving_stacks(struct collector *perf, uint64_t now_ns)
+static void pace_switch_out_stacks(struct collector *perf, uint64_t now_ns)
 {
     if (perf->decoder.switch_count > SWITCHES_PER_PERIOD)
         perf->busy_at_ns = now_ns;
@@ -277,9 +269,9 @@ static void pace_leaving_stacks(struct collector *perf, uint64_t now_ns)
         perf->decoder.switch_count = 0;
     }
     bool off = now_ns - perf->busy_at_ns < CALM_NS;
-    if (off != perf->leaving_is_off)
+    if (off != perf->switch_out_is_off)
         event_set_enable(&perf->events[RINGS_SWITCH_OUT], !off);
-    perf->leaving_is_off = off;
+    perf->switch_out_is_off = off;
 }
 
 /* Returns whether any was read, and then moves `now_ns` on. */
@@ -297,9 +289,9 @@ static uint64_t perf_drain(struct source *source)
     struct collector *perf = (struct collector *)source;
     uint64_t now_ns = catch_up(perf);
     read_waits(perf, now_ns - SHORTEST_READ_WAIT_NS, &now_ns);
-    pace_leaving_stacks(perf, now_ns);
-    if (perf->watches_functions)
-        function_watch_tick(&perf->watch, now_ns);
+    pace_switch_out_stacks(perf, now_ns);
+
+    breakpoint_hits_tick(perf->hits, now_ns);
     target_tick(perf->host->target, now_ns);
     if (perf->config->scope.kind == SCOPE_USER && now_ns - perf->swept_at_ns >= SWEEP_NS) {
         perf->swept_at_ns = now_ns;

@@ -1,6 +1,6 @@
-/* The registers that a function must hand back to its caller unchanged. They stay the same for the
- * whole of one call, and usually hold the caller's loop counter or its current item. So where two
- * stacks differ in them, they show two different calls. */
+/* Recovers the callee-saved registers of a function's caller. They stay the same for the whole of
+ * one call, and usually hold the caller's loop counter or its current item. So where two stacks
+ * differ in them, they show two different calls. */
 #pragma once
 
 #include "base/map.h"

@@ -10,6 +10,6 @@ struct mappings_watch {
     uint64_t read_at_ns, cost_ns;
 };
 
-/* Before a stack of the task is unwound. `layout` is from the latest look at it. */
+/* Call it before a stack of the task is unwound. `layout` is from its latest procfs_task(). */
 void mappings_refresh(struct mappings_watch *watch, struct tasks *tasks, struct task *task,
                       uint64_t layout, uint64_t time_ns);

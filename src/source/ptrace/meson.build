@@ -1,12 +1,12 @@
 core_sources += files(
-    'bystanders.c',
     'caller_regs.c',
-    'census.c',
-    'hold.c',
-    'holders.c',
+    'discovery.c',
     'mappings.c',
     'ptrace_source.c',
     'sampled_calls.c',
     'schedule.c',
+    'siblings.c',
+    'stop.c',
     'thread_stats.c',
+    'tracers.c',
 )

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "source/ptrace/bystanders.h"
-#include "source/ptrace/holders.h"
 #include "source/ptrace/sampled_calls.h"
+#include "source/ptrace/siblings.h"
+#include "source/ptrace/tracers.h"
 #include "source/sampler.h"
 #include "target/permissions.h"
 #include "target/wait_stacks.h"
@@ -20,11 +20,12 @@
 #define DEFAULT_HZ 499
 #define SHORT_TRIGGER_NS (10 * MILLISECOND)
 
-/* Looking takes at most one part in this many of a CPU; beyond that, the rate drops. */
-#define LOOKING_SHARE 4
+/* Polling takes at most one part in this many of a CPU; beyond that, the rate drops. */
+#define POLLING_SHARE 4
 
-/* In a crowd, threads that have slept for long take turns, and get only the cheap look. */
-#define CROWD 16
+/* With many threads, those that have slept for long take turns, and only their schedstat is read.
+ */
+#define MANY_THREADS 16
 #define LONG_SLEEP_NS (100 * MILLISECOND)
 #define SLEEPERS_PER_TICK 32
 
@@ -32,15 +33,15 @@
 #define LONGEST_SAMPLE_TICKS 4
 
 #define REFUSAL_PAUSE_NS (100 * MILLISECOND)
-#define AUDIT_NS (200 * MILLISECOND)
+#define MISSED_CHECK_NS (200 * MILLISECOND)
 
 /* Something that one tick has found. They are sorted before they are sent. */
-struct finding {
+struct observation {
     uint64_t time_ns;
     size_t order;
     struct watched_thread *thread;
     enum thread_state state;
-    const struct hold *sample; /* In place of a state. */
+    const struct ptrace_stop *sample; /* In place of a state. */
 };
 
 struct ptrace_source {
@@ -50,29 +51,29 @@ struct ptrace_source {
     const struct source_host *host;
 
     struct tasks *tasks; /* The target's. */
-    struct census census;
-    struct holders holders;
+    struct discovery discovery;
+    struct tracers tracers;
     struct wait_stacks wait_stacks;
     struct sampled_calls calls;
 
-    VEC(struct finding) findings;
-    struct pid_list at_work;
+    VEC(struct observation) observations;
+    struct pid_list computing;
     struct frame_list frames;
 
     uint64_t period_ns, tick_ns; /* As asked for, and as it is. */
-    uint64_t now_ns, rest_until_ns, audited_at_ns;
+    uint64_t now_ns, rest_until_ns, checked_at_ns;
     size_t ticks;
 };
 
-static void add_finding(struct ptrace_source *self, struct finding finding)
+static void add_observation(struct ptrace_source *self, struct observation observation)
 {
-    finding.order = self->findings.count;
-    vec_push(&self->findings, finding);
+    observation.order = self->observations.count;
+    vec_push(&self->observations, observation);
 }
 
-static int compare_findings(const void *left, const void *right)
+static int compare_observations(const void *left, const void *right)
 {
-    const struct finding *a = left, *b = right;
+    const struct observation *a = left, *b = right;
     return ORDER(a->time_ns, b->time_ns) ?: ORDER(a->order, b->order);
 }
 
@@ -85,28 +86,29 @@ static void note_refusal(struct ptrace_source *self, const struct watched_thread
     if (!is_denial(cause) || (!has_other_tracer && !is_denial(target_try_read(thread->tid))) ||
         !procfs_has_memory(thread->tid))
         return;
-    census_process(&self->census, thread->pid)->refused_until_ns = self->now_ns + REFUSAL_PAUSE_NS;
+    discovery_process(&self->discovery, thread->pid)->refused_until_ns =
+        self->now_ns + REFUSAL_PAUSE_NS;
     struct diagnosis diagnosis = diagnose_target(thread->tid, cause, TARGET_USE_PTRACE);
     /* Its fix would name each process anew. */
     source_note(self->host, "%s gets no samples: %s (see rearview doctor -p)",
                 tasks_find(self->tasks, thread->tid)->process->name, diagnosis.why);
 }
 
-static void take_hold(void *context, const struct hold *hold)
+static void take_stop(void *context, const struct ptrace_stop *stop)
 {
     struct ptrace_source *self = context;
-    struct watched_thread *thread = map_pointer(&self->census.threads, (uint32_t)hold->tid);
+    struct watched_thread *thread = map_pointer(&self->discovery.threads, (uint32_t)stop->tid);
     if (!thread)
         return;
-    thread->is_held = false;
-    if (!hold->has_stopped)
-        thread->schedule.excused_sleeps = minus(thread->schedule.excused_sleeps, 1);
-    if (hold->error)
-        note_refusal(self, thread, hold->error);
-    if (hold->has_sample)
-        add_finding(self, (struct finding){.time_ns = MAX(hold->time_ns, self->now_ns),
-                                           .thread = thread,
-                                           .sample = hold});
+    thread->is_stopping = false;
+    if (!stop->has_stopped)
+        thread->schedule.own_stops = minus(thread->schedule.own_stops, 1);
+    if (stop->error)
+        note_refusal(self, thread, stop->error);
+    if (stop->has_sample)
+        add_observation(self, (struct observation){.time_ns = MAX(stop->time_ns, self->now_ns),
+                                                   .thread = thread,
+                                                   .sample = stop});
 }
 
 static bool sleeps_on(const struct watched_thread *thread)
@@ -115,18 +117,18 @@ static bool sleeps_on(const struct watched_thread *thread)
     return procfs_schedstat(thread->pid, thread->tid).timeslices == timeslices;
 }
 
-static bool needs_look(const struct ptrace_source *self, const struct watched_thread *thread,
+static bool needs_poll(const struct ptrace_source *self, const struct watched_thread *thread,
                        size_t index)
 {
-    size_t count = self->census.threads.count, turns = count / SLEEPERS_PER_TICK + 1;
-    if (count <= CROWD || minus(self->now_ns, thread->active_at_ns) < LONG_SLEEP_NS)
+    size_t count = self->discovery.threads.count, turns = count / SLEEPERS_PER_TICK + 1;
+    if (count <= MANY_THREADS || minus(self->now_ns, thread->active_at_ns) < LONG_SLEEP_NS)
         return true;
     return (index + self->ticks) % turns == 0 &&
            (!thread->schedule.last.counters.timeslices || !sleeps_on(thread));
 }
 
-static void look_at_thread(struct ptrace_source *self, struct watched_thread *thread,
-                           struct range range)
+static void poll_thread(struct ptrace_source *self, struct watched_thread *thread,
+                        struct range range)
 {
     struct thread_stats stats;
     bool is_there = thread_stats_read(thread->pid, thread->tid, &stats);
@@ -136,68 +138,68 @@ static void look_at_thread(struct ptrace_source *self, struct watched_thread *th
         return;
     if (is_there) {
         thread->active_at_ns = clock_now_ns(self->config->clock);
-        census_observe(&self->census, thread, &stats);
+        discovery_observe(&self->discovery, thread, &stats);
         struct interval interval =
-            schedule_advance(&thread->schedule, &stats, range, thread->is_held);
+            schedule_advance(&thread->schedule, &stats, range, thread->is_stopping);
         for (size_t i = 0; i < interval.count; i++)
-            add_finding(self, (struct finding){.time_ns = interval.stays[i].start_ns,
-                                               .thread = thread,
-                                               .state = interval.stays[i].state});
+            add_observation(self, (struct observation){.time_ns = interval.states[i].start_ns,
+                                                       .thread = thread,
+                                                       .state = interval.states[i].state});
         thread->unsampled_ns += interval.running_ns;
-        if (interval.is_at_work)
-            vec_push(&self->at_work, thread->tid);
+        if (interval.is_computing)
+            vec_push(&self->computing, thread->tid);
     }
     if (!is_there || stats.task.state == 'Z' || stats.task.state == 'X')
-        add_finding(self, (struct finding){
-                              .time_ns = range.end_ns, .thread = thread, .state = THREAD_GONE});
+        add_observation(self, (struct observation){
+                                  .time_ns = range.end_ns, .thread = thread, .state = THREAD_GONE});
 }
 
 static void refresh_mappings(struct ptrace_source *self, const struct watched_thread *thread,
                              struct task *task)
 {
-    mappings_refresh(&census_process(&self->census, thread->pid)->mappings, self->tasks, task,
+    mappings_refresh(&discovery_process(&self->discovery, thread->pid)->mappings, self->tasks, task,
                      thread->schedule.last.task.layout, self->now_ns);
 }
 
 static void send_sample(struct ptrace_source *self, struct task *task,
-                        const struct finding *finding)
+                        const struct observation *observation)
 {
-    const struct hold *hold = finding->sample;
-    struct stack_copy copy = {hold->regs.value[ARCH_NATIVE->sp], hold->stack.items,
-                              hold->stack.count, false};
-    refresh_mappings(self, finding->thread, task);
+    const struct ptrace_stop *stop = observation->sample;
+    struct stack_copy copy = {stop->regs.value[ARCH_NATIVE->sp], stop->stack.items,
+                              stop->stack.count, false};
+    refresh_mappings(self, observation->thread, task);
     struct stack_capture capture = {
-        .arch = ARCH_NATIVE, .tid = task->tid, .regs = &hold->regs, .copy = &copy};
+        .arch = ARCH_NATIVE, .tid = task->tid, .regs = &stop->regs, .copy = &copy};
     struct raw_stack stack = stack_walk(&task->process->code, &capture, &self->frames);
-    uint64_t dur_ns = MIN(finding->thread->unsampled_ns,
+    uint64_t dur_ns = MIN(observation->thread->unsampled_ns,
                           LONGEST_SAMPLE_TICKS * MAX(self->period_ns, self->tick_ns));
-    finding->thread->unsampled_ns = 0;
-    struct event event = task_event(task, EVENT_SAMPLE, finding->time_ns);
+    observation->thread->unsampled_ns = 0;
+    struct event event = task_event(task, EVENT_SAMPLE, observation->time_ns);
     event.sample.name = EVENT_NAME;
     event.sample.weight = event.sample.cpu_ns = MAX(dur_ns / MICROSECOND, 1) * MICROSECOND;
     event.raw_stack = &stack;
     sink_send(self->host->sink, &event);
-    sampled_calls_sample(&self->calls, &event, &hold->regs, &copy);
+    sampled_calls_sample(&self->calls, &event, &stop->regs, &copy);
 }
 
-static void send_finding(struct ptrace_source *self, const struct finding *finding)
+static void send_observation(struct ptrace_source *self, const struct observation *observation)
 {
-    struct watched_thread *thread = finding->thread;
+    struct watched_thread *thread = observation->thread;
     struct task *task = tasks_find(self->tasks, thread->tid);
     const struct thread_stats *stats = &thread->schedule.last;
     if (!task)
         return;
     if (strcmp(task->name, stats->task.name) != 0)
-        tasks_rename(self->tasks, task, stats->task.name, finding->time_ns);
-    if (finding->sample) {
-        send_sample(self, task, finding);
-    } else if (finding->state == THREAD_GONE) {
-        census_remove(&self->census, thread, finding->time_ns);
+        tasks_rename(self->tasks, task, stats->task.name, observation->time_ns);
+    if (observation->sample) {
+        send_sample(self, task, observation);
+    } else if (observation->state == THREAD_GONE) {
+        discovery_remove(&self->discovery, thread, observation->time_ns);
     } else {
-        if (finding->state == THREAD_BLOCKED && thread->schedule.is_asleep)
+        if (observation->state == THREAD_BLOCKED && thread->schedule.is_asleep)
             refresh_mappings(self, thread, task);
-        tasks_set_state(self->tasks, task, finding->state, MIN(stats->task.cpu, MAX_CPUS - 1), NULL,
-                        finding->time_ns);
+        tasks_set_state(self->tasks, task, observation->state, MIN(stats->task.cpu, MAX_CPUS - 1),
+                        NULL, observation->time_ns);
     }
 }
 
@@ -207,7 +209,7 @@ static bool read_waits(struct ptrace_source *self)
     if (!wait_stacks_read(&self->wait_stacks, self->tasks, UINT64_MAX, self->options->stack_size))
         return false;
     vec_each (read, &self->wait_stacks.read)
-        if (!sleeps_on(map_pointer(&self->census.threads, (uint32_t)read->wait.tid)))
+        if (!sleeps_on(map_pointer(&self->discovery.threads, (uint32_t)read->wait.tid)))
             read->stack.depth = 0;
     wait_stacks_send(&self->wait_stacks, self->tasks, self->now_ns);
     return true;
@@ -219,12 +221,12 @@ static bool is_32_bit(const struct process *process)
     return process->code.space.count && vec_last(&process->code.space)->end <= UINT32_MAX;
 }
 
-static void start_holds(struct ptrace_source *self)
+static void start_stops(struct ptrace_source *self)
 {
-    vec_each (tid, &self->at_work) {
-        struct watched_thread *thread = map_pointer(&self->census.threads, (uint32_t)*tid);
-        if (!thread || thread->is_held || thread->unsampled_ns < self->period_ns / 8 ||
-            self->now_ns < census_process(&self->census, thread->pid)->refused_until_ns)
+    vec_each (tid, &self->computing) {
+        struct watched_thread *thread = map_pointer(&self->discovery.threads, (uint32_t)*tid);
+        if (!thread || thread->is_stopping || thread->unsampled_ns < self->period_ns / 8 ||
+            self->now_ns < discovery_process(&self->discovery, thread->pid)->refused_until_ns)
             continue;
         struct task *task = tasks_find(self->tasks, *tid);
         refresh_mappings(self, thread, task);
@@ -233,32 +235,32 @@ static void start_holds(struct ptrace_source *self)
                         task->process->name);
             continue;
         }
-        struct hold hold = {.pid = thread->pid,
-                            .tid = *tid,
-                            .clock = self->config->clock,
-                            .stack_size = self->options->stack_size};
-        bystanders_choose(&self->census, thread, &hold);
-        thread->is_held = holders_start(&self->holders, &hold);
-        thread->schedule.excused_sleeps += thread->is_held;
+        struct ptrace_stop stop = {.pid = thread->pid,
+                                   .tid = *tid,
+                                   .clock = self->config->clock,
+                                   .stack_size = self->options->stack_size};
+        siblings_choose(&self->discovery, thread, &stop);
+        thread->is_stopping = tracers_start(&self->tracers, &stop);
+        thread->schedule.own_stops += thread->is_stopping;
     }
 }
 
 static void catch_up(struct ptrace_source *self)
 {
-    self->findings.count = self->at_work.count = 0;
-    holders_collect(&self->holders, take_hold, self);
+    self->observations.count = self->computing.count = 0;
+    tracers_collect(&self->tracers, take_stop, self);
     struct range range = {self->now_ns, clock_now_ns(self->config->clock)};
     size_t index = 0;
-    map_each (entry, &self->census.threads)
-        if (needs_look(self, entry->pointer, index++))
-            look_at_thread(self, entry->pointer, range);
+    map_each (entry, &self->discovery.threads)
+        if (needs_poll(self, entry->pointer, index++))
+            poll_thread(self, entry->pointer, range);
     self->ticks++;
     self->now_ns = range.end_ns;
 
-    vec_sort(&self->findings, compare_findings);
-    vec_each (finding, &self->findings)
-        send_finding(self, finding);
-    census_grow(&self->census, self->now_ns);
+    vec_sort(&self->observations, compare_observations);
+    vec_each (observation, &self->observations)
+        send_observation(self, observation);
+    discovery_grow(&self->discovery, self->now_ns);
     read_waits(self);
     sampled_calls_tick(&self->calls, self->now_ns);
 }
@@ -274,18 +276,18 @@ static uint64_t ptrace_drain(struct source *source)
     catch_up(self);
     self->tick_ns = self->now_ns - last_ns;
     /* What else wakes the recorder may be the target's end, and the last chance to count. */
-    if (!is_due || self->now_ns - self->audited_at_ns >= AUDIT_NS) {
-        self->audited_at_ns = self->now_ns;
-        census_audit(&self->census, self->now_ns);
+    if (!is_due || self->now_ns - self->checked_at_ns >= MISSED_CHECK_NS) {
+        self->checked_at_ns = self->now_ns;
+        discovery_report_missed(&self->discovery, self->now_ns);
     }
     target_tick(self->host->target, self->now_ns);
-    /* Last, so that a thread does not stand still while its holder waits for this CPU. */
+    /* Last, so that a thread does not stand still while its tracer waits for this CPU. */
     if (is_due)
-        start_holds(self);
+        start_stops(self);
     /* The cap keeps a cost that comes once, such as a module's first use, from leaving a gap. */
     uint64_t cost_ns = MIN(clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns,
-                           self->census.threads.count * 100 * MICROSECOND);
-    self->rest_until_ns = self->now_ns + LOOKING_SHARE * cost_ns;
+                           self->discovery.threads.count * 100 * MICROSECOND);
+    self->rest_until_ns = self->now_ns + POLLING_SHARE * cost_ns;
     return self->now_ns;
 }
 
@@ -295,7 +297,7 @@ static uint64_t ptrace_flush(struct source *source, uint64_t deadline_ns)
     catch_up(self);
     while (clock_now_ns(self->config->clock) < deadline_ns && read_waits(self))
         continue;
-    census_audit(&self->census, self->now_ns);
+    discovery_report_missed(&self->discovery, self->now_ns);
     return self->now_ns;
 }
 
@@ -305,9 +307,9 @@ static int ptrace_check(struct source *source, struct error *err)
     if (!triggers_name_functions(&self->config->triggers))
         return 0;
     catch_up(self);
-    map_each (entry, &self->census.processes)
+    map_each (entry, &self->discovery.processes)
         ((struct watched_process *)entry->pointer)->mappings.read_at_ns = 0;
-    map_each (entry, &self->census.threads) {
+    map_each (entry, &self->discovery.threads) {
         const struct watched_thread *thread = entry->pointer;
         refresh_mappings(self, thread, tasks_find(self->tasks, thread->tid));
     }
@@ -316,19 +318,19 @@ static int ptrace_check(struct source *source, struct error *err)
 
 static void ptrace_suspend(struct source *source)
 {
-    holders_settle(&((struct ptrace_source *)source)->holders);
+    tracers_settle(&((struct ptrace_source *)source)->tracers);
 }
 
 static void ptrace_close(struct source *source)
 {
     struct ptrace_source *self = (struct ptrace_source *)source;
-    holders_free(&self->holders);
+    tracers_free(&self->tracers);
     sampled_calls_free(&self->calls);
     wait_stacks_free(&self->wait_stacks);
-    census_free(&self->census);
+    discovery_free(&self->discovery);
     self->tasks->observer = (struct sink){0};
-    vec_free(&self->findings);
-    vec_free(&self->at_work);
+    vec_free(&self->observations);
+    vec_free(&self->computing);
     vec_free(&self->frames);
     close(source->fd);
     free(self);
@@ -396,11 +398,11 @@ static struct source *ptrace_open(const struct sampler_options *options,
                                   const struct source_host *host, struct error *err)
 {
     const char *beyond = beyond_ptrace(options, config);
-    if (!HOLD_IS_HARMLESS)
+    if (!STOP_IS_SUPPORTED)
         error_fill(err, false, "the ptrace sampler runs only on x86-64");
     else if (beyond)
         error_fill(err, options->sampler, "the ptrace sampler cannot honour %s", beyond);
-    if (!HOLD_IS_HARMLESS || beyond)
+    if (!STOP_IS_SUPPORTED || beyond)
         return NULL;
     struct ptrace_source *self = must_calloc(1, sizeof *self);
     self->source.type = &ptrace_source_type;
@@ -415,7 +417,7 @@ static struct source *ptrace_open(const struct sampler_options *options,
     self->tasks->observer = (struct sink){sampled_calls_observe, &self->calls};
     sampled_calls_init(&self->calls, config, host, options->stack_size);
     if (start_timer(self, err) < 0 ||
-        census_open(&self->census, config, self->tasks, self->now_ns, err) < 0) {
+        discovery_open(&self->discovery, config, self->tasks, self->now_ns, err) < 0) {
         ptrace_close(&self->source);
         return NULL;
     }

@@ -12,7 +12,7 @@ struct function {
 };
 
 struct module_functions {
-    struct module *module; /* Held. */
+    struct module *module; /* Retained. */
     VEC(struct function) all;
 };
 
@@ -28,7 +28,7 @@ struct call {
 };
 
 /* A stack, with what was known of the thread then. */
-struct sighting {
+struct seen_stack {
     const struct event *event;
     uint64_t since_ns;
     const struct regs *regs;
@@ -144,37 +144,35 @@ static bool frame_is_of(const struct function *function, const struct raw_stack 
             target == body->start);
 }
 
-static struct regs recover(struct sampled_calls *calls, const struct sighting *sighting,
-                           uint32_t at)
+static struct regs recover(struct sampled_calls *calls, const struct seen_stack *seen, uint32_t at)
 {
-    const struct frame *frames = sighting->event->raw_stack->frames;
-    struct stack_copy copy = sighting->copy ? *sighting->copy : (struct stack_copy){0};
-    if (!sighting->copy) {
+    const struct frame *frames = seen->event->raw_stack->frames;
+    struct stack_copy copy = seen->copy ? *seen->copy : (struct stack_copy){0};
+    if (!seen->copy) {
         copy.address = frames[0].cfa - SAVE_AREA;
         size_t size = MIN(frames[at].cfa - copy.address, calls->stack_size);
         vec_reserve(&calls->bytes, size);
-        ssize_t got =
-            procfs_read_memory(sighting->event->tid, copy.address, calls->bytes.items, size);
+        ssize_t got = procfs_read_memory(seen->event->tid, copy.address, calls->bytes.items, size);
         copy.bytes = calls->bytes.items;
         copy.size = (size_t)MAX(got, 0);
     }
-    return caller_regs_recover(&calls->caller_regs, frames, at + 1, sighting->regs, &copy);
+    return caller_regs_recover(&calls->caller_regs, frames, at + 1, seen->regs, &copy);
 }
 
-static void see(struct call *call, const struct sighting *sighting, uint32_t at)
+static void see(struct call *call, const struct seen_stack *seen, uint32_t at)
 {
-    const struct raw_stack *stack = sighting->event->raw_stack;
-    call->is_waiting = !sighting->copy;
+    const struct raw_stack *stack = seen->event->raw_stack;
+    call->is_waiting = !seen->copy;
     call->sleeps_inside |= call->is_waiting;
     call->has_unseen_sleep = false;
-    prove_live(call, sighting->event->time_ns,
+    prove_live(call, seen->event->time_ns,
                &(struct raw_stack){stack->frames + at, stack->depth - at, stack->complete});
 }
 
 /* Returns whether the call may still be going on. */
-static bool follow(struct sampled_calls *calls, struct call *call, const struct sighting *sighting)
+static bool follow(struct sampled_calls *calls, struct call *call, const struct seen_stack *seen)
 {
-    const struct raw_stack *stack = sighting->event->raw_stack;
+    const struct raw_stack *stack = seen->event->raw_stack;
     uint32_t at = 0;
     while (at < stack->depth && stack->frames[at].cfa < call->cfa)
         at++;
@@ -187,18 +185,18 @@ static bool follow(struct sampled_calls *calls, struct call *call, const struct 
         !function_reach_has(&call->function->reach, frame->module, frame->address))
         return false;
     /* A sleep most likely parts two calls, unless this function is known to sleep. */
-    if (call->has_unseen_sleep && sighting->copy && !call->sleeps_inside && !call->span.has_fired)
+    if (call->has_unseen_sleep && seen->copy && !call->sleeps_inside && !call->span.has_fired)
         return false;
-    struct regs regs = recover(calls, sighting, at);
+    struct regs regs = recover(calls, seen, at);
     if (!caller_regs_merge(&call->caller_regs, &regs))
         return false;
-    see(call, sighting, at);
+    see(call, seen, at);
     return true;
 }
 
-static void discover(struct sampled_calls *calls, size_t trigger, const struct sighting *sighting)
+static void discover(struct sampled_calls *calls, size_t trigger, const struct seen_stack *seen)
 {
-    const struct event *event = sighting->event;
+    const struct event *event = seen->event;
     const struct raw_stack *stack = event->raw_stack;
     for (uint32_t at = stack->depth; at--;) {
         vec_each (function, &functions_in(calls, stack->frames[at].module)->all) {
@@ -208,35 +206,35 @@ static void discover(struct sampled_calls *calls, size_t trigger, const struct s
             struct call *call = must_calloc(1, sizeof *call);
             struct span span =
                 span_begin_sampled(calls->host->triggers, trigger, event->pid, event->tid,
-                                   sighting->since_ns - margin_ns(calls), sighting->since_ns);
+                                   seen->since_ns - margin_ns(calls), seen->since_ns);
             *call = (struct call){.span = span,
                                   .function = function,
                                   .cfa = stack->frames[at].cfa,
                                   .caller_address = caller_address(stack, at),
-                                  .caller_regs = recover(calls, sighting, at)};
+                                  .caller_regs = recover(calls, seen, at)};
             map_set_pointer(&calls->calls, call_key(trigger, event->tid), call);
-            see(call, sighting, at);
+            see(call, seen, at);
             return;
         }
     }
 }
 
-static void weigh(struct sampled_calls *calls, const struct sighting *sighting)
+static void take_stack(struct sampled_calls *calls, const struct seen_stack *seen)
 {
     for (size_t i = 0; i < calls->functions.list->count; i++) {
-        struct call *call = map_pointer(&calls->calls, call_key(i, sighting->event->tid));
-        if (!calls->functions.queries[i].name || (call && follow(calls, call, sighting)))
+        struct call *call = map_pointer(&calls->calls, call_key(i, seen->event->tid));
+        if (!calls->functions.queries[i].name || (call && follow(calls, call, seen)))
             continue;
         if (call)
-            end_call(calls, call, MAX(sighting->since_ns, call->last_ns));
-        discover(calls, i, sighting);
+            end_call(calls, call, MAX(seen->since_ns, call->last_ns));
+        discover(calls, i, seen);
     }
 }
 
 void sampled_calls_sample(struct sampled_calls *calls, const struct event *sample,
                           const struct regs *regs, const struct stack_copy *copy)
 {
-    weigh(calls, &(struct sighting){sample, sample->time_ns, regs, copy});
+    take_stack(calls, &(struct seen_stack){sample, sample->time_ns, regs, copy});
 }
 
 void sampled_calls_observe(void *context, const struct event *event)
@@ -244,7 +242,8 @@ void sampled_calls_observe(void *context, const struct event *event)
     struct sampled_calls *calls = context;
     static const struct regs unknown;
     if (event->type == EVENT_WAIT_STACK)
-        weigh(calls, &(struct sighting){event, tasks_find(calls->tasks, event->tid)->since_ns,
+        take_stack(calls,
+                   &(struct seen_stack){event, tasks_find(calls->tasks, event->tid)->since_ns,
                                         &unknown, NULL});
     for (size_t i = 0; event->type == EVENT_STATE && i < calls->functions.list->count; i++) {
         struct call *call = map_pointer(&calls->calls, call_key(i, event->tid));

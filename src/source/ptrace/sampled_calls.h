@@ -1,6 +1,7 @@
-/* Fires --on-slow from stacks alone. A call lasts for as long as every stack of its thread shows
- * the function at the same depth, under the same caller, with the same caller's registers. Calls
- * that follow each other with no sleep between them and agree in all that are taken for one. */
+/* Reports the calls of --on-slow's functions as spans, from stacks alone. A call lasts for as long
+ * as every stack of its thread shows the function at the same depth, under the same caller, with
+ * the same caller's registers. Calls that follow each other with no sleep between them, and agree
+ * in all that, are taken for one. */
 #pragma once
 
 #include "source/ptrace/caller_regs.h"

@@ -41,13 +41,13 @@ static struct shares divide(const struct schedule *schedule, const struct thread
     return (struct shares){running_ns, waiting_ns, length_ns - running_ns - waiting_ns};
 }
 
-static void add_stay(struct interval *interval, uint64_t *at_ns, enum thread_state state,
-                     uint64_t length_ns)
+static void add_state(struct interval *interval, uint64_t *at_ns, enum thread_state state,
+                      uint64_t length_ns)
 {
     if (!length_ns)
         return;
-    interval->stays[interval->count].state = state;
-    interval->stays[interval->count++].start_ns = *at_ns;
+    interval->states[interval->count].state = state;
+    interval->states[interval->count++].start_ns = *at_ns;
     *at_ns += length_ns;
 }
 
@@ -57,21 +57,21 @@ static void arrange(struct interval *interval, struct shares shares, uint64_t at
     uint64_t first_run_ns =
         was_asleep || is_asleep || !shares.blocked_ns ? 0 : shares.running_ns / 2;
     uint64_t last_block_ns = !is_asleep ? 0 : shares.blocked_ns / (was_asleep ? 2 : 1);
-    add_stay(interval, &at_ns, THREAD_RUNNING, first_run_ns);
-    add_stay(interval, &at_ns, THREAD_BLOCKED, shares.blocked_ns - last_block_ns);
-    add_stay(interval, &at_ns, THREAD_PREEMPTED, shares.waiting_ns);
-    add_stay(interval, &at_ns, THREAD_RUNNING, shares.running_ns - first_run_ns);
-    add_stay(interval, &at_ns, THREAD_BLOCKED, last_block_ns);
+    add_state(interval, &at_ns, THREAD_RUNNING, first_run_ns);
+    add_state(interval, &at_ns, THREAD_BLOCKED, shares.blocked_ns - last_block_ns);
+    add_state(interval, &at_ns, THREAD_PREEMPTED, shares.waiting_ns);
+    add_state(interval, &at_ns, THREAD_RUNNING, shares.running_ns - first_run_ns);
+    add_state(interval, &at_ns, THREAD_BLOCKED, last_block_ns);
 }
 
 struct interval schedule_advance(struct schedule *schedule, const struct thread_stats *stats,
-                                 struct range since_last, bool is_held)
+                                 struct range since_last, bool is_stopping)
 {
-    bool is_asleep = stats->task.state != 'R' && !(is_held && stats->task.state == 't');
+    bool is_asleep = stats->task.state != 'R' && !(is_stopping && stats->task.state == 't');
     bool is_on_cpu = thread_stats_on_cpu(stats);
     uint64_t sleeps = minus(stats->sleeps, schedule->last.sleeps);
-    uint64_t excused = MIN(sleeps, schedule->excused_sleeps);
-    bool has_slept = sleeps > excused || is_asleep || schedule->is_asleep;
+    uint64_t own_sleeps = MIN(sleeps, schedule->own_stops);
+    bool has_slept = sleeps > own_sleeps || is_asleep || schedule->is_asleep;
     struct shares shares =
         divide(schedule, stats, minus(since_last.end_ns, since_last.start_ns), has_slept);
 
@@ -88,14 +88,14 @@ struct interval schedule_advance(struct schedule *schedule, const struct thread_
     }
     struct interval interval = {
         .running_ns = shares.running_ns,
-        .is_at_work =
+        .is_computing =
             is_on_cpu || (stats->task.state == 'R' &&
                           (!has_slept || stats->preemptions > schedule->last.preemptions)),
     };
     arrange(&interval, shares, since_last.start_ns, schedule->is_asleep, is_asleep);
-    if (!is_asleep && interval.count && interval.stays[interval.count - 1].state == THREAD_BLOCKED)
-        add_stay(&interval, &since_last.end_ns, is_on_cpu ? THREAD_RUNNING : THREAD_PREEMPTED, 1);
-    schedule->excused_sleeps = is_held ? schedule->excused_sleeps - excused : 0;
+    if (!is_asleep && interval.count && interval.states[interval.count - 1].state == THREAD_BLOCKED)
+        add_state(&interval, &since_last.end_ns, is_on_cpu ? THREAD_RUNNING : THREAD_PREEMPTED, 1);
+    schedule->own_stops = is_stopping ? schedule->own_stops - own_sleeps : 0;
     schedule->last = *stats;
     schedule->is_asleep = is_asleep;
     return interval;

@@ -1,5 +1,5 @@
-/* Hardware breakpoints on the functions that triggers name. They follow the target: into libraries
- * as they are loaded, and into threads and children, which inherit them. */
+/* Hardware breakpoints on the entries of the functions that triggers name. They are set in
+ * libraries as those are loaded, and new threads and child processes inherit them. */
 #pragma once
 
 #include "code/symbols/function_reach.h"
@@ -7,8 +7,7 @@
 #include "source/source.h"
 #include "trigger/functions.h"
 
-/* One function's entry, at one address, in a process and the children that it has forked since.
- */
+/* One function's entry, in a process and in the children that have inherited it. */
 struct site {
     size_t trigger;
     uint64_t address;
@@ -46,7 +45,7 @@ struct breakpoints {
 void breakpoints_init(struct breakpoints *breakpoints, const struct source_config *config,
                       const struct source_host *host, const struct ring_set *ring_set);
 
-/* Also tells of any function that was never found. */
+/* Also sends a note for each function that was never found. */
 void breakpoints_free(struct breakpoints *breakpoints);
 
 /* Arms what it can in every process that the tasks know. */

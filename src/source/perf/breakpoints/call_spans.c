@@ -3,13 +3,14 @@
 #include "base/units.h"
 
 #define MAX_NESTED_CALLS 64
-#define MAX_RETURN_WATCHES 64
+#define MAX_RETURN_BREAKPOINTS 64
 
-/* A standing watch is given up when other callees return to its address this often in a tick. */
+/* A persistent return breakpoint is closed when other functions return to it this often in a tick.
+ */
 #define MAX_STRAY_RETURNS 32
 
 struct call {
-    struct site *site; /* Held. */
+    struct site *site; /* Retained. */
     uint64_t cfa, return_address;
     struct frame caller;
     struct span span;
@@ -26,13 +27,13 @@ struct thread_calls {
     VEC(struct call) calls; /* Outermost first. Some may have returned unseen. */
 
     struct event_set return_events;
-    uint64_t return_address; /* That those watch, or 0. */
+    uint64_t return_address; /* Where those break, or 0. */
     uint64_t watched_since_ns;
-    bool keeps_return_watch;
+    bool return_is_persistent;
     unsigned stray_returns;
 
     bool has_entered;
-    uint64_t wanted_return; /* Where the next tick should put a standing watch, or 0. */
+    uint64_t wanted_return; /* Where the next tick should set a persistent breakpoint, or 0. */
 };
 
 static uint64_t thread_key(size_t trigger, pid_t tid)
@@ -40,17 +41,17 @@ static uint64_t thread_key(size_t trigger, pid_t tid)
     return (uint64_t)trigger << 32 | (uint32_t)tid;
 }
 
-static const struct trigger_list *triggers_of(const struct slow_calls *calls)
+static const struct trigger_list *triggers_of(const struct call_spans *calls)
 {
     return &calls->breakpoints->config->triggers;
 }
 
-static uint64_t period_ns(const struct slow_calls *calls)
+static uint64_t period_ns(const struct call_spans *calls)
 {
     return triggers_sampling_period_ns(calls->breakpoints->host->triggers);
 }
 
-static struct thread_calls *thread_for(struct slow_calls *calls, size_t trigger, pid_t pid,
+static struct thread_calls *thread_for(struct call_spans *calls, size_t trigger, pid_t pid,
                                        pid_t tid)
 {
     struct thread_calls *thread = map_pointer(&calls->threads, thread_key(trigger, tid));
@@ -62,25 +63,25 @@ static struct thread_calls *thread_for(struct slow_calls *calls, size_t trigger,
     return thread;
 }
 
-static void unwatch_return(struct slow_calls *calls, struct thread_calls *thread)
+static void close_return_breakpoint(struct call_spans *calls, struct thread_calls *thread)
 {
-    calls->return_watches -= thread->return_address != 0;
+    calls->return_breakpoints -= thread->return_address != 0;
     event_set_close(&thread->return_events);
     thread->return_address = 0;
     vec_each (call, &thread->calls)
         call->trusts_return = false;
 }
 
-static void thread_free(struct slow_calls *calls, struct thread_calls *thread)
+static void thread_free(struct call_spans *calls, struct thread_calls *thread)
 {
-    unwatch_return(calls, thread);
+    close_return_breakpoint(calls, thread);
     vec_each (call, &thread->calls)
         site_release(call->site);
     vec_free(&thread->calls);
     free(thread);
 }
 
-void slow_calls_free(struct slow_calls *calls)
+void call_spans_free(struct call_spans *calls)
 {
     map_each (entry, &calls->threads)
         thread_free(calls, entry->pointer);
@@ -88,7 +89,7 @@ void slow_calls_free(struct slow_calls *calls)
 }
 
 /* Whether every entry of this call's function between the two times was seen. */
-static bool saw_entries_since(const struct slow_calls *calls, const struct call *call,
+static bool saw_entries_since(const struct call_spans *calls, const struct call *call,
                               uint64_t since_ns)
 {
     const struct function_trigger *trigger = &calls->breakpoints->triggers[call->site->trigger];
@@ -96,7 +97,7 @@ static bool saw_entries_since(const struct slow_calls *calls, const struct call 
            since_ns >= MAX(MAX(trigger->on_since_ns, call->site->armed_ns), calls->blind_until_ns);
 }
 
-/* A call that is live once its return is being watched cannot return unseen. */
+/* A call that is seen live after its return breakpoint was set cannot return unseen. */
 static void trust_if_watched(const struct thread_calls *thread, struct call *call, uint64_t time_ns)
 {
     call->trusts_return |= thread->return_address &&
@@ -105,7 +106,7 @@ static void trust_if_watched(const struct thread_calls *thread, struct call *cal
 }
 
 /* `stack` ends at the call's own frame, or is NULL. */
-static void prove_live(struct slow_calls *calls, struct thread_calls *thread, struct call *call,
+static void prove_live(struct call_spans *calls, struct thread_calls *thread, struct call *call,
                        uint64_t time_ns, const struct raw_stack *stack)
 {
     trust_if_watched(thread, call, time_ns);
@@ -119,26 +120,26 @@ static void prove_live(struct slow_calls *calls, struct thread_calls *thread, st
         span_extend(&call->span, call->live_ns, stack ?: &(struct raw_stack){&own, 1, false});
 }
 
-static void end_call(struct slow_calls *calls, struct thread_calls *thread, size_t index,
+static void end_call(struct call_spans *calls, struct thread_calls *thread, size_t index,
                      uint64_t by_ns)
 {
     struct call *call = &thread->calls.items[index];
     span_cut(&call->span, MIN(by_ns, call->live_ns + period_ns(calls) / 2));
-    if (call->trusts_return && !thread->keeps_return_watch)
-        unwatch_return(calls, thread);
+    if (call->trusts_return && !thread->return_is_persistent)
+        close_return_breakpoint(calls, thread);
     site_release(call->site);
     vec_remove(&thread->calls, index, 1);
 }
 
 /* The stack has been back up to `cfa`, so no call at or below it is left. */
-static void end_calls_below(struct slow_calls *calls, struct thread_calls *thread, uint64_t cfa,
+static void end_calls_below(struct call_spans *calls, struct thread_calls *thread, uint64_t cfa,
                             uint64_t by_ns)
 {
     while (thread->calls.count && vec_last(&thread->calls)->cfa <= cfa)
         end_call(calls, thread, thread->calls.count - 1, by_ns);
 }
 
-static struct call *push_call(const struct slow_calls *calls, struct thread_calls *thread,
+static struct call *push_call(const struct call_spans *calls, struct thread_calls *thread,
                               struct site *site, const struct task *task, struct call_entry entry,
                               uint64_t time_ns)
 {
@@ -174,7 +175,7 @@ static bool read_return_address(pid_t tid, const struct call *call, uint64_t *ad
     return procfs_read_memory(tid, call->cfa - sizeof *address, address, sizeof *address) >= 0;
 }
 
-void slow_calls_enter(struct slow_calls *calls, const struct task *task, struct site *site,
+void call_spans_enter(struct call_spans *calls, const struct task *task, struct site *site,
                       struct call_entry entry, uint64_t time_ns)
 {
     struct thread_calls *thread = thread_for(calls, site->trigger, task->process->pid, task->tid);
@@ -183,14 +184,14 @@ void slow_calls_enter(struct slow_calls *calls, const struct task *task, struct 
         return;
     struct call *call = push_call(calls, thread, site, task, entry, time_ns);
     trust_if_watched(thread, call, time_ns);
-    /* Where a watch that comes late would prove nothing, it is put there in advance. */
+    /* If a return breakpoint that is set late could not be trusted, it is set in advance. */
     if (!thread->has_entered && !calls->breakpoints->host->info->samples_kernel &&
         (!is_sole_callee(call) || !read_return_address(task->tid, call, &(uint64_t){0})))
         thread->wanted_return = entry.return_address;
     thread->has_entered = true;
 }
 
-void slow_calls_return(struct slow_calls *calls, const struct task *task, uint64_t pc, uint64_t sp,
+void call_spans_return(struct call_spans *calls, const struct task *task, uint64_t pc, uint64_t sp,
                        uint64_t time_ns)
 {
     for (size_t trigger = 0; trigger < triggers_of(calls)->count; trigger++) {
@@ -245,7 +246,7 @@ static int find_call(const struct call *call, const struct raw_stack *stack)
 
 /* For a call whose entry was not seen: it came before the attach, or while the breakpoint was off.
  */
-static void discover(struct slow_calls *calls, const struct task *task, struct site *site,
+static void discover(struct call_spans *calls, const struct task *task, struct site *site,
                      const struct raw_stack *stack, uint64_t time_ns)
 {
     for (uint32_t i = stack->depth; i-- > 1;) {
@@ -267,7 +268,7 @@ static void discover(struct slow_calls *calls, const struct task *task, struct s
     }
 }
 
-static void weigh_stack(struct slow_calls *calls, struct thread_calls *thread,
+static void check_calls(struct call_spans *calls, struct thread_calls *thread,
                         const struct event *event, uint64_t time_ns)
 {
     const struct raw_stack *stack = event->raw_stack;
@@ -288,13 +289,13 @@ static void weigh_stack(struct slow_calls *calls, struct thread_calls *thread,
     }
 }
 
-static void observe_stack(struct slow_calls *calls, const struct event *event)
+static void observe_stack(struct call_spans *calls, const struct event *event)
 {
     const struct task *task = tasks_find(calls->breakpoints->tasks, event->tid);
     const struct site_list *sites = breakpoints_in(calls->breakpoints, event->pid);
     if (!task || !sites)
         return;
-    /* A wait's stack holds from the start of the wait. */
+    /* A wait's stack is true from the start of the wait. */
     uint64_t time_ns = event->type == EVENT_WAIT_STACK ? task->since_ns : event->time_ns;
     vec_each (site, sites) {
         size_t trigger = (*site)->trigger;
@@ -302,7 +303,7 @@ static void observe_stack(struct slow_calls *calls, const struct event *event)
             continue;
         struct thread_calls *thread = map_pointer(&calls->threads, thread_key(trigger, event->tid));
         if (thread)
-            weigh_stack(calls, thread, event, time_ns);
+            check_calls(calls, thread, event, time_ns);
         if (thread && thread->calls.count)
             continue;
         discover(calls, task, *site, event->raw_stack, time_ns);
@@ -312,7 +313,7 @@ static void observe_stack(struct slow_calls *calls, const struct event *event)
     }
 }
 
-static void observe_state(struct slow_calls *calls, const struct event *event)
+static void observe_state(struct call_spans *calls, const struct event *event)
 {
     for (size_t trigger = 0; trigger < triggers_of(calls)->count; trigger++) {
         struct thread_calls *thread = map_pointer(&calls->threads, thread_key(trigger, event->tid));
@@ -331,7 +332,7 @@ static void observe_state(struct slow_calls *calls, const struct event *event)
     }
 }
 
-void slow_calls_observe(void *calls, const struct event *event)
+void call_spans_observe(void *calls, const struct event *event)
 {
     if (event->type == EVENT_STATE)
         observe_state(calls, event);
@@ -339,58 +340,61 @@ void slow_calls_observe(void *calls, const struct event *event)
         observe_stack(calls, event);
 }
 
-static bool open_return_watch(struct slow_calls *calls, struct thread_calls *thread,
-                              uint64_t address)
+static bool open_return_breakpoint(struct call_spans *calls, struct thread_calls *thread,
+                                   uint64_t address)
 {
-    unwatch_return(calls, thread);
-    /* Only where a call leaves its return address at a known place can a watch be checked. */
-    if (calls->return_watches == MAX_RETURN_WATCHES ||
+    close_return_breakpoint(calls, thread);
+    /* The breakpoint can be checked only on processors whose calls push the return address. */
+    if (calls->return_breakpoints == MAX_RETURN_BREAKPOINTS ||
         ARCH_NATIVE->return_address != ARCH_NATIVE->pc || !address)
         return false;
-    calls->return_watches++;
+    calls->return_breakpoints++;
     thread->return_address = address;
-    thread->keeps_return_watch = true;
+    thread->return_is_persistent = true;
     if (breakpoints_open_single(calls->breakpoints, &thread->return_events, thread->tid, address) <
         0)
-        unwatch_return(calls, thread);
+        close_return_breakpoint(calls, thread);
     thread->watched_since_ns = clock_now_ns(calls->breakpoints->config->clock);
     return thread->return_address;
 }
 
-/* The call may have returned already, and other paths and callees can lead to its return address.
- * Unless the stack rules that out, the watch stands, and is good for the calls that are seen to be
- * live after it. */
-static void watch_return(struct slow_calls *calls, struct thread_calls *thread, struct call *call)
+/* The call may have returned already, and other functions can return to the same address. If the
+ * stack does not rule that out, the breakpoint stays, for calls that are seen live after it was
+ * set. */
+static void break_on_return(struct call_spans *calls, struct thread_calls *thread,
+                            struct call *call)
 {
     call->tried_return = true;
-    bool was_standing = thread->return_address && thread->return_address == call->return_address;
+    bool was_there = thread->return_address && thread->return_address == call->return_address;
     uint64_t saved;
-    if ((!was_standing && !open_return_watch(calls, thread, call->return_address)) ||
+    if ((!was_there && !open_return_breakpoint(calls, thread, call->return_address)) ||
         !read_return_address(thread->tid, call, &saved))
         return;
     call->seems_over = saved != call->return_address;
     if (!is_sole_callee(call))
         return;
     call->trusts_return = !call->seems_over;
-    thread->keeps_return_watch = false;
+    thread->return_is_persistent = false;
     if (call->seems_over)
-        unwatch_return(calls, thread);
+        close_return_breakpoint(calls, thread);
 }
 
-static void tend_standing_watch(struct slow_calls *calls, struct thread_calls *thread, bool is_off)
+static void update_persistent_breakpoint(struct call_spans *calls, struct thread_calls *thread,
+                                         bool is_off)
 {
     if (thread->return_address && (is_off || thread->stray_returns > MAX_STRAY_RETURNS))
-        unwatch_return(calls, thread);
-    else if (thread->wanted_return && !is_off && calls->return_watches < MAX_RETURN_WATCHES / 2)
-        open_return_watch(calls, thread, thread->wanted_return);
+        close_return_breakpoint(calls, thread);
+    else if (thread->wanted_return && !is_off &&
+             calls->return_breakpoints < MAX_RETURN_BREAKPOINTS / 2)
+        open_return_breakpoint(calls, thread, thread->wanted_return);
     thread->wanted_return = 0;
     thread->stray_returns = 0;
 }
 
 /* Whether the thread's oldest call still needs the entry breakpoint. Any gap in that starts its
  * timing over, so the need outlasts the thread's sleeps and preemptions. */
-static bool is_in_doubt(const struct slow_calls *calls, const struct thread_calls *thread,
-                        uint64_t now_ns)
+static bool needs_entry_breakpoint(const struct call_spans *calls,
+                                   const struct thread_calls *thread, uint64_t now_ns)
 {
     const struct call *call = thread->calls.items;
     if (call->span.has_fired)
@@ -401,12 +405,12 @@ static bool is_in_doubt(const struct slow_calls *calls, const struct thread_call
                      minus(now_ns, MAX(call->live_ns, task->since_ns)) < 4 * period_ns(calls)));
 }
 
-void slow_calls_tick(struct slow_calls *calls, uint64_t now_ns, uint64_t doubt_ns[MAX_TRIGGERS])
+void call_spans_tick(struct call_spans *calls, uint64_t now_ns, uint64_t unsure_ns[MAX_TRIGGERS])
 {
     map_each (entry, &calls->threads) {
         struct thread_calls *thread = entry->pointer;
         bool is_off = calls->breakpoints->triggers[thread->trigger].is_off;
-        tend_standing_watch(calls, thread, is_off);
+        update_persistent_breakpoint(calls, thread, is_off);
         /* A call that returned unseen must not hide a later one that was made from deeper down. */
         if (thread->calls.count > 1 && thread->calls.items[0].seems_over)
             end_call(calls, thread, 0, now_ns);
@@ -415,12 +419,12 @@ void slow_calls_tick(struct slow_calls *calls, uint64_t now_ns, uint64_t doubt_n
         struct call *call = thread->calls.items;
         if (call->is_waiting)
             prove_live(calls, thread, call, now_ns, NULL);
-        if (is_in_doubt(calls, thread, now_ns))
-            doubt_ns[thread->trigger] =
-                MAX(doubt_ns[thread->trigger], call->live_ns - call->span.start_ns);
+        if (needs_entry_breakpoint(calls, thread, now_ns))
+            unsure_ns[thread->trigger] =
+                MAX(unsure_ns[thread->trigger], call->live_ns - call->span.start_ns);
         uint64_t limit_ns = triggers_of(calls)->items[thread->trigger].limit_ns;
         if (!is_off && !call->tried_return && !call->trusts_return &&
             minus(now_ns, call->span.start_ns) >= limit_ns / 2)
-            watch_return(calls, thread, call);
+            break_on_return(calls, thread, call);
     }
 }

@@ -7,9 +7,9 @@ void decoder_free(struct decoder *decoder)
     module_release(decoder->kernel);
     vec_free(&decoder->frames);
     sample_details_free(&decoder->details);
-    vec_each (leaving, &decoder->leaving)
-        vec_free(&leaving->frames);
-    vec_free(&decoder->leaving);
+    vec_each (switch_out, &decoder->switch_out)
+        vec_free(&switch_out->frames);
+    vec_free(&decoder->switch_out);
 }
 
 static uint64_t context_of(const struct perf_record *record)
@@ -79,26 +79,27 @@ void decoder_sample(struct decoder *decoder, struct task *task, const struct per
     tasks_send(decoder->tasks, task, &event);
 }
 
-void decoder_leaving(struct decoder *decoder, struct task *task, const struct perf_record *record,
-                     const struct perf_event_attr *attr, uint32_t cpu)
+void decoder_switch_out(struct decoder *decoder, struct task *task,
+                        const struct perf_record *record, const struct perf_event_attr *attr,
+                        uint32_t cpu)
 {
-    struct leaving_stack *leaving = vec_at(&decoder->leaving, cpu);
-    leaving->tid = task->tid;
-    leaving->stack = decoder_walk(decoder, task, record, attr, &leaving->frames);
+    struct switch_out_stack *switch_out = vec_at(&decoder->switch_out, cpu);
+    switch_out->tid = task->tid;
+    switch_out->stack = decoder_walk(decoder, task, record, attr, &switch_out->frames);
 }
 
 static void decode_switch(struct decoder *decoder, struct task *task,
                           const struct perf_record *record, uint32_t cpu)
 {
-    struct leaving_stack *leaving = vec_at(&decoder->leaving, cpu);
+    struct switch_out_stack *switch_out = vec_at(&decoder->switch_out, cpu);
     enum thread_state state = !(record->misc & PERF_RECORD_MISC_SWITCH_OUT) ? THREAD_RUNNING
                               : record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT
                                   ? THREAD_PREEMPTED
                                   : THREAD_BLOCKED;
-    bool has_stack = state != THREAD_RUNNING && leaving->tid == task->tid;
-    tasks_set_state(decoder->tasks, task, state, cpu, has_stack ? &leaving->stack : NULL,
+    bool has_stack = state != THREAD_RUNNING && switch_out->tid == task->tid;
+    tasks_set_state(decoder->tasks, task, state, cpu, has_stack ? &switch_out->stack : NULL,
                     record->time_ns);
-    leaving->tid = 0;
+    switch_out->tid = 0;
     decoder->switch_count += state != THREAD_RUNNING;
 }
 

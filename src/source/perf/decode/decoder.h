@@ -4,7 +4,7 @@
 #include "source/perf/decode/sample_details.h"
 
 /* The stack that a thread had as it left a CPU. It comes just before the record of the switch. */
-struct leaving_stack {
+struct switch_out_stack {
     pid_t tid;
     struct raw_stack stack;
     struct frame_list frames;
@@ -18,7 +18,7 @@ struct decoder {
 
     uint64_t switch_count;
     struct frame_list frames;
-    VEC(struct leaving_stack) leaving; /* By CPU. */
+    VEC(struct switch_out_stack) switch_out; /* By CPU. */
 };
 
 void decoder_free(struct decoder *decoder);
@@ -43,5 +43,6 @@ void decoder_sample(struct decoder *decoder, struct task *task, const struct per
                     const struct sampled_event *sampled, struct sample_hints hints);
 
 /* A sample that was taken because the thread is about to leave the CPU. */
-void decoder_leaving(struct decoder *decoder, struct task *task, const struct perf_record *record,
-                     const struct perf_event_attr *attr, uint32_t cpu);
+void decoder_switch_out(struct decoder *decoder, struct task *task,
+                        const struct perf_record *record, const struct perf_event_attr *attr,
+                        uint32_t cpu);

@@ -1,7 +1,7 @@
-/* Who woke a blocked thread, from the tracepoint sched:sched_waking. It reaches the events of
- * whatever was running at the time. Older kernels also give it to the woken thread's events on that
- * CPU, but later ones drop what comes to an event that is not running; there, only an event on a
- * whole CPU sees the wakes that come from outside the target. */
+/* Finds who woke a blocked thread, from the tracepoint sched:sched_waking. It fires in the waker's
+ * context, so events on the target's threads see only wakers that are in the target too. Events on
+ * whole CPUs see them all. (Older kernels also deliver it to the woken thread's events on that
+ * CPU.) */
 #pragma once
 
 #include "source/perf/access.h"
@@ -12,7 +12,8 @@
 struct wakers {
     struct tracepoint *waking;
     int probe_fd;      /* Kept, because closing a tracepoint's last event waits for every CPU. */
-    uint64_t told[64]; /* The serials of recent waits: a wake can come from both threads' events. */
+    uint64_t told[64]; /* The serials of recent waits, so that a wake that is delivered twice is
+                          sent once. */
 };
 
 /* Gives the event, which samples TID, TIME and RAW. False if it is not permitted or not there, and

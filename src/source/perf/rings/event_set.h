@@ -45,7 +45,7 @@ static inline int event_set_attach(struct event_set *set, const struct perf_even
     return event_set_attach_to(set, attr, ring_set, (struct event_target){.id = tid});
 }
 
-/* Which target a record's id came from; a later one has a higher number. */
+/* The number of the target that an event was opened on. Later targets have higher numbers. */
 uint32_t event_set_attachment(const struct event_set *set, uint64_t id);
 
 /* Whether a record's id came from this set, or from an event that was inherited from it. */
@@ -56,7 +56,8 @@ void event_set_enable(const struct event_set *set, bool enabled);
 /* All the records that found no room, if the kernel counts them. */
 uint64_t event_set_lost(const struct event_set *set);
 
-/* Closes the events whose thread has ended with all its heirs, and removes their ids from `ids`. */
+/* Closes the events whose thread has ended, as have all that inherited them, and removes their ids
+ * from `ids`. */
 void event_set_prune(struct event_set *set, struct map *ids);
 
 void event_set_close(struct event_set *set);

@@ -43,11 +43,11 @@ static void set_attrs(const struct plan *plan)
     ring_sets[RINGS_SAMPLES].attr = plan->sampled->items[0].attr;
     ring_sets[RINGS_SAMPLES].attr.inherit = base.inherit;
 
-    struct perf_event_attr *leaving = &ring_sets[RINGS_SWITCH_OUT].attr;
-    *leaving = stack_sampling_attr(base, access, plan->options->stack_size);
-    leaving->inherit &= config->scope.kind != SCOPE_THREADS;
-    leaving->config = PERF_COUNT_SW_CONTEXT_SWITCHES;
-    leaving->sample_period = 1;
+    struct perf_event_attr *switch_out = &ring_sets[RINGS_SWITCH_OUT].attr;
+    *switch_out = stack_sampling_attr(base, access, plan->options->stack_size);
+    switch_out->inherit &= config->scope.kind != SCOPE_THREADS;
+    switch_out->config = PERF_COUNT_SW_CONTEXT_SWITCHES;
+    switch_out->sample_period = 1;
 
     /* An address means nothing in the next program, and would take up one of its four slots. */
     struct perf_event_attr *hits = &ring_sets[RINGS_HITS].attr;

@@ -1,5 +1,5 @@
-/* A ring set is a set of rings, one for each CPU or for each thread, whose records go to one
- * handler. Failures leave errno set. */
+/* A set of perf rings, one for each CPU or for each thread, whose records go to one handler.
+ * Failures leave errno set. */
 #pragma once
 
 #include "base/map.h"
@@ -8,7 +8,7 @@
 #include "source/perf/decode/record.h"
 #include "source/perf/rings/ring.h"
 
-/* A sample's stack, found ahead of the merge. */
+/* A sample's stack that a reader thread has unwound already. */
 struct unwound {
     uint64_t position; /* Of the record in its ring. */
     size_t first_frame;
@@ -32,9 +32,9 @@ struct perf_ring {
 };
 
 struct ring_set {
-    struct perf_event_attr attr; /* Gives the records' layout, */
-    struct map
-        layouts; /* except for samples whose id is here: a struct that begins with an attr. */
+    struct perf_event_attr attr; /* Gives the layout of the records. */
+    struct map layouts; /* By event id, for samples with another layout: a struct that begins with
+                           an attr. */
     int epoll_fd;
     VEC(struct perf_ring) rings;
     size_t wake_size; /* If not 0, a ring wakes its reader this early. */

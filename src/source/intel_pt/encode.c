@@ -1,4 +1,4 @@
-#include "source/intel_pt/keep.h"
+#include "source/intel_pt/encode.h"
 
 #include "source/intel_pt/packets.h"
 #include "source/intel_pt/stored.h"
@@ -6,12 +6,12 @@
 #define PART_SIZE (4 * MIB)
 
 struct kept_binary {
-    struct module *module; /* Held. */
+    struct module *module; /* Retained. */
     uint64_t first_key, key_count;
 };
 
 struct keeping {
-    struct pt_keeper *keeper;
+    struct pt_encoder_state *encoder;
     const struct source_host *host;
     struct range span;
     struct buffer part;
@@ -36,7 +36,7 @@ static void define_part(struct keeping *keeping)
     struct buffer *part = &keeping->part;
     if (part->count)
         keeping->host->define(keeping->host->context,
-                              &(struct raw_definition){PT_FORMAT, keeping->keeper->next_key++,
+                              &(struct raw_definition){PT_FORMAT, keeping->encoder->next_key++,
                                                        part->items, part->count});
     part->count = 0;
 }
@@ -86,11 +86,11 @@ static const struct kept_binary *keep_binary(struct keeping *keeping, struct pt_
         map_remove(&keeping->earlier, key);
     } else {
         kept = must_calloc(1, sizeof *kept);
-        *kept = (struct kept_binary){module_retain(binary->module), keeping->keeper->next_key, 0};
+        *kept = (struct kept_binary){module_retain(binary->module), keeping->encoder->next_key, 0};
         define_binary(keeping, binary);
-        kept->key_count = keeping->keeper->next_key - kept->first_key;
+        kept->key_count = keeping->encoder->next_key - kept->first_key;
     }
-    map_set_pointer(&keeping->keeper->binaries, key, kept);
+    map_set_pointer(&keeping->encoder->binaries, key, kept);
     return kept;
 }
 
@@ -115,9 +115,9 @@ static void drop_earlier(struct keeping *keeping)
     free_binaries(&keeping->earlier);
 }
 
-void pt_keeper_free(struct pt_keeper *keeper)
+void pt_encoder_state_free(struct pt_encoder_state *encoder)
 {
-    free_binaries(&keeper->binaries);
+    free_binaries(&encoder->binaries);
 }
 
 static bool keep_block(struct keeping *keeping, const struct buffer *bytes, bool is_last)
@@ -180,11 +180,12 @@ static void describe_code(struct keeping *keeping, struct buffer *out, struct pt
             mapping->bias, mapping->binary);
 }
 
-bool pt_keep(struct pt_keeper *keeper, struct pt_capture *capture, const struct source_host *host)
+bool pt_encode_capture(struct pt_encoder_state *encoder, struct pt_capture *capture,
+                       const struct source_host *host)
 {
     host->drop_blocks(host->context, PT_FORMAT);
-    struct keeping keeping = {keeper, host, capture->span, .earlier = keeper->binaries};
-    keeper->binaries = (struct map){0};
+    struct keeping keeping = {encoder, host, capture->span, .earlier = encoder->binaries};
+    encoder->binaries = (struct map){0};
     struct buffer description = {0};
     describe_clocks(&description, capture);
     describe_code(&keeping, &description, capture);

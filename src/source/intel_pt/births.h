@@ -4,14 +4,14 @@
 
 #include "source/perf/rings/event_set.h"
 
-struct pt_watch {
+struct birth_alarm {
     struct perf_access access;
     struct ring_set ring_set;
     struct event_set events;
     struct ring_list heap;
 };
 
-struct pt_watch_request {
+struct birth_alarm_request {
     clockid_t clock;
     int epoll_fd;
     bool waits_for_exec;
@@ -19,14 +19,14 @@ struct pt_watch_request {
     void *context;
 };
 
-/* It watches nobody yet, and asks the scheduler to wake the calling thread promptly. It must not
- * move, and must be closed even if this fails. */
-int pt_watch_open(struct pt_watch *watch, const struct pt_watch_request *request,
-                  struct error *err);
-void pt_watch_close(struct pt_watch *watch);
+/* It covers no thread yet. It also asks the scheduler to wake the calling thread promptly. The
+ * struct must not move, and must be closed even if this fails. */
+int birth_alarm_open(struct birth_alarm *alarm, const struct birth_alarm_request *request,
+                     struct error *err);
+void birth_alarm_close(struct birth_alarm *alarm);
 
 /* A thread and all that it starts from now on. Leaves errno set. */
-int pt_watch_add(struct pt_watch *watch, pid_t tid);
+int birth_alarm_add(struct birth_alarm *alarm, pid_t tid);
 
 /* Hands over the records up to that time, in order. One may come twice. */
-void pt_watch_drain(struct pt_watch *watch, uint64_t until_ns);
+void birth_alarm_drain(struct birth_alarm *alarm, uint64_t until_ns);

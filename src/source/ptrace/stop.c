@@ -1,4 +1,4 @@
-#include "source/ptrace/hold.h"
+#include "source/ptrace/stop.h"
 
 #include <errno.h>
 #include <sys/ptrace.h>
@@ -23,7 +23,7 @@
 
 /* The calls that any stop fails with EINTR, having done nothing; those on sockets only if a timeout
  * is set. The kernel restarts the others by itself. See signal(7). */
-bool hold_breaks_call(uint64_t number)
+bool stop_breaks_call(uint64_t number)
 {
     static const uint16_t calls[] = {
         SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
@@ -51,7 +51,7 @@ static bool repair(pid_t tid, uint64_t slept_ns, struct user_regs_struct *user)
 {
     if (ptrace(PTRACE_GETREGS, tid, NULL, user) < 0 || user->cs != USER_64_BIT_CS)
         return false;
-    if ((int64_t)user->rax != -EINTR || !hold_breaks_call(user->orig_rax))
+    if ((int64_t)user->rax != -EINTR || !stop_breaks_call(user->orig_rax))
         return true;
     set_register(tid, offsetof(struct user, regs.rax), -ERESTARTNOHAND);
     int timeout_ms = (int)user->r10;
@@ -62,7 +62,7 @@ static bool repair(pid_t tid, uint64_t slept_ns, struct user_regs_struct *user)
     return true;
 }
 
-static bool repair_and_copy(struct hold *hold, pid_t tid)
+static bool repair_and_copy(struct ptrace_stop *stop, pid_t tid)
 {
     struct user_regs_struct user;
     if (!repair(tid, 0, &user))
@@ -70,17 +70,17 @@ static bool repair_and_copy(struct hold *hold, pid_t tid)
     const uint64_t in_dwarf_order[] = {user.rax, user.rdx, user.rcx, user.rbx, user.rsi, user.rdi,
                                        user.rbp, user.rsp, user.r8,  user.r9,  user.r10, user.r11,
                                        user.r12, user.r13, user.r14, user.r15, user.rip};
-    hold->regs = (struct regs){0};
+    stop->regs = (struct regs){0};
     for (unsigned reg = 0; reg < COUNT_OF(in_dwarf_order); reg++)
-        regs_set(&hold->regs, reg, in_dwarf_order[reg]);
-    ssize_t size = procfs_read_memory(tid, user.rsp, hold->stack.items, hold->stack_size);
-    hold->stack.count = (size_t)MAX(size, 0);
+        regs_set(&stop->regs, reg, in_dwarf_order[reg]);
+    ssize_t size = procfs_read_memory(tid, user.rsp, stop->stack.items, stop->stack_size);
+    stop->stack.count = (size_t)MAX(size, 0);
     return true;
 }
 
 #else
 
-bool hold_breaks_call(uint64_t number)
+bool stop_breaks_call(uint64_t number)
 {
     (void)number;
     return false;
@@ -92,61 +92,61 @@ static bool repair(pid_t tid, uint64_t slept_ns, struct user_regs_struct *user)
     return false;
 }
 
-static bool repair_and_copy(struct hold *hold, pid_t tid)
+static bool repair_and_copy(struct ptrace_stop *stop, pid_t tid)
 {
-    (void)hold, (void)tid;
+    (void)stop, (void)tid;
     return false;
 }
 
 #endif
 
-/* Any id, because exec gives a thread its process's. The news is left uncollected: a signal that
- * the thread stopped for is then delivered even if we are killed, and an exit status is not ours.
- */
-static bool await_stop(struct hold *hold, siginfo_t *info)
+/* Waits for any id, because exec gives a thread the id of its process. WNOWAIT leaves the status
+ * uncollected. A signal that the thread stopped for is then delivered even if we are killed, and an
+ * exit status is left for the real parent. */
+static bool await_stop(struct ptrace_stop *stop, siginfo_t *info)
 {
-    hold->wait = HOLD_AWAITING_STOP;
+    stop->wait = STOP_AWAITING;
     long result =
         TEMP_FAILURE_RETRY(waitid(P_ALL, 0, info, WEXITED | WNOWAIT | __WALL | __WNOTHREAD));
-    hold->wait = HOLD_NOT_WAITING;
+    stop->wait = STOP_NOT_WAITING;
     return result == 0 && info->si_code == CLD_TRAPPED;
 }
 
-enum grip { LOOSE, SEIZED, INTERRUPTED };
+enum attachment { DETACHED, SEIZED, INTERRUPTED };
 
 /* It waits for an exec to finish, which may in turn wait for a thread that we have seized already.
  * The kernel resumes that wait after any signal, so a handler has to jump out of it. */
-static bool seize(struct hold *hold, pid_t tid)
+static bool seize(struct ptrace_stop *stop, pid_t tid)
 {
-    hold->wait = HOLD_SEIZING;
+    stop->wait = STOP_SEIZING;
     long result =
         ptrace(PTRACE_SEIZE, tid, NULL, (void *)(PTRACE_O_TRACEEXIT | PTRACE_O_TRACEEXEC));
-    hold->wait = HOLD_NOT_WAITING;
+    stop->wait = STOP_NOT_WAITING;
     return result == 0;
 }
 
 /* With no event, it stopped on the way to take a signal. A group stop goes on by itself. */
-static bool release(const siginfo_t *stop)
+static bool release(const siginfo_t *info)
 {
-    intptr_t signal = stop->si_status >> 8 ? 0 : stop->si_status;
-    return ptrace(PTRACE_DETACH, stop->si_pid, NULL, (void *)signal) == 0;
+    intptr_t signal = info->si_status >> 8 ? 0 : info->si_status;
+    return ptrace(PTRACE_DETACH, info->si_pid, NULL, (void *)signal) == 0;
 }
 
-static bool is_on_way_to_user(const siginfo_t *stop)
+static bool is_on_way_to_user(const siginfo_t *info)
 {
-    return stop->si_status >> 8 == 0 || stop->si_status >> 8 == PTRACE_EVENT_STOP;
+    return info->si_status >> 8 == 0 || info->si_status >> 8 == PTRACE_EVENT_STOP;
 }
 
 /* A woken one stops by itself only if it is the one to take the signal that woke it. */
-static void interrupt_woken(const struct hold *hold, enum grip *grips)
+static void interrupt_woken(const struct ptrace_stop *stop, enum attachment *attachments)
 {
-    for (size_t i = 0; i < hold->bystander_count; i++) {
+    for (size_t i = 0; i < stop->sibling_count; i++) {
         struct procfs_task seen;
-        pid_t tid = hold->bystanders[i].tid;
-        if (grips[i] == SEIZED && procfs_task(hold->pid, tid, &seen) &&
+        pid_t tid = stop->siblings[i].tid;
+        if (attachments[i] == SEIZED && procfs_task(stop->pid, tid, &seen) &&
             (seen.state == 'R' || seen.state == 't') &&
             ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0)
-            grips[i] = INTERRUPTED;
+            attachments[i] = INTERRUPTED;
     }
 }
 
@@ -157,74 +157,76 @@ static bool process_has_signal(pid_t tid)
     return ptrace(PTRACE_PEEKSIGINFO, tid, &which, &first) > 0;
 }
 
-static bool serve_sampled(struct hold *hold, const siginfo_t *stop, enum grip *grips)
+static bool serve_sampled(struct ptrace_stop *stop, const siginfo_t *info,
+                          enum attachment *attachments)
 {
-    hold->has_stopped = true;
-    hold->time_ns = clock_now_ns(hold->clock);
-    hold->has_sample = is_on_way_to_user(stop) && repair_and_copy(hold, stop->si_pid);
+    stop->has_stopped = true;
+    stop->time_ns = clock_now_ns(stop->clock);
+    stop->has_sample = is_on_way_to_user(info) && repair_and_copy(stop, info->si_pid);
     /* Once released, this thread could take the signal first. */
-    if (hold->bystander_count && process_has_signal(stop->si_pid))
-        interrupt_woken(hold, grips);
-    bool is_released = release(stop);
-    interrupt_woken(hold, grips);
+    if (stop->sibling_count && process_has_signal(info->si_pid))
+        interrupt_woken(stop, attachments);
+    bool is_released = release(info);
+    interrupt_woken(stop, attachments);
     return is_released;
 }
 
-static bool serve_bystander(const struct hold *hold, const struct bystander *bystander,
-                            const siginfo_t *stop, enum grip *grip)
+static bool serve_sibling(const struct ptrace_stop *stop, const struct sibling *sibling,
+                          const siginfo_t *info, enum attachment *attachment)
 {
     struct user_regs_struct user;
     bool is_same_wait =
-        bystander->asleep_by_ns &&
-        procfs_schedstat(hold->pid, bystander->tid).timeslices == bystander->timeslices + 1;
-    if (is_on_way_to_user(stop))
-        repair(stop->si_pid,
-               is_same_wait ? minus(clock_now_ns(hold->clock), bystander->asleep_by_ns) : 0, &user);
+        sibling->asleep_by_ns &&
+        procfs_schedstat(stop->pid, sibling->tid).timeslices == sibling->timeslices + 1;
+    if (is_on_way_to_user(info))
+        repair(info->si_pid,
+               is_same_wait ? minus(clock_now_ns(stop->clock), sibling->asleep_by_ns) : 0, &user);
     /* Until the sampled thread is released, another signal may come. Only a signal's stop can be
      * resumed like this: the others may be part of a group stop. */
-    *grip = hold->has_stopped || stop->si_status >> 8 ? LOOSE : SEIZED;
-    return *grip == LOOSE
-               ? release(stop)
-               : ptrace(PTRACE_CONT, stop->si_pid, NULL, (void *)(intptr_t)stop->si_status) == 0;
+    *attachment = stop->has_stopped || info->si_status >> 8 ? DETACHED : SEIZED;
+    return *attachment == DETACHED
+               ? release(info)
+               : ptrace(PTRACE_CONT, info->si_pid, NULL, (void *)(intptr_t)info->si_status) == 0;
 }
 
-static bool any_is(const struct hold *hold, const enum grip *grips, enum grip grip)
+static bool any_is(const struct ptrace_stop *stop, const enum attachment *attachments,
+                   enum attachment attachment)
 {
-    for (size_t i = 0; i < hold->bystander_count; i++)
-        if (grips[i] == grip)
+    for (size_t i = 0; i < stop->sibling_count; i++)
+        if (attachments[i] == attachment)
             return true;
     return false;
 }
 
-bool hold_and_copy(struct hold *hold)
+bool stop_and_copy(struct ptrace_stop *stop)
 {
-    hold->error = 0;
-    hold->has_stopped = hold->has_sample = false;
-    vec_reserve(&hold->stack, hold->stack_size);
-    enum grip grips[MAX_BYSTANDERS] = {LOOSE};
-    for (size_t i = 0; i < hold->bystander_count; i++)
-        grips[i] = seize(hold, hold->bystanders[i].tid) ? SEIZED : LOOSE;
+    stop->error = 0;
+    stop->has_stopped = stop->has_sample = false;
+    vec_reserve(&stop->stack, stop->stack_size);
+    enum attachment attachments[MAX_SIBLINGS] = {DETACHED};
+    for (size_t i = 0; i < stop->sibling_count; i++)
+        attachments[i] = seize(stop, stop->siblings[i].tid) ? SEIZED : DETACHED;
 
-    /* A thread that has gone to sleep meanwhile is left in peace. */
+    /* A thread that has gone to sleep meanwhile is not stopped. */
     struct procfs_task seen;
-    bool is_running = procfs_task(hold->pid, hold->tid, &seen) && seen.state == 'R';
-    if (!is_running || !seize(hold, hold->tid)) {
-        hold->error = is_running ? errno : 0;
-        return !any_is(hold, grips, SEIZED);
+    bool is_running = procfs_task(stop->pid, stop->tid, &seen) && seen.state == 'R';
+    if (!is_running || !seize(stop, stop->tid)) {
+        stop->error = is_running ? errno : 0;
+        return !any_is(stop, attachments, SEIZED);
     }
-    ptrace(PTRACE_INTERRUPT, hold->tid, NULL, NULL);
-    while (!hold->has_stopped || any_is(hold, grips, INTERRUPTED)) {
-        siginfo_t stop = {0};
+    ptrace(PTRACE_INTERRUPT, stop->tid, NULL, NULL);
+    while (!stop->has_stopped || any_is(stop, attachments, INTERRUPTED)) {
+        siginfo_t info = {0};
         /* After an exec, the ids no longer mean what they did. */
-        if (!await_stop(hold, &stop) || stop.si_status >> 8 == PTRACE_EVENT_EXEC)
+        if (!await_stop(stop, &info) || info.si_status >> 8 == PTRACE_EVENT_EXEC)
             return false;
         size_t i = 0;
-        while (i < hold->bystander_count && hold->bystanders[i].tid != stop.si_pid)
+        while (i < stop->sibling_count && stop->siblings[i].tid != info.si_pid)
             i++;
-        if (!(i < hold->bystander_count
-                  ? serve_bystander(hold, &hold->bystanders[i], &stop, &grips[i])
-                  : serve_sampled(hold, &stop, grips)))
+        if (!(i < stop->sibling_count
+                  ? serve_sibling(stop, &stop->siblings[i], &info, &attachments[i])
+                  : serve_sampled(stop, &info, attachments)))
             return false;
     }
-    return !any_is(hold, grips, SEIZED);
+    return !any_is(stop, attachments, SEIZED);
 }

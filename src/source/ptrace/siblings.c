@@ -1,4 +1,4 @@
-#include "source/ptrace/bystanders.h"
+#include "source/ptrace/siblings.h"
 
 #include "base/file.h"
 
@@ -11,7 +11,7 @@ static bool is_in_c_library(const struct process *process, uint64_t pc)
 }
 
 /* A thread that is awake keeps the verdict on its last wait, to which it is likely to return. */
-static void examine_wait(const struct census *census, struct watched_thread *thread)
+static void examine_wait(const struct discovery *discovery, struct watched_thread *thread)
 {
     struct procfs_syscall call;
     uint64_t sleeps = thread->schedule.last.sleeps;
@@ -19,28 +19,28 @@ static void examine_wait(const struct census *census, struct watched_thread *thr
         procfs_syscall(thread->pid, thread->tid, &call) < 0)
         return;
     thread->wait.sleeps = sleeps;
-    thread->wait.is_breakable = hold_breaks_call((uint64_t)call.number);
+    thread->wait.is_breakable = stop_breaks_call((uint64_t)call.number);
     thread->wait.is_in_c_library =
-        is_in_c_library(tasks_find(census->tasks, thread->tid)->process, call.pc);
+        is_in_c_library(tasks_find(discovery->tasks, thread->tid)->process, call.pc);
 }
 
-void bystanders_choose(const struct census *census, const struct watched_thread *sampled,
-                       struct hold *hold)
+void siblings_choose(const struct discovery *discovery, const struct watched_thread *sampled,
+                     struct ptrace_stop *stop)
 {
     /* A process's signals are addressed to its main thread, and SIGCHLD to the child's parent. */
     if (sampled->schedule.last.task.thread_count < 2 ||
         (sampled->tid != sampled->pid && !sampled->has_children))
         return;
-    map_each (entry, &census->threads) {
+    map_each (entry, &discovery->threads) {
         struct watched_thread *thread = entry->pointer;
-        if (thread->pid != sampled->pid || thread == sampled || thread->is_held)
+        if (thread->pid != sampled->pid || thread == sampled || thread->is_stopping)
             continue;
-        examine_wait(census, thread);
-        if (!thread->wait.is_breakable || hold->bystander_count == MAX_BYSTANDERS)
+        examine_wait(discovery, thread);
+        if (!thread->wait.is_breakable || stop->sibling_count == MAX_SIBLINGS)
             continue;
         bool may_shorten = thread->schedule.is_asleep && thread->wait.is_in_c_library;
-        hold->bystanders[hold->bystander_count++] =
-            (struct bystander){thread->tid, may_shorten ? thread->active_at_ns : 0,
-                               thread->schedule.last.counters.timeslices};
+        stop->siblings[stop->sibling_count++] =
+            (struct sibling){thread->tid, may_shorten ? thread->active_at_ns : 0,
+                             thread->schedule.last.counters.timeslices};
     }
 }

@@ -1,4 +1,4 @@
-#include "source/intel_pt/watch.h"
+#include "source/intel_pt/births.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -19,9 +19,9 @@ struct scheduling {
     uint64_t runtime_ns, deadline_ns, period_ns;
 };
 
-/* From Linux 6.12 on, a thread that asks for short turns gets a busy CPU as soon as it wakes. That
- * takes no privilege, and earlier kernels ignore it. */
-static void ask_for_short_turns(void)
+/* From Linux 6.12 on, a thread that asks for short timeslices gets a busy CPU as soon as it wakes.
+ * That takes no privilege, and earlier kernels ignore it. */
+static void ask_for_short_timeslices(void)
 {
     struct scheduling wish = {0};
     if (syscall(SYS_sched_getattr, 0, &wish, sizeof wish, 0) < 0 || wish.policy != SCHED_OTHER)
@@ -31,41 +31,42 @@ static void ask_for_short_turns(void)
     syscall(SYS_sched_setattr, 0, &wish, 0);
 }
 
-int pt_watch_open(struct pt_watch *watch, const struct pt_watch_request *request, struct error *err)
+int birth_alarm_open(struct birth_alarm *alarm, const struct birth_alarm_request *request,
+                     struct error *err)
 {
-    *watch = (struct pt_watch){0};
-    ask_for_short_turns();
-    if (perf_access_probe(&watch->access, request->clock, err) < 0)
+    *alarm = (struct birth_alarm){0};
+    ask_for_short_timeslices();
+    if (perf_access_probe(&alarm->access, request->clock, err) < 0)
         return -1;
     struct perf_event_attr attr = perf_base_attr(&(struct perf_access){0}, request->clock);
     attr.task = true;
     attr.inherit = true;
     attr.disabled = attr.enable_on_exec = request->waits_for_exec;
-    watch->ring_set = (struct ring_set){.attr = attr,
+    alarm->ring_set = (struct ring_set){.attr = attr,
                                         .epoll_fd = request->epoll_fd,
                                         .wake_size = 1,
                                         .handle = request->handle,
                                         .context = request->context};
-    if (ring_set_open(&watch->ring_set, &watch->access, &watch->access.cpus, 64 * KIB) == 0)
+    if (ring_set_open(&alarm->ring_set, &alarm->access, &alarm->access.cpus, 64 * KIB) == 0)
         return 0;
     return error_set(err, "cannot follow the target's threads: %m; raise the limit on %s",
                      errno == EMFILE ? "open files (ulimit -n)" : "locked memory (ulimit -l)");
 }
 
-void pt_watch_close(struct pt_watch *watch)
+void birth_alarm_close(struct birth_alarm *alarm)
 {
-    event_set_close(&watch->events);
-    ring_set_close(&watch->ring_set);
-    vec_free(&watch->heap);
-    vec_free(&watch->access.cpus);
+    event_set_close(&alarm->events);
+    ring_set_close(&alarm->ring_set);
+    vec_free(&alarm->heap);
+    vec_free(&alarm->access.cpus);
 }
 
-int pt_watch_add(struct pt_watch *watch, pid_t tid)
+int birth_alarm_add(struct birth_alarm *alarm, pid_t tid)
 {
-    return event_set_attach(&watch->events, &watch->ring_set.attr, &watch->ring_set, tid);
+    return event_set_attach(&alarm->events, &alarm->ring_set.attr, &alarm->ring_set, tid);
 }
 
-void pt_watch_drain(struct pt_watch *watch, uint64_t until_ns)
+void birth_alarm_drain(struct birth_alarm *alarm, uint64_t until_ns)
 {
-    ring_sets_merge(&watch->ring_set, 1, until_ns, &watch->heap);
+    ring_sets_merge(&alarm->ring_set, 1, until_ns, &alarm->heap);
 }

@@ -10,33 +10,35 @@
 /* Linux on aarch64 forgets a system call's first argument before a tracer sees the thread, so a
  * call that the stop has broken off cannot be restarted there. */
 #ifdef __x86_64__
-#define HOLD_IS_HARMLESS true
+#define STOP_IS_SUPPORTED true
 #else
-#define HOLD_IS_HARMLESS false
+#define STOP_IS_SUPPORTED false
 #endif
 
-/* A signal that a process ignores is queued all the same while the thread that it is addressed to
- * is traced, and wakes another thread, whose wait may then fail. So the threads in such waits are
- * traced too for that moment, without being stopped, to restart the wait if it comes to that. */
-struct bystander {
+/* Another thread of the stopped thread's process. While a thread is traced, the kernel queues the
+ * signals addressed to it even if the process ignores them. Such a signal can wake a sibling, whose
+ * wait then fails with EINTR. So siblings in such waits are traced too, without being stopped, and
+ * the wait is restarted if that happens. */
+struct sibling {
     pid_t tid;
     uint64_t asleep_by_ns; /* If not 0, its wait began by then and its timeout may be shortened, */
     uint64_t timeslices;   /* provided that it has been on a CPU no more often than this. */
 };
 
-#define MAX_BYSTANDERS 32
+#define MAX_SIBLINGS 32
 
-/* Either wait can be endless. A signal handler may jump out of them, and out of nothing else. */
-enum hold_wait { HOLD_NOT_WAITING, HOLD_SEIZING, HOLD_AWAITING_STOP };
+/* The two system calls of a stop that can block for ever. A signal handler may jump out of them,
+ * and out of nothing else. */
+enum stop_wait { STOP_NOT_WAITING, STOP_SEIZING, STOP_AWAITING };
 
-struct hold {
+struct ptrace_stop {
     pid_t pid, tid;
     clockid_t clock;
     size_t stack_size;
-    struct bystander bystanders[MAX_BYSTANDERS];
-    size_t bystander_count;
+    struct sibling siblings[MAX_SIBLINGS];
+    size_t sibling_count;
 
-    _Atomic enum hold_wait wait;
+    _Atomic enum stop_wait wait;
 
     int error;        /* Why the thread could not be seized, or 0. */
     bool has_stopped; /* Which the kernel counts as a sleep. */
@@ -46,10 +48,10 @@ struct hold {
     struct buffer stack;
 };
 
-/* Takes as long as the thread takes to stop.
- * Returns false if a thread that is asleep or dead is still traced. The calling thread must then
- * exit: nothing else releases the one without waking it, and gives the other to its parent. */
-bool hold_and_copy(struct hold *hold);
+/* Blocks until the thread has stopped and been released. Returns false if a sleeping or dead thread
+ * is still traced. The calling thread must then exit, since only that detaches a sleeping thread
+ * without waking it, and hands a dead one to its parent. */
+bool stop_and_copy(struct ptrace_stop *stop);
 
 /* Whether a stop makes this system call fail with EINTR, so that we have to restart it. */
-bool hold_breaks_call(uint64_t number);
+bool stop_breaks_call(uint64_t number);

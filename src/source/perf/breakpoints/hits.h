@@ -1,0 +1,26 @@
+/* The perf sampler's side of triggers on functions. It owns their breakpoints, reports the hits as
+ * spans, and turns a breakpoint off while it would cost the target more than its budget. */
+#pragma once
+
+#include "source/perf/rings/ring_set.h"
+#include "source/source.h"
+
+struct breakpoint_hits;
+
+/* It makes itself the handler of `ring_set`, and the observer of the target's tasks. Returns NULL
+ * if no trigger names a function. All the functions below then do nothing. */
+struct breakpoint_hits *breakpoint_hits_new(const struct source_config *config,
+                                            const struct source_host *host,
+                                            struct ring_set *ring_set);
+void breakpoint_hits_free(struct breakpoint_hits *hits);
+
+/* Sets the breakpoints that are missing, for after processes were read from /proc. */
+void breakpoint_hits_arm_all(struct breakpoint_hits *hits);
+
+/* These two are as in struct source_type. */
+int breakpoint_hits_check(struct breakpoint_hits *hits, struct error *err);
+void breakpoint_hits_follow(struct breakpoint_hits *hits, const struct task_change *change);
+
+/* Call the first before the rings are read up to `now_ns`, and the second afterwards. */
+void breakpoint_hits_prepare(struct breakpoint_hits *hits, uint64_t now_ns);
+void breakpoint_hits_tick(struct breakpoint_hits *hits, uint64_t now_ns);

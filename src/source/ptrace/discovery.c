@@ -1,0 +1,199 @@
+#include "source/ptrace/discovery.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/units.h"
+#include "target/permissions.h"
+
+/* How often all of /proc is searched for children, on a kernel that does not list them. */
+#define SWEEP_NS (100 * MILLISECOND)
+
+/* The kernel's sums are in steps of 10 ms, and are read a little later than the threads. */
+#define SMALLEST_LOSS_NS (50 * MILLISECOND)
+
+/* Includes that of its ended threads, and of the children that it has waited for. */
+static uint64_t total_cpu_ns(pid_t pid)
+{
+    struct procfs_task process;
+    return procfs_task(pid, 0, &process) ? process.cpu_ns : 0;
+}
+
+static bool follows_births(const struct discovery *discovery)
+{
+    return discovery->config->scope.kind == SCOPE_PROCESSES;
+}
+
+static void adopt(struct discovery *discovery, pid_t pid, pid_t tid, bool is_newborn,
+                  uint64_t time_ns)
+{
+    struct thread_stats stats;
+    if (map_pointer(&discovery->threads, (uint32_t)tid) || !thread_stats_read(pid, tid, &stats))
+        return;
+    tasks_adopt(discovery->tasks, pid, tid, time_ns);
+    const struct task *task = tasks_find(discovery->tasks, tid);
+    if (!task)
+        return;
+    struct watched_thread *thread = must_calloc(1, sizeof *thread);
+    *thread = (struct watched_thread){
+        .pid = pid, .tid = tid, .active_at_ns = clock_now_ns(discovery->config->clock)};
+    schedule_begin(&thread->schedule, &stats);
+    map_set_pointer(&discovery->threads, (uint32_t)tid, thread);
+    if (!discovery_process(discovery, pid))
+        map_set_pointer(&discovery->processes, (uint32_t)pid,
+                        must_calloc(1, sizeof(struct watched_process)));
+    if (!is_newborn && !pid_list_has(&discovery->roots, pid))
+        discovery->seen_cpu_ns += stats.counters.running_ns;
+}
+
+static void want_listed(struct discovery *discovery, pid_t pid)
+{
+    if (!pid_list_has(&discovery->to_list, pid))
+        vec_push(&discovery->to_list, pid);
+}
+
+/* Returns whether the thread has any. */
+static bool want_children(struct discovery *discovery, pid_t pid, pid_t tid)
+{
+    struct pid_list children = {0};
+    procfs_children(pid, tid, &children);
+    vec_each (child, &children)
+        if (!discovery_process(discovery, *child) && *child != getpid())
+            want_listed(discovery, *child);
+    bool has_children = children.count;
+    vec_free(&children);
+    return has_children;
+}
+
+static void list_threads(struct discovery *discovery, bool are_newborn, uint64_t time_ns)
+{
+    struct pid_list tids = {0};
+    for (size_t i = 0; i < discovery->to_list.count; i++) {
+        pid_t pid = discovery->to_list.items[i];
+        tids.count = 0;
+        procfs_threads(pid, &tids);
+        vec_each (tid, &tids) {
+            if (map_pointer(&discovery->threads, (uint32_t)*tid))
+                continue;
+            adopt(discovery, pid, *tid, are_newborn, time_ns);
+            want_children(discovery, pid, *tid);
+        }
+        struct watched_process *process = discovery_process(discovery, pid);
+        if (process)
+            process->thread_count = tids.count;
+    }
+    discovery->to_list.count = 0;
+    vec_free(&tids);
+}
+
+static int check_root(const struct discovery *discovery, pid_t id, struct error *err)
+{
+    const char *noun = follows_births(discovery) ? "process" : "thread";
+    map_each (entry, &discovery->threads) {
+        const struct watched_thread *thread = entry->pointer;
+        if ((follows_births(discovery) ? thread->pid : thread->tid) != id)
+            continue;
+        int cause = target_try_ptrace(thread->tid);
+        if (cause == ENOENT || cause == ESRCH)
+            continue;
+        if (!cause)
+            return 0;
+        return error_set(
+            err, "no permission to record %s %d with ptrace: %s", noun, id,
+            diagnosis_text(diagnose_target(thread->tid, cause, TARGET_USE_PTRACE)).text);
+    }
+    return error_set(err, "%s %d has exited; check the id with ps", noun, id);
+}
+
+int discovery_open(struct discovery *discovery, const struct source_config *config,
+                   struct tasks *tasks, uint64_t time_ns, struct error *err)
+{
+    *discovery = (struct discovery){.config = config, .tasks = tasks};
+    discovery->lacks_children_files = !procfs_lists_children();
+    vec_each (id, &config->scope.ids)
+        vec_push(&discovery->roots, *id);
+    vec_each (id, &discovery->roots) {
+        if (follows_births(discovery)) {
+            want_listed(discovery, *id);
+            vec_push(&discovery->root_cpu_ns, total_cpu_ns(*id));
+            discovery->seen_cpu_ns += *vec_last(&discovery->root_cpu_ns);
+        } else {
+            adopt(discovery, procfs_process_of(*id), *id, false, time_ns);
+        }
+    }
+    if (discovery->lacks_children_files)
+        procfs_add_descendants(&discovery->to_list);
+    list_threads(discovery, false, time_ns);
+    vec_each (id, &discovery->roots)
+        if (check_root(discovery, *id, err) < 0)
+            return -1;
+    return 0;
+}
+
+void discovery_free(struct discovery *discovery)
+{
+    map_each (entry, &discovery->threads)
+        free(entry->pointer);
+    map_each (entry, &discovery->processes)
+        free(entry->pointer);
+    map_free(&discovery->threads);
+    map_free(&discovery->processes);
+    vec_free(&discovery->roots);
+    vec_free(&discovery->to_list);
+    vec_free(&discovery->root_cpu_ns);
+}
+
+void discovery_observe(struct discovery *discovery, struct watched_thread *thread,
+                       const struct thread_stats *stats)
+{
+    if (!follows_births(discovery))
+        return;
+    discovery->seen_cpu_ns +=
+        minus(stats->counters.running_ns, thread->schedule.last.counters.running_ns);
+    if (stats->task.thread_count != discovery_process(discovery, thread->pid)->thread_count)
+        want_listed(discovery, thread->pid);
+    thread->has_children = want_children(discovery, thread->pid, thread->tid);
+}
+
+void discovery_grow(struct discovery *discovery, uint64_t time_ns)
+{
+    if (discovery->lacks_children_files && follows_births(discovery) &&
+        time_ns - discovery->swept_at_ns >= SWEEP_NS) {
+        discovery->swept_at_ns = time_ns;
+        map_each (entry, &discovery->processes)
+            want_listed(discovery, (pid_t)entry->key);
+        procfs_add_descendants(&discovery->to_list);
+    }
+    list_threads(discovery, true, time_ns);
+}
+
+void discovery_remove(struct discovery *discovery, struct watched_thread *thread, uint64_t time_ns)
+{
+    tasks_exit(discovery->tasks, tasks_find(discovery->tasks, thread->tid), time_ns);
+    if (!tasks_find_process(discovery->tasks, thread->pid)) {
+        free(discovery_process(discovery, thread->pid));
+        map_remove(&discovery->processes, (uint32_t)thread->pid);
+    }
+    /* Another may have taken its place, and left the count as it was. */
+    if (follows_births(discovery))
+        want_listed(discovery, thread->pid);
+    map_remove(&discovery->threads, (uint32_t)thread->tid);
+    free(thread);
+}
+
+void discovery_report_missed(struct discovery *discovery, uint64_t time_ns)
+{
+    uint64_t total_ns = 0;
+    for (size_t i = 0; i < discovery->root_cpu_ns.count; i++) {
+        uint64_t *cpu_ns = &discovery->root_cpu_ns.items[i],
+                 now_ns = total_cpu_ns(discovery->roots.items[i]);
+        *cpu_ns = MAX(*cpu_ns, now_ns);
+        total_ns += *cpu_ns;
+    }
+    uint64_t missed_ns = minus(total_ns, discovery->seen_cpu_ns);
+    if (missed_ns < SMALLEST_LOSS_NS)
+        return;
+    discovery->seen_cpu_ns += missed_ns;
+    loss_send(discovery->tasks->out.sink, time_ns, missed_ns / MILLISECOND,
+              "ms of CPU time in threads too short-lived for ptrace to sample");
+}
