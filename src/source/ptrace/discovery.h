@@ -51,7 +51,7 @@ static inline struct watched_process *discovery_process(const struct discovery *
     return map_pointer(&discovery->processes, (uint32_t)pid);
 }
 
-/* Takes note of a stats, before the thread's schedule does. */
+/* Takes a thread's new stats. Call it before the thread's schedule gets them. */
 void discovery_observe(struct discovery *discovery, struct watched_thread *thread,
                        const struct thread_stats *stats);
 
