@@ -30,7 +30,11 @@ elif [ -n "$(if $(strip $(2)$(options)),yes)" ]; then \
 @ninja -C $(BUILD)
 endef
 
-all:
+# Meson lists the sources when it runs, and it runs again when this file is newer than the build.
+src/meson.build: $(shell find src -type d)
+	@touch $@
+
+all: src/meson.build
 	@tools/install-packages build
 	$(call compile,false,$(has_tests))
 
@@ -48,7 +52,7 @@ demo: all
 	@examples/demo $(BUILD)
 
 # A test may have been added, or its library installed, since Meson last ran.
-test:
+test: src/meson.build
 	@tools/install-packages build test
 	$(call compile,true,again)
 	@$(PYTHON) tools/run_tests.py $(BUILD) $(PYTEST_ARGS)

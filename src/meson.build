@@ -1,22 +1,42 @@
+# Every .c file below this folder is built, so a new one needs no entry here. When files have come
+# or gone, make touches this file so that Meson runs again. Before ninja alone, touch it yourself.
+list_sources = ['sh', '-c', 'cd "$0" && find * -name "*.c" | LC_ALL=C sort', meson.current_source_dir()]
 core_sources = []
-subdir('analysis')
-subdir('base')
-subdir('cli')
-subdir('code')
-subdir('control')
-subdir('doctor')
-subdir('event')
-subdir('export')
-subdir('gdb_remote')
-subdir('i915_tools')
-subdir('input')
-subdir('recorder')
-subdir('report')
-subdir('source')
-subdir('store')
-subdir('target')
-subdir('trigger')
-subdir('viewer')
+cli_sources = []
+printer_sources = []
+foreach path : run_command(list_sources, check: true).stdout().split()
+    needs_intel_pt = path not in ['source/intel_pt/capture.c', 'source/intel_pt/options.c'] and (
+        path.contains('intel_pt/')
+        or path.startswith('gdb_remote/')
+        or path.startswith('export/lldb/')
+        or path == 'input/perf_data/pt_traces.c'
+    )
+    unused_patcher = has_call_patching ? 'source/calls/no_patcher.c' : 'source/calls/x86_64/'
+    if (needs_intel_pt and not has_intel_pt) or path.startswith(unused_patcher)
+        continue
+    elif path.startswith('cli/')
+        cli_sources += path
+    elif path.startswith('report/') and path.endswith('/print.c')
+        printer_sources += path
+    else
+        core_sources += path
+    endif
+endforeach
+
+# Printers must not analyse. They are compiled against links to these parts of src/ and no others,
+# so one that includes an analysis or the input does not build.
+printer_root = meson.current_build_dir() / 'for_printers'
+foreach part : ['analysis/rows.h', 'base', 'event', 'export/json_parts.h', 'report']
+    link = printer_root / part
+    run_command('mkdir', '-p', import('fs').parent(link), check: true)
+    run_command('ln', '-sfn', meson.project_source_root() / 'src' / part, link, check: true)
+endforeach
+printers = static_library(
+    'printers',
+    printer_sources,
+    c_args: '-I' + printer_root,
+    implicit_include_directories: false,
+)
 
 # The flame graph's script, as a C string.
 script = import('fs').read('export/flame_graph.js')

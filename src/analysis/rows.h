@@ -47,10 +47,7 @@ struct tree_row {
     uint64_t total, self; /* The costs of `first` and of `last`. */
 };
 
-struct tree_rows {
-    struct tree_row *items;
-    size_t count, capacity;
-};
+NAMED_VEC(tree_rows, struct tree_row);
 
 /* Both lists are depth first, with larger branches first and none under 0.5%. In the outline, a
  * chain of calls that cost about the same is one row, and so is a function that calls itself. */

@@ -7,10 +7,7 @@
 
 #include "base/vec.h"
 
-struct buffer {
-    uint8_t *items;
-    size_t count, capacity;
-};
+NAMED_VEC(buffer, uint8_t);
 
 static inline void buffer_bytes(struct buffer *buffer, const void *bytes, size_t size)
 {

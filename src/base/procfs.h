@@ -11,10 +11,7 @@
 #define TASK_NAME_SIZE 16
 #define MAX_CPUS 8192
 
-struct pid_list {
-    pid_t *items;
-    size_t count, capacity;
-};
+NAMED_VEC(pid_list, pid_t);
 
 bool pid_list_has(const struct pid_list *list, pid_t pid);
 void pid_list_sort(struct pid_list *list);

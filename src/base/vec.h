@@ -6,8 +6,11 @@
 
 #include "base/alloc.h"
 
-#define VEC(type)               \
-    struct {                    \
+#define VEC(type) NAMED_VEC(, type)
+
+/* Declares `struct name`, for an array that is passed between functions. */
+#define NAMED_VEC(name, type)   \
+    struct name {               \
         type *items;            \
         size_t count, capacity; \
     }

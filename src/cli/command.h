@@ -3,11 +3,9 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "base/vec.h"
 
-struct option_list {
-    struct option_spec *items;
-    size_t count, capacity;
-};
+NAMED_VEC(option_list, struct option_spec);
 
 struct command {
     const char *name, *operands, *summary, *examples;

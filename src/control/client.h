@@ -11,10 +11,7 @@ struct recorder_connection {
     int socket;
 };
 
-struct recorder_list {
-    struct recorder_connection *items;
-    size_t count, capacity;
-};
+NAMED_VEC(recorder_list, struct recorder_connection);
 
 /* Connects to the recorder of that name or, with NULL, to all. Finding none is an error, and so is
  * finding several without `may_be_many`. Free the list even then. */

@@ -22,10 +22,7 @@ struct control_folder {
     uid_t owner;
 };
 
-struct folder_list {
-    struct control_folder *items;
-    size_t count, capacity;
-};
+NAMED_VEC(folder_list, struct control_folder);
 
 /* The places to look. A new socket goes in the first. */
 struct folder_list control_folders(void);

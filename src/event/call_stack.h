@@ -15,10 +15,7 @@ struct call_frame {
     bool is_interrupt;
 };
 
-struct function_list {
-    uint32_t *items;
-    size_t count, capacity;
-};
+NAMED_VEC(function_list, uint32_t);
 
 struct call_stack {
     const struct catalog *catalog;

@@ -145,10 +145,7 @@ static inline const struct source_line *stack_line(const struct catalog *catalog
 /* "name", or with a line "name (file.c:12)". The caller frees it. */
 char *stack_label(const struct catalog *catalog, uint32_t stack);
 
-struct stack_path {
-    uint32_t *items;
-    size_t count, capacity;
-};
+NAMED_VEC(stack_path, uint32_t);
 
 /* Fills `path` with the stack and all its ancestors, root first. */
 void catalog_path(const struct catalog *catalog, uint32_t stack, struct stack_path *path);

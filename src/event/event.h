@@ -226,10 +226,7 @@ struct event {
 _Static_assert(sizeof(struct event) == offsetof(struct event, sample) + sizeof(struct event_sample),
                "the first member of the union must be its largest");
 
-struct event_list {
-    struct event *items;
-    size_t count, capacity;
-};
+NAMED_VEC(event_list, struct event);
 
 /* Where events go. They arrive in time order unless the producer says otherwise. */
 struct sink {

@@ -11,10 +11,7 @@ struct code_range {
 };
 
 /* Sorted by start. */
-struct fde_table {
-    struct code_range *items;
-    size_t count, capacity;
-};
+NAMED_VEC(fde_table, struct code_range);
 
 /* `exception_table` is the address of the function's LSDA, or 0. */
 void fde_each(Elf *elf,

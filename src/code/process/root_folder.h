@@ -3,6 +3,8 @@
  * by reference, and any thread may use it. */
 #pragma once
 
+#include "base/vec.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -22,10 +24,7 @@ enum last_link { LINK_FOLLOW, LINK_REFUSE };
 int root_folder_open(const struct root_folder *root, const char *path, enum last_link link);
 
 /* The roots that have been seen, each once. It is for one thread. All zeros is an empty one. */
-struct root_list {
-    struct root_folder **items;
-    size_t count, capacity;
-};
+NAMED_VEC(root_list, struct root_folder *);
 
 /* The list keeps the reference. NULL if the thread is gone, or may not be inspected. */
 struct root_folder *root_list_find(struct root_list *roots, pid_t tid);

@@ -16,10 +16,7 @@ void function_query_free(struct function_query *query);
 /* By its path or file name, by that without "lib" or the version, or by a glob. */
 bool function_query_fits_module(const struct function_query *query, const struct module *module);
 
-struct symbol_list {
-    struct symbol *items;
-    size_t count, capacity;
-};
+NAMED_VEC(symbol_list, struct symbol);
 
 /* Appends the module's matching functions, one for each address. */
 void function_query_find(const struct function_query *query, struct module *module,

@@ -7,10 +7,7 @@
 #include "code/process/address_space.h"
 #include "event/event.h"
 
-struct frame_list {
-    struct frame *items;
-    size_t count, capacity;
-};
+NAMED_VEC(frame_list, struct frame);
 
 /* Whether it is the outermost frame of a thread. */
 bool frame_is_root(const struct arch *arch, const struct frame *frame);

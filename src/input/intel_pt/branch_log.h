@@ -51,10 +51,7 @@ struct branch_run {
     uint64_t offset;
 };
 
-struct branch_run_list {
-    struct branch_run *items;
-    size_t count, capacity;
-};
+NAMED_VEC(branch_run_list, struct branch_run);
 
 /* Holds the bytes of all runs. Any thread may use it. */
 struct branch_store {

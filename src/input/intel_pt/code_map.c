@@ -8,10 +8,7 @@
 /* The kernel's default limit. Further mappings of a process are left out. */
 #define MAX_MAPPINGS 65536
 
-struct space_list {
-    struct code_space *items;
-    size_t count, capacity;
-};
+NAMED_VEC(space_list, struct code_space);
 
 struct code_map {
     struct pt_capture *capture;

@@ -39,10 +39,7 @@ struct ring {
     bool is_truncated;
 };
 
-struct index_list {
-    size_t *items;
-    size_t count, capacity;
-};
+NAMED_VEC(index_list, size_t);
 
 struct pt_traces {
     struct header *header;

@@ -10,10 +10,7 @@ struct growth {
     uint64_t more, in_range, usual;
 };
 
-struct growths {
-    struct growth *items;
-    size_t count, capacity;
-};
+NAMED_VEC(growths, struct growth);
 
 struct comparison {
     uint64_t rest_ns;    /* Zero if there is no range, or too little besides it. */

@@ -1,6 +1,7 @@
 /* A module's functions as the call tracer sees them, and the plan that is being made for them. */
 #pragma once
 
+#include "base/vec.h"
 #include "code/module.h"
 #include "code/patch_plan.h"
 #include "event/traced_module.h"
@@ -16,10 +17,7 @@ struct candidate {
 };
 
 /* Sorted by start. */
-struct candidate_list {
-    struct candidate *items;
-    size_t count, capacity;
-};
+NAMED_VEC(candidate_list, struct candidate);
 
 /* NULL if none starts there. */
 static inline struct candidate *candidate_at(const struct candidate_list *list, uint64_t start)
@@ -28,10 +26,7 @@ static inline struct candidate *candidate_at(const struct candidate_list *list, 
     return rank && list->items[rank - 1].start == start ? &list->items[rank - 1] : NULL;
 }
 
-struct index_list {
-    uint32_t *items;
-    size_t count, capacity;
-};
+NAMED_VEC(index_list, uint32_t);
 
 /* The parts of a patch plan. */
 struct plan_draft {

@@ -5,10 +5,7 @@
 
 #include "source/calls/packer.h"
 
-struct call_events {
-    struct call_event *items;
-    size_t count, capacity;
-};
+NAMED_VEC(call_events, struct call_event);
 
 /* Replaces `entries` with those in the shadow. Call it before the events are copied, or a call that
  * ends in between is in neither. */

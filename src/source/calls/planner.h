@@ -5,6 +5,7 @@
  * Every function here is for the recorder's main thread. */
 #pragma once
 
+#include "base/vec.h"
 #include "source/calls/layout.h"
 #include "source/calls/plan.h"
 #include "source/source.h"
@@ -28,10 +29,7 @@ struct wanted_plan {
     uint32_t module; /* Its place in the request. */
 };
 
-struct wanted_plans {
-    struct wanted_plan *items;
-    size_t count, capacity;
-};
+NAMED_VEC(wanted_plans, struct wanted_plan);
 
 /* Appends those of the request's modules that are chosen, and starts on the plans that are new. */
 void planner_request(struct planner *planner, pid_t pid, const struct plan_request *request,

@@ -34,10 +34,7 @@ struct oa_set {
     VEC(struct oa_register_list) registers;
 };
 
-struct oa_sets {
-    struct oa_set *items;
-    size_t count, capacity;
-};
+NAMED_VEC(oa_sets, struct oa_set);
 
 void oa_set_free(struct oa_set *set);
 void oa_sets_free(struct oa_sets *sets);

@@ -2,6 +2,7 @@
  * libraries as those are loaded, and new threads and child processes inherit them. */
 #pragma once
 
+#include "base/vec.h"
 #include "code/symbols/function_reach.h"
 #include "source/perf/rings/event_set.h"
 #include "source/source.h"
@@ -19,10 +20,7 @@ struct site {
 
 void site_release(struct site *site);
 
-struct site_list {
-    struct site **items;
-    size_t count, capacity;
-};
+NAMED_VEC(site_list, struct site *);
 
 /* The state of one trigger's breakpoints. */
 struct function_trigger {

@@ -16,10 +16,7 @@ struct event_choice {
     uint32_t branch_counter_count; /* Of its PMU. */
 };
 
-struct event_choices {
-    struct event_choice *items;
-    size_t count, capacity;
-};
+NAMED_VEC(event_choices, struct event_choice);
 
 struct event_chooser {
     const struct perf_access *access;

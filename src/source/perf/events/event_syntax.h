@@ -16,10 +16,7 @@ struct event_term {
     char *value; /* NULL if it has none. */
 };
 
-struct event_terms {
-    struct event_term *items;
-    size_t count, capacity;
-};
+NAMED_VEC(event_terms, struct event_term);
 
 struct event_spec {
     char *text; /* As written. */
@@ -31,10 +28,7 @@ struct event_spec {
     bool joins_group; /* That of the event before it. */
 };
 
-struct event_specs {
-    struct event_spec *items;
-    size_t count, capacity;
-};
+NAMED_VEC(event_specs, struct event_spec);
 
 /* Appends to the list, which is to be freed even on failure. */
 int event_specs_parse(struct event_specs *specs, const char *text, struct error *err);

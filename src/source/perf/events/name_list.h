@@ -3,10 +3,7 @@
 
 #include "base/vec.h"
 
-struct name_list {
-    char **items;
-    size_t count, capacity;
-};
+NAMED_VEC(name_list, char *);
 
 void name_list_free(struct name_list *names);
 

@@ -23,10 +23,7 @@ const char *tracepoint_name(const struct tracepoint *tracepoint);
 bool tracepoint_number(const struct tracepoint *tracepoint, const char *field, struct cursor raw,
                        uint64_t *value);
 
-struct arg_list {
-    struct arg *items;
-    size_t count, capacity;
-};
+NAMED_VEC(arg_list, struct arg);
 
 /* Appends the fields that are not common to all tracepoints, up to MAX_ARGS in the list. An array
  * of numbers becomes text such as "[1, 2]". kvm:kvm_exit also gets the exit's name as `reason`.

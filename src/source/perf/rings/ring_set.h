@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/vec.h"
 #include "code/unwind/unwind.h"
 #include "source/perf/access.h"
 #include "source/perf/decode/record.h"
@@ -60,10 +61,7 @@ void ring_set_close(struct ring_set *ring_set);
 /* Whether any ring has so little room that records may have been lost. */
 bool ring_set_is_full(const struct ring_set *ring_set);
 
-struct ring_list {
-    struct perf_ring **items;
-    size_t count, capacity;
-};
+NAMED_VEC(ring_list, struct perf_ring *);
 
 /* Hands every record up to `until_ns` to its ring set's handler, in time order. The kernel
  * publishes a record before anything that depends on it can happen; so if `until_ns` was read from

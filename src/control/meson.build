@@ -1,1 +1,0 @@
-core_sources += files('client.c', 'folder.c', 'server.c')

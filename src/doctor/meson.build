@@ -1,1 +1,0 @@
-core_sources += files('doctor.c', 'perf_probes.c', 'pt_probe.c')

@@ -1,1 +1,0 @@
-core_sources += files('fifo.c', 'printer.c', 'recorder.c', 'ring.c')
