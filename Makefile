@@ -17,7 +17,7 @@ FUZZ_ARGS ?=
 # Debian's python3-* packages serve only the system's interpreter, which may not be first on PATH.
 PYTHON ?= /usr/bin/python3
 
-.PHONY: all install uninstall deb demo test bench soak fuzz check-install clean
+.PHONY: all install uninstall deb demo build-tests test bench soak fuzz check-install clean
 
 options = $(MESON_OPTIONS) $(if $(PREFIX),--prefix="$(PREFIX)")
 has_tests = $(filter-out [],$(firstword $(file <$(BUILD)/meson-info/intro-tests.json)))
@@ -52,9 +52,11 @@ demo: all
 	@examples/demo $(BUILD)
 
 # A test may have been added, or its library installed, since Meson last ran.
-test: src/meson.build
+build-tests: src/meson.build
 	@tools/install-packages build test
 	$(call compile,true,again)
+
+test: build-tests
 	@$(PYTHON) tools/run_tests.py $(BUILD) $(PYTEST_ARGS)
 
 bench: all
