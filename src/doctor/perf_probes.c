@@ -1,18 +1,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/hw_breakpoint.h>
-#include <mntent.h>
 #include <sched.h>
-#include <stdio.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/units.h"
 #include "doctor/probes.h"
 #include "source/perf/access.h"
 #include "source/perf/events/tracefs.h"
+#include "target/cgroups.h"
 
 /* Some virtual machines open an event and never deliver from it. */
 #define PATIENCE_MS 3000
@@ -36,11 +33,10 @@ static struct perf_event_attr dummy_attr(void)
 
 static struct diagnosis short_of_locked_memory(void)
 {
-    struct rlimit limit;
-    getrlimit(RLIMIT_MEMLOCK, &limit);
+
     return diagnosis_make("memlock", "sudo prlimit --pid $$ --memlock=unlimited",
                           "the limit on locked memory (%s) leaves too little for sample buffers",
-                          format_size(limit.rlim_cur).text);
+                          format_size(memlock_limit()).text);
 }
 
 /* `absence` says what the machine lacks, if it does not know the event. */
@@ -114,11 +110,7 @@ struct diagnosis probe_breakpoints(pid_t subject)
     struct perf_event_attr attr = event_attr(PERF_TYPE_BREAKPOINT, 0, 1);
     attr.bp_type = HW_BREAKPOINT_X;
     attr.bp_addr = (uintptr_t)subject_function;
-#ifdef __x86_64__
-    attr.bp_len = sizeof(long);
-#else
-    attr.bp_len = HW_BREAKPOINT_LEN_4;
-#endif
+    attr.bp_len = BREAKPOINT_LENGTH;
     return await_record(attr, subject, PERF_USE_OWN, "this machine has no hardware breakpoints");
 }
 
@@ -147,37 +139,19 @@ struct diagnosis probe_tracepoints(pid_t subject)
 }
 
 /* The event is never enabled, so nothing is learnt of other processes. */
-static int try_opening(pid_t tid, int cpu, unsigned long flags)
+static int try_opening(struct event_target target, int cpu)
 {
     struct perf_event_attr attr = dummy_attr();
     attr.disabled = true;
-    int fd = (int)syscall(SYS_perf_event_open, &attr, tid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+    int fd = perf_open_on(&attr, target, cpu, -1);
     return fd < 0 ? errno : close(fd);
 }
 
 struct diagnosis probe_system_wide(pid_t subject)
 {
     (void)subject;
-    int error = try_opening(-1, sched_getcpu(), 0);
+    int error = try_opening((struct event_target){.id = -1}, sched_getcpu());
     return error ? diagnose_perf(error, PERF_USE_CPUS) : WORKS;
-}
-
-/* A first-version hierarchy that has the controller takes it away from the unified one. */
-static int open_cgroup_root(void)
-{
-    int fd = -1;
-    FILE *mounts = setmntent("/proc/self/mounts", "re");
-    for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
-        bool is_first = strcmp(mount->mnt_type, "cgroup") == 0 && hasmntopt(mount, "perf_event");
-        if (!is_first && (fd >= 0 || strcmp(mount->mnt_type, "cgroup2") != 0))
-            continue;
-        if (fd >= 0)
-            close(fd);
-        fd = open(mount->mnt_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    }
-    if (mounts)
-        endmntent(mounts);
-    return fd;
 }
 
 struct diagnosis probe_cgroups(pid_t subject)
@@ -185,11 +159,13 @@ struct diagnosis probe_cgroups(pid_t subject)
     struct diagnosis wide = probe_system_wide(subject);
     if (wide.cause)
         return wide;
-    int root = open_cgroup_root();
+    char *folder = cgroup_mount();
+    int root = folder ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    free(folder);
     if (root < 0)
         return diagnosis_make("absent", "sudo mount -t cgroup2 none /sys/fs/cgroup",
                               "no cgroup file system is mounted");
-    int error = try_opening(root, sched_getcpu(), PERF_FLAG_PID_CGROUP);
+    int error = try_opening((struct event_target){root, true}, sched_getcpu());
     close(root);
     return error ? explain(error, PERF_USE_CPUS, "this kernel lacks CONFIG_CGROUP_PERF") : WORKS;
 }
@@ -224,6 +200,6 @@ struct diagnosis probe_perf_attach(pid_t tid)
     int error = perf_try();
     if (error)
         return diagnose_perf(error, PERF_USE_OWN);
-    error = try_opening(tid, -1, 0);
+    error = try_opening((struct event_target){.id = tid}, -1);
     return error ? diagnose_target(tid, error, TARGET_USE_PERF) : WORKS;
 }

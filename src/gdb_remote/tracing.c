@@ -144,7 +144,7 @@ static int choose_setup(const struct tracing *tracing, const struct trace_reques
     uint64_t size = request->buffer_size.value;
     if (!request->buffer_size.is_given)
         return error_set(err, "Invalid request: it has no \"iptTraceSize\"");
-    if (buffer_size_check(PT_BUFFER_WORDS, size, "", PT_SMALLEST_BUFFER, err) < 0)
+    if (!buffer_size_is_valid(size, PT_SMALLEST_BUFFER))
         return error_set(
             err,
             "The intel pt trace size must be a power of 2 greater than or equal to 4096 "

@@ -92,7 +92,6 @@ static void describe_recording(struct recorder *recorder)
     info->recorder = must_strdup("rearview " REARVIEW_VERSION);
     info->target = must_strdup(recorder->roots.description);
     info->target_pid = (uint64_t)recorder->config.pid;
-
     info->clock = must_strdup(clock_name(recorder->config.clock));
     info->wall = clock_correlate(recorder->config.clock, CLOCK_REALTIME);
 }

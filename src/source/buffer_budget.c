@@ -1,13 +1,14 @@
 #include "source/buffer_budget.h"
 
-#include "base/units.h"
-
-int buffer_size_check(struct buffer_words words, uint64_t size_bytes, const char *as_given,
-                      uint64_t smallest_bytes, struct error *err)
+int buffer_size_parse(struct buffer_words words, const char *text, uint64_t smallest_bytes,
+                      const char *why, uint64_t *size_bytes, struct error *err)
 {
-    if (size_bytes & (size_bytes - 1) || size_bytes < smallest_bytes || size_bytes > GIB)
-        return error_usage(err, "%s must be a power of two from %s to 1 GiB, not '%s'",
-                           words.size_option, format_size(smallest_bytes).text, as_given);
+    if (text && parse_size(text, size_bytes, err) < 0)
+        return error_usage(err, "%s: %s", words.size_option, err->text);
+
+    if (text && !buffer_size_is_valid(*size_bytes, smallest_bytes))
+        return error_usage(err, "%s must be a power of two from %s to 1 GiB, not '%s'%s",
+                           words.size_option, format_size(smallest_bytes).text, text, why);
     return 0;
 }
 

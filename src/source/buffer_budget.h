@@ -7,13 +7,13 @@
 
 #include "base/error.h"
 #include "base/map.h"
+#include "base/units.h"
 
 enum buffer_mode { BUFFERS_PER_CORE, BUFFERS_PER_THREAD };
 
 /* Zero sizes are for the source to choose, and for no limit. */
 struct buffer_options {
     enum buffer_mode mode;
-    bool is_mode_given;
     uint64_t size_bytes, limit_bytes;
 };
 
@@ -28,10 +28,14 @@ struct buffer_budget {
     struct map threads; /* Those that have a buffer. */
 };
 
-/* A size must be a power of two, and at least `smallest_bytes`. `as_given` is repeated in the
- * error. */
-int buffer_size_check(struct buffer_words words, uint64_t size_bytes, const char *as_given,
-                      uint64_t smallest_bytes, struct error *err);
+static inline bool buffer_size_is_valid(uint64_t size_bytes, uint64_t smallest_bytes)
+{
+    return !(size_bytes & (size_bytes - 1)) && size_bytes >= smallest_bytes && size_bytes <= GIB;
+}
+
+/* `why` is added to the error for an invalid size. With a NULL text, the size is left as it is. */
+int buffer_size_parse(struct buffer_words words, const char *text, uint64_t smallest_bytes,
+                      const char *why, uint64_t *size_bytes, struct error *err);
 
 /* All or nothing. */
 int buffer_budget_take_cores(struct buffer_budget *budget, size_t count, struct error *err);

@@ -70,16 +70,10 @@ static int choose_buffers(struct sampler_options *options, const struct scope *s
                            "--per-thread does not go with -a, -C or --cgroup, which record by CPU");
     buffers->mode =
         options->per_thread || scope->kind == SCOPE_THREADS ? BUFFERS_PER_THREAD : BUFFERS_PER_CORE;
-    buffers->is_mode_given = options->per_core || options->per_thread;
-    if (!options->buffer_size_text)
-        return 0;
-    if (parse_size(options->buffer_size_text, &buffers->size_bytes, err) < 0)
-        return error_usage(err, "--buffer-size: %s", err->text);
-    if (buffer_size_check(SAMPLE_BUFFER_WORDS, buffers->size_bytes, options->buffer_size_text,
-                          plan_smallest_buffer(options->stack_size), err) < 0)
-        return error_usage(err, "%s; it must hold several samples, each a little over --stack-size",
-                           err->text);
-    return 0;
+    return buffer_size_parse(SAMPLE_BUFFER_WORDS, options->buffer_size_text,
+                             plan_smallest_buffer(options->stack_size),
+                             "; it must hold several samples, each a little over --stack-size",
+                             &buffers->size_bytes, err);
 }
 
 static int check_readers(const char *choice, struct error *err)

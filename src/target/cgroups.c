@@ -13,8 +13,7 @@
 /* Containers come and go, so the names start again past this many. */
 #define MAX_NAMES 4096
 
-/* NULL if it is not mounted. */
-static char *find_mount(void)
+char *cgroup_mount(void)
 {
     FILE *mounts = setmntent("/proc/self/mounts", "re");
     char *found = NULL, text[4096];
@@ -40,7 +39,7 @@ static bool is_cgroup(const char *path)
 
 char *cgroup_folder(const char *name, struct error *err)
 {
-    char *mount = find_mount();
+    char *mount = cgroup_mount();
     char *folder =
         mount ? must_format("%s/%s", mount, name + strspn(name, "/")) : must_strdup(name);
     if (!is_cgroup(folder)) {
@@ -118,7 +117,7 @@ static bool check_id(void *context, const FTSENT *folder)
 
 static char *look_up(uint64_t id, pid_t tid)
 {
-    char *mount = find_mount(), *name = procfs_cgroup(tid, "perf_event");
+    char *mount = cgroup_mount(), *name = procfs_cgroup(tid, "perf_event");
     /* The thread may have moved or ended since its sample. */
     if (mount && (!name || !has_id(mount, name, id))) {
         struct search search = {.id = id, .mount_size = strlen(mount)};

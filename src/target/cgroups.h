@@ -6,6 +6,9 @@
 #include "base/map.h"
 #include "base/procfs.h"
 
+/* Where that hierarchy is mounted, or NULL. The caller frees it. */
+char *cgroup_mount(void);
+
 /* The folder for a name within the hierarchy, or for a path to that folder. The caller frees it. */
 char *cgroup_folder(const char *name, struct error *err);
 

@@ -86,7 +86,7 @@ static bool read_credentials(pid_t pid, struct credentials *credentials)
     return true;
 }
 
-static bool we_have(unsigned capability)
+bool has_capability(unsigned capability)
 {
     struct credentials own;
     return read_credentials(getpid(), &own) && own.effective >> capability & 1;
@@ -102,7 +102,8 @@ struct diagnosis diagnose_perf(int error, enum perf_use use)
     if (is_filtered(TARGET_USE_PERF))
         return blame_seccomp(TARGET_USE_PERF);
     /* The levels above 2 are Debian's and Ubuntu's own, and may not yield to CAP_PERFMON. */
-    if (level <= (long)use || we_have(CAP_SYS_ADMIN) || (level <= 2 && we_have(CAP_PERFMON)))
+    if (level <= (long)use || has_capability(CAP_SYS_ADMIN) ||
+        (level <= 2 && has_capability(CAP_PERFMON)))
         return blame_security_module();
     char fix[64];
     snprintf(fix, sizeof fix, "sudo sysctl kernel.perf_event_paranoid=%d", (int)use);
@@ -158,7 +159,7 @@ struct diagnosis diagnose_target(pid_t pid, int error, enum target_use use)
         return diagnosis_make("failed", "", "%s", strerror(error));
     if (is_filtered(use))
         return blame_seccomp(use);
-    bool is_privileged = we_have(CAP_SYS_PTRACE);
+    bool is_privileged = has_capability(CAP_SYS_PTRACE);
     struct diagnosis diagnosis = compare_credentials(pid, &target);
     if (diagnosis.cause && !is_privileged)
         return diagnosis;

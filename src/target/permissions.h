@@ -24,6 +24,9 @@ struct diagnosis_text diagnosis_text(struct diagnosis diagnosis);
 /* Whether an errno is a refusal, and not a lack of something. */
 bool is_denial(int error);
 
+/* Of this process. */
+bool has_capability(unsigned capability);
+
 /* The highest kernel.perf_event_paranoid that allows each use to a user. */
 enum perf_use { PERF_USE_CPUS = 0, PERF_USE_KERNEL = 1, PERF_USE_OWN = 2 };
 

@@ -27,11 +27,10 @@ static void process_free(struct process *process)
 
 void tasks_free(struct tasks *tasks)
 {
-    map_each (entry, &tasks->threads)
-        free(entry->pointer);
+
     map_each (entry, &tasks->processes)
         process_free(entry->pointer);
-    map_free(&tasks->threads);
+    map_free_objects(&tasks->threads);
     map_free(&tasks->processes);
     vec_free(&tasks->unread_waits);
     module_cache_free(tasks->modules);

@@ -37,9 +37,7 @@ void triggers_free(struct triggers *triggers)
         const char *never_seen = triggers->list->items[i].type->never_seen;
         if (never_seen && triggers->began_ns && !triggers->is_exact[i])
             note_send(triggers->notes, "%s", never_seen);
-        map_each (entry, &triggers->threads[i].open)
-            free(entry->pointer);
-        map_free(&triggers->threads[i].open);
+        map_free_objects(&triggers->threads[i].open);
     }
     free(triggers);
 }

@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/units.h"
@@ -34,15 +32,15 @@ static int explain_open(struct aux_subject subject, struct error *err)
 
 static int explain_map(uint64_t size_bytes, struct error *err)
 {
-    struct rlimit limit;
-    if (errno != EPERM || getrlimit(RLIMIT_MEMLOCK, &limit) < 0)
+
+    if (errno != EPERM)
         return error_set(err, "cannot map an Intel PT buffer of %s: %m; choose a smaller size",
                          format_size(size_bytes).text);
     return error_set(
         err,
         "the limit on locked memory (memlock, %s) leaves no room for an Intel PT buffer "
         "of %s; raise it (ulimit -l), or choose a smaller size",
-        format_size(limit.rlim_cur).text, format_size(size_bytes).text);
+        format_size(memlock_limit()).text, format_size(size_bytes).text);
 }
 
 static int map(struct aux_buffer *buffer, size_t size)
@@ -82,10 +80,8 @@ int aux_buffer_open(struct aux_buffer *buffer, uint32_t pmu_type, const struct p
         .exclude_kernel = !setup->traces_kernel,
         .exclude_hv = true,
     };
-    unsigned long flags =
-        PERF_FLAG_FD_CLOEXEC | (subject.target.is_cgroup ? PERF_FLAG_PID_CGROUP : 0);
     *buffer = (struct aux_buffer){
-        .fd = (int)syscall(SYS_perf_event_open, &attr, subject.target.id, subject.cpu, -1, flags),
+        .fd = perf_open_on(&attr, subject.target, subject.cpu, -1),
         .run_time_fd = -1,
         .is_running = subject.waits_for_exec,
         .has_run = subject.waits_for_exec,

@@ -1,9 +1,8 @@
 #include "source/intel_pt/collector.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
 
+#include "base/file.h"
 #include "base/units.h"
 
 /* A snapshot's description must hold them all. */
@@ -105,15 +104,12 @@ int pt_collector_add_cores(struct pt_collector *collector, const struct pid_list
         errno = ENOSPC;
         return -1;
     }
-    struct event_target target = {cgroup ? open(cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1,
-                                  cgroup};
-    int result =
-        cgroup && target.id < 0 ? error_set(err, "cannot open the cgroup %s: %m", cgroup) : 0;
+    struct event_target target;
+    int result = perf_target_cpus(&target, cgroup, err);
     for (size_t i = 0; i < cpus->count && result == 0; i++)
         result = add_core(collector, target, cpus->items[i],
                           MIN(MAX_TIMESLICES / cpus->count, MAX_TIMESLICES_OF_CORE), err);
-    if (target.id >= 0)
-        close(target.id);
+    file_close(&target.id);
     if (result < 0) {
         pt_collector_remove_all(collector);
         errno = 0;

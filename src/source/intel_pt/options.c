@@ -40,17 +40,7 @@ static int choose_mode(const char *text, const struct scope *scope, struct buffe
         return error_usage(
             err, "--intel-pt=per-thread does not go with -a, -C or --cgroup, which record by CPU");
     buffers->mode = per_core || scope_is_whole_cpus(scope) ? BUFFERS_PER_CORE : BUFFERS_PER_THREAD;
-    buffers->is_mode_given = *text;
     return 0;
-}
-
-static int choose_size(const char *text, struct buffer_options *buffers, struct error *err)
-{
-    if (!text)
-        return 0;
-    if (parse_size(text, &buffers->size_bytes, err) < 0)
-        return error_usage(err, "--pt-buffer-size: %s", err->text);
-    return buffer_size_check(PT_BUFFER_WORDS, buffers->size_bytes, text, PT_SMALLEST_BUFFER, err);
 }
 
 static int choose_packets(struct pt_options *options, struct error *err)
@@ -81,7 +71,8 @@ int pt_options_configure(void *context, const struct source_config *config, stru
         return error_usage(err, "--intel-pt keeps only the last moments, so --stream does not go "
                                 "with it; use a trigger with --snapshots, or rearview dump");
     if (choose_mode(options->modes.items[0], &config->scope, &options->buffers, err) < 0 ||
-        choose_size(options->buffer_size, &options->buffers, err) < 0 ||
+        buffer_size_parse(PT_BUFFER_WORDS, options->buffer_size, PT_SMALLEST_BUFFER, "",
+                          &options->buffers.size_bytes, err) < 0 ||
         choose_packets(options, err) < 0)
         return -1;
 #ifdef HAVE_INTEL_PT

@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <linux/capability.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -12,20 +10,13 @@
 #include "base/units.h"
 #include "source/intel_pt/live_code.h"
 #include "source/intel_pt/tracer.h"
+#include "target/permissions.h"
 
 #define USUAL_BUFFER (4 * MIB)
 #define USUAL_LIMIT (256 * MIB)
 
 /* Buffers are sized for twice the threads that there are, and for no fewer than this. */
 #define FEWEST_THREADS 8
-
-static bool may_lock_without_limit(void)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[2];
-    return (syscall(SYS_capget, &header, sets) == 0 && sets[0].effective & 1u << CAP_IPC_LOCK) ||
-           file_read_number("/proc/sys/kernel/perf_event_paranoid", 2) < 0;
-}
 
 static uint64_t expected_buffers(const struct pt_tracer *tracer, const struct pid_list *cpus)
 {
@@ -38,11 +29,9 @@ static uint64_t expected_buffers(const struct pt_tracer *tracer, const struct pi
 /* The sampler needs the other half. */
 static uint64_t lockable_bytes(void)
 {
-    struct rlimit limit;
-    return may_lock_without_limit() || getrlimit(RLIMIT_MEMLOCK, &limit) < 0 ||
-                   limit.rlim_cur == RLIM_INFINITY
-               ? UINT64_MAX
-               : limit.rlim_cur / 2;
+    bool is_unlimited = has_capability(CAP_IPC_LOCK) || memlock_limit() == UINT64_MAX ||
+                        file_read_number("/proc/sys/kernel/perf_event_paranoid", 2) < 0;
+    return is_unlimited ? UINT64_MAX : memlock_limit() / 2;
 }
 
 static uint64_t choose_size(const struct pt_tracer *tracer, const struct pid_list *cpus)

@@ -27,11 +27,7 @@ static void clear(struct space_history *history)
 
 static struct space_history *history_of(struct pt_spaces *spaces, pid_t pid)
 {
-    struct space_history *history = map_pointer(&spaces->processes, (uint32_t)pid);
-    if (!history) {
-        history = must_calloc(1, sizeof *history);
-        map_set_pointer(&spaces->processes, (uint32_t)pid, history);
-    }
+    struct space_history *history = map_object(&spaces->processes, (uint32_t)pid, sizeof *history);
     history->ended_ns = 0;
     return history;
 }

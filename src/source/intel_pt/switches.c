@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <sys/epoll.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/units.h"
@@ -18,8 +17,7 @@ int switch_log_open(struct switch_log *log, struct event_target target, int cpu,
                             .max_timeslices = max_timeslices};
     log->attr.context_switch = log->attr.watermark = true;
     log->attr.wakeup_watermark = RING_SIZE / 4;
-    log->fd = (int)syscall(SYS_perf_event_open, &log->attr, target.id, cpu, -1,
-                           PERF_FLAG_FD_CLOEXEC | (target.is_cgroup ? PERF_FLAG_PID_CGROUP : 0));
+    log->fd = perf_open_on(&log->attr, target, cpu, -1);
     if (log->fd >= 0 && ring_map(&log->ring, log->fd, RING_SIZE) == 0 &&
         epoll_ctl(epoll_fd, EPOLL_CTL_ADD, log->fd, &(struct epoll_event){.events = EPOLLIN}) == 0)
         return 0;

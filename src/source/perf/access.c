@@ -1,15 +1,37 @@
 #include "source/perf/access.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "target/permissions.h"
 
+int perf_open_on(const struct perf_event_attr *attr, struct event_target target, int cpu,
+                 int group_fd)
+{
+    return (int)syscall(SYS_perf_event_open, attr, target.id, cpu, group_fd,
+                        PERF_FLAG_FD_CLOEXEC | (target.is_cgroup ? PERF_FLAG_PID_CGROUP : 0));
+}
+
 int perf_open(const struct perf_event_attr *attr, pid_t tid, int cpu)
 {
-    return (int)syscall(SYS_perf_event_open, attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    return perf_open_on(attr, (struct event_target){.id = tid}, cpu, -1);
+}
+
+int perf_target_cpus(struct event_target *target, const char *cgroup, struct error *err)
+{
+    *target = (struct event_target){cgroup ? open(cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1,
+                                    cgroup};
+    return cgroup && target->id < 0 ? error_set(err, "cannot open the cgroup %s: %m", cgroup) : 0;
+}
+
+uint64_t memlock_limit(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_MEMLOCK, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
 }
 
 struct perf_event_attr perf_base_attr(const struct perf_access *access, clockid_t clock)

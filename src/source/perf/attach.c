@@ -1,6 +1,4 @@
 #include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "source/perf/collector.h"
@@ -113,19 +111,16 @@ static int attach_threads(struct collector *collector, uint64_t time_ns, struct 
 
 static int attach_cpus(struct collector *collector, uint64_t time_ns, struct error *err)
 {
-    const char *cgroup = collector->config->scope.cgroup;
-    struct event_target target = {cgroup ? open(cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1,
-                                  cgroup};
-    if (cgroup && target.id < 0)
-        return error_set(err, "cannot open the cgroup %s: %m", cgroup);
+    struct event_target target;
+    if (perf_target_cpus(&target, collector->config->scope.cgroup, err) < 0)
+        return -1;
     /* Taking in every thread can be slow, and samples would fill their rings meanwhile. */
     int result = attach_target(collector, target, 0, true, err);
     if (result == 0) {
         target_adopt_all(collector->host->target, time_ns);
         event_set_enable(&collector->events[RINGS_SAMPLES], true);
     }
-    if (cgroup)
-        close(target.id);
+    file_close(&target.id);
     return result;
 }
 

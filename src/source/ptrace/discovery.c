@@ -39,10 +39,8 @@ static void adopt(struct discovery *discovery, pid_t pid, pid_t tid, bool is_new
         .pid = pid, .tid = tid, .active_at_ns = clock_now_ns(discovery->config->clock)};
     schedule_begin(&thread->schedule, &stats);
     map_set_pointer(&discovery->threads, (uint32_t)tid, thread);
-    if (!discovery_process(discovery, pid))
-        map_set_pointer(&discovery->processes, (uint32_t)pid,
-                        must_calloc(1, sizeof(struct watched_process)));
-    if (!is_newborn && !pid_list_has(&discovery->roots, pid))
+    map_object(&discovery->processes, (uint32_t)pid, sizeof(struct watched_process));
+    if (!is_newborn && !pid_list_has(&discovery->config->scope.ids, pid))
         discovery->seen_cpu_ns += stats.counters.running_ns;
 }
 
@@ -110,9 +108,8 @@ int discovery_open(struct discovery *discovery, const struct source_config *conf
 {
     *discovery = (struct discovery){.config = config, .tasks = tasks};
     discovery->lacks_children_files = !procfs_lists_children();
-    vec_each (id, &config->scope.ids)
-        vec_push(&discovery->roots, *id);
-    vec_each (id, &discovery->roots) {
+
+    vec_each (id, &discovery->config->scope.ids) {
         if (follows_births(discovery)) {
             want_listed(discovery, *id);
             vec_push(&discovery->root_cpu_ns, total_cpu_ns(*id));
@@ -124,7 +121,7 @@ int discovery_open(struct discovery *discovery, const struct source_config *conf
     if (discovery->lacks_children_files)
         procfs_add_descendants(&discovery->to_list);
     list_threads(discovery, false, time_ns);
-    vec_each (id, &discovery->roots)
+    vec_each (id, &discovery->config->scope.ids)
         if (check_root(discovery, *id, err) < 0)
             return -1;
     return 0;
@@ -132,13 +129,8 @@ int discovery_open(struct discovery *discovery, const struct source_config *conf
 
 void discovery_free(struct discovery *discovery)
 {
-    map_each (entry, &discovery->threads)
-        free(entry->pointer);
-    map_each (entry, &discovery->processes)
-        free(entry->pointer);
-    map_free(&discovery->threads);
-    map_free(&discovery->processes);
-    vec_free(&discovery->roots);
+    map_free_objects(&discovery->threads);
+    map_free_objects(&discovery->processes);
     vec_free(&discovery->to_list);
     vec_free(&discovery->root_cpu_ns);
 }
@@ -186,7 +178,7 @@ void discovery_report_missed(struct discovery *discovery, uint64_t time_ns)
     uint64_t total_ns = 0;
     for (size_t i = 0; i < discovery->root_cpu_ns.count; i++) {
         uint64_t *cpu_ns = &discovery->root_cpu_ns.items[i],
-                 now_ns = total_cpu_ns(discovery->roots.items[i]);
+                 now_ns = total_cpu_ns(discovery->config->scope.ids.items[i]);
         *cpu_ns = MAX(*cpu_ns, now_ns);
         total_ns += *cpu_ns;
     }

@@ -29,7 +29,7 @@ struct discovery {
     const struct source_config *config;
     struct tasks *tasks;
     struct map threads, processes;
-    struct pid_list roots;
+
     struct pid_list to_list; /* Processes that may have threads that are not known. */
     bool lacks_children_files;
     uint64_t swept_at_ns;

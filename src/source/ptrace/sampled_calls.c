@@ -65,10 +65,9 @@ void sampled_calls_free(struct sampled_calls *calls)
         module_release(functions->module);
         free(functions);
     }
-    map_each (entry, &calls->calls)
-        free(entry->pointer);
+
     map_free(&calls->modules);
-    map_free(&calls->calls);
+    map_free_objects(&calls->calls);
     caller_regs_free(&calls->caller_regs);
     vec_free(&calls->bytes);
 }

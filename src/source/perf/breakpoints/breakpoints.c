@@ -43,12 +43,7 @@ void breakpoints_free(struct breakpoints *breakpoints)
 
 static struct site_list *sites_of(struct breakpoints *breakpoints, pid_t pid)
 {
-    struct site_list *sites = map_pointer(&breakpoints->sites, (uint32_t)pid);
-    if (!sites) {
-        sites = must_calloc(1, sizeof *sites);
-        map_set_pointer(&breakpoints->sites, (uint32_t)pid, sites);
-    }
-    return sites;
+    return map_object(&breakpoints->sites, (uint32_t)pid, sizeof(struct site_list));
 }
 
 static void forget_process(struct breakpoints *breakpoints, pid_t pid)

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 void event_set_next_target(struct event_set *set)
@@ -13,8 +12,7 @@ void event_set_next_target(struct event_set *set)
 int event_set_open(struct event_set *set, const struct perf_event_attr *attr,
                    struct event_target target, const struct perf_ring *ring, int group_fd)
 {
-    int fd = (int)syscall(SYS_perf_event_open, attr, target.id, ring->cpu, group_fd,
-                          PERF_FLAG_FD_CLOEXEC | (target.is_cgroup ? PERF_FLAG_PID_CGROUP : 0));
+    int fd = perf_open_on(attr, target, ring->cpu, group_fd);
     if (fd < 0)
         return -1;
     uint64_t id = 0;

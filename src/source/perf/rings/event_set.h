@@ -4,12 +4,6 @@
 
 #include "source/perf/rings/ring_set.h"
 
-/* What an event watches. */
-struct event_target {
-    pid_t id; /* A thread; -1 for all; or a cgroup's descriptor. */
-    bool is_cgroup;
-};
-
 struct open_event {
     int fd;
     uint64_t id;

@@ -1,9 +1,7 @@
 #include "source/perf/rings/plan.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <linux/hw_breakpoint.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/units.h"
@@ -61,7 +59,7 @@ static void set_attrs(const struct plan *plan)
     hits->type = PERF_TYPE_BREAKPOINT;
     hits->config = 0;
     hits->bp_type = HW_BREAKPOINT_X;
-    hits->bp_len = ARCH_NATIVE->elf_machine == EM_X86_64 ? sizeof(long) : HW_BREAKPOINT_LEN_4;
+    hits->bp_len = BREAKPOINT_LENGTH;
     hits->sample_type &= ~(uint64_t)PERF_SAMPLE_CALLCHAIN;
     hits->sample_period = 1;
     hits->exclude_kernel = true;
@@ -137,21 +135,13 @@ static int open_rings(const struct plan *plan, uint64_t scale)
     return 0;
 }
 
-static struct formatted memlock_limit(void)
-{
-    struct rlimit limit;
-    getrlimit(RLIMIT_MEMLOCK, &limit);
-    return format_size(limit.rlim_cur);
-}
-
 int plan_explain_memlock(uint64_t size_bytes, struct error *err)
 {
     return error_set(
         err,
         "the limit on locked memory (memlock, %s) leaves no room for a sample buffer of %s; raise "
-        "it "
-        "(ulimit -l), stop your other profilers, or lower --stack-size and --buffer-size",
-        memlock_limit().text, format_size(size_bytes).text);
+        "it (ulimit -l), stop your other profilers, or lower --stack-size and --buffer-size",
+        format_size(memlock_limit()).text, format_size(size_bytes).text);
 }
 
 int plan_rings(const struct plan *plan, struct error *err)
@@ -188,8 +178,8 @@ int plan_rings(const struct plan *plan, struct error *err)
             TIGHT_SLACK_NS)
         source_note(plan->host,
                     "the limit on locked memory (memlock, %s) shrank the sample buffers to %s for "
-                    "each CPU, so "
-                    "samples may be lost; raise it (ulimit -l) or lower --stack-size",
-                    memlock_limit().text, format_size(scale).text);
+                    "each CPU, so samples "
+                    "may be lost; raise it (ulimit -l) or lower --stack-size",
+                    format_size(memlock_limit()).text, format_size(scale).text);
     return 0;
 }
