@@ -124,7 +124,10 @@ static struct source *open_sampler(const struct source_config *config,
                         sampler->name, sampler->limits, samplers[0]->name);
         return source;
     }
-    error_fill(err, true, "--sampler is perf or ptrace, not '%s'", options->sampler);
+    error_fill(err, true, "--sampler is %s", samplers[0]->name);
+    for (size_t i = 1; i < COUNT_OF(samplers); i++)
+        error_fill(err, true, "%s or %s", err->text, samplers[i]->name);
+    error_fill(err, true, "%s, not '%s'", err->text, options->sampler);
     return NULL;
 }
 
