@@ -90,44 +90,38 @@ static struct tree_rows prune(const struct rollup *rollup, bool joins_chains, si
     return pruning.rows;
 }
 
-/* Gives the same tree with each run of recursive calls made one call, or all zeros if it has no
- * recursion. Stacks are folded in the order of their ids, since ids break ties between rows. */
-static struct rollup fold_recursion(const struct rollup *rollup, struct catalog *catalog)
+/* Makes each run of recursive calls one call. Stacks are folded in the order of their ids, since
+ * ids break ties between rows. */
+static void fold_recursion(struct rollup *rollup, struct catalog *catalog)
 {
-    uint32_t highest = 0;
-    bool recurses = false;
-    vec_each (node, &rollup->nodes) {
-        const struct stack_node *stack = &catalog->stacks.items[node->stack];
-        recurses |=
-            stack->parent && catalog->stacks.items[stack->parent].function == stack->function;
-        highest = MAX(highest, node->stack);
-    }
-    if (!recurses)
-        return (struct rollup){0};
-    uint32_t *places = must_calloc(highest + 1, sizeof *places);
-    for (uint32_t stack = 1; stack <= highest; stack++) {
+    uint32_t *folded = must_calloc(rollup->places.count + 1, sizeof *folded);
+    for (uint32_t stack = 1; stack < rollup->places.count; stack++) {
         struct stack_node node = catalog->stacks.items[stack];
-        uint32_t above = places[node.parent];
-        places[stack] = above && catalog->stacks.items[above].function == node.function ? above
-                        : above == node.parent                                          ? node.plain
+        uint32_t above = folded[node.parent];
+        bool recurs = above && catalog->stacks.items[above].function == node.function;
+        folded[stack] = recurs                 ? above
+                        : above == node.parent ? node.plain
                                                : catalog_stack(catalog, above, node.function);
     }
-    struct rollup folded = rollup_new(catalog);
+    VEC(struct tally) leaves = {0};
     vec_each (node, &rollup->nodes)
         if (node->self.cost)
-            rollup_add(&folded, places[node->stack], &node->self);
-    rollup_sum(&folded);
-    free(places);
-    return folded;
+            vec_push(&leaves, (struct tally){folded[node->stack], .amount = node->self});
+    rollup_clear(rollup);
+    vec_each (leaf, &leaves)
+        rollup_add(rollup, leaf->stack, &leaf->amount);
+    rollup_sum(rollup);
+    vec_free(&leaves);
+    free(folded);
 }
 
-struct call_tree call_tree_make(const struct rollup *rollup, struct catalog *catalog,
-                                size_t outline_rows)
+struct call_tree call_tree_make(struct rollup *rollup, struct catalog *catalog, size_t outline_rows)
 {
-    struct rollup folded = fold_recursion(rollup, catalog);
-    struct call_tree tree = {prune(rollup, false, MAX_CALL_ROWS),
-                             prune(folded.nodes.count ? &folded : rollup, true, outline_rows)};
-    rollup_free(&folded);
+    struct call_tree tree = {.calls = prune(rollup, false, MAX_CALL_ROWS)};
+    if (outline_rows) {
+        fold_recursion(rollup, catalog);
+        tree.outline = prune(rollup, true, outline_rows);
+    }
     return tree;
 }
 

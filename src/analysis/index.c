@@ -8,44 +8,94 @@
  * still put down to it for this long, and after that to some thread that was not recorded. */
 #define LONGEST_EXIT_NS (100 * MILLISECOND)
 
-/* What one thread, or one process's GPU queues, did in one range. */
-struct owner {
-    VEC(struct interval) lists[INDEX_SLICES + 1];
-    struct slice_table *tables; /* By kind; NULL until there is a slice. */
+struct intervals {
+    struct interval *items;
+    size_t count, capacity;
 };
 
+/* One thread's slices in one range, or those of one process's GPU queues. */
+struct owner {
+    struct intervals kept;
+    struct slice_table tables[SLICE_KIND_END];
+};
+
+/* Slices are followed for each range apart, since their self times depend on where they are cut. */
 struct part {
-    struct index *index;
+    const struct catalog *catalog;
     struct range range;
+    struct tracks tracks;
     struct {
         TABLE_OF(struct owner);
     } owners;
 };
 
-/* What is known of a thread at the point that reading has reached. */
-struct known_thread {
+/* States and samples are kept once, however many ranges they are in. */
+struct indexed_thread {
+    struct intervals states, samples;
     bool is_seen;
     uint64_t end_ns; /* Zero while it lives. */
     struct wake last_wake;
 };
 
 struct index {
-    const struct catalog *catalog;
     VEC(struct part) parts;
+    VEC(struct indexed_thread) threads; /* By id. */
     VEC(struct wake) wakes;
-    VEC(struct known_thread) threads; /* By id. */
-    struct map latest_threads;        /* By tid. */
+    struct map latest_threads; /* By tid, at the point that reading has reached. */
+    struct timeline *timeline;
 };
 
-static void follow_threads(void *context, const struct event *event)
+static void add_slice(void *context, const struct event *event, uint64_t token)
+{
+    (void)token;
+    struct part *part = context;
+    const struct event_slice *slice = &event->slice;
+    bool is_gpu = slice->kind == SLICE_GPU;
+    uint32_t id = is_gpu ? (uint32_t)(event->pid ?: part->catalog->tracks.items[slice->track].pid)
+                         : event->thread;
+    struct owner *owner = table_at(&part->owners, map_pair(is_gpu, id));
+    slice_tables_add(owner->tables, event);
+    if (slice->role || (is_gpu && !slice->depth) ||
+        event->dur_ns > (part->range.end_ns - part->range.start_ns) / INDEX_SHORTEST_SLICE)
+        vec_push(
+            &owner->kept,
+            (struct interval){event->time_ns, event->dur_ns, {slice->name}, .role = slice->role});
+}
+
+static void add_interval(void *context, const struct event *event)
 {
     struct index *index = context;
-    struct known_thread *thread = vec_at(&index->threads, event->thread);
+    bool is_wanted = false;
+    vec_each (part, &index->parts)
+        is_wanted |= event->time_ns <= part->range.end_ns &&
+                     event->time_ns + event->dur_ns >= part->range.start_ns;
+    if (is_wanted && event->type == EVENT_SAMPLE) {
+        vec_push(
+            &index->threads.items[event->thread].samples,
+            (struct interval){
+                event->time_ns, event->sample.cpu_ns, {event->sample.name}, .stack = event->stack});
+    } else if (is_wanted && event->type == EVENT_STATE && event->dur_ns) {
+        /* A timeline sends a wait as it ends, with the last waker that the thread has had. */
+        struct indexed_thread *thread = &index->threads.items[event->thread];
+        if (event->state.waker.name)
+            vec_push(&index->wakes, thread->last_wake);
+        vec_push(&thread->states,
+                 (struct interval){event->time_ns, event->dur_ns,
+                                   .wake = event->state.waker.name ? index->wakes.count : 0,
+                                   .stack = event->stack, .state = event->state.state});
+    }
+}
+
+static void follow_thread(struct index *index, const struct event *event)
+{
+    struct indexed_thread *thread = vec_at(&index->threads, event->thread);
     if (!thread->is_seen && event->thread)
         map_set_number(&index->latest_threads, (uint32_t)event->tid, event->thread);
     thread->is_seen = true;
     if (event->type == EVENT_STATE && event->state.state == THREAD_GONE) {
         thread->end_ns = event->time_ns;
+        vec_each (part, &index->parts)
+            tracks_end_thread(&part->tracks, event->thread, event->time_ns);
     } else if (event->type == EVENT_WAKE) {
         uint32_t id = (uint32_t)map_number(&index->latest_threads, (uint32_t)event->wake.waker.tid);
         uint64_t end_ns = index->threads.items[id].end_ns;
@@ -54,46 +104,20 @@ static void follow_threads(void *context, const struct event *event)
     }
 }
 
-static void add_slice(struct part *part, const struct event *event)
+static void accept(void *context, const struct event *event)
 {
-    const struct event_slice *slice = &event->slice;
-    bool is_gpu = slice->kind == SLICE_GPU;
-    uint32_t id =
-        !is_gpu ? event->thread
-                : (uint32_t)(event->pid ?: part->index->catalog->tracks.items[slice->track].pid);
-    struct owner *owner = table_at(&part->owners, map_pair(is_gpu, id));
-    if (!owner->tables)
-        owner->tables = must_calloc(SLICE_KIND_END, sizeof *owner->tables);
-    slice_tables_add(owner->tables, event);
-    if (slice->role || (is_gpu && !slice->depth) ||
-        event->dur_ns > (part->range.end_ns - part->range.start_ns) / INDEX_SHORTEST_SLICE)
-        vec_push(
-            &owner->lists[INDEX_SLICES],
-            (struct interval){event->time_ns, event->dur_ns, {slice->name}, .role = slice->role});
-}
-
-static void add_interval(void *context, const struct event *event)
-{
-    struct part *part = context;
-    struct index *index = part->index;
-    if (event->type == EVENT_SLICE) {
-        add_slice(part, event);
-    } else if (event->type == EVENT_SAMPLE) {
-        struct owner *owner = table_at(&part->owners, event->thread);
-        vec_push(&owner->lists[INDEX_SAMPLES], (struct interval){event->time_ns,
-                                                                 event->sample.cpu_ns,
-                                                                 {event->sample.name},
-                                                                 .stack = event->stack});
-    } else if (event->type == EVENT_STATE && event->dur_ns) {
-        /* A timeline sends a wait as it ends, with the last waker that the thread has had. */
-        if (event->state.waker.name)
-            vec_push(&index->wakes, index->threads.items[event->thread].last_wake);
-        struct owner *owner = table_at(&part->owners, event->thread);
-        vec_push(&owner->lists[INDEX_STATES],
-                 (struct interval){event->time_ns, event->dur_ns,
-                                   .wake = event->state.waker.name ? index->wakes.count : 0,
-                                   .stack = event->stack, .state = event->state.state});
+    struct index *index = context;
+    bool is_slice = event->type == EVENT_BEGIN || event->type == EVENT_END;
+    vec_each (part, &index->parts) {
+        if (!part->tracks.has_begun && event->time_ns >= part->range.start_ns)
+            tracks_begin(&part->tracks, part->range.start_ns);
+        if (is_slice)
+            tracks_add(&part->tracks, event);
     }
+    if (event_is_on_track(event))
+        return;
+    follow_thread(index, event);
+    sink_send(timeline_sink(index->timeline), event);
 }
 
 static int by_start(const void *left, const void *right)
@@ -106,22 +130,30 @@ struct index *index_read(struct input *input, const struct range *ranges, size_t
                          struct error *err)
 {
     struct index *index = must_calloc(1, sizeof *index);
-    index->catalog = input->catalog;
-    for (size_t i = 0; i < count; i++)
-        vec_push(&index->parts, (struct part){index, .range = ranges[i]});
-    struct timelines timelines = {.observer = {follow_threads, index}};
-    vec_each (part, &index->parts)
-        vec_push(&timelines, timeline_new(input, part->range, TIMELINE_AS_FINISHED,
-                                          (struct sink){add_interval, part}));
-    if (timelines_read(&timelines, input, err) < 0) {
+    struct range hull = {UINT64_MAX, 0};
+    vec_reserve(&index->parts, count);
+    for (const struct range *range = ranges; range < ranges + count; range++) {
+        struct track_listener listener = {.closed = add_slice,
+                                          .context = index->parts.items + index->parts.count};
+        vec_push(&index->parts,
+                 (struct part){input->catalog, *range,
+                               .tracks = {listener, range->end_ns, .finds_recursion = true}});
+        hull = (struct range){MIN(hull.start_ns, range->start_ns), MAX(hull.end_ns, range->end_ns)};
+    }
+    index->timeline =
+        timeline_new(input, hull, TIMELINE_AS_FINISHED, (struct sink){add_interval, index});
+    if (input_read(input, (struct sink){accept, index}, err) < 0 ||
+        timeline_finish(index->timeline, err) < 0) {
         index_free(index);
         return NULL;
     }
     vec_each (part, &index->parts) {
+        if (!part->tracks.has_begun)
+            tracks_begin(&part->tracks, part->range.start_ns);
+        tracks_finish(&part->tracks, timeline_range(input, part->range).end_ns);
         vec_each (owner, &part->owners) {
-            vec_sort(&owner->lists[INDEX_SLICES], by_start);
-            if (owner->tables)
-                slice_tables_rank(owner->tables);
+            vec_sort(&owner->kept, by_start);
+            slice_tables_rank(owner->tables);
         }
     }
     return index;
@@ -133,24 +165,26 @@ void index_free(struct index *index)
         return;
     vec_each (part, &index->parts) {
         vec_each (owner, &part->owners) {
-            for (size_t list = 0; list < COUNT_OF(owner->lists); list++)
-                vec_free(&owner->lists[list]);
-            if (owner->tables)
-                slice_tables_free(owner->tables);
-            free(owner->tables);
+            vec_free(&owner->kept);
+            slice_tables_free(owner->tables);
         }
         table_free(&part->owners);
+        tracks_free(&part->tracks);
+    }
+    vec_each (thread, &index->threads) {
+        vec_free(&thread->states);
+        vec_free(&thread->samples);
     }
     vec_free(&index->parts);
-    vec_free(&index->wakes);
     vec_free(&index->threads);
+    vec_free(&index->wakes);
     map_free(&index->latest_threads);
+    timeline_free(index->timeline);
     free(index);
 }
 
-/* Looks in the shortest of the indexed ranges that hold `range`. */
-static const struct owner *find_owner(const struct index *index, bool is_gpu, uint32_t id,
-                                      struct range range)
+/* The shortest of the indexed ranges that hold `range`, or NULL. */
+static const struct part *find_part(const struct index *index, struct range range)
 {
     const struct part *best = NULL;
     vec_each (part, &index->parts)
@@ -158,22 +192,28 @@ static const struct owner *find_owner(const struct index *index, bool is_gpu, ui
             (!best ||
              part->range.end_ns - part->range.start_ns < best->range.end_ns - best->range.start_ns))
             best = part;
-    return best ? table_find(&best->owners, map_pair(is_gpu, id)) : NULL;
+    return best;
 }
 
 struct index_walk index_walk(const struct index *index, enum index_list list, uint32_t thread,
                              struct range range)
 {
-    const struct owner *owner = find_owner(index, list == INDEX_GPU_SLICES, thread, range);
-    __auto_type items = owner ? &owner->lists[MIN(list, INDEX_SLICES)] : NULL;
+    const struct part *part = find_part(index, range);
+    const struct intervals *items = NULL;
+    size_t first = 0; /* Slices nest, so any that begins earlier may reach into the range. */
+    if (part && list >= INDEX_SLICES) {
+        const struct owner *owner =
+            table_find(&part->owners, map_pair(list == INDEX_GPU_SLICES, thread));
+        items = owner ? &owner->kept : NULL;
+    } else if (part && thread < index->threads.count) {
+        const struct indexed_thread *known = &index->threads.items[thread];
+        items = list == INDEX_STATES ? &known->states : &known->samples;
+        first = range.start_ns ? minus(vec_rank(items, time_ns, range.start_ns - 1), 1) : 0;
+    }
     if (!items || !items->count)
         return (struct index_walk){0};
-    /* Slices nest, so any of those that begin earlier may reach into the range. */
-    size_t earlier = list < INDEX_SLICES ? vec_rank(items, time_ns, minus(range.start_ns, 1)) : 0;
-    return (struct index_walk){.next = items->items + (range.start_ns ? minus(earlier, 1) : 0),
-                               .end = items->items + items->count,
-                               .range = range,
-                               .list = list};
+    return (struct index_walk){
+        .next = items->items + first, items->items + items->count, range, list};
 }
 
 bool index_next(struct index_walk *walk)
@@ -200,6 +240,8 @@ const struct wake *index_wake(const struct index *index, const struct interval *
 struct slice_table index_slice_table(const struct index *index, enum slice_kind kind,
                                      uint32_t thread_or_pid, struct range range)
 {
-    const struct owner *owner = find_owner(index, kind == SLICE_GPU, thread_or_pid, range);
-    return owner && owner->tables ? owner->tables[kind] : (struct slice_table){0};
+    const struct part *part = find_part(index, range);
+    const struct owner *owner =
+        part ? table_find(&part->owners, map_pair(kind == SLICE_GPU, thread_or_pid)) : NULL;
+    return owner ? owner->tables[kind] : (struct slice_table){0};
 }

@@ -11,8 +11,15 @@ void rollup_free(struct rollup *rollup)
 {
     vec_free(&rollup->nodes);
     map_free(&rollup->by_label);
-    map_free(&rollup->by_stack);
+    vec_free(&rollup->places);
     vec_free(&rollup->missing);
+}
+
+void rollup_clear(struct rollup *rollup)
+{
+    vec_each (node, &rollup->nodes)
+        vec_at(&rollup->places, node->stack)->node = 0;
+    rollup->nodes.count = 1;
 }
 
 static uint32_t append(struct rollup *rollup, uint32_t parent, uint32_t label)
@@ -33,16 +40,18 @@ uint32_t rollup_child(struct rollup *rollup, uint32_t parent, uint32_t label)
 
 uint32_t rollup_place(struct rollup *rollup, uint32_t top, uint32_t stack)
 {
-    uint32_t node = 0;
-    for (; stack && !(node = (uint32_t)map_number(&rollup->by_stack, map_pair(top, stack)));
+    vec_at(&rollup->places, stack); /* Its callers have lower ids. */
+    struct rollup_place *places = rollup->places.items;
+    for (; stack && !(places[stack].node && places[stack].top == top);
          stack = rollup->catalog->stacks.items[stack].parent)
         vec_push(&rollup->missing, stack);
-    for (node = node ?: top; rollup->missing.count;) {
+    uint32_t node = stack ? places[stack].node : top;
+    while (rollup->missing.count) {
         stack = rollup->missing.items[--rollup->missing.count];
         node = rollup->label ? rollup_child(rollup, node, rollup->label(rollup, stack))
                              : append(rollup, node, 0);
         rollup->nodes.items[node].stack = rollup->nodes.items[node].stack ?: stack;
-        map_set_number(&rollup->by_stack, map_pair(top, stack), node);
+        places[stack] = (struct rollup_place){top, node};
     }
     return node;
 }
@@ -65,7 +74,7 @@ void rollup_sum(struct rollup *rollup)
 
 const struct rollup_node *rollup_find(const struct rollup *rollup, uint32_t stack)
 {
-    size_t node = map_number(&rollup->by_stack, map_pair(0, stack));
+    size_t node = stack < rollup->places.count ? rollup->places.items[stack].node : 0;
     return node ? &rollup->nodes.items[node] : NULL;
 }
 

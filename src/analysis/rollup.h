@@ -1,6 +1,6 @@
 /* Rolls amounts up their stacks into a tree of calls, where each node has its own amount and that
  * of all beneath it. Tables of functions, call trees, comparisons and flame graphs are all read off
- * such a tree. Its size follows the stacks that were put in it, and not the catalog's. */
+ * such a tree. */
 #pragma once
 
 #include "analysis/rows.h"
@@ -13,20 +13,29 @@ struct rollup_node {
     struct amount self, total;
 };
 
+struct rollup_place {
+    uint32_t top, node;
+};
+
 struct rollup {
     const struct catalog *catalog;
     VEC(struct rollup_node) nodes; /* The first is the root. */
 
     /* If this is set, it numbers the stack's last frame, and siblings with the same number are one
-     * node. Otherwise each stack is a node. */
+     * node. Otherwise each stack is a node, and `top` must be the root. */
     uint32_t (*label)(struct rollup *rollup, uint32_t stack);
 
-    struct map by_label, by_stack;
+    struct map by_label;
+    VEC(struct rollup_place) places; /* By stack: where it was last put. */
     struct stack_path missing;
 };
 
 struct rollup rollup_new(const struct catalog *catalog);
 void rollup_free(struct rollup *rollup);
+
+/* Empties one that has no labels. For many small trees, this is much cheaper than making each anew.
+ */
+void rollup_clear(struct rollup *rollup);
 
 /* Each gives the index of a node, and adds the nodes that are missing. The first is for the stack,
  * hung beneath the node `top`. The second is for a level that is no frame, such as a process. */

@@ -1,32 +1,19 @@
-/* A list of events that can be amended, and that moves to a scratch file once it is long.
- * All zeros is an empty one. */
+/* A list of events that can be amended, and that moves to a scratch file once it is long. It keeps
+ * copies of arguments and branches, which otherwise last only for the call that brings them. */
 #pragma once
 
-#include "analysis/detail_queue.h"
+#include "base/error.h"
+#include "event/event.h"
 
-/* Events in the file: first those that may yet be replaced, whole, and then the rest, packed. */
-struct spool_batch {
-    uint64_t offset, size;
-    VEC(struct { uint16_t index; }) unfinished; /* In order. */
-};
+struct spool;
 
-struct spool {
-    VEC(struct event) recent;
-    VEC(bool) is_finished; /* For each of those. */
-    VEC(struct spool_batch) batches;
-    struct buffer bytes;
-    uint64_t filed; /* How many earlier ones are in the file. */
-    int fd;
-    struct detail_queue details;
-    bool failed;
-    struct error failure;
-};
+struct spool *spool_new(void);
+void spool_free(struct spool *spool);
 
-/* Returns its place. An event of type 0 only keeps the place. It, or a slice, can be replaced once.
- * A replacement keeps the arguments that were there, and must have as many. */
+/* Returns the event's place. An event of type 0 only keeps the place. It, or a slice, can be
+ * replaced once. A replacement keeps the arguments that were there, and must have as many. */
 uint64_t spool_append(struct spool *spool, const struct event *event);
 void spool_replace(struct spool *spool, uint64_t place, const struct event *event);
 
-/* Any failure so far shows here. */
+/* Sends the events in order of place. It fails if the scratch file has failed at any time. */
 int spool_replay(struct spool *spool, struct sink sink, struct error *err);
-void spool_free(struct spool *spool);

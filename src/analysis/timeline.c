@@ -1,6 +1,5 @@
 #include "analysis/timeline.h"
 
-#include "analysis/event_filter.h"
 #include "analysis/spool.h"
 #include "analysis/unsampled.h"
 #include "base/units.h"
@@ -9,7 +8,10 @@
 /* A wake can come while its thread is still on the way to sleep, at most about this early. */
 #define EARLY_WAKE_NS (50 * MICROSECOND)
 
-struct stay {
+#define EVENTS_LISTED 12
+
+/* A state or a trigger whose end has yet to come. */
+struct open_interval {
     struct event event; /* Of type 0 while the thread is in no known state. */
     uint64_t place;
     struct waker early_waker;
@@ -22,11 +24,12 @@ struct timeline {
     enum timeline_order order;
     struct sink out;
     bool has_begun;
-    VEC(struct stay) stays; /* By thread. */
-    struct map triggers;    /* The stays of those that have yet to end, by trigger_key(). */
+    VEC(struct open_interval) states; /* By thread. */
+    struct map triggers; /* The open_intervals of those that have yet to end, by trigger_key(). */
     struct tracks tracks;
-    struct spool spool;
-    struct event_filter filter;
+    struct spool *spool;
+    bool has_wanted_event; /* Some sample is of input->only_event. */
+    struct intern other_events;
     struct unsampled unsampled;
     struct event_list losses; /* Of CPU time, known only at the end. */
     size_t losses_sent;
@@ -36,21 +39,21 @@ static void send_point(void *context, const struct event *event)
 {
     struct timeline *timeline = context;
     if (timeline->order == TIMELINE_BY_START)
-        spool_append(&timeline->spool, event);
+        spool_append(timeline->spool, event);
     else
         sink_send(timeline->out, event);
 }
 
 static uint64_t place_slice(void *context, const struct event *slice)
 {
-    return spool_append(&((struct timeline *)context)->spool, slice);
+    return spool_append(((struct timeline *)context)->spool, slice);
 }
 
 static void send_placed(void *context, const struct event *event, uint64_t place)
 {
     struct timeline *timeline = context;
     if (timeline->order == TIMELINE_BY_START)
-        spool_replace(&timeline->spool, place, event);
+        spool_replace(timeline->spool, place, event);
     else
         sink_send(timeline->out, event);
 }
@@ -63,6 +66,7 @@ struct timeline *timeline_new(const struct input *input, struct range range,
     timeline->range = range;
     timeline->order = order;
     timeline->out = out;
+    timeline->spool = spool_new();
     timeline->tracks = (struct tracks){.listener = {order == TIMELINE_BY_START ? place_slice : NULL,
                                                     send_placed, send_point, timeline},
                                        .end_ns = range.end_ns,
@@ -80,10 +84,10 @@ void timeline_free(struct timeline *timeline)
     map_each (entry, &timeline->triggers)
         free(entry->pointer);
     map_free(&timeline->triggers);
-    vec_free(&timeline->stays);
+    vec_free(&timeline->states);
     tracks_free(&timeline->tracks);
-    spool_free(&timeline->spool);
-    event_filter_free(&timeline->filter);
+    spool_free(timeline->spool);
+    intern_free(&timeline->other_events);
     unsampled_free(&timeline->unsampled);
     vec_free(&timeline->losses);
     free(timeline);
@@ -95,10 +99,10 @@ struct range timeline_range(const struct input *input, struct range range)
     return (struct range){start_ns, MAX(MIN(range.end_ns, input->info.end_ns), start_ns)};
 }
 
-static void keep_place(struct timeline *timeline, struct stay *stay)
+static void keep_place(struct timeline *timeline, struct open_interval *open)
 {
     if (timeline->order == TIMELINE_BY_START)
-        stay->place = spool_append(&timeline->spool, &(struct event){0});
+        open->place = spool_append(timeline->spool, &(struct event){0});
 }
 
 static void begin(struct timeline *timeline, uint64_t start_ns)
@@ -106,91 +110,119 @@ static void begin(struct timeline *timeline, uint64_t start_ns)
     timeline->has_begun = true;
     timeline->unsampled.start_ns = start_ns;
     tracks_begin(&timeline->tracks, start_ns);
-    vec_each (stay, &timeline->stays) {
-        if (stay->event.type) {
-            stay->event.time_ns = start_ns;
-            stay->event.open_start = true;
-            keep_place(timeline, stay);
+    vec_each (open, &timeline->states) {
+        if (open->event.type) {
+            open->event.time_ns = start_ns;
+            open->event.open_start = true;
+            keep_place(timeline, open);
         }
     }
 }
 
-static void end_stay(struct timeline *timeline, struct stay *stay, uint64_t time_ns, bool open_end)
+static void end_state(struct timeline *timeline, struct open_interval *open, uint64_t time_ns,
+                      bool open_end)
 {
-    struct event *event = &stay->event;
+    struct event *event = &open->event;
     uint64_t end_ns = MIN(time_ns, timeline->range.end_ns);
     if (event->type && timeline->has_begun && end_ns > event->time_ns) {
         event->dur_ns = end_ns - event->time_ns;
         event->open_end = open_end || time_ns > end_ns;
         unsampled_add(&timeline->unsampled, event);
-        send_placed(timeline, &stay->event, stay->place);
+        send_placed(timeline, &open->event, open->place);
     }
     event->type = 0;
 }
 
 static void change_state(struct timeline *timeline, const struct event *event, bool in_range)
 {
-    struct stay *stay = vec_at(&timeline->stays, event->thread);
-    if (event->open_start && stay->event.type && stay->event.state.state == event->state.state)
-        return; /* A chunk opening with what is known already. */
-    end_stay(timeline, stay, event->time_ns, event->state.state == THREAD_UNKNOWN);
+    struct open_interval *open = vec_at(&timeline->states, event->thread);
+    if (event->open_start && open->event.type && open->event.state.state == event->state.state)
+        return; /* Each chunk of a file begins by repeating every state. */
+    end_state(timeline, open, event->time_ns, event->state.state == THREAD_UNKNOWN);
     if (event->state.state == THREAD_GONE)
         tracks_end_thread(&timeline->tracks, event->thread, event->time_ns);
     if (event->state.state == THREAD_UNKNOWN || event->state.state == THREAD_GONE) {
         if (in_range)
             send_point(timeline, event);
     } else if (event->time_ns <= timeline->range.end_ns) {
-        stay->event = *event;
+        open->event = *event;
         if (event->state.state == THREAD_BLOCKED &&
-            event->time_ns - stay->early_wake_ns < EARLY_WAKE_NS)
-            stay->event.state.waker = stay->early_waker;
-        stay->early_waker = (struct waker){0};
+            event->time_ns - open->early_wake_ns < EARLY_WAKE_NS)
+            open->event.state.waker = open->early_waker;
+        open->early_waker = (struct waker){0};
         if (in_range)
-            keep_place(timeline, stay);
+            keep_place(timeline, open);
     }
 }
 
-/* It may come after the range, for a wait inside it. */
+/* A wake may come after the range, for a wait inside it. */
 static void note_wake(struct timeline *timeline, const struct event *wake)
 {
-    struct stay *stay = vec_at(&timeline->stays, wake->thread);
+    struct open_interval *open = vec_at(&timeline->states, wake->thread);
     struct waker waker = wake->wake.waker;
-    if (stay->event.type && stay->event.state.state == THREAD_BLOCKED) {
-        stay->event.state.waker = waker;
+    if (open->event.type && open->event.state.state == THREAD_BLOCKED) {
+        open->event.state.waker = waker;
     } else {
-        stay->early_waker = waker;
-        stay->early_wake_ns = wake->time_ns;
+        open->early_waker = waker;
+        open->early_wake_ns = wake->time_ns;
     }
 }
 
-static void end_trigger(struct timeline *timeline, struct stay *stay, uint64_t time_ns,
+static void end_trigger(struct timeline *timeline, struct open_interval *open, uint64_t time_ns,
                         bool open_end)
 {
-    struct event *event = &stay->event;
+    struct event *event = &open->event;
     uint64_t end_ns = MAX(MIN(time_ns, timeline->range.end_ns), event->time_ns);
     event->dur_ns = end_ns - trigger_span(event).start_ns;
     event->open_end = open_end || time_ns > end_ns;
-    send_placed(timeline, &stay->event, stay->place);
+    send_placed(timeline, &open->event, open->place);
 }
 
 /* A second trigger with the same key also ends the first, whose own end must have been lost. */
 static void pair_trigger(struct timeline *timeline, const struct event *event, bool in_range,
                          uint64_t start_ns)
 {
-    struct stay *stay = map_pointer(&timeline->triggers, trigger_key(event));
-    if (stay) {
-        end_trigger(timeline, stay, event->time_ns, event->type == EVENT_TRIGGER);
+    struct open_interval *open = map_pointer(&timeline->triggers, trigger_key(event));
+    if (open) {
+        end_trigger(timeline, open, event->time_ns, event->type == EVENT_TRIGGER);
         map_remove(&timeline->triggers, trigger_key(event));
-        free(stay);
+        free(open);
     }
     if (event->type != EVENT_TRIGGER || !in_range)
         return;
-    stay = must_calloc(1, sizeof *stay);
-    stay->event = *event;
-    stay->event.trigger.lead_ns = MIN(event->trigger.lead_ns, minus(event->time_ns, start_ns));
-    stay->event.open_start = stay->event.trigger.lead_ns < event->trigger.lead_ns;
-    keep_place(timeline, stay);
-    map_set_pointer(&timeline->triggers, trigger_key(event), stay);
+    open = must_calloc(1, sizeof *open);
+    open->event = *event;
+    open->event.trigger.lead_ns = MIN(event->trigger.lead_ns, minus(event->time_ns, start_ns));
+    open->event.open_start = open->event.trigger.lead_ns < event->trigger.lead_ns;
+    keep_place(timeline, open);
+    map_set_pointer(&timeline->triggers, trigger_key(event), open);
+}
+
+static bool is_wanted(struct timeline *timeline, const struct event *event)
+{
+    if (event->type != EVENT_SAMPLE || !timeline->input->only_event)
+        return true;
+    bool matches = strcmp(event->sample.name, timeline->input->only_event) == 0;
+    timeline->has_wanted_event |= matches;
+    if (!timeline->has_wanted_event)
+        intern_text(&timeline->other_events, event->sample.name);
+    return matches;
+}
+
+static int check_wanted_event(const struct timeline *timeline, struct error *err)
+{
+    const struct input *input = timeline->input;
+    if (!input->only_event || timeline->has_wanted_event)
+        return 0;
+    size_t count = timeline->other_events.entries.count;
+    error_fill(err, false, "%s has no samples of '%s'; it has ", input->name, input->only_event);
+    for (uint32_t id = 1; id <= MIN(count, EVENTS_LISTED); id++)
+        error_fill(err, false, "%s%s%s", err->text, id > 1 ? ", " : "",
+                   intern_get(&timeline->other_events, id));
+    return error_set(err, "%s%s", err->text,
+                     !count                  ? "none at all"
+                     : count > EVENTS_LISTED ? " and more"
+                                             : "");
 }
 
 static void accept(void *context, const struct event *event)
@@ -206,15 +238,14 @@ static void accept(void *context, const struct event *event)
     bool in_range = timeline->has_begun && event->time_ns <= timeline->range.end_ns;
     if (in_range && event->type != EVENT_STATE)
         unsampled_add(&timeline->unsampled, event);
-    if (!event_filter_keeps(&timeline->filter, timeline->input, event))
+    if (!is_wanted(timeline, event))
         return;
     if (event->type == EVENT_WAKE)
         note_wake(timeline, event);
     if (event->type == EVENT_STATE)
         change_state(timeline, event, in_range);
-    else if (event->type ==
-             EVENT_WAIT_STACK) /* It may come after the range, for a wait inside it. */
-        vec_at(&timeline->stays, event->thread)->event.stack = event->stack;
+    else if (event->type == EVENT_WAIT_STACK) /* Like a wake, it may come after the range. */
+        vec_at(&timeline->states, event->thread)->event.stack = event->stack;
     else if (event->type == EVENT_TRIGGER || event->type == EVENT_TRIGGER_END)
         pair_trigger(timeline, event, in_range, start_ns);
     else if (event->type != EVENT_THREAD && in_range)
@@ -245,8 +276,8 @@ int timeline_finish(struct timeline *timeline, struct error *err)
     struct range range = timeline_range(timeline->input, timeline->range);
     if (!timeline->has_begun)
         begin(timeline, range.start_ns);
-    vec_each (stay, &timeline->stays)
-        end_stay(timeline, stay, range.end_ns, true);
+    vec_each (open, &timeline->states)
+        end_state(timeline, open, range.end_ns, true);
     map_each (entry, &timeline->triggers)
         end_trigger(timeline, entry->pointer, range.end_ns, true);
     tracks_finish(&timeline->tracks, range.end_ns);
@@ -259,8 +290,8 @@ int timeline_finish(struct timeline *timeline, struct error *err)
                             .loss.reason = "slices left out while a million others were open"});
     const struct input *input = timeline->input;
     timeline->losses = unsampled_losses(&timeline->unsampled, &input->info, range.end_ns);
-    if (event_filter_check(&timeline->filter, input, err) < 0 ||
-        spool_replay(&timeline->spool, (struct sink){send_among_losses, timeline}, err) < 0)
+    if (check_wanted_event(timeline, err) < 0 ||
+        spool_replay(timeline->spool, (struct sink){send_among_losses, timeline}, err) < 0)
         return -1;
     send_losses_until(timeline, UINT64_MAX);
     return 0;
@@ -268,19 +299,16 @@ int timeline_finish(struct timeline *timeline, struct error *err)
 
 static void send_to_all(void *context, const struct event *event)
 {
-    const struct timelines *timelines = context;
-    if (timelines->observer.accept)
-        sink_send(timelines->observer, event);
-    vec_each (timeline, timelines)
+    vec_each (timeline, (struct timelines *)context)
         accept(*timeline, event);
 }
 
 int timelines_read(struct timelines *timelines, struct input *input, struct error *err)
 {
-    bool is_alone = timelines->count == 1 && !timelines->observer.accept;
-    int result = input_read(
-        input,
-        is_alone ? timeline_sink(timelines->items[0]) : (struct sink){send_to_all, timelines}, err);
+    int result = input_read(input,
+                            timelines->count == 1 ? timeline_sink(timelines->items[0])
+                                                  : (struct sink){send_to_all, timelines},
+                            err);
     vec_each (timeline, timelines) {
         if (result == 0)
             result = timeline_finish(*timeline, err);

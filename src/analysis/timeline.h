@@ -1,7 +1,7 @@
-/* Cuts an input's events to a range, and makes each state event a whole interval: with its length,
- * its stack, its waker, and whether it was cut at either end. A thread's end, or the start of a
- * stretch where nothing is known of it, is a state event of no length. A trigger likewise gets the
- * length of its cause. Begins and ends become slices. CPU time that got no samples becomes losses.
+/* A timeline turns an input's events into whole intervals, cut to a range. Each state gets its
+ * length, stack and waker, and each trigger the length of its cause. Begins and ends become slices,
+ * and CPU time that got no samples becomes losses. A thread's end, or the start of a gap in what is
+ * known of it, is a state of no length. With input->only_event, other events' samples are dropped.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 struct timeline;
 
 enum timeline_order {
-    TIMELINE_AS_FINISHED, /* An interval is sent when it ends. This needs no room. */
+    TIMELINE_AS_FINISHED, /* An interval is sent when it ends. Nothing is held back. */
     TIMELINE_BY_START, /* Nothing is sent until the input has been read, so its names are final. */
 };
 
@@ -19,17 +19,17 @@ struct timeline *timeline_new(const struct input *input, struct range range,
                               enum timeline_order order, struct sink out);
 struct sink timeline_sink(struct timeline *timeline);
 
-/* Slices and counters then go there, as they are read. */
+/* Sends slices and counters to the listener as they are read, and not to the sink. */
 void timeline_divert_tracks(struct timeline *timeline, struct track_listener listener);
 
-/* Ends the open intervals and sends what is left. */
+/* Ends the open intervals and sends what is left. It fails if the scratch file did, or if the input
+ * has no samples of input->only_event. */
 int timeline_finish(struct timeline *timeline, struct error *err);
 void timeline_free(struct timeline *timeline);
 
 struct timelines {
     struct timeline **items;
     size_t count, capacity;
-    struct sink observer; /* If it is set, it gets each of the input's events before they do. */
 };
 
 /* Reads the input once into all of them. It finishes and frees them, and frees the list. */

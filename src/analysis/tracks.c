@@ -98,9 +98,11 @@ static uintptr_t count_nested(struct tracks *tracks, const struct lane *lane, co
                               int change)
 {
     uint64_t key = (uintptr_t)name ^ (uint64_t)(lane - tracks->lanes.items) * 0x9e3779b97f4a7c15u;
-    if (!map_number(&tracks->nested, key))
+    struct map_entry *entry = tracks->nested.entries ? map_probe(&tracks->nested, key) : NULL;
+    if (!entry || !entry->number) {
         map_set_number(&tracks->nested, key, 1);
-    struct map_entry *entry = map_probe(&tracks->nested, key);
+        entry = map_probe(&tracks->nested, key);
+    }
     entry->number += (uintptr_t)change;
     return entry->number - (uintptr_t)change - 1;
 }

@@ -224,18 +224,12 @@ size_t trace_begin_event(struct trace *trace, enum track_event_type type, uint64
 
 void trace_number_arg(struct trace *trace, const char *name, uint64_t value)
 {
-    size_t annotation = proto_begin(&trace->out, TRACK_EVENT_ANNOTATIONS);
-    proto_string(&trace->out, ANNOTATION_NAME, name);
-    proto_uint(&trace->out, ANNOTATION_UINT, value);
-    proto_end(&trace->out, annotation);
+    trace_args(trace, (struct args){&(struct arg){name, .value = value}, 1});
 }
 
 void trace_text_arg(struct trace *trace, const char *name, const char *text)
 {
-    size_t annotation = proto_begin(&trace->out, TRACK_EVENT_ANNOTATIONS);
-    proto_string(&trace->out, ANNOTATION_NAME, name);
-    proto_string(&trace->out, ANNOTATION_STRING, text);
-    proto_end(&trace->out, annotation);
+    trace_args(trace, (struct args){&(struct arg){name, .text = text, .kind = ARG_TEXT}, 1});
 }
 
 void trace_args(struct trace *trace, struct args args)

@@ -175,7 +175,8 @@ void explanations_find(struct explanations *explanations, const struct analysis 
     /* The trees come last, as the stacks that they add would change how ties are broken. */
     for (size_t i = 0; i < explanations->count; i++) {
         explanations->items[i].tree =
-            call_tree_make(&rollups[i], analysis->catalog, explanations->rows);
+            call_tree_make(&rollups[i], analysis->catalog,
+                           analysis->options.form == REPORT_JSON ? 0 : explanations->rows);
         rollup_free(&rollups[i]);
     }
 }

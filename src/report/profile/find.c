@@ -16,24 +16,19 @@ static int by_self_cost(const void *left, const void *right)
     return ORDER(b->self.cost, a->self.cost) ?: by_total_cost(a, b);
 }
 
-static struct rollup roll_up(const struct profile *profile, const struct catalog *catalog,
-                             bool skips_kernel)
+/* Fills the rollup with the profile, and gives its top functions. */
+static struct function_totals rank_functions(struct rollup *rollup, const struct profile *profile,
+                                             bool skips_kernel, size_t limit)
 {
-    struct rollup rollup = rollup_new(catalog);
+    rollup_clear(rollup);
     vec_each (tally, &profile->stacks) {
-        uint32_t user = skips_kernel ? catalog_user_stack(catalog, tally->stack) : 0;
-        rollup_add(&rollup, user > STACK_CUT ? user : tally->stack, &tally->amount);
+        uint32_t user = skips_kernel ? catalog_user_stack(rollup->catalog, tally->stack) : 0;
+        rollup_add(rollup, user > STACK_CUT ? user : tally->stack, &tally->amount);
     }
-    rollup_sum(&rollup);
-    return rollup;
-}
-
-/* A file may have thousands of events, so each keeps only the room that its rows need. */
-static struct function_totals rank_functions(const struct rollup *rollup, size_t limit)
-{
     struct function_totals functions = rollup_functions(rollup);
-    map_free(&functions.places);
     vec_sort(&functions, by_self_cost);
+    /* A file may have thousands of events, so each keeps only the room that its rows need. */
+    map_free(&functions.places);
     functions.count = functions.capacity = MIN(functions.count, limit);
     functions.items =
         must_realloc(functions.items, MAX(functions.count, 1), sizeof *functions.items);
@@ -41,23 +36,21 @@ static struct function_totals rank_functions(const struct rollup *rollup, size_t
 }
 
 static void add_event(struct profile_finding *found, const struct profile *profile,
-                      const struct analysis *analysis)
+                      const struct analysis *analysis, struct rollup *rollup)
 {
     size_t limit = profile == analysis->main ? SIZE_MAX : FUNCTIONS_PER_EVENT;
-    struct rollup rollup = roll_up(profile, analysis->catalog, false);
     struct sampled_event event = {profile->event, profile->is_timed, profile->total,
                                   .guest_samples = profile->guest_samples};
-    event.telling = event.functions = rank_functions(&rollup, limit);
-    if (profile == analysis->main)
-        found->tree = call_tree_make(&rollup, analysis->catalog,
-                                     analysis->has_answer ? SHORT_TREE_ROWS : TREE_ROWS);
-    rollup_free(&rollup);
-    if (!event.is_timed && event.functions.count &&
-        event.functions.items[0].self.count == event.total.count) {
-        rollup = roll_up(profile, analysis->catalog, true);
-        event.telling = rank_functions(&rollup, limit);
-        rollup_free(&rollup);
+    event.telling = event.functions = rank_functions(rollup, profile, false, limit);
+    if (profile == analysis->main) {
+        size_t rows = analysis->has_answer ? SHORT_TREE_ROWS : TREE_ROWS;
+        rollup_sum(rollup);
+        found->tree = call_tree_make(rollup, analysis->catalog,
+                                     analysis->options.form == REPORT_TEXT ? rows : 0);
     }
+    if (!event.is_timed && event.functions.count &&
+        event.functions.items[0].self.count == event.total.count)
+        event.telling = rank_functions(rollup, profile, true, limit);
     if (profile == analysis->main)
         found->main = event;
     event.functions.count = MIN(event.functions.count, FUNCTIONS_PER_EVENT);
@@ -104,8 +97,10 @@ static void find(void *value, struct analysis *analysis)
 {
     struct profile_finding *found = value;
     analysis->has_answer |= analysis->totals->profiles.count > 1;
+    struct rollup rollup = rollup_new(analysis->catalog);
     vec_each (profile, &analysis->totals->profiles)
-        add_event(found, profile, analysis);
+        add_event(found, profile, analysis, &rollup);
+    rollup_free(&rollup);
     vec_sort(&found->ranked, by_samples);
     found->has_stacks = profile_has_stacks(analysis->main, analysis->catalog);
     vec_each (function, &found->main.telling)
