@@ -114,8 +114,8 @@ static struct range around_longest_trigger(const struct totals *whole, struct ra
     return around;
 }
 
-int between_survey(struct between between, struct input *input, struct range *range,
-                   struct focus *focus, struct error *err)
+int between_find(struct between between, struct input *input, struct range *range,
+                 struct focus *focus, struct error *err)
 {
     struct totals whole = {0};
     int result = between_read(between, input, &whole, range, err);

@@ -20,5 +20,5 @@ struct focus {
 };
 
 /* The same, for a caller that does not want the totals. `focus` may be NULL. */
-int between_survey(struct between between, struct input *input, struct range *range,
-                   struct focus *focus, struct error *err);
+int between_find(struct between between, struct input *input, struct range *range,
+                 struct focus *focus, struct error *err);

@@ -8,10 +8,7 @@
  * still put down to it for this long, and after that to some thread that was not recorded. */
 #define LONGEST_EXIT_NS (100 * MILLISECOND)
 
-struct intervals {
-    struct interval *items;
-    size_t count, capacity;
-};
+NAMED_VEC(intervals, struct interval);
 
 /* One thread's slices in one range, or those of one process's GPU queues. */
 struct owner {
@@ -23,7 +20,8 @@ struct owner {
 struct part {
     const struct catalog *catalog;
     struct range range;
-    struct tracks tracks;
+    struct tracks *tracks;
+    bool has_begun;
     struct {
         TABLE_OF(struct owner);
     } owners;
@@ -95,7 +93,7 @@ static void follow_thread(struct index *index, const struct event *event)
     if (event->type == EVENT_STATE && event->state.state == THREAD_GONE) {
         thread->end_ns = event->time_ns;
         vec_each (part, &index->parts)
-            tracks_end_thread(&part->tracks, event->thread, event->time_ns);
+            tracks_end_thread(part->tracks, event->thread, event->time_ns);
     } else if (event->type == EVENT_WAKE) {
         uint32_t id = (uint32_t)map_number(&index->latest_threads, (uint32_t)event->wake.waker.tid);
         uint64_t end_ns = index->threads.items[id].end_ns;
@@ -109,10 +107,12 @@ static void accept(void *context, const struct event *event)
     struct index *index = context;
     bool is_slice = event->type == EVENT_BEGIN || event->type == EVENT_END;
     vec_each (part, &index->parts) {
-        if (!part->tracks.has_begun && event->time_ns >= part->range.start_ns)
-            tracks_begin(&part->tracks, part->range.start_ns);
+        if (!part->has_begun && event->time_ns >= part->range.start_ns) {
+            part->has_begun = true;
+            tracks_begin(part->tracks, part->range.start_ns);
+        }
         if (is_slice)
-            tracks_add(&part->tracks, event);
+            tracks_add(part->tracks, event);
     }
     if (event_is_on_track(event))
         return;
@@ -135,9 +135,8 @@ struct index *index_read(struct input *input, const struct range *ranges, size_t
     for (const struct range *range = ranges; range < ranges + count; range++) {
         struct track_listener listener = {.closed = add_slice,
                                           .context = index->parts.items + index->parts.count};
-        vec_push(&index->parts,
-                 (struct part){input->catalog, *range,
-                               .tracks = {listener, range->end_ns, .finds_recursion = true}});
+        vec_push(&index->parts, (struct part){input->catalog, *range,
+                                              .tracks = tracks_new(listener, range->end_ns, true)});
         hull = (struct range){MIN(hull.start_ns, range->start_ns), MAX(hull.end_ns, range->end_ns)};
     }
     index->timeline =
@@ -148,9 +147,9 @@ struct index *index_read(struct input *input, const struct range *ranges, size_t
         return NULL;
     }
     vec_each (part, &index->parts) {
-        if (!part->tracks.has_begun)
-            tracks_begin(&part->tracks, part->range.start_ns);
-        tracks_finish(&part->tracks, timeline_range(input, part->range).end_ns);
+        if (!part->has_begun)
+            tracks_begin(part->tracks, part->range.start_ns);
+        tracks_finish(part->tracks, timeline_range(input, part->range).end_ns);
         vec_each (owner, &part->owners) {
             vec_sort(&owner->kept, by_start);
             slice_tables_rank(owner->tables);
@@ -169,7 +168,7 @@ void index_free(struct index *index)
             slice_tables_free(owner->tables);
         }
         table_free(&part->owners);
-        tracks_free(&part->tracks);
+        tracks_free(part->tracks);
     }
     vec_each (thread, &index->threads) {
         vec_free(&thread->states);

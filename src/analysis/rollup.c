@@ -17,16 +17,21 @@ void rollup_free(struct rollup *rollup)
 
 void rollup_clear(struct rollup *rollup)
 {
-    vec_each (node, &rollup->nodes)
-        vec_at(&rollup->places, node->stack)->node = 0;
+    for (size_t node = 1; node < rollup->nodes.count; node++)
+        rollup->places.items[rollup->nodes.items[node].stack].node = 0;
     rollup->nodes.count = 1;
 }
 
-static uint32_t append(struct rollup *rollup, uint32_t parent, uint32_t label)
+static inline uint32_t append(struct rollup *rollup, uint32_t parent, uint32_t label)
 {
-    vec_push(&rollup->nodes,
-             (struct rollup_node){parent, rollup->nodes.items[parent].depth + 1, .label = label});
-    return (uint32_t)rollup->nodes.count - 1;
+    vec_reserve(&rollup->nodes, rollup->nodes.count + 1);
+    struct rollup_node *node = &rollup->nodes.items[rollup->nodes.count];
+    node->parent = parent;
+    node->depth = rollup->nodes.items[parent].depth + 1;
+    node->stack = 0;
+    node->label = label;
+    node->self = (struct amount){0};
+    return (uint32_t)rollup->nodes.count++;
 }
 
 uint32_t rollup_child(struct rollup *rollup, uint32_t parent, uint32_t label)
@@ -114,7 +119,6 @@ struct function_totals rollup_functions(const struct rollup *rollup)
         function->is_wrapper = (function->is_wrapper || !function->function) &&
                                stack_is_startup(rollup->catalog, stack);
         function->function = id;
-        amount_add(&function->self, &nodes[node].self);
         calls[node].row = (uint32_t)(function - functions.items);
     }
     uint32_t *counted_for = must_calloc(functions.count + 1, sizeof *counted_for);
@@ -122,6 +126,8 @@ struct function_totals rollup_functions(const struct rollup *rollup)
         const struct amount *own = &nodes[leaf].self;
         if (!own->count && own->usual == 0)
             continue;
+        if (nodes[leaf].stack != STACK_CUT)
+            amount_add(&functions.items[calls[leaf].row].self, own);
         for (uint32_t node = leaf, callee = 0; nodes[node].stack > STACK_CUT;
              callee = node, node = nodes[node].parent) {
             if (counted_for[calls[node].row] == leaf)

@@ -10,7 +10,8 @@ struct rollup_node {
     uint32_t depth;
     uint32_t stack; /* The first that led here; 0 for a node that is not a frame. */
     uint32_t label;
-    struct amount self, total;
+    struct amount self;
+    struct amount total; /* Not set until rollup_sum(). */
 };
 
 struct rollup_place {

@@ -26,12 +26,12 @@ struct timeline {
     bool has_begun;
     VEC(struct open_interval) states; /* By thread. */
     struct map triggers; /* The open_intervals of those that have yet to end, by trigger_key(). */
-    struct tracks tracks;
+    struct tracks *tracks;
     struct spool *spool;
     bool has_wanted_event; /* Some sample is of input->only_event. */
     struct intern other_events;
-    struct unsampled unsampled;
-    struct event_list losses; /* Of CPU time, known only at the end. */
+    struct unsampled *unsampled; /* NULL until the range has begun. */
+    struct event_list losses;    /* Of CPU time, known only at the end. */
     size_t losses_sent;
 };
 
@@ -67,16 +67,17 @@ struct timeline *timeline_new(const struct input *input, struct range range,
     timeline->order = order;
     timeline->out = out;
     timeline->spool = spool_new();
-    timeline->tracks = (struct tracks){.listener = {order == TIMELINE_BY_START ? place_slice : NULL,
-                                                    send_placed, send_point, timeline},
-                                       .end_ns = range.end_ns,
-                                       .finds_recursion = order == TIMELINE_AS_FINISHED};
+    bool is_by_start = order == TIMELINE_BY_START;
+    struct track_listener own = {is_by_start ? place_slice : NULL, send_placed, send_point,
+                                 timeline};
+    timeline->tracks = tracks_new(own, range.end_ns, !is_by_start);
     return timeline;
 }
 
 void timeline_divert_tracks(struct timeline *timeline, struct track_listener listener)
 {
-    timeline->tracks.listener = listener;
+    tracks_free(timeline->tracks);
+    timeline->tracks = tracks_new(listener, timeline->range.end_ns, false);
 }
 
 void timeline_free(struct timeline *timeline)
@@ -85,10 +86,10 @@ void timeline_free(struct timeline *timeline)
         free(entry->pointer);
     map_free(&timeline->triggers);
     vec_free(&timeline->states);
-    tracks_free(&timeline->tracks);
+    tracks_free(timeline->tracks);
     spool_free(timeline->spool);
     intern_free(&timeline->other_events);
-    unsampled_free(&timeline->unsampled);
+    unsampled_free(timeline->unsampled);
     vec_free(&timeline->losses);
     free(timeline);
 }
@@ -108,8 +109,8 @@ static void keep_place(struct timeline *timeline, struct open_interval *open)
 static void begin(struct timeline *timeline, uint64_t start_ns)
 {
     timeline->has_begun = true;
-    timeline->unsampled.start_ns = start_ns;
-    tracks_begin(&timeline->tracks, start_ns);
+    timeline->unsampled = unsampled_new(start_ns);
+    tracks_begin(timeline->tracks, start_ns);
     vec_each (open, &timeline->states) {
         if (open->event.type) {
             open->event.time_ns = start_ns;
@@ -127,7 +128,7 @@ static void end_state(struct timeline *timeline, struct open_interval *open, uin
     if (event->type && timeline->has_begun && end_ns > event->time_ns) {
         event->dur_ns = end_ns - event->time_ns;
         event->open_end = open_end || time_ns > end_ns;
-        unsampled_add(&timeline->unsampled, event);
+        unsampled_add(timeline->unsampled, event);
         send_placed(timeline, &open->event, open->place);
     }
     event->type = 0;
@@ -140,7 +141,7 @@ static void change_state(struct timeline *timeline, const struct event *event, b
         return; /* Each chunk of a file begins by repeating every state. */
     end_state(timeline, open, event->time_ns, event->state.state == THREAD_UNKNOWN);
     if (event->state.state == THREAD_GONE)
-        tracks_end_thread(&timeline->tracks, event->thread, event->time_ns);
+        tracks_end_thread(timeline->tracks, event->thread, event->time_ns);
     if (event->state.state == THREAD_UNKNOWN || event->state.state == THREAD_GONE) {
         if (in_range)
             send_point(timeline, event);
@@ -232,12 +233,12 @@ static void accept(void *context, const struct event *event)
     if (!timeline->has_begun && event->time_ns >= start_ns)
         begin(timeline, start_ns);
     if (event_is_on_track(event)) {
-        tracks_add(&timeline->tracks, event);
+        tracks_add(timeline->tracks, event);
         return;
     }
     bool in_range = timeline->has_begun && event->time_ns <= timeline->range.end_ns;
     if (in_range && event->type != EVENT_STATE)
-        unsampled_add(&timeline->unsampled, event);
+        unsampled_add(timeline->unsampled, event);
     if (!is_wanted(timeline, event))
         return;
     if (event->type == EVENT_WAKE)
@@ -280,16 +281,16 @@ int timeline_finish(struct timeline *timeline, struct error *err)
         end_state(timeline, open, range.end_ns, true);
     map_each (entry, &timeline->triggers)
         end_trigger(timeline, entry->pointer, range.end_ns, true);
-    tracks_finish(&timeline->tracks, range.end_ns);
-    if (timeline->tracks.left_out)
+    uint64_t left_out = tracks_finish(timeline->tracks, range.end_ns);
+    if (left_out)
         send_point(
             timeline,
             &(struct event){.type = EVENT_LOSS,
                             .time_ns = range.end_ns,
-                            .loss.count = timeline->tracks.left_out,
+                            .loss.count = left_out,
                             .loss.reason = "slices left out while a million others were open"});
     const struct input *input = timeline->input;
-    timeline->losses = unsampled_losses(&timeline->unsampled, &input->info, range.end_ns);
+    timeline->losses = unsampled_losses(timeline->unsampled, &input->info, range.end_ns);
     if (check_wanted_event(timeline, err) < 0 ||
         spool_replay(timeline->spool, (struct sink){send_among_losses, timeline}, err) < 0)
         return -1;

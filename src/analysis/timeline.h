@@ -19,7 +19,8 @@ struct timeline *timeline_new(const struct input *input, struct range range,
                               enum timeline_order order, struct sink out);
 struct sink timeline_sink(struct timeline *timeline);
 
-/* Sends slices and counters to the listener as they are read, and not to the sink. */
+/* Sends slices and counters to the listener as they are read, and not to the sink. Call it
+ * before the first event. */
 void timeline_divert_tracks(struct timeline *timeline, struct track_listener listener);
 
 /* Ends the open intervals and sends what is left. It fails if the scratch file did, or if the input
@@ -27,10 +28,7 @@ void timeline_divert_tracks(struct timeline *timeline, struct track_listener lis
 int timeline_finish(struct timeline *timeline, struct error *err);
 void timeline_free(struct timeline *timeline);
 
-struct timelines {
-    struct timeline **items;
-    size_t count, capacity;
-};
+NAMED_VEC(timelines, struct timeline *);
 
 /* Reads the input once into all of them. It finishes and frees them, and frees the list. */
 int timelines_read(struct timelines *timelines, struct input *input, struct error *err);

@@ -1,6 +1,10 @@
 #include "analysis/tracks.h"
 
+#include "base/map.h"
 #include "base/units.h"
+#include "base/vec.h"
+
+#define MAX_OPEN_SLICES (1u << 20) /* On all tracks together. */
 
 struct open_slice {
     uint64_t start_ns, children_ns, token;
@@ -20,6 +24,26 @@ struct lane {
     uint64_t left_out; /* Open, beneath those. */
     uint32_t track;
 };
+
+struct tracks {
+    struct track_listener listener;
+    uint64_t end_ns;
+    bool finds_recursion, has_begun;
+
+    VEC(struct lane) lanes;
+    VEC(struct event) earlier_counters; /* By track. */
+    struct map nested;                  /* By lane and name: one more than how many are open. */
+    size_t open_count;
+    uint64_t left_out;
+    struct event slice;
+};
+
+struct tracks *tracks_new(struct track_listener listener, uint64_t end_ns, bool finds_recursion)
+{
+    struct tracks *tracks = must_calloc(1, sizeof *tracks);
+    *tracks = (struct tracks){listener, end_ns, .finds_recursion = finds_recursion};
+    return tracks;
+}
 
 static struct arg *copy_args(struct args from)
 {
@@ -195,10 +219,11 @@ void tracks_end_thread(struct tracks *tracks, uint32_t thread, uint64_t time_ns)
             close_lane(tracks, &tracks->lanes.items[lane], time_ns);
 }
 
-void tracks_finish(struct tracks *tracks, uint64_t end_ns)
+uint64_t tracks_finish(struct tracks *tracks, uint64_t end_ns)
 {
     vec_each (lane, &tracks->lanes)
         close_lane(tracks, lane, end_ns);
+    return tracks->left_out;
 }
 
 void tracks_free(struct tracks *tracks)
@@ -211,4 +236,5 @@ void tracks_free(struct tracks *tracks)
     vec_free(&tracks->lanes);
     vec_free(&tracks->earlier_counters);
     map_free(&tracks->nested);
+    free(tracks);
 }

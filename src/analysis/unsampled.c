@@ -7,6 +7,30 @@
 /* Less than this is not worth a word, and keeps quiet the ends of a few threads. */
 #define FEWEST_PERIODS 10
 
+#define UNSAMPLED_STRETCHES 64
+
+struct coverage {
+    uint64_t running_ns, sampled_ns;
+};
+
+struct thread_coverage {
+    struct coverage coverage;
+    uint64_t last_ran_ns;
+};
+
+struct unsampled {
+    uint64_t start_ns;
+    uint64_t samples, runs;
+    bool has_losses;
+    struct coverage whole;
+    VEC(struct thread_coverage) threads; /* By id. */
+
+    /* The range in equal parts. Neighbours are joined whenever they run out, so the memory is
+     * fixed. */
+    struct coverage stretches[UNSAMPLED_STRETCHES];
+    unsigned joins;
+};
+
 static const struct {
     const char *name, *reason;
     double smallest_share; /* Of the running time. */
@@ -16,6 +40,13 @@ static const struct {
     [UNSAMPLED_KERNEL] = {"kernel", "periods of CPU time not sampled: in the kernel", 0.1},
     [UNSAMPLED_OTHER] = {"other", "periods of CPU time not sampled", 0.1},
 };
+
+struct unsampled *unsampled_new(uint64_t start_ns)
+{
+    struct unsampled *unsampled = must_calloc(1, sizeof *unsampled);
+    unsampled->start_ns = start_ns;
+    return unsampled;
+}
 
 const char *unsampled_cause_name(enum unsampled_cause cause)
 {
@@ -223,5 +254,7 @@ struct event_list unsampled_losses(const struct unsampled *unsampled,
 
 void unsampled_free(struct unsampled *unsampled)
 {
-    vec_free(&unsampled->threads);
+    if (unsampled)
+        vec_free(&unsampled->threads);
+    free(unsampled);
 }

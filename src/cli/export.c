@@ -93,7 +93,7 @@ static struct input *open_input(const struct settings *settings, const char *ope
     input->metrics_folder = settings->metrics_folder;
     input->only_event = settings->event;
     *range = RANGE_ALL;
-    if (has_range && between_survey(settings->between, input, range, NULL, err) < 0) {
+    if (has_range && between_find(settings->between, input, range, NULL, err) < 0) {
         reading_finish(input);
         return NULL;
     }

@@ -5,8 +5,11 @@
 
 #include "recorder/rv_file.h"
 
-/* NULL unless the path's suffix asks for another format than .rv. */
+/* Gives the function that converts a recording to the format that the path's suffix asks for, or
+ * NULL if it is to stay an .rv file. */
 rv_converter saving_converter(const char *path);
 
-/* A few lines of the report, on stderr. */
+/* Prints the brief report of a saved recording on stderr, and with a `path`, what to run next.
+ * Triggers before `triggers_from_ns` are not explained. If the file cannot be read, it prints
+ * nothing. */
 void saving_describe(int rv_fd, const char *path, uint64_t triggers_from_ns);

@@ -43,7 +43,7 @@ static int open_trace(const char *path, const struct settings *settings, struct 
         return -1;
     input->metrics_folder = settings->metrics_folder;
     struct range range;
-    int fd = between_survey(between, input, &range, focus, err) < 0 ? -1 : file_open_scratch(err);
+    int fd = between_find(between, input, &range, focus, err) < 0 ? -1 : file_open_scratch(err);
     if (fd >= 0 && export_to_fd(perfetto, input, range, fd, "a scratch file in $TMPDIR", err) < 0) {
         close(fd);
         fd = -1;
@@ -60,7 +60,7 @@ static int open_trace(const char *path, const struct settings *settings, struct 
     "%3A%5B%22%5E%28Markers%7CSpans%20between%20markers%7CTrace%20Triggers%29%24%22%2C"  \
     "%22name%22%5D%7D%5D"
 
-static void invite(const struct server *server, struct focus focus, bool may_browse)
+static void show_link(const struct server *server, struct focus focus, bool may_browse)
 {
     char zoom[80] = "";
     if (focus.zoom.end_ns)
@@ -95,7 +95,7 @@ static int run(void *context, char **operands, struct error *err)
     struct server server;
     int result = server_open(&server, name, err);
     if (result == 0) {
-        invite(&server, focus, !settings->no_browser);
+        show_link(&server, focus, !settings->no_browser);
         signal(SIGPIPE, SIG_IGN);
         result = server_run(&server, fd, err);
     }

@@ -13,11 +13,12 @@ struct export_format {
     /* Reads the input and writes to `out`. The caller checks `out` for errors. */
     int (*write)(struct input *input, struct range range, FILE *out, struct error *err);
 
-    /* In place of that, for a format that holds only totals, and so can hold several inputs'. */
+    /* A format that holds only totals has this in place of `write`, and can merge several inputs.
+     */
     void (*write_merged)(const struct merged *merged, FILE *out);
     bool compares; /* It shows a range against the rest. */
 
-    /* In place of either, for a format that is a folder. It is written whole or not at all. */
+    /* A format that is a folder has this in place of either. It is written whole or not at all. */
     int (*write_folder)(struct input *input, const char *path, struct error *err);
 };
 

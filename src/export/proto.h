@@ -57,8 +57,8 @@ static inline void proto_end(struct buffer *out, size_t start)
         out->items[start - 1 + i] = (uint8_t)((size & 0x7f) | (i < extra ? 0x80 : 0));
 }
 
-/* For a hot loop, in room that was reserved. Each returns where it ends. The message that is begun
- * must be shorter than 128 bytes. */
+/* These are for a hot loop, and write into room that the caller has reserved. Each returns where it
+ * ends. A message that is begun here must be shorter than 128 bytes. */
 static inline uint8_t *proto_put_uint(uint8_t *at, uint32_t field, uint64_t value)
 {
     return varint_put(varint_put(at, (uint64_t)field << 3), value);

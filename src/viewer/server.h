@@ -5,7 +5,7 @@
 
 #define UI_ORIGIN "https://ui.perfetto.dev"
 
-/* The only one that the UI's content policy lets it fetch from. */
+/* The UI's content policy lets it fetch from no other port. */
 #define VIEW_PORT 9001
 
 struct server {
@@ -13,7 +13,7 @@ struct server {
     char *path; /* It cannot be guessed, since every user of the machine can reach loopback. */
 };
 
-/* `name` is what the UI will call the trace. */
+/* Starts to listen. `name` is what the UI will call the trace. Close the server even on failure. */
 int server_open(struct server *server, const char *name, struct error *err);
 
 /* Answers requests until the file has been sent whole. */

@@ -34,7 +34,7 @@ static int export(struct input *input, const char *name, uint8_t choice, struct 
     if (format->write_folder)
         return format->write_folder(input, scratch_path("exported"), err);
     struct range range = RANGE_ALL;
-    if (choice & WANTS_RANGE && between_survey(between_for(choice), input, &range, NULL, err) < 0)
+    if (choice & WANTS_RANGE && between_find(between_for(choice), input, &range, NULL, err) < 0)
         return -1;
     FILE *out = format->is_binary ? binary_sink() : text_sink();
     int result;

@@ -93,7 +93,7 @@ static void accept(void *context, const struct event *event)
 }
 
 /* The timeline sends nothing until this has seen every sample. */
-static void survey(void *context, const struct event *event)
+static void see_input(void *context, const struct event *event)
 {
     struct perfetto *perfetto = context;
     if (event->type == EVENT_SAMPLE)
@@ -112,7 +112,7 @@ int export_perfetto(struct input *input, struct range range, FILE *out, struct e
     perfetto.timeline =
         timeline_new(input, range, TIMELINE_BY_START, (struct sink){accept, &perfetto});
     timeline_divert_tracks(perfetto.timeline, slices_listener(&perfetto.slices));
-    int result = input_read(input, (struct sink){survey, &perfetto}, err);
+    int result = input_read(input, (struct sink){see_input, &perfetto}, err);
     if (result == 0)
         result = timeline_finish(perfetto.timeline, err);
     timeline_free(perfetto.timeline);

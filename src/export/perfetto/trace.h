@@ -38,7 +38,7 @@ struct trace {
 
     struct map interned;
 
-    /* The compressing thread's. */
+    /* These belong to the thread that compresses. */
     struct worker *packer;
     struct libdeflate_compressor *compressor;
     struct buffer batch, packed;
@@ -61,10 +61,10 @@ static inline struct buffer *trace_begin_packet_in(struct trace *trace, uint32_t
     return &trace->out;
 }
 
-/* One clock of a snapshot. */
+/* Adds one clock to an open clock snapshot. */
 void trace_put_clock(struct buffer *out, uint32_t id, uint64_t time_ns, bool is_incremental);
 
-/* For after a whole packet has been put in trace->out by other means. */
+/* Call this after putting a whole packet in trace->out by other means. */
 void trace_write_if_full(struct trace *trace);
 
 /* Ends the message that the packet holds, and the packet. */
@@ -73,7 +73,7 @@ void trace_end_message(struct trace *trace, size_t message);
 /* True only the first time that it is asked about this id of this kind. */
 bool trace_is_new(struct trace *trace, uint32_t kind, uint64_t id);
 
-/* A packet with one entry of interned data. */
+/* These open and end a packet with one entry of interned data. */
 size_t trace_begin_interned(struct trace *trace, uint32_t kind, uint64_t iid);
 void trace_end_interned(struct trace *trace, size_t entry);
 
