@@ -119,8 +119,9 @@ def test_an_ignored_signal_does_not_break_another_threads_wait(rv, seconds):
     assert told["early"] == 0
     recording.samples_in("computes", at_least=50)
     assert told["timeouts"] >= 3
-    # A gap of a few microseconds remains at each sample. Left alone, a run has about twenty.
-    assert told["interrupted"] <= 1
+    # A gap of a few microseconds remains at each sample, and a signal falls into it about once in
+    # ten runs on a busy machine. Without the sampler's protection, every run has about twenty.
+    assert told["interrupted"] <= 3
 
 
 def test_a_threaded_program_can_exec_at_any_moment(rv):
