@@ -88,12 +88,14 @@ static void estimate(struct queue *queue, const struct submission *submission)
     /* Work that is moved back over earlier work would be cut short by the overlap. So a large
      * correction is spread over the gaps between several submissions. */
     int64_t abutting = queue->last_ns - start_ns;
-    if (most < abutting && abutting <= queue->shift_ns)
-        most = abutting;
     if (queue->shift_ns > most)
-        queue->shift_ns = most;
+        queue->shift_ns = most < abutting && abutting <= queue->shift_ns ? abutting : most;
     if (queue->shift_ns < least)
         queue->shift_ns = least;
+    /* The work may then seem to end a moment from now, and the recorder cuts off future times. */
+    int64_t ahead_ns = queue->shift_ns - most;
+    if (ahead_ns > 0 && ahead_ns < NAP_NS)
+        nanosleep(&(struct timespec){.tv_nsec = ahead_ns}, NULL);
 }
 
 /* A rate is not followed for much longer than it has been measured. */
