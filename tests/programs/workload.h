@@ -42,7 +42,9 @@ INLINE void nap(double seconds)
     nanosleep(&time, NULL);
 }
 
-#define TELL(...) (printf(__VA_ARGS__), putchar('\n'), fflush(stdout))
+/* The lock keeps the lines of two threads apart. */
+#define TELL(...) \
+    (flockfile(stdout), printf(__VA_ARGS__), putchar('\n'), fflush(stdout), funlockfile(stdout))
 
 /* Lets the test attach: says "ready" and waits for a byte, or the end, on stdin. */
 INLINE void await_go(void)
