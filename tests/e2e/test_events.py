@@ -152,18 +152,11 @@ def test_a_blocked_thread_shows_who_woke_it(rv, seconds):
 @as_root
 @retried
 def test_wakers_are_given_up_when_threads_start_too_often(rv, seconds):
-    script = (
-        "import _thread, os, sys, time\n"
-        "start = time.monotonic()\n"
-        "for _ in range(3000):\n"
-        "    _thread.start_new_thread(int, ())\n"
-        "print('{\"seconds\": %f}' % (time.monotonic() - start), flush=True)\n"
-        "os.execv(sys.argv[1], sys.argv[1:])\n"
-    )
-    successor = rv.program("happenings"), "wakes", seconds
-    recording = rv.record("--", "/usr/bin/python3", "-c", script, *successor)
+    recording = rv.record(*happenings(rv, "births", seconds))
     # Each birth is charged a millisecond for each CPU, and two seconds of that are free.
-    rv.assume(recording.recorder.told["seconds"] < 3 * os.cpu_count() - 2.1, "births are quick")
+    rv.assume(
+        recording.recorder.told["births"] / 1e9 < 3 * os.cpu_count() - 2.1, "births are quick"
+    )
     assert [note for note in recording.report["notes"] if "who wakes" in note]
     assert not [block for block in recording.blocks_in("wait_for_alarm") if "woken_by" in block]
 

@@ -107,7 +107,7 @@ def test_history_is_kept_from_the_first_marker(rv):
 
 @as_each_user
 @pytest.mark.parametrize("kind", ["helper", "saturated", "wait"])
-@retried_from(0.3)
+@retried_from(0.5)
 def test_the_comparison_puts_the_guilty_first(rv, seconds, kind):
     recording, lag_ns, other_ns = two_phases(rv, kind, seconds)
     rv.assume(lag_ns > 1.5 * other_ns, "nothing grows nearly as much as the lag")
