@@ -94,11 +94,11 @@ static void drain(struct rig *rig, struct ring_header *ring, uint8_t flags)
         const struct ring_reader *type = rig->readers.items[i].type;
         if (type->after_segments)
             type->after_segments(rig->readers.items[i].state, &drain);
-        if (flags & DRAIN_FREEZE && type->freeze)
-            type->freeze(rig->readers.items[i].state, &(struct event){.type = EVENT_TRIGGER});
-        if (flags & DRAIN_THAW && type->thaw)
-            type->thaw(rig->readers.items[i].state);
     }
+    struct ring_host *host = &rig->readers.host;
+    host->is_frozen = (host->is_frozen || flags & DRAIN_FREEZE) && !(flags & DRAIN_THAW);
+    if (flags & DRAIN_THAW)
+        host->frozen_bytes = 0;
 }
 
 static void take_step(struct rig *rig, struct cursor part)
@@ -204,7 +204,7 @@ void fuzz_rings(struct cursor input)
     struct timebase timebase = {.clock = CLOCK_MONOTONIC};
     clock_map_add(&timebase.sources[RING_CLOCK_COUNTER].map, 1, 1);
     clock_map_add(&timebase.sources[RING_CLOCK_COUNTER].map, SECOND, SECOND);
-    rig.readers.host = (struct ring_host){&rig.config, &host, &timebase};
+    rig.readers.host = (struct ring_host){&rig.config, &host, .timebase = &timebase};
     rig.readers.address = (struct channel_address){.secret = "not the segment's"};
     record_put_file_header(&rig.file);
     run_script(&rig, input);

@@ -20,10 +20,8 @@
 #define TAKE_BACK_NS (100 * MILLISECOND)
 
 struct reader {
-    const struct ring_host *host;
+    struct ring_host *host;
     uint64_t settled_ns, now_ns;
-    bool is_frozen;
-    uint64_t frozen_bytes; /* Handed over since then. */
     struct call_events events, shadow;
     struct open_calls open_calls;
 };
@@ -208,7 +206,8 @@ static void take(struct ring *ring, bool is_flush)
     pack(ring);
     if (is_flush && !ring->knows_open_calls && !ring->is_cut)
         recover_open_calls(ring, NULL, 0);
-    reader->frozen_bytes += reader->is_frozen ? ring->packer.packed_bytes - bytes_before : 0;
+    if (reader->host->is_frozen)
+        reader->host->frozen_bytes += ring->packer.packed_bytes - bytes_before;
 }
 
 static bool has_old_events(const struct ring *ring)
@@ -228,8 +227,9 @@ static void drain_ring(void *context, const struct ring_drain *drain)
     reader->settled_ns = drain->settled_ns;
     bool is_at_risk = slow_watch_check(&ring->watch, drain->now_ns);
     /* What follows a trigger must not push its cause out of the window. */
-    bool is_followed =
-        reader->is_frozen ? reader->frozen_bytes < config->memory_bytes / 2 : is_at_risk;
+    bool is_followed = reader->host->is_frozen
+                           ? reader->host->frozen_bytes < config->memory_bytes / 2
+                           : is_at_risk;
     if (drain->is_flush || config->is_streamed || is_followed || *limit_of(ring) != CALL_NO_LIMIT ||
         has_old_events(ring))
         take(ring, drain->is_flush);
@@ -289,7 +289,7 @@ static void close_ring(void *context)
     free(ring);
 }
 
-static void *open_reader(const struct ring_host *host)
+static void *open_reader(struct ring_host *host)
 {
     if (!call_options_of(host->config))
         return NULL;
@@ -307,19 +307,6 @@ static void close_reader(void *context)
     free(reader);
 }
 
-static void freeze(void *context, const struct event *trigger)
-{
-    (void)trigger;
-    ((struct reader *)context)->is_frozen = true;
-}
-
-static void thaw(void *context)
-{
-    struct reader *reader = context;
-    reader->is_frozen = false;
-    reader->frozen_bytes = 0;
-}
-
 const struct ring_reader call_ring_reader = {
     .kinds = 1 << RING_CALLS,
     .open = open_reader,
@@ -328,6 +315,4 @@ const struct ring_reader call_ring_reader = {
     .drain_ring = drain_ring,
     .cut_ring = cut_ring,
     .close_ring = close_ring,
-    .freeze = freeze,
-    .thaw = thaw,
 };

@@ -114,7 +114,7 @@ static struct source *inprocess_open(const struct source_config *config,
                                   .config = config,
                                   .host = host,
                                   .search = {.listener = {is_attached, attach, set_segments, self}},
-                                  .readers = {.host = {config, host, &self->timebase}},
+                                  .readers = {.host = {config, host, .timebase = &self->timebase}},
                                   .drained_ns = clock_now_ns(config->clock)};
     timebase_open(&self->timebase, config->clock);
     self->readers.address = *channel_address(host->channel);
@@ -220,18 +220,15 @@ static uint64_t inprocess_flush(struct source *source, uint64_t deadline_ns)
 
 static void inprocess_freeze(struct source *source, const struct event *trigger)
 {
-    const struct ring_readers *readers = &((struct inprocess_source *)source)->readers;
-    for (size_t i = 0; i < readers->count; i++)
-        if (readers->items[i].type->freeze)
-            readers->items[i].type->freeze(readers->items[i].state, trigger);
+    (void)trigger;
+    ((struct inprocess_source *)source)->readers.host.is_frozen = true;
 }
 
 static void inprocess_thaw(struct source *source)
 {
-    const struct ring_readers *readers = &((struct inprocess_source *)source)->readers;
-    for (size_t i = 0; i < readers->count; i++)
-        if (readers->items[i].type->thaw)
-            readers->items[i].type->thaw(readers->items[i].state);
+    struct ring_host *host = &((struct inprocess_source *)source)->readers.host;
+    host->is_frozen = false;
+    host->frozen_bytes = 0;
 }
 
 static void inprocess_close(struct source *source)

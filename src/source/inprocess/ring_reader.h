@@ -33,21 +33,22 @@ struct ring_host {
     const struct source_config *config;
     const struct source_host *host;
     struct timebase *timebase;
+    bool is_frozen;        /* A trigger has fired, and its snapshot is yet to be taken. */
+    uint64_t frozen_bytes; /* What the readers have stored since then. */
 };
 
 struct ring_drain {
-    uint64_t now_ns; /* When this drain began. */
-    uint64_t
-        settled_ns; /* When the last one began. Threads that ended before then have been cut. */
-    bool is_flush;  /* A snapshot follows, so all blocks must be handed over. */
+    uint64_t now_ns;     /* When this drain began. */
+    uint64_t settled_ns; /* When the last one began. Threads that ended by then have been cut. */
+    bool is_flush;       /* A snapshot follows, so all blocks must be handed over. */
 };
 
-/* Those about segments may be NULL, as may `after_rings`, `freeze` and `thaw`. */
+/* Those about segments may be NULL, as may `after_rings`. */
 struct ring_reader {
     uint32_t kinds; /* A bit for each enum ring_kind that it reads. */
 
     /* Returns NULL if the recording has no use for them. */
-    void *(*open)(const struct ring_host *host);
+    void *(*open)(struct ring_host *host);
     void (*close)(void *reader);
 
     /* Comes just before the segment's first ring of these kinds. Without it, the reader's own state
@@ -68,10 +69,6 @@ struct ring_reader {
     /* The thread, the program or the recording has ended, and the last drain is done. */
     void (*close_ring)(void *ring);
     void (*close_segment)(void *segment);
-
-    /* As in struct source_type. */
-    void (*freeze)(void *reader, const struct event *trigger);
-    void (*thaw)(void *reader);
 };
 
 #define MAX_RING_READERS 4

@@ -43,7 +43,7 @@ struct ring {
     uint64_t timed_depths[MAX_TRIGGERS];
 };
 
-static void *open_reader(const struct ring_host *host)
+static void *open_reader(struct ring_host *host)
 {
     struct reader *reader = must_calloc(1, sizeof *reader);
     *reader = (struct reader){.host = host, .requests = {.host = host->host}};

@@ -92,7 +92,7 @@ int main(void)
                                .expect_gpu = ignore_gpu};
     struct timebase timebase;
     timebase_open(&timebase, config.clock);
-    readers = (struct ring_readers){.host = {&config, &host, &timebase},
+    readers = (struct ring_readers){.host = {&config, &host, .timebase = &timebase},
                                     .address = {.secret = "not the segment's"},
                                     .count = 1};
     readers.items[0].type = &tracepoint_reader;
