@@ -427,9 +427,9 @@ def test_memory_that_can_be_truncated_is_refused(rv):
 
 def test_thread_sanitizer_finds_no_race(rv):
     modules = {
-        "source/inprocess": "attachment frames requests search segment_names "
+        "source/inprocess": "attachment frames requests search "
         "slice_format slice_stream timebase tracepoints",
-        "base": "alloc file intern map procfs",
+        "base": "alloc file map procfs",
         "event": "clock clock_map notes",
         "trigger": "spec triggers",
     }

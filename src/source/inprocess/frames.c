@@ -7,6 +7,13 @@
 /* What follows a program's last frame is its shutdown, so one that does not end gets this long. */
 #define HANG_NS (2 * SECOND)
 
+struct frame_end {
+    uint64_t time_ns, order;
+    uint32_t series;
+    pid_t tid;
+    bool is_stop;
+};
+
 struct frame_series {
     struct slice_stream stream;
     struct slice_name name;
@@ -16,13 +23,13 @@ struct frame_series {
     struct span span;
 };
 
-static void add_series(struct frames *frames, uint32_t id)
+static void add_series(struct frames *frames, const char *name)
 {
-
+    uint64_t id = frames->series.count + 1;
     struct frame_series *series = must_calloc(1, sizeof *series);
-    series->name.text = (char *)intern_get(&frames->names, id);
+    series->name.text = must_strdup(name);
     series->stream = (struct slice_stream){.host = frames->host->host,
-                                           .number = (uint64_t)id << 48 | frames->segment->serial,
+                                           .number = id << 48 | frames->segment->serial,
                                            .kind = STORED_FRAME,
                                            .pid = frames->segment->pid,
                                            .group = "Frames",
@@ -45,7 +52,7 @@ bool frames_add(struct frames *frames, const char *series, pid_t tid, uint64_t t
     if (index == MAX_SERIES)
         return false;
     if (index == frames->series.count)
-        add_series(frames, intern_text(&frames->names, series));
+        add_series(frames, series);
     frames->series.items[index]->last_tid = tid;
     push(frames, index, tid, time_ns, is_stop);
     return true;
@@ -119,9 +126,9 @@ void frames_free(struct frames *frames)
 {
     vec_each (series, &frames->series) {
         slice_stream_close(&(*series)->stream);
+        free((*series)->name.text);
         free(*series);
     }
     vec_free(&frames->series);
     vec_free(&frames->ends);
-    intern_free(&frames->names);
 }

@@ -2,24 +2,15 @@
  * them as spans for --on-frame. */
 #pragma once
 
-#include "base/intern.h"
 #include "source/inprocess/ring_reader.h"
-
-struct frame_end {
-    uint64_t time_ns, order;
-    uint32_t series;
-    pid_t tid;
-    bool is_stop;
-};
 
 /* Set the first two, and leave the rest zero. */
 struct frames {
     const struct ring_host *host;
     const struct segment_view *segment;
 
-    struct intern names;
-    VEC(struct frame_series *) series; /* By a name's id, less one. */
-    VEC(struct frame_end) ends;        /* Of this drain. */
+    VEC(struct frame_series *) series;
+    VEC(struct frame_end) ends; /* Of this drain. */
 };
 
 /* False if the process has too many series. */

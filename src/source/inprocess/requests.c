@@ -7,6 +7,18 @@
 #define SNAPSHOT_GAP_NS SECOND
 #define MAX_SNAPSHOTS 100
 
+struct mark_request {
+    uint64_t time_ns, order;
+    char *text;
+};
+
+void *requests_open(struct ring_host *host)
+{
+    struct requests *requests = must_calloc(1, sizeof *requests);
+    requests->host = host;
+    return requests;
+}
+
 void requests_mark(struct requests *requests, const char *text, uint64_t time_ns)
 {
     if (requests->marks_paid_until_ns >= time_ns + MARK_CREDIT_NS) {
@@ -26,21 +38,23 @@ static int by_time(const void *a, const void *b)
 
 static void serve_snapshot(struct requests *requests, const struct ring_drain *drain)
 {
+    const struct source_host *host = requests->host->host;
     if (!requests->wants_snapshot ||
         (!drain->is_flush && drain->now_ns - requests->snapshot_ns < SNAPSHOT_GAP_NS))
         return;
     requests->wants_snapshot = false;
     requests->snapshot_ns = drain->now_ns;
     if (++requests->snapshot_count <= MAX_SNAPSHOTS)
-        requests->host->dump(requests->host->context);
+        host->dump(host->context);
     else
-        source_note(requests->host, "the program has asked for %d snapshots, and gets no more",
+        source_note(host, "the program has asked for %d snapshots, and gets no more",
                     MAX_SNAPSHOTS);
 }
 
-void requests_serve(struct requests *requests, const struct ring_drain *drain)
+void requests_serve(void *state, const struct ring_drain *drain)
 {
-    const struct source_host *host = requests->host;
+    struct requests *requests = state;
+    const struct source_host *host = requests->host->host;
     vec_sort(&requests->marks, by_time);
     vec_each (mark, &requests->marks) {
         host->mark(host->context, mark->text, mark->time_ns);
@@ -53,9 +67,11 @@ void requests_serve(struct requests *requests, const struct ring_drain *drain)
     serve_snapshot(requests, drain);
 }
 
-void requests_free(struct requests *requests)
+void requests_close(void *state)
 {
+    struct requests *requests = state;
     vec_each (mark, &requests->marks)
         free(mark->text);
     vec_free(&requests->marks);
+    free(requests);
 }

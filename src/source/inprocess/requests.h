@@ -4,14 +4,8 @@
 
 #include "source/inprocess/ring_reader.h"
 
-struct mark_request {
-    uint64_t time_ns, order;
-    char *text;
-};
-
-/* Set the host, and leave the rest zero. */
 struct requests {
-    const struct source_host *host;
+    const struct ring_host *host;
     VEC(struct mark_request) marks; /* Of this drain. */
     uint64_t marks_paid_until_ns, refused_marks;
     bool wants_snapshot;
@@ -20,6 +14,8 @@ struct requests {
 
 void requests_mark(struct requests *requests, const char *text, uint64_t time_ns);
 
-/* After every ring has been drained, so that markers are numbered by time. */
-void requests_serve(struct requests *requests, const struct ring_drain *drain);
-void requests_free(struct requests *requests);
+/* These are the tracepoint reader's `open`, `after_segments` and `close`, and their state is a
+ * struct requests. Serving waits for every ring, so that markers are numbered by time. */
+void *requests_open(struct ring_host *host);
+void requests_serve(void *state, const struct ring_drain *drain);
+void requests_close(void *state);

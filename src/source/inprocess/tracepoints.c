@@ -5,7 +5,7 @@
 #include "event/clock.h"
 #include "source/inprocess/frames.h"
 #include "source/inprocess/requests.h"
-#include "source/inprocess/segment_names.h"
+#include "source/inprocess/slice_stream.h"
 
 #define UNIT sizeof(struct ring_record)
 
@@ -16,15 +16,12 @@
     "tracepoint events lost because a ring was full; REARVIEW_RING_SIZE sets its size"
 #define LOST_TO_DAMAGE "stretches of a tracepoint ring that the program had overwritten"
 
-struct reader {
-    const struct ring_host *host;
-    struct requests requests;
-};
-
 struct program {
-    struct reader *reader;
+    const struct ring_host *host;
+    struct requests *requests;
     const struct segment_view *view;
-    struct segment_names names;
+    struct map names; /* Copies of those in the segment, by id. */
+    size_t name_bytes;
     struct frames frames;
     struct map rings; /* By serial. */
 };
@@ -43,29 +40,14 @@ struct ring {
     uint64_t timed_depths[MAX_TRIGGERS];
 };
 
-static void *open_reader(struct ring_host *host)
-{
-    struct reader *reader = must_calloc(1, sizeof *reader);
-    *reader = (struct reader){.host = host, .requests = {.host = host->host}};
-    return reader;
-}
-
-static void close_reader(void *state)
-{
-    struct reader *reader = state;
-    requests_free(&reader->requests);
-    free(reader);
-}
-
 static void *open_program(void *state, const struct segment_view *view)
 {
-    struct reader *reader = state;
+    struct requests *requests = state;
     struct program *program = must_calloc(1, sizeof *program);
-    *program =
-        (struct program){.reader = reader,
-                         .view = view,
-                         .names = {.segment = view, .triggers = &reader->host->config->triggers},
-                         .frames = {.host = reader->host, .segment = view}};
+    *program = (struct program){.host = requests->host,
+                                .requests = requests,
+                                .view = view,
+                                .frames = {.host = requests->host, .segment = view}};
     return program;
 }
 
@@ -73,35 +55,69 @@ static void close_program(void *state)
 {
     struct program *program = state;
     frames_free(&program->frames);
-    segment_names_free(&program->names);
+    map_each (entry, &program->names)
+        free(((struct slice_name *)entry->pointer)->text);
+    map_free_objects(&program->names);
     map_free(&program->rings);
     free(program);
 }
 
+/* The triggers that a zone of this name can set off, a bit for each. */
+static uint32_t zone_triggers(const struct trigger_list *triggers, const char *name)
+{
+    uint32_t found = 0;
+    for (size_t i = 0; i < triggers->count; i++) {
+        const char *wanted = trigger_zone_name(&triggers->items[i]);
+        if (wanted && strcmp(wanted, name) == 0)
+            found |= 1u << i;
+    }
+    return found;
+}
+
+__attribute__((noinline)) static struct slice_name *copy_name(struct program *program, uint64_t id)
+{
+    if (id >= SEGMENT_NAMES_SIZE || program->names.count == SLICE_MAX_NAMES ||
+        program->name_bytes > SEGMENT_NAMES_SIZE)
+        return NULL;
+    char text[SEGMENT_MAX_TEXT + 1] = "";
+    memcpy(text, (const char *)program->view->header + SEGMENT_NAMES_OFFSET + id,
+           MIN(SEGMENT_MAX_TEXT, SEGMENT_NAMES_SIZE - id));
+    struct slice_name *name = map_object(&program->names, id, sizeof *name);
+    *name = (struct slice_name){must_strdup(text), (uint32_t)program->names.count - 1,
+                                zone_triggers(&program->host->config->triggers, text)};
+    program->name_bytes += strlen(text);
+    return name;
+}
+
+/* NULL for an id that no sound program would use. */
+static inline const struct slice_name *find_name(struct program *program, uint64_t id)
+{
+    return map_pointer(&program->names, id) ?: copy_name(program, id);
+}
+
 static const char *name_text(struct program *program, uint64_t id)
 {
-    const struct slice_name *name = segment_names_get(&program->names, id);
+    const struct slice_name *name = find_name(program, id);
     return name ? name->text : "";
 }
 
 static void *open_ring(void *state, const struct ring_view *view)
 {
     struct program *program = state;
-    const struct ring_host *host = program->reader->host;
-    const struct scope *scope = &host->config->scope;
+    const struct ring_host *host = program->host;
     bool is_track = view->kind == RING_TRACK;
     struct ring *ring = must_calloc(1, sizeof *ring);
-    *ring = (struct ring){.program = program,
-                          .view = view,
-                          .stream = {.host = host->host,
-                                     .number = view->serial,
-                                     .kind = is_track ? STORED_GPU : STORED_ZONE,
-                                     .pid = program->view->pid,
-                                     .tid = is_track ? 0 : view->tid,
-                                     .group = is_track ? name_text(program, view->detail[0]) : NULL,
-                                     .name = is_track ? name_text(program, view->detail[1]) : NULL},
-                          .is_ignored = !is_track && scope->kind == SCOPE_THREADS &&
-                                        !pid_list_has(&scope->ids, view->tid)};
+    *ring =
+        (struct ring){.program = program,
+                      .view = view,
+                      .stream = {.host = host->host,
+                                 .number = view->serial,
+                                 .kind = is_track ? STORED_GPU : STORED_ZONE,
+                                 .pid = program->view->pid,
+                                 .tid = is_track ? 0 : view->tid,
+                                 .group = is_track ? name_text(program, view->detail[0]) : NULL,
+                                 .name = is_track ? name_text(program, view->detail[1]) : NULL},
+                      .is_ignored = !is_track && scope_leaves_out(&host->config->scope, view->tid)};
     if (is_track)
         host->host->expect_gpu(host->host->context);
     if (view->is_stale) {
@@ -126,7 +142,7 @@ static void close_ring(void *state)
 /* For the zone that has just begun. */
 static void begin_spans(struct ring *ring, uint32_t triggers)
 {
-    const struct ring_host *host = ring->program->reader->host;
+    const struct ring_host *host = ring->program->host;
     triggers &= ring->stream.kind == STORED_ZONE ? ~ring->timed : 0;
     ring->timed |= triggers;
     for (; triggers; triggers &= triggers - 1) {
@@ -186,14 +202,14 @@ static bool take_detail(struct ring *ring, struct cursor *payload)
         return false;
     args.left -= payload->left;
     slice_stream_begin_detail(&ring->stream, ring->time_ns, name, detail, args);
-    begin_spans(ring, zone_triggers(ring->program->names.triggers, name));
+    begin_spans(ring, zone_triggers(&ring->program->host->config->triggers, name));
     return true;
 }
 
 static bool take_counter(struct ring *ring, uint32_t id, struct cursor *payload)
 {
     uint64_t bits = cursor_u64(payload);
-    const struct slice_name *name = id ? segment_names_get(&ring->program->names, id) : NULL;
+    const struct slice_name *name = id ? find_name(ring->program, id) : NULL;
     const char *text = id ? NULL : cursor_string(payload);
     if (payload->failed || (id && !name))
         return false;
@@ -235,13 +251,13 @@ __attribute__((noinline)) static bool take_rare(struct ring *ring, struct ring_r
         uint64_t count = cursor_u64(&payload);
         slice_stream_loss(&ring->stream, ring->time_ns, count, cursor_string(&payload));
     } else if (record.type == RING_RECORD_MARK) {
-        requests_mark(&program->reader->requests, cursor_string(&payload), ring->time_ns);
+        requests_mark(program->requests, cursor_string(&payload), ring->time_ns);
     } else if (record.type == RING_RECORD_SNAPSHOT) {
-        program->reader->requests.wants_snapshot = true;
+        program->requests->wants_snapshot = true;
     } else if (record.type == RING_RECORD_FRAME_END || record.type == RING_RECORD_FRAMES_STOP) {
         if (!frames_add(&program->frames, cursor_string(&payload), ring->view->tid, ring->time_ns,
                         record.type == RING_RECORD_FRAMES_STOP))
-            source_note(program->reader->host->host,
+            source_note(program->host->host,
                         "only the first 64 series of frames of a process are recorded");
     }
     return !payload.failed;
@@ -257,7 +273,7 @@ static inline bool take(struct ring *ring, struct ring_record record, const uint
     }
     if (record.type != RING_RECORD_BEGIN)
         return take_rare(ring, record, payload);
-    const struct slice_name *name = segment_names_get(&ring->program->names, record.name);
+    const struct slice_name *name = find_name(ring->program, record.name);
     if (!name)
         return false;
     slice_stream_begin(&ring->stream, ring->time_ns, name);
@@ -277,7 +293,7 @@ static inline struct ring_record read_record(const uint8_t *bytes)
 static bool take_records(struct ring *ring, uint64_t head)
 {
     const struct ring_view *view = ring->view;
-    const struct timebase *timebase = ring->program->reader->host->timebase;
+    const struct timebase *timebase = ring->program->host->timebase;
     uint64_t now_ns = clock_now_ns(timebase->clock);
     struct tick_line line = {0};
     if (head - ring->tail > view->size || (head | ring->tail) % UNIT)
@@ -333,20 +349,15 @@ static void after_rings(void *state, const struct ring_drain *drain)
     frames_settle(&program->frames, drain);
 }
 
-static void after_segments(void *state, const struct ring_drain *drain)
-{
-    requests_serve(&((struct reader *)state)->requests, drain);
-}
-
 const struct ring_reader tracepoint_reader = {
     .kinds = 1 << RING_THREAD | 1 << RING_TRACK,
-    .open = open_reader,
-    .close = close_reader,
+    .open = requests_open,
+    .close = requests_close,
     .open_segment = open_program,
     .open_ring = open_ring,
     .drain_ring = drain_ring,
     .after_rings = after_rings,
-    .after_segments = after_segments,
+    .after_segments = requests_serve,
     .cut_ring = cut_ring,
     .close_ring = close_ring,
     .close_segment = close_program,
