@@ -56,6 +56,9 @@ struct raw_format {
     const char *name;
     bool has_calls; /* Its events are traced calls, of which a byte can hold many. */
     bool is_dense;  /* A bit can stand for many events, so only its bytes count against a quota. */
+
+    /* A format that has no definitions leaves out `open`, `define` and `close`. The host then
+     * stands for its decoder. */
     void *(*open)(const struct raw_host *host);
 
     /* Comes before the blocks that need it. The bytes last only for the call. */

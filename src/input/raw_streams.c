@@ -91,7 +91,7 @@ void raw_streams_free(struct raw_streams *streams)
                 formats[i]->close_stream(stream->state);
         }
         map_free_objects(&decoder->streams);
-        if (decoder->format)
+        if (decoder->format && decoder->format->close)
             formats[i]->close(decoder->state);
     }
     free(streams);
@@ -108,7 +108,8 @@ static struct decoder *decoder_for(struct raw_streams *streams, const char *name
             return NULL;
         }
         if (!decoder->format)
-            *decoder = (struct decoder){formats[i], formats[i]->open(&streams->host), {0}};
+            decoder->state = formats[i]->open ? formats[i]->open(&streams->host) : &streams->host;
+        decoder->format = formats[i];
         return decoder;
     }
     char *known = must_format("%.*s", RAW_FORMAT_NAME_SIZE, name);
@@ -127,7 +128,7 @@ void raw_streams_define(struct raw_streams *streams, struct cursor payload)
     bool is_sound =
         raw_read_definition(&payload, &definition) && raw_unpack(payload, &plain, streams->quota);
     struct decoder *decoder = is_sound ? decoder_for(streams, definition.format) : NULL;
-    if (decoder)
+    if (decoder && decoder->format->define)
         decoder->format->define(decoder->state, definition.key,
                                 cursor_over(plain.items, plain.count));
     streams->is_damaged |= !is_sound;

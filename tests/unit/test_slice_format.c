@@ -58,7 +58,7 @@ static const char *read_blocks(const struct kept *kept, unsigned which)
     static char story[4096];
     FILE *out = fmemopen(story, sizeof story, "w");
     struct raw_host host = {.catalog = catalog_new(), .warn = ignore};
-    void *decoder = slice_format.open(&host), *stream = slice_format.open_stream(decoder, 1);
+    void *stream = slice_format.open_stream(&host, 1);
     int depth = 0;
     for (size_t i = 0; i < BLOCKS; i++) {
         if (!(which >> i & 1))
@@ -80,7 +80,6 @@ static const char *read_blocks(const struct kept *kept, unsigned which)
     }
     fclose(out);
     slice_format.close_stream(stream);
-    slice_format.close(decoder);
     catalog_free(host.catalog);
     return story;
 }

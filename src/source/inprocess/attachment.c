@@ -84,7 +84,7 @@ static pid_t outer_tid(const struct attachment *attachment, pid_t tid)
 {
     if (tid <= 0 || tid >= TID_LIMIT || tid == attachment->inner_pid)
         return attachment->view.pid;
-    if (!attachment->is_in_namespace)
+    if (attachment->inner_pid == attachment->view.pid)
         return tid;
     return search_outer_tid(attachment->view.pid, tid) ?: tid + TID_LIMIT;
 }
@@ -173,7 +173,6 @@ struct attachment *attachment_open(struct ring_readers *readers, pid_t pid, int 
     attachment->view.pid = pid;
     attachment->view.serial = ++readers->last_serial;
     attachment->inner_pid = READ_ONCE(header->pid);
-    attachment->is_in_namespace = attachment->inner_pid != pid;
     header->heartbeat++;
     if (!is_ours(readers, header)) {
         attachment->timeouts = header->timeouts;

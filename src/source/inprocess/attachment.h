@@ -27,8 +27,7 @@ struct attachment {
     bool is_unmapped, has_ended;
     VEC(uint64_t) execs; /* Times of possible execs since the segment was last seen. */
 
-    bool is_in_namespace;
-    pid_t inner_pid;
+    pid_t inner_pid; /* In its own PID namespace. */
     uint32_t timeouts;
     uint64_t lost_without_ring, ring_bytes;
     void *segment_states[MAX_RING_READERS];

@@ -35,9 +35,9 @@ struct inprocess_source {
     uint64_t drained_ns;
 };
 
-static bool is_attached(void *context, pid_t pid, uint64_t inode)
+/* It goes by the inode alone: a child that was made without fork() shares its parent's segment. */
+static bool is_attached(void *context, uint64_t inode)
 {
-    (void)pid; /* A child that was made without fork() shares its parent's. */
     const struct inprocess_source *self = context;
     vec_each (attachment, &self->attachments)
         if ((*attachment)->inode == inode)
@@ -68,7 +68,7 @@ static void attach(void *context, pid_t pid, int fd)
     if (self->attachments.count == MAX_ATTACHMENTS) {
         source_note(self->host, "tracepoints are read from at most %d processes at a time",
                     MAX_ATTACHMENTS);
-    } else if (fstat(fd, &status) == 0 && !is_attached(self, pid, status.st_ino)) {
+    } else if (fstat(fd, &status) == 0 && !is_attached(self, status.st_ino)) {
         struct attachment *attachment = attachment_open(&self->readers, pid, fd);
         if (attachment)
             vec_push(&self->attachments, attachment);
@@ -136,9 +136,9 @@ static int inprocess_check(struct source *source, struct error *err)
     const struct scope *scope = &self->config->scope;
     if (!self->config->before_exec && !scope_is_whole_cpus(scope)) {
         vec_each (id, &scope->ids) {
-            long pid = procfs_status_number(*id, "Tgid");
+            pid_t pid = procfs_process_of(*id);
             if (pid > 0)
-                search_now(&self->search, (pid_t)pid, self->drained_ns);
+                search_now(&self->search, pid, self->drained_ns);
         }
     }
     return 0;

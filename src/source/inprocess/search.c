@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/units.h"
 #include "event/clock.h"
 #include "source/inprocess/layout.h"
@@ -35,24 +36,15 @@ struct mapped_segments {
     size_t count;
 };
 
-static struct process *schedule(struct search *search, pid_t pid, uint64_t time_ns)
+void search_add(struct search *search, pid_t pid, uint64_t time_ns)
 {
-    struct process *process = map_pointer(&search->processes, (uint32_t)pid);
-    if (!process) {
-        process = must_calloc(1, sizeof *process);
+    struct process *process = map_object(&search->processes, (uint32_t)pid, sizeof *process);
+    if (!process->pid)
         *process = (struct process){.pid = pid, .due_ns = UINT64_MAX};
-        map_set_pointer(&search->processes, (uint32_t)pid, process);
-    }
     process->gap_ns = FIRST_GAP_NS;
     process->due_ns = MIN(process->due_ns, time_ns + FIRST_GAP_NS);
     process->scans_owed = 2;
     search->due_ns = MIN(search->due_ns, process->due_ns);
-    return process;
-}
-
-void search_add(struct search *search, pid_t pid, uint64_t time_ns)
-{
-    schedule(search, pid, time_ns);
 }
 
 void search_forget(struct search *search, pid_t pid)
@@ -103,10 +95,8 @@ static int open_link(int folder, const char *name, uint64_t inode)
         return -1;
     struct stat status;
     int fd = openat(folder, name, O_PATH | O_CLOEXEC);
-    if (fd >= 0 && (fstat(fd, &status) < 0 || status.st_ino != inode)) {
-        close(fd);
-        return -1;
-    }
+    if (fd >= 0 && (fstat(fd, &status) < 0 || status.st_ino != inode))
+        file_close(&fd);
     return fd;
 }
 
@@ -133,14 +123,14 @@ static void scan(struct search *search, struct process *process, pid_t tid)
         return;
     to->set_segments(to->context, process->pid, seen.inodes, seen.count);
     for (size_t i = 0; i < seen.count; i++) {
-        if (to->is_attached(to->context, process->pid, seen.inodes[i]))
+        if (to->is_attached(to->context, seen.inodes[i]))
             continue;
         int fd = open_segment(tid, seen.inodes[i], seen.ranges[i]);
         struct mapped_segments again = {0};
         if (fd >= 0 || (scan_mappings(tid, &again) && again.inodes[i] == seen.inodes[i]))
             to->found(to->context, process->pid, fd);
         /* It may not be ready, or may be another recorder's for now. */
-        if (!to->is_attached(to->context, process->pid, seen.inodes[i]))
+        if (!to->is_attached(to->context, seen.inodes[i]))
             process->scans_owed = MAX(process->scans_owed, 1);
     }
 }
@@ -169,7 +159,8 @@ static void check_process(struct search *search, struct process *process, uint64
 
 void search_now(struct search *search, pid_t pid, uint64_t time_ns)
 {
-    check_process(search, schedule(search, pid, time_ns), time_ns);
+    search_add(search, pid, time_ns);
+    check_process(search, map_pointer(&search->processes, (uint32_t)pid), time_ns);
 }
 
 static int by_due_time(const void *a, const void *b)
@@ -208,9 +199,7 @@ void search_run(struct search *search, uint64_t now_ns)
 
 void search_free(struct search *search)
 {
-    map_each (entry, &search->processes)
-        free(entry->pointer);
-    map_free(&search->processes);
+    map_free_objects(&search->processes);
 }
 
 pid_t search_outer_tid(pid_t pid, pid_t inner_tid)

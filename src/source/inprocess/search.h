@@ -11,7 +11,7 @@
 
 struct search_listener {
     /* Whether the recorder already has this segment, so that it need not be opened. */
-    bool (*is_attached)(void *context, pid_t pid, uint64_t inode);
+    bool (*is_attached)(void *context, uint64_t inode);
 
     /* Takes over the descriptor, which is -1 if the process has a segment that cannot be opened. */
     void (*found)(void *context, pid_t pid, int fd);

@@ -1,5 +1,6 @@
 #include "source/inprocess/slice_format.h"
 
+#include "base/table.h"
 #include "base/text.h"
 #include "event/catalog.h"
 #include "source/inprocess/layout.h"
@@ -17,8 +18,9 @@ struct stream {
     struct range span;
     uint64_t time_ns, next_sequence;
     struct event blank; /* What its slices share. */
-    VEC(struct known_name) names;
-    struct map name_places; /* By number, of which a stream may use only a high one. */
+    struct {
+        TABLE_OF(struct known_name);
+    } names; /* By number, of which a stream may use only a high one. */
 
     uint32_t depth;
     uint32_t to_cut;       /* Slices whose ends were in a block that is missing. */
@@ -43,23 +45,11 @@ struct arg slice_read_arg(struct cursor *bytes)
     return arg;
 }
 
-static void *open_decoder(const struct raw_host *host)
-{
-    struct raw_host *copy = must_calloc(1, sizeof *copy);
-    *copy = *host;
-    return copy;
-}
-
-static void define(void *decoder, uint64_t key, struct cursor bytes)
-{
-    (void)decoder, (void)key, (void)bytes;
-}
-
-static void *open_stream(void *decoder, uint64_t number)
+static void *open_stream(void *host, uint64_t number)
 {
     (void)number;
     struct stream *stream = must_calloc(1, sizeof *stream);
-    stream->host = decoder;
+    stream->host = host;
     return stream;
 }
 
@@ -75,8 +65,7 @@ static void close_stream(void *state)
     struct stream *stream = state;
     free_texts(stream);
     vec_free(&stream->texts);
-    vec_free(&stream->names);
-    map_free(&stream->name_places);
+    table_free(&stream->names);
     free(stream);
 }
 
@@ -124,15 +113,14 @@ static void feed(void *state, struct range span, struct cursor bytes)
     stream->blank = (struct event){.pid = pid, .tid = tid, .slice.kind = kinds[kind]};
     stream->blank.slice.track =
         kind == STORED_ZONE ? 0 : catalog_track(stream->host->catalog, track);
-    stream->names.count = 0;
-    map_free(&stream->name_places);
+    table_free(&stream->names);
 }
 
 static struct known_name *read_known_name(struct stream *stream)
 {
-    size_t place = map_number(&stream->name_places, cursor_varint(&stream->bytes));
-    if (!stream->bytes.failed && place)
-        return &stream->names.items[place - 1];
+    struct known_name *name = table_find(&stream->names, cursor_varint(&stream->bytes));
+    if (!stream->bytes.failed && name)
+        return name;
     cursor_fail(&stream->bytes);
     return NULL;
 }
@@ -140,9 +128,7 @@ static struct known_name *read_known_name(struct stream *stream)
 static void learn_name(struct stream *stream)
 {
     uint64_t number = cursor_index(&stream->bytes, SLICE_MAX_NAMES);
-    size_t place = map_number(&stream->name_places, number) ?: stream->names.count + 1;
-    map_set_number(&stream->name_places, number, place);
-    *vec_at(&stream->names, place - 1) = read_slice_name(stream, &stream->bytes);
+    *table_at(&stream->names, number) = read_slice_name(stream, &stream->bytes);
 }
 
 static bool begin(struct stream *stream, struct event *event, struct known_name name)
@@ -284,11 +270,8 @@ static bool next(void *state, struct event *event)
 
 const struct raw_format slice_format = {
     .name = SLICE_FORMAT_NAME,
-    .open = open_decoder,
-    .define = define,
     .open_stream = open_stream,
     .feed = feed,
     .next = next,
     .close_stream = close_stream,
-    .close = free,
 };

@@ -11,7 +11,7 @@
 struct vulkan_source {
     struct source source;
     const struct source_host *host;
-    bool has_device, has_said_none, has_said_uncalibrated;
+    bool has_device;
 };
 
 extern const struct source_type vulkan_source_type;
@@ -68,11 +68,10 @@ static void take_device(void *context, struct channel_message *message)
     struct vulkan_source *vulkan = context;
     bool is_calibrated = *(const uint8_t *)message->body;
     vulkan->has_device = true;
-    if (is_calibrated || vulkan->has_said_uncalibrated)
-        return;
-    vulkan->has_said_uncalibrated = true;
-    source_note(vulkan->host, "the Vulkan driver lacks VK_EXT_calibrated_timestamps, so GPU work "
-                              "has its true length but only an estimated start");
+    if (!is_calibrated)
+        source_note(vulkan->host,
+                    "the Vulkan driver lacks VK_EXT_calibrated_timestamps, so GPU work "
+                    "has its true length but only an estimated start");
 }
 
 static struct source *open_source(const struct source_config *config,
@@ -95,12 +94,10 @@ static uint64_t flush(struct source *source, uint64_t deadline_ns)
 {
     (void)deadline_ns;
     struct vulkan_source *vulkan = (struct vulkan_source *)source;
-    if (!vulkan->has_device && !vulkan->has_said_none) {
-        vulkan->has_said_none = true;
+    if (!vulkan->has_device)
         source_note(vulkan->host,
                     "--vulkan saw no Vulkan device before the first file was saved; if the command "
                     "made one, VK_LOADER_DEBUG=layer shows why the layer was not loaded");
-    }
     return UINT64_MAX;
 }
 
@@ -116,7 +113,6 @@ const struct source_type vulkan_source_type = {
     .configure = configure,
     .prepare = prepare,
     .open = open_source,
-
     .flush = flush,
     .close = close_source,
 };

@@ -67,7 +67,7 @@ static void ignore_event(void *context, const struct event *event)
 {
 }
 
-static bool is_attached(void *context, pid_t pid, uint64_t inode)
+static bool is_attached(void *context, uint64_t inode)
 {
     return attachment;
 }
