@@ -11,8 +11,8 @@ foreach path : run_command(list_sources, check: true).stdout().split()
         or path.startswith('export/lldb/')
         or path == 'input/perf_data/pt_traces.c'
     )
-    unused_patcher = has_call_patching ? 'source/calls/no_patcher.c' : 'source/calls/x86_64/'
-    if (needs_intel_pt and not has_intel_pt) or path.startswith(unused_patcher)
+    needs_patching = path.startswith('source/calls/x86_64/')
+    if (needs_intel_pt and not has_intel_pt) or (needs_patching and not has_call_patching)
         continue
     elif path.startswith('cli/')
         cli_sources += path

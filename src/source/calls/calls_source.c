@@ -5,11 +5,14 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/parts.h"
 #include "base/unix_socket.h"
+#include "source/calls/module_kind.h"
 #include "source/calls/options.h"
 #include "source/calls/planner.h"
 #include "source/inprocess/timebase.h"
+#include "source/intel_pt/options.h"
 
 /* While so many wait for plans, further programs run untraced. */
 #define MAX_CLIENTS 4096
@@ -35,9 +38,63 @@ struct calls_source {
     VEC(struct client) clients;
 };
 
+#define FIELD(member) offsetof(struct call_options, member)
+
+static const struct option_spec option_table[] = {
+    {0, "calls", "PATTERN", OPTION_MAYBE_TEXTS, FIELD(chosen),
+     "Trace every call in the command, or in MODULE:FUNC globs: 'libz*:*'"},
+    {0, "no-calls", "PATTERN", OPTION_TEXTS, FIELD(excluded), "Leave these functions untraced"},
+    {0, "min-duration", "TIME", OPTION_DURATION, FIELD(min_duration_ns),
+     "Drop shorter calls, so that the history of calls reaches further"},
+    {0},
+};
+
+static bool calls_is_wanted(const void *options)
+{
+    return ((const struct call_options *)options)->chosen.count;
+}
+
+/* The file that execvp() would run, or -1. */
+static int open_program(const char *name)
+{
+    if (strchr(name, '/'))
+        return file_open_regular(name);
+    int fd = -1;
+    char *folders = must_strdup(getenv("PATH") ?: "/bin:/usr/bin"), *rest = folders;
+    for (const char *folder; fd < 0 && (folder = strsep(&rest, ":"));) {
+        char *path = must_format("%s/%s", *folder ? folder : ".", name);
+        fd = access(path, X_OK) == 0 ? file_open_regular(path) : -1;
+        free(path);
+    }
+    free(folders);
+    return fd;
+}
+
+static int calls_configure(void *context, const struct source_config *config, struct error *err)
+{
+    const struct call_options *options = context;
+    if (!options->chosen.count)
+        return options->excluded.count || options->min_duration_ns
+                   ? error_usage(err, "--no-calls and --min-duration need --calls")
+                   : 0;
+    if (!config->command || config->scope.kind != SCOPE_PROCESSES)
+        return error_usage(err, "--calls patches a program as it starts, so it needs -- COMMAND, "
+                                "and no other target");
+    if (source_options(config, &pt_source_type))
+        return error_usage(err, "--calls changes the program's code in memory, so --intel-pt could "
+                                "not be decoded; choose one of them");
+    int fd = open_program(config->command[0]);
+    const char *refusal = fd >= 0 ? program_preload_refusal(fd) : NULL;
+    file_close(&fd);
+    if (refusal)
+        return error_set(err,
+                         "--calls cannot trace %s: %s; without --calls it can still be sampled",
+                         config->command[0], refusal);
+    return 0;
+}
+
 static int calls_prepare(struct launch_environment *environment, struct error *err)
 {
-
     char *path = part_path("calls", TRACER_FILE, err);
     if (!path)
         return -1;
@@ -194,14 +251,13 @@ static void calls_close(struct source *source)
 }
 
 const struct source_type calls_source_type = {
-    .options = call_option_table,
+    .options = option_table,
     .options_size = sizeof(struct call_options),
-    .is_wanted = call_options_are_on,
-    .configure = call_options_configure,
+    .is_wanted = calls_is_wanted,
+    .configure = calls_configure,
     .prepare = calls_prepare,
     .open = calls_open,
     .check = calls_check,
     .drain = calls_drain,
-
     .close = calls_close,
 };

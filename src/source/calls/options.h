@@ -9,10 +9,6 @@ struct call_options {
 };
 
 extern const struct source_type calls_source_type;
-extern const struct option_spec call_option_table[];
-
-bool call_options_are_on(const void *options);
-int call_options_configure(void *context, const struct source_config *config, struct error *err);
 
 /* NULL if the recording traces no calls. */
 static inline const struct call_options *call_options_of(const struct source_config *config)

@@ -7,6 +7,7 @@
 
 #include "source/calls/functions.h"
 
+/* Without it, the functions below are not built, so each call must be under a test of it. */
 #ifdef HAVE_ZYDIS
 #define HAS_PATCHER true
 #else

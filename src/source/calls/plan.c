@@ -1,7 +1,6 @@
 #include "source/calls/plan.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "code/symbols/demangle.h"
@@ -85,7 +84,8 @@ static bool add_tail_calls(const struct builder *builder, struct index_list *fun
     bool is_known = true;
     for (size_t i = 0; is_known && i < functions->count; i++) {
         targets.count = 0;
-        is_known = i < MOST && patcher_tail_calls(builder->patcher, functions->items[i], &targets);
+        is_known = HAS_PATCHER && i < MOST &&
+                   patcher_tail_calls(builder->patcher, functions->items[i], &targets);
         vec_each (target, &targets)
             if (!has_index(functions, *target))
                 vec_push(functions, *target);
@@ -149,7 +149,7 @@ static void decide(struct builder *builder)
     vec_each (function, &builder->functions) {
         if (!function->is_chosen || function->is_excluded)
             function->verdict = VERDICT_NOT_CHOSEN;
-        if (function->verdict == VERDICT_TRACED && builder->patcher)
+        if (HAS_PATCHER && builder->patcher && function->verdict == VERDICT_TRACED)
             patcher_place(builder->patcher, (size_t)(function - builder->functions.items));
         function->id = plan->first_id + (uint32_t)plan->counts[VERDICT_TRACED];
         plan->counts[function->verdict]++;
@@ -189,7 +189,7 @@ static void write_plan(const struct builder *builder, Elf *elf)
     struct call_plan *plan = builder->plan;
     struct plan_draft draft = {0};
     vec_at(&draft.code, sizeof(struct plan_header) - 1);
-    if (builder->patcher)
+    if (HAS_PATCHER && builder->patcher)
         patcher_write(builder->patcher, &draft);
     else
         write_instrumented(builder, &draft);
@@ -223,7 +223,7 @@ void call_plan_make(struct call_plan *plan)
     if (!plan->refusal) {
         if (plan->is_instrumented)
             list_instrumented(&builder);
-        else
+        else if (HAS_PATCHER)
             builder.patcher = patcher_open(plan->module, elf, &builder.functions);
         if (!builder.functions.count)
             plan->refusal = "it has neither symbols nor .eh_frame to say where its functions are";
@@ -234,7 +234,7 @@ void call_plan_make(struct call_plan *plan)
     }
     if (plan->counts[VERDICT_TRACED])
         write_plan(&builder, elf);
-    if (builder.patcher)
+    if (HAS_PATCHER && builder.patcher)
         patcher_close(builder.patcher);
     for (size_t i = 0; i < MAX_TRIGGERS; i++)
         vec_free(&builder.timed[i].functions);
@@ -244,7 +244,6 @@ void call_plan_make(struct call_plan *plan)
 
 void call_plan_free(struct call_plan *plan)
 {
-    if (plan->fd >= 0)
-        close(plan->fd);
+    file_close(&plan->fd);
     vec_free(&plan->definition);
 }
