@@ -123,10 +123,8 @@ static void blank_unwritten(struct ring *ring)
 static void recover_open_calls(struct ring *ring, const struct call_event *events, size_t count)
 {
     struct reader *reader = ring->reader;
-    open_calls_find(&(struct open_calls_evidence){&reader->shadow, events, count,
-                                                  ring->packer.signal_stack,
-                                                  ring->control->has_switched},
-                    &reader->open_calls);
+    open_calls_find(&reader->open_calls, events, count, &reader->shadow, ring->packer.signal_stack,
+                    ring->control->has_switched);
     packer_assume(&ring->packer, count ? to_ns(ring, events[0].ticks) : reader->now_ns,
                   &reader->open_calls);
     ring->knows_open_calls = true;
@@ -141,8 +139,7 @@ static void pack(struct ring *ring)
         at += packer_add(&ring->packer, events + at, count - at);
         if (at == count)
             return;
-        /* The exits that follow a pause were kept only to name the calls that were open before it.
-         */
+        /* The exits after a pause were kept only to name the calls that were open before it. */
         packer_cut(&ring->packer, to_ns(ring, events[at].ticks), CUT_PAUSED);
         ring->knows_open_calls = false;
         while (at < count && call_kind_of(events[at].what) != CALL_ENTER)
@@ -261,18 +258,16 @@ static void *open_ring(void *context, const struct ring_view *view)
     struct reader *reader = context;
     const struct ring_host *host = reader->host;
     struct ring *ring = must_calloc(1, sizeof *ring);
-    *ring = (struct ring){
-        .reader = reader,
-        .view = view,
-        .events = (const void *)view->bytes,
-        .control = (const void *)(view->bytes + CALL_CONTROL_OFFSET(view->size)),
-        .capacity = CALL_EVENTS_SIZE(view->size) / EVENT_SIZE,
-        .packer = {.host = host,
-                   .stream = view->serial,
-                   .pid = view->pid,
-                   .tid = view->tid,
-                   .min_duration_ns = call_options_of(host->config)->min_duration_ns}};
-    ring->watch = (struct slow_watch){.host = host, .ring = view, .pid = view->pid};
+    *ring =
+        (struct ring){.reader = reader,
+                      .view = view,
+                      .events = (const void *)view->bytes,
+                      .control = (const void *)(view->bytes + CALL_CONTROL_OFFSET(view->size)),
+                      .capacity = CALL_EVENTS_SIZE(view->size) / EVENT_SIZE,
+                      .packer = {.host = host,
+                                 .ring = view,
+                                 .min_duration_ns = call_options_of(host->config)->min_duration_ns},
+                      .watch = {.host = host, .ring = view}};
     return ring;
 }
 

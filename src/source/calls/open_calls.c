@@ -35,17 +35,19 @@ static void add(struct open_calls *calls, const struct call_event *event)
 
 /* A caller lies above all that happens during its call, and began before it. Both searches go
  * outwards, and `ceiling` is the highest that anything inside has come. */
-void open_calls_find(const struct open_calls_evidence *evidence, struct open_calls *calls)
+void open_calls_find(struct open_calls *calls, const struct call_event *events, size_t count,
+                     struct call_events *shadow, struct signal_stack signal_stack,
+                     bool has_switched)
 {
     uint32_t ceiling = 0;
     bool has_ceiling = false;
     calls->count = 0;
-    for (size_t i = 0; i < evidence->count; i++) {
-        const struct call_event *event = &evidence->events[i];
+    for (size_t i = 0; i < count; i++) {
+        const struct call_event *event = &events[i];
         enum call_event_kind kind = call_kind_of(event->what);
         if (kind == CALL_RESUME && has_ceiling)
             break;
-        if (!kind || kind > CALL_RESUME || is_on_signal_stack(evidence->signal_stack, event->sp) ||
+        if (!kind || kind > CALL_RESUME || is_on_signal_stack(signal_stack, event->sp) ||
             (has_ceiling && (call_height(event->sp, ceiling) <= 0 ||
                              call_height(event->sp, ceiling) > LARGEST_STACK_STEP)))
             continue;
@@ -55,13 +57,12 @@ void open_calls_find(const struct open_calls_evidence *evidence, struct open_cal
         has_ceiling = true;
     }
 
-    uint64_t before = evidence->count ? evidence->events[0].ticks : UINT64_MAX;
-    vec_sort(evidence->shadow, newest_first);
-    vec_each (entry, evidence->shadow) {
+    uint64_t before = count ? events[0].ticks : UINT64_MAX;
+    vec_sort(shadow, newest_first);
+    vec_each (entry, shadow) {
         int32_t height = has_ceiling ? call_height(entry->sp, ceiling) : 1;
-        if (entry->ticks >= before || height <= 0 ||
-            is_on_signal_stack(evidence->signal_stack, entry->sp) ||
-            height > (evidence->has_switched ? LARGEST_COROUTINE_FRAME : LARGEST_STACK_STEP))
+        if (entry->ticks >= before || height <= 0 || is_on_signal_stack(signal_stack, entry->sp) ||
+            height > (has_switched ? LARGEST_COROUTINE_FRAME : LARGEST_STACK_STEP))
             continue;
         add(calls, entry);
         ceiling = entry->sp;

@@ -11,13 +11,7 @@ NAMED_VEC(call_events, struct call_event);
  * ends in between is in neither. */
 void open_calls_read_shadow(const struct ring_view *ring, struct call_events *entries);
 
-struct open_calls_evidence {
-    struct call_events *shadow; /* It is reordered. */
-    const struct call_event *events;
-    size_t count;
-    struct signal_stack signal_stack;
-    bool has_switched;
-};
-
-/* Replaces `calls`. With no events, they are those that are open now. */
-void open_calls_find(const struct open_calls_evidence *evidence, struct open_calls *calls);
+/* Replaces `calls`, and reorders `shadow`. With no events, they are those that are open now. */
+void open_calls_find(struct open_calls *calls, const struct call_event *events, size_t count,
+                     struct call_events *shadow, struct signal_stack signal_stack,
+                     bool has_switched);

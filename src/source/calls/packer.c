@@ -31,8 +31,8 @@ static void begin_block(struct packer *packer, uint64_t time_ns)
         packer->time_ns = MAX(packer->time_ns, time_ns);
     packer->block_start_ns = packer->time_ns;
     struct buffer part = {0};
-    buffer_varint(&part, (uint32_t)packer->pid);
-    buffer_varint(&part, (uint32_t)packer->tid);
+    buffer_varint(&part, (uint32_t)packer->ring->pid);
+    buffer_varint(&part, (uint32_t)packer->ring->tid);
     buffer_varint(&part, packer->block_number++);
     buffer_sized(&packer->block, part.items, part.count);
     part.count = 0;
@@ -50,7 +50,7 @@ void packer_hand_over(struct packer *packer, uint64_t end_ns, bool is_last)
     if (!packer->block.count)
         begin_block(packer, end_ns);
     struct raw_block block = {.format = CALL_FORMAT,
-                              .stream = packer->stream,
+                              .stream = packer->ring->serial,
                               .span = {packer->block_start_ns, MAX(end_ns, packer->time_ns)},
                               .is_last = is_last,
                               .bytes = packer->block.items,

@@ -26,10 +26,8 @@ struct open_call {
     uint64_t before_ns;            /* The time of the step before that. */
 };
 
-struct open_calls {
-    struct open_call *items; /* Root first. */
-    size_t count, capacity;
-};
+/* Root first. */
+NAMED_VEC(open_calls, struct open_call);
 
 /* Where signal handlers run, if not on the thread's stack. It counts as lying below any other. */
 struct signal_stack {
@@ -43,8 +41,7 @@ static inline bool is_on_signal_stack(struct signal_stack stack, uint32_t sp)
 
 struct packer {
     const struct ring_host *host;
-    uint64_t stream;
-    pid_t pid, tid;
+    const struct ring_view *ring;
     uint64_t min_duration_ns;
 
     struct signal_stack signal_stack; /* For the owner to keep up to date. */

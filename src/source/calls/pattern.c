@@ -19,11 +19,6 @@ void pattern_parse(struct pattern *pattern, const char *text, bool is_exclusion)
                                 .is_exclusion = is_exclusion};
 }
 
-void pattern_free(struct pattern *pattern)
-{
-    free(pattern->module);
-}
-
 /* The version may be left off: libfoo stands for libfoo.so.1 and libfoo-1.2.so. */
 static bool fits_file(const char *glob, const char *file)
 {

@@ -2,18 +2,16 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
 
 struct pattern {
     const char *text;
-    char *module;         /* NULL if it names none. */
+    char *module;         /* NULL if it names none. The owner frees it. */
     const char *function; /* Never empty. */
     bool is_exclusion;
 };
 
 /* The text must outlive the pattern. */
 void pattern_parse(struct pattern *pattern, const char *text, bool is_exclusion);
-void pattern_free(struct pattern *pattern);
 
 /* `program` is the name that the process goes by if the module is its executable; otherwise NULL.
  * With no module, a choice is for the executable, and an exclusion for every module. */

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/file.h"
 
@@ -37,12 +36,11 @@ static struct plan_table put_table(struct buffer *file, void *items, size_t coun
 static int seal(const struct buffer *file)
 {
     int fd = memfd_create(PLAN_MEMFD_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0 ||
-        (file_write_all(fd, file->items, file->count) == 0 &&
-         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) == 0))
-        return fd;
-    close(fd);
-    return -1;
+    if (fd >= 0 &&
+        (file_write_all(fd, file->items, file->count) < 0 ||
+         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) < 0))
+        file_close(&fd);
+    return fd;
 }
 
 int plan_file_write(struct plan_draft *draft, const struct module *module, Elf *elf, uint32_t *size)

@@ -84,7 +84,7 @@ void planner_free(struct planner *planner)
     }
     vec_free(&planner->plans);
     vec_each (pattern, &planner->patterns)
-        pattern_free(pattern);
+        free(pattern->module);
     vec_free(&planner->patterns);
     module_cache_free(planner->modules);
     close(planner->fd);

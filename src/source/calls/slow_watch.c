@@ -30,8 +30,8 @@ static void start(struct slow_watch *watch, size_t trigger, uint64_t ticks)
     span_cut(&state->span, state->vanished_ns ?: to_ns(watch, ticks));
     state->start = ticks;
     state->vanished_ns = 0;
-    state->span = span_begin(watch->host->host->triggers, trigger, watch->pid, watch->ring->tid,
-                             to_ns(watch, ticks));
+    state->span = span_begin(watch->host->host->triggers, trigger, watch->ring->pid,
+                             watch->ring->tid, to_ns(watch, ticks));
 }
 
 static void take_finished(struct slow_watch *watch, uint64_t now_ns)

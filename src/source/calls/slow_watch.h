@@ -5,11 +5,10 @@
 #include "source/calls/layout.h"
 #include "source/inprocess/ring_reader.h"
 
-/* Set the first three, and leave the rest zero. */
+/* Set the first two, and leave the rest zero. */
 struct slow_watch {
     const struct ring_host *host;
     const struct ring_view *ring;
-    pid_t pid;
     uint64_t slow_count; /* Of the finished calls that have been read. */
     struct {
         struct span span;
