@@ -5,7 +5,6 @@
 #include "i915_tools/fifo.h"
 #include "i915_tools/recorder.h"
 #include "source/i915/equations.h"
-#include "source/i915/options.h"
 
 #define DEFAULT_RING (8 * MIB)
 #define SMALLEST_RING (8 * KIB)
@@ -165,7 +164,7 @@ static int run(void *context, char **operands, struct error *err)
     }
     struct oa_recorder_options record;
     int card;
-    if (gather(settings, &record, err) < 0 || i915_parse_card(device, &card, err) < 0)
+    if (gather(settings, &record, err) < 0 || gpu_parse_card(device, &card, err) < 0)
         return -1;
     struct gpu gpu;
     struct diagnosis problem = gpu_open(&gpu, card);

@@ -19,13 +19,6 @@ static int cannot_copy(const struct input *input, struct error *err)
                      input->name);
 }
 
-/* A pipe cannot be gone over twice. */
-static int copy_pipe(struct oa_recording *recording, struct input *input, struct error *err)
-{
-    return input_copy_to(input, (struct cursor){0}, recording->fd) < 0 ? cannot_copy(input, err)
-                                                                       : 0;
-}
-
 struct join {
     struct buffer out;
     uint64_t correlated_ns;
@@ -128,8 +121,11 @@ static int find_records(struct oa_recording *recording, struct input *input, str
         recording->fd = fcntl(fileno(input->file), F_DUPFD_CLOEXEC, 3);
     } else {
         recording->fd = file_open_scratch(err);
-        if (recording->fd < 0 || (is_igts ? copy_pipe : copy_blocks)(recording, input, err) < 0)
+        if (recording->fd < 0 || (!is_igts && copy_blocks(recording, input, err) < 0))
             return -1;
+        /* A pipe cannot be gone over twice. */
+        if (is_igts && input_copy_to(input, (struct cursor){0}, recording->fd) < 0)
+            return cannot_copy(input, err);
     }
     if (fstat(recording->fd, &status) < 0)
         return error_set(err, "cannot read %s: %m", input->name);

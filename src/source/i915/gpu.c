@@ -7,12 +7,14 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/units.h"
 #include "source/i915/metrics.h"
 
 #define INTEL_VENDOR 0x8086
 #define DRM_MAJOR 226
 #define FIRST_RENDER_NODE 128
 #define MAX_CARDS 64
+#define LAST_CARD 127
 #define KERNEL_ENOTSUPP 524 /* Not meant for programs, but i915 gives it. */
 
 #ifndef I915_PARAM_OA_TIMESTAMP_FREQUENCY /* Linux 6.2 */
@@ -155,6 +157,20 @@ static struct diagnosis open_node(struct gpu *gpu, int node)
         return diagnosis_make("device", "docker run --device /dev/dri ...", "cannot open %s: %m",
                               path);
     return describe(gpu, node);
+}
+
+int gpu_parse_card(const char *text, int *card, struct error *err)
+{
+    uint64_t number;
+    *card = GPU_ANY_CARD;
+    if (!text)
+        return 0;
+    if (parse_count(text + (strncmp(text, "card", 4) == 0 ? 4 : 0), &number, err) < 0 ||
+        number > LAST_CARD)
+        return error_usage(
+            err, "'%s' is not a card's number; rearview i915 record -d list has them", text);
+    *card = (int)number;
+    return 0;
 }
 
 struct diagnosis gpu_open(struct gpu *gpu, int card)

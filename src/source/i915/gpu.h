@@ -16,6 +16,9 @@ struct gpu {
     struct oa_device device; /* With no set yet. */
 };
 
+/* "1" or "card1"; NULL gives GPU_ANY_CARD. */
+int gpu_parse_card(const char *text, int *card, struct error *err);
+
 /* `card` is the N of /dev/dri/cardN. The result's cause is NULL if it worked. */
 struct diagnosis gpu_open(struct gpu *gpu, int card);
 void gpu_close(struct gpu *gpu);

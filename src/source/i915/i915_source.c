@@ -3,7 +3,6 @@
  * (blocks.h), which are decoded on reading. */
 #include "base/say.h"
 #include "source/i915/blocks.h"
-#include "source/i915/options.h"
 #include "source/i915/stream.h"
 #include "source/i915/tracks.h"
 #include "source/source.h"
@@ -19,6 +18,16 @@
 /* Far more than a report can be late by, or the clocks can drift apart within a block. */
 #define MARGIN_NS (100 * MILLISECOND)
 
+/* A longer one would hold a block back for more than a streamed file allows. */
+#define LONGEST_PERIOD_NS SECOND
+
+struct i915_options {
+    const char *metric_set; /* NULL without --i915. */
+    const char *card, *metrics_folder;
+    uint64_t period_ns;
+    int card_number;
+};
+
 struct i915_source {
     struct source base;
     const struct source_config *config;
@@ -30,7 +39,7 @@ struct i915_source {
     struct buffer block, arrived;
     size_t block_size;
     uint64_t block_start_ns, stored_ns;
-    bool has_new_records, has_warned_of_clock, has_warned_of_silence;
+    bool has_new_records;
 };
 
 extern const struct source_type i915_source_type;
@@ -54,10 +63,16 @@ static bool is_wanted(const void *options)
     return ((const struct i915_options *)options)->metric_set;
 }
 
-static int configure(void *options, const struct source_config *config, struct error *err)
+static int configure(void *context, const struct source_config *config, struct error *err)
 {
     (void)config;
-    return i915_options_check(options, err);
+    struct i915_options *options = context;
+    if (!options->metric_set && (options->card || options->metrics_folder || options->period_ns))
+        return error_usage(err, "--i915-period, --i915-device and --metrics-dir need --i915");
+    if (options->period_ns > LONGEST_PERIOD_NS)
+        return error_usage(err, "a period of %s is out of range: --i915-period is at most 1s",
+                           format_duration(options->period_ns).text);
+    return gpu_parse_card(options->card, &options->card_number, err);
 }
 
 static void define(const struct i915_source *source, enum oa_definition_key key,
@@ -107,10 +122,7 @@ static void describe(struct i915_source *source, const struct oa_set *set)
 static int start(struct i915_source *source, struct oa_sets *sets, struct error *err)
 {
     const struct i915_options *options = source_options(source->config, &i915_source_type);
-    int card;
-    if (i915_parse_card(options->card, &card, err) < 0)
-        return -1;
-    struct diagnosis problem = gpu_open(&source->gpu, card);
+    struct diagnosis problem = gpu_open(&source->gpu, options->card_number);
     if (problem.cause)
         return error_set(err, "%s", diagnosis_text(problem).text);
     if (oa_sets_load(sets, source->gpu.device.chip, options->metrics_folder, err) < 0)
@@ -175,13 +187,12 @@ static void start_next_block(struct buffer *block, const struct oa_context *runn
 /* A report cannot be from before the stream was opened, or from after it was read. */
 static void check_times(struct i915_source *source, struct range span)
 {
-    if (source->has_warned_of_clock || (span.start_ns + MARGIN_NS >= source->opened_ns &&
-                                        span.end_ns <= source->stream.correlated_ns + MARGIN_NS))
-        return;
-    source->has_warned_of_clock = true;
-    source_note(source->host,
-                "the times in the GPU's reports disagree with its clock, so its counters "
-                "are misplaced or missing on the timeline; rearview i915 record keeps them all");
+    if (span.start_ns + MARGIN_NS < source->opened_ns ||
+        span.end_ns > source->stream.correlated_ns + MARGIN_NS)
+        source_note(
+            source->host,
+            "the times in the GPU's reports disagree with its clock, so its counters "
+            "are misplaced or missing on the timeline; rearview i915 record keeps them all");
 }
 
 static struct range survey_block(struct i915_source *source, struct oa_context *running)
@@ -267,12 +278,10 @@ static uint64_t flush(struct source *base, uint64_t deadline_ns)
         oa_stream_await(&source->stream, minus(deadline_ns, clock_now_ns(config->clock)));
     take_reports(source, true);
     uint64_t now_ns = clock_now_ns(config->clock);
-    if (source->stream.fd >= 0 && !source->stream.reports && !source->has_warned_of_silence &&
-        now_ns - source->opened_ns > source->stream.period_ns + MARGIN_NS) {
-        source->has_warned_of_silence = true;
+    if (source->stream.fd >= 0 && !source->stream.reports &&
+        now_ns - source->opened_ns > source->stream.period_ns + MARGIN_NS)
         source_note(source->host,
                     "the GPU has given no report, though its stream is open; see dmesg");
-    }
     if (!config->is_streamed)
         define_step(source, MIN(now_ns - source->opened_ns, config->last_ns));
     return now_ns;

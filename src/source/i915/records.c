@@ -17,12 +17,6 @@ void oa_record_put(struct buffer *out, enum oa_record_type type, const void *pay
     buffer_bytes(out, (uint8_t[8]){0}, padded - size);
 }
 
-void oa_record_put_correlation(struct buffer *out, uint64_t time_ns, uint64_t ticks)
-{
-    uint64_t pair[] = {htole64(time_ns), htole64(ticks)};
-    oa_record_put(out, OA_RECORD_CORRELATION, pair, sizeof pair);
-}
-
 struct oa_reader oa_reader_of_file(int fd, uint64_t end)
 {
     return (struct oa_reader){.buffer = must_calloc(1, BUFFER_SIZE), .fd = fd, .end = end};

@@ -31,7 +31,6 @@ struct oa_record {
 
 /* Appends one, padded to a multiple of 8 bytes. */
 void oa_record_put(struct buffer *out, enum oa_record_type type, const void *payload, size_t size);
-void oa_record_put_correlation(struct buffer *out, uint64_t time_ns, uint64_t ticks);
 
 /* Reads records from memory or from a file. For memory, set `left` and leave the rest zero. */
 struct oa_reader {

@@ -154,11 +154,10 @@ int oa_stream_open(struct oa_stream *stream, struct gpu *gpu, const struct oa_se
 
 void oa_stream_close(struct oa_stream *stream)
 {
-    if (stream->gpu && stream->fd >= 0)
-        close(stream->fd);
+    if (stream->gpu)
+        file_close(&stream->fd);
     if (stream->added_id)
         gpu_ioctl(stream->gpu, DRM_IOCTL_I915_PERF_REMOVE_CONFIG, &stream->added_id);
-    stream->fd = -1;
     stream->added_id = 0;
 }
 
@@ -187,6 +186,12 @@ void oa_stream_await(const struct oa_stream *stream, uint64_t limit_ns)
           &(struct timespec){(time_t)(wait_ns / SECOND), (long)(wait_ns % SECOND)}, NULL);
 }
 
+static void put_correlation(struct buffer *out, uint64_t time_ns, uint64_t ticks)
+{
+    uint64_t pair[] = {htole64(time_ns), htole64(ticks)};
+    oa_record_put(out, OA_RECORD_CORRELATION, pair, sizeof pair);
+}
+
 /* IGT's reader compares only the bits that a report has, and aborts on a report that lies between
  * the last correlation and their wrap. One at the last tick before the wrap leaves no such place.
  */
@@ -197,8 +202,8 @@ static void mark_wrap(const struct oa_stream *stream, struct tick_pair now, stru
     if (!stream->correlated_ns || edge == last || step <= edge - last)
         return;
     unsigned __int128 elapsed_ns = now.time_ns - stream->correlated_ns;
-    oa_record_put_correlation(
-        out, stream->correlated_ns + (uint64_t)(elapsed_ns * (edge - last) / step), edge);
+    put_correlation(out, stream->correlated_ns + (uint64_t)(elapsed_ns * (edge - last) / step),
+                    edge);
 }
 
 struct gpu_clock {
@@ -230,7 +235,7 @@ int oa_stream_correlate(struct oa_stream *stream, struct buffer *out, struct err
     best.ticks = best.ticks * MAX(gpu->device.timestamp_hz / gpu->register_hz, 1) >>
                  gpu->device.layout->tick_shift;
     mark_wrap(stream, best, out);
-    oa_record_put_correlation(out, best.time_ns, best.ticks);
+    put_correlation(out, best.time_ns, best.ticks);
     stream->correlated_ns = best.time_ns;
     stream->correlated_ticks = best.ticks;
     return 0;
