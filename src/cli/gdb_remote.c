@@ -1,35 +1,27 @@
 #include <limits.h>
-#include <stdint.h>
 
 #include "cli/commands.h"
 #include "gdb_remote/session.h"
 
-struct settings {
-    struct session_options session;
-    uint64_t pid;
-};
-
-#define FIELD(member) offsetof(struct settings, member)
+#define FIELD(member) offsetof(struct session_options, member)
 
 static const struct option_spec options[] = {
-    {'l', "listen", "ADDRESS", OPTION_TEXT, FIELD(session.listen),
+    {'l', "listen", "ADDRESS", OPTION_TEXT, FIELD(listen),
      "A loopback port, or a Unix socket's path with a slash (any free port)"},
     {'p', "pid", "PID", OPTION_COUNT, FIELD(pid), "Have lldb-server attach to this process"},
-    {0, "server", "PROGRAM", OPTION_TEXT, FIELD(session.server),
+    {0, "server", "PROGRAM", OPTION_TEXT, FIELD(server),
      "The lldb-server to start (found on the PATH)"},
-    {0, "connect", "ADDRESS", OPTION_TEXT, FIELD(session.connect),
+    {0, "connect", "ADDRESS", OPTION_TEXT, FIELD(connect),
      "Use the lldb-server that listens there, on this machine"},
     {0},
 };
 
 static int run(void *context, char **operands, struct error *err)
 {
-    const struct settings *settings = context;
-    struct session_options session = settings->session;
+    struct session_options session = *(struct session_options *)context;
     session.command = operands;
-    session.pid = (pid_t)settings->pid;
     session.listen = session.listen ?: "0";
-    if (settings->pid > INT_MAX)
+    if (session.pid > INT_MAX)
         return error_usage(err, "-p takes the id of a process");
     if (!!session.pid + !!*operands + !!session.connect > 1)
         return error_usage(err, "give only one of a command, -p and --connect");
@@ -51,7 +43,7 @@ const struct command gdb_remote_command = {
                 "  rearview gdb-remote --listen ./debug.sock -p 4120\n"
                 "  rearview gdb-remote --listen 1234 --connect localhost:2345\n",
     .options = options,
-    .settings_size = sizeof(struct settings),
+    .settings_size = sizeof(struct session_options),
     .max_operands = UINT_MAX,
     .operands_are_a_command = true,
     .run = run,

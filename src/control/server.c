@@ -111,11 +111,10 @@ void control_answer(int client, bool succeeded, const char *text)
 /* With a refusal, it also answers; without one, the socket has been handed on. */
 static void remove_connection(struct control_server *server, size_t index, const char *refusal)
 {
-    struct connection *connection = server->connections.items[index];
+    struct connection *connection = &server->connections.items[index];
     file_close(&connection->passed_fd);
     if (refusal)
         control_answer(connection->socket, false, refusal);
-    free(connection);
     vec_remove(&server->connections, index, 1);
 }
 
@@ -131,10 +130,7 @@ static void accept_clients(struct control_server *server)
         }
         if (server->connections.count == MAX_CONNECTIONS)
             remove_connection(server, 0, "the request was too slow in coming");
-        struct connection *connection = must_calloc(1, sizeof *connection);
-        connection->socket = client;
-        connection->passed_fd = -1;
-        vec_push(&server->connections, connection);
+        vec_push(&server->connections, (struct connection){.socket = client, .passed_fd = -1});
         epoll_ctl(server->fd, EPOLL_CTL_ADD, client, &(struct epoll_event){.events = EPOLLIN});
     }
 }
@@ -177,7 +173,7 @@ void control_server_serve(struct control_server *server,
 {
     accept_clients(server);
     for (size_t i = 0; i < server->connections.count;) {
-        struct connection *connection = server->connections.items[i];
+        struct connection *connection = &server->connections.items[i];
         if (receive(connection)) {
             i++;
             continue;

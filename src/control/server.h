@@ -18,7 +18,7 @@ struct control_server {
     int fd; /* Readable when there is something to serve; -1 when closed. */
     int listener, folder;
     char *name;
-    VEC(struct connection *) connections; /* Oldest first. */
+    VEC(struct connection) connections; /* Oldest first. */
 };
 
 /* With `may_adapt`, a name that is taken or invalid is changed instead of refused. */

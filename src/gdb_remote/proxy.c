@@ -25,8 +25,7 @@ struct proxy {
     struct tracing *tracing;
 
     bool has_acks, asks_for_no_acks;
-    struct buffer
-        unacknowledged; /* Our own last reply, while the client may yet ask for it again. */
+    struct buffer unacknowledged; /* Our own last reply, while the client may ask for it again. */
 
     bool is_running, has_interrupted;
 

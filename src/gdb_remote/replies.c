@@ -224,8 +224,11 @@ static int get_data(struct tracing *tracing, const struct trace_request *request
 static int start(struct tracing *tracing, const struct trace_request *request, struct buffer *out,
                  struct error *err)
 {
+    if (tracing_start(tracing, request, err) < 0)
+        return -1;
+    tracing->has_old_names = request->has_old_names;
     gdb_put_text(out, "OK");
-    return tracing_start(tracing, request, err);
+    return 0;
 }
 
 static int stop(struct tracing *tracing, const struct trace_request *request, struct buffer *out,

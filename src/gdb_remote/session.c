@@ -29,7 +29,7 @@ struct server {
 static int spawn(const struct session_options *options, const char *program, int socket, pid_t *pid)
 {
     char attach[32];
-    snprintf(attach, sizeof attach, "--attach=%d", options->pid);
+    snprintf(attach, sizeof attach, "--attach=%d", (pid_t)options->pid);
     VEC(const char *) words = {0};
     vec_push(&words, program);
     vec_push(&words, "gdbserver");

@@ -2,7 +2,7 @@
  * between them until either leaves. */
 #pragma once
 
-#include <sys/types.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -11,7 +11,7 @@ struct session_options {
     const char *connect;  /* A server that is running; or NULL to start one, with the rest. */
     const char *server;   /* Its program, or NULL to look on the PATH. */
     char *const *command; /* Ends with NULL, and may be empty. */
-    pid_t pid;            /* To attach to, or 0. */
+    uint64_t pid;         /* To attach to, or 0. */
 };
 
 int session_run(const struct session_options *options, struct error *err);

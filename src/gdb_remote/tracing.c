@@ -53,13 +53,12 @@ void tracing_set_process(struct tracing *tracing, pid_t pid)
 
 void tracing_set_running(struct tracing *tracing, bool is_running)
 {
-    struct pt_collector *collector = &tracing->collector;
     if (!tracing->is_supported)
         return;
     if (is_running)
-        pt_collector_resume(collector);
+        pt_collector_resume(&tracing->collector);
     else
-        pt_collector_pause(collector, 0);
+        pt_collector_pause(&tracing->collector, 0);
 }
 
 static int add_process_thread(struct tracing *tracing, pid_t tid, struct error *err)
@@ -90,12 +89,6 @@ static void remove_thread(struct tracing *tracing, pid_t tid)
     map_remove(&tracing->known_threads, (uint32_t)tid);
 }
 
-static bool is_alive(const struct tracing *tracing, pid_t tid)
-{
-    struct procfs_task task;
-    return procfs_task(tracing->pid, tid, &task) && task.state != 'Z' && task.state != 'X';
-}
-
 /* Reads the threads from /proc, for what perf's records miss: lost records, an exec, or the end of
  * a thread that is traced on its own. */
 static void rescan_threads(struct tracing *tracing)
@@ -103,7 +96,7 @@ static void rescan_threads(struct tracing *tracing)
     struct pid_list tids = {0};
     pt_collector_list_threads(&tracing->collector, &tids);
     vec_each (tid, &tids)
-        if (!is_alive(tracing, *tid))
+        if (!procfs_live_task(tracing->pid, *tid, &(struct procfs_task){0}))
             remove_thread(tracing, *tid);
     tids.count = 0;
     if (tracing->traces_process)
@@ -165,7 +158,7 @@ static int choose_setup(const struct tracing *tracing, const struct trace_reques
 static int add_own_thread(struct tracing *tracing, pid_t tid, const struct pt_setup *setup,
                           struct error *err)
 {
-    if (!is_alive(tracing, tid))
+    if (!procfs_live_task(tracing->pid, tid, &(struct procfs_task){0}))
         return error_set(err, "Thread %d is not part of the target process", tid);
     if (tracing->collector.cores.count || pt_collector_thread(&tracing->collector, tid))
         return error_set(err, "Thread %d already traced. To change its parameters, stop %s first",
@@ -191,11 +184,8 @@ static int start_threads(struct tracing *tracing, const struct pid_list *tids,
 
 static int start_by_thread(struct tracing *tracing, struct error *err)
 {
-    struct birth_alarm_request watching = {.clock = CLOCK,
-                                           .epoll_fd = tracing->fd,
-
-                                           .handle = take_record,
-                                           .context = tracing};
+    struct birth_alarm_request watching = {
+        .clock = CLOCK, .epoll_fd = tracing->fd, .handle = take_record, .context = tracing};
     int result = birth_alarm_open(&tracing->watch, &watching, err);
     struct pid_list tids = {0};
     procfs_threads(tracing->pid, &tids);
@@ -243,7 +233,7 @@ static int start_by_core(struct tracing *tracing, bool may_filter, struct error 
     return result;
 }
 
-static int start(struct tracing *tracing, const struct trace_request *request, struct error *err)
+int tracing_start(struct tracing *tracing, const struct trace_request *request, struct error *err)
 {
     struct pt_collector *collector = &tracing->collector;
     struct pt_setup setup;
@@ -262,14 +252,6 @@ static int start(struct tracing *tracing, const struct trace_request *request, s
                        PT_BUFFER_WORDS);
     return request->is_per_core ? start_by_core(tracing, !request->is_unfiltered, err)
                                 : start_by_thread(tracing, err);
-}
-
-int tracing_start(struct tracing *tracing, const struct trace_request *request, struct error *err)
-{
-    if (start(tracing, request, err) < 0)
-        return -1;
-    tracing->has_old_names = request->has_old_names;
-    return 0;
 }
 
 int tracing_stop(struct tracing *tracing, const struct trace_request *request, struct error *err)
