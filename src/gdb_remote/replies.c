@@ -6,7 +6,6 @@
 
 #include "base/file.h"
 #include "base/json.h"
-#include "base/units.h"
 #include "gdb_remote/packets.h"
 
 #define KIND_TRACE "iptTrace"

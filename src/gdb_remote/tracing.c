@@ -5,8 +5,6 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/units.h"
 #include "target/cgroups.h"
 
 /* It runs at the TSC's own pace, so one straight line converts the two. */

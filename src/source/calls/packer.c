@@ -8,6 +8,11 @@
 #define MAX_PARKED_CALLS (1 << 18)
 #define MAX_RESUMERS 64
 
+static inline int64_t call_distance(uint32_t sp, uint32_t other)
+{
+    return llabs(call_height(sp, other));
+}
+
 static void free_parked(struct open_calls *calls)
 {
     vec_free(calls);

@@ -14,11 +14,6 @@
 #define LARGEST_STACK_STEP (16 << 20)
 #define LARGEST_COROUTINE_FRAME (16 << 10)
 
-static inline int64_t call_distance(uint32_t sp, uint32_t other)
-{
-    return llabs(call_height(sp, other));
-}
-
 struct open_call {
     uint32_t sp, function;
     uint64_t start_ns;
