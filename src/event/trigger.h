@@ -5,20 +5,6 @@
 
 #define MAX_TRIGGERS 8
 
-enum trigger_kind {
-    TRIGGER_CALL,  /* A function is called. */
-    TRIGGER_SLOW,  /* One call of it, or one zone, lasts too long. */
-    TRIGGER_BUSY,  /* A thread goes too long without sleeping. */
-    TRIGGER_FRAME, /* A frame lasts too long. */
-};
-
-/* An event's `kind`. */
-static inline const char *trigger_kind_name(enum trigger_kind kind)
-{
-    static const char *const names[] = {"call", "slow", "busy", "frame"};
-    return names[kind];
-}
-
 /* Pairs a trigger's event with its end. */
 static inline uint64_t trigger_key(const struct event *event)
 {

@@ -23,7 +23,7 @@ void tracing_open(struct tracing *tracing)
 
 static void stop_process_tracing(struct tracing *tracing)
 {
-    birth_alarm_close(&tracing->watch);
+    task_ring_close(&tracing->watch);
     map_free(&tracing->known_threads);
     tracing->traces_process = tracing->uses_cgroup = tracing->has_thread_error = false;
 }
@@ -123,7 +123,7 @@ void tracing_update(struct tracing *tracing)
         return;
     pt_collector_drain(&tracing->collector);
     if (tracing->traces_process)
-        birth_alarm_drain(&tracing->watch, UINT64_MAX);
+        task_ring_drain(&tracing->watch, UINT64_MAX);
     if (tracing->collector.is_paused && tracing->pid)
         rescan_threads(tracing);
 }
@@ -182,13 +182,16 @@ static int start_threads(struct tracing *tracing, const struct pid_list *tids,
 
 static int start_by_thread(struct tracing *tracing, struct error *err)
 {
-    struct birth_alarm_request watching = {
-        .clock = CLOCK, .epoll_fd = tracing->fd, .handle = take_record, .context = tracing};
-    int result = birth_alarm_open(&tracing->watch, &watching, err);
+    struct task_ring_request watching = {.clock = CLOCK,
+                                         .epoll_fd = tracing->fd,
+                                         .is_eager = true,
+                                         .handle = take_record,
+                                         .context = tracing};
+    int result = task_ring_open(&tracing->watch, &watching, err);
     struct pid_list tids = {0};
     procfs_threads(tracing->pid, &tids);
     for (size_t i = 0; i < tids.count && result == 0; i++) {
-        if (birth_alarm_add(&tracing->watch, tids.items[i]) == 0)
+        if (task_ring_add(&tracing->watch, (struct event_target){.id = tids.items[i]}) == 0)
             result = add_process_thread(tracing, tids.items[i], err);
         else if (errno != ESRCH)
             result = perf_explain_attach(tracing->pid, err);

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "gdb_remote/requests.h"
-#include "source/intel_pt/births.h"
 #include "source/intel_pt/collector.h"
+#include "source/intel_pt/task_ring.h"
 
 struct tracing {
     int fd; /* Readable when tracing_update() is due. */
@@ -15,7 +15,7 @@ struct tracing {
 
     bool traces_process; /* With a buffer for each thread. Per-core tracing does not set it. */
     bool uses_cgroup, has_old_names;
-    struct birth_alarm watch;
+    struct task_ring watch;
     struct map known_threads; /* The threads that process tracing has dealt with, traced or not. */
 
     bool has_thread_error; /* A new thread could not be traced, and the user is yet to be told. */

@@ -128,9 +128,6 @@ void history_drain(struct recorder *recorder, bool thoroughly)
                                                       : UINT64_MAX;
         now_ns = MIN(now_ns, until_ns);
     }
-    vec_each (source, &recorder->sources)
-        if (thoroughly && (*source)->type->finish_flush)
-            (*source)->type->finish_flush(*source);
     recorder->now_ns = now_ns;
     triggers_tick(recorder->triggers, now_ns);
 

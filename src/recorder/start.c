@@ -22,14 +22,16 @@ static int start_command(struct recorder *recorder, struct error *err)
     const struct record_options *options = recorder->options;
     const struct scope *scope = &recorder->config.scope;
     struct launch_environment environment = {0};
-    /* With the other scopes, a command only says for how long to record. */
-    channel_export(recorder->channel, &environment,
-                   scope->kind == SCOPE_PROCESSES ||
-                       (scope->kind == SCOPE_SYSTEM && !scope->cpus.count));
     int result = 0;
     vec_each (source, &recorder->config.sources)
         if (result == 0 && source->type->prepare)
             result = source->type->prepare(&environment, err);
+    /* With the other scopes a command only says for how long to record, and needs the channel only
+     * if a source has put code into it. */
+    bool is_in_scope =
+        scope->kind == SCOPE_PROCESSES || (scope->kind == SCOPE_SYSTEM && !scope->cpus.count);
+    if (is_in_scope || environment.settings.count)
+        channel_export(recorder->channel, &environment, is_in_scope);
     if (result == 0)
         result =
             roots_launch(&recorder->roots, recorder->config.command, &environment,

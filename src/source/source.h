@@ -33,7 +33,7 @@ struct source_config {
     bool is_streamed; /* Then a raw block must be handed over within 4 s of its start. */
 
     VEC(struct chosen_source) sources; /* Those that this recording uses. */
-    bool keeps_only_moments;           /* That is true of one of them. */
+    bool keeps_only_moments;           /* One of those sources has this flag. */
 };
 
 /* The options of that source, or NULL if the recording does not use it. */
@@ -108,9 +108,6 @@ struct source_type {
     /* Takes the place of a drain before a snapshot. It also does the work that a drain would put
      * off, until the deadline. */
     uint64_t (*flush)(struct source *source, uint64_t deadline_ns);
-
-    /* Comes after all sources are flushed, when the target's mappings are up to date. */
-    void (*finish_flush)(struct source *source);
 
     /* The first is called at once with each trigger's event and its end. The second comes when the
      * snapshot that they asked for has been taken or passed over. */

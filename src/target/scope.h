@@ -19,7 +19,7 @@ struct scope {
     const char *cgroup; /* Its folder. */
 };
 
-/* Then events are opened on CPUs; otherwise on threads. */
+/* Whether perf events are opened on CPUs, and not on threads. */
 static inline bool scope_is_whole_cpus(const struct scope *scope)
 {
     return scope->kind == SCOPE_SYSTEM || scope->kind == SCOPE_CGROUP;

@@ -1,4 +1,4 @@
-/* Follows the threads, processes and mappings of a recording's scope. The recorder owns the one
+/* Follows the threads, processes and mappings of a recording's scope. The recorder owns the
  * target, and passes each change in it on to the sources.
  *
  * The kernel's reports of those changes must be taken in time order with the samples, so it is the
@@ -28,7 +28,7 @@ typedef int thread_attacher(void *context, pid_t pid, pid_t tid, struct error *e
 int target_attach_threads(struct target *target, thread_attacher *attach, void *context,
                           struct error *err);
 
-/* Whether that has passed over any process for lack of permission. */
+/* Whether any process was left out for lack of permission. */
 bool target_was_refused(const struct target *target);
 
 /* For scopes of whole CPUs: puts every thread of the system, or of the cgroup, in the table. */

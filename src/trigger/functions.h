@@ -25,5 +25,6 @@ bool trigger_functions_wants(const struct trigger_functions *functions, size_t t
  * zone may yet set it off, it says so. */
 int trigger_functions_check(struct trigger_functions *functions, struct error *err);
 
-/* Sends a note for each function that was never found: "was ever `verb`". */
+/* Also sends a note for each function that was never found. `verb` says how the sampler would have
+ * found it: "loaded" or "seen". */
 void trigger_functions_free(struct trigger_functions *functions, const char *verb);

@@ -7,6 +7,7 @@ import random
 import re
 import shlex
 import shutil
+import signal
 import struct
 from pathlib import Path
 
@@ -68,6 +69,46 @@ def test_libraries_and_the_vdso_are_kept(rv, machine):
     names = [s["name"] for s in slices(recording, "call")]
     assert len([name for name in names if name.endswith("clock_getres")]) == 2, names
     assert not [gap for gap in slices(recording, "gap") if "code" in gap["name"]]
+
+
+def test_mappings_are_exact_under_the_ptrace_sampler(rv, machine):
+    other = rv.folder / "other"
+    rv.spawn("objcopy", "--redefine-sym", "second=renamed", machine.player, other).wait()
+    script = machine.play("second"), f"exec={other}", machine.play("second")
+    recording = record(rv, machine, "--sampler", "ptrace", script=script)
+    names = [s["name"] for s in slices(recording, "call") if s["name"] in ("second", "renamed")]
+    assert names == ["second", "renamed"]
+
+
+def test_a_flood_of_switches_does_not_cost_the_mappings(rv, machine):
+    flood = """import os, sys, time
+print("ready", flush=True)
+sys.stdin.read(1)
+for _ in range(40000):
+    time.sleep(1e-6)
+os.execv(sys.argv[1], sys.argv[1:])"""
+    command = "/usr/bin/python3", "-c", flood, machine.player, machine.play("first"), "wait"
+    recorder = rv.start_recording("--intel-pt", "--", *command, under=machine.under)
+    recorder.wait_for("ready")
+    os.kill(recorder.pid, signal.SIGSTOP)
+    try:
+        recorder.send().wait_for("waiting 1")
+    finally:
+        os.kill(recorder.pid, signal.SIGCONT)
+    recording = recorder.send().finish()
+    assert any("scheduling records" in loss["reason"] for loss in recording.of_type("loss"))
+    assert calls(recording) == machine.calls("first")
+
+
+@as_nobody
+def test_running_threads_get_their_buffers_before_the_sampler(rv, machine):
+    script = *["idler"] * 5, "wait"
+    target = rv.spawn(machine.player, *script, under=machine.for_player).wait_for("waiting 1")
+    options = "--intel-pt", "--pt-buffer-size", "1M", "-p", target.pid
+    under = "prlimit", f"--memlock={8 << 20}", *machine.under
+    recorder = rv.start_recording(*options, under=under)
+    assert len(machine.opened) == 6
+    recorder.stop()
 
 
 def test_large_rings_lead_to_the_same_code(rv, machine):

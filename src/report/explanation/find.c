@@ -25,9 +25,9 @@ static struct index_walk walk_over(const struct analysis *analysis, const struct
                       trigger_span(trigger));
 }
 
-static bool is_of_kind(const struct event *trigger, enum trigger_kind kind)
+static bool is_of_kind(const struct event *trigger, const char *kind)
 {
-    return strcmp(trigger->trigger.kind, trigger_kind_name(kind)) == 0;
+    return strcmp(trigger->trigger.kind, kind) == 0;
 }
 
 /* The part of the stack from the outermost call of the trigger's function down; or all of it, if
@@ -141,11 +141,11 @@ static void explain(struct explanation *explanation, const struct analysis *anal
 {
     const struct event *trigger = &explanation->trigger;
     const struct input *input = analysis->input;
-    bool is_frame = is_of_kind(trigger, TRIGGER_FRAME);
-    explanation->title = is_of_kind(trigger, TRIGGER_BUSY) ? "Busy"
-                         : is_frame                        ? "Frame"
-                                                           : trigger->trigger.name;
-    explanation->is_instant = is_of_kind(trigger, TRIGGER_CALL);
+    bool is_frame = is_of_kind(trigger, "frame");
+    explanation->title = is_of_kind(trigger, "busy") ? "Busy"
+                         : is_frame                  ? "Frame"
+                                                     : trigger->trigger.name;
+    explanation->is_instant = is_of_kind(trigger, "call");
     explanation->notable_ns = trigger->dur_ns / 20;
     for (enum slice_kind kind = 0; kind < SLICE_KIND_END; kind++)
         explanation->slices[kind] = index_slice_table(

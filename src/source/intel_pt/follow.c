@@ -1,7 +1,10 @@
 #include <errno.h>
 
+#include "base/file.h"
 #include "base/units.h"
 #include "source/intel_pt/tracer.h"
+#include "source/perf/decode/decoder.h"
+#include "target/permissions.h"
 
 /* Past this many, untraced threads are only counted. */
 #define MAX_NAMED 8
@@ -44,7 +47,7 @@ static void retire(struct pt_tracer *tracer, pid_t tid, uint64_t time_ns)
     vec_push(&tracer->ended, ended);
     tracer->ended_bytes += ended.bytes.capacity + sizeof ended;
     trim_ended(tracer, ended.end_ns);
-    tracer->needs_sync |= tracer->untraced.count; /* One of those can have its room. */
+    tracer->needs_sync |= tracer->untraced.count; /* An untraced thread can have its buffer. */
 }
 
 static bool lacks_trace(const struct pt_tracer *tracer, pid_t tid)
@@ -78,9 +81,9 @@ static void sync_traces(struct pt_tracer *tracer, uint64_t now_ns)
 {
     struct pid_list tids = {0};
     pt_collector_list_threads(&tracer->collector, &tids);
-    /* The table may not have heard of a new thread yet. */
+
     vec_each (tid, &tids)
-        if (!tasks_find(tracer->tasks, *tid) && !procfs_has_memory(*tid))
+        if (!tasks_find(tracer->tasks, *tid))
             retire(tracer, *tid, now_ns);
     tids.count = 0;
     map_each (entry, &tracer->tasks->threads)
@@ -98,23 +101,26 @@ static void sync_traces(struct pt_tracer *tracer, uint64_t now_ns)
     tracer->needs_sync = false;
 }
 
-/* A new thread is running already, so its trace does not wait for the sampler to report it. */
 static void take_record(void *context, const struct perf_ring *from,
                         const struct perf_record *record)
 {
-    (void)from;
     struct pt_tracer *tracer = context;
+    tracer->needs_resync |= record->type == PERF_RECORD_LOST;
+    if (record->type == PERF_RECORD_LOST || record->tid <= 0)
+        return;
+    /* A new thread is running already, and copying its process's mappings can take a while. */
     if (record->type == PERF_RECORD_FORK && lacks_trace(tracer, record->tid))
         pt_collector_add_thread(&tracer->collector,
                                 (struct pt_thread_request){.pid = record->pid, .tid = record->tid},
                                 &(struct error){0});
-    else if (record->type == PERF_RECORD_EXIT)
-        retire(tracer, record->tid, record->time_ns);
+    else if (record->type == PERF_RECORD_MMAP2)
+        target_task(tracer->target, record->pid, record->tid, record->time_ns);
+    decoder_sideband(&(struct decoder){.tasks = tracer->tasks}, record, (uint32_t)from->cpu);
 }
 
-void follow_change(struct source *source, const struct task_change *change)
+static void take_change(void *context, const struct task_change *change)
 {
-    struct pt_tracer *tracer = (struct pt_tracer *)source;
+    struct pt_tracer *tracer = context;
     pt_spaces_follow(&tracer->spaces, change);
     if (change->kind == TASK_EXEC && tracer->config->before_exec && !tracer->exec_ns)
         tracer->exec_ns = change->time_ns;
@@ -124,42 +130,92 @@ void follow_change(struct source *source, const struct task_change *change)
         tracer->needs_sync |= lacks_trace(tracer, change->task->tid);
 }
 
-static int watch_thread(void *context, pid_t pid, pid_t tid, struct error *err)
+static void ignore_event(void *context, const struct event *event)
+{
+    (void)context, (void)event;
+}
+
+static int attach_thread(void *context, pid_t pid, pid_t tid, struct error *err)
 {
     struct pt_tracer *tracer = context;
-    if (!lacks_trace(tracer, tid))
-        return 0;
-    if (birth_alarm_add(&tracer->births, tid) < 0)
+    if (task_ring_add(&tracer->task_ring, (struct event_target){.id = tid}) < 0)
         return errno == ESRCH ? -1 : perf_explain_attach(pid, err);
-    if (!tracer->first_thread_count++)
-        tracer->first_thread =
-            (struct pt_thread_request){pid, tid, tracer->config->before_exec, NULL};
+    if (tracer->config->before_exec)
+        tasks_add(tracer->tasks, pid, tid, "", 0);
+    else
+        tasks_adopt(tracer->tasks, pid, tid, 0);
     return 0;
+}
+
+static int attach_cpus(struct pt_tracer *tracer, struct error *err)
+{
+    struct event_target cpus;
+    if (perf_target_cpus(&cpus, tracer->config->scope.cgroup, err) < 0)
+        return -1;
+    int result = task_ring_add(&tracer->task_ring, cpus);
+    if (result < 0 && is_denial(errno))
+        error_fill(err, false, "no permission to trace whole cores: %s",
+                   diagnosis_text(diagnose_perf(errno, PERF_USE_CPUS)).text);
+    else if (result < 0)
+        error_fill(err, false, "cannot trace whole cores: perf_event_open failed: %m");
+    else
+        target_adopt_all(tracer->target, 0);
+    file_close(&cpus.id);
+    return result;
 }
 
 int follow_attach(struct pt_tracer *tracer, struct error *err)
 {
     const struct source_config *config = tracer->config;
-    struct birth_alarm_request request = {config->clock, tracer->source.fd, config->before_exec,
-                                          take_record, tracer};
-    if (birth_alarm_open(&tracer->births, &request, err) < 0)
+    struct task_outputs out = {{ignore_event, NULL}, tracer->host->notes, take_change, tracer};
+    tracer->target = target_new(&config->scope, out, config->clock);
+    tracer->tasks = target_tasks(tracer->target);
+    struct task_ring_request request = {.clock = config->clock,
+                                        .epoll_fd = tracer->source.fd,
+                                        .is_eager = !tracer_is_per_core(tracer),
+                                        .wants_mappings = true,
+                                        .waits_for_exec = config->before_exec,
+                                        .handle = take_record,
+                                        .context = tracer};
+    if (task_ring_open(&tracer->task_ring, &request, err) < 0)
         return -1;
-    if (tracer_is_per_core(tracer))
-        return 0;
-    if (target_attach_threads(tracer->host->target, watch_thread, tracer, err) < 0)
+    if (config->before_exec)
+        return attach_thread(tracer, config->pid, config->pid, err);
+    return scope_is_whole_cpus(&config->scope)
+               ? attach_cpus(tracer, err)
+               : target_attach_threads(tracer->target, attach_thread, tracer, err);
+}
+
+int follow_start_threads(struct pt_tracer *tracer, struct error *err)
+{
+    const struct source_config *config = tracer->config;
+    struct task *first = tasks_find(tracer->tasks, config->scope.ids.items[0]);
+    map_each (entry, &tracer->tasks->threads) /* A main thread may have exited before the others. */
+        if (!first && lacks_trace(tracer, (pid_t)entry->key))
+            first = entry->pointer;
+    if (!first)
+        return error_set(err, "process %d has exited; check the id with ps", config->pid);
+    struct pt_thread_request request = {first->process->pid, first->tid, config->before_exec, NULL};
+    if (pt_collector_add_thread(&tracer->collector, request, err) < 0)
         return -1;
-    return tracer->first_thread_count
-               ? 0
-               : error_set(err, "process %d has exited; check the id with ps", config->pid);
+    sync_traces(tracer, tracer->began_ns);
+    return 0;
 }
 
 void follow_catch_up(struct pt_tracer *tracer, uint64_t now_ns)
 {
-    birth_alarm_drain(&tracer->births, now_ns);
+    task_ring_drain(&tracer->task_ring, now_ns);
+    if (tracer->needs_resync)
+        tasks_resync(tracer->tasks, now_ns);
+    tracer->needs_resync = false;
+    target_tick(tracer->target, now_ns);
+    if (tracer->is_copying && tracer->config->scope.cgroup)
+        target_adopt_all(tracer->target, now_ns);
     if (tracer->needs_sync)
         sync_traces(tracer, now_ns);
+    tracer->tasks->unread_waits.count = 0; /* Reading their stacks is the sampler's job. */
     /* A trigger's snapshot reaches back from the trigger. */
-    if (now_ns - tracer->swept_ns < SWEEP_NS || tracer->frozen_ns || tracer->is_copying)
+    if (now_ns - tracer->swept_ns < SWEEP_NS || tracer->frozen_ns)
         return;
     tracer->swept_ns = now_ns;
     trim_ended(tracer, now_ns);
@@ -168,9 +224,9 @@ void follow_catch_up(struct pt_tracer *tracer, uint64_t now_ns)
 
 void follow_free(struct pt_tracer *tracer)
 {
-    birth_alarm_close(&tracer->births);
+    task_ring_close(&tracer->task_ring);
     pt_spaces_free(&tracer->spaces);
-
+    target_free(tracer->target);
     vec_each (ended, &tracer->ended)
         vec_free(&ended->bytes);
     vec_free(&tracer->ended);

@@ -23,7 +23,7 @@ static uint64_t expected_buffers(const struct pt_tracer *tracer, const struct pi
     const struct scope *scope = &tracer->config->scope;
     return tracer_is_per_core(tracer)     ? cpus->count
            : scope->kind == SCOPE_THREADS ? scope->ids.count
-                                          : MAX(2 * tracer->first_thread_count, FEWEST_THREADS);
+                                          : MAX(2 * tracer->tasks->threads.count, FEWEST_THREADS);
 }
 
 /* The sampler needs the other half. */
@@ -47,7 +47,7 @@ static uint64_t choose_size(const struct pt_tracer *tracer, const struct pid_lis
  * threads to come until it has. */
 static void reserve_room(struct pt_tracer *tracer, uint64_t buffer_count)
 {
-    struct perf_event_attr attr = perf_base_attr(&tracer->births.access, tracer->config->clock);
+    struct perf_event_attr attr = perf_base_attr(&tracer->task_ring.access, tracer->config->clock);
     attr.disabled = true;
     uint64_t size = tracer->collector.setup.size_bytes, room = lockable_bytes();
     for (uint64_t i = tracer->collector.threads.count;
@@ -104,7 +104,7 @@ static struct pt_setup choose_setup(struct pt_tracer *tracer, const struct pid_l
             "none; lower --pt-psb-period",
             format_size(pt_psb_period_bytes(packets.psb_period)).text,
             format_size(setup.size_bytes).text);
-    if (tracer->births.access.kernel && !options->is_user_only) {
+    if (tracer->task_ring.access.kernel && !options->is_user_only) {
         setup.traces_kernel = live_code_has_kernel();
         if (!setup.traces_kernel)
             source_note(tracer->host, "Intel PT leaves out the kernel, whose code cannot be read: "
@@ -127,7 +127,7 @@ static int start(struct pt_tracer *tracer, struct error *err)
         follow_attach(tracer, err) < 0)
         return -1;
     const struct pid_list *cpus =
-        config->scope.cpus.count ? &config->scope.cpus : &tracer->births.access.cpus;
+        config->scope.cpus.count ? &config->scope.cpus : &tracer->task_ring.access.cpus;
     struct pt_setup setup = choose_setup(tracer, cpus);
     pt_collector_share(collector, setup,
                        buffers->limit_bytes ?: (buffers->size_bytes ? 0 : USUAL_LIMIT),
@@ -136,7 +136,7 @@ static int start(struct pt_tracer *tracer, struct error *err)
     tracer->began_ns = tracer->swept_ns = clock_now_ns(config->clock);
     bool is_per_core = tracer_is_per_core(tracer);
     if ((is_per_core ? pt_collector_add_cores(collector, cpus, config->scope.cgroup, err)
-                     : pt_collector_add_thread(collector, tracer->first_thread, err)) < 0)
+                     : follow_start_threads(tracer, err)) < 0)
         return -1;
     if (!is_per_core)
         reserve_room(tracer, expected_buffers(tracer, cpus));
@@ -166,7 +166,7 @@ static struct source *pt_open(const struct source_config *config, const struct s
     tracer->options = source_options(config, &pt_source_type);
     tracer->config = config;
     tracer->host = host;
-    tracer->tasks = target_tasks(host->target);
+
     if (start(tracer, err) == 0)
         return &tracer->source;
     pt_close(&tracer->source);
@@ -200,20 +200,12 @@ static uint64_t pt_drain(struct source *source)
     return now_ns;
 }
 
-/* The sampler has found the running threads by now, and they get their traces at once. */
-static int pt_check(struct source *source, struct error *err)
-{
-    (void)err;
-    pt_drain(source);
-    return 0;
-}
-
 static uint64_t pt_flush(struct source *source, uint64_t deadline_ns)
 {
     (void)deadline_ns;
     struct pt_tracer *tracer = (struct pt_tracer *)source;
     if (!tracer->is_frozen_kept)
-        snapshot_copy(tracer);
+        snapshot_hand_over(tracer);
     tracer->is_frozen_kept = tracer->frozen_ns;
     return pt_drain(source);
 }
@@ -240,8 +232,6 @@ static void pt_thaw(struct source *source)
 }
 
 const struct source_type pt_source_type = {
-    PT_OPTION_FIELDS,        .open = pt_open,     .check = pt_check,
-    .drain = pt_drain,       .flush = pt_flush,   .finish_flush = snapshot_hand_over,
-    .follow = follow_change, .freeze = pt_freeze, .thaw = pt_thaw,
-    .close = pt_close,
+    PT_OPTION_FIELDS,    .open = pt_open, .drain = pt_drain, .flush = pt_flush,
+    .freeze = pt_freeze, .thaw = pt_thaw, .close = pt_close,
 };

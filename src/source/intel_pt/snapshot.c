@@ -1,29 +1,35 @@
 #include "source/intel_pt/live_code.h"
 #include "source/intel_pt/tracer.h"
 
-/* The buffer is paused. */
-static void add_copy(struct pt_tracer *tracer, struct aux_buffer *buffer, struct pt_trace trace)
-{
+struct copying {
+    struct pt_tracer *tracer;
+    struct pt_capture capture;
+    VEC(uint8_t *) copies;
+};
 
+/* The buffer is paused. */
+static void add_copy(struct copying *copying, struct aux_buffer *buffer, struct pt_trace trace)
+{
+    struct pt_tracer *tracer = copying->tracer;
     struct buffer bytes = {0};
     trace.end_ns = tracer->frozen_ns ?: clock_now_ns(tracer->config->clock);
     aux_buffer_read(buffer, &bytes);
     trace.bytes = bytes.items;
     trace.size = bytes.count;
-    vec_push(&tracer->copies, bytes.items);
+    vec_push(&copying->copies, bytes.items);
     if (trace.size)
-        vec_push(&tracer->capture.traces, trace);
+        vec_push(&copying->capture.traces, trace);
     tracer->was_obstructed |= buffer->was_obstructed;
 }
 
-static void add_threads(struct pt_tracer *tracer)
+static void add_threads(struct copying *copying)
 {
-    struct pt_collector *collector = &tracer->collector;
+    struct pt_collector *collector = &copying->tracer->collector;
     struct map ended_tids = {0};
-    vec_each (ended, &tracer->ended) {
+    vec_each (ended, &copying->tracer->ended) {
         if (!ended->bytes.count)
             continue;
-        vec_push(&tracer->capture.traces,
+        vec_push(&copying->capture.traces,
                  (struct pt_trace){.pid = ended->pid,
                                    .tid = ended->tid,
                                    .follows_loss = map_number(&ended_tids, (uint32_t)ended->tid),
@@ -37,7 +43,7 @@ static void add_threads(struct pt_tracer *tracer)
     vec_each (tid, &tids) {
         struct pt_thread *thread = pt_collector_thread(collector, *tid);
         aux_buffer_pause(&thread->buffer);
-        add_copy(tracer, &thread->buffer,
+        add_copy(copying, &thread->buffer,
                  (struct pt_trace){.pid = thread->pid,
                                    .tid = *tid,
                                    .follows_loss = map_number(&ended_tids, (uint32_t)*tid)});
@@ -48,12 +54,12 @@ static void add_threads(struct pt_tracer *tracer)
     map_free(&ended_tids);
 }
 
-static void add_cores(struct pt_tracer *tracer)
+static void add_cores(struct copying *copying)
 {
-    struct pt_collector *collector = &tracer->collector;
+    struct pt_collector *collector = &copying->tracer->collector;
     vec_each (core, &collector->cores) {
         pt_core_pause(core);
-        add_copy(tracer, &core->buffer, (struct pt_trace){.cpu = (uint32_t)core->cpu});
+        add_copy(copying, &core->buffer, (struct pt_trace){.cpu = (uint32_t)core->cpu});
         if (!collector->is_paused)
             pt_core_resume(core);
     }
@@ -115,21 +121,19 @@ static void put_last(struct pt_capture *capture, pid_t tid)
     }
 }
 
-void snapshot_copy(struct pt_tracer *tracer)
+void snapshot_hand_over(struct pt_tracer *tracer)
 {
-    tracer->is_copying = true;
-    add_threads(tracer);
-    add_cores(tracer);
-}
-
-void snapshot_hand_over(struct source *source)
-{
-    struct pt_tracer *tracer = (struct pt_tracer *)source;
     struct pt_collector *collector = &tracer->collector;
-    struct pt_capture *capture = &tracer->capture;
-    if (!tracer->is_copying)
-        return;
+    struct copying copying = {.tracer = tracer};
+    struct pt_capture *capture = &copying.capture;
+    add_threads(&copying);
+    add_cores(&copying);
+
+    /* The mappings of all the code in those copies are in the ring by now. */
     uint64_t now_ns = tsc_clock_read(&collector->tsc);
+    tracer->is_copying = true;
+    follow_catch_up(tracer, now_ns);
+
     capture->hardware = collector->pmu.hardware;
     capture->hardware.config = collector->setup.config;
     capture->is_per_core = tracer_is_per_core(tracer);
@@ -155,8 +159,7 @@ void snapshot_hand_over(struct source *source)
                     "to take in at once; lower --pt-size-limit");
     tracer->is_copying = false;
     pt_capture_free(capture);
-    *capture = (struct pt_capture){0};
-    vec_each (copy, &tracer->copies)
+    vec_each (copy, &copying.copies)
         free(*copy);
-    vec_free(&tracer->copies);
+    vec_free(&copying.copies);
 }

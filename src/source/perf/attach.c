@@ -162,9 +162,7 @@ void attach_new_processes(struct collector *collector, uint64_t now_ns)
         event_set_prune(&collector->events[role], &collector->ring_sets[role].layouts);
     event_set_prune(&collector->wake_events, &collector->ring_sets[RINGS_SIDEBAND].layouts);
     struct error err;
-    size_t before = collector->tasks->threads.count;
+
     if (attach_threads(collector, now_ns, &err) < 0)
         source_note(collector->host, "some of the user's processes are not recorded: %s", err.text);
-    if (collector->tasks->threads.count != before)
-        breakpoint_hits_arm_all(collector->hits);
 }

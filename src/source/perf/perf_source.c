@@ -248,7 +248,7 @@ static uint64_t catch_up(struct collector *perf)
     ring_sets_merge(perf->ring_sets, RING_ROLE_COUNT, now_ns, &perf->heap);
     if (perf->needs_resync) {
         tasks_resync(perf->tasks, now_ns);
-        breakpoint_hits_arm_all(perf->hits);
+
         loss_send(perf->host->sink, now_ns, perf->stray_samples, LOST_SAMPLES);
         perf->needs_resync = false;
         perf->stray_samples = 0;

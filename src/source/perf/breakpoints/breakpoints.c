@@ -176,14 +176,6 @@ static void drop_replaced(struct breakpoints *breakpoints, const struct process 
     }
 }
 
-void breakpoints_arm_all(struct breakpoints *breakpoints)
-{
-    map_each (entry, &breakpoints->tasks->processes) {
-        drop_replaced(breakpoints, entry->pointer);
-        arm_process(breakpoints, entry->pointer);
-    }
-}
-
 static void inherit(struct breakpoints *breakpoints, const struct process *child, pid_t parent,
                     uint64_t time_ns)
 {
@@ -210,6 +202,9 @@ void breakpoints_follow(struct breakpoints *breakpoints, const struct task_chang
         forget_process(breakpoints, process->pid);
     } else if (change->kind == TASK_BORN && change->parent) {
         inherit(breakpoints, process, change->parent->pid, change->time_ns);
+    } else if (change->has_new_space) {
+        drop_replaced(breakpoints, process);
+        arm_process(breakpoints, process);
     } else if (change->kind == TASK_MAPPED) {
         drop_replaced(breakpoints, process);
         arm_mapping(breakpoints, process->pid, change->mapping);
@@ -218,6 +213,8 @@ void breakpoints_follow(struct breakpoints *breakpoints, const struct task_chang
 
 int breakpoints_check(struct breakpoints *breakpoints, struct error *err)
 {
+    map_each (entry, &breakpoints->tasks->processes)
+        arm_process(breakpoints, entry->pointer);
     breakpoints->is_checked = true;
     for (size_t i = 0; i < MAX_TRIGGERS; i++) {
         const struct error *failure = &breakpoints->triggers[i].failure;

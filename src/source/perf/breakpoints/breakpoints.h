@@ -46,12 +46,10 @@ void breakpoints_init(struct breakpoints *breakpoints, const struct source_confi
 /* Also sends a note for each function that was never found. */
 void breakpoints_free(struct breakpoints *breakpoints);
 
-/* Arms what it can in every process that the tasks know. */
-void breakpoints_arm_all(struct breakpoints *breakpoints);
-
 void breakpoints_follow(struct breakpoints *breakpoints, const struct task_change *change);
 
-/* Fails for a name that is surely wrong, or a function that could not be armed. */
+/* Arms the processes that were there at the start. Fails for a name that is surely wrong, or a
+ * function that could not be armed. */
 int breakpoints_check(struct breakpoints *breakpoints, struct error *err);
 
 void breakpoints_switch(struct breakpoints *breakpoints, size_t index, bool on);

@@ -131,15 +131,9 @@ void breakpoint_hits_free(struct breakpoint_hits *hits)
     free(hits);
 }
 
-void breakpoint_hits_arm_all(struct breakpoint_hits *hits)
-{
-    if (hits)
-        breakpoints_arm_all(&hits->breakpoints);
-}
-
 int breakpoint_hits_check(struct breakpoint_hits *hits, struct error *err)
 {
-    breakpoint_hits_arm_all(hits);
+
     return hits ? breakpoints_check(&hits->breakpoints, err) : 0;
 }
 

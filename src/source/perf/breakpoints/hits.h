@@ -14,9 +14,6 @@ struct breakpoint_hits *breakpoint_hits_new(const struct source_config *config,
                                             struct ring_set *ring_set);
 void breakpoint_hits_free(struct breakpoint_hits *hits);
 
-/* Sets the breakpoints that are missing, for after processes were read from /proc. */
-void breakpoint_hits_arm_all(struct breakpoint_hits *hits);
-
 /* These two are as in struct source_type. */
 int breakpoint_hits_check(struct breakpoint_hits *hits, struct error *err);
 void breakpoint_hits_follow(struct breakpoint_hits *hits, const struct task_change *change);
