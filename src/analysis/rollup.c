@@ -110,6 +110,7 @@ struct function_totals rollup_functions(const struct rollup *rollup)
 {
     const struct rollup_node *nodes = rollup->nodes.items;
     struct function_totals functions = {0};
+    vec_reserve(&functions, 1);
     struct call *calls = must_calloc(rollup->nodes.count, sizeof *calls);
     for (size_t node = 1; node < rollup->nodes.count; node++) {
         uint32_t stack = nodes[node].stack, id = rollup->catalog->stacks.items[stack].function;

@@ -147,7 +147,7 @@ static void explain(struct explanation *explanation, const struct analysis *anal
                                                      : trigger->trigger.name;
     explanation->is_instant = is_of_kind(trigger, "call");
     explanation->notable_ns = trigger->dur_ns / 20;
-    for (enum slice_kind kind = 0; kind < SLICE_KIND_END; kind++)
+    for (unsigned kind = 0; kind < SLICE_KIND_END; kind++)
         explanation->slices[kind] = index_slice_table(
             analysis->index, kind, kind == SLICE_GPU ? (uint32_t)trigger->pid : trigger->thread,
             trigger_span(trigger));

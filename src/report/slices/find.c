@@ -22,7 +22,7 @@ static void find(void *value, struct analysis *analysis)
     slices->frames[SLICE_GPU] = slices->frames[SLICE_ZONE] = series == 1 ? frames + 1 : 0;
 
     /* A trace's buffer holds much less than the window does, and --memory may have cut the rest. */
-    for (enum slice_kind kind = 0; kind < SLICE_KIND_END; kind++) {
+    for (unsigned kind = 0; kind < SLICE_KIND_END; kind++) {
         struct range span = tables[kind].span, range = analysis->range;
         uint64_t reach_ns = (kind == SLICE_CALL ? span.end_ns : range.end_ns) - span.start_ns;
         slices->is_partial[kind] =

@@ -61,13 +61,15 @@ static void print_table(const struct threads *threads, const struct group_table 
     print_header(out, "\n%10s%8s%10s%s  By %s", threads->is_timed ? "sampled" : "weight", "share",
                  "samples", with_states ? "   running preempted   blocked" : "", table->by);
     size_t shown = rows_shown(table->rows.count, rows);
-    vec_first (group, &table->rows, shown)
-        print_group(threads, group, with_states, out);
     char *label = must_format("%s more", format_count(table->rows.count - shown).text);
     struct group rest = {.name = label};
-    for (size_t i = shown; i < table->rows.count; i++) {
-        amount_add(&rest.amount, &table->rows.items[i].amount);
-        add_states(rest.state_ns, table->rows.items[i].state_ns);
+    vec_each (group, &table->rows) {
+        if (group < table->rows.items + shown) {
+            print_group(threads, group, with_states, out);
+            continue;
+        }
+        amount_add(&rest.amount, &group->amount);
+        add_states(rest.state_ns, group->state_ns);
     }
     if (shown < table->rows.count)
         print_group(threads, &rest, with_states, out);
@@ -122,8 +124,9 @@ static void print(const void *value, const struct subject *about, FILE *out)
         print_who(out, thread->name, 32, thread->pid, thread->tid);
     }
     uint64_t rest_ns[THREAD_STATE_END] = {0};
-    for (size_t i = shown; i < count; i++)
-        add_states(rest_ns, threads->busiest.items[i].state_ns);
+    vec_each (total, &threads->busiest)
+        if (total >= threads->busiest.items + shown)
+            add_states(rest_ns, total->state_ns);
     if (shown < count) {
         print_states(out, rest_ns);
         fprintf(out, "  %s more threads\n", format_count(count - shown).text);
