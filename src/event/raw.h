@@ -6,6 +6,7 @@
 #include "base/cursor.h"
 #include "base/units.h"
 #include "event/event.h"
+#include "event/notes.h"
 
 #define RAW_MAX_SIZE (32 * MIB)
 #define RAW_FORMAT_NAME_SIZE 32
@@ -45,9 +46,8 @@ struct raw_tap {
 /* What a reader offers a decoder. */
 struct raw_host {
     struct catalog *catalog;
-    void (*warn)(void *context, const char *text); /* Repeats are dropped. */
-    void *context;
-    struct raw_tap tap; /* Usually all zeros. */
+    struct note_sink warnings; /* Repeats are dropped. */
+    struct raw_tap tap;        /* Usually all zeros. */
 };
 
 /* The decoder of a format, which has a row in the table in input/raw_streams.c. It must not trust

@@ -68,7 +68,7 @@ static void warn_once(void *context, const char *text)
 struct raw_host raw_host_for(struct input *input)
 {
     return (struct raw_host){
-        .catalog = input->catalog, .warn = warn_once, .context = input, .tap = input->tap};
+        .catalog = input->catalog, .warnings = {warn_once, input}, .tap = input->tap};
 }
 
 struct raw_streams *raw_streams_new(struct input *input, struct merge *merge)
@@ -113,10 +113,9 @@ static struct decoder *decoder_for(struct raw_streams *streams, const char *name
         return decoder;
     }
     char *known = must_format("%.*s", RAW_FORMAT_NAME_SIZE, name);
-    char *text = must_format("the '%s' data is left out: this build of Rearview cannot read it",
-                             catalog_text(streams->input->catalog, known));
-    warn_once(streams->input, text);
-    free(text);
+    note_send(streams->host.warnings,
+              "the '%s' data is left out: this build of Rearview cannot read it",
+              catalog_text(streams->input->catalog, known));
     free(known);
     return NULL;
 }

@@ -155,19 +155,16 @@ static int conclude(struct rv_input *rv, uint64_t damaged_bytes, struct error *e
                          input->name, is_damaged ? "damaged" : "cut off");
     input->info.end_ns = MAX(rv->threads_end_ns, input->info.start_ns);
     if (is_damaged)
-        vec_push(&input->warnings,
-                 must_format("%s is damaged; the parts that fail their checks are left out",
-                             input->name));
+        input_warn(input, "%s is damaged; the parts that fail their checks are left out",
+                   input->name);
     if (rv->late_slices)
-        vec_push(&input->warnings,
-                 must_format("%s slice%s came too late for the stream, and began earlier than "
-                             "shown; record work that takes seconds without --stream",
-                             format_count(rv->late_slices).text, plural(rv->late_slices)));
+        input_warn(input,
+                   "%s slice%s came too late for the stream, and began earlier than "
+                   "shown; record work that takes seconds without --stream",
+                   format_count(rv->late_slices).text, plural(rv->late_slices));
     if (!rv->has_end)
-        vec_push(&input->warnings,
-                 must_format("%s is cut off, or still being written; this is its first %s",
-                             input->name,
-                             format_duration(input->info.end_ns - input->info.start_ns).text));
+        input_warn(input, "%s is cut off, or still being written; this is its first %s",
+                   input->name, format_duration(input->info.end_ns - input->info.start_ns).text);
     return 0;
 }
 

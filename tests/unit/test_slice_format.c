@@ -57,7 +57,7 @@ static const char *read_blocks(const struct kept *kept, unsigned which)
 {
     static char story[4096];
     FILE *out = fmemopen(story, sizeof story, "w");
-    struct raw_host host = {.catalog = catalog_new(), .warn = ignore};
+    struct raw_host host = {.catalog = catalog_new(), .warnings.accept = ignore};
     void *stream = slice_format.open_stream(&host, 1);
     int depth = 0;
     for (size_t i = 0; i < BLOCKS; i++) {

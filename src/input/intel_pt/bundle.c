@@ -108,7 +108,7 @@ static struct module *open_module(struct bundle *bundle, const char *name, const
         else if (!problem && !module->segments.count)
             problem = "it is no ELF file with code";
         if (problem) {
-            host_warn(&bundle->host, "the code of %s is left out: %s",
+            note_send(bundle->host.warnings, "the code of %s is left out: %s",
                       catalog_text(bundle->input->catalog, path), problem);
             vec_free(&module->segments);
         }

@@ -91,10 +91,11 @@ static void warn_of_missing_code(struct pt_calls *calls, uint32_t number)
 {
     const struct place *place = code_map_place(calls->decoded.code, number);
     if (place->module)
-        host_warn(calls->host, "the trace has gaps where it ran in %s, whose code is not at hand",
+        note_send(calls->host->warnings,
+                  "the trace has gaps where it ran in %s, whose code is not at hand",
                   catalog_text(calls->host->catalog, place->module->path));
     else if (!calls->has_warned_of_unmapped)
-        host_warn(calls->host,
+        note_send(calls->host->warnings,
                   "the trace has gaps where it ran code that is in no known file, first at "
                   "0x%" PRIx64,
                   place->address);

@@ -1,8 +1,5 @@
 #include "input/intel_pt/decode.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/progress.h"
 #include "base/worker.h"
 #include "input/intel_pt/flow.h"
@@ -24,16 +21,6 @@ struct work {
     atomic_uint findings;
     struct progress progress;
 };
-
-void host_warn(const struct raw_host *host, const char *format, ...)
-{
-    char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    host->warn(host->context, text);
-}
 
 static void take_jobs(void *context)
 {
@@ -117,20 +104,23 @@ static void warn_of(const struct work *work, const struct raw_host *host)
     const struct pt_capture *capture = work->plan.capture;
     const struct pt_hardware *cpu = &capture->hardware;
     if (!work->plan.is_cpu_known && cpu->family)
-        host_warn(host,
+        note_send(host->warnings,
                   "libipt does not know the CPU that was traced (family %u, model %u), so its "
                   "errata may not be worked around; a newer libipt may know it",
                   cpu->family, cpu->model);
     if (!work->plan.periods.count && capture->traces.count)
-        host_warn(host, "the Intel PT trace has no sync point, so none of it can be decoded");
+        note_send(host->warnings,
+                  "the Intel PT trace has no sync point, so none of it can be decoded");
     else if (capture->is_per_core && work->plan.periods.count &&
              !(work->findings & FLOW_FOUND_THREAD))
-        host_warn(host, "none of the per-core trace could be given to a thread; that takes "
-                        "timestamps and context switches");
+        note_send(host->warnings,
+                  "none of the per-core trace could be given to a thread; that takes "
+                  "timestamps and context switches");
     if (work->findings & FLOW_SKIPPED_KERNEL)
-        host_warn(host, "the kernel's code is not in the recording, so its calls are left out");
+        note_send(host->warnings,
+                  "the kernel's code is not in the recording, so its calls are left out");
     if (*work->decoded->store.failure.text)
-        host_warn(host, "some calls are left out: %s", work->decoded->store.failure.text);
+        note_send(host->warnings, "some calls are left out: %s", work->decoded->store.failure.text);
 }
 
 void decode_capture(struct decoded *decoded, struct pt_capture *capture,
@@ -149,8 +139,9 @@ void decode_capture(struct decoded *decoded, struct pt_capture *capture,
         vec_free(&job->runs);
     }
     if (place_untimed(decoded, capture))
-        host_warn(host, "the Intel PT trace has no timestamps, so its calls are laid out by their "
-                        "instructions, and their times are not real");
+        note_send(host->warnings,
+                  "the Intel PT trace has no timestamps, so its calls are laid out by their "
+                  "instructions, and their times are not real");
     vec_sort(&decoded->runs, by_thread);
     warn_of(&work, host);
     vec_free(&work.jobs);

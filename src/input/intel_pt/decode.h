@@ -17,6 +17,3 @@ struct decoded {
 void decode_capture(struct decoded *decoded, struct pt_capture *capture,
                     const struct raw_host *host);
 void decoded_free(struct decoded *decoded);
-
-void host_warn(const struct raw_host *host, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));

@@ -38,8 +38,9 @@ struct stream {
 
 static void warn_of_damage(const struct reader *reader)
 {
-    host_warn(reader->host, "some Intel PT is left out: it is damaged, or past the limits of 4 GiB "
-                            "of trace and 2 GiB of code");
+    note_send(reader->host->warnings,
+              "some Intel PT is left out: it is damaged, or past the limits of 4 GiB "
+              "of trace and 2 GiB of code");
 }
 
 /* Counts an entry of a table. Past the quota, the cursor fails. */

@@ -195,7 +195,7 @@ static bool next(void *context, struct event *event)
         } else {
             const struct raw_host *host = stream->decoder->host;
             if (stream->steps.failed)
-                host->warn(host->context, "some traced calls are damaged");
+                note_send(host->warnings, "some traced calls are damaged");
             return false;
         }
     }

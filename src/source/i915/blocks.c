@@ -44,8 +44,8 @@ static void *open_stream(void *context, uint64_t number)
     struct decoder *decoder = context;
     struct stream *stream = must_calloc(1, sizeof *stream);
     if (!decoder->has_device)
-        decoder->host->warn(decoder->host->context,
-                            "the OA reports are left out: the description of their GPU is damaged");
+        note_send(decoder->host->warnings,
+                  "the OA reports are left out: the description of their GPU is damaged");
     else if (number == 0)
         stream->decoder = decoder;
     return stream;
@@ -62,7 +62,7 @@ static void feed(void *context, struct range span, struct cursor bytes)
     clock_map_free(&decoder->survey.clock);
     oa_survey(&decoder->survey, &decoder->device, &reader);
     if (reader.left.left || decoder->survey.bad_reports)
-        decoder->host->warn(decoder->host->context, "some OA reports are damaged, and left out");
+        note_send(decoder->host->warnings, "some OA reports are damaged, and left out");
     if (decoder->tracks) {
         decoder->device.timestamp_hz = timestamp_hz;
     } else {

@@ -262,7 +262,7 @@ static bool next(void *state, struct event *event)
             return true;
     }
     if (stream->bytes.failed) {
-        stream->host->warn(stream->host->context, "some tracepoint events are damaged");
+        note_send(stream->host->warnings, "some tracepoint events are damaged");
         stream->next_sequence = 0;
     }
     return false;
