@@ -68,7 +68,7 @@ static bool join_record(struct join *join, struct oa_set *set, uint32_t type, st
     if (!is_block && strcmp(definition.format, OA_RAW_FORMAT) != 0)
         return true;
     struct buffer plain = {0};
-    bool is_sound = raw_unpack(payload, &plain, quota);
+    bool is_sound = record_unpack(payload, RAW_MAX_SIZE, &plain, quota);
     if (is_sound && is_block && join->has_device) {
         join_block(join, cursor_over(plain.items, plain.count));
     } else if (is_sound && definition.key == OA_KEY_DEVICE && !join->has_device) {

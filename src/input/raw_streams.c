@@ -124,8 +124,8 @@ void raw_streams_define(struct raw_streams *streams, struct cursor payload)
 {
     struct raw_definition definition;
     struct buffer plain = {0};
-    bool is_sound =
-        raw_read_definition(&payload, &definition) && raw_unpack(payload, &plain, streams->quota);
+    bool is_sound = raw_read_definition(&payload, &definition) &&
+                    record_unpack(payload, RAW_MAX_SIZE, &plain, streams->quota);
     struct decoder *decoder = is_sound ? decoder_for(streams, definition.format) : NULL;
     if (decoder && decoder->format->define)
         decoder->format->define(decoder->state, definition.key,
@@ -140,8 +140,8 @@ static void begin_block(struct stream *stream)
     struct waiting_block *block = stream->first;
     stream->first = block->next;
     stream->ends_with_block = block->is_last;
-    stream->has_block =
-        raw_unpack(cursor_over(block->packed, block->size), &stream->plain, stream->owner->quota);
+    stream->has_block = record_unpack(cursor_over(block->packed, block->size), RAW_MAX_SIZE,
+                                      &stream->plain, stream->owner->quota);
     stream->owner->is_damaged |= !stream->has_block;
     stream->owner->memory += stream->plain.count - block->size;
     if (stream->has_block) {

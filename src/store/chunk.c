@@ -56,8 +56,9 @@ static uint32_t *put_functions(const struct chunk_builder *builder, struct buffe
     return places;
 }
 
-static void put_tables(const struct chunk_builder *builder, struct buffer *sections)
+static void put_tables(struct chunk_builder *builder)
 {
+    struct buffer *sections = builder->sections;
     vec_each (string, &builder->strings.entries)
         buffer_string(&sections[RV_STRINGS], string->bytes);
     vec_each (held, &builder->modules) {
@@ -82,14 +83,14 @@ static void put_tables(const struct chunk_builder *builder, struct buffer *secti
 }
 
 /* One zstd frame, flushed after each section so that each gets entropy tables of its own. */
-static void put_packed(struct buffer *payload, const struct buffer *const *sections)
+static void put_packed(struct buffer *payload, const struct buffer *sections)
 {
     struct buffer plain = {0};
     size_t ends[RV_SECTION_END];
     for (unsigned tag = RV_STRINGS; tag < RV_SECTION_END; tag++) {
-        if (tag <= RV_ARGS || sections[tag]->count) {
+        if (tag <= RV_ARGS || sections[tag].count) {
             buffer_varint(&plain, tag);
-            buffer_sized(&plain, sections[tag]->items, sections[tag]->count);
+            buffer_sized(&plain, sections[tag].items, sections[tag].count);
         }
         ends[tag] = plain.count;
     }
@@ -123,26 +124,16 @@ struct chunk *chunk_from_payload(enum rv_record type, const struct buffer *paylo
     return chunk;
 }
 
-struct chunk *chunk_seal(const struct chunk_builder *builder)
+struct chunk *chunk_seal(struct chunk_builder *builder)
 {
-    struct buffer tables[RV_SECTION_END] = {0}, payload = {0};
-    put_tables(builder, tables);
-    const struct buffer *sections[RV_SECTION_END] = {[RV_TIMES] = &builder->times,
-                                                     [RV_STACKS] = &builder->stacks,
-                                                     [RV_ROWS] = &builder->rows,
-                                                     [RV_ARGS] = &builder->args,
-                                                     [RV_BRANCHES] = &builder->branches};
-    for (unsigned tag = RV_STRINGS; tag < RV_SECTION_END; tag++)
-        sections[tag] = sections[tag] ?: &tables[tag];
-
+    put_tables(builder);
+    struct buffer payload = {0};
     buffer_varint(&payload, builder->stream);
     buffer_varint(&payload, builder->span.start_ns);
     buffer_varint(&payload, builder->span.end_ns - builder->span.start_ns);
-    put_packed(&payload, sections);
+    put_packed(&payload, builder->sections);
     struct chunk *chunk = chunk_from_payload(RV_CHUNK, &payload);
     chunk->span = builder->span;
-    for (unsigned tag = RV_STRINGS; tag < RV_SECTION_END; tag++)
-        vec_free(&tables[tag]);
     vec_free(&payload);
     return chunk;
 }

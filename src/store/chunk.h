@@ -14,8 +14,9 @@ struct chunk {
     uint8_t record[];
 };
 
-/* Names the frames and compresses. Symbol tables may have to be loaded, so this can be slow. */
-struct chunk *chunk_seal(const struct chunk_builder *builder);
+/* Names the frames and compresses. Symbol tables may have to be loaded, so this can be slow.
+ * Afterwards the builder can only be freed. */
+struct chunk *chunk_seal(struct chunk_builder *builder);
 
 /* A record of any type, with no span. */
 struct chunk *chunk_from_payload(enum rv_record type, const struct buffer *payload);

@@ -16,11 +16,8 @@ void chunk_builder_free(struct chunk_builder *builder)
         module_release(module->module);
         map_free(&module->frames);
     }
-    vec_free(&builder->times);
-    vec_free(&builder->stacks);
-    vec_free(&builder->rows);
-    vec_free(&builder->args);
-    vec_free(&builder->branches);
+    for (unsigned tag = RV_STRINGS; tag < RV_SECTION_END; tag++)
+        vec_free(&builder->sections[tag]);
     intern_free(&builder->strings);
     intern_free(&builder->arg_texts);
     vec_free(&builder->modules);
@@ -139,12 +136,12 @@ static void add_row(struct chunk_builder *builder, enum event_type type, const u
             size += varint_size(fields[i]);
         }
     }
-    buffer_varint(&builder->rows, type);
-    buffer_varint(&builder->rows, varint_size(mask) + size);
-    buffer_varint(&builder->rows, mask);
+    buffer_varint(&builder->sections[RV_ROWS], type);
+    buffer_varint(&builder->sections[RV_ROWS], varint_size(mask) + size);
+    buffer_varint(&builder->sections[RV_ROWS], mask);
     for (unsigned i = 0; i < RV_FIELD_COUNT; i++)
         if (fields[i])
-            buffer_varint(&builder->rows, fields[i]);
+            buffer_varint(&builder->sections[RV_ROWS], fields[i]);
 }
 
 static uint64_t intern_arg_text(struct chunk_builder *builder, const char *text)
@@ -158,7 +155,7 @@ static uint64_t intern_arg_text(struct chunk_builder *builder, const char *text)
 
 static void add_arg(struct chunk_builder *builder, const struct arg *arg)
 {
-    struct buffer *out = &builder->args;
+    struct buffer *out = &builder->sections[RV_ARGS];
     buffer_varint(out, intern_string(builder, arg->name));
     if (arg->kind == ARG_TEXT) {
         buffer_varint(out, RV_ARG_TEXT);
@@ -188,14 +185,15 @@ static void add_branch(struct chunk_builder *builder, const struct branch *branc
         vec_push(&builder->jumps, jump);
         map_set_number(&builder->jump_ids, key, id = builder->jumps.count);
     }
-    buffer_varint(&builder->branches, (id - 1) << RV_BRANCH_FLAG_BITS |
-                                          (branch->mispredicted ? RV_BRANCH_MISPREDICTED : 0) |
-                                          (branch->cycles ? RV_BRANCH_HAS_CYCLES : 0) |
-                                          (branch->counters ? RV_BRANCH_HAS_COUNTERS : 0));
+    struct buffer *out = &builder->sections[RV_BRANCHES];
+    buffer_varint(out, (id - 1) << RV_BRANCH_FLAG_BITS |
+                           (branch->mispredicted ? RV_BRANCH_MISPREDICTED : 0) |
+                           (branch->cycles ? RV_BRANCH_HAS_CYCLES : 0) |
+                           (branch->counters ? RV_BRANCH_HAS_COUNTERS : 0));
     if (branch->cycles)
-        buffer_varint(&builder->branches, branch->cycles);
+        buffer_varint(out, branch->cycles);
     if (branch->counters)
-        buffer_varint(&builder->branches, branch->counters);
+        buffer_varint(out, branch->counters);
 }
 
 /* A new stack is a small step past the newest so far, and a known one is its plain id: both recur,
@@ -203,7 +201,7 @@ static void add_branch(struct chunk_builder *builder, const struct branch *branc
 static void add_stack(struct chunk_builder *builder, uint32_t stack)
 {
     bool is_new = stack > builder->newest_stack;
-    buffer_varint(&builder->stacks,
+    buffer_varint(&builder->sections[RV_STACKS],
                   is_new ? (uint64_t)(stack - builder->newest_stack) * 2 - 1 : (uint64_t)stack * 2);
     builder->newest_stack = MAX(builder->newest_stack, stack);
 }
@@ -213,7 +211,7 @@ uint32_t chunk_builder_add(struct chunk_builder *builder, const struct event *ev
     uint64_t step_ns = minus(event->time_ns, builder->span.end_ns);
     builder->span.end_ns += step_ns;
     builder->event_count++;
-    buffer_varint(&builder->times, step_ns);
+    buffer_varint(&builder->sections[RV_TIMES], step_ns);
 
     uint32_t stack = event->raw_stack ? intern_stack(builder, event->raw_stack) : RV_STACK_NONE;
     add_stack(builder, stack);
@@ -253,10 +251,11 @@ void chunk_builder_restack(struct chunk_builder *builder,
                            void (*change)(void *context, struct frame *frame, uint64_t time_ns),
                            void *context)
 {
-    struct buffer old = builder->stacks;
-    builder->stacks = (struct buffer){0};
+    struct buffer old = builder->sections[RV_STACKS];
+    builder->sections[RV_STACKS] = (struct buffer){0};
     builder->newest_stack = 0;
-    struct cursor times = cursor_over(builder->times.items, builder->times.count);
+    struct cursor times =
+        cursor_over(builder->sections[RV_TIMES].items, builder->sections[RV_TIMES].count);
     struct cursor stacks = cursor_over(old.items, old.count);
     struct frame_list frames = {0};
     uint32_t newest = 0;
@@ -279,11 +278,12 @@ void chunk_builder_restack(struct chunk_builder *builder,
 
 size_t chunk_builder_memory(const struct chunk_builder *builder)
 {
+    size_t size = builder->arg_text_bytes;
+    for (unsigned tag = RV_STRINGS; tag < RV_SECTION_END; tag++)
+        size += builder->sections[tag].count;
     /* Hash maps are between a quarter and half full. */
     size_t entry = 3 * sizeof(struct map_entry);
-    return builder->times.count + builder->stacks.count + builder->rows.count +
-           builder->args.count + builder->branches.count + builder->arg_text_bytes +
-           builder->arg_texts.entries.count * (sizeof(struct interned) + entry) +
+    return size + builder->arg_texts.entries.count * (sizeof(struct interned) + entry) +
            builder->jumps.count * (sizeof(struct chunk_jump) + entry) +
            builder->frames.count * (sizeof(struct chunk_frame) + entry) +
            builder->nodes.count * (sizeof(struct chunk_node) + entry);

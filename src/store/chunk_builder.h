@@ -32,7 +32,7 @@ struct chunk_builder {
     struct range span; /* The end is the latest event's time, until the owner closes it. */
     size_t event_count;
 
-    struct buffer times, stacks, rows, args, branches;
+    struct buffer sections[RV_SECTION_END]; /* Those that are tables stay empty until sealing. */
     struct intern strings;
     struct intern arg_texts; /* Not in `strings`, since a reader never frees those. */
     size_t arg_text_bytes;

@@ -1,10 +1,7 @@
 #include "store/chunk_reader.h"
 
-#include <zstd.h>
-
-#include "base/buffer.h"
 #include "base/text.h"
-#include "store/format.h"
+#include "store/record.h"
 
 struct named_frame {
     uint64_t address;
@@ -17,7 +14,7 @@ struct jump {
 
 struct chunk_reader {
     struct catalog *catalog;
-    uint8_t *plain;
+    struct buffer plain;
     struct cursor sections[RV_SECTION_END];
     VEC(const char *) strings;      /* The first is NULL. */
     VEC(uint32_t) stacks;           /* The catalog's id for each of the chunk's. */
@@ -35,8 +32,6 @@ struct chunk_reader {
     uint64_t time_ns, newest_stack;
     bool failed;
 };
-
-typedef VEC(uint32_t) id_list;
 
 bool chunk_read_header(struct cursor *payload, struct chunk_header *header)
 {
@@ -56,14 +51,10 @@ static bool has_entry(struct chunk_reader *reader, struct cursor *section)
 
 static bool unpack(struct chunk_reader *reader, struct cursor packed)
 {
-    size_t size = cursor_index(&packed, RV_MAX_UNPACKED_SIZE + 1);
-    if (!quota_take(&reader->catalog->quota, QUOTA_UNPACKED_BYTES, size))
+    if (!record_unpack(packed, RV_MAX_UNPACKED_SIZE, &reader->plain, &reader->catalog->quota))
         return false;
-    reader->plain = must_realloc(NULL, size, 1);
-    reader->memory = size;
-    if (packed.failed || ZSTD_decompress(reader->plain, size, packed.at, packed.left) != size)
-        return false;
-    struct cursor plain = cursor_over(reader->plain, size);
+    reader->memory = reader->plain.count;
+    struct cursor plain = cursor_over(reader->plain.items, reader->plain.count);
     while (has_entry(reader, &plain)) {
         uint64_t tag = cursor_varint(&plain);
         struct cursor section = cursor_sized(&plain);
@@ -77,7 +68,7 @@ static bool unpack(struct chunk_reader *reader, struct cursor packed)
 static void read_frames(struct chunk_reader *reader, struct catalog *catalog)
 {
     struct cursor *sections = reader->sections;
-    id_list modules = {0};
+    VEC(uint32_t) modules = {0};
     for (struct cursor *in = &sections[RV_MODULES]; has_entry(reader, in);) {
         const char *path = cursor_string(in);
         const char *build_id = cursor_string(in);
@@ -191,7 +182,7 @@ void chunk_reader_free(struct chunk_reader *reader)
 {
     if (!reader)
         return;
-    free(reader->plain);
+    vec_free(&reader->plain);
     vec_free(&reader->strings);
     vec_free(&reader->stacks);
     vec_free(&reader->frames);

@@ -1,7 +1,5 @@
 #include "store/raw_record.h"
 
-#include "store/record.h"
-
 #define LEVEL 1
 #define FAST_LEVEL (-4)
 
@@ -57,15 +55,4 @@ bool raw_read_definition(struct cursor *payload, struct raw_definition *definiti
     *definition = (struct raw_definition){.format = cursor_string(payload)};
     definition->key = cursor_varint(payload);
     return !payload->failed;
-}
-
-bool raw_unpack(struct cursor packed, struct buffer *plain, struct quota *quota)
-{
-    size_t size = cursor_index(&packed, RAW_MAX_SIZE + 1);
-    plain->count = 0;
-    if (!quota_take(quota, QUOTA_UNPACKED_BYTES, size))
-        return false;
-    vec_reserve(plain, size);
-    plain->count = size;
-    return !packed.failed && ZSTD_decompress(plain->items, size, packed.at, packed.left) == size;
 }

@@ -3,9 +3,9 @@
 
 #include <zstd.h>
 
-#include "event/quota.h"
 #include "event/raw.h"
 #include "store/chunk.h"
+#include "store/record.h"
 
 /* With `is_fast` it compresses less, and several times faster. */
 struct chunk *raw_seal_block(ZSTD_CCtx *zstd, const struct raw_block *block, bool is_fast);
@@ -14,6 +14,3 @@ struct chunk *raw_seal_definition(ZSTD_CCtx *zstd, const struct raw_definition *
 /* Each reads the front of a payload, and leaves the packed bytes. False if it is malformed. */
 bool raw_read_block(struct cursor *payload, struct raw_block *block);
 bool raw_read_definition(struct cursor *payload, struct raw_definition *definition);
-
-/* Replaces what `plain` holds. False if the bytes are malformed, or past the quota. */
-bool raw_unpack(struct cursor packed, struct buffer *plain, struct quota *quota);

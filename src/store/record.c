@@ -1,6 +1,7 @@
 #include "store/record.h"
 
 #include <libdeflate.h>
+#include <zstd.h>
 
 #include "base/text.h"
 
@@ -116,6 +117,17 @@ void record_get_info(struct cursor payload, struct recording_info *info)
             get_traced_module(value, info);
         }
     }
+}
+
+bool record_unpack(struct cursor packed, size_t limit, struct buffer *plain, struct quota *quota)
+{
+    size_t size = cursor_index(&packed, limit + 1);
+    plain->count = 0;
+    if (!quota_take(quota, QUOTA_UNPACKED_BYTES, size))
+        return false;
+    vec_reserve(plain, size);
+    plain->count = size;
+    return !packed.failed && ZSTD_decompress(plain->items, size, packed.at, packed.left) == size;
 }
 
 /* Slides along a byte at a time until it stands on a header whose own checksum holds. */
