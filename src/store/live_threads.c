@@ -11,11 +11,11 @@ struct live_thread {
     uint32_t cpu, stack;
 };
 
-void live_threads_update(struct live_threads *live, const struct event *event, uint32_t stack)
+void live_threads_update(struct map *live, const struct event *event, uint32_t stack)
 {
     if (event->type > EVENT_WAIT_STACK)
         return;
-    struct live_thread *thread = map_object(&live->threads, (uint32_t)event->tid, sizeof *thread);
+    struct live_thread *thread = map_object(live, (uint32_t)event->tid, sizeof *thread);
     thread->pid = event->pid;
     if (event->type == EVENT_THREAD) {
         snprintf(thread->name, sizeof thread->name, "%s", event->rename.name);
@@ -24,7 +24,7 @@ void live_threads_update(struct live_threads *live, const struct event *event, u
     } else if (event->type == EVENT_WAIT_STACK) {
         thread->stack = stack;
     } else if (event->state.state == THREAD_GONE) {
-        map_remove(&live->threads, (uint32_t)event->tid);
+        map_remove(live, (uint32_t)event->tid);
         free(thread);
     } else {
         thread->state = event->state.state;
@@ -33,11 +33,11 @@ void live_threads_update(struct live_threads *live, const struct event *event, u
     }
 }
 
-void live_threads_carry(struct live_threads *live, const struct chunk_builder *previous,
+void live_threads_carry(struct map *live, const struct chunk_builder *previous,
                         struct chunk_builder *next)
 {
     struct frame_list frames = {0};
-    map_each (entry, &live->threads) {
+    map_each (entry, live) {
         struct live_thread *thread = entry->pointer;
         pid_t tid = (pid_t)entry->key;
         chunk_builder_add(next, &(struct event){.type = EVENT_THREAD,
@@ -56,9 +56,4 @@ void live_threads_carry(struct live_threads *live, const struct chunk_builder *p
                                                     .raw_stack = thread->stack ? &stack : NULL});
     }
     vec_free(&frames);
-}
-
-void live_threads_free(struct live_threads *live)
-{
-    map_free_objects(&live->threads);
 }

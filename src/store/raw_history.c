@@ -45,22 +45,17 @@ void raw_history_drop_blocks(struct raw_history *history, const char *format)
     window->evicted_ns = 0;
 }
 
-void raw_history_trim(struct raw_history *history, uint64_t keep_from_ns, size_t limit_bytes)
+size_t raw_history_trim(struct raw_history *history, uint64_t keep_from_ns, size_t limit_bytes)
 {
+    size_t size = 0;
     vec_each (window, &history->formats) {
         window_trim(&window->blocks, keep_from_ns, SIZE_MAX);
         size_t count = window->blocks.chunks.count;
         window_trim(&window->blocks, 0, limit_bytes);
         if (window->blocks.chunks.count < count)
             window->evicted_ns = window->blocks.whole_from_ns;
-    }
-}
-
-size_t raw_history_size(const struct raw_history *history)
-{
-    size_t size = 0;
-    vec_each (window, &history->formats)
         size += window->blocks.size_bytes;
+    }
     return size;
 }
 

@@ -2,6 +2,7 @@
  * cannot push out another's history, or the samples. All zeros is an empty one. */
 #pragma once
 
+#include "event/info.h"
 #include "store/window.h"
 
 struct raw_window {
@@ -22,8 +23,9 @@ void raw_history_define(struct raw_history *history, const char *format, uint64_
                         struct chunk *definition);
 
 void raw_history_drop_blocks(struct raw_history *history, const char *format);
-void raw_history_trim(struct raw_history *history, uint64_t keep_from_ns, size_t limit_bytes);
-size_t raw_history_size(const struct raw_history *history);
+
+/* Returns the size of the blocks that are left. */
+size_t raw_history_trim(struct raw_history *history, uint64_t keep_from_ns, size_t limit_bytes);
 
 /* Fills empty `records` with every definition, and the blocks that end at or after `from_ns`. */
 void raw_history_share(const struct raw_history *history, uint64_t from_ns,

@@ -29,19 +29,12 @@ void record_put(struct buffer *out, enum rv_record type, const void *payload, si
     buffer_bytes(out, payload, size);
 }
 
-static void put_text(struct buffer *payload, const char *key, const char *text)
+static void put_entry(struct buffer *payload, const char *key, unsigned kind, const void *value,
+                      size_t size)
 {
     buffer_string(payload, key);
-    buffer_varint(payload, INFO_TEXT);
-    buffer_sized(payload, text, strlen(text) + 1);
-}
-
-static void put_number(struct buffer *payload, const char *key, uint64_t number)
-{
-    uint64_t little = htole64(number);
-    buffer_string(payload, key);
-    buffer_varint(payload, INFO_NUMBER);
-    buffer_sized(payload, &little, sizeof little);
+    buffer_varint(payload, kind);
+    buffer_sized(payload, value, size);
 }
 
 static void put_traced_module(struct buffer *payload, const struct traced_module *module)
@@ -52,9 +45,7 @@ static void put_traced_module(struct buffer *payload, const struct traced_module
     buffer_string(&value, module->refusal);
     for (unsigned i = 0; i < VERDICT_END; i++)
         buffer_varint(&value, module->counts[i]);
-    buffer_string(payload, "traced_module");
-    buffer_varint(payload, INFO_TRACED_MODULE);
-    buffer_sized(payload, value.items, value.count);
+    put_entry(payload, "traced_module", INFO_TRACED_MODULE, value.items, value.count);
     vec_free(&value);
 }
 
@@ -76,13 +67,15 @@ void record_put_info(struct buffer *out, const struct recording_info *info)
 {
     struct buffer payload = {0};
     for (const struct info_field *field = info_fields; field->key; field++) {
-        if (field->is_text && *info_text(info, field))
-            put_text(&payload, field->key, *info_text(info, field));
-        else if (!field->is_text && *info_number(info, field))
-            put_number(&payload, field->key, *info_number(info, field));
+        const char *text = field->is_text ? *info_text(info, field) : NULL;
+        uint64_t number = field->is_text ? 0 : htole64(*info_number(info, field));
+        if (text)
+            put_entry(&payload, field->key, INFO_TEXT, text, strlen(text) + 1);
+        else if (number)
+            put_entry(&payload, field->key, INFO_NUMBER, &number, sizeof number);
     }
     vec_each (note, &info->notes)
-        put_text(&payload, "note", *note);
+        put_entry(&payload, "note", INFO_TEXT, *note, strlen(*note) + 1);
     vec_each (module, &info->traced_modules)
         put_traced_module(&payload, module);
     record_put(out, RV_INFO, payload.items, payload.count);

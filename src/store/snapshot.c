@@ -3,7 +3,10 @@
 #include <semaphore.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "store/state.h"
+
+#define WRITE_BATCH_SIZE (256 * KIB)
 
 struct snapshot {
     struct store *store;
@@ -39,18 +42,65 @@ struct snapshot *store_snapshot(struct store *store, const struct recording_info
     return snapshot;
 }
 
-/* The result has the range that is really there. */
-static const struct recording_info *wait_until_ready(struct snapshot *snapshot)
+/* Afterwards its info has the range that is really there. */
+static void wait_until_ready(struct snapshot *snapshot)
 {
     TEMP_FAILURE_RETRY(sem_wait(&snapshot->ready));
     sem_post(&snapshot->ready);
-    return &snapshot->info;
+}
+
+struct writer {
+    struct buffer out;
+    int fd, result;
+};
+
+static void flush(struct writer *writer)
+{
+    writer->result =
+        writer->result ?: file_write_all(writer->fd, writer->out.items, writer->out.count);
+    writer->out.count = 0;
+}
+
+static void put_chunk(struct writer *writer, const struct chunk *chunk)
+{
+    buffer_bytes(&writer->out, chunk->record, chunk->size);
+    if (writer->out.count > WRITE_BATCH_SIZE)
+        flush(writer);
+}
+
+static uint64_t start_of(const struct window *window, size_t index)
+{
+    return index < window->chunks.count ? window->chunks.items[index]->span.start_ns : UINT64_MAX;
 }
 
 int snapshot_write(struct snapshot *snapshot, int fd)
 {
-    const struct recording_info *info = wait_until_ready(snapshot);
-    return window_write(&snapshot->window, &snapshot->raw, info, fd);
+    wait_until_ready(snapshot);
+    const struct window *window = &snapshot->window;
+    const struct raw_records *raw = &snapshot->raw;
+    /* After each chunk comes the earliest start among those still to come. */
+    size_t count = window->chunks.count;
+    uint64_t *horizons = must_calloc(count + 1, sizeof *horizons);
+    horizons[count] = snapshot->info.end_ns;
+    for (size_t i = count; i--;)
+        horizons[i] = MIN(horizons[i + 1], start_of(window, i));
+
+    struct writer writer = {.fd = fd};
+    record_put_file_header(&writer.out);
+    record_put_info(&writer.out, &snapshot->info);
+    vec_each (definition, &raw->definitions.chunks)
+        put_chunk(&writer, *definition);
+    for (size_t i = 0, block = 0; i < count || block < raw->blocks.chunks.count;) {
+        bool is_chunk = i < count && horizons[i] <= start_of(&raw->blocks, block);
+        put_chunk(&writer,
+                  is_chunk ? window->chunks.items[i++] : raw->blocks.chunks.items[block++]);
+        record_put_horizon(&writer.out, MIN(horizons[i], start_of(&raw->blocks, block)));
+    }
+    record_put(&writer.out, RV_END, "", 0);
+    flush(&writer);
+    vec_free(&writer.out);
+    free(horizons);
+    return writer.result;
 }
 
 void snapshot_free(struct snapshot *snapshot)

@@ -13,7 +13,7 @@
 struct store {
     /* The recording thread's. */
     struct chunk_builder *open[RV_STREAM_COUNT];
-    struct live_threads live;
+    struct map live_threads;
     uint64_t chunk_ns, keep_from_ns;
     size_t builder_limit, carried_size;
     size_t modules_preloaded;

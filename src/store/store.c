@@ -49,7 +49,7 @@ void store_free(struct store *store)
     worker_free(store->sealer);
     for (unsigned stream = 0; stream < RV_STREAM_COUNT; stream++)
         chunk_builder_free(store->open[stream]);
-    live_threads_free(&store->live);
+    map_free_objects(&store->live_threads);
     window_clear(&store->window);
     raw_history_free(&store->raw);
     ZSTD_freeCCtx(store->raw_zstd);
@@ -65,8 +65,8 @@ void store_stream_bytes(struct store *store, const void *bytes, size_t size)
 
 void store_trim_raw(struct store *store, uint64_t keep_from_ns)
 {
-    raw_history_trim(&store->raw, keep_from_ns, store->memory_bytes);
-    store->window_bytes = store->window.size_bytes + raw_history_size(&store->raw);
+    size_t raw_bytes = raw_history_trim(&store->raw, keep_from_ns, store->memory_bytes);
+    store->window_bytes = store->window.size_bytes + raw_bytes;
 }
 
 static void run_batch(void *context)
@@ -112,7 +112,7 @@ void store_rotate(struct store *store, uint64_t now_ns, bool may_drop)
         closed->span.end_ns = MAX(closed->span.end_ns, now_ns);
         store->open[stream] = chunk_builder_new(stream, closed->span.end_ns);
         if (stream == RV_STREAM_THREADS) {
-            live_threads_carry(&store->live, closed, store->open[stream]);
+            live_threads_carry(&store->live_threads, closed, store->open[stream]);
             store->events_dropped = drop ? store->events_dropped + closed->event_count : 0;
         }
         if (stream == RV_STREAM_THREADS ? drop : !closed->event_count) {
@@ -154,7 +154,7 @@ void store_add(struct store *store, enum rv_stream stream, const struct event *e
         split_if_earlier(store, stream, event->time_ns);
     uint32_t stack = chunk_builder_add(store->open[stream], event);
     if (stream == RV_STREAM_THREADS)
-        live_threads_update(&store->live, event, stack);
+        live_threads_update(&store->live_threads, event, stack);
 }
 
 static void preload_symbols(void *module)

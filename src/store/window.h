@@ -2,7 +2,6 @@
  * All zeros is an empty one. */
 #pragma once
 
-#include "event/info.h"
 #include "store/chunk.h"
 
 struct window {
@@ -25,9 +24,5 @@ void window_share(struct window *copy, const struct window *window, uint64_t fro
 struct raw_records {
     struct window definitions, blocks; /* The blocks are in the order that they start. */
 };
-
-/* Writes a whole .rv file. On failure, errno says why. */
-int window_write(const struct window *window, const struct raw_records *raw,
-                 const struct recording_info *info, int fd);
 
 void window_clear(struct window *window);
