@@ -88,5 +88,13 @@ static inline void *vec_grown(void *items, size_t *capacity, size_t needed, size
 #define vec_last(vec) (&(vec)->items[(vec)->count - 1])
 #define vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
 
+/* For an array of pointers: also calls free() on each. */
+#define vec_free_objects(vec)   \
+    do {                        \
+        vec_each (object_, vec) \
+            free(*object_);     \
+        vec_free(vec);          \
+    } while (0)
+
 /* For comparison functions: -1, 0 or 1. */
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))

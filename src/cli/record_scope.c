@@ -102,9 +102,7 @@ int scope_from_settings(const struct scope_settings *settings, struct record_opt
 
 void scope_storage_free(struct scope_storage *storage)
 {
-    vec_each (word, &storage->words)
-        free(*word);
-    vec_free(&storage->words);
+    vec_free_objects(&storage->words);
     vec_free(&storage->cpus);
     free(storage->cgroup);
     free(storage->name);

@@ -111,9 +111,7 @@ void info_free(struct recording_info *info)
     for (const struct info_field *field = info_fields; field->key; field++)
         if (field->is_text)
             free(*info_text(info, field));
-    vec_each (note, &info->notes)
-        free(*note);
-    vec_free(&info->notes);
+    vec_free_objects(&info->notes);
     vec_each (module, &info->traced_modules)
         traced_module_free(module);
     vec_free(&info->traced_modules);

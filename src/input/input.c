@@ -141,24 +141,12 @@ struct input *input_open(const char *path, bool rereadable, struct error *err)
     return input;
 }
 
-static void forget_warnings(struct input *input)
-{
-    vec_each (warning, &input->warnings)
-        free(*warning);
-    vec_free(&input->warnings);
-}
-
-static void forget(struct input *input)
-{
-    info_free(&input->info);
-    forget_warnings(input);
-}
-
 void input_close(struct input *input)
 {
     if (!input)
         return;
-    forget(input);
+    info_free(&input->info);
+    vec_free_objects(&input->warnings);
     lines_free(input->lines);
     catalog_free(input->catalog);
     fclose(input->file);
@@ -189,13 +177,14 @@ int input_read(struct input *input, struct sink sink, struct error *err)
     if (input->lines)
         lines_warn(input->lines);
     if (result < 0 && input->catalog->quota.is_exceeded) /* Stopping short looks like damage. */
-        forget_warnings(input);
+        vec_free_objects(&input->warnings);
     return result;
 }
 
 int input_rewind(struct input *input, struct error *err)
 {
-    forget(input);
+    info_free(&input->info);
+    vec_free_objects(&input->warnings);
     catalog_forget_threads(input->catalog);
     return fseek(input->file, INPUT_MAGIC_SIZE, SEEK_SET) < 0
                ? error_set(err, "cannot read %s again: %m", input->name)

@@ -19,7 +19,5 @@ void launch_environment_prepend(struct launch_environment *environment, const ch
 
 void launch_environment_free(struct launch_environment *environment)
 {
-    vec_each (setting, &environment->settings)
-        free(*setting);
-    vec_free(&environment->settings);
+    vec_free_objects(&environment->settings);
 }

@@ -141,7 +141,7 @@ static int choose_encoded(const struct event_chooser *chooser, const struct even
             : cores.count == 1 ? attr_is_hardware(attr)
                                : pmu_type(*pmu) == attr->type)
             place_on(choice, *pmu);
-    name_list_free(&cores);
+    vec_free_objects(&cores);
     return refine(choice, NULL, err);
 }
 
@@ -188,8 +188,8 @@ static int explain_unknown(const struct event_chooser *chooser, const struct eve
                       ? "`sudo perf list` shows what there is, and a driver's tracepoints come "
                         "with its module"
                       : "try cpu-clock, page-faults or a tracepoint such as sched:sched_switch");
-    name_list_free(&names);
-    name_list_free(&pmus);
+    vec_free_objects(&names);
+    vec_free_objects(&pmus);
     if (spec->has_terms && strncmp(spec->base, "cpu", 3) == 0 && !chooser->core_pmu &&
         spec->base[3] != '-')
         return error_set(err, "cannot sample on %s: " NO_PMU, spec->text);
@@ -209,7 +209,7 @@ static int try_alias(const struct event_chooser *chooser, const struct event_spe
     vec_each (pmu, &pmus)
         if (!found && pmu_has_event(*pmu, spec->base))
             found = choose_from_pmu(chooser, spec, *pmu, spec->base, choices, err) ?: 1;
-    name_list_free(&pmus);
+    vec_free_objects(&pmus);
     return found;
 }
 
@@ -224,7 +224,7 @@ static int try_tracepoints(const struct event_chooser *chooser, const struct eve
     struct name_list names = {0};
     tracefs_match(chooser->tracefs_fd, systems, colon + 1, &names);
     int found = names.count ? choose_tracepoints(chooser, spec, &names, choices, err) ?: 1 : 0;
-    name_list_free(&names);
+    vec_free_objects(&names);
     free(systems);
     return found;
 }

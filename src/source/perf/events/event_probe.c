@@ -59,7 +59,7 @@ static bool has_pmu(const struct perf_event_attr *like)
     struct name_list cores = {0};
     pmu_list_cores(&cores);
     bool is_listed = cores.count;
-    name_list_free(&cores);
+    vec_free_objects(&cores);
     struct perf_event_attr cycles = {
         .size = like->size, .type = PERF_TYPE_HARDWARE, .exclude_kernel = true};
     return is_listed || opens_alone(&(struct sampled_event){0}, cycles);

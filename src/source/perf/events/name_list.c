@@ -8,13 +8,6 @@
 
 #define MOST_HINTS 3
 
-void name_list_free(struct name_list *names)
-{
-    vec_each (name, names)
-        free(*name);
-    vec_free(names);
-}
-
 void name_list_add_folder(struct name_list *names, int at_fd, const char *path, const char *pattern)
 {
     struct dirent **entries;

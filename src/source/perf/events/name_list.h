@@ -1,11 +1,9 @@
-/* Names that the list owns. All zeros is an empty one. */
+/* Names that the list owns. All zeros is an empty one, and vec_free_objects() frees it. */
 #pragma once
 
 #include "base/vec.h"
 
 NAMED_VEC(name_list, char *);
-
-void name_list_free(struct name_list *names);
 
 /* Appends, in order, the folder's entries that match the shell pattern. */
 void name_list_add_folder(struct name_list *names, int at_fd, const char *path,

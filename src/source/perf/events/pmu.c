@@ -21,7 +21,7 @@ void pmu_list_cores(struct name_list *pmus)
         if (strcmp(*pmu, "cpu") == 0 ||
             file_read_text(text, sizeof text, PMU_FOLDER "/%s/cpus", *pmu) > 0)
             vec_push(pmus, must_strdup(*pmu));
-    name_list_free(&all);
+    vec_free_objects(&all);
 }
 
 void pmu_list_names(const char *pmu, const char *folder, struct name_list *names)
@@ -123,7 +123,7 @@ static int apply_field(const char *pmu, const struct event_term *term, struct pe
     pmu_list_names(pmu, "events", &names);
     struct name_hint hint =
         name_hint(term->name, &names, "its format and events folders in " PMU_FOLDER " list them");
-    name_list_free(&names);
+    vec_free_objects(&names);
     return error_usage(err, "the PMU %s has no term or event '%s'; %s", pmu, term->name, hint.text);
 }
 

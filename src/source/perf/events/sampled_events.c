@@ -184,7 +184,7 @@ static void bind_group(struct event_choices *group, const struct source_config *
 static void free_event(struct sampled_event *event)
 {
     free(event->name);
-    name_list_free(&event->counted);
+    vec_free_objects(&event->counted);
     vec_free(&event->cpus);
 }
 
@@ -276,7 +276,7 @@ static int add_specs(struct planner *planner, const struct event_specs *specs, s
         } while (result == 0 && has_generic && ++core < cores.count);
     }
     planner->chooser.core_pmu = NULL;
-    name_list_free(&cores);
+    vec_free_objects(&cores);
     return result;
 }
 

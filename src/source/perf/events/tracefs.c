@@ -45,9 +45,9 @@ void tracefs_match(int events_fd, const char *systems, const char *names, struct
                 vec_push(found, must_format("%s:%s", *system, *event));
             free(id);
         }
-        name_list_free(&events);
+        vec_free_objects(&events);
     }
-    name_list_free(&folders);
+    vec_free_objects(&folders);
 }
 
 struct tracepoint *tracefs_load(int events_fd, const char *name)
