@@ -19,6 +19,13 @@ void file_close(int *fd)
     *fd = -1;
 }
 
+int file_keep_if(int fd, bool is_wanted)
+{
+    if (!is_wanted)
+        file_close(&fd);
+    return fd;
+}
+
 void file_raise_limit(void)
 {
     struct rlimit limit;

@@ -10,6 +10,9 @@
 /* Closes the descriptor unless it is -1 already, and makes it -1. */
 void file_close(int *fd);
 
+/* Gives back the descriptor, which may be -1, if it is wanted. Otherwise closes it and gives -1. */
+int file_keep_if(int fd, bool is_wanted);
+
 /* Raises the soft limit on open files, which is low for select()'s sake, to the hard limit. Child
  * processes inherit it, so start them first. */
 void file_raise_limit(void);

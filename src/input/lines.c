@@ -40,8 +40,7 @@ static struct debug_lines *open_own_or_separate(int fd, const char *path)
                            elf_section(elf, ".zdebug_info", &(GElf_Shdr){0}));
     int separate = elf && !has_own ? debug_file_open(elf, path, NULL) : -1;
     elf_end(elf);
-    if (!has_own && fd >= 0)
-        close(fd);
+    fd = file_keep_if(fd, has_own);
     return debug_lines_open(has_own ? fd : separate);
 }
 

@@ -42,10 +42,8 @@ static bool matches(const struct search *search, int fd)
 static void try_in(struct search *search, const struct root_folder *root, const char *path)
 {
     int fd = search->fd < 0 ? root_folder_open(root, path, LINK_FOLLOW) : -1;
-    if (fd >= 0 && matches(search, fd))
-        search->fd = fd;
-    else if (fd >= 0)
-        close(fd);
+    if (fd >= 0)
+        search->fd = file_keep_if(fd, matches(search, fd));
 }
 
 /* Takes the path. */
@@ -113,8 +111,5 @@ int debug_file_open_embedded(Elf *elf)
             status = LZMA_BUF_ERROR;
     }
     lzma_end(&stream);
-    if (status == LZMA_STREAM_END || fd < 0)
-        return fd;
-    close(fd);
-    return -1;
+    return file_keep_if(fd, status == LZMA_STREAM_END);
 }

@@ -22,14 +22,10 @@ static int keep_if_mapped(int fd, const struct mapped_file *file, enum view view
 {
     struct stat status;
     struct statfs system;
-    if (fd < 0)
-        return -1;
-    if (fstat(fd, &status) == 0 && status.st_ino == file->inode &&
-        (status.st_dev == file->device ||
-         (view == OWN_VIEW && fstatfs(fd, &system) == 0 && !has_one_device(&system))))
-        return fd;
-    close(fd);
-    return -1;
+    bool is_mapped = fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == file->inode &&
+                     (status.st_dev == file->device ||
+                      (view == OWN_VIEW && fstatfs(fd, &system) == 0 && !has_one_device(&system)));
+    return file_keep_if(fd, is_mapped);
 }
 
 /* Takes the path. */
@@ -55,11 +51,9 @@ static int open_on_overlay(const struct mapped_file *file, pid_t tid, const stru
 {
     int fd = own ? root_folder_open(own, file->path, LINK_REFUSE) : -1;
     struct statfs system;
-    if (fd < 0 || (fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC &&
-                   !differs_from_memory(fd, file, tid)))
-        return fd;
-    close(fd);
-    return -1;
+    bool is_on_overlay =
+        fd >= 0 && fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+    return file_keep_if(fd, is_on_overlay && !differs_from_memory(fd, file, tid));
 }
 
 int mapped_file_open(const struct mapped_file *file, pid_t tid, const struct root_folder *own,

@@ -227,10 +227,8 @@ static int write_out(struct image *image)
     memcpy(image->bytes.items, &image->header, sizeof image->header);
 
     int fd = memfd_create("image", MFD_CLOEXEC);
-    if (fd < 0 || file_write_all(fd, image->bytes.items, image->bytes.count) == 0)
-        return fd;
-    close(fd);
-    return -1;
+    return file_keep_if(fd,
+                        fd >= 0 && file_write_all(fd, image->bytes.items, image->bytes.count) == 0);
 }
 
 static bool find_headers(struct image *image, const struct mapped_file *file)

@@ -110,10 +110,7 @@ int keep_if_built_as(int fd, const struct build_id *id)
     Elf *elf = elf_open(fd);
     elf_build_id(elf, text);
     elf_end(elf);
-    if (fd < 0 || (text[0] && build_id_matches(id, text)))
-        return fd;
-    close(fd);
-    return -1;
+    return file_keep_if(fd, text[0] && build_id_matches(id, text));
 }
 
 static bool is_this_machine(const struct binaries *binaries)
