@@ -95,7 +95,7 @@ static bool is_on_other_cores(const struct sampled_event *event, const struct sa
 static void account_time(const struct file_events *events, struct sampled_event *event)
 {
     uint64_t hz = event->attr.freq ? event->attr.sample_freq : 0;
-    if (event_is_clock(event)) {
+    if (attr_is_clock(&event->attr)) {
         event->time = SAMPLE_TIME_IS_WEIGHT;
     } else if (counts_cycles(event) && (hz || events->has_switches)) {
         /* Without switches a thread seems never to stop, and a sample can only be given the time

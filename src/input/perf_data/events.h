@@ -41,9 +41,3 @@ static inline bool event_is_dummy(const struct sampled_event *event)
 {
     return event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_DUMMY;
 }
-
-/* Whether its period is in nanoseconds. */
-static inline bool event_is_clock(const struct sampled_event *event)
-{
-    return event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config <= PERF_COUNT_SW_TASK_CLOCK;
-}

@@ -56,9 +56,9 @@ static void describe_sampling(const struct file_events *events, struct recording
             main_event = event;
     const struct perf_event_attr *attr = &main_event->attr;
     info->sample_event = text_valid(main_event->name);
-    info->sample_hz = attr->freq                   ? attr->sample_freq
-                      : event_is_clock(main_event) ? SECOND / MAX(attr->sample_period, 1)
-                                                   : 0;
+    info->sample_hz = attr->freq            ? attr->sample_freq
+                      : attr_is_clock(attr) ? SECOND / MAX(attr->sample_period, 1)
+                                            : 0;
     info->sample_hz = MIN(info->sample_hz, SECOND);
     info->samples_kernel = !attr->exclude_kernel;
     info->clock = must_strdup(events->has_times ? name_of_clock(attr) : "none");
@@ -135,7 +135,7 @@ static uint64_t pace_of(const struct perf_record *record, const struct sampled_e
 {
     if (event->attr.freq && event->attr.sample_freq)
         return SECOND / event->attr.sample_freq;
-    return event_is_clock(event) ? MIN(record->sample.period, SECOND) : MICROSECOND;
+    return attr_is_clock(&event->attr) ? MIN(record->sample.period, SECOND) : MICROSECOND;
 }
 
 /* What has no time of its own is needed early, as a mapping is, or else late, as an exit is. */

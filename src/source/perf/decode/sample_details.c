@@ -8,18 +8,11 @@
 #define BRANCH_MISPREDICTED 1
 #define BRANCH_CYCLES_SHIFT 4
 
-static bool has_arg(const struct arg_list *args, const char *name)
-{
-    vec_each (arg, args)
-        if (strcmp(arg->name, name) == 0)
-            return true;
-    return false;
-}
-
 /* A tracepoint's field keeps its name, should a register have the same. */
 static void add_number(struct arg_list *args, const char *name, uint64_t value)
 {
-    if (name && args->count < MAX_ARGS && !has_arg(args, name))
+    struct args known = {args->items, (uint32_t)args->count};
+    if (name && known.count < MAX_ARGS && !args_find(known, name))
         vec_push(args, (struct arg){.name = name, .value = value});
 }
 
@@ -64,15 +57,12 @@ static bool count_since_last(struct sample_details *details, uint64_t key, uint6
 static void add_counts(struct sample_details *details, const struct sample_origin *origin)
 {
     const struct sampled_event *sampled = origin->sampled;
-    struct cursor counts = origin->record->sample.counts;
+    struct perf_readings readings = perf_record_readings(origin->record, &sampled->attr);
     uint64_t thread = sampled->counts_by_cpu ? 0 : (uint32_t)origin->record->tid;
-    uint64_t count = MIN(cursor_u64(&counts), MIN(sampled->counted.count, MAX_ARGS));
-    for (uint64_t i = 0; i < count; i++) {
-        uint64_t value = cursor_u64(&counts);
-        if (sampled->attr.read_format & PERF_READ_LOST)
-            cursor_u64(&counts);
+    uint64_t count = MIN(sampled->counted.count, MAX_ARGS), id, value;
+    for (uint64_t i = 0; i < count && perf_readings_next(&readings, &id, &value); i++) {
         uint64_t key = (origin->record->id * MAX_ARGS + i) << 22 | thread; /* PID_MAX_LIMIT */
-        if (!counts.failed && count_since_last(details, key, &value))
+        if (count_since_last(details, key, &value))
             add_number(&details->args, sampled->counted.items[i], value);
     }
 }

@@ -130,18 +130,15 @@ static int choose_encoded(const struct event_chooser *chooser, const struct even
     attr->config = code->config;
     attr->config1 = code->config1;
     attr->config2 = code->config2;
-    bool is_generic = attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE;
-    if (is_generic && chooser->is_hybrid)
+    bool is_generic = attr_is_generic(attr);
+    if (is_generic && chooser->cores.count > 1)
         attr->config |= (uint64_t)pmu_type(chooser->core_pmu) << PERF_PMU_TYPE_SHIFT;
 
-    struct name_list cores = {0};
-    pmu_list_cores(&cores);
-    vec_each (pmu, &cores)
-        if (is_generic         ? strcmp(*pmu, chooser->core_pmu ?: "") == 0
-            : cores.count == 1 ? attr_is_hardware(attr)
-                               : pmu_type(*pmu) == attr->type)
+    vec_each (pmu, &chooser->cores)
+        if (is_generic                  ? strcmp(*pmu, chooser->core_pmu ?: "") == 0
+            : chooser->cores.count == 1 ? attr_is_hardware(attr)
+                                        : pmu_type(*pmu) == attr->type)
             place_on(choice, *pmu);
-    vec_free_objects(&cores);
     return refine(choice, NULL, err);
 }
 

@@ -23,8 +23,8 @@ struct event_chooser {
     const struct sampler_options *options;
     const struct source_config *config;
     struct sampled_events *owner; /* Of the tracepoints that are loaded. */
-    const char *core_pmu;         /* Counts the generic hardware events; or NULL. */
-    bool is_hybrid;               /* There are other kinds of core. */
+    struct name_list cores;       /* The PMU of each kind of core. */
+    const char *core_pmu;         /* The one of them that counts the generic events; or NULL. */
     int tracefs_fd;               /* -1 until it is needed. The caller closes it. */
 };
 
@@ -35,6 +35,11 @@ int event_choose(struct event_chooser *chooser, const struct event_spec *spec,
 static inline bool event_has_modifier(const struct event_choice *choice, const char *letters)
 {
     return strpbrk(choice->spec->modifiers, letters);
+}
+
+static inline bool attr_is_generic(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE;
 }
 
 static inline bool attr_is_hardware(const struct perf_event_attr *attr)

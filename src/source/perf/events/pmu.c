@@ -60,12 +60,9 @@ static bool take_range(char **text, unsigned long *first, unsigned long *last)
 
 void pmu_cpus(const char *pmu, struct pid_list *cpus)
 {
-    char text[4096], *at = text;
-    if (file_read_text(text, sizeof text, PMU_FOLDER "/%s/cpus", pmu) <= 0)
-        return;
-    for (unsigned long cpu, last; take_range(&at, &cpu, &last);)
-        for (; cpu <= last && cpu < MAX_CPUS; cpu++)
-            vec_push(cpus, (pid_t)cpu);
+    char text[4096], *rest = text;
+    if (file_read_text(text, sizeof text, PMU_FOLDER "/%s/cpus", pmu) > 0)
+        cpu_list_parse(strsep(&rest, "\n"), cpus);
 }
 
 bool pmu_has_event(const char *pmu, const char *name)

@@ -38,17 +38,6 @@ struct perf_event_attr stack_sampling_attr(struct perf_event_attr attr,
     return attr;
 }
 
-static bool is_clock(const struct perf_event_attr *attr)
-{
-    return attr->type == PERF_TYPE_SOFTWARE &&
-           (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
-}
-
-static bool is_generic(const struct perf_event_attr *attr)
-{
-    return attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE;
-}
-
 static bool is_cycles(const struct perf_event_attr *attr)
 {
     return attr->type == PERF_TYPE_HARDWARE &&
@@ -92,7 +81,7 @@ static int set_rate(struct sampled_event *event, const struct sampler_options *o
                          " Hz: kernel.perf_event_max_sample_rate is %ld; "
                          "lower -F, or raise that with sysctl",
                          rate, highest_hz);
-    if (!attr->freq && is_clock(attr) && rate < SHORTEST_CLOCK_PERIOD_NS)
+    if (!attr->freq && attr_is_clock(attr) && rate < SHORTEST_CLOCK_PERIOD_NS)
         return error_usage(err,
                            "the period of %s is in nanoseconds, and %" PRIu64
                            " is below the kernel's least, %d; give it its own, as in "
@@ -248,7 +237,7 @@ static int add_item(struct planner *planner, const struct event_spec *specs, siz
     for (size_t at = 0; at < choices.count; at += step) {
         struct event_choices group = {.items = choices.items + at, .count = step};
         vec_each (choice, &group) {
-            *has_generic |= is_generic(&choice->event.attr);
+            *has_generic |= attr_is_generic(&choice->event.attr);
             if (result < 0)
                 free_event(&choice->event);
         }
@@ -260,9 +249,8 @@ static int add_item(struct planner *planner, const struct event_spec *specs, siz
 
 static int add_specs(struct planner *planner, const struct event_specs *specs, struct error *err)
 {
-    struct name_list cores = {0};
-    pmu_list_cores(&cores);
-    planner->chooser.is_hybrid = cores.count > 1;
+    struct name_list *cores = &planner->chooser.cores;
+    pmu_list_cores(cores);
     int result = 0;
     for (size_t first = 0, end; first < specs->count && result == 0; first = end) {
         for (end = first + 1; end < specs->count && specs->items[end].joins_group;)
@@ -271,21 +259,19 @@ static int add_specs(struct planner *planner, const struct event_specs *specs, s
         bool has_generic = false;
         size_t core = 0;
         do {
-            planner->chooser.core_pmu = cores.count ? cores.items[core] : NULL;
+            planner->chooser.core_pmu = cores->count ? cores->items[core] : NULL;
             result = add_item(planner, &specs->items[first], end - first, &has_generic, err);
-        } while (result == 0 && has_generic && ++core < cores.count);
+        } while (result == 0 && has_generic && ++core < cores->count);
     }
-    planner->chooser.core_pmu = NULL;
-    vec_free_objects(&cores);
     return result;
 }
 
 /* One that sees both user and kernel beats one that does not, and then a clock beats cycles. */
 static unsigned fitness_for_time(const struct perf_event_attr *attr)
 {
-    if (!attr->sample_period || attr->exclude_host || !(is_clock(attr) || is_cycles(attr)))
+    if (!attr->sample_period || attr->exclude_host || !(attr_is_clock(attr) || is_cycles(attr)))
         return 0;
-    return 1 + is_clock(attr) + 2u * !attr->exclude_kernel + 4u * !attr->exclude_user;
+    return 1 + attr_is_clock(attr) + 2u * !attr->exclude_kernel + 4u * !attr->exclude_user;
 }
 
 static void choose_time(struct sampled_events *events)
@@ -300,7 +286,7 @@ static void choose_time(struct sampled_events *events)
             continue;
         /* The kernel takes a while to find the cycle count that gives the rate, and until then
          * samples come fast; so one cannot be taken to stand for a whole period. */
-        event->time = is_clock(attr) ? SAMPLE_TIME_IS_WEIGHT : SAMPLE_TIME_SINCE_LAST;
+        event->time = attr_is_clock(attr) ? SAMPLE_TIME_IS_WEIGHT : SAMPLE_TIME_SINCE_LAST;
         event->longest_gap_ns =
             attr->freq ? 2 * SECOND / attr->sample_freq
                        : MIN(attr->sample_period, UINT64_MAX / SLOWEST_CYCLE_NS) * SLOWEST_CYCLE_NS;
@@ -339,8 +325,8 @@ int sampled_events_plan(struct sampled_events *events, const struct perf_access 
     struct event_specs specs = {0};
     int result = parse_options(&planner, &specs, err) ?: add_specs(&planner, &specs, err);
     event_specs_free(&specs);
-    if (planner.chooser.tracefs_fd >= 0)
-        close(planner.chooser.tracefs_fd);
+    file_close(&planner.chooser.tracefs_fd);
+    vec_free_objects(&planner.chooser.cores);
     if (result < 0)
         return -1;
 

@@ -41,6 +41,12 @@ struct sampled_events {
     VEC(int) probe_fds; /* Closing a tracepoint's last event waits for every CPU. */
 };
 
+/* Whether its period is in nanoseconds. */
+static inline bool attr_is_clock(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
+}
+
 static inline bool sampled_event_runs_on(const struct sampled_event *event, int cpu)
 {
     return !event->cpus.count || pid_list_has(&event->cpus, cpu);
