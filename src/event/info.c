@@ -7,37 +7,31 @@
 
 #define MAX_NOTES 64
 #define MAX_TRACED_MODULES 1024
-#define TEXT(key, member)                                  \
-    {                                                      \
-        key, offsetof(struct recording_info, member), true \
-    }
-#define NUMBER(key, member)                                 \
-    {                                                       \
-        key, offsetof(struct recording_info, member), false \
-    }
+#define TEXT(member) offsetof(struct recording_info, member), true
+#define NUMBER(member) offsetof(struct recording_info, member), false
 
 const struct info_field info_fields[] = {
-    TEXT("recorder", recorder),
-    TEXT("host", host),
-    TEXT("kernel", kernel),
-    TEXT("architecture", architecture),
-    TEXT("cpu_model", cpu_model),
-    NUMBER("cpu_count", cpu_count),
-    TEXT("target", target),
-    NUMBER("target_pid", target_pid),
-    TEXT("clock", clock),
-    NUMBER("wall_at_ns", wall.time_ns),
-    NUMBER("wall_unix_ns", wall.other_ns),
-    TEXT("sample_event", sample_event),
-    NUMBER("sample_hz", sample_hz),
-    NUMBER("stack_size", stack_size),
-    NUMBER("samples_kernel", samples_kernel),
-    NUMBER("began_ns", began_ns),
-    NUMBER("start_ns", start_ns),
-    NUMBER("end_ns", end_ns),
-    TEXT("dropped_by", dropped_by),
-    TEXT("outcome", outcome),
-    NUMBER("outcome_code", outcome_code),
+    {"recorder", TEXT(recorder)},
+    {"host", TEXT(host)},
+    {"kernel", TEXT(kernel)},
+    {"architecture", TEXT(architecture)},
+    {"cpu_model", TEXT(cpu_model)},
+    {"cpu_count", NUMBER(cpu_count)},
+    {"target", TEXT(target)},
+    {"target_pid", NUMBER(target_pid)},
+    {"clock", TEXT(clock)},
+    {"wall_at_ns", NUMBER(wall.time_ns)},
+    {"wall_unix_ns", NUMBER(wall.other_ns)},
+    {"sample_event", TEXT(sample_event)},
+    {"sample_hz", NUMBER(sample_hz)},
+    {"stack_size", NUMBER(stack_size)},
+    {"samples_kernel", NUMBER(samples_kernel)},
+    {"began_ns", NUMBER(began_ns)},
+    {"start_ns", NUMBER(start_ns)},
+    {"end_ns", NUMBER(end_ns)},
+    {"dropped_by", TEXT(dropped_by)},
+    {"outcome", TEXT(outcome)},
+    {"outcome_code", NUMBER(outcome_code)},
     {0},
 };
 

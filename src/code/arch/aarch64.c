@@ -36,13 +36,6 @@ static uint64_t jump_target(struct cursor code, uint64_t address)
                : 0;
 }
 
-/* The frame record's distance from the stack pointer is not worked out; the stack is scanned. */
-static uint64_t locals_size(struct cursor prologue)
-{
-    (void)prologue;
-    return 0;
-}
-
 static uint64_t plt_slot(struct cursor entry, uint64_t address)
 {
     uint32_t adrp = cursor_u32(&entry);
@@ -119,7 +112,6 @@ const struct arch arch_aarch64 = {
     .arguments = arguments,
     .call_before = call_before,
     .jump_target = jump_target,
-    .locals_size = locals_size,
     .plt_slot = plt_slot,
     .plt_entry_size = plt_entry_size,
     .sets_frame_pointer = sets_frame_pointer,

@@ -60,7 +60,8 @@ struct arch {
     /* Where the code at `address` would go if it were a direct jump, or 0. */
     uint64_t (*jump_target)(struct cursor code, uint64_t address);
 
-    /* How far below its saved registers a function's prologue puts the stack pointer. */
+    /* How far below its saved registers a function's prologue puts the stack pointer. NULL if that
+     * is not worked out, and the stack is scanned instead. */
     uint64_t (*locals_size)(struct cursor prologue);
 
     /* The GOT slot that the PLT entry at `address` jumps through, or 0. */
@@ -79,7 +80,7 @@ struct arch {
                          struct regs *interrupted);
 };
 
-extern const struct arch arch_x86_64, arch_i386, arch_aarch64;
+extern const struct arch arch_x86_64, arch_aarch64;
 
 #if defined(__x86_64__)
 #define ARCH_NATIVE (&arch_x86_64)

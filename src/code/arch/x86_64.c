@@ -105,7 +105,7 @@ static const int8_t perf_to_dwarf_i386[MAX_REGS] = {
 };
 
 /* Only for unwinding. */
-const struct arch arch_i386 = {
+static const struct arch arch_i386 = {
     .elf_machine = EM_386,
     .is_32_bit = true,
     .sp = 4,

@@ -16,10 +16,8 @@ struct span {
     size_t unit; /* For the span of a unit. */
 };
 
-struct spans {
-    struct span *items; /* By start. */
-    size_t count, capacity;
-};
+/* Sorted by start. */
+NAMED_VEC(spans, struct span);
 
 struct unit {
     Dwarf_Die die;  /* Has the table of lines. */

@@ -181,7 +181,9 @@ static uint64_t frame_pointer_by_prologue(const struct walk *walk, const struct 
     for (unsigned i = 0; i < rule->step_count; i++)
         if (rule->steps[i].how == CFI_AT_OFFSET)
             pushed = MAX(pushed, -(int64_t)rule->steps[i].offset - rule->cfa.offset);
-    uint64_t fp = sp + (uint64_t)pushed + walk->arch->locals_size(cursor_over(code, size));
+    uint64_t fp = sp + (uint64_t)pushed;
+    if (walk->arch->locals_size)
+        fp += walk->arch->locals_size(cursor_over(code, size));
     return fp % 8 ? sp : fp;
 }
 

@@ -34,18 +34,13 @@ static struct quota *quota_of(const struct reader *reader)
 
 static const char *name_of_clock(const struct perf_event_attr *attr)
 {
-    if (!attr->use_clockid)
-        return "perf";
-    switch (attr->clockid) {
-    case CLOCK_MONOTONIC:
-    case CLOCK_MONOTONIC_RAW:
-    case CLOCK_BOOTTIME:
-        return clock_name(attr->clockid);
-    case CLOCK_REALTIME:
-        return "realtime";
-    default:
-        return attr->clockid == CLOCK_TAI ? "tai" : "perf";
-    }
+    static const char *const names[] = {[CLOCK_REALTIME] = "realtime",
+                                        [CLOCK_MONOTONIC] = "mono",
+                                        [CLOCK_MONOTONIC_RAW] = "mono_raw",
+                                        [CLOCK_BOOTTIME] = "boot",
+                                        [CLOCK_TAI] = "tai"};
+    bool is_listed = attr->use_clockid && (uint32_t)attr->clockid < COUNT_OF(names);
+    return is_listed && names[attr->clockid] ? names[attr->clockid] : "perf";
 }
 
 static void describe_sampling(const struct file_events *events, struct recording_info *info)

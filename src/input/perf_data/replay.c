@@ -23,10 +23,7 @@ struct replay {
 };
 
 /* For a processor whose registers are not known: no stack copy is unwound. */
-static const int8_t no_registers[MAX_REGS] = {
-    -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
-    -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
-};
+static const int8_t no_registers[MAX_REGS] = {[0 ... MAX_REGS - 1] = -1};
 static const struct arch arch_unknown = {.perf_to_dwarf = no_registers};
 
 /* By the name that uname gives. A file that gives none is taken to be from such a machine as this.
