@@ -2,7 +2,6 @@
 #pragma once
 
 #include <endian.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/vec.h"

@@ -1,7 +1,5 @@
 #include "input/lines.h"
 
-#include <unistd.h>
-
 #include "base/buffer.h"
 #include "base/file.h"
 #include "code/elf/debug_file.h"

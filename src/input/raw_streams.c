@@ -5,6 +5,7 @@
 #include "source/i915/blocks.h"
 #include "source/inprocess/slice_format.h"
 #include "store/raw_record.h"
+#include "store/record.h"
 
 /* Ends with NULL. */
 static const struct raw_format *const formats[] = {

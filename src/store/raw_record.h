@@ -5,7 +5,6 @@
 
 #include "event/raw.h"
 #include "store/chunk.h"
-#include "store/record.h"
 
 /* With `is_fast` it compresses less, and several times faster. */
 struct chunk *raw_seal_block(ZSTD_CCtx *zstd, const struct raw_block *block, bool is_fast);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "store/record.h"
 #include "store/state.h"
 
 #define WRITE_BATCH_SIZE (256 * KIB)

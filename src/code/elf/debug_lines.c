@@ -2,7 +2,6 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/vec.h"

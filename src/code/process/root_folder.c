@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/vec.h"
 
 struct root_identity {
     uint64_t mount_namespace, device, inode;

@@ -1,6 +1,5 @@
 #include "code/symbols/elf_symbols.h"
 
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/map.h"

@@ -4,13 +4,10 @@
 #include <linux/perf_event.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
-#include "base/text.h"
 #include "input/intel_pt/bundle_json.h"
 #include "input/intel_pt/calls.h"
-#include "input/intel_pt/decode.h"
 #include "input/raw_streams.h"
 
 #define DEFAULT_KERNEL_ADDRESS UINT64_C(0xffffffff81000000)

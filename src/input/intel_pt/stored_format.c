@@ -5,7 +5,6 @@
 #include "base/map.h"
 #include "event/catalog.h"
 #include "input/intel_pt/calls.h"
-#include "input/intel_pt/decode.h"
 #include "source/intel_pt/packets.h"
 #include "source/intel_pt/stored.h"
 

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/units.h"
 #include "code/process/module_cache.h"
 #include "code/runtimes/jit/perf_map.h"
 

@@ -1,7 +1,6 @@
 #include "input/perf_data/pt_traces.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "input/intel_pt/calls.h"
