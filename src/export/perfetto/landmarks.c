@@ -5,11 +5,11 @@
 #include "base/units.h"
 #include "event/trigger.h"
 
-#define MARKER_TRACK track_uuid(TRACK_KIND_GLOBAL, 1)
-#define TRIGGER_TRACK track_uuid(TRACK_KIND_GLOBAL, 2)
-#define LOSS_TRACK track_uuid(TRACK_KIND_GLOBAL, 3)
-#define MARKER_GROUP track_uuid(TRACK_KIND_GLOBAL, 4)
-#define MARKER_SPAN_TRACK track_uuid(TRACK_KIND_GLOBAL, 5)
+#define MARKER_TRACK track_uuid(TRACK_KIND_GLOBAL, GLOBAL_MARKERS)
+#define TRIGGER_TRACK track_uuid(TRACK_KIND_GLOBAL, GLOBAL_TRIGGERS)
+#define LOSS_TRACK track_uuid(TRACK_KIND_GLOBAL, GLOBAL_LOSS)
+#define MARKER_GROUP track_uuid(TRACK_KIND_GLOBAL, GLOBAL_GROUP)
+#define MARKER_SPAN_TRACK track_uuid(TRACK_KIND_GLOBAL, GLOBAL_SPANS)
 
 static size_t begin_named(struct trace *trace, enum track_event_type type, uint64_t track,
                           uint64_t time_ns, const char *name)

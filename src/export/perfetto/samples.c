@@ -1,6 +1,6 @@
 #include "export/perfetto/samples.h"
 
-#define IDLE_TRACK track_uuid(TRACK_KIND_GLOBAL, 4)
+#define IDLE_TRACK track_uuid(TRACK_KIND_GLOBAL, GLOBAL_IDLE)
 #define GUEST_FRAME "[guest]"
 
 static uint64_t frame_id(const struct catalog *catalog, uint32_t stack)

@@ -25,6 +25,9 @@ enum track_kind {
     TRACK_KIND_COUNT
 };
 
+/* The tracks of TRACK_KIND_GLOBAL. */
+enum { GLOBAL_MARKERS = 1, GLOBAL_TRIGGERS, GLOBAL_LOSS, GLOBAL_GROUP, GLOBAL_SPANS, GLOBAL_IDLE };
+
 static inline uint64_t track_uuid(enum track_kind kind, uint64_t id)
 {
     return id * TRACK_KIND_COUNT + kind;
