@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "cli/commands.h"
 #include "cli/record_scope.h"
 #include "cli/saving.h"
 #include "control/folder.h"

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "base/progress.h"
-#include "base/say.h"
 #include "base/text.h"
 #include "export/export.h"
 #include "report/report.h"

@@ -8,8 +8,6 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "base/file.h"
-
 /* Containers come and go, so the names start again past this many. */
 #define MAX_NAMES 4096
 

@@ -1,6 +1,5 @@
 #include "trigger/pending.h"
 
-#include "base/vec.h"
 #include "event/trigger.h"
 
 static void add_trigger(struct pending *pending, const struct event *event, uint64_t after_ns)

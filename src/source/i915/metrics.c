@@ -1,7 +1,6 @@
 #include "source/i915/metrics.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"

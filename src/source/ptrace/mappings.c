@@ -1,7 +1,5 @@
 #include "source/ptrace/mappings.h"
 
-#include "base/units.h"
-
 /* The pause between two reads, as a multiple of one's cost. An unchanged layout proves little: one
  * library can replace another of the same size. */
 #define PAUSE_IF_CHANGED 5

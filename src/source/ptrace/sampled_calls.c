@@ -1,6 +1,5 @@
 #include "source/ptrace/sampled_calls.h"
 
-#include "base/units.h"
 #include "code/symbols/function_reach.h"
 
 /* A function saves its caller's registers within this many bytes of the top of its frame. */

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 
 #include "base/file.h"
-#include "event/event.h"
 #include "source/perf/events/event_names.h"
 
 void pmu_list(struct name_list *pmus)
