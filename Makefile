@@ -30,10 +30,6 @@ elif [ -n "$(if $(strip $(2)$(options)),yes)" ]; then \
 @ninja -C $(BUILD)
 endef
 
-# Meson lists the sources when it runs, and it runs again when this file is newer than the build.
-src/meson.build: $(shell find src -type d)
-	@touch $@
-
 all: src/meson.build
 	@tools/install-packages build
 	$(call compile,false,$(has_tests))
@@ -74,6 +70,10 @@ fuzz: all
 check-install:
 	@tools/install-packages build test deb install-check
 	@MAKEFLAGS= $(PYTHON) -m pytest -q tests/install $(PYTEST_ARGS)
+
+# Meson lists the sources when it runs, and it runs again when this file is newer than the build.
+src/meson.build: $(shell find src -type d)
+	@touch $@
 
 clean:
 	rm -rf $(BUILD) build-fuzz build-sanitize build-aarch64

@@ -48,7 +48,9 @@ class Installation(Stage):
         """Leaves in `built` the names in the build folder, and in `staged` what DESTDIR got."""
         self.prefix, staging = self.folder / prefix, self.folder / "staging"
         options = f"MESON_OPTIONS=-Dwerror=true {options}"
-        clone = self.make("install", f"PREFIX={self.prefix}", f"DESTDIR={staging}", options)
+        clone = self.make(f"PREFIX={self.prefix}", options)
+        assert (clone / "build/rearview").exists(), "make alone must build the program"
+        tool("make", "-C", clone, "install", f"DESTDIR={staging}")
         self.staged = files_in(Path(f"{staging}{self.prefix}"))
         tool("make", "-C", clone, "uninstall")
         tool("meson", "install", "-C", clone / "build")
