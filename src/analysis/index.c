@@ -20,6 +20,7 @@ struct owner {
 struct part {
     const struct catalog *catalog;
     struct range range;
+    uint32_t thread;
     struct tracks *tracks;
     bool has_begun;
     struct {
@@ -54,10 +55,15 @@ static void add_slice(void *context, const struct event *event, uint64_t token)
     struct owner *owner = table_at(&part->owners, map_pair(is_gpu, id));
     slice_tables_add(owner->tables, event);
     if (slice->role || (is_gpu && !slice->depth) ||
-        event->dur_ns > (part->range.end_ns - part->range.start_ns) / INDEX_SHORTEST_SLICE)
+        event->dur_ns > (part->range.end_ns - part->range.start_ns) / INDEX_SLICE_DIVISOR)
         vec_push(
             &owner->kept,
             (struct interval){event->time_ns, event->dur_ns, {slice->name}, .role = slice->role});
+}
+
+static bool part_has_thread(const struct part *part, uint32_t thread)
+{
+    return part->thread == INDEX_EVERY_THREAD || part->thread == thread;
 }
 
 static void add_interval(void *context, const struct event *event)
@@ -65,7 +71,7 @@ static void add_interval(void *context, const struct event *event)
     struct index *index = context;
     bool is_wanted = false;
     vec_each (part, &index->parts)
-        is_wanted |= event->time_ns <= part->range.end_ns &&
+        is_wanted |= part_has_thread(part, event->thread) && event->time_ns <= part->range.end_ns &&
                      event->time_ns + event->dur_ns >= part->range.start_ns;
     if (is_wanted && event->type == EVENT_SAMPLE) {
         vec_push(
@@ -126,16 +132,17 @@ static int by_start(const void *left, const void *right)
     return ORDER(a->time_ns, b->time_ns) ?: ORDER(b->dur_ns, a->dur_ns);
 }
 
-struct index *index_read(struct input *input, const struct range *ranges, size_t count,
+struct index *index_read(struct input *input, const struct index_request *requests, size_t count,
                          struct error *err)
 {
     struct index *index = must_calloc(1, sizeof *index);
     struct range hull = {UINT64_MAX, 0};
     vec_reserve(&index->parts, count);
-    for (const struct range *range = ranges; range < ranges + count; range++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct range *range = &requests[i].range;
         struct track_listener listener = {.closed = add_slice,
                                           .context = index->parts.items + index->parts.count};
-        vec_push(&index->parts, (struct part){input->catalog, *range,
+        vec_push(&index->parts, (struct part){input->catalog, *range, requests[i].thread,
                                               .tracks = tracks_new(listener, range->end_ns, true)});
         hull = (struct range){MIN(hull.start_ns, range->start_ns), MAX(hull.end_ns, range->end_ns)};
     }

@@ -1,6 +1,6 @@
-/* An index of what every thread did in a few ranges of a recording: its states, samples and slices,
- * and who woke it. Memory follows the ranges, and not the file. Threads, stacks and names are those
- * of the input's catalog. A query must lie inside one of the ranges, or it finds nothing. */
+/* An index of what threads did in a few ranges of a recording: their states, samples and slices,
+ * and who woke them. Memory follows the ranges, and not the file. Threads, stacks and names are
+ * those of the input's catalog. A query must lie inside one of the ranges, or it finds nothing. */
 #pragma once
 
 #include "analysis/rows.h"
@@ -8,15 +8,24 @@
 
 struct index;
 
+#define INDEX_EVERY_THREAD UINT32_MAX
+
+/* Busy threads can switch millions of times in a long range, so name the thread if one will do. */
+struct index_request {
+    struct range range;
+    uint32_t thread; /* Whose states and samples to keep. */
+};
+
 /* Reads the input once. Gives NULL if that fails. */
-struct index *index_read(struct input *input, const struct range *ranges, size_t count,
+struct index *index_read(struct input *input, const struct index_request *requests, size_t count,
                          struct error *err);
 void index_free(struct index *index);
 
 /* A range can hold millions of slices. All are in its tables of totals, but the lists keep only
- * those that last at least this part of the range, those that have a role, and a GPU's outermost.
+ * those that last at least 1/INDEX_SLICE_DIVISOR of the range, those that have a role, and a GPU's
+ * outermost.
  */
-#define INDEX_SHORTEST_SLICE 1024
+#define INDEX_SLICE_DIVISOR 1024
 
 enum index_list {
     INDEX_STATES,

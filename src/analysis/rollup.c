@@ -86,7 +86,8 @@ const struct rollup_node *rollup_find(const struct rollup *rollup, uint32_t stac
 /* What rollup_functions() notes of each node. */
 struct call {
     uint32_t row;  /* That of its function. */
-    uint64_t cost; /* What came through it to a caller that is its function's innermost frame. */
+    uint64_t cost; /* The cost that it adds to its caller's function. Recursion counts only the
+                      innermost call. */
 };
 
 static void mark_wrappers(const struct rollup *rollup, const struct call *calls,

@@ -5,7 +5,7 @@
 #include "analysis/rows.h"
 
 /* Ranking puts the most self time first. Nothing can be added after it. */
-void slice_tables_add(struct slice_table *tables, const struct event *slice);
+void slice_tables_add(struct slice_table *tables, const struct event *event);
 void slice_tables_rank(struct slice_table *tables);
 void slice_tables_free(struct slice_table *tables);
 

@@ -64,9 +64,10 @@ void totals_add(struct totals *totals, const struct event *event);
 void totals_finish(struct totals *totals);
 void totals_free(struct totals *totals);
 
-/* The profile to show when there is room for one: that of the scope, or else the timed one, or else
- * that of the `preferred` event, which may be NULL, or else the most sampled. This and the next
- * function give an empty profile if there is none. */
+/* The profile to show when there is room for only one. The first of these that exists is taken: the
+ * event that the user chose, the one that measures time, the `preferred` event (which may be NULL),
+ * and the one with most samples. This and the next function give an empty profile if there is none.
+ */
 const struct profile *totals_main(const struct totals *totals, const char *preferred);
 const struct profile *totals_profile(const struct totals *totals, enum measure measure,
                                      const char *event);

@@ -14,7 +14,7 @@ struct analysis {
     const struct totals *totals, *whole; /* Of the range, and of the whole recording. */
     const struct profile *main;          /* The range's profile of the recording's main event. */
 
-    VEC(struct range) wanted; /* A finder's plan() adds the ranges that it needs an index of. */
+    VEC(struct index_request) wanted; /* A finder's plan() adds what it needs an index of. */
     struct index *index;
 
     /* Findings set these for those that come after them. */

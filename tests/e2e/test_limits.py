@@ -212,3 +212,14 @@ def test_metric_files(rv, text, cause):
     (gpu.metrics / "oa-kblgt2.xml").write_text(text)
     arguments = "i915", "record", "-m", "RenderBasic"
     assert cause in gpu.run(*arguments, status=1, under=("prlimit", "--cpu=5")).stderr
+
+
+def test_explaining_a_trigger_keeps_nothing_of_other_threads(rv):
+    count = 2_000_000
+    rows = row(rvf.TRIGGER, **bombs.THREAD, name=1, kind=1)
+    rows += row(rvf.SAMPLE, tid=8, pid=7, name=1, value=1) * count
+    report = run_capped(
+        rv, "report", "--json", written(rv, bombs.events(rows, 1, count + 1)), megabytes=50
+    )
+    (trigger,) = json.loads(report.stdout)["triggers"]
+    assert trigger["tid"] == 7

@@ -30,7 +30,11 @@ static void build(struct indexed *indexed, const struct range *ranges, size_t co
     struct error err;
     index_free(indexed->index);
     assert_int_equal(input_rewind(indexed->input, &err), 0);
-    indexed->index = index_read(indexed->input, ranges, count, &err);
+    VEC(struct index_request) requests = {0};
+    for (size_t i = 0; i < count; i++)
+        vec_push(&requests, (struct index_request){ranges[i], INDEX_EVERY_THREAD});
+    indexed->index = index_read(indexed->input, requests.items, count, &err);
+    vec_free(&requests);
     assert_non_null(indexed->index);
 }
 

@@ -43,7 +43,7 @@ static void begin_sequence(struct slices *slices, uint32_t lane)
     proto_end(out, event);
     proto_end(out, defaults);
     size_t data = proto_begin(out, PACKET_INTERNED_DATA);
-    for (enum slice_kind kind = 0; kind < SLICE_KIND_END; kind++) {
+    for (unsigned kind = 0; kind < SLICE_KIND_END; kind++) {
         size_t entry = proto_begin(out, INTERNED_CATEGORIES);
         proto_uint(out, INTERNED_IID, kind + 1);
         proto_string(out, INTERNED_TEXT, slice_kind_name(kind));

@@ -13,7 +13,7 @@ void explanations_plan(struct explanations *explanations, struct analysis *analy
         span = (struct range){MAX(span.start_ns, range.start_ns), MIN(span.end_ns, range.end_ns)};
         trigger->trigger.lead_ns = trigger->time_ns - span.start_ns;
         trigger->dur_ns = span.end_ns - span.start_ns;
-        vec_push(&analysis->wanted, span);
+        vec_push(&analysis->wanted, (struct index_request){span, trigger->thread});
     }
 }
 

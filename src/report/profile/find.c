@@ -41,7 +41,7 @@ static void add_event(struct profile_finding *found, const struct profile *profi
     size_t limit = profile == analysis->main ? SIZE_MAX : FUNCTIONS_PER_EVENT;
     struct sampled_event event = {profile->event, profile->is_timed, profile->total,
                                   .guest_samples = profile->guest_samples};
-    event.telling = event.functions = rank_functions(rollup, profile, false, limit);
+    event.attributed = event.functions = rank_functions(rollup, profile, false, limit);
     if (profile == analysis->main) {
         size_t rows = analysis->has_answer ? SHORT_TREE_ROWS : TREE_ROWS;
         rollup_sum(rollup);
@@ -50,7 +50,7 @@ static void add_event(struct profile_finding *found, const struct profile *profi
     }
     if (!event.is_timed && event.functions.count &&
         event.functions.items[0].self.count == event.total.count)
-        event.telling = rank_functions(rollup, profile, true, limit);
+        event.attributed = rank_functions(rollup, profile, true, limit);
     if (profile == analysis->main)
         found->main = event;
     event.functions.count = MIN(event.functions.count, FUNCTIONS_PER_EVENT);
@@ -103,7 +103,7 @@ static void find(void *value, struct analysis *analysis)
     rollup_free(&rollup);
     vec_sort(&found->ranked, by_samples);
     found->has_stacks = profile_has_stacks(analysis->main, analysis->catalog);
-    vec_each (function, &found->main.telling)
+    vec_each (function, &found->main.attributed)
         if (!function->is_wrapper && function->total.cost)
             vec_push(&found->by_total, *function);
     vec_sort(&found->by_total, by_total_cost);
@@ -116,8 +116,8 @@ static void release(void *value)
 {
     struct profile_finding *found = value;
     vec_each (event, &found->events) {
-        if (event->telling.items != event->functions.items)
-            vec_free(&event->telling);
+        if (event->attributed.items != event->functions.items)
+            vec_free(&event->attributed);
         vec_free(&event->functions);
     }
     vec_free(&found->events);

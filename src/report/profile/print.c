@@ -12,9 +12,9 @@ static void print_event(const struct sampled_event *event, const struct catalog 
             (total.weight == total.ns ? format_duration : format_weight)(total.weight).text);
     text_print_padded(out, event->name, name_width);
     size_t room = SCREEN_WIDTH - 22 - name_width, extra = strlen(", 100% ");
-    vec_each (function, &event->telling) {
+    vec_each (function, &event->attributed) {
         const char *name = catalog->functions.items[function->function].name;
-        bool is_first = function == event->telling.items;
+        bool is_first = function == event->attributed.items;
         if (function->self.cost <= total.cost / 100 ||
             (!is_first && text_width(name) + extra > room))
             break;
@@ -92,7 +92,7 @@ static void print_function(const struct sampled_event *event, const struct catal
 static void print_by_self(const struct sampled_event *event, const struct catalog *catalog,
                           size_t rows, FILE *out)
 {
-    vec_first (row, &event->telling, rows)
+    vec_first (row, &event->attributed, rows)
         if (row->self.cost)
             print_function(event, catalog, row->function, row->self.cost, out);
 }
@@ -102,7 +102,7 @@ static void print(const void *value, const struct subject *about, FILE *out)
     const struct profile_finding *found = value;
     const struct sampled_event *event = &found->main;
     const struct catalog *catalog = about->catalog;
-    if (event->telling.count)
+    if (event->attributed.count)
         print_title(event, "\nFunctions by self ", out);
     print_by_self(event, catalog, SELF_ROWS, out);
     if (found->has_stacks) {
@@ -137,7 +137,7 @@ static void print_brief(const void *value, const struct subject *about, FILE *ou
     const struct sampled_event *event = &((const struct profile_finding *)value)->main;
     if (!about->info->sample_event)
         return;
-    if (event->telling.count && !event->is_timed)
+    if (event->attributed.count && !event->is_timed)
         print_title(event, "Functions by ", out);
     print_by_self(event, about->catalog, BRIEF_ROWS, out);
 }

@@ -13,7 +13,7 @@ struct sampled_event {
     /* Both are ranked by self cost, and they are usually the same list. But all the samples of a
      * tracepoint are in one function of the kernel, which says nothing. Then the second list puts
      * each down to the code that entered the kernel. */
-    struct function_totals functions, telling;
+    struct function_totals functions, attributed;
 };
 
 struct profile_finding {
@@ -22,7 +22,7 @@ struct profile_finding {
 
     struct sampled_event main;
     bool has_stacks;
-    VEC(struct function_total) by_total; /* The telling functions, without wrappers. */
+    VEC(struct function_total) by_total; /* The attributed functions, without wrappers. */
     struct call_tree tree;
 
     /* The costliest first. Each has a stack that ends at the line. A sample belongs to the
