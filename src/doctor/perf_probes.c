@@ -33,7 +33,6 @@ static struct perf_event_attr dummy_attr(void)
 
 static struct diagnosis short_of_locked_memory(void)
 {
-
     return diagnosis_make("memlock", "sudo prlimit --pid $$ --memlock=unlimited",
                           "the limit on locked memory (%s) leaves too little for sample buffers",
                           format_size(memlock_limit()).text);

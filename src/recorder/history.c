@@ -80,7 +80,6 @@ static void expect_gpu(void *context)
 
 void history_open(struct recorder *recorder)
 {
-
     struct sink sink = {accept_event, recorder};
     recorder->store = store_new(clock_now_ns(recorder->config.clock), recorder->config.last_ns,
                                 recorder->config.memory_bytes);
@@ -100,7 +99,6 @@ void history_open(struct recorder *recorder)
                                           .drop_blocks = drop_blocks,
                                           .mark = accept_mark,
                                           .dump = accept_dump,
-
                                           .expect_gpu = expect_gpu,
                                           .context = recorder};
 }

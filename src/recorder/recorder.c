@@ -184,7 +184,6 @@ int recorder_run(const struct record_options *options, struct error *err)
     store_free(recorder.store);
     signals_close(&recorder.signals);
     roots_close(&recorder.roots);
-
     pending_clear(&recorder.pending);
     series_free(&recorder.series);
     vec_free(&recorder.stoppers);

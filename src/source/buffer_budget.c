@@ -5,7 +5,6 @@ int buffer_size_parse(struct buffer_words words, const char *text, uint64_t smal
 {
     if (text && parse_size(text, size_bytes, err) < 0)
         return error_usage(err, "%s: %s", words.size_option, err->text);
-
     if (text && !buffer_size_is_valid(*size_bytes, smallest_bytes))
         return error_usage(err, "%s must be a power of two from %s to 1 GiB, not '%s'%s",
                            words.size_option, format_size(smallest_bytes).text, text, why);

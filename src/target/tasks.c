@@ -27,7 +27,6 @@ static void process_free(struct process *process)
 
 void tasks_free(struct tasks *tasks)
 {
-
     map_each (entry, &tasks->processes)
         process_free(entry->pointer);
     map_free_objects(&tasks->threads);

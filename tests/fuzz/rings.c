@@ -194,7 +194,6 @@ void fuzz_rings(struct cursor input)
                                .keep_block = keep_block,
                                .mark = take_mark,
                                .dump = ignore,
-
                                .expect_gpu = ignore,
                                .context = &rig};
     host.triggers = triggers_new(&rig.config.triggers, host.sink, host.notes);

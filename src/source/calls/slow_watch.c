@@ -44,7 +44,6 @@ static void take_finished(struct slow_watch *watch, uint64_t now_ns)
         if (!is_timed(watch, call.trigger) || call.end < call.start ||
             call.start <= watch->triggers[call.trigger].settled)
             continue;
-
         uint64_t end_ns = MIN(to_ns(watch, call.end), now_ns + SECOND);
         start(watch, call.trigger, call.start);
         span_end(&watch->triggers[call.trigger].span, end_ns);

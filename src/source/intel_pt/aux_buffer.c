@@ -32,7 +32,6 @@ static int explain_open(struct aux_subject subject, struct error *err)
 
 static int explain_map(uint64_t size_bytes, struct error *err)
 {
-
     if (errno != EPERM)
         return error_set(err, "cannot map an Intel PT buffer of %s: %m; choose a smaller size",
                          format_size(size_bytes).text);

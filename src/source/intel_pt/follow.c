@@ -81,7 +81,6 @@ static void sync_traces(struct pt_tracer *tracer, uint64_t now_ns)
 {
     struct pid_list tids = {0};
     pt_collector_list_threads(&tracer->collector, &tids);
-
     vec_each (tid, &tids)
         if (!tasks_find(tracer->tasks, *tid))
             retire(tracer, *tid, now_ns);

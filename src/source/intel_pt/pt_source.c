@@ -166,7 +166,6 @@ static struct source *pt_open(const struct source_config *config, const struct s
     tracer->options = source_options(config, &pt_source_type);
     tracer->config = config;
     tracer->host = host;
-
     if (start(tracer, err) == 0)
         return &tracer->source;
     pt_close(&tracer->source);

@@ -128,12 +128,10 @@ void snapshot_hand_over(struct pt_tracer *tracer)
     struct pt_capture *capture = &copying.capture;
     add_threads(&copying);
     add_cores(&copying);
-
     /* The mappings of all the code in those copies are in the ring by now. */
     uint64_t now_ns = tsc_clock_read(&collector->tsc);
     tracer->is_copying = true;
     follow_catch_up(tracer, now_ns);
-
     capture->hardware = collector->pmu.hardware;
     capture->hardware.config = collector->setup.config;
     capture->is_per_core = tracer_is_per_core(tracer);

@@ -162,7 +162,6 @@ void attach_new_processes(struct collector *collector, uint64_t now_ns)
         event_set_prune(&collector->events[role], &collector->ring_sets[role].layouts);
     event_set_prune(&collector->wake_events, &collector->ring_sets[RINGS_SIDEBAND].layouts);
     struct error err;
-
     if (attach_threads(collector, now_ns, &err) < 0)
         source_note(collector->host, "some of the user's processes are not recorded: %s", err.text);
 }

@@ -153,7 +153,6 @@ static void perf_close(struct source *source)
     close(source->fd);
     wait_stacks_free(&perf->wait_stacks);
     decoder_free(&perf->decoder);
-
     sampled_events_free(&perf->sampled);
     buffer_budget_free(&perf->budget);
     cgroup_names_free(&perf->cgroups);
@@ -220,7 +219,6 @@ static struct source *perf_source_open(const struct sampler_options *options,
     perf->options = options;
     perf->config = config;
     perf->host = host;
-
     triggers_set_sampling_period(host->triggers, SECOND / options->sample_hz);
     perf->tasks = target_tasks(host->target);
     perf->hits = breakpoint_hits_new(config, host, &perf->ring_sets[RINGS_HITS]);
@@ -248,7 +246,6 @@ static uint64_t catch_up(struct collector *perf)
     ring_sets_merge(perf->ring_sets, RING_ROLE_COUNT, now_ns, &perf->heap);
     if (perf->needs_resync) {
         tasks_resync(perf->tasks, now_ns);
-
         loss_send(perf->host->sink, now_ns, perf->stray_samples, LOST_SAMPLES);
         perf->needs_resync = false;
         perf->stray_samples = 0;
@@ -290,7 +287,6 @@ static uint64_t perf_drain(struct source *source)
     uint64_t now_ns = catch_up(perf);
     read_waits(perf, now_ns - SHORTEST_READ_WAIT_NS, &now_ns);
     pace_switch_out_stacks(perf, now_ns);
-
     breakpoint_hits_tick(perf->hits, now_ns);
     target_tick(perf->host->target, now_ns);
     if (perf->config->scope.kind == SCOPE_USER && now_ns - perf->swept_at_ns >= SWEEP_NS) {

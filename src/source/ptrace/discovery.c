@@ -108,7 +108,6 @@ int discovery_open(struct discovery *discovery, const struct source_config *conf
 {
     *discovery = (struct discovery){.config = config, .tasks = tasks};
     discovery->lacks_children_files = !procfs_lists_children();
-
     vec_each (id, &discovery->config->scope.ids) {
         if (follows_births(discovery)) {
             want_listed(discovery, *id);

@@ -422,7 +422,6 @@ static struct source *ptrace_open(const struct sampler_options *options,
         return NULL;
     }
     host->info->sample_event = must_strdup(EVENT_NAME);
-
     return &self->source;
 }
 

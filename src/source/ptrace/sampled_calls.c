@@ -64,7 +64,6 @@ void sampled_calls_free(struct sampled_calls *calls)
         module_release(functions->module);
         free(functions);
     }
-
     map_free(&calls->modules);
     map_free_objects(&calls->calls);
     caller_regs_free(&calls->caller_regs);

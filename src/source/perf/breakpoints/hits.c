@@ -133,7 +133,6 @@ void breakpoint_hits_free(struct breakpoint_hits *hits)
 
 int breakpoint_hits_check(struct breakpoint_hits *hits, struct error *err)
 {
-
     return hits ? breakpoints_check(&hits->breakpoints, err) : 0;
 }
 
