@@ -209,3 +209,18 @@ def test_damaged_dwarf_costs_only_lines(rv, seconds):
             program.write_bytes(damaged)
             lines = export(rv, "--format", "folded").stdout.splitlines()
             assert sum(int(line.split()[-1]) for line in lines) == len(recording.samples)
+
+
+@pytest.mark.parametrize("section", ["debug_str", "debug_line_str"])
+@retried
+def test_dwarf_strings_with_no_end_give_no_lines(rv, seconds, section):
+    program = rv.copy(rv.program("inlined", *WITH_ID))
+    record(rv, seconds, program)
+    assert "inlined.cc:" in export(rv, "--format", "folded").stdout
+    place = re.search(rf"\.{section} +\w+ +\w+ (\w+) (\w+)", tool("readelf", "-SW", program))
+    damaged = bytearray(program.read_bytes())
+    damaged[int(place[1], 16) + int(place[2], 16) - 1] = ord("x")
+    program.write_bytes(damaged)
+    result = export(rv, "--format", "folded")
+    assert "inlined.cc:" not in result.stdout
+    assert re.search("no source lines for.* inlined", result.stderr)

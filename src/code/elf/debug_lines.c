@@ -68,13 +68,29 @@ static void index_units(struct debug_lines *lines)
     vec_sort(&lines->spans, by_start);
 }
 
+/* libdw 0.188 reads past the end of a section whose last string has no NUL. */
+static bool strings_are_terminated(Dwarf *dwarf)
+{
+    static const char *const names[] = {".debug_str", ".debug_line_str", ".zdebug_str",
+                                        ".zdebug_line_str"};
+    for (size_t i = 0; dwarf && i < COUNT_OF(names); i++) {
+        GElf_Shdr header;
+        const Elf_Data *data =
+            elf_getdata(elf_section(dwarf_getelf(dwarf), names[i], &header), NULL);
+        if (data && data->d_size && ((const char *)data->d_buf)[data->d_size - 1])
+            return false;
+    }
+    return true;
+}
+
 struct debug_lines *debug_lines_open(int fd)
 {
     struct debug_lines *lines = must_calloc(1, sizeof *lines);
     lines->fd = fd;
     lines->elf = elf_open(fd);
     lines->dwarf = lines->elf ? dwarf_begin_elf(lines->elf, DWARF_C_READ, NULL) : NULL;
-    if (lines->dwarf)
+    if (lines->dwarf && strings_are_terminated(lines->dwarf) &&
+        strings_are_terminated(dwarf_getalt(lines->dwarf)))
         index_units(lines);
     if (lines->spans.count)
         return lines;
