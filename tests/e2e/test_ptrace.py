@@ -164,8 +164,8 @@ def test_a_suspended_recorder_holds_nothing(rv):
             assert status_field(target.pid, "TracerPid") == "0"
             os.kill(job, signal.SIGCONT)
     finally:
-        os.kill(job, signal.SIGINT)
         os.kill(job, signal.SIGCONT)
+        os.kill(job, signal.SIGINT)
     recorder.finish()
 
 
