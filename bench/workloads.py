@@ -61,7 +61,7 @@ def python3() -> list[str]:
 def cc1() -> list[str]:
     """The driver starts cc1 once for each of this project's files, as a build does."""
     command = ["gcc", "-O2", "-S", "-w", "-D_GNU_SOURCE", '-DREARVIEW_VERSION=""']
-    command += [f"-I{ROOT / 'src'}", f"-I{ROOT / 'include'}"]
+    command += ['-DREARVIEW_PARTS_FROM_BINDIR=""', f"-I{ROOT / 'src'}", f"-I{ROOT / 'include'}"]
     size_bytes = 0
     for path in sorted((ROOT / "src").glob("*/*.c")):
         size_bytes += path.stat().st_size
