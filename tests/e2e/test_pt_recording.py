@@ -82,6 +82,7 @@ def test_mappings_are_exact_under_the_ptrace_sampler(rv, machine):
 
 def test_a_flood_of_switches_does_not_cost_the_mappings(rv, machine):
     flood = """import os, sys, time
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # Each CPU has a ring to fill.
 print("ready", flush=True)
 sys.stdin.read(1)
 for _ in range(40000):
