@@ -153,6 +153,17 @@ def test_a_blocked_call_whose_stack_cannot_be_read(rv, seconds, scenario):
     the_slow_call(rv, launch(rv, scenario, seconds, "sleep", under=denial))
 
 
+@as_nobody
+def test_a_sample_during_the_breakpoints_trap_does_not_end_the_call(rv):
+    """At this rate about one entry in six has such a sample, and no later stack finds the call."""
+    trigger, denial = (*TRIGGER, "-F", 10000), rv.denying("process_vm_readv")
+    for _ in range(12):
+        recording = launch(rv, "seasoned_pointer", 0.1, "sleep", trigger, under=denial)
+        call = recording.recorder.told
+        starts = [found["start_ns"] for found in recording.report["triggers"]]
+        assert any(call["start"] - SLACK < start < call["entered"] + SLACK for start in starts)
+
+
 @as_each_user
 @pytest.mark.parametrize("is_armed_first", [True, False])
 @retried_from(0.2)

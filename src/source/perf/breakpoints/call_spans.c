@@ -4,6 +4,7 @@
 
 #define MAX_NESTED_CALLS 64
 #define MAX_RETURN_BREAKPOINTS 64
+#define LONGEST_TRAP_NS (100 * MICROSECOND)
 
 /* A persistent return breakpoint is closed when other functions return to it this often in a tick.
  */
@@ -268,6 +269,17 @@ static void discover(struct call_spans *calls, const struct task *task, struct s
     }
 }
 
+/* A timer that expires during the breakpoint's trap samples the first instruction after the entry
+ * was reported. That is still this call, and not the next one. */
+static bool is_sample_of_entry(const struct call *call, const struct raw_stack *stack,
+                               uint64_t time_ns)
+{
+    const struct function_reach *reach = &call->site->reach;
+    return minus(time_ns, call->span.start_ns) < LONGEST_TRAP_NS && stack->depth &&
+           stack->frames[0].module == reach->module &&
+           stack->frames[0].address == reach->ranges.items[0].start;
+}
+
 static void check_calls(struct call_spans *calls, struct thread_calls *thread,
                         const struct event *event, uint64_t time_ns)
 {
@@ -275,7 +287,7 @@ static void check_calls(struct call_spans *calls, struct thread_calls *thread,
     for (size_t i = 0; i < thread->calls.count;) {
         struct call *call = &thread->calls.items[i];
         int at = find_call(call, stack);
-        if (at == CALL_IS_OVER) {
+        if (at == CALL_IS_OVER && !is_sample_of_entry(call, stack, time_ns)) {
             end_call(calls, thread, i, time_ns);
             continue;
         }
