@@ -156,7 +156,8 @@ def test_reader_threads_do_the_reading(rv):
 def test_a_stream_pipes_into_a_report(rv, seconds):
     line = f"{rv.rearview} record -o - -- {rv.program('chain')} {seconds} | {rv.rearview} report -"
     report = rv.spawn("bash", "-o", "pipefail", "-c", line).wait().stdout
-    assert "main > outer > middle > inner" in report
+    # A sample in printf gives main a second callee, and so a row of its own.
+    assert re.search(r"main( > |\n.*% +)outer > middle > inner", report)
     assert "exited with status 0" in report
 
 
