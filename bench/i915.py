@@ -59,7 +59,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     on_gpu = mock(bench)
     bench.run([*on_gpu, bench.rearview, "doctor"], output="doctor.txt")
     if not re.search(r"^yes +i915", (bench.folder / "doctor.txt").read_text(), re.MULTILINE):
-        yield Row("i915: needs oa-kblgt2.xml (docs/i915.md)", "not found", met=False)
+        yield Row("i915: needs oa-kblgt2.xml (docs/reference/i915.md)", "not found", met=False)
         return
     yield from recording_rows(bench, on_gpu)
 

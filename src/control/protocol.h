@@ -1,4 +1,4 @@
-/* What passes over a recorder's control socket, which docs/formats.md specifies.
+/* What passes over a recorder's control socket, which docs/reference/formats.md specifies.
  *
  * A request is "VERB STAMP TEXT" and a NUL; a dump may come with a descriptor. The answer is "+" or
  * "-", some text, and the end of the connection. */

@@ -1,7 +1,7 @@
 /* A quota limits the memory and time that reading a file may take. A small compressed file can
  * expand to any size, while a long recording really has many of everything. So each kind of thing
- * has a fixed allowance, which grows with every byte that is read. docs/limits.md gives the
- * figures.
+ * has a fixed allowance, which grows with every byte that is read. docs/reference/limits.md gives
+ * the figures.
  *
  * Taking too much does not fail. It sets `is_exceeded`, and the reader must then stop. */
 #pragma once

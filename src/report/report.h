@@ -7,7 +7,7 @@
 
 enum report_form {
     REPORT_TEXT,  /* It fits on one screen. */
-    REPORT_JSON,  /* All of it as one object. docs/formats.md lists the fields. */
+    REPORT_JSON,  /* All of it as one object. docs/reference/formats.md lists the fields. */
     REPORT_BRIEF, /* The few lines that follow a recording. */
 };
 

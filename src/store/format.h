@@ -1,4 +1,4 @@
-/* The constants of the .rv format, which docs/formats.md specifies. */
+/* The constants of the .rv format, which docs/reference/formats.md specifies. */
 #pragma once
 
 #include "base/units.h"

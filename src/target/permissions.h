@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 struct diagnosis {
-    const char *cause; /* One word, for scripts; docs/permissions.md lists them. */
+    const char *cause; /* One word, for scripts; docs/reference/permissions.md lists them. */
     char why[320];
     char fix[512]; /* A command; empty if none would help. */
 };

@@ -1,4 +1,4 @@
-/* How traced calls are stored, and their decoder. docs/formats.md specifies the bytes. */
+/* How traced calls are stored, and their decoder. docs/reference/formats.md specifies the bytes. */
 #pragma once
 
 #include "base/buffer.h"

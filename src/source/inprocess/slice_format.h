@@ -1,4 +1,5 @@
-/* The raw format of zones, counters, frames and GPU work. docs/formats.md specifies it. */
+/* The raw format of zones, counters, frames and GPU work. docs/reference/formats.md specifies it.
+ */
 #pragma once
 
 #include "event/raw.h"

@@ -1,4 +1,5 @@
-/* The numbers of the raw format, which docs/formats.md specifies. They are stored in files. */
+/* The numbers of the raw format, which docs/reference/formats.md specifies. They are stored in
+ * files. */
 #pragma once
 
 #define PT_FORMAT "intel-pt"
