@@ -247,9 +247,12 @@ static void accept(void *context, const struct event *event)
         change_state(timeline, event, in_range);
     else if (event->type == EVENT_WAIT_STACK) /* Like a wake, it may come after the range. */
         vec_at(&timeline->states, event->thread)->event.stack = event->stack;
+    else if (event->type == EVENT_WAIT_OBJECT)
+        vec_at(&timeline->states, event->thread)->event.state.object = event->object;
     else if (event->type == EVENT_TRIGGER || event->type == EVENT_TRIGGER_END)
         pair_trigger(timeline, event, in_range, start_ns);
-    else if (event->type != EVENT_THREAD && in_range)
+    else if (event->type != EVENT_THREAD && event->type != EVENT_BLOCKER &&
+             event->type != EVENT_DELAY && in_range)
         send_point(timeline, event);
 }
 

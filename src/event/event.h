@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include "base/procfs.h"
+#include "event/wait.h"
 
 /* The numbers before EVENT_STORED_END are stored in files. Add to them; never change them. Each
  * comment starts with the member of struct event's union that the type uses. */
@@ -21,7 +22,10 @@ enum __attribute__((packed)) event_type {
     EVENT_MARK = 6,        /* mark: the user set a marker. */
     EVENT_TRIGGER = 7,     /* trigger: a trigger fired. */
     EVENT_TRIGGER_END = 8, /* trigger, with only its index: what fired it in this thread is over. */
-    EVENT_WAKE = 9,        /* wake: the thread was woken. */
+    EVENT_WAKE = 9,        /* wake: the thread was woken. `stack` is the waker's, if known. */
+    EVENT_WAIT_OBJECT = 10, /* object: what the thread's present wait is on. The last one counts. */
+    EVENT_BLOCKER = 11,     /* wake: who keeps the thread's present wait going, at this moment. */
+    EVENT_DELAY = 12,       /* delay: what some of the thread's recent time went to. */
     EVENT_STORED_END,
 
     /* The rest are never stored as events, and no live source sends them. Inputs make them from raw
@@ -111,18 +115,16 @@ struct branch {
 
 #define MAX_ARGS 64
 
-struct waker {
-    const char *name; /* NULL if no wake was seen. */
-    pid_t tid;        /* Zero for an interrupt on an idle CPU, or a thread that is out of sight. */
-};
-
 struct event_rename {
     const char *name, *process_name;
 };
 
 struct event_state {
     enum thread_state state;
-    struct waker waker; /* Of a blocked interval. A timeline fills this in. */
+
+    /* Of a blocked interval. A timeline fills these in. */
+    struct waker waker;
+    struct wait_object object;
 };
 
 struct event_sample {
@@ -162,6 +164,15 @@ struct event_trigger {
 
 struct event_wake {
     struct waker waker;
+};
+
+/* For what only the kernel's counters show, and only afterwards. Of the lead_ns before time_ns, the
+ * thread lost dur_ns to a CPU quota, to another thread on its CPU, or to reclaiming memory. */
+struct event_delay {
+    enum waited_on waited_on;
+    uint64_t lead_ns;
+    const char *object;   /* The cgroup, or NULL. */
+    struct waker blocker; /* Who had the CPU, if that is known. */
 };
 
 /* Slices nest on their track. With no track, zones nest in their thread, and so do calls and gaps,
@@ -217,6 +228,8 @@ struct event {
         struct event_mark mark;
         struct event_trigger trigger;
         struct event_wake wake;
+        struct wait_object object;
+        struct event_delay delay;
         struct event_slice slice;
         struct event_counter counter;
         struct event_instructions instructions;

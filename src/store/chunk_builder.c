@@ -80,6 +80,15 @@ static size_t varint_size(uint64_t value)
     return (size_t)(70 - __builtin_clzll(value | 1)) / 7;
 }
 
+static void fill_waker(struct chunk_builder *builder, struct waker waker, uint64_t *fields)
+{
+    fields[RV_FIELD_NAME] = intern_string(builder, waker.name);
+    fields[RV_FIELD_VALUE] = (uint32_t)waker.tid;
+    fields[RV_FIELD_OTHER_PID] = (uint32_t)waker.pid;
+    fields[RV_FIELD_EVIDENCE] =
+        intern_string(builder, waker.evidence ? evidence_name(waker.evidence) : NULL);
+}
+
 /* Spreads the event's member of the union over a row's fields. Returns its arguments. */
 static struct args fill_fields(struct chunk_builder *builder, const struct event *event,
                                uint64_t *fields, struct arg *spare)
@@ -118,8 +127,21 @@ static struct args fill_fields(struct chunk_builder *builder, const struct event
         fields[RV_FIELD_LEAD] = event->trigger.lead_ns;
         return event->trigger.args;
     case EVENT_WAKE:
-        fields[RV_FIELD_NAME] = intern_string(builder, event->wake.waker.name);
-        fields[RV_FIELD_VALUE] = (uint32_t)event->wake.waker.tid;
+    case EVENT_BLOCKER:
+        fill_waker(builder, event->wake.waker, fields);
+        break;
+    case EVENT_WAIT_OBJECT:
+        fields[RV_FIELD_NAME] = intern_string(builder, event->object.syscall);
+        fields[RV_FIELD_KIND] = intern_string(builder, waited_on_name(event->object.waited_on));
+        fields[RV_FIELD_OBJECT] = intern_string(builder, event->object.name);
+        fields[RV_FIELD_VALUE] = event->object.timeout_ns;
+        break;
+    case EVENT_DELAY:
+        fill_waker(builder, event->delay.blocker, fields);
+        fields[RV_FIELD_KIND] = intern_string(builder, waited_on_name(event->delay.waited_on));
+        fields[RV_FIELD_OBJECT] = intern_string(builder, event->delay.object);
+        fields[RV_FIELD_LEAD] = event->delay.lead_ns;
+        fields[RV_FIELD_DURATION] = event->dur_ns;
         break;
     default:
         break;

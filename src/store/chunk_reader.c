@@ -250,6 +250,14 @@ static void read_branches(struct chunk_reader *reader, uint64_t count)
     }
 }
 
+static struct waker take_waker(const struct chunk_reader *reader, const uint64_t *fields)
+{
+    return (struct waker){.name = string_at(reader, fields[RV_FIELD_NAME]),
+                          .tid = (pid_t)(fields[RV_FIELD_VALUE] & INT32_MAX),
+                          .pid = (pid_t)fields[RV_FIELD_OTHER_PID],
+                          .evidence = evidence_named(string_at(reader, fields[RV_FIELD_EVIDENCE]))};
+}
+
 /* Gathers a row's fields into the event's member of the union. */
 static void take_fields(struct chunk_reader *reader, const uint64_t *fields, struct args args,
                         struct event *event)
@@ -291,7 +299,27 @@ static void take_fields(struct chunk_reader *reader, const uint64_t *fields, str
         event->trigger = (struct event_trigger){value, name, kind, fields[RV_FIELD_LEAD], args};
         break;
     case EVENT_WAKE:
-        event->wake.waker = (struct waker){name, (pid_t)(value & INT32_MAX)};
+        event->wake.waker = take_waker(reader, fields);
+        if (!fields[RV_FIELD_EVIDENCE])
+            event->wake.waker.evidence = EVIDENCE_WAKE;
+        break;
+    case EVENT_BLOCKER:
+        event->wake.waker = take_waker(reader, fields);
+        break;
+    case EVENT_WAIT_OBJECT:
+        event->object =
+            (struct wait_object){.syscall = reader->strings.items[fields[RV_FIELD_NAME]],
+                                 .name = reader->strings.items[fields[RV_FIELD_OBJECT]],
+                                 .timeout_ns = value,
+                                 .waited_on = waited_on_named(kind)};
+        break;
+    case EVENT_DELAY:
+        event->dur_ns = fields[RV_FIELD_DURATION];
+        event->delay =
+            (struct event_delay){waited_on_named(kind), fields[RV_FIELD_LEAD],
+                                 .object = reader->strings.items[fields[RV_FIELD_OBJECT]]};
+        if (fields[RV_FIELD_EVIDENCE])
+            event->delay.blocker = take_waker(reader, fields);
         break;
     default:
         break;
@@ -312,6 +340,9 @@ static bool read_row(struct chunk_reader *reader, struct cursor row, struct even
         [RV_FIELD_PROCESS_NAME] = reader->strings.count,
         [RV_FIELD_CGROUP] = reader->strings.count,
         [RV_FIELD_BRANCH_COUNT] = MAX_BRANCHES + 1,
+        [RV_FIELD_OBJECT] = reader->strings.count,
+        [RV_FIELD_OTHER_PID] = INT32_MAX,
+        [RV_FIELD_EVIDENCE] = reader->strings.count,
     };
     uint64_t fields[RV_FIELD_COUNT] = {0}, mask = cursor_varint(&row);
     for (unsigned i = 0; i < RV_FIELD_COUNT; i++)
@@ -325,7 +356,7 @@ static bool read_row(struct chunk_reader *reader, struct cursor row, struct even
     struct args args = read_args(reader, fields[RV_FIELD_ARG_COUNT]);
     read_branches(reader, fields[RV_FIELD_BRANCH_COUNT]);
     take_fields(reader, fields, args, event);
-    bool needs_thread = event->type <= EVENT_WAIT_STACK || event->type == EVENT_WAKE;
+    bool needs_thread = event->type <= EVENT_WAIT_STACK || event->type >= EVENT_WAKE;
     return !row.failed && !reader->sections[RV_ARGS].failed &&
            !reader->sections[RV_BRANCHES].failed && (event->tid || !needs_thread);
 }

@@ -49,7 +49,7 @@ void store_free(struct store *store)
     worker_free(store->sealer);
     for (unsigned stream = 0; stream < RV_STREAM_COUNT; stream++)
         chunk_builder_free(store->open[stream]);
-    map_free_objects(&store->live_threads);
+    live_threads_free(&store->live_threads);
     window_clear(&store->window);
     raw_history_free(&store->raw);
     ZSTD_freeCCtx(store->raw_zstd);

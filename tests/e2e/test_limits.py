@@ -1,4 +1,4 @@
-"""Past each limit of docs/reference/limits.md the refusal is quick and clear, with memory and time capped."""
+"""Past each stated limit the refusal is quick and clear, with memory and time capped."""
 
 import json
 import struct

@@ -8,38 +8,10 @@ frame_shapes = executable(
     override_options: ['b_sanitize=none', 'b_coverage=false', 'optimization=2'],
 )
 
-foreach name : [
-    'address_space',
-    'arch',
-    'channel',
-    'cursor',
-    'damage',
-    'details',
-    'digits',
-    'dwarf_expression',
-    'fde',
-    'index',
-    'intern',
-    'jit',
-    'json',
-    'lbr_stacks',
-    'map',
-    'perf_record',
-    'proto',
-    'runtimes',
-    'rv',
-    'slice_format',
-    'slices',
-    'spool',
-    'store',
-    'symbols',
-    'text',
-    'timeline',
-    'tracepoint',
-    'triggers',
-    'units',
-    'unwind',
-]
+# Each test_NAME.c is a program of its own. The patcher's has its own rule below.
+list_tests = 'import glob; print(*sorted(p[5:-2] for p in glob.glob("test_*.c") if p != "test_patcher.c"))'
+foreach name : run_command(python, '-c', 'import os, sys; os.chdir(sys.argv[1]); ' + list_tests,
+                           meson.current_source_dir(), check: true).stdout().split()
     test(
         name,
         executable('test_' + name, 'test_' + name + '.c', link_with: support, dependencies: [core, cmocka]),

@@ -8,7 +8,7 @@
 
 #define MAX_EXPLANATIONS 5
 
-enum bottleneck { WAITED_ON_GPU, WAITED_ON_DISPLAY, WAITED_ON_CPU, BOTTLENECK_END };
+enum bottleneck { BOTTLENECK_GPU, BOTTLENECK_DISPLAY, BOTTLENECK_CPU, BOTTLENECK_END };
 
 /* The thread waited on the GPU when it was blocked, or in a call that waits, while any of its
  * process's queues had work running. It waited on the display when it was in a call that does so,

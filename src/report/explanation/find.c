@@ -122,17 +122,17 @@ static struct gpu_verdict gpu_verdict(const struct analysis *analysis, const str
         uint64_t step_ns = edge->time_ns - previous_ns;
         verdict.gpu_busy_ns += open[GPU_BUSY] ? step_ns : 0;
         if (open[THREAD_AT_DISPLAY] || (open[THREAD_WAITS] && open[GPU_BUSY]))
-            waited_ns[open[GPU_BUSY] ? WAITED_ON_GPU : WAITED_ON_DISPLAY] += step_ns;
+            waited_ns[open[GPU_BUSY] ? BOTTLENECK_GPU : BOTTLENECK_DISPLAY] += step_ns;
         open[edge->activity] += edge->change;
         previous_ns = edge->time_ns;
     }
     vec_free(&edges);
-    waited_ns[WAITED_ON_CPU] =
-        minus(trigger->dur_ns, waited_ns[WAITED_ON_GPU] + waited_ns[WAITED_ON_DISPLAY]);
-    verdict.largest =
-        waited_ns[WAITED_ON_DISPLAY] > waited_ns[WAITED_ON_CPU] ? WAITED_ON_DISPLAY : WAITED_ON_CPU;
-    if (waited_ns[WAITED_ON_GPU] >= waited_ns[verdict.largest])
-        verdict.largest = WAITED_ON_GPU;
+    waited_ns[BOTTLENECK_CPU] =
+        minus(trigger->dur_ns, waited_ns[BOTTLENECK_GPU] + waited_ns[BOTTLENECK_DISPLAY]);
+    verdict.largest = waited_ns[BOTTLENECK_DISPLAY] > waited_ns[BOTTLENECK_CPU] ? BOTTLENECK_DISPLAY
+                                                                                : BOTTLENECK_CPU;
+    if (waited_ns[BOTTLENECK_GPU] >= waited_ns[verdict.largest])
+        verdict.largest = BOTTLENECK_GPU;
     return verdict;
 }
 

@@ -121,8 +121,8 @@ void json_explanation(struct json *json, const struct subject *about,
     if (verdict->applies) {
         json_string(json, "waited_on", bottlenecks[verdict->largest].key);
         json_number(json, "gpu_busy_ns", verdict->gpu_busy_ns);
-        json_number(json, "gpu_wait_ns", verdict->waited_ns[WAITED_ON_GPU]);
-        json_number(json, "display_wait_ns", verdict->waited_ns[WAITED_ON_DISPLAY]);
+        json_number(json, "gpu_wait_ns", verdict->waited_ns[BOTTLENECK_GPU]);
+        json_number(json, "display_wait_ns", verdict->waited_ns[BOTTLENECK_DISPLAY]);
     }
     json_slice_tables(json, about->catalog, explanation->slices);
     json_call_tree(json, about->catalog, &explanation->tree, true);
