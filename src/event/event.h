@@ -265,6 +265,8 @@ struct range {
     uint64_t start_ns, end_ns;
 };
 
+NAMED_VEC(range_list, struct range);
+
 #define RANGE_ALL ((struct range){0, UINT64_MAX})
 
 /* NULL if there is none of that name. */

@@ -6,6 +6,10 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* The reason of a loss begins with this if switches or wakes are missing. The waits around it may
+ * then be wrongly joined, so no cause is drawn from them. */
+#define LOSS_OF_SCHEDULING "scheduling records"
+
 enum __attribute__((packed)) waited_on {
     WAITED_ON_UNKNOWN,
     WAITED_ON_FUTEX,

@@ -16,6 +16,8 @@ struct report_options {
     struct between between;
     uint64_t triggers_from_ns; /* Earlier triggers are not explained. */
     enum grouping by;
+    bool omits_arguments; /* The target is only the program's name, for a report that is sent on. */
+    struct range_list *explained; /* If set, it gets the span of all that is explained. */
 };
 
 /* Reads the input; again if there is a range, and again if there are triggers or frames to explain.

@@ -14,6 +14,8 @@ void explanations_plan(struct explanations *explanations, struct analysis *analy
         trigger->trigger.lead_ns = trigger->time_ns - span.start_ns;
         trigger->dur_ns = span.end_ns - span.start_ns;
         vec_push(&analysis->wanted, (struct index_request){span, trigger->thread});
+        if (analysis->options.explained)
+            vec_push(analysis->options.explained, span);
     }
 }
 
