@@ -1,5 +1,6 @@
 #include "analysis/merged.h"
 
+#include "base/file.h"
 #include "base/units.h"
 
 /* Brings one input's ids over to the merged catalog. */
@@ -106,8 +107,11 @@ static int agree_on_unit(struct merged *merged, const struct input *input,
 
 static void add_description(struct merged *merged, const struct input *input, struct range range)
 {
-    if (!merged->input_count++)
-        merged->target = catalog_text(merged->catalog, input->info.target ?: input->name);
+    if (!merged->input_count++) {
+        char *program = info_program(&input->info);
+        merged->target = catalog_text(merged->catalog, program ?: path_base(input->name));
+        free(program);
+    }
     merged->length_ns += minus(range.end_ns, range.start_ns);
     if (!input->info.wall.other_ns)
         return;

@@ -27,7 +27,7 @@ struct merged {
     enum measure measure;
     const char *event; /* What is counted; empty while there is nothing. */
     bool is_timed;
-    const char *target; /* The first input's. */
+    const char *target; /* The first input's program, without its arguments. */
     size_t input_count;
     uint64_t length_ns, rest_ns;         /* Each is the sum over the inputs. */
     uint64_t start_unix_ns, end_unix_ns; /* Around them all; zeros if none has a wall clock. */

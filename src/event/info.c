@@ -18,6 +18,7 @@ const struct info_field info_fields[] = {
     {"cpu_model", TEXT(cpu_model)},
     {"cpu_count", NUMBER(cpu_count)},
     {"target", TEXT(target)},
+    {"program", TEXT(program)},
     {"target_pid", NUMBER(target_pid)},
     {"clock", TEXT(clock)},
     {"wall_at_ns", NUMBER(wall.time_ns)},
@@ -30,6 +31,10 @@ const struct info_field info_fields[] = {
     {"start_ns", NUMBER(start_ns)},
     {"end_ns", NUMBER(end_ns)},
     {"dropped_by", TEXT(dropped_by)},
+    {"triggers_from_ns", NUMBER(triggers_from_ns)},
+    {"severity_ns", NUMBER(severity_ns)},
+    {"series", TEXT(series)},
+    {"cause", NUMBER(cause)},
     {"outcome", TEXT(outcome)},
     {"outcome_code", NUMBER(outcome_code)},
     {0},
@@ -50,6 +55,21 @@ void info_describe_machine(struct recording_info *info)
     const char *model = line ? strstr(line, ": ") : NULL;
     if (model)
         info->cpu_model = must_format("%.*s", (int)strcspn(model + 2, "\n"), model + 2);
+}
+
+char *info_program(const struct recording_info *info)
+{
+    if (info->program || !info->target)
+        return info->program ? must_strdup(info->program) : NULL;
+    /* Other files have only a command line, or the name of a wide scope. */
+    if (!info->target_pid && info->recorder && strncmp(info->recorder, "rearview", 8) == 0)
+        return must_strdup(info->target);
+    bool is_quoted = *info->target == '\'';
+    const char *start = info->target + is_quoted;
+    char *word = must_format("%.*s", (int)strcspn(start, is_quoted ? "'" : " "), start);
+    char *name = must_strdup(path_base(word));
+    free(word);
+    return name;
 }
 
 bool info_add_note(struct recording_info *info, const char *note)

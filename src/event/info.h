@@ -12,7 +12,8 @@ struct recording_info {
     char *host, *kernel, *architecture, *cpu_model;
     uint64_t cpu_count;
 
-    char *target; /* The command line, or the name of the process attached to. */
+    char *target;  /* The command line, or the name of the process attached to. */
+    char *program; /* The same with no folder and no arguments. Read it with info_program(). */
     uint64_t target_pid;
 
     char *clock;
@@ -25,6 +26,14 @@ struct recording_info {
     uint64_t began_ns; /* When recording began; before start_ns if history was dropped. */
     uint64_t start_ns, end_ns;
     char *dropped_by; /* "last" or "memory": the limit that dropped history. */
+
+    /* Of a snapshot that triggers asked for. Earlier triggers belong to an earlier snapshot. */
+    uint64_t triggers_from_ns;
+    uint64_t severity_ns; /* The length of its longest trigger. */
+
+    /* Of a numbered snapshot, so that --keep-slowest can go on after a restart. */
+    char *series;   /* The program and the triggers. */
+    uint64_t cause; /* A hash of the main cause, or 0. */
 
     char *outcome;         /* "exited" or "killed", for a launched command that has ended. */
     uint64_t outcome_code; /* Its exit status, or the signal. */
@@ -56,6 +65,10 @@ static inline uint64_t *info_number(const struct recording_info *info,
 
 /* Fills in the description of this machine. */
 void info_describe_machine(struct recording_info *info);
+
+/* What was recorded, for files that are meant to be shared: a program's arguments can hold secrets.
+ * The caller frees it. NULL if it is not known. */
+char *info_program(const struct recording_info *info);
 
 /* Adds a note, unless it is there already. Returns whether it was new. */
 bool info_add_note(struct recording_info *info, const char *note);

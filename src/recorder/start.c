@@ -93,6 +93,7 @@ static void describe_recording(struct recorder *recorder)
     info_describe_machine(info);
     info->recorder = must_strdup("rearview " REARVIEW_VERSION);
     info->target = must_strdup(recorder->roots.description);
+    info->program = must_strdup(recorder->options->scope_name ?: target_name(recorder));
     info->target_pid = (uint64_t)recorder->config.pid;
     info->clock = must_strdup(clock_name(recorder->config.clock));
     info->wall = clock_correlate(recorder->config.clock, CLOCK_REALTIME);
