@@ -188,10 +188,11 @@ void tracks_add(struct tracks *tracks, const struct event *event)
     if (event->time_ns > tracks->end_ns || (!track && !event->thread))
         return;
     if (event->type == EVENT_COUNTER) {
-        if (tracks->has_begun)
-            tracks->listener.counted(tracks->listener.context, event);
-        else
+        if (!tracks->has_begun)
             *vec_at(&tracks->earlier_counters, track) = *event;
+        else if (!event
+                      ->open_start) /* That only repeats a value, for a window that starts later. */
+            tracks->listener.counted(tracks->listener.context, event);
         return;
     }
     struct lane *lane = vec_at(&tracks->lanes, lane_of(event));
