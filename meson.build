@@ -76,8 +76,10 @@ if has_call_patching
     add_project_arguments('-DHAVE_ZYDIS', language: 'c')
 endif
 
+subdir('src/source/ebpf')
+
 summary(
-    {'call_patching': has_call_patching, 'intel_pt': has_intel_pt, 'vulkan': vulkan.found()},
+    {'call_patching': has_call_patching, 'ebpf': has_ebpf, 'intel_pt': has_intel_pt, 'vulkan': vulkan.found()},
     section: 'Optional features',
     bool_yn: true,
 )

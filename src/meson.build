@@ -1,7 +1,7 @@
 # Every .c file below this folder is built, so a new one needs no entry here. When files have come
 # or gone, make touches this file so that Meson runs again. Before ninja alone, touch it yourself.
 list_sources = ['sh', '-c', 'cd "$0" && find * -name "*.c" | LC_ALL=C sort', meson.current_source_dir()]
-core_sources = []
+core_sources = ebpf_sources
 cli_sources = []
 printer_sources = []
 foreach path : run_command(list_sources, check: true).stdout().split()
@@ -12,7 +12,9 @@ foreach path : run_command(list_sources, check: true).stdout().split()
         or path == 'input/perf_data/pt_traces.c'
     )
     needs_patching = path.startswith('source/calls/x86_64/')
-    if (needs_intel_pt and not has_intel_pt) or (needs_patching and not has_call_patching)
+    if path.startswith('source/ebpf/')
+        continue
+    elif (needs_intel_pt and not has_intel_pt) or (needs_patching and not has_call_patching)
         continue
     elif path.startswith('cli/')
         cli_sources += path
@@ -26,7 +28,7 @@ endforeach
 # Printers must not analyse. They are compiled against links to these parts of src/ and no others,
 # so one that includes an analysis or the input does not build.
 printer_root = meson.current_build_dir() / 'for_printers'
-foreach part : ['analysis/rows.h', 'base', 'event', 'export/json_parts.h', 'report']
+foreach part : ['analysis/rows.h', 'analysis/causes/rows.h', 'base', 'event', 'export/json_parts.h', 'report']
     link = printer_root / part
     run_command('mkdir', '-p', import('fs').parent(link), check: true)
     run_command('ln', '-sfn', meson.project_source_root() / 'src' / part, link, check: true)
