@@ -19,9 +19,12 @@ struct recording_info {
     char *clock;
     struct clock_pair wall; /* The other clock is CLOCK_REALTIME. */
 
+    char *sampler; /* Its name, as --sampler takes it. */
     char *sample_event;
     uint64_t sample_hz, stack_size;
     uint64_t samples_kernel; /* 1 if time in the kernel was sampled too. */
+    uint64_t state_tick_ns;  /* Thread states are right only to about this; 0 if they are exact. */
+    uint64_t watches_quotas; /* 1 if throttling by a CPU quota would have been seen. */
 
     uint64_t began_ns; /* When recording began; before start_ns if history was dropped. */
     uint64_t start_ns, end_ns;

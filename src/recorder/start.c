@@ -188,7 +188,9 @@ static void announce(struct recorder *recorder)
     char *what = recorder->config.scope.kind == SCOPE_NONE ? must_strdup("counters and contexts")
                  : recorder->info.sample_hz
                      ? must_format("stacks at %" PRIu64 " Hz, scheduling", recorder->info.sample_hz)
-                     : must_format("stacks on %s, scheduling", recorder->info.sample_event);
+                 : recorder->info.sample_event
+                     ? must_format("stacks on %s, scheduling", recorder->info.sample_event)
+                     : must_strdup("stacks of waits, scheduling");
     saver_say(&recorder->saver, must_format("recording %s: %s; keeping %s", who, what, history));
     free(who);
     free(what);
