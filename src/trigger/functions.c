@@ -91,7 +91,7 @@ static int check_one(const struct trigger_functions *functions, size_t trigger, 
 }
 
 void trigger_functions_init(struct trigger_functions *functions, const struct trigger_list *list,
-                            const struct triggers *triggers, const struct tasks *tasks)
+                            struct triggers *triggers, const struct tasks *tasks)
 {
     *functions = (struct trigger_functions){.list = list, .triggers = triggers, .tasks = tasks};
     for (size_t i = 0; i < list->count; i++)
@@ -126,6 +126,8 @@ static void note_missing(const struct trigger_spec *spec, const char *verb, stru
 void trigger_functions_free(struct trigger_functions *functions, const char *verb)
 {
     for (size_t i = 0; i < functions->list->count; i++) {
+        if (functions->was_found[i])
+            triggers_set_found(functions->triggers, i);
         if (functions->is_checked && trigger_functions_wants(functions, i) &&
             !functions->was_found[i])
             note_missing(&functions->list->items[i], verb, functions->tasks->out.notes);

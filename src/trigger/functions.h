@@ -8,7 +8,7 @@
 
 struct trigger_functions {
     const struct trigger_list *list;
-    const struct triggers *triggers;
+    struct triggers *triggers;
     const struct tasks *tasks;
     struct function_query queries[MAX_TRIGGERS]; /* With a NULL name if it names no function. */
     bool was_found[MAX_TRIGGERS];                /* For the sampler to set. */
@@ -16,7 +16,7 @@ struct trigger_functions {
 };
 
 void trigger_functions_init(struct trigger_functions *functions, const struct trigger_list *list,
-                            const struct triggers *triggers, const struct tasks *tasks);
+                            struct triggers *triggers, const struct tasks *tasks);
 
 /* Whether the trigger names a function, and no other source times it. */
 bool trigger_functions_wants(const struct trigger_functions *functions, size_t trigger);

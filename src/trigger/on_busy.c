@@ -1,4 +1,3 @@
-#include "base/units.h"
 #include "trigger/triggers.h"
 
 /* A thread is busy while it runs or waits for a CPU. */
@@ -15,7 +14,7 @@ static void observe(struct thread_spans *spans, const struct event *event)
 static char *describe(const struct trigger_spec *spec, pid_t tid)
 {
     return must_format("thread %d went %s without sleeping", tid,
-                       format_duration(spec->limit_ns).text);
+                       trigger_limit_text(spec).text);
 }
 
 const struct trigger_type on_busy = {

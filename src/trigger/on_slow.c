@@ -1,10 +1,9 @@
-#include "base/units.h"
 #include "trigger/spec.h"
 
 static char *describe(const struct trigger_spec *spec, pid_t tid)
 {
-    return must_format("%s ran past %s in thread %d", trigger_zone_name(spec),
-                       format_duration(spec->limit_ns).text, tid);
+    return must_format("%s ran past %s in thread %d", trigger_shown_name(spec),
+                       trigger_limit_text(spec).text, tid);
 }
 
 const struct trigger_type on_slow = {

@@ -3,16 +3,20 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/units.h"
 #include "event/trigger.h"
 
 /* Before a name, this says that it is a zone's and not a function's. */
 #define ZONE_PREFIX "zone:"
 
+/* Before PROVIDER:NAME, this says that it is a USDT probe. */
+#define PROBE_PREFIX "usdt:"
+
 /* What a trigger watches. That settles who reports it, and the form of the option's value. */
 enum trigger_subject {
     SUBJECT_THREAD, /* TIME: spans that the trigger's type finds in a thread's events. */
     SUBJECT_FRAME,  /* TIME: frames. */
-    SUBJECT_CALL,   /* FUNC=TIME: calls of a function, or zones of that name. */
+    SUBJECT_CALL,   /* FUNC=TIME: calls of a function, zones of that name, or spans A..B. */
     SUBJECT_ENTRY,  /* FUNC: each entry to a function. It has no length, and always fires. */
 };
 
@@ -28,7 +32,8 @@ struct trigger_type {
     /* What happened, as in "thread 7 went 50 ms without sleeping". The caller frees it. */
     char *(*describe)(const struct trigger_spec *spec, pid_t tid);
 
-    /* For SUBJECT_THREAD. It gets each thread's events in time order, and begins and ends spans. */
+    /* For SUBJECT_THREAD, unless a source reports the spans. It gets each thread's events in time
+     * order, and begins and ends spans. */
     void (*observe)(struct thread_spans *spans, const struct event *event);
 
     /* If not NULL, the note for a recording in which no span was reported. */
@@ -42,7 +47,11 @@ extern const size_t trigger_type_count;
 struct trigger_spec {
     const struct trigger_type *type;
     char *name; /* The function or zone as the user wrote it, or else the kind. */
-    uint64_t limit_ns;
+    uint64_t limit_ns; /* 0 for a percentile, whose limit only triggers_limit_ns() knows. */
+    double percentile; /* Or 0. */
+
+    /* For A..B: both points in full, and what reports call the span. Otherwise NULL. */
+    char *begin, *end, *span_name;
 };
 
 /* All zeros is an empty one. */
@@ -77,3 +86,19 @@ static inline const char *trigger_type_kind(const struct trigger_type *type)
 
 /* The name of the zones that set it off, or NULL if none can. */
 const char *trigger_zone_name(const struct trigger_spec *spec);
+
+/* What reports call it. */
+const char *trigger_shown_name(const struct trigger_spec *spec);
+
+/* Whether it, or the beginning of its span, is a USDT probe. */
+static inline bool trigger_is_on_probe(const struct trigger_spec *spec)
+{
+    return strncmp(spec->name, PROBE_PREFIX, strlen(PROBE_PREFIX)) == 0 &&
+           spec->name[strlen(PROBE_PREFIX)] != ':';
+}
+
+/* "20 ms", or "its p99". */
+struct formatted trigger_limit_text(const struct trigger_spec *spec);
+
+/* How many spans a percentile must have seen before it can fire. */
+uint64_t trigger_warm_up_count(const struct trigger_spec *spec);

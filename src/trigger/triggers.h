@@ -7,6 +7,7 @@
 #pragma once
 
 #include "event/notes.h"
+#include "trigger/details.h"
 #include "trigger/spec.h"
 
 struct triggers;
@@ -17,7 +18,7 @@ struct triggers;
 struct triggers *triggers_new(const struct trigger_list *list, struct sink sink,
                               struct note_sink notes);
 
-/* Sends a note for each trigger that never had anything to time. Accepts NULL. */
+/* For each trigger that did not fire, sends a note that says what it saw. Accepts NULL. */
 void triggers_free(struct triggers *triggers);
 
 /* The recording begins. What threads did earlier does not count toward their spans. */
@@ -27,11 +28,65 @@ void triggers_start(struct triggers *triggers, uint64_t time_ns);
 void triggers_observe(struct triggers *triggers, const struct event *event);
 void triggers_tick(struct triggers *triggers, uint64_t now_ns);
 
+/* How a trigger stands so far. */
+struct trigger_status {
+    uint64_t seen_count, fired_count;
+    uint64_t limit_ns; /* 0 while a percentile is warming up, and for SUBJECT_ENTRY. */
+    struct usual usual;
+};
+
+struct trigger_status triggers_status(const struct triggers *triggers, size_t trigger);
+
+/* Whether a trigger that has not fired could not be armed. The recording has then failed. */
+bool triggers_have_failed(const struct triggers *triggers);
+
+/* Whether any function or probe that a trigger names has yet to be found. */
+bool triggers_await_code(const struct triggers *triggers);
+
 /* --- For sources. --- */
 
-/* Says that a source sees each begin and end of this trigger's spans, so that the sampler's
- * estimates of the same spans are ignored. span_begin() implies it. */
+/* The limit as it stands. It is UINT64_MAX while a percentile is warming up. */
+uint64_t triggers_limit_ns(const struct triggers *triggers, size_t trigger);
+
+/* What the trigger names is in the target; or it is there, and could not be armed. */
+void triggers_set_found(struct triggers *triggers, size_t trigger);
+bool triggers_was_found(const struct triggers *triggers, size_t trigger);
+void triggers_set_failed(struct triggers *triggers, size_t trigger);
+
+/* The furthest state of the spans that are open in a thread, or may still be. */
+enum span_state { SPAN_NONE, SPAN_OPEN, SPAN_FIRED };
+enum span_state triggers_span_state(const struct triggers *triggers, pid_t tid);
+
+/* How many of a thread's hardware breakpoints the triggers may need at once. Other uses must leave
+ * that many free. Each source that sets breakpoints reports the changes in its own need. */
+unsigned triggers_breakpoints(const struct triggers *triggers);
+void triggers_claim_breakpoints(struct triggers *triggers, int change);
+
+/* Some of its spans are going unseen. */
+void triggers_set_partial(struct triggers *triggers, size_t trigger);
+
+/* Sets what the note of a trigger that did not fire goes on to say. The text must be a literal. */
+void triggers_set_hint(struct triggers *triggers, size_t trigger, const char *hint);
+
+/* Without a reader, spans get no strings as labels, and no titles. */
+void triggers_set_reader(struct triggers *triggers, struct target_reader reader);
+
+/* For one source that needs what triggers_observe() and triggers_tick() get. */
+struct trigger_listener {
+    void (*observe)(void *context, const struct event *event);
+    void (*tick)(void *context, uint64_t now_ns);
+    void *context;
+};
+
+void triggers_set_listener(struct triggers *triggers, struct trigger_listener listener);
+
+/* Says that a source times this trigger's calls itself, and reports only those that pass the limit.
+ * The sampler's estimates of the same calls are then ignored, as they are after span_begin(). This
+ * does nothing for a percentile, which needs every call. The source gives the number of calls since
+ * it last did so, and the longest, to triggers_count_calls(). */
 void triggers_set_exact(struct triggers *triggers, size_t trigger);
+void triggers_count_calls(struct triggers *triggers, size_t trigger, uint64_t count,
+                          uint64_t longest_ns);
 bool triggers_is_exact(const struct triggers *triggers, size_t trigger);
 
 /* Calls cannot be timed from samples to less than the time between two of them. */
@@ -54,6 +109,19 @@ struct span {
      * moves this on. Only the time from here counts toward the limit. */
     uint64_t sure_ns;
     bool is_sampled, has_fired;
+
+    /* Its beginning was seen, so its length counts toward what is usual. Or it began before it
+     * could be seen, so it is longer than it seems. The source may change either. */
+    bool is_whole, is_open_at_start;
+
+    bool may_be_several; /* A sampler cannot rule out that it is several calls in a row. */
+
+    /* The rest is not for sources. */
+    pid_t first_tid;
+    uint64_t open_ns;       /* It is known to have been open until then. */
+    uint64_t held_until_ns; /* It is part of start-up, unless it lasts until then. */
+    uint64_t limit_ns;      /* The limit that it has passed, or 0. */
+    struct span_details *details;
 };
 
 struct span span_begin(struct triggers *triggers, size_t trigger, pid_t pid, pid_t tid,
@@ -67,6 +135,9 @@ static inline bool span_is_open(const struct span *span)
 {
     return span->triggers;
 }
+
+/* Keeps a copy of the label with the span, for if it fires. */
+void span_add_label(struct span *span, struct span_label label);
 
 /* It was still open at that time. `stack`, which may be NULL, has the span's function as its leaf.
  */

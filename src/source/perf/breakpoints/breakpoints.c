@@ -14,6 +14,7 @@ void breakpoints_init(struct breakpoints *breakpoints, const struct source_confi
         .config = config, .host = host, .tasks = target_tasks(host->target), .ring_set = ring_set};
     trigger_functions_init(&breakpoints->functions, &config->triggers, host->triggers,
                            breakpoints->tasks);
+    triggers_claim_breakpoints(host->triggers, 2);
 }
 
 void site_release(struct site *site)

@@ -184,6 +184,7 @@ void call_spans_enter(struct call_spans *calls, const struct task *task, struct 
     if (thread->calls.count == MAX_NESTED_CALLS)
         return;
     struct call *call = push_call(calls, thread, site, task, entry, time_ns);
+    call->span.is_open_at_start = false;
     trust_if_watched(thread, call, time_ns);
     /* If a return breakpoint that is set late could not be trusted, it is set in advance. */
     if (!thread->has_entered && !calls->breakpoints->host->info->samples_kernel &&

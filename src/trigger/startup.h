@@ -1,0 +1,25 @@
+/* Tells a program's start-up from its later life, by its threads' events alone. Start-up begins
+ * when a process gets a new program, and ends once its main thread has been idle for a few
+ * milliseconds in all. All zeros is an empty one. */
+#pragma once
+
+#include "base/map.h"
+#include "base/units.h"
+#include "event/event.h"
+
+#define LONGEST_STARTUP_NS (10 * SECOND)
+
+struct startups {
+    struct map processes; /* By pid. */
+    uint64_t began_ns;    /* Of the recording. Processes found before then are past start-up. */
+};
+
+void startups_free(struct startups *startups);
+
+/* The recording begins. Time for which the recorder held a command before then was not idle. */
+void startups_begin(struct startups *startups, uint64_t time_ns);
+
+void startups_observe(struct startups *startups, const struct event *event);
+
+/* If the process is starting up, the time at which that is over at the latest. Otherwise 0. */
+uint64_t startups_deadline_ns(const struct startups *startups, pid_t pid, uint64_t time_ns);
