@@ -1,10 +1,12 @@
 #include "cli/command.h"
 
+#include <fnmatch.h>
 #include <getopt.h>
 #include <stdio.h>
 
 #include "base/buffer.h"
 #include "base/units.h"
+#include "cli/option_words.h"
 
 /* getopt_long() gives this plus the option's index for a long option. */
 #define LONG_OPTION 256
@@ -24,16 +26,43 @@ size_t command_options(const struct command *command, struct option_list *option
     return command->gather_options ? command->gather_options(options) : command->settings_size;
 }
 
-static void print_help(const struct command *command, const struct option_list *options)
+static void print_option(const struct option_spec *spec)
 {
-    printf("Usage: rearview %s [OPTIONS]%s%s\n\n%s.\n\nOptions:\n", command->name,
-           *command->operands ? " " : "", command->operands, command->summary);
-    vec_each (spec, options) {
-        int width = spec->letter ? printf("  -%c, ", spec->letter) : printf("      ");
-        width += printf(spec->kind == OPTION_MAYBE_TEXTS ? "--%s[=%s]" : "--%s %s", spec->name,
-                        spec->value_name ? spec->value_name : "");
-        printf("%*s%s\n", MAX(HELP_COLUMN - width, 1), "", spec->help);
+    int width = spec->letter ? printf("  -%c, ", spec->letter) : printf("      ");
+    width += printf(spec->kind == OPTION_MAYBE_TEXTS ? "--%s[=%s]" : "--%s %s", spec->name,
+                    spec->value_name ? spec->value_name : "");
+    printf("%*s%s\n", MAX(HELP_COLUMN - width, 1), "", spec->help);
+}
+
+/* Prints the group's options, and takes them off the list. */
+static void print_group(const struct option_group *group, struct option_list *options)
+{
+    char *names = must_strdup(group->names), *rest = names;
+    size_t before = options->count;
+    for (const char *glob; (glob = strtok_r(NULL, " ", &rest));) {
+        for (size_t i = 0; i < options->count;) {
+            if (fnmatch(glob, options->items[i].name, 0) != 0) {
+                i++;
+                continue;
+            }
+            if (options->count == before)
+                printf("\n%s:\n", group->title);
+            print_option(&options->items[i]);
+            vec_remove(options, i, 1);
+        }
     }
+    free(names);
+}
+
+static void print_help(const struct command *command, struct option_list *options)
+{
+    printf("Usage: rearview %s [OPTIONS]%s%s\n\n%s.\n", command->name,
+           *command->operands ? " " : "", command->operands, command->summary);
+    for (const struct option_group *group = command->groups; group && group->title; group++)
+        print_group(group, options);
+    puts(command->groups ? "\nOther options:" : "\nOptions:");
+    vec_each (spec, options)
+        print_option(spec);
     printf("%-*s%s\n\nExamples:\n%s", HELP_COLUMN, "  -h, --help", "Show this help",
            command->examples);
 }
@@ -50,7 +79,7 @@ static int store_value(const struct option_spec *spec, const char *text, void *s
     if (spec->kind == OPTION_FLAG) {
         *(bool *)field = true;
     } else if (text && !*text) {
-        return error_usage(err, "--%s needs a value", spec->name);
+        return option_lacks_value(spec, NULL, err);
     } else if (spec->kind == OPTION_TEXTS || spec->kind == OPTION_MAYBE_TEXTS) {
         struct option_texts *texts = field;
         if (texts->count == MAX_REPEATS)
@@ -89,7 +118,7 @@ static const struct option_spec *find_spec(const struct option_list *options, in
 
 /* Returns 1 if help was asked for. */
 static int parse_options(const struct command *command, const struct option_list *options, int argc,
-                         char **argv, void *settings, struct error *err)
+                         char **argv, void *settings, struct option_words *words, struct error *err)
 {
     VEC(struct option) longs = {0};
     struct buffer letters = {0};
@@ -108,13 +137,16 @@ static int parse_options(const struct command *command, const struct option_list
     buffer_string(&letters, "h");
 
     int result = 0;
-    for (int code; result == 0 && (code = getopt_long(argc, argv, (char *)letters.items,
-                                                      longs.items, NULL)) != -1;) {
+    for (int code;
+         result == 0 && (result = option_check_dashes(words, err)) == 0 &&
+         (code = getopt_long(argc, argv, (char *)letters.items, longs.items, NULL)) != -1;) {
         const struct option_spec *spec = find_spec(options, code);
+        const char *value;
         if (spec && spec->kind == OPTION_PAIR)
             result = store_pair(spec, argc, argv, settings, err);
         else if (spec)
-            result = store_value(spec, optarg, settings, err);
+            result = option_take_value(words, spec, &value, err)
+                         ?: store_value(spec, value, settings, err);
         else if (code == 'h')
             result = 1;
         else if (code == ':')
@@ -122,7 +154,7 @@ static int parse_options(const struct command *command, const struct option_list
         else if (optopt > 0 && optopt < LONG_OPTION)
             result = error_usage(err, "unknown option '-%c'", optopt);
         else
-            result = error_usage(err, "unknown option '%s'", argv[optind - 1]);
+            result = option_unknown(words, argv[optind - 1], err);
     }
     vec_free(&longs);
     vec_free(&letters);
@@ -133,7 +165,8 @@ int command_run(const struct command *command, int argc, char **argv, struct err
 {
     struct option_list options = {0};
     void *settings = must_calloc(1, command_options(command, &options));
-    int result = parse_options(command, &options, argc, argv, settings, err);
+    struct option_words words = {&options, .argv = argv};
+    int result = parse_options(command, &options, argc, argv, settings, &words, err);
     unsigned count = (unsigned)(argc - optind);
     if (result == 1) {
         print_help(command, &options);
@@ -146,6 +179,7 @@ int command_run(const struct command *command, int argc, char **argv, struct err
     } else if (result == 0) {
         result = command->run(settings, argv + optind, err);
     }
+    vec_free_objects(&words.made);
     free(settings);
     vec_free(&options);
     return result;

@@ -7,6 +7,12 @@
 
 NAMED_VEC(option_list, struct option_spec);
 
+/* A heading in --help. */
+struct option_group {
+    const char *title;
+    const char *names; /* Of long options, as globs that are separated by spaces. */
+};
+
 struct command {
     const char *name, *operands, *summary, *examples;
     const char *link; /* If not NULL, the program is this command when it is run by that name. */
@@ -16,6 +22,10 @@ struct command {
     /* In place of those two, for a command whose options come from several tables. It appends the
      * options, and returns the size of the settings. */
     size_t (*gather_options)(struct option_list *options);
+
+    /* If not NULL, --help lists each option in the first of these that names it. It ends with a
+     * NULL title. */
+    const struct option_group *groups;
 
     unsigned min_operands, max_operands;
     bool operands_are_a_command; /* Then the first of them ends the options. */

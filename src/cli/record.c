@@ -60,6 +60,18 @@ static const struct option_spec clock_options[] = {
     {0},
 };
 
+static const struct option_group groups[] = {
+    {"Common options", "pid output on-stall on-slow keep-slowest last duration"},
+    {"What else to record", "tid uid cgroup all-cpus cpu"},
+    {"Triggers and snapshots", "on-* label* *semaphore* after snapshots then"},
+    {"History", "memory spool stream name clock"},
+    {"Samples", "frequency event period stack-size sampler branches regs"},
+    {"Buffers", "per-core per-thread buffer-size total-size-limit threads"},
+    {"Every call", "calls no-calls min-duration intel-pt pt-*"},
+    {"GPUs", "vulkan i915* metrics-dir"},
+    {0},
+};
+
 static size_t trigger_offset(size_t index)
 {
     return sizeof(struct settings) + index * sizeof(struct option_texts);
@@ -212,6 +224,7 @@ const struct command record_command = {
                 "  sudo rearview record -a -d 10s\n"
                 "  rearview record --stream -o build.rv -- make\n",
     .gather_options = gather_options,
+    .groups = groups,
     .max_operands = UINT_MAX,
     .operands_are_a_command = true,
     .run = run,

@@ -5,13 +5,20 @@
 #include "base/units.h"
 #include "target/cgroups.h"
 
+#define SPACES " \t\r\n"
+
+/* pidof puts spaces between ids, and pgrep line ends. A name can have a space in it. */
 static void split_words(const struct option_texts *texts, struct scope_storage *storage)
 {
     for (size_t i = 0; i < texts->count; i++) {
         char *copy = must_strdup(texts->items[i]), *rest = copy;
-        for (const char *word; (word = strtok_r(NULL, ",", &rest));) {
-            word += strspn(word, " ");
-            vec_push(&storage->words, must_strdup(word));
+        for (char *word; (word = strtok_r(NULL, ",\r\n", &rest));) {
+            word += strspn(word, SPACES);
+            for (size_t size = strlen(word); size && strchr(SPACES, word[size - 1]);)
+                word[--size] = '\0';
+            const char *gaps = word[strspn(word, "0123456789" SPACES)] ? "" : SPACES;
+            for (const char *part; (part = strtok_r(NULL, gaps, &word));)
+                vec_push(&storage->words, must_strdup(part));
         }
         free(copy);
     }

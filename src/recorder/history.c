@@ -1,20 +1,9 @@
-#include <errno.h>
-
 #include "recorder/state.h"
 
 #define FLUSH_NS (50 * MILLISECOND)
 
-/* A GPU runs a few frames behind its program. */
-#define GPU_LAG_NS (100 * MILLISECOND)
-
-static void accept_trigger(struct recorder *recorder, const struct event *event)
-{
-    vec_each (source, &recorder->sources)
-        if ((*source)->type->freeze)
-            (*source)->type->freeze(*source, event);
-    pending_add(&recorder->pending, event,
-                MAX(recorder->config.after_ns, recorder->expects_gpu ? GPU_LAG_NS : 0));
-}
+/* Two clocks that are read in turn can seem to differ by less than this. */
+#define SHORTEST_SUSPEND_NS (10 * MILLISECOND)
 
 static void accept_change(void *context, const struct task_change *change)
 {
@@ -30,7 +19,7 @@ static void accept_event(void *context, const struct event *event)
     store_add(recorder->store, is_trigger ? RV_STREAM_MARKS : RV_STREAM_THREADS, event);
     recorder->trigger_count += event->type == EVENT_TRIGGER;
     if (is_trigger)
-        accept_trigger(recorder, event);
+        snapshots_add_trigger(recorder, event);
     else if (event->type == EVENT_LOSS)
         recorder->loss_count += event->loss.count;
     else
@@ -78,8 +67,31 @@ static void expect_gpu(void *context)
     ((struct recorder *)context)->expects_gpu = true;
 }
 
+/* How long the machine has been suspended since it was booted. */
+static uint64_t time_suspended_ns(void)
+{
+    struct clock_pair now = clock_correlate(CLOCK_MONOTONIC, CLOCK_BOOTTIME);
+    return minus(now.other_ns, now.time_ns);
+}
+
+static void notice_suspend(struct recorder *recorder)
+{
+    uint64_t length_ns = minus(time_suspended_ns(), recorder->suspended_ns);
+    if (length_ns < SHORTEST_SUSPEND_NS)
+        return;
+    recorder->suspended_ns += length_ns;
+    char *reason = must_format(
+        "suspends of the machine, for %s, %s", format_duration(length_ns).text,
+        recorder->config.clock == CLOCK_BOOTTIME
+            ? "which waits and triggers count as their own time"
+            : "which the clock leaves out, so earlier times of day read that much too late");
+    loss_send(recorder->host.sink, recorder->now_ns, 1, reason);
+    free(reason);
+}
+
 void history_open(struct recorder *recorder)
 {
+    recorder->suspended_ns = time_suspended_ns();
     struct sink sink = {accept_event, recorder};
     recorder->store = store_new(clock_now_ns(recorder->config.clock), recorder->config.last_ns,
                                 recorder->config.memory_bytes);
@@ -103,9 +115,8 @@ void history_open(struct recorder *recorder)
                                           .context = recorder};
 }
 
-uint64_t history_start_ns(const struct recorder *recorder)
+uint64_t history_start_ns(const struct recorder *recorder, const struct pending *pending)
 {
-    const struct pending *pending = &recorder->pending;
     uint64_t start_ns =
         minus(pending->count ? pending->earliest_ns : recorder->now_ns, recorder->config.last_ns);
     if (recorder->mark_count)
@@ -127,17 +138,17 @@ void history_drain(struct recorder *recorder, bool thoroughly)
         now_ns = MIN(now_ns, until_ns);
     }
     recorder->now_ns = now_ns;
+    notice_suspend(recorder);
     triggers_tick(recorder->triggers, now_ns);
 
     /* A call that is about to fire its trigger may be older than the window. */
     uint64_t longest_ns = 0;
     for (size_t i = 0; i < recorder->config.triggers.count; i++)
         longest_ns = MAX(longest_ns, recorder->config.triggers.items[i].limit_ns);
-    store_advance(recorder->store, now_ns, minus(history_start_ns(recorder), longest_ns));
+    store_advance(recorder->store, now_ns, minus(snapshots_start_ns(recorder), longest_ns));
 }
 
-/* It shares the recorder's strings. */
-static struct recording_info info_until_now(const struct recorder *recorder)
+struct recording_info history_info(const struct recorder *recorder)
 {
     struct recording_info info = recorder->info;
     info.end_ns = recorder->now_ns;
@@ -145,52 +156,14 @@ static struct recording_info info_until_now(const struct recorder *recorder)
     return info;
 }
 
-struct snapshot *history_snapshot(struct recorder *recorder)
+struct snapshot *history_snapshot(struct recorder *recorder, const struct pending *pending,
+                                  struct snapshot *earlier)
 {
-    struct recording_info info = info_until_now(recorder);
-    info.start_ns = history_start_ns(recorder);
-    return store_snapshot(recorder->store, &info);
-}
-
-static bool takes_series(const struct recorder *recorder)
-{
-    return recorder->options->snapshots || recorder->options->keep_slowest;
-}
-
-static struct save_job job_for_pending(const struct recorder *recorder)
-{
-    const struct pending *pending = &recorder->pending;
-    return (struct save_job){
-        .headline = pending->count ? pending_headline(pending, &recorder->config.triggers) : NULL,
-        .triggers_from_ns = pending->count ? pending->earliest_ns : UINT64_MAX,
-        .client = -1,
-    };
-}
-
-/* Returns whether it was wanted. */
-static bool save_numbered(struct recorder *recorder)
-{
-    const struct record_options *options = recorder->options;
-    char *obsolete;
-    char *path = series_next(&recorder->series, options->output, options->keep_slowest,
-                             pending_severity_ns(&recorder->pending, recorder->now_ns), &obsolete);
-    if (path) {
-        struct save_job job = job_for_pending(recorder);
-        job.path = path;
-        job.obsolete = obsolete;
-        job.snapshot = history_snapshot(recorder);
-        saver_submit(&recorder->saver, job);
-    }
-    pending_clear(&recorder->pending);
-    vec_each (source, &recorder->sources)
-        if ((*source)->type->thaw)
-            (*source)->type->thaw(*source);
-    return path;
-}
-
-static bool series_is_full(const struct recorder *recorder)
-{
-    return recorder->options->snapshots && recorder->series.count >= recorder->options->snapshots;
+    struct recording_info info = history_info(recorder);
+    info.start_ns = history_start_ns(recorder, pending);
+    info.triggers_from_ns = pending->count ? pending->earliest_ns : 0;
+    info.severity_ns = pending_severity_ns(pending, recorder->now_ns);
+    return store_snapshot_again(recorder->store, &info, earlier);
 }
 
 void history_serve_dump(struct recorder *recorder)
@@ -198,59 +171,4 @@ void history_serve_dump(struct recorder *recorder)
     if (recorder->wants_dump)
         request_dump(recorder, -1, -1);
     recorder->wants_dump = false; /* Any that its drain found are in that dump. */
-}
-
-void history_serve_triggers(struct recorder *recorder)
-{
-    if (!pending_is_due(&recorder->pending, recorder->now_ns))
-        return;
-    /* A flush can copy hundreds of megabytes of trace, which is wasted on a snapshot that is not
-     * slow enough to keep. */
-    if (series_wants(&recorder->series, recorder->options->keep_slowest,
-                     pending_severity_ns(&recorder->pending, recorder->now_ns)))
-        history_drain(recorder, true);
-    if (!pending_is_due(&recorder->pending, recorder->now_ns))
-        return; /* Another has just joined it. */
-    if (takes_series(recorder))
-        save_numbered(recorder);
-    recorder->is_stopping |= !takes_series(recorder) || series_is_full(recorder);
-}
-
-static void finish_stream(struct recorder *recorder, struct save_job job)
-{
-    struct saver *saver = &recorder->saver;
-    struct recording_info info = info_until_now(recorder);
-    store_stream_finish(recorder->store, &info);
-    if (!store_stream_error(recorder->store)) {
-        saver_submit(saver, job);
-        return;
-    }
-    saver_wait(saver);
-    errno = store_stream_error(recorder->store);
-    saver->failed = output_failed(job.path, &saver->failure);
-    rv_file_close(&saver->last);
-    free(job.path);
-    free(job.headline);
-}
-
-void history_save_last(struct recorder *recorder, bool target_may_have_failed)
-{
-    const struct record_options *options = recorder->options;
-    bool is_saved = series_is_full(recorder) ||
-                    (takes_series(recorder) && recorder->pending.count && save_numbered(recorder));
-    /* After a series, the last seconds matter only if they may show a crash, or hold markers. */
-    bool is_dull = recorder->series.count && !target_may_have_failed && !recorder->mark_count;
-    if (!recorder->config.is_streamed && (is_saved || is_dull))
-        return;
-    struct save_job job = job_for_pending(recorder);
-    job.path = must_strdup(options->output);
-    job.is_last = true;
-    if (recorder->config.triggers.count && !recorder->trigger_count)
-        job.headline = must_strdup("no trigger fired");
-    if (recorder->config.is_streamed) {
-        finish_stream(recorder, job);
-    } else {
-        job.snapshot = history_snapshot(recorder);
-        saver_submit(&recorder->saver, job);
-    }
 }

@@ -89,7 +89,7 @@ static int run(struct recorder *recorder)
             control_server_serve(&recorder->control, request_handle, recorder);
         history_drain(recorder, false);
         history_serve_dump(recorder);
-        history_serve_triggers(recorder);
+        snapshots_serve(recorder);
         if (recorder->check_at_ns && recorder->now_ns >= recorder->check_at_ns)
             check_late(recorder);
         if (recorder->now_ns - shown_ns >= STATUS_LINE_NS) {
@@ -137,7 +137,6 @@ static void outlive_command(struct recorder *recorder)
         }
         forward(recorder, take_signals(recorder, 0));
     }
-    saver_add_outcome(&recorder->saver, &recorder->info);
 }
 
 static int finish(struct recorder *recorder, int signal)
@@ -150,11 +149,11 @@ static int finish(struct recorder *recorder, int signal)
     control_server_close(&recorder->control);
     forward(recorder, signal);
     /* Closing events takes a while, so a trigger's file goes first. */
-    if (!recorder->pending.count)
+    if (!snapshots_are_waiting(recorder))
         close_sources(recorder);
-    history_save_last(recorder, !signal && roots_may_have_failed(&recorder->roots));
+    snapshots_save_last(recorder, !signal && roots_may_have_failed(&recorder->roots));
     close_sources(recorder);
-    saver_wait(&recorder->saver);
+    saver_finish(&recorder->saver);
     vec_each (client, &recorder->stoppers)
         control_answer(*client, !saver->failed, saver->failed ? saver->failure.text : saver->message ?: "stopped");
     /* It is said here, since the command may run on for long. */
@@ -162,6 +161,8 @@ static int finish(struct recorder *recorder, int signal)
         say("%s", saver->failure.text);
     if (recorder->roots.is_launched && !recorder->info.outcome)
         outlive_command(recorder);
+    if (recorder->roots.is_launched)
+        saver_add_outcome(&recorder->saver, &recorder->info);
     return saver->failed                 ? EXIT_FAILURE
            : recorder->roots.is_launched ? roots_exit_status(&recorder->roots)
                                          : 0;
@@ -184,8 +185,7 @@ int recorder_run(const struct record_options *options, struct error *err)
     store_free(recorder.store);
     signals_close(&recorder.signals);
     roots_close(&recorder.roots);
-    pending_clear(&recorder.pending);
-    series_free(&recorder.series);
+    snapshots_free(&recorder.snapshots);
     vec_free(&recorder.stoppers);
     info_free(&recorder.info);
     return result;

@@ -41,7 +41,7 @@ static const char *dump_refusal(const struct recorder *recorder, int fd)
 
 void request_dump(struct recorder *recorder, int client, int fd)
 {
-    const char *refusal = dump_refusal(recorder, fd), *output = recorder->options->output;
+    const char *refusal = dump_refusal(recorder, fd);
     if (refusal) {
         if (fd >= 0)
             close(fd);
@@ -52,16 +52,11 @@ void request_dump(struct recorder *recorder, int client, int fd)
         return;
     }
     history_drain(recorder, true);
-    struct snapshot *snapshot = history_snapshot(recorder);
-    if (fd >= 0) {
+    struct snapshot *snapshot = history_snapshot(recorder, &recorder->snapshots.pending, NULL);
+    if (fd >= 0)
         saver_dump(&recorder->saver, snapshot, fd, client);
-        return;
-    }
-    char *path =
-        series_next_dump(&recorder->series, output_is_in_place(output) ? "rearview.rv" : output);
-    saver_submit(
-        &recorder->saver,
-        (struct save_job){.snapshot = snapshot, .path = path, .is_dump = true, .client = client});
+    else
+        saver_submit(&recorder->saver, (struct save_job){SAVE_DUMP, snapshot, .client = client});
 }
 
 struct status {
@@ -73,7 +68,7 @@ static struct status measure(const struct recorder *recorder)
     struct store_usage usage = store_usage(recorder->store);
     uint64_t from_ns = recorder->config.is_streamed
                            ? recorder->info.began_ns
-                           : MAX(usage.whole_from_ns, history_start_ns(recorder));
+                           : MAX(usage.whole_from_ns, snapshots_start_ns(recorder));
     return (struct status){minus(recorder->now_ns, recorder->info.began_ns),
                            minus(recorder->now_ns, from_ns), usage.size_bytes};
 }
@@ -123,7 +118,7 @@ static char *status_json(const struct recorder *recorder)
     json_number(&json, "history_bytes", status.history_bytes);
     json_number(&json, "markers", recorder->mark_count);
     json_number(&json, "triggers", recorder->trigger_count);
-    json_number(&json, "snapshots", recorder->series.count);
+    json_number(&json, "snapshots", recorder->saver.numbered_count);
     json_number(&json, "lost", recorder->loss_count);
     json_close(&json, '}');
     fclose(json.out);

@@ -1,6 +1,8 @@
 #include "recorder/saver.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -9,10 +11,18 @@
 #include "recorder/then.h"
 #include "store/record.h"
 
+#define FIRST_RETRY_NS (125 * MILLISECOND)
+#define LONGEST_RETRY_NS (4 * SECOND)
+
 struct work {
     struct saver *saver;
     struct save_job job;
-    int fd;
+    uint64_t triggers_from_ns;
+    char *path;     /* NULL until it has been named. */
+    char *obsolete; /* A file to remove once this one is written, or NULL. */
+    bool has_failed;
+    struct error failure;
+    int fd; /* For a client's dump. */
 };
 
 static struct work *work_new(struct saver *saver, struct save_job job)
@@ -24,18 +34,34 @@ static struct work *work_new(struct saver *saver, struct save_job job)
 
 static void work_free(struct work *work)
 {
-    free(work->job.path);
+    snapshot_free(work->job.snapshot);
     free(work->job.headline);
-    free(work->job.obsolete);
+    free(work->path);
+    free(work->obsolete);
     free(work);
 }
 
-void saver_open(struct saver *saver, const struct record_options *options)
+static void resume_series(void *context)
 {
+    struct saver *saver = context;
+    for (unsigned kind = 0; kind < SAVE_OWN; kind++)
+        series_resume(&saver->series[kind], saver->series_name);
+    saver->threshold_ns = series_threshold_ns(&saver->series[SAVE_NUMBERED]);
+}
+
+void saver_open(struct saver *saver, const struct record_options *options, char *series_name)
+{
+    const char *output = output_is_in_place(options->output) ? "rearview.rv" : options->output;
     saver->options = options;
+    saver->series_name = series_name;
+    saver->series[SAVE_NUMBERED] = (struct series){output, "", .most_kept = options->keep_slowest};
+    saver->series[SAVE_CRASH] =
+        (struct series){output, "crash-", options->keep_slowest, .keeps_newest = true};
+    saver->series[SAVE_DUMP] = (struct series){output, .label = "dump-"};
     saver->files = worker_new("rearview-save");
     saver->dumps = worker_new("rearview-dump");
     saver->hooks = worker_new("rearview-then");
+    worker_submit(saver->files, resume_series, saver);
 }
 
 /* The old file goes only now, since its own command may have been waiting its turn. */
@@ -43,72 +69,291 @@ static void follow_up(void *context)
 {
     struct work *work = context;
     const struct record_options *options = work->saver->options;
-    if (work->job.obsolete)
-        unlink(work->job.obsolete);
+    if (work->obsolete)
+        unlink(work->obsolete);
     if (options->then)
-        then_run(options->then, work->job.path, strcmp(options->output, "-") == 0);
+        then_run(options->then, work->path, strcmp(options->output, "-") == 0);
     work_free(work);
 }
 
-static int write_file(const struct work *work, struct rv_file *file, struct error *err)
+/* Takes the work. `rv_fd` is -1 if the recording cannot be read back. */
+static void announce(struct work *work, const struct rv_file *file, int rv_fd)
 {
-    if (rv_file_open(file, work->job.path, work->saver->options->convert, err) < 0)
-        return -1;
-    return snapshot_write(work->job.snapshot, file->fd) < 0 ? rv_file_failed(file, err)
-                                                            : rv_file_publish(file, err);
-}
-
-static void announce(const struct work *work, const struct rv_file *file)
-{
-    const struct save_job *job = &work->job;
-    char *message = rv_file_describe(file);
-    say("%s%s%s", job->headline ?: "", job->headline ? "; " : "", message);
+    struct saver *saver = work->saver;
+    struct save_job *job = &work->job;
+    const char *headline = work->has_failed ? NULL : job->headline;
+    free(saver->message);
+    saver->message = rv_file_describe(file);
+    say("%s%s%s%s", headline ?: "", headline ? "; " : "", saver->message,
+        job->is_early ? ", and will write it again when that is over" : "");
     if (job->client >= 0) {
-        char *whole = realpath(job->path, NULL);
-        control_answer(job->client, true, whole ?: job->path);
+        char *whole = realpath(work->path, NULL);
+        control_answer(job->client, true, whole ?: work->path);
         free(whole);
     }
-    bool is_readable = job->snapshot || !file->output.in_place;
-    if (!job->is_dump && is_readable)
-        work->saver->options->describe(file->fd, file->output.in_place ? NULL : job->path,
-                                       job->triggers_from_ns);
-    free(work->saver->message);
-    work->saver->message = message;
+    if (job->kind != SAVE_DUMP && rv_fd >= 0 && !work->has_failed)
+        saver->options->describe(rv_fd, file->output.in_place ? NULL : work->path,
+                                 work->triggers_from_ns);
+    snapshot_free(job->snapshot);
+    job->snapshot = NULL;
+    worker_submit(saver->hooks, follow_up, work);
+}
+
+static int write_file(struct work *work, struct rv_file *file, rv_converter convert)
+{
+    if (rv_file_open(file, work->path, convert, &work->failure) < 0)
+        return -1;
+    return snapshot_write(work->job.snapshot, file->fd) < 0 ? rv_file_failed(file, &work->failure)
+                                                            : rv_file_publish(file, &work->failure);
+}
+
+static struct series_file series_file_of(const struct work *work)
+{
+    const struct recording_info *info = snapshot_info(work->job.snapshot);
+    return (struct series_file){0, work->job.id, info->severity_ns, info->cause};
+}
+
+/* Gives the work its path. False if the series does not want it. */
+static bool name_file(struct work *work, struct series_file *entry)
+{
+    struct saver *saver = work->saver;
+    free(work->path);
+    work->path = NULL;
+    if (work->job.kind == SAVE_OWN) {
+        work->path = must_strdup(saver->options->output);
+        return true;
+    }
+    struct series *series = &saver->series[work->job.kind];
+    uint64_t most = work->job.kind == SAVE_NUMBERED ? saver->options->snapshots : 0;
+    if (most && saver->numbered_count >= most && !series_find(series, entry->id))
+        return false;
+    entry->number = series_number(series, *entry);
+    work->path = entry->number ? series_path(series, entry->number) : NULL;
+    return work->path;
+}
+
+static void add_to_series(struct work *work, struct series_file entry)
+{
+    struct saver *saver = work->saver;
+    struct series *series = &saver->series[work->job.kind];
+    saver->numbered_count += work->job.kind == SAVE_NUMBERED && !series_find(series, entry.id);
+    uint64_t obsolete = series_add(series, entry, work->job.is_early);
+    work->obsolete = obsolete ? series_path(series, obsolete) : NULL;
+    saver->threshold_ns = series_threshold_ns(&saver->series[SAVE_NUMBERED]);
+}
+
+/* Takes the work, unless it returns false for a write that failed. */
+static bool try_to_save(struct work *work)
+{
+    struct saver *saver = work->saver;
+    struct series_file entry = series_file_of(work);
+    if (!name_file(work, &entry)) {
+        work_free(work);
+        return true;
+    }
+    struct rv_file file;
+    if (write_file(work, &file, saver->options->convert) < 0) {
+        rv_file_close(&file);
+        return false;
+    }
+    if (work->job.kind != SAVE_OWN) {
+        add_to_series(work, entry);
+        announce(work, &file, file.fd);
+        rv_file_close(&file);
+        return true;
+    }
+    rv_file_close(&saver->own);
+    saver->own = file;
+    saver->own_has_outcome = snapshot_info(work->job.snapshot)->outcome;
+    announce(work, &file, file.fd);
+    return true;
+}
+
+/* What went into a pipe cannot be taken back, so that is not tried twice. */
+static bool can_retry(const struct work *work)
+{
+    return work->job.kind != SAVE_OWN || !output_is_in_place(work->path);
+}
+
+static void count_held(struct saver *saver)
+{
+    unsigned count = 0;
+    vec_each (work, &saver->held)
+        count += can_retry(*work);
+    saver->held_count = count;
+}
+
+/* The disk may be full, so the copy that is read back is in memory. */
+static void explain_unwritten(const struct work *work)
+{
+    int fd = memfd_create("snapshot", MFD_CLOEXEC);
+    if (fd >= 0 && snapshot_write(work->job.snapshot, fd) == 0)
+        work->saver->options->describe(fd, NULL, work->triggers_from_ns);
+    file_close(&fd);
+}
+
+/* A crash, a dump and the recording's own file all outrank the numbered snapshots. */
+static uint64_t worth(const struct work *work)
+{
+    return work->job.kind == SAVE_NUMBERED ? snapshot_info(work->job.snapshot)->severity_ns
+                                           : UINT64_MAX - (SAVE_OWN - work->job.kind);
+}
+
+/* The held snapshots may take as much memory as the history, except that one always stays. */
+static void limit_held(struct saver *saver)
+{
+    while (saver->held.count > 1) {
+        size_t size = 0, least = 0;
+        for (size_t i = 0; i < saver->held.count; i++) {
+            size += snapshot_size(saver->held.items[i]->job.snapshot);
+            least = worth(saver->held.items[i]) <= worth(saver->held.items[least]) ? i : least;
+        }
+        if (size <= saver->options->source.memory_bytes)
+            return;
+        struct work *work = saver->held.items[least];
+        say("the unwritten snapshots fill --memory, so one is given up: %s",
+            work->job.headline ?: work->path);
+        saver->failed = error_set(&saver->failure, "a snapshot could not be written");
+        work_free(work);
+        vec_remove(&saver->held, least, 1);
+    }
+}
+
+static void hold(struct work *work)
+{
+    struct saver *saver = work->saver;
+    const char *headline = work->job.headline;
+    say("%s%s%s", headline ?: "", headline ? "; " : "", work->failure.text);
+    if (work->job.kind != SAVE_DUMP)
+        explain_unwritten(work);
+    if (can_retry(work))
+        say("the snapshot is kept in memory until it can be written");
+    work->has_failed = true;
+    vec_push(&saver->held, work);
+    limit_held(saver);
+}
+
+static void forget_held(struct saver *saver, uint64_t id)
+{
+    for (size_t i = saver->held.count; id && i--;) {
+        if (saver->held.items[i]->job.id == id) {
+            work_free(saver->held.items[i]);
+            vec_remove(&saver->held, i, 1);
+        }
+    }
 }
 
 static void save(void *context)
 {
     struct work *work = context;
     struct saver *saver = work->saver;
-    struct rv_file own = {0}, *file = work->job.is_last ? &saver->last : &own;
-    struct error err;
-    int result = work->job.snapshot ? write_file(work, file, &err) : 0;
-    if (work->job.snapshot)
-        snapshot_free(work->job.snapshot);
-    saver->dumps_waiting -= work->job.is_dump;
-    if (result == 0) {
-        announce(work, file);
-        rv_file_close(&own);
-        worker_submit(saver->hooks, follow_up, work);
-        return;
+    struct recording_info *info = snapshot_info(work->job.snapshot);
+    bool is_dump = work->job.kind == SAVE_DUMP;
+    work->triggers_from_ns = info->triggers_from_ns ?: UINT64_MAX;
+    if (work->job.kind < SAVE_DUMP)
+        info->series = must_strdup(saver->series_name);
+    forget_held(saver, work->job.id);
+    bool is_done = try_to_save(work);
+    if (!is_done && work->job.client >= 0) {
+        say("%s", work->failure.text);
+        control_answer(work->job.client, false, work->failure.text);
+        work_free(work);
+    } else if (!is_done) {
+        hold(work);
     }
-    rv_file_close(file);
-    if (work->job.client >= 0)
-        control_answer(work->job.client, false, err.text);
-    if (!work->job.is_last)
-        say("%s", err.text);
-    if (!work->job.is_dump) {
-        saver->failed = true;
-        error_fill(&saver->failure, false, "%s",
-                   work->job.is_last ? err.text : "a snapshot could not be written");
-    }
-    work_free(work);
+    count_held(saver);
+    saver->dumps_waiting -= is_dump;
+    saver->jobs_waiting--;
 }
 
 void saver_submit(struct saver *saver, struct save_job job)
 {
-    saver->dumps_waiting += job.is_dump;
+    saver->dumps_waiting += job.kind == SAVE_DUMP;
+    saver->jobs_waiting++;
     worker_submit(saver->files, save, work_new(saver, job));
+}
+
+static void retry(void *context)
+{
+    struct saver *saver = context;
+    size_t left = 0;
+    vec_each (work, &saver->held)
+        if (!can_retry(*work) || !try_to_save(*work))
+            saver->held.items[left++] = *work;
+    saver->held.count = left;
+    count_held(saver);
+    saver->jobs_waiting--;
+}
+
+static void submit_retry(struct saver *saver)
+{
+    saver->jobs_waiting++;
+    worker_submit(saver->files, retry, saver);
+}
+
+void saver_tick(struct saver *saver, uint64_t now_ns)
+{
+    if (!saver->held_count) {
+        saver->retry_delay_ns = FIRST_RETRY_NS;
+    } else if (now_ns >= saver->retry_at_ns && !saver->jobs_waiting) {
+        saver->retry_at_ns = now_ns + saver->retry_delay_ns;
+        saver->retry_delay_ns = MIN(2 * saver->retry_delay_ns, LONGEST_RETRY_NS);
+        submit_retry(saver);
+    }
+}
+
+static bool rescue_to(const struct work *work, const char *folder)
+{
+    char *path = must_format("%s/rearview-XXXXXX.rv", folder);
+    int fd = mkostemps(path, strlen(".rv"), O_CLOEXEC);
+    bool is_written = fd >= 0 && snapshot_write(work->job.snapshot, fd) == 0 && fsync(fd) == 0;
+    if (is_written) {
+        output_give_to_sudo_user(fd);
+        say("wrote %s in place of %s", path, work->path);
+    } else if (fd >= 0) {
+        unlink(path);
+    }
+    file_close(&fd);
+    free(path);
+    return is_written;
+}
+
+/* The second folder is in memory, for when the first is on the same full disk. */
+static void rescue(void *context)
+{
+    struct saver *saver = context;
+    const char *temporary = getenv("TMPDIR");
+    vec_each (work, &saver->held) {
+        if (!rescue_to(*work, temporary && *temporary ? temporary : "/tmp"))
+            rescue_to(*work, "/dev/shm");
+        saver->failed = true;
+        saver->failure = (*work)->failure;
+        work_free(*work);
+    }
+    vec_free(&saver->held);
+}
+
+void saver_finish(struct saver *saver)
+{
+    submit_retry(saver);
+    worker_submit(saver->files, rescue, saver);
+    saver_wait(saver);
+}
+
+static void announce_stream(void *context)
+{
+    struct work *work = context;
+    const struct rv_file *file = &work->saver->own;
+    announce(work, file, file->output.in_place ? -1 : file->fd);
+}
+
+void saver_announce_stream(struct saver *saver, char *headline, uint64_t triggers_from_ns)
+{
+    struct work *work =
+        work_new(saver, (struct save_job){SAVE_OWN, .headline = headline, .client = -1});
+    work->path = must_strdup(saver->options->output);
+    work->triggers_from_ns = triggers_from_ns ?: UINT64_MAX;
+    worker_submit(saver->files, announce_stream, work);
 }
 
 static void dump(void *context)
@@ -117,7 +362,6 @@ static void dump(void *context)
     bool written = snapshot_write(work->job.snapshot, work->fd) == 0;
     char *cause = must_format("%d", written ? 0 : errno);
     close(work->fd);
-    snapshot_free(work->job.snapshot);
     work->saver->dumps_waiting--;
     /* The client knows the file's name, so it makes the message. */
     control_answer(work->job.client, true, cause);
@@ -152,8 +396,8 @@ void saver_wait(struct saver *saver)
 
 void saver_add_outcome(struct saver *saver, const struct recording_info *info)
 {
-    const struct output *output = &saver->last.output;
-    if (!output->path || saver->last.convert)
+    const struct output *output = &saver->own.output;
+    if (!output->path || saver->own.convert || saver->own_has_outcome)
         return;
     struct buffer record = {0};
     record_put_info(&record, &(struct recording_info){.outcome = info->outcome,
@@ -170,6 +414,9 @@ void saver_close(struct saver *saver)
     worker_free(saver->files);
     worker_free(saver->dumps);
     worker_free(saver->hooks);
-    rv_file_close(&saver->last);
+    rv_file_close(&saver->own);
+    for (unsigned kind = 0; kind < SAVE_OWN; kind++)
+        series_free(&saver->series[kind]);
+    free(saver->series_name);
     free(saver->message);
 }

@@ -1,61 +1,159 @@
 #include "recorder/series.h"
 
+#include <dirent.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/map.h"
+#include "store/record.h"
 
-static char *numbered(const char *output, const char *label, uint64_t number)
+/* A longer number is not one of ours, and counting on from it could overflow. */
+#define MAX_DIGITS 15
+
+static const char *suffix_of(const char *output)
 {
     const char *base = path_base(output), *dot = strrchr(base, '.');
-    const char *suffix = dot && dot > base ? dot : base + strlen(base);
-    return must_format("%.*s-%s%" PRIu64 "%s", (int)(suffix - output), output, label, number,
-                       suffix);
+    return dot && dot > base ? dot : base + strlen(base);
 }
 
-/* NULL while there is room for more. */
-static struct kept_snapshot *next_to_go(const struct series *series, uint64_t keep_slowest)
+char *series_path(const struct series *series, uint64_t number)
 {
-    if (!keep_slowest || series->kept.count < keep_slowest)
+    const char *suffix = suffix_of(series->output);
+    return must_format("%.*s-%s%" PRIu64 "%s", (int)(suffix - series->output), series->output,
+                       series->label, number, suffix);
+}
+
+/* 0 if the name is not one of the series. */
+static uint64_t number_in(const struct series *series, const char *name)
+{
+    const char *base = path_base(series->output), *suffix = suffix_of(series->output);
+    size_t before = (size_t)(suffix - base) + 1 + strlen(series->label);
+    if (strlen(name) <= before)
+        return 0;
+    char digits[MAX_DIGITS + 1] = "";
+    memcpy(digits, name + before, MIN(strspn(name + before, "0123456789"), MAX_DIGITS));
+    uint64_t number = strtoull(digits, NULL, 10);
+    char *path = series_path(series, number);
+    bool matches = strcmp(path_base(path), name) == 0;
+    free(path);
+    return matches ? number : 0;
+}
+
+static void adopt(struct series *series, uint64_t number, const char *name)
+{
+    char *path = series_path(series, number);
+    struct recording_info info = {0};
+    record_read_first_info(path, &info);
+    if (info.series && strcmp(info.series, name) == 0)
+        vec_push(&series->kept, (struct series_file){number, 0, info.severity_ns, info.cause});
+    info_free(&info);
+    free(path);
+}
+
+void series_resume(struct series *series, const char *name)
+{
+    char *path =
+        must_format("%.*s.", (int)(path_base(series->output) - series->output), series->output);
+    DIR *folder = opendir(path);
+    free(path);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        uint64_t number = number_in(series, entry->d_name);
+        series->last_number = MAX(series->last_number, number);
+        if (number && series->most_kept)
+            adopt(series, number, name);
+    }
+    if (folder)
+        closedir(folder);
+}
+
+struct series_file *series_find(const struct series *series, uint64_t id)
+{
+    vec_each (file, &series->kept)
+        if (id && file->id == id)
+            return file;
+    return NULL;
+}
+
+static bool is_milder(const struct series *series, const struct series_file *file,
+                      const struct series_file *other)
+{
+    if (series->keeps_newest)
+        return file->number < other->number;
+    return file->severity_ns != other->severity_ns ? file->severity_ns < other->severity_ns
+                                                   : file->number > other->number;
+}
+
+/* NULL while there is room for all. */
+static struct series_file *next_to_go(const struct series *series)
+{
+    if (!series->most_kept || series->kept.count <= series->most_kept)
         return NULL;
-    struct kept_snapshot *mildest = series->kept.items;
-    vec_each (kept, &series->kept)
-        if (kept->severity_ns < mildest->severity_ns)
-            mildest = kept;
+    struct map worst = {0}; /* By cause. */
+    vec_each (file, &series->kept) {
+        const struct series_file *known = map_pointer(&worst, file->cause);
+        if (!known || is_milder(series, known, file))
+            map_set_pointer(&worst, file->cause, file);
+    }
+    bool has_repeats = worst.count < series->kept.count;
+    struct series_file *mildest = NULL;
+    vec_each (file, &series->kept)
+        if ((!has_repeats || map_pointer(&worst, file->cause) != file) &&
+            (!mildest || is_milder(series, file, mildest)))
+            mildest = file;
+    map_free(&worst);
     return mildest;
 }
 
-bool series_wants(const struct series *series, uint64_t keep_slowest, uint64_t severity_ns)
+static bool is_taken(const struct series *series, uint64_t number)
 {
-    const struct kept_snapshot *mildest = next_to_go(series, keep_slowest);
-    return !mildest || severity_ns > mildest->severity_ns;
+    char *path = series_path(series, number);
+    bool exists = lstat(path, &(struct stat){0}) == 0;
+    free(path);
+    return exists;
 }
 
-char *series_next(struct series *series, const char *output, uint64_t keep_slowest,
-                  uint64_t severity_ns, char **obsolete)
+uint64_t series_number(struct series *series, struct series_file snapshot)
 {
-    *obsolete = NULL;
-    if (!series_wants(series, keep_slowest, severity_ns))
-        return NULL;
-    struct kept_snapshot *mildest = next_to_go(series, keep_slowest);
-    if (mildest) {
-        *obsolete = numbered(output, "", mildest->number);
-        *mildest = series->kept.items[--series->kept.count];
-    }
-    series->count++;
-    if (keep_slowest)
-        vec_push(&series->kept, (struct kept_snapshot){series->count, severity_ns});
-    return numbered(output, "", series->count);
+    const struct series_file *earlier = series_find(series, snapshot.id);
+    if (earlier)
+        return earlier->number;
+    while (is_taken(series, series->last_number + 1))
+        series->last_number++;
+    snapshot.number = series->last_number + 1;
+    vec_push(&series->kept, snapshot);
+    bool is_wanted = next_to_go(series) != vec_last(&series->kept);
+    series->kept.count--;
+    return is_wanted ? snapshot.number : 0;
 }
 
-char *series_next_dump(struct series *series, const char *output)
+uint64_t series_add(struct series *series, struct series_file file, bool will_be_rewritten)
 {
-    for (;;) {
-        char *path = numbered(output, "dump-", ++series->dump_count);
-        if (access(path, F_OK) < 0)
-            return path;
-        free(path);
-    }
+    struct series_file *earlier = series_find(series, file.id);
+    bool is_new = !earlier;
+    if (earlier)
+        *earlier = series->kept.items[--series->kept.count];
+    file.id = will_be_rewritten ? file.id : 0;
+    if (series->most_kept || will_be_rewritten)
+        vec_push(&series->kept, file);
+    series->last_number = MAX(series->last_number, file.number);
+    struct series_file *going = is_new ? next_to_go(series) : NULL;
+    if (!going)
+        return 0;
+    uint64_t number = going->number;
+    *going = series->kept.items[--series->kept.count];
+    return number;
+}
+
+uint64_t series_threshold_ns(const struct series *series)
+{
+    if (!series->most_kept || series->kept.count < series->most_kept)
+        return 0;
+    uint64_t mildest_ns = UINT64_MAX;
+    vec_each (file, &series->kept)
+        mildest_ns = MIN(mildest_ns, file->severity_ns);
+    return mildest_ns;
 }
 
 void series_free(struct series *series)

@@ -1,5 +1,5 @@
-/* The names of numbered snapshots, and which of them --keep-slowest keeps. All zeros is a new
- * series. */
+/* A series of numbered files, such as rearview-1.rv and rearview-2.rv: which number comes next, and
+ * which files --keep-slowest keeps. It goes on from the files that earlier runs have left. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,26 +7,42 @@
 
 #include "base/vec.h"
 
-struct kept_snapshot {
-    uint64_t number, severity_ns;
+struct series_file {
+    uint64_t number;
+    uint64_t id; /* Not 0 while the file is to be written again, by a snapshot with this id. */
+    uint64_t severity_ns, cause;
 };
 
+/* Set the first group, and leave the rest zero. */
 struct series {
-    uint64_t count; /* How many have been numbered. */
-    uint64_t dump_count;
-    VEC(struct kept_snapshot) kept;
+    const char *output, *label; /* rearview.rv and "dump-" give rearview-dump-1.rv. */
+    uint64_t most_kept;         /* 0 for no limit. */
+    bool keeps_newest;          /* Otherwise it keeps the slowest. */
+
+    uint64_t last_number;
+    VEC(struct series_file) kept;
 };
 
-/* Whether series_next() would give it a name. */
-bool series_wants(const struct series *series, uint64_t keep_slowest, uint64_t severity_ns);
+/* Looks for the files of earlier runs. Only .rv files whose description has `name` as its series
+ * count as kept, so no other file is ever removed. */
+void series_resume(struct series *series, const char *name);
 
-/* rearview.rv gives rearview-1.rv and so on. NULL if `keep_slowest`, unless 0, says that this one
- * is not wanted. `obsolete` gets the name of the one that it pushes out, or NULL. The caller frees
- * both. */
-char *series_next(struct series *series, const char *output, uint64_t keep_slowest,
-                  uint64_t severity_ns, char **obsolete);
+/* The file of an earlier snapshot with this id, or NULL. */
+struct series_file *series_find(const struct series *series, uint64_t id);
 
-/* rearview-dump-1.rv and so on, passing over names that are taken. */
-char *series_next_dump(struct series *series, const char *output);
+/* The number for a snapshot, or 0 if it is not to be kept. No file of that number exists, unless it
+ * has the same id. */
+uint64_t series_number(struct series *series, struct series_file snapshot);
+
+/* Notes that the file has been written. Returns the number of the one that it pushes out, or 0.
+ * The worst example of each cause goes only when every file is the worst example of its cause. */
+uint64_t series_add(struct series *series, struct series_file file, bool will_be_rewritten);
+
+/* The length of the mildest file once the series is full, and until then 0. A snapshot that is no
+ * slower is kept only for having a cause that no file has. */
+uint64_t series_threshold_ns(const struct series *series);
+
+/* The caller frees it. */
+char *series_path(const struct series *series, uint64_t number);
 
 void series_free(struct series *series);

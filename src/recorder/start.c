@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/say.h"
+#include "base/text.h"
 #include "recorder/state.h"
 #include "source/inprocess/timebase.h"
 #include "target/loader_stop.h"
@@ -67,13 +68,28 @@ static int find_target(struct recorder *recorder, struct error *err)
 
 static int open_output(struct recorder *recorder, struct error *err)
 {
-    struct rv_file *last = &recorder->saver.last;
-    if (output_check(recorder->options->output, err) < 0 ||
-        (recorder->config.is_streamed &&
-         output_open(&last->output, recorder->options->output, err) < 0))
+    const char *path = recorder->options->output;
+    struct rv_file *own = &recorder->saver.own;
+    if (roots_check_output(&recorder->roots, recorder->config.command, path, err) < 0 ||
+        output_check(path, err) < 0 ||
+        (recorder->config.is_streamed && output_open(&own->output, path, err) < 0))
         return -1;
-    last->fd = last->output.fd;
+    own->fd = own->output.fd;
     return 0;
+}
+
+/* Limits are left out, so that a restart with another one goes on with the same files. */
+static char *name_series(const struct recorder *recorder)
+{
+    char *name = text_valid(recorder->info.program);
+    for (size_t i = 0; i < recorder->config.triggers.count; i++) {
+        const struct trigger_spec *spec = &recorder->config.triggers.items[i];
+        char *longer = must_format("%s --%s %s", name, spec->type->option, spec->name);
+        free(name);
+        name = text_valid(longer);
+        free(longer);
+    }
+    return name;
 }
 
 static int open_control(struct recorder *recorder, struct error *err)
@@ -206,16 +222,16 @@ int start_recording(struct recorder *recorder, struct error *err)
     if (find_target(recorder, err) < 0 || open_output(recorder, err) < 0 ||
         open_control(recorder, err) < 0)
         return -1;
-    saver_open(&recorder->saver, options);
     describe_recording(recorder);
+    saver_open(&recorder->saver, options, name_series(recorder));
     history_open(recorder);
     if (open_sources(recorder, false, err) < 0 || open_sources(recorder, true, err) < 0 ||
         (recorder->config.command ? launch : attach)(recorder, err) < 0)
         return -1;
     if (recorder->config.is_streamed) {
-        if (output_publish(&recorder->saver.last.output, err) < 0)
+        if (output_publish(&recorder->saver.own.output, err) < 0)
             return -1;
-        store_stream_to(recorder->store, recorder->saver.last.fd, &recorder->info);
+        store_stream_to(recorder->store, recorder->saver.own.fd, &recorder->info);
     }
     request_status_line(recorder);
     announce(recorder);

@@ -3,11 +3,27 @@
 
 #include "control/server.h"
 #include "recorder/saver.h"
-#include "recorder/series.h"
 #include "recorder/signals.h"
 #include "recorder/terminal.h"
 #include "target/roots.h"
 #include "trigger/pending.h"
+
+/* A snapshot that no more triggers can join, and that has yet to be saved for the last time. */
+struct closed_snapshot {
+    struct pending pending;
+    enum save_kind kind;
+    uint64_t id;
+    uint64_t save_at_ns;    /* When to save it although a span is still open. */
+    struct snapshot *early; /* What was saved then, or NULL. */
+};
+
+struct snapshots {
+    struct pending pending;
+    VEC(struct closed_snapshot) closed;
+    uint64_t last_id;
+    bool has_flushed; /* In this round of the loop. */
+    bool has_own;     /* A trigger has taken the file that -o names. */
+};
 
 struct recorder {
     const struct record_options *options;
@@ -26,14 +42,14 @@ struct recorder {
     struct saver saver;
 
     struct triggers *triggers;
-    struct pending pending;
-    struct series series;
+    struct snapshots snapshots;
     uint64_t trigger_count, loss_count;
     uint64_t mark_count, first_mark_ns;
 
-    uint64_t now_ns;      /* The store has everything up to here. */
-    uint64_t check_at_ns; /* When to check the sources, if that could not be done at the start. */
-    bool wants_dump;      /* A source has asked for one. */
+    uint64_t now_ns;       /* The store has everything up to here. */
+    uint64_t check_at_ns;  /* When to check the sources, if that could not be done at the start. */
+    uint64_t suspended_ns; /* How long the machine is known to have been suspended. */
+    bool wants_dump;       /* A source has asked for one. */
     bool expects_gpu;
     bool is_stopping;
     VEC(int) stoppers; /* The clients that asked for that, and wait for the result. */
@@ -52,19 +68,35 @@ void history_open(struct recorder *recorder);
 /* `thoroughly` is for just before a snapshot. */
 void history_drain(struct recorder *recorder, bool thoroughly);
 
-/* Where a snapshot taken now would start, if the memory limit allowed. */
-uint64_t history_start_ns(const struct recorder *recorder);
+/* The recording's description up to now. It shares the recorder's strings. */
+struct recording_info history_info(const struct recorder *recorder);
 
-struct snapshot *history_snapshot(struct recorder *recorder);
+/* Where a snapshot for these triggers, of which there may be none, would start if the memory limit
+ * allowed. */
+uint64_t history_start_ns(const struct recorder *recorder, const struct pending *pending);
+
+/* `earlier` is NULL, or as for store_snapshot_again(). */
+struct snapshot *history_snapshot(struct recorder *recorder, const struct pending *pending,
+                                  struct snapshot *earlier);
 
 /* Takes the dump that a source has asked for, if any. */
 void history_serve_dump(struct recorder *recorder);
 
-/* Takes the pending snapshot if it is due, or else ends the recording if that is all it needs. */
-void history_serve_triggers(struct recorder *recorder);
+/* snapshots.c: from triggers to the saver. */
+
+/* Takes EVENT_TRIGGER and EVENT_TRIGGER_END. */
+void snapshots_add_trigger(struct recorder *recorder, const struct event *event);
+
+/* The earliest start among the snapshots that may yet be taken. */
+uint64_t snapshots_start_ns(const struct recorder *recorder);
+
+/* Takes the snapshots that are due, and ends the recording once it has all that it needs. */
+void snapshots_serve(struct recorder *recorder);
+bool snapshots_are_waiting(const struct recorder *recorder);
 
 /* Hands the saver what is to be written now that the recording is over. */
-void history_save_last(struct recorder *recorder, bool target_may_have_failed);
+void snapshots_save_last(struct recorder *recorder, bool target_may_have_failed);
+void snapshots_free(struct snapshots *snapshots);
 
 /* requests.c: what users ask of a running recorder. */
 

@@ -3,6 +3,7 @@
 #include <libdeflate.h>
 #include <zstd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 
 enum { INFO_NUMBER, INFO_TEXT, INFO_TRACED_MODULE };
@@ -161,4 +162,30 @@ bool record_next(struct record_reader *reader, uint32_t *type, struct cursor *pa
         reader->damaged_bytes += RV_RECORD_HEADER_SIZE + size;
     }
     return false;
+}
+
+FILE *record_open(int fd)
+{
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+    char header[RV_MAGIC_SIZE + sizeof(uint32_t)];
+    if (!file || (fread(header, sizeof header, 1, file) == 1 &&
+                  memcmp(header, RV_MAGIC, RV_MAGIC_SIZE) == 0))
+        return file;
+    fclose(file);
+    return NULL;
+}
+
+bool record_read_first_info(const char *path, struct recording_info *info)
+{
+    struct record_reader reader = {record_open(file_open_regular(path)),
+                                   .quota = &(struct quota){0}};
+    if (!reader.file)
+        return false;
+    uint32_t type;
+    struct cursor payload;
+    if (record_next(&reader, &type, &payload) && type == RV_INFO)
+        record_get_info(payload, info);
+    vec_free(&reader.payload);
+    fclose(reader.file);
+    return true;
 }

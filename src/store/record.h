@@ -18,9 +18,15 @@ void record_put_horizon(struct buffer *out, uint64_t time_ns);
 /* Later values replace earlier ones. Text is made valid UTF-8. */
 void record_get_info(struct cursor payload, struct recording_info *info);
 
+/* Reads the description with which an .rv file begins. False for any other file. */
+bool record_read_first_info(const char *path, struct recording_info *info);
+
 /* Unpacks the end of a payload into `plain`. False if it is malformed, larger than `limit`, or past
  * the quota. */
 bool record_unpack(struct cursor packed, size_t limit, struct buffer *plain, struct quota *quota);
+
+/* Takes the descriptor, which may be -1, and reads past the header. NULL if it is no .rv file. */
+FILE *record_open(int fd);
 
 /* Reads forward only, so a pipe will do. */
 struct record_reader {

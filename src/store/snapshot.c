@@ -10,18 +10,46 @@
 #define WRITE_BATCH_SIZE (256 * KIB)
 
 struct snapshot {
+    atomic_uint references;
     struct store *store;
+    struct snapshot *earlier; /* Only until it is ready. */
     struct recording_info info;
     struct window window;
     struct raw_records raw;
     sem_t ready;
 };
 
+/* Puts first those of the earlier snapshot's chunks that the window has dropped since. */
+static void add_earlier(struct snapshot *snapshot)
+{
+    const struct window *earlier = &snapshot->earlier->window;
+    struct window *later = &snapshot->window;
+    struct window both = {.whole_from_ns = MIN(earlier->whole_from_ns, later->whole_from_ns)};
+    struct map is_later = {0};
+    vec_each (chunk, &later->chunks)
+        map_set_number(&is_later, (uintptr_t)*chunk, 1);
+    /* A stall that is saved many times must not take ever more memory. */
+    size_t room = snapshot->store->memory_bytes;
+    vec_each (chunk, &earlier->chunks)
+        if (!map_number(&is_later, (uintptr_t)*chunk) && both.size_bytes <= room)
+            window_add(&both, chunk_retain(*chunk));
+    vec_each (chunk, &later->chunks)
+        window_add(&both, chunk_retain(*chunk));
+    if (later->whole_from_ns > snapshot->earlier->info.end_ns)
+        info_add_note(&snapshot->info, "the middle of a stall did not fit in --memory");
+    map_free(&is_later);
+    window_clear(later);
+    *later = both;
+    snapshot_free(snapshot->earlier);
+}
+
 static void fill_snapshot(void *context)
 {
     struct snapshot *snapshot = context;
     struct recording_info *info = &snapshot->info;
     window_share(&snapshot->window, &snapshot->store->window, info->start_ns);
+    if (snapshot->earlier)
+        add_earlier(snapshot);
     if (snapshot->window.whole_from_ns > info->began_ns)
         info->dropped_by =
             must_strdup(snapshot->window.whole_from_ns > info->start_ns ? "memory" : "last");
@@ -33,8 +61,15 @@ static void fill_snapshot(void *context)
 
 struct snapshot *store_snapshot(struct store *store, const struct recording_info *info)
 {
-    struct snapshot *snapshot = must_calloc(1, sizeof *snapshot);
+    return store_snapshot_again(store, info, NULL);
+}
+
+struct snapshot *store_snapshot_again(struct store *store, const struct recording_info *info,
+                                      struct snapshot *earlier)
+{
+    struct snapshot *snapshot = snapshot_retain(must_calloc(1, sizeof *snapshot));
     snapshot->store = store;
+    snapshot->earlier = earlier ? snapshot_retain(earlier) : NULL;
     info_copy(&snapshot->info, info);
     sem_init(&snapshot->ready, 0, 0);
     store->keep_from_ns = MIN(store->keep_from_ns, info->start_ns);
@@ -48,6 +83,18 @@ static void wait_until_ready(struct snapshot *snapshot)
 {
     TEMP_FAILURE_RETRY(sem_wait(&snapshot->ready));
     sem_post(&snapshot->ready);
+}
+
+struct recording_info *snapshot_info(struct snapshot *snapshot)
+{
+    wait_until_ready(snapshot);
+    return &snapshot->info;
+}
+
+size_t snapshot_size(struct snapshot *snapshot)
+{
+    wait_until_ready(snapshot);
+    return snapshot->window.size_bytes + snapshot->raw.blocks.size_bytes;
 }
 
 struct writer {
@@ -104,8 +151,16 @@ int snapshot_write(struct snapshot *snapshot, int fd)
     return writer.result;
 }
 
+struct snapshot *snapshot_retain(struct snapshot *snapshot)
+{
+    snapshot->references++;
+    return snapshot;
+}
+
 void snapshot_free(struct snapshot *snapshot)
 {
+    if (!snapshot || --snapshot->references)
+        return;
     wait_until_ready(snapshot);
     sem_destroy(&snapshot->ready);
     window_clear(&snapshot->window);

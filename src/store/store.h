@@ -51,6 +51,20 @@ struct snapshot;
 /* Returns at once. `info` has the range wanted, which must end at the last store_advance(). */
 struct snapshot *store_snapshot(struct store *store, const struct recording_info *info);
 
-/* Waits until the snapshot is ready. On failure, errno says why. */
+/* The same, but it also has whatever events `earlier` has, unless that is NULL. So it has the start
+ * of a stall that has outlasted the memory limit. */
+struct snapshot *store_snapshot_again(struct store *store, const struct recording_info *info,
+                                      struct snapshot *earlier);
+
+/* Each of these waits until the snapshot is ready. */
+
+/* Its description, which may be added to before it is written. */
+struct recording_info *snapshot_info(struct snapshot *snapshot);
+size_t snapshot_size(struct snapshot *snapshot);
+
+/* On failure, errno says why. */
 int snapshot_write(struct snapshot *snapshot, int fd);
+
+/* Snapshots are counted by reference. Freeing NULL does nothing. */
+struct snapshot *snapshot_retain(struct snapshot *snapshot);
 void snapshot_free(struct snapshot *snapshot);

@@ -4,14 +4,17 @@
 #include <limits.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/file.h"
+#include "base/output.h"
 #include "base/procfs.h"
 #include "base/text.h"
+#include "store/format.h"
 
 #define LONGEST_DESCRIPTION 512
 #define MAX_LISTED 8
@@ -147,6 +150,22 @@ bool roots_has_ended(struct roots *roots)
     return false;
 }
 
+char *roots_find_program(const char *name)
+{
+    const char *folders = strchr(name, '/') ? "" : getenv("PATH") ?: "/bin:/usr/bin";
+    for (const char *folder = folders;; folder++) {
+        int size = (int)strcspn(folder, ":");
+        char *path = must_format("%.*s%s%s", size, folder, size ? "/" : "", name);
+        struct stat status;
+        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0)
+            return path;
+        free(path);
+        folder += size;
+        if (!*folder)
+            return NULL;
+    }
+}
+
 static char *describe_command(char *const *command)
 {
     struct buffer line = {0};
@@ -200,6 +219,54 @@ int roots_launch(struct roots *roots, char *const *command,
     roots->is_launched = true;
     vec_push(&roots->ids, pid);
     return watch(roots, pid, err);
+}
+
+/* Whether a word of the process's command line is a path to the file. */
+static bool names_file(pid_t pid, const char *word, const struct stat *file)
+{
+    char *path = must_format("/proc/%d/%s/%s", pid, *word == '/' ? "root" : "cwd", word);
+    struct stat status;
+    bool is_same =
+        stat(path, &status) == 0 && status.st_dev == file->st_dev && status.st_ino == file->st_ino;
+    free(path);
+    return is_same;
+}
+
+static bool is_on_command_line(const struct roots *roots, char *const *command,
+                               const struct stat *file)
+{
+    for (char *const *word = command; word && *word; word++)
+        if (names_file(getpid(), *word, file))
+            return true;
+    char *found = command ? roots_find_program(command[0]) : NULL;
+    bool is_named = found && names_file(getpid(), found, file);
+    free(found);
+    vec_each (id, &roots->ids) {
+        char words[PATH_MAX];
+        ssize_t size = command ? 0 : procfs_command_line(*id, words, sizeof words);
+        for (const char *word = words; word < words + size; word += strlen(word) + 1)
+            is_named |= names_file(*id, word, file);
+    }
+    return is_named;
+}
+
+int roots_check_output(const struct roots *roots, char *const *command, const char *path,
+                       struct error *err)
+{
+    struct stat file;
+    if (output_is_in_place(path) || stat(path, &file) < 0 || !S_ISREG(file.st_mode))
+        return 0;
+    char start[RV_MAGIC_SIZE + 1] = "";
+    file_read_text(start, sizeof start, "%s", path);
+    if (strncmp(start, "\177ELF", 4) == 0 || strncmp(start, "#!", 2) == 0)
+        return error_usage(err, "-o %s would destroy a program; give the recording another name",
+                           path);
+    if (strcmp(start, RV_MAGIC) != 0 && is_on_command_line(roots, command, &file))
+        return error_usage(err,
+                           "-o %s would destroy a file that is on the program's command line; give "
+                           "the recording another name",
+                           path);
+    return 0;
 }
 
 void roots_release(const struct roots *roots)

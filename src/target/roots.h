@@ -31,11 +31,19 @@ int roots_find_all(struct roots *roots, char *const *words, bool are_threads, st
  */
 bool roots_has_ended(struct roots *roots);
 
+/* The file that a command of this name would run, or NULL. The caller frees it. */
+char *roots_find_program(const char *name);
+
 /* Starts a process that waits for roots_release() to run the command, with this signal mask.
  * `free_stdout` sends what it prints to stderr. */
 int roots_launch(struct roots *roots, char *const *command,
                  const struct launch_environment *environment, const sigset_t *mask,
                  bool free_stdout, struct error *err);
+
+/* Fails if writing to `path` would destroy a program or a script, or a file that the roots' command
+ * lines name. `command` is NULL unless it was launched. */
+int roots_check_output(const struct roots *roots, char *const *command, const char *path,
+                       struct error *err);
 
 void roots_release(const struct roots *roots);
 

@@ -16,25 +16,42 @@ static void add_trigger(struct pending *pending, const struct event *event, uint
     map_set_number(&pending->open, trigger_key(event), cause_ns);
 }
 
-void pending_add(struct pending *pending, const struct event *event, uint64_t after_ns)
+bool pending_end(struct pending *pending, const struct event *event, uint64_t after_ns)
 {
-    if (event->type == EVENT_TRIGGER) {
-        add_trigger(pending, event, after_ns);
-        return;
-    }
     uint64_t cause_ns = map_number(&pending->open, trigger_key(event));
     if (!cause_ns)
-        return; /* Its snapshot gave up waiting. */
+        return false;
+    uint64_t end_ns = event->type == EVENT_TRIGGER ? trigger_span(event).start_ns : event->time_ns;
     map_remove(&pending->open, trigger_key(event));
-    pending->longest_ns = MAX(pending->longest_ns, minus(event->time_ns, cause_ns));
+    pending->longest_ns = MAX(pending->longest_ns, minus(end_ns, cause_ns));
     if (trigger_key(event) == trigger_key(&pending->first))
-        pending->due_ns = MIN(pending->due_ns, event->time_ns + after_ns);
+        pending->due_ns = MIN(pending->due_ns, end_ns + after_ns);
+    return true;
+}
+
+void pending_add(struct pending *pending, const struct event *event, uint64_t after_ns)
+{
+    pending_end(pending, event, after_ns);
+    if (event->type == EVENT_TRIGGER)
+        add_trigger(pending, event, after_ns);
+}
+
+bool pending_is_over(const struct pending *pending, uint64_t now_ns)
+{
+    return pending->count && now_ns >= pending->due_ns && !pending->open.count;
 }
 
 bool pending_is_due(const struct pending *pending, uint64_t now_ns)
 {
-    return pending->count &&
-           (now_ns >= pending->deadline_ns || (now_ns >= pending->due_ns && !pending->open.count));
+    return pending_is_over(pending, now_ns) || (pending->count && now_ns >= pending->deadline_ns);
+}
+
+uint64_t pending_open_since_ns(const struct pending *pending)
+{
+    uint64_t since_ns = pending->deadline_ns;
+    map_each (entry, &pending->open)
+        since_ns = MIN(since_ns, entry->number);
+    return since_ns;
 }
 
 uint64_t pending_severity_ns(const struct pending *pending, uint64_t now_ns)

@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "trigger/spec.h"
 
-/* How long a snapshot waits for a call, or a busy stretch, that does not end. */
+/* How long triggers can join a snapshot, and how long it waits before it is first saved. */
 #define PENDING_CAP_NS (3 * SECOND)
 
 struct pending {
@@ -22,7 +22,15 @@ struct pending {
 /* Takes EVENT_TRIGGER and EVENT_TRIGGER_END. */
 void pending_add(struct pending *pending, const struct event *event, uint64_t after_ns);
 
+/* Ends the open span of the event's trigger and thread. False if there is none. */
+bool pending_end(struct pending *pending, const struct event *event, uint64_t after_ns);
+
+/* Whether its spans have ended, and --after has passed. It is due then, or else at the cap. */
+bool pending_is_over(const struct pending *pending, uint64_t now_ns);
 bool pending_is_due(const struct pending *pending, uint64_t now_ns);
+
+/* When its oldest open span began. With none, it gives the deadline. */
+uint64_t pending_open_since_ns(const struct pending *pending);
 
 /* How long its worst trigger has lasted. */
 uint64_t pending_severity_ns(const struct pending *pending, uint64_t now_ns);

@@ -164,8 +164,12 @@ def test_a_full_disk_fails_before_the_command_runs(rv, mode):
 def test_a_disk_that_fills_up_keeps_the_old_file(rv):
     arguments = "record", "-o", "disk/out.rv", "--", "sh", "-c", f"{FILL_DISK}; true"
     check = "sh", "-c", '"$@"; s=$?; cp disk/out.rv kept; exit $s', "sh"
-    failed = rv.run(*arguments, under=(*on_a_small_disk("echo old >disk/out.rv"), *check), status=1)
+    under = *on_a_small_disk("echo old >disk/out.rv"), *check
+    failed = rv.run(*arguments, under=under, env={"TMPDIR": rv.folder}, status=1)
     assert "the disk is full" in failed.stderr
+    (rescued,) = rv.folder.glob("rearview-*.rv")
+    assert f"wrote {rescued} in place of disk/out.rv" in failed.stderr
+    assert rv.open(rescued).report["exit_status"] == 0
     assert (rv.folder / "kept").read_text() == "old\n"
     assert (rv.folder / "left").read_text().split() == ["filler", "out.rv"]
 

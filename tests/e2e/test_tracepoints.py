@@ -386,9 +386,10 @@ def test_a_zone_shorter_than_the_sampling_period(rv, zones):
 def test_what_never_ends_fires(rv, zones, options, orders):
     program = rv.spawn(zones, "obey")
     step = Steps(program)
-    recorder = rv.start_recording("-p", program.pid, *options)
+    recorder = rv.start_recording("-p", program.pid, *rv.named, *options)
     step(orders)
-    recording = recorder.finish()
+    rv.await_status(lambda status: status["triggers"])
+    recording = recorder.stop()
     (trigger,), (stuck,) = recording.of_type("trigger"), recording.of_type("slice")
     assert trigger["open_end"]
     assert (stuck["time"], stuck["open_end"]) == (trigger["start"], True)

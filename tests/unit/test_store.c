@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "analysis/timeline.h"
 #include "recording.h"
 #include "unit.h"
 
@@ -80,6 +81,48 @@ TEST(snapshots_give_back_every_event_and_recording_goes_on)
     assert_null(input->info.dropped_by);
     assert_string_equal(input->info.target, "program --flag");
     assert_int_equal(input->info.outcome_code, 11);
+    input_close(input);
+    script_free(&script);
+}
+
+TEST(a_stall_that_outlasts_the_memory_limit_keeps_its_start_and_its_length)
+{
+    struct script script = script_new(100 * SECOND, 64 * KIB);
+    struct recording_info info = {.began_ns = AT(0), .start_ns = AT(0), .end_ns = AT(499)};
+    struct event trigger = {.type = EVENT_TRIGGER,
+                            .pid = TEST_PID,
+                            .tid = 1,
+                            .time_ns = AT(20),
+                            .trigger = {.name = "f", .kind = "slow", .lead_ns = 10 * MILLISECOND}};
+    store_add(script.store, RV_STREAM_MARKS, &trigger);
+    add_samples(&script, 0, 499);
+    struct snapshot *early = store_snapshot(script.store, &info);
+    add_samples(&script, 499, SAMPLES);
+    trigger.type = EVENT_TRIGGER_END;
+    trigger.time_ns = info.end_ns = AT(SAMPLES);
+    store_add(script.store, RV_STREAM_MARKS, &trigger);
+    struct snapshot *whole = store_snapshot_again(script.store, &info, early);
+    snapshot_free(early);
+    int fd = memfd_create("whole", MFD_CLOEXEC);
+    assert_int_equal(snapshot_write(whole, fd), 0);
+    assert_true(snapshot_size(whole) <= 128 * KIB);
+    snapshot_free(whole);
+
+    struct buffer file = file_contents(fd);
+    struct input *input = input_of(&file);
+    struct event_list events = {0};
+    struct error err;
+    assert_int_equal(
+        timeline_read(input, RANGE_ALL, TIMELINE_BY_START, event_list_sink(&events), &err), 0);
+    uint64_t length_ns = 0, gaps = 0;
+    vec_each (event, &events) {
+        length_ns += event->type == EVENT_TRIGGER && !event->open_start ? event->dur_ns : 0;
+        gaps += event->type == EVENT_LOSS && strstr(event->loss.reason, "missing");
+    }
+    assert_int_equal(length_ns, AT(SAMPLES) - AT(10));
+    assert_int_equal(gaps, 1);
+    vec_free(&events);
+    vec_free(&file);
     input_close(input);
     script_free(&script);
 }
@@ -180,6 +223,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(snapshots_give_back_every_event_and_recording_goes_on),
+        cmocka_unit_test(a_stall_that_outlasts_the_memory_limit_keeps_its_start_and_its_length),
         cmocka_unit_test(a_stream_keeps_what_the_window_drops),
         cmocka_unit_test(a_stream_reports_a_full_disk),
         cmocka_unit_test(the_time_limit_keeps_exactly_the_last_seconds),

@@ -1,0 +1,108 @@
+"""A snapshot is not lost: to a failed write, to a restart, or for being too long."""
+
+import gzip
+import os
+
+import pytest
+
+from harness import MS, wait_until
+
+
+class Server:
+    """A target that sleeps in `watched` on request, for a number of steps."""
+
+    def __init__(self, rv, step_s=0.04):
+        self.rv = rv
+        self.process = rv.spawn(rv.program("calls"), "on_request", step_s).wait_for("ready").send()
+
+    def attach(self, *options, **keywords):
+        trigger = "--on-slow", "watched=30ms"
+        arguments = "-p", self.process.pid, *trigger, *self.rv.named, *options
+        return self.rv.start_recording(*arguments, **keywords)
+
+    def call(self, steps):
+        before = self.process.stdout.count("\n")
+        self.process.send(str(steps).encode())
+        wait_until(lambda: self.process.stdout.count("\n") > before, "the call to end")
+        return self.process.told
+
+
+def test_a_snapshot_that_cannot_be_written_is_explained_and_kept(rv):
+    server, folder = Server(rv), rv.folder / "gone"
+    folder.mkdir()
+    recorder = server.attach(output="gone/out.rv")
+    folder.rmdir()
+    call = server.call(2)
+    recorder.wait_for("kept in memory")
+    assert "create its folder" in recorder.stderr and "nanosleep" in recorder.stderr
+    server.call(2)
+    wait_until(lambda: recorder.stderr.count("kept in memory") == 2, "the second snapshot")
+    folder.mkdir()
+    (trigger,) = recorder.finish().report["triggers"]
+    assert call["start"] <= trigger["start_ns"] <= call["entered"]
+    assert len(rv.open("gone/out-1.rv").report["triggers"]) == 2
+
+
+def test_a_restart_goes_on_with_the_numbered_files(rv):
+    server = Server(rv)
+    (rv.folder / "out-1.rv").write_text("not ours")
+    for steps, number in (1, 2), (9, 3):
+        recorder = server.attach("--keep-slowest", 1)
+        server.call(steps)
+        recorder.wait_for(f"wrote out-{number}.rv")
+        recorder.stop()
+    recorder = server.attach("--keep-slowest", 1)
+    server.call(1)
+    rv.await_status(lambda status: status["triggers"])
+    recorder.stop()
+    assert rv.files() == ["out-1.rv", "out-3.rv"]
+
+
+def test_a_stall_past_the_cap_is_saved_early_and_then_whole(rv):
+    server = Server(rv, 3.4)
+    recorder = server.attach("--last", "100ms", "--keep-slowest", 1)
+    call = server.call(1)
+    wait_until(lambda: recorder.stderr.count("wrote out-1.rv") == 2, "the second write")
+    recorder.stop()
+    assert "will write it again" in recorder.stderr and rv.files() == ["out-1.rv"]
+    (trigger,) = rv.open("out-1.rv").report["triggers"]
+    assert "open_end" not in trigger and "open_start" not in trigger
+    assert trigger["start_ns"] <= call["entered"] and trigger["end_ns"] >= call["leaving"] - 2 * MS
+
+
+@pytest.mark.parametrize(
+    ("output", "command"),
+    [("job", "./job"), ("link", "job"), ("job", "env job"), ("plain", "sh plain")],
+)
+def test_the_output_must_not_be_the_program(rv, output, command):
+    files = {"job": "#!/bin/sh\ntouch ran\n", "plain": "touch ran\n"}
+    for name, text in files.items():
+        (rv.folder / name).write_text(text)
+    (rv.folder / "job").chmod(0o755)
+    (rv.folder / "link").symlink_to("job")
+    path = {"PATH": f"{rv.folder}:{os.defpath}"}
+    failed = rv.run("record", "-o", output, "--", *command.split(), env=path, status=2)
+    assert "would destroy" in failed.stderr and "ran" not in rv.files()
+    assert {name: (rv.folder / name).read_text() for name in files} == files
+
+
+def test_the_output_must_not_be_a_running_script(rv):
+    (rv.folder / "plain").write_text("echo ready; read cue\n")
+    shell = rv.spawn("sh", "plain").wait_for("ready")
+    assert "would destroy" in rv.run("record", "-p", shell.pid, "-o", "plain", status=2).stderr
+
+
+def test_files_for_sharing_have_no_arguments(rv):
+    recording = rv.record("--", rv.program("chain"), 0.02, "--password=hunter2")
+    svg = recording.export("svg")
+    assert b": chain<" in svg and b"hunter2" not in svg
+    assert b"hunter2" not in gzip.decompress(recording.export("pprof"))
+
+
+def test_a_suspend_is_reported_as_loss(rv):
+    target = rv.spawn("cat")
+    env = {"LD_PRELOAD": rv.mock("suspend"), "SUSPENDED": "suspended"}
+    recorder = rv.start_recording("-p", target.pid, env=env)
+    (rv.folder / "suspended").touch()
+    (loss,) = [loss for loss in recorder.stop().of_type("loss") if "suspend" in loss["reason"]]
+    assert loss["count"] == 1 and ("1 h" in loss["reason"] or "60 min" in loss["reason"])
