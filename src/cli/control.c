@@ -138,8 +138,12 @@ static int run_status(void *context, char **operands, struct error *err)
         if (answer && settings->json) {
             puts(answer);
             free(answer);
+        } else if (answer) {
+            for (char *line, *rest = answer; (line = strtok_r(NULL, "\n", &rest));)
+                print_answer(must_strdup(line));
+            free(answer);
         } else {
-            result = print_answer(answer);
+            result = -1;
         }
     }
     control_list_free(&found);

@@ -87,10 +87,10 @@ static size_t source_offset(size_t index)
 
 static size_t gather_options(struct option_list *options)
 {
-    static const char *const values[] = {[SUBJECT_THREAD] = "TIME",
-                                         [SUBJECT_FRAME] = "TIME",
-                                         [SUBJECT_CALL] = "FUNC=TIME",
-                                         [SUBJECT_ENTRY] = "FUNC"};
+    static const char *const values[] = {[SUBJECT_THREAD] = "LIMIT",
+                                         [SUBJECT_FRAME] = "LIMIT",
+                                         [SUBJECT_CALL] = "POINT=LIMIT",
+                                         [SUBJECT_ENTRY] = "POINT"};
     option_list_add(options, recording_options, 0);
     for (size_t i = 0; i < trigger_type_count; i++) {
         const struct trigger_type *type = trigger_types[i];

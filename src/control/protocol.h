@@ -8,7 +8,7 @@
 
 #define CONTROL_MAX_TEXT 1000
 #define CONTROL_MAX_REQUEST (CONTROL_MAX_TEXT + 40)
-#define CONTROL_MAX_ANSWER 8192
+#define CONTROL_MAX_ANSWER 65536
 
 /* A request's timestamp is on this clock, whichever one the recording uses. */
 #define CONTROL_CLOCK CLOCK_BOOTTIME

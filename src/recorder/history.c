@@ -144,7 +144,7 @@ void history_drain(struct recorder *recorder, bool thoroughly)
     /* A call that is about to fire its trigger may be older than the window. */
     uint64_t longest_ns = 0;
     for (size_t i = 0; i < recorder->config.triggers.count; i++)
-        longest_ns = MAX(longest_ns, recorder->config.triggers.items[i].limit_ns);
+        longest_ns = MAX(longest_ns, triggers_status(recorder->triggers, i).limit_ns);
     store_advance(recorder->store, now_ns, minus(snapshots_start_ns(recorder), longest_ns));
 }
 

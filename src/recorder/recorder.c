@@ -22,6 +22,7 @@ static void close_sources(struct recorder *recorder)
         source->type->close(source);
     }
     vec_free(&recorder->sources);
+    recorder->trigger_failed |= recorder->triggers && triggers_have_failed(recorder->triggers);
     target_free(recorder->target);
     triggers_free(recorder->triggers);
     recorder->target = NULL;
@@ -163,9 +164,9 @@ static int finish(struct recorder *recorder, int signal)
         outlive_command(recorder);
     if (recorder->roots.is_launched)
         saver_add_outcome(&recorder->saver, &recorder->info);
-    return saver->failed                 ? EXIT_FAILURE
-           : recorder->roots.is_launched ? roots_exit_status(&recorder->roots)
-                                         : 0;
+    return saver->failed || recorder->trigger_failed ? EXIT_FAILURE
+           : recorder->roots.is_launched             ? roots_exit_status(&recorder->roots)
+                                                     : 0;
 }
 
 int recorder_run(const struct record_options *options, struct error *err)

@@ -101,6 +101,26 @@ static void put_text(struct json *json, const char *key, const char *text)
     free(valid);
 }
 
+static void put_trigger(struct json *json, const struct recorder *recorder, size_t index)
+{
+    const struct trigger_spec *spec = &recorder->config.triggers.items[index];
+    struct trigger_status status = triggers_status(recorder->triggers, index);
+    json_open(json, NULL, '{');
+    put_text(json, "name", trigger_shown_name(spec));
+    put_text(json, "kind", trigger_type_kind(spec->type));
+    json_number(json, "count", status.seen_count);
+    json_number(json, "fired", status.fired_count);
+    if (status.limit_ns)
+        json_number(json, "limit_ns", status.limit_ns);
+    if (status.usual.count) {
+        json_number(json, "p50_ns", status.usual.p50_ns);
+        json_number(json, "p99_ns", status.usual.p99_ns);
+        json_number(json, "longest_ns", status.usual.longest_ns);
+        json_number(json, "resolution_ns", status.usual.resolution_ns);
+    }
+    json_close(json, '}');
+}
+
 static char *status_json(const struct recorder *recorder)
 {
     char *text;
@@ -120,19 +140,54 @@ static char *status_json(const struct recorder *recorder)
     json_number(&json, "triggers", recorder->trigger_count);
     json_number(&json, "snapshots", recorder->saver.numbered_count);
     json_number(&json, "lost", recorder->loss_count);
+    json_open(&json, "usual", '[');
+    for (size_t i = 0; i < recorder->config.triggers.count; i++)
+        put_trigger(&json, recorder, i);
+    json_close(&json, ']');
     json_close(&json, '}');
     fclose(json.out);
     return text;
 }
 
+static void print_percentile(FILE *out, const char *name, uint64_t ns, const struct usual *usual)
+{
+    fprintf(out, ", %s %s%s", name, ns <= usual->resolution_ns ? "at most " : "",
+            format_duration(ns).text);
+}
+
+static void print_trigger(FILE *out, const struct recorder *recorder, size_t index)
+{
+    const struct trigger_spec *spec = &recorder->config.triggers.items[index];
+    struct trigger_status status = triggers_status(recorder->triggers, index);
+    fputs("\n  ", out);
+    text_print(out, trigger_shown_name(spec), 60);
+    fprintf(out, ": %s seen", format_count(status.seen_count).text);
+    if (status.usual.count) {
+        print_percentile(out, "median", status.usual.p50_ns, &status.usual);
+        print_percentile(out, "p99", status.usual.p99_ns, &status.usual);
+        print_percentile(out, "longest", status.usual.longest_ns, &status.usual);
+    }
+    if (status.limit_ns)
+        fprintf(out, "; %s past %s", format_count(status.fired_count).text,
+                format_duration(status.limit_ns).text);
+    else if (spec->type->subject != SUBJECT_ENTRY)
+        fprintf(out, "; it has no limit until it has seen %s",
+                format_count(trigger_warm_up_count(spec)).text);
+}
+
 static char *status_text(const struct recorder *recorder)
 {
-    char *line = status_line(recorder);
-    char pid[16] = "";
+    char *text, *line = status_line(recorder);
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    fprintf(out, "%s: recording ", recorder->control.name);
+    text_print(out, recorder->roots.description, 60);
     if (recorder->config.pid)
-        snprintf(pid, sizeof pid, " (%d)", recorder->config.pid);
-    char *text = must_format("%s: recording %.60s%s: %s", recorder->control.name,
-                             recorder->roots.description, pid, line);
+        fprintf(out, " (%d)", recorder->config.pid);
+    fprintf(out, ": %s", line);
+    for (size_t i = 0; i < recorder->config.triggers.count; i++)
+        print_trigger(out, recorder, i);
+    fclose(out);
     free(line);
     return text;
 }

@@ -51,6 +51,7 @@ struct recorder {
     uint64_t suspended_ns; /* How long the machine is known to have been suspended. */
     bool wants_dump;       /* A source has asked for one. */
     bool expects_gpu;
+    bool trigger_failed; /* One could not be armed. */
     bool is_stopping;
     VEC(int) stoppers; /* The clients that asked for that, and wait for the result. */
 };

@@ -1,7 +1,9 @@
 """A snapshot is not lost: to a failed write, to a restart, or for being too long."""
 
 import gzip
+import json
 import os
+import re
 
 import pytest
 
@@ -106,3 +108,15 @@ def test_a_suspend_is_reported_as_loss(rv):
     (rv.folder / "suspended").touch()
     (loss,) = [loss for loss in recorder.stop().of_type("loss") if "suspend" in loss["reason"]]
     assert loss["count"] == 1 and ("1 h" in loss["reason"] or "60 min" in loss["reason"])
+
+
+def test_status_shows_what_is_usual(rv):
+    server = Server(rv, 0.02)
+    rv.start_recording("-p", server.process.pid, "--on-slow", "watched=1m", *rv.named)
+    calls = [server.call(1) for _ in range(3)]
+    rv.await_status(lambda status: status["usual"][0].get("p50_ns"))
+    rv.await_status(lambda status: status["usual"][0]["count"] == 3)
+    (usual,) = json.loads(rv.control("status", "--json").stdout)["usual"]
+    longest_ns = max(call["end"] - call["start"] for call in calls)
+    assert 15 * MS < usual["p50_ns"] <= usual["p99_ns"] < 1.1 * longest_ns + 5 * MS
+    assert re.search(r"\n  watched: 3 seen, median .* 0 past 1 m", rv.control("status").stdout)

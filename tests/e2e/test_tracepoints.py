@@ -398,8 +398,9 @@ def test_what_never_ends_fires(rv, zones, options, orders):
 def test_a_zone_that_dies_or_execs_is_not_slow(rv, zones):
     options = "--on-slow", "zone:doomed=300ms", "--on-slow", "zone:before exec=300ms"
     recording = rv.record(*options, "--", "sh", "-c", f"{zones} crash; {zones} family")
-    assert not recording.of_type("trigger")
-    assert not [note for note in recording.report["notes"] if "zone" in note]
+    assert not [trigger for trigger in recording.of_type("trigger") if trigger["kind"] != "crash"]
+    notes = [note for note in recording.report["notes"] if "zone" in note]
+    assert len(notes) == 2 and all("it saw 1 call" in note for note in notes)
 
 
 def test_triggers_that_could_not_fire_say_why(rv, zones):
