@@ -119,6 +119,12 @@ void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state s
     tasks_send(tasks, task, &event);
 }
 
+void tasks_crash(struct tasks *tasks, const struct task *task, int signal,
+                 const struct raw_stack *stack, uint64_t time_ns)
+{
+    tell(tasks, task, time_ns, (struct task_change){TASK_CRASHED, .signal = signal, .stack = stack});
+}
+
 void tasks_exit(struct tasks *tasks, struct task *task, uint64_t time_ns)
 {
     tasks_set_state(tasks, task, THREAD_GONE, task->cpu, NULL, time_ns);

@@ -45,6 +45,7 @@ enum task_change_kind {
     TASK_NAMED,  /* It has a new name, or its first. When polling /proc, an exec shows only so. */
     TASK_EXEC,   /* Its process has a new program, and no mappings yet. */
     TASK_MAPPED, /* Its process has new code. */
+    TASK_CRASHED, /* A signal is about to kill it. Only root with eBPF sees this. */
     TASK_ENDED,  /* It is about to leave the table. So is its process, if it is the last thread. */
 };
 
@@ -56,6 +57,8 @@ struct task_change {
     bool has_new_space;            /* FOUND or BORN: its process has just got all its mappings. */
     const struct process *parent;  /* BORN: the process that forked it. NULL for a mere thread. */
     const struct mapping *mapping; /* MAPPED. */
+    int signal;                    /* CRASHED. */
+    const struct raw_stack *stack; /* CRASHED: where the signal found it, or NULL. */
 };
 
 /* Where the table's output goes. `listen` may be NULL. */
@@ -109,6 +112,8 @@ void tasks_exec(struct tasks *tasks, pid_t pid, const char *name, uint32_t cpu, 
 void tasks_rename(struct tasks *tasks, struct task *task, const char *name, uint64_t time_ns);
 void tasks_map(struct tasks *tasks, struct task *task, const struct mapped_file *file,
                uint64_t time_ns);
+void tasks_crash(struct tasks *tasks, const struct task *task, int signal,
+                 const struct raw_stack *stack, uint64_t time_ns);
 void tasks_exit(struct tasks *tasks, struct task *task, uint64_t time_ns);
 
 /* For a caller that has no /proc to ask. The thread must be new; its state is left unknown. */

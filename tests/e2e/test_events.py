@@ -1,4 +1,4 @@
-"""-e and --regs on what any machine has: software events, tracepoints, wakers and VM exits."""
+"""-e and --regs on what any machine has: software events, tracepoints and VM exits."""
 
 import os
 import platform
@@ -129,36 +129,6 @@ def test_perf_counts_as_many_hits(rv, seconds):
     recording = rv.record(*SMALL_STACKS, *command, under=with_tracefs(rv))
     recording.require_no_loss()
     assert Counter(sample["event"] for sample in recording.samples) == counted
-
-
-@as_root
-@retried
-def test_a_blocked_thread_shows_who_woke_it(rv, seconds):
-    recording = rv.record(*happenings(rv, "wakes", seconds))
-    recording.require_no_loss()
-
-    def wakers(function):
-        found = [
-            block["woken_by"] for block in recording.blocks_in(function) if "woken_by" in block
-        ]
-        return caught(found, f"a waker in {function}")
-
-    assert {"tid": recording.recorder.told["alarm"], "name": "alarm"} in wakers("wait_for_alarm")
-    # The timer's interrupt lands on "alarm", unless another program has the CPU just then.
-    for waker in wakers("wait_for_timer"):
-        assert waker == {"tid": 0, "name": "interrupt"} or waker["name"].startswith("ktimers")
-
-
-@as_root
-@retried
-def test_wakers_are_given_up_when_threads_start_too_often(rv, seconds):
-    recording = rv.record(*happenings(rv, "births", seconds))
-    # Each birth is charged a millisecond for each CPU, and two seconds of that are free.
-    rv.assume(
-        recording.recorder.told["births"] / 1e9 < 3 * os.cpu_count() - 2.1, "births are quick"
-    )
-    assert [note for note in recording.report["notes"] if "who wakes" in note]
-    assert not [block for block in recording.blocks_in("wait_for_alarm") if "woken_by" in block]
 
 
 KVM_EXIT = """name: kvm_exit

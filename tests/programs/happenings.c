@@ -3,7 +3,6 @@
  *   seeks N      calls lseek(-7, 1000 + i, 1) N times in seek_nowhere, then takes a new name
  *   registers S  spins for S seconds in hold_registers, with 0x1111 and 0x2222 as its arguments
  *   wakes S      blocks on a thread called "alarm", then on timers while that has the CPU
- *   births S     starts 3000 threads, tells how long that took, and then does as `wakes` does
  *   exits N      N times: lseek(-1, 12, 1), a nap, and close(-1); then the same with 0x4e, 2 */
 #include <pthread.h>
 #include <sched.h>
@@ -78,24 +77,6 @@ static void be_woken(void)
     pthread_join(thread, NULL);
 }
 
-static void *do_nothing(void *unused)
-{
-    return unused;
-}
-
-static void start_many_threads(void)
-{
-    uint64_t start = now_ns(CLOCK_MONOTONIC);
-    for (int started = 0; started < 3000;) {
-        pthread_t thread;
-        if (pthread_create(&thread, NULL, do_nothing, NULL) == 0) {
-            pthread_detach(thread);
-            started++;
-        }
-    }
-    TELL("{\"births\": %" PRIu64 "}", now_ns(CLOCK_MONOTONIC) - start);
-}
-
 static void pretend_to_exit(long count, long reason, long isa)
 {
     for (long i = 0; i < count; i++) {
@@ -118,10 +99,6 @@ int main(int argc, char **argv)
             hold_registers(0x1111, 0x2222);
         }
     } else if (strcmp(mode, "wakes") == 0) {
-        delay = atof(argv[2]);
-        be_woken();
-    } else if (strcmp(mode, "births") == 0) {
-        start_many_threads();
         delay = atof(argv[2]);
         be_woken();
     } else if (strcmp(mode, "exits") == 0) {

@@ -47,7 +47,7 @@ struct perf_event_attr perf_base_attr(const struct perf_access *access, clockid_
         .exclude_guest = true,
         .sample_id_all = true,
         .use_clockid = true,
-        .clockid = clock,
+        .clockid = clock == CLOCK_BOOTTIME && access->converts_boot_clock ? CLOCK_MONOTONIC : clock,
     };
 }
 

@@ -56,10 +56,7 @@ static int attach_target(struct collector *collector, struct event_target target
     int result =
         event_set_attach_to(&collector->events[RINGS_SIDEBAND], &ring_sets[RINGS_SIDEBAND].attr,
                             &ring_sets[RINGS_SIDEBAND], target);
-    if (result == 0 && collector->wakes_attr.size)
-        result = event_set_attach_to(&collector->wake_events, &collector->wakes_attr,
-                                     &ring_sets[RINGS_SIDEBAND], target);
-    if (result == 0)
+    if (result == 0 && !collector->scheduler.programs)
         result = event_set_attach_to(&collector->events[RINGS_SWITCH_OUT],
                                      &ring_sets[RINGS_SWITCH_OUT].attr,
                                      &ring_sets[RINGS_SWITCH_OUT], target);
@@ -99,6 +96,7 @@ static int attach_thread(void *context, pid_t pid, pid_t tid, struct error *err)
     } else if (attach_target(collector, (struct event_target){.id = tid}, pid, false, err) < 0) {
         return -1;
     }
+    scheduler_add_thread(collector, tid);
     tasks_adopt(collector->tasks, pid, tid, attaching->time_ns);
     return 0;
 }
@@ -118,6 +116,8 @@ static int attach_cpus(struct collector *collector, uint64_t time_ns, struct err
     int result = attach_target(collector, target, 0, true, err);
     if (result == 0) {
         target_adopt_all(collector->host->target, time_ns);
+        map_each (entry, &collector->tasks->threads)
+            scheduler_add_thread(collector, (pid_t)entry->key);
         event_set_enable(&collector->events[RINGS_SAMPLES], true);
     }
     file_close(&target.id);
@@ -133,6 +133,7 @@ int attach_scope(struct collector *collector, struct error *err)
         return attach_cpus(collector, time_ns, err);
     bool per_thread = collector->options->buffers.mode == BUFFERS_PER_THREAD;
     if (config->before_exec) {
+        scheduler_add_thread(collector, config->pid);
         if (attach_target(collector, (struct event_target){.id = config->pid}, config->pid, true,
                           err) < 0)
             return -1;
@@ -160,7 +161,6 @@ void attach_new_processes(struct collector *collector, uint64_t now_ns)
 {
     for (size_t role = 0; role < COUNT_OF(collector->events); role++)
         event_set_prune(&collector->events[role], &collector->ring_sets[role].layouts);
-    event_set_prune(&collector->wake_events, &collector->ring_sets[RINGS_SIDEBAND].layouts);
     struct error err;
     if (attach_threads(collector, now_ns, &err) < 0)
         source_note(collector->host, "some of the user's processes are not recorded: %s", err.text);

@@ -1,6 +1,7 @@
 /* The perf source's state, shared by its own files. */
 #pragma once
 
+#include "source/ebpf/programs.h"
 #include "source/perf/breakpoints/hits.h"
 #include "source/perf/decode/wakers.h"
 #include "source/perf/rings/event_set.h"
@@ -8,6 +9,19 @@
 #include "source/perf/rings/readers.h"
 #include "target/cgroups.h"
 #include "target/wait_stacks.h"
+
+struct scheduler {
+    struct ebpf_programs *programs; /* NULL if perf must do without. */
+    struct ebpf_setup setup;
+    struct wakers wakers;               /* Without eBPF. */
+    struct perf_event_attr notice_attr; /* Of size 0 if wakes cannot be seen. */
+    struct event_set notice_events, stack_events;
+    VEC(void *) doorbells;
+    struct buffer joined; /* For looking ahead in a ring. */
+
+    uint64_t period_start_ns, busy_at_ns;
+    bool is_busy; /* The target switches often. */
+};
 
 struct collector {
     struct source source;
@@ -19,10 +33,7 @@ struct collector {
 
     struct ring_set ring_sets[RING_ROLE_COUNT];
     struct event_set events[RINGS_HITS]; /* Breakpoints and threads' own buffers keep theirs. */
-    struct wakers wakers;
-    struct perf_event_attr wakes_attr; /* Of size 0 if wakers cannot be seen. */
-    struct event_set wake_events;
-    uint64_t births_paid_at_ns; /* Paces births: see pace_wakes(). */
+    struct scheduler scheduler;
     struct buffer_budget budget;
     struct ring_list heap;
     struct readers readers;
@@ -48,8 +59,8 @@ struct collector {
     uint64_t stray_samples;
     bool needs_resync;
 
-    uint64_t period_start_ns, busy_at_ns, swept_at_ns;
-    bool switch_out_is_off, has_32_bit;
+    uint64_t swept_at_ns, suspended_ns;
+    bool has_32_bit;
 };
 
 /* attach.c: opens events on what is recorded. */
@@ -65,6 +76,22 @@ void attach_new_processes(struct collector *collector, uint64_t now_ns);
 int attach_sampled_events(struct collector *collector, struct event_set *set,
                           struct event_target target, struct perf_ring *ring, bool is_disabled,
                           const struct sampled_event **failed);
+
+/* scheduler.c: wakers, stacks at switches, and who had the CPU. */
+
+/* The first comes once the rings are planned, and changes their attributes. */
+void scheduler_plan(struct collector *collector);
+int scheduler_attach(struct collector *collector, struct error *err);
+
+void scheduler_add_thread(struct collector *collector, pid_t tid);
+void scheduler_follow(struct collector *collector, const struct task_change *change);
+
+/* Takes the samples of RINGS_SIDEBAND and RINGS_SWITCH_OUT. */
+void scheduler_sample(struct collector *collector, const struct perf_ring *from,
+                      const struct perf_record *record);
+
+void scheduler_tick(struct collector *collector, uint64_t now_ns);
+void scheduler_free(struct scheduler *scheduler);
 
 /* thread_buffers.c: --per-thread. */
 

@@ -7,22 +7,11 @@
 #include "source/perf/collector.h"
 #include "target/permissions.h"
 
-/* A stack at a switch costs the target about 5 us. Past this rate, about 1% of a CPU, they are left
- * off until it has been calm for a while, and only long waits get their stacks, from outside. */
-#define SWITCH_PERIOD_NS (100 * MILLISECOND)
-#define SWITCHES_PER_PERIOD 250
-#define CALM_NS (500 * MILLISECOND)
-
-/* A new thread inherits a wake event for each CPU, and each copy costs its parent about 25 us. Past
- * the first 50 ms of that, they may take 2.5% of a CPU. Only closing them stops that cost. */
-#define WAKE_COPY_INTERVAL_NS MILLISECOND
-#define FREE_WAKE_COPIES 2000
-
 #define SHORTEST_READ_WAIT_NS MILLISECOND
 #define SWEEP_NS SECOND
 
 #define LOST_SAMPLES "samples lost because a buffer was full"
-#define LOST_SIDEBAND "scheduling records lost because a buffer was full"
+#define LOST_SIDEBAND LOSS_OF_SCHEDULING " lost because a buffer was full"
 
 static const struct source_type perf_source_type;
 
@@ -34,21 +23,6 @@ static void account_lost(struct collector *perf, enum ring_role role, uint64_t t
     perf->needs_resync |= count && role == RINGS_SIDEBAND;
     loss_send(perf->host->sink, time_ns, count,
               role == RINGS_SIDEBAND ? LOST_SIDEBAND : LOST_SAMPLES);
-}
-
-/* Each birth adds to a debt that time pays off. Past the limit, the wake events are closed. */
-static void pace_wakes(struct collector *perf, uint64_t birth_ns)
-{
-    uint64_t interval_ns = perf->access.cpus.count * WAKE_COPY_INTERVAL_NS;
-    perf->births_paid_at_ns = MAX(perf->births_paid_at_ns, birth_ns) + interval_ns;
-    if (perf->births_paid_at_ns - birth_ns <= FREE_WAKE_COPIES * WAKE_COPY_INTERVAL_NS)
-        return;
-    source_note(perf->host,
-                "threads start so often that following who wakes them would slow the target, so "
-                "later waits do not say who ended them; -a and --cgroup have no such cost");
-    perf->events[RINGS_SIDEBAND].lost_by_closed += event_set_lost(&perf->wake_events);
-    event_set_close(&perf->wake_events);
-    perf->wakes_attr = (struct perf_event_attr){0};
 }
 
 static struct task *task_of(const struct collector *perf, const struct perf_record *record)
@@ -64,7 +38,7 @@ static void on_sideband(void *context, const struct perf_ring *from,
         account_lost(perf, RINGS_SIDEBAND, perf->lost_announced[RINGS_SIDEBAND] += record->lost,
                      record->time_ns);
     if (record->type == PERF_RECORD_SAMPLE) {
-        wakers_sample(&perf->wakers, perf->tasks, record);
+        scheduler_sample(perf, from, record);
         return;
     }
     /* On whole CPUs, the idle task and all outside our PID namespace have the id 0. */
@@ -76,8 +50,6 @@ static void on_sideband(void *context, const struct perf_ring *from,
     if (record->type != PERF_RECORD_FORK && !task_of(perf, record) && !is_exec)
         return;
     decoder_sideband(&perf->decoder, record, (uint32_t)from->cpu);
-    if (record->type == PERF_RECORD_FORK && perf->wakes_attr.inherit)
-        pace_wakes(perf, record->time_ns);
     readers_follow(&perf->readers, record);
 }
 
@@ -88,6 +60,7 @@ static void perf_follow(struct source *source, const struct task_change *change)
     if (change->kind == TASK_ENDED &&
         map_pointer(&perf->thread_events, (uint32_t)change->task->tid))
         vec_push(&perf->ended, change->task->tid);
+    scheduler_follow(perf, change);
     breakpoint_hits_follow(perf->hits, change);
 }
 
@@ -128,15 +101,12 @@ static void on_sample(void *context, const struct perf_ring *from, const struct 
                        .cgroup = cgroup ? cgroup_name(&perf->cgroups, cgroup, task->tid) : NULL});
 }
 
-/* A lost record here is not reported, because the wait's stack is then read through /proc. */
+/* A lost record here is not reported, because the wait's stack is then taken in another way. */
 static void on_switch_out(void *context, const struct perf_ring *from,
                           const struct perf_record *record)
 {
-    struct collector *perf = context;
-    struct task *task = tasks_find(perf->tasks, record->tid);
-    if (task && record->type == PERF_RECORD_SAMPLE)
-        decoder_switch_out(&perf->decoder, task, record, &from->ring_set->attr,
-                           (uint32_t)from->cpu);
+    if (record->type == PERF_RECORD_SAMPLE)
+        scheduler_sample(context, from, record);
 }
 
 static void perf_close(struct source *source)
@@ -145,7 +115,7 @@ static void perf_close(struct source *source)
     readers_free(&perf->readers);
     breakpoint_hits_free(perf->hits);
     thread_buffers_free(perf);
-    event_set_close(&perf->wake_events);
+    scheduler_free(&perf->scheduler);
     for (size_t role = 0; role < COUNT_OF(perf->events); role++)
         event_set_close(&perf->events[role]);
     for (unsigned role = 0; role < RING_ROLE_COUNT; role++)
@@ -156,29 +126,34 @@ static void perf_close(struct source *source)
     sampled_events_free(&perf->sampled);
     buffer_budget_free(&perf->budget);
     cgroup_names_free(&perf->cgroups);
-    wakers_free(&perf->wakers);
     vec_free(&perf->heap);
     vec_free(&perf->access.cpus);
     free(perf);
 }
 
-/* Wake-ups go with the switches, so that they are lost only when those are. */
-static void plan_wakes(struct collector *perf)
+/* CLOCK_BOOTTIME runs on while the machine is suspended, and the other clocks do not. Returns
+ * whether the difference has grown. */
+static bool follow_suspends(struct collector *perf)
 {
-    struct perf_event_attr *sideband = &perf->ring_sets[RINGS_SIDEBAND].attr, attr;
-    if (!wakers_plan(&perf->wakers, &perf->access, perf->config->clock, &attr))
-        return;
-    attr.inherit = sideband->inherit;
-    attr.disabled = attr.enable_on_exec = sideband->disabled;
-    sideband->sample_type = attr.sample_type;
-    perf->wakes_attr = attr;
+    uint64_t boot_ns = clock_now_ns(CLOCK_BOOTTIME);
+    if (minus(boot_ns, clock_now_ns(CLOCK_MONOTONIC)) < perf->suspended_ns + MILLISECOND)
+        return false;
+    struct clock_pair pair = clock_correlate(CLOCK_MONOTONIC, CLOCK_BOOTTIME);
+    perf->suspended_ns = minus(pair.other_ns, pair.time_ns);
+    if (perf->config->clock == CLOCK_BOOTTIME)
+        for (unsigned role = 0; role < RING_ROLE_COUNT; role++)
+            perf->ring_sets[role].clock_offset_ns = perf->suspended_ns;
+    return true;
 }
 
 static int start(struct collector *perf, struct error *err)
 {
     const struct source_config *config = perf->config;
-    if (perf_access_probe(&perf->access, config->clock, err) < 0 ||
-        sampled_events_plan(&perf->sampled, &perf->access, perf->options, config, err) < 0 ||
+    if (perf_access_probe(&perf->access, config->clock, err) < 0)
+        return -1;
+    perf->access.converts_boot_clock = true;
+    follow_suspends(perf);
+    if (sampled_events_plan(&perf->sampled, &perf->access, perf->options, config, err) < 0 ||
         plan_rings(&(struct plan){perf->ring_sets, &perf->budget, &perf->sampled, &perf->access,
                                   perf->options, config, perf->host},
                    err) < 0)
@@ -199,9 +174,9 @@ static int start(struct collector *perf, struct error *err)
         source_note(
             perf->host,
             "kernel functions have no names; run as root, with kernel.kptr_restrict below 2");
-    plan_wakes(perf);
+    scheduler_plan(perf);
     readers_start(&perf->readers, perf->options->reader_threads, &perf->access);
-    return attach_scope(perf, err);
+    return scheduler_attach(perf, err) ?: attach_scope(perf, err);
 }
 
 static struct source *perf_source_open(const struct sampler_options *options,
@@ -241,9 +216,12 @@ static int perf_check(struct source *source, struct error *err)
 static uint64_t catch_up(struct collector *perf)
 {
     uint64_t now_ns = clock_now_ns(perf->config->clock);
+    bool was_suspended = follow_suspends(perf);
     breakpoint_hits_prepare(perf->hits, now_ns);
     readers_unwind(&perf->readers, &perf->ring_sets[RINGS_SAMPLES], &perf->decoder, now_ns);
     ring_sets_merge(perf->ring_sets, RING_ROLE_COUNT, now_ns, &perf->heap);
+    loss_send(perf->host->sink, now_ns, was_suspended && perf->config->clock != CLOCK_BOOTTIME,
+              "times the machine was suspended, for a time that only --clock boot counts");
     if (perf->needs_resync) {
         tasks_resync(perf->tasks, now_ns);
         loss_send(perf->host->sink, now_ns, perf->stray_samples, LOST_SAMPLES);
@@ -255,20 +233,6 @@ static uint64_t catch_up(struct collector *perf)
     perf->threads_changed = false;
     thread_buffers_send_untraced(perf, now_ns);
     return now_ns;
-}
-
-static void pace_switch_out_stacks(struct collector *perf, uint64_t now_ns)
-{
-    if (perf->decoder.switch_count > SWITCHES_PER_PERIOD)
-        perf->busy_at_ns = now_ns;
-    if (now_ns - perf->period_start_ns >= SWITCH_PERIOD_NS) {
-        perf->period_start_ns = now_ns;
-        perf->decoder.switch_count = 0;
-    }
-    bool off = now_ns - perf->busy_at_ns < CALM_NS;
-    if (off != perf->switch_out_is_off)
-        event_set_enable(&perf->events[RINGS_SWITCH_OUT], !off);
-    perf->switch_out_is_off = off;
 }
 
 /* Returns whether any was read, and then moves `now_ns` on. */
@@ -286,7 +250,7 @@ static uint64_t perf_drain(struct source *source)
     struct collector *perf = (struct collector *)source;
     uint64_t now_ns = catch_up(perf);
     read_waits(perf, now_ns - SHORTEST_READ_WAIT_NS, &now_ns);
-    pace_switch_out_stacks(perf, now_ns);
+    scheduler_tick(perf, now_ns);
     breakpoint_hits_tick(perf->hits, now_ns);
     target_tick(perf->host->target, now_ns);
     if (perf->config->scope.kind == SCOPE_USER && now_ns - perf->swept_at_ns >= SWEEP_NS) {
@@ -304,7 +268,8 @@ static uint64_t perf_flush(struct source *source, uint64_t deadline_ns)
         continue;
     /* A ring tells of its loss only with the next record, which may never come. */
     account_lost(perf, RINGS_SIDEBAND,
-                 event_set_lost(&perf->events[RINGS_SIDEBAND]) + event_set_lost(&perf->wake_events),
+                 event_set_lost(&perf->events[RINGS_SIDEBAND]) +
+                     event_set_lost(&perf->scheduler.notice_events),
                  now_ns);
     account_lost(perf, RINGS_SAMPLES,
                  event_set_lost(&perf->events[RINGS_SAMPLES]) + thread_buffers_lost(perf), now_ns);

@@ -3,9 +3,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/units.h"
 #include "source/perf/events/tracefs.h"
 
 #define PROC_PID_INIT_INO 0xEFFFFFFCu
+#define KTHREADD_PID 2
+#define NAME_LIFE_NS (100 * MILLISECOND)
 
 /* In a tracepoint's common_flags. */
 #define TRACE_FLAG_HARDIRQ 0x08
@@ -36,10 +39,30 @@ bool wakers_plan(struct wakers *wakers, const struct perf_access *access, clocki
 
     struct perf_event_attr idle = *attr;
     idle.disabled = true;
-    wakers->probe_fd = perf_open(&idle, 0, -1);
+    wakers->probe_fd = perf_open(&idle, -1, access->cpus.items[0]);
     if (wakers->probe_fd < 0)
         wakers_free(wakers);
     return wakers->waking;
+}
+
+static const struct ebpf_actor *find_waker(struct wakers *wakers, const struct tasks *tasks,
+                                           const struct perf_record *record)
+{
+    struct known_waker *known = &wakers->known[(uint32_t)record->tid % COUNT_OF(wakers->known)];
+    const struct task *task = tasks_find(tasks, record->tid);
+    struct ebpf_actor *actor = &known->actor;
+    if (!task && actor->tid == (uint32_t)record->tid && record->time_ns < known->until_ns)
+        return actor;
+    struct procfs_task stranger = {.name = "exited"};
+    bool is_kernel = task ? !task->process->code.space.count
+                          : procfs_task(record->pid, record->tid, &stranger) &&
+                                stranger.parent == KTHREADD_PID;
+    *actor = (struct ebpf_actor){.kind = is_kernel ? EBPF_ACTOR_KERNEL_THREAD : EBPF_ACTOR_THREAD,
+                                 .pid = (uint32_t)MAX(record->pid, 0),
+                                 .tid = (uint32_t)MAX(record->tid, 0)};
+    memcpy(actor->name, task ? task->name : stranger.name, sizeof actor->name);
+    known->until_ns = record->time_ns + NAME_LIFE_NS;
+    return actor;
 }
 
 void wakers_sample(struct wakers *wakers, const struct tasks *tasks,
@@ -52,24 +75,13 @@ void wakers_sample(struct wakers *wakers, const struct tasks *tasks,
     const struct task *woken = tasks_find(tasks, (pid_t)woken_tid);
     if (!woken || woken->state != THREAD_BLOCKED)
         return;
-    uint64_t *told = &wakers->told[woken->serial % COUNT_OF(wakers->told)];
-    if (*told == woken->serial)
-        return;
-    *told = woken->serial;
-
     struct event event = task_event(woken, EVENT_WAKE, record->time_ns);
-    struct procfs_task stranger;
+    struct ebpf_actor actor = {.kind = EBPF_ACTOR_INTERRUPT};
     /* The thread that an interrupt happened to land on had no part in it. */
-    if (flags & (TRACE_FLAG_HARDIRQ | TRACE_FLAG_SOFTIRQ | TRACE_FLAG_NMI)) {
-        event.wake.waker.name = "interrupt";
-    } else {
-        const struct task *waker = tasks_find(tasks, record->tid);
-        event.wake.waker.tid = MAX(record->tid, 0);
-        event.wake.waker.name = waker                                              ? waker->name
-                                : !record->tid                                     ? "idle"
-                                : procfs_task(record->pid, record->tid, &stranger) ? stranger.name
-                                                                                   : "exited";
-    }
+    if (record->tid && !(flags & (TRACE_FLAG_HARDIRQ | TRACE_FLAG_SOFTIRQ | TRACE_FLAG_NMI)))
+        actor = *find_waker(wakers, tasks, record);
+    struct actor_name name;
+    event.wake.waker = actor_as_waker(&actor, &name);
     tasks_send(tasks, woken, &event);
 }
 

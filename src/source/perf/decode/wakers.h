@@ -1,19 +1,23 @@
-/* Finds who woke a blocked thread, from the tracepoint sched:sched_waking. It fires in the waker's
- * context, so events on the target's threads see only wakers that are in the target too. Events on
- * whole CPUs see them all. (Older kernels also deliver it to the woken thread's events on that
- * CPU.) */
+/* Finds who woke a blocked thread where eBPF is missing, from the tracepoint sched:sched_waking. It
+ * fires in the waker's context, so it must be opened on whole CPUs. It cannot tell a timer from
+ * another interrupt, nor who sent a loopback packet. */
 #pragma once
 
+#include "source/ebpf/actors.h"
 #include "source/perf/access.h"
 #include "source/perf/events/tracepoint.h"
 #include "target/tasks.h"
 
+struct known_waker {
+    struct ebpf_actor actor;
+    uint64_t until_ns;
+};
+
 /* All zeros is a new one. */
 struct wakers {
     struct tracepoint *waking;
-    int probe_fd;      /* Kept, because closing a tracepoint's last event waits for every CPU. */
-    uint64_t told[64]; /* The serials of recent waits, so that a wake that is delivered twice is
-                          sent once. */
+    int probe_fd; /* Kept, because closing a tracepoint's last event waits for every CPU. */
+    struct known_waker known[64]; /* By tid. Reading a name from /proc takes 10 us. */
 };
 
 /* Gives the event, which samples TID, TIME and RAW. False if it is not permitted or not there, and

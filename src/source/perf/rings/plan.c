@@ -117,7 +117,7 @@ static int open_rings(const struct plan *plan, uint64_t scale)
                               : 0,
         [RINGS_HITS] =
             triggers_name_functions(&config->triggers) ? MAX(MIN(MIB, scale / 2), smallest) : 0,
-        [RINGS_SWITCH_OUT] = access->kernel ? MAX(MIN(2 * MIB, scale / 2), smallest) : 0,
+        [RINGS_SWITCH_OUT] = access->kernel ? MAX(MIN(4 * MIB, scale), smallest) : 0,
     };
     for (unsigned role = 0; role < RING_ROLE_COUNT; role++) {
         /* Mappings and states change on CPUs that are not sampled too. */

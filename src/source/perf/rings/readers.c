@@ -90,8 +90,8 @@ static void unwind_ring(struct reader *reader, struct perf_ring *ring)
     ahead.joined = reader->joined;
     struct perf_record record;
     for (struct cursor bytes; ring_peek(&ahead, &bytes); ahead.tail += bytes.left) {
-        const struct perf_event_attr *attr = ring_set_layout(ring->ring_set, bytes);
-        if (!perf_record_parse(bytes, attr, &record) || record.time_ns > reader->until_ns)
+        const struct perf_event_attr *attr = ring_set_parse(ring->ring_set, bytes, &record);
+        if (!attr || record.time_ns > reader->until_ns)
             break;
         const struct task *task = tasks_find(reader->decoder->tasks, record.tid);
         if (record.type != PERF_RECORD_SAMPLE || !task)

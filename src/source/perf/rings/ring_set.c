@@ -51,13 +51,32 @@ void ring_set_close(struct ring_set *ring_set)
     map_free(&ring_set->layouts);
 }
 
-const struct perf_event_attr *ring_set_layout(const struct ring_set *ring_set, struct cursor record)
+struct perf_ring *ring_set_find(const struct ring_set *ring_set, int cpu)
+{
+    vec_each (ring, &ring_set->rings)
+        if (ring->cpu == cpu)
+            return ring;
+    return NULL;
+}
+
+static const struct perf_event_attr *layout_of(const struct ring_set *ring_set,
+                                               struct cursor record)
 {
     uint32_t type = cursor_u32(&record);
     cursor_u32(&record);
     return (type == PERF_RECORD_SAMPLE ? map_pointer(&ring_set->layouts, cursor_u64(&record))
                                        : NULL)
                ?: &ring_set->attr;
+}
+
+const struct perf_event_attr *ring_set_parse(const struct ring_set *ring_set, struct cursor bytes,
+                                             struct perf_record *record)
+{
+    const struct perf_event_attr *attr = layout_of(ring_set, bytes);
+    if (!perf_record_parse(bytes, attr, record))
+        return NULL;
+    record->time_ns += ring_set->clock_offset_ns;
+    return attr;
 }
 
 bool ring_set_is_full(const struct ring_set *ring_set)
@@ -75,7 +94,7 @@ static bool load_next(struct perf_ring *ring, uint64_t until_ns)
     struct cursor bytes;
     while (ring_peek(&ring->ring, &bytes)) {
         ring->next_size = bytes.left;
-        if (perf_record_parse(bytes, ring_set_layout(ring->ring_set, bytes), &ring->next))
+        if (ring_set_parse(ring->ring_set, bytes, &ring->next))
             return ring->next.time_ns <= until_ns;
         ring_pop(&ring->ring, bytes.left);
     }

@@ -36,6 +36,7 @@ struct ring_set {
     struct perf_event_attr attr; /* Gives the layout of the records. */
     struct map layouts; /* By event id, for samples with another layout: a struct that begins with
                            an attr. */
+    uint64_t clock_offset_ns; /* From the records' clock to the recording's. */
     int epoll_fd;
     VEC(struct perf_ring) rings;
     size_t wake_size; /* If not 0, a ring wakes its reader this early. */
@@ -53,8 +54,12 @@ int ring_set_open(struct ring_set *ring_set, const struct perf_access *access,
 int ring_set_map(struct ring_set *ring_set, struct perf_ring *ring, int fd, size_t size);
 void ring_set_unmap(struct ring_set *ring_set, size_t index);
 
-const struct perf_event_attr *ring_set_layout(const struct ring_set *ring_set,
-                                              struct cursor record);
+/* NULL if the CPU has none. */
+struct perf_ring *ring_set_find(const struct ring_set *ring_set, int cpu);
+
+/* Returns the layout that the record has, or NULL if it is malformed. */
+const struct perf_event_attr *ring_set_parse(const struct ring_set *ring_set, struct cursor bytes,
+                                             struct perf_record *record);
 
 void ring_set_close(struct ring_set *ring_set);
 

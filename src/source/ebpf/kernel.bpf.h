@@ -1,0 +1,107 @@
+/* As much of the kernel's own declarations as the programs use. libbpf finds each member in the
+ * running kernel by its name (CO-RE), so their order and the members left out do not matter. */
+#pragma once
+
+typedef unsigned char __u8, uint8_t;
+typedef unsigned short __u16, __be16, uint16_t;
+typedef unsigned int __u32, __be32, __wsum, uint32_t;
+typedef unsigned long long __u64, uint64_t;
+typedef int __s32;
+typedef long long __s64, int64_t;
+typedef _Bool bool;
+enum { false, true };
+
+#include <bpf/bpf_helpers.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_tracing.h>
+
+/* From <linux/bpf.h>, which would need the C library's headers for the machine. */
+#define BPF_MAP_TYPE_HASH 1
+#define BPF_MAP_TYPE_ARRAY 2
+#define BPF_MAP_TYPE_PERF_EVENT_ARRAY 4
+#define BPF_ANY 0
+#define BPF_F_NO_PREALLOC 1
+#define BPF_F_CURRENT_CPU 0xffffffffULL
+
+#define PF_KTHREAD 0x00200000
+#define SOFTIRQ_OFFSET 0x100
+
+/* The signals whose default action dumps core, apart from SIGQUIT, which users send on purpose:
+ * ILL, TRAP, ABRT, BUS, FPE, SEGV, XCPU, XFSZ and SYS. */
+#define CRASH_SIGNALS (0x1f << 4 | 1 << 11 | 3 << 24 | 1u << 31)
+
+/* This one has never changed, and is indexed by hand. */
+struct upid {
+    int nr;
+    void *ns;
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct rq {
+    int cpu;
+};
+
+struct cfs_rq {
+    struct rq *rq;
+};
+
+struct sched_entity {
+    struct cfs_rq *cfs_rq;
+};
+
+struct cfs_bandwidth {
+    uint64_t throttled_time;
+};
+
+struct task_group {
+    struct task_group *parent;
+    struct cfs_bandwidth cfs_bandwidth;
+};
+
+struct thread_info {
+    uint64_t preempt_count; /* arm64 */
+    uint32_t cpu;
+};
+
+struct task_struct {
+    struct thread_info thread_info;
+    unsigned int __state, flags;
+    int pid, tgid;
+    char comm[16];
+    struct pid *thread_pid;
+    struct task_struct *group_leader;
+    struct sched_entity se;
+    struct task_group *sched_task_group;
+    int softirq_disable_cnt; /* PREEMPT_RT */
+};
+
+struct sigaction {
+    void *sa_handler;
+};
+
+struct k_sigaction {
+    struct sigaction sa;
+};
+
+struct sk_buff {
+    void *dev;
+};
+
+struct pt_regs {
+#ifdef __TARGET_ARCH_x86
+    unsigned long di, si, dx, r10, r8, r9, orig_ax, ip, sp;
+    unsigned short cs;
+#else
+    uint64_t regs[31], sp, pc, pstate, orig_x0;
+    int syscallno;
+#endif
+};
+
+#pragma clang attribute pop

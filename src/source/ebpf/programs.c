@@ -1,0 +1,157 @@
+#include "source/ebpf/programs.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+
+#include "base/vec.h"
+
+/* The build makes these from scheduler.bpf.c. */
+extern const unsigned char ebpf_object[];
+extern const size_t ebpf_object_size;
+
+struct ebpf_programs {
+    struct bpf_object *object;
+    VEC(struct bpf_link *) links;
+    int threads_fd, output_fds[EBPF_OUTPUT_COUNT];
+};
+
+static const char *const output_names[] = {"notices", "stacks", "doorbells"};
+
+/* Asks before libbpf spends time on reading the kernel's types. */
+static bool is_permitted(void)
+{
+    return libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL) == 1;
+}
+
+#ifdef __x86_64__
+/* The offset of a per-CPU variable, or of one of its members; -1 if there is none. */
+static int64_t per_cpu_offset(const struct btf *btf, const struct btf_type *section,
+                              const char *name, const char *member)
+{
+    for (unsigned i = 0; i < btf_vlen(section); i++) {
+        const struct btf_var_secinfo *place = &btf_var_secinfos(section)[i];
+        const struct btf_type *variable = btf__type_by_id(btf, place->type);
+        if (strcmp(btf__name_by_offset(btf, variable->name_off), name) != 0)
+            continue;
+        if (!member)
+            return place->offset;
+        /* The members may be inside a union and a struct that have no names. */
+        const struct btf_type *type = btf__type_by_id(btf, variable->type);
+        for (unsigned at = 0; btf_is_composite(type) && at < btf_vlen(type);) {
+            const struct btf_member *field = &btf_members(type)[at];
+            if (strcmp(btf__name_by_offset(btf, field->name_off), member) == 0)
+                return place->offset + btf_member_bit_offset(type, at) / 8;
+            if (!field->name_off && !btf_member_bit_offset(type, at)) {
+                type = btf__type_by_id(btf, field->type);
+                at = 0;
+            } else {
+                at++;
+            }
+        }
+    }
+    return -1;
+}
+
+static int find_preempt_count(struct ebpf_setup *setup, struct error *why)
+{
+    struct btf *btf = btf__load_vmlinux_btf();
+    if (!btf)
+        return error_set(why, "the kernel has no BTF");
+    int id = btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC);
+    int64_t queue = -1, count = -1;
+    if (id > 0) {
+        const struct btf_type *section = btf__type_by_id(btf, (uint32_t)id);
+        queue = per_cpu_offset(btf, section, "runqueues", NULL);
+        count = per_cpu_offset(btf, section, "__preempt_count", NULL);
+        if (count < 0) /* Linux 6.2 to 6.14. */
+            count = per_cpu_offset(btf, section, "pcpu_hot", "preempt_count");
+    }
+    btf__free(btf);
+    setup->preempt_count_offset = count - queue;
+    return queue < 0 || count < 0 ? error_set(why, "the kernel's BTF lacks per-CPU variables") : 0;
+}
+#else
+static int find_preempt_count(struct ebpf_setup *setup, struct error *why)
+{
+    (void)setup, (void)why; /* It is in the task. */
+    return 0;
+}
+#endif
+
+static int load(struct ebpf_programs *programs, struct ebpf_setup *setup, struct error *why)
+{
+    struct bpf_object *object = programs->object = bpf_object__open_mem(
+        ebpf_object, ebpf_object_size,
+        &(struct bpf_object_open_opts){.sz = sizeof(struct bpf_object_open_opts),
+                                       .object_name = "rearview"});
+    if (!object ||
+        bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "cpus"),
+                                 (uint32_t)libbpf_num_possible_cpus()) < 0 ||
+        bpf_object__load(object) < 0)
+        return error_set(why, "the kernel did not load the programs: %m");
+    programs->threads_fd = bpf_object__find_map_fd_by_name(object, "threads");
+    for (size_t i = 0; i < EBPF_OUTPUT_COUNT; i++)
+        programs->output_fds[i] = bpf_object__find_map_fd_by_name(object, output_names[i]);
+
+    struct bpf_program *first = bpf_object__find_program_by_name(object, "set_up"), *program;
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = setup, .ctx_size_in = sizeof *setup);
+    if (bpf_prog_test_run_opts(bpf_program__fd(first), &run) < 0)
+        return error_set(why, "the kernel did not run the first program: %m");
+    bpf_object__for_each_program (program, object) {
+        if (program == first)
+            continue;
+        struct bpf_link *link = bpf_program__attach(program);
+        if (!link)
+            return error_set(why, "cannot attach to %s: %m", bpf_program__section_name(program));
+        vec_push(&programs->links, link);
+    }
+    return 0;
+}
+
+struct ebpf_programs *ebpf_programs_load(struct ebpf_setup *setup, struct error *why)
+{
+    if (!getenv("LIBBPF_LOG_LEVEL"))
+        libbpf_set_print(NULL);
+    if (!is_permitted()) {
+        error_fill(why, false, "eBPF is not permitted; it needs root, or CAP_BPF and CAP_PERFMON");
+        return NULL;
+    }
+    struct ebpf_programs *programs = must_calloc(1, sizeof *programs);
+    if (find_preempt_count(setup, why) == 0 && load(programs, setup, why) == 0)
+        return programs;
+    ebpf_programs_free(programs);
+    return NULL;
+}
+
+void ebpf_programs_free(struct ebpf_programs *programs)
+{
+    if (!programs)
+        return;
+    vec_each (link, &programs->links)
+        bpf_link__destroy(*link);
+    vec_free(&programs->links);
+    bpf_object__close(programs->object);
+    free(programs);
+}
+
+void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, int cpu, int event_fd)
+{
+    if (programs)
+        bpf_map_update_elem(programs->output_fds[output], &cpu, &event_fd, BPF_ANY);
+}
+
+bool ebpf_add_thread(struct ebpf_programs *programs, pid_t tid)
+{
+    static const struct ebpf_thread unknown;
+    return !programs ||
+           bpf_map_update_elem(programs->threads_fd, &tid, &unknown, BPF_NOEXIST) == 0 ||
+           errno == EEXIST;
+}
+
+void ebpf_remove_thread(struct ebpf_programs *programs, pid_t tid)
+{
+    if (programs)
+        bpf_map_delete_elem(programs->threads_fd, &tid);
+}

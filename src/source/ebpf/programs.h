@@ -1,0 +1,42 @@
+/* Loads the programs that watch the scheduler from inside the kernel. For the threads that are
+ * added to them, and for no others, they send:
+ *
+ *   - who woke a thread, be it another thread, an interrupt or a timer;
+ *   - its stack each time that it leaves a CPU, unless it does that too often;
+ *   - at the end of a long wait: its system call, who had the CPU, and the stack if that is missing;
+ *   - its stack when a signal is about to kill it.
+ *
+ * records.h has the layouts. The records go through perf events of the type BPF_OUTPUT, so they are
+ * on the recording's clock, and are merged with the samples. Only descriptors keep the programs
+ * loaded, so they go with the recorder however it ends. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "source/ebpf/records.h"
+
+struct ebpf_programs;
+
+enum ebpf_output {
+    EBPF_NOTICES,   /* Raw data alone. */
+    EBPF_STACKS,    /* Raw data and a stack. */
+    EBPF_DOORBELLS, /* Is never read, but must ask for a wake-up at every record. */
+    EBPF_OUTPUT_COUNT
+};
+
+/* Fills in the kernel's half of `setup`. Returns NULL if this build or this kernel cannot do it, or
+ * if it is not permitted. It takes Linux 5.16 with BTF, and CAP_BPF with CAP_PERFMON. */
+struct ebpf_programs *ebpf_programs_load(struct ebpf_setup *setup, struct error *why);
+
+/* Each of these does nothing with NULL. */
+void ebpf_programs_free(struct ebpf_programs *programs);
+
+/* `event_fd` is an event on that whole CPU, which the caller keeps open. */
+void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, int cpu, int event_fd);
+
+/* Adding a thread twice does no harm. False if there is no room for it. */
+bool ebpf_add_thread(struct ebpf_programs *programs, pid_t tid);
+void ebpf_remove_thread(struct ebpf_programs *programs, pid_t tid);

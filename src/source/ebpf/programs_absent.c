@@ -1,0 +1,30 @@
+/* Takes the place of programs.c in a build without the feature `ebpf`. */
+#include "source/ebpf/programs.h"
+
+struct ebpf_programs *ebpf_programs_load(struct ebpf_setup *setup, struct error *why)
+{
+    (void)setup;
+    error_fill(why, false, "this rearview was built without eBPF");
+    return NULL;
+}
+
+void ebpf_programs_free(struct ebpf_programs *programs)
+{
+    (void)programs;
+}
+
+void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, int cpu, int event_fd)
+{
+    (void)programs, (void)output, (void)cpu, (void)event_fd;
+}
+
+bool ebpf_add_thread(struct ebpf_programs *programs, pid_t tid)
+{
+    (void)programs, (void)tid;
+    return true;
+}
+
+void ebpf_remove_thread(struct ebpf_programs *programs, pid_t tid)
+{
+    (void)programs, (void)tid;
+}

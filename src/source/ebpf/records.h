@@ -1,0 +1,82 @@
+/* What the programs in the kernel and the recorder exchange. Both sides include it, after defining
+ * the types of <stdint.h>. Each record is the raw data of a perf sample, which supplies the time
+ * and, in the ring of stacks, the stack of the thread that was running. Ids are those of the
+ * recorder's PID namespace, and 0 outside it. */
+#pragma once
+
+/* A wait at least this long always has its stack, and is searched for who had the CPU. */
+#define EBPF_LONG_WAIT_NS 1000000
+
+#define EBPF_TURNS 32
+
+/* The argument of the program that runs once, before the others. */
+struct ebpf_setup {
+    /* From the recorder. */
+    int64_t preempt_count_offset; /* On x86-64: from a CPU's run queue to its preempt count. */
+    uint64_t follows_children;
+
+    /* From the kernel: the scheduler's own code, or zeros if its addresses are hidden. */
+    uint64_t sched_text_start, sched_text_end;
+};
+
+/* The kernel's state of one recorded thread. The recorder adds it as all zeros. */
+struct ebpf_thread {
+    uint64_t left_ns, runnable_ns; /* When it left a CPU, and since when it has wanted one. */
+    uint64_t arrived_ns, moved_ns; /* When it came to the CPU `moved_from`, and when it left. */
+    uint64_t throttled_ns;         /* Its cgroups' total, as of `runnable_ns`. */
+    uint64_t paid_at_ns;           /* Each switch adds to a debt that time pays off. */
+    uint32_t moved_from;
+    uint8_t state, is_busy, has_stack;
+};
+
+enum ebpf_record_kind {
+    EBPF_WAKE,       /* struct ebpf_wake. In the ring of stacks, it has the waker's. */
+    EBPF_RESUME,     /* struct ebpf_resume */
+    EBPF_SWITCH_OUT, /* struct ebpf_stack: the thread is leaving the CPU. */
+    EBPF_LATE_STACK, /* struct ebpf_stack: the stack that an EBPF_RESUME promised. */
+    EBPF_CRASH,      /* struct ebpf_stack: a signal is about to kill the thread. */
+};
+
+enum ebpf_actor_kind {
+    EBPF_ACTOR_THREAD,
+    EBPF_ACTOR_KERNEL_THREAD,
+    EBPF_ACTOR_INTERRUPT,
+    EBPF_ACTOR_TIMER
+};
+
+/* Who woke a thread, or had its CPU. Only threads have the other members. */
+struct ebpf_actor {
+    uint32_t kind, pid, tid;
+    char name[16];
+};
+
+struct ebpf_wake {
+    uint32_t kind, tid;
+    struct ebpf_actor waker;
+};
+
+struct ebpf_stack {
+    uint32_t kind, tid;
+    uint32_t signal;
+};
+
+/* A stretch of time for which one thread had a CPU. */
+struct ebpf_turn {
+    uint64_t start_ns, end_ns;
+    uint32_t process, thread; /* The initial namespace's ids, which tell all threads apart. */
+    struct ebpf_actor actor;
+};
+
+/* A long wait is ending: the thread is about to get a CPU. */
+struct ebpf_resume {
+    uint32_t kind, tid;
+    int64_t syscall; /* -1 outside a system call. */
+    uint64_t arguments[6];
+    uint64_t runnable_for_ns;
+    uint32_t stack_follows; /* It is the next record in this CPU's ring of stacks. */
+
+    /* The turns that others took while it was runnable, cut to that time. The record ends with the
+     * last of them. There are none if that time was short, or its cgroup was throttled. */
+    uint32_t turn_count;
+    struct ebpf_turn turns[EBPF_TURNS];
+};

@@ -1,0 +1,513 @@
+/* The programs that run in the kernel. They see every switch and wake on the machine, and send up
+ * only what concerns a thread in `threads`. programs.h says what they provide. */
+#include "kernel.bpf.h"
+#include "records.h"
+
+#define MICROSECOND 1000ULL
+#define MILLISECOND 1000000ULL
+
+/* A thread is busy while it leaves the CPU more than once a millisecond, after a first 200 times.
+ * It stays so for 50 ms after it has calmed down. */
+#define SWITCH_DEBT_NS MILLISECOND
+#define ALLOWED_DEBT_NS (200 * MILLISECOND)
+#define LARGEST_DEBT_NS (250 * MILLISECOND)
+
+/* A busy thread's shorter waits get no waker. */
+#define SHORTEST_WOKEN_WAIT_NS (100 * MICROSECOND)
+
+/* After a wait this long, the waker's stack is worth its 5 us. */
+#define WAKER_STACK_WAIT_NS (10 * MILLISECOND)
+
+#define SHORTEST_TURN_NS (50 * MICROSECOND)
+#define DEEPEST_CGROUP 16
+#define MOST_THREADS 131072
+
+enum { STATE_UNKNOWN, STATE_RUNNING, STATE_BLOCKED, STATE_RUNNABLE };
+enum context { IN_TASK, IN_SOFTIRQ, IN_HARDIRQ, CONTEXT_COUNT };
+
+struct cpu {
+    uint64_t running, running_since_ns; /* The address of its task. */
+    uint64_t preempt_count;             /* Its address, once that is known. */
+
+    uint64_t in_timer[CONTEXT_COUNT]; /* The task that a timer's function is running on top of. */
+
+    /* A packet that a thread has queued for this CPU's softirq, and one such that the softirq is
+     * delivering on top of that same thread. */
+    uint64_t sent, sent_device, sender, delivering;
+
+    uint64_t owed_pc, owed_sp; /* Of the thread whose late stack is due. */
+    uint32_t owed_tid;
+
+    uint32_t turn_count;
+    struct ebpf_turn turns[EBPF_TURNS];
+    struct ebpf_resume resume; /* It is too large for the stack. */
+    char cache_line_apart[64];
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, MOST_THREADS);
+    __type(key, uint32_t);
+    __type(value, struct ebpf_thread);
+} threads SEC(".maps");
+
+/* Not a per-CPU map, since a thread that has moved looks at the CPU that it came from. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __type(key, uint32_t);
+    __type(value, struct cpu);
+} cpus SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+    __uint(key_size, sizeof(uint32_t));
+    __uint(value_size, sizeof(uint32_t));
+} notices SEC(".maps"), stacks SEC(".maps"), doorbells SEC(".maps");
+
+static struct ebpf_setup setup;
+static void *our_namespace;
+static uint32_t our_level;
+static bool has_wide_preempt_count;
+
+char licence_text[] SEC("license") = "Dual MIT/GPL";
+
+#define send(ctx, map, record, size) \
+    (bpf_perf_event_output(ctx, map, BPF_F_CURRENT_CPU, record, size) == 0)
+
+static struct upid upid_at(struct pid *pid, uint32_t level)
+{
+    struct upid upid;
+    bpf_probe_read_kernel(&upid, sizeof upid,
+                          (char *)pid + bpf_core_field_offset(pid->numbers) + level * sizeof upid);
+    return upid;
+}
+
+static __noinline uint32_t id_in_our_namespace(struct task_struct *task)
+{
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    if (BPF_CORE_READ(pid, level) < our_level)
+        return 0;
+    struct upid upid = upid_at(pid, our_level);
+    return upid.ns == our_namespace ? upid.nr : 0;
+}
+
+static __always_inline uint32_t tid_of(struct task_struct *task)
+{
+    return our_level ? id_in_our_namespace(task) : task->pid;
+}
+
+static __always_inline struct ebpf_thread *find_thread(uint32_t tid)
+{
+    return tid ? bpf_map_lookup_elem(&threads, &tid) : NULL;
+}
+
+static __always_inline struct cpu *find_cpu(uint32_t number)
+{
+    return bpf_map_lookup_elem(&cpus, &number);
+}
+
+static __always_inline struct cpu *this_cpu(void)
+{
+    return find_cpu(bpf_get_smp_processor_id());
+}
+
+static __noinline void identify(struct task_struct *task, struct ebpf_actor *actor)
+{
+    actor->kind =
+        BPF_CORE_READ(task, flags) & PF_KTHREAD ? EBPF_ACTOR_KERNEL_THREAD : EBPF_ACTOR_THREAD;
+    actor->tid = id_in_our_namespace(task);
+    actor->pid = id_in_our_namespace(BPF_CORE_READ(task, group_leader));
+    bpf_core_read(actor->name, sizeof actor->name, &task->comm);
+}
+
+SEC("syscall")
+int set_up(struct ebpf_setup *argument)
+{
+    struct task_struct *recorder = (struct task_struct *)bpf_get_current_task();
+    struct pid *pid = BPF_CORE_READ(recorder, thread_pid);
+    our_level = BPF_CORE_READ(pid, level);
+    our_namespace = upid_at(pid, our_level).ns;
+    setup.preempt_count_offset = argument->preempt_count_offset;
+    setup.follows_children = argument->follows_children;
+
+    char start[] = "__sched_text_start", end[] = "__sched_text_end";
+    bpf_kallsyms_lookup_name(start, sizeof start, 0, &setup.sched_text_start);
+    bpf_kallsyms_lookup_name(end, sizeof end, 0, &setup.sched_text_end);
+    argument->sched_text_start = setup.sched_text_start;
+    argument->sched_text_end = setup.sched_text_end;
+    return 0;
+}
+
+/* What differs between the processors. */
+#ifdef __TARGET_ARCH_x86
+
+#define USER_PC ip
+#define SELF_INTERRUPT "tp_btf/irq_work_entry"
+#define USER_CS_64 0x33
+
+/* Few kernels list per-CPU variables among their symbols, but all have their offsets in BTF, and a
+ * running task leads to its CPU's run queue, which is one of them. */
+static __always_inline uint32_t preempt_count(struct cpu *cpu, struct task_struct *current)
+{
+    if (!cpu->preempt_count) {
+        struct rq *queue = BPF_CORE_READ(current, se.cfs_rq, rq);
+        if (queue && BPF_CORE_READ(queue, cpu) == bpf_get_smp_processor_id())
+            cpu->preempt_count = (uint64_t)queue + setup.preempt_count_offset;
+    }
+    uint32_t count;
+    return bpf_probe_read_kernel(&count, sizeof count, (void *)cpu->preempt_count) ? 0xff0000
+                                                                                    : count;
+}
+
+static __always_inline void read_syscall(struct pt_regs *regs, struct ebpf_resume *resume)
+{
+    resume->syscall = (uint16_t)BPF_CORE_READ(regs, cs) == USER_CS_64 ? (int)regs->orig_ax : -1;
+    resume->arguments[0] = regs->di;
+    resume->arguments[1] = regs->si;
+    resume->arguments[2] = regs->dx;
+    resume->arguments[3] = regs->r10;
+    resume->arguments[4] = regs->r8;
+    resume->arguments[5] = regs->r9;
+}
+
+#else
+
+#define USER_PC pc
+#define SELF_INTERRUPT "tp_btf/ipi_entry"
+#define PSR_MODE32_BIT 0x10
+
+static __always_inline uint32_t preempt_count(struct cpu *cpu, struct task_struct *current)
+{
+    return BPF_CORE_READ(current, thread_info.preempt_count);
+}
+
+static __always_inline void read_syscall(struct pt_regs *regs, struct ebpf_resume *resume)
+{
+    resume->syscall = BPF_CORE_READ(regs, pstate) & PSR_MODE32_BIT ? -1 : regs->syscallno;
+    bpf_core_read(resume->arguments, sizeof resume->arguments, &regs->regs);
+    resume->arguments[0] = regs->orig_x0;
+}
+
+#endif
+
+/* Hard interrupts are counted in bits 16 to 23. Later kernels have put another count there, and
+ * moved them to bits 24 to 30, which the first timer's interrupt gives away. */
+static __always_inline enum context context_of(struct cpu *cpu, struct task_struct *current)
+{
+    uint32_t count = preempt_count(cpu, current);
+    if (count & 0x7f000000) {
+        if (!has_wide_preempt_count)
+            has_wide_preempt_count = true;
+        return IN_HARDIRQ;
+    }
+    if (count & 0xff0000 && !has_wide_preempt_count)
+        return IN_HARDIRQ;
+    if (bpf_core_field_exists(current->softirq_disable_cnt))
+        count = current->softirq_disable_cnt;
+    return count & SOFTIRQ_OFFSET ? IN_SOFTIRQ : IN_TASK;
+}
+
+/* How long CPU quotas have held back the task's cgroup and those above it, in all. */
+static __always_inline uint64_t throttled_ns(struct task_struct *task)
+{
+    if (!bpf_core_field_exists(((struct task_group *)0)->cfs_bandwidth.throttled_time))
+        return 0;
+    uint64_t total_ns = 0;
+    struct task_group *group = task->sched_task_group;
+    for (int depth = 0; depth < DEEPEST_CGROUP && group; depth++) {
+        total_ns += group->cfs_bandwidth.throttled_time;
+        group = group->parent;
+    }
+    return total_ns;
+}
+
+/* Which threads are recorded. */
+
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
+{
+    if (!setup.follows_children || !find_thread(tid_of(parent)))
+        return 0;
+    uint32_t tid = tid_of(child);
+    uint64_t now_ns = bpf_ktime_get_ns();
+    struct ebpf_thread thread = {0};
+    thread.left_ns = thread.runnable_ns = now_ns;
+    thread.throttled_ns = throttled_ns(child);
+    thread.state = STATE_RUNNABLE;
+    thread.has_stack = true; /* It has yet to have one. */
+    bpf_map_update_elem(&threads, &tid, &thread, BPF_ANY);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exit, struct task_struct *task)
+{
+    uint32_t tid = tid_of(task);
+    if (find_thread(tid))
+        bpf_map_delete_elem(&threads, &tid);
+    return 0;
+}
+
+SEC("tp_btf/signal_deliver")
+int BPF_PROG(on_signal, int signal, void *info, struct k_sigaction *action)
+{
+    if (signal >= 32 || !(CRASH_SIGNALS >> signal & 1) || BPF_CORE_READ(action, sa.sa_handler))
+        return 0;
+    struct ebpf_stack crash = {EBPF_CRASH, tid_of(bpf_get_current_task_btf()), signal};
+    if (find_thread(crash.tid) && !send(ctx, &stacks, &crash, sizeof crash))
+        (void)send(ctx, &notices, &crash, sizeof crash);
+    return 0;
+}
+
+/* On whose behalf a wake happens. */
+
+static __noinline int note_timer(bool is_running)
+{
+    struct task_struct *current = bpf_get_current_task_btf();
+    struct cpu *cpu = this_cpu();
+    if (cpu)
+        cpu->in_timer[context_of(cpu, current)] = is_running ? (uint64_t)current : 0;
+    return 0;
+}
+
+#define TIMER_PROGRAM(tracepoint, is_running) \
+    SEC("tp_btf/" #tracepoint)                \
+    int on_##tracepoint(void *ctx)            \
+    {                                         \
+        return note_timer(is_running);        \
+    }
+
+TIMER_PROGRAM(hrtimer_expire_entry, true)
+TIMER_PROGRAM(hrtimer_expire_exit, false)
+TIMER_PROGRAM(timer_expire_entry, true)
+TIMER_PROGRAM(timer_expire_exit, false)
+
+/* The loopback device queues a packet here. So does veth, again at each hop. */
+SEC("tp_btf/netif_rx")
+int BPF_PROG(on_packet_queued, struct sk_buff *packet)
+{
+    struct task_struct *current = bpf_get_current_task_btf();
+    struct cpu *cpu = this_cpu();
+    if (cpu && ((uint64_t)packet == cpu->delivering || context_of(cpu, current) == IN_TASK)) {
+        cpu->sent = (uint64_t)packet;
+        cpu->sent_device = (uint64_t)packet->dev;
+        cpu->sender = (uint64_t)current;
+    }
+    return 0;
+}
+
+SEC("tp_btf/netif_receive_skb")
+int BPF_PROG(on_packet_delivered, struct sk_buff *packet)
+{
+    struct cpu *cpu = this_cpu();
+    if (!cpu)
+        return 0;
+    cpu->delivering = 0;
+    if (cpu->sent != (uint64_t)packet)
+        return 0;
+    if (cpu->sent_device == (uint64_t)packet->dev && cpu->sender == bpf_get_current_task())
+        cpu->delivering = cpu->sent;
+    cpu->sent = 0;
+    return 0;
+}
+
+SEC("tp_btf/softirq_exit")
+int on_softirq_exit(void *ctx)
+{
+    struct cpu *cpu = this_cpu();
+    if (cpu)
+        cpu->delivering = 0;
+    return 0;
+}
+
+/* Waits. */
+
+static __always_inline void make_runnable(struct ebpf_thread *thread, struct task_struct *task,
+                                          uint64_t now_ns)
+{
+    thread->state = STATE_RUNNABLE;
+    thread->runnable_ns = now_ns;
+    thread->throttled_ns = throttled_ns(task);
+}
+
+SEC("tp_btf/sched_waking")
+int BPF_PROG(on_waking, struct task_struct *task)
+{
+    struct ebpf_wake wake = {EBPF_WAKE, tid_of(task)};
+    struct ebpf_thread *thread = find_thread(wake.tid);
+    if (!thread || (thread->state != STATE_BLOCKED && thread->state != STATE_UNKNOWN))
+        return 0;
+    uint64_t now_ns = bpf_ktime_get_ns(), waited_ns = now_ns - thread->left_ns;
+    make_runnable(thread, task, now_ns);
+    struct cpu *cpu;
+    if ((thread->is_busy && waited_ns < SHORTEST_WOKEN_WAIT_NS) || !(cpu = this_cpu()))
+        return 0;
+
+    struct task_struct *current = bpf_get_current_task_btf();
+    enum context context = context_of(cpu, current);
+    if (cpu->in_timer[context] == (uint64_t)current)
+        wake.waker.kind = EBPF_ACTOR_TIMER;
+    else if (current->pid && (context == IN_TASK || (context == IN_SOFTIRQ && cpu->delivering)))
+        identify(current, &wake.waker);
+    else
+        wake.waker.kind = EBPF_ACTOR_INTERRUPT;
+    if (waited_ns < WAKER_STACK_WAIT_NS || !find_thread(wake.waker.tid) ||
+        !send(ctx, &stacks, &wake, sizeof wake))
+        (void)send(ctx, &notices, &wake, sizeof wake);
+    return 0;
+}
+
+SEC("tp_btf/sched_migrate_task")
+int BPF_PROG(on_migration, struct task_struct *task)
+{
+    struct ebpf_thread *thread = find_thread(tid_of(task));
+    if (thread) {
+        thread->arrived_ns = thread->moved_ns;
+        thread->moved_ns = bpf_ktime_get_ns();
+        thread->moved_from = task->thread_info.cpu;
+    }
+    return 0;
+}
+
+static __noinline void describe_turn(struct ebpf_turn *turn, struct task_struct *task,
+                                     uint64_t start_ns, uint64_t end_ns)
+{
+    turn->start_ns = start_ns;
+    turn->end_ns = end_ns;
+    turn->process = BPF_CORE_READ(task, tgid);
+    turn->thread = BPF_CORE_READ(task, pid);
+    identify(task, &turn->actor);
+}
+
+/* Adds one of a CPU's last turns to this CPU's record, if it overlaps the time. The last index
+ * stands for the turn that is under way. It is not static, so that it is verified only once. */
+__noinline int add_turn(uint32_t cpu_number, uint32_t index, uint64_t start_ns, uint64_t end_ns)
+{
+    struct cpu *own = this_cpu(), *cpu = find_cpu(cpu_number);
+    if (!own || !cpu)
+        return 0;
+    uint64_t count = own->resume.turn_count;
+    if (count >= EBPF_TURNS)
+        return 0;
+    struct ebpf_turn *turn = &own->resume.turns[count];
+    uint64_t at = index;
+    barrier_var(at);
+    if (at < EBPF_TURNS) {
+        *turn = cpu->turns[at];
+    } else {
+        uint64_t since_ns = *(volatile uint64_t *)&cpu->running_since_ns;
+        describe_turn(turn, (struct task_struct *)cpu->running, since_ns, end_ns);
+        if (since_ns != *(volatile uint64_t *)&cpu->running_since_ns)
+            return 0;
+    }
+    if (turn->start_ns < start_ns)
+        turn->start_ns = start_ns;
+    if (turn->end_ns > end_ns)
+        turn->end_ns = end_ns;
+    own->resume.turn_count += turn->thread && turn->start_ns < turn->end_ns;
+    return 0;
+}
+
+/* A thread that has moved is judged by whichever of its last two CPUs it waited longer on. */
+static __always_inline void add_turns(struct ebpf_thread *thread, uint64_t now_ns)
+{
+    uint32_t number = bpf_get_smp_processor_id();
+    uint64_t start_ns = thread->runnable_ns, end_ns = now_ns;
+    if (thread->moved_ns > start_ns + (now_ns - start_ns) / 2) {
+        number = thread->moved_from;
+        end_ns = thread->moved_ns;
+        if (thread->arrived_ns > start_ns)
+            start_ns = thread->arrived_ns;
+    } else if (thread->moved_ns > start_ns) {
+        start_ns = thread->moved_ns;
+    }
+    for (uint32_t index = 0; index <= EBPF_TURNS; index++)
+        add_turn(number, index, start_ns, end_ns);
+}
+
+static __always_inline void leave(void *ctx, struct ebpf_thread *thread, uint32_t tid,
+                                  uint64_t now_ns)
+{
+    uint64_t debt_ns =
+        (thread->paid_at_ns > now_ns ? thread->paid_at_ns - now_ns : 0) + SWITCH_DEBT_NS;
+    thread->paid_at_ns = now_ns + (debt_ns < LARGEST_DEBT_NS ? debt_ns : LARGEST_DEBT_NS);
+    thread->is_busy = debt_ns > ALLOWED_DEBT_NS;
+    thread->left_ns = now_ns;
+    struct ebpf_stack stack = {EBPF_SWITCH_OUT, tid};
+    thread->has_stack = !thread->is_busy && send(ctx, &stacks, &stack, sizeof stack);
+}
+
+/* The thread's stack cannot be copied yet, since the CPU is still in the address space of the one
+ * before. A write to the doorbell makes perf interrupt this CPU. Interrupts are off until the
+ * switch is complete, so that one arrives in the thread, while it is still inside its wait. */
+static __always_inline void end_long_wait(void *ctx, struct cpu *cpu, struct ebpf_thread *thread,
+                                          struct task_struct *task, uint32_t tid, uint64_t now_ns)
+{
+    struct ebpf_resume *resume = &cpu->resume;
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+    resume->kind = EBPF_RESUME;
+    resume->tid = tid;
+    read_syscall(regs, resume);
+    resume->stack_follows = !thread->has_stack && send(ctx, &doorbells, &tid, sizeof tid);
+    if (resume->stack_follows) {
+        cpu->owed_tid = tid;
+        cpu->owed_pc = BPF_CORE_READ(regs, USER_PC);
+        cpu->owed_sp = BPF_CORE_READ(regs, sp);
+    }
+    resume->runnable_for_ns = thread->state == STATE_RUNNABLE ? now_ns - thread->runnable_ns : 0;
+    resume->turn_count = 0;
+    if (resume->runnable_for_ns >= EBPF_LONG_WAIT_NS && thread->throttled_ns == throttled_ns(task))
+        add_turns(thread, now_ns);
+    uint64_t size = offsetof(struct ebpf_resume, turns) + resume->turn_count * sizeof *resume->turns;
+    barrier_var(size);
+    if (size <= sizeof *resume)
+        (void)send(ctx, &notices, resume, size);
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool is_preempted, struct task_struct *prev, struct task_struct *next)
+{
+    struct cpu *cpu = this_cpu();
+    if (!cpu)
+        return 0;
+    uint64_t now_ns = bpf_ktime_get_ns(), since_ns = cpu->running_since_ns;
+    if (prev->pid && since_ns && now_ns - since_ns >= SHORTEST_TURN_NS)
+        describe_turn(&cpu->turns[cpu->turn_count++ % EBPF_TURNS], prev, since_ns, now_ns);
+    cpu->running_since_ns = now_ns;
+    cpu->running = (uint64_t)next;
+    cpu->owed_tid = 0;
+
+    uint32_t tid = tid_of(prev);
+    struct ebpf_thread *thread = find_thread(tid);
+    if (thread) {
+        if (is_preempted || !prev->__state)
+            make_runnable(thread, prev, now_ns);
+        else
+            thread->state = STATE_BLOCKED;
+        leave(ctx, thread, tid, now_ns);
+    }
+    tid = tid_of(next);
+    thread = find_thread(tid);
+    if (thread) {
+        if (now_ns - thread->left_ns >= EBPF_LONG_WAIT_NS)
+            end_long_wait(ctx, cpu, thread, next, tid, now_ns);
+        thread->state = STATE_RUNNING;
+    }
+    return 0;
+}
+
+SEC(SELF_INTERRUPT)
+int on_self_interrupt(void *ctx)
+{
+    struct cpu *cpu = this_cpu();
+    if (!cpu || !cpu->owed_tid)
+        return 0;
+    struct ebpf_stack stack = {EBPF_LATE_STACK, cpu->owed_tid};
+    cpu->owed_tid = 0;
+    /* If the interrupt is late, the thread may have left its wait. */
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+    if (BPF_CORE_READ(regs, USER_PC) == cpu->owed_pc && BPF_CORE_READ(regs, sp) == cpu->owed_sp)
+        (void)send(ctx, &stacks, &stack, sizeof stack);
+    return 0;
+}

@@ -1,0 +1,85 @@
+"""What root learns of waits from eBPF: wakers, stacks however busy the target, and nothing left."""
+
+import ctypes
+import os
+import platform
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import MS, as_root, caught, has_calls, retried, wait_until
+
+
+def ebpf_programs(pid):
+    """The ids of the programs that the process holds."""
+    lines = [
+        line for fd in Path(f"/proc/{pid}/fdinfo").iterdir() for line in fd.read_text().split("\n")
+    ]
+    return {int(line.split()[1]) for line in lines if line.startswith("prog_id:")}
+
+
+def is_loaded(program):
+    """By BPF_PROG_GET_FD_BY_ID."""
+    number = {"x86_64": 321, "aarch64": 280}[platform.machine()]
+    fd = ctypes.CDLL(None).syscall(number, 13, (ctypes.c_uint32 * 3)(program), 12)
+    if fd >= 0:
+        os.close(fd)
+    return fd >= 0
+
+
+def record_woken(rv, under=()):
+    recorder = rv.start_recording("--", rv.program("woken", "-pthread"), under=under)
+    recorder.wait_for("ready")
+    time.sleep(0.005)
+    recorder.send()
+    return recorder.finish()
+
+
+def wakers(recording, function):
+    blocks = recording.blocks_in(function)
+    return [
+        block.get("woken_by") and (block["woken_by"]["tid"], block["woken_by"]["name"])
+        for block in blocks
+    ]
+
+
+@as_root
+@pytest.mark.parametrize("under", [(), ("unshare", "--pid", "--fork", "--mount-proc")])
+@retried
+def test_each_wait_names_its_true_waker_after_many_births(rv, under, seconds):
+    recording = record_woken(rv, under)
+    recording.require_no_loss()
+    told = recording.recorder.told
+    for function in "wait_for_sleep", "wait_for_timerfd":
+        assert set(wakers(recording, function)) == {(0, "timer")}
+    # A busy kernel may leave the packet to ksoftirqd. The bystander is never the answer.
+    assert set(wakers(recording, "wait_for_packet")) <= {
+        (told["sender"], "sender"),
+        (0, "interrupt"),
+    }
+    caught([waker for waker in wakers(recording, "wait_for_packet") if waker[0]], "the sender")
+    test = Path("/proc/self/comm").read_text().strip()
+    assert wakers(recording, "wait_for_stranger") == [(0 if under else os.getpid(), test)]
+
+    # The main thread switches far too often for a stack each time.
+    waits = [*recording.of_type("blocked"), *recording.of_type("preempted")]
+    first_ns = recording.blocks_in("wait_for_sleep")[0]["time"]
+    long = [w for w in waits if w["tid"] == told["woken"] and w["time"] > first_ns]
+    assert not [w for w in long if w["dur"] > 1.1 * MS and not w.get("complete")]
+    for block in recording.blocks_in("pause_in_chatter"):
+        assert has_calls(block, "main", "pause_in_chatter")
+        assert not [frame for frame in block["stack"] if "bpf" in frame or "irq_work" in frame]
+    caught(recording.blocks_in("pause_in_chatter"), "pauses that blocked", at_least=15)
+
+
+@as_root
+def test_nothing_stays_in_the_kernel_after_the_recorder_is_killed(rv):
+    target = rv.spawn(rv.program("woken", "-pthread"))
+    target.wait_for("ready")
+    recorder = rv.start_recording("-p", target.pid)
+    programs = ebpf_programs(recorder.pid)
+    assert programs
+    assert all(map(is_loaded, programs))
+    recorder.signal(9).wait(-9)
+    wait_until(lambda: not any(map(is_loaded, programs)), "the programs to be unloaded")

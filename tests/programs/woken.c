@@ -1,0 +1,153 @@
+/* Waits that are ended in known ways. Every thread is on one CPU, where "bystander" computes all
+ * along, so that interrupts land on it. */
+#include <arpa/inet.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
+#include <sys/timerfd.h>
+
+#include "workload.h"
+
+#define ROUNDS 5
+
+static atomic_bool is_over;
+static int sockets[2], there[2], back[2];
+
+static pthread_t start(void *(*function)(void *))
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, function, NULL);
+    return thread;
+}
+
+static void introduce(const char *name)
+{
+    prctl(PR_SET_NAME, name);
+    TELL("{\"%s\": %d}", name, gettid());
+}
+
+static void *bystander(void *unused)
+{
+    introduce("bystander");
+    setpriority(PRIO_PROCESS, (id_t)gettid(), 19);
+    while (!is_over)
+        continue;
+    return unused;
+}
+
+INLINE bool take(int fd)
+{
+    uint64_t word;
+    return read(fd, &word, sizeof word) > 0;
+}
+
+INLINE void give(int fd)
+{
+    (void)!write(fd, "", 1);
+}
+
+FRAME static void wait_for_sleep(void)
+{
+    nap(0.002);
+}
+
+FRAME static void wait_for_timerfd(void)
+{
+    int fd = timerfd_create(CLOCK_MONOTONIC, 0);
+    timerfd_settime(fd, 0, &(struct itimerspec){.it_value.tv_nsec = 2000000}, NULL);
+    take(fd);
+    close(fd);
+}
+
+FRAME static void send_packet(void)
+{
+    give(sockets[1]);
+}
+
+static void *sender(void *unused)
+{
+    introduce("sender");
+    nap(0.03);
+    send_packet();
+    return unused;
+}
+
+FRAME static void wait_for_packet(void)
+{
+    take(sockets[0]);
+}
+
+static void connect_loopback(void)
+{
+    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {0}};
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    sockets[1] = socket(AF_INET, SOCK_STREAM, 0);
+    if (bind(listener, (void *)&address, sizeof address) || listen(listener, 1) ||
+        getsockname(listener, (void *)&address, &(socklen_t){sizeof address}) ||
+        connect(sockets[1], (void *)&address, sizeof address))
+        exit(1);
+    sockets[0] = accept(listener, NULL, NULL);
+}
+
+static void *nothing(void *unused)
+{
+    return unused;
+}
+
+static void *echo(void *unused)
+{
+    while (take(there[0]))
+        give(back[1]);
+    return unused;
+}
+
+FRAME static void chatter(int count)
+{
+    for (int i = 0; i < count; i++) {
+        give(there[1]);
+        take(back[0]);
+    }
+}
+
+FRAME static void pause_in_chatter(void)
+{
+    nap(0.001);
+}
+
+FRAME static void wait_for_stranger(void)
+{
+    await_go();
+}
+
+int main(void)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
+    introduce("woken");
+    wait_for_stranger();
+    for (int i = 0; i < 1200; i++)
+        pthread_join(start(nothing), NULL);
+
+    connect_loopback();
+    pthread_t innocent = start(bystander), packet = start(sender);
+    wait_for_packet();
+    pthread_join(packet, NULL);
+    for (int i = 0; i < ROUNDS; i++) {
+        wait_for_sleep();
+        wait_for_timerfd();
+    }
+    is_over = true;
+    pthread_join(innocent, NULL);
+
+    if (pipe(there) || pipe(back))
+        return 1;
+    start(echo);
+    for (int i = 0; i < 4 * ROUNDS; i++) {
+        chatter(300);
+        pause_in_chatter();
+    }
+    return 0;
+}
