@@ -53,11 +53,17 @@ static void list_numbered(const char *path, struct pid_list *list)
     if (!folder)
         return;
     for (const struct dirent *entry; (entry = readdir(folder));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0)
-            vec_push(list, pid);
+        if (isdigit((unsigned char)entry->d_name[0]))
+            vec_push(list, (pid_t)strtol(entry->d_name, NULL, 10));
     }
     closedir(folder);
+}
+
+void procfs_descriptors(pid_t tid, struct pid_list *fds)
+{
+    char path[40];
+    snprintf(path, sizeof path, "/proc/%d/fd", tid);
+    list_numbered(path, fds);
 }
 
 void procfs_processes(struct pid_list *list)
@@ -199,6 +205,7 @@ static bool parse_mapping(char *line, bool only_code, struct mapped_file *file)
     file->size = strtoull(at + 1, &at, 16) - file->start;
     if (strlen(at) < 6 || (only_code && at[3] != 'x'))
         return false;
+    file->is_shared = at[4] == 's';
     file->file_offset = strtoull(at + 5, &at, 16);
     unsigned major = (unsigned)strtoul(at, &at, 16);
     file->device = makedev(major, (unsigned)strtoul(at + 1, &at, 16));
@@ -270,24 +277,47 @@ int procfs_syscall(pid_t pid, pid_t tid, struct procfs_syscall *call)
     if (file_read_text(text, sizeof text, "/proc/%d/task/%d/syscall", pid, tid) < 0)
         return -1;
     *call = (struct procfs_syscall){.number = strtol(text, NULL, 10)};
-    for (char *at = text; (at = strstr(at, " 0x"));) {
+    size_t count = 0;
+    for (char *at = text; (at = strstr(at, " 0x")); count++) {
         call->sp = call->pc;
         call->pc = strtoull(at, &at, 16);
+        if (call->number >= 0 && count < COUNT_OF(call->args))
+            call->args[count] = call->pc;
     }
     errno = strncmp(text, "running", strlen("running")) == 0 ? EAGAIN : ENODATA;
     return call->sp ? 0 : -1;
 }
 
-ssize_t procfs_read_memory(pid_t tid, uint64_t address, void *bytes, size_t size)
+bool procfs_wait_channel(pid_t pid, pid_t tid, char *name, size_t size)
+{
+    return file_read_text(name, size, "/proc/%d/task/%d/wchan", pid, tid) > 0 && name[0] != '0';
+}
+
+/* Reads up to 32 pages. `*is_whole` says whether all that it tried was mapped. */
+static ssize_t read_pages(pid_t tid, uint64_t address, void *bytes, size_t size, bool *is_whole)
 {
     /* A short read is promised only between pieces, so each piece lies within one page. */
     enum { PIECE = 4096, MAX_PIECES = 32 };
     struct iovec pieces[MAX_PIECES];
-    size_t count = 0;
-    for (size_t done = 0; done < size && count < MAX_PIECES; count++) {
+    size_t count = 0, done = 0;
+    for (; done < size && count < MAX_PIECES; count++) {
         size_t piece = MIN(size - done, PIECE - (address + done) % PIECE);
         pieces[count] = (struct iovec){(void *)(uintptr_t)(address + done), piece};
         done += piece;
     }
-    return process_vm_readv(tid, &(struct iovec){bytes, size}, 1, pieces, count, 0);
+    ssize_t got = process_vm_readv(tid, &(struct iovec){bytes, size}, 1, pieces, count, 0);
+    *is_whole = got == (ssize_t)done;
+    return got;
+}
+
+ssize_t procfs_read_memory(pid_t tid, uint64_t address, void *bytes, size_t size)
+{
+    size_t done = 0;
+    for (bool is_whole = true; is_whole && done < size;) {
+        ssize_t got = read_pages(tid, address + done, (char *)bytes + done, size - done, &is_whole);
+        if (got < 0 && !done)
+            return -1;
+        done += (size_t)MAX(got, 0);
+    }
+    return (ssize_t)done;
 }

@@ -20,6 +20,7 @@ void pid_list_sort(struct pid_list *list);
 bool cpu_list_parse(const char *text, struct pid_list *cpus);
 
 /* Each appends to the list. */
+void procfs_descriptors(pid_t tid, struct pid_list *fds);
 void procfs_processes(struct pid_list *list);
 void procfs_threads(pid_t pid, struct pid_list *list);
 
@@ -91,6 +92,7 @@ struct mapped_file {
     uint64_t start, size, file_offset;
     uint64_t device, inode;
     const char *path; /* Lasts only for the visit. */
+    bool is_shared;   /* Only the maps file says. */
 };
 
 typedef void mapping_visitor(void *context, const struct mapped_file *file);
@@ -113,6 +115,7 @@ char *procfs_cgroup(pid_t tid, const char *controller);
 /* Where a thread is blocked. */
 struct procfs_syscall {
     long number; /* -1 outside any system call, as in a page fault. */
+    uint64_t args[6];
     uint64_t sp, pc;
 };
 
@@ -120,5 +123,8 @@ struct procfs_syscall {
  * threads do not; and with EACCES or EPERM if ptrace's rules forbid it. */
 int procfs_syscall(pid_t pid, pid_t tid, struct procfs_syscall *call);
 
-/* Reads as much as is mapped from `address` on, up to 124 KiB. Returns the size, or -1. */
+/* The kernel function that a thread is blocked in. False if the kernel does not say. */
+bool procfs_wait_channel(pid_t pid, pid_t tid, char *name, size_t size);
+
+/* Reads as much as is mapped from `address` on. Returns the size, or -1. */
 ssize_t procfs_read_memory(pid_t tid, uint64_t address, void *bytes, size_t size);

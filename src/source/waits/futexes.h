@@ -1,0 +1,14 @@
+/* Says what a futex is: which kind of lock, and its name. */
+#pragma once
+
+#include "source/waits/wait.h"
+
+/* Fills in the wait's futex, kind and name, for a call of futex(). `stack` may be NULL. */
+void futex_describe(struct survey *survey, const struct task *task, const struct raw_stack *stack,
+                    struct wait *wait);
+
+/* The name of a frame's function, without the prefixes that the C library gives its own copies. It
+ * is empty if there is none. */
+const char *plain_function_name(const struct frame *frame);
+
+bool module_is_libc(const struct module *module);
