@@ -1,0 +1,45 @@
+// The bar at the top, and the list of keys that it opens.
+
+import { button, facts, icon, iconButton } from "./controls";
+import { Child, h } from "./dom";
+import { toggleTheme } from "./theme";
+
+const KEYS: [string[], string][] = [
+    [["W", "S"], "Zoom in and out. So do pinching, and Ctrl with the wheel"],
+    [["A", "D"], "Pan. So do dragging, and scrolling sideways"],
+    [["Shift", "drag"], "Select a range. So does dragging on the ruler"],
+    [["R"], "Select what is in view, or the chosen item's time"],
+    [["F"], "Zoom to the chosen item, or to the selection"],
+    [["0"], "Show the whole recording"],
+    [["←", "→", "↑", "↓"], "In the timeline, choose an item. In a call tree, move and open"],
+    [["G"], "Go from a wait to its waker"],
+    [["1", "2", "3"], "Flame graph, call tree, inverted tree"],
+    [["/"], "Search for a function"],
+    [["Esc"], "Close the details, then clear the selection"],
+];
+
+export function showKeys(): void {
+    const rows = KEYS.map(([keys, what]) =>
+        h("tr", "", h("th", "", keys.map((key) => h("kbd", "", key))), h("td", "", what)));
+    const dialog: HTMLDialogElement = h(
+        "dialog",
+        { class: "card keys", "aria-label": "Keys", onclose: () => dialog.remove() },
+        h("h2", "", "Keys and gestures"),
+        h("table", "", rows),
+        button("Close", () => dialog.close()),
+    );
+    document.body.append(dialog);
+    dialog.showModal();
+}
+
+export function header(title: Child, about: [string, Child][]): HTMLElement {
+    return h(
+        "header",
+        "top",
+        h("span", "brand", icon("logo"), "Rearview"),
+        h("span", "subject", title),
+        facts(about, "about"),
+        iconButton("keys", "Keys and gestures", showKeys),
+        iconButton("theme", "Light or dark", toggleTheme),
+    );
+}
