@@ -1,5 +1,7 @@
 /* What trampolines call: see code/patch_plan.h. A compiler that knows which registers a callee leaves
  * alone keeps values in them, so all are saved, and the flags too. */
+#include <asm/unistd.h>
+
 #include "calls/writer.h"
 
 #define FRAME 136 /* HOOK_FRAME */
@@ -134,5 +136,16 @@ end \name
 
 interpose swapcontext, stacks_note_swap
 interpose setcontext, stacks_note_set
+
+/* See restrictions.c. This leaves no frame either, since the call may be clone or vfork. */
+begin syscall
+    cmp $__NR_prctl, %edi
+    je restricting_syscall
+    cmp $__NR_seccomp, %edi
+    je restricting_syscall
+    cmpq $0, next_syscall(%rip)
+    je restricting_syscall
+    jmp *next_syscall(%rip)
+end syscall
 
     .section .note.GNU-stack, "", @progbits

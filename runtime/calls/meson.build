@@ -4,6 +4,7 @@ calls_sources = files(
     'own_libc.c',
     'plans.c',
     'request.c',
+    'restrictions.c',
     'stacks.c',
     'unwinding.c',
     'vector_state.c',

@@ -57,9 +57,11 @@ bool request_plans(const struct plan_request *request, bool has_threads)
     if (socket < 0)
         return false;
     struct plan_settings settings = {0};
-    int none;
-    if (receive(socket, &settings, sizeof settings, &none)) {
-        writer_configure(&settings);
+    int budget_fd;
+    if (receive(socket, &settings, sizeof settings, &budget_fd)) {
+        writer_configure(&settings, budget_fd);
+        if (budget_fd >= 0)
+            close(budget_fd);
         apply_replies(socket, request, has_threads);
     }
     close(socket);

@@ -4,15 +4,17 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stddef.h>
+#include <sys/mman.h>
 
 #include "calls/vector_state.h"
+#include "source/calls/ring_budget.h"
+#include "trace/counter_access.h"
 #include "trace/segment.h"
 
 #define EVENT_SIZE sizeof(struct call_event)
 
-/* The first threads get the largest rings, so that many threads do not take memory without end. */
-#define FULL_RINGS 4
-#define QUARTER_RINGS 16
+/* A thread that finds no ring asks again after so many events. */
+#define EVENTS_PER_RETRY 4096
 
 /* How many open calls a forked child is told of, and how far up the stack they are looked for. */
 #define INHERITED_CALLS 24
@@ -27,8 +29,7 @@ struct writer {
 
     struct ring ring;
     struct call_control *control;
-    unsigned pauses, destructor_rounds;
-    bool has_no_ring; /* The thread has ended, or could get none. */
+    unsigned pauses, destructor_rounds, events_to_retry;
     uint64_t stop_limit, stop_ticks;
     uint32_t signal_stack, signal_stack_size;
     unsigned inherited_count;
@@ -51,7 +52,9 @@ PER_THREAD struct writer writer = {.header = &no_ring};
 
 static struct plan_settings settings;
 static pthread_key_t exit_key;
-static atomic_uint ring_count;
+
+/* A process that cannot map the shared count keeps one of its own. */
+static _Atomic uint64_t own_budget, *budget = &own_budget;
 
 #define SIGNAL_FENCE() atomic_signal_fence(memory_order_seq_cst)
 
@@ -98,19 +101,15 @@ void writer_set_signal_stack(uint64_t start, uint64_t size)
 static void take_ring(void)
 {
     int error = errno;
-    unsigned others = ring_count++;
-    uint64_t size = settings.ring_size / (others < FULL_RINGS      ? 1
-                                          : others < QUARTER_RINGS ? 4
-                                                                   : 16);
+    uint64_t size = ring_budget_take(budget, settings.ring_size);
     struct ring_request request = {RING_CALLS, RING_CLOCK_COUNTER, size, {0}};
-    request.size = size < RING_MIN_SIZE ? RING_MIN_SIZE : size;
     request.detail[CALL_BIRTH_DETAIL] = read_counter();
     while (segment_is_on() && !segment_take_ring(&request, &writer.ring) &&
            request.size > RING_MIN_SIZE)
         request.size /= 2;
-    writer.has_no_ring = !writer.ring.header;
-    if (writer.has_no_ring) {
-        ring_count--;
+    *budget -= size - (writer.ring.header ? request.size : 0);
+    if (!writer.ring.header) {
+        writer.events_to_retry = EVENTS_PER_RETRY;
     } else {
         writer.events = writer.ring.bytes;
         writer.events_mask = CALL_EVENTS_SIZE(request.size) - EVENT_SIZE;
@@ -254,6 +253,9 @@ static void end_watches(struct ring_header *header, uint32_t sp)
         /* This comes first, so that the recorder never sees it open past its end. */
         atomic_store_explicit(&watch->start, 0, memory_order_release);
         uint64_t end = read_counter(), count = control->slow_count;
+        control->timed[i].count++;
+        if (end - start > control->timed[i].longest)
+            control->timed[i].longest = end - start;
         if (end - start < settings.thresholds[i])
             continue;
         limit_ring(header, watch);
@@ -264,9 +266,12 @@ static void end_watches(struct ring_header *header, uint32_t sp)
 
 static struct ring_header *find_ring(void)
 {
-    if (writer.pauses || !settings.ring_size)
+    if (writer.pauses || !settings.ring_size || !segment_is_on() ||
+        writer.destructor_rounds >= PTHREAD_DESTRUCTOR_ITERATIONS || !counter_access_check())
         return NULL;
-    if (!writer.has_no_ring) {
+    if (writer.events_to_retry) {
+        writer.events_to_retry--;
+    } else {
         writer_pause();
         /* A signal handler may just have done it. */
         if (!writer.ring.header)
@@ -275,8 +280,7 @@ static struct ring_header *find_ring(void)
     }
     if (writer.ring.header)
         return writer.ring.header;
-    if (!writer.destructor_rounds && segment_is_on())
-        atomic_fetch_add_explicit(&segment->lost_without_ring, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&segment->lost_without_ring, 1, memory_order_relaxed);
     return NULL;
 }
 
@@ -305,20 +309,29 @@ void writer_note(uint32_t what, uint64_t sp)
     }
 }
 
+void writer_end_ring(void)
+{
+    writer_pause();
+    struct ring ring = writer.ring;
+    if (ring.header) {
+        append(ring.header, (struct call_event){read_counter(), 0, CALL_FINISH});
+        writer.ring.header = NULL;
+        writer.stop_limit = writer.inherited_count = 0;
+        for (unsigned i = 0; i < CALL_MAX_WATCHES; i++)
+            writer.control->watches[i].start = 0;
+        segment_end_ring(&ring);
+    }
+    writer_resume();
+}
+
 /* Other keys' destructors may be traced code, so the ring is kept until the last round. */
 static void at_thread_exit(void *value)
 {
     writer_pause();
-    if (++writer.destructor_rounds < PTHREAD_DESTRUCTOR_ITERATIONS) {
+    if (++writer.destructor_rounds < PTHREAD_DESTRUCTOR_ITERATIONS)
         pthread_setspecific(exit_key, value);
-    } else if (writer.ring.header) {
-        struct ring ring = writer.ring;
-        append(ring.header, (struct call_event){read_counter(), 0, CALL_FINISH});
-        writer.ring.header = NULL;
-        writer.has_no_ring = true;
-        segment_end_ring(&ring);
-        ring_count--;
-    }
+    else
+        writer_end_ring();
     writer_resume();
 }
 
@@ -341,9 +354,7 @@ static void before_fork(void)
 static void in_child(void)
 {
     writer.ring.header = NULL;
-    writer.has_no_ring = false;
-    writer.stop_limit = 0;
-    ring_count = 0;
+    writer.stop_limit = writer.events_to_retry = 0;
     writer_resume();
 }
 
@@ -356,10 +367,14 @@ bool writer_open(void)
            pthread_atfork(before_fork, writer_resume, in_child) == 0;
 }
 
-void writer_configure(const struct plan_settings *given)
+void writer_configure(const struct plan_settings *given, int budget_fd)
 {
-    if (!settings.ring_size)
-        settings = *given;
+    if (settings.ring_size)
+        return;
+    void *shared = mmap(NULL, sizeof *budget, PROT_READ | PROT_WRITE, MAP_SHARED, budget_fd, 0);
+    if (shared != MAP_FAILED)
+        budget = shared;
+    settings = *given;
 }
 
 bool writer_is_plain(void)

@@ -25,7 +25,9 @@
 
 /* Call it before any code is patched, while there is one thread. False if there is no recorder. */
 bool writer_open(void);
-void writer_configure(const struct plan_settings *given);
+
+/* The descriptor is that of source/calls/ring_budget.h, and stays the caller's. */
+void writer_configure(const struct plan_settings *given, int budget_fd);
 
 /* Whether an entry or an exit needs only what hooks.S does itself. */
 bool writer_is_plain(void);
@@ -36,6 +38,9 @@ void writer_note(uint32_t what, uint64_t sp);
 /* Calls made between these two are the tracer's own, and are not recorded. They nest. */
 void writer_pause(void);
 void writer_resume(void);
+
+/* Cuts the thread's open calls short. Its next event takes a new ring. */
+void writer_end_ring(void);
 
 void writer_set_signal_stack(uint64_t start, uint64_t size);
 

@@ -268,5 +268,7 @@ void rearview_gpu_flush(struct rearview_gpu_trace *trace, void *flush_data, uint
     batch->flow = flow;
     batch->dropped_count = self->dropped_count;
     batch->deletes_flush_data = deletes;
+    if (batch->size)
+        atomic_fetch_add_explicit(&segment->gpu_flushed, 1, memory_order_relaxed);
     start_over(self, gpu_queue_flush(&context->queue, batch));
 }

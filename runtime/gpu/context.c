@@ -110,6 +110,7 @@ static void send_batch(struct rearview_gpu_context *context, const struct gpu_ba
     if (!is_recorded || dropped_count)
         gpu_slices_end_all(&context->slices);
     context->batch_number++;
+    atomic_fetch_add_explicit(&segment->gpu_read, 1, memory_order_release);
 }
 
 static void take_batch(void *argument, struct gpu_batch *batch)

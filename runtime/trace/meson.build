@@ -1,8 +1,15 @@
 channel_client = static_library('channel_client', 'channel_client.c', kwargs: runtime_options, pic: true)
 
+segment = static_library(
+    'segment',
+    files('counter_access.c', 'memory_lock.c', 'segment.c'),
+    kwargs: runtime_options,
+    pic: true,
+)
+
 # Each library that takes this has a segment of its own.
 segment_dep = declare_dependency(
-    link_with: [static_library('segment', 'segment.c', kwargs: runtime_options, pic: true), channel_client],
+    link_with: [segment, channel_client],
     dependencies: dependency('threads'),
 )
 

@@ -2,9 +2,16 @@
 #include "rearview/trace.h"
 
 #include <pthread.h>
+#include <stdarg.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
+#include "trace/counter_access.h"
+#include "trace/memory_lock.h"
 #include "trace/writer.h"
 
 /* A signal handler that interrupts a write takes the next level, which has a ring of its own. */
@@ -79,6 +86,28 @@ __attribute__((constructor(101))) static void start(void)
         rearview_switch_ = (const uint32_t *)&segment->is_on;
 }
 
+/* These two stand in for the C library's, so that being recorded cannot make them harmful. */
+
+__attribute__((visibility("default"))) int mlockall(int flags)
+{
+    return memory_lock_all(flags, 0, 0);
+}
+
+__attribute__((visibility("default"))) int prctl(int option, ...)
+{
+    unsigned long words[4];
+    va_list arguments;
+    va_start(arguments, option);
+    for (int i = 0; i < 4; i++)
+        words[i] = va_arg(arguments, unsigned long);
+    va_end(arguments);
+    if (counter_access_before(option, words[0]))
+        end_thread(NULL);
+    long result = syscall(SYS_prctl, option, words[0], words[1], words[2], words[3]);
+    counter_access_after(option, words[0], result < 0);
+    return (int)result;
+}
+
 static void take_ring(struct level *level)
 {
     if (level->events_to_retry) {
@@ -97,7 +126,7 @@ static void take_ring(struct level *level)
 __attribute__((noinline)) static void put(enum ring_record_type type, uint32_t name,
                                           const struct payload *payload)
 {
-    if (!segment_is_on())
+    if (!segment_is_on() || !counter_access_check())
         return;
     struct level *level = levels;
     while (is_busy(level)) {
@@ -141,7 +170,7 @@ static inline bool is_id(uint32_t id)
 static uint32_t site_id(struct rearview_site *site)
 {
     uint32_t id = __atomic_load_n(&site->id, __ATOMIC_ACQUIRE);
-    if (!id && segment_is_on()) {
+    if (!id && segment_is_on() && counter_access_is_allowed()) {
         id = segment_name(site->name) ?: NO_ID;
         __atomic_store_n(&site->id, id, __ATOMIC_RELEASE);
     }

@@ -200,7 +200,8 @@ def test_the_library_exports_what_its_headers_declare_and_needs_only_libc(rv, st
     declared += re.findall(r"extern [^(;]*\b(rearview_\w+);", tool("cpp", f"-I{include}", source))
 
     library = stage.runtime / "trace/librearview.so"
-    versioned = [re.fullmatch(r"(\w+)@@REARVIEW_[\d.]+", symbol) for symbol in exports(library)]
+    ours = exports(library) - {"mlockall", "prctl"}  # Those stand in for the C library's.
+    versioned = [re.fullmatch(r"(\w+)@@REARVIEW_[\d.]+", symbol) for symbol in ours]
     assert {match[1] for match in versioned} == set(declared)
     assert "rearview_begin@@REARVIEW_0.1" in exports(library)
     names = re.findall(r"(?:NEEDED|SONAME).*\[(.*)\]", tool("readelf", "-d", library))

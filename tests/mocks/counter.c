@@ -48,6 +48,7 @@ __attribute__((constructor)) static void start(void)
     wraps_at_ns = atof(getenv("COUNTER_WRAPS_AT"));
     ghz = atof(getenv("COUNTER_GHZ"));
     sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = answer, .sa_flags = SA_SIGINFO}, NULL);
-    prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
+    /* Not through prctl(), where librearview would see it and leave the counter alone. */
+    syscall(SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV, 0L, 0L, 0L);
 }
 #endif

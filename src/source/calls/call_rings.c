@@ -280,6 +280,9 @@ static void close_ring(void *context)
     /* The next thread to get the ring counts on zeros. */
     if (ring->view->header->state != RING_LIVE)
         madvise((void *)ring->view->bytes, ring->view->size, MADV_REMOVE);
+    _Atomic uint64_t *ring_bytes = call_options_of(ring->reader->host->config)->ring_bytes;
+    if (ring_bytes)
+        *ring_bytes -= MIN(*ring_bytes, ring->view->size);
     packer_free(packer);
     free(ring);
 }

@@ -1,16 +1,21 @@
 /* Preloads the call tracer, and hands it the plans that it asks for. The calls that it then sees
  * come through the in-process source: see call_rings.h. */
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/parts.h"
 #include "base/unix_socket.h"
+#include "event/clock.h"
 #include "source/calls/module_kind.h"
 #include "source/calls/options.h"
 #include "source/calls/planner.h"
+#include "source/calls/ring_budget.h"
+#include "source/calls/untraced.h"
 #include "source/inprocess/timebase.h"
 #include "source/intel_pt/options.h"
 
@@ -34,6 +39,7 @@ struct calls_source {
     struct source source;
     const struct source_config *config;
     struct planner *planner;
+    struct untraced untraced;
     struct timebase timebase;
     VEC(struct client) clients;
 };
@@ -70,9 +76,24 @@ static int open_program(const char *name)
     return fd;
 }
 
+static int share_ring_budget(struct call_options *options, struct error *err)
+{
+    size_t size = sizeof *options->ring_bytes;
+    int fd = memfd_create(RING_BUDGET_MEMFD_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    void *shared = MAP_FAILED;
+    if (fd >= 0 && ftruncate(fd, (off_t)size) == 0 &&
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (shared == MAP_FAILED)
+        return error_set(err, "--calls cannot make memory to share with the program: %m");
+    options->ring_bytes = shared;
+    options->ring_bytes_fd = fd;
+    return 0;
+}
+
 static int calls_configure(void *context, const struct source_config *config, struct error *err)
 {
-    const struct call_options *options = context;
+    struct call_options *options = context;
     if (!options->chosen.count)
         return options->excluded.count || options->min_duration_ns
                    ? error_usage(err, "--no-calls and --min-duration need --calls")
@@ -90,7 +111,7 @@ static int calls_configure(void *context, const struct source_config *config, st
         return error_set(err,
                          "--calls cannot trace %s: %s; without --calls it can still be sampled",
                          config->command[0], refusal);
-    return 0;
+    return share_ring_budget(options, err);
 }
 
 static int calls_prepare(struct launch_environment *environment, struct error *err)
@@ -156,7 +177,8 @@ static void take_request(void *context, struct channel_message *message)
     message->connection = -1;
     planner_request(self->planner, message->pid, request, &client.wanted);
     struct plan_settings settings = settings_of(self);
-    send(client.fd, &settings, sizeof settings, MSG_NOSIGNAL);
+    unix_send(client.fd, &(struct iovec){&settings, sizeof settings}, 1,
+              call_options_of(self->config)->ring_bytes_fd);
     wake_for(self, client.fd);
     vec_push(&self->clients, client);
 }
@@ -175,7 +197,8 @@ static struct source *calls_open(const struct source_config *config, const struc
     *self = (struct calls_source){
         .source = {.type = &calls_source_type, .fd = epoll_create1(EPOLL_CLOEXEC)},
         .config = config,
-        .planner = planner_new(config, host)};
+        .planner = planner_new(config, host),
+        .untraced = {.notes = host->notes}};
     timebase_open(&self->timebase, config->clock);
     wake_for(self, planner_fd(self->planner));
     if (timebase_best_clock() != RING_CLOCK_COUNTER)
@@ -217,13 +240,14 @@ static bool serve(struct calls_source *self, struct client *client)
 static void drop_client(struct client *client)
 {
     close(client->fd);
-    vec_free(&client->wanted);
+    wanted_plans_free(&client->wanted);
 }
 
 static uint64_t calls_drain(struct source *source)
 {
     struct calls_source *self = (struct calls_source *)source;
     struct epoll_event events[16];
+    untraced_tick(&self->untraced, clock_now_ns(self->config->clock));
     if (epoll_wait(source->fd, events, COUNT_OF(events), 0) <= 0 && !self->clients.count)
         return UINT64_MAX;
     planner_collect(self->planner);
@@ -238,6 +262,11 @@ static uint64_t calls_drain(struct source *source)
     return UINT64_MAX;
 }
 
+static void calls_follow(struct source *source, const struct task_change *change)
+{
+    untraced_follow(&((struct calls_source *)source)->untraced, change);
+}
+
 static void calls_close(struct source *source)
 {
     struct calls_source *self = (struct calls_source *)source;
@@ -245,6 +274,7 @@ static void calls_close(struct source *source)
         drop_client(client);
     vec_free(&self->clients);
     planner_free(self->planner);
+    untraced_free(&self->untraced);
     timebase_close(&self->timebase);
     close(source->fd);
     free(self);
@@ -259,5 +289,6 @@ const struct source_type calls_source_type = {
     .open = calls_open,
     .check = calls_check,
     .drain = calls_drain,
+    .follow = calls_follow,
     .close = calls_close,
 };

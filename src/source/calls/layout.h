@@ -83,6 +83,9 @@ struct slow_call {
 
 struct call_control {
     struct call_watch watches[CALL_MAX_WATCHES];
+    struct {
+        uint64_t count, longest;
+    } timed[CALL_MAX_WATCHES]; /* Of each trigger's calls that have ended. */
     _Atomic uint64_t slow_count;
     struct slow_call slow[CALL_SLOW_SLOTS]; /* The latest, by their number modulo the size. */
     uint32_t signal_stack, signal_stack_size;
@@ -90,8 +93,8 @@ struct call_control {
 };
 
 /* The program asks for plans with a CHANNEL_PLAN_REQUEST. On that connection it gets the settings,
- * and then a reply with each plan, which it answers with a 32-bit enum plan_result. The last reply
- * has no plan. */
+ * with the descriptor of ring_budget.h, and then a reply with each plan, which it answers with a
+ * 32-bit enum plan_result. The last reply has no plan. */
 #define PLAN_MAX_MODULES 256
 
 struct plan_request {

@@ -1,11 +1,17 @@
 /* The options of --calls. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "source/source.h"
 
 struct call_options {
     struct option_texts chosen, excluded; /* Patterns. */
     uint64_t min_duration_ns;
+
+    /* The count of ring_budget.h, which lasts as long as the recorder. */
+    _Atomic uint64_t *ring_bytes;
+    int ring_bytes_fd;
 };
 
 extern const struct source_type calls_source_type;

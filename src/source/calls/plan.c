@@ -143,9 +143,12 @@ static void decide(struct builder *builder)
     struct call_plan *plan = builder->plan;
     vec_each (function, &builder->functions)
         choose(plan, function);
-    for (size_t i = 0; i < plan->triggers->count; i++)
-        if (plan->triggers->items[i].type->subject == SUBJECT_CALL)
+    for (size_t i = 0; i < plan->triggers->count; i++) {
+        /* Breakpoints time the others: a percentile needs every call, and a span has two points. */
+        const struct trigger_spec *spec = &plan->triggers->items[i];
+        if (spec->type->subject == SUBJECT_CALL && spec->limit_ns && !spec->end)
             find_timed(builder, i);
+    }
     vec_each (function, &builder->functions) {
         if (!function->is_chosen || function->is_excluded)
             function->verdict = VERDICT_NOT_CHOSEN;

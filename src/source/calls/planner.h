@@ -1,6 +1,7 @@
 /* Keeps the patch plans of a recording. There is one for each file that --calls chooses, shared by
  * all the processes that load the file, and a background thread makes it. When a plan is finished,
  * the planner stores the names of its functions and a summary of the module in the recording.
+ * Only the plans that were used last stay in memory.
  *
  * Every function here is for the recorder's main thread. */
 #pragma once
@@ -30,6 +31,9 @@ struct wanted_plan {
 };
 
 NAMED_VEC(wanted_plans, struct wanted_plan);
+
+/* Until then, its plans stay in the cache. */
+void wanted_plans_free(struct wanted_plans *wanted);
 
 /* Appends those of the request's modules that are chosen, and starts on the plans that are new. */
 void planner_request(struct planner *planner, pid_t pid, const struct plan_request *request,

@@ -52,6 +52,19 @@ static void take_finished(struct slow_watch *watch, uint64_t now_ns)
     watch->slow_count = count;
 }
 
+static void count_calls(struct slow_watch *watch, size_t trigger)
+{
+    uint64_t count = control_of(watch)->timed[trigger].count;
+    uint64_t added = MIN(minus(count, watch->triggers[trigger].call_count), UINT32_MAX);
+    if (!added)
+        return;
+    double longest_ns = (double)control_of(watch)->timed[trigger].longest /
+                        timebase_ticks_per_ns(watch->host->timebase, RING_CLOCK_COUNTER);
+    watch->triggers[trigger].call_count = count;
+    triggers_count_calls(watch->host->host->triggers, trigger, added,
+                         (uint64_t)MIN(longest_ns, (double)INT64_MAX));
+}
+
 /* An exception that untraced code has caught leaves the watch running. Any later event above the
  * call gives that away. */
 static bool was_abandoned(const struct slow_watch *watch, const struct call_watch *call,
@@ -108,8 +121,12 @@ bool slow_watch_check(struct slow_watch *watch, uint64_t now_ns)
         has_any |= is_timed(watch, i);
     if (has_any)
         take_finished(watch, now_ns);
-    for (size_t i = 0; i < MAX_TRIGGERS; i++)
-        is_at_risk |= is_timed(watch, i) && check_open(watch, i, now_ns);
+    for (size_t i = 0; i < MAX_TRIGGERS; i++) {
+        if (!is_timed(watch, i))
+            continue;
+        count_calls(watch, i);
+        is_at_risk |= check_open(watch, i, now_ns);
+    }
     return is_at_risk;
 }
 

@@ -14,6 +14,7 @@ struct slow_watch {
         struct span span;
         uint64_t start;       /* Of the span's call, in ticks. */
         uint64_t settled;     /* The start of the last call that needs no more checking. */
+        uint64_t call_count;  /* As last passed on. */
         uint64_t vanished_ns; /* When that call was found gone, with its end not yet written. */
     } triggers[MAX_TRIGGERS];
 };

@@ -7,12 +7,16 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "source/inprocess/search.h"
 
 /* The kernel's PID_MAX_LIMIT. */
 #define TID_LIMIT (1 << 22)
+
+/* GPU work that has waited this long is pointed out in a snapshot. */
+#define GPU_HANG_NS SECOND
 
 struct attached_ring {
     struct ring_view view;
@@ -158,6 +162,16 @@ static void turn_on(struct attachment *attachment)
     atomic_store_explicit(&header->is_on, 1, memory_order_release);
 }
 
+static int64_t monotonic_offset_ns(pid_t pid)
+{
+    char text[128], *rest;
+    if (file_read_text(text, sizeof text, "/proc/%d/timens_offsets", pid) <= 0 ||
+        strncmp(text, "monotonic", strlen("monotonic")) != 0)
+        return 0;
+    int64_t seconds = strtoll(text + strlen("monotonic"), &rest, 10);
+    return seconds * (int64_t)SECOND + strtoll(rest, NULL, 10);
+}
+
 struct attachment *attachment_open(struct ring_readers *readers, pid_t pid, int fd)
 {
     struct attachment *attachment = must_calloc(1, sizeof *attachment);
@@ -171,11 +185,13 @@ struct attachment *attachment_open(struct ring_readers *readers, pid_t pid, int 
     attachment->readers = readers;
     attachment->view.pid = pid;
     attachment->view.serial = ++readers->last_serial;
+    attachment->view.monotonic_offset_ns = monotonic_offset_ns(pid) - monotonic_offset_ns(getpid());
     attachment->inner_pid = READ_ONCE(header->pid);
     header->heartbeat++;
     if (!is_ours(readers, header)) {
         attachment->timeouts = header->timeouts;
         attachment->lost_without_ring = header->lost_without_ring;
+        attachment->lost_without_counter = header->lost_without_counter;
         find_rings(attachment, true);
         turn_on(attachment);
     }
@@ -236,12 +252,38 @@ static void drain_rings(struct attachment *attachment, const struct ring_drain *
     attachment->rings.count = kept;
 }
 
+/* Sends the growth of one of the segment's counts as loss. */
+static void report_growth(const struct attachment *attachment, const struct ring_drain *drain,
+                          uint64_t count, uint64_t *reported, const char *reason)
+{
+    loss_send(attachment->readers->host.host->sink, drain->settled_ns,
+              MIN(minus(count, *reported), UINT32_MAX), reason);
+    *reported = count;
+}
+
+static void report_unread_gpu_work(struct attachment *attachment, const struct ring_drain *drain)
+{
+    const struct source_host *host = attachment->readers->host.host;
+    uint64_t flushed = attachment->view.header->gpu_flushed;
+    uint64_t read = attachment->view.header->gpu_read, unread = minus(flushed, read);
+    if (!unread || read != attachment->gpu_read || !attachment->gpu_moved_ns)
+        attachment->gpu_moved_ns = drain->now_ns;
+    attachment->gpu_read = read;
+    if (attachment->has_ended)
+        loss_send(host->sink, drain->settled_ns, MIN(unread, UINT32_MAX),
+                  "batches of GPU work that were still unread when their program ended");
+    else if (drain->is_flush && drain->now_ns - attachment->gpu_moved_ns >= GPU_HANG_NS)
+        source_note(host,
+                    "GPU work of process %d had been unfinished for over a second at a snapshot, "
+                    "which therefore lacks it",
+                    attachment->view.pid);
+}
+
 void attachment_drain(struct attachment *attachment, const struct ring_drain *drain)
 {
     struct segment_header *header = attachment->view.header;
     atomic_fetch_add_explicit(&header->heartbeat, 1, memory_order_relaxed);
     uint32_t timeouts = header->timeouts;
-    uint64_t lost_without_ring = header->lost_without_ring;
     bool has_timed_out = timeouts != attachment->timeouts;
     attachment->view.is_interrupted = attachment->has_ended || has_timed_out;
     find_rings(attachment, false);
@@ -252,11 +294,13 @@ void attachment_drain(struct attachment *attachment, const struct ring_drain *dr
     struct sink sink = attachment->readers->host.host->sink;
     loss_send(sink, drain->settled_ns, has_timed_out,
               "times that a program stopped its tracepoints because the recorder stood still");
-    loss_send(sink, drain->settled_ns,
-              MIN(minus(lost_without_ring, attachment->lost_without_ring), UINT32_MAX),
-              "tracepoint events lost because their thread could get no ring");
+    report_growth(attachment, drain, header->lost_without_ring, &attachment->lost_without_ring,
+                  "tracepoint events lost because their thread could get no ring");
+    report_growth(attachment, drain, header->lost_without_counter,
+                  &attachment->lost_without_counter,
+                  "events of threads that had turned off their cycle counter");
+    report_unread_gpu_work(attachment, drain);
     attachment->timeouts = timeouts;
-    attachment->lost_without_ring = lost_without_ring;
     if (has_timed_out)
         turn_on(attachment);
 }

@@ -29,7 +29,8 @@ struct attachment {
 
     pid_t inner_pid; /* In its own PID namespace. */
     uint32_t timeouts;
-    uint64_t lost_without_ring, ring_bytes;
+    uint64_t lost_without_ring, lost_without_counter, ring_bytes;
+    uint64_t gpu_read, gpu_moved_ns; /* When the GPU's worker was last seen idle or moving. */
     void *segment_states[MAX_RING_READERS];
     VEC(struct attached_ring *) rings; /* Oldest first. */
     bool is_attached[SEGMENT_MAX_RINGS];

@@ -28,10 +28,10 @@ static void add_series(struct frames *frames, const char *name)
     uint64_t id = frames->series.count + 1;
     struct frame_series *series = must_calloc(1, sizeof *series);
     series->name.text = must_strdup(name);
-    series->stream = (struct slice_stream){.host = frames->host->host,
-                                           .number = id << 48 | frames->segment->serial,
+    series->stream = (struct slice_stream){.host = frames->host,
+                                           .number = id << 48 | frames->serial,
                                            .kind = STORED_FRAME,
-                                           .pid = frames->segment->pid,
+                                           .pid = frames->pid,
                                            .group = "Frames",
                                            .name = series->name.text};
     vec_push(&frames->series, series);
@@ -90,10 +90,10 @@ static void end_frame(const struct frames *frames, struct frame_series *series,
     span_cut(&series->span, time_ns);
     series->start_ns = end->is_stop ? 0 : time_ns;
     series->tid = end->tid;
-    int trigger = trigger_list_find(&frames->host->config->triggers, SUBJECT_FRAME);
+    int trigger = trigger_list_find(&frames->config->triggers, SUBJECT_FRAME);
     if (series->start_ns && trigger >= 0)
-        series->span = span_begin(frames->host->host->triggers, (size_t)trigger,
-                                  frames->segment->pid, end->tid, time_ns);
+        series->span =
+            span_begin(frames->host->triggers, (size_t)trigger, frames->pid, end->tid, time_ns);
 }
 
 static int by_time(const void *a, const void *b)
@@ -102,7 +102,7 @@ static int by_time(const void *a, const void *b)
     return ORDER(first->time_ns, second->time_ns) ?: ORDER(first->order, second->order);
 }
 
-void frames_settle(struct frames *frames, const struct ring_drain *drain)
+void frames_settle(struct frames *frames, const struct ring_drain *drain, bool stops)
 {
     vec_sort(&frames->ends, by_time);
     vec_each (end, &frames->ends)
@@ -110,7 +110,7 @@ void frames_settle(struct frames *frames, const struct ring_drain *drain)
     frames->ends.count = 0;
     vec_each (item, &frames->series) {
         struct frame_series *series = *item;
-        if (frames->segment->is_interrupted)
+        if (stops)
             end_frame(frames, series,
                       &(struct frame_end){.time_ns = drain->settled_ns, .is_stop = true});
         if (series->start_ns && minus(drain->settled_ns, series->start_ns) >= HANG_NS) {

@@ -4,10 +4,12 @@
 
 #include "source/inprocess/ring_reader.h"
 
-/* Set the first two, and leave the rest zero. */
+/* Set the first group, and leave the rest zero. */
 struct frames {
-    const struct ring_host *host;
-    const struct segment_view *segment;
+    const struct source_config *config;
+    const struct source_host *host;
+    pid_t pid;
+    uint64_t serial; /* Below 2^48. No others of the recording have it. */
 
     VEC(struct frame_series *) series;
     VEC(struct frame_end) ends; /* Of this drain. */
@@ -20,6 +22,6 @@ bool frames_add(struct frames *frames, const char *series, pid_t tid, uint64_t t
 /* The thread has lost events, so the frames that it began last are not measured. */
 void frames_interrupt(struct frames *frames, pid_t tid, uint64_t time_ns);
 
-/* After all the rings have been drained. */
-void frames_settle(struct frames *frames, const struct ring_drain *drain);
+/* After all the rings have been drained. With `stops`, what follows the last ends is no frame. */
+void frames_settle(struct frames *frames, const struct ring_drain *drain, bool stops);
 void frames_free(struct frames *frames);

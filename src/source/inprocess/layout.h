@@ -70,8 +70,13 @@ struct segment_header {
     _Alignas(64) _Atomic uint64_t heartbeat;
 
     _Alignas(64) _Atomic uint32_t timeouts;
-    _Atomic uint32_t ring_count;        /* No later ring has ever been used. */
-    _Atomic uint64_t lost_without_ring; /* Events dropped for want of a ring. */
+    _Atomic uint32_t ring_count;           /* No later ring has ever been used. */
+    _Atomic uint64_t lost_without_ring;    /* Events dropped for want of a ring. */
+    _Atomic uint64_t lost_without_counter; /* Those of threads that may not read the counter. */
+
+    /* Batches of GPU work: how many have been submitted, and how many of those are in the rings. */
+    _Alignas(64) _Atomic uint64_t gpu_flushed;
+    _Alignas(64) _Atomic uint64_t gpu_read;
 
     /* Reserved for what a kind of ring shares with the recorder for the whole process. */
     _Alignas(4096) _Atomic uint64_t kind_words[512];

@@ -6,6 +6,7 @@
 
 struct requests {
     const struct ring_host *host;
+    uint64_t resident_bytes; /* For tracepoints.c: the sizes of the rings that keep their pages. */
     VEC(struct mark_request) marks; /* Of this drain. */
     uint64_t marks_paid_until_ns, refused_marks;
     bool wants_snapshot;

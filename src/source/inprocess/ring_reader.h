@@ -10,8 +10,9 @@
 struct segment_view {
     struct segment_header *header; /* Untrusted, and changing. */
     uint64_t size;
-    pid_t pid;           /* In our namespace. */
-    uint64_t serial;     /* No other segment of the recording has it. */
+    pid_t pid;                   /* In our namespace. */
+    uint64_t serial;             /* No other segment of the recording has it. */
+    int64_t monotonic_offset_ns; /* How far its time namespace is ahead of ours. */
     bool is_interrupted; /* During a drain: the program has ended, or has stopped writing. */
 };
 

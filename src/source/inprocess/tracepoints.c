@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "event/clock.h"
+#include "source/inprocess/counter_values.h"
 #include "source/inprocess/frames.h"
 #include "source/inprocess/requests.h"
 #include "source/inprocess/slice_stream.h"
@@ -11,6 +12,11 @@
 
 /* A process's own numbers for flows are kept apart from another's above these bits. */
 #define FLOW_BITS 40
+
+/* Once rings take all of --memory, further ones give back what has been read, in steps this long.
+ */
+#define GIVE_BACK_STEP RING_MIN_SIZE
+#define SMALLEST_TO_GIVE_BACK (8 * GIVE_BACK_STEP)
 
 #define LOST_TO_FULL_RING \
     "tracepoint events lost because a ring was full; REARVIEW_RING_SIZE sets its size"
@@ -23,6 +29,7 @@ struct program {
     struct map names; /* Copies of those in the segment, by id. */
     size_t name_bytes;
     struct frames frames;
+    struct counter_values counters;
     struct map rings; /* By serial. */
 };
 
@@ -30,10 +37,10 @@ struct ring {
     struct program *program;
     const struct ring_view *view;
     struct slice_stream stream;
-    bool is_ignored;
-    uint64_t tail;
-    uint64_t time_ns;         /* Of the last record. */
-    uint64_t lost, explained; /* While the first is more, the open slices may not be. */
+    bool is_ignored, gives_back;
+    uint64_t tail, shown_tail; /* What has been read, and what the program has been told is. */
+    uint64_t time_ns;          /* Of the last record. */
+    uint64_t lost, explained;  /* While the first is more, the open slices may not be. */
 
     uint32_t timed; /* A bit for each open span. Only the outermost zone of a name has one. */
     struct span spans[MAX_TRIGGERS];
@@ -47,7 +54,11 @@ static void *open_program(void *state, const struct segment_view *view)
     *program = (struct program){.host = requests->host,
                                 .requests = requests,
                                 .view = view,
-                                .frames = {.host = requests->host, .segment = view}};
+                                .frames = {.config = requests->host->config,
+                                           .host = requests->host->host,
+                                           .pid = view->pid,
+                                           .serial = view->serial},
+                                .counters = {.host = requests->host, .segment = view}};
     return program;
 }
 
@@ -55,6 +66,7 @@ static void close_program(void *state)
 {
     struct program *program = state;
     frames_free(&program->frames);
+    counter_values_free(&program->counters);
     map_each (entry, &program->names)
         free(((struct slice_name *)entry->pointer)->text);
     map_free_objects(&program->names);
@@ -123,8 +135,12 @@ static void *open_ring(void *state, const struct ring_view *view)
     if (view->is_stale) {
         ring->tail = view->header->head;
         ring->lost = ring->explained = view->header->lost;
-        view->header->tail = ring->tail;
+        view->header->tail = ring->shown_tail = ring->tail;
     }
+    uint64_t *resident_bytes = &program->requests->resident_bytes;
+    ring->gives_back =
+        *resident_bytes >= host->config->memory_bytes && view->size >= SMALLEST_TO_GIVE_BACK;
+    *resident_bytes += ring->gives_back ? 0 : view->size;
     map_set_pointer(&program->rings, view->serial, ring);
     return ring;
 }
@@ -134,22 +150,33 @@ static void close_ring(void *state)
     struct ring *ring = state;
     map_remove(&ring->program->rings, ring->view->serial);
     slice_stream_close(&ring->stream);
+    ring->program->requests->resident_bytes -= ring->gives_back ? 0 : ring->view->size;
     /* The program gets its memory back. */
     madvise((void *)ring->view->bytes, ring->view->size, MADV_REMOVE);
     free(ring);
 }
 
-/* For the zone that has just begun. */
-static void begin_spans(struct ring *ring, uint32_t triggers)
+/* For the zone that has just begun. Returns the triggers that got a span. */
+static uint32_t begin_spans(struct ring *ring, uint32_t triggers)
 {
     const struct ring_host *host = ring->program->host;
     triggers &= ring->stream.kind == STORED_ZONE ? ~ring->timed : 0;
     ring->timed |= triggers;
-    for (; triggers; triggers &= triggers - 1) {
-        size_t i = (size_t)__builtin_ctz(triggers);
+    for (uint32_t left = triggers; left; left &= left - 1) {
+        size_t i = (size_t)__builtin_ctz(left);
         ring->timed_depths[i] = slice_stream_depth(&ring->stream);
         ring->spans[i] =
             span_begin(host->host->triggers, i, ring->stream.pid, ring->stream.tid, ring->time_ns);
+    }
+    return triggers;
+}
+
+static void label_spans(struct ring *ring, uint32_t triggers, struct cursor args, uint32_t count)
+{
+    for (; triggers && count; count--) {
+        struct span_label label = {.arg = slice_read_arg(&args)};
+        for (uint32_t left = triggers; left; left &= left - 1)
+            span_add_label(&ring->spans[__builtin_ctz(left)], label);
     }
 }
 
@@ -202,7 +229,8 @@ static bool take_detail(struct ring *ring, struct cursor *payload)
         return false;
     args.left -= payload->left;
     slice_stream_begin_detail(&ring->stream, ring->time_ns, name, detail, args);
-    begin_spans(ring, zone_triggers(&ring->program->host->config->triggers, name));
+    uint32_t begun = begin_spans(ring, zone_triggers(&ring->program->host->config->triggers, name));
+    label_spans(ring, begun, args, detail.arg_count);
     return true;
 }
 
@@ -214,6 +242,7 @@ static bool take_counter(struct ring *ring, uint32_t id, struct cursor *payload)
     if (payload->failed || (id && !name))
         return false;
     slice_stream_count(&ring->stream, ring->time_ns, name, text, bits);
+    counter_values_set(&ring->program->counters, name ? name->text : text, ring->time_ns, bits);
     return true;
 }
 
@@ -296,6 +325,9 @@ static bool take_records(struct ring *ring, uint64_t head)
     const struct timebase *timebase = ring->program->host->timebase;
     uint64_t now_ns = clock_now_ns(timebase->clock);
     struct tick_line line = {0};
+    uint64_t ahead_ns = view->clock == RING_CLOCK_MONOTONIC
+                            ? (uint64_t)ring->program->view->monotonic_offset_ns
+                            : 0;
     if (head - ring->tail > view->size || (head | ring->tail) % UNIT)
         return false;
     for (uint64_t at = ring->tail, size; at != head; at += size) {
@@ -306,12 +338,30 @@ static bool take_records(struct ring *ring, uint64_t head)
             return false;
         if (record.type == RING_RECORD_PAD)
             continue;
-        uint64_t time_ns = timebase_follow(timebase, view->clock, &line, record.ticks);
+        uint64_t time_ns = timebase_follow(timebase, view->clock, &line, record.ticks - ahead_ns);
         ring->time_ns = MAX(ring->time_ns, MIN(time_ns, now_ns));
         if (!take(ring, record, view->bytes + offset + UNIT))
             return false;
     }
     return true;
+}
+
+/* The program writes nothing before the tail that it was last shown, so until that moves on, the
+ * pages that have been read can be freed. */
+static void show_tail(struct ring *ring)
+{
+    const struct ring_view *view = ring->view;
+    uint64_t tail = ring->tail;
+    if (ring->gives_back && tail - ring->shown_tail <= view->size) {
+        tail = MAX(tail & -GIVE_BACK_STEP, ring->shown_tail);
+        uint64_t first = (ring->shown_tail + GIVE_BACK_STEP - 1) & -GIVE_BACK_STEP;
+        for (uint64_t i = 0;
+             i < minus(tail, first) / GIVE_BACK_STEP && i < view->size / GIVE_BACK_STEP; i++)
+            madvise((void *)(view->bytes + ((first + i * GIVE_BACK_STEP) & (view->size - 1))),
+                    GIVE_BACK_STEP, MADV_REMOVE);
+    }
+    ring->shown_tail = tail;
+    atomic_store_explicit(&view->header->tail, tail, memory_order_release);
 }
 
 static void drain_ring(void *state, const struct ring_drain *drain)
@@ -328,7 +378,7 @@ static void drain_ring(void *state, const struct ring_drain *drain)
             frames_interrupt(&ring->program->frames, ring->view->tid, ring->time_ns);
         }
         ring->tail = head;
-        atomic_store_explicit(&header->tail, head, memory_order_release);
+        show_tail(ring);
     }
     if (lost > ring->lost && !ring->is_ignored) {
         count_lost(ring, lost, ring->time_ns ?: drain->settled_ns);
@@ -346,7 +396,8 @@ static void after_rings(void *state, const struct ring_drain *drain)
             span_extend(&ring->spans[__builtin_ctz(left)], drain->settled_ns, NULL);
         slice_stream_tick(&ring->stream, drain);
     }
-    frames_settle(&program->frames, drain);
+    frames_settle(&program->frames, drain, program->view->is_interrupted);
+    counter_values_settle(&program->counters, drain);
 }
 
 const struct ring_reader tracepoint_reader = {
