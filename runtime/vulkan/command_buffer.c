@@ -73,6 +73,21 @@ void command_buffer_mark(struct command_buffer *buffer, struct mark mark, const 
     log->marks.items[log->marks.count++] = mark;
 }
 
+void command_buffer_note_action(struct command_buffer *buffer)
+{
+    if (!buffer || buffer->now.has_work)
+        return;
+    buffer->now.has_work = true;
+    /* The labels so far have no timestamps. The later ones take their time from the first. */
+    for (uint32_t i = 0; i < buffer->log->marks.count; i++) {
+        struct mark *mark = &buffer->log->marks.items[i];
+        if (mark->kind != MARK_CALL) {
+            stamp(buffer, mark);
+            return;
+        }
+    }
+}
+
 void command_buffer_resume(struct command_buffer *buffer)
 {
     struct recording *now = &buffer->now;
@@ -286,10 +301,29 @@ static void rearview_vkCmdBindPipeline(VkCommandBuffer handle, VkPipelineBindPoi
     device->next.CmdBindPipeline(handle, point, pipeline);
 }
 
+/* Shader objects take the place of the pipeline, and so its name no longer applies. */
+static void rearview_vkCmdBindShadersEXT(VkCommandBuffer handle, uint32_t count,
+                                         const VkShaderStageFlagBits *stages,
+                                         const VkShaderEXT *shaders)
+{
+    struct device *device = device_of(handle);
+    struct command_buffer *buffer = command_buffer_find(device, handle);
+    for (uint32_t i = 0; buffer && i < count; i++) {
+        if (stages[i] == VK_SHADER_STAGE_COMPUTE_BIT) {
+            buffer->now.compute = VK_NULL_HANDLE;
+        } else {
+            buffer->now.graphics = VK_NULL_HANDLE;
+            buffer->now.graphics_count++;
+        }
+    }
+    device->next.CmdBindShadersEXT(handle, count, stages, shaders);
+}
+
 /* clang-format off */
 const struct hook command_buffer_hooks[] = {
     HOOK(CreateCommandPool) HOOK(ResetCommandPool) HOOK(DestroyCommandPool)
     HOOK(AllocateCommandBuffers) HOOK(FreeCommandBuffers) HOOK(ResetCommandBuffer)
-    HOOK(BeginCommandBuffer) HOOK(CmdExecuteCommands) HOOK(CmdBindPipeline) {0},
+    HOOK(BeginCommandBuffer) HOOK(CmdExecuteCommands) HOOK(CmdBindPipeline)
+    HOOK(CmdBindShadersEXT) {0},
 };
 /* clang-format on */

@@ -41,6 +41,10 @@ struct command_buffer *command_buffer_find(struct device *device, VkCommandBuffe
 /* Adds the mark, with a timestamp if it can have one here. */
 void command_buffer_mark(struct command_buffer *buffer, struct mark mark, const char *name);
 
+/* Comes before an action that is no slice of its own. The buffer is then known not to lie between
+ * two parts of a pass, so its labels can have timestamps. */
+void command_buffer_note_action(struct command_buffer *buffer);
+
 /* For the first part of a pass and for all other work, call command_buffer_mark() instead. */
 void command_buffer_resume(struct command_buffer *buffer);
 

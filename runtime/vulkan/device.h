@@ -6,6 +6,7 @@
 
 #include "dispatch.h"
 #include "list.h"
+#include "other_commands.h"
 #include "queries.h"
 #include "table.h"
 
@@ -27,6 +28,7 @@ struct device {
     const struct instance *instance;
     VkDevice handle;
     struct device_functions next;
+    _Atomic PFN_vkVoidFunction other_commands[MAX_OTHER_COMMANDS]; /* The next layer's too. */
     PFN_vkSetDeviceLoaderData
         set_loader_data; /* For each dispatchable object that the layer gets itself. */
     pid_t pid;
@@ -42,7 +44,7 @@ struct device {
     struct table pools, command_buffers, objects[OBJECT_KIND_END];
     pthread_mutex_t names_lock;
 
-    atomic_uint frame;
+    atomic_uint frame, binary_pipeline_count;
     atomic_int swapchain_count;
     /* Zero until the driver is to go. Then nothing new is timed, and nothing awaited past it. */
     _Atomic uint64_t exit_deadline_ns;

@@ -5,6 +5,23 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vk_layer.h>
 
+/* What the oldest headers that we build with lack. Handles that cannot be dispatched have 64 bits.
+ */
+#ifndef VK_EXT_shader_object
+typedef uint64_t VkShaderEXT;
+typedef void (*PFN_vkCmdBindShadersEXT)(VkCommandBuffer, uint32_t, const VkShaderStageFlagBits *,
+                                        const VkShaderEXT *);
+#endif
+#ifndef VK_KHR_pipeline_binary
+#define VK_STRUCTURE_TYPE_PIPELINE_BINARY_INFO_KHR ((VkStructureType)1000483002)
+typedef struct {
+    VkStructureType sType;
+    const void *pNext;
+    uint32_t binaryCount;
+    const uint64_t *pPipelineBinaries;
+} VkPipelineBinaryInfoKHR;
+#endif
+
 /* Each file that replaces functions has a table of these, which ends with zeros. */
 struct hook {
     const char *name;
@@ -39,7 +56,7 @@ extern const struct hook instance_hooks[], device_hooks[], object_hooks[], comma
     \
     X(CreateCommandPool) X(ResetCommandPool) X(DestroyCommandPool) X(AllocateCommandBuffers) \
     X(FreeCommandBuffers) X(BeginCommandBuffer) X(EndCommandBuffer) X(ResetCommandBuffer) \
-    X(CmdExecuteCommands) X(CmdBindPipeline) \
+    X(CmdExecuteCommands) X(CmdBindPipeline) X(CmdBindShadersEXT) \
     X(CmdDebugMarkerBeginEXT) X(CmdDebugMarkerEndEXT) X(CmdDebugMarkerInsertEXT) \
     \
     X(CmdBeginRenderPass) X(CmdBeginRenderPass2) X(CmdBeginRenderPass2KHR) \
@@ -59,7 +76,8 @@ extern const struct hook instance_hooks[], device_hooks[], object_hooks[], comma
     \
     X(QueueSubmit) X(QueueSubmit2) X(QueueSubmit2KHR) X(QueuePresentKHR) X(QueueWaitIdle) \
     X(DeviceWaitIdle) X(WaitForFences) X(WaitSemaphores) X(WaitSemaphoresKHR) \
-    X(AcquireNextImageKHR) X(AcquireNextImage2KHR) X(CreateSwapchainKHR) X(DestroySwapchainKHR)
+    X(AcquireNextImageKHR) X(AcquireNextImage2KHR) X(CreateSwapchainKHR) X(DestroySwapchainKHR) \
+    X(WaitForPresentKHR)
 
 /* These take a device's objects but belong to an instance extension, so the loader and other layers
  * may offer them, and ask for them, through either GetProcAddr. */

@@ -35,7 +35,10 @@ static PFN_vkVoidFunction get_device_proc_addr(VkDevice handle, const char *name
 {
     if (strcmp(name, "vkGetDeviceProcAddr") == 0)
         return (PFN_vkVoidFunction)get_device_proc_addr;
-    return replace(name, device_of(handle)->next.GetDeviceProcAddr(handle, name));
+    struct device *device = device_of(handle);
+    PFN_vkVoidFunction next = device->next.GetDeviceProcAddr(handle, name);
+    PFN_vkVoidFunction ours = replace(name, next);
+    return ours != next ? ours : other_commands_wrap(device, name, next);
 }
 
 static PFN_vkVoidFunction get_instance_proc_addr(VkInstance handle, const char *name)

@@ -13,6 +13,7 @@ shared_module(
         'labels.c',
         'layer.c',
         'objects.c',
+        'other_commands.c',
         'passes.c',
         'plan.c',
         'queries.c',

@@ -128,6 +128,19 @@ static void add_stage(struct device *device, struct object *pipeline,
         memcpy(pipeline->name, name, sizeof name);
 }
 
+/* A pipeline that is made from binaries may leave anything in its stages' modules and code. It is
+ * told from the others by the order in which they were made. */
+static bool add_binaries(struct device *device, struct object *pipeline, const void *chain)
+{
+    const VkPipelineBinaryInfoKHR *binaries =
+        find_in_chain(chain, VK_STRUCTURE_TYPE_PIPELINE_BINARY_INFO_KHR);
+    if (!binaries || !binaries->binaryCount)
+        return false;
+    uint32_t number = ++device->binary_pipeline_count;
+    pipeline->hash = mix(0, &number, sizeof number);
+    return true;
+}
+
 static VkResult rearview_vkCreateShaderModule(VkDevice handle, const VkShaderModuleCreateInfo *info,
                                               const VkAllocationCallbacks *allocator,
                                               VkShaderModule *made)
@@ -153,7 +166,8 @@ static VkResult rearview_vkCreateComputePipelines(VkDevice handle, VkPipelineCac
         struct object pipeline = {0};
         if (!made[i])
             continue;
-        add_stage(device, &pipeline, &infos[i].stage);
+        if (!add_binaries(device, &pipeline, infos[i].pNext))
+            add_stage(device, &pipeline, &infos[i].stage);
         remember(device, OBJECT_PIPELINE, made[i], &pipeline);
     }
     return result;
@@ -176,7 +190,9 @@ static void remember_graphics(struct device *device, const VkGraphicsPipelineCre
                               VkPipeline handle)
 {
     struct object pipeline = {0};
-    uint32_t stage_count = has_stages(info) && info->pStages ? info->stageCount : 0;
+    bool has_binaries = add_binaries(device, &pipeline, info->pNext);
+    uint32_t stage_count =
+        !has_binaries && has_stages(info) && info->pStages ? info->stageCount : 0;
     for (uint32_t i = 0; i < stage_count; i++)
         add_stage(device, &pipeline, &info->pStages[i]);
     const VkPipelineLibraryCreateInfoKHR *linked =

@@ -5,7 +5,7 @@
 void plan_clear(struct plan *plan)
 {
     plan->batches.count = plan->runs.count = plan->steps.count = plan->logs.count = 0;
-    plan->result_count = plan->missing = 0;
+    plan->result_count = plan->missing = plan->reset_batch_count = 0;
     plan->needs_resets = plan->has_failed = false;
 }
 
@@ -110,6 +110,9 @@ void plan_end_batch(struct plan *plan)
     struct batch *batch = last_batch(plan);
     batch->runs_end = plan->runs.count;
     batch->steps_end = plan->steps.count;
+    uint32_t first_log = batch->first_run ? plan->runs.items[batch->first_run - 1].logs_end : 0;
+    batch->needs_reset_batch = batch->loss && plan->logs.count > first_log;
+    plan->reset_batch_count += batch->needs_reset_batch;
     if (!batch_is_wrapped(batch))
         return;
     batch->begin_result = plan->result_count++;

@@ -29,7 +29,8 @@ struct run {
 struct batch {
     uint32_t buffer_count;
     uint32_t first_run, runs_end, first_step, steps_end;
-    const char *loss; /* Why it is passed on untimed, or NULL. */
+    const char *loss;       /* Why it is passed on untimed, or NULL. */
+    bool needs_reset_batch; /* No buffer can be added to it, but its queries need their resets. */
     uint32_t begin_result, end_result;
 };
 
@@ -47,6 +48,7 @@ struct plan {
     LIST(struct repeatable) repeatable; /* The simultaneous-use logs of the last run. */
     uint32_t result_count;
     uint32_t missing; /* Marks and buffers that the layer had no memory to follow. */
+    uint32_t reset_batch_count;
     bool needs_resets;
     bool has_failed; /* Memory is short. */
 };

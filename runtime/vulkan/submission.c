@@ -243,6 +243,15 @@ static bool record_batch(struct recorder *recorder, const struct batch *batch)
     return true;
 }
 
+static bool record_reset_batch(struct recorder *recorder, const struct batch *batch)
+{
+    if (!begin_buffer(recorder))
+        return false;
+    for (uint32_t run = batch->first_run; run < batch->runs_end; run++)
+        reset_run(recorder, run);
+    return recorder->next->EndCommandBuffer(recorder->buffer) == VK_SUCCESS;
+}
+
 struct submission *submission_prepare(struct queue *queue, const char *loss)
 {
     const struct plan *plan = &queue->plan;
@@ -262,6 +271,8 @@ struct submission *submission_prepare(struct queue *queue, const char *loss)
     for (uint32_t i = 0; is_whole && i < plan->batches.count; i++)
         if (batch_is_wrapped(&plan->batches.items[i]))
             is_whole = record_batch(&recorder, &plan->batches.items[i]);
+        else if (plan->batches.items[i].needs_reset_batch)
+            is_whole = record_reset_batch(&recorder, &plan->batches.items[i]);
     if (is_whole)
         return submission;
     /* The program's queries need their resets even when the layer has run out of its own. */

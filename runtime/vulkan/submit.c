@@ -124,38 +124,56 @@ static uint32_t interleave(const struct call *call, const struct plan *plan, uin
     return theirs + batch->runs_end - batch->first_run + 1;
 }
 
+/* Query commands run in the order of their submission, even across batches. */
+static void put_reset_batch(const struct call *call, struct wrapping *to, void *place)
+{
+    if (call->submit2)
+        *(VkSubmitInfo2 *)place = (VkSubmitInfo2){.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO_2,
+                                                  .commandBufferInfoCount = 1,
+                                                  .pCommandBufferInfos = to->infos};
+    else
+        *(VkSubmitInfo *)place = (VkSubmitInfo){.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                                                .commandBufferCount = 1,
+                                                .pCommandBuffers = to->handles};
+    put_ours(call, to);
+}
+
 /* Points `call` at copies of its batches. Returns the memory that holds them, or NULL. */
 static void *wrap(struct call *call, const struct plan *plan, const struct submission *submission)
 {
     size_t buffer_count = submission->buffers.count;
     for (uint32_t i = 0; i < call->count; i++)
         buffer_count += plan->batches.items[i].buffer_count;
-    size_t batches_size =
-        call->count * (call->submit2 ? sizeof(VkSubmitInfo2) : sizeof(VkSubmitInfo));
+    size_t batch_size = call->submit2 ? sizeof(VkSubmitInfo2) : sizeof(VkSubmitInfo);
+    size_t batches_size = (call->count + plan->reset_batch_count) * batch_size;
     size_t chains_size = call->count * sizeof(struct chain_copy);
     char *memory =
         malloc(batches_size + chains_size + buffer_count * sizeof(VkCommandBufferSubmitInfo));
     if (!memory)
         return NULL;
-    memcpy(memory, call->batches, batches_size);
     VkSubmitInfo *first_kind = (void *)memory;
     VkSubmitInfo2 *second_kind = (void *)memory;
     struct chain_copy *chains = (void *)(memory + batches_size);
     struct wrapping to = {submission->buffers.items,
                           {(void *)(memory + batches_size + chains_size)}};
-    for (uint32_t i = 0; i < call->count; i++) {
+    uint32_t at = 0;
+    for (uint32_t i = 0; i < call->count; i++, at++) {
+        if (plan->batches.items[i].needs_reset_batch)
+            put_reset_batch(call, &to, memory + at++ * batch_size);
+        memcpy(memory + at * batch_size, (const char *)call->batches + i * batch_size, batch_size);
         if (!batch_is_wrapped(&plan->batches.items[i]))
             continue;
         if (call->submit2) {
-            second_kind[i].pCommandBufferInfos = to.infos;
-            second_kind[i].commandBufferInfoCount = interleave(call, plan, i, &to);
+            second_kind[at].pCommandBufferInfos = to.infos;
+            second_kind[at].commandBufferInfoCount = interleave(call, plan, i, &to);
         } else {
-            first_kind[i].pCommandBuffers = to.handles;
-            first_kind[i].commandBufferCount = interleave(call, plan, i, &to);
-            drop_device_group(&first_kind[i].pNext, &chains[i]);
+            first_kind[at].pCommandBuffers = to.handles;
+            first_kind[at].commandBufferCount = interleave(call, plan, i, &to);
+            drop_device_group(&first_kind[at].pNext, &chains[i]);
         }
     }
     call->batches = memory;
+    call->count = at;
     return memory;
 }
 
@@ -172,8 +190,10 @@ static VkResult submit_planned(struct queue *queue, struct call call, uint64_t f
     const struct plan *plan = &queue->plan;
     bool has_trace = queue_prepare(queue) && !device->exit_deadline_ns;
     const char *loss = has_trace && rearview_gpu_is_on(queue->trace) ? NULL : LOSS_UNWANTED;
-    bool is_needed = plan->result_count && (!loss || plan->needs_resets);
-    struct submission *submission = is_needed ? submission_prepare(queue, loss) : NULL;
+    bool is_needed =
+        plan->reset_batch_count || (plan->result_count && (!loss || plan->needs_resets));
+    struct submission *submission =
+        is_needed ? submission_prepare(queue, plan->result_count ? loss : LOSS_UNWANTED) : NULL;
     void *copies = submission ? wrap(&call, plan, submission) : NULL;
     if (submission && !copies) {
         submission_cancel(queue, submission);

@@ -29,6 +29,8 @@ WAIT(AcquireNextImageKHR, ZONE_ACQUIRE_IMAGE, VkDevice,
      (, swapchain, timeout_ns, semaphore, fence, image))
 WAIT(AcquireNextImage2KHR, ZONE_ACQUIRE_IMAGE, VkDevice,
      (, const VkAcquireNextImageInfoKHR *info, uint32_t *image), (, info, image))
+WAIT(WaitForPresentKHR, ZONE_WAIT_FOR_PRESENT, VkDevice,
+     (, VkSwapchainKHR swapchain, uint64_t id, uint64_t timeout_ns), (, swapchain, id, timeout_ns))
 /* clang-format on */
 
 static VkResult present(const struct device *device, VkQueue queue, const VkPresentInfoKHR *info)
@@ -70,6 +72,7 @@ static void rearview_vkDestroySwapchainKHR(VkDevice handle, VkSwapchainKHR swapc
 const struct hook wait_hooks[] = {
     HOOK(QueueWaitIdle) HOOK(DeviceWaitIdle) HOOK(WaitForFences) HOOK(WaitSemaphores)
     HOOK(WaitSemaphoresKHR) HOOK(AcquireNextImageKHR) HOOK(AcquireNextImage2KHR)
-    HOOK(QueuePresentKHR) HOOK(CreateSwapchainKHR) HOOK(DestroySwapchainKHR) {0},
+    HOOK(QueuePresentKHR) HOOK(CreateSwapchainKHR) HOOK(DestroySwapchainKHR)
+    HOOK(WaitForPresentKHR) {0},
 };
 /* clang-format on */

@@ -291,6 +291,7 @@ def test_metrics_are_found_by_flag_variable_or_search_path(rv):
         ("5 6 OR 3 3 == UADD 3 4 == UADD", 8),
         ("2.5 1 FMAX 4 FMUL 3 FSUB 1 USUB", 6),
         ("$EuCoresTotalCount $GtSlice0XeCore2 UADD $GtSlice1 UADD", 24),
+        ("$XeCoreMask $GtXeCoreMask UADD", 14),
         ("$VsThreads", None),
         ("$Unknown", None),
         ("A 45 READ", None),

@@ -306,6 +306,31 @@ def test_work_is_named_without_labels(gpu):
     assert names() == found
 
 
+def test_binaries_and_shader_objects_take_no_wrong_name(gpu):
+    recording = gpu.record(*gpu.scenario("newer_shaders"), fake="shader-objects", validate=False)
+    first, second, third = own_outline(recording)[0].split(", ")
+    assert first != second and third == "dispatch"
+
+
+def test_a_batch_that_cannot_be_added_to_stays_valid(gpu):
+    unknown_structure = {"VUID-VkSubmitInfo-pNext-pNext"}
+    recording = gpu.record(*gpu.scenario("unknown_before_group"), allowed=unknown_structure)
+    assert own_outline(recording) == [f"timed [{FILL}]"]
+    check_loss(recording, {"unknown extension": 6})
+
+
+def test_a_label_that_comes_first_times_commands_that_are_no_slices(gpu):
+    (label,) = gpu.record(*gpu.scenario("label_first"), validate=False).slices("gpu", "wait")
+    assert label["dur"] >= 20 * MS
+
+
+def test_work_that_is_unread_at_a_crash_is_loss(gpu):
+    env = gpu.variables(validate=False)
+    recording = gpu.rv.record("--vulkan", "--", *gpu.scenario("crash"), env=env, status=None)
+    # The first submission of every scenario may be unread too.
+    check_loss(recording, {"unread when their program": 2 - len(recording.slices("gpu", "submit"))})
+
+
 def test_threads_record_at_once(gpu):
     recording = gpu.record(*gpu.scenario("threads"), validate=False)
     assert own_outline(recording) == [", ".join([FILL] * 300)] * 12

@@ -13,6 +13,7 @@
  *   slow-end        vkDestroySwapchainKHR takes 1.5 s.
  *   no-resets       Queries are not reset, which the validation layer should notice.
  *   no-labels       Labels stop here. Mesa 22 crashes when one ends in another buffer.
+ *   shader-objects  There is a vkCmdBindShadersEXT, which does nothing.
  *   fragile         It must not be called once it is taken apart, by vkDestroyInstance or by an
  *                   exit handler that it adds late. Threads but the first are slow to call it.
  *   lost            Each fence is lost to all threads but the first. */
@@ -400,6 +401,8 @@ static PFN_vkVoidFunction find(const char *name)
 
 static PFN_vkVoidFunction GetDeviceProcAddr(VkDevice handle, const char *name)
 {
+    if (is("shader-objects") && strcmp(name, "vkCmdBindShadersEXT") == 0)
+        return ignore;
     PFN_vkVoidFunction next = find_in_device(handle, name);
     return next ? find(name) ?: next : NULL;
 }

@@ -1,6 +1,7 @@
 /* vulkan_work SCENARIO: uses Vulkan in one of the ways that make timing hard. It never presents. */
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -211,6 +212,9 @@ static void bad_labels(void)
     run(BUFFERS(end(fill_as(commands, "after"))));
 }
 
+/* A VkPipelineBinaryInfoKHR, which lavapipe passes over; or NULL. */
+static const void *binaries;
+
 static VkPipeline make_pipeline(VkPipelineLayout layout, uint32_t group_size, const char *id)
 {
     /* clang-format off */
@@ -241,7 +245,7 @@ static VkPipeline make_pipeline(VkPipelineLayout layout, uint32_t group_size, co
     stage.pNext = *id ? known : NULL;
     CHECK(vkCreateComputePipelines(device, NULL, 1,
                                    INFO(ComputePipelineCreateInfo, COMPUTE_PIPELINE_CREATE_INFO,
-                                        .stage = stage, .layout = layout),
+                                        .pNext = binaries, .stage = stage, .layout = layout),
                                    NULL, &pipeline));
     vkDestroyShaderModule(device, shader, NULL);
     return pipeline;
@@ -274,6 +278,82 @@ static void names(void)
     for (int i = 0; i < 6; i++)
         vkDestroyPipeline(device, pipelines[i], NULL);
     vkDestroyPipelineLayout(device, layout, NULL);
+}
+
+/* Two pipelines from binaries, whose modules are the same, and then a shader object. */
+static void newer_shaders(void)
+{
+    struct {
+        VkBaseInStructure base;
+        uint32_t count;
+        const uint64_t *handles;
+    } info = {{1000483002}, 1, &(uint64_t){1}};
+    VkPipelineLayout layout;
+    CHECK(vkCreatePipelineLayout(
+        device, INFO(PipelineLayoutCreateInfo, PIPELINE_LAYOUT_CREATE_INFO), NULL, &layout));
+    binaries = &info;
+    VkCommandBuffer commands = primary(0);
+    for (int i = 0; i < 2; i++) {
+        vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, make_pipeline(layout, 1, ""));
+        vkCmdDispatch(commands, 1, 1, 1);
+    }
+    void (*bind_shaders)(VkCommandBuffer, uint32_t, const VkShaderStageFlagBits *, const void *) =
+        (void *)vkGetDeviceProcAddr(device, "vkCmdBindShadersEXT");
+    bind_shaders(commands, 1, &(VkShaderStageFlagBits){VK_SHADER_STAGE_COMPUTE_BIT}, info.handles);
+    vkCmdDispatch(commands, 1, 1, 1);
+    run(BUFFERS(end(commands)));
+}
+
+static void unknown_before_group(void)
+{
+    VkSubmitInfo grouped = batch(BUFFERS(end(fill_as(primary(0), "untimed"))));
+    const void *group = INFO(DeviceGroupSubmitInfo, DEVICE_GROUP_SUBMIT_INFO,
+                             .commandBufferCount = 1, .pCommandBufferDeviceMasks = &(uint32_t){1});
+    grouped.pNext = &(VkBaseInStructure){1000999000, group};
+    VkSubmitInfo both[] = {grouped, batch(BUFFERS(end(fill_as(primary(0), "timed"))))};
+    for (int count = 1; count <= 2; count++) {
+        CHECK(vkQueueSubmit(queue, count, both, fence));
+        await_fence();
+    }
+}
+
+/* A buffer that holds only a label around a wait, which is no slice of its own. */
+static VkCommandBuffer labelled_wait(VkEvent *gate)
+{
+    CHECK(vkCreateEvent(device, INFO(EventCreateInfo, EVENT_CREATE_INFO), NULL, gate));
+    VkCommandBuffer commands = primary(0);
+    label(commands, "wait");
+    vkCmdSetEvent(commands, *gate, VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT);
+    vkCmdWaitEvents(commands, 1, gate + 1, VK_PIPELINE_STAGE_HOST_BIT,
+                    VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, 0, NULL, 0, NULL, 0, NULL);
+    end_label(commands);
+    return end(commands);
+}
+
+/* Submits that buffer, and returns once the GPU waits for the event. */
+static VkEvent hold_gpu(void)
+{
+    VkEvent events[2];
+    CHECK(vkCreateEvent(device, INFO(EventCreateInfo, EVENT_CREATE_INFO), NULL, events + 1));
+    VkSubmitInfo one = batch(BUFFERS(labelled_wait(events)));
+    CHECK(vkQueueSubmit(queue, 1, &one, fence));
+    while (vkGetEventStatus(device, events[0]) != VK_EVENT_SET)
+        usleep(1000);
+    return events[1];
+}
+
+static void label_first(void)
+{
+    VkEvent gate = hold_gpu();
+    usleep(20000);
+    CHECK(vkSetEvent(device, gate));
+    await_fence();
+}
+
+static void crash(void)
+{
+    hold_gpu();
+    raise(SIGKILL);
 }
 
 static void other_submits(void)
@@ -417,6 +497,10 @@ int main(int argc, char **argv)
         SCENARIO(bad_labels),
         SCENARIO(names),
         SCENARIO(other_submits),
+        SCENARIO(newer_shaders),
+        SCENARIO(unknown_before_group),
+        SCENARIO(label_first),
+        SCENARIO(crash),
         SCENARIO(threads),
         SCENARIO(own_timestamps),
         SCENARIO(until_told),
