@@ -70,6 +70,23 @@ struct thread_info {
     uint32_t cpu;
 };
 
+struct inode {
+    unsigned long i_ino;
+};
+
+struct file {
+    struct inode *f_inode;
+};
+
+struct fdtable {
+    unsigned int max_fds;
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state, flags;
@@ -77,6 +94,7 @@ struct task_struct {
     char comm[16];
     struct pid *thread_pid;
     struct task_struct *group_leader;
+    struct files_struct *files;
     struct sched_entity se;
     struct task_group *sched_task_group;
     int softirq_disable_cnt; /* PREEMPT_RT */

@@ -72,6 +72,7 @@ struct ebpf_resume {
     uint32_t kind, tid;
     int64_t syscall; /* -1 outside a system call. */
     uint64_t arguments[6];
+    uint64_t inode; /* If the first argument is a descriptor, that of its file. */
     uint64_t runnable_for_ns;
     uint32_t stack_follows; /* It is the next record in this CPU's ring of stacks. */
 

@@ -157,7 +157,7 @@ static __always_inline uint32_t preempt_count(struct cpu *cpu, struct task_struc
     }
     uint32_t count;
     return bpf_probe_read_kernel(&count, sizeof count, (void *)cpu->preempt_count) ? 0xff0000
-                                                                                    : count;
+                                                                                   : count;
 }
 
 static __always_inline void read_syscall(struct pt_regs *regs, struct ebpf_resume *resume)
@@ -426,6 +426,15 @@ static __always_inline void add_turns(struct ebpf_thread *thread, uint64_t now_n
         add_turn(number, index, start_ns, end_ns);
 }
 
+static __noinline uint64_t inode_of(struct task_struct *task, uint32_t fd)
+{
+    struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+    struct file *file = NULL;
+    if (fd < BPF_CORE_READ(table, max_fds))
+        bpf_probe_read_kernel(&file, sizeof file, BPF_CORE_READ(table, fd) + fd);
+    return file ? BPF_CORE_READ(file, f_inode, i_ino) : 0;
+}
+
 static __always_inline void leave(void *ctx, struct ebpf_thread *thread, uint32_t tid,
                                   uint64_t now_ns)
 {
@@ -449,6 +458,7 @@ static __always_inline void end_long_wait(void *ctx, struct cpu *cpu, struct ebp
     resume->kind = EBPF_RESUME;
     resume->tid = tid;
     read_syscall(regs, resume);
+    resume->inode = inode_of(task, resume->arguments[0]);
     resume->stack_follows = !thread->has_stack && send(ctx, &doorbells, &tid, sizeof tid);
     if (resume->stack_follows) {
         cpu->owed_tid = tid;
@@ -459,7 +469,8 @@ static __always_inline void end_long_wait(void *ctx, struct cpu *cpu, struct ebp
     resume->turn_count = 0;
     if (resume->runnable_for_ns >= EBPF_LONG_WAIT_NS && thread->throttled_ns == throttled_ns(task))
         add_turns(thread, now_ns);
-    uint64_t size = offsetof(struct ebpf_resume, turns) + resume->turn_count * sizeof *resume->turns;
+    uint64_t size =
+        offsetof(struct ebpf_resume, turns) + resume->turn_count * sizeof *resume->turns;
     barrier_var(size);
     if (size <= sizeof *resume)
         (void)send(ctx, &notices, resume, size);

@@ -7,8 +7,8 @@
 #include "source/perf/rings/event_set.h"
 #include "source/perf/rings/plan.h"
 #include "source/perf/rings/readers.h"
+#include "source/waits/waits.h"
 #include "target/cgroups.h"
-#include "target/wait_stacks.h"
 
 struct scheduler {
     struct ebpf_programs *programs; /* NULL if perf must do without. */
@@ -40,7 +40,7 @@ struct collector {
 
     struct tasks *tasks; /* The target's. */
     struct decoder decoder;
-    struct wait_stacks wait_stacks;
+    struct waits *waits;
     struct cgroup_names cgroups;
 
     struct breakpoint_hits *hits;

@@ -121,7 +121,7 @@ static void perf_close(struct source *source)
     for (unsigned role = 0; role < RING_ROLE_COUNT; role++)
         ring_set_close(&perf->ring_sets[role]);
     close(source->fd);
-    wait_stacks_free(&perf->wait_stacks);
+    waits_free(perf->waits);
     decoder_free(&perf->decoder);
     sampled_events_free(&perf->sampled);
     buffer_budget_free(&perf->budget);
@@ -175,6 +175,9 @@ static int start(struct collector *perf, struct error *err)
             perf->host,
             "kernel functions have no names; run as root, with kernel.kptr_restrict below 2");
     scheduler_plan(perf);
+    perf->waits = waits_new(config, perf->host,
+                            (struct waits_options){.stack_size = perf->options->stack_size,
+                                                   .may_watch = !perf->scheduler.notice_attr.size});
     readers_start(&perf->readers, perf->options->reader_threads, &perf->access);
     return scheduler_attach(perf, err) ?: attach_scope(perf, err);
 }
@@ -220,6 +223,7 @@ static uint64_t catch_up(struct collector *perf)
     breakpoint_hits_prepare(perf->hits, now_ns);
     readers_unwind(&perf->readers, &perf->ring_sets[RINGS_SAMPLES], &perf->decoder, now_ns);
     ring_sets_merge(perf->ring_sets, RING_ROLE_COUNT, now_ns, &perf->heap);
+    waits_send(perf->waits, now_ns);
     loss_send(perf->host->sink, now_ns, was_suspended && perf->config->clock != CLOCK_BOOTTIME,
               "times the machine was suspended, for a time that only --clock boot counts");
     if (perf->needs_resync) {
@@ -235,21 +239,11 @@ static uint64_t catch_up(struct collector *perf)
     return now_ns;
 }
 
-/* Returns whether any was read, and then moves `now_ns` on. */
-static bool read_waits(struct collector *perf, uint64_t before_ns, uint64_t *now_ns)
-{
-    if (!wait_stacks_read(&perf->wait_stacks, perf->tasks, before_ns, perf->options->stack_size))
-        return false;
-    *now_ns = catch_up(perf);
-    wait_stacks_send(&perf->wait_stacks, perf->tasks, *now_ns);
-    return true;
-}
-
 static uint64_t perf_drain(struct source *source)
 {
     struct collector *perf = (struct collector *)source;
     uint64_t now_ns = catch_up(perf);
-    read_waits(perf, now_ns - SHORTEST_READ_WAIT_NS, &now_ns);
+    waits_read(perf->waits, now_ns - SHORTEST_READ_WAIT_NS);
     scheduler_tick(perf, now_ns);
     breakpoint_hits_tick(perf->hits, now_ns);
     target_tick(perf->host->target, now_ns);
@@ -264,8 +258,8 @@ static uint64_t perf_flush(struct source *source, uint64_t deadline_ns)
 {
     struct collector *perf = (struct collector *)source;
     uint64_t now_ns = catch_up(perf), asked_ns = now_ns;
-    while (now_ns < deadline_ns && read_waits(perf, asked_ns, &now_ns))
-        continue;
+    for (size_t count = 1; count && now_ns < deadline_ns; now_ns = catch_up(perf))
+        count = waits_read(perf->waits, asked_ns);
     /* A ring tells of its loss only with the next record, which may never come. */
     account_lost(perf, RINGS_SIDEBAND,
                  event_set_lost(&perf->events[RINGS_SIDEBAND]) +

@@ -1,6 +1,8 @@
 /* What the kernel's scheduler tells beyond the switches themselves: who woke a thread, the stack
  * that it waits in, and who had its CPU. It comes from eBPF, or as nearly as can be from perf. */
+#include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/units.h"
@@ -212,6 +214,28 @@ static void send_late_stack(struct collector *perf, const struct task *task, int
         tasks_send(perf->tasks, task, &event);
 }
 
+/* The call is over, so its descriptor may have been closed and given to another file. */
+static bool has_same_file(const struct task *task, const struct ebpf_resume *resume)
+{
+    char path[64];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", task->tid, (int)resume->arguments[0]);
+    return stat(path, &status) == 0 && status.st_ino == resume->inode;
+}
+
+static void send_object(struct collector *perf, const struct task *task,
+                        const struct ebpf_resume *resume, uint64_t time_ns)
+{
+    struct syscall call = {.number = resume->syscall};
+    memcpy(call.args, resume->arguments, sizeof call.args);
+    const struct syscall_type *type = syscall_type(call.number);
+    struct event event = task_event(task, EVENT_WAIT_OBJECT, time_ns);
+    event.object = waits_describe(perf->waits, task, &call);
+    if (type->role >= ROLE_READ && type->role <= ROLE_FCNTL && !has_same_file(task, resume))
+        event.object = (struct wait_object){.syscall = type->name};
+    tasks_send(perf->tasks, task, &event);
+}
+
 static void on_resume(struct collector *perf, struct task *task, const struct perf_ring *from,
                       const struct perf_record *record)
 {
@@ -221,6 +245,8 @@ static void on_resume(struct collector *perf, struct task *task, const struct pe
         return;
     if (resume.stack_follows)
         send_late_stack(perf, task, from->cpu, record->time_ns);
+    if (task->state == THREAD_BLOCKED && resume.syscall >= 0)
+        send_object(perf, task, &resume, record->time_ns);
     struct actor_name name;
     struct event event = task_event(task, EVENT_DELAY, record->time_ns);
     event.delay.waited_on = WAITED_ON_CPU;
