@@ -1,10 +1,8 @@
-#include "base/units.h"
 #include "trigger/spec.h"
 
 static char *describe(const struct trigger_spec *spec, pid_t tid)
 {
-    return must_format("a frame ran past %s in thread %d", format_duration(spec->limit_ns).text,
-                       tid);
+    return must_format("a frame ran past %s in thread %d", trigger_limit_text(spec).text, tid);
 }
 
 const struct trigger_type on_frame = {

@@ -69,6 +69,12 @@ void frames_interrupt(struct frames *frames, pid_t tid, uint64_t time_ns)
     }
 }
 
+void frames_stop(struct frames *frames, uint64_t time_ns)
+{
+    for (uint32_t i = 0; i < frames->series.count; i++)
+        push(frames, i, 0, time_ns, true);
+}
+
 static void show_begin(struct frame_series *series, pid_t tid)
 {
     if (slice_stream_depth(&series->stream))

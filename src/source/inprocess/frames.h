@@ -22,6 +22,9 @@ bool frames_add(struct frames *frames, const char *series, pid_t tid, uint64_t t
 /* The thread has lost events, so the frames that it began last are not measured. */
 void frames_interrupt(struct frames *frames, pid_t tid, uint64_t time_ns);
 
+/* The same for every thread. */
+void frames_stop(struct frames *frames, uint64_t time_ns);
+
 /* After all the rings have been drained. With `stops`, what follows the last ends is no frame. */
 void frames_settle(struct frames *frames, const struct ring_drain *drain, bool stops);
 void frames_free(struct frames *frames);

@@ -1,0 +1,34 @@
+/* Frames of OpenGL and Vulkan programs that have none of our code in them. A frame lasts from one
+ * call of a swap function to the next.
+ *
+ * The perf sampler sets breakpoints where this says, and reports their hits. This stores the frames
+ * as slices, and reports them as spans for --on-frame. Every function accepts NULL. */
+#pragma once
+
+#include "source/frames/swap_functions.h"
+#include "source/source.h"
+
+struct swaps;
+
+/* NULL without --on-frame. */
+struct swaps *swaps_new(const struct source_config *config, const struct source_host *host);
+void swaps_free(struct swaps *swaps);
+
+/* Gives the addresses in that mapping of the process that need a breakpoint, and returns how many.
+ */
+size_t swaps_find(struct swaps *swaps, const struct process *process, const struct mapping *mapping,
+                  uint64_t addresses[MAX_SWAP_FUNCTIONS]);
+
+void swaps_hit(struct swaps *swaps, const struct task *task, uint64_t address, uint64_t time_ns);
+
+/* Hits may be missing from this time on, so the frames that are open are not measured. */
+void swaps_interrupt(struct swaps *swaps, uint64_t time_ns);
+
+void swaps_follow(struct swaps *swaps, const struct task_change *change);
+
+/* All hits up to that time have been reported. If it returns true, more functions are known, and
+ * swaps_find() must be called again for every mapping. */
+bool swaps_tick(struct swaps *swaps, uint64_t now_ns);
+
+/* After the last tick before a snapshot. */
+void swaps_flush(struct swaps *swaps, uint64_t now_ns);
