@@ -102,7 +102,7 @@ int between_read(struct between between, struct input *input, struct totals *who
 
 static struct range around_longest_trigger(const struct totals *whole, struct range range)
 {
-    struct event_list triggers = totals_longest_triggers(whole, range, 1);
+    struct event_list triggers = totals_longest_triggers(whole, range, 0, 1);
     struct range around = {0};
     vec_each (trigger, &triggers) {
         struct range span = trigger_span(trigger);

@@ -31,15 +31,26 @@ struct part {
 /* States and samples are kept once, however many ranges they are in. */
 struct indexed_thread {
     struct intervals states, samples;
+    struct delays delays;
     bool is_seen;
     uint64_t end_ns; /* Zero while it lives. */
-    struct wake last_wake;
+
+    /* Its state at the point that reading has reached, and the clues that have come in it. */
+    enum thread_state state;
+    uint64_t since_ns;
+    bool is_start_known;
+    VEC(struct clue) clues;
+    struct clue last_wake;
 };
 
 struct index {
     VEC(struct part) parts;
     VEC(struct indexed_thread) threads; /* By id. */
-    VEC(struct wake) wakes;
+    VEC(struct wait) waits;
+    VEC(struct clue) clues;
+    const struct catalog *catalog;
+    uint64_t state_ends_ns; /* Of the state that the timeline is about to send. */
+    uint64_t last_loss_ns;
     struct map latest_threads; /* By tid, at the point that reading has reached. */
     struct timeline *timeline;
 };
@@ -61,32 +72,94 @@ static void add_slice(void *context, const struct event *event, uint64_t token)
             (struct interval){event->time_ns, event->dur_ns, {slice->name}, .role = slice->role});
 }
 
-static bool part_has_thread(const struct part *part, uint32_t thread)
+static bool is_wanted(const struct index *index, uint32_t thread, struct range range)
 {
-    return part->thread == INDEX_EVERY_THREAD || part->thread == thread;
+    vec_each (part, &index->parts)
+        if ((part->thread == INDEX_EVERY_THREAD || part->thread == thread) &&
+            range.start_ns <= part->range.end_ns && range.end_ns >= part->range.start_ns)
+            return true;
+    return false;
+}
+
+/* A timeline sends a wait as it ends, so the thread's present clues are this wait's. */
+static void add_wait(struct index *index, const struct event *event)
+{
+    const struct indexed_thread *thread = &index->threads.items[event->thread];
+    struct wait wait = {
+        .began_ns = thread->is_start_known ? thread->since_ns : 0,
+        .ended_ns = index->state_ends_ns,
+        .object = event->state.object,
+        .thread = event->thread,
+        .stack = event->stack,
+        .first_clue = (uint32_t)index->clues.count,
+        .clue_count = (uint32_t)thread->clues.count,
+        .is_doubtful = index->last_loss_ns > thread->since_ns,
+    };
+    if (event->state.waker.name && evidence_ends_wait(event->state.waker.evidence))
+        wait.wake = thread->last_wake;
+    vec_each (clue, &thread->clues)
+        vec_push(&index->clues, *clue);
+    vec_push(&index->waits, wait);
 }
 
 static void add_interval(void *context, const struct event *event)
 {
     struct index *index = context;
-    bool is_wanted = false;
-    vec_each (part, &index->parts)
-        is_wanted |= part_has_thread(part, event->thread) && event->time_ns <= part->range.end_ns &&
-                     event->time_ns + event->dur_ns >= part->range.start_ns;
-    if (is_wanted && event->type == EVENT_SAMPLE) {
+    if (!is_wanted(index, event->thread,
+                   (struct range){event->time_ns, event->time_ns + event->dur_ns}))
+        return;
+    if (event->type == EVENT_SAMPLE) {
         vec_push(
             &index->threads.items[event->thread].samples,
             (struct interval){
                 event->time_ns, event->sample.cpu_ns, {event->sample.name}, .stack = event->stack});
-    } else if (is_wanted && event->type == EVENT_STATE && event->dur_ns) {
-        /* A timeline sends a wait as it ends, with the last waker that the thread has had. */
-        struct indexed_thread *thread = &index->threads.items[event->thread];
-        if (event->state.waker.name)
-            vec_push(&index->wakes, thread->last_wake);
-        vec_push(&thread->states,
+    } else if (event->type == EVENT_STATE && event->dur_ns) {
+        bool is_blocked = event->state.state == THREAD_BLOCKED;
+        if (is_blocked)
+            add_wait(index, event);
+        vec_push(&index->threads.items[event->thread].states,
                  (struct interval){event->time_ns, event->dur_ns,
-                                   .wake = event->state.waker.name ? index->wakes.count : 0,
-                                   .stack = event->stack, .state = event->state.state});
+                                   .wait = is_blocked ? index->waits.count : 0,
+                                   .stack = event->stack, .state = event->state.state,
+                                   .cpu = (uint16_t)event->cpu});
+    }
+}
+
+static struct clue clue_of(const struct index *index, struct waker other, uint64_t time_ns)
+{
+    uint32_t id = (uint32_t)map_number(&index->latest_threads, (uint32_t)other.tid);
+    uint64_t end_ns = index->threads.items[id].end_ns;
+    bool is_gone = end_ns && minus(time_ns, end_ns) > LONGEST_EXIT_NS;
+    bool is_namesake = other.pid && other.pid != index->catalog->threads.items[id].pid;
+    return (struct clue){time_ns, other, is_gone || is_namesake ? 0 : id};
+}
+
+static void add_delay(struct index *index, const struct event *event)
+{
+    struct range window = {event->time_ns - event->delay.lead_ns, event->time_ns};
+    if (is_wanted(index, event->thread, window))
+        vec_push(&index->threads.items[event->thread].delays,
+                 (struct delay){window, event->dur_ns, event->delay.waited_on, event->delay.object,
+                                clue_of(index, event->delay.blocker, event->time_ns)});
+}
+
+static void change_state(struct index *index, const struct event *event)
+{
+    struct indexed_thread *thread = &index->threads.items[event->thread];
+    enum thread_state state = event->state.state;
+    index->state_ends_ns = state == THREAD_UNKNOWN ? UINT64_MAX : event->time_ns;
+    sink_send(timeline_sink(index->timeline), event);
+    index->state_ends_ns = UINT64_MAX;
+    if (event->open_start && state == thread->state)
+        return;
+    thread->is_start_known = !event->open_start && thread->state != THREAD_UNKNOWN;
+    thread->state = state;
+    thread->since_ns = event->time_ns;
+    thread->clues.count = 0;
+    if (state == THREAD_GONE) {
+        thread->end_ns = event->time_ns;
+        vec_each (part, &index->parts)
+            tracks_end_thread(part->tracks, event->thread, event->time_ns);
     }
 }
 
@@ -96,16 +169,23 @@ static void follow_thread(struct index *index, const struct event *event)
     if (!thread->is_seen && event->thread)
         map_set_number(&index->latest_threads, (uint32_t)event->tid, event->thread);
     thread->is_seen = true;
-    if (event->type == EVENT_STATE && event->state.state == THREAD_GONE) {
-        thread->end_ns = event->time_ns;
-        vec_each (part, &index->parts)
-            tracks_end_thread(part->tracks, event->thread, event->time_ns);
-    } else if (event->type == EVENT_WAKE) {
-        uint32_t id = (uint32_t)map_number(&index->latest_threads, (uint32_t)event->wake.waker.tid);
-        uint64_t end_ns = index->threads.items[id].end_ns;
-        bool is_gone = end_ns && minus(event->time_ns, end_ns) > LONGEST_EXIT_NS;
-        thread->last_wake = (struct wake){event->time_ns, event->wake.waker, is_gone ? 0 : id};
+    if (event->type == EVENT_STATE) {
+        change_state(index, event);
+        return;
     }
+    if (event->type == EVENT_WAKE || event->type == EVENT_BLOCKER) {
+        struct clue clue = clue_of(index, event->wake.waker, event->time_ns - event->wake.lead_ns);
+        if (thread->state == THREAD_BLOCKED)
+            vec_push(&thread->clues, clue);
+        if (event->type == EVENT_WAKE)
+            thread->last_wake = clue;
+    } else if (event->type == EVENT_DELAY) {
+        add_delay(index, event);
+    } else if (event->type == EVENT_LOSS &&
+               strncmp(event->loss.reason, LOSS_OF_SCHEDULING, strlen(LOSS_OF_SCHEDULING)) == 0) {
+        index->last_loss_ns = event->time_ns;
+    }
+    sink_send(timeline_sink(index->timeline), event);
 }
 
 static void accept(void *context, const struct event *event)
@@ -120,10 +200,8 @@ static void accept(void *context, const struct event *event)
         if (is_slice)
             tracks_add(part->tracks, event);
     }
-    if (event_is_on_track(event))
-        return;
-    follow_thread(index, event);
-    sink_send(timeline_sink(index->timeline), event);
+    if (!event_is_on_track(event))
+        follow_thread(index, event);
 }
 
 static int by_start(const void *left, const void *right)
@@ -136,6 +214,8 @@ struct index *index_read(struct input *input, const struct index_request *reques
                          struct error *err)
 {
     struct index *index = must_calloc(1, sizeof *index);
+    index->catalog = input->catalog;
+    index->state_ends_ns = UINT64_MAX;
     struct range hull = {UINT64_MAX, 0};
     vec_reserve(&index->parts, count);
     for (size_t i = 0; i < count; i++) {
@@ -180,10 +260,13 @@ void index_free(struct index *index)
     vec_each (thread, &index->threads) {
         vec_free(&thread->states);
         vec_free(&thread->samples);
+        vec_free(&thread->delays);
+        vec_free(&thread->clues);
     }
     vec_free(&index->parts);
     vec_free(&index->threads);
-    vec_free(&index->wakes);
+    vec_free(&index->waits);
+    vec_free(&index->clues);
     map_free(&index->latest_threads);
     timeline_free(index->timeline);
     free(index);
@@ -238,9 +321,31 @@ bool index_next(struct index_walk *walk)
     return false;
 }
 
-const struct wake *index_wake(const struct index *index, const struct interval *state)
+const struct wait *index_wait(const struct index *index, const struct interval *state)
 {
-    return state->wake ? &index->wakes.items[state->wake - 1] : NULL;
+    return state->wait ? &index->waits.items[state->wait - 1] : NULL;
+}
+
+const struct clue *index_clues(const struct index *index, const struct wait *wait)
+{
+    return wait->clue_count ? &index->clues.items[wait->first_clue] : NULL;
+}
+
+const struct wait *index_waits(const struct index *index, size_t *count)
+{
+    *count = index->waits.count;
+    return index->waits.items;
+}
+
+const struct delays *index_delays(const struct index *index, uint32_t thread)
+{
+    static const struct delays none;
+    return thread < index->threads.count ? &index->threads.items[thread].delays : &none;
+}
+
+uint64_t index_thread_end(const struct index *index, uint32_t thread)
+{
+    return (thread < index->threads.count ? index->threads.items[thread].end_ns : 0) ?: UINT64_MAX;
 }
 
 struct slice_table index_slice_table(const struct index *index, enum slice_kind kind,

@@ -1,6 +1,7 @@
 /* An index of what threads did in a few ranges of a recording: their states, samples and slices,
- * and who woke them. Memory follows the ranges, and not the file. Threads, stacks and names are
- * those of the input's catalog. A query must lie inside one of the ranges, or it finds nothing. */
+ * and the evidence about their waits. Memory follows the ranges, and not the file. Threads, stacks
+ * and names are those of the input's catalog. A query must lie inside one of the ranges, or it
+ * finds nothing. */
 #pragma once
 
 #include "analysis/rows.h"
@@ -40,11 +41,12 @@ struct interval {
     uint64_t dur_ns; /* For a sample, the CPU time that it stands for. */
     union {
         const char *name; /* Of a slice, or of a sample's event. */
-        size_t wake;      /* Of a state, for index_wake(). */
+        size_t wait;      /* Of a state, for index_wait(). */
     };
     uint32_t stack;
     enum thread_state state : 8;
     enum slice_role role;
+    uint16_t cpu; /* Of a state. */
 };
 
 struct index_walk {
@@ -62,17 +64,50 @@ struct index_walk index_walk(const struct index *index, enum index_list list, ui
                              struct range range);
 bool index_next(struct index_walk *walk);
 
-struct wake {
-    uint64_t time_ns; /* It is after the range if the wait outlasts that. */
-    struct waker waker;
+/* Evidence of who was on the other side of a wait, or had the CPU. */
+struct clue {
+    uint64_t time_ns;
+    struct waker other; /* Its name is NULL if there is no clue. */
 
-    /* The thread that had the waker's tid at that time, whose own lists say what it was doing. It
+    /* The thread that had the other's tid at that time, whose own lists say what it was doing. It
      * is zero for the kernel, and for a thread that was not recorded. */
     uint32_t thread;
 };
 
-/* What ended a state, or NULL if no wake was seen. */
-const struct wake *index_wake(const struct index *index, const struct interval *state);
+/* A blocked state as a whole, of which a range may hold only a part. */
+struct wait {
+    uint64_t began_ns; /* 0 if it began before the recording. */
+    uint64_t ended_ns; /* When the thread ran again, or UINT64_MAX if that was not seen. */
+    struct wait_object object;
+    struct clue wake; /* The last one. */
+    uint32_t thread, stack;
+    uint32_t first_clue, clue_count; /* Its wakes and blockers, for index_clues(). */
+    bool is_doubtful;                /* Scheduling records were lost while it lasted. */
+};
+
+/* NULL unless the state is THREAD_BLOCKED. */
+const struct wait *index_wait(const struct index *index, const struct interval *state);
+const struct clue *index_clues(const struct index *index, const struct wait *wait);
+
+/* The waits of all threads, in the order that they ended. */
+const struct wait *index_waits(const struct index *index, size_t *count);
+
+/* An EVENT_DELAY: the thread lost dur_ns somewhere in the window. */
+struct delay {
+    struct range window;
+    uint64_t dur_ns;
+    enum waited_on waited_on;
+    const char *object;
+    struct clue blocker;
+};
+
+NAMED_VEC(delays, struct delay);
+
+/* The thread's delays whose windows touch the ranges, in the order that those end. */
+const struct delays *index_delays(const struct index *index, uint32_t thread);
+
+/* When the thread ended, or UINT64_MAX. */
+uint64_t index_thread_end(const struct index *index, uint32_t thread);
 
 /* The totals of a thread's slices or a process's GPU work, ranked by self time. Unlike the lists,
  * they are of the whole of the indexed range that holds `range`. The table stays the index's. */

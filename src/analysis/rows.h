@@ -74,9 +74,8 @@ struct groups {
     TABLE_OF(struct group);
 };
 
-/* The waits at one stack that one thread ended. */
+/* The waits that one thread ended, or kept going. */
 struct waker_total {
-    uint32_t stack;
     struct waker waker;
     uint64_t count, blocked_ns;
 };

@@ -118,6 +118,8 @@ static void begin(struct timeline *timeline, uint64_t start_ns)
             keep_place(timeline, open);
         }
     }
+    map_each (entry, &timeline->triggers)
+        keep_place(timeline, entry->pointer);
 }
 
 static void end_state(struct timeline *timeline, struct open_interval *open, uint64_t time_ns,
@@ -169,17 +171,28 @@ static void note_wake(struct timeline *timeline, const struct event *wake)
     }
 }
 
+/* A wait shows who kept it going only until it is known who ended it. */
+static void note_blocker(struct timeline *timeline, const struct event *blocker)
+{
+    struct event_state *state = &vec_at(&timeline->states, blocker->thread)->event.state;
+    if (state->state == THREAD_BLOCKED && !evidence_ends_wait(state->waker.evidence))
+        state->waker = blocker->wake.waker;
+}
+
 static void end_trigger(struct timeline *timeline, struct open_interval *open, uint64_t time_ns,
                         bool open_end)
 {
     struct event *event = &open->event;
+    if (!timeline->has_begun) /* It was over before the range. */
+        return;
     uint64_t end_ns = MAX(MIN(time_ns, timeline->range.end_ns), event->time_ns);
     event->dur_ns = end_ns - trigger_span(event).start_ns;
     event->open_end = open_end || time_ns > end_ns;
     send_placed(timeline, &open->event, open->place);
 }
 
-/* A second trigger with the same key also ends the first, whose own end must have been lost. */
+/* A trigger is kept if its span reaches into the range. If it fired outside, it is moved to the
+ * edge. A second one with the same key ends the first, whose own end must have been lost. */
 static void pair_trigger(struct timeline *timeline, const struct event *event, bool in_range,
                          uint64_t start_ns)
 {
@@ -189,13 +202,16 @@ static void pair_trigger(struct timeline *timeline, const struct event *event, b
         map_remove(&timeline->triggers, trigger_key(event));
         free(open);
     }
-    if (event->type != EVENT_TRIGGER || !in_range)
+    uint64_t began_ns = trigger_span(event).start_ns, end_ns = timeline->range.end_ns;
+    if (event->type != EVENT_TRIGGER || (!in_range && began_ns >= end_ns))
         return;
     open = must_calloc(1, sizeof *open);
     open->event = *event;
-    open->event.trigger.lead_ns = MIN(event->trigger.lead_ns, minus(event->time_ns, start_ns));
-    open->event.open_start = open->event.trigger.lead_ns < event->trigger.lead_ns;
-    keep_place(timeline, open);
+    open->event.time_ns = MAX(MIN(event->time_ns, end_ns), start_ns);
+    open->event.trigger.lead_ns = open->event.time_ns - MAX(began_ns, start_ns);
+    open->event.open_start |= began_ns < start_ns;
+    if (timeline->has_begun)
+        keep_place(timeline, open);
     map_set_pointer(&timeline->triggers, trigger_key(event), open);
 }
 
@@ -247,12 +263,13 @@ static void accept(void *context, const struct event *event)
         change_state(timeline, event, in_range);
     else if (event->type == EVENT_WAIT_STACK) /* Like a wake, it may come after the range. */
         vec_at(&timeline->states, event->thread)->event.stack = event->stack;
+    else if (event->type == EVENT_BLOCKER)
+        note_blocker(timeline, event);
     else if (event->type == EVENT_WAIT_OBJECT)
         vec_at(&timeline->states, event->thread)->event.state.object = event->object;
     else if (event->type == EVENT_TRIGGER || event->type == EVENT_TRIGGER_END)
         pair_trigger(timeline, event, in_range, start_ns);
-    else if (event->type != EVENT_THREAD && event->type != EVENT_BLOCKER &&
-             event->type != EVENT_DELAY && in_range)
+    else if (event->type != EVENT_THREAD && event->type != EVENT_DELAY && in_range)
         send_point(timeline, event);
 }
 

@@ -25,8 +25,11 @@ struct amount tallies_get(const struct tallies *tallies, uint32_t stack, uint32_
 
 void wakers_add(struct wakers *wakers, struct waker_total more)
 {
-    struct waker_total *total = table_at(wakers, map_pair(more.stack, (uint32_t)more.waker.tid));
-    *total = (struct waker_total){more.stack, total->count ? total->waker : more.waker,
+    /* A process, and the kernel's timers and interrupts, have no tid to be told apart by. */
+    uint64_t key = more.waker.tid || more.waker.pid ? (uint64_t)(more.waker.tid ?: more.waker.pid)
+                                                    : (uintptr_t)more.waker.name;
+    struct waker_total *total = table_at(wakers, key * 2 + evidence_ends_wait(more.waker.evidence));
+    *total = (struct waker_total){total->count ? total->waker : more.waker,
                                   total->count + more.count, total->blocked_ns + more.blocked_ns};
 }
 
@@ -54,6 +57,7 @@ static void add_sample(struct totals *totals, const struct event *event)
     struct profile *profile = table_at(&totals->profiles, (uintptr_t)sample->name);
     profile->event = sample->name;
     profile->guest_samples += sample->in_guest;
+    profile->too_deep_samples += event->is_too_deep;
     count_one(tally_at(&profile->stacks, event->stack, totals->scope ? event->thread : 0),
               sample->weight, sample->cpu_ns);
     if (totals->scope)
@@ -68,14 +72,6 @@ static void add_wait(struct totals *totals, const struct event *wait)
 {
     count_one(tally_at(&totals->waits.stacks, wait->stack, totals->scope ? wait->thread : 0), 0,
               wait->dur_ns);
-    if (totals->scope)
-        return;
-    struct longest_wait *longest = vec_at(&totals->longest_waits, wait->stack);
-    if (wait->dur_ns > longest->ns)
-        *longest = (struct longest_wait){wait->dur_ns, wait->thread};
-    if (wait->state.waker.name)
-        wakers_add(&totals->wakers,
-                   (struct waker_total){wait->stack, wait->state.waker, 1, wait->dur_ns});
 }
 
 static void add_loss(struct totals *totals, const struct event *event)
@@ -215,8 +211,6 @@ void totals_free(struct totals *totals)
     free_profile(&totals->waits);
     free_profile(&totals->calls);
     vec_free(&totals->threads);
-    vec_free(&totals->longest_waits);
-    table_free(&totals->wakers);
     slice_tables_free(totals->slices);
     vec_free(&totals->marks);
     vec_free(&totals->triggers);
@@ -259,12 +253,19 @@ static int by_length(const void *left, const void *right)
     return ORDER(b->dur_ns, a->dur_ns) ?: by_time(a, b);
 }
 
+static bool is_in_range(const struct event *trigger, struct range range)
+{
+    struct range span = trigger_span(trigger);
+    return (trigger->time_ns >= range.start_ns && trigger->time_ns <= range.end_ns) ||
+           (span.start_ns < range.end_ns && span.end_ns > range.start_ns);
+}
+
 struct event_list totals_longest_triggers(const struct totals *totals, struct range range,
-                                          size_t limit)
+                                          uint64_t fired_from_ns, size_t limit)
 {
     struct event_list list = {0};
     vec_each (trigger, &totals->triggers)
-        if (trigger->time_ns >= range.start_ns && trigger->time_ns <= range.end_ns)
+        if (trigger->time_ns >= fired_from_ns && is_in_range(trigger, range))
             vec_push(&list, *trigger);
     vec_sort(&list, by_length);
     list.count = MIN(list.count, limit);

@@ -16,7 +16,7 @@ struct profile {
     const char *event;
     bool is_timed; /* Its costs are nanoseconds. */
     struct amount total;
-    uint64_t guest_samples;
+    uint64_t guest_samples, too_deep_samples;
     struct tallies stacks, threads;
     struct groups cgroups; /* By the address of the name, which is NULL where it is not known. */
 };
@@ -28,11 +28,6 @@ enum totals_scope {
     TOTALS_OF_WAITS,
 };
 
-struct longest_wait {
-    uint64_t ns;
-    uint32_t thread;
-};
-
 struct totals {
     enum totals_scope scope; /* Set this before the first event. */
     struct {
@@ -41,9 +36,7 @@ struct totals {
     struct profile waits, calls;
     struct amount sampled; /* Of all events. */
     uint64_t state_ns[THREAD_STATE_END];
-    VEC(struct thread_total) threads;       /* By id. A thread that never showed has id 0. */
-    VEC(struct longest_wait) longest_waits; /* By stack. */
-    struct wakers wakers;
+    VEC(struct thread_total) threads; /* By id. A thread that never showed has id 0. */
     struct slice_table slices[SLICE_KIND_END];
     bool has_instructions;
     struct event_list marks, triggers;
@@ -72,10 +65,10 @@ const struct profile *totals_main(const struct totals *totals, const char *prefe
 const struct profile *totals_profile(const struct totals *totals, enum measure measure,
                                      const char *event);
 
-/* The `limit` longest of the triggers that fired in the range, in time order. The
+/* The `limit` longest of the triggers whose spans reach into the range, in time order. The
  * caller frees the list. */
 struct event_list totals_longest_triggers(const struct totals *totals, struct range range,
-                                          size_t limit);
+                                          uint64_t fired_from_ns, size_t limit);
 
 /* Whether any sample has a caller, or needs none. */
 bool profile_has_stacks(const struct profile *profile, const struct catalog *catalog);
@@ -93,6 +86,6 @@ void tallies_add(struct tallies *tallies, uint32_t stack, uint32_t thread,
                  const struct amount *more);
 struct amount tallies_get(const struct tallies *tallies, uint32_t stack, uint32_t thread);
 
-/* Merges the row with the one that has its stack and waker. Ranking puts the most time first. */
+/* Merges the row with the one that has its waker. Ranking puts the most time first. */
 void wakers_add(struct wakers *wakers, struct waker_total more);
 void wakers_rank(struct wakers *wakers);

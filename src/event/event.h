@@ -80,6 +80,13 @@ struct raw_stack {
     bool complete; /* It reaches the thread's root. */
 };
 
+/* Whether it is cut only because the copy of the stack was too small. The unwinder gives the last
+ * frame of a cut stack a CFA in that case, and in no other. */
+static inline bool raw_stack_is_too_deep(const struct raw_stack *stack)
+{
+    return !stack->complete && stack->depth && stack->frames[stack->depth - 1].cfa;
+}
+
 enum arg_kind { ARG_UNSIGNED, ARG_SIGNED, ARG_TEXT, ARG_DOUBLE /* In no chunk. */ };
 
 struct arg {
@@ -122,7 +129,8 @@ struct event_rename {
 struct event_state {
     enum thread_state state;
 
-    /* Of a blocked interval. A timeline fills these in. */
+    /* Of a blocked interval. A timeline fills these in. If no wake was seen, `waker` is the last
+     * blocker, as its evidence tells. */
     struct waker waker;
     struct wait_object object;
 };
@@ -164,10 +172,12 @@ struct event_trigger {
 
 struct event_wake {
     struct waker waker;
+    uint64_t
+        lead_ns; /* It happened this long before time_ns, but could not be judged until then. */
 };
 
 /* For what only the kernel's counters show, and only afterwards. Of the lead_ns before time_ns, the
- * thread lost dur_ns to a CPU quota, to another thread on its CPU, or to reclaiming memory. */
+ * thread lost dur_ns to a CPU quota, or to another thread on its CPU. */
 struct event_delay {
     enum waited_on waited_on;
     uint64_t lead_ns;
@@ -210,6 +220,7 @@ struct event_instructions {
 struct event {
     enum event_type type;
     bool open_start, open_end; /* The interval began earlier, or ends later, than it says. */
+    bool is_too_deep;          /* From an input: its stack is cut because the copy was too small. */
     pid_t pid, tid;            /* Zero for an event that belongs to no thread. */
     uint32_t thread;           /* From an input: the thread's id in the catalog, or zero. */
     uint64_t time_ns;

@@ -1,8 +1,9 @@
 /* The vocabulary of waits: what a thread waits on, who is on the other side, and how that is known.
- * Sources gather this evidence, and analysis/causes.h draws conclusions from it. Files hold the
+ * Sources gather this evidence, and analysis/causes/ draws conclusions from it. Files hold the
  * names and not the numbers, so a name that a reader does not know becomes the first value. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -50,6 +51,17 @@ enum __attribute__((packed)) wait_evidence {
     EVIDENCE_END
 };
 
+/* Only then is the moment of the wake exact. */
+static inline bool evidence_is_kernels(enum wait_evidence evidence)
+{
+    return evidence == EVIDENCE_WAKE || evidence == EVIDENCE_TIMER;
+}
+
+static inline bool evidence_ends_wait(enum wait_evidence evidence)
+{
+    return evidence >= EVIDENCE_WAKE && evidence <= EVIDENCE_BREAKPOINT;
+}
+
 /* The other side of a wait. It need not be among the recorded threads. */
 struct waker {
     const char *name; /* NULL if there is none. */
@@ -57,6 +69,12 @@ struct waker {
     pid_t pid;        /* Zero if it is not known. */
     enum wait_evidence evidence;
 };
+
+/* Whether it is a program's thread. The name of one of the kernel's is in brackets, as in ps. */
+static inline bool waker_is_program(struct waker waker)
+{
+    return waker.tid && (waker.pid || *waker.name != '[');
+}
 
 /* What a wait is on. */
 struct wait_object {

@@ -1,6 +1,7 @@
 #include "export/json_parts.h"
 
 #include "base/units.h"
+#include "event/trigger.h"
 
 bool json_next_row(struct json *json, bool is_first, bool is_past_last)
 {
@@ -54,9 +55,9 @@ void json_stack(struct json *json, const struct catalog *catalog, uint32_t stack
     json_bool(json, "complete", stack && catalog->stacks.items[stack].complete);
 }
 
-void json_args(struct json *json, struct args args)
+static void put_args(struct json *json, const char *key, struct args args)
 {
-    json_open(json, "args", '{');
+    json_open(json, key, '{');
     for (uint32_t i = 0; i < args.count; i++) {
         const struct arg *arg = &args.items[i];
         if (arg->kind == ARG_TEXT)
@@ -68,6 +69,41 @@ void json_args(struct json *json, struct args args)
         else
             json_number(json, arg->name, arg->value);
     }
+    json_close(json, '}');
+}
+
+void json_args(struct json *json, struct args args)
+{
+    put_args(json, "args", args);
+}
+
+void json_labels(struct json *json, const struct event *trigger)
+{
+    struct labels labels = trigger_labels(trigger);
+    put_args(json, "labels", (struct args){labels.items, labels.count});
+}
+
+static void put_usual(struct json *json, struct usual usual)
+{
+    json_open(json, "usual", '{');
+    json_number(json, "count", usual.count);
+    json_number(json, "p50_ns", usual.p50_ns);
+    json_number(json, "p99_ns", usual.p99_ns);
+    json_number(json, "longest_ns", usual.longest_ns);
+    if (usual.resolution_ns)
+        json_number(json, "resolution_ns", usual.resolution_ns);
+    json_open(json, "histogram", '[');
+    for (unsigned i = 0; i < USUAL_BUCKETS; i++) {
+        if (!usual.buckets[i])
+            continue;
+        json_open(json, NULL, '{');
+        json_number(json, "from_ns", usual_bucket_start_ns(i));
+        json_number(json, "to_ns",
+                    i + 1 < USUAL_BUCKETS ? usual_bucket_start_ns(i + 1) : usual.longest_ns);
+        json_number(json, "count", usual.buckets[i]);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
     json_close(json, '}');
 }
 
@@ -96,7 +132,23 @@ void json_trigger(struct json *json, const struct catalog *catalog, const struct
     json_string(json, "kind", trigger->trigger.kind);
     if (trigger->stack)
         json_stack(json, catalog, trigger->stack);
-    json_args(json, trigger->trigger.args);
+    json_args(json, trigger_own_args(trigger));
+    json_labels(json, trigger);
+    if (trigger_title(trigger))
+        json_string(json, "title", trigger_title(trigger));
+    struct usual usual = trigger_usual(trigger);
+    if (usual.count)
+        put_usual(json, usual);
+}
+
+void json_wait_object(struct json *json, struct wait_object object)
+{
+    if (object.syscall)
+        json_string(json, "syscall", object.syscall);
+    if (object.waited_on)
+        json_string(json, "waited_on", waited_on_name(object.waited_on));
+    if (object.name)
+        json_string(json, "object", object.name);
 }
 
 void json_open_ends(struct json *json, const struct event *event)

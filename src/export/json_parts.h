@@ -19,6 +19,9 @@ void json_stack(struct json *json, const struct catalog *catalog, uint32_t stack
 /* "args", as an object. */
 void json_args(struct json *json, struct args args);
 
+/* "labels", as an object. */
+void json_labels(struct json *json, const struct event *trigger);
+
 /* `key`, as an object. */
 void json_branch_end(struct json *json, const char *key, const struct catalog *catalog,
                      const struct branch_end *end);
@@ -26,6 +29,9 @@ void json_branch_end(struct json *json, const char *key, const struct catalog *c
 /* The fields of each, other than its type and time. */
 void json_mark(struct json *json, const struct event *mark);
 void json_trigger(struct json *json, const struct catalog *catalog, const struct event *trigger);
+
+/* Those of "syscall", "waited_on" and "object" that are known. */
+void json_wait_object(struct json *json, struct wait_object object);
 
 /* "open_start" and "open_end", where they are set. */
 void json_open_ends(struct json *json, const struct event *event);

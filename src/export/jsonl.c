@@ -64,9 +64,13 @@ static void put_wait(struct jsonl *jsonl, const struct event *wait)
     json_number(json, "dur", wait->dur_ns);
     if (wait->stack)
         json_stack(json, jsonl->catalog, wait->stack);
+    json_wait_object(json, wait->state.object);
     if (wait->state.waker.name) {
-        json_open(json, "woken_by", '{');
+        json_open(json, evidence_ends_wait(wait->state.waker.evidence) ? "woken_by" : "blocked_by",
+                  '{');
         json_signed(json, "tid", wait->state.waker.tid);
+        if (wait->state.waker.pid)
+            json_signed(json, "pid", wait->state.waker.pid);
         json_string(json, "name", wait->state.waker.name);
         json_close(json, '}');
     }

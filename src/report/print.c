@@ -4,82 +4,6 @@
 
 #include "base/style.h"
 
-#define ARROW " > "
-#define GAP " > ..."
-#define WIDEST_NAME 56
-
-static bool is_in_libc(const struct catalog *catalog, uint32_t stack)
-{
-    return strstr(stack_module(catalog, stack)->path, "/libc.so");
-}
-
-/* The C library's lines would take the room of the program's. */
-static char *label_of(const struct catalog *catalog, uint32_t stack)
-{
-    return stack_label(catalog,
-                       is_in_libc(catalog, stack) ? catalog->stacks.items[stack].plain : stack);
-}
-
-static size_t name_width(const struct catalog *catalog, uint32_t stack)
-{
-    char *label = label_of(catalog, stack);
-    size_t width = text_width(label);
-    free(label);
-    return MIN(width, WIDEST_NAME);
-}
-
-static void print_label(FILE *out, const struct catalog *catalog, uint32_t stack, size_t width)
-{
-    char *label = label_of(catalog, stack);
-    text_print(out, label, width);
-    free(label);
-}
-
-void print_calls(FILE *out, const struct catalog *catalog, size_t skipped, uint32_t last,
-                 size_t width)
-{
-    struct stack_path path = {0};
-    catalog_path(catalog, last, &path);
-    size_t head = MIN(skipped, path.count - 1);
-
-    /* The leaf matters most, then the head, then the leaf's callers. */
-    size_t tail = path.count - 1, used = name_width(catalog, last) + strlen(GAP);
-    size_t head_width = name_width(catalog, path.items[head]) + strlen(ARROW);
-    bool has_head = head < tail && used + head_width <= width;
-    used += has_head ? head_width : 0;
-    while (tail > head + 1) {
-        used += name_width(catalog, path.items[tail - 1]) + strlen(ARROW);
-        if (used > width + (tail == head + 2 && has_head ? strlen(GAP) : 0))
-            break;
-        tail--;
-    }
-    if (has_head) {
-        print_label(out, catalog, path.items[head], WIDEST_NAME);
-        fputs(tail > head + 1 ? GAP ARROW : ARROW, out);
-    } else if (tail > head) {
-        fputs("..." ARROW, out);
-    }
-    for (size_t i = tail; i < path.count; i++) {
-        print_label(out, catalog, path.items[i], head + 1 == path.count ? width : WIDEST_NAME);
-        fputs(i + 1 < path.count ? ARROW : "", out);
-    }
-    vec_free(&path);
-}
-
-void print_stack(FILE *out, const struct catalog *catalog, uint32_t first, uint32_t last,
-                 size_t width)
-{
-    /* With lines, the program's call into the C library is the one to see. */
-    while (catalog->stacks.items[last].plain != last && is_in_libc(catalog, last) &&
-           is_in_libc(catalog, catalog->stacks.items[last].parent))
-        last = catalog->stacks.items[last].parent;
-    uint32_t startup = last;
-    while (startup && !stack_is_startup(catalog, startup))
-        startup = catalog->stacks.items[startup].parent;
-    size_t above_first = first ? catalog->stacks.items[first].depth - 1 : 0;
-    print_calls(out, catalog, MAX(above_first, catalog->stacks.items[startup].depth), last, width);
-}
-
 void print_time(FILE *out, uint64_t ns)
 {
     fprintf(out, "%10s", format_duration(ns).text);
@@ -111,7 +35,8 @@ size_t print_waker(FILE *out, struct waker waker)
                              : waker.tid ? "a thread"
                                          : "the kernel",
                              24);
-    return used + (waker.tid ? (size_t)fprintf(out, " (%d)", waker.tid) : 0);
+    pid_t id = waker.tid ?: waker.pid;
+    return used + (id ? (size_t)fprintf(out, " (%d)", id) : 0);
 }
 
 void begin_header(FILE *out)
@@ -141,18 +66,41 @@ void print_line(FILE *out, const char *prefix, const char *name, size_t width)
     fputc('\n', out);
 }
 
+void print_folded(FILE *out, const char *text, int indent)
+{
+    char *printable = text_printable(text), *rest = printable;
+    size_t width = (size_t)(SCREEN_WIDTH - indent), used = 0;
+    for (const char *word; (word = strsep(&rest, " "));) {
+        bool wraps = used && used + 1 + text_width(word) > width;
+        fprintf(out, wraps ? "\n%*s" : "%*s", wraps ? indent : !!used, "");
+        used = (wraps ? 0 : used + !!used) + text_print(out, word, width);
+    }
+    fputc('\n', out);
+    free(printable);
+}
+
+char *arg_as_text(const struct arg *arg)
+{
+    return arg->kind == ARG_TEXT     ? must_strdup(arg->text)
+           : arg->kind == ARG_DOUBLE ? must_format("%g", arg->number)
+           : arg->kind == ARG_SIGNED ? must_format("%" PRId64, (int64_t)arg->value)
+                                     : must_format("%" PRIu64, arg->value);
+}
+
 void print_more(FILE *out, int indent, size_t count, size_t shown)
 {
     if (count > shown)
         fprintf(out, "%*s%zu more; --json lists them\n", indent, "", count - shown);
 }
 
-void json_wakers(struct json *json, const struct wakers *wakers)
+void json_wakers(struct json *json, const char *key, const struct wakers *wakers)
 {
     if (!wakers->count)
         return;
-    json_each (json, "woken_by", total, wakers) {
+    json_each (json, key, total, wakers) {
         json_signed(json, "tid", total->waker.tid);
+        if (total->waker.pid)
+            json_signed(json, "pid", total->waker.pid);
         json_string(json, "name", total->waker.name);
         json_number(json, "count", total->count);
         json_number(json, "blocked_ns", total->blocked_ns);

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "event/info.h"
 #include "export/json_parts.h"
+#include "report/stack_text.h"
 
 #define SCREEN_WIDTH 100
 
@@ -27,15 +28,6 @@ struct printer {
     void (*json)(const void *value, const struct subject *about, struct json *json);
     void (*brief)(const void *value, const struct subject *about, FILE *out);
 };
-
-/* Prints the calls down to `last`, less the first `skipped`, as "a > b > c". Calls are left out of
- * the middle until it fits. */
-void print_calls(FILE *out, const struct catalog *catalog, size_t skipped, uint32_t last,
-                 size_t width);
-
-/* The same from `first` (0 for the root), without a thread's start-up frames. */
-void print_stack(FILE *out, const struct catalog *catalog, uint32_t first, uint32_t last,
-                 size_t width);
 
 /* Prints a duration, right-aligned in a column of 10. */
 void print_time(FILE *out, uint64_t ns);
@@ -57,6 +49,12 @@ void end_header(FILE *out);
 /* Prints the prefix and then a name, made safe and cut to the width, and ends the line. */
 void print_line(FILE *out, const char *prefix, const char *name, size_t width);
 
+/* Prints text, made safe, from the column `indent` on, over as many lines as it needs. */
+void print_folded(FILE *out, const char *text, int indent);
+
+/* The caller frees it. */
+char *arg_as_text(const struct arg *arg);
+
 /* If a table has more than `shown` rows, prints a line that says how many are left out. */
 void print_more(FILE *out, int indent, size_t count, size_t shown);
 
@@ -69,8 +67,8 @@ static inline size_t rows_shown(size_t count, size_t limit)
 /* Prints "name (tid)", and returns the columns used. */
 size_t print_waker(FILE *out, struct waker waker);
 
-/* Writes "woken_by", if there are any wakers. */
-void json_wakers(struct json *json, const struct wakers *wakers);
+/* Writes the list, unless it is empty. */
+void json_wakers(struct json *json, const char *key, const struct wakers *wakers);
 
 /* Writes "samples", "weight" and "sampled_ns". */
 void json_sampled(struct json *json, const struct amount *amount);

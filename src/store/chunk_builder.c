@@ -129,6 +129,7 @@ static struct args fill_fields(struct chunk_builder *builder, const struct event
     case EVENT_WAKE:
     case EVENT_BLOCKER:
         fill_waker(builder, event->wake.waker, fields);
+        fields[RV_FIELD_LEAD] = event->wake.lead_ns;
         break;
     case EVENT_WAIT_OBJECT:
         fields[RV_FIELD_NAME] = intern_string(builder, event->object.syscall);
@@ -244,6 +245,8 @@ uint32_t chunk_builder_add(struct chunk_builder *builder, const struct event *ev
         [RV_FIELD_FLAGS] =
             (event->open_start ? RV_FLAG_OPEN_START : 0) | (event->open_end ? RV_FLAG_OPEN_END : 0),
     };
+    if (event->raw_stack && raw_stack_is_too_deep(event->raw_stack))
+        fields[RV_FIELD_FLAGS] |= RV_FLAG_TOO_DEEP;
     struct arg spare;
     struct args args = fill_fields(builder, event, fields, &spare);
     fields[RV_FIELD_ARG_COUNT] = MIN(args.count, MAX_ARGS);

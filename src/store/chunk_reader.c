@@ -299,7 +299,7 @@ static void take_fields(struct chunk_reader *reader, const uint64_t *fields, str
         event->trigger = (struct event_trigger){value, name, kind, fields[RV_FIELD_LEAD], args};
         break;
     case EVENT_WAKE:
-        event->wake.waker = take_waker(reader, fields);
+        event->wake = (struct event_wake){take_waker(reader, fields), fields[RV_FIELD_LEAD]};
         if (!fields[RV_FIELD_EVIDENCE])
             event->wake.waker.evidence = EVIDENCE_WAKE;
         break;
@@ -353,6 +353,7 @@ static bool read_row(struct chunk_reader *reader, struct cursor row, struct even
     event->cpu = (uint32_t)fields[RV_FIELD_CPU];
     event->open_start = fields[RV_FIELD_FLAGS] & RV_FLAG_OPEN_START;
     event->open_end = fields[RV_FIELD_FLAGS] & RV_FLAG_OPEN_END;
+    event->is_too_deep = fields[RV_FIELD_FLAGS] & RV_FLAG_TOO_DEEP;
     struct args args = read_args(reader, fields[RV_FIELD_ARG_COUNT]);
     read_branches(reader, fields[RV_FIELD_BRANCH_COUNT]);
     take_fields(reader, fields, args, event);

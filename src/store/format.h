@@ -73,6 +73,7 @@ enum rv_field {
 
 #define RV_FLAG_OPEN_START 1u
 #define RV_FLAG_OPEN_END 2u
+#define RV_FLAG_TOO_DEEP 4u
 #define RV_MODULE_KERNEL 1u
 
 #define RV_KIND_GUEST "guest"      /* The kind of a sample that was taken in a virtual machine. */

@@ -76,7 +76,8 @@ static char *story(const struct indexed *indexed, enum index_list list, const ch
             fprintf(out, "-%d %s", ms_of(at->time_ns + at->dur_ns),
                     list == INDEX_STATES ? state_name(at->state) : at->name);
         fprintf(out, "%s%s", at->stack ? " " : "", at->stack ? stack : "");
-        const struct wake *wake = list == INDEX_STATES ? index_wake(indexed->index, at) : NULL;
+        const struct wait *wait = list == INDEX_STATES ? index_wait(indexed->index, at) : NULL;
+        const struct clue *wake = wait && wait->wake.other.name ? &wait->wake : NULL;
         if (wake)
             fprintf(out, " by %s@%d",
                     wake->thread ? catalog->threads.items[wake->thread].name : "nobody",
@@ -232,10 +233,10 @@ TEST(its_size_follows_the_range)
         script_state(&script, ms + 1, 1, THREAD_RUNNING, NULL);
     }
     struct indexed indexed = open_script(&script, 40000);
-    /* There are three items in 2 ms, and an array may be half empty. */
-    const size_t item = sizeof(struct interval);
-    assert_in_range(size_for(&indexed, MS(0, 40000)), 60000 * item, 2 * 60000 * item);
-    assert_in_range(size_for(&indexed, MS(20000, 20400)), 500 * item, 2 * 600 * item);
+    /* There are three items and a wait in 2 ms, and an array may be half empty. */
+    const size_t step = 3 * sizeof(struct interval) + sizeof(struct wait);
+    assert_in_range(size_for(&indexed, MS(0, 40000)), 20000 * step, 2 * 20000 * step);
+    assert_in_range(size_for(&indexed, MS(20000, 20400)), 170 * step, 2 * 200 * step);
     close_indexed(&indexed);
 }
 

@@ -66,7 +66,9 @@ static void add_trigger(struct trace *trace, const struct event *trigger)
         name[strlen("--on-") + strlen(trigger->trigger.kind)] = '\0';
     size_t instant = begin_named(trace, INSTANT, TRIGGER_TRACK, trigger->time_ns, name);
     trace_number_arg(trace, "tid", (uint32_t)trigger->tid);
-    trace_args(trace, trigger->trigger.args);
+    trace_args(trace, trigger_own_args(trigger));
+    struct labels labels = trigger_labels(trigger);
+    trace_args(trace, (struct args){labels.items, labels.count});
     trace_end_message(trace, instant);
     if (trigger->dur_ns && trigger->thread) {
         /* Two triggers' spans in one thread need not nest. */

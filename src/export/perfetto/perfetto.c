@@ -2,6 +2,7 @@
 #include "analysis/totals.h"
 #include "base/units.h"
 #include "export/export.h"
+#include "export/perfetto/chains.h"
 #include "export/perfetto/flame_chart.h"
 #include "export/perfetto/landmarks.h"
 #include "export/perfetto/samples.h"
@@ -16,6 +17,7 @@ struct perfetto {
     const struct profile *main; /* The event that the flame graph is of. */
     bool is_charted;            /* Its samples say where the time went. */
     bool has_clock, has_begun;
+    struct event_list triggers;
     struct trace trace;
     struct flame_chart chart;
     struct scheduling scheduling;
@@ -83,12 +85,15 @@ static void accept(void *context, const struct event *event)
     if (event->type == EVENT_SAMPLE) {
         add_sample(perfetto, event);
     } else if (event->type == EVENT_WAKE) {
-        scheduling_add_wake(&perfetto->scheduling, event);
+        if (evidence_is_kernels(event->wake.waker.evidence))
+            scheduling_add_wake(&perfetto->scheduling, event);
     } else if (event->type == EVENT_STATE) {
         scheduling_add(&perfetto->scheduling, event);
         flame_chart_add(&perfetto->chart, event);
     } else {
         landmarks_add(&perfetto->landmarks, event);
+        if (event->type == EVENT_TRIGGER)
+            vec_push(&perfetto->triggers, *event);
     }
 }
 
@@ -121,6 +126,9 @@ int export_perfetto(struct input *input, struct range range, FILE *out, struct e
     slices_finish(&perfetto.slices);
     flame_chart_finish(&perfetto.chart);
     scheduling_finish(&perfetto.scheduling, perfetto.range.end_ns);
+    if (result == 0)
+        result = chains_draw(&perfetto.trace, input, &perfetto.triggers, perfetto.main->event, err);
+    vec_free(&perfetto.triggers);
     samples_free(&perfetto.samples);
     totals_free(&perfetto.totals);
     trace_close(&perfetto.trace);

@@ -26,7 +26,15 @@ enum track_kind {
 };
 
 /* The tracks of TRACK_KIND_GLOBAL. */
-enum { GLOBAL_MARKERS = 1, GLOBAL_TRIGGERS, GLOBAL_LOSS, GLOBAL_GROUP, GLOBAL_SPANS, GLOBAL_IDLE };
+enum {
+    GLOBAL_MARKERS = 1,
+    GLOBAL_TRIGGERS,
+    GLOBAL_LOSS,
+    GLOBAL_GROUP,
+    GLOBAL_SPANS,
+    GLOBAL_IDLE,
+    GLOBAL_FIRST_CAUSE
+};
 
 static inline uint64_t track_uuid(enum track_kind kind, uint64_t id)
 {

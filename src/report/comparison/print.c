@@ -38,7 +38,7 @@ static void print(const void *value, const struct subject *about, FILE *out)
             print_with_callers(about->catalog, growth->stack, SCREEN_WIDTH - 32, out);
         } else if (growth->stack) {
             fputs("blocked in ", out);
-            print_stack(out, about->catalog, 0, growth->stack, SCREEN_WIDTH - 43);
+            print_stack(out, about->catalog, 0, growth->stack, one_line(SCREEN_WIDTH - 43));
         } else {
             fputs("blocked, in waits with no stack", out);
         }

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "analysis/causes/rows.h"
 #include "analysis/rows.h"
 
 #define MAX_EXPLANATIONS 5
@@ -19,13 +20,33 @@ struct gpu_verdict {
     uint64_t waited_ns[BOTTLENECK_END], gpu_busy_ns;
 };
 
+enum part_kind { PART_CALLS, PART_OWN_CODE, PART_RUNNABLE, PART_UNSAMPLED, PART_REST };
+
+/* A row of an outline. Calls go from the stack `first` down to `last`; own code is that of `last`.
+ */
+struct part {
+    enum part_kind kind;
+    uint32_t first, last, depth;
+    uint64_t dur_ns;
+};
+
+/* A function that took most of a slow span, and next to none of the others' time. */
+struct unusual {
+    uint32_t function; /* 0 if there is none. */
+    uint64_t own_ns, others_ns, all_others_ns;
+};
+
 struct explanation {
     /* The owner sets these. A slow frame takes the shape of a trigger, and has a track. */
     struct event trigger;
     uint32_t frame_track;
 
+    struct range whole; /* Its span, before that was cut to the report's range. */
+    struct causes causes;
+    struct unusual unusual;
+
     const char *title;
-    bool is_instant; /* A function was called, so there is no time to explain. */
+    bool is_instant; /* A call or a crash, so there is no time to explain. */
     uint64_t state_ns[THREAD_STATE_END];
     struct gpu_verdict verdict;
     struct slice_table slices[SLICE_KIND_END]; /* The thread's, and its process's GPU work. */
@@ -33,6 +54,7 @@ struct explanation {
     /* Of running and blocked time. Its stacks begin at the trigger's function, if there is one, and
      * a wait's stack ends in "[blocked]". */
     struct call_tree tree;
+    VEC(struct part) outline;
     struct wakers wakers;
     uint64_t notable_ns;   /* A slice or waker with less time than this is not worth a line. */
     uint64_t unsampled_ns; /* Running time that has no samples, if there is much of it. */

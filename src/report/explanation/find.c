@@ -1,19 +1,26 @@
 #include "report/find.h"
 #include "analysis/call_tree.h"
+#include "analysis/causes/causes.h"
+#include "analysis/causes/sentence.h"
 #include "event/trigger.h"
-#include "report/explanation/explanation.h"
+#include "report/explanation/outline.h"
+#include "report/explanation/unusual.h"
 
 void explanations_plan(struct explanations *explanations, struct analysis *analysis)
 {
     struct range range = analysis->range;
     vec_each (explanation, explanations) {
         struct event *trigger = &explanation->trigger;
-        struct range span = trigger_span(trigger);
+        struct range span = explanation->whole = trigger_span(trigger);
+        trigger->open_start |= span.start_ns < range.start_ns;
         trigger->open_end |= span.end_ns > range.end_ns;
         span = (struct range){MAX(span.start_ns, range.start_ns), MIN(span.end_ns, range.end_ns)};
-        trigger->trigger.lead_ns = trigger->time_ns - span.start_ns;
+        trigger->trigger.lead_ns = trigger->time_ns - span.start_ns; /* It may wrap around. */
         trigger->dur_ns = span.end_ns - span.start_ns;
-        vec_push(&analysis->wanted, (struct index_request){span, trigger->thread});
+        vec_push(&analysis->wanted, (struct index_request){span, INDEX_EVERY_THREAD});
+        if (trigger->dur_ns < explanation->whole.end_ns - explanation->whole.start_ns)
+            vec_push(&analysis->wanted,
+                     (struct index_request){explanation->whole, INDEX_EVERY_THREAD});
         if (analysis->options.explained)
             vec_push(analysis->options.explained, span);
     }
@@ -48,42 +55,59 @@ static uint32_t from_trigger(struct catalog *catalog, const struct event *trigge
     return part ?: stack;
 }
 
-/* Rolls up the thread's samples and waits in time order, and returns the CPU time sampled. */
-static uint64_t add_up(struct explanation *explanation, const struct analysis *analysis,
-                       struct rollup *rollup)
+static void add_waits(struct explanation *explanation, const struct analysis *analysis,
+                      struct rollup *rollup)
 {
     struct catalog *catalog = analysis->catalog;
     const struct event *trigger = &explanation->trigger;
-    struct index_walk samples = walk_over(analysis, trigger, INDEX_SAMPLES),
-                      states = walk_over(analysis, trigger, INDEX_STATES);
-    const struct interval *sample = &samples.at, *state = &states.at;
-    uint64_t sampled_ns = 0;
-    for (bool has_sample = index_next(&samples), has_state = index_next(&states);
-         has_sample || has_state;) {
-        if (has_sample && (!has_state || sample->time_ns < state->time_ns + state->dur_ns)) {
-            uint32_t stack = from_trigger(catalog, trigger, sample->stack);
-            if (sample->name == analysis->main->event)
-                rollup_add(rollup, stack, &(struct amount){.cost = sample->dur_ns});
-            sampled_ns += sample->dur_ns;
-            has_sample = index_next(&samples);
-            continue;
-        }
+    for (struct index_walk walk = walk_over(analysis, trigger, INDEX_STATES); index_next(&walk);) {
+        const struct interval *state = &walk.at;
         explanation->state_ns[state->state] += state->dur_ns;
-        if (state->state == THREAD_BLOCKED) {
-            uint32_t stack =
-                from_trigger(catalog, trigger, catalog_user_stack(catalog, state->stack));
-            rollup_add(rollup, catalog_blocked_stack(catalog, stack),
-                       &(struct amount){.cost = state->dur_ns});
-        }
-        const struct wake *wake = index_wake(analysis->index, state);
-        if (wake)
+        const struct wait *wait = index_wait(analysis->index, state);
+        if (!wait)
+            continue;
+        uint32_t stack = from_trigger(catalog, trigger, catalog_user_stack(catalog, state->stack));
+        rollup_add(rollup, catalog_blocked_stack(catalog, stack),
+                   &(struct amount){.cost = state->dur_ns});
+        if (wait->wake.other.name)
             wakers_add(&explanation->wakers,
-                       (struct waker_total){0, wake->waker, 1, state->dur_ns});
-        has_state = index_next(&states);
+                       (struct waker_total){wait->wake.other, 1, state->dur_ns});
     }
-    rollup_sum(rollup);
     wakers_rank(&explanation->wakers);
-    return sampled_ns;
+}
+
+/* Samples say how the running time divides, and the thread's states how long it was. So the samples
+ * are scaled to that time, unless much of it has none. */
+static void add_samples(struct explanation *explanation, const struct analysis *analysis,
+                        struct rollup *rollup)
+{
+    const struct event *trigger = &explanation->trigger;
+    const struct input *input = analysis->input;
+    struct tallies stacks = {0};
+    uint64_t sampled_ns = 0, running_ns = explanation->state_ns[THREAD_RUNNING];
+    for (struct index_walk walk = walk_over(analysis, trigger, INDEX_SAMPLES); index_next(&walk);) {
+        if (walk.at.name != analysis->main->event)
+            continue;
+        tallies_add(&stacks, walk.at.stack, 0, &(struct amount){.ns = walk.at.dur_ns});
+        sampled_ns += walk.at.dur_ns;
+    }
+    uint64_t missing_ns = minus(running_ns, sampled_ns);
+    if ((analysis->main->is_timed || nominal_period_ns(&input->info)) && !input->only_event &&
+        missing_ns > MAX(running_ns / 10, 3 * SECOND / MAX(input->info.sample_hz, 1)))
+        explanation->unsampled_ns = missing_ns;
+    uint64_t share_ns = analysis->totals->state_ns[THREAD_RUNNING]
+                            ? running_ns - explanation->unsampled_ns
+                            : MIN(sampled_ns, trigger->dur_ns);
+    vec_each (tally, &stacks) {
+        if (!tally->amount.ns)
+            continue;
+        uint64_t cost = (uint64_t)((unsigned __int128)share_ns * tally->amount.ns / sampled_ns);
+        share_ns -= cost;
+        sampled_ns -= tally->amount.ns;
+        rollup_add(rollup, from_trigger(analysis->catalog, trigger, tally->stack),
+                   &(struct amount){.cost = cost});
+    }
+    table_free(&stacks);
 }
 
 enum activity { GPU_BUSY, THREAD_WAITS, THREAD_AT_DISPLAY, ACTIVITY_END };
@@ -142,12 +166,12 @@ static void explain(struct explanation *explanation, const struct analysis *anal
                     struct rollup *rollup)
 {
     const struct event *trigger = &explanation->trigger;
-    const struct input *input = analysis->input;
     bool is_frame = is_of_kind(trigger, "frame");
-    explanation->title = is_of_kind(trigger, "busy") ? "Busy"
-                         : is_frame                  ? "Frame"
-                                                     : trigger->trigger.name;
-    explanation->is_instant = is_of_kind(trigger, "call");
+    explanation->title = is_of_kind(trigger, "busy")    ? "Busy"
+                         : is_of_kind(trigger, "stall") ? "Stall"
+                         : is_frame                     ? "Frame"
+                                                        : trigger->trigger.name;
+    explanation->is_instant = is_of_kind(trigger, "call") || is_of_kind(trigger, "crash");
     explanation->notable_ns = trigger->dur_ns / 20;
     for (unsigned kind = 0; kind < SLICE_KIND_END; kind++)
         explanation->slices[kind] = index_slice_table(
@@ -160,27 +184,35 @@ static void explain(struct explanation *explanation, const struct analysis *anal
         (is_frame || explanation->slices[SLICE_GPU].count))
         explanation->verdict = gpu_verdict(analysis, trigger);
 
-    uint64_t sampled_ns = add_up(explanation, analysis, rollup),
-             unsampled_ns = minus(explanation->state_ns[THREAD_RUNNING], sampled_ns);
-    if ((analysis->main->is_timed || nominal_period_ns(&input->info)) && !input->only_event &&
-        unsampled_ns > MAX(trigger->dur_ns / 4, 3 * SECOND / MAX(input->info.sample_hz, 1)))
-        explanation->unsampled_ns = unsampled_ns;
+    add_waits(explanation, analysis, rollup);
+    add_samples(explanation, analysis, rollup);
+    rollup_sum(rollup);
 }
 
 void explanations_find(struct explanations *explanations, const struct analysis *analysis)
 {
     struct rollup rollups[MAX_EXPLANATIONS];
+    struct cause_search *search =
+        cause_search_new(analysis->index, analysis->input, analysis->main->event);
     for (size_t i = 0; i < explanations->count; i++) {
+        struct explanation *explanation = &explanations->items[i];
         rollups[i] = rollup_new(analysis->catalog);
-        explain(&explanations->items[i], analysis, &rollups[i]);
+        explain(explanation, analysis, &rollups[i]);
+        explanation->causes = causes_find(search, explanation->trigger.thread,
+                                          trigger_span(&explanation->trigger), explanation->whole);
+        if (explanation->is_instant)
+            explanation->causes.summary = instant_summary(analysis->catalog, &explanation->trigger);
     }
+    cause_search_free(search);
     /* The trees come last, as the stacks that they add would change how ties are broken. */
     for (size_t i = 0; i < explanations->count; i++) {
         explanations->items[i].tree =
             call_tree_make(&rollups[i], analysis->catalog,
                            analysis->options.form == REPORT_JSON ? 0 : explanations->rows);
+        outline_make(&explanations->items[i], analysis->catalog);
         rollup_free(&rollups[i]);
     }
+    explanations_find_unusual(explanations, analysis);
 }
 
 void explanations_free(struct explanations *explanations)
@@ -188,6 +220,8 @@ void explanations_free(struct explanations *explanations)
     vec_each (explanation, explanations) {
         call_tree_free(&explanation->tree);
         table_free(&explanation->wakers);
+        vec_free(&explanation->outline);
+        causes_free(&explanation->causes);
     }
     vec_free(explanations);
 }

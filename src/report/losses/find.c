@@ -40,8 +40,8 @@ static void find(void *value, struct analysis *analysis)
         losses->cut_samples = cut_samples(analysis->main, analysis->catalog);
     losses->are_cuts_common = losses->cut_samples > losses->main_samples / 100;
     bool could_copy_more = input->info.stack_size && input->info.stack_size < 64 * KIB;
-    losses->cut_advice =
-        losses->are_cuts_common && could_copy_more ? "; deep ones need a larger --stack-size" : "";
+    bool are_deep = analysis->main->too_deep_samples > losses->main_samples / 100;
+    losses->cut_advice = are_deep && could_copy_more ? "; deep ones need a larger --stack-size" : "";
 }
 
 static void release(void *value)

@@ -127,7 +127,8 @@ static void print(const void *value, const struct subject *about, FILE *out)
         int indent = 2 + 2 * (int)MIN(row->depth, DEEPEST_INDENT);
         print_cost(out, event->is_timed, row->total, event->total.cost);
         fprintf(out, "%*s", indent, "");
-        print_stack(out, catalog, row->first, row->last, (size_t)(SCREEN_WIDTH - 18 - indent));
+        print_stack(out, catalog, row->first, row->last,
+                    one_line((size_t)(SCREEN_WIDTH - 18 - indent)));
         fputc('\n', out);
     }
 }

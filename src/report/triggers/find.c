@@ -5,9 +5,8 @@
 static void plan(void *value, struct analysis *analysis)
 {
     struct explanations *explained = &((struct triggers *)value)->explained;
-    struct range range = analysis->range;
-    range.start_ns = MAX(range.start_ns, analysis->options.triggers_from_ns);
-    struct event_list longest = totals_longest_triggers(analysis->whole, range, MAX_EXPLANATIONS);
+    struct event_list longest = totals_longest_triggers(
+        analysis->whole, analysis->range, analysis->options.triggers_from_ns, MAX_EXPLANATIONS);
     vec_each (trigger, &longest)
         vec_push(explained, (struct explanation){.trigger = *trigger});
     vec_free(&longest);
@@ -24,7 +23,8 @@ static void find(void *value, struct analysis *analysis)
     vec_each (trigger, &analysis->totals->triggers) {
         struct trigger_row row = {.trigger = trigger};
         vec_each (explanation, &triggers->explained)
-            if (!row.explanation && explanation->trigger.time_ns == trigger->time_ns &&
+            if (!row.explanation &&
+                trigger_span(&explanation->trigger).start_ns == trigger_span(trigger).start_ns &&
                 trigger_key(&explanation->trigger) == trigger_key(trigger))
                 row.explanation = explanation;
         vec_push(&triggers->all, row);

@@ -25,7 +25,7 @@ static void put(const void *value, const struct subject *about, struct json *jso
         json_open_ends(json, trigger);
         if (row->explanation) {
             json_explanation(json, about, row->explanation);
-            json_wakers(json, &row->explanation->wakers);
+            json_wakers(json, "woken_by", &row->explanation->wakers);
         }
     }
 }

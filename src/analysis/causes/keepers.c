@@ -1,0 +1,160 @@
+#include "analysis/causes/keepers.h"
+
+#include "analysis/causes/wait_kind.h"
+
+/* A moment at which something is known of who has a lock. */
+struct point {
+    uint64_t time_ns;
+    const struct clue *clue; /* NULL for a release by somebody unknown. */
+    bool is_release;
+};
+
+NAMED_VEC(points, struct point);
+
+/* The points of every futex, by lock_key(). */
+struct locks {
+    struct intern keys;
+    VEC(struct points) points;
+};
+
+static bool is_lock(enum waited_on waited_on)
+{
+    return waited_on == WAITED_ON_FUTEX || waited_on == WAITED_ON_FILE_LOCK;
+}
+
+static bool has_evidence(const struct index *index, const struct wait *wait,
+                         enum wait_evidence evidence)
+{
+    for (uint32_t i = 0; i < wait->clue_count; i++)
+        if (index_clues(index, wait)[i].other.evidence == evidence)
+            return true;
+    return false;
+}
+
+/* Whether the wake says whom the wait was for. A stranger's signal ends a wait for a lock that has
+ * an owner, and any thread of a child may be the last to exit. */
+static bool is_wake_telling(struct cause_search *search, const struct wait *wait)
+{
+    const struct clue *wake = &wait->wake;
+    return waker_is_program(wake->other) && !has_evidence(search->index, wait, EVIDENCE_CHILD) &&
+           (wake->thread || !has_evidence(search->index, wait, EVIDENCE_OWNER));
+}
+
+static void add_points(struct cause_search *search, const struct wait *wait, struct points *points)
+{
+    bool is_woken = is_wake_telling(search, wait);
+    for (uint32_t i = 0; i < wait->clue_count; i++) {
+        const struct clue *clue = &index_clues(search->index, wait)[i];
+        enum wait_evidence evidence = clue->other.evidence;
+        /* Holding the other end is weaker evidence than having woken the thread. */
+        if (evidence == EVIDENCE_PEER && is_woken)
+            continue;
+        if (!evidence_ends_wait(evidence))
+            vec_push(points, (struct point){clue->time_ns, clue, false});
+        else if (is_woken && waker_is_program(clue->other))
+            vec_push(points, (struct point){clue->time_ns, clue, true});
+    }
+    if (!wait->wake.other.name && wait->ended_ns != UINT64_MAX && !wait_timed_out(wait))
+        vec_push(points, (struct point){wait->ended_ns, NULL, true});
+}
+
+/* A futex in a file is shared between processes. Waits whose futex is not known are taken to be on
+ * the same one if they are at the same place. */
+static uint32_t lock_key(struct cause_search *search, const struct wait *wait)
+{
+    const char *name = wait->object.name;
+    pid_t pid = name && *name == '/' ? 0 : search->catalog->threads.items[wait->thread].pid;
+    uint64_t key[] = {(uint64_t)pid, (uintptr_t)name,
+                      name ? 0 : catalog_user_stack(search->catalog, wait->stack)};
+    return intern_bytes(&search->locks->keys, key, sizeof key);
+}
+
+static int by_time(const void *left, const void *right)
+{
+    const struct point *a = left, *b = right;
+    return ORDER(a->time_ns, b->time_ns) ?: ORDER(!a->clue, !b->clue) ?: ORDER(a->clue, b->clue);
+}
+
+static void gather_locks(struct cause_search *search)
+{
+    search->locks = must_calloc(1, sizeof *search->locks);
+    size_t count;
+    const struct wait *waits = index_waits(search->index, &count);
+    for (size_t i = 0; i < count; i++)
+        if (wait_kind(search, &waits[i]) == WAITED_ON_FUTEX)
+            add_points(search, &waits[i],
+                       vec_at(&search->locks->points, lock_key(search, &waits[i])));
+    vec_each (points, &search->locks->points)
+        vec_sort(points, by_time);
+}
+
+void locks_free(struct locks *locks)
+{
+    if (!locks)
+        return;
+    vec_each (points, &locks->points)
+        vec_free(points);
+    vec_free(&locks->points);
+    intern_free(&locks->keys);
+    free(locks);
+}
+
+static bool is_same(const struct clue *a, const struct clue *b)
+{
+    return a->other.tid && b->other.tid ? a->other.tid == b->other.tid
+                                        : a->other.pid == b->other.pid;
+}
+
+/* If two points disagree about a lock, it changed hands unseen at some moment between them. The far
+ * end of a pipe or socket has no such turns, so the later clue is just the better one. */
+static const struct clue *keeper_between(const struct point *before, const struct point *after,
+                                         bool takes_turns)
+{
+    const struct clue *held = before && !before->is_release ? before->clue : NULL;
+    const struct clue *claimed = after ? after->clue : NULL;
+    if (!held || !claimed)
+        return held ?: claimed;
+    if (is_same(held, claimed))
+        return held->thread ? held : claimed;
+    return takes_turns ? NULL : claimed;
+}
+
+static struct keepers divide(const struct points *points, const struct wait *wait,
+                             struct range part, bool takes_turns)
+{
+    struct keepers keepers = {0};
+    size_t next = vec_rank(points, time_ns, part.start_ns);
+    for (uint64_t at_ns = part.start_ns; at_ns < part.end_ns; next++) {
+        const struct point *before = next ? &points->items[next - 1] : NULL;
+        const struct point *after = next < points->count ? &points->items[next] : NULL;
+        before = before && before->time_ns >= wait->began_ns ? before : NULL;
+        after = after && after->time_ns <= wait->ended_ns ? after : NULL;
+        const struct clue *clue = keeper_between(before, after, takes_turns);
+        uint64_t end_ns = MIN(after ? after->time_ns : UINT64_MAX, part.end_ns);
+        struct keeper *last = keepers.count ? vec_last(&keepers) : NULL;
+        if (last &&
+            (last->clue && clue ? last->clue->thread == clue->thread && is_same(last->clue, clue)
+                                : last->clue == clue))
+            last->range.end_ns = end_ns;
+        else if (end_ns > at_ns)
+            vec_push(&keepers, (struct keeper){{at_ns, end_ns}, clue});
+        at_ns = end_ns;
+    }
+    return keepers;
+}
+
+struct keepers keepers_find(struct cause_search *search, const struct wait *wait, struct range part)
+{
+    enum waited_on kind = wait_kind(search, wait);
+    if (kind == WAITED_ON_FUTEX) {
+        if (!search->locks)
+            gather_locks(search);
+        return divide(vec_at(&search->locks->points, lock_key(search, wait)), wait, part, true);
+    }
+    struct points points = {0};
+    add_points(search, wait, &points);
+    vec_sort(&points, by_time);
+    struct keepers keepers = divide(&points, wait, part, is_lock(kind));
+    vec_free(&points);
+    return keepers;
+}

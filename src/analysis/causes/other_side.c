@@ -1,0 +1,69 @@
+#include "analysis/causes/other_side.h"
+
+#include "analysis/causes/wait_kind.h"
+
+/* What a recorded process did during a range. */
+struct activity {
+    uint32_t main_thread, runner;
+    size_t threads, runners;
+};
+
+static bool ran(struct cause_search *search, uint32_t thread, struct range range, bool *was_alive)
+{
+    *was_alive = false;
+    for (struct index_walk walk = index_walk(search->index, INDEX_STATES, thread, range);
+         index_next(&walk); search->steps_left--) {
+        *was_alive = true;
+        if (walk.at.state == THREAD_RUNNING)
+            return true;
+    }
+    return false;
+}
+
+static struct activity activity_of(struct cause_search *search, pid_t pid, struct range range)
+{
+    struct activity activity = {0};
+    for (uint32_t id = 1; id < search->catalog->threads.count; id++, search->steps_left--) {
+        const struct thread *thread = &search->catalog->threads.items[id];
+        bool was_alive = false;
+        if (thread->pid == pid && ran(search, id, range, &was_alive)) {
+            activity.runners++;
+            activity.runner = id;
+        }
+        activity.threads += was_alive;
+        activity.main_thread = was_alive && thread->tid == pid ? id : activity.main_thread;
+    }
+    return activity;
+}
+
+struct other_side other_side_of(struct cause_search *search, const struct wait *wait,
+                                const struct clue *clue)
+{
+    const struct catalog *catalog = search->catalog;
+    struct range during =
+        range_overlap((struct range){wait->began_ns, wait->ended_ns}, search->whole);
+    bool is_over = wait->ended_ns <= search->whole.end_ns,
+         is_futex = wait_kind(search, wait) == WAITED_ON_FUTEX;
+    struct other_side side = {clue->thread, party_of_clue(catalog, clue), ENDS_UNRECORDED};
+
+    /* A process closes its descriptors and tells its parent in whichever thread exits last. */
+    bool has_exited =
+        clue->thread && !is_futex && index_thread_end(search->index, clue->thread) <= clue->time_ns;
+    if (side.who.pid && (!side.who.tid || has_exited)) {
+        struct activity activity = activity_of(search, side.who.pid, during);
+        if (has_exited || clue->other.evidence == EVIDENCE_CHILD || activity.threads == 1)
+            side.thread = activity.main_thread;
+        else if (activity.runners == 1 && is_over)
+            side.thread = activity.runner;
+        side.ending = activity.threads ? ENDS_AT_PROCESS : ENDS_UNRECORDED;
+    }
+
+    /* If the wait ended and the peer never ran, something else ended it. */
+    bool was_alive;
+    if (side.thread && clue->other.evidence == EVIDENCE_PEER && is_over &&
+        !ran(search, side.thread, during, &was_alive))
+        return (struct other_side){.ending = ENDS_WITHOUT_CLUE};
+    if (side.thread)
+        side.who = party_of(catalog, side.thread);
+    return side;
+}

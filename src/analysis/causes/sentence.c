@@ -1,0 +1,220 @@
+#include "analysis/causes/sentence.h"
+
+#include <stdio.h>
+
+#include "base/units.h"
+#include "event/plumbing.h"
+
+/* A longer chain is told by its first and last threads. */
+#define LINKS_TOLD 3
+
+struct words {
+    FILE *out;
+    char *text;
+    size_t size;
+    struct catalog *catalog;
+};
+
+static FILE *begin(struct words *words)
+{
+    words->out = open_memstream(&words->text, &words->size);
+    if (!words->out)
+        abort();
+    return words->out;
+}
+
+static const char *end(struct words *words)
+{
+    fclose(words->out);
+    const char *text = words->size ? catalog_text(words->catalog, words->text) : NULL;
+    free(words->text);
+    return text;
+}
+
+static void put_party(FILE *out, struct party party)
+{
+    fputs(*party.name ? party.name : party.tid ? "a thread" : "a process", out);
+    if (party.tid || party.pid)
+        fprintf(out, " (%d)", party.tid ?: party.pid);
+}
+
+static void put_place(FILE *out, const struct catalog *catalog, const char *before, uint32_t stack)
+{
+    uint32_t own = stack_own_part(catalog, stack) ?: stack;
+    if (own > STACK_CUT)
+        fprintf(out, "%s%s", before, stack_function(catalog, own)->name);
+}
+
+/* "on the lock table_lock", or nothing if there is nothing to say. */
+static void put_object(FILE *out, enum waited_on waited_on, const char *object)
+{
+    static const char *const things[WAITED_ON_END][2] = {
+        [WAITED_ON_FUTEX] = {"a futex", "the futex"},
+        [WAITED_ON_PIPE] = {"a pipe", ""},
+        [WAITED_ON_EVENTFD] = {"an eventfd", ""},
+        [WAITED_ON_SOCKET] = {"a socket", "the socket"},
+        [WAITED_ON_NETWORK] = {"the network", ""},
+        [WAITED_ON_FILE_LOCK] = {"a file lock", "the lock of"},
+    };
+    const char *const *thing = things[waited_on];
+    /* An address or an inode's number is no name that a person knows. */
+    bool is_named = object && strncmp(object, "0x", 2) != 0 && !strstr(object, ":[");
+    if (thing[0] && is_named)
+        fprintf(out, " on %s%s%s", thing[1], *thing[1] ? " " : "", object);
+    else if (thing[0])
+        fprintf(out, " on %s", thing[0]);
+}
+
+static void put_unknown(FILE *out, const struct catalog *catalog, const struct cause *cause)
+{
+    if (cause->ending == ENDS_UNSEEN) {
+        fputs("in a state that was not recorded", out);
+    } else if (cause->ending == ENDS_RUNNABLE) {
+        fputs("waiting for a CPU", out);
+    } else if (cause->ending == ENDS_IDLE) {
+        fputs("idle", out);
+        put_place(out, catalog, " in ", cause->stack);
+    } else {
+        fputs("blocked", out);
+        put_object(out, cause->waited_on, cause->object);
+        put_place(out, catalog, " in ", cause->stack);
+        fputs(", for a reason that is not known", out);
+    }
+}
+
+/* What follows "it was". */
+static void put_doing(FILE *out, const struct catalog *catalog, const struct cause *cause)
+{
+    static const char *const verbs[CAUSE_KIND_END] = {
+        [CAUSE_RUNNING] = "running",           [CAUSE_SLEEP] = "sleeping",
+        [CAUSE_MEMORY] = "waiting for memory", [CAUSE_STOPPED] = "stopped",
+        [CAUSE_GPU] = "waiting for the GPU",   [CAUSE_DISPLAY] = "waiting for the display",
+    };
+    if (cause->ending == ENDS_UNRECORDED) {
+        fputs("not recorded", out);
+    } else if (cause->ending == ENDS_AT_PROCESS) {
+        fputs("recorded, but it is not known which of its threads mattered", out);
+    } else if (cause->ending == ENDS_DEADLOCKED) {
+        fputs("deadlocked", out);
+    } else if (cause->ending == ENDS_TIMED_OUT) {
+        fputs("in a wait that timed out", out);
+        put_place(out, catalog, ", in ", cause->stack);
+    } else if (verbs[cause->kind]) {
+        fputs(verbs[cause->kind], out);
+        put_place(out, catalog, " in ", cause->stack);
+        if (!cause->stack && cause->object && cause->kind != CAUSE_MEMORY)
+            fprintf(out, " in %s", cause->object);
+    } else if (cause->kind == CAUSE_DISK) {
+        fprintf(out, "in %s", cause->syscall ?: cause->object ? "a page fault" : "file I/O");
+        if (cause->object)
+            fprintf(out, " on %s", cause->object);
+        put_place(out, catalog, ", under ", cause->stack);
+    } else if (cause->kind == CAUSE_NETWORK) {
+        fprintf(out, "waiting for %s", cause->object ?: "the network");
+        put_place(out, catalog, " in ", cause->stack);
+    } else if (cause->kind == CAUSE_THROTTLED) {
+        fprintf(out, "throttled by the CPU quota of %s", cause->object ?: "its cgroup");
+    } else if (cause->kind == CAUSE_CPU_CONTENTION) {
+        fputs("waiting for a CPU that ", out);
+        put_party(out, cause->who.name ? cause->who : (struct party){.name = "others"});
+        fputs(" had", out);
+    } else {
+        put_unknown(out, catalog, cause);
+    }
+}
+
+static void put_chain(FILE *out, const struct causes *causes, const struct cause *cause)
+{
+    uint32_t chain[MAX_CHAIN];
+    size_t count = causes_chain(causes, cause->link, chain);
+    bool is_whole = count <= LINKS_TOLD || cause->ending == ENDS_DEADLOCKED;
+    for (size_t i = 0; i < count; i++) {
+        const struct link *link = &causes->links.items[chain[i]];
+        if (i && i + 1 < count && !is_whole)
+            continue;
+        if (!i)
+            fprintf(out, "waited %s", format_duration(cause->dur_ns).text);
+        else if (is_whole)
+            fputs(", which waited", out);
+        else
+            fprintf(out, ", which waited through %zu more threads", count - 2);
+        if (!i || is_whole)
+            put_object(out, link->waited_on, link->object);
+        fputs(" for ", out);
+        put_party(out, link->awaited);
+    }
+}
+
+static void put_summary(FILE *out, const struct causes *causes)
+{
+    const struct cause *first = causes->items;
+    uint64_t whole_ns = 0;
+    vec_each (cause, causes)
+        whole_ns += cause->dur_ns;
+    bool is_minor = first->dur_ns < whole_ns / 2;
+    fputs(is_minor ? "No one cause took half of the time; the largest is that it " : "It ", out);
+    if (!first->link) {
+        fprintf(out, "spent %s %s.", format_duration(first->dur_ns).text, first->phrase);
+        return;
+    }
+    put_chain(out, causes, first);
+    if (first->ending == ENDS_DEADLOCKED)
+        fputs(": a deadlock.", out);
+    else
+        fprintf(out, ", which was %s.", first->phrase);
+}
+
+static void put_advice(FILE *out, const struct causes *causes, const struct cause *cause,
+                       const struct recording_info *info)
+{
+    bool is_root = info->samples_kernel;
+    if (cause->ending == ENDS_UNRECORDED && cause->who.pid)
+        fprintf(out, "To see what it was doing, record both: -p %d,%d",
+                causes->links.items[cause->link].waiter.pid, cause->who.pid);
+    else if (is_root)
+        return;
+    else if (cause->ending == ENDS_WITHOUT_CLUE || cause->ending == ENDS_AT_PROCESS)
+        fputs(info->state_tick_ns ? "With perf events, which 'rearview doctor' shows how to allow, "
+                                    "or as root, more waits show who ended them"
+                                  : "Recorded as root, a wait shows who ended it",
+              out);
+    else if (cause->kind == CAUSE_CPU_CONTENTION && !cause->who.name)
+        fputs("Recorded as root, it shows who had the CPU", out);
+}
+
+void causes_put_in_words(struct causes *causes, struct catalog *catalog,
+                         const struct recording_info *info)
+{
+    struct words words = {.catalog = catalog};
+    vec_each (cause, causes) {
+        put_doing(begin(&words), catalog, cause);
+        cause->phrase = end(&words);
+        put_advice(begin(&words), causes, cause, info);
+        cause->advice = end(&words);
+    }
+    if (!causes->count)
+        return;
+    put_summary(begin(&words), causes);
+    causes->summary = end(&words);
+}
+
+const char *instant_summary(struct catalog *catalog, const struct event *trigger)
+{
+    struct words words = {.catalog = catalog};
+    FILE *out = begin(&words);
+    const struct arg *out_of_memory = args_find(trigger->trigger.args, "out_of_memory");
+    if (strcmp(trigger->trigger.kind, "crash") != 0) {
+        fprintf(out, "%s was called", trigger->trigger.name);
+        put_place(out, catalog, " from ", catalog->stacks.items[trigger->stack].parent);
+    } else {
+        put_party(out,
+                  (struct party){catalog_process_name(catalog, trigger->pid), trigger->pid, 0});
+        if (out_of_memory && out_of_memory->value)
+            fputs(" was killed because memory ran out", out);
+        else
+            fprintf(out, " died of %s", trigger->trigger.name);
+        put_place(out, catalog, " in ", catalog_user_stack(catalog, trigger->stack));
+    }
+    fputc('.', out);
+    return end(&words);
+}

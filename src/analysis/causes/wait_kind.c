@@ -1,0 +1,100 @@
+#include "analysis/causes/wait_kind.h"
+
+#include "event/plumbing.h"
+
+/* A timer fires this much later than asked, at most, by the kernel's default slack for a poll. */
+#define SLACK_DIVISOR 1000
+#define SHORTEST_SLACK_NS (100 * MICROSECOND)
+
+/* The timeout runs from the system call, which is a little before the switch. */
+#define ENTRY_NS (50 * MICROSECOND)
+
+static enum waited_on frame_waits_on(const char *name)
+{
+    static const struct {
+        const char *ending;
+        enum waited_on waited_on;
+    } frames[] = {
+        {"nanosleep", WAITED_ON_TIMER},
+        {"lll_lock_wait", WAITED_ON_FUTEX},
+        {"futex_wait", WAITED_ON_FUTEX},
+        {"futex_abstimed_wait_common", WAITED_ON_FUTEX},
+        {"epoll_wait", WAITED_ON_POLL},
+        {"epoll_pwait", WAITED_ON_POLL},
+        {"do_sys_poll", WAITED_ON_POLL},
+        {"do_select", WAITED_ON_POLL},
+        {"fsync", WAITED_ON_FILE},
+        {"fdatasync", WAITED_ON_FILE},
+        {"io_schedule", WAITED_ON_FILE},
+        {"pipe_read", WAITED_ON_PIPE},
+        {"pipe_write", WAITED_ON_PIPE},
+        {"do_wait", WAITED_ON_CHILD},
+        {"do_signal_stop", WAITED_ON_STOPPED},
+        {"try_to_free_pages", WAITED_ON_MEMORY},
+        {"try_to_free_mem_cgroup_pages", WAITED_ON_MEMORY},
+        {"handle_over_high", WAITED_ON_MEMORY},
+        {"asm_exc_page_fault", WAITED_ON_MEMORY},
+        {"do_mem_abort", WAITED_ON_MEMORY},
+    };
+    size_t length = strlen(name);
+    for (size_t i = 0; i < COUNT_OF(frames); i++) {
+        size_t wanted = strlen(frames[i].ending);
+        if (length >= wanted && strcmp(name + length - wanted, frames[i].ending) == 0)
+            return frames[i].waited_on;
+    }
+    return WAITED_ON_UNKNOWN;
+}
+
+enum waited_on stack_waits_on(struct cause_search *search, uint32_t stack)
+{
+    enum waited_on *known = vec_at(&search->kinds, stack);
+    if (*known)
+        return *known - 1;
+    const struct catalog *catalog = search->catalog;
+    enum waited_on found = WAITED_ON_UNKNOWN;
+    for (; stack && !found && frame_rank(catalog, stack) == FRAME_OF_RUNTIME;
+         stack = catalog->stacks.items[stack].parent)
+        found = frame_waits_on(stack_function(catalog, stack)->name);
+    *known = found + 1;
+    return found;
+}
+
+enum waited_on wait_kind(struct cause_search *search, const struct wait *wait)
+{
+    return wait->object.waited_on ?: stack_waits_on(search, wait->stack);
+}
+
+static bool has_kernel_wake(const struct wait *wait)
+{
+    return evidence_is_kernels(wait->wake.other.evidence);
+}
+
+bool wait_timed_out(const struct wait *wait)
+{
+    if (wait->wake.other.evidence == EVIDENCE_TIMER)
+        return true;
+    uint64_t timeout_ns = wait->object.timeout_ns;
+    if (!timeout_ns || !wait->began_ns || wait->ended_ns == UINT64_MAX)
+        return false;
+    /* A release before the deadline ended it, however late the thread then ran. */
+    uint64_t lasted_ns = wait->wake.other.name ? wait->wake.time_ns : wait->ended_ns;
+    return !(has_kernel_wake(wait) && waker_is_program(wait->wake.other)) &&
+           minus(lasted_ns + ENTRY_NS, wait->began_ns) >= timeout_ns;
+}
+
+uint64_t wait_over_ns(const struct wait *wait)
+{
+    if (has_kernel_wake(wait))
+        return wait->wake.time_ns;
+    if (!wait_timed_out(wait))
+        return wait->ended_ns;
+    uint64_t timeout_ns = wait->object.timeout_ns;
+    return MIN(wait->began_ns + timeout_ns + MAX(timeout_ns / SLACK_DIVISOR, SHORTEST_SLACK_NS),
+               wait->ended_ns);
+}
+
+bool wait_is_multiplexed(struct cause_search *search, const struct wait *wait)
+{
+    return wait_kind(search, wait) == WAITED_ON_POLL ||
+           (wait->object.syscall && strncmp(wait->object.syscall, "epoll", 5) == 0);
+}

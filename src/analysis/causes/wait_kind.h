@@ -1,0 +1,18 @@
+/* What a wait is on, and how it ended. */
+#pragma once
+
+#include "analysis/causes/search.h"
+
+/* What the innermost frames of a stack show, such as a sleep or a page fault. */
+enum waited_on stack_waits_on(struct cause_search *search, uint32_t stack);
+
+/* What the recorder found. Failing that, as in a file from another tool, what the stack shows. */
+enum waited_on wait_kind(struct cause_search *search, const struct wait *wait);
+
+/* When it was over and the thread was ready to run, as nearly as is known. */
+uint64_t wait_over_ns(const struct wait *wait);
+
+bool wait_timed_out(const struct wait *wait);
+
+/* Whether any of several unrelated things could end it, as in an event loop. */
+bool wait_is_multiplexed(struct cause_search *search, const struct wait *wait);

@@ -1,0 +1,49 @@
+#include "event/plumbing.h"
+
+#include "base/file.h"
+
+static bool has_prefix(const char *text, const char *const *prefixes)
+{
+    for (; *prefixes; prefixes++)
+        if (strncmp(text, *prefixes, strlen(*prefixes)) == 0)
+            return true;
+    return false;
+}
+
+enum frame_rank frame_rank(const struct catalog *catalog, uint32_t stack)
+{
+    static const char *const runtime_modules[] = {
+        "libc.so", "libc-",    "libc++",   "libstdc++", "libpthread", "libm.so", "libgcc_s",
+        "librt.",  "ld-linux", "ld-musl-", "[vdso]",    "libasan",    "libstd-", NULL};
+    /* These are linked into the program itself. */
+    static const char *const runtime_functions[] = {
+        "__",      "_start",   "pthread_", "std::",    "<std::",    "core::", "<core::",
+        "alloc::", "<alloc::", "runtime.", "syscall.", "internal/", NULL};
+    static const char *const system_folders[] = {"/usr/lib", "/lib", NULL};
+
+    const struct function *function = stack_function(catalog, stack);
+    const struct module_name *module = stack_module(catalog, stack);
+    if (stack <= STACK_CUT || !function->module || module->is_kernel || function->is_nameless ||
+        has_prefix(path_base(module->path), runtime_modules) ||
+        has_prefix(function->name, runtime_functions))
+        return FRAME_OF_RUNTIME;
+    return has_prefix(module->path, system_folders) && strstr(path_base(module->path), ".so")
+               ? FRAME_OF_LIBRARY
+               : FRAME_OF_PROGRAM;
+}
+
+uint32_t stack_own_part(const struct catalog *catalog, uint32_t stack)
+{
+    uint32_t in_library = 0;
+    for (; stack; stack = catalog->stacks.items[stack].parent) {
+        enum frame_rank rank = frame_rank(catalog, stack);
+        /* A program whose main() only starts a library's loop is told better by the library. */
+        if (rank == FRAME_OF_PROGRAM)
+            return in_library && strcmp(stack_function(catalog, stack)->name, "main") == 0
+                       ? in_library
+                       : stack;
+        if (rank == FRAME_OF_LIBRARY && !in_library)
+            in_library = stack;
+    }
+    return in_library;
+}
