@@ -1,6 +1,8 @@
 #include "calls/request.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/unix_socket.h"
@@ -9,12 +11,31 @@
 #include "trace/channel_client.h"
 #include "trace/segment.h"
 
-/* The program goes on untraced once the recorder's heartbeat has been still for so many polls. */
-#define POLL_MS 250
-#define MAX_STILL_POLLS 20
+/* The program goes on untraced once the recorder is found stopped, or its heartbeat has been still
+ * for so many polls. */
+#define POLL_MS 20
+#define MAX_STILL_POLLS 250
 
 /* The heartbeat at which that last happened. Nobody waits again until it changes. */
 static uint64_t stalled_heartbeat = UINT64_MAX;
+
+/* The C library's formatting may not be ready to use. */
+static bool is_stopped(pid_t pid)
+{
+    char path[32], stat[64], *end = stpcpy(path, "/proc/");
+    for (int unit = 1000000000; unit; unit /= 10)
+        if (pid >= unit)
+            *end++ = (char)('0' + pid / unit % 10);
+    stpcpy(end, "/stat");
+    int fd = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t at = pread(fd, stat, sizeof stat, 0) - 3;
+    close(fd);
+    while (at > 0 && stat[at] != ')')
+        at--;
+    return at > 0 && stat[at + 2] == 'T';
+}
 
 static bool wait_for(int socket)
 {
@@ -24,6 +45,8 @@ static bool wait_for(int socket)
             return true;
         if (segment->heartbeat != heartbeat)
             polls = 0;
+        else if (is_stopped(unix_peer(socket).pid))
+            break;
         heartbeat = segment->heartbeat;
     }
     stalled_heartbeat = heartbeat;

@@ -84,6 +84,18 @@ def test_a_counter_that_was_set_before_the_window_keeps_its_value(rv):
     recorder.send().finish()
 
 
+def test_a_zone_s_arguments_label_its_trigger(rv):
+    _, program = prepare(rv, "zones")
+    (trigger,) = rv.record("--on-slow", "zone:query=1ms", "--", program, "query").of_type("trigger")
+    assert (trigger["args"]["label.sql"], trigger["args"]["label.rows"]) == ("SELECT 1", -7)
+
+
+def test_the_tracer_counts_the_calls_of_a_trigger_that_does_not_fire(rv):
+    program = rv.program("restricted")
+    recording = rv.record("--calls", "--on-slow", "during=1h", "--", program, "threads")
+    assert re.search(r"\b600 calls", recording.recorder.stderr)
+
+
 def test_a_program_in_a_memfd_is_traced(rv):
     recording = rv.record("--calls", "--", rv.program("restricted"), "from_memfd")
     assert steps(recording) == {"after": 1}
@@ -94,6 +106,15 @@ def test_a_program_that_does_not_load_the_tracer_is_named(rv):
     recording = rv.record("--calls", "--", "env", "-i", rv.program("restricted"), "plain")
     (note,) = recording.report["notes"]
     assert "the calls in restricted are not traced" in note and "LD_PRELOAD" in note
+
+
+def test_a_program_starts_while_the_recorder_is_stopped(rv):
+    script = f"echo ready; read go; {rv.program('restricted')} plain; echo done"
+    recorder = rv.start_recording("--calls=restricted:*", "--", "sh", "-c", script)
+    recorder.wait_for("ready").signal(signal.SIGSTOP).send()
+    recorder.wait_for("done")
+    recording = recorder.signal(signal.SIGCONT).finish()
+    assert not steps(recording) and "did not wait for its patches" in recording.text
 
 
 def test_a_plan_that_has_left_the_cache_is_made_again(rv):

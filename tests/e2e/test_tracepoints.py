@@ -428,16 +428,12 @@ def test_memory_that_can_be_truncated_is_refused(rv):
 
 
 def test_thread_sanitizer_finds_no_race(rv):
-    modules = {
-        "source/inprocess": "attachment frames requests search "
-        "slice_format slice_stream timebase tracepoints",
-        "base": "alloc file map procfs",
-        "event": "clock clock_map notes",
-        "trigger": "spec triggers",
-    }
-    sources = [TESTS / "tools/ring_race/main.c", *ROOT.glob("runtime/trace/*.c")]
-    for folder, names in modules.items():
-        sources += [ROOT / "src" / folder / f"{name}.c" for name in names.split()]
+    # The linker drops what is not used.
+    patterns = "runtime/trace/*.c", "src/source/inprocess/*.c", "src/trigger/*.c"
+    sources = [TESTS / "tools/ring_race/main.c", *(f for p in patterns for f in ROOT.glob(p))]
+    others = "base/alloc base/file base/map base/procfs base/text base/units event/clock "
+    others += "event/clock_map event/notes event/trigger"
+    sources += [path for name in others.split() for path in ROOT.glob(f"src/{name}.c")]
     flags = "-fsanitize=thread", "-O0", "-w", INCLUDE, f"-I{ROOT}/src", f"-I{ROOT}/runtime"
     program = rv.tool(
         sources, *flags, "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"

@@ -152,6 +152,17 @@ static void old_counter(void)
     await_go();
 }
 
+static void query(void)
+{
+#ifdef ZONES
+    struct rearview_arg args[] = {{"sql", REARVIEW_ARG_TEXT, {.text = "SELECT 1"}},
+                                  {"rows", REARVIEW_ARG_SIGNED, {.i = -7}}};
+    rearview_begin_with("query", args, 2, 0);
+    nap(0.002);
+    rearview_end();
+#endif
+}
+
 static void plain(void)
 {
     after();
@@ -169,6 +180,7 @@ int main(int argc, char **argv)
     MODE(workers);
     MODE(from_memfd);
     MODE(old_counter);
+    MODE(query);
     MODE(plain);
     return 2;
 }

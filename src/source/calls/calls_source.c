@@ -177,8 +177,11 @@ static void take_request(void *context, struct channel_message *message)
     message->connection = -1;
     planner_request(self->planner, message->pid, request, &client.wanted);
     struct plan_settings settings = settings_of(self);
-    unix_send(client.fd, &(struct iovec){&settings, sizeof settings}, 1,
-              call_options_of(self->config)->ring_bytes_fd);
+    if (!unix_send(client.fd, &(struct iovec){&settings, sizeof settings}, 1,
+                   call_options_of(self->config)->ring_bytes_fd))
+        note_send(self->untraced.notes,
+                  "some calls are not traced: a program that loaded code while "
+                  "the recorder was stopped did not wait for its patches");
     wake_for(self, client.fd);
     vec_push(&self->clients, client);
 }
