@@ -13,7 +13,9 @@
 #include "control/server.h"
 #include "doctor/probes.h"
 #include "source/i915/gpu.h"
+#include "source/polled/polled.h"
 #include "source/ptrace/stop.h"
+#include "source/timer/launch.h"
 
 __attribute__((noinline)) void subject_function(void)
 {
@@ -82,6 +84,15 @@ static struct diagnosis probe_outside_reads(pid_t subject)
     return judge(subject, try_as_stranger(read_from, subject), TARGET_USE_READ);
 }
 
+static struct diagnosis probe_timer(pid_t subject)
+{
+    int error = read_from(subject);
+    if (error)
+        return judge(subject, error, TARGET_USE_READ);
+    const char *obstacle = timer_machine_obstacle();
+    return obstacle ? diagnosis_make("absent", "", "%s", obstacle) : WORKS;
+}
+
 static struct diagnosis probe_kernel_symbols(pid_t subject)
 {
     (void)subject;
@@ -114,6 +125,11 @@ static struct diagnosis probe_target_ptrace(pid_t tid)
     return judge(tid, target_try_ptrace(tid), TARGET_USE_PTRACE);
 }
 
+static struct diagnosis probe_target_states(pid_t tid)
+{
+    return judge(tid, polled_try_mappings(tid), TARGET_USE_READ);
+}
+
 static struct diagnosis probe_target_reads(pid_t tid)
 {
     return judge(tid, target_try_read(tid), TARGET_USE_READ);
@@ -125,6 +141,7 @@ static const struct {
     bool is_of_target;
 } probes[] = {
     {"sampling", "stack samples from perf_event_open", probe_sampling, false},
+    {"sample-rate", "999 of them a second", probe_sample_rate, false},
     {"switches", "exact times of sleeps and of waits for a CPU", probe_switches, false},
     {"breakpoints", "--on-call, and exact --on-slow", probe_breakpoints, false},
     {"kernel-frames", "time in the kernel, and the stacks of short waits", probe_kernel_frames,
@@ -138,12 +155,15 @@ static const struct {
     {"system-wide", "-a and -C", probe_system_wide, false},
     {"cgroups", "--cgroup", probe_cgroups, false},
     {"locked-memory", "sample buffers of a good size", probe_locked_memory, false},
-    {"ptrace-launch", "the ptrace sampler, on a command", probe_ptrace_launch, false},
-    {"ptrace-attach", "the ptrace sampler, with -p", probe_ptrace_attach, false},
+    {"timer", "a command's running stacks, without perf", probe_timer, false},
+    {"ptrace-launch", "--sampler ptrace, on a command", probe_ptrace_launch, false},
+    {"ptrace-attach", "--sampler ptrace, with -p", probe_ptrace_attach, false},
     {"outside-reads", "the stacks of blocked threads, with -p", probe_outside_reads, false},
     {"control-folder", "mark, dump, status and stop", probe_control_folder, false},
     {"target-perf", "sampling the target with perf", probe_perf_attach, true},
     {"target-ptrace", "sampling the target with ptrace", probe_target_ptrace, true},
+    {"target-states", "the states of the target's threads, without perf", probe_target_states,
+     true},
     {"target-reads", "the stacks of the target's blocked threads", probe_target_reads, true},
 };
 
@@ -188,8 +208,9 @@ int doctor_examine(struct checkup *checkup, pid_t target, struct error *err)
                                     probes[i].probe(probes[i].is_of_target ? tid : subject)});
     kill(subject, SIGKILL);
     waitpid(subject, NULL, 0);
-    checkup->sampler = works(checkup, target ? "target-perf" : "sampling")          ? "perf"
-                       : works(checkup, target ? "target-ptrace" : "ptrace-launch") ? "ptrace"
-                                                                                    : NULL;
+    checkup->sampler = works(checkup, target ? "target-perf" : "sampling") ? "perf"
+                       : !target && works(checkup, "timer")                ? "timer"
+                       : !target || works(checkup, "target-states")        ? "proc"
+                                                                           : NULL;
     return 0;
 }

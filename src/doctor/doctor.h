@@ -12,7 +12,7 @@ struct check {
 
 struct checkup {
     VEC(struct check) checks;
-    const char *sampler; /* That record would use; NULL if neither works. */
+    const char *sampler; /* That record would use; NULL if none works. */
 };
 
 /* With a `target` that is not 0, also tries that process, without disturbing it, and the sampler

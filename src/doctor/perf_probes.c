@@ -1,10 +1,13 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <linux/hw_breakpoint.h>
 #include <sched.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/units.h"
 #include "doctor/probes.h"
 #include "source/perf/access.h"
@@ -16,6 +19,10 @@
 
 /* Buffers smaller than this for each CPU lose samples whenever the recorder is held up. */
 #define WANTED_RING MIB
+
+#define DEFAULT_HZ 999
+
+#define PMUS "/sys/bus/event_source/devices/"
 
 static struct perf_event_attr event_attr(uint32_t type, uint64_t config, uint64_t period)
 {
@@ -74,6 +81,21 @@ struct diagnosis probe_sampling(pid_t subject)
                         subject, PERF_USE_OWN, NULL);
 }
 
+/* The kernel lowers the limit by itself when samples take too long. */
+struct diagnosis probe_sample_rate(pid_t subject)
+{
+    (void)subject;
+    long limit = file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", DEFAULT_HZ);
+    if (limit >= DEFAULT_HZ)
+        return WORKS;
+    /* The kernel refuses a new limit while this is 0 or 100. */
+    long percent = file_read_number("/proc/sys/kernel/perf_cpu_time_max_percent", 25);
+    char fix[128];
+    snprintf(fix, sizeof fix, "sudo sysctl %skernel.perf_event_max_sample_rate=100000",
+             percent % 100 ? "" : "kernel.perf_cpu_time_max_percent=25 ");
+    return diagnosis_make("sample-rate", fix, "kernel.perf_event_max_sample_rate is %ld", limit);
+}
+
 struct diagnosis probe_kernel_frames(pid_t subject)
 {
     struct perf_event_attr attr = event_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, 1);
@@ -81,11 +103,24 @@ struct diagnosis probe_kernel_frames(pid_t subject)
     return await_record(attr, subject, PERF_USE_KERNEL, NULL);
 }
 
+/* Where perf is denied no event can be tried, but sysfs shows whether allowing it would help. */
+static bool is_denied_and_absent(const char *pattern)
+{
+    glob_t found;
+    if (!perf_try() || access(PMUS "software", F_OK) < 0)
+        return false;
+    bool is_absent = glob(pattern, GLOB_BRACE | GLOB_NOSORT, NULL, &found) == GLOB_NOMATCH;
+    globfree(&found);
+    return is_absent;
+}
+
 struct diagnosis probe_cycles(pid_t subject)
 {
+    const char *absence = "this machine shows no PMU, as most virtual ones do not";
+    if (is_denied_and_absent(PMUS "{cpu,*/cpus}"))
+        return diagnosis_make("absent", "", "%s", absence);
     return await_record(event_attr(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, 100000), subject,
-                        PERF_USE_OWN,
-                        "this machine shows no PMU, as most virtual ones do not; a timer is used");
+                        PERF_USE_OWN, absence);
 }
 
 struct diagnosis probe_branches(pid_t subject)
@@ -93,8 +128,10 @@ struct diagnosis probe_branches(pid_t subject)
     struct perf_event_attr attr = event_attr(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, 100000);
     attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
     attr.branch_sample_type = PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER;
-    return await_record(attr, subject, PERF_USE_OWN,
-                        "this CPU or its hypervisor offers no branch records (LBR)");
+    const char *absence = "this CPU or its hypervisor offers no branch records (LBR)";
+    if (is_denied_and_absent(PMUS "*/caps/branches"))
+        return diagnosis_make("absent", "", "%s", absence);
+    return await_record(attr, subject, PERF_USE_OWN, absence);
 }
 
 struct diagnosis probe_switches(pid_t subject)
@@ -110,14 +147,17 @@ struct diagnosis probe_breakpoints(pid_t subject)
     attr.bp_type = HW_BREAKPOINT_X;
     attr.bp_addr = (uintptr_t)subject_function;
     attr.bp_len = BREAKPOINT_LENGTH;
-    return await_record(attr, subject, PERF_USE_OWN, "this machine has no hardware breakpoints");
+    const char *absence = "this machine has no hardware breakpoints";
+    if (is_denied_and_absent(PMUS "breakpoint"))
+        return diagnosis_make("absent", "", "%s", absence);
+    return await_record(attr, subject, PERF_USE_OWN, absence);
 }
 
 struct diagnosis probe_tracepoints(pid_t subject)
 {
     int denial = perf_try();
     if (denial)
-        return diagnose_perf(denial, PERF_USE_KERNEL);
+        return diagnose_perf(denial, PERF_USE_TRACEPOINTS);
     int events = tracefs_open();
     struct tracepoint *tracepoint = events < 0 ? NULL : tracefs_load(events, "sched:sched_switch");
     int cause = errno;
@@ -134,7 +174,8 @@ struct diagnosis probe_tracepoints(pid_t subject)
     struct perf_event_attr attr = event_attr(PERF_TYPE_TRACEPOINT, tracepoint_id(tracepoint), 1);
     attr.sample_type |= PERF_SAMPLE_RAW;
     tracepoint_free(tracepoint);
-    return await_record(attr, subject, PERF_USE_KERNEL, "this kernel has no tracepoint events");
+    return await_record(attr, subject, PERF_USE_TRACEPOINTS,
+                        "this kernel has no tracepoint events");
 }
 
 /* The event is never enabled, so nothing is learnt of other processes. */
@@ -197,8 +238,6 @@ struct diagnosis probe_locked_memory(pid_t subject)
 struct diagnosis probe_perf_attach(pid_t tid)
 {
     int error = perf_try();
-    if (error)
-        return diagnose_perf(error, PERF_USE_OWN);
-    error = try_opening((struct event_target){.id = tid}, -1);
+    error = error ?: try_opening((struct event_target){.id = tid}, -1);
     return error ? diagnose_target(tid, error, TARGET_USE_PERF) : WORKS;
 }

@@ -10,6 +10,7 @@ void subject_function(void);
 
 /* perf_probes.c */
 struct diagnosis probe_sampling(pid_t subject);
+struct diagnosis probe_sample_rate(pid_t subject);
 struct diagnosis probe_kernel_frames(pid_t subject);
 struct diagnosis probe_cycles(pid_t subject);
 struct diagnosis probe_branches(pid_t subject);

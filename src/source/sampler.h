@@ -8,6 +8,8 @@
 
 #define SAMPLE_BUFFER_WORDS ((struct buffer_words){"--buffer-size", "--total-size-limit"})
 
+struct sampler_type;
+
 /* The options that all samplers share. One that cannot honour an option refuses it. */
 struct sampler_options {
     /* As the user gave them; otherwise zero. */
@@ -23,14 +25,25 @@ struct sampler_options {
     uint64_t sample_hz;
     uint64_t stack_size; /* With 0, no stack is copied, and the kernel follows frame pointers. */
     struct buffer_options buffers;
+    const struct sampler_type *chosen;
+    struct error denial;  /* Why the machine forbids a better sampler; or empty. */
+    const char *obstacle; /* Why the target rules out a better one; or NULL. */
 };
 
 struct sampler_type {
     const char *name;
     const char *limits; /* What it lacks beside the first in the table; or NULL. */
 
-    /* Whether the machine forbids it, so that the next is tried. May be NULL. */
+    bool is_only_by_name; /* It can disturb the target. */
+
+    /* Whether the machine forbids it; and why it does not suit the target, as a clause, or NULL.
+     * Either makes the next in the table the default. Both functions may be NULL. */
     bool (*is_denied)(struct error *why);
+    const char *(*obstacle)(const struct source_config *config);
+
+    /* Adds to the environment of a command that is about to be launched. May be NULL. */
+    void (*prepare)(const struct sampler_options *options, const struct source_config *config,
+                    struct launch_environment *environment);
 
     /* All three outlive the source. */
     struct source *(*open)(const struct sampler_options *options,

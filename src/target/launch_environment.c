@@ -6,15 +6,30 @@ void launch_environment_set(struct launch_environment *environment, const char *
     vec_push(&environment->settings, must_format("%s=%s", name, value));
 }
 
-void launch_environment_prepend(struct launch_environment *environment, const char *name,
-                                const char *item)
+/* NULL if it is not set. */
+static const char *value_of(const struct launch_environment *environment, const char *name)
 {
-    const char *list = getenv(name) ?: "";
+    const char *value = getenv(name);
     size_t length = strlen(name);
     vec_each (setting, &environment->settings)
         if (strncmp(*setting, name, length) == 0 && (*setting)[length] == '=')
-            list = *setting + length + 1;
+            value = *setting + length + 1;
+    return value;
+}
+
+void launch_environment_prepend(struct launch_environment *environment, const char *name,
+                                const char *item)
+{
+    const char *list = value_of(environment, name) ?: "";
     vec_push(&environment->settings, must_format("%s=%s%s%s", name, item, *list ? ":" : "", list));
+}
+
+void launch_environment_append(struct launch_environment *environment, const char *name,
+                               const char *item)
+{
+    const char *list = value_of(environment, name);
+    vec_push(&environment->settings,
+             must_format("%s=%s%s%s", name, list ?: "", list ? ":" : "", item));
 }
 
 void launch_environment_free(struct launch_environment *environment)

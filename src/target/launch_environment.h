@@ -14,4 +14,8 @@ void launch_environment_set(struct launch_environment *environment, const char *
 void launch_environment_prepend(struct launch_environment *environment, const char *name,
                                 const char *item);
 
+/* Puts it at the end, after a colon if the variable is set, even to nothing. */
+void launch_environment_append(struct launch_environment *environment, const char *name,
+                               const char *item);
+
 void launch_environment_free(struct launch_environment *environment);

@@ -15,7 +15,12 @@
 #include "base/procfs.h"
 
 #define NO_SUCH_SETTING (-100)
+#define YAMA_ONLY_ROOT 2
 #define YAMA_FORBIDS_ALL 3
+
+/* The paranoid levels above this are Debian's and Ubuntu's own, and may not yield to CAP_PERFMON.
+ */
+#define HIGHEST_FOR_PERFMON 2
 
 struct diagnosis diagnosis_make(const char *cause, const char *fix, const char *why_format, ...)
 {
@@ -54,9 +59,7 @@ static bool is_filtered(enum target_use use)
 static struct diagnosis blame_seccomp(enum target_use use)
 {
     static const char *const calls[] = {"perf_event_open", "ptrace", "process_vm_readv"};
-    return diagnosis_make("seccomp",
-                          use == TARGET_USE_PERF ? "docker run --cap-add PERFMON ..."
-                                                 : "docker run --cap-add SYS_PTRACE ...",
+    return diagnosis_make("seccomp", "docker run --cap-add SYS_PTRACE ...",
                           "a seccomp filter, such as a container's, denies %s, even to root",
                           calls[use]);
 }
@@ -92,6 +95,22 @@ bool has_capability(unsigned capability)
     return read_credentials(getpid(), &own) && own.effective >> capability & 1;
 }
 
+/* Behind the filter the paranoid level still applies. Only a container's root gets the capability,
+ * and with that it is enough to come down to the levels that yield to it. */
+static struct diagnosis blame_perf_filter(long level, enum perf_use use)
+{
+    struct diagnosis diagnosis = blame_seccomp(TARGET_USE_PERF);
+    bool needs_root = use == PERF_USE_TRACEPOINTS;
+    long needed = geteuid() == 0 || needs_root ? HIGHEST_FOR_PERFMON : use;
+    char level_fix[64] = "";
+    if (level > needed && !has_capability(CAP_SYS_ADMIN))
+        snprintf(level_fix, sizeof level_fix, "sudo sysctl kernel.perf_event_paranoid=%ld && ",
+                 needed);
+    snprintf(diagnosis.fix, sizeof diagnosis.fix, "%sdocker run --cap-add PERFMON %s...", level_fix,
+             needs_root ? "-u root -v /sys/kernel/tracing:/sys/kernel/tracing:ro " : "");
+    return diagnosis;
+}
+
 struct diagnosis diagnose_perf(int error, enum perf_use use)
 {
     long level = file_read_number("/proc/sys/kernel/perf_event_paranoid", NO_SUCH_SETTING);
@@ -99,16 +118,19 @@ struct diagnosis diagnose_perf(int error, enum perf_use use)
         return diagnosis_make("failed", "", "perf_event_open failed: %s", strerror(error));
     if (level == NO_SUCH_SETTING && error == ENOSYS)
         return diagnosis_make("absent", "", "this kernel was built without CONFIG_PERF_EVENTS");
+    char fix[128];
+    if (use == PERF_USE_TRACEPOINTS)
+        snprintf(fix, sizeof fix, "sudo rearview record ...");
+    else
+        snprintf(fix, sizeof fix, "sudo sysctl kernel.perf_event_paranoid=%d", (int)use);
     if (is_filtered(TARGET_USE_PERF))
-        return blame_seccomp(TARGET_USE_PERF);
-    /* The levels above 2 are Debian's and Ubuntu's own, and may not yield to CAP_PERFMON. */
+        return blame_perf_filter(level, use);
     if (level <= (long)use || has_capability(CAP_SYS_ADMIN) ||
-        (level <= 2 && has_capability(CAP_PERFMON)))
+        (level <= HIGHEST_FOR_PERFMON && has_capability(CAP_PERFMON)))
         return blame_security_module();
-    char fix[64];
-    snprintf(fix, sizeof fix, "sudo sysctl kernel.perf_event_paranoid=%d", (int)use);
     return diagnosis_make("paranoid", fix,
-                          "kernel.perf_event_paranoid is %ld, which leaves this to root", level);
+                          "kernel.perf_event_paranoid is %ld, which leaves this to root%s", level,
+                          has_capability(CAP_PERFMON) ? ", and not to CAP_PERFMON" : "");
 }
 
 /* The kernel gives root the /proc files of a process that is not dumpable. */
@@ -158,7 +180,7 @@ struct diagnosis diagnose_target(pid_t pid, int error, enum target_use use)
     if (!is_denial(error))
         return diagnosis_make("failed", "", "%s", strerror(error));
     if (is_filtered(use))
-        return blame_seccomp(use);
+        return use == TARGET_USE_PERF ? diagnose_perf(error, PERF_USE_OWN) : blame_seccomp(use);
     bool is_privileged = has_capability(CAP_SYS_PTRACE);
     struct diagnosis diagnosis = compare_credentials(pid, &target);
     if (diagnosis.cause && !is_privileged)
@@ -207,4 +229,11 @@ int target_try_ptrace(pid_t tid)
 int target_try_read(pid_t tid)
 {
     return try_attach_mode(tid, TARGET_USE_READ);
+}
+
+int target_try_child_read(void)
+{
+    long scope = file_read_number("/proc/sys/kernel/yama/ptrace_scope", 0);
+    bool is_left_to_root = scope == YAMA_ONLY_ROOT && !has_capability(CAP_SYS_PTRACE);
+    return is_filtered(TARGET_USE_READ) || is_left_to_root || scope >= YAMA_FORBIDS_ALL ? EPERM : 0;
 }

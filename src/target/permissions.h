@@ -27,8 +27,14 @@ bool is_denial(int error);
 /* Of this process. */
 bool has_capability(unsigned capability);
 
-/* The highest kernel.perf_event_paranoid that allows each use to a user. */
-enum perf_use { PERF_USE_CPUS = 0, PERF_USE_KERNEL = 1, PERF_USE_OWN = 2 };
+/* The highest kernel.perf_event_paranoid that allows each use to a user. Tracepoints also need
+ * tracefs, which is root's at any level. */
+enum perf_use {
+    PERF_USE_TRACEPOINTS = -1,
+    PERF_USE_CPUS = 0,
+    PERF_USE_KERNEL = 1,
+    PERF_USE_OWN = 2
+};
 
 /* For perf_event_open on this process or on a CPU. */
 struct diagnosis diagnose_perf(int error, enum perf_use use);
@@ -40,3 +46,6 @@ struct diagnosis diagnose_target(pid_t pid, int error, enum target_use use);
 /* Each gives 0 if the kernel would allow it, or else an errno. Neither disturbs the thread. */
 int target_try_ptrace(pid_t tid);
 int target_try_read(pid_t tid);
+
+/* The same for a command that has yet to be launched. */
+int target_try_child_read(void);

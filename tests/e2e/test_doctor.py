@@ -27,7 +27,10 @@ def test_what_it_finds_is_what_record_gets(rv):
     assert sampler == "perf"
     assert all(checks[name]["works"] for name in ("sampling", "switches", "control-folder"))
     assert checks["kernel-frames"]["works"] == report["kernel_sampled"]
-    assert checks["cycles"]["works"] == (report["event"] == "cycles")
+    cycles = rv.start("record", "-e", "cycles", "--", "true").wait(
+        0 if checks["cycles"]["works"] else 1
+    )
+    assert ("rearview: recording" in cycles.stderr) == checks["cycles"]["works"]
     text = rv.run("doctor").stdout
     for check in checks.values():
         assert f"{'yes' if check['works'] else 'no':3}  {check['name']} " in text
@@ -46,7 +49,7 @@ def test_seccomp(rv, call, name, capability):
     rv.require_perf()
     # LeakSanitizer needs ptrace.
     sampler, checks = examine(rv, under=rv.denying(call), env={"LSAN_OPTIONS": "detect_leaks=0"})
-    assert sampler == ("ptrace" if call == "perf_event_open" else "perf")
+    assert sampler == ("timer" if call == "perf_event_open" else "perf")
     assert checks[name]["cause"] == "seccomp" and call in checks[name]["why"]
     assert f"--cap-add {capability}" in checks[name]["fix"]
 
@@ -55,21 +58,37 @@ def test_seccomp(rv, call, name, capability):
 def test_the_paranoid_level_is_not_taken_for_an_unrelated_filter(rv):
     options = locked_down(rv, MOCK_PARANOID="4") | {"under": rv.denying("process_vm_readv")}
     sampler, checks = examine(rv, **options)
-    assert sampler == "ptrace"
+    assert sampler == "proc" and checks["timer"]["cause"] == "seccomp"
     assert checks["sampling"]["cause"] == "paranoid" and "is 4" in checks["sampling"]["why"]
     assert checks["sampling"]["fix"] == "sudo sysctl kernel.perf_event_paranoid=2"
     assert checks["system-wide"]["fix"] == "sudo sysctl kernel.perf_event_paranoid=0"
+    # No paranoid level opens tracefs, or gives a machine a PMU.
+    assert checks["tracepoints"]["fix"].startswith("sudo rearview")
+    assert (checks["cycles"]["cause"] == "absent") == (not examine(rv)[1]["cycles"]["works"])
+    for asked, fix in (["-a"], "paranoid=0"), (["-e", "sched:sched_switch"], "sudo rearview"):
+        for sampler in [], ["--sampler", "perf"]:
+            check_error(rv.run("record", *sampler, *asked, "--", "true", status=1, **options), fix)
 
 
 @as_nobody
-def test_yama_forbids_attaching(rv):
+def test_a_container_on_debian_needs_the_level_lowered_too(rv):
+    options = locked_down(rv, MOCK_PARANOID="3") | {"under": rv.denying("perf_event_open")}
+    fix = examine(rv, **options)[1]["sampling"]["fix"]
+    assert "perf_event_paranoid=2" in fix and "--cap-add PERFMON" in fix
+
+
+@as_nobody
+def test_yama_leaves_only_the_states_of_a_running_process(rv):
     ubuntu = locked_down(rv, MOCK_PARANOID="4", MOCK_YAMA="1")
     target = rv.spawn("cat")
-    sampler, checks = examine(rv, "-p", target.pid, status=1, **ubuntu)
-    assert sampler is None and checks["ptrace-launch"]["works"]
+    sampler, checks = examine(rv, "-p", target.pid, **ubuntu)
+    assert sampler == "proc" and checks["ptrace-launch"]["works"] and checks["timer"]["works"]
     for name in ("ptrace-attach", "outside-reads", "target-ptrace", "target-reads"):
         assert checks[name]["cause"] == "yama"
-    failed = rv.run("record", "-p", target.pid, status=1, **ubuntu)
+    recorder = rv.run("record", "-o", "out.rv", "-d", "50ms", "-p", target.pid, **ubuntu)
+    assert "kernel.yama.ptrace_scope=0" in recorder.stderr
+    assert rv.open("out.rv").of_type("blocked")
+    failed = rv.run("record", "--on-slow", "read=1s", "-p", target.pid, status=1, **ubuntu)
     check_error(failed, "kernel.yama.ptrace_scope=0", "kernel.perf_event_paranoid=2")
 
 

@@ -9,7 +9,7 @@
 
 #include "base/units.h"
 #include "event/clock.h"
-#include "source/ptrace/thread_stats.h"
+#include "source/polled/thread_stats.h"
 
 #ifdef __x86_64__
 

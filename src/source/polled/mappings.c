@@ -1,4 +1,4 @@
-#include "source/ptrace/mappings.h"
+#include "source/polled/mappings.h"
 
 /* The pause between two reads, as a multiple of one's cost. An unchanged layout proves little: one
  * library can replace another of the same size. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "event/event.h"
-#include "source/ptrace/thread_stats.h"
+#include "source/polled/thread_stats.h"
 
 struct schedule {
     struct thread_stats last;
@@ -23,6 +23,7 @@ struct interval {
     } states[MAX_STATES];
     size_t count;
     uint64_t running_ns;
+    bool has_slept;
     bool is_computing; /* At the end it is running or preempted, and has not just woken. */
 };
 

@@ -17,7 +17,8 @@ struct caller_regs {
 struct regs caller_regs_recover(struct caller_regs *cache, const struct frame *frames, size_t count,
                                 const struct regs *regs, const struct stack_copy *stack);
 
-/* False if one that both know differs. Otherwise `known` learns the rest. */
-bool caller_regs_merge(struct regs *known, const struct regs *seen);
+/* A bit for each register that both know, and in which they differ. If there is none, `known`
+ * learns the rest. */
+uint64_t caller_regs_merge(struct regs *known, const struct regs *seen);
 
 void caller_regs_free(struct caller_regs *cache);

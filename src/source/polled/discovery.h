@@ -2,16 +2,25 @@
  * that lives only between two polls is missed, and its CPU time is reported as a loss. */
 #pragma once
 
-#include "source/ptrace/mappings.h"
-#include "source/ptrace/schedule.h"
+#include "source/polled/mappings.h"
+#include "source/polled/schedule.h"
+#include "source/polled/turns.h"
 #include "source/source.h"
+#include "target/permissions.h"
 
 struct watched_thread {
     pid_t pid, tid;
     struct schedule schedule;
+
     uint64_t active_at_ns; /* Just after the last poll that found it changed. */
-    uint64_t unsampled_ns; /* Its running time since the last sample. */
-    bool is_stopping;      /* A ptrace stop has been started, and not collected. */
+    uint64_t due_at_ns;    /* Of the last tick at which it had a turn. */
+    bool is_active;        /* It has a turn at every tick. */
+
+    /* The rest is for the ptrace sampler. It keeps the running time since the last sample in two
+     * parts, for ticks without and with a sleep, since the second kind is harder to sample. */
+    uint64_t unsampled_ns[2];
+    bool is_bursty;   /* It slept during the last tick. */
+    bool is_stopping; /* A stop has been started, and not collected. */
     bool has_children;
     struct {
         uint64_t sleeps; /* Which of the thread's waits this is about. */
@@ -21,14 +30,21 @@ struct watched_thread {
 
 struct watched_process {
     struct mappings_watch mappings;
-    uint64_t thread_count; /* When its threads were last listed; 0 to list them again. */
+    uint64_t thread_count;   /* When its threads were last listed; 0 to list them again. */
+    uint64_t searched_at_ns; /* When that was last done for an unknown id. */
+    pid_t live_tid; /* One to read its memory through, since its main thread may have ended. */
+
+    bool is_sampled;       /* For the sampler to set: its running threads are getting stacks. */
+    uint64_t stackless_ns; /* How long it has run while that was false. */
     uint64_t refused_until_ns;
+    void *taker_state; /* The sampler's own, which is freed with the process. */
 };
 
 struct discovery {
     const struct source_config *config;
     struct tasks *tasks;
     struct map threads, processes;
+    struct turns turns;
 
     struct pid_list to_list; /* Processes that may have threads that are not known. */
     bool lacks_children_files;
@@ -40,10 +56,23 @@ struct discovery {
     uint64_t seen_cpu_ns;
 };
 
-/* Fails if any of the scope's own ids cannot be traced. */
-int discovery_open(struct discovery *discovery, const struct source_config *config,
-                   struct tasks *tasks, uint64_t time_ns, struct error *err);
+void discovery_open(struct discovery *discovery, const struct source_config *config,
+                    struct tasks *tasks, uint64_t time_ns);
 void discovery_free(struct discovery *discovery);
+
+/* Fails if `try_target` gives an errno for any of the scope's own ids. */
+int discovery_check(const struct discovery *discovery, int (*try_target)(pid_t tid),
+                    enum target_use use, struct error *err);
+
+static inline struct watched_thread *discovery_thread(const struct discovery *discovery, pid_t tid)
+{
+    return map_pointer(&discovery->threads, (uint32_t)tid);
+}
+
+/* The thread that has this id inside the process's PID namespace. It is adopted if it is new. NULL
+ * if it has ended. */
+struct watched_thread *discovery_inner_thread(struct discovery *discovery, pid_t pid,
+                                              pid_t inner_tid, uint64_t time_ns);
 
 static inline struct watched_process *discovery_process(const struct discovery *discovery,
                                                         pid_t pid)

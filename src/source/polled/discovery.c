@@ -1,10 +1,9 @@
-#include "source/ptrace/discovery.h"
+#include "source/polled/discovery.h"
 
 #include <errno.h>
 #include <unistd.h>
 
 #include "base/units.h"
-#include "target/permissions.h"
 
 /* How often all of /proc is searched for children, on a kernel that does not list them. */
 #define SWEEP_NS (100 * MILLISECOND)
@@ -35,11 +34,13 @@ static void adopt(struct discovery *discovery, pid_t pid, pid_t tid, bool is_new
     if (!task)
         return;
     struct watched_thread *thread = must_calloc(1, sizeof *thread);
-    *thread = (struct watched_thread){
-        .pid = pid, .tid = tid, .active_at_ns = clock_now_ns(discovery->config->clock)};
+    *thread = (struct watched_thread){.pid = pid, .tid = tid};
+    turns_promote(&discovery->turns, thread, clock_now_ns(discovery->config->clock));
     schedule_begin(&thread->schedule, &stats);
     map_set_pointer(&discovery->threads, (uint32_t)tid, thread);
-    map_object(&discovery->processes, (uint32_t)pid, sizeof(struct watched_process));
+    struct watched_process *process =
+        map_object(&discovery->processes, (uint32_t)pid, sizeof *process);
+    process->live_tid = process->live_tid ?: tid;
     if (!is_newborn && !pid_list_has(&discovery->config->scope.ids, pid))
         discovery->seen_cpu_ns += stats.counters.running_ns;
 }
@@ -84,27 +85,27 @@ static void list_threads(struct discovery *discovery, bool are_newborn, uint64_t
     vec_free(&tids);
 }
 
-static int check_root(const struct discovery *discovery, pid_t id, struct error *err)
+static int check_root(const struct discovery *discovery, pid_t id, int (*try_target)(pid_t tid),
+                      enum target_use use, struct error *err)
 {
     const char *noun = follows_births(discovery) ? "process" : "thread";
     map_each (entry, &discovery->threads) {
         const struct watched_thread *thread = entry->pointer;
         if ((follows_births(discovery) ? thread->pid : thread->tid) != id)
             continue;
-        int cause = target_try_ptrace(thread->tid);
+        int cause = try_target(thread->tid);
         if (cause == ENOENT || cause == ESRCH)
             continue;
         if (!cause)
             return 0;
-        return error_set(
-            err, "no permission to record %s %d with ptrace: %s", noun, id,
-            diagnosis_text(diagnose_target(thread->tid, cause, TARGET_USE_PTRACE)).text);
+        return error_set(err, "no permission to record %s %d: %s", noun, id,
+                         diagnosis_text(diagnose_target(thread->tid, cause, use)).text);
     }
     return error_set(err, "%s %d has exited; check the id with ps", noun, id);
 }
 
-int discovery_open(struct discovery *discovery, const struct source_config *config,
-                   struct tasks *tasks, uint64_t time_ns, struct error *err)
+void discovery_open(struct discovery *discovery, const struct source_config *config,
+                    struct tasks *tasks, uint64_t time_ns)
 {
     *discovery = (struct discovery){.config = config, .tasks = tasks};
     discovery->lacks_children_files = !procfs_lists_children();
@@ -120,23 +121,59 @@ int discovery_open(struct discovery *discovery, const struct source_config *conf
     if (discovery->lacks_children_files)
         procfs_add_descendants(&discovery->to_list);
     list_threads(discovery, false, time_ns);
+}
+
+int discovery_check(const struct discovery *discovery, int (*try_target)(pid_t tid),
+                    enum target_use use, struct error *err)
+{
     vec_each (id, &discovery->config->scope.ids)
-        if (check_root(discovery, *id, err) < 0)
+        if (check_root(discovery, *id, try_target, use, err) < 0)
             return -1;
     return 0;
 }
 
 void discovery_free(struct discovery *discovery)
 {
+    map_each (entry, &discovery->processes)
+        free(((struct watched_process *)entry->pointer)->taker_state);
+    turns_free(&discovery->turns);
     map_free_objects(&discovery->threads);
     map_free_objects(&discovery->processes);
     vec_free(&discovery->to_list);
     vec_free(&discovery->root_cpu_ns);
 }
 
+static struct watched_thread *find_inner(const struct discovery *discovery, pid_t pid,
+                                         pid_t inner_tid)
+{
+    struct watched_thread *thread = discovery_thread(discovery, inner_tid);
+    if (thread && thread->pid == pid && thread->schedule.last.inner_tid == inner_tid)
+        return thread;
+    map_each (entry, &discovery->threads) {
+        thread = entry->pointer;
+        if (thread->pid == pid && thread->schedule.last.inner_tid == inner_tid)
+            return thread;
+    }
+    return NULL;
+}
+
+struct watched_thread *discovery_inner_thread(struct discovery *discovery, pid_t pid,
+                                              pid_t inner_tid, uint64_t time_ns)
+{
+    struct watched_thread *thread = find_inner(discovery, pid, inner_tid);
+    struct watched_process *process = discovery_process(discovery, pid);
+    if (thread || process->searched_at_ns == time_ns)
+        return thread;
+    process->searched_at_ns = time_ns;
+    want_listed(discovery, pid);
+    list_threads(discovery, true, time_ns);
+    return find_inner(discovery, pid, inner_tid);
+}
+
 void discovery_observe(struct discovery *discovery, struct watched_thread *thread,
                        const struct thread_stats *stats)
 {
+    discovery_process(discovery, thread->pid)->live_tid = thread->tid;
     if (!follows_births(discovery))
         return;
     discovery->seen_cpu_ns +=
@@ -162,6 +199,7 @@ void discovery_remove(struct discovery *discovery, struct watched_thread *thread
 {
     tasks_exit(discovery->tasks, tasks_find(discovery->tasks, thread->tid), time_ns);
     if (!tasks_find_process(discovery->tasks, thread->pid)) {
+        free(discovery_process(discovery, thread->pid)->taker_state);
         free(discovery_process(discovery, thread->pid));
         map_remove(&discovery->processes, (uint32_t)thread->pid);
     }
@@ -186,5 +224,5 @@ void discovery_report_missed(struct discovery *discovery, uint64_t time_ns)
         return;
     discovery->seen_cpu_ns += missed_ns;
     loss_send(discovery->tasks->out.sink, time_ns, missed_ns / MILLISECOND,
-              "ms of CPU time in threads too short-lived for ptrace to sample");
+              "ms of CPU time in threads too short-lived to be sampled");
 }

@@ -1,26 +1,33 @@
 /* Reports the calls of --on-slow's functions as spans, from stacks alone. A call lasts for as long
  * as every stack of its thread shows the function at the same depth, under the same caller, with
- * the same caller's registers. Calls that follow each other with no sleep between them, and agree
- * in all that, are taken for one. */
+ * the same caller's registers.
+ *
+ * Short calls in a row can agree in all that. So several stacks are joined into one span only with
+ * a reason: no caller has a loop; or the caller's registers have been seen to count the calls from
+ * there; or the thread is known to sleep between calls. The last two are not proof, and the span
+ * says so. With no reason, only single waits are timed, and a note tells of the rest. */
 #pragma once
 
-#include "source/ptrace/caller_regs.h"
+#include "source/polled/caller_regs.h"
 #include "source/source.h"
 #include "trigger/functions.h"
 
 struct sampled_calls {
     size_t stack_size;
+    uint64_t period_ns; /* Between two stacks of a running thread. */
     const struct source_host *host;
     struct tasks *tasks;
     struct trigger_functions functions;
-    struct map modules; /* The triggers' functions in each. */
-    struct map calls;   /* The outermost open one, by trigger and thread. */
+    struct map modules;  /* The triggers' functions in each. */
+    struct map calls;    /* The outermost open one, by trigger and thread. */
+    struct map habits;   /* By trigger and thread. */
+    struct map counters; /* By call site: the registers that have differed between its calls. */
     struct caller_regs caller_regs;
     VEC(uint8_t) bytes;
 };
 
 void sampled_calls_init(struct sampled_calls *calls, const struct source_config *config,
-                        const struct source_host *host, size_t stack_size);
+                        const struct source_host *host, size_t stack_size, uint64_t period_ns);
 
 /* Also tells of any function that was never found. */
 void sampled_calls_free(struct sampled_calls *calls);
@@ -33,5 +40,7 @@ void sampled_calls_sample(struct sampled_calls *calls, const struct event *sampl
 
 /* Takes states and the stacks of waits. */
 void sampled_calls_observe(void *context, const struct event *event);
+
+bool sampled_calls_has_thread(const struct sampled_calls *calls, pid_t tid);
 
 void sampled_calls_tick(struct sampled_calls *calls, uint64_t now_ns);

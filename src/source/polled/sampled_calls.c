@@ -1,9 +1,29 @@
-#include "source/ptrace/sampled_calls.h"
+#include "source/polled/sampled_calls.h"
 
+#include "base/units.h"
 #include "code/symbols/function_reach.h"
+#include "source/polled/loops.h"
 
 /* A function saves its caller's registers within this many bytes of the top of its frame. */
 #define SAVE_AREA 128
+
+#define REMEMBERED_SLEEPS 4
+
+/* What is known of one thread's dealings with one trigger's function. */
+struct habit {
+    /* Hashes of the stacks of its latest sleeps outside the function. */
+    uint64_t sleeps[REMEMBERED_SLEEPS];
+    size_t sleep_count;
+
+    /* Once it has slept twice at one of those places: a hash of that stack's root. The loader's
+     * stacks have another root than the program's, so its sleeps tell nothing about later calls. */
+    uint64_t root;
+
+    uint64_t cut_since_ns; /* If not 0, its stacks have been too deep to copy since then. */
+};
+
+/* Why stacks that agree are taken for one call. */
+enum reason { NO_REASON, LIKELY, CERTAIN };
 
 struct function {
     size_t trigger;
@@ -16,11 +36,15 @@ struct module_functions {
 };
 
 struct call {
-    struct span span;
+    struct span span; /* With no reason, it is open only during a wait. */
+    enum reason reason;
+    pid_t pid, tid;
     const struct function *function;
+    uint64_t site; /* A hash of the caller's module and address. */
     uint64_t cfa, caller_address;
     struct regs caller_regs;
-    uint64_t last_ns;      /* When it was last seen. */
+    uint64_t first_ns, last_ns; /* When it was seen. */
+    bool has_fired;
     bool is_waiting;       /* The thread is asleep inside it. */
     bool sleeps_inside;    /* It has been seen so. */
     bool has_unseen_sleep; /* The thread has slept since last_ns, nobody knows where. */
@@ -42,14 +66,16 @@ static uint64_t call_key(size_t trigger, pid_t tid)
 /* A call begins and ends, on average, this far outside the stacks that show it. */
 static uint64_t margin_ns(const struct sampled_calls *calls)
 {
-    return triggers_sampling_period_ns(calls->host->triggers) / 2;
+    return calls->period_ns / 2;
 }
 
 void sampled_calls_init(struct sampled_calls *calls, const struct source_config *config,
-                        const struct source_host *host, size_t stack_size)
+                        const struct source_host *host, size_t stack_size, uint64_t period_ns)
 {
-    *calls = (struct sampled_calls){
-        .stack_size = stack_size, .host = host, .tasks = target_tasks(host->target)};
+    *calls = (struct sampled_calls){.stack_size = stack_size,
+                                    .period_ns = period_ns,
+                                    .host = host,
+                                    .tasks = target_tasks(host->target)};
     trigger_functions_init(&calls->functions, &config->triggers, host->triggers, calls->tasks);
 }
 
@@ -66,6 +92,8 @@ void sampled_calls_free(struct sampled_calls *calls)
     }
     map_free(&calls->modules);
     map_free_objects(&calls->calls);
+    map_free_objects(&calls->habits);
+    map_free(&calls->counters);
     caller_regs_free(&calls->caller_regs);
     vec_free(&calls->bytes);
 }
@@ -112,11 +140,22 @@ static void prove_live(struct call *call, uint64_t time_ns, const struct raw_sta
     struct frame own = {reach->module, reach->ranges.items[0].start, 0};
     call->last_ns = MAX(call->last_ns, time_ns);
     span_extend(&call->span, call->last_ns, stack ?: &(struct raw_stack){&own, 1, false});
+    call->has_fired |= call->span.has_fired;
+}
+
+static uint64_t limit_ns(const struct sampled_calls *calls, size_t trigger)
+{
+    return triggers_limit_ns(calls->host->triggers, trigger);
+}
+
+static const char *name_of(const struct sampled_calls *calls, size_t trigger)
+{
+    return calls->functions.list->items[trigger].name;
 }
 
 static void end_call(struct sampled_calls *calls, struct call *call, uint64_t by_ns)
 {
-    map_remove(&calls->calls, call_key(call->span.trigger, call->span.tid));
+    map_remove(&calls->calls, call_key(call->function->trigger, call->tid));
     span_cut(&call->span, MIN(by_ns, call->last_ns + margin_ns(calls)));
     free(call);
 }
@@ -156,9 +195,23 @@ static struct regs recover(struct sampled_calls *calls, const struct seen_stack 
     return caller_regs_recover(&calls->caller_regs, frames, at + 1, seen->regs, &copy);
 }
 
-static void see(struct call *call, const struct seen_stack *seen, uint32_t at)
+static void see(struct sampled_calls *calls, struct call *call, const struct seen_stack *seen,
+                uint32_t at)
 {
     const struct raw_stack *stack = seen->event->raw_stack;
+    size_t trigger = call->function->trigger;
+    if (span_is_open(&call->span))
+        call->span.may_be_several = call->reason == LIKELY;
+    else if (call->reason || !seen->copy)
+        call->span = span_begin_sampled(calls->host->triggers, trigger, call->pid, call->tid,
+                                        seen->since_ns - margin_ns(calls), seen->since_ns);
+    if (!call->reason && !call->has_fired &&
+        minus(seen->since_ns, call->first_ns) >= limit_ns(calls, trigger))
+        source_note(calls->host,
+                    "%s stayed on a thread's stack past its limit, but samples cannot tell whether "
+                    "that was one call or many, so it did not fire; perf_event_open, a zone or "
+                    "--calls times each call",
+                    name_of(calls, trigger));
     call->is_waiting = !seen->copy;
     call->sleeps_inside |= call->is_waiting;
     call->has_unseen_sleep = false;
@@ -185,13 +238,50 @@ static bool follow(struct sampled_calls *calls, struct call *call, const struct 
     if (call->has_unseen_sleep && seen->copy && !call->sleeps_inside && !call->span.has_fired)
         return false;
     struct regs regs = recover(calls, seen, at);
-    if (!caller_regs_merge(&call->caller_regs, &regs))
-        return false;
-    see(call, seen, at);
-    return true;
+    uint64_t differing = caller_regs_merge(&call->caller_regs, &regs);
+    if (differing)
+        map_set_number(&calls->counters, call->site, differing);
+    else
+        see(calls, call, seen, at);
+    return !differing;
 }
 
-static void discover(struct sampled_calls *calls, size_t trigger, const struct seen_stack *seen)
+static uint64_t hash_frames(const struct frame *frames, size_t count)
+{
+    uint64_t hash = 1;
+    for (const struct frame *frame = frames; frame < frames + count; frame++)
+        hash = (hash ^ hash >> 29 ^ (uintptr_t)frame->module << 16 ^ frame->address) *
+               0x9e3779b97f4a7c15u;
+    return hash;
+}
+
+static uint64_t hash_root(const struct raw_stack *stack)
+{
+    return stack->complete ? hash_frames(stack->frames + stack->depth - 1, 1) : 1;
+}
+
+static void remember_sleep(struct habit *habit, const struct raw_stack *stack)
+{
+    uint64_t hash = hash_frames(stack->frames, stack->depth);
+    for (size_t i = 0; i < REMEMBERED_SLEEPS; i++)
+        if (habit->sleeps[i] == hash)
+            habit->root = hash_root(stack);
+    habit->sleeps[habit->sleep_count++ % REMEMBERED_SLEEPS] = hash;
+}
+
+static enum reason find_reason(const struct sampled_calls *calls, const struct call *call,
+                               const struct habit *habit, const struct raw_stack *stack,
+                               uint32_t at)
+{
+    if (!callers_may_loop(stack, at))
+        return CERTAIN;
+    bool is_counted = map_number(&calls->counters, call->site) & call->caller_regs.known;
+    return is_counted || habit->root == hash_root(stack) ? LIKELY : NO_REASON;
+}
+
+/* Returns whether the stack shows a call. */
+static bool discover(struct sampled_calls *calls, size_t trigger, const struct habit *habit,
+                     const struct seen_stack *seen)
 {
     const struct event *event = seen->event;
     const struct raw_stack *stack = event->raw_stack;
@@ -201,30 +291,55 @@ static void discover(struct sampled_calls *calls, size_t trigger, const struct s
                 !frame_is_of(function, stack, at))
                 continue;
             struct call *call = must_calloc(1, sizeof *call);
-            struct span span =
-                span_begin_sampled(calls->host->triggers, trigger, event->pid, event->tid,
-                                   seen->since_ns - margin_ns(calls), seen->since_ns);
-            *call = (struct call){.span = span,
+            const struct frame *caller = &stack->frames[MIN(at + 1, stack->depth - 1)];
+            *call = (struct call){.pid = event->pid,
+                                  .tid = event->tid,
                                   .function = function,
+                                  .site = hash_frames(caller, 1),
                                   .cfa = stack->frames[at].cfa,
                                   .caller_address = caller_address(stack, at),
-                                  .caller_regs = recover(calls, seen, at)};
+                                  .caller_regs = recover(calls, seen, at),
+                                  .first_ns = seen->since_ns};
+            call->reason = find_reason(calls, call, habit, stack, at);
             map_set_pointer(&calls->calls, call_key(trigger, event->tid), call);
-            see(call, seen, at);
-            return;
+            see(calls, call, seen, at);
+            return true;
         }
     }
+    return false;
+}
+
+static void see_no_call(struct sampled_calls *calls, size_t trigger, struct habit *habit,
+                        const struct seen_stack *seen)
+{
+    bool is_whole = seen->event->raw_stack->complete;
+    if (!seen->copy)
+        remember_sleep(habit, seen->event->raw_stack);
+    if (is_whole || !seen->copy || seen->copy->size + sizeof(uint64_t) <= calls->stack_size)
+        habit->cut_since_ns = 0;
+    else if (!habit->cut_since_ns)
+        habit->cut_since_ns = seen->since_ns;
+    else if (seen->since_ns - habit->cut_since_ns >= limit_ns(calls, trigger))
+        source_note(calls->host,
+                    "a thread ran for long with a stack of over %s, so a slow call of %s further "
+                    "out may have been missed",
+                    format_size(calls->stack_size).text, name_of(calls, trigger));
 }
 
 static void take_stack(struct sampled_calls *calls, const struct seen_stack *seen)
 {
     for (size_t i = 0; i < calls->functions.list->count; i++) {
-        struct call *call = map_pointer(&calls->calls, call_key(i, seen->event->tid));
+        uint64_t key = call_key(i, seen->event->tid);
+        struct call *call = map_pointer(&calls->calls, key);
         if (!calls->functions.queries[i].name || (call && follow(calls, call, seen)))
             continue;
         if (call)
             end_call(calls, call, MAX(seen->since_ns, call->last_ns));
-        discover(calls, i, seen);
+        struct habit *habit = map_object(&calls->habits, key, sizeof *habit);
+        if (discover(calls, i, habit, seen))
+            habit->cut_since_ns = 0;
+        else
+            see_no_call(calls, i, habit, seen);
     }
 }
 
@@ -243,16 +358,31 @@ void sampled_calls_observe(void *context, const struct event *event)
                    &(struct seen_stack){event, tasks_find(calls->tasks, event->tid)->since_ns,
                                         &unknown, NULL});
     for (size_t i = 0; event->type == EVENT_STATE && i < calls->functions.list->count; i++) {
-        struct call *call = map_pointer(&calls->calls, call_key(i, event->tid));
+        uint64_t key = call_key(i, event->tid);
+        if (event->state.state == THREAD_GONE) {
+            free(map_pointer(&calls->habits, key));
+            map_remove(&calls->habits, key);
+        }
+        struct call *call = map_pointer(&calls->calls, key);
         if (!call)
             continue;
         if (call->is_waiting)
             prove_live(call, event->time_ns, NULL);
+        if (!call->reason)
+            span_cut(&call->span, event->time_ns);
         call->is_waiting = false;
         call->has_unseen_sleep |= event->state.state == THREAD_BLOCKED;
         if (event->state.state == THREAD_GONE)
             end_call(calls, call, event->time_ns);
     }
+}
+
+bool sampled_calls_has_thread(const struct sampled_calls *calls, pid_t tid)
+{
+    for (size_t i = 0; i < calls->functions.list->count; i++)
+        if (map_pointer(&calls->calls, call_key(i, tid)))
+            return true;
+    return false;
 }
 
 void sampled_calls_tick(struct sampled_calls *calls, uint64_t now_ns)

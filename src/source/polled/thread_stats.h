@@ -7,6 +7,7 @@
 struct thread_stats {
     struct procfs_task task;
     struct schedstat counters;
+    pid_t inner_tid;              /* In its own PID namespace. */
     uint64_t sleeps, preemptions; /* Voluntary and involuntary context switches. */
 };
 

@@ -1,10 +1,13 @@
-#include "source/ptrace/caller_regs.h"
+#include "source/polled/caller_regs.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
-/* rbx, rbp and r12 to r15. */
-static const uint8_t preserved[] = {3, 6, 12, 13, 14, 15};
+#ifdef __x86_64__
+static const uint8_t preserved[] = {3, 6, 12, 13, 14, 15}; /* rbx, rbp and r12 to r15. */
+#else
+static const uint8_t preserved[] = {19, 20, 21, 22, 23, 24, 25, 26, 27, 28};
+#endif
 
 struct cfi_file {
     struct module *module;
@@ -64,16 +67,16 @@ struct regs caller_regs_recover(struct caller_regs *cache, const struct frame *f
     return found;
 }
 
-bool caller_regs_merge(struct regs *known, const struct regs *seen)
+uint64_t caller_regs_merge(struct regs *known, const struct regs *seen)
 {
-    for (unsigned reg = 0; reg < MAX_REGS; reg++) {
-        if (!regs_has(seen, reg))
-            continue;
-        if (regs_has(known, reg) && known->value[reg] != seen->value[reg])
-            return false;
-        regs_set(known, reg, seen->value[reg]);
-    }
-    return true;
+    uint64_t differing = 0;
+    for (unsigned reg = 0; reg < MAX_REGS; reg++)
+        if (regs_has(seen, reg) && regs_has(known, reg) && known->value[reg] != seen->value[reg])
+            differing |= UINT64_C(1) << reg;
+    for (unsigned reg = 0; !differing && reg < MAX_REGS; reg++)
+        if (regs_has(seen, reg))
+            regs_set(known, reg, seen->value[reg]);
+    return differing;
 }
 
 void caller_regs_free(struct caller_regs *cache)

@@ -1,4 +1,4 @@
-#include "source/ptrace/schedule.h"
+#include "source/polled/schedule.h"
 
 #include "base/units.h"
 
@@ -88,6 +88,7 @@ struct interval schedule_advance(struct schedule *schedule, const struct thread_
     }
     struct interval interval = {
         .running_ns = shares.running_ns,
+        .has_slept = has_slept,
         .is_computing =
             is_on_cpu || (stats->task.state == 'R' &&
                           (!has_slept || stats->preemptions > schedule->last.preemptions)),

@@ -1,0 +1,88 @@
+/* Watches for the calls after which a signal or a system call of ours could harm the program, and
+ * stops sampling before they are made. */
+#include <errno.h>
+#include <stdarg.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "timer/timer.h"
+
+#ifndef PR_SET_SYSCALL_USER_DISPATCH
+#define PR_SET_SYSCALL_USER_DISPATCH 59
+#endif
+
+#define LARGEST_ERRNO 4095
+
+static void before(long number, long first, long second)
+{
+    int option = (int)first;
+    if (number == SYS_seccomp ||
+        (number == SYS_prctl && (option == PR_SET_SECCOMP || option == PR_SET_TSC ||
+                                 option == PR_SET_SYSCALL_USER_DISPATCH)))
+        threads_stop(TIMER_SANDBOX);
+    else if (number == SYS_rt_sigaction && option == TIMER_SIGNAL && second)
+        threads_stop(TIMER_SIGNAL_TAKEN);
+    else if (number == SYS_sigaltstack)
+        threads_change_signal_stack((const stack_t *)first);
+}
+
+static long with_errno(long result)
+{
+    if ((unsigned long)result < (unsigned long)-LARGEST_ERRNO)
+        return result;
+    errno = (int)-result;
+    return -1;
+}
+
+/* io_uring does the kernel's deferred work inside its wait, so there the timer's signal can be
+ * raised early, and end the wait with EINTR. */
+static __attribute__((noinline)) long enter_io_uring(long a, long b, long c, long d, long e, long f)
+{
+    const uint64_t ours = UINT64_C(1) << (TIMER_SIGNAL - 1);
+    uint64_t mask;
+    RAW(SYS_rt_sigprocmask, SIG_BLOCK, &ours, &mask, sizeof ours);
+    long result = raw_syscall(SYS_io_uring_enter, a, b, c, d, e, f);
+    RAW(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof ours);
+    return with_errno(result);
+}
+
+/* The C library's function, which takes its arguments as any other does. */
+static long (*_Atomic next_syscall)(long number, long a, long b, long c, long d, long e, long f);
+
+/* <unistd.h> declares it with "...", which would rule out the tail call. */
+EXPORTED long wrap_syscall(long number, long a, long b, long c, long d, long e,
+                           long f) __asm__("syscall");
+
+long wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    before(number, a, b);
+    if (number == SYS_io_uring_enter && c && timer_status.ring && !timer_status.process_obstacle)
+        return enter_io_uring(a, b, c, d, e, f);
+    /* It is found by the constructor, since dlsym() can call an allocator that calls this. */
+    if (!next_syscall)
+        return with_errno(raw_syscall(number, a, b, c, d, e, f));
+    return next_syscall(number, a, b, c, d, e, f);
+}
+
+__attribute__((constructor)) static void find_syscall(void)
+{
+    next_syscall = (__typeof__(wrap_syscall) *)dlsym(RTLD_NEXT, "syscall");
+}
+
+EXPORTED int prctl(int option, ...)
+{
+    va_list list;
+    long arguments[4];
+    va_start(list, option);
+    for (int i = 0; i < 4; i++)
+        arguments[i] = va_arg(list, long);
+    va_end(list);
+    return (int)wrap_syscall(SYS_prctl, option, arguments[0], arguments[1], arguments[2],
+                             arguments[3], 0);
+}
+
+EXPORTED int sigaltstack(const stack_t *stack, stack_t *previous)
+{
+    return (int)wrap_syscall(SYS_sigaltstack, (long)stack, (long)previous, 0, 0, 0, 0);
+}

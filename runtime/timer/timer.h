@@ -1,0 +1,84 @@
+/* The library that the timer sampler preloads. Each thread gets a timer on its own CPU clock, whose
+ * signal handler copies the registers and the stack into a ring: see source/timer/layout.h.
+ *
+ * The program must behave as it does without us:
+ * - The kernel raises a CPU timer's signal on the way back to user space, so it cuts no call short.
+ * - The signal is one that glibc keeps for itself. A program cannot handle, block or wait for it.
+ * - The handler runs on a stack of ours, so a fibre's or a goroutine's needs no room to spare.
+ * - The library opens no lasting descriptor, starts no thread, and takes its variables out of the
+ *   environment. It puts them back only for a program that will load it without complaint.
+ * - Where that is not enough, as in a sandbox, it stops sampling and leaves the reason. */
+#pragma once
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "source/timer/layout.h"
+
+/* SIGSETXID, with which glibc makes every thread change its user. Its handler ignores timers. */
+#define TIMER_SIGNAL 33
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/* The function that ours stands in front of. */
+#define NEXT(name)                                              \
+    ({                                                          \
+        static __typeof__(name) *_Atomic next;                  \
+        if (!next)                                              \
+            next = (__typeof__(name) *)dlsym(RTLD_NEXT, #name); \
+        next;                                                   \
+    })
+
+/* --- start.c --- */
+
+extern struct timer_status timer_status;
+
+extern struct timer_launch {
+    uint64_t settings[TIMER_SETTING_END];
+    char variable[PATH_MAX + 256]; /* The whole NAME=VALUE. */
+    const char *library;           /* Points into it. NULL if no recorder has preloaded us. */
+} launch;
+
+/* The constructor. Another library's may start a thread first, so it can be called earlier. */
+void start_once(void);
+
+/* --- handler.c --- */
+
+/* What the handler knows of its thread. It gets this from the timer, and not from thread-local
+ * storage, since some runtimes use the thread pointer for their own ends. */
+struct sampled_thread {
+    pid_t tid;
+    uintptr_t stack_bottom, stack_top; /* All between them can be read. */
+};
+
+/* Makes the ring. False if there is no room. */
+bool handler_open(void);
+
+/* Puts our handler in front of glibc's, unless it is there. */
+void handler_install(void);
+
+/* A system call that touches neither errno nor our own wrapper. Gives -errno on failure. */
+long raw_syscall(long number, long a, long b, long c, long d, long e, long f);
+
+#define RAW(number, a, b, c, d) \
+    raw_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), 0, 0)
+
+/* --- threads.c --- */
+
+/* Samples this thread, which must be the main one, and all later ones, in forked children too. */
+void threads_start(void);
+
+/* Ends the sampling of the whole process. Afterwards the library makes no system call. */
+void threads_stop(enum timer_obstacle obstacle);
+
+/* Must be called before this thread's signal stack is changed. */
+void threads_change_signal_stack(const stack_t *stack);
+
+/* --- exec.c --- */
+
+/* Finds the functions that it wraps, which cannot be done safely after vfork(). */
+void exec_prepare(void);

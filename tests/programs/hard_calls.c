@@ -1,0 +1,82 @@
+/* hard_calls MODE: makes calls of handle() that are hard to time from stacks. Prints the length of
+ * the longest, and how many took over 100 ms. */
+#include <pthread.h>
+
+#include "workload.h"
+
+#define LONG_SECONDS 0.15
+#define IDLE_THREADS 1000
+
+static uint64_t longest_ns;
+static int long_calls, requests_left = 300;
+
+FRAME void with_large_frame(double seconds, bool waits)
+{
+    volatile char buffer[65536];
+    buffer[0] = 0;
+    if (waits)
+        nap(seconds);
+    else
+        spin(seconds);
+    buffer[1] = buffer[0];
+}
+
+FRAME void handle(double seconds, bool waits)
+{
+    uint64_t start = now_ns(CLOCK_MONOTONIC);
+    with_large_frame(seconds, waits);
+    uint64_t length = now_ns(CLOCK_MONOTONIC) - start;
+    longest_ns = length > longest_ns ? length : longest_ns;
+    long_calls += length > 100000000;
+}
+
+FRAME bool next_request(void)
+{
+    return requests_left--;
+}
+
+/* Nothing in its registers or on its stack tells one call from the next. */
+FRAME void short_calls(bool waits)
+{
+    while (next_request())
+        handle(0.001, waits);
+}
+
+FRAME void spikes(void)
+{
+    for (int i = 0; i < 20; i++) {
+        handle(i % 10 == 9 ? LONG_SECONDS : 0.0005, i > 10);
+        nap(0.005);
+    }
+}
+
+static void *idle(void *unused)
+{
+    for (;;)
+        pause();
+    return unused;
+}
+
+static void start_idle_threads(void)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 1 << 17);
+    for (int i = 0; i < IDLE_THREADS; i++)
+        pthread_create(&thread, &attributes, idle, NULL);
+    nap(0.4);
+}
+
+int main(int argc, char **argv)
+{
+    const char *mode = argv[argc - 1];
+    if (strcmp(mode, "crowd") == 0)
+        start_idle_threads();
+    if (strncmp(mode, "short", 5) == 0)
+        short_calls(strcmp(mode, "short_waits") == 0);
+    else
+        spikes();
+    TELL("{\"longest\": %" PRIu64 ", \"long_calls\": %d}", longest_ns, long_calls);
+    return 0;
+}
