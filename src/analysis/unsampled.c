@@ -16,6 +16,7 @@ struct coverage {
 struct thread_coverage {
     struct coverage coverage;
     uint64_t last_ran_ns;
+    bool lives_on; /* Past the range's end. */
 };
 
 struct unsampled {
@@ -122,6 +123,8 @@ static void add_sample(struct unsampled *unsampled, const struct event *sample)
 
 void unsampled_add(struct unsampled *unsampled, const struct event *event)
 {
+    if (event->type == EVENT_STATE && event->open_end)
+        vec_at(&unsampled->threads, event->thread)->lives_on = true;
     if (event->type == EVENT_STATE && event->state.state == THREAD_RUNNING)
         add_running(unsampled, event);
     else if (event->type == EVENT_SAMPLE && event->sample.cpu_ns && event->thread)
@@ -142,20 +145,28 @@ static double missing_ns(struct coverage coverage)
     return (double)coverage.running_ns - (double)coverage.sampled_ns;
 }
 
+/* What a thread has counted towards its next sample is lost if it ends, and pending if it does not.
+ */
 static void apportion(const struct unsampled *unsampled, uint64_t period_ns,
-                      struct shortfall *remainders, struct shortfall *rest)
+                      struct shortfall *remainders, struct shortfall *pending,
+                      struct shortfall *rest)
 {
     vec_each (thread, &unsampled->threads) {
         double part_ns =
             MIN(missing_ns(thread->coverage), (double)(thread->coverage.running_ns % period_ns));
-        remainders->by_stretch_ns[stretch_at(unsampled, thread->last_ran_ns)] += part_ns;
-        remainders->total_ns += part_ns;
+        struct shortfall *into = thread->lives_on ? pending : remainders;
+        if (thread->lives_on && rest->cause == pending->cause)
+            continue;
+        into->by_stretch_ns[stretch_at(unsampled, thread->last_ran_ns)] += part_ns;
+        into->total_ns += part_ns;
     }
     remainders->total_ns = MAX(remainders->total_ns, 0);
-    rest->total_ns = missing_ns(unsampled->whole) - remainders->total_ns;
+    pending->total_ns = MAX(pending->total_ns, 0);
+    rest->total_ns = missing_ns(unsampled->whole) - remainders->total_ns - pending->total_ns;
     for (size_t i = 0; i < UNSAMPLED_STRETCHES; i++)
-        rest->by_stretch_ns[i] =
-            missing_ns(unsampled->stretches[i]) - MAX(remainders->by_stretch_ns[i], 0);
+        rest->by_stretch_ns[i] = missing_ns(unsampled->stretches[i]) -
+                                 MAX(remainders->by_stretch_ns[i], 0) -
+                                 MAX(pending->by_stretch_ns[i], 0);
 }
 
 static void absorb(struct shortfall *into, struct shortfall *from)
@@ -232,8 +243,9 @@ struct event_list unsampled_losses(const struct unsampled *unsampled,
         {.cause = UNSAMPLED_SHORT_THREADS},
         {.cause =
              info->samples_kernel || unsampled->has_losses ? UNSAMPLED_OTHER : UNSAMPLED_KERNEL},
+        {.cause = UNSAMPLED_OTHER},
     };
-    apportion(unsampled, period_ns, &parts[0], &parts[1]);
+    apportion(unsampled, period_ns, &parts[0], &parts[2], &parts[1]);
     settle(&parts[0], &parts[1], unsampled, period_ns);
     for (struct shortfall *part = parts; part < parts + COUNT_OF(parts); part++) {
         if (!stands_out(part, unsampled, period_ns))

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "code/elf/debug_file.h"
 #include "code/runtimes/runtime.h"
 #include "code/symbols/elf_symbols.h"
 #include "code/symbols/kernel_symbols.h"
@@ -15,6 +16,7 @@ static void read_headers(struct module *module, Elf *elf)
     size_t count;
     if (!gelf_getehdr(elf, &header) || elf_getphdrnum(elf, &count) < 0)
         return;
+    module->machine = header.e_machine;
     module->entry = header.e_entry;
     for (const struct runtime_type *const *type = runtime_types; *type; type++)
         if (!module->recognised_by && (*type)->recognises_file && (*type)->recognises_file(elf))
@@ -34,6 +36,8 @@ struct module *module_new(const char *path, int fd)
     module->path = must_strdup(path);
     module->fd = fd;
     module->references = 1;
+    module->debug_fd = -1;
+    pthread_mutex_init(&module->debug_lock, NULL);
     pthread_mutex_init(&module->symbols_lock, NULL);
     struct stat status;
     if (fd >= 0 && fstat(fd, &status) == 0) {
@@ -80,6 +84,8 @@ void module_release(struct module *module)
     root_folder_release(module->root);
     symbols_free(module->symbols);
     pthread_mutex_destroy(&module->symbols_lock);
+    pthread_mutex_destroy(&module->debug_lock);
+    file_close(&module->debug_fd);
     file_close(&module->fd);
     vec_free(&module->segments);
     free(module->path);
@@ -124,8 +130,7 @@ enum call_kind module_call_before(const struct module *module, const struct arch
     return arch->call_before(code, return_address, target);
 }
 
-/* Copying over a file keeps its inode, so the descriptor then leads to another program. */
-static bool holds_the_same_build(const struct module *module)
+bool module_holds_the_same_build(const struct module *module)
 {
     if (module_file_is_unchanged(module))
         return true;
@@ -136,22 +141,85 @@ static bool holds_the_same_build(const struct module *module)
     return build_id[0] && strcmp(build_id, module->build_id) == 0;
 }
 
-static struct symbols *load_symbols(struct module *module)
+int module_debug_fd(struct module *module)
 {
-    if (module->is_kernel)
-        return kernel_symbols_load("/proc/kallsyms");
-    int fd = holds_the_same_build(module) ? module->fd : -1;
-    struct symbols *symbols = elf_symbols_load(fd, module->path, module->root);
-    root_folder_release(module->root);
-    module->root = NULL;
-    return symbols;
+    pthread_mutex_lock(&module->debug_lock);
+    if (!module->has_sought_debug_file) {
+        Elf *elf = elf_open(module_holds_the_same_build(module) ? module->fd : -1);
+        if (elf && !elf_section(elf, ".debug_info", &(GElf_Shdr){0}))
+            module->debug_fd = debug_file_open(elf, module->path, module->root);
+        elf_end(elf);
+        root_folder_release(module->root);
+        module->root = NULL;
+        module->has_sought_debug_file = true;
+    }
+    pthread_mutex_unlock(&module->debug_lock);
+    return module->debug_fd;
+}
+
+/* The caller holds the lock. */
+static void load_symbols(struct module *module)
+{
+    if (module->symbols)
+        return;
+    if (module->is_kernel) {
+        module->symbols = kernel_symbols_load("/proc/kallsyms");
+        return;
+    }
+    int fd = module_holds_the_same_build(module) ? module->fd : -1;
+    module->symbols = elf_symbols_load(fd, module_debug_fd(module));
+    module->symbols_memory = symbols_memory(module->symbols);
 }
 
 const struct symbols *module_symbols(struct module *module)
 {
     pthread_mutex_lock(&module->symbols_lock);
-    if (!module->symbols)
-        module->symbols = load_symbols(module);
+    load_symbols(module);
+    module->are_symbols_pinned = true;
+    module->symbols_memory = 0;
     pthread_mutex_unlock(&module->symbols_lock);
     return module->symbols;
+}
+
+const struct symbols *module_borrow_symbols(struct module *module)
+{
+    pthread_mutex_lock(&module->symbols_lock);
+    load_symbols(module);
+    module->symbols_borrowers++;
+    pthread_mutex_unlock(&module->symbols_lock);
+    return module->symbols;
+}
+
+/* The caller holds the lock. Names that could not be read again are kept. */
+static void drop_symbols_if_over_budget(struct module *module)
+{
+    if (module->is_over_budget && module->symbols && !module->are_symbols_pinned &&
+        !module->symbols_borrowers && module_file_is_unchanged(module)) {
+        symbols_free(module->symbols);
+        module->symbols = NULL;
+    }
+}
+
+void module_return_symbols(struct module *module)
+{
+    pthread_mutex_lock(&module->symbols_lock);
+    module->symbols_borrowers--;
+    drop_symbols_if_over_budget(module);
+    pthread_mutex_unlock(&module->symbols_lock);
+}
+
+size_t module_memory(const struct module *module)
+{
+    return module->symbols_memory + (module->cfi ? cfi_memory(module->cfi) : 0);
+}
+
+void module_set_over_budget(struct module *module, bool is_over)
+{
+    module->is_over_budget = is_over;
+    if (is_over && module->cfi)
+        cfi_trim(module->cfi);
+    if (is_over && pthread_mutex_trylock(&module->symbols_lock) == 0) {
+        drop_symbols_if_over_budget(module);
+        pthread_mutex_unlock(&module->symbols_lock);
+    }
 }

@@ -30,18 +30,28 @@ struct module {
     bool is_generated;       /* Its names came from a runtime, and are not mangled. */
     struct runtime *runtime; /* Owned. If set, this has the names in place of `symbols`. */
     const struct runtime_type *recognised_by; /* The runtime whose file this is, or NULL. */
-    struct root_folder *root; /* Where its debug file may be. Released once symbols are loaded. */
+    struct root_folder *root; /* Where its debug file may be. Released once that is sought. */
     struct trampoline_map *trampolines; /* Set if it is the call tracer's trampolines. */
     off_t file_size;
     struct timespec file_time;
     char build_id[BUILD_ID_TEXT_SIZE];
+    uint16_t machine; /* ELF's number for it; 0 if the file is no ELF file. */
     uint64_t entry;
     VEC(struct segment) segments; /* The executable ones. */
 
     atomic_uint references;
     struct cfi *_Atomic cfi;
+
+    pthread_mutex_t debug_lock;
+    bool has_sought_debug_file;
+    int debug_fd;
+
     pthread_mutex_t symbols_lock;
     struct symbols *symbols;
+    bool are_symbols_pinned;
+    unsigned symbols_borrowers;
+    atomic_size_t symbols_memory; /* Of those that may be dropped, even while they are. */
+    atomic_bool is_over_budget;
 };
 
 /* Takes the descriptor. */
@@ -57,6 +67,12 @@ void module_release(struct module *module);
 /* False if there is no file, or it has been written to since it was opened. */
 bool module_file_is_unchanged(const struct module *module);
 
+/* Copying over a file keeps its inode, so the descriptor then leads to another program. */
+bool module_holds_the_same_build(const struct module *module);
+
+/* Its separate debug file, which is sought on first use and stays the module's; or -1. */
+int module_debug_fd(struct module *module);
+
 /* The address that the file gives to the start of a mapping of these bytes. */
 uint64_t module_address_of(const struct module *module, uint64_t file_offset, uint64_t size);
 
@@ -71,12 +87,22 @@ enum call_kind module_call_before(const struct module *module, const struct arch
 static inline struct cfi *module_cfi(struct module *module, const struct arch *arch)
 {
     if (!module->cfi) {
-        struct cfi *made = cfi_new(module->fd, arch), *none = NULL;
+        struct cfi *made = cfi_new(module, arch), *none = NULL;
         if (!atomic_compare_exchange_strong(&module->cfi, &none, made))
             cfi_free(made);
     }
     return module->cfi;
 }
 
-/* Loaded on first use, which can take a while. For any thread. */
+/* Loaded on first use, which can take a while, and kept as long as the module. For any thread. */
 const struct symbols *module_symbols(struct module *module);
+
+/* The same, but they may be dropped once they are returned, and are then loaded again. */
+const struct symbols *module_borrow_symbols(struct module *module);
+void module_return_symbols(struct module *module);
+
+/* About how much its symbols and CFI take that could be dropped. */
+size_t module_memory(const struct module *module);
+
+/* While a module is over its cache's budget, those are dropped after use. This never waits. */
+void module_set_over_budget(struct module *module, bool is_over);

@@ -48,6 +48,8 @@ static void walk_native(struct unwound_stack *stack)
     if (capture->regs) {
         stack->complete = unwind(capture->arch, stack->space, capture->regs, capture->copy, frames);
         stack->unwound_count = frames->count - chain_count;
+        if (!stack->complete && stack->unwound_count && capture->is_copy_short)
+            vec_last(frames)->cfa = 0; /* A higher limit would not have helped. */
         stack->complete |= ends_in_kernel && !stack->unwound_count && capture->may_lack_user_stack;
     } else if (ends_in_kernel) {
         stack->complete = !stack->space->count; /* A kernel thread has no mappings. */

@@ -15,6 +15,7 @@ struct stack_capture {
      * or neither. */
     const struct regs *regs;
     const struct stack_copy *copy;
+    bool is_copy_short;       /* It ends at a page that could not be read, and not at its limit. */
     bool may_lack_user_stack; /* It is inside exec, late in exit, or a kernel thread. */
 
     /* The rest comes only from perf. */

@@ -1,4 +1,5 @@
 /* The input of flame graph tools: a line for each stack, root first, and its number of samples.
+ * Samples of cycles differ in period, so they are counted in samples of the mean period.
  * Samples that do not stand for time can differ greatly in weight, so those give their weight.
  * Waits give microseconds, and calls nanoseconds. Scripts rely on the order, which is that of each
  * stack's first sample, and on there being no line for samples that have no stack. */
@@ -28,7 +29,12 @@ static uint64_t value_of(const struct merged *merged, struct amount amount)
 {
     if (merged->measure == MEASURE_WAITS)
         return (amount.cost + MICROSECOND / 2) / MICROSECOND;
-    return merged->measure == MEASURE_SAMPLES && merged->is_timed ? amount.count : amount.cost;
+    if (merged->measure != MEASURE_SAMPLES || !merged->is_timed)
+        return amount.cost;
+    if (!strstr(merged->event, "cycles"))
+        return amount.count;
+    uint64_t mean_ns = MAX(merged->total.cost / MAX(merged->total.count, 1), 1);
+    return (amount.cost + mean_ns / 2) / mean_ns;
 }
 
 void export_folded(const struct merged *merged, FILE *out)

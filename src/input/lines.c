@@ -61,16 +61,27 @@ static struct debug_lines *open_module(const struct input *input, const struct m
     struct debug_lines *debug = NULL;
     if (input->symfs)
         debug = open_at(must_format("%s/%s", input->symfs, module->path), &id);
-    if (!id.text[0])
-        return debug;
     if (!debug && input->symfs)
         debug = open_at(must_format("%s/%s", input->symfs, path_base(module->path)), &id);
+    if (!id.text[0])
+        return debug;
     if (!debug && module->path[0] == '/')
         debug = open_at(must_strdup(module->path), &id);
     debug = debug ?: debug_lines_open(debug_file_open_by_id(id.text));
     return debug
                ?: open_own_or_separate(
                       keep_if_built_as(build_id_cache_open(input, &id, "elf"), &id), module->path);
+}
+
+/* A package from another build does no harm, since each unit is found by its own id. */
+static void add_packages(struct debug_lines *debug, const char *symfs, const char *path)
+{
+    const char *const places[][2] = {{symfs, path}, {symfs, path_base(path)}, {"", path}};
+    for (size_t i = symfs ? 0 : 2; i < COUNT_OF(places); i++) {
+        char *package = must_format("%s/%s.dwp", places[i][0], places[i][1]);
+        debug_lines_add_package(debug, file_open_regular(package));
+        free(package);
+    }
 }
 
 static uint32_t add_line(struct catalog *catalog, const struct debug_frame *frame, bool is_inlined)
@@ -120,8 +131,9 @@ static uint32_t locate(void *context, uint32_t stack, uint32_t function, uint64_
     const struct module_name *name = &catalog->modules.items[id];
     struct module_lines *module = vec_at(&lines->modules, id);
     /* The kernel's addresses are not those of its file. */
-    if (!module->is_sought && id && !name->is_kernel)
-        module->debug = open_module(lines->input, name);
+    if (!module->is_sought && id && !name->is_kernel &&
+        (module->debug = open_module(lines->input, name)))
+        add_packages(module->debug, lines->input->symfs, name->path);
     module->is_sought = true;
     if (!module->debug)
         return catalog_stack(catalog, stack, function);
@@ -152,6 +164,11 @@ void lines_warn(const struct lines *lines)
     for (size_t id = 0; id < lines->modules.count; id++) {
         const struct module_name *name = &lines->input->catalog->modules.items[id];
         const struct module_lines *module = &lines->modules.items[id];
+        if (module->debug && debug_lines_lack_split_units(module->debug))
+            input_warn(lines->input,
+                       "no inlined calls for some of %.80s: its split DWARF is not here; put its "
+                       ".dwp file beside it, or its .dwo files where the compiler left them",
+                       path_base(name->path));
         if (!module->is_sought || module->debug || name->is_kernel || name->path[0] != '/')
             continue;
         lacks_id |= !name->build_id[0];

@@ -5,6 +5,7 @@ With $REARVIEW_SYSROOT set, the build under test is itself for aarch64, and is e
 
 import os
 import re
+import struct
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -105,10 +106,27 @@ def test_code_with_no_cfi(programs):
 
 def test_a_blocked_thread_gives_only_sp_and_pc(programs):
     stops = by_label(stops_of(programs[0], SP_AND_PC))
-    for label in "saver", "alloca", "saver-from-handler":
+    for label in "saver", "alloca", "saver-from-handler", "leaf":
         assert (stops[label].ours, stops[label].complete) == (stops[label].glibc, True)
-    # Its return address is only in x30.
-    assert (stops["leaf"].ours, stops["leaf"].complete) == (stops["leaf"].glibc[:1], False)
+    # Its return address is only in x30, and no call names its caller.
+    callback = stops["through-libc"]
+    assert (callback.ours, callback.complete) == (callback.glibc[:1], False)
+
+
+def test_signatures_reach_down_to_the_kernels_size_of_addresses(tmp_path):
+    """With 39 bits, as on Android and Raspberry Pi OS, a signature has bits 39 to 54."""
+    lines = tool(*QEMU, compile_for_arm(tmp_path / "program", "-DWITH_CFI")).splitlines()
+    at = lines.index(next(line for line in lines if line.startswith("backtrace saver ")))
+    returns = [int(pc, 16) for pc in lines[at].split()[3:]]
+    modules = [line for line in lines[:at] if line.startswith("module ")]
+    assert max(int(line.split()[2], 16) for line in modules) < 1 << 39
+    signed = lines[at - 1]
+    for pc in returns:
+        signed = signed.replace(
+            struct.pack("<Q", pc).hex(), struct.pack("<Q", pc | 0x5555 << 39).hex()
+        )
+    plain, found = replay([*modules, lines[at - 1], signed])
+    assert signed != lines[at - 1] and plain.startswith("complete") and found == plain
 
 
 @pytest.mark.parametrize("flags", [(), ("-no-pie", "-Wl,-z,force-bti,-z,pac-plt")])

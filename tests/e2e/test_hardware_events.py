@@ -6,8 +6,8 @@ import platform
 
 import pytest
 
-from harness import as_root, caught, has_calls, retried
-from harness.kernel import run_perf, with_files
+from harness import as_root, caught, has_calls, retried, retried_from
+from harness.kernel import run_perf, with_file, with_files
 
 pytestmark = as_root
 
@@ -89,13 +89,39 @@ def test_the_most_precision_and_a_weak_group(rv):
     assert kinds == [(1, 2, 0), *((config, 0, 0) for config in range(1, 6))]
 
 
-def test_each_kind_of_core_counts_on_its_own_cpus(rv):
+@retried_from(0.4)
+def test_cycles_are_weighed_by_each_samples_period(rv, seconds):
+    command = "-e", "cycles", "--stack-size", 0, "--", rv.program("shares"), seconds
+    recording = rv.record(*command, **machine(rv, MOCK_ADAPTS="1"))
+    recording.require_no_loss()
+    periods = [sample["weight"] for sample in recording.samples]
+    assert max(periods) > 20 * min(periods)
+    told, folded = recording.recorder.told, recording.export("folded").decode().splitlines()
+    total = sum(int(line.split()[-1]) for line in folded)
+    for name, share in ("larger_share", 0.75), ("smaller_share", 0.25):
+        assert recording.function(name)["total_ns"] == pytest.approx(told[name], rel=0.2)
+        own = sum(int(line.split()[-1]) for line in folded if name in line)
+        assert own / total == pytest.approx(share, abs=0.05)
+
+
+def test_the_default_rate_stays_below_the_kernels_limit(rv):
+    limit = rv.folder / "limit"
+    limit.write_text("500\n")
+    under = with_file(rv, "/proc/sys/kernel/perf_event_max_sample_rate", limit)
+    recording = rv.record("--", "true", under=under)
+    assert recording.report["sample_hz"] == 250
+    assert "perf_event_max_sample_rate" in recording.recorder.stderr
+
+
+@pytest.mark.parametrize("takes_types", [True, False])
+def test_each_kind_of_core_counts_on_its_own_cpus(rv, takes_types):
     first, *others = sorted(os.sched_getaffinity(0))
     last = others[-1] if others else first + 1
     pmus = {"cpu_core/type": 4, "cpu_core/cpus": first, "cpu_atom/type": 10, "cpu_atom/cpus": last}
-    rv.record("-F", 777, "-e", "instructions", "--", "true", **machine(rv, pmus))
+    kernel = machine(rv, pmus, **({} if takes_types else {"MOCK_NO_TYPE": "1"}))
+    rv.record("-F", 777, "-e", "instructions", "--", "true", **kernel)
     places = {(kind["config"], kind["cpu"]) for kind in opened(rv)}
-    assert places == {(4 << 32 | 1, first), (10 << 32 | 1, last)}
+    assert places == {(takes_types * 4 << 32 | 1, first), (takes_types * 10 << 32 | 1, last)}
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,14 @@ def attach(rv, target, *options):
     return recorder.finish()
 
 
+@pytest.mark.parametrize("style", ["sysv", "file"])
+@retried_from(0.08)
+def test_code_in_shared_memory_or_a_mapped_file(rv, seconds, style):
+    recording = rv.record("--", rv.program("jit"), seconds, style)
+    check_phases(recording, recording.recorder.told, first="first", third="third")
+    assert "cannot open" not in recording.recorder.stderr
+
+
 @as_each_user
 @pytest.mark.parametrize("style", ["map", "rewrite"])
 @retried_from(0.15)

@@ -72,6 +72,34 @@ def test_each_kind_of_dwarf(rv, seconds, flags):
 
 
 @retried
+def test_dwarf_compressed_with_zstd(rv, seconds):
+    program = rv.copy(rv.program("inlined", *WITH_ID))
+    tool("objcopy", "--compress-debug-sections=zstd", program)
+    record(rv, seconds, program)
+    check_lines(rv)
+
+
+@pytest.mark.parametrize(("version", "packer"), [("-gdwarf-4", "dwp"), ("-gdwarf-5", "llvm-dwp")])
+@retried
+def test_split_dwarf_in_a_package(rv, seconds, version, packer):
+    """Another unit comes first, so that the program's lies further on in every section."""
+    (rv.folder / "first.cc").write_text('const char *first(int n) { return n ? "a" : "b"; }')
+    compiler = "g++" if packer == "dwp" else "clang++"
+    flags = "-O2", "-w", version, "-gsplit-dwarf", "-fno-optimize-sibling-calls"
+    rv.spawn(compiler, *flags, "-Dnoipa=noinline", "-c", "first.cc", SOURCE).wait(0)
+    rv.spawn("g++", *WITH_ID, "first.o", "inlined.o", "-o", "program").wait(0)
+    record(rv, seconds, rv.folder / "program")
+    expected = events(rv)
+    assert any(GRIND in event.get("stack", []) for event in expected)
+    rv.spawn(packer, "first.dwo", "inlined.dwo", "-o", "packed").wait(0)
+    for path in rv.folder.glob("*.dwo"):
+        path.unlink()
+    assert "split DWARF is not here" in export(rv, "--format", "jsonl").stderr
+    (rv.folder / "packed").rename(rv.folder / "program.dwp")
+    assert events(rv) == expected
+
+
+@retried
 def test_without_the_index_that_clang_leaves_out(rv, seconds):
     program = rv.copy(rv.program("inlined", *WITH_ID))
     tool("objcopy", "--remove-section=.debug_aranges", program)

@@ -190,18 +190,14 @@ def read_zeros(seconds):
 
 
 @as_each_user
-@pytest.mark.parametrize(("pmu", "event"), [("present", "cycles"), ("absent", "cpu-clock")])
 @retried_from(0.25)
-def test_cycles_where_there_is_a_pmu_and_the_clock_elsewhere(rv, seconds, pmu, event):
-    kernel = {"LD_PRELOAD": rv.mock("pmu"), "MOCK_PMU": pmu}
+def test_time_comes_from_a_clock_even_where_there_is_a_pmu(rv, seconds):
+    kernel = {"LD_PRELOAD": rv.mock("pmu"), "MOCK_PMU": "present"}
     recording = rv.record("--", rv.program("shares"), seconds, env=kernel)
     samples = recording.samples_in("larger_share", at_least=150)
     recording.require_no_loss()
-    assert recording.report["event"] == event
-    assert {sample["event"] for sample in samples} == {event}
+    assert {sample["event"] for sample in samples} == {recording.report["event"]} == {"cpu-clock"}
     own_ns = recording.recorder.told["larger_share"]
-    # The mock's CPU runs at 1 GHz, so either weight is in nanoseconds.
-    assert sum(sample["weight"] for sample in samples) == pytest.approx(own_ns, rel=0.2)
     assert recording.function("larger_share")["total_ns"] == pytest.approx(own_ns, rel=0.2)
 
 

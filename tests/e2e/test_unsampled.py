@@ -27,6 +27,28 @@ def test_the_time_of_short_threads_is_reported(rv, kind, count):
     assert sum(ns for (ns,) in query(rv.folder / "out.pftrace", drawn=drawn)["drawn"]) == short_ns
 
 
+def test_threads_that_live_on_are_not_blamed(rv):
+    """Each has run for less than a period, so none has a sample. But none has ended."""
+    script = (
+        "import sys, threading, time\n"
+        "go = threading.Event()\n"
+        "def work():\n"
+        "    go.wait()\n"
+        "    while time.thread_time() < 0.004: pass\n"
+        "    done.wait(); time.sleep(60)\n"
+        "done = threading.Barrier(61)\n"
+        "for _ in range(60): threading.Thread(target=work).start()\n"
+        "print('ready', flush=True); sys.stdin.read(1); go.set()\n"
+        "done.wait(); print('done', flush=True); time.sleep(60)\n"
+    )
+    target = rv.spawn("python3", "-c", script).wait_for("ready")
+    recorder = rv.start_recording("-F", 99, "-p", target.pid)
+    target.send()
+    target.wait_for("done")
+    report = recorder.stop().report
+    assert report["unsampled_ns"] > 0 == report["unsampled_ns_by_cause"]["short_threads"]
+
+
 @retried_from(0.1)
 def test_long_threads_are_not_blamed(rv, seconds):
     recording = rv.record("--", rv.program("brief"), "threads", 4, seconds)

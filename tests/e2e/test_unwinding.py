@@ -1,9 +1,12 @@
 """Stacks reach their root in code as distributions ship it, and say so when they do not."""
 
+import platform
+
 import pytest
 
-from harness import as_each_user, caught, has_calls, retried
+from harness import as_each_user, caught, has_calls, retried, retried_from, tool
 from harness.elf import nameless, stripped_copy
+from harness.stage import TESTS
 
 CHAIN = ("main", "outer", "middle", "inner")
 NO_CFI = ("-fno-omit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
@@ -67,7 +70,8 @@ def test_code_with_neither_cfi_nor_frame_pointers_is_never_passed_off_as_whole(r
     calls = "main", "call_library", "bare_outer", "bare_inner", "leaf"
     for sample in recording.samples_in("leaf"):
         assert has_calls(sample, *calls[-2:])
-        assert has_calls(sample, *calls) or not sample["complete"], sample["stack"]
+        if sample["complete"] or platform.machine() == "x86_64":
+            check_whole([sample], *calls)
 
 
 @as_each_user
@@ -132,10 +136,67 @@ def test_a_deeper_stack_is_whole_or_marked_as_cut(rv, seconds, size, kib, levels
         assert ("--stack-size" in recording.text) == (kib < 64)  # The kernel allows no more.
 
 
-@pytest.mark.parametrize("is_go", [True, False])
+@pytest.mark.parametrize("start", ["makecontext", "made-up", "zero"])
 @retried
-def test_a_made_up_return_address_is_a_root_only_in_go(rv, seconds, is_go):
-    program = rv.program("goroutine", *(["-DGO"] if is_go else []))
-    for sample in rv.record("--", program, seconds).samples_in("goroutine_body"):
-        assert sample["stack"][:2] == ["goexit", "goroutine_body"]
-        assert sample["complete"] == is_go
+def test_a_fibre_is_whole_from_its_own_start(rv, seconds, start):
+    for sample in rv.record("--", rv.program("fibre"), seconds, start).samples_in("fibre_work"):
+        stack = sample["stack"]
+        assert sample["complete"] and has_calls(sample, "fibre_body", "fibre_work"), stack
+        assert stack.index("fibre_body") == (start != "zero"), stack
+        assert start != "made-up" or stack[0] == "fibre_exit"
+
+
+@pytest.mark.parametrize("flags", ["-pie", "-static"])
+@retried
+def test_through_musl_which_has_neither_cfi_nor_frame_pointers(rv, seconds, flags):
+    if platform.machine() != "x86_64":
+        pytest.skip("frames are inferred from code only on x86-64")
+    program = rv.folder / "in_libc"
+    tool(
+        "musl-gcc",
+        "-O2",
+        "-fno-optimize-sibling-calls",
+        flags,
+        TESTS / "programs/in_libc.c",
+        "-o",
+        program,
+    )
+    recording = rv.record("--", program, seconds)
+    for function, root, caller in (
+        ("compare", "_start", "sort_numbers"),
+        ("on_signal", "_start", "raise_signal"),
+        ("in_thread", None, "in_thread"),
+    ):
+        for sample in recording.samples_in(function):
+            stack = sample["stack"]
+            assert sample["complete"] and caller in stack and root in (None, stack[0]), stack
+    for wait in recording.blocks_in("doze"):
+        assert wait["complete"] and has_calls(wait, "main", "doze", "usleep"), wait["stack"]
+        assert "memset" not in wait["stack"]  # It has no size, and the system call follows it.
+
+
+@retried
+def test_cfi_only_in_the_debug_file(rv, seconds):
+    built = rv.program("chain", "-g", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+    program, debug = rv.folder / "chain", rv.folder / "chain.debug"
+    tool("objcopy", "--only-keep-debug", "--compress-debug-sections=zstd", built, debug)
+    tool("objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", built, program)
+    check_whole(rv.record("--", program, seconds).samples_in("inner"), *CHAIN)
+
+
+@pytest.mark.parametrize("is_launched", [True, False])
+@retried
+def test_text_that_is_remapped_onto_anonymous_memory(rv, seconds, is_launched):
+    if is_launched:
+        recording = rv.record("--", rv.program("remapped"), seconds)
+    else:
+        target = rv.spawn(rv.program("remapped"), 60).wait_for("ready")
+        recording = rv.record("-p", target.pid, "-d", f"{seconds}s")
+    check_whole(recording.samples_in("after_the_move", at_least=5), "main", "after_the_move")
+
+
+@retried_from(0.05)
+def test_a_larger_stack_size_is_not_advised_for_code_that_cannot_be_unwound(rv, seconds):
+    recording = rv.record("--", rv.program("fibre"), seconds, "unmapped")
+    assert not any(sample["complete"] for sample in recording.samples_in("fibre_work", 10))
+    assert "cut short" in recording.text and "--stack-size" not in recording.text

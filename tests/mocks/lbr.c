@@ -8,7 +8,9 @@
  *
  * $MOCK_LOG     a file that gets the attributes of each hardware event, as a line of JSON
  * $MOCK_GUEST   if set, every sample is marked as taken in a guest
- * $MOCK_NO_LBR  if set, there is no branch record */
+ * $MOCK_NO_LBR  if set, there is no branch record
+ * $MOCK_ADAPTS  if set, a frequency's period starts at an eighth and grows to five times its due
+ * $MOCK_NO_TYPE if set, a generic event cannot name its PMU, as on Arm before Linux 6.6 */
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/perf_event.h>
@@ -32,6 +34,7 @@
 #define FUNCTION_ALIGNMENT 1024
 #define BRANCH_COUNTERS (1u << 19)
 #define LIMIT 4096
+#define TICKS_PER_SAMPLE 8
 
 #define REAL(name) ((typeof(&name))dlsym(RTLD_NEXT, #name))
 
@@ -74,6 +77,8 @@ static long open_hardware(const struct perf_event_attr *given, const long *args)
     int leader = (int)args[3];
     if (asked.precise_ip > 2 || (asked.branch_sample_type && getenv("MOCK_NO_LBR")))
         return errno = EOPNOTSUPP, -1;
+    if (asked.type == PERF_TYPE_HARDWARE && asked.config >> 32 && getenv("MOCK_NO_TYPE"))
+        return errno = ENOENT, -1;
     if (leader >= LIMIT || (leader >= 0 && group_sizes[leader] == COUNTERS))
         return errno = EINVAL, -1;
 
@@ -82,6 +87,8 @@ static long open_hardware(const struct perf_event_attr *given, const long *args)
     attr.type = PERF_TYPE_SOFTWARE;
     attr.config = PERF_COUNT_SW_CPU_CLOCK;
     attr.config1 = attr.config2 = attr.branch_sample_type = 0;
+    if (attr.freq && getenv("MOCK_ADAPTS"))
+        attr.sample_freq *= TICKS_PER_SAMPLE;
     attr.precise_ip = attr.exclude_callchain_user = 0;
     attr.sample_type = (attr.sample_type & ~PERF_SAMPLE_BRANCH_STACK) | PERF_SAMPLE_CALLCHAIN;
     long fd = REAL(syscall)(SYS_perf_event_open, &attr, args[1], args[2], args[3], args[4]);
@@ -147,6 +154,18 @@ static uint64_t *put_branches(uint64_t *out, uint64_t kinds, const uint64_t *use
     return out;
 }
 
+/* Joins ever more of the clock's samples into one, for a CPU of 3 GHz. False until one is due. */
+static bool adapt(uint64_t *period)
+{
+    static uint64_t ticks, waiting, cycles;
+    cycles += 3 * *period;
+    if (++waiting <= ++ticks / 16 && waiting < 5 * TICKS_PER_SAMPLE)
+        return false;
+    *period = cycles;
+    waiting = cycles = 0;
+    return true;
+}
+
 static size_t rewrite(const uint64_t *in, uint64_t *start)
 {
     struct perf_event_header header;
@@ -159,6 +178,8 @@ static size_t rewrite(const uint64_t *in, uint64_t *start)
                             PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_ID |
                             PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD;
     size_t before = 1 + (size_t)__builtin_popcountll(asked->sample_type & single_words);
+    if (asked->freq && getenv("MOCK_ADAPTS") && !adapt(&start[before - 1]))
+        return 0;
     const uint64_t *chain = in + before + 1, *rest = chain + in[before], *user = chain;
     while (user < rest && *user++ != (uint64_t)PERF_CONTEXT_USER)
         continue;
@@ -251,7 +272,8 @@ static bool is_perf_event(int fd)
 void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
 {
     void *real = (void *)REAL(syscall)(SYS_mmap, address, size, protection, flags, fd, offset);
-    if (real == MAP_FAILED || fd < 0 || size <= (size_t)getpagesize() || !is_perf_event(fd))
+    if (real == MAP_FAILED || fd < 0 || !(protection & PROT_WRITE) ||
+        size <= (size_t)getpagesize() || !is_perf_event(fd))
         return real;
     void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     struct ring ring = {real, memcpy(copy, real, sizeof *ring.real), size};

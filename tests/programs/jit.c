@@ -3,11 +3,14 @@
  *   map      writes a perf map, with CRLF, junk and a half-written last line
  *   rewrite  writes the whole map anew each time
  *   fork     like map, but a child runs `first` only after its parent has replaced it
+ *   sysv     like map, with the code in SysV shared memory
+ *   file     like map, with the code in a mapped file
  *   dump     writes a jitdump file; the third function is the second one, moved
  *   foreign  dump, with the times on a clock of its own
  *   silent   writes nothing, and waits for the test to put a map in place */
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <sys/wait.h>
 
 #include "workload.h"
@@ -76,6 +79,22 @@ static void announce(const char *code, const char *name)
     }
 }
 
+static char *make_room(void)
+{
+    int all = PROT_READ | PROT_WRITE | PROT_EXEC;
+    if (is("sysv")) {
+        shmctl(shmget(IPC_PRIVATE, 1, 0600), IPC_RMID, NULL); /* The first has the inode 0. */
+        int id = shmget(IPC_PRIVATE, 4096, 0700);
+        char *code = shmat(id, NULL, SHM_EXEC);
+        shmctl(id, IPC_RMID, NULL);
+        return code;
+    }
+    int file = is("file") ? open("precompiled.dll", O_RDWR | O_CREAT, 0600) : -1;
+    if (file >= 0 && ftruncate(file, 4096) < 0)
+        exit(1);
+    return mmap(NULL, 4096, all, MAP_PRIVATE | (file < 0 ? MAP_ANONYMOUS : 0), file, 0);
+}
+
 int main(int argc, char **argv)
 {
     seconds = atof(argv[1]);
@@ -88,8 +107,7 @@ int main(int argc, char **argv)
         put((uint32_t[]){0x4A695444, 1, 40, 0, 0, getpid(), 0, 0, is("foreign"), 0}, 40);
         mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
     }
-    char *code =
-        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *code = make_room();
     TELL("{\"pid\": %d, \"code\": %" PRIuPTR "}", getpid(), (uintptr_t)code);
     announce(code, "first");
     await_go();

@@ -119,6 +119,28 @@ TEST(a_jitdump_file_may_be_read_at_any_stage_of_writing)
     vec_free(&dump);
 }
 
+TEST(a_jitdump_file_that_is_begun_again_is_read_from_its_start)
+{
+    struct buffer dump = dump_of_three_functions();
+    struct jit_table table = {0};
+    struct jitdump_position position = {0};
+    int fd = memfd_create("dump", 0);
+    file_write_all(fd, dump.items, dump.count);
+    jitdump_read(fd, dump.count, &position, &table, &times);
+    /* As long as before, but each function is later and has another name. */
+    for (uint8_t *record = dump.items + 40; record < dump.items + dump.count; record += record[4]) {
+        record[8] += 10;
+        record[56] = 'g';
+    }
+    assert_int_equal(pwrite(fd, dump.items, dump.count, 0), dump.count);
+    jitdump_read(fd, dump.count, &position, &table, &times);
+    assert_string_equal(name_at(&table, 0x10, 5), "f1");
+    assert_string_equal(name_at(&table, 0x10, 20), "g1");
+    close(fd);
+    jit_table_free(&table);
+    vec_free(&dump);
+}
+
 /* The sanitizers and the time limit judge this one. The hole stands for a file with no end. */
 TEST(damaged_files_are_read_as_far_as_they_go)
 {
@@ -149,6 +171,7 @@ int main(void)
         cmocka_unit_test(endless_new_functions_push_out_the_oldest),
         cmocka_unit_test(a_finished_map_keeps_the_last_of_lines_that_overlap),
         cmocka_unit_test(a_jitdump_file_may_be_read_at_any_stage_of_writing),
+        cmocka_unit_test(a_jitdump_file_that_is_begun_again_is_read_from_its_start),
         cmocka_unit_test(damaged_files_are_read_as_far_as_they_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

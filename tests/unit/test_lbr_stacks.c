@@ -45,11 +45,21 @@ TEST(does_not_stitch_across_threads_or_paths)
     lbr_stacks_free(&stacks);
 }
 
+/* Architectural LBR gives the slot 0 for every sample. */
+TEST(does_not_stitch_where_the_slot_never_moves)
+{
+    struct lbr_stacks stacks = {0};
+    assert_owned_equal(sample(&stacks, 1, "abcd", 4), "abcd");
+    assert_owned_equal(sample(&stacks, 1, "uvwxyzcd", 2), "cd");
+    lbr_stacks_free(&stacks);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(keeps_the_root_on_the_way_down_and_back_up),
         cmocka_unit_test(does_not_stitch_across_threads_or_paths),
+        cmocka_unit_test(does_not_stitch_where_the_slot_never_moves),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 #include "code/arch/arch.h"
 
 #include <elf.h>
+#include <sys/param.h>
 
 enum { FP = 29, LR = 30, SP = 31, PC = 32 };
 
@@ -34,6 +35,24 @@ static uint64_t jump_target(struct cursor code, uint64_t address)
     return address % 4 == 0 && instruction >> 26 == 0x05
                ? address + sign_extend(instruction, 26) * 4
                : 0;
+}
+
+static uint64_t function_size(struct cursor code)
+{
+    uint64_t size = 0, limit = code.left, furthest = 0;
+    while (code.left >= 4) {
+        uint32_t instruction = cursor_u32(&code);
+        bool is_test = (instruction >> 25 & 0x3f) == 0x1b; /* tbz, tbnz */
+        bool is_branch = instruction >> 24 == 0x54 || (instruction >> 25 & 0x3f) == 0x1a;
+        uint64_t target = size + sign_extend(instruction >> 5, is_test ? 14 : 19) * 4;
+        if ((is_test || is_branch) && target < limit)
+            furthest = MAX(furthest, target);
+        size += 4;
+        bool leaves = instruction >> 26 == 0x05 || (instruction & 0xffbff000) == 0xd61f0000;
+        if (leaves && size > furthest) /* b, br, ret */
+            break;
+    }
+    return size;
 }
 
 static uint64_t plt_slot(struct cursor entry, uint64_t address)
@@ -106,12 +125,13 @@ const struct arch arch_aarch64 = {
     .fp = FP,
     .pc = PC,
     .return_address = LR,
-    .code_mask = (UINT64_C(1) << 48) - 1, /* Pointer authentication signs in the top bits. */
+    .signs_return_addresses = true,
     .perf_regs = (UINT64_C(1) << 33) - 1,
     .perf_to_dwarf = perf_to_dwarf,
     .arguments = arguments,
     .call_before = call_before,
     .jump_target = jump_target,
+    .function_size = function_size,
     .plt_slot = plt_slot,
     .plt_entry_size = plt_entry_size,
     .sets_frame_pointer = sets_frame_pointer,

@@ -40,12 +40,27 @@ struct named_reg {
     uint8_t reg;
 };
 
+/* Reads up to `size` bytes of code, and returns how many. */
+struct code_reader {
+    size_t (*read)(const void *context, uint64_t address, void *bytes, size_t size);
+    const void *context;
+};
+
+/* A frame's layout, as the function's own code shows it. The return address is just below the CFA.
+ */
+struct inferred_frame {
+    int32_t cfa_offset;   /* From the stack pointer, or the frame pointer. Never 0. */
+    int16_t fp_below_cfa; /* Where the caller's frame pointer is saved; or 0. */
+    bool is_from_fp;
+    bool keeps_fp; /* The register still holds the caller's. */
+};
+
 struct arch {
     uint16_t elf_machine;
     bool is_32_bit;
     const struct arch *narrow; /* For the 32-bit programs that it also runs; or NULL. */
     uint8_t sp, fp, pc, return_address;
-    uint64_t code_mask; /* The bits of a return address that are an address. */
+    bool signs_return_addresses; /* In the bits above the address. */
 
     uint64_t perf_regs;          /* For perf_event_attr.sample_regs_user. */
     const int8_t *perf_to_dwarf; /* By bit number, MAX_REGS of them; -1 for none. */
@@ -63,6 +78,23 @@ struct arch {
     /* How far below its saved registers a function's prologue puts the stack pointer. NULL if that
      * is not worked out, and the stack is scanned instead. */
     uint64_t (*locals_size)(struct cursor prologue);
+
+    /* Follows code with no CFI from `pc` to a return. `is_in_call` says that `pc` is a return
+     * address. This and the next three may be NULL. */
+    bool (*infer_frame)(struct code_reader reader, uint64_t pc, bool is_in_call,
+                        struct inferred_frame *frame);
+
+    /* Where control stops flowing on in the function that this code begins with. */
+    uint64_t (*function_size)(struct cursor code);
+
+    /* Whether the call that ends here is marked as the ABI marks a thread's first: the frame
+     * pointer is cleared just before it. */
+    bool (*is_first_call)(const uint8_t code[CALL_BYTES]);
+
+    /* If this code is the trampoline that a signal handler returns to, gives the registers that the
+     * kernel saved at `sp`. */
+    bool (*signal_return)(struct cursor code, uint64_t sp, const struct stack_copy *stack,
+                          struct regs *interrupted);
 
     /* The GOT slot that the PLT entry at `address` jumps through, or 0. */
     uint64_t (*plt_slot)(struct cursor entry, uint64_t address);

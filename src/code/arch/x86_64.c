@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "code/arch/x86_64_code.h"
+
 #define PROBE_INTERVAL 4096
 
 static uint64_t relative(struct cursor *code, uint64_t next)
@@ -81,6 +83,30 @@ static uint64_t locals_size(struct cursor prologue)
     return skip_past(&prologue, "\x48\x89\xe5") ? subtracted(prologue) : 0; /* mov %rsp,%rbp */
 }
 
+/* As in clone(): xor %ebp,%ebp; pop %rdi; and a call through a register. */
+static bool is_first_call(const uint8_t code[CALL_BYTES])
+{
+    struct cursor rest = cursor_over(code, CALL_BYTES);
+    return skip_past(&rest, "\x31\xed\x5f") && rest.left <= 3;
+}
+
+static bool signal_return(struct cursor code, uint64_t sp, const struct stack_copy *stack,
+                          struct regs *interrupted)
+{
+    static const char trampoline[] = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"; /* mov $15,%rax; syscall */
+    /* In the order of struct sigcontext, which lies this far into the ucontext. */
+    static const uint8_t saved[] = {8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16};
+    enum { SIGCONTEXT = 40 };
+    if (code.left < sizeof trampoline - 1 ||
+        memcmp(code.at, trampoline, sizeof trampoline - 1) != 0)
+        return false;
+    interrupted->known = 0;
+    for (uint64_t i = 0, word; i < sizeof saved; i++)
+        if (stack_copy_read(stack, sp + SIGCONTEXT + i * sizeof word, &word))
+            regs_set(interrupted, saved[i], word);
+    return true;
+}
+
 static uint64_t plt_slot(struct cursor entry, uint64_t address)
 {
     const uint8_t *start = entry.at;
@@ -112,7 +138,6 @@ static const struct arch arch_i386 = {
     .fp = 5,
     .pc = 8,
     .return_address = 8,
-    .code_mask = UINT32_MAX,
     .perf_to_dwarf = perf_to_dwarf_i386,
     .call_before = call_before,
     .locals_size = locals_size,
@@ -125,12 +150,15 @@ const struct arch arch_x86_64 = {
     .fp = 6,
     .pc = 16,
     .return_address = 16,
-    .code_mask = UINT64_MAX,
     .perf_regs = 0xff01ff,
     .perf_to_dwarf = perf_to_dwarf,
     .arguments = arguments,
     .call_before = call_before,
     .jump_target = jump_target,
     .locals_size = locals_size,
+    .infer_frame = x86_64_infer_frame,
+    .function_size = x86_64_function_size,
+    .is_first_call = is_first_call,
+    .signal_return = signal_return,
     .plt_slot = plt_slot,
 };

@@ -12,6 +12,7 @@
 #include "base/units.h"
 #include "code/elf/elf_file.h"
 
+#define BLOCK_SIZE (16 * KIB)
 #define MAX_EMBEDDED_SIZE (256 * MIB)
 
 struct search {
@@ -32,7 +33,7 @@ static bool matches(const struct search *search, int fd)
         elf_end(elf);
         return has_symbols && strcmp(build_id, search->build_id) == 0;
     }
-    uint8_t block[65536];
+    uint8_t block[BLOCK_SIZE];
     uint32_t crc = 0;
     for (ssize_t size; (size = read(fd, block, sizeof block)) > 0;)
         crc = libdeflate_crc32(crc, block, (size_t)size);
@@ -103,7 +104,7 @@ int debug_file_open_embedded(Elf *elf)
     int fd = memfd_create("minidebuginfo", MFD_CLOEXEC);
     lzma_ret status = LZMA_OK;
     while (status == LZMA_OK && stream.total_out < MAX_EMBEDDED_SIZE) {
-        uint8_t block[65536];
+        uint8_t block[BLOCK_SIZE];
         stream.next_out = block;
         stream.avail_out = sizeof block;
         status = lzma_code(&stream, LZMA_FINISH);

@@ -5,6 +5,8 @@
 
 #include "base/file.h"
 #include "base/vec.h"
+#include "code/elf/dwarf_file.h"
+#include "code/elf/dwarf_package.h"
 #include "code/elf/elf_file.h"
 
 #define MAX_NESTING 256
@@ -28,7 +30,10 @@ struct unit {
 struct debug_lines {
     int fd;
     Elf *elf;
+    struct dwarf_file *file;
     Dwarf *dwarf;
+    struct dwarf_package *package;
+    bool lacks_split_units;
     VEC(struct unit) units;
     struct spans spans;
 };
@@ -68,34 +73,33 @@ static void index_units(struct debug_lines *lines)
     vec_sort(&lines->spans, by_start);
 }
 
-/* libdw 0.188 reads past the end of a section whose last string has no NUL. */
-static bool strings_are_terminated(Dwarf *dwarf)
-{
-    static const char *const names[] = {".debug_str", ".debug_line_str", ".zdebug_str",
-                                        ".zdebug_line_str"};
-    for (size_t i = 0; dwarf && i < COUNT_OF(names); i++) {
-        GElf_Shdr header;
-        const Elf_Data *data =
-            elf_getdata(elf_section(dwarf_getelf(dwarf), names[i], &header), NULL);
-        if (data && data->d_size && ((const char *)data->d_buf)[data->d_size - 1])
-            return false;
-    }
-    return true;
-}
-
 struct debug_lines *debug_lines_open(int fd)
 {
     struct debug_lines *lines = must_calloc(1, sizeof *lines);
     lines->fd = fd;
     lines->elf = elf_open(fd);
-    lines->dwarf = lines->elf ? dwarf_begin_elf(lines->elf, DWARF_C_READ, NULL) : NULL;
-    if (lines->dwarf && strings_are_terminated(lines->dwarf) &&
-        strings_are_terminated(dwarf_getalt(lines->dwarf)))
+    lines->file = dwarf_file_open(lines->elf, NULL);
+    lines->dwarf = dwarf_file_get(lines->file);
+    if (lines->dwarf && dwarf_strings_are_terminated(lines->dwarf) &&
+        dwarf_strings_are_terminated(dwarf_getalt(lines->dwarf)))
         index_units(lines);
     if (lines->spans.count)
         return lines;
     debug_lines_close(lines);
     return NULL;
+}
+
+void debug_lines_add_package(struct debug_lines *lines, int fd)
+{
+    if (lines->package)
+        file_close(&fd);
+    else
+        lines->package = dwarf_package_open(fd);
+}
+
+bool debug_lines_lack_split_units(const struct debug_lines *lines)
+{
+    return lines->lacks_split_units;
 }
 
 void debug_lines_close(struct debug_lines *lines)
@@ -106,7 +110,8 @@ void debug_lines_close(struct debug_lines *lines)
         vec_free(&unit->functions);
     vec_free(&lines->units);
     vec_free(&lines->spans);
-    dwarf_end(lines->dwarf);
+    dwarf_package_close(lines->package);
+    dwarf_file_close(lines->file);
     elf_end(lines->elf);
     file_close(&lines->fd);
     free(lines);
@@ -127,13 +132,18 @@ static void index_functions(struct spans *functions, Dwarf_Die *parent, unsigned
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
-static void index_unit(struct unit *unit)
+static void index_unit(struct debug_lines *lines, struct unit *unit)
 {
     uint8_t type;
     Dwarf_Die split;
     if (dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
-        type == DW_UT_skeleton && split.addr)
-        unit->body = split;
+        type == DW_UT_skeleton) {
+        if (split.addr ||
+            (lines->package && dwarf_package_find(lines->package, &unit->die, &split)))
+            unit->body = split;
+        else
+            lines->lacks_split_units = true;
+    }
     index_functions(&unit->functions, &unit->body, 0);
     vec_sort(&unit->functions, by_start);
     unit->is_indexed = true;
@@ -194,7 +204,7 @@ size_t debug_lines_find(struct debug_lines *lines, uint64_t address,
         return 0;
     struct unit *unit = &lines->units.items[span->unit];
     if (!unit->is_indexed)
-        index_unit(unit);
+        index_unit(lines, unit);
     const char *folder = text_of(&unit->die, DW_AT_comp_dir);
     const struct span *function = find_span(&unit->functions, address);
     Dwarf_Die scope = function ? function->die : unit->die, call;

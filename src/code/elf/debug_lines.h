@@ -2,6 +2,7 @@
  * address first falls in it. For one thread. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -12,6 +13,12 @@ struct debug_lines;
 /* Takes the descriptor, which may be -1. NULL if the file has no DWARF that tells of code. */
 struct debug_lines *debug_lines_open(int fd);
 void debug_lines_close(struct debug_lines *lines);
+
+/* Takes the descriptor, which may be -1, of a .dwp file. The first that is one is kept. */
+void debug_lines_add_package(struct debug_lines *lines, int fd);
+
+/* Whether an address has fallen in a unit whose split DWARF is in no .dwo or .dwp file. */
+bool debug_lines_lack_split_units(const struct debug_lines *lines);
 
 struct debug_frame {
     const char *symbol; /* Perhaps mangled; NULL if it is not known. */

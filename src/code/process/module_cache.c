@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/units.h"
 #include "code/process/mapped_file_open.h"
 #include "code/process/memory_image.h"
 #include "code/runtimes/watch.h"
@@ -14,10 +15,15 @@
 
 #define DELETED " (deleted)"
 
+/* For symbols and CFI, besides those of the largest module. */
+#define MEMORY_BUDGET (64 * MIB)
+#define OPENED_BETWEEN_TRIMS 16
+
 struct cached {
     struct module *module;
     uint64_t device, inode;
     bool idle;
+    uint64_t used_at; /* The cache's count of trims. */
 };
 
 struct module_cache {
@@ -26,6 +32,7 @@ struct module_cache {
     struct root_list roots;
     struct runtime_watch *watch;
     uint64_t created_boot_ns;
+    uint64_t trim_count, opened_count;
 };
 
 static void copy_own_vdso(void *context, const struct mapped_file *file)
@@ -75,10 +82,44 @@ void module_cache_watch(struct module_cache *cache, struct runtime *runtime)
     runtime_watch_add(cache->watch, runtime);
 }
 
+bool mapping_is_anonymous(const struct mapped_file *file)
+{
+    static const char *const prefixes[] = {
+        "//anon", "/dev/zero", "/anon_hugepage", "/memfd:", "/SYSV", "[heap]", "[stack", "[anon"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (strncmp(file->path, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return !*file->path;
+}
+
 bool mapping_has_file(const struct mapped_file *file)
 {
-    return file->inode && file->path[0] == '/' && strncmp(file->path, "/memfd:", 7) != 0 &&
-           strncmp(file->path, "/dev/zero", 9) != 0;
+    return file->inode && file->path[0] == '/' && !mapping_is_anonymous(file);
+}
+
+static int by_latest_use(const void *left, const void *right)
+{
+    const struct cached *a = left, *b = right;
+    return ORDER(b->used_at, a->used_at) ?: ORDER(a->inode, b->inode);
+}
+
+/* The modules that were unwound through last keep their symbols and CFI. */
+static void trim(struct module_cache *cache)
+{
+    const struct module *largest = NULL;
+    cache->trim_count++;
+    vec_each (cached, &cache->files) {
+        if (cached->module->cfi && cfi_was_used(cached->module->cfi))
+            cached->used_at = cache->trim_count;
+        if (!largest || module_memory(cached->module) > module_memory(largest))
+            largest = cached->module;
+    }
+    vec_sort(&cache->files, by_latest_use);
+    size_t total = 0;
+    vec_each (cached, &cache->files) {
+        total += cached->module == largest ? 0 : module_memory(cached->module);
+        module_set_over_budget(cached->module, total > MEMORY_BUDGET && cached->module != largest);
+    }
 }
 
 static struct module *open_module(const struct module_cache *cache, pid_t tid,
@@ -117,6 +158,8 @@ struct module *module_cache_find(struct module_cache *cache, pid_t tid, struct r
             return cached->module;
         }
     }
+    if (++cache->opened_count % OPENED_BETWEEN_TRIMS == 0)
+        trim(cache);
     struct module *module = open_module(cache, tid, root, file);
     vec_push(&cache->files,
              (struct cached){.module = module, .device = file->device, .inode = file->inode});
@@ -142,5 +185,6 @@ void module_cache_sweep(struct module_cache *cache)
         }
     }
     cache->files.count = kept;
+    trim(cache);
     root_list_sweep(&cache->roots);
 }

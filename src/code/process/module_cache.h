@@ -27,8 +27,12 @@ void module_cache_watch(struct module_cache *cache, struct runtime *runtime);
 
 uint64_t module_cache_created_boot_ns(const struct module_cache *cache);
 
+/* Whether its name is one that the kernel gives to plain or shared memory. */
+bool mapping_is_anonymous(const struct mapped_file *file);
+
 /* Whether the mapping has a file behind it at all. */
 bool mapping_has_file(const struct mapped_file *file);
 
-/* Drops the modules that only the cache has held since the previous sweep. */
+/* Drops the modules that only the cache has held since the previous sweep. Of the rest, those
+ * that were used last keep their symbols and CFI, up to 64 MiB besides the largest module's. */
 void module_cache_sweep(struct module_cache *cache);

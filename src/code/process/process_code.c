@@ -1,6 +1,10 @@
 #include "code/process/process_code.h"
 
+#include "code/process/remapped_text.h"
 #include "code/runtimes/runtime.h"
+
+/* A JIT makes mappings without end, and each search reads /proc. */
+#define MOST_BLIND_SEARCHES 8
 
 /* A process can change its root at any time, and no record says so. */
 static void update_root(struct process_code *code, struct module_cache *cache, pid_t pid, pid_t tid)
@@ -78,7 +82,20 @@ static const struct module *add_mapping(struct process_code *code,
     if (!claimed && (file->inode || module->fd >= 0))
         mapping.bias = file->start - module_address_of(module, file->file_offset, file->size);
     address_space_map(&code->space, mapping);
-    return mapping.module;
+    return mapping_has_file(file) ? module : mapping.module;
+}
+
+/* Text is remapped over the file's mapping, which is known only if it was there to be seen. */
+static bool may_be_remapped_text(struct process_code *code, const struct mapped_file *file,
+                                 const struct module *module)
+{
+    if (module->machine || module->trampolines ||
+        (file->path[0] == '[' && !mapping_is_anonymous(file)))
+        return false;
+    const struct mapping *old = address_space_find(&code->space, file->start);
+    if (old)
+        return old->module->machine;
+    return code->blind_searches < MOST_BLIND_SEARCHES && ++code->blind_searches;
 }
 
 const struct module *process_code_map(struct process_code *code, const struct code_request *request,
@@ -86,8 +103,15 @@ const struct module *process_code_map(struct process_code *code, const struct co
 {
     if (file->inode)
         update_root(code, request->cache, request->pid, request->tid);
-    return add_mapping(code, request, file,
-                       module_cache_find(request->cache, request->tid, code->identity.root, file));
+    struct module *module =
+        module_cache_find(request->cache, request->tid, code->identity.root, file);
+    struct mapped_file text = *file;
+    struct module *original = NULL;
+    if (may_be_remapped_text(code, file, module)) {
+        update_root(code, request->cache, request->pid, request->tid);
+        original = remapped_text_find(request, code->identity.root, &text);
+    }
+    return add_mapping(code, request, &text, original ?: module);
 }
 
 void process_code_map_offline(struct process_code *code, const struct mapped_file *file,
@@ -121,6 +145,7 @@ void process_code_fork(struct process_code *child, const struct code_request *re
 void process_code_exec(struct process_code *code)
 {
     address_space_clear(&code->space);
+    code->blind_searches = 0;
     vec_each (runtime, &code->runtimes) {
         (*runtime)->has_ended = true;
         module_release((*runtime)->module);

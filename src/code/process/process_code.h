@@ -11,6 +11,7 @@ struct process_code {
     struct address_space space;
     struct process_identity identity;
     VEC(struct runtime *) runtimes; /* It holds a reference to the module of each. */
+    unsigned blind_searches;        /* For text that was remapped before the process was found. */
 };
 
 /* A thread of a live process, through which its files are found. */
@@ -20,8 +21,8 @@ struct code_request {
     clockid_t clock; /* The recording's. */
 };
 
-/* Adds an executable mapping of a live process. Returns the module that stands for it, which the
- * address space holds. That has no descriptor if the file could not be read. */
+/* Adds an executable mapping of a live process. Returns the module that stands for it, which lasts
+ * until the cache is next swept. That has no descriptor if the file could not be read. */
 const struct module *process_code_map(struct process_code *code, const struct code_request *request,
                                       const struct mapped_file *file);
 

@@ -2,10 +2,13 @@
 
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/map.h"
 #include "code/arch/arch.h"
 #include "code/elf/debug_file.h"
 #include "code/elf/elf_file.h"
+
+#define LARGEST_MEASURED 8192
 
 static void add_symbol(struct symbols *symbols, Elf *elf, const GElf_Sym *symbol, const char *name)
 {
@@ -41,18 +44,41 @@ static bool add_table(struct symbols *symbols, Elf *elf, uint32_t type)
     return false;
 }
 
-static void add_separate_tables(struct symbols *symbols, Elf *elf, const char *path,
-                                const struct root_folder *root)
+static bool add_table_of(struct symbols *symbols, int fd)
 {
-    int fd = debug_file_open(elf, path, root);
-    if (fd < 0)
-        fd = debug_file_open_embedded(elf);
-    if (fd < 0)
+    Elf *elf = elf_open(fd);
+    bool has_table = add_table(symbols, elf, SHT_SYMTAB);
+    elf_end(elf);
+    return has_table;
+}
+
+static void add_embedded_table(struct symbols *symbols, Elf *elf)
+{
+    int fd = debug_file_open_embedded(elf);
+    add_table_of(symbols, fd);
+    file_close(&fd);
+}
+
+/* Where local functions have lost their symbols, one may follow a symbol that has no size. So that
+ * symbol ends where its own code does. */
+static void measure_unsized(struct symbols *symbols, Elf *elf, int fd, const struct arch *arch)
+{
+    GElf_Shdr text;
+    vec_each (symbol, &symbols->named)
+        if (symbol->flags & SYMBOL_LOCAL && !(symbol->flags & SYMBOL_UNSIZED))
+            return;
+    if (!elf_section(elf, ".text", &text))
         return;
-    Elf *debug = elf_open(fd);
-    add_table(symbols, debug, SHT_SYMTAB);
-    elf_end(debug);
-    close(fd);
+    vec_each (symbol, &symbols->named) {
+        uint64_t offset = symbol->start - text.sh_addr;
+        if (!(symbol->flags & SYMBOL_UNSIZED) || offset >= text.sh_size ||
+            fde_table_find(&symbols->bounds, symbol->start))
+            continue;
+        uint8_t code[LARGEST_MEASURED];
+        ssize_t size =
+            pread(fd, code, MIN(symbol->size, sizeof code), (off_t)(text.sh_offset + offset));
+        symbol->size = (uint32_t)arch->function_size(cursor_over(code, (size_t)MAX(size, 0)));
+    }
 }
 
 /* Maps each GOT slot that this section relocates to the name of its function. */
@@ -100,7 +126,7 @@ static void add_plt_entries(struct symbols *symbols, Elf *elf, const struct arch
     map_free_objects(&slots);
 }
 
-struct symbols *elf_symbols_load(int fd, const char *path, const struct root_folder *root)
+struct symbols *elf_symbols_load(int fd, int debug_fd)
 {
     struct symbols *symbols = must_calloc(1, sizeof *symbols);
     Elf *elf = elf_open(fd);
@@ -108,11 +134,13 @@ struct symbols *elf_symbols_load(int fd, const char *path, const struct root_fol
     if (gelf_getehdr(elf, &header)) {
         fde_table_load(&symbols->bounds, elf);
         add_table(symbols, elf, SHT_DYNSYM);
-        if (!add_table(symbols, elf, SHT_SYMTAB))
-            add_separate_tables(symbols, elf, path, root);
+        if (!add_table(symbols, elf, SHT_SYMTAB) && !add_table_of(symbols, debug_fd))
+            add_embedded_table(symbols, elf);
         symbols_finish(symbols);
-        add_plt_entries(symbols, elf,
-                        header.e_machine == EM_AARCH64 ? &arch_aarch64 : &arch_x86_64);
+        const struct arch *arch = header.e_machine == EM_AARCH64 ? &arch_aarch64 : &arch_x86_64;
+        if (header.e_machine == arch->elf_machine)
+            measure_unsized(symbols, elf, fd, arch);
+        add_plt_entries(symbols, elf, arch);
         symbols_finish(symbols);
     }
     elf_end(elf);

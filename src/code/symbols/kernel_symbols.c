@@ -8,14 +8,17 @@
 /* The file gives no sizes. This keeps the last symbol of a region from claiming the next region. */
 #define LARGEST_FUNCTION 0x20000
 
+/* Not on the stack, where it would cut the recorder's own stacks in a recording of every CPU. */
+#define BUFFER_SIZE 65536
+
 struct symbols *kernel_symbols_load(const char *path)
 {
     struct symbols *symbols = must_calloc(1, sizeof *symbols);
     FILE *file = fopen(path, "re");
     if (!file)
         return symbols;
-    char buffer[65536], *line = NULL;
-    setvbuf(file, buffer, _IOFBF, sizeof buffer);
+    char *buffer = must_calloc(BUFFER_SIZE, 1), *line = NULL;
+    setvbuf(file, buffer, _IOFBF, BUFFER_SIZE);
     /* A line is: address, type letter, name, and perhaps [module]. */
     for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
         char *rest;
@@ -27,6 +30,7 @@ struct symbols *kernel_symbols_load(const char *path)
     }
     free(line);
     fclose(file);
+    free(buffer);
     symbols_finish(symbols);
     return symbols;
 }

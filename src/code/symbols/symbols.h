@@ -34,6 +34,12 @@ void symbols_add(struct symbols *symbols, const char *name, size_t name_size, ui
 void symbols_finish(struct symbols *symbols);
 void symbols_free(struct symbols *symbols);
 
+static inline size_t symbols_memory(const struct symbols *symbols)
+{
+    return symbols->named.capacity * sizeof *symbols->named.items +
+           symbols->bounds.capacity * sizeof *symbols->bounds.items + symbols->names.capacity;
+}
+
 static inline const char *symbol_name(const struct symbols *symbols, const struct symbol *symbol)
 {
     return (const char *)symbols->names.items + symbol->name;

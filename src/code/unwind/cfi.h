@@ -25,7 +25,8 @@ struct cfi_rule {
     struct cfi_step cfa;
     bool is_root;   /* There is no caller. */
     bool is_signal; /* The caller was interrupted, so its pc is not a return address. */
-    uint16_t step_count;
+    bool loses_fp;  /* Only if it is inferred: the caller's frame pointer was not found. */
+    uint8_t step_count;
     uint32_t op_count;
     struct cfi_step steps[]; /* The expressions' operations follow. */
 };
@@ -36,13 +37,27 @@ static inline const Dwarf_Op *cfi_ops(const struct cfi_rule *rule, const struct 
 }
 
 struct cfi;
+struct module;
 
-/* The descriptor stays the caller's, and must outlive the result. */
-struct cfi *cfi_new(int fd, const struct arch *arch);
+/* The module must outlive the result. */
+struct cfi *cfi_new(struct module *module, const struct arch *arch);
 void cfi_free(struct cfi *cfi);
+
+/* Trimming gives back about cfi_memory() bytes, which are read again as they are needed. It does
+ * nothing if another thread is at work there. */
+size_t cfi_memory(const struct cfi *cfi);
+void cfi_trim(struct cfi *cfi);
+
+/* Whether a rule has been asked for since the last call. */
+bool cfi_was_used(struct cfi *cfi);
 
 /* NULL where there is no CFI. The rule lasts as long as `cfi`. */
 const struct cfi_rule *cfi_rule_at(struct cfi *cfi, uint64_t address);
+
+/* For code with no CFI: the rule that its instructions imply, or NULL. It restores only the frame
+ * pointer, and the caller must check where it leads. `is_in_call` says that `pc` is a return
+ * address. */
+const struct cfi_rule *cfi_rule_inferred(struct cfi *cfi, uint64_t pc, bool is_in_call);
 
 /* The bounds of the function around `address`, or NULL. */
 const struct code_range *cfi_function_at(struct cfi *cfi, uint64_t address);

@@ -9,14 +9,22 @@
 #define LONGEST_PROLOGUE 1024
 #define STACK_ALIGNMENT 16
 #define LARGEST_FRAMELESS_LEAF 4096
+#define LARGEST_START_FRAME 128
+#define LARGEST_WRAPPER_FRAME 256
+#define LARGEST_WRAPPER 4096
+#define LARGEST_COPY 65536
+#define SIGNAL_TRAMPOLINE_SIZE 16
 
 struct walk {
     const struct arch *arch;
     const struct address_space *space;
+    const struct mapping *mapping; /* The last frame's; or NULL. */
     const struct stack_copy *stack;
+    uint64_t code_mask; /* The bits of a return address that are an address. */
     struct regs regs;
     bool interrupted; /* The pc is where the thread stood, not a return address. */
     bool sp_is_vague; /* The frame may start higher up than the stack pointer says. */
+    bool is_certain;  /* CFI gave the pc. */
     bool is_trial;    /* It only tests a guess at the frame pointer. */
 };
 
@@ -68,7 +76,7 @@ static bool step_by_rule(struct walk *walk, const struct cfi_rule *rule, uint64_
     }
     if (!regs_has(regs, arch->return_address))
         return false;
-    regs_set(regs, arch->pc, regs->value[arch->return_address] & arch->code_mask);
+    regs_set(regs, arch->pc, regs->value[arch->return_address] & walk->code_mask);
     regs_set(regs, arch->sp, cfa);
     walk->sp_is_vague = false;
     /* Only a leaf can have no frame, and only a signal can change stacks. */
@@ -86,7 +94,7 @@ static bool step_by_frame_pointer(struct walk *walk)
     walk->regs.known = 0;
     regs_set(&walk->regs, arch->fp, caller_fp);
     regs_set(&walk->regs, arch->sp, fp + 2 * stack_copy_word_size(walk->stack));
-    regs_set(&walk->regs, arch->pc, pc & arch->code_mask);
+    regs_set(&walk->regs, arch->pc, pc & walk->code_mask);
     walk->sp_is_vague = arch->sets_frame_pointer;
     return true;
 }
@@ -100,7 +108,7 @@ static enum evidence weigh(const struct walk *walk, uint64_t fp, const struct mo
     uint64_t pc, target;
     if (!stack_copy_read(walk->stack, fp + stack_copy_word_size(walk->stack), &pc))
         return NOT_A_RETURN;
-    pc &= walk->arch->code_mask;
+    pc &= walk->code_mask;
     const struct mapping *caller = address_space_find(walk->space, pc - 1);
     if (!caller)
         return NOT_A_RETURN;
@@ -153,10 +161,10 @@ static bool step_by_link_register(struct walk *walk)
     if (!walk->interrupted || arch->return_address == arch->pc ||
         !regs_has(&walk->regs, arch->return_address))
         return false;
-    uint64_t pc = walk->regs.value[arch->return_address] & arch->code_mask, saved, target;
+    uint64_t pc = walk->regs.value[arch->return_address] & walk->code_mask, saved, target;
     if (regs_has(&walk->regs, arch->fp) &&
         stack_copy_read(walk->stack, walk->regs.value[arch->fp] + 8, &saved) &&
-        (saved & arch->code_mask) == pc)
+        (saved & walk->code_mask) == pc)
         return false;
     const struct mapping *caller = address_space_find(walk->space, pc - 1);
     if (!caller || !cfi_rule_at(module_cfi(caller->module, arch), pc - 1 - caller->bias) ||
@@ -205,7 +213,8 @@ static bool trial_reaches_root(const struct walk *walk, unsigned reg, uint64_t v
 static uint64_t recover_frame_pointer(const struct walk *walk, const struct frame *frame,
                                       const struct cfi_rule *rule)
 {
-    const struct code_range *function = cfi_function_at(frame->module->cfi, frame->address);
+    const struct code_range *function =
+        cfi_function_at(module_cfi(frame->module, walk->arch), frame->address);
     uint64_t first = frame_pointer_by_prologue(walk, frame->module, function, rule);
     uint64_t end = walk->stack->address + walk->stack->size;
     if (rule && weigh(walk, first, frame->module, function) >= MAY_HAVE_CALLED_IT)
@@ -264,82 +273,280 @@ static uint64_t recover_stack_pointer(const struct walk *walk, const struct fram
     return 0;
 }
 
-static bool is_root(const struct frame *frame, const struct cfi_rule *rule)
+/* A leaf on aarch64 has its return address only in x30, which /proc does not give. But its caller
+ * has saved its own, after a call that names the caller. That function must call the leaf, and its
+ * CFI there must put the saved address just where it was found. Gives 0 if there is none such. */
+static uint64_t recover_link_register(const struct walk *walk, const struct frame *leaf)
 {
-    return rule ? rule->is_root
-                : frame->module->entry && frame->address - frame->module->entry < ENTRY_CODE_SIZE;
+    const struct arch *arch = walk->arch;
+    struct cfi *cfi = module_cfi(leaf->module, arch);
+    const struct code_range *own = cfi_function_at(cfi, leaf->address);
+    for (int64_t offset = 0; own && offset < LARGEST_WRAPPER_FRAME; offset += 8) {
+        uint64_t pc, start, target;
+        if (!stack_copy_read(walk->stack, walk->regs.value[arch->sp] + (uint64_t)offset, &pc))
+            break;
+        pc &= walk->code_mask;
+        const struct mapping *above = address_space_find(walk->space, pc - 1);
+        if (!above || above->module != leaf->module ||
+            module_call_before(leaf->module, arch, pc - above->bias, &start) != CALL_DIRECT)
+            continue;
+        const struct code_range *caller = cfi_function_at(cfi, start);
+        uint8_t code[LARGEST_WRAPPER];
+        size_t size =
+            caller ? module_read_code(leaf->module, start, code, MIN(sizeof code, caller->size))
+                   : 0;
+        for (size_t end = CALL_BYTES; end <= size; end += 4) {
+            if (arch->call_before(code + end - CALL_BYTES, start + end, &target) != CALL_DIRECT ||
+                target != own->start)
+                continue;
+            const struct cfi_rule *rule = cfi_rule_at(cfi, start + end - 1);
+            if (rule && rule->cfa.reg == arch->sp && saved_at(rule, arch->return_address) == offset)
+                return start + end + above->bias;
+        }
+    }
+    return 0;
+}
+
+static bool is_root(const struct arch *arch, const struct frame *frame, const struct cfi_rule *rule)
+{
+    if (rule)
+        return rule->is_root;
+    uint8_t code[CALL_BYTES];
+    return (frame->module->entry && frame->address - frame->module->entry < ENTRY_CODE_SIZE) ||
+           (arch->is_first_call &&
+            module_read_code(frame->module, frame->address + 1 - CALL_BYTES, code, CALL_BYTES) ==
+                CALL_BYTES &&
+            arch->is_first_call(code));
 }
 
 bool frame_is_root(const struct arch *arch, const struct frame *frame)
 {
-    return is_root(frame, cfi_rule_at(module_cfi(frame->module, arch), frame->address));
+    return is_root(arch, frame, cfi_rule_at(module_cfi(frame->module, arch), frame->address));
+}
+
+/* A fibre or a goroutine starts with a return address that its creator made up, and that no call
+ * precedes. The frame then gets that address itself, which is in the function that it names. */
+static bool take_as_made_up_root(const struct walk *walk, struct frame *frame)
+{
+    uint8_t code[CALL_BYTES];
+    uint64_t pc = frame->address + 1, target;
+    if (!walk->is_certain || walk->interrupted || walk->is_trial ||
+        module_read_code(frame->module, pc - CALL_BYTES, code, CALL_BYTES) < CALL_BYTES ||
+        walk->arch->call_before(code, pc, &target) != CALL_NONE)
+        return false;
+    frame->address = pc;
+    return true;
+}
+
+/* For a C library whose trampoline has no CFI. */
+static bool is_signal_return(const struct walk *walk, struct frame *frame, struct regs *saved)
+{
+    const struct arch *arch = walk->arch;
+    uint8_t code[SIGNAL_TRAMPOLINE_SIZE];
+    if (!arch->signal_return)
+        return false;
+    uint64_t pc = frame->address + !walk->interrupted;
+    size_t size = module_read_code(frame->module, pc, code, sizeof code);
+    if (!arch->signal_return(cursor_over(code, size), walk->regs.value[arch->sp], walk->stack,
+                             saved))
+        return false;
+    frame->address = pc;
+    return true;
+}
+
+/* Whether the word is a handler's return address, or follows a call. */
+static bool is_return_address(const struct walk *walk, uint64_t pc, struct frame *caller)
+{
+    const struct mapping *mapping = address_space_find(walk->space, pc - 1);
+    if (!mapping)
+        return false;
+    *caller = (struct frame){mapping->module, pc - 1 - mapping->bias, 0};
+    struct walk above = *walk;
+    above.interrupted = false;
+    uint64_t target;
+    return module_call_before(caller->module, walk->arch, caller->address + 1, &target) !=
+               CALL_NONE ||
+           is_signal_return(&above, caller, &above.regs);
+}
+
+static bool step_by_inference(struct walk *walk, const struct frame *frame)
+{
+    const struct arch *arch = walk->arch;
+    const struct cfi_rule *rule = cfi_rule_inferred(
+        module_cfi(frame->module, arch), frame->address + !walk->interrupted, !walk->interrupted);
+    struct walk next = *walk;
+    uint64_t cfa;
+    if (!rule || !find_cfa(&next, rule, &cfa) || !step_by_rule(&next, rule, cfa) ||
+        !is_return_address(walk, next.regs.value[arch->pc], &(struct frame){0}))
+        return false;
+    next.regs.known &=
+        UINT64_C(1) << arch->pc | UINT64_C(1) << arch->sp | (uint64_t)!rule->loses_fp << arch->fp;
+    *walk = next;
+    return true;
+}
+
+/* Start code never returns, so nothing can be inferred of it. But if the nearest return address
+ * above is the root's, then no frame lies between. */
+static bool step_to_root(struct walk *walk)
+{
+    const struct arch *arch = walk->arch;
+    uint64_t sp = walk->regs.value[arch->sp], size = stack_copy_word_size(walk->stack), pc;
+    for (uint64_t at = sp; at < sp + LARGEST_START_FRAME && stack_copy_read(walk->stack, at, &pc);
+         at += size) {
+        struct frame caller;
+        if (!is_return_address(walk, pc & walk->code_mask, &caller))
+            continue;
+        if (!frame_is_root(arch, &caller))
+            return false;
+        regs_set(&walk->regs, arch->pc, pc & walk->code_mask);
+        regs_set(&walk->regs, arch->sp, at + size);
+        return true;
+    }
+    return false;
+}
+
+static void supply_frame_pointer(struct walk *walk, const struct frame *frame,
+                                 const struct cfi_rule *rule)
+{
+    uint64_t fp = regs_has(&walk->regs, walk->arch->fp) || walk->is_trial
+                      ? 0
+                      : recover_frame_pointer(walk, frame, rule);
+    if (fp)
+        regs_set(&walk->regs, walk->arch->fp, fp);
+}
+
+/* Sets the frame's CFA if only the end of the copy stops the walk, and a larger copy could hold it.
+ */
+static bool stop_at(const struct walk *walk, struct frame *frame, uint64_t cfa)
+{
+    uint64_t depth = cfa - walk->stack->address;
+    frame->cfa = depth > walk->stack->size && depth <= 2 * LARGEST_COPY ? cfa : 0;
+    return false;
+}
+
+static bool step_without_cfi(struct walk *walk, struct frame *frame)
+{
+    const struct arch *arch = walk->arch;
+    if (step_by_inference(walk, frame) || step_from_frameless_leaf(walk, frame) ||
+        step_by_link_register(walk) || (frame->module->machine && step_to_root(walk)))
+        return true;
+    supply_frame_pointer(walk, frame, NULL);
+    if (step_by_frame_pointer(walk))
+        return true;
+    /* The register may hold anything, unless it has led from the frame before to this one. */
+    bool is_chained = !walk->is_certain && !walk->interrupted && regs_has(&walk->regs, arch->fp);
+    return is_chained && stop_at(walk, frame, walk->regs.value[arch->fp] + 16);
+}
+
+static bool step_with_cfi(struct walk *walk, struct frame *frame, const struct cfi_rule *rule)
+{
+    const struct arch *arch = walk->arch;
+    if (walk->sp_is_vague && rule->cfa.how == CFI_IS_OFFSET && rule->cfa.reg == arch->sp) {
+        uint64_t sp = recover_stack_pointer(walk, frame, rule);
+        if (!sp)
+            return false;
+        regs_set(&walk->regs, arch->sp, sp);
+    }
+    if (rule->cfa.reg == arch->fp || (rule->cfa.how == CFI_IS_EXPRESSION && !rule->is_signal))
+        supply_frame_pointer(walk, frame, rule);
+    if (walk->interrupted && !regs_has(&walk->regs, arch->return_address) && !rule->step_count) {
+        uint64_t pc = recover_link_register(walk, frame);
+        if (pc)
+            regs_set(&walk->regs, arch->return_address, pc);
+    }
+    /* The kernel's return address for a handler is the first byte of the trampoline. */
+    if (rule->is_signal && !walk->interrupted)
+        frame->address++;
+    uint64_t cfa;
+    return find_cfa(walk, rule, &cfa) &&
+           (step_by_rule(walk, rule, cfa) || stop_at(walk, frame, cfa));
+}
+
+enum outcome { GOES_ON, REACHED_ROOT, IS_CUT };
+
+static enum outcome step(struct walk *walk, struct frame *frame, struct regs *signal_regs)
+{
+    const struct arch *arch = walk->arch;
+    const struct cfi_rule *rule = cfi_rule_at(module_cfi(frame->module, arch), frame->address);
+    if (is_root(arch, frame, rule))
+        return REACHED_ROOT;
+    struct regs saved;
+    if (!rule && !signal_regs && is_signal_return(walk, frame, &saved))
+        signal_regs = &saved;
+    if (signal_regs && (!rule || rule->is_signal)) {
+        walk->regs = *signal_regs;
+        walk->interrupted = true;
+        walk->sp_is_vague = false;
+        return regs_has(&walk->regs, arch->pc) ? GOES_ON : IS_CUT;
+    }
+    if (!rule && take_as_made_up_root(walk, frame))
+        return REACHED_ROOT;
+
+    bool has_stepped = rule ? step_with_cfi(walk, frame, rule) : step_without_cfi(walk, frame);
+    uint64_t pc = walk->regs.value[arch->pc];
+    /* Some fibres start with a return address of zero. */
+    if (has_stepped && rule && !pc && !walk->is_trial &&
+        walk->regs.value[arch->sp] % STACK_ALIGNMENT == 0 && !rule->is_signal)
+        return REACHED_ROOT;
+    bool is_signal = rule && rule->is_signal;
+    const struct mapping *next = walk->mapping;
+    if (has_stepped && (pc <= next->start || pc >= next->end))
+        next = address_space_find(walk->space, pc - 1) ?: address_space_find(walk->space, pc);
+    if (!has_stepped || !next)
+        return rule && !is_signal && take_as_made_up_root(walk, frame) ? REACHED_ROOT : IS_CUT;
+    walk->mapping = next;
+    walk->interrupted = is_signal;
+    walk->is_certain = rule;
+    return GOES_ON;
 }
 
 static bool walk_to_root(struct walk *walk, struct frame_list *frames)
 {
     const struct arch *arch = walk->arch;
-    const struct mapping *mapping = NULL;
-    while (frames->count < MAX_STACK_DEPTH) {
+    for (struct frame *callee = NULL; frames->count < MAX_STACK_DEPTH; callee = vec_last(frames)) {
         struct regs saved;
         bool may_be_signal =
             arch->signal_frame && arch->signal_frame(&walk->regs, walk->stack, &saved);
         uint64_t pc = walk->regs.value[arch->pc] - (!walk->interrupted && !may_be_signal);
+        const struct mapping *mapping = walk->mapping;
         if (!mapping || pc < mapping->start || pc >= mapping->end)
             mapping = address_space_find(walk->space, pc);
         if (!mapping)
             return false;
+        if (callee)
+            callee->cfa = walk->regs.value[arch->sp];
         if (walk->space->has_trampolines && (mapping->module->trampolines || walk->interrupted) &&
             trampoline_map_undo(walk->space, &mapping, &pc, &walk->regs.value[arch->sp])) {
             walk->regs.value[arch->pc] = pc;
             walk->interrupted = true;
         }
+        walk->mapping = mapping;
         vec_push(frames, (struct frame){mapping->module, pc - mapping->bias, 0});
-        struct frame *frame = vec_last(frames);
-        const struct cfi_rule *rule = cfi_rule_at(module_cfi(frame->module, arch), frame->address);
-        if (is_root(frame, rule))
-            return true;
-
-        if (may_be_signal && (!rule || rule->is_signal)) {
-            walk->regs = saved;
-            walk->interrupted = true;
-            walk->sp_is_vague = false;
-            frame->cfa = saved.value[arch->sp];
-            continue;
-        }
-        if (walk->sp_is_vague && rule && rule->cfa.how == CFI_IS_OFFSET &&
-            rule->cfa.reg == arch->sp) {
-            uint64_t sp = recover_stack_pointer(walk, frame, rule);
-            if (!sp)
-                return false;
-            regs_set(&walk->regs, arch->sp, sp);
-        }
-
-        bool needs_fp = !rule || rule->cfa.reg == arch->fp ||
-                        (rule->cfa.how == CFI_IS_EXPRESSION && !rule->is_signal);
-        if (needs_fp && !regs_has(&walk->regs, arch->fp) && !walk->is_trial) {
-            uint64_t fp = recover_frame_pointer(walk, frame, rule);
-            if (fp)
-                regs_set(&walk->regs, arch->fp, fp);
-        }
-        /* The kernel's return address for a handler is the first byte of the trampoline. */
-        if (rule && rule->is_signal && !walk->interrupted)
-            frame->address++;
-
-        uint64_t cfa;
-        if (rule ? !find_cfa(walk, rule, &cfa) || !step_by_rule(walk, rule, cfa)
-                 : !step_from_frameless_leaf(walk, frame) && !step_by_link_register(walk) &&
-                       !step_by_frame_pointer(walk))
-            return false;
-        frame->cfa = walk->regs.value[arch->sp];
-        walk->interrupted = rule && rule->is_signal;
+        enum outcome outcome = step(walk, vec_last(frames), may_be_signal ? &saved : NULL);
+        if (outcome != GOES_ON)
+            return outcome == REACHED_ROOT;
     }
     return false;
+}
+
+/* A signature takes the bits above the kernel's size of addresses, which is 36 to 52 bits and is in
+ * no recording. But every address in use fits in that size. */
+static uint64_t code_mask_of(const struct arch *arch, const struct address_space *space,
+                             uint64_t sp)
+{
+    if (!arch->signs_return_addresses || !space->count)
+        return UINT64_MAX;
+    return UINT64_MAX >> __builtin_clzll((vec_last(space)->end - 1) | sp | 1);
 }
 
 bool unwind(const struct arch *arch, const struct address_space *space, const struct regs *regs,
             const struct stack_copy *stack, struct frame_list *frames)
 {
-    struct walk walk = {
-        .arch = arch, .space = space, .stack = stack, .regs = *regs, .interrupted = true};
+    struct walk walk = {.arch = arch,
+                        .space = space,
+                        .stack = stack,
+                        .code_mask = code_mask_of(arch, space, regs->value[arch->sp]),
+                        .regs = *regs,
+                        .interrupted = true};
     return regs_has(regs, arch->pc) && regs_has(regs, arch->sp) && walk_to_root(&walk, frames);
 }

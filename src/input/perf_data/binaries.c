@@ -8,12 +8,14 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/units.h"
 #include "code/process/module_cache.h"
 #include "code/runtimes/jit/perf_map.h"
 
 #define DELETED " (deleted)"
 #define VDSO "[vdso]"
 #define MAX_LISTED 4
+#define LARGEST_PAGE (64 * KIB)
 
 enum outcome { FOUND, MISSING, OTHER_BUILD, UNPROVEN, OUTCOME_COUNT };
 
@@ -181,6 +183,23 @@ static int open_by_path(const struct binaries *binaries, const struct wanted *wa
     return fd;
 }
 
+/* With no build id, a bare name could be another file's. The mapping must at least be of its code.
+ */
+static struct module *find_by_name(const struct binaries *binaries, const struct wanted *wanted,
+                                   const struct mapped_file *file)
+{
+    const char *symfs = binaries->header->input->symfs;
+    struct module *module = module_new(
+        wanted->path, symfs ? open_path(must_format("%s/%s", symfs, path_base(wanted->path))) : -1);
+    vec_each (text, &module->segments)
+        if (minus(text->file_offset, file->file_offset) < LARGEST_PAGE &&
+            file->file_offset < text->file_offset + text->size &&
+            file->file_offset + file->size < text->file_offset + text->size + LARGEST_PAGE)
+            return module;
+    module_release(module);
+    return NULL;
+}
+
 /* This machine's, if it is the same. */
 static struct module *own_vdso(struct binaries *binaries, const struct wanted *wanted,
                                const struct mapped_file *file)
@@ -202,21 +221,14 @@ static struct binary find(struct binaries *binaries, const struct wanted *wanted
         return binary;
     }
     int fd = (has_id ? open_by_id : open_by_path)(binaries, wanted, &binary.outcome);
+    if (fd < 0 && !has_id && (binary.module = find_by_name(binaries, wanted, file))) {
+        binary.outcome = FOUND;
+        return binary;
+    }
     binary.module = module_new(wanted->path, fd);
     if (fd < 0 && has_id)
         memcpy(binary.module->build_id, wanted->build.id.text, sizeof wanted->build.id.text);
     return binary;
-}
-
-bool mapping_is_anonymous(const struct mapped_file *file)
-{
-    const char *path = file->path;
-    static const char *const prefixes[] = {
-        "//anon", "/dev/zero", "/anon_hugepage", "/memfd:", "/SYSV", "[heap]", "[stack", "[anon"};
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (strncmp(path, prefixes[i], strlen(prefixes[i])) == 0)
-            return true;
-    return !*path;
 }
 
 /* Takes the path. */
@@ -263,7 +275,11 @@ struct module *binaries_get(struct binaries *binaries, const struct perf_record 
         map_set_number(&binaries->keys_by_module, (uintptr_t)binary->module, key);
         free(path);
     }
-    return binary->module;
+    /* A JIT also names the code in a file that is no ELF file, such as .NET's precompiled code. */
+    struct module *generated = binary->module->fd >= 0 && !binary->module->machine
+                                   ? generated_code(binaries, mapping->pid)
+                                   : NULL;
+    return generated && generated->is_generated ? generated : binary->module;
 }
 
 bool binaries_verify(struct binaries *binaries, const struct module *module)

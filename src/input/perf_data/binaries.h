@@ -2,6 +2,7 @@
  * there is reason to think that it is the same one: wrong names are worse than none. */
 #pragma once
 
+#include "code/process/module_cache.h"
 #include "input/perf_data/header.h"
 #include "source/perf/decode/record.h"
 
@@ -13,8 +14,6 @@ void binaries_free(struct binaries *binaries);
 /* The module behind a mapping record. Never NULL: it has no descriptor if its file was not found.
  * It lasts as long as the table. */
 struct module *binaries_get(struct binaries *binaries, const struct perf_record *mapping);
-
-bool mapping_is_anonymous(const struct mapped_file *file);
 
 /* Call this for a module that appears in a stack. Returns whether it is the recorded file. */
 bool binaries_verify(struct binaries *binaries, const struct module *module);

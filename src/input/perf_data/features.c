@@ -110,6 +110,24 @@ static void read_event_names(struct header *header, struct cursor *in)
     }
 }
 
+/* If any event of a group logs its count with the branches, the samples of all carry the log. */
+static void read_groups(struct header *header, struct cursor *in)
+{
+    struct file_events *events = &header->events;
+    size_t done = 0; /* Groups come in order, and do not overlap. */
+    for (uint32_t count = cursor_u32(in); count && !in->failed; count--) {
+        take_string(in);
+        size_t first = cursor_u32(in), end = first + cursor_u32(in);
+        uint64_t kinds = 0;
+        if (first < done || end > events->list.count)
+            continue;
+        for (done = first; done < end; done++)
+            kinds |= events->list.items[done].attr.branch_sample_type;
+        for (size_t i = first; i < end; i++)
+            events->list.items[i].attr.branch_sample_type |= kinds & PERF_BRANCH_COUNTERS;
+    }
+}
+
 static void read_stat(struct header *header, struct cursor *in)
 {
     (void)in;
@@ -145,7 +163,7 @@ static void (*const readers[])(struct header *header, struct cursor *in) = {
     [HEADER_CPUID] = read_cpu_id,           [HEADER_CMDLINE] = read_command,
     [HEADER_EVENT_DESC] = read_event_names, [HEADER_STAT] = read_stat,
     [HEADER_DIR_FORMAT] = read_folder,      [HEADER_CPU_PMU_CAPS] = read_pmu_caps,
-    [HEADER_CLOCK_DATA] = read_wall_clock,
+    [HEADER_CLOCK_DATA] = read_wall_clock,  [HEADER_GROUP_DESC] = read_groups,
 };
 
 bool feature_is_read(uint64_t feature)

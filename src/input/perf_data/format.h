@@ -37,6 +37,7 @@ enum perf_feature {
     HEADER_CPUID = 9,
     HEADER_CMDLINE = 11,
     HEADER_EVENT_DESC = 12,
+    HEADER_GROUP_DESC = 17,
     HEADER_STAT = 19,
     HEADER_DIR_FORMAT = 24,
     HEADER_CPU_PMU_CAPS = 28,

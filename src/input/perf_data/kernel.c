@@ -110,8 +110,9 @@ static bool load_image(struct kernel *kernel, int fd, const char *path)
     fd = keep_if_built_as(fd, &kernel->id);
     if (fd < 0)
         return false;
-    bool is_loaded = adopt(kernel, elf_symbols_load(fd, path, NULL));
-    close(fd);
+    struct module *image = module_new(path, fd);
+    bool is_loaded = adopt(kernel, elf_symbols_load(fd, module_debug_fd(image)));
+    module_release(image);
     return is_loaded;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "input/perf_data/deferred.h"
 #include "input/perf_data/format.h"
 #include "input/perf_data/order.h"
 #include "input/perf_data/pt_traces.h"
@@ -18,6 +19,7 @@
 struct reader {
     struct header header;
     struct order order;
+    struct deferred_chains deferred;
     struct sink sink;
     struct replay *replay; /* NULL until the first records are ready. */
     struct pt_traces *pt;  /* NULL if the file has no Intel PT. */
@@ -122,6 +124,7 @@ static void deliver(void *context, const struct queued_record *records, size_t c
         reader->late += reader->header.events.has_times && queued->time_ns &&
                         queued->time_ns + TOLERATED_DELAY_NS < reader->now_ns;
         record.time_ns = reader->now_ns = MAX(reader->now_ns, queued->time_ns);
+        deferred_chains_join(&reader->deferred, &record);
         replay_record(reader->replay, &record, event, is_synthesized);
     }
 }
@@ -156,6 +159,7 @@ static void queue_record(struct reader *reader, const struct raw_record *raw)
     }
     if (reader->pt)
         pt_traces_note_loss(reader->pt, &record, raw->bytes);
+    deferred_chains_note(&reader->deferred, &record);
     order_add(&reader->order, raw, assign_time(reader, &record, event),
               (uint32_t)(event - events->list.items));
 }
@@ -212,7 +216,8 @@ static int read_data(struct reader *reader, struct error *err)
         stream_new(reader->header.input->file, reader->header.data_size, quota_of(reader));
     reader->order = (struct order){.stream = stream, .deliver = deliver, .context = reader};
     for (struct raw_record raw; stream_next(stream, &raw);) {
-        if (raw.type == PERF_RECORD_FINISHED_ROUND && !reader->pt)
+        /* A trace, and the user's half of a call chain, can come any number of rounds late. */
+        if (raw.type == PERF_RECORD_FINISHED_ROUND && !reader->pt && !reader->deferred.is_in_use)
             order_end_round(&reader->order);
         else if (raw.type == PERF_RECORD_AUXTRACE_INFO && !reader->pt)
             reader->pt = pt_traces_new(&reader->header, raw.bytes);
@@ -233,6 +238,7 @@ static int read_data(struct reader *reader, struct error *err)
     int result = conclude(reader, stream_state(stream), err);
     if (reader->replay)
         replay_finish(reader->replay, reader->now_ns);
+    deferred_chains_free(&reader->deferred);
     stream_free(stream);
     return result;
 }

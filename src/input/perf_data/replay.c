@@ -115,7 +115,7 @@ static void map_code(struct replay *replay, const struct perf_record *record)
     struct mapped_file file = record->file;
     /* Frames in a file count from its start, even if no inode is known. Older kernels give the
      * vdso's address as its offset. */
-    file.inode = !mapping_is_anonymous(&file);
+    file.inode = !mapping_is_anonymous(&file) && !module->is_generated;
     if (file.path[0] == '[')
         file.file_offset = 0;
     struct task *task = threads_get(&replay->threads, record, true);

@@ -19,6 +19,8 @@
 /* A chain of forks must not keep every ancestor's names for ever. */
 #define MOST_ANCESTORS 8
 
+#define MAP_PATH_SIZE 40
+
 struct jit {
     struct runtime runtime;
     struct process_identity identity;
@@ -28,6 +30,7 @@ struct jit {
     uint64_t forked_ns;
     unsigned ancestors;
 
+    bool has_dump;              /* The recording thread's. */
     atomic_int offered_dump_fd; /* From the recording thread, which must not wait for the lock. */
 
     pthread_mutex_t lock; /* For the rest. */
@@ -48,6 +51,12 @@ static bool is_left_over(const struct jit *jit, const struct stat *status)
     return minus(clock_now_ns(CLOCK_REALTIME), written_ns) > age_ns + FILE_TIME_SLACK_NS;
 }
 
+static int open_map(const struct jit *jit, char path[MAP_PATH_SIZE])
+{
+    snprintf(path, MAP_PATH_SIZE, "/tmp/perf-%d.map", jit->identity.own_pid);
+    return root_folder_open(jit->identity.root, path, LINK_REFUSE);
+}
+
 /* Opens the perf map if there is none yet, or if another has taken the place of a deleted one. */
 static void find_map(struct jit *jit)
 {
@@ -55,9 +64,8 @@ static void find_map(struct jit *jit)
     if (!jit->identity.own_pid ||
         (jit->map_fd >= 0 && !fstat(jit->map_fd, &status) && status.st_nlink))
         return;
-    char path[40];
-    snprintf(path, sizeof path, "/tmp/perf-%d.map", jit->identity.own_pid);
-    int fd = root_folder_open(jit->identity.root, path, LINK_REFUSE);
+    char path[MAP_PATH_SIZE];
+    int fd = open_map(jit, path);
     if (fd < 0)
         return;
     if (fstat(fd, &status) < 0 || is_left_over(jit, &status)) {
@@ -89,9 +97,26 @@ static bool may_be_generated(const struct mapped_file *file, const struct module
             strcmp(file->path, "[heap]") == 0);
 }
 
+/* Such as .NET's precompiled code, or a file of huge pages. */
+static bool is_foreign_file(const struct mapped_file *file, const struct module *module)
+{
+    return mapping_has_file(file) && module->fd >= 0 && !module->machine && !module->trampolines;
+}
+
+/* Without a JIT's names, the file's own name and an offset say more than an address does. */
+static bool publishes_names(const struct jit *jit)
+{
+    int fd = jit->has_dump ? -1 : open_map(jit, (char[MAP_PATH_SIZE]){0});
+    struct stat status;
+    bool has_map = fd >= 0 && fstat(fd, &status) == 0 && !is_left_over(jit, &status);
+    file_close(&fd);
+    return jit->has_dump || has_map;
+}
+
 static bool recognises_mapping(const struct mapped_file *file, const struct module *module)
 {
-    return is_marker(file, module) || may_be_generated(file, module);
+    return is_marker(file, module) || may_be_generated(file, module) ||
+           is_foreign_file(file, module);
 }
 
 static void start(struct runtime *runtime, const struct runtime_process *process,
@@ -136,8 +161,10 @@ static bool map(struct runtime *runtime, const struct runtime_process *process,
 {
     struct jit *jit = (struct jit *)runtime;
     if (!is_marker(file, module))
-        return may_be_generated(file, module);
+        return may_be_generated(file, module) ||
+               (is_foreign_file(file, module) && publishes_names(jit));
     if (jit_file_is_trusted(module->fd, process->identity->user)) {
+        jit->has_dump = true;
         int replaced =
             atomic_exchange(&jit->offered_dump_fd, fcntl(module->fd, F_DUPFD_CLOEXEC, 0));
         file_close(&replaced);
@@ -174,7 +201,7 @@ static void read_files(struct jit *jit)
     jit->read_at_ns = before_ns;
     if (jit->map_fd >= 0)
         perf_map_read(jit->map_fd, map_size, &jit->map_position, &jit->map, moment);
-    if (dump_size > jit->dump_position.offset)
+    if (jit->dump_fd >= 0)
         jitdump_read(jit->dump_fd, dump_size, &jit->dump_position, &jit->dump,
                      &(struct jitdump_times){clock_correlate(CLOCK_MONOTONIC, jit->clock),
                                              jit->born_ns, moment});

@@ -10,8 +10,8 @@
 #define JITDUMP_MAGIC 0x4A695444
 #define JITDUMP_FLAGS_ARCH_TIMESTAMP 1
 #define FILE_HEADER_SIZE 40
-#define RECORD_HEADER_SIZE 16
-#define BLOCK_SIZE 65536
+#define RECORD_HEADER_SIZE JITDUMP_RECORD_HEADER_SIZE
+#define BLOCK_SIZE 16384
 
 enum { JIT_CODE_LOAD = 0, JIT_CODE_MOVE = 1 };
 
@@ -31,7 +31,8 @@ static void take_file_header(struct cursor bytes, struct jitdump_position *posit
     cursor_take(&bytes, 20); /* The machine, padding, the pid and the time. */
     uint64_t flags = cursor_u64(&bytes);
     if (!bytes.failed && magic == JITDUMP_MAGIC && size >= FILE_HEADER_SIZE)
-        *position = (struct jitdump_position){size, flags & JITDUMP_FLAGS_ARCH_TIMESTAMP};
+        *position = (struct jitdump_position){
+            .offset = size, .has_foreign_clock = flags & JITDUMP_FLAGS_ARCH_TIMESTAMP};
 }
 
 /* The format only recommends CLOCK_MONOTONIC, and a time namespace shifts even that. */
@@ -71,6 +72,7 @@ static void take_records(struct cursor bytes, struct jitdump_position *position,
                          struct jit_table *table, const struct jitdump_times *times)
 {
     for (;;) {
+        const uint8_t *header = bytes.at;
         uint32_t type = cursor_u32(&bytes), size = cursor_u32(&bytes);
         struct jit_moment moment = moment_of(cursor_u64(&bytes), position, times);
         if (bytes.failed || size < RECORD_HEADER_SIZE)
@@ -82,13 +84,25 @@ static void take_records(struct cursor bytes, struct jitdump_position *position,
                                                 : true;
         if (!is_taken && !is_whole)
             return;
+        memcpy(position->last_header, header, RECORD_HEADER_SIZE);
+        position->last_offset = position->offset;
         position->offset += size;
     }
+}
+
+static bool was_rewritten(int fd, const struct jitdump_position *position)
+{
+    uint8_t now[RECORD_HEADER_SIZE];
+    return position->last_offset &&
+           (pread(fd, now, sizeof now, (off_t)position->last_offset) != sizeof now ||
+            memcmp(now, position->last_header, sizeof now) != 0);
 }
 
 void jitdump_read(int fd, uint64_t size, struct jitdump_position *position, struct jit_table *table,
                   const struct jitdump_times *times)
 {
+    if (was_rewritten(fd, position))
+        *position = (struct jitdump_position){0};
     uint8_t block[BLOCK_SIZE];
     for (uint64_t last = UINT64_MAX; position->offset < size && position->offset != last;) {
         last = position->offset;

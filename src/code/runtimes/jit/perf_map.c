@@ -40,10 +40,9 @@ static bool was_rewritten(int fd, const struct perf_map_position *position)
 }
 
 /* Reads one block's whole lines. Returns whether there were any. */
-static bool read_block(int fd, uint64_t size, struct perf_map_position *position,
+static bool read_block(int fd, uint64_t size, char *block, struct perf_map_position *position,
                        struct jit_table *table, struct jit_moment moment)
 {
-    char block[BLOCK_SIZE + 1];
     ssize_t got =
         pread(fd, block, MIN(BLOCK_SIZE, size - position->offset), (off_t)position->offset);
     /* A NUL is the start of a hole, which has yet to be written and may be endless. */
@@ -70,8 +69,11 @@ void perf_map_read(int fd, uint64_t size, struct perf_map_position *position,
 {
     if (was_rewritten(fd, position))
         *position = (struct perf_map_position){0};
-    while (position->offset < size && read_block(fd, size, position, table, moment)) {
+    char *block = position->offset < size ? must_calloc(BLOCK_SIZE + 1, 1) : NULL;
+    while (block && position->offset < size &&
+           read_block(fd, size, block, position, table, moment)) {
     }
+    free(block);
 }
 
 bool jit_file_is_trusted(int fd, uid_t user)

@@ -35,11 +35,12 @@ const struct lbr_stack *lbr_stacks_add(struct lbr_stacks *stacks, const struct p
     /* The kernel gives -1 where it does not know the slot. */
     bool has_slot = attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX &&
                     sample->branch_index < MAX_BRANCHES;
+    stacks->slots_move |= has_slot && sample->branch_index;
     if (has_slot)
         stacks->least_depth = MAX(stacks->least_depth, MAX(count, sample->branch_index + 1));
 
     struct lbr_stack *stack = vec_at(&stacks->threads, (uint32_t)record->tid % THREAD_SLOTS);
-    stack->calls.count = has_slot && stack->tid == record->tid
+    stack->calls.count = has_slot && stacks->slots_move && stack->tid == record->tid
                              ? calls_below(stack, sample, count, depth ?: stacks->least_depth)
                              : 0;
     for (uint64_t i = count; i--;)

@@ -21,6 +21,7 @@ struct lbr_stack {
 struct lbr_stacks {
     VEC(struct lbr_stack) threads; /* A few, by tid. One that is displaced starts afresh. */
     uint64_t least_depth;
+    bool slots_move; /* Architectural LBR always gives 0 or -1, so its stacks are never stitched. */
 };
 
 /* The sample's calls, until the next call. `depth` is the ring's, or 0 to infer it. */

@@ -174,6 +174,10 @@ bool perf_record_parse(struct cursor bytes, const struct perf_event_attr *attr,
         record->cgroup.id = cursor_u64(in);
         record->cgroup.path = cursor_string(in);
         break;
+    case PERF_RECORD_DEFERRED_CHAIN:
+        record->deferred.cookie = cursor_u64(in);
+        record->deferred.callchain = take_words(in, cursor_u64(in));
+        break;
     case PERF_RECORD_COMM:
         read_task(in, record);
         record->name = cursor_string(in);

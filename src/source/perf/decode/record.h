@@ -11,6 +11,9 @@
 #define PERF_READ_LOST (1u << 4)                 /* PERF_FORMAT_LOST */
 #define PERF_BRANCH_COUNTERS (UINT64_C(1) << 19) /* PERF_SAMPLE_BRANCH_COUNTERS */
 
+#define PERF_RECORD_DEFERRED_CHAIN 22          /* PERF_RECORD_CALLCHAIN_DEFERRED */
+#define PERF_CONTEXT_DEFERRED ((uint64_t)-640) /* PERF_CONTEXT_USER_DEFERRED */
+
 #define PERF_BRANCH_ENTRY_SIZE 24
 
 struct perf_sample {
@@ -43,6 +46,10 @@ struct perf_record {
             uint64_t id;
             const char *path;
         } cgroup;
+        struct {
+            uint64_t cookie;
+            struct cursor callchain;
+        } deferred;
         const char *name; /* PERF_RECORD_COMM */
         pid_t parent_tid; /* PERF_RECORD_FORK */
         uint64_t lost;    /* PERF_RECORD_LOST and _LOST_SAMPLES */

@@ -179,6 +179,7 @@ void sample_details_free(struct sample_details *details)
     vec_free(&details->texts);
     vec_free(&details->branches);
     vec_free(&details->frames);
+    cycle_speeds_free(&details->cycle_speeds);
     lbr_stacks_free(&details->lbr_stacks);
     map_free(&details->counts);
     map_free(&details->older_counts);

@@ -1,6 +1,7 @@
 /* What a sample carries besides its stack. All zeros is a new one. */
 #pragma once
 
+#include "source/perf/decode/cycle_time.h"
 #include "source/perf/decode/lbr_stacks.h"
 #include "source/perf/events/sampled_events.h"
 #include "target/tasks.h"
@@ -18,6 +19,7 @@ struct sample_details {
     struct buffer texts;
     VEC(struct branch) branches;
 
+    struct cycle_speeds cycle_speeds;
     struct lbr_stacks lbr_stacks;
     struct module *guest;
     struct frame_list frames;

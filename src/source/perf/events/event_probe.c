@@ -21,14 +21,16 @@ static bool opens_alone(const struct sampled_event *event, struct perf_event_att
 }
 
 /* PMUs differ in what they can leave out: AMD's IBS nothing, while Apple's must leave out guests.
- */
+ * Before Linux 6.6, Arm's refuse a PMU's type in a generic event, and go by the event's CPU. */
 static int open_adjusted(struct event_choice *choice, bool inherits, int group_fd)
 {
-    enum { OTHER_GUEST = 1, WITH_HYPERVISOR = 2, NO_INDEX = 4, ALL_CHANGES = 7 };
+    enum { OTHER_GUEST = 1, WITH_HYPERVISOR = 2, NO_INDEX = 4, NO_PMU_TYPE = 8, ALL_CHANGES = 15 };
     struct perf_event_attr *wanted = &choice->event.attr;
-    unsigned allowed = (event_has_modifier(choice, "GH") ? 0 : OTHER_GUEST) |
-                       (event_has_modifier(choice, "ukh") ? 0 : WITH_HYPERVISOR) |
-                       (wanted->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX ? NO_INDEX : 0);
+    unsigned allowed =
+        (event_has_modifier(choice, "GH") ? 0 : OTHER_GUEST) |
+        (event_has_modifier(choice, "ukh") ? 0 : WITH_HYPERVISOR) |
+        (wanted->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX ? NO_INDEX : 0) |
+        (attr_is_generic(wanted) && wanted->config > PERF_HW_EVENT_MASK ? NO_PMU_TYPE : 0);
     int lowest = event_has_modifier(choice, "P") ? 0 : wanted->precise_ip, cause = 0;
     for (int precision = wanted->precise_ip; precision >= lowest; precision--) {
         for (unsigned changes = 0; changes <= ALL_CHANGES; changes++) {
@@ -41,6 +43,8 @@ static int open_adjusted(struct event_choice *choice, bool inherits, int group_f
             attr.exclude_hv &= !(changes & WITH_HYPERVISOR);
             if (changes & NO_INDEX)
                 attr.branch_sample_type &= ~(uint64_t)PERF_SAMPLE_BRANCH_HW_INDEX;
+            if (changes & NO_PMU_TYPE)
+                attr.config &= PERF_HW_EVENT_MASK;
             int fd = open_idle(&choice->event, attr, group_fd);
             if (fd >= 0) {
                 *wanted = attr;

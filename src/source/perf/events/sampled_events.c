@@ -65,16 +65,28 @@ static int parse_branch_kinds(const char *text, uint64_t *kinds, struct error *e
     return error_usage(err, "--branches takes any, call or stack, not '%s'", text);
 }
 
+static long highest_rate_hz(void)
+{
+    return file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", 100000);
+}
+
+/* The kernel lowers its limit by itself, and enforces it for each tick, so that it throttles an
+ * event well below the limit too. */
+uint64_t sampled_events_hz(const struct sampler_options *options)
+{
+    return options->given_hz ?: MIN(options->sample_hz, (uint64_t)MAX(highest_rate_hz() / 2, 1));
+}
+
 static int set_rate(struct sampled_event *event, const struct sampler_options *options,
                     struct error *err)
 {
     struct perf_event_attr *attr = &event->attr;
     if (!attr->sample_period) {
         attr->freq = !options->sample_period && (options->given_hz || !event->tracepoint);
-        attr->sample_period = attr->freq ? options->sample_hz : options->sample_period ?: 1;
+        attr->sample_period = attr->freq ? sampled_events_hz(options) : options->sample_period ?: 1;
     }
     uint64_t rate = attr->sample_period;
-    long highest_hz = file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", 100000);
+    long highest_hz = highest_rate_hz();
     if (attr->freq && rate > (uint64_t)highest_hz)
         return error_set(err,
                          "cannot sample at %" PRIu64
@@ -210,7 +222,15 @@ static int add_group(struct planner *planner, struct event_choices *group, struc
         if (result == 0 && choice->event.attr.sample_period)
             result = check_visible(choice, planner->chooser.access, err);
     bool inherits = config->scope.kind == SCOPE_PROCESSES || config->scope.kind == SCOPE_USER;
+    uint64_t code = group->items->event.attr.config;
     result = result ?: event_probe_group(group, inherits, events, err);
+    if (result == 0 && group->items->event.attr.config != code &&
+        planner->chooser.options->buffers.mode == BUFFERS_PER_THREAD)
+        result =
+            error_set(err,
+                      "cannot sample on %s: before Linux 6.6, it does not follow a thread from "
+                      "one kind of core to another; use -p without --per-thread, or -e cpu-clock",
+                      group->items->event.name);
 
     size_t first = events->count;
     vec_each (choice, group) {
@@ -284,8 +304,6 @@ static void choose_time(struct sampled_events *events)
         const struct perf_event_attr *attr = &event->attr;
         if (!fitness_for_time(attr) || strcmp(event->name, best->name) != 0)
             continue;
-        /* The kernel takes a while to find the cycle count that gives the rate, and until then
-         * samples come fast; so one cannot be taken to stand for a whole period. */
         event->time = attr_is_clock(attr) ? SAMPLE_TIME_IS_WEIGHT : SAMPLE_TIME_SINCE_LAST;
         event->longest_gap_ns =
             attr->freq ? 2 * SECOND / attr->sample_freq
@@ -309,8 +327,7 @@ static int parse_options(struct planner *planner, struct event_specs *specs, str
             return -1;
     if (specs->count)
         return 0;
-    bool wants_cycles = planner->chooser.access->cycles || options->branches;
-    return event_specs_parse(specs, wants_cycles ? "cycles" : "cpu-clock", err);
+    return event_specs_parse(specs, options->branches ? "cycles" : "cpu-clock", err);
 }
 
 int sampled_events_plan(struct sampled_events *events, const struct perf_access *access,

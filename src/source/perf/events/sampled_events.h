@@ -61,6 +61,9 @@ int sampled_events_plan(struct sampled_events *events, const struct perf_access 
                         struct error *err);
 void sampled_events_free(struct sampled_events *events);
 
+/* The rate of an event that has none of its own: -F, or the default if the kernel allows it. */
+uint64_t sampled_events_hz(const struct sampler_options *options);
+
 /* Explains errno after this event could not be opened on a thread that others could. Returns -1. */
 int sampled_event_explain(const struct sampled_event *event, struct error *err);
 
