@@ -100,7 +100,8 @@ bool procfs_task(pid_t pid, pid_t tid, struct procfs_task *task)
 {
     /* As proc(5) numbers them. There are four times. */
     enum { PARENT = 4, TIMES = 14, THREADS = 20, BORN = 22, SIZE, CODE_END = 27, STACK, CPU = 39 };
-    char text[1024];
+    enum { FLAGS = 9, EXIT_CODE = 52, PF_EXITING = 0x4 };
+    char text[1280];
     file_read_text(text, sizeof text, tid ? "/proc/%d/task/%d/stat" : "/proc/%d/stat", pid, tid);
     /* The name may hold brackets and spaces of its own. */
     char *name = strchr(text, '('), *rest = strrchr(text, ')');
@@ -109,8 +110,8 @@ bool procfs_task(pid_t pid, pid_t tid, struct procfs_task *task)
     *rest = '\0';
     char state = rest[2];
     rest += 3;
-    uint64_t fields[CPU + 1], tick_ns = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
-    for (size_t i = PARENT; i <= CPU; i++)
+    uint64_t fields[EXIT_CODE + 1], tick_ns = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    for (size_t i = PARENT; i <= EXIT_CODE; i++)
         fields[i] = strtoull(rest, &rest, 10);
     const uint64_t *times = fields + TIMES;
     *task = (struct procfs_task){.state = state,
@@ -119,6 +120,8 @@ bool procfs_task(pid_t pid, pid_t tid, struct procfs_task *task)
                                  .cpu_ns = (times[0] + times[1] + times[2] + times[3]) * tick_ns,
                                  .born_boot_ns = fields[BORN] * tick_ns,
                                  .thread_count = fields[THREADS],
+                                 .is_exiting = fields[FLAGS] & PF_EXITING,
+                                 .wait_status = (int)fields[EXIT_CODE],
                                  .layout = fields[SIZE] + 3 * fields[CODE_END] + 5 * fields[STACK]};
     snprintf(task->name, sizeof task->name, "%s", name + 1);
     return true;
@@ -260,12 +263,24 @@ ssize_t procfs_command_line(pid_t pid, char *words, size_t size)
     return file_read_text(words, size, "/proc/%d/cmdline", pid);
 }
 
+/* As a whole word, since "cpu" begins the names of other controllers. */
+static const char *find_controller(const char *text, const char *controller)
+{
+    for (const char *at = text + 1; (at = strstr(at, controller)); at++) {
+        char after = at[strlen(controller)];
+        if ((at[-1] == ':' || at[-1] == ',') && (after == ':' || after == ','))
+            return at;
+    }
+    return NULL;
+}
+
 /* Each line is id:controllers:path, and the unified hierarchy's id is 0. */
 char *procfs_cgroup(pid_t tid, const char *controller)
 {
     char text[8192] = "\n";
     file_read_text(text + 1, sizeof text - 1, "/proc/%d/cgroup", tid);
-    const char *line = (controller ? strstr(text, controller) : NULL) ?: strstr(text, "\n0::");
+    const char *line =
+        (controller ? find_controller(text, controller) : NULL) ?: strstr(text, "\n0::");
     const char *path = line ? strchr(line, '/') : NULL;
     return path ? must_format("%.*s", (int)strcspn(path, "\n"), path) : NULL;
 }

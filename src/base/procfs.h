@@ -41,6 +41,8 @@ struct procfs_task {
     uint64_t born_boot_ns; /* On CLOCK_BOOTTIME. */
     uint64_t thread_count; /* Of its process. */
     uint64_t layout;       /* A hash that changes at exec, and with the address space's size. */
+    bool is_exiting;       /* It has begun to exit, or is a zombie. */
+    int wait_status;       /* As wait() will give it, if it is exiting and ptrace's rules allow. */
 };
 
 /* With `tid` 0, `cpu_ns` is that of the whole process, its ended threads included. */
