@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import calls
+import causes
 import gpu_trace
 import history
 import i915
@@ -32,6 +33,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[table.Row]]] = {
     "perf_data": perf_data.measure,
     "intel_pt": intel_pt.measure,
     "triggers": triggers.measure,
+    "causes": causes.measure,
     "tracepoints": tracepoints.measure,
     "calls": calls.measure,
     "gpu_trace": gpu_trace.measure,

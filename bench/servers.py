@@ -119,7 +119,9 @@ def main(clients: str, rounds: str, *commands: str) -> None:
         tools = {command: command.split() for command in commands}
         costs = compare(tools, int(clients), int(rounds), Path(folder))
     for name, runs in costs.items():
-        parts = [median(getattr(run, part) for run in runs) for part in ("server", "client", "tool")]
+        parts = [
+            median(getattr(run, part) for run in runs) for part in ("server", "client", "tool")
+        ]
         print(*(f"{part:6.2f}" for part in parts), f"{added(costs, name):+7.1%}", name)
 
 
