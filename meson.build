@@ -84,6 +84,7 @@ summary(
     bool_yn: true,
 )
 
+subdir('page')
 subdir('src')
 subdir('runtime')
 subdir('tools')

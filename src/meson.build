@@ -47,7 +47,7 @@ configure_file(output: 'flame_graph_js.h', configuration: {'FLAME_GRAPH_JS': '"'
 
 # Everything but the command line, so that unit tests link the same code.
 core = declare_dependency(
-    link_with: static_library('core', core_sources, link_whole: printers, dependencies: libraries),
+    link_with: static_library('core', core_sources, page_header, link_whole: printers, dependencies: libraries),
     include_directories: include_directories('.'),
     dependencies: libraries,
 )
