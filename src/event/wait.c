@@ -18,6 +18,7 @@ static const char *const evidence_names[EVIDENCE_END] = {
     [EVIDENCE_NONE] = "none",
     [EVIDENCE_WAKE] = "wake",
     [EVIDENCE_TIMER] = "timer",
+    [EVIDENCE_SIGNAL] = "signal",
     [EVIDENCE_WATCHPOINT] = "watchpoint",
     [EVIDENCE_BREAKPOINT] = "breakpoint",
     [EVIDENCE_OWNER] = "owner",

@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/types.h>
 
 /* The reason of a loss begins with this if switches or wakes are missing. The waits around it may
@@ -40,6 +41,7 @@ enum __attribute__((packed)) wait_evidence {
     /* What ended a wait, in EVENT_WAKE. */
     EVIDENCE_WAKE,       /* The kernel's wake event. */
     EVIDENCE_TIMER,      /* The same, from a timer. No thread had a part in it. */
+    EVIDENCE_SIGNAL,     /* The same, by a signal. Its sender may have had no part in the wait. */
     EVIDENCE_WATCHPOINT, /* The thread wrote the futex word in order to release it. */
     EVIDENCE_BREAKPOINT, /* The thread made the call that ends this wait, such as kill(). */
 
@@ -54,7 +56,7 @@ enum __attribute__((packed)) wait_evidence {
 /* Only then is the moment of the wake exact. */
 static inline bool evidence_is_kernels(enum wait_evidence evidence)
 {
-    return evidence == EVIDENCE_WAKE || evidence == EVIDENCE_TIMER;
+    return evidence >= EVIDENCE_WAKE && evidence <= EVIDENCE_SIGNAL;
 }
 
 static inline bool evidence_ends_wait(enum wait_evidence evidence)
@@ -88,6 +90,14 @@ struct wait_object {
     uint64_t timeout_ns; /* The wait times out this long after it began. 0 if never, or unknown. */
     enum waited_on waited_on;
 };
+
+/* The name of a futex that processes share begins with a path, or with this. */
+#define SHARED_MEMORY_NAME "shared memory"
+
+static inline bool futex_is_shared(const char *name)
+{
+    return *name == '/' || strncmp(name, SHARED_MEMORY_NAME, strlen(SHARED_MEMORY_NAME)) == 0;
+}
 
 const char *waited_on_name(enum waited_on waited_on);
 enum waited_on waited_on_named(const char *name);

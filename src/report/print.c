@@ -93,6 +93,22 @@ void print_more(FILE *out, int indent, size_t count, size_t shown)
         fprintf(out, "%*s%zu more; --json lists them\n", indent, "", count - shown);
 }
 
+void json_place(struct json *json, const struct catalog *catalog, uint32_t stack)
+{
+    json_stack(json, catalog, stack);
+    if (stack <= STACK_CUT)
+        return;
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        abort();
+    print_stack(out, catalog, 0, stack, one_line(SCREEN_WIDTH - 10));
+    fclose(out);
+    json_string(json, "place", text);
+    free(text);
+}
+
 void json_wakers(struct json *json, const char *key, const struct wakers *wakers)
 {
     if (!wakers->count)

@@ -67,6 +67,9 @@ static inline size_t rows_shown(size_t count, size_t limit)
 /* Prints "name (tid)", and returns the columns used. */
 size_t print_waker(FILE *out, struct waker waker);
 
+/* Writes the fields of json_stack(), and "place": the stack as text that fits on one line. */
+void json_place(struct json *json, const struct catalog *catalog, uint32_t stack);
+
 /* Writes the list, unless it is empty. */
 void json_wakers(struct json *json, const char *key, const struct wakers *wakers);
 

@@ -139,7 +139,8 @@ static const struct wait *last_retry(struct cause_search *search, struct hop *ho
     for (struct index_walk walk =
              index_walk(search->index, INDEX_STATES, hop->thread,
                         range_overlap((struct range){wait->ended_ns, UINT64_MAX}, search->whole));
-         place && wait_timed_out(wait) && ran_ns < LONGEST_RETRY_NS && index_next(&walk);
+         place && wait_was_cut_short(search, wait) && ran_ns < LONGEST_RETRY_NS &&
+         index_next(&walk);
          search->steps_left--) {
         const struct wait *next = index_wait(search->index, &walk.at);
         ran_ns += walk.at.state == THREAD_RUNNING ? walk.at.dur_ns : 0;

@@ -31,12 +31,13 @@ static bool has_evidence(const struct index *index, const struct wait *wait,
     return false;
 }
 
-/* Whether the wake says whom the wait was for. A stranger's signal ends a wait for a lock that has
- * an owner, and any thread of a child may be the last to exit. */
+/* Whether the wake says whom the wait was for. A stranger who ends a wait for a lock that has an
+ * owner did so with a signal, and any thread of a child may be the last to exit. */
 static bool is_wake_telling(struct cause_search *search, const struct wait *wait)
 {
     const struct clue *wake = &wait->wake;
-    return waker_is_program(wake->other) && !has_evidence(search->index, wait, EVIDENCE_CHILD) &&
+    return waker_is_program(wake->other) && !wait_was_cut_short(search, wait) &&
+           !has_evidence(search->index, wait, EVIDENCE_CHILD) &&
            (wake->thread || !has_evidence(search->index, wait, EVIDENCE_OWNER));
 }
 
@@ -58,12 +59,13 @@ static void add_points(struct cause_search *search, const struct wait *wait, str
         vec_push(points, (struct point){wait->ended_ns, NULL, true});
 }
 
-/* A futex in a file is shared between processes. Waits whose futex is not known are taken to be on
+/* Waits whose futex is not known are taken to be on
  * the same one if they are at the same place. */
 static uint32_t lock_key(struct cause_search *search, const struct wait *wait)
 {
     const char *name = wait->object.name;
-    pid_t pid = name && *name == '/' ? 0 : search->catalog->threads.items[wait->thread].pid;
+    pid_t pid =
+        name && futex_is_shared(name) ? 0 : search->catalog->threads.items[wait->thread].pid;
     uint64_t key[] = {(uint64_t)pid, (uintptr_t)name,
                       name ? 0 : catalog_user_stack(search->catalog, wait->stack)};
     return intern_bytes(&search->locks->keys, key, sizeof key);

@@ -58,7 +58,8 @@ static void put_object(FILE *out, enum waited_on waited_on, const char *object)
     };
     const char *const *thing = things[waited_on];
     /* An address or an inode's number is no name that a person knows. */
-    bool is_named = object && strncmp(object, "0x", 2) != 0 && !strstr(object, ":[");
+    bool is_named = object && strncmp(object, "0x", 2) != 0 && !strstr(object, ":[") &&
+                    !strstr(object, SHARED_MEMORY_NAME) && waited_on != WAITED_ON_EVENTFD;
     if (thing[0] && is_named)
         fprintf(out, " on %s%s%s", thing[1], *thing[1] ? " " : "", object);
     else if (thing[0])

@@ -93,6 +93,12 @@ uint64_t wait_over_ns(const struct wait *wait)
                wait->ended_ns);
 }
 
+bool wait_was_cut_short(struct cause_search *search, const struct wait *wait)
+{
+    return wait_timed_out(wait) || (wait->wake.other.evidence == EVIDENCE_SIGNAL &&
+                                    wait_kind(search, wait) != WAITED_ON_SIGNAL);
+}
+
 bool wait_is_multiplexed(struct cause_search *search, const struct wait *wait)
 {
     return wait_kind(search, wait) == WAITED_ON_POLL ||

@@ -14,5 +14,8 @@ uint64_t wait_over_ns(const struct wait *wait);
 
 bool wait_timed_out(const struct wait *wait);
 
+/* Whether a signal or a timer ended it, and not the thing that it was waiting for. */
+bool wait_was_cut_short(struct cause_search *search, const struct wait *wait);
+
 /* Whether any of several unrelated things could end it, as in an event loop. */
 bool wait_is_multiplexed(struct cause_search *search, const struct wait *wait);

@@ -30,6 +30,7 @@ static void print_heading(FILE *out, const struct link *link)
         [EVIDENCE_NONE] = "was on the other side of",
         [EVIDENCE_WAKE] = "woke",
         [EVIDENCE_TIMER] = "woke",
+        [EVIDENCE_SIGNAL] = "signalled",
         [EVIDENCE_WATCHPOINT] = "released the futex for",
         [EVIDENCE_BREAKPOINT] = "woke",
         [EVIDENCE_OWNER] = "owned the lock that blocked",
@@ -118,7 +119,7 @@ static void json_chain(struct json *json, const struct catalog *catalog,
         const struct link *link = &causes->links.items[chain[i]];
         json_open(json, NULL, '{');
         json_party(json, link->waiter);
-        json_stack(json, catalog, link->stack);
+        json_place(json, catalog, link->stack);
         json_string(json, "waited_on", waited_on_name(link->waited_on));
         json_text(json, "object", link->object);
         json_string(json, "evidence", evidence_name(link->evidence));
@@ -136,7 +137,7 @@ void json_causes(struct json *json, const struct catalog *catalog, const struct 
         json_string(json, "kind", cause_kind_name(cause->kind));
         json_number(json, "dur_ns", cause->dur_ns);
         json_party(json, cause->who);
-        json_stack(json, catalog, cause->stack);
+        json_place(json, catalog, cause->stack);
         json_text(json, "syscall", cause->syscall);
         json_text(json, "object", cause->object);
         json_string(json, "doing", cause->phrase);

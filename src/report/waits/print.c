@@ -86,7 +86,7 @@ static void put_objects(struct json *json, const struct wait_site *site)
 static void put(const void *value, const struct subject *about, struct json *json)
 {
     json_each (json, "blocked", site, (const struct waits *)value) {
-        json_stack(json, about->catalog, site->stack);
+        json_place(json, about->catalog, site->stack);
         json_number(json, "total_ns", site->blocked_ns);
         json_number(json, "count", site->count);
         json_number(json, "longest_ns", site->longest_ns);
