@@ -1,7 +1,5 @@
 #include "trigger/details.h"
 
-#define MAX_LABEL_NAME_SIZE 64
-
 void details_add(struct span_details *details, struct span_label label)
 {
     if (details->count == MAX_LABELS)
@@ -27,24 +25,49 @@ void details_free(struct span_details *details)
     free(details);
 }
 
-bool details_have_addresses(const struct span_details *details)
+static bool needs_reading(const struct span_label *label)
+{
+    return label->is_string || label->unread_size;
+}
+
+bool details_need_reading(const struct span_details *details)
 {
     for (uint32_t i = 0; i < details->count; i++)
-        if (details->labels[i].is_address)
+        if (needs_reading(&details->labels[i]))
             return true;
     return false;
+}
+
+static bool read_label(struct span_label *label, const struct target_reader *reader, pid_t tid)
+{
+    struct arg *arg = &label->arg;
+    size_t size = label->unread_size;
+    if (size && reader->memory(reader->context, tid, arg->value, &arg->value, size) != size)
+        return false;
+    if (size)
+        arg->value = number_of_size(arg->value, label->unread_size, arg->kind);
+    if (!label->is_string)
+        return true;
+    char text[MAX_LABEL_SIZE + 1];
+    size = reader->memory(reader->context, tid, arg->value, text, sizeof text);
+    size_t length = strnlen(text, size);
+    bool is_cut = length > MAX_LABEL_SIZE;
+    if (length == size && !is_cut)
+        return false;
+    length = is_cut ? MAX_LABEL_SIZE - strlen("...") : length;
+    while (is_cut && length && (text[length] & 0xc0) == 0x80)
+        length--;
+    *arg = (struct arg){.name = arg->name,
+                        .text = must_format("%.*s%s", (int)length, text, is_cut ? "..." : ""),
+                        .kind = ARG_TEXT};
+    return true;
 }
 
 void details_read(struct span_details *details, const struct target_reader *reader, pid_t pid,
                   pid_t tid)
 {
-    for (uint32_t i = 0; i < details->count; i++) {
-        struct arg *arg = &details->labels[i].arg;
-        if (details->labels[i].is_address)
-            *arg = (struct arg){.name = arg->name,
-                                .text = reader->string_at(reader->context, tid, arg->value),
-                                .kind = ARG_TEXT};
-    }
+    for (uint32_t i = 0; i < details->count; i++)
+        details->is_read[i] = read_label(&details->labels[i], reader, tid);
     details->title = reader->title(reader->context, pid);
     details->read_ns = reader->now_ns(reader->context);
 }
@@ -55,7 +78,7 @@ uint32_t details_to_args(const struct span_details *details, uint64_t open_ns, s
     uint32_t count = 0;
     for (uint32_t i = 0; i < details->count; i++) {
         const struct span_label *label = &details->labels[i];
-        if (!label->is_address || (was_in_time && label->arg.text))
+        if (!needs_reading(label) || (was_in_time && details->is_read[i]))
             args[count++] = label->arg;
     }
     if (was_in_time && details->title)

@@ -1,30 +1,43 @@
-/* The functions that triggers name, for a sampler that looks for them in the target's modules. This
- * keeps their parsed names, and tells the user of those that are not found. */
+/* The functions and other points that triggers name, for a sampler that looks for them in the
+ * target's modules. This keeps their parsed names, and tells the user of those that are not found.
+ */
 #pragma once
 
-#include "code/symbols/function_query.h"
 #include "target/tasks.h"
+#include "trigger/points/point.h"
 #include "trigger/triggers.h"
 
 struct trigger_functions {
     const struct trigger_list *list;
     struct triggers *triggers;
     const struct tasks *tasks;
-    struct function_query queries[MAX_TRIGGERS]; /* With a NULL name if it names no function. */
-    bool was_found[MAX_TRIGGERS];                /* For the sampler to set. */
+
+    /* For a sampler that has only stacks. The name is NULL unless the trigger names one function. */
+    struct function_query queries[MAX_TRIGGERS];
+
+    /* For one that has breakpoints: each trigger's point, or the two of A..B. */
+    struct point points[MAX_TRIGGERS][2];
+
+    /* These are for the sampler to set. */
+    bool has_breakpoints;
+    bool was_found[MAX_TRIGGERS], was_end_found[MAX_TRIGGERS];
+
     bool is_checked;
 };
 
 void trigger_functions_init(struct trigger_functions *functions, const struct trigger_list *list,
                             struct triggers *triggers, const struct tasks *tasks);
 
-/* Whether the trigger names a function, and no other source times it. */
+/* Whether the trigger names a point, and no other source times it. */
 bool trigger_functions_wants(const struct trigger_functions *functions, size_t trigger);
 
-/* For once the program is loaded. Fails if a trigger surely cannot fire. Where a later library or a
- * zone may yet set it off, it says so. */
+/* Tells the triggers which of them have been found. */
+void trigger_functions_publish(const struct trigger_functions *functions);
+
+/* For once the program is loaded. Fails if a trigger surely cannot fire. Where a later library, a
+ * later program or a zone may yet set it off, it says so. */
 int trigger_functions_check(struct trigger_functions *functions, struct error *err);
 
-/* Also sends a note for each function that was never found. `verb` says how the sampler would have
+/* Also sends a note for each point that was never found. `verb` says how the sampler would have
  * found it: "loaded" or "seen". */
 void trigger_functions_free(struct trigger_functions *functions, const char *verb);

@@ -7,7 +7,7 @@ static char *describe(const struct trigger_spec *spec, pid_t tid)
 
 const struct trigger_type on_call = {
     .option = "on-call",
-    .help = "Save when FUNC is called, with its argument registers",
+    .help = "Save when a function or probe is reached, with its arguments",
     .subject = SUBJECT_ENTRY,
     .describe = describe,
 };

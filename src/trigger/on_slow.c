@@ -8,7 +8,7 @@ static char *describe(const struct trigger_spec *spec, pid_t tid)
 
 const struct trigger_type on_slow = {
     .option = "on-slow",
-    .help = "Save when one call of FUNC, or a zone of that name, lasts that long",
+    .help = "Save when a call, a zone or a span A..B passes a time, or a percentile: p99",
     .subject = SUBJECT_CALL,
     .describe = describe,
 };

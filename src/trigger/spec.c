@@ -34,7 +34,77 @@ static void spec_free(struct trigger_spec *spec)
     free(spec->span_name);
 }
 
-/* Takes the name, and the text of the limit or NULL. */
+static bool ends_with(const char *start, const char *end, const char *word)
+{
+    return (size_t)(end - start) >= strlen(word) &&
+           strncmp(end - strlen(word), word, strlen(word)) == 0;
+}
+
+/* The two dots of A..B, or NULL. Zones, varargs, and some symbols of Go and Rust have dots too. */
+static const char *find_span_dots(const struct trigger_spec *spec)
+{
+    const char *name = spec->name;
+    if (trigger_zone_name(spec) && trigger_zone_name(spec) != name)
+        return NULL;
+    for (const char *at = name; (at = strstr(at, "..")); at += strspn(at, "."))
+        if (at[2] != '.' && !memchr(name, '$', (size_t)(at - name)) &&
+            !ends_with(name, at, ".glob") && !(at == name + 4 && ends_with(name, at, "type")))
+            return at;
+    return NULL;
+}
+
+/* query__start..query__done is called "query". */
+static char *name_span(const struct trigger_spec *spec)
+{
+    if (!point_is_probe(spec->begin) || !point_is_probe(spec->end))
+        return NULL;
+    const char *begin = strrchr(spec->begin, ':') + 1, *end = strrchr(spec->end, ':') + 1;
+    int stem = 0;
+    for (int i = 0; begin[i] && begin[i] == end[i]; i++)
+        if (i && strchr("_-", begin[i]) && !strchr("_-", begin[i - 1]))
+            stem = i;
+    return stem ? must_format("%.*s", stem, begin) : must_format("%s..%s", begin, end);
+}
+
+static int check_point(const struct trigger_spec *spec, const char *point, struct error *err)
+{
+    const char *option = spec->type->option;
+    if (point_is_probe(point)) {
+        const char *colon = strchr(point + strlen(PROBE_PREFIX), ':');
+        if (!colon || !colon[1])
+            return error_usage(err,
+                               "--%s takes a probe as " PROBE_PREFIX "PROVIDER:NAME, not '%s'; "
+                               "`rearview points` lists them",
+                               option, point);
+    }
+    if (!point[0] || point[strlen(point) - 1] == ':')
+        return error_usage(err, "--%s needs a function's name, not '%s'", option, point);
+    return 0;
+}
+
+static int parse_points(struct trigger_spec *spec, struct error *err)
+{
+    const char *dots = find_span_dots(spec), *name = spec->name;
+    bool is_timed = spec->type->subject == SUBJECT_CALL;
+    if (dots && !is_timed)
+        return error_usage(err, "--%s takes one point, and '%s' is a span; use --on-slow",
+                           spec->type->option, name);
+    if (!dots && is_timed && point_is_probe(name))
+        return error_usage(err, "a probe has no length, so --%s needs two, as in %s..NAME=20ms",
+                           spec->type->option, name);
+    if (!dots)
+        return check_point(spec, name, err);
+    spec->begin = must_format("%.*s", (int)(dots - name), name);
+    if (check_point(spec, spec->begin, err) < 0)
+        return -1;
+    bool is_bare_probe = point_is_probe(name) && dots[2] && !strpbrk(dots + 2, ":+");
+    int provider_size = is_bare_probe ? (int)(strrchr(spec->begin, ':') + 1 - spec->begin) : 0;
+    spec->end = must_format("%.*s%s", provider_size, name, dots + 2);
+    spec->span_name = name_span(spec);
+    return check_point(spec, spec->end, err);
+}
+
+/* The spec has its name already. `limit` may be NULL. */
 static int parse_spec(struct trigger_spec *spec, const char *limit, struct error *err)
 {
     const char *option = spec->type->option;
@@ -44,9 +114,7 @@ static int parse_spec(struct trigger_spec *spec, const char *limit, struct error
         return spec->limit_ns || spec->percentile
                    ? 0
                    : error_usage(err, "--%s must be more than zero, not '%s'", option, limit);
-    if (!spec->name[0] || spec->name[strlen(spec->name) - 1] == ':')
-        return error_usage(err, "--%s needs a function's name, not '%s'", option, spec->name);
-    return 0;
+    return parse_points(spec, err);
 }
 
 int trigger_list_add(struct trigger_list *list, const struct trigger_type *type, const char *value,

@@ -46,7 +46,7 @@ extern const size_t trigger_type_count;
 
 struct trigger_spec {
     const struct trigger_type *type;
-    char *name; /* The function or zone as the user wrote it, or else the kind. */
+    char *name;        /* The function or zone as the user wrote it, or else the kind. */
     uint64_t limit_ns; /* 0 for a percentile, whose limit only triggers_limit_ns() knows. */
     double percentile; /* Or 0. */
 
@@ -74,6 +74,11 @@ static inline bool triggers_name_functions(const struct trigger_list *list)
            trigger_list_find(list, SUBJECT_ENTRY) >= 0;
 }
 
+static inline bool triggers_use_breakpoints(const struct trigger_list *list)
+{
+    return triggers_name_functions(list) || trigger_list_find(list, SUBJECT_FRAME) >= 0;
+}
+
 static inline bool trigger_type_names_function(const struct trigger_type *type)
 {
     return type->subject == SUBJECT_CALL || type->subject == SUBJECT_ENTRY;
@@ -90,11 +95,16 @@ const char *trigger_zone_name(const struct trigger_spec *spec);
 /* What reports call it. */
 const char *trigger_shown_name(const struct trigger_spec *spec);
 
-/* Whether it, or the beginning of its span, is a USDT probe. */
-static inline bool trigger_is_on_probe(const struct trigger_spec *spec)
+/* usdt::run is a C++ function. */
+static inline bool point_is_probe(const char *point)
 {
-    return strncmp(spec->name, PROBE_PREFIX, strlen(PROBE_PREFIX)) == 0 &&
-           spec->name[strlen(PROBE_PREFIX)] != ':';
+    return strncmp(point, PROBE_PREFIX, strlen(PROBE_PREFIX)) == 0 &&
+           point[strlen(PROBE_PREFIX)] != ':';
+}
+
+static inline bool trigger_has_probe(const struct trigger_spec *spec)
+{
+    return point_is_probe(spec->name) || (spec->end && point_is_probe(spec->end));
 }
 
 /* "20 ms", or "its p99". */

@@ -32,7 +32,7 @@ void tally_send_note(const struct tally *tally, const struct trigger_spec *spec,
                      struct note_sink notes)
 {
     bool has_name = trigger_type_names_function(spec->type);
-    bool is_call = has_name && !spec->end && !trigger_is_on_probe(spec);
+    bool is_call = has_name && !spec->end && !trigger_has_probe(spec);
     const char *noun = is_call                                ? "call"
                        : spec->type->subject == SUBJECT_FRAME ? "frame"
                        : spec->type->subject == SUBJECT_ENTRY ? "hit"

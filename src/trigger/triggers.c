@@ -75,11 +75,15 @@ static void explain_silence(const struct triggers *triggers, size_t index)
     /* The sampler tells of a name that it never found. */
     if (trigger_type_names_function(spec->type) && !trigger->was_found && !trigger->is_exact)
         return;
+    const char *hint = trigger->tally.count ? NULL : trigger->hint;
+    if (!hint && !trigger->tally.count && trigger->was_found && !spec->end &&
+        !trigger_has_probe(spec))
+        hint = "calls that the compiler has inlined cannot be seen";
     uint64_t startup_ns = startup_length_ns(&trigger->threads);
     char *more = startup_ns >= trigger->tally.limit_ns && startup_ns
                      ? must_format("; one of %s was part of start-up, which does not count",
                                    format_duration(startup_ns).text)
-                     : must_format("%s%s", trigger->hint ? "; " : "", trigger->hint ?: "");
+                     : must_format("%s%s", hint ? "; " : "", hint ?: "");
     tally_send_note(&trigger->tally, spec, more, triggers->notes);
     free(more);
 }
@@ -377,12 +381,12 @@ void span_extend(struct span *span, uint64_t time_ns, const struct raw_stack *st
     if (is_ignored(span) || span->has_fired)
         return;
     const struct target_reader *reader = &span->triggers->reader;
+    bool has_labels_to_read = span->details && details_need_reading(span->details);
+    uint64_t read_at_ns = MIN(trigger_of(span)->tally.limit_ns / 2, LATEST_READ_NS);
     if (reader->now_ns && !(span->details && span->details->read_ns) &&
-        sure_length_ns(span) >= MIN(trigger_of(span)->tally.limit_ns / 2, LATEST_READ_NS))
+        sure_length_ns(span) >= (has_labels_to_read ? read_at_ns : MAX(read_at_ns, MILLISECOND)))
         details_read(details_of(span), reader, span->pid, span->tid);
-    bool awaits_labels = span->details && span->details->read_ns > span->open_ns &&
-                         details_have_addresses(span->details);
-    if (is_due && !awaits_labels)
+    if (is_due && !(has_labels_to_read && span->details->read_ns > span->open_ns))
         fire(span, stack, (struct args){0});
 }
 
@@ -516,7 +520,8 @@ void triggers_observe(struct triggers *triggers, const struct event *event)
     if (is_gone) {
         map_remove(&triggers->first_stacks, (uint32_t)event->tid);
         map_remove(&triggers->open_counts, (uint32_t)event->tid);
-    } else if (event->raw_stack && !map_number(&triggers->first_stacks, (uint32_t)event->tid)) {
+    } else if (event_has_own_stack(event) &&
+               !map_number(&triggers->first_stacks, (uint32_t)event->tid)) {
         map_set_number(&triggers->first_stacks, (uint32_t)event->tid, event->time_ns);
     }
     startups_observe(&triggers->startups, event);

@@ -45,6 +45,13 @@ bool triggers_await_code(const struct triggers *triggers);
 
 /* --- For sources. --- */
 
+/* Whether the event has a stack, and that is its own thread's and not a waker's. */
+static inline bool event_has_own_stack(const struct event *event)
+{
+    return event->raw_stack && (event->type == EVENT_SAMPLE || event->type == EVENT_STATE ||
+                                event->type == EVENT_WAIT_STACK);
+}
+
 /* The limit as it stands. It is UINT64_MAX while a percentile is warming up. */
 uint64_t triggers_limit_ns(const struct triggers *triggers, size_t trigger);
 
@@ -65,7 +72,7 @@ void triggers_claim_breakpoints(struct triggers *triggers, int change);
 /* Some of its spans are going unseen. */
 void triggers_set_partial(struct triggers *triggers, size_t trigger);
 
-/* Sets what the note of a trigger that did not fire goes on to say. The text must be a literal. */
+/* Sets what the note of a trigger that saw no span goes on to say. The text must be a literal. */
 void triggers_set_hint(struct triggers *triggers, size_t trigger, const char *hint);
 
 /* Without a reader, spans get no strings as labels, and no titles. */

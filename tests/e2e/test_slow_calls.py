@@ -188,9 +188,10 @@ def test_a_child_that_runs_another_program(rv, seconds, is_armed_first):
 @as_nobody
 def test_a_call_that_began_before_the_attach_and_never_returns(rv):
     target = rv.spawn(rv.program("calls"), "in_progress", 0, "hang").wait_for("ready")
-    recording = rv.record("-p", target.pid, *TRIGGER)
+    recorder = rv.start_recording("-p", target.pid, *TRIGGER)
+    recording = recorder.wait_for("will write it again").stop()
     (trigger,) = recording.report["triggers"]
-    assert trigger["open_end"] and trigger["end_ns"] - trigger["time_ns"] >= 3 * SECOND
+    assert trigger["open_end"] and trigger["end_ns"] - trigger["start_ns"] >= 3 * SECOND
     assert "and not over" in recording.recorder.stderr and target.status is None
 
 
@@ -200,7 +201,7 @@ def test_a_running_call_that_began_before_the_attach(rv):
     recorder = rv.start_recording("-p", target.pid, *TRIGGER, *rv.named)
     rv.await_status(lambda status: status["triggers"])
     (trigger,) = recorder.stop().report["triggers"]
-    assert trigger["open_end"] and trigger["stack"][-1] == "watched"
+    assert trigger["open_start"] and trigger["open_end"] and trigger["stack"][-1] == "watched"
 
 
 @as_each_user

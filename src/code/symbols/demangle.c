@@ -6,6 +6,9 @@
 
 #include "code/symbols/symbols.h"
 
+/* gfortran writes a module's procedure as __module_MOD_procedure. */
+#define FORTRAN_MODULE "_MOD_"
+
 /* Compilers add these to the copies and pieces that they make of a function. */
 static size_t size_without_clone_suffix(const char *symbol, size_t size)
 {
@@ -29,6 +32,13 @@ static char *demangle_with(const char *symbol, int options)
     if (bare[0] == '_' && (bare[1] == 'Z' || bare[1] == 'R')) {
         /* Rust's older scheme is also valid C++, so Rust goes first. */
         name = rust_demangle(bare, DMGL_NO_OPTS) ?: cplus_demangle_v3(bare, options);
+    } else if (bare[0] == '_' && bare[1] == 'D' && isdigit((unsigned char)bare[2])) {
+        name = dlang_demangle(bare, options);
+        if (name && !(options & DMGL_PARAMS) && !strstr(name, "!("))
+            name[strcspn(name, "(")] = '\0';
+    } else if (bare[0] == '_' && bare[1] == '_' && strstr(bare + 2, FORTRAN_MODULE)) {
+        const char *end = strstr(bare + 2, FORTRAN_MODULE);
+        name = must_format("%.*s::%s", (int)(end - bare - 2), bare + 2, end + strlen(FORTRAN_MODULE));
     }
     char *result = must_format("%s%s", name ?: bare, plt);
     free(name);

@@ -1,6 +1,7 @@
 #include "code/symbols/function_query.h"
 
 #include <ctype.h>
+#include <dlfcn.h>
 #include <fnmatch.h>
 
 #include "base/file.h"
@@ -10,47 +11,39 @@
 /* Below this length, unrelated names lie close together: work and fork. */
 #define SHORTEST_TELLING_NAME 8
 
-static bool is_word_character(char c)
+static const char *last_word(const struct function_name *name)
 {
-    return isalnum((unsigned char)c) || c == '_';
+    return name->path.count ? vec_last(&name->path)->word : "";
 }
 
-/* A copy without spaces and, with `simplify`, without template arguments and ABI tags. */
-static char *squeezed(const char *name, bool simplify)
+static char *literal_word(const struct function_name *name)
 {
-    char *copy = must_strdup(name), *out = copy;
-    simplify &= name[0] != '<' && !strstr(name, "operator");
-    for (int depth = 0; *name; name++) {
-        depth += simplify && (*name == '<' || *name == '[');
-        if (!depth && *name != ' ')
-            *out++ = *name;
-        depth -= depth && (*name == '>' || *name == ']');
-    }
-    *out = '\0';
-    return copy;
-}
-
-/* The last identifier before any parameters. */
-static char *last_word(const char *name)
-{
-    char *plain = squeezed(name, true), *end = plain + strcspn(plain, "("), *start = end;
-    while (start > plain && is_word_character(start[-1]))
-        start--;
+    const char *word = last_word(name) + (*last_word(name) == '~');
     /* Operators, and some of the standard library's classes, are mangled to codes. */
-    bool is_coded = strstr(name, "operator") || strncmp(name, "std::", 5) == 0;
-    char *word = must_format("%.*s", is_coded ? 0 : (int)(end - start), start);
-    free(plain);
-    return word;
+    bool is_coded = strncmp(word, "operator", 8) == 0 ||
+                    (name->path.count && strcmp(name->path.items[0].word, "std") == 0);
+    size_t size = 0;
+    while (!is_coded && (isalnum((unsigned char)word[size]) || word[size] == '_'))
+        size++;
+    return must_format("%.*s", word[size] & 0x80 ? 0 : (int)size, word);
 }
 
 void function_query_parse(struct function_query *query, const char *text)
 {
-    const char *colon = strchr(text, ':');
+    *query = (struct function_query){0};
+    const char *colon = strchr(text, ':'), *plus = strrchr(text, '+');
+    char *end = NULL;
+    uint64_t address = plus && plus > text && strncmp(plus, "+0x", 3) == 0 ? strtoull(plus, &end, 16) : 0;
+    if (address && !*end) {
+        query->address = address;
+        colon = plus;
+    }
     bool has_module =
         colon && colon > text && colon[1] != ':' && !memchr(text, '[', (size_t)(colon - text));
     query->module = has_module ? must_format("%.*s", (int)(colon - text), text) : NULL;
-    query->name = squeezed(has_module ? colon + 1 : text, false);
-    query->word = last_word(query->name);
+    query->name = must_strdup(has_module ? colon + 1 : text);
+    function_name_parse(&query->parts, query->name);
+    query->word = literal_word(&query->parts);
 }
 
 void function_query_free(struct function_query *query)
@@ -58,6 +51,7 @@ void function_query_free(struct function_query *query)
     free(query->module);
     free(query->name);
     free(query->word);
+    function_name_free(&query->parts);
 }
 
 static bool is_stem_of(const char *stem, const char *file)
@@ -74,34 +68,55 @@ bool function_query_fits_module(const struct function_query *query, const struct
            (strncmp(file, "lib", 3) == 0 && is_stem_of(wanted, file + 3));
 }
 
-/* Equal, or for a qualified name equal to the end of a longer one. */
-static bool names_match(const char *wanted, const char *name, bool simplify)
+bool module_is_system_library(const struct module *module)
 {
-    char *plain = squeezed(name, simplify);
-    size_t size = strlen(plain), wanted_size = strlen(wanted);
-    const char *tail = plain + size - MIN(size, wanted_size);
-    bool match =
-        strcmp(tail, wanted) == 0 && (tail == plain || (strstr(wanted, "::") && tail[-1] == ':'));
-    free(plain);
+    return strstr(path_base(module->path), ".so") &&
+           (strncmp(module->path, "/usr/lib", 8) == 0 || strncmp(module->path, "/lib", 4) == 0);
+}
+
+/* Languages link their own libraries into each program, and those use every common word. */
+static bool is_in_language_library(const struct function_name *name)
+{
+    static const char *const roots[] = {"std",     "__gnu_cxx", "core", "alloc",
+                                        "runtime", "internal",  "syscall"};
+    for (size_t i = 0; i < COUNT_OF(roots); i++)
+        if (strcmp(name->path.items[0].word, roots[i]) == 0)
+            return true;
+    return false;
+}
+
+static enum name_match match_symbol(const struct function_query *query, const char *symbol)
+{
+    if (strcmp(symbol, query->name) == 0)
+        return MATCH_EXACT;
+    /* These are pieces of a function, entered from its own body, and thunks that jump to one. */
+    if (strstr(symbol, ".part.") || strncmp(symbol, "_ZT", 3) == 0 ||
+        path_has_suffix(symbol, ".cold") || strstr(symbol, ".cold."))
+        return MATCH_NONE;
+    size_t size = strlen(query->name);
+    if (strncmp(symbol, query->name, size) == 0 && strcmp(symbol + size, "_") == 0)
+        return MATCH_LOOSE; /* Fortran's. */
+    char *signature = demangle_signature(symbol);
+    struct function_name name;
+    function_name_parse(&name, signature);
+    enum name_match match = function_name_match(&query->parts, &name);
+    if (match == MATCH_LOOSE && is_in_language_library(&name))
+        match = MATCH_NONE;
+    function_name_free(&name);
+    free(signature);
     return match;
 }
 
-static bool symbol_matches(const struct function_query *query, const char *symbol)
+static void find_address(uint64_t address, struct module *module, struct symbol_list *found)
 {
-    if (strcmp(symbol, query->name) == 0)
-        return true;
-    /* These are pieces of a function, entered from its own body. */
-    if (strstr(symbol, ".cold") || strstr(symbol, ".part."))
-        return false;
-    char *name = demangle(symbol), *signature = demangle_signature(symbol),
-         *called = must_format("%s()", name);
-    bool match = names_match(query->name, name, false) || names_match(query->name, name, true) ||
-                 names_match(query->name, signature, false) ||
-                 names_match(query->name, called, true);
-    free(name);
-    free(signature);
-    free(called);
-    return match;
+    const struct symbols *symbols = module_symbols(module);
+    size_t rank = vec_rank(&symbols->named, start, address);
+    const struct code_range *range = fde_table_find(&symbols->bounds, address);
+    if (rank && symbols->named.items[rank - 1].start == address)
+        vec_push(found, symbols->named.items[rank - 1]);
+    else if (module_read_code(module, address, &(uint8_t){0}, 1))
+        vec_push(found, (struct symbol){.start = address,
+                                        .size = range && range->start == address ? (uint32_t)range->size : 0});
 }
 
 void function_query_find(const struct function_query *query, struct module *module,
@@ -109,14 +124,26 @@ void function_query_find(const struct function_query *query, struct module *modu
 {
     if (!function_query_fits_module(query, module))
         return;
+    if (query->address) {
+        find_address(query->address, module, found);
+        return;
+    }
+    bool may_be_loose =
+        query->module || (!module_is_system_library(module) && !dlsym(RTLD_DEFAULT, query->name));
+    enum name_match best = may_be_loose ? MATCH_LOOSE : MATCH_EXACT;
     const struct symbols *symbols = module_symbols(module);
     size_t before = found->count;
     vec_each (symbol, &symbols->named) {
         const char *name = symbol_name(symbols, symbol);
+        if (symbol->flags & SYMBOL_STUB || !strstr(name, query->word))
+            continue;
+        enum name_match match = match_symbol(query, name);
+        if (match > best)
+            found->count = before;
         bool is_alias = found->count > before && vec_last(found)->start == symbol->start;
-        if (!(symbol->flags & SYMBOL_STUB) && !is_alias && strstr(name, query->word) &&
-            symbol_matches(query, name))
+        if (match >= best && !is_alias)
             vec_push(found, *symbol);
+        best = MAX(best, match);
     }
 }
 
@@ -139,14 +166,17 @@ static void offer(struct suggestions *suggestions, const char *name, size_t dist
 void function_query_suggest(const struct function_query *query, struct module *module,
                             struct suggestions *suggestions)
 {
-    if (!function_query_fits_module(query, module))
+    if (query->address || !function_query_fits_module(query, module))
         return;
     const struct symbols *symbols = module_symbols(module);
     size_t size = strlen(query->name), allowed = MIN(size / 4, 3);
     vec_each (symbol, &symbols->named) {
         if (symbol->flags & SYMBOL_STUB || strstr(symbol_name(symbols, symbol), ".cold"))
             continue;
-        char *name = demangle(symbol_name(symbols, symbol)), *word = last_word(name);
+        char *name = demangle(symbol_name(symbols, symbol));
+        struct function_name parts;
+        function_name_parse(&parts, name);
+        const char *word = last_word(&parts);
         size_t whole = text_distance(query->name, name), part = text_distance(query->word, word);
         if (whole <= allowed)
             offer(suggestions, name, whole);
@@ -155,9 +185,10 @@ void function_query_suggest(const struct function_query *query, struct module *m
         else if (size >= 4 && strcasestr(name, query->name))
             offer(suggestions, name, 4 + strlen(name) - size);
         suggestions->is_surely_a_typo |=
-            whole == 0 || (size >= SHORTEST_TELLING_NAME && whole <= MIN(size / 8, 2));
+            !module_is_system_library(module) &&
+            (whole == 0 || (size >= SHORTEST_TELLING_NAME && whole <= MIN(size / 8, 2)));
         free(name);
-        free(word);
+        function_name_free(&parts);
     }
 }
 

@@ -25,7 +25,7 @@ static uint64_t behind_stub(struct module *module, const char *stub)
 static void add_jump_targets(struct function_reach *reach, const struct arch *arch,
                              struct code_range from)
 {
-    uint8_t *code = must_calloc(MAX_SCANNED, 1);
+    uint8_t *code = must_calloc(MIN(from.size, MAX_SCANNED) + 1, 1);
     size_t size = module_read_code(reach->module, from.start, code, MIN(from.size, MAX_SCANNED));
     for (size_t at = 0; at < size && reach->ranges.count < MAX_RANGES; at++) {
         uint64_t target = arch->jump_target(cursor_over(code + at, size - at), from.start + at);

@@ -1,29 +1,44 @@
 #include "source/perf/breakpoints/breakpoints.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include "base/file.h"
 
-/* Enough for a return address. Only --on-call needs the whole stack. */
+#define BREAKPOINT_COUNT 4
+
+/* How much of the stack a hit copies: a return address, or a probe's arguments in its frame. Only
+ * --on-call needs the whole stack. */
 #define SMALL_STACK_COPY 8
+#define FRAME_STACK_COPY 512
+
+/* Other users of breakpoints give way within a few ticks. */
+#define MOST_ATTEMPTS 5
+
+#define ROTATION_NS (20 * MILLISECOND)
+
+/* Besides its breakpoints, a trigger needs descriptors to read symbols and stacks. */
+#define SPARE_DESCRIPTORS 4
+
+#define NO_DESCRIPTORS                                                                         \
+    "too many open files, since each breakpoint takes one for each thread and CPU; raise the " \
+    "limit (ulimit -n)"
 
 void breakpoints_init(struct breakpoints *breakpoints, const struct source_config *config,
                       const struct source_host *host, const struct ring_set *ring_set)
 {
-    *breakpoints = (struct breakpoints){
-        .config = config, .host = host, .tasks = target_tasks(host->target), .ring_set = ring_set};
+    *breakpoints = (struct breakpoints){.config = config,
+                                        .host = host,
+                                        .options = source_options(config, &points_source_type),
+                                        .tasks = target_tasks(host->target),
+                                        .ring_set = ring_set};
     trigger_functions_init(&breakpoints->functions, &config->triggers, host->triggers,
                            breakpoints->tasks);
-    triggers_claim_breakpoints(host->triggers, 2);
-}
-
-void site_release(struct site *site)
-{
-    if (--site->references)
-        return;
-    event_set_close(&site->events);
-    function_reach_free(&site->reach);
-    free(site);
+    static const struct point_options none;
+    breakpoints->options = breakpoints->options ?: &none;
+    breakpoints->functions.has_breakpoints = true;
+    breakpoints->swaps = swaps_new(config, host);
 }
 
 static void site_list_free(struct site_list *sites)
@@ -36,6 +51,8 @@ static void site_list_free(struct site_list *sites)
 
 void breakpoints_free(struct breakpoints *breakpoints)
 {
+    semaphores_free(&breakpoints->semaphores);
+    swaps_free(breakpoints->swaps);
     map_each (entry, &breakpoints->sites)
         site_list_free(entry->pointer);
     map_free(&breakpoints->sites);
@@ -53,6 +70,7 @@ static void forget_process(struct breakpoints *breakpoints, pid_t pid)
     if (sites)
         site_list_free(sites);
     map_remove(&breakpoints->sites, (uint32_t)pid);
+    semaphores_forget(&breakpoints->semaphores, pid);
 }
 
 static struct perf_event_attr attr_at(const struct breakpoints *breakpoints, uint64_t address)
@@ -60,6 +78,20 @@ static struct perf_event_attr attr_at(const struct breakpoints *breakpoints, uin
     struct perf_event_attr attr = breakpoints->ring_set->attr;
     attr.bp_addr = address;
     attr.sample_stack_user = SMALL_STACK_COPY;
+    return attr;
+}
+
+static struct perf_event_attr attr_of(const struct breakpoints *breakpoints,
+                                      const struct site *site)
+{
+    struct perf_event_attr attr = attr_at(breakpoints, site->address);
+    uint32_t whole = breakpoints->ring_set->attr.sample_stack_user;
+    attr.disabled = breakpoints->triggers[site->trigger].is_off;
+    if (site->role == SITE_HIT)
+        attr.sample_stack_user = whole;
+    else if (site->role == SITE_BEGIN && breakpoints->options->label_count &&
+             strpbrk(site->location.arguments ?: "", "(["))
+        attr.sample_stack_user = MIN(FRAME_STACK_COPY, whole);
     return attr;
 }
 
@@ -71,95 +103,241 @@ int breakpoints_open_single(const struct breakpoints *breakpoints, struct event_
     return event_set_attach(events, &attr, breakpoints->ring_set, tid);
 }
 
-/* The records are behind, so the threads are taken from /proc; and twice, for one born meanwhile.
- */
-static int open_in_threads(const struct breakpoints *breakpoints, struct site *site, pid_t pid)
-{
-    struct perf_event_attr attr = attr_at(breakpoints, site->address);
-    attr.disabled = breakpoints->triggers[site->trigger].is_off;
-    if (breakpoints->config->triggers.items[site->trigger].type->subject == SUBJECT_ENTRY)
-        attr.sample_stack_user = breakpoints->ring_set->attr.sample_stack_user;
-    struct pid_list first = {0}, second = {0};
-    int result = 0;
-    procfs_threads(pid, &first);
-    vec_each (tid, &first)
-        if (result == 0 &&
-            event_set_attach(&site->events, &attr, breakpoints->ring_set, *tid) < 0 &&
-            errno != ESRCH)
-            result = -1;
-    if (result == 0)
-        procfs_threads(pid, &second);
-    vec_each (tid, &second)
-        if (!pid_list_has(&first, *tid))
-            event_set_attach(&site->events, &attr, breakpoints->ring_set, *tid);
-    vec_free(&first);
-    vec_free(&second);
-    return result;
-}
-
 static void fail(struct breakpoints *breakpoints, size_t index, const struct module *module,
                  const char *why)
 {
     struct error *failure = &breakpoints->triggers[index].failure;
+    const struct trigger_spec *spec = &breakpoints->config->triggers.items[index];
+    bool is_swap = spec->type->subject == SUBJECT_FRAME; /* Frames have other sources too. */
     error_fill(failure, false, "cannot watch %s in %s: %s",
-               breakpoints->config->triggers.items[index].name, path_base(module->path), why);
-    if (breakpoints->is_checked)
+               is_swap ? "a swap function" : spec->name, path_base(module->path), why);
+    if (!is_swap)
+        triggers_set_failed(breakpoints->host->triggers, index);
+    if (breakpoints->is_checked || is_swap)
         source_note(breakpoints->host, "%s", failure->text);
 }
 
-static void arm(struct breakpoints *breakpoints, pid_t pid, size_t index,
-                const struct mapping *mapping, const struct symbol *symbol)
+static const char *reason_for(int cause)
 {
-    uint64_t address = symbol->start + mapping->bias;
+    if (cause == ENOSPC)
+        return "a thread has only four hardware breakpoints, and each trigger takes at least one, "
+               "or one for each place where its span begins or ends; use fewer triggers";
+    if (cause == ENOENT || cause == EOPNOTSUPP)
+        return "this machine has no hardware breakpoints; --on-stall and --on-busy need none";
+    return cause == EMFILE || cause == ENFILE ? NO_DESCRIPTORS : strerror(cause);
+}
+
+static bool lacks_descriptors(void)
+{
+    int fds[SPARE_DESCRIPTORS], count = 0;
+    while (count < SPARE_DESCRIPTORS && (fds[count] = open("/", O_PATH | O_CLOEXEC)) >= 0)
+        count++;
+    for (int i = 0; i < count; i++)
+        close(fds[i]);
+    return count < SPARE_DESCRIPTORS;
+}
+
+/* A breakpoint can move only on a kernel that moves the inherited copies too. Linux 5.13 brought
+ * both that and remove_on_exec. */
+static bool can_share(const struct breakpoints *breakpoints, const struct site *site)
+{
+    return (site->role == SITE_CALL || site->role == SITE_HIT) &&
+           breakpoints->ring_set->attr.remove_on_exec;
+}
+
+static bool has_armed_site(const struct site_list *sites, size_t trigger)
+{
+    vec_each (site, sites)
+        if ((*site)->trigger == trigger && site_is_armed(*site))
+            return true;
+    return false;
+}
+
+static void note_crowding(struct breakpoints *breakpoints, const struct site *site)
+{
+    if (site->role == SITE_HIT)
+        source_note(
+            breakpoints->host,
+            "%s has more instances than there are hardware breakpoints, so they are watched "
+            "in turn, and a call of one that is not watched is missed; name one with its "
+            "template arguments or parameters",
+            breakpoints->config->triggers.items[site->trigger].name);
+    breakpoints->triggers[site->trigger].is_crowded = true;
+    triggers_set_partial(breakpoints->host->triggers, site->trigger);
+}
+
+/* Returns whether it got a breakpoint. */
+static bool place(struct breakpoints *breakpoints, pid_t pid, struct site *site, bool is_needed)
+{
+    struct perf_event_attr attr = attr_of(breakpoints, site);
+    int cause = site_arm(site, pid, &attr, breakpoints->ring_set) < 0 ? errno : 0;
+    if (cause == ENOSPC && is_needed && breakpoints->is_checked &&
+        ++site->attempts < MOST_ATTEMPTS) {
+        breakpoints->is_short = true;
+        return false;
+    }
+    site->placed_ns = clock_now_ns(breakpoints->config->clock);
+    if (!cause)
+        site->armed_ns = site->placed_ns;
+    else if (is_needed)
+        fail(breakpoints, site->trigger, site->reach.module, reason_for(cause));
+    else
+        note_crowding(breakpoints, site);
+    return !cause;
+}
+
+static void claim(struct breakpoints *breakpoints, size_t count)
+{
+    int more = (int)MIN(count, BREAKPOINT_COUNT) - (int)breakpoints->claimed_count;
+    if (more <= 0)
+        return;
+    triggers_claim_breakpoints(breakpoints->host->triggers, more);
+    breakpoints->claimed_count += (unsigned)more;
+}
+
+/* Shares out the breakpoints among a process's new sites: first those that a trigger cannot do
+ * without. If they do not all fit, one stays free for timing returns. */
+static void place_sites(struct breakpoints *breakpoints, pid_t pid)
+{
+    const struct site_list *sites = sites_of(breakpoints, pid);
+    size_t armed_count = 0;
+    bool times_calls = false;
+    vec_each (item, sites) {
+        struct site *site = *item;
+        if (!site->placed_ns &&
+            (!can_share(breakpoints, site) || !has_armed_site(sites, site->trigger)))
+            place(breakpoints, pid, site, true);
+        armed_count += site_is_armed(site);
+        times_calls |= site->role == SITE_CALL;
+    }
+    size_t room = BREAKPOINT_COUNT - (times_calls && sites->count > BREAKPOINT_COUNT);
+    vec_each (item, sites) {
+        struct site *site = *item;
+        if (site->placed_ns || !can_share(breakpoints, site) ||
+            !has_armed_site(sites, site->trigger))
+            continue;
+        if (armed_count < room) {
+            armed_count += place(breakpoints, pid, site, false);
+        } else {
+            site->placed_ns = clock_now_ns(breakpoints->config->clock);
+            note_crowding(breakpoints, site);
+        }
+    }
+    claim(breakpoints, sites->count + times_calls);
+}
+
+static const char *why_unusable(const struct location *location, enum site_role role)
+{
+    if (location->is_resolver)
+        return "it is one of several versions, picked at load time; name the version as a report "
+               "shows it, or a function that calls it";
+    if (role == SITE_CALL &&
+        (location->address != location->function.start || !location->function.size))
+        return "no function starts at that address; time a span A..B from it instead";
+    return NULL;
+}
+
+static void add_site(struct breakpoints *breakpoints, pid_t pid, const struct mapping *mapping,
+                     size_t trigger, enum site_role role, struct location *location)
+{
+    uint64_t address = location->address + mapping->bias;
     if (address < mapping->start || address >= mapping->end)
         return;
     vec_each (known, sites_of(breakpoints, pid))
-        if ((*known)->address == address && (*known)->trigger == index)
+        if ((*known)->address == address && (*known)->trigger == trigger)
             return;
-    if (symbol->flags & SYMBOL_RESOLVER) {
-        fail(breakpoints, index, mapping->module,
-             "it is one of several versions, picked at load time; name the "
-             "version as a report shows it, or a function that calls it");
+    if (why_unusable(location, role)) {
+        fail(breakpoints, trigger, mapping->module, why_unusable(location, role));
         return;
     }
     struct site *site = must_calloc(1, sizeof *site);
-    *site = (struct site){.trigger = index, .address = address, .references = 1};
-    if (open_in_threads(breakpoints, site, pid) < 0) {
-        fail(breakpoints, index, mapping->module,
-             errno == ENOSPC
-                 ? "the CPU has only four hardware breakpoints, and each overload or copy takes "
-                   "one; use "
-                   "fewer triggers, or narrow the name with module:name or parameter types"
-             : errno == ENOENT || errno == EOPNOTSUPP
-                 ? "this machine has no hardware breakpoints; --on-busy needs none"
-                 : strerror(errno));
-        site_release(site);
-        return;
-    }
-    site->armed_ns = clock_now_ns(breakpoints->config->clock);
-    function_reach_find(&site->reach, mapping->module, ARCH_NATIVE,
-                        (struct code_range){symbol->start, symbol->size});
+    *site =
+        (struct site){trigger, role, address, *location, .references = 1, .armed_ns = NOT_ARMED};
+    location->arguments = NULL;
+    function_reach_find(&site->reach, mapping->module, ARCH_NATIVE, location->function);
     vec_push(sites_of(breakpoints, pid), site);
-    breakpoints->functions.was_found[index] = true;
+    if (location->semaphore && breakpoints->options->enables_probes)
+        semaphores_add(&breakpoints->semaphores, pid, location->semaphore + mapping->bias,
+                       mapping->module->path);
+    else if (location->semaphore)
+        triggers_set_hint(breakpoints->host->triggers, trigger,
+                          "its probe has a semaphore, so the program may skip it without "
+                          "--enable-probes");
 }
 
-static void arm_mapping(struct breakpoints *breakpoints, pid_t pid, const struct mapping *mapping)
+static void add_sites(struct breakpoints *breakpoints, pid_t pid, const struct mapping *mapping,
+                      size_t trigger, enum site_role role)
 {
-    struct symbol_list found = {0};
-    for (size_t i = 0; i < MAX_TRIGGERS && mapping->module->fd >= 0; i++) {
-        found.count = 0;
-        if (trigger_functions_wants(&breakpoints->functions, i))
-            function_query_find(&breakpoints->functions.queries[i], mapping->module, &found);
-        vec_each (symbol, &found)
-            arm(breakpoints, pid, i, mapping, symbol);
+    struct trigger_functions *functions = &breakpoints->functions;
+    struct location_list found = {0};
+    point_find(&functions->points[trigger][role == SITE_END], mapping->module, &found);
+    vec_each (location, &found) {
+        add_site(breakpoints, pid, mapping, trigger, role, location);
+        free(location->arguments);
     }
+    (role == SITE_END ? functions->was_end_found : functions->was_found)[trigger] |=
+        found.count > 0;
     vec_free(&found);
+}
+
+static void add_swap_sites(struct breakpoints *breakpoints, const struct process *process,
+                           const struct mapping *mapping)
+{
+    uint64_t addresses[MAX_SWAP_FUNCTIONS];
+    size_t count = swaps_find(breakpoints->swaps, process, mapping, addresses);
+    int trigger = trigger_list_find(&breakpoints->config->triggers, SUBJECT_FRAME);
+    for (size_t i = 0; i < count; i++)
+        add_site(breakpoints, process->pid, mapping, (size_t)trigger, SITE_SWAP,
+                 &(struct location){.address = addresses[i] - mapping->bias});
+}
+
+static bool ends_only_in(const struct site_list *sites, const struct site *begin)
+{
+    bool has_end = false;
+    vec_each (end, sites) {
+        if ((*end)->trigger != begin->trigger || (*end)->role != SITE_END)
+            continue;
+        if ((*end)->reach.module != begin->reach.module ||
+            (*end)->location.function.start != begin->location.function.start)
+            return false;
+        has_end = true;
+    }
+    return has_end;
+}
+
+static void find_sites(struct breakpoints *breakpoints, const struct process *process,
+                       const struct mapping *mapping)
+{
+    pid_t pid = process->pid;
+    const struct trigger_list *triggers = &breakpoints->config->triggers;
+    bool is_unread = mapping->module->path[0] == '/' &&
+                     (mapping->module->fd < 0 || mapping->module->is_from_memory);
+    for (size_t i = 0; i < triggers->count; i++) {
+        const struct trigger_spec *spec = &triggers->items[i];
+        if (!trigger_functions_wants(&breakpoints->functions, i))
+            continue;
+        add_sites(breakpoints, pid, mapping, i,
+                  spec->end                              ? SITE_BEGIN
+                  : spec->type->subject == SUBJECT_ENTRY ? SITE_HIT
+                                                         : SITE_CALL);
+        if (spec->end)
+            add_sites(breakpoints, pid, mapping, i, SITE_END);
+        if (is_unread && lacks_descriptors())
+            fail(breakpoints, i, mapping->module, NO_DESCRIPTORS);
+    }
+    add_swap_sites(breakpoints, process, mapping);
+    const struct site_list *sites = sites_of(breakpoints, pid);
+    vec_each (site, sites)
+        if (!(*site)->placed_ns && (*site)->role == SITE_BEGIN)
+            (*site)->holds_whole_span = ends_only_in(sites, *site);
+    trigger_functions_publish(&breakpoints->functions);
 }
 
 static void arm_process(struct breakpoints *breakpoints, const struct process *process)
 {
     vec_each (mapping, &process->code.space)
-        arm_mapping(breakpoints, process->pid, mapping);
+        find_sites(breakpoints, process, mapping);
+    place_sites(breakpoints, process->pid);
 }
 
 /* After dlclose, another library may take a function's address. */
@@ -170,7 +348,7 @@ static void drop_replaced(struct breakpoints *breakpoints, const struct process 
         struct site *site = sites->items[i];
         const struct mapping *mapping = address_space_find(&process->code.space, site->address);
         if (!mapping || mapping->module != site->reach.module ||
-            site->address - mapping->bias != site->reach.ranges.items[0].start) {
+            site->address - mapping->bias != site->location.address) {
             site_release(site);
             vec_remove(sites, i, 1);
         }
@@ -183,9 +361,10 @@ static void inherit(struct breakpoints *breakpoints, const struct process *child
     const struct site_list *sites = breakpoints_in(breakpoints, parent);
     if (!sites || breakpoints_in(breakpoints, child->pid))
         return;
+    semaphores_inherit(&breakpoints->semaphores, parent, child->pid);
     bool has_all = true;
     vec_each (site, sites) {
-        if ((*site)->armed_ns < time_ns) {
+        if ((*site)->placed_ns && (*site)->placed_ns < time_ns) {
             (*site)->references++;
             vec_push(sites_of(breakpoints, child->pid), *site);
         } else {
@@ -199,6 +378,7 @@ static void inherit(struct breakpoints *breakpoints, const struct process *child
 void breakpoints_follow(struct breakpoints *breakpoints, const struct task_change *change)
 {
     const struct process *process = change->task->process;
+    swaps_follow(breakpoints->swaps, change);
     if (change->kind == TASK_EXEC || (change->kind == TASK_ENDED && process->thread_count == 1)) {
         forget_process(breakpoints, process->pid);
     } else if (change->kind == TASK_BORN && change->parent) {
@@ -208,7 +388,8 @@ void breakpoints_follow(struct breakpoints *breakpoints, const struct task_chang
         arm_process(breakpoints, process);
     } else if (change->kind == TASK_MAPPED) {
         drop_replaced(breakpoints, process);
-        arm_mapping(breakpoints, process->pid, change->mapping);
+        find_sites(breakpoints, process, change->mapping);
+        place_sites(breakpoints, process->pid);
     }
 }
 
@@ -216,13 +397,84 @@ int breakpoints_check(struct breakpoints *breakpoints, struct error *err)
 {
     map_each (entry, &breakpoints->tasks->processes)
         arm_process(breakpoints, entry->pointer);
+    semaphores_raise(&breakpoints->semaphores, breakpoints->host->notes);
     breakpoints->is_checked = true;
-    for (size_t i = 0; i < MAX_TRIGGERS; i++) {
+    for (size_t i = 0; i < breakpoints->config->triggers.count; i++) {
         const struct error *failure = &breakpoints->triggers[i].failure;
-        if (failure->text[0] && trigger_functions_wants(&breakpoints->functions, i))
+        if (!trigger_functions_wants(&breakpoints->functions, i))
+            continue;
+        if (failure->text[0])
             return error_set(err, "%s", failure->text);
+        if (lacks_descriptors()) {
+            triggers_set_failed(breakpoints->host->triggers, i);
+            return error_set(err, "cannot watch %s: " NO_DESCRIPTORS,
+                             breakpoints->config->triggers.items[i].name);
+        }
     }
     return trigger_functions_check(&breakpoints->functions, err);
+}
+
+/* Older calls come first, and then sites that were used more lately. */
+static bool has_stronger_claim(const struct site *a, const struct site *b)
+{
+    if (a->wanted_since_ns || b->wanted_since_ns)
+        return a->wanted_since_ns - 1 < b->wanted_since_ns - 1;
+    return a->role == SITE_HIT ? a->used_ns < b->used_ns : a->used_ns > b->used_ns;
+}
+
+/* Makes at most one move. For --on-call, a site's `used_ns` is when its last turn ended. */
+static void move_breakpoint(struct breakpoints *breakpoints, const struct site_list *sites,
+                            size_t trigger, bool is_next_turn)
+{
+    struct site *from = NULL, *to = NULL;
+    vec_each (item, sites) {
+        struct site *site = *item;
+        if (site->trigger != trigger || !site->placed_ns)
+            continue;
+        if (!site_is_armed(site))
+            to = !to || has_stronger_claim(site, to) ? site : to;
+        else if (site->role == SITE_HIT)
+            from = !from || site->armed_ns < from->armed_ns ? site : from;
+        else
+            from = !from || has_stronger_claim(from, site) ? site : from;
+    }
+    if (!from || !to ||
+        (to->role == SITE_HIT ? !is_next_turn
+                              : !to->wanted_since_ns || !has_stronger_claim(to, from)))
+        return;
+    struct perf_event_attr attr = attr_of(breakpoints, to);
+    site_move_breakpoint(from, to, &attr);
+    from->used_ns =
+        from->role == SITE_HIT ? clock_now_ns(breakpoints->config->clock) : from->used_ns;
+    to->armed_ns = clock_now_ns(breakpoints->config->clock);
+}
+
+void breakpoints_tick(struct breakpoints *breakpoints, uint64_t now_ns)
+{
+    semaphores_raise(&breakpoints->semaphores, breakpoints->host->notes);
+    if (swaps_tick(breakpoints->swaps, now_ns)) {
+        map_each (entry, &breakpoints->tasks->processes)
+            arm_process(breakpoints, entry->pointer);
+    }
+    if (breakpoints->is_short) {
+        breakpoints->is_short = false;
+        map_each (entry, &breakpoints->tasks->processes)
+            place_sites(breakpoints, (pid_t)entry->key);
+    }
+    bool is_next_turn = now_ns - breakpoints->rotated_ns >= ROTATION_NS, is_crowded = false;
+    breakpoints->rotated_ns = is_next_turn ? now_ns : breakpoints->rotated_ns;
+    for (size_t i = 0; i < breakpoints->config->triggers.count; i++) {
+        if (!breakpoints->triggers[i].is_crowded)
+            continue;
+        is_crowded = true;
+        map_each (entry, &breakpoints->sites)
+            move_breakpoint(breakpoints, entry->pointer, i, is_next_turn);
+    }
+    if (!is_crowded)
+        return;
+    map_each (entry, &breakpoints->sites)
+        vec_each (site, (const struct site_list *)entry->pointer)
+            (*site)->wanted_since_ns = 0;
 }
 
 void breakpoints_switch(struct breakpoints *breakpoints, size_t index, bool on)

@@ -1,56 +1,55 @@
-/* Hardware breakpoints on the entries of the functions that triggers name. They are set in
- * libraries as those are loaded, and new threads and child processes inherit them. */
+/* Hardware breakpoints on the points that triggers name. They are set in libraries as those are
+ * loaded, and new threads and child processes inherit them.
+ *
+ * A thread has only four. If a function has more instances than that, each is a site, and a few
+ * breakpoints move among them: to wherever samples show a call that needs one, or else in turn. */
 #pragma once
 
-#include "base/vec.h"
-#include "code/symbols/function_reach.h"
-#include "source/perf/rings/event_set.h"
-#include "source/source.h"
+#include "source/frames/swaps.h"
+#include "source/perf/breakpoints/semaphores.h"
+#include "source/perf/breakpoints/site.h"
+#include "source/points/points.h"
 #include "trigger/functions.h"
-
-/* One function's entry, in a process and in the children that have inherited it. */
-struct site {
-    size_t trigger;
-    uint64_t address;
-    struct function_reach reach;
-    uint64_t armed_ns;
-    struct event_set events;
-    unsigned references;
-};
-
-void site_release(struct site *site);
-
-NAMED_VEC(site_list, struct site *);
 
 /* The state of one trigger's breakpoints. */
 struct function_trigger {
     bool is_off;
-    uint64_t on_since_ns;
+    uint64_t on_since_ns; /* 0 if they have never been off. */
+    bool is_crowded;      /* It has more sites than breakpoints somewhere. */
     struct error failure; /* Why it could not be armed somewhere, if it has text. */
 };
 
 struct breakpoints {
     const struct source_config *config;
     const struct source_host *host;
+    const struct point_options *options;
     struct tasks *tasks;
     const struct ring_set *ring_set;
     struct trigger_functions functions;
     struct function_trigger triggers[MAX_TRIGGERS];
     struct map sites; /* By pid: a site_list. */
+    struct semaphores semaphores;
+    struct swaps *swaps;
+    unsigned claimed_count; /* What triggers_claim_breakpoints() has been told. */
+    uint64_t rotated_ns;
     bool is_checked;
+    bool is_short; /* A site is waiting for a breakpoint, so any that can be spared must go. */
 };
 
 void breakpoints_init(struct breakpoints *breakpoints, const struct source_config *config,
                       const struct source_host *host, const struct ring_set *ring_set);
 
-/* Also sends a note for each function that was never found. */
+/* Also sends a note for each point that was never found. */
 void breakpoints_free(struct breakpoints *breakpoints);
 
 void breakpoints_follow(struct breakpoints *breakpoints, const struct task_change *change);
 
 /* Arms the processes that were there at the start. Fails for a name that is surely wrong, or a
- * function that could not be armed. */
+ * point that could not be armed. */
 int breakpoints_check(struct breakpoints *breakpoints, struct error *err);
+
+/* Moves breakpoints to the sites that want them, and does what had to wait. */
+void breakpoints_tick(struct breakpoints *breakpoints, uint64_t now_ns);
 
 void breakpoints_switch(struct breakpoints *breakpoints, size_t index, bool on);
 

@@ -10,6 +10,9 @@
  */
 #define MAX_STRAY_RETURNS 32
 
+/* A breakpoint that only times short calls moves to another call site no more often than this. */
+#define TIMING_TURN_NS (200 * MILLISECOND)
+
 struct call {
     struct site *site; /* Retained. */
     uint64_t cfa, return_address;
@@ -35,6 +38,8 @@ struct thread_calls {
 
     bool has_entered;
     uint64_t wanted_return; /* Where the next tick should set a persistent breakpoint, or 0. */
+    uint64_t latest_return; /* Of the latest call since the last tick, or 0. */
+    bool return_is_for_timing; /* Nothing depends on it but what is known to be usual. */
 };
 
 static uint64_t thread_key(size_t trigger, pid_t tid)
@@ -125,6 +130,8 @@ static void end_call(struct call_spans *calls, struct thread_calls *thread, size
                      uint64_t by_ns)
 {
     struct call *call = &thread->calls.items[index];
+    /* With a gap in the hits, it may have been the first of several. */
+    call->span.is_whole &= saw_entries_since(calls, call, call->live_ns) || call->is_waiting;
     span_cut(&call->span, MIN(by_ns, call->live_ns + period_ns(calls) / 2));
     if (call->trusts_return && !thread->return_is_persistent)
         close_return_breakpoint(calls, thread);
@@ -176,21 +183,39 @@ static bool read_return_address(pid_t tid, const struct call *call, uint64_t *ad
     return procfs_read_memory(tid, call->cfa - sizeof *address, address, sizeof *address) >= 0;
 }
 
-void call_spans_enter(struct call_spans *calls, const struct task *task, struct site *site,
+struct span *call_spans_enter(struct call_spans *calls, const struct task *task, struct site *site,
                       struct call_entry entry, uint64_t time_ns)
 {
     struct thread_calls *thread = thread_for(calls, site->trigger, task->process->pid, task->tid);
     end_calls_below(calls, thread, entry.cfa, time_ns);
     if (thread->calls.count == MAX_NESTED_CALLS)
-        return;
+        return NULL;
     struct call *call = push_call(calls, thread, site, task, entry, time_ns);
+    call->span.is_whole = true;
     call->span.is_open_at_start = false;
+    site->used_ns = time_ns;
+    thread->latest_return = entry.return_address;
     trust_if_watched(thread, call, time_ns);
     /* If a return breakpoint that is set late could not be trusted, it is set in advance. */
     if (!thread->has_entered && !calls->breakpoints->host->info->samples_kernel &&
         (!is_sole_callee(call) || !read_return_address(task->tid, call, &(uint64_t){0})))
         thread->wanted_return = entry.return_address;
     thread->has_entered = true;
+    return &call->span;
+}
+
+bool call_spans_watch_return(const struct call_spans *calls, const struct task *task,
+                             const struct frame *frame)
+{
+    for (size_t trigger = 0; trigger < triggers_of(calls)->count; trigger++) {
+        const struct thread_calls *thread = map_pointer(&calls->threads, thread_key(trigger, task->tid));
+        const struct mapping *mapping =
+            thread ? address_space_find(&task->process->code.space, thread->return_address) : NULL;
+        if (mapping && mapping->module == frame->module &&
+            frame->address + mapping->bias == thread->return_address)
+            return true;
+    }
+    return false;
 }
 
 void call_spans_return(struct call_spans *calls, const struct task *task, uint64_t pc, uint64_t sp,
@@ -246,28 +271,25 @@ static int find_call(const struct call *call, const struct raw_stack *stack)
     return stack->complete ? CALL_IS_OVER : CALL_IS_OUT_OF_SIGHT;
 }
 
-/* For a call whose entry was not seen: it came before the attach, or while the breakpoint was off.
- */
+/* For a call whose entry was not seen: it came before the attach, or while its site had no
+ * breakpoint. `at` is its frame in the event's stack. */
 static void discover(struct call_spans *calls, const struct task *task, struct site *site,
-                     const struct raw_stack *stack, uint64_t time_ns)
+                     const struct event *event, uint32_t at, uint64_t time_ns)
 {
-    for (uint32_t i = stack->depth; i-- > 1;) {
-        const struct frame *frame = &stack->frames[i - 1], *caller = &stack->frames[i];
-        if (!is_in_own_body(site, frame))
-            continue;
-        struct thread_calls *thread =
-            thread_for(calls, site->trigger, task->process->pid, task->tid);
-        if (thread->calls.count)
-            return;
-        uint64_t return_address = 0;
-        vec_each (mapping, &task->process->code.space)
-            if (mapping->module == caller->module &&
-                caller->address + mapping->bias - mapping->start < mapping->end - mapping->start)
-                return_address = caller->address + mapping->bias + 1;
-        push_call(calls, thread, site, task, (struct call_entry){frame->cfa, return_address},
-                  time_ns);
+    const struct frame *frame = &event->raw_stack->frames[at], *caller = frame + 1;
+    struct thread_calls *thread = thread_for(calls, site->trigger, task->process->pid, task->tid);
+    if (thread->calls.count)
         return;
-    }
+    uint64_t return_address = 0;
+    vec_each (mapping, &task->process->code.space)
+        if (mapping->module == caller->module &&
+            caller->address + mapping->bias - mapping->start < mapping->end - mapping->start)
+            return_address = caller->address + mapping->bias + 1;
+    struct call *call = push_call(calls, thread, site, task,
+                                  (struct call_entry){frame->cfa, return_address}, time_ns);
+    call->is_waiting = event->type != EVENT_SAMPLE;
+    call->span.is_open_at_start |= site->armed_ns == site->placed_ns &&
+                                   !calls->breakpoints->triggers[site->trigger].on_since_ns;
 }
 
 /* A timer that expires during the breakpoint's trap samples the first instruction after the entry
@@ -310,20 +332,15 @@ static void observe_stack(struct call_spans *calls, const struct event *event)
         return;
     /* A wait's stack is true from the start of the wait. */
     uint64_t time_ns = event->type == EVENT_WAIT_STACK ? task->since_ns : event->time_ns;
-    vec_each (site, sites) {
-        size_t trigger = (*site)->trigger;
-        if (triggers_of(calls)->items[trigger].type->subject != SUBJECT_CALL)
-            continue;
+    for (size_t trigger = 0; trigger < triggers_of(calls)->count; trigger++) {
         struct thread_calls *thread = map_pointer(&calls->threads, thread_key(trigger, event->tid));
         if (thread)
             check_calls(calls, thread, event, time_ns);
-        if (thread && thread->calls.count)
-            continue;
-        discover(calls, task, *site, event->raw_stack, time_ns);
-        thread = map_pointer(&calls->threads, thread_key(trigger, event->tid));
-        if (thread && thread->calls.count)
-            thread->calls.items[0].is_waiting = event->type != EVENT_SAMPLE;
     }
+    for (uint32_t at = event->raw_stack->depth; at-- > 1;)
+        vec_each (site, sites)
+            if ((*site)->role == SITE_CALL && is_in_own_body(*site, &event->raw_stack->frames[at - 1]))
+                discover(calls, task, *site, event, at - 1, time_ns);
 }
 
 static void observe_state(struct call_spans *calls, const struct event *event)
@@ -345,7 +362,7 @@ static void observe_state(struct call_spans *calls, const struct event *event)
     }
 }
 
-void call_spans_observe(void *calls, const struct event *event)
+void call_spans_observe(struct call_spans *calls, const struct event *event)
 {
     if (event->type == EVENT_STATE)
         observe_state(calls, event);
@@ -364,6 +381,7 @@ static bool open_return_breakpoint(struct call_spans *calls, struct thread_calls
     calls->return_breakpoints++;
     thread->return_address = address;
     thread->return_is_persistent = true;
+    thread->return_is_for_timing = false;
     if (breakpoints_open_single(calls->breakpoints, &thread->return_events, thread->tid, address) <
         0)
         close_return_breakpoint(calls, thread);
@@ -383,6 +401,7 @@ static void break_on_return(struct call_spans *calls, struct thread_calls *threa
     if ((!was_there && !open_return_breakpoint(calls, thread, call->return_address)) ||
         !read_return_address(thread->tid, call, &saved))
         return;
+    thread->return_is_for_timing = false;
     call->seems_over = saved != call->return_address;
     if (!is_sole_callee(call))
         return;
@@ -390,6 +409,20 @@ static void break_on_return(struct call_spans *calls, struct thread_calls *threa
     thread->return_is_persistent = false;
     if (call->seems_over)
         close_return_breakpoint(calls, thread);
+}
+
+static void update_timing_breakpoint(struct call_spans *calls, struct thread_calls *thread,
+                                     bool is_allowed, uint64_t now_ns)
+{
+    bool is_in_use = thread->calls.count && thread->calls.items[0].trusts_return;
+    if (thread->return_address && (!thread->return_is_for_timing || is_in_use))
+        return;
+    if (!is_allowed)
+        close_return_breakpoint(calls, thread);
+    else if (thread->latest_return && thread->latest_return != thread->return_address &&
+             minus(now_ns, thread->watched_since_ns) >= TIMING_TURN_NS &&
+             calls->return_breakpoints < MAX_RETURN_BREAKPOINTS / 4)
+        thread->return_is_for_timing = open_return_breakpoint(calls, thread, thread->latest_return);
 }
 
 static void update_persistent_breakpoint(struct call_spans *calls, struct thread_calls *thread,
@@ -424,6 +457,8 @@ void call_spans_tick(struct call_spans *calls, uint64_t now_ns, uint64_t unsure_
         struct thread_calls *thread = entry->pointer;
         bool is_off = calls->breakpoints->triggers[thread->trigger].is_off;
         update_persistent_breakpoint(calls, thread, is_off);
+        update_timing_breakpoint(calls, thread, !is_off && calls->times_returns[thread->trigger], now_ns);
+        thread->latest_return = 0;
         /* A call that returned unseen must not hide a later one that was made from deeper down. */
         if (thread->calls.count > 1 && thread->calls.items[0].seems_over)
             end_call(calls, thread, 0, now_ns);
@@ -432,10 +467,13 @@ void call_spans_tick(struct call_spans *calls, uint64_t now_ns, uint64_t unsure_
         struct call *call = thread->calls.items;
         if (call->is_waiting)
             prove_live(calls, thread, call, now_ns, NULL);
-        if (needs_entry_breakpoint(calls, thread, now_ns))
+        if (needs_entry_breakpoint(calls, thread, now_ns)) {
             unsure_ns[thread->trigger] =
                 MAX(unsure_ns[thread->trigger], call->live_ns - call->span.start_ns);
-        uint64_t limit_ns = triggers_of(calls)->items[thread->trigger].limit_ns;
+            call->site->wanted_since_ns =
+                MIN(call->site->wanted_since_ns ?: UINT64_MAX, call->span.start_ns);
+        }
+        uint64_t limit_ns = triggers_limit_ns(calls->breakpoints->host->triggers, thread->trigger);
         if (!is_off && !call->tried_return && !call->trusts_return &&
             minus(now_ns, call->span.start_ns) >= limit_ns / 2)
             break_on_return(calls, thread, call);

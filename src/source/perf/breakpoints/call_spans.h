@@ -10,6 +10,9 @@
  * But the call may have returned before that breakpoint was set, and an indirect call site serves
  * other functions too. If the stack cannot rule that out, the breakpoint is not trusted for this
  * call. It becomes persistent, and times the next calls from that site.
+ *
+ * Calls that are shorter than a sampling period would have no known length. So while the owner
+ * allows it, threads also get persistent breakpoints at their latest call sites.
  */
 #pragma once
 
@@ -23,6 +26,7 @@ struct call_spans {
     uint32_t
         return_hits[MAX_TRIGGERS]; /* The owner charges these to the budget, and resets them. */
     uint64_t blind_until_ns;       /* Entries before this time may have been lost. */
+    bool times_returns[MAX_TRIGGERS]; /* For the owner to set. */
 };
 
 void call_spans_free(struct call_spans *calls);
@@ -31,15 +35,20 @@ struct call_entry {
     uint64_t cfa, return_address;
 };
 
-void call_spans_enter(struct call_spans *calls, const struct task *task, struct site *site,
+/* Returns the call's span, or NULL if it is nested too deeply to be followed. */
+struct span *call_spans_enter(struct call_spans *calls, const struct task *task, struct site *site,
                       struct call_entry entry, uint64_t time_ns);
 
 /* For a breakpoint that was hit anywhere but at an entry. */
 void call_spans_return(struct call_spans *calls, const struct task *task, uint64_t pc, uint64_t sp,
                        uint64_t time_ns);
 
+/* Whether the thread has a return breakpoint at the frame's address. */
+bool call_spans_watch_return(const struct call_spans *calls, const struct task *task,
+                             const struct frame *frame);
+
 /* Takes every event that the tasks send. */
-void call_spans_observe(void *calls, const struct event *event);
+void call_spans_observe(struct call_spans *calls, const struct event *event);
 
 /* Extends the spans of blocked calls, and sets return breakpoints. For each trigger, `unsure_ns`
  * gets the age of the oldest call that only the entry breakpoint can tell from many short ones. */

@@ -1,7 +1,9 @@
 #include "source/perf/breakpoints/hits.h"
 
 #include "base/units.h"
+#include "source/perf/breakpoints/arguments.h"
 #include "source/perf/breakpoints/call_spans.h"
+#include "source/perf/breakpoints/point_spans.h"
 
 /* What a hit costs the target: the trap, and for --on-call a copy of the stack as well. */
 #define HIT_COST_NS 5000
@@ -12,11 +14,22 @@
 #define BURST_NS ((int64_t)(20 * MILLISECOND))
 #define RETRY_NS (2 * SECOND)
 
+/* Nothing stands in for the breakpoints of A..B, so they go on until they take this share of any
+ * one thread's time. */
+#define SPAN_BUDGET_PERCENT 25
+
+/* Timing the returns of short calls only serves to know what is usual, and gets far less. */
+#define TIMING_BUDGET_PERCENT 1
+#define TIMING_BURST_NS ((int64_t)(5 * MILLISECOND))
+
+#define TRAP_MODULE "[rearview]"
+#define TRAP_FUNCTION "[breakpoint]"
+
 /* Two events on one address report one hit about this far apart, at most. */
 #define ECHO_NS (50 * MICROSECOND)
 
 struct hit_budget {
-    int64_t balance_ns;
+    int64_t balance_ns, timing_balance_ns;
     uint64_t retry_at_ns; /* While backed off; otherwise 0. */
 };
 
@@ -28,24 +41,25 @@ struct last_hit {
 struct breakpoint_hits {
     struct breakpoints breakpoints;
     struct call_spans call_spans;
+    struct point_spans point_spans;
     struct hit_budget budgets[MAX_TRIGGERS];
     uint64_t ticked_ns;
     VEC(struct last_hit) last_hits; /* By CPU. */
     struct frame_list frames;
+    struct module *trap_module;
 };
 
-static void fire_call(struct breakpoint_hits *hits, const struct task *task, size_t trigger,
-                      const struct regs *regs, const struct stack_copy *copy, uint64_t time_ns)
+static void fire_call(struct breakpoint_hits *hits, const struct task *task,
+                      const struct site *site, const struct hit_state *hit, uint64_t time_ns)
 {
     struct arg args[MAX_ARGS];
-    uint32_t count = 0;
-    for (const struct named_reg *reg = ARCH_NATIVE->arguments; reg->name; reg++)
-        args[count++] = (struct arg){.name = reg->name, .value = regs->value[reg->reg]};
+    uint32_t count = arguments_of_hit(site, hit, args);
     struct stack_capture capture = {
-        .arch = ARCH_NATIVE, .tid = task->tid, .regs = regs, .copy = copy};
+        .arch = ARCH_NATIVE, .tid = task->tid, .regs = &hit->regs, .copy = &hit->copy};
     struct raw_stack stack = stack_walk(&task->process->code, &capture, &hits->frames);
-    struct span entry = span_begin_sampled(hits->breakpoints.host->triggers, trigger,
+    struct span entry = span_begin_sampled(hits->breakpoints.host->triggers, site->trigger,
                                            task->process->pid, task->tid, time_ns, time_ns);
+    arguments_label(&hits->breakpoints, site, hit, &entry);
     span_hit(&entry, &stack, (struct args){args, count});
 }
 
@@ -72,6 +86,37 @@ static bool is_echo(struct breakpoint_hits *hits, int cpu, const struct site *si
     return false;
 }
 
+/* A breakpoint may have moved on to another site since its hit. */
+static bool is_own_event(const struct site_list *sites, const struct site *site, uint64_t id)
+{
+    vec_each (other, sites)
+        if ((*other)->trigger == site->trigger && event_set_has(&(*other)->events, id))
+            return true;
+    return false;
+}
+
+static void take_site_hit(struct breakpoint_hits *hits, const struct task *task, struct site *site,
+                          const struct hit_state *hit, uint64_t time_ns)
+{
+    if (site->role == SITE_HIT) {
+        hits->budgets[site->trigger].balance_ns -= STACK_HIT_COST_NS;
+        fire_call(hits, task, site, hit, time_ns);
+    } else if (site->role == SITE_CALL) {
+        hits->budgets[site->trigger].balance_ns -= HIT_COST_NS;
+        struct call_entry entry = entry_state(ARCH_NATIVE, &hit->regs, &hit->copy);
+        arguments_label(&hits->breakpoints, site, hit,
+                        call_spans_enter(&hits->call_spans, task, site, entry, time_ns));
+    } else if (site->role == SITE_SWAP) {
+        hits->budgets[site->trigger].balance_ns -= HIT_COST_NS;
+        if (time_ns >= hits->call_spans.blind_until_ns &&
+            !hits->breakpoints.triggers[site->trigger].is_off)
+            swaps_hit(hits->breakpoints.swaps, task, site->address, time_ns);
+    } else {
+        arguments_label(&hits->breakpoints, site, hit,
+                        point_spans_hit(&hits->point_spans, task, site, time_ns));
+    }
+}
+
 static void take_hit(void *context, const struct perf_ring *from, const struct perf_record *record)
 {
     struct breakpoint_hits *hits = context;
@@ -83,38 +128,90 @@ static void take_hit(void *context, const struct perf_ring *from, const struct p
     if (record->type != PERF_RECORD_SAMPLE || !task || task->is_ignored || !sites)
         return;
     const struct arch *arch = ARCH_NATIVE;
-    struct regs regs;
-    struct stack_copy copy = perf_record_user_state(record, &from->ring_set->attr, arch, &regs);
-    vec_each (item, sites) {
-        struct site *site = *item;
-        if (site->address != regs.value[arch->pc] || !event_set_has(&site->events, record->id))
+    struct hit_state hit;
+    hit.copy = perf_record_user_state(record, &from->ring_set->attr, arch, &hit.regs);
+    uint64_t pc = hit.regs.value[arch->pc];
+    vec_each (site, sites) {
+        if ((*site)->address != pc || !is_own_event(sites, *site, record->id))
             continue;
-        bool is_call =
-            hits->breakpoints.config->triggers.items[site->trigger].type->subject == SUBJECT_ENTRY;
-        hits->budgets[site->trigger].balance_ns -= is_call ? STACK_HIT_COST_NS : HIT_COST_NS;
-        if (is_echo(hits, from->cpu, site, record))
-            return;
-        if (is_call)
-            fire_call(hits, task, site->trigger, &regs, &copy, record->time_ns);
-        else
-            call_spans_enter(&hits->call_spans, task, site, entry_state(arch, &regs, &copy),
-                             record->time_ns);
+        if (!is_echo(hits, from->cpu, *site, record))
+            take_site_hit(hits, task, *site, &hit, record->time_ns);
         return;
     }
-    call_spans_return(&hits->call_spans, task, regs.value[arch->pc], regs.value[arch->sp],
-                      record->time_ns);
+    call_spans_return(&hits->call_spans, task, pc, hit.regs.value[arch->sp], record->time_ns);
+}
+
+/* The index of the stack's first frame outside the kernel, or its depth. */
+static uint32_t user_leaf(const struct raw_stack *stack)
+{
+    uint32_t at = 0;
+    while (at < stack->depth && stack->frames[at].module->is_kernel)
+        at++;
+    return at;
+}
+
+static bool has_breakpoint_at(const struct breakpoint_hits *hits, const struct task *task,
+                              const struct frame *frame)
+{
+    const struct site_list *sites = breakpoints_in(&hits->breakpoints, task->process->pid);
+    if (!sites)
+        return false;
+    vec_each (site, sites)
+        if (site_is_at(*site, frame) && site_is_armed(*site) &&
+            !hits->breakpoints.triggers[(*site)->trigger].is_off)
+            return true;
+    return call_spans_watch_return(&hits->call_spans, task, frame);
+}
+
+/* The trap takes a thousand times as long as the one instruction, so all samples there are its. */
+void breakpoint_hits_mark_sample(struct breakpoint_hits *hits, const struct task *task,
+                                 struct raw_stack *stack)
+{
+    uint32_t leaf = user_leaf(stack);
+    if (!hits || leaf == stack->depth || stack->depth == MAX_STACK_DEPTH ||
+        !has_breakpoint_at(hits, task, &stack->frames[leaf]))
+        return;
+    hits->frames.count = 0;
+    for (uint32_t i = 0; i < stack->depth; i++) {
+        if (i == leaf)
+            vec_push(&hits->frames, (struct frame){hits->trap_module, 1, 0});
+        vec_push(&hits->frames, stack->frames[i]);
+    }
+    *stack = (struct raw_stack){hits->frames.items, stack->depth + 1, stack->complete};
+}
+
+/* A sample in a trap may come before the hit's record or after it, so it proves nothing. */
+static void observe(void *context, const struct event *event)
+{
+    struct breakpoint_hits *hits = context;
+    const struct raw_stack *stack = event->type == EVENT_SAMPLE ? event->raw_stack : NULL;
+    if ((event->type != EVENT_STATE && !event_has_own_stack(event)) ||
+        (stack && user_leaf(stack) < stack->depth &&
+         stack->frames[user_leaf(stack)].module == hits->trap_module))
+        return;
+    call_spans_observe(&hits->call_spans, event);
+    point_spans_observe(&hits->point_spans, event);
+}
+
+static struct module *trap_module_new(void)
+{
+    struct module *module = module_new_generated(TRAP_MODULE);
+    symbols_add(module->symbols, TRAP_FUNCTION, strlen(TRAP_FUNCTION), 1, 1, 0);
+    symbols_finish(module->symbols);
+    return module;
 }
 
 struct breakpoint_hits *breakpoint_hits_new(const struct source_config *config,
                                             const struct source_host *host,
                                             struct ring_set *ring_set)
 {
-    if (!triggers_name_functions(&config->triggers))
+    if (!triggers_use_breakpoints(&config->triggers))
         return NULL;
     struct breakpoint_hits *hits = must_calloc(1, sizeof *hits);
     breakpoints_init(&hits->breakpoints, config, host, ring_set);
-    hits->call_spans.breakpoints = &hits->breakpoints;
-    hits->breakpoints.tasks->observer = (struct sink){call_spans_observe, &hits->call_spans};
+    hits->call_spans.breakpoints = hits->point_spans.breakpoints = &hits->breakpoints;
+    hits->breakpoints.tasks->observer = (struct sink){observe, hits};
+    hits->trap_module = trap_module_new();
     *ring_set = (struct ring_set){.handle = take_hit, .context = hits};
     return hits;
 }
@@ -125,7 +222,9 @@ void breakpoint_hits_free(struct breakpoint_hits *hits)
         return;
     hits->breakpoints.tasks->observer = (struct sink){0};
     call_spans_free(&hits->call_spans);
+    point_spans_free(&hits->point_spans);
     breakpoints_free(&hits->breakpoints);
+    module_release(hits->trap_module);
     vec_free(&hits->last_hits);
     vec_free(&hits->frames);
     free(hits);
@@ -146,19 +245,31 @@ void breakpoint_hits_prepare(struct breakpoint_hits *hits, uint64_t now_ns)
 {
     /* A full ring drops hits, and the kernel reports that only later. By then many short calls
      * would have been taken for one long one. */
-    if (hits && ring_set_is_full(hits->breakpoints.ring_set))
-        hits->call_spans.blind_until_ns = now_ns + MILLISECOND;
+    if (!hits || !ring_set_is_full(hits->breakpoints.ring_set))
+        return;
+    hits->call_spans.blind_until_ns = hits->point_spans.blind_until_ns = now_ns + MILLISECOND;
+    swaps_interrupt(hits->breakpoints.swaps, hits->ticked_ns);
+}
+
+void breakpoint_hits_flush(struct breakpoint_hits *hits, uint64_t now_ns)
+{
+    if (hits)
+        swaps_flush(hits->breakpoints.swaps, now_ns);
 }
 
 static void note_backing_off(const struct breakpoint_hits *hits, const struct trigger_spec *spec)
 {
-    source_note(hits->breakpoints.host,
-                "%s is called so often that watching it would cost the target over %d%% of a CPU, "
-                "so it is backed off while that lasts: %s; --on-busy finds stalls at no such cost",
-                spec->name, BUDGET_PERCENT,
-                spec->type->subject == SUBJECT_ENTRY
-                    ? "some calls are missed"
-                    : "calls only a little past the limit may be missed");
+    source_note(
+        hits->breakpoints.host,
+        "%s is %s so often that watching it would cost the target over %d%% of a CPU, so it "
+        "is backed off while that lasts: %s; --on-stall and --on-busy have no such cost",
+        spec->type->subject == SUBJECT_FRAME ? "the swap function" : spec->name,
+        spec->end ? "passed" : "called", spec->end ? SPAN_BUDGET_PERCENT : BUDGET_PERCENT,
+        spec->end                              ? "its spans are missed"
+        : spec->type->subject == SUBJECT_FRAME ? "frames are missed"
+        : spec->type->subject == SUBJECT_ENTRY
+            ? "some calls are missed"
+            : "calls only a little past the limit may be missed");
 }
 
 /* While backed off, the breakpoint is turned on only when samples keep showing the function, to
@@ -166,8 +277,7 @@ static void note_backing_off(const struct breakpoint_hits *hits, const struct tr
  * may take. */
 static bool is_worth_checking(const struct breakpoint_hits *hits, size_t index, uint64_t unsure_ns)
 {
-    const struct source_config *config = hits->breakpoints.config;
-    uint64_t limit_ns = config->triggers.items[index].limit_ns;
+    uint64_t limit_ns = triggers_limit_ns(hits->breakpoints.host->triggers, index);
     int64_t balance_ns = hits->budgets[index].balance_ns;
     return unsure_ns >=
                MAX(limit_ns / 4,
@@ -175,32 +285,57 @@ static bool is_worth_checking(const struct breakpoint_hits *hits, size_t index, 
            balance_ns > (unsure_ns >= limit_ns / 2 ? -BURST_NS - (int64_t)unsure_ns : 0);
 }
 
+static void pace_timing(struct breakpoint_hits *hits, size_t index, uint64_t elapsed_ns)
+{
+    int64_t *balance_ns = &hits->budgets[index].timing_balance_ns;
+    *balance_ns -= (int64_t)hits->call_spans.return_hits[index] * HIT_COST_NS;
+    *balance_ns =
+        MIN(*balance_ns + (int64_t)(elapsed_ns * TIMING_BUDGET_PERCENT / 100), TIMING_BURST_NS);
+    bool *times_returns = &hits->call_spans.times_returns[index];
+    *times_returns =
+        *balance_ns > (*times_returns ? 0 : TIMING_BURST_NS / 2) && !hits->breakpoints.is_short;
+}
+
+static void pace(struct breakpoint_hits *hits, size_t index, uint64_t unsure_ns, uint64_t now_ns)
+{
+    const struct trigger_spec *spec = &hits->breakpoints.config->triggers.items[index];
+    struct triggers *triggers = hits->breakpoints.host->triggers;
+    struct hit_budget *budget = &hits->budgets[index];
+    bool is_frame = spec->type->subject == SUBJECT_FRAME;
+    if (!spec->end && !is_frame && !triggers_takes_samples(triggers, index)) {
+        breakpoints_switch(&hits->breakpoints, index, false);
+        return;
+    }
+    uint64_t elapsed_ns = MIN(now_ns - hits->ticked_ns, SECOND);
+    pace_timing(hits, index, elapsed_ns);
+    uint64_t hit_count = hits->call_spans.return_hits[index] + hits->point_spans.most_hits[index];
+    hits->call_spans.return_hits[index] = hits->point_spans.most_hits[index] = 0;
+    budget->balance_ns -= (int64_t)hit_count * HIT_COST_NS;
+    uint64_t income_ns = elapsed_ns * (spec->end ? SPAN_BUDGET_PERCENT : BUDGET_PERCENT) / 100;
+    budget->balance_ns = MIN(budget->balance_ns + (int64_t)income_ns, BURST_NS);
+    if (budget->balance_ns < 0) {
+        if (!budget->retry_at_ns)
+            note_backing_off(hits, spec);
+        if (is_frame)
+            swaps_interrupt(hits->breakpoints.swaps, now_ns);
+        triggers_set_partial(triggers, index);
+        budget->retry_at_ns = now_ns + RETRY_NS;
+    } else if (now_ns >= budget->retry_at_ns) {
+        budget->retry_at_ns = 0;
+    }
+    breakpoints_switch(&hits->breakpoints, index,
+                       !budget->retry_at_ns || is_worth_checking(hits, index, unsure_ns));
+}
+
 void breakpoint_hits_tick(struct breakpoint_hits *hits, uint64_t now_ns)
 {
     if (!hits)
         return;
-    const struct trigger_list *triggers = &hits->breakpoints.config->triggers;
     uint64_t unsure_ns[MAX_TRIGGERS] = {0};
     call_spans_tick(&hits->call_spans, now_ns, unsure_ns);
-    int64_t income_ns = (int64_t)(MIN(now_ns - hits->ticked_ns, SECOND) * BUDGET_PERCENT / 100);
+    point_spans_tick(&hits->point_spans, now_ns);
+    for (size_t i = 0; i < hits->breakpoints.config->triggers.count; i++)
+        pace(hits, i, unsure_ns[i], now_ns);
+    breakpoints_tick(&hits->breakpoints, now_ns);
     hits->ticked_ns = now_ns;
-    for (size_t i = 0; i < triggers->count; i++) {
-        struct hit_budget *budget = &hits->budgets[i];
-        if (!triggers_takes_samples(hits->breakpoints.host->triggers, i)) {
-            breakpoints_switch(&hits->breakpoints, i, false);
-            continue;
-        }
-        budget->balance_ns -= (int64_t)hits->call_spans.return_hits[i] * HIT_COST_NS;
-        hits->call_spans.return_hits[i] = 0;
-        budget->balance_ns = MIN(budget->balance_ns + income_ns, BURST_NS);
-        if (budget->balance_ns < 0) {
-            if (!budget->retry_at_ns)
-                note_backing_off(hits, &triggers->items[i]);
-            budget->retry_at_ns = now_ns + RETRY_NS;
-        } else if (now_ns >= budget->retry_at_ns) {
-            budget->retry_at_ns = 0;
-        }
-        breakpoints_switch(&hits->breakpoints, i,
-                           !budget->retry_at_ns || is_worth_checking(hits, i, unsure_ns[i]));
-    }
 }

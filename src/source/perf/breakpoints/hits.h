@@ -1,4 +1,4 @@
-/* The perf sampler's side of triggers on functions. It owns their breakpoints, reports the hits as
+/* The perf sampler's side of triggers on points. It owns their breakpoints, reports the hits as
  * spans, and turns a breakpoint off while it would cost the target more than its budget. */
 #pragma once
 
@@ -8,7 +8,7 @@
 struct breakpoint_hits;
 
 /* It makes itself the handler of `ring_set`, and the observer of the target's tasks. Returns NULL
- * if no trigger names a function. All the functions below then do nothing. */
+ * if no trigger uses breakpoints. All the functions below then do nothing. */
 struct breakpoint_hits *breakpoint_hits_new(const struct source_config *config,
                                             const struct source_host *host,
                                             struct ring_set *ring_set);
@@ -18,6 +18,14 @@ void breakpoint_hits_free(struct breakpoint_hits *hits);
 int breakpoint_hits_check(struct breakpoint_hits *hits, struct error *err);
 void breakpoint_hits_follow(struct breakpoint_hits *hits, const struct task_change *change);
 
+/* If the sample was taken in the trap of one of our breakpoints, this gives its user stack a leaf
+ * that says so. The new frames last until the next call. */
+void breakpoint_hits_mark_sample(struct breakpoint_hits *hits, const struct task *task,
+                                 struct raw_stack *stack);
+
 /* Call the first before the rings are read up to `now_ns`, and the second afterwards. */
 void breakpoint_hits_prepare(struct breakpoint_hits *hits, uint64_t now_ns);
 void breakpoint_hits_tick(struct breakpoint_hits *hits, uint64_t now_ns);
+
+/* For after the rings have been read for a snapshot. */
+void breakpoint_hits_flush(struct breakpoint_hits *hits, uint64_t now_ns);

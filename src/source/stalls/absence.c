@@ -1,0 +1,110 @@
+#include "source/stalls/absence.h"
+
+/* A thread that has run for longer since a pass has come back from that call. */
+#define LONGEST_ENTRY_NS (500 * MICROSECOND)
+
+static void begin(struct absence *absence, uint64_t time_ns)
+{
+    absence->start_ns = absence->sure_ns = time_ns;
+}
+
+static struct span *span_of(struct absence *absence)
+{
+    if (!span_is_open(&absence->span))
+        absence->span = span_begin(absence->triggers, absence->trigger, absence->pid, absence->tid,
+                                   absence->start_ns);
+    absence->span.sure_ns = absence->sure_ns;
+    return &absence->span;
+}
+
+void absence_cut(struct absence *absence, uint64_t time_ns)
+{
+    absence->span.is_whole = false;
+    span_cut(&absence->span, time_ns);
+    begin(absence, 0);
+}
+
+static void end(struct absence *absence, uint64_t time_ns)
+{
+    if (absence->start_ns && !absence->blind_since_ns)
+        span_end(span_of(absence), time_ns);
+    absence_cut(absence, time_ns);
+}
+
+static bool has_come_back(const struct absence *absence, uint64_t time_ns)
+{
+    uint64_t running_ns = absence->running_since_ns ? minus(time_ns, absence->running_since_ns) : 0;
+    return !absence->has_just_passed || absence->ran_ns + running_ns > LONGEST_ENTRY_NS;
+}
+
+void absence_judge(struct absence *absence, enum wait_verdict verdict)
+{
+    absence->verdict = verdict;
+    if (verdict == VERDICT_AWAY && absence->start_ns && absence->blind_since_ns)
+        absence->sure_ns = absence->wait_since_ns;
+    else if (verdict == VERDICT_IDLE && has_come_back(absence, absence->wait_since_ns))
+        end(absence, absence->wait_since_ns);
+    else if (verdict == VERDICT_IDLE)
+        absence_cut(absence, absence->wait_since_ns);
+}
+
+static void end_wait(struct absence *absence, uint64_t time_ns)
+{
+    if (absence->verdict == VERDICT_UNKNOWN)
+        absence_judge(absence, absence->may_be_idle ? VERDICT_IDLE : VERDICT_AWAY);
+    if (absence->verdict == VERDICT_IDLE)
+        begin(absence, time_ns);
+    absence->wait_since_ns = 0;
+    absence->has_just_passed = false;
+}
+
+void absence_set_state(struct absence *absence, enum thread_state state, uint64_t time_ns)
+{
+    if (absence->wait_since_ns)
+        end_wait(absence, time_ns);
+    if (absence->running_since_ns)
+        absence->ran_ns += minus(time_ns, absence->running_since_ns);
+    absence->running_since_ns = state == THREAD_RUNNING ? time_ns : 0;
+    if (state == THREAD_BLOCKED) {
+        absence->wait_since_ns = time_ns;
+        absence->verdict = VERDICT_UNKNOWN;
+        absence->may_be_idle = !absence->sees_every_pass || absence->blind_since_ns ||
+                               !has_come_back(absence, time_ns);
+    } else if (state == THREAD_GONE || state == THREAD_UNKNOWN) {
+        absence_cut(absence, time_ns);
+    }
+}
+
+void absence_pass(struct absence *absence, uint64_t time_ns)
+{
+    /* A sampler that polls may not have seen the thread wake. */
+    if (absence->wait_since_ns)
+        absence_set_state(absence, THREAD_RUNNING, time_ns);
+    end(absence, time_ns);
+    begin(absence, time_ns);
+    absence->has_just_passed = true;
+    absence->running_since_ns = time_ns;
+    absence->ran_ns = 0;
+}
+
+void absence_set_blind(struct absence *absence, bool is_blind, uint64_t time_ns)
+{
+    if (is_blind) {
+        triggers_set_partial(absence->triggers, absence->trigger);
+    } else if (absence->blind_since_ns && absence->start_ns) {
+        absence->sure_ns = MAX(absence->sure_ns, absence->wait_since_ns ?: time_ns);
+        absence->has_just_passed |= !absence->wait_since_ns;
+        absence->running_since_ns = absence->running_since_ns ? time_ns : 0;
+        absence->ran_ns = 0;
+    }
+    absence->blind_since_ns = is_blind ? absence->blind_since_ns ?: time_ns : 0;
+}
+
+void absence_tick(struct absence *absence, uint64_t now_ns)
+{
+    bool is_away = absence->wait_since_ns
+                       ? absence->verdict == VERDICT_AWAY
+                       : !absence->blind_since_ns && has_come_back(absence, now_ns);
+    if (absence->start_ns && is_away)
+        span_extend(span_of(absence), now_ns, NULL);
+}

@@ -1,0 +1,45 @@
+/* Times one thread's absences from its idle wait, and reports them as spans. It is told, in time
+ * order, what the scheduler, /proc and a breakpoint on the idle wait have shown. It makes no system
+ * call.
+ *
+ * Most waits are too short to be looked at. Such a wait counts as idle, unless the breakpoint was
+ * on and shows that the thread did not go to its idle wait. */
+#pragma once
+
+#include "trigger/triggers.h"
+
+enum wait_verdict { VERDICT_UNKNOWN, VERDICT_IDLE, VERDICT_AWAY };
+
+/* The owner fills in the first four fields, and zeros the rest. */
+struct absence {
+    struct triggers *triggers;
+    size_t trigger;
+    pid_t pid, tid;
+
+    bool sees_every_pass; /* For the owner to set: while it is on, the breakpoint misses none. */
+
+    uint64_t start_ns, sure_ns;        /* 0 while the thread is idle. */
+    struct span span;                  /* Begun only once the absence has proved to be one. */
+    uint64_t blind_since_ns;           /* The breakpoint has been off since then; or 0. */
+    uint64_t wait_since_ns;            /* 0 unless the thread is blocked. */
+    enum wait_verdict verdict;         /* On that wait. */
+    bool may_be_idle;                  /* What the breakpoint says of it. */
+    bool has_just_passed;              /* The thread has not been blocked since its last pass. */
+    uint64_t running_since_ns, ran_ns; /* Its time on a CPU since that pass. */
+};
+
+void absence_set_state(struct absence *absence, enum thread_state state, uint64_t time_ns);
+
+/* On the wait that the thread is in. */
+void absence_judge(struct absence *absence, enum wait_verdict verdict);
+
+/* The thread made the system call of its idle wait. */
+void absence_pass(struct absence *absence, uint64_t time_ns);
+
+/* The breakpoint went off, or came back on. */
+void absence_set_blind(struct absence *absence, bool is_blind, uint64_t time_ns);
+
+void absence_tick(struct absence *absence, uint64_t now_ns);
+
+/* Drops the present absence. The next begins after the next idle wait. */
+void absence_cut(struct absence *absence, uint64_t time_ns);

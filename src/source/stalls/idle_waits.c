@@ -1,0 +1,87 @@
+#include "source/stalls/idle_waits.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+static const unsigned visits_to_settle[] = {
+    [WAIT_READ] = 3, [WAIT_ACCEPT] = 1, [WAIT_POLL] = 2, [WAIT_QUEUE] = 1};
+
+static bool is_same(const struct seen_wait *a, const struct seen_wait *b)
+{
+    return a->class == b->class && (a->class == WAIT_QUEUE ? a->fd == b->fd : a->sp == b->sp);
+}
+
+static bool is_settled(const struct seen_wait *wait)
+{
+    return wait->visits >= visits_to_settle[wait->class];
+}
+
+/* A loop's own wait can be the deeper one, since it may have a large array of events on the stack.
+ * So depth does not matter between a queue and a plainer wait. */
+static bool is_loop_around(const struct seen_wait *loop, const struct seen_wait *wait)
+{
+    bool is_outer = loop->sp > wait->sp;
+    if (loop->class == WAIT_QUEUE)
+        return wait->class != WAIT_QUEUE || is_outer;
+    return loop->class == WAIT_POLL && is_settled(loop) && wait->class == WAIT_READ && is_outer;
+}
+
+void idle_waits_forget(struct idle_waits *waits, size_t index)
+{
+    waits->count--;
+    memmove(waits->items + index, waits->items + index + 1,
+            (waits->count - index) * sizeof *waits->items);
+}
+
+bool idle_waits_take(struct idle_waits *waits, struct seen_wait wait)
+{
+    if (wait.class == WAIT_OTHER)
+        return false;
+    bool is_known = false;
+    for (size_t i = waits->count; i--;) {
+        if (!is_same(&waits->items[i], &wait))
+            continue;
+        wait.visits = MIN(wait.visits + waits->items[i].visits, visits_to_settle[WAIT_READ]);
+        is_known = true;
+        idle_waits_forget(waits, i);
+    }
+    for (size_t i = 0; !is_known && i < waits->count; i++)
+        if (is_loop_around(&waits->items[i], &wait))
+            return false;
+    /* What was seen before this loop was a handler's wait, or one of start-up. */
+    for (size_t i = waits->count; i--;) {
+        const struct seen_wait *earlier = &waits->items[i];
+        if (is_loop_around(&wait, earlier) && (wait.sp > earlier->sp || !is_settled(earlier)))
+            idle_waits_forget(waits, i);
+    }
+    waits->count = MIN(waits->count + 1, MAX_IDLE_WAITS);
+    memmove(waits->items + 1, waits->items, (waits->count - 1) * sizeof *waits->items);
+    waits->items[0] = wait;
+    return true;
+}
+
+bool idle_waits_are_settled(const struct idle_waits *waits)
+{
+    for (size_t i = 0; i < waits->count; i++)
+        if (is_settled(&waits->items[i]))
+            return true;
+    return false;
+}
+
+bool idle_waits_have_one_call(const struct idle_waits *waits)
+{
+    for (size_t i = 0; i < waits->count; i++)
+        if (waits->items[i].class < WAIT_POLL || waits->items[i].pc != waits->items[0].pc)
+            return false;
+    return waits->count;
+}
+
+bool idle_waits_match(const struct idle_waits *waits, uint64_t sp, uint64_t first_argument)
+{
+    for (size_t i = 0; i < waits->count; i++) {
+        const struct seen_wait *wait = &waits->items[i];
+        if (wait->sp == sp || (wait->class == WAIT_QUEUE && (int)first_argument == wait->fd))
+            return true;
+    }
+    return false;
+}

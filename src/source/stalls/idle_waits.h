@@ -1,0 +1,49 @@
+/* Learns which of a thread's waits are idle ones, in which it waits for its next request or event.
+ *
+ * Any wait for input may be one, unless the thread has an event loop further up its stack: then it
+ * is a handler that blocks. In doubt a wait is idle, since that can only hide a stall and never
+ * invent one. This makes no system call. All zeros is a thread of which nothing is known. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define MAX_IDLE_WAITS 4
+
+enum wait_class {
+    WAIT_OTHER,  /* It is not for input: a sleep, a lock, a file, a child. */
+    WAIT_READ,   /* For input on one socket or pipe. */
+    WAIT_ACCEPT, /* For a connection. */
+    WAIT_POLL,   /* poll() or select(), on several descriptors. */
+    WAIT_QUEUE,  /* On a descriptor that gathers events: epoll, or io_uring. */
+};
+
+struct seen_wait {
+    enum wait_class class;
+    int fd; /* Of a queue. */
+    uint64_t sp, pc;
+    unsigned visits; /* How many waits this stands for. */
+};
+
+struct idle_waits {
+    struct seen_wait items[MAX_IDLE_WAITS]; /* The latest comes first. */
+    size_t count;
+};
+
+/* Returns whether the wait is idle, and if so remembers it. */
+bool idle_waits_take(struct idle_waits *waits, struct seen_wait wait);
+
+/* For a queue that the program has closed. */
+void idle_waits_forget(struct idle_waits *waits, size_t index);
+
+/* Whether the thread comes back to a wait, and did not just read something once. */
+bool idle_waits_are_settled(const struct idle_waits *waits);
+
+/* Whether a breakpoint on the latest wait's system call sees every time that the thread goes idle.
+ */
+bool idle_waits_have_one_call(const struct idle_waits *waits);
+
+/* Whether a thread that makes that system call, with this stack pointer and first argument, is
+ * going idle. */
+bool idle_waits_match(const struct idle_waits *waits, uint64_t sp, uint64_t first_argument);

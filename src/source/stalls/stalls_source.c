@@ -1,0 +1,429 @@
+/* The source of --on-stall's spans. It looks at blocked threads through /proc, to find those that
+ * serve requests or events and where they idle, and times their absences from there.
+ *
+ * Background workers have event loops too. So among the threads of one program, only those count
+ * that wait on the highest kind of input that any of them does: sockets, or else pipes. */
+#include <errno.h>
+
+#include "base/intern.h"
+#include "code/runtimes/runtime.h"
+#include "source/source.h"
+#include "source/stalls/absence.h"
+#include "source/stalls/call_watch.h"
+#include "source/stalls/wait_reader.h"
+#include "target/permissions.h"
+
+#define READS_PER_TICK 32
+#define MOST_BREAKPOINTS 256
+
+/* A serving thread's wait is read once its absence has lasted this long, or a quarter of the limit.
+ */
+#define LATEST_READ_NS (10 * MILLISECOND)
+
+/* Other threads are read less often each time that they turn out to wait for no input. */
+#define SHORTEST_REST_NS (2 * MILLISECOND)
+#define LONGEST_REST_NS (128 * MILLISECOND)
+
+#define INPUT_RECHECK_NS (500 * MILLISECOND)
+
+extern const struct runtime_type go_runtime;
+extern const struct trigger_type on_stall;
+extern const struct source_type stalls_source_type;
+
+struct loop_thread {
+    struct absence absence;
+    struct idle_waits waits;
+    uint32_t program; /* By its process's name. */
+    enum input_kind input;
+    uint64_t input_read_ns;
+    bool is_queued, is_serving, has_new_program;
+    bool shares_loop; /* Threads take turns at its idle wait, and meanwhile idle on a futex. */
+
+    uint64_t wait_since_ns, read_at_ns, rest_ns;
+
+    /* A wait that was read then is the one that the thread is in, if no state follows until then.
+     */
+    enum wait_verdict verdict;
+    uint64_t verdict_ns;
+
+    struct call_watch watch;
+    uint64_t watch_tried_pc;
+    uint64_t refilled_ns;      /* The breakpoint came back on then; or 0. */
+    uint64_t checked_start_ns; /* Of the absence for which its queues were last checked. */
+};
+
+struct stalls {
+    struct source source;
+    const struct source_config *config;
+    const struct source_host *host;
+    const struct tasks *tasks;
+    size_t trigger;
+    uint64_t opened_ns;
+    struct map threads, serving; /* By tid. The first owns them. */
+    struct pid_list unread;      /* Threads whose present wait may not have been read. */
+    struct intern programs;
+    VEC(enum input_kind) inputs; /* The highest of each program. */
+    size_t breakpoint_count;
+    bool has_read, was_refused;
+};
+
+static uint64_t now_of(const struct stalls *stalls)
+{
+    return clock_now_ns(stalls->config->clock);
+}
+
+static void close_watch(struct stalls *stalls, struct loop_thread *thread)
+{
+    stalls->breakpoint_count -= thread->watch.pc != 0;
+    call_watch_close(&thread->watch);
+    thread->watch_tried_pc = thread->refilled_ns = 0;
+    thread->absence.sees_every_pass = false;
+}
+
+static void stop_serving(struct stalls *stalls, struct loop_thread *thread, uint64_t time_ns)
+{
+    absence_cut(&thread->absence, time_ns);
+    close_watch(stalls, thread);
+    const struct absence *old = &thread->absence;
+    thread->absence =
+        (struct absence){old->triggers, old->trigger, old->pid, old->tid, .ran_ns = 0};
+    thread->is_serving = false;
+    map_remove(&stalls->serving, (uint32_t)old->tid);
+}
+
+static void take_refill(struct loop_thread *thread, uint64_t until_ns)
+{
+    if (thread->refilled_ns && thread->refilled_ns <= until_ns) {
+        absence_set_blind(&thread->absence, false, thread->refilled_ns);
+        thread->refilled_ns = 0;
+    }
+}
+
+static void take_hits(struct loop_thread *thread, uint64_t until_ns)
+{
+    for (struct call_hit hit; call_watch_next(&thread->watch, until_ns, &hit);) {
+        take_refill(thread, UINT64_MAX);
+        if (idle_waits_match(&thread->waits, hit.sp, hit.first_argument))
+            absence_pass(&thread->absence, hit.time_ns);
+        if (!thread->watch.hits_left)
+            absence_set_blind(&thread->absence, true, hit.time_ns);
+    }
+    take_refill(thread, until_ns);
+}
+
+/* With no breakpoint, a sample at the idle wait's system call is the only sign of a pass. */
+static void take_sample(const struct stalls *stalls, struct loop_thread *thread,
+                        const struct event *event)
+{
+    const struct raw_stack *stack = event->raw_stack;
+    const struct task *task = tasks_find(stalls->tasks, event->tid);
+    uint64_t pc = thread->waits.items[0].pc;
+    const struct mapping *mapping =
+        task ? address_space_find(&task->process->code.space, pc) : NULL;
+    for (uint32_t i = 0; mapping && i < stack->depth; i++)
+        if (stack->frames[i].module == mapping->module &&
+            stack->frames[i].address + mapping->bias == pc)
+            absence_pass(&thread->absence, event->time_ns);
+}
+
+static void take_state(struct stalls *stalls, struct loop_thread *thread, const struct event *event)
+{
+    if (thread->is_serving) {
+        take_hits(thread, event->time_ns);
+        if (thread->verdict_ns && thread->verdict_ns <= event->time_ns &&
+            thread->absence.wait_since_ns)
+            absence_judge(&thread->absence, thread->verdict);
+        absence_set_state(&thread->absence, event->state.state, event->time_ns);
+    }
+    thread->verdict_ns = 0;
+    thread->wait_since_ns = event->state.state == THREAD_BLOCKED ? event->time_ns : 0;
+    if (thread->wait_since_ns && !thread->is_queued)
+        vec_push(&stalls->unread, event->tid);
+    thread->is_queued |= thread->wait_since_ns != 0;
+}
+
+static void observe(void *context, const struct event *event)
+{
+    struct stalls *stalls = context;
+    if (event->type != EVENT_STATE && event->type != EVENT_SAMPLE)
+        return;
+    struct loop_thread *thread = map_object(&stalls->threads, (uint32_t)event->tid, sizeof *thread);
+    if (!thread->absence.triggers)
+        thread->absence = (struct absence){stalls->host->triggers, stalls->trigger, event->pid,
+                                           event->tid, .ran_ns = 0};
+    if (thread->has_new_program) {
+        stop_serving(stalls, thread, event->time_ns);
+        *thread = (struct loop_thread){.absence = thread->absence, .is_queued = thread->is_queued};
+    }
+    if (event->type == EVENT_SAMPLE) {
+        if (thread->is_serving && !thread->watch.pc && event->raw_stack)
+            take_sample(stalls, thread, event);
+        return;
+    }
+    take_state(stalls, thread, event);
+    if (event->state.state == THREAD_GONE) {
+        stop_serving(stalls, thread, event->time_ns);
+        map_remove(&stalls->threads, (uint32_t)event->tid);
+        free(thread);
+    }
+}
+
+static void forget_closed_queues(struct loop_thread *thread)
+{
+    for (size_t i = thread->waits.count; i--;)
+        if (thread->waits.items[i].class == WAIT_QUEUE &&
+            queue_is_closed(thread->absence.tid, thread->waits.items[i].fd))
+            idle_waits_forget(&thread->waits, i);
+}
+
+static bool should_serve(const struct stalls *stalls, const struct loop_thread *thread)
+{
+    return idle_waits_are_settled(&thread->waits) &&
+           thread->input >= stalls->inputs.items[thread->program];
+}
+
+/* Go's threads always take turns, and those of other runtimes may. */
+static void find_sharers(struct stalls *stalls, struct loop_thread *thread,
+                         const struct process *process)
+{
+    const struct seen_wait *own = thread->waits.items;
+    const struct mapping *mapping = address_space_find(&process->code.space, own->pc);
+    thread->shares_loop = mapping && mapping->module->recognised_by == &go_runtime;
+    map_each (entry, &stalls->serving) {
+        struct loop_thread *other = entry->pointer;
+        const struct seen_wait *theirs = other->waits.items;
+        if (other->absence.pid == process->pid && own->class == WAIT_QUEUE &&
+            theirs->class == WAIT_QUEUE && own->fd == theirs->fd)
+            thread->shares_loop = other->shares_loop = true;
+    }
+}
+
+static void take_idle_wait(struct stalls *stalls, struct loop_thread *thread,
+                           const struct process *process, const struct procfs_syscall *call,
+                           uint64_t now_ns)
+{
+    thread->rest_ns = 0;
+    if (thread->input != INPUT_SOCKET &&
+        (!thread->is_serving || now_ns - thread->input_read_ns >= INPUT_RECHECK_NS) &&
+        (!thread->input_read_ns || now_ns - thread->input_read_ns >= LONGEST_REST_NS)) {
+        enum input_kind input = wait_input(thread->absence.tid, call);
+        thread->input = MAX(thread->input, input);
+        thread->input_read_ns = now_ns;
+    }
+    thread->program = intern_bytes(&stalls->programs, process->name, strlen(process->name) + 1);
+    enum input_kind *highest = vec_at(&stalls->inputs, thread->program);
+    *highest = MAX(*highest, thread->input);
+    if (thread->is_serving || !should_serve(stalls, thread))
+        return;
+    find_sharers(stalls, thread, process);
+    thread->is_serving = true;
+    map_set_pointer(&stalls->serving, (uint32_t)thread->absence.tid, thread);
+    absence_set_state(&thread->absence, THREAD_BLOCKED, thread->wait_since_ns);
+}
+
+static void note_refusal(struct stalls *stalls, pid_t pid, int cause)
+{
+    stalls->was_refused = true;
+    source_note(stalls->host,
+                "--on-stall misses some threads, because reading their waits is not permitted: %s",
+                diagnosis_text(diagnose_target(pid, cause, TARGET_USE_READ)).text);
+}
+
+/* False if it should be tried again. */
+static bool read_wait(struct stalls *stalls, struct loop_thread *thread, uint64_t now_ns)
+{
+    pid_t pid = thread->absence.pid, tid = thread->absence.tid;
+    const struct task *task = tasks_find(stalls->tasks, tid);
+    struct procfs_syscall call;
+    if (!task || !task->process->code.space.count)
+        return true;
+    if (procfs_syscall(pid, tid, &call) < 0) {
+        int cause = errno;
+        if (is_denial(cause) && !stalls->was_refused && procfs_has_memory(tid))
+            note_refusal(stalls, pid, cause);
+        thread->read_at_ns = cause == EAGAIN ? 0 : now_ns + LONGEST_REST_NS;
+        return cause != EAGAIN;
+    }
+    stalls->has_read = true;
+    struct seen_wait wait = wait_classify(tid, &call);
+    /* A thread that was waiting there before the recording is likely to be at home there. */
+    wait.visits += thread->wait_since_ns < stalls->opened_ns && wait.class > WAIT_OTHER ? 2 : 0;
+    bool is_idle = idle_waits_take(&thread->waits, wait);
+    if (!is_idle && wait.class != WAIT_OTHER) {
+        forget_closed_queues(thread);
+        is_idle = idle_waits_take(&thread->waits, wait);
+    }
+    if (is_idle) {
+        take_idle_wait(stalls, thread, task->process, &call, now_ns);
+    } else if (!thread->is_serving) {
+        thread->rest_ns = MIN(MAX(2 * thread->rest_ns, SHORTEST_REST_NS), LONGEST_REST_NS);
+        thread->read_at_ns = now_ns + thread->rest_ns;
+    }
+    is_idle |= thread->shares_loop && wait_is_on_futex(&call);
+    thread->verdict = is_idle ? VERDICT_IDLE : VERDICT_AWAY;
+    thread->verdict_ns = now_of(stalls);
+    return true;
+}
+
+static uint64_t patience_ns(const struct stalls *stalls)
+{
+    return MIN(triggers_limit_ns(stalls->host->triggers, stalls->trigger) / 4, LATEST_READ_NS);
+}
+
+static bool is_due(const struct stalls *stalls, const struct loop_thread *thread, uint64_t now_ns)
+{
+    return now_ns >= thread->read_at_ns &&
+           (!thread->is_serving || minus(now_ns, thread->absence.start_ns) >= patience_ns(stalls));
+}
+
+/* Serving threads do not wait their turn behind others. */
+static void read_waits(struct stalls *stalls, uint64_t now_ns)
+{
+    size_t kept = 0, read_counts[2] = {0};
+    vec_each (tid, &stalls->unread) {
+        struct loop_thread *thread = map_pointer(&stalls->threads, (uint32_t)*tid);
+        if (!thread || !thread->is_queued)
+            continue;
+        if (!thread->wait_since_ns ||
+            (is_due(stalls, thread, now_ns) && read_counts[thread->is_serving]++ < READS_PER_TICK &&
+             read_wait(stalls, thread, now_ns)))
+            thread->is_queued = false;
+        else
+            stalls->unread.items[kept++] = *tid;
+    }
+    stalls->unread.count = kept;
+}
+
+static void update_watch(struct stalls *stalls, struct loop_thread *thread, uint64_t now_ns)
+{
+    uint64_t pc = thread->waits.items[0].pc;
+    bool follows_latest = !thread->watch_tried_pc || thread->waits.items[0].class >= WAIT_POLL;
+    if (thread->watch_tried_pc != pc && follows_latest) {
+        close_watch(stalls, thread);
+        thread->watch_tried_pc = pc;
+        bool is_open =
+            stalls->breakpoint_count < MOST_BREAKPOINTS &&
+            call_watch_open(&thread->watch, thread->absence.tid, pc, stalls->config->clock);
+        stalls->breakpoint_count += is_open;
+        absence_set_blind(&thread->absence, is_open, now_ns);
+    }
+    thread->absence.sees_every_pass =
+        thread->watch.pc == pc && !thread->shares_loop && idle_waits_have_one_call(&thread->waits);
+    bool was_off = !thread->watch.hits_left;
+    call_watch_refill(&thread->watch, stalls->config->clock);
+    if (was_off && thread->watch.hits_left)
+        thread->refilled_ns = now_of(stalls);
+}
+
+/* Returns whether the thread still serves. */
+static bool tick_thread(struct stalls *stalls, struct loop_thread *thread, uint64_t now_ns)
+{
+    struct absence *absence = &thread->absence;
+    take_hits(thread, now_ns);
+    if (thread->verdict_ns && thread->verdict_ns <= now_ns) {
+        if (absence->wait_since_ns)
+            absence_judge(absence, thread->verdict);
+        thread->verdict_ns = 0;
+    }
+    /* A program that has closed its loop is not stalling it. */
+    if (absence->start_ns && absence->start_ns != thread->checked_start_ns &&
+        minus(now_ns, absence->start_ns) >= 2 * patience_ns(stalls) &&
+        (!absence->wait_since_ns || absence->verdict == VERDICT_AWAY)) {
+        thread->checked_start_ns = absence->start_ns;
+        forget_closed_queues(thread);
+    }
+    if (!should_serve(stalls, thread) || thread->has_new_program)
+        return false;
+    absence_tick(absence, now_ns);
+    update_watch(stalls, thread, now_ns);
+    return true;
+}
+
+static void tick(void *context, uint64_t now_ns)
+{
+    struct stalls *stalls = context;
+    VEC(struct loop_thread *) done = {0};
+    read_waits(stalls, now_ns);
+    map_each (entry, &stalls->serving)
+        if (!tick_thread(stalls, entry->pointer, now_ns))
+            vec_push(&done, entry->pointer);
+    vec_each (thread, &done)
+        stop_serving(stalls, *thread, now_ns);
+    vec_free(&done);
+}
+
+static void stalls_follow(struct source *source, const struct task_change *change)
+{
+    const struct stalls *stalls = (struct stalls *)source;
+    struct loop_thread *thread = map_pointer(&stalls->threads, (uint32_t)change->task->tid);
+    if (thread && change->kind == TASK_EXEC)
+        thread->has_new_program = true;
+}
+
+static bool is_wanted(const struct stalls *stalls)
+{
+    return stalls->trigger < stalls->config->triggers.count;
+}
+
+static struct source *stalls_open(const struct source_config *config,
+                                  const struct source_host *host, struct error *err)
+{
+    (void)err;
+    struct stalls *stalls = must_calloc(1, sizeof *stalls);
+    *stalls = (struct stalls){.source = {.type = &stalls_source_type, .fd = -1},
+                              .config = config,
+                              .host = host,
+                              .tasks = target_tasks(host->target)};
+    while (is_wanted(stalls) && config->triggers.items[stalls->trigger].type != &on_stall)
+        stalls->trigger++;
+    if (is_wanted(stalls)) {
+        triggers_set_listener(host->triggers, (struct trigger_listener){observe, tick, stalls});
+        triggers_claim_breakpoints(host->triggers, 1);
+    }
+    return &stalls->source;
+}
+
+static int stalls_check(struct source *source, struct error *err)
+{
+    struct stalls *stalls = (struct stalls *)source;
+    pid_t pid = stalls->config->pid;
+    if (!is_wanted(stalls) || stalls->config->command)
+        return 0;
+    stalls->opened_ns = now_of(stalls);
+    int cause = pid && procfs_syscall(pid, pid, &(struct procfs_syscall){0}) < 0 ? errno : 0;
+    if (!is_denial(cause) || !procfs_has_memory(pid))
+        return 0;
+    return error_set(err,
+                     "--on-stall must read what process %d waits on, and that is not permitted: %s",
+                     pid, diagnosis_text(diagnose_target(pid, cause, TARGET_USE_READ)).text);
+}
+
+static void stalls_close(struct source *source)
+{
+    struct stalls *stalls = (struct stalls *)source;
+    struct triggers *triggers = stalls->host->triggers;
+    if (is_wanted(stalls)) {
+        triggers_set_listener(triggers, (struct trigger_listener){0});
+        if (!stalls->inputs.count)
+            triggers_set_hint(triggers, stalls->trigger,
+                              "no thread was seen to wait for events or input; --on-busy and "
+                              "--on-slow need none");
+        if (stalls->was_refused && !stalls->has_read)
+            triggers_set_failed(triggers, stalls->trigger);
+    }
+    map_each (entry, &stalls->threads)
+        call_watch_close(&((struct loop_thread *)entry->pointer)->watch);
+    map_free_objects(&stalls->threads);
+    map_free(&stalls->serving);
+    vec_free(&stalls->unread);
+    vec_free(&stalls->inputs);
+    intern_free(&stalls->programs);
+    free(stalls);
+}
+
+const struct source_type stalls_source_type = {
+    .open = stalls_open,
+    .check = stalls_check,
+    .follow = stalls_follow,
+    .close = stalls_close,
+};
