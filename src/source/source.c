@@ -3,12 +3,13 @@
 #include "source/calls/call_rings.h"
 #include "source/inprocess/tracepoints.h"
 
-extern const struct source_type vulkan_source_type, calls_source_type, inprocess_source_type,
-    sampling_source_type, pt_source_type, i915_source_type;
+extern const struct source_type points_source_type, stalls_source_type, vulkan_source_type,
+    calls_source_type, inprocess_source_type, sampling_source_type, pt_source_type,
+    i915_source_type;
 
 const struct source_type *const source_types[] = {
-    &vulkan_source_type,   &calls_source_type, &inprocess_source_type,
-    &sampling_source_type, &pt_source_type,    &i915_source_type,
+    &points_source_type,    &stalls_source_type,   &vulkan_source_type, &calls_source_type,
+    &inprocess_source_type, &sampling_source_type, &pt_source_type,     &i915_source_type,
 };
 const size_t source_type_count = COUNT_OF(source_types);
 
