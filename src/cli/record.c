@@ -33,6 +33,8 @@ static const struct option_spec recording_options[] = {
     {0, "last", "TIME", OPTION_DURATION, FIELD(source.last_ns), "How much history to keep (30s)"},
     {0, "memory", "SIZE", OPTION_SIZE, FIELD(source.memory_bytes),
      "The most memory that the history may take (64M)"},
+    {0, "spool", "DIR", OPTION_TEXT, FIELD(spool),
+     "Keep the history on disk too, so that it survives kill -9 or a power cut"},
     {0, "stream", NULL, OPTION_FLAG, FIELD(source.is_streamed),
      "Keep everything, writing the file as it goes"},
     {'d', "duration", "TIME", OPTION_DURATION, FIELD(duration_ns),
@@ -171,11 +173,11 @@ static int check_snapshots(const struct record_options *record, struct error *er
 static int choose_history(struct record_options *record, struct error *err)
 {
     struct source_config *config = &record->source;
-    bool has_limits = config->last_ns || config->memory_bytes;
+    bool has_limits = config->last_ns || config->memory_bytes || record->spool;
     bool is_stdout = strcmp(record->output, "-") == 0;
     if (config->is_streamed && has_limits)
-        return error_usage(err,
-                           "--stream keeps everything, so --last and --memory do not go with it");
+        return error_usage(
+            err, "--stream keeps everything, so --last, --memory and --spool do not go with it");
     if (config->is_streamed && record->convert)
         return error_usage(
             err, "--stream writes only .rv files; convert one afterwards with rearview export");

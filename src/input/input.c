@@ -16,6 +16,7 @@
 #include "input/perf_data/perf_data.h"
 #include "input/rv.h"
 #include "store/format.h"
+#include "store/spool_folder.h"
 
 struct input_format {
     const char *magic;
@@ -129,12 +130,21 @@ static struct input *open_file(const char *path, bool rereadable, struct error *
     return input;
 }
 
+static struct input *open_spool(const char *path, struct error *err)
+{
+    int fd = spool_folder_join(path, err);
+    struct input *input = fd < 0 ? NULL : input_open_fd(fd, path, err);
+    file_close(&fd);
+    return input;
+}
+
 struct input *input_open(const char *path, bool rereadable, struct error *err)
 {
     /* A folder with this file is an LLDB trace bundle. */
     char *inside = must_format("%s%strace.json", path, path_has_suffix(path, "/") ? "" : "/");
     path = access(inside, F_OK) == 0 ? inside : path;
-    struct input *input = open_file(path, rereadable, err);
+    struct input *input =
+        spool_is_folder(path) ? open_spool(path, err) : open_file(path, rereadable, err);
     if (input)
         input->path = must_strdup(path);
     free(inside);

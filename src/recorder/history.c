@@ -1,3 +1,5 @@
+#include <errno.h>
+
 #include "recorder/state.h"
 
 #define FLUSH_NS (50 * MILLISECOND)
@@ -7,7 +9,9 @@
 
 static void accept_change(void *context, const struct task_change *change)
 {
-    vec_each (source, &((struct recorder *)context)->sources)
+    struct recorder *recorder = context;
+    exits_follow(recorder->crashes.exits, change);
+    vec_each (source, &recorder->sources)
         if ((*source)->type->follow)
             (*source)->type->follow(*source, change);
 }
@@ -89,12 +93,25 @@ static void notice_suspend(struct recorder *recorder)
     free(reason);
 }
 
+static void notice_spool_failure(struct recorder *recorder)
+{
+    int cause = recorder->spool ? disk_spool_error(recorder->spool) : 0;
+    if (!cause || recorder->has_spool_failed)
+        return;
+    recorder->has_spool_failed = true;
+    source_note(&recorder->host, "the spool in %s is missing some history: %s; recording goes on",
+                recorder->options->spool,
+                cause == EBUSY ? "its disk is too slow" : strerror(cause));
+}
+
 void history_open(struct recorder *recorder)
 {
     recorder->suspended_ns = time_suspended_ns();
     struct sink sink = {accept_event, recorder};
     recorder->store = store_new(clock_now_ns(recorder->config.clock), recorder->config.last_ns,
                                 recorder->config.memory_bytes);
+    if (recorder->spool)
+        store_spool_to(recorder->store, recorder->spool);
     struct note_sink notes = {accept_note, recorder};
     recorder->target = target_new(&recorder->config.scope,
                                   (struct task_outputs){sink, notes, accept_change, recorder},
@@ -138,7 +155,9 @@ void history_drain(struct recorder *recorder, bool thoroughly)
         now_ns = MIN(now_ns, until_ns);
     }
     recorder->now_ns = now_ns;
+    exits_poll(recorder->crashes.exits, now_ns);
     notice_suspend(recorder);
+    notice_spool_failure(recorder);
     triggers_tick(recorder->triggers, now_ns);
 
     /* A call that is about to fire its trigger may be older than the window. */

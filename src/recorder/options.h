@@ -12,6 +12,7 @@ struct record_options {
     const char *name; /* For the control socket; NULL to take the target's. */
 
     const char *output;
+    const char *spool; /* A folder, or NULL. */
     uint64_t duration_ns;
     uint64_t snapshots, keep_slowest; /* With neither, the first trigger ends the recording. */
     const char *then;

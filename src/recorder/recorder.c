@@ -91,6 +91,7 @@ static int run(struct recorder *recorder)
         history_drain(recorder, false);
         history_serve_dump(recorder);
         snapshots_serve(recorder);
+        crashes_serve(recorder);
         if (recorder->check_at_ns && recorder->now_ns >= recorder->check_at_ns)
             check_late(recorder);
         if (recorder->now_ns - shown_ns >= STATUS_LINE_NS) {
@@ -143,8 +144,9 @@ static void outlive_command(struct recorder *recorder)
 static int finish(struct recorder *recorder, int signal)
 {
     const struct saver *saver = &recorder->saver;
-    note_outcome(recorder);
+    /* Once the command has been waited for, its stat file no longer says how it died. */
     history_drain(recorder, true);
+    note_outcome(recorder);
     history_serve_dump(recorder);
     terminal_close(&recorder->terminal);
     control_server_close(&recorder->control);
@@ -155,6 +157,10 @@ static int finish(struct recorder *recorder, int signal)
     snapshots_save_last(recorder, !signal && roots_may_have_failed(&recorder->roots));
     close_sources(recorder);
     saver_finish(&recorder->saver);
+    if (recorder->spool) {
+        struct recording_info info = history_info(recorder);
+        store_spool_finish(recorder->store, &info);
+    }
     vec_each (client, &recorder->stoppers)
         control_answer(*client, !saver->failed, saver->failed ? saver->failure.text : saver->message ?: "stopped");
     /* It is said here, since the command may run on for long. */
@@ -184,8 +190,10 @@ int recorder_run(const struct record_options *options, struct error *err)
     close_sources(&recorder);
     saver_close(&recorder.saver);
     store_free(recorder.store);
+    disk_spool_close(recorder.spool);
     signals_close(&recorder.signals);
     roots_close(&recorder.roots);
+    crashes_free(&recorder.crashes);
     snapshots_free(&recorder.snapshots);
     vec_free(&recorder.stoppers);
     info_free(&recorder.info);

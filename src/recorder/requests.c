@@ -139,6 +139,7 @@ static char *status_json(const struct recorder *recorder)
     json_number(&json, "markers", recorder->mark_count);
     json_number(&json, "triggers", recorder->trigger_count);
     json_number(&json, "snapshots", recorder->saver.numbered_count);
+    json_number(&json, "crashes", recorder->crashes.count);
     json_number(&json, "lost", recorder->loss_count);
     json_open(&json, "usual", '[');
     for (size_t i = 0; i < recorder->config.triggers.count; i++)

@@ -11,6 +11,7 @@
 #include "recorder/then.h"
 #include "store/record.h"
 
+#define MAX_WAITING_JOBS 4
 #define FIRST_RETRY_NS (125 * MILLISECOND)
 #define LONGEST_RETRY_NS (4 * SECOND)
 
@@ -271,6 +272,11 @@ void saver_submit(struct saver *saver, struct save_job job)
     saver->dumps_waiting += job.kind == SAVE_DUMP;
     saver->jobs_waiting++;
     worker_submit(saver->files, save, work_new(saver, job));
+}
+
+bool saver_is_behind(const struct saver *saver)
+{
+    return saver->jobs_waiting >= MAX_WAITING_JOBS;
 }
 
 static void retry(void *context)

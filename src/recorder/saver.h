@@ -53,6 +53,9 @@ struct saver {
 void saver_open(struct saver *saver, const struct record_options *options, char *series_name);
 void saver_submit(struct saver *saver, struct save_job job);
 
+/* Whether so many snapshots are waiting for a slow disk that no more should be taken for now. */
+bool saver_is_behind(const struct saver *saver);
+
 /* Tries the held snapshots again, if it is time to. */
 void saver_tick(struct saver *saver, uint64_t now_ns);
 

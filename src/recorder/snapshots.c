@@ -10,7 +10,6 @@
 
 /* Each holds on to the history of its moment. Past this many, the oldest stops waiting. */
 #define MAX_CLOSED 4
-#define MAX_WAITING_JOBS 4
 
 /* How long an attached recorder that has its one snapshot stays for a span that does not end. */
 #define LAST_WAIT_NS (30 * SECOND)
@@ -49,6 +48,7 @@ void snapshots_add_trigger(struct recorder *recorder, const struct event *event)
 uint64_t snapshots_start_ns(const struct recorder *recorder)
 {
     uint64_t start_ns = history_start_ns(recorder, &recorder->snapshots.pending);
+    start_ns = MIN(start_ns, history_start_ns(recorder, &recorder->crashes.pending));
     vec_each (closed, &recorder->snapshots.closed)
         start_ns = MIN(start_ns, history_start_ns(recorder, &closed->pending));
     return start_ns;
@@ -119,7 +119,8 @@ static bool serve_closed(struct recorder *recorder, struct closed_snapshot *clos
         submit(recorder, closed, !is_last);
     /* One that is not yet slow enough to keep may become so. */
     closed->save_at_ns = is_wanted ? UINT64_MAX : recorder->now_ns + PENDING_CAP_NS;
-    thaw(recorder);
+    if (is_last || takes_series(recorder))
+        thaw(recorder);
     return is_last;
 }
 
@@ -166,8 +167,8 @@ void snapshots_serve(struct recorder *recorder)
                                  (pending->count && is_out_of_time(recorder, pending));
         return;
     }
-    if (saver->jobs_waiting >= MAX_WAITING_JOBS)
-        return; /* The disk is slow. Meanwhile triggers join the pending snapshot. */
+    if (saver_is_behind(saver))
+        return; /* Meanwhile triggers join the pending snapshot. */
     snapshots->has_flushed = false;
     if (pending_is_due(pending, recorder->now_ns) && wants_more(recorder) &&
         may_be_kept(recorder, pending))
@@ -190,10 +191,9 @@ bool snapshots_are_waiting(const struct recorder *recorder)
     return recorder->snapshots.pending.count || recorder->snapshots.closed.count;
 }
 
-static void finish_stream(struct recorder *recorder, char *headline)
+static void finish_stream(struct recorder *recorder, const struct pending *pending, char *headline)
 {
     struct saver *saver = &recorder->saver;
-    const struct pending *pending = &recorder->snapshots.pending;
     struct recording_info info = history_info(recorder);
     store_stream_finish(recorder->store, &info);
     saver_wait(saver);
@@ -229,14 +229,24 @@ void snapshots_save_last(struct recorder *recorder, bool target_may_have_failed)
     bool is_dull = takes_series(recorder) && recorder->trigger_count && !target_may_have_failed &&
                    !recorder->mark_count;
     bool is_saved = snapshots->has_own || has_taken_last || series_is_full(recorder);
-    if (!recorder->config.is_streamed && (is_saved || is_dull))
+    bool saves_own = recorder->config.is_streamed || !(is_saved || is_dull);
+    /* The next run replaces the recording's own file, but goes on with a series. */
+    const struct crashes *crashes = &recorder->crashes;
+    if (crashes->pending.count && (takes_series(recorder) || !saves_own))
+        crashes_save(recorder);
+    if (!saves_own)
         return;
-    char *headline = pending->count ? pending_headline(pending, &recorder->config.triggers)
-                     : recorder->config.triggers.count && !recorder->trigger_count
-                         ? must_strdup("no trigger fired")
-                         : NULL;
+    char *headline = NULL;
+    if (pending->count) {
+        headline = pending_headline(pending, &recorder->config.triggers);
+    } else if (crashes->pending.count) {
+        headline = crashes_headline(crashes);
+        pending = &crashes->pending;
+    } else if (recorder->config.triggers.count && !recorder->trigger_count) {
+        headline = must_strdup("no trigger fired");
+    }
     if (recorder->config.is_streamed)
-        finish_stream(recorder, headline);
+        finish_stream(recorder, pending, headline);
     else
         saver_submit(saver, (struct save_job){SAVE_OWN, history_snapshot(recorder, pending, NULL),
                                               headline, .client = -1});

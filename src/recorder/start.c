@@ -78,6 +78,15 @@ static int open_output(struct recorder *recorder, struct error *err)
     return 0;
 }
 
+static int open_spool(struct recorder *recorder, struct error *err)
+{
+    const char *path = recorder->options->spool;
+    if (path)
+        recorder->spool =
+            disk_spool_open(path, recorder->config.memory_bytes, recorder->config.last_ns, err);
+    return path && !recorder->spool ? -1 : 0;
+}
+
 /* Limits are left out, so that a restart with another one goes on with the same files. */
 static char *name_series(const struct recorder *recorder)
 {
@@ -220,10 +229,11 @@ int start_recording(struct recorder *recorder, struct error *err)
     const struct record_options *options = recorder->options;
     recorder->channel = channel_new(timebase_best_clock());
     if (find_target(recorder, err) < 0 || open_output(recorder, err) < 0 ||
-        open_control(recorder, err) < 0)
+        open_control(recorder, err) < 0 || open_spool(recorder, err) < 0)
         return -1;
     describe_recording(recorder);
     saver_open(&recorder->saver, options, name_series(recorder));
+    crashes_open(recorder);
     history_open(recorder);
     if (open_sources(recorder, false, err) < 0 || open_sources(recorder, true, err) < 0 ||
         (recorder->config.command ? launch : attach)(recorder, err) < 0)
@@ -233,6 +243,8 @@ int start_recording(struct recorder *recorder, struct error *err)
             return -1;
         store_stream_to(recorder->store, recorder->saver.own.fd, &recorder->info);
     }
+    if (recorder->spool)
+        store_stream_info(recorder->store, &recorder->info);
     request_status_line(recorder);
     announce(recorder);
     return 0;

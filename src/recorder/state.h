@@ -2,9 +2,11 @@
 #pragma once
 
 #include "control/server.h"
+#include "recorder/exits.h"
 #include "recorder/saver.h"
 #include "recorder/signals.h"
 #include "recorder/terminal.h"
+#include "store/disk_spool.h"
 #include "target/roots.h"
 #include "trigger/pending.h"
 
@@ -25,6 +27,13 @@ struct snapshots {
     bool has_own;     /* A trigger has taken the file that -o names. */
 };
 
+struct crashes {
+    struct exits *exits;
+    struct pending pending; /* Those that have yet to be saved. */
+    char *first;            /* What happened to the first of them. */
+    uint64_t count, file_count, saved_at_ns;
+};
+
 struct recorder {
     const struct record_options *options;
     struct source_config config;
@@ -39,10 +48,12 @@ struct recorder {
     struct channel *channel; /* NULL once the sources are closed. */
     VEC(struct source *) sources;
     struct store *store;
+    struct disk_spool *spool; /* Or NULL. */
     struct saver saver;
 
     struct triggers *triggers;
     struct snapshots snapshots;
+    struct crashes crashes;
     uint64_t trigger_count, loss_count;
     uint64_t mark_count, first_mark_ns;
 
@@ -51,6 +62,7 @@ struct recorder {
     uint64_t suspended_ns; /* How long the machine is known to have been suspended. */
     bool wants_dump;       /* A source has asked for one. */
     bool expects_gpu;
+    bool has_spool_failed;
     bool trigger_failed; /* One could not be armed. */
     bool is_stopping;
     VEC(int) stoppers; /* The clients that asked for that, and wait for the result. */
@@ -98,6 +110,18 @@ bool snapshots_are_waiting(const struct recorder *recorder);
 /* Hands the saver what is to be written now that the recording is over. */
 void snapshots_save_last(struct recorder *recorder, bool target_may_have_failed);
 void snapshots_free(struct snapshots *snapshots);
+
+/* crashes.c: from the deaths of recorded processes to the saver. */
+
+void crashes_open(struct recorder *recorder);
+
+/* Each saves the pending crashes: the first when they are due, and the second at once. */
+void crashes_serve(struct recorder *recorder);
+void crashes_save(struct recorder *recorder);
+
+/* What happened to the pending ones, of which there must be some. The caller frees it. */
+char *crashes_headline(const struct crashes *crashes);
+void crashes_free(struct crashes *crashes);
 
 /* requests.c: what users ask of a running recorder. */
 

@@ -26,6 +26,14 @@ static struct raw_job *raw_job_new(struct store *store, const void *bytes, size_
     return job;
 }
 
+static bool is_spooled(const struct store *store, const char *format)
+{
+    vec_each (unspooled, &store->unspooled_formats)
+        if (strcmp(*unspooled, format) == 0)
+            return false;
+    return store->spool;
+}
+
 static void seal_block(void *context)
 {
     struct raw_job *job = context;
@@ -34,6 +42,8 @@ static void seal_block(void *context)
     bool is_fast = store->stream_fd >= 0 && store->unsealed_raw_bytes > RAW_BACKLOG_FOR_FAST_LEVEL;
     struct chunk *chunk = raw_seal_block(store->raw_zstd, &job->block, is_fast);
     store_stream_bytes(store, chunk->record, chunk->size);
+    if (is_spooled(store, job->block.format))
+        disk_spool_add(store->spool, chunk);
     raw_history_add(&store->raw, job->block.format, chunk);
     store_trim_raw(store, 0);
     store->unsealed_raw_bytes -= job->block.size;
@@ -61,6 +71,8 @@ static void seal_definition(void *context)
         job->definition.size ? raw_seal_definition(store->raw_zstd, &job->definition) : NULL;
     if (chunk)
         store_stream_bytes(store, chunk->record, chunk->size);
+    if (is_spooled(store, job->definition.format))
+        disk_spool_define(store->spool, job->definition.format, job->definition.key, chunk);
     raw_history_define(&store->raw, job->definition.format, job->definition.key, chunk);
     free(job);
 }
@@ -75,6 +87,8 @@ void store_define(struct store *store, const struct raw_definition *definition)
 static void drop_blocks(void *context)
 {
     struct raw_job *job = context;
+    if (is_spooled(job->store, job->block.format))
+        vec_push(&job->store->unspooled_formats, job->block.format);
     raw_history_drop_blocks(&job->store->raw, job->block.format);
     free(job);
 }

@@ -64,7 +64,7 @@ static void get_traced_module(struct cursor value, struct recording_info *info)
     free(module.refusal);
 }
 
-void record_put_info(struct buffer *out, const struct recording_info *info)
+struct buffer record_info_payload(const struct recording_info *info)
 {
     struct buffer payload = {0};
     for (const struct info_field *field = info_fields; field->key; field++) {
@@ -79,6 +79,12 @@ void record_put_info(struct buffer *out, const struct recording_info *info)
         put_entry(&payload, "note", INFO_TEXT, *note, strlen(*note) + 1);
     vec_each (module, &info->traced_modules)
         put_traced_module(&payload, module);
+    return payload;
+}
+
+void record_put_info(struct buffer *out, const struct recording_info *info)
+{
+    struct buffer payload = record_info_payload(info);
     record_put(out, RV_INFO, payload.items, payload.count);
     vec_free(&payload);
 }

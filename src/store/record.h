@@ -15,6 +15,9 @@ void record_put(struct buffer *out, enum rv_record type, const void *payload, si
 void record_put_info(struct buffer *out, const struct recording_info *info);
 void record_put_horizon(struct buffer *out, uint64_t time_ns);
 
+/* What record_put_info() puts in its record. The caller frees it. */
+struct buffer record_info_payload(const struct recording_info *info);
+
 /* Later values replace earlier ones. Text is made valid UTF-8. */
 void record_get_info(struct cursor payload, struct recording_info *info);
 

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/worker.h"
+#include "store/disk_spool.h"
 #include "store/live_threads.h"
 #include "store/raw_history.h"
 #include "store/raw_record.h"
@@ -24,8 +25,11 @@ struct store {
     struct window window;
     struct raw_history raw;
     ZSTD_CCtx *raw_zstd;
+    VEC(const char *)
+    unspooled_formats; /* Their blocks are handed over afresh for each snapshot. */
 
     size_t memory_bytes;
+    struct disk_spool *spool; /* Or NULL. */
     int stream_fd;
     atomic_int stream_errno;
     atomic_size_t unsealed_bytes, unsealed_raw_bytes, window_bytes;

@@ -26,6 +26,8 @@ struct batch {
     size_t memory;
     uint64_t keep_from_ns;
     struct buffer trailer;
+    struct chunk *description; /* For the spool, or NULL. */
+    bool ends_stretch;
 };
 
 struct store *store_new(uint64_t now_ns, uint64_t last_ns, uint64_t memory_bytes)
@@ -52,6 +54,7 @@ void store_free(struct store *store)
     live_threads_free(&store->live_threads);
     window_clear(&store->window);
     raw_history_free(&store->raw);
+    vec_free(&store->unspooled_formats);
     ZSTD_freeCCtx(store->raw_zstd);
     free(store);
 }
@@ -81,12 +84,20 @@ static void run_batch(void *context)
         struct chunk *chunk = chunk_seal(batch->builders[stream]);
         chunk_builder_free(batch->builders[stream]);
         store_stream_bytes(store, chunk->record, chunk->size);
+        if (store->spool)
+            disk_spool_add(store->spool, chunk);
         window_add(&store->window, chunk);
         /* The open chunk and the one being sealed count against the limit too. */
         window_trim(&store->window, batch->keep_from_ns,
                     store->memory_bytes - 2 * store->builder_limit);
     }
     store_stream_bytes(store, batch->trailer.items, batch->trailer.count);
+    if (batch->description) {
+        disk_spool_describe(store->spool, batch->description);
+        chunk_release(batch->description);
+    }
+    if (store->spool && batch->ends_stretch)
+        disk_spool_commit(store->spool, batch->keep_from_ns);
     store_trim_raw(store, batch->keep_from_ns);
     store->whole_from_ns = store->window.whole_from_ns;
     store->unsealed_bytes -= batch->memory;
@@ -129,6 +140,7 @@ void store_rotate(struct store *store, uint64_t now_ns, bool may_drop)
                   &(struct event){.type = EVENT_LOSS,
                                   .loss.count = store->events_dropped,
                                   .loss.reason = "events dropped because the output was too slow"});
+    batch->ends_stretch = true;
     record_put_horizon(&batch->trailer, minus(now_ns, LATENESS_NS));
     store->unsealed_bytes += batch->memory;
     worker_submit(store->sealer, run_batch, batch);
@@ -226,6 +238,30 @@ void store_stream_info(struct store *store, const struct recording_info *info)
 {
     if (store->stream_fd >= 0)
         stream_info(store, info, false, false);
+    if (!store->spool)
+        return;
+    /* The spool's history starts with its oldest chunk, whichever that is by then. */
+    struct recording_info moving = *info;
+    moving.start_ns = 0;
+    struct buffer payload = record_info_payload(&moving);
+    struct batch *batch = batch_new(store);
+    batch->description = chunk_from_payload(RV_INFO, &payload);
+    vec_free(&payload);
+    worker_submit(store->sealer, run_batch, batch);
+}
+
+void store_spool_to(struct store *store, struct disk_spool *spool)
+{
+    store->spool = spool;
+    store->chunk_ns = MIN(store->chunk_ns, STREAMED_CHUNK_NS);
+}
+
+void store_spool_finish(struct store *store, const struct recording_info *info)
+{
+    disk_spool_wait(store->spool); /* So that the last stretch is not dropped. */
+    store_stream_info(store, info);
+    store_rotate(store, info->end_ns, false);
+    worker_wait(store->sealer);
 }
 
 int store_stream_error(const struct store *store)

@@ -16,7 +16,12 @@ void store_free(struct store *store);
 /* From now on, also appends every chunk to the file. The descriptor stays the caller's. */
 void store_stream_to(struct store *store, int fd, const struct recording_info *info);
 
-/* Appends new information to the streamed file, if there is one. */
+/* Also keeps the window in the spool, which stays the caller's and must outlive the store. Call it
+ * before anything is added. The spool gets its description from store_stream_info(). */
+struct disk_spool;
+void store_spool_to(struct store *store, struct disk_spool *spool);
+
+/* Appends new information to the streamed file and to the spool, where there is one. */
 void store_stream_info(struct store *store, const struct recording_info *info);
 
 /* The errno of the write that stopped the stream, or 0. */
@@ -24,6 +29,9 @@ int store_stream_error(const struct store *store);
 
 /* Completes the streamed file, and waits for that. */
 void store_stream_finish(struct store *store, const struct recording_info *info);
+
+/* Hands the spool the last events and the final description, and waits for that. */
+void store_spool_finish(struct store *store, const struct recording_info *info);
 
 /* The thread stream takes its events in time order; the others, in any. */
 void store_add(struct store *store, enum rv_stream stream, const struct event *event);

@@ -111,12 +111,12 @@ def test_a_suspend_is_reported_as_loss(rv):
 
 
 def test_status_shows_what_is_usual(rv):
-    server = Server(rv, 0.02)
-    rv.start_recording("-p", server.process.pid, "--on-slow", "watched=1m", *rv.named)
+    server = Server(rv)
+    server.attach("--after", "1m")
     calls = [server.call(1) for _ in range(3)]
-    rv.await_status(lambda status: status["usual"][0].get("p50_ns"))
-    rv.await_status(lambda status: status["usual"][0]["count"] == 3)
+    rv.await_status(lambda status: status["usual"][0]["fired"] >= 3)
     (usual,) = json.loads(rv.control("status", "--json").stdout)["usual"]
     longest_ns = max(call["end"] - call["start"] for call in calls)
-    assert 15 * MS < usual["p50_ns"] <= usual["p99_ns"] < 1.1 * longest_ns + 5 * MS
-    assert re.search(r"\n  watched: 3 seen, median .* 0 past 1 m", rv.control("status").stdout)
+    assert 35 * MS < usual["p50_ns"] <= usual["p99_ns"] < 1.1 * longest_ns + 5 * MS
+    line = rf"\n  watched: {usual['count']} seen, median .* ms, p99 .* past 30 ms"
+    assert re.search(line, rv.control("status").stdout)

@@ -1,0 +1,83 @@
+"""A recorded process that dies of a signal is saved, whoever its parent is."""
+
+import platform
+import signal
+
+import pytest
+
+from harness import as_each_user, as_root, wait_until
+
+# Before Linux 6.15 it depends on the user, on the container and on how quick the parent is.
+KERNEL = tuple(int(part) for part in platform.release().split(".")[:2])
+needs_pidfd_status = pytest.mark.skipif(KERNEL < (6, 15), reason="pidfds keep no exit status")
+
+
+def let_the_recorder_look(rv):
+    for _ in range(2):
+        rv.control("status")
+
+
+def end_a_worker(rv, parent, way):
+    """Returns its pid."""
+    before = parent.stdout.count("ready")
+    parent.send(way.encode())
+    wait_until(lambda: parent.stdout.count("ready") > before, "the worker")
+    let_the_recorder_look(rv)
+    return parent.send().wait_for(f'"{way}"').told[way]
+
+
+def crashes(recording):
+    return [trigger for trigger in recording.of_type("trigger") if trigger["kind"] == "crash"]
+
+
+@as_each_user
+@needs_pidfd_status
+def test_a_workers_crash_is_saved_and_leaves_the_awaited_snapshot(rv):
+    parent = rv.spawn(rv.program("mortal")).wait_for("ready")
+    recorder = rv.start_recording("-p", parent.pid, "--on-slow", "watched=30ms", *rv.named)
+    pids = {way: end_a_worker(rv, parent, way) for way in "ext"}
+    recorder.wait_for(f"mortal ({pids['t']}) died of SIGSEGV; wrote out-crash-1.rv")
+    (crash,) = crashes(rv.open("out-crash-1.rv"))
+    assert (crash["pid"], crash["name"]) == (pids["t"], "SIGSEGV")
+    assert crash["args"] == {"signal": signal.SIGSEGV, "out_of_memory": 0}
+    if "stack" in crash:  # Only eBPF gives it.
+        assert crash["stack"][-1] == "fault" and crash["tid"] != crash["pid"]
+    pids |= {way: end_a_worker(rv, parent, way) for way in "ak"}
+    parent.send(b"w")
+    recording = recorder.finish()
+    assert [(crash["pid"], crash["args"]["signal"]) for crash in crashes(recording)] == [
+        (pids["t"], signal.SIGSEGV),
+        (pids["a"], signal.SIGABRT),
+        (pids["k"], signal.SIGKILL),
+    ]
+    assert recording.of_type("trigger")[-1]["name"] == "watched"
+    assert not any(crash["args"]["out_of_memory"] for crash in crashes(recording))
+
+
+@as_each_user
+@pytest.mark.parametrize("is_launched", [True, False], ids=["launched", "attached"])
+def test_the_crash_of_the_target_itself_is_in_its_own_file(rv, is_launched):
+    if is_launched:
+        target = recorder = rv.start_recording("--", rv.program("mortal")).wait_for("ready")
+    else:
+        target = rv.spawn(rv.program("mortal")).wait_for("ready")
+        recorder = rv.start_recording("-p", target.pid)
+    target.send(b"S")
+    (crash,) = crashes(recorder.finish(128 + signal.SIGSEGV if is_launched else 0))
+    assert crash["args"]["signal"] == signal.SIGSEGV and "died of SIGSEGV" in recorder.stderr
+
+
+@as_root
+def test_an_out_of_memory_kill_is_named(rv):
+    """The kernel's part is played: it counts the kill, and then sends the signal."""
+    counts = rv.folder / "vmstat"
+    counts.write_text("pgfault 1\noom_kill 7\n")
+    under = "unshare", "--mount", "sh", "-c", 'mount --bind vmstat /proc/vmstat && exec "$@"', "-"
+    target = rv.spawn(rv.program("mortal")).wait_for("ready")
+    recorder = rv.start_recording("-p", target.pid, under=under)
+    with open(counts, "r+") as file:
+        file.write("pgfault 1\noom_kill 8\n")
+    target.signal(signal.SIGKILL)
+    (crash,) = crashes(recorder.finish())
+    assert crash["args"] == {"signal": signal.SIGKILL, "out_of_memory": 1}
+    assert "killed for lack of memory" in recorder.stderr
