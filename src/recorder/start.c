@@ -157,6 +157,15 @@ static void drain_once(void *recorder)
     history_drain(recorder, false);
 }
 
+static bool awaits_code(void *context)
+{
+    struct recorder *recorder = context;
+    history_drain(recorder, false);
+    /* The time for which the command is held is not its own. */
+    triggers_start(recorder->triggers, recorder->now_ns);
+    return triggers_await_code(recorder->triggers);
+}
+
 static int launch(struct recorder *recorder, struct error *err)
 {
     struct roots *roots = &recorder->roots;
@@ -177,7 +186,7 @@ static int launch(struct recorder *recorder, struct error *err)
     }
     if (is_stopped) {
         begin_now(recorder);
-        loader_stop_end(roots->pid);
+        loader_stop_follow(roots->pid, awaits_code, recorder);
     }
     if (has_functions && !is_stopped)
         recorder->check_at_ns = recorder->info.began_ns + LOADING_NS;
