@@ -62,6 +62,11 @@ long descriptor_info(pid_t tid, int fd, const char *field, int base)
     return line ? strtol(line + length, NULL, base) : -1;
 }
 
+uint64_t eventfd_id(pid_t tid, int fd)
+{
+    return (uint64_t)(descriptor_info(tid, fd, "eventfd-id", 10) + 1);
+}
+
 static enum waited_on kind_of(const char *name, int type)
 {
     for (size_t i = 0; i < COUNT_OF(special_files); i++)
@@ -81,8 +86,7 @@ bool descriptor_read(pid_t tid, struct descriptor *descriptor, char name[MAX_OBJ
         return false;
     descriptor->waited_on = kind_of(name, read_status(tid, descriptor->fd, &descriptor->file));
     if (descriptor->waited_on == WAITED_ON_EVENTFD)
-        descriptor->eventfd_id =
-            (uint64_t)(descriptor_info(tid, descriptor->fd, "eventfd-id", 10) + 1);
+        descriptor->eventfd_id = eventfd_id(tid, descriptor->fd);
     /* Files without an inode of their own are told apart by their descriptors. */
     if (strncmp(name, "anon_inode:", strlen("anon_inode:")) == 0) {
         const char *type = name + strlen("anon_inode:");

@@ -26,7 +26,9 @@ struct descriptor {
     /* descriptor_read() fills in the rest. Any socket is WAITED_ON_SOCKET here. */
     enum waited_on waited_on;
     struct file_id file;
-    uint64_t eventfd_id; /* The kernel's id, plus one. 0 if it is not known. */
+    uint64_t eventfd_id; /* As eventfd_id() gives it. */
+
+    uint64_t peer_inode; /* The far end of a socket, once that has been found. */
 };
 
 NAMED_VEC(descriptor_list, struct descriptor);
@@ -35,6 +37,9 @@ NAMED_VEC(descriptor_list, struct descriptor);
 bool descriptor_read(pid_t tid, struct descriptor *descriptor, char name[MAX_OBJECT_NAME]);
 
 bool descriptor_file(pid_t tid, int fd, struct file_id *file);
+
+/* The kernel's id, plus one. 0 for any other descriptor, and before Linux 5.2. */
+uint64_t eventfd_id(pid_t tid, int fd);
 
 /* A number from its fdinfo, such as "flags" in base 8, or -1. */
 long descriptor_info(pid_t tid, int fd, const char *field, int base);

@@ -95,7 +95,7 @@ static bool name_shared(struct survey *survey, struct wait *wait)
     futex->file = mapping->file;
     futex->offset = futex->address - mapping->start + mapping->offset;
     if (path_has_suffix(mapping->path, " (deleted)") || mapping->path[0] != '/')
-        snprintf(wait->name, sizeof wait->name, "shared memory %" PRIu64 "+0x%" PRIx64,
+        snprintf(wait->name, sizeof wait->name, SHARED_MEMORY_NAME " %" PRIu64 "+0x%" PRIx64,
                  mapping->file.inode, futex->offset);
     else
         snprintf(wait->name, sizeof wait->name, "%.480s+0x%" PRIx64, mapping->path, futex->offset);

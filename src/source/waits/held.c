@@ -7,8 +7,7 @@ struct held_stack {
     struct frame frames[];
 };
 
-/* The process may end before the stack is sent, so its modules are retained. */
-static const struct raw_stack *copy_stack(const struct raw_stack *stack)
+const struct raw_stack *stack_retain(const struct raw_stack *stack)
 {
     struct held_stack *copy = must_calloc(1, sizeof *copy + stack->depth * sizeof *copy->frames);
     copy->stack = (struct raw_stack){copy->frames, stack->depth, stack->complete};
@@ -18,6 +17,13 @@ static const struct raw_stack *copy_stack(const struct raw_stack *stack)
             module_retain(copy->frames[i].module);
     }
     return &copy->stack;
+}
+
+void stack_release(const struct raw_stack *stack)
+{
+    for (size_t i = 0; stack && i < stack->depth; i++)
+        module_release(stack->frames[i].module);
+    free((void *)stack);
 }
 
 static const char **text_of(struct event *event)
@@ -30,7 +36,7 @@ void held_add(struct held_events *held, const struct event *event, uint64_t seri
     vec_push(&held->list, (struct held_event){*event, serial});
     struct event *copy = &vec_last(&held->list)->event;
     if (copy->raw_stack)
-        copy->raw_stack = copy_stack(copy->raw_stack);
+        copy->raw_stack = stack_retain(copy->raw_stack);
     if (*text_of(copy))
         *text_of(copy) = must_strdup(*text_of(copy));
 }
@@ -38,9 +44,7 @@ void held_add(struct held_events *held, const struct event *event, uint64_t seri
 void held_drop_first(struct held_events *held)
 {
     struct event *event = &held->list.items[held->first++].event;
-    for (size_t i = 0; event->raw_stack && i < event->raw_stack->depth; i++)
-        module_release(event->raw_stack->frames[i].module);
-    free((void *)event->raw_stack);
+    stack_release(event->raw_stack);
     free((void *)*text_of(event));
     if (held->first == held->list.count)
         held->first = held->list.count = 0;

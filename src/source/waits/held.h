@@ -27,3 +27,7 @@ static inline struct held_event *held_first(const struct held_events *held, uint
 
 void held_drop_first(struct held_events *held);
 void held_free(struct held_events *held);
+
+/* A copy that outlasts its process, because it retains its modules. The second accepts NULL. */
+const struct raw_stack *stack_retain(const struct raw_stack *stack);
+void stack_release(const struct raw_stack *stack);

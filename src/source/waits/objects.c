@@ -95,12 +95,12 @@ static uint64_t timeout_of(const struct survey *survey, const struct wait *wait)
 
 static void on_socket(struct survey *survey, bool may_search, struct wait *wait)
 {
-    const struct descriptor *socket = wait->descriptors.items;
+    struct descriptor *socket = wait->descriptors.items;
     struct socket_peer peer;
     wait->needs_search = !sockets_find(&survey->sockets, wait->tid, socket->fd, socket->file.inode,
                                        may_search, &peer);
     wait->waited_on = peer.waited_on;
-    wait->peer_inode = peer.inode;
+    socket->peer_inode = peer.inode;
     if (peer.address[0])
         snprintf(wait->name, sizeof wait->name, "%s", peer.address);
 }

@@ -36,7 +36,9 @@ struct surveyed_process {
     VEC(struct file_mapping) mappings;
     VEC(struct open_file) files;
     struct pid_list large_epoll_fds;
-    struct map outer_tids; /* By the id in the process's own PID namespace. */
+    struct map functions; /* By enum probe_kind: the function's address, plus one. */
+    uint64_t pid_namespace;
+    struct map outer_tids, inner_ids; /* Between our ids and those of that namespace. */
 };
 
 /* Call it before each round of reads. */

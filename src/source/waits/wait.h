@@ -53,11 +53,37 @@ struct wait {
     uint64_t timeout_ns;
     struct futex futex;
     struct descriptor_list descriptors; /* Empty if there are many. Only a lone one is read. */
-    uint64_t peer_inode;                /* The far end of a lone socket, or 0. */
     bool needs_search;                  /* A lone socket's address is still to be looked up. */
 
-    /* For waits that are looked at again as they go on. */
-    enum urgency urgency;
+    /* For followed.h. */
+    uint64_t serial; /* Which of the thread's intervals it is. */
+    enum urgency urgency, looked_urgency;
     struct blocker blocker;
-    uint64_t next_look_ns;
+    uint64_t looked_ns, next_look_ns;
+
+    /* For watch.h. */
+    uint64_t watched_ns; /* It was asleep at this time, and has had probes since. Or 0. */
+    uint32_t inner_pid;  /* Its process as kill() names it, if a signal would end the wait. */
+    bool is_placed;
+    bool is_watched_everywhere; /* Every thread that can reach its word has had the watchpoint. */
+    bool has_fellows;           /* Another thread has been seen waiting on the same thing. */
 };
+
+NAMED_VEC(wait_list, struct wait *);
+
+/* How long a wait in a trigger's span must last to get more than its stack, object and owner. */
+#define SHORTEST_URGENT_NS 1000000
+
+/* For one that was allocated. */
+static inline void wait_free(struct wait *wait)
+{
+    vec_free(&wait->descriptors);
+    free(wait);
+}
+
+/* Outside a system call, a thread that is not stopped can only be waiting for a page. */
+static inline bool wait_is_fault(const struct wait *wait)
+{
+    return wait->call.number < 0 &&
+           (wait->waited_on == WAITED_ON_FILE || wait->waited_on == WAITED_ON_UNKNOWN);
+}

@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
-#include "source/waits/budget.h"
-#include "source/waits/held.h"
 #include "source/waits/objects.h"
+#include "source/waits/throttling.h"
+#include "source/waits/watch.h"
 #include "target/permissions.h"
 
 /* Each costs some 30 us; this bounds the recorder's share of a CPU however many threads there are.
@@ -15,18 +15,24 @@
 #define LOCK_STACK_SIZE 1024
 #define LARGEST_STACK_SIZE (8 * MIB)
 
+#define SHORTEST_DELAY_NS (2 * MILLISECOND)
+
 /* A thread, as the events that have passed through show it. */
 struct thread {
     enum thread_state state;
     uint64_t since_ns;
-    uint64_t serial; /* Unique to this interval in this state. */
+    uint64_t serial;   /* Unique to this interval in this state. */
+    uint64_t ready_ns; /* Since when it is known to have been ready to run, or UINT64_MAX. */
     bool began_unseen, has_stack, has_object;
+    bool is_read, is_followed; /* The second stays set if its wait loses its place. */
 };
 
-struct unread {
+struct interval {
     pid_t tid;
     uint64_t serial;
 };
+
+NAMED_VEC(interval_list, struct interval);
 
 struct waits {
     const struct source_host *host;
@@ -37,8 +43,13 @@ struct waits {
 
     struct map threads;
     uint64_t serial;
-    VEC(struct unread) unread; /* Oldest first. Some have ended since. */
+    struct interval_list unread, preempted; /* Oldest first. Some have ended since. */
+    size_t tried, read;                     /* In this round. */
     struct held_events held;
+    struct followed followed;
+    struct pid_list missing;
+    struct watch *watch; /* NULL without perf events. */
+    struct throttling *throttling;
 
     struct wait described; /* For waits_describe(). */
     struct frame_list frames;
@@ -49,13 +60,6 @@ static struct thread *thread_in_wait(const struct waits *waits, pid_t tid, uint6
 {
     struct thread *thread = map_pointer(&waits->threads, (uint32_t)tid);
     return thread && thread->serial == serial ? thread : NULL;
-}
-
-static enum urgency urgency_of(const struct waits *waits, pid_t tid)
-{
-    static const enum urgency by_state[] = {
-        [SPAN_NONE] = URGENCY_NONE, [SPAN_OPEN] = URGENCY_IN_SPAN, [SPAN_FIRED] = URGENCY_FIRED};
-    return by_state[triggers_span_state(waits->host->triggers, tid)];
 }
 
 /* --- Sending. --- */
@@ -88,19 +92,60 @@ void waits_send(struct waits *waits, uint64_t time_ns)
 
 /* --- Following the table's events. --- */
 
+static void send_throttling(struct waits *waits, const struct thread *thread,
+                            const struct event *state)
+{
+    struct range ready = {thread->ready_ns, state->time_ns};
+    if (minus(ready.end_ns, ready.start_ns) < SHORTEST_DELAY_NS)
+        return;
+    struct event event = {EVENT_DELAY, .pid = state->pid, .tid = state->tid,
+                          .time_ns = state->time_ns, .cpu = state->cpu};
+    event.delay =
+        (struct event_delay){WAITED_ON_CPU_QUOTA, .lead_ns = ready.end_ns - ready.start_ns};
+    throttling_notice(waits->throttling, state->pid, state->tid, ready.start_ns, ready.end_ns);
+    event.dur_ns = throttling_during(waits->throttling, state->pid, ready, &event.delay.object);
+    if (event.dur_ns)
+        sink_send(waits->next, &event);
+}
+
 static void change_state(struct waits *waits, struct thread *thread, const struct event *event)
 {
-    *thread = (struct thread){.state = event->state.state,
+    const struct wait *ended = thread->is_read ? followed_find(&waits->followed, event->tid) : NULL;
+    if (waits->watch)
+        watch_state(waits->watch, event, ended, waits->next);
+    if (ended)
+        followed_remove(&waits->followed, event->tid);
+    if (state_is_wait(thread->state) && event->state.state == THREAD_RUNNING)
+        send_throttling(waits, thread, event);
+
+    enum thread_state state = event->state.state;
+    *thread = (struct thread){.state = state,
                               .since_ns = event->time_ns,
                               .serial = ++waits->serial,
+                              .ready_ns = state == THREAD_PREEMPTED ? event->time_ns : UINT64_MAX,
                               .began_unseen = thread->state == THREAD_UNKNOWN,
                               .has_stack = event->raw_stack};
-    if (thread->state == THREAD_BLOCKED) {
-        vec_push(&waits->unread, (struct unread){event->tid, thread->serial});
-    } else if (thread->state == THREAD_GONE) {
+    if (state_is_wait(state)) {
+        vec_push(state == THREAD_BLOCKED ? &waits->unread : &waits->preempted,
+                 (struct interval){event->tid, thread->serial});
+    } else if (state == THREAD_GONE) {
+        sightings_forget(&waits->followed.sightings, event->tid);
         map_remove(&waits->threads, (uint32_t)event->tid);
         free(thread);
     }
+}
+
+/* A main thread's new name may mean a new program. */
+static void follow_process(struct waits *waits, const struct event *event)
+{
+    bool has_ended = event->type == EVENT_STATE && event->state.state == THREAD_GONE;
+    if (event->type == EVENT_THREAD || has_ended)
+        survey_forget(&waits->survey, event->pid);
+    if (has_ended)
+        throttling_forget(waits->throttling, event->pid);
+    else if (event->type == EVENT_THREAD)
+        throttling_notice(waits->throttling, event->pid, event->tid, event->time_ns,
+                          event->time_ns);
 }
 
 static void accept_event(void *context, const struct event *event)
@@ -108,20 +153,19 @@ static void accept_event(void *context, const struct event *event)
     struct waits *waits = context;
     if (!waits->options.is_still_blocked && held_first(&waits->held, event->time_ns))
         send_held(waits, event->time_ns, event->time_ns);
-    if (event->tid == event->pid &&
-        (event->type == EVENT_THREAD ||
-         (event->type == EVENT_STATE && event->state.state == THREAD_GONE)))
-        survey_forget(&waits->survey, event->pid);
-    if (event->type == EVENT_STATE || event->type == EVENT_WAIT_STACK ||
-        event->type == EVENT_WAIT_OBJECT) {
-        struct thread *thread = map_object(&waits->threads, (uint32_t)event->tid, sizeof *thread);
-        if (event->type == EVENT_STATE)
-            change_state(waits, thread, event);
-        else if (event->type == EVENT_WAIT_STACK)
-            thread->has_stack = true;
-        else if (thread->has_object) /* What was read during the wait says more. */
-            return;
-    }
+    struct thread *thread = event->type == EVENT_STATE
+                                ? map_object(&waits->threads, (uint32_t)event->tid, sizeof *thread)
+                                : map_pointer(&waits->threads, (uint32_t)event->tid);
+    if (event->type == EVENT_STATE)
+        change_state(waits, thread, event);
+    else if (thread && event->type == EVENT_WAIT_STACK)
+        thread->has_stack = true;
+    else if (thread && event->type == EVENT_WAKE)
+        thread->ready_ns = MIN(thread->ready_ns, event->time_ns);
+    else if (thread && event->type == EVENT_WAIT_OBJECT && thread->has_object)
+        return; /* What was read during the wait says more. */
+    if (event->tid == event->pid)
+        follow_process(waits, event);
     sink_send(waits->next, event);
 }
 
@@ -171,11 +215,12 @@ static ssize_t read_whole_stack(struct waits *waits, const struct task *task,
     size_t size = waits->options.stack_size;
     ssize_t got = read_stack(waits, task, call, size, stack);
     while (got == (ssize_t)size && size < LARGEST_STACK_SIZE && may_go_on(stack) &&
-           budget_allows(&waits->budget, urgency_of(waits, task->tid))) {
+           budget_allows(&waits->budget, span_urgency(waits->host->triggers, task->tid))) {
         uint64_t before_ns = own_cpu_ns();
         size = MIN(4 * size, LARGEST_STACK_SIZE);
         got = read_stack(waits, task, call, size, stack);
-        budget_spend(&waits->budget, urgency_of(waits, task->tid), own_cpu_ns() - before_ns);
+        budget_spend(&waits->budget, span_urgency(waits->host->triggers, task->tid),
+                     own_cpu_ns() - before_ns);
     }
     return got;
 }
@@ -199,7 +244,8 @@ static void find_object(struct waits *waits, const struct task *task, const stru
 }
 
 /* Returns -1 with errno set if the thread cannot be read. */
-static int read_wait(struct waits *waits, const struct task *task, struct thread *thread)
+static int read_wait(struct waits *waits, const struct task *task, struct thread *thread,
+                     enum urgency urgency)
 {
     struct procfs_syscall call;
     if (procfs_syscall(task->process->pid, task->tid, &call) < 0)
@@ -216,19 +262,92 @@ static int read_wait(struct waits *waits, const struct task *task, struct thread
         held_add(&waits->held, &event, thread->serial);
     }
 
-    struct wait wait = {.pid = task->process->pid,
-                        .tid = task->tid,
-                        .start_ns = thread->since_ns,
-                        .began_unseen = thread->began_unseen,
-                        .urgency = urgency_of(waits, task->tid),
-                        .call.number = call.number};
-    memcpy(wait.call.args, call.args, sizeof call.args);
-    find_object(waits, task, &stack, &wait);
+    struct wait *wait = must_calloc(1, sizeof *wait);
+    *wait = (struct wait){.pid = task->process->pid,
+                          .tid = task->tid,
+                          .start_ns = thread->since_ns,
+                          .began_unseen = thread->began_unseen,
+                          .call.number = call.number,
+                          .serial = thread->serial,
+                          .urgency = MAX(urgency, span_urgency(waits->host->triggers, task->tid))};
+    memcpy(wait->call.args, call.args, sizeof call.args);
+    find_object(waits, task, &stack, wait);
     struct event event = event_now(waits, task, EVENT_WAIT_OBJECT);
-    event.object = wait_object_of(&wait);
+    event.object = wait_object_of(wait);
     held_add(&waits->held, &event, thread->serial);
-    vec_free(&wait.descriptors);
+    if (wait->timeout_ns)
+        thread->ready_ns = MIN(thread->ready_ns, wait->start_ns + wait->timeout_ns);
+    thread->is_read = true;
+    thread->is_followed = followed_add(&waits->followed, wait);
     return 0;
+}
+
+/* Returns whether the wait should be tried again. */
+static bool try_to_read(struct waits *waits, pid_t tid, struct thread *thread, enum urgency urgency)
+{
+    const struct task *task = tasks_find(waits->survey.tasks, tid);
+    /* A kernel thread has nothing that could be read from outside. */
+    if (!task || !task->process->code.space.count)
+        return false;
+    waits->tried++;
+    if (read_wait(waits, task, thread, urgency) == 0) {
+        waits->read++;
+        return false;
+    }
+    int cause = errno;
+    if (is_denial(cause) && !thread->has_stack && waits->options.stack_size)
+        note_denial(waits, task, cause);
+    if (cause == EAGAIN) /* It has been woken. */
+        thread->ready_ns = MIN(thread->ready_ns, waits->survey.now_ns);
+    return cause == EAGAIN;
+}
+
+/* Oldest first. With `is_choosy`, it takes only the newest few and those that a trigger is timing,
+ * which would otherwise queue behind thousands of idle threads. */
+static void read_unread(struct waits *waits, uint64_t before_ns, bool is_choosy)
+{
+    size_t kept = 0;
+    vec_each (unread, &waits->unread) {
+        struct thread *thread = thread_in_wait(waits, unread->tid, unread->serial);
+        if (!thread || thread->is_read)
+            continue;
+        bool is_new = vec_last(&waits->unread) - unread < READS_PER_ROUND / 2;
+        if (thread->since_ns >= before_ns || waits->tried >= READS_PER_ROUND ||
+            (is_choosy && !is_new && !span_urgency(waits->host->triggers, unread->tid)) ||
+            try_to_read(waits, unread->tid, thread, URGENCY_NONE))
+            waits->unread.items[kept++] = *unread;
+    }
+    waits->unread.count = kept;
+}
+
+/* A blocker's own wait may not have had its turn yet, or may have lost its place. */
+static void read_blockers(struct waits *waits)
+{
+    waits->missing.count = 0;
+    followed_rank(&waits->followed, waits->host->triggers, waits->survey.now_ns, &waits->missing);
+    vec_first (tid, &waits->missing, READS_PER_ROUND) {
+        struct thread *thread = map_pointer(&waits->threads, (uint32_t)*tid);
+        if (thread && thread->state == THREAD_BLOCKED && (!thread->is_read || thread->is_followed))
+            try_to_read(waits, *tid, thread, URGENCY_IN_SPAN);
+    }
+}
+
+/* The cgroups of a thread that is kept from its CPU must be known before it runs again. */
+static void notice_preempted(struct waits *waits)
+{
+    uint64_t now_ns = waits->survey.now_ns;
+    size_t kept = 0;
+    vec_each (preempted, &waits->preempted) {
+        const struct thread *thread = thread_in_wait(waits, preempted->tid, preempted->serial);
+        const struct task *task = thread ? tasks_find(waits->survey.tasks, preempted->tid) : NULL;
+        if (!task)
+            continue;
+        if (minus(now_ns, thread->since_ns) >= SHORTEST_DELAY_NS)
+            throttling_notice(waits->throttling, task->process->pid, task->tid, thread->since_ns,
+                              now_ns);
+        waits->preempted.items[kept++] = *preempted;
+    }
+    waits->preempted.count = kept;
 }
 
 size_t waits_read(struct waits *waits, uint64_t before_ns)
@@ -236,48 +355,35 @@ size_t waits_read(struct waits *waits, uint64_t before_ns)
     uint64_t now_ns = clock_now_ns(waits->survey.clock);
     survey_advance(&waits->survey, now_ns);
     budget_earn(&waits->budget, now_ns);
-    waits->survey.tasks->unread_waits.count = 0;
-    size_t kept = 0, tried = 0, read = 0;
-    vec_each (unread, &waits->unread) {
-        struct thread *thread = thread_in_wait(waits, unread->tid, unread->serial);
-        const struct task *task = thread ? tasks_find(waits->survey.tasks, unread->tid) : NULL;
-        /* A kernel thread has nothing that could be read from outside. */
-        if (!task || !task->process->code.space.count)
-            continue;
-        if (thread->since_ns < before_ns && tried < READS_PER_ROUND) {
-            tried++;
-            if (read_wait(waits, task, thread) == 0) {
-                read++;
-                continue;
-            }
-            int cause = errno;
-            if (is_denial(cause) && !thread->has_stack && waits->options.stack_size)
-                note_denial(waits, task, cause);
-            if (cause != EAGAIN)
-                continue;
-        }
-        waits->unread.items[kept++] = *unread;
+    waits->tried = waits->read = 0;
+    if (waits->unread.count > READS_PER_ROUND)
+        read_unread(waits, before_ns, true);
+    read_unread(waits, before_ns, false);
+    size_t read = waits->read;
+    read_blockers(waits);
+    followed_look(&waits->followed, &waits->survey, &waits->budget, &waits->held);
+    if (waits->watch) {
+        followed_rank(&waits->followed, waits->host->triggers, now_ns, &waits->missing);
+        watch_update(waits->watch, triggers_breakpoints(waits->host->triggers));
     }
-    waits->unread.count = kept;
+    notice_preempted(waits);
+    throttling_poll(waits->throttling);
     return read;
 }
 
 struct wait_object waits_describe(struct waits *waits, const struct task *task,
                                   const struct syscall *call)
 {
+    const struct thread *thread = map_pointer(&waits->threads, (uint32_t)task->tid);
     struct wait *wait = &waits->described;
     *wait = (struct wait){.pid = task->process->pid,
                           .tid = task->tid,
+                          .start_ns = thread ? thread->since_ns : 0,
                           .is_over = true,
                           .call = *call,
                           .descriptors = wait->descriptors};
     find_object(waits, task, NULL, wait);
     return wait_object_of(wait);
-}
-
-void waits_set_may_watch(struct waits *waits, bool may_watch)
-{
-    waits->options.may_watch = may_watch;
 }
 
 struct waits *waits_new(const struct source_config *config, const struct source_host *host,
@@ -289,6 +395,10 @@ struct waits *waits_new(const struct source_config *config, const struct source_
     waits->options = options;
     waits->survey = (struct survey){.tasks = tasks, .clock = config->clock};
     survey_advance(&waits->survey, clock_now_ns(config->clock));
+    waits->throttling = throttling_new(config->clock, "/proc/self/mounts");
+    if (!options.is_still_blocked)
+        waits->watch = watch_new(&waits->survey, &waits->budget, &waits->followed,
+                                 options.stack_size, options.may_watch);
     waits->next = tasks->out.sink;
     tasks->out.sink = (struct sink){accept_event, waits};
     return waits;
@@ -299,6 +409,11 @@ void waits_free(struct waits *waits)
     if (!waits)
         return;
     waits->survey.tasks->out.sink = waits->next;
+    watch_free(waits->watch);
+    throttling_free(waits->throttling);
+    followed_free(&waits->followed);
+    vec_free(&waits->missing);
+    vec_free(&waits->preempted);
     survey_free(&waits->survey);
     map_free_objects(&waits->threads);
     vec_free(&waits->unread);

@@ -40,9 +40,6 @@ size_t waits_read(struct waits *waits, uint64_t before_ns);
  * With exact switches, what was read after that time is held for a later call. */
 void waits_send(struct waits *waits, uint64_t time_ns);
 
-/* Changes the option `may_watch`, for a sampler that loses its wake events. */
-void waits_set_may_watch(struct waits *waits, bool may_watch);
-
 /* What a system call waits on, for a source that gets calls from the kernel. The call may be over,
  * so the program's memory is not read, and there is a timeout only if it is in an argument. The
  * texts last until the next call. */

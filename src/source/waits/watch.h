@@ -1,0 +1,24 @@
+/* Sees who ends a wait, where the kernel's wake events are denied. It chooses which waits get
+ * probes and in which threads, within the debug registers that triggers leave free and within the
+ * budget. It also finds the file behind a major fault. */
+#pragma once
+
+#include "source/waits/followed.h"
+
+struct watch;
+
+/* The arguments must outlive it. Without `sets_breakpoints`, it only looks at faults. */
+struct watch *watch_new(struct survey *survey, struct budget *budget, struct followed *followed,
+                        size_t stack_size, bool sets_breakpoints);
+
+/* Accepts NULL. */
+void watch_free(struct watch *watch);
+
+/* Reads the hits, and moves the probes to the waits that now matter most. Call it at each drain,
+ * with the number of debug registers that others may need. */
+void watch_update(struct watch *watch, unsigned reserved);
+
+/* Call it before each EVENT_STATE is passed on, with the followed wait that it ends, or NULL. It
+ * may send an EVENT_WAKE or EVENT_WAIT_OBJECT for that wait. */
+void watch_state(struct watch *watch, const struct event *state, const struct wait *ended,
+                 struct sink sink);
