@@ -9,8 +9,16 @@ import { followSystemTheme } from "./ui/theme";
 const app = document.getElementById("app") as HTMLElement;
 
 function fail(error: unknown): void {
-    const advice = "The file may be damaged, or the browser older than Chrome 99, Firefox 113 or Safari 16.4.";
-    refill(app, h("p", { class: "failure", role: "alert" }, `This page cannot be shown: ${error}. ${advice}`));
+    const advice =
+        "The file may be damaged, or the browser older than Chrome 99, Firefox 113 or Safari 16.4.";
+    refill(
+        app,
+        h(
+            "p",
+            { class: "failure", role: "alert" },
+            `This page cannot be shown: ${error}. ${advice}`,
+        ),
+    );
 }
 
 const { signal } = new AbortController();

@@ -14,18 +14,26 @@ import { count, duration } from "./ui/format";
 import { header } from "./ui/header";
 
 /** `lead` goes in front of the program's name. */
-export async function showRecording(app: Element, number: number, lead: Child, signal: AbortSignal) {
+export async function showRecording(
+    app: Element,
+    number: number,
+    lead: Child,
+    signal: AbortSignal,
+) {
     const report = await readJson<Report>(`report-${number}`);
     if (signal.aborted) return;
     const spikes = listSpikes(report);
     const store = new Store((spike) => openingState(report, spikes, spike), signal);
     const name = report.target ?? "Recording";
-    const top = header([lead, h("b", "", name)], [
-        ["Host", report.machine.host],
-        ["Recorded", duration(sinceStart(report, report.end_ns))],
-        ["Threads", report.threads.length > 0 && count(report.threads.length)],
-        ["Samples", report.samples > 0 && count(report.samples)],
-    ]);
+    const top = header(
+        [lead, h("b", "", name)],
+        [
+            ["Host", report.machine.host],
+            ["Recorded", duration(sinceStart(report, report.end_ns))],
+            ["Threads", report.threads.length > 0 && count(report.threads.length)],
+            ["Samples", report.samples > 0 && count(report.samples)],
+        ],
+    );
     const rest = h("div", { class: "panels", "aria-busy": true });
     document.title = `${name} · Rearview`;
     refill(app, top, h("main", "", answerPanel(report, spikes, store), rest));

@@ -4,11 +4,12 @@ import { around, Range } from "./data/range";
 import type { Recording, Thread } from "./data/recording";
 import { Report, sinceStart, Who } from "./data/report";
 import { Item, Kind } from "./data/row";
-import { firstSpike, mainCauses, Spike } from "./data/spikes";
+import { awaitedBy, firstSpike, mainCauses, Spike } from "./data/spikes";
 import type { Store, ViewState } from "./state";
 
 export function openingState(report: Report, spikes: Spike[], asked?: number): ViewState {
-    const index = asked !== undefined && (asked === -1 || spikes[asked]) ? asked : firstSpike(spikes);
+    const index =
+        asked !== undefined && (asked === -1 || spikes[asked]) ? asked : firstSpike(spikes);
     const spike: Spike | undefined = spikes[index];
     const whole = { start: 0, end: Math.max(sinceStart(report, report.end_ns), 1) };
     return {
@@ -69,7 +70,9 @@ export class Session {
     involved(): Thread[] {
         const spike = this.spike;
         if (!spike) return [];
-        const named: Who[] = [spike, ...mainCauses(spike).flatMap((c) => [...c.chain, c])];
+        const causes = mainCauses(spike);
+        const awaited = causes.flatMap((cause) => cause.chain.map((_, i) => awaitedBy(cause, i)));
+        const named: Who[] = [spike, ...awaited, ...causes];
         const threads = named.map((who) => this.recording.threadAt(who, spike.end));
         return [...new Set(threads.flatMap((thread) => thread ?? []))];
     }
@@ -87,9 +90,14 @@ export class Session {
 
     /** Shows an item's details. Its thread is pinned if it would not be listed otherwise. */
     choose({ row, index }: Item, view = this.store.now.view): void {
-        const thread = row.track || row.kind >= Kind.Loss ? undefined : this.recording.threads.get(row.thread);
+        const thread =
+            row.track || row.kind >= Kind.Loss ? undefined : this.recording.threads.get(row.thread);
         const { pinned } = this.store.now;
         const isHidden = thread && !this.listed().includes(thread);
-        this.store.set({ item: [row.id, index], view, pinned: isHidden ? [...pinned, thread.id] : pinned });
+        this.store.set({
+            item: [row.id, index],
+            view,
+            pinned: isHidden ? [...pinned, thread.id] : pinned,
+        });
     }
 }

@@ -58,7 +58,10 @@ export class Store {
     private timer = 0;
 
     /** `opening` gives the state in which a spike opens. The URL holds only what differs from it. */
-    constructor(private readonly opening: (spike?: number) => ViewState, signal: AbortSignal) {
+    constructor(
+        private readonly opening: (spike?: number) => ViewState,
+        signal: AbortSignal,
+    ) {
         this.now = this.fromUrl();
         signal.addEventListener("abort", () => clearTimeout(this.timer));
         const restore = () => {

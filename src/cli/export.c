@@ -10,7 +10,7 @@
 #include "cli/commands.h"
 #include "cli/reading.h"
 
-#define FORMATS "perfetto, jsonl, folded, pprof, svg or lldb"
+#define FORMATS "html, perfetto, jsonl, folded, pprof, svg or lldb"
 #define MERGING_FORMATS "folded, pprof or svg"
 
 struct settings {
@@ -56,8 +56,9 @@ static int check(const struct job *job, char **operands, struct error *err)
     if (!format && settings->format)
         return error_usage(err, "'%s' is not a format; choose " FORMATS, settings->format);
     if (!format)
-        return error_usage(err, "give -o a name that ends in .pftrace, .jsonl, .folded, .pprof or "
-                                ".svg, or --format " FORMATS);
+        return error_usage(
+            err, "give -o a name that ends in .html, .pftrace, .jsonl, .folded, .pprof or "
+                 ".svg, or --format " FORMATS);
     if (format->write_folder && strcmp(job->path, "-") == 0)
         return error_usage(err, "the %s format is a folder; give -o its name", format->name);
     if (format->write_folder && (settings->between.edges[0] || settings->event || settings->lines))
@@ -83,22 +84,31 @@ static int check(const struct job *job, char **operands, struct error *err)
     return 0;
 }
 
-static struct input *open_input(const struct settings *settings, const char *operand,
-                                struct range *range, struct error *err)
+static struct input *open_input(void *context, const char *operand, struct error *err)
 {
-    bool has_range = settings->between.edges[0];
-    struct input *input = reading_open(operand, has_range, settings->symfs, err);
+    const struct job *job = context;
+    const struct settings *settings = job->settings;
+    bool rereads = settings->between.edges[0] || job->format->rereads;
+    struct input *input = reading_open(operand, rereads, settings->symfs, err);
     if (!input)
         return NULL;
     input->metrics_folder = settings->metrics_folder;
     input->only_event = settings->event;
+    if (settings->lines)
+        input_want_lines(input);
+    return input;
+}
+
+static struct input *open_range(struct job *job, const char *operand, struct range *range,
+                                struct error *err)
+{
+    struct between between = job->settings->between;
+    struct input *input = open_input(job, operand, err);
     *range = RANGE_ALL;
-    if (has_range && between_find(settings->between, input, range, NULL, err) < 0) {
+    if (input && between.edges[0] && between_find(between, input, range, NULL, err) < 0) {
         reading_finish(input);
         return NULL;
     }
-    if (settings->lines)
-        input_want_lines(input);
     return input;
 }
 
@@ -110,10 +120,10 @@ static int publish(struct output *output, int result, struct error *err)
     return result;
 }
 
-static int convert_one(const struct job *job, const char *operand, struct error *err)
+static int convert_one(struct job *job, const char *operand, struct error *err)
 {
     struct range range;
-    struct input *input = open_input(job->settings, operand, &range, err);
+    struct input *input = open_range(job, operand, &range, err);
     if (!input)
         return -1;
     struct output output;
@@ -127,7 +137,7 @@ static int convert_one(const struct job *job, const char *operand, struct error 
 }
 
 /* One input is open at a time, so there can be thousands. */
-static int merge(const struct job *job, char **operands, struct error *err)
+static int merge(struct job *job, char **operands, struct error *err)
 {
     struct output output;
     if (output_open(&output, job->path, err) < 0)
@@ -137,7 +147,7 @@ static int merge(const struct job *job, char **operands, struct error *err)
     int result = 0;
     for (; *operands && result == 0; operands++) {
         struct range range;
-        struct input *input = open_input(job->settings, *operands, &range, err);
+        struct input *input = open_range(job, *operands, &range, err);
         result = input ? merged_add(merged, input, range, err) : -1;
         if (input)
             reading_finish(input);
@@ -152,6 +162,17 @@ static int merge(const struct job *job, char **operands, struct error *err)
     return publish(&output, result, err);
 }
 
+static int write_inputs(struct job *job, char **operands, struct error *err)
+{
+    struct export_inputs inputs = {operands, job->settings->between, open_input, reading_finish,
+                                   job};
+    struct output output;
+    if (output_open(&output, job->path, err) < 0)
+        return -1;
+    return publish(&output, export_inputs_to_fd(job->format, &inputs, output.fd, job->path, err),
+                   err);
+}
+
 static int run(void *context, char **operands, struct error *err)
 {
     const struct settings *settings = context;
@@ -161,8 +182,12 @@ static int run(void *context, char **operands, struct error *err)
     if (check(&job, operands, err) < 0)
         return -1;
     signal(SIGXFSZ, SIG_IGN);
-    return job.format->write_merged ? merge(&job, operands, err)
-                                    : convert_one(&job, operands[0], err);
+    int result = job.format->write_inputs   ? write_inputs(&job, operands, err)
+                 : job.format->write_merged ? merge(&job, operands, err)
+                                            : convert_one(&job, operands[0], err);
+    if (result == 0 && job.format->holds)
+        say("before you send it: it holds %s", job.format->holds);
+    return result;
 }
 
 const struct command export_command = {
@@ -170,6 +195,7 @@ const struct command export_command = {
     .operands = "FILE...",
     .summary = "Convert a recording to another format, or merge several",
     .examples =
+        "  rearview export rearview.rv -o spike.html\n"
         "  rearview export rearview.rv -o trace.pftrace\n"
         "  rearview export rearview.rv -o flames.svg --lines\n"
         "  rearview export rearview.rv -o waits.svg --blocked\n"

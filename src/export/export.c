@@ -15,8 +15,23 @@ int export_lldb(struct input *input, const char *path, struct error *err)
 }
 #endif
 
+#define PAGE_HOLDS                                                                               \
+    "the names of the host, processes, threads, functions and markers; the files and addresses " \
+    "that threads waited on; and any values that labels, --on-call or tracepoints kept. It "     \
+    "leaves out the command's arguments"
+
 static const struct export_format formats[] = {
-    {"perfetto", {".pftrace", ".perfetto-trace", ".perfetto"}, true, .write = export_perfetto},
+    {"html",
+     {".html", ".htm"},
+     false,
+     .write_inputs = export_html,
+     .rereads = true,
+     .holds = PAGE_HOLDS},
+    {"perfetto",
+     {".pftrace", ".perfetto-trace", ".perfetto"},
+     true,
+     .write = export_perfetto,
+     .rereads = true},
     {"jsonl", {".jsonl", ".ndjson"}, false, .write = export_jsonl},
     {"folded", {".folded", ".collapsed"}, false, .write_merged = export_folded},
     {"pprof", {".pprof", ".pb.gz"}, true, .write_merged = export_pprof},
@@ -100,4 +115,13 @@ int export_to_fd(const struct export_format *format, struct input *input, struct
     if (!stream_open(&stream, fd))
         return output_failed(path, err);
     return stream_close(&stream, export_write(format, input, range, stream.out, err), path, err);
+}
+
+int export_inputs_to_fd(const struct export_format *format, const struct export_inputs *inputs,
+                        int fd, const char *path, struct error *err)
+{
+    struct stream stream;
+    if (!stream_open(&stream, fd))
+        return output_failed(path, err);
+    return stream_close(&stream, format->write_inputs(inputs, stream.out, err), path, err);
 }

@@ -1,4 +1,4 @@
-"""`view` serves one file, on loopback, to the Perfetto UI's origin only."""
+"""`view` serves one file on loopback: the page, or a trace to the Perfetto UI's origin only."""
 
 import ctypes
 import fcntl
@@ -9,11 +9,13 @@ import re
 import socket
 import struct
 from pathlib import Path
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from harness import wait_until
+from harness import as_root, wait_until
+from harness.sandbox import NOBODY
+from harness.stage import TESTS
 
 PORT = 9001
 ORIGIN = "https://ui.perfetto.dev"
@@ -48,13 +50,13 @@ def recording(rv):
 
 def serve(rv, *arguments, **options):
     """Returns the process and the path that its link names."""
-    viewer = rv.start("view", *arguments, **options).wait_for(LINK_START)
+    viewer = rv.start("view", "--perfetto", *arguments, **options).wait_for(LINK_START)
     return viewer, viewer.stdout.strip().removeprefix(LINK_START)
 
 
-def fetch(path, method="GET", origin=ORIGIN):
-    connection = http.client.HTTPConnection("127.0.0.1", PORT, timeout=60)
-    connection.request(method, path, headers={"Origin": origin})
+def fetch(path, method="GET", origin=ORIGIN, port=PORT):
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+    connection.request(method, path, headers={"Origin": origin} if origin else {})
     response = connection.getresponse()
     body = response.read()
     connection.close()
@@ -70,12 +72,14 @@ def test_serves_the_trace_once_and_ends(rv, recording):
     assert body == recording.export("perfetto")
     viewer.wait()
     assert f"-L {PORT}:127.0.0.1:{PORT}" in viewer.stderr, "with no browser, the port forward"
+    assert "local network, allow it" in viewer.stderr and "Safari" in viewer.stderr
     assert rv.files() == ["out.rv"]
 
 
 def test_serves_an_exported_trace_as_it_is(rv, recording):
     rv.run("export", recording.path, "-o", "odd name #1?.pftrace")
-    _, path = serve(rv, "odd name #1?.pftrace")
+    link = rv.start("view", "odd name #1?.pftrace").wait_for(LINK_START).stdout
+    path = link.strip().removeprefix(LINK_START)
     assert fetch(path)[2] == (rv.folder / "odd name #1?.pftrace").read_bytes()
 
 
@@ -119,7 +123,7 @@ def test_nothing_is_served_without_a_secret_link(rv, recording):
 
 def test_a_busy_port(rv, recording):
     with socket.create_server(("127.0.0.1", PORT)):
-        failed = rv.run("view", recording.path, status=1)
+        failed = rv.run("view", "--perfetto", recording.path, status=1)
     assert f"port {PORT} is busy" in failed.stderr and ".pftrace" in failed.stderr
     assert failed.stdout == ""
 
@@ -182,3 +186,39 @@ def test_zooms_to_the_trigger(rv):
     assert (
         int(options["visStart"]) < trigger["start_ns"] < trigger["end_ns"] <= int(options["visEnd"])
     )
+
+
+def serve_page(rv, *arguments, **options):
+    viewer = rv.start("view", *arguments, **options).wait_for("http://")
+    return viewer, urlsplit(viewer.stdout.strip())
+
+
+def test_the_page_is_served_behind_a_secret_until_it_is_stopped(rv):
+    stored = rv.copy(TESTS / "data/answers/on-slow.rv")
+    viewer, link = serve_page(rv, stored)
+    assert link.hostname == "127.0.0.1" and re.fullmatch(r"/[0-9a-f]{32}/on-slow.html", link.path)
+    assert f"-L {link.port}:127.0.0.1:{link.port}" in viewer.stderr
+    for path, origin, refusal in ("/on-slow.html", None, 404), (link.path, ORIGIN, 403):
+        assert fetch(path, origin=origin, port=link.port)[::2] == (refusal, b"")
+    rv.run("export", stored, "-o", "sent.html")
+    _, other = serve_page(rv, "sent.html")
+    for served in link, link, other:
+        status, headers, body = fetch(served.path, origin=None, port=served.port)
+        assert (status, body) == (200, (rv.folder / "sent.html").read_bytes())
+        assert "text/html" in headers["Content-Type"]
+        assert "Access-Control-Allow-Origin" not in headers
+    assert viewer.status is None
+
+
+@as_root
+def test_a_link_that_was_on_a_command_line_is_refused_to_other_users(rv):
+    stored = rv.copy(TESTS / "data/answers/on-slow.rv")
+
+    def status_for_nobody(**environment):
+        _, link = serve_page(rv, stored, env={"BROWSER": "true"} | environment)
+        assert fetch(link.path, origin=None, port=link.port)[0] == 200
+        script = 'exec 3<>/dev/tcp/127.0.0.1/$0; printf "GET $1 HTTP/1.0\r\n\r\n" >&3; head -1 <&3'
+        return rv.spawn("bash", "-c", script, link.port, link.path, uid=NOBODY).wait().stdout
+
+    assert "403" in status_for_nobody()
+    assert "200" in status_for_nobody(SUDO_UID=str(NOBODY))

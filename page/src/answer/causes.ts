@@ -1,7 +1,7 @@
 // What a spike's time went to, and the chain of waits that leads to each cause.
 
 import type { Cause, Link, Who } from "../data/report";
-import type { Spike } from "../data/spikes";
+import { awaitedBy, Spike } from "../data/spikes";
 import { icon } from "../ui/controls";
 import { Child, h, styled } from "../ui/dom";
 import { duration, percent, threadName } from "../ui/format";
@@ -21,45 +21,50 @@ function step(look: string, who: Who, after: Link | undefined, did: Child, stack
 }
 
 function chain(cause: Cause): Child {
+    if (!cause.chain.length) return h("p", "chain alone", stackLine(cause));
     const links = cause.chain.map((link, i) => {
         const did = [`waited on ${waitWord(link.waited_on ?? "unknown")}`, object(link.object)];
         return step("", link, cause.chain[i - 1], did, stackLine(link));
     });
-    const word = causeWord(cause.kind);
-    let did = `was ${word[0].toLowerCase()}${word.slice(1)}`;
-    if (cause.kind === "unknown") did = "waited for something that is not known";
-    if (cause.kind === "cpu_contention") did = "was in a queue for a CPU, or ahead in it";
-    const last = [did, cause.syscall && ` in ${cause.syscall}`, object(cause.object)];
-    const end = step(causeLook(cause.kind), cause, cause.chain[links.length - 1], last, stackLine(cause));
+    const last = cause.chain[links.length - 1];
+    const who = awaitedBy(cause, links.length - 1);
+    const end = step(causeLook(cause.kind), who, last, `was ${cause.doing}`, stackLine(cause));
     return h("ol", { class: "chain", "aria-label": "The chain of waits" }, links, end);
 }
 
 function causeRow(cause: Cause, total: number, isOpen: boolean): Child {
-    const where = cause.object ?? cause.stack?.[cause.stack.length - 1];
+    const last = cause.chain.length && threadName(awaitedBy(cause, cause.chain.length - 1));
     const summary = h(
         "summary",
         "",
         icon("chevron"),
         h("span", `swatch ${causeLook(cause.kind)}`),
         h("b", "", causeWord(cause.kind)),
-        h("span", "where", where),
+        h("span", last ? "where retold" : "where", last ? `${last} was ` : "", cause.doing),
         h("span", "figure", duration(cause.dur_ns)),
         h("span", "share", percent(cause.dur_ns, total)),
     );
     const advice = cause.advice && h("p", "advice", cause.advice);
-    return h("details", { class: "cause", open: isOpen || undefined }, summary, chain(cause), advice);
+    return h(
+        "details",
+        { class: "cause", open: isOpen || undefined },
+        summary,
+        chain(cause),
+        advice,
+    );
 }
 
 export function shareBar(parts: [string, number][]): HTMLElement {
     const total = parts.reduce((sum, [, ns]) => sum + ns, 0);
-    const pieces = parts.filter(([, ns]) => ns > total / 500).map(([look, ns]) =>
-        styled(h("span", look), { flexGrow: String((100 * ns) / total) }));
+    const pieces = parts
+        .filter(([, ns]) => ns > total / 500)
+        .map(([look, ns]) => styled(h("span", look), { flexGrow: String((100 * ns) / total) }));
     return h("div", { class: "share-bar", "aria-hidden": true }, pieces);
 }
 
 export function causes(spike: Spike): Child {
     const all = spike.found.causes ?? [];
-    if (!all.length) return stackLine(spike.found, 12);
+    if (!all.length) return stackLine(spike.found);
     const rows = all.map((cause, i) => causeRow(cause, spike.end - spike.start, i === 0));
     const rest = rows.length > LISTED_CAUSES + 1 ? rows.splice(LISTED_CAUSES) : [];
     const restNs = all.slice(LISTED_CAUSES).reduce((sum, cause) => sum + cause.dur_ns, 0);

@@ -1,29 +1,30 @@
-// A stack on one line, which opens to show every frame.
+// A stack as the report shortens it, which opens to show every frame.
 
 import type { Stacked } from "../data/report";
 import { sourceOf } from "../data/stacks";
-import { Child, h } from "../ui/dom";
+import { Child, h, refill } from "../ui/dom";
 
-const SHOWN_FRAMES = 5;
+const LEFT_OUT = "...";
 
-/** The C library's frames above main or a thread's function. */
-const STARTUP = /^(_start|__libc_start_(call_)?main|_*clone3?|start_thread|libc\.so.*)$/;
+/** For a stack that the report does not shorten. */
+const LAST_FRAMES = 5;
 
-export function stackLine({ stack, lines }: Stacked, shown = SHOWN_FRAMES): Child {
+export function stackLine({ stack, lines, place }: Stacked): Child {
     if (!stack?.length) return null;
-    const frames = stack.map((name, i) => ({ name, source: sourceOf(lines?.[i] ?? {}) }));
-    const own = frames.slice(Math.max(frames.findIndex(({ name }) => !STARTUP.test(name)), 0));
-    const short = own.filter(({ name }, i) => name !== own[i - 1]?.name);
-    const draw = (some: typeof frames) =>
-        some.map(({ name, source }, i) => [
-            i > 0 && h("span", "into", " › "),
-            h("span", "frame", name, source && h("span", "source", ` ${source}`)),
-        ]);
-    const line = h("code", "stack", draw(short.slice(-shown)));
-    if (short.length > shown) {
-        const title = `Show all ${frames.length} frames`;
-        const onclick = () => line.replaceChildren(h("span", "", draw(frames)));
-        line.prepend(h("button", { class: "more", title, "aria-label": title, onclick }, "…"), " ");
-    }
+    const frame = (name: string, at = stack.lastIndexOf(name)): Child => {
+        const source = sourceOf(lines?.[at] ?? {});
+        return h("span", "frame", name, source && h("span", "source", ` ${source}`));
+    };
+    const joined = (parts: Child[]) => parts.map((part, i) => [i > 0 && " › ", part]);
+    const title = `Show all ${stack.length} frames`;
+    const onclick = () => refill(line, joined(stack.map(frame)));
+    const more = () => h("button", { class: "more", title, "aria-label": title, onclick }, "…");
+    const last = stack.length > LAST_FRAMES ? [LEFT_OUT, ...stack.slice(-LAST_FRAMES)] : stack;
+    const names = place ? place.split(" > ") : last;
+    const line: HTMLElement = h(
+        "code",
+        "stack",
+        joined(names.map((name) => (name === LEFT_OUT ? more() : frame(name)))),
+    );
     return line;
 }

@@ -15,20 +15,28 @@ function sum<T>(rows: T[], value: (row: T) => number): number {
 
 function ranking(title: string, look: string, rows: [Child, number][], format = duration): Child {
     const total = sum(rows, ([, value]) => value);
-    const items = rows.slice(0, LISTED).filter(([, value]) => value > 0).map(([name, value]) =>
-        h(
-            "li",
-            "",
-            h("span", "name", name),
-            h("span", "figure", format(value)),
-            h("span", "share", percent(value, total)),
-            styled(h("span", `meter ${look}`), { width: `${(100 * value) / total}%` }),
-        ));
+    const items = rows
+        .slice(0, LISTED)
+        .filter(([, value]) => value > 0)
+        .map(([name, value]) =>
+            h(
+                "li",
+                "",
+                h("span", "name", name),
+                h("span", "figure", format(value)),
+                h("span", "share", percent(value, total)),
+                styled(h("span", `meter ${look}`), { width: `${(100 * value) / total}%` }),
+            ),
+        );
     return items.length > 0 && h("section", "ranking", h("h2", "", title), h("ol", "", items));
 }
 
 function slices(title: string, rows: SliceTotal[] = []): Child {
-    return ranking(title, "waiting", rows.map((row) => [h("code", "", row.name), row.self_ns]));
+    return ranking(
+        title,
+        "waiting",
+        rows.map((row) => [h("code", "", row.name), row.self_ns]),
+    );
 }
 
 export function statesPanel(states: States): Child {
@@ -40,7 +48,10 @@ export function statesPanel(states: States): Child {
     if (!sum(parts, ([, , ns]) => ns)) return null;
     return [
         shareBar(parts.map(([look, , ns]) => [look, ns])),
-        facts(parts.map(([look, name, ns]) => [name, [h("span", `swatch ${look}`), duration(ns)]]), "figures"),
+        facts(
+            parts.map(([look, name, ns]) => [name, [h("span", `swatch ${look}`), duration(ns)]]),
+            "figures",
+        ),
     ];
 }
 
@@ -50,9 +61,14 @@ export function totalsHeadline(report: Report): string {
     const [top] = report.functions;
     const [slice] = [...(report.calls ?? []), ...(report.zones ?? []), ...(report.gpu ?? [])];
     const threads = counted(report.threads.length, "thread");
-    const first = running ? `In ${length}, ${threads} ran for ${duration(running)}.` : `The recording lasts ${length}.`;
+    const first = running
+        ? `In ${length}, ${threads} ran for ${duration(running)}.`
+        : `The recording lasts ${length}.`;
     if (top) {
-        const share = percent(Number(top.self_weight), sum(report.functions, (f) => Number(f.self_weight)));
+        const share = percent(
+            Number(top.self_weight),
+            sum(report.functions, (f) => Number(f.self_weight)),
+        );
         const whole = report.sampled_ns ? "the sampled time" : `all ${report.event}`;
         return `${first} The largest part of ${whole}, ${share}, is in ${top.name}.`;
     }
@@ -65,8 +81,12 @@ export function totalsPanel(report: Report): Child {
         i < LISTED && [h("code", "", row.name), " ", h("span", "source", baseName(row.module))],
         isTimed ? row.self_ns : Number(row.self_weight),
     ]);
-    const waits = report.blocked.map((row, i): [Child, number] =>
-        [i < LISTED && (stackLine({ stack: row.stack?.slice(-3) }) ?? "No stack"), row.total_ns]);
+    const waits = report.blocked
+        .filter((row) => !row.idle)
+        .map((row, i): [Child, number] => [
+            i < LISTED && (stackLine({ stack: row.stack?.slice(-3) }) ?? "No stack"),
+            row.total_ns,
+        ]);
     const grown = [...(report.comparison?.functions ?? []), ...(report.comparison?.waits ?? [])]
         .map((row): [Child, number] => [h("code", "", row.name), row.growth_ns ?? 0])
         .sort((a, b) => b[1] - a[1]);
@@ -77,8 +97,13 @@ export function totalsPanel(report: Report): Child {
     };
     const rankings = [
         ranking("More than in the rest of the recording", "preempted", grown),
-        ranking(isTimed ? "Running in" : `${report.event} in`, "running", functions, isTimed ? duration : count),
-        ranking("Blocked in", "blocked", waits),
+        ranking(
+            isTimed ? "Running in" : `${report.event} in`,
+            "running",
+            functions,
+            isTimed ? duration : count,
+        ),
+        ranking("Blocked, and not idle, in", "blocked", waits),
         slices("Calls, by their own time", report.calls),
         slices("Zones, by their own time", report.zones),
         slices("GPU work, by its own time", report.gpu),

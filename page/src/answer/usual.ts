@@ -10,17 +10,23 @@ const HEIGHT = 46;
 
 /** Both axes are logarithmic, or neither the tail nor the spike would show. */
 function histogram(usual: Usual, spikeNs: number): Child {
-    const buckets = (usual.histogram ?? []).filter((bucket) => bucket.count);
+    const buckets = (usual.histogram ?? [])
+        .filter((bucket) => bucket.count)
+        .map((bucket) => ({ ...bucket, left: bucket.from_ns || bucket.to_ns / 2 }));
     if (!buckets.length) return null;
-    const low = Math.log10(Math.max(Math.min(buckets[0].from_ns, spikeNs), 1)) - 0.15;
+    const low = Math.log10(Math.max(Math.min(buckets[0].left, spikeNs), 1)) - 0.15;
     const high = Math.log10(Math.max(buckets[buckets.length - 1].to_ns, spikeNs)) + 0.15;
     const x = (ns: number) => ((Math.log10(Math.max(ns, 1)) - low) / (high - low)) * WIDTH;
     const tallest = Math.log1p(Math.max(...buckets.map((bucket) => bucket.count)));
-    const bars = buckets.map(({ from_ns, to_ns, count: spans }) => {
+    const bars = buckets.map(({ left, from_ns, to_ns, count: spans }) => {
         const height = (Math.log1p(spans) / tallest) * (HEIGHT - 4);
-        const width = Math.max(x(to_ns) - x(from_ns) - 0.7, 1.2);
+        const width = Math.max(x(to_ns) - x(left) - 0.7, 1.2);
         const title = `${count(spans)} took ${duration(from_ns)} to ${duration(to_ns)}`;
-        return svg("rect", { x: x(from_ns), y: HEIGHT - height, width, height }, svg("title", {}, title));
+        return svg(
+            "rect",
+            { x: x(left), y: HEIGHT - height, width, height },
+            svg("title", {}, title),
+        );
     });
     const ticks: Child[] = [];
     for (let power = Math.ceil(low); power < high; power += high - low > 6 ? 2 : 1) {
@@ -31,7 +37,12 @@ function histogram(usual: Usual, spikeNs: number): Child {
     const label = "A histogram of how long they took";
     return svg(
         "svg",
-        { class: "histogram", viewBox: `0 0 ${WIDTH} ${HEIGHT + 17}`, role: "img", "aria-label": label },
+        {
+            class: "histogram",
+            viewBox: `0 0 ${WIDTH} ${HEIGHT + 17}`,
+            role: "img",
+            "aria-label": label,
+        },
         bars,
         svg("path", { d: `M0 ${HEIGHT}h${WIDTH}` }),
         ticks,
@@ -40,25 +51,22 @@ function histogram(usual: Usual, spikeNs: number): Child {
     );
 }
 
-export function usualPanel(usual: Usual, spikeNs: number): HTMLElement {
+export function usualPanel(usual: Usual, spikeNs: number): Child {
     const ratio = spikeNs / Math.max(usual.p50_ns, 1);
-    return h(
-        "section",
-        { class: "usual", "aria-label": "Compared with the usual" },
-        h(
-            "p",
-            "ratio",
-            h("b", "", `${ratio < 10 ? ratio.toFixed(1) : count(ratio)}×`),
-            ` the median of ${counted(usual.count, "span")} like it`,
-        ),
+    const isBound = (ns: number) => ns === usual.resolution_ns;
+    const figure = (ns: number) => `${isBound(ns) ? "under " : ""}${duration(ns)}`;
+    const times = `${ratio < 10 ? ratio.toFixed(1) : count(ratio)}×`;
+    const others = ` the median of ${counted(usual.count, "other")}`;
+    return [
+        h("p", "ratio", isBound(usual.p50_ns) && "Over ", h("b", "", times), others),
         histogram(usual, spikeNs),
         facts(
             [
-                ["Median", duration(usual.p50_ns)],
-                ["99th percentile", duration(usual.p99_ns)],
+                ["Median", figure(usual.p50_ns)],
+                ["99th percentile", figure(usual.p99_ns)],
                 ["This one", duration(spikeNs)],
             ],
             "figures",
         ),
-    );
+    ];
 }

@@ -111,7 +111,11 @@ export class Recording {
     readonly threads = new Map<number, Thread>();
     private readonly details: Detail[] = [{}];
 
-    constructor(readonly report: Report, readonly tables: Tables, columns: Uint8Array) {
+    constructor(
+        readonly report: Report,
+        readonly tables: Tables,
+        columns: Uint8Array,
+    ) {
         const varints = new Varints(columns);
         this.whole = { start: 0, end: Math.max(sinceStart(report, report.end_ns), 1) };
         this.stacks = readStacks(tables, varints);
@@ -121,15 +125,23 @@ export class Recording {
             const who = stored.get(row.thread);
             if (!who || row.track || row.kind === Kind.Loss) continue;
             const name = row.thread ? who.name : "Idle CPUs";
-            const thread = this.threads.get(row.thread) ??
-                { ...who, name, samples: [], zones: [], calls: [] };
+            const thread = this.threads.get(row.thread) ?? {
+                ...who,
+                name,
+                samples: [],
+                zones: [],
+                calls: [],
+            };
             this.threads.set(row.thread, thread);
             if (row.kind === Kind.States) thread.states = row;
             else if (row.kind === Kind.Samples) thread.samples.push(row);
             else if (typeOf(row, 0) === SliceKind.Zone) thread.zones.push(row);
             else thread.calls.push(row);
         }
-        const landmarks = [[Kind.Marks, report.marks], [Kind.Triggers, report.triggers]] as const;
+        const landmarks = [
+            [Kind.Marks, report.marks],
+            [Kind.Triggers, report.triggers],
+        ] as const;
         for (const [kind, events] of landmarks) {
             const times = events.map((event) => sinceStart(report, event.time_ns));
             if (times.length) this.rows.push(rowOfInstants(this.rows.length, kind, times));

@@ -6,6 +6,7 @@ export type Values = Record<string, Wide | null>;
 
 export interface Stacked {
     stack?: string[];
+    place?: string;
     lines?: { file?: string; line?: number }[];
 }
 
@@ -16,6 +17,7 @@ export interface Who {
 }
 
 export interface Link extends Who, Stacked {
+    awaited?: Who;
     waited_on?: string;
     object?: string | null;
     evidence?: string;
@@ -27,7 +29,7 @@ export interface Cause extends Who, Stacked {
     kind: string;
     dur_ns: number;
     object?: string | null;
-    syscall?: string | null;
+    doing: string;
     advice?: string | null;
     chain: Link[];
 }
@@ -36,6 +38,7 @@ export interface Usual {
     count: number;
     p50_ns: number;
     p99_ns: number;
+    resolution_ns?: number;
     histogram?: { from_ns: number; to_ns: number; count: number }[];
 }
 
@@ -50,9 +53,12 @@ export interface Explained extends Partial<States>, Stacked {
     summary?: string;
     causes?: Cause[];
     labels?: Values;
+    title?: string;
+    unusual?: { name: string; total_ns: number; others_ns: number; all_others_ns: number };
     usual?: Usual | null;
     args?: Values;
     gpu_busy_ns?: number;
+    open_start?: boolean;
     open_end?: boolean;
 }
 
@@ -106,7 +112,7 @@ export interface Report {
     }[];
     threads: (States & { pid: number; tid: number; name: string })[];
     functions: { name: string; module: string; self_ns: number; self_weight: Wide }[];
-    blocked: (Stacked & { total_ns: number; count: number })[];
+    blocked: (Stacked & { total_ns: number; count: number; idle: boolean })[];
     calls?: SliceTotal[];
     zones?: SliceTotal[];
     gpu?: SliceTotal[];

@@ -1,10 +1,32 @@
 // A row of items that follow one another in time. src/export/html/lanes.h describes the fields.
 
 /** The last two are made from the report. */
-export enum Kind { States, Samples, Slices, Counter, Loss, Marks, Triggers }
-export enum State { Running = 1, Preempted, Blocked }
-export enum SliceKind { Call, Gap, Zone, Gpu, Frame }
-export enum Flag { OpenStart = 8, OpenEnd = 16, Merged = 32 }
+export enum Kind {
+    States,
+    Samples,
+    Slices,
+    Counter,
+    Loss,
+    Marks,
+    Triggers,
+}
+export enum State {
+    Running = 1,
+    Preempted,
+    Blocked,
+}
+export enum SliceKind {
+    Call,
+    Gap,
+    Zone,
+    Gpu,
+    Frame,
+}
+export enum Flag {
+    OpenStart = 8,
+    OpenEnd = 16,
+    Merged = 32,
+}
 
 export interface StoredRow {
     kind: Kind;

@@ -1,7 +1,7 @@
 // The triggers and slow frames that a report explains.
 
 import type { Range } from "./range";
-import { Cause, Explained, Report, sinceStart } from "./report";
+import { Cause, Explained, Report, sinceStart, Who } from "./report";
 
 export interface Spike extends Range {
     kind: string;
@@ -26,7 +26,15 @@ export function listSpikes(report: Report): Spike[] {
             const end = start + found.dur_ns;
             if (spikes.some((spike) => spike.start === start && spike.end === end)) continue;
             const who = { pid: series.pid ?? 0, tid: found.tid };
-            spikes.push({ kind: "frame", name: "frame", ...who, start, end, isTrigger: false, found });
+            spikes.push({
+                kind: "frame",
+                name: "frame",
+                ...who,
+                start,
+                end,
+                isTrigger: false,
+                found,
+            });
         }
     }
     return spikes.sort((a, b) => a.start - b.start);
@@ -43,4 +51,9 @@ export function firstSpike(spikes: Spike[]): number {
 export function mainCauses(spike: Spike): Cause[] {
     const least = (spike.end - spike.start) / 10;
     return (spike.found.causes ?? []).filter((cause, i) => i === 0 || cause.dur_ns >= least);
+}
+
+/** Whom that link of the cause's chain waited for. */
+export function awaitedBy(cause: Cause, link: number): Who {
+    return cause.chain[link].awaited ?? cause.chain[link + 1] ?? cause;
 }

@@ -24,17 +24,23 @@ function coloursOf(node: Node, profile: Profile): [Colour, Colour] {
     const colours = palette();
     const { named } = colours;
     if (profile.matches)
-        return profile.matches(node.label) ? [named.accent, named.surface] : [named["wait-fill"], named.faint];
+        return profile.matches(node.label)
+            ? [named.accent, named.surface]
+            : [named["wait-fill"], named.faint];
     if (profile.isCompared) {
         const growth = (node.total - node.baseline) / Math.max(node.total, node.baseline);
-        return [mix(named["wait-fill"], growth > 0 ? named.grew : named.shrank, Math.abs(growth)), named.text];
+        return [
+            mix(named["wait-fill"], growth > 0 ? named.grew : named.shrank, Math.abs(growth)),
+            named.text,
+        ];
     }
     if (profile.isExact && node.parent) return [colours.exact(node.label), named.surface];
     return [colours.sampled(node.label), named.text];
 }
 
 function describeNode(node: Node, profile: Profile): Child {
-    const amount = (cost: number) => `${profile.format(cost)} (${percent(cost, profile.root.total)})`;
+    const amount = (cost: number) =>
+        `${profile.format(cost)} (${percent(cost, profile.root.total)})`;
     const lines = node.sourceLines().slice(0, LISTED_LINES);
     return [
         h("h3", "", node.label.name),
@@ -102,7 +108,9 @@ export class FlameGraph {
     private nodeAt(event: MouseEvent): Node | undefined {
         const { x, y } = pointerIn(this.canvas, event);
         const depth = Math.floor(y / LEVEL);
-        return this.boxes.find((box) => box.node.depth === depth && x >= box.x && x < box.x + box.width)?.node;
+        return this.boxes.find(
+            (box) => box.node.depth === depth && x >= box.x && x < box.x + box.width,
+        )?.node;
     }
 
     /** Frames narrower than a pixel are left out, which bounds the work. */
@@ -116,7 +124,8 @@ export class FlameGraph {
                 x += size;
             }
         }
-        for (let node = zoomed.parent; node; node = node.parent) boxes.unshift({ node, x: 0, width });
+        for (let node = zoomed.parent; node; node = node.parent)
+            boxes.unshift({ node, x: 0, width });
         return boxes;
     }
 
@@ -125,20 +134,34 @@ export class FlameGraph {
         const width = this.element.clientWidth;
         if (!profile || !zoomed || !width) return;
         this.boxes = this.place(zoomed, width);
-        const context = prepare(this.canvas, width, (this.boxes[this.boxes.length - 1].node.depth + 1) * LEVEL);
+        const context = prepare(
+            this.canvas,
+            width,
+            (this.boxes[this.boxes.length - 1].node.depth + 1) * LEVEL,
+        );
         for (const { node, x, width: size } of this.boxes) {
             const [fill, ink] = coloursOf(node, profile);
             const y = node.depth * LEVEL;
             context.globalAlpha = node.depth < zoomed.depth ? 0.55 : 1;
             context.fillStyle = fill.css;
-            context.fillRect(Math.round(x), y, Math.max(Math.round(x + size) - Math.round(x) - 1, 1), LEVEL - 1);
+            context.fillRect(
+                Math.round(x),
+                y,
+                Math.max(Math.round(x + size) - Math.round(x) - 1, 1),
+                LEVEL - 1,
+            );
             if (size < 26) continue;
             const figure = profile.isCompared ? change(node, profile) : profile.format(node.total);
             const hasFigure = size > 7 * node.label.name.length + 70;
             context.fillStyle = ink.css;
             fitText(context, node.label.name, x + 6, y + LEVEL / 2, size - 10);
             context.globalAlpha *= 0.75;
-            if (hasFigure) context.fillText(figure, x + size - 7 - context.measureText(figure).width, y + LEVEL / 2);
+            if (hasFigure)
+                context.fillText(
+                    figure,
+                    x + size - 7 - context.measureText(figure).width,
+                    y + LEVEL / 2,
+                );
         }
     }
 }

@@ -13,21 +13,31 @@ import { Measure, measuresOf, pathOf, Sums, sumUp } from "./sums";
 import { CallTable } from "./table";
 import { Entry, Node, Profile } from "./tree";
 
-const TABS: [string, string][] = [["flame", "Flame graph"], ["tree", "Call tree"], ["inverted", "Inverted"]];
+const TABS: [string, string][] = [
+    ["flame", "Flame graph"],
+    ["tree", "Call tree"],
+    ["inverted", "Inverted"],
+];
 
 /** While the range is being dragged, the profile waits this long for it to rest. */
 const REST_MS = 120;
 
 function threadsOf(session: Session): Thread[] {
-    const chosen = session.store.now.chosen.flatMap((id) => session.recording.threads.get(id) ?? []);
+    const chosen = session.store.now.chosen.flatMap(
+        (id) => session.recording.threads.get(id) ?? [],
+    );
     return chosen.length ? chosen : session.listed();
 }
 
 /** A spike is about elapsed time. In a whole recording, idle threads would bury the rest. */
 function measureOf(session: Session, measures: Measure[]): Measure {
     const usual = session.spike ? ["calls", "both"] : ["calls", "running"];
-    const named = [session.store.now.measure, ...usual].map((id) => measures.find((m) => m.id === id));
-    return named.find(Boolean) ?? measures.find((measure) => measure.id !== "blocked") ?? measures[0];
+    const named = [session.store.now.measure, ...usual].map((id) =>
+        measures.find((m) => m.id === id),
+    );
+    return (
+        named.find(Boolean) ?? measures.find((measure) => measure.id !== "blocked") ?? measures[0]
+    );
 }
 
 function entriesOf(session: Session, measure: Measure): Entry[] {
@@ -56,11 +66,16 @@ function scopeLine(session: Session, measure: Measure, total: string, found: Chi
     const { store } = session;
     const { baseline, selection, chosen } = store.now;
     const threads = threadsOf(session);
-    const who = threads.length === 1
-        ? threadName({ tid: threads[0].tid, thread: threads[0].name })
-        : counted(threads.length, "thread");
+    const who =
+        threads.length === 1
+            ? threadName({ tid: threads[0].tid, thread: threads[0].name })
+            : counted(threads.length, "thread");
     const compared = baseline && [
-        h("span", "", `Against ${baseline === "rest" ? "the rest of the recording" : rangeText(baseline)}, scaled to this length`),
+        h(
+            "span",
+            "",
+            `Against ${baseline === "rest" ? "the rest of the recording" : rangeText(baseline)}, scaled to this length`,
+        ),
         h("span", "", h("span", "swatch grew"), "More ", h("span", "swatch shrank"), "Less"),
         button("Stop comparing", () => store.set({ baseline: null })),
     ];
@@ -94,10 +109,14 @@ export function profilePanel(session: Session): Child {
         const { tab, baseline } = store.now;
         const measure = measureOf(session, measures);
         const wanted = store.now.search.toLowerCase();
-        const matches = wanted ? (label: Label) => label.name.toLowerCase().includes(wanted) : undefined;
+        const matches = wanted
+            ? (label: Label) => label.name.toLowerCase().includes(wanted)
+            : undefined;
         const entries = entriesOf(session, measure);
         const found = matches ? entries.filter(({ path }) => path.some(matches)) : entries;
-        const [total, foundTotal] = [entries, found].map((some) => some.reduce((sum, { cost }) => sum + cost, 0));
+        const [total, foundTotal] = [entries, found].map((some) =>
+            some.reduce((sum, { cost }) => sum + cost, 0),
+        );
         const view = tab === "tree" || tab === "inverted" ? table : flame;
         const profile: Profile = {
             root: Node.root(view === table ? found : entries, tab === "inverted"),
@@ -111,11 +130,21 @@ export function profilePanel(session: Session): Child {
         refill(
             controls,
             choices("Form", TABS, tab, (chosen) => store.set({ tab: chosen })),
-            choices("Measure", measures.map(({ id, title }) => [id, title]), measure.id, (id) => store.set({ measure: id })),
+            choices(
+                "Measure",
+                measures.map(({ id, title }) => [id, title]),
+                measure.id,
+                (id) => store.set({ measure: id }),
+            ),
         );
-        const foundText = matches && [" ", h("mark", "", `${profile.format(foundTotal)} (${percent(foundTotal, total)}) matches.`)];
+        const foundText = matches && [
+            " ",
+            h("mark", "", `${profile.format(foundTotal)} (${percent(foundTotal, total)}) matches.`),
+        ];
         refill(scope, scopeLine(session, measure, profile.format(total), foundText));
-        const shown = total ? view.element : h("p", "empty", "Nothing of this kind was recorded in this range.");
+        const shown = total
+            ? view.element
+            : h("p", "empty", "Nothing of this kind was recorded in this range.");
         if (body.firstChild !== shown) refill(body, shown);
         view.show(profile);
     };
@@ -132,6 +161,13 @@ export function profilePanel(session: Session): Child {
         ...Object.fromEntries(TABS.map(([tab], i) => [i + 1, () => store.set({ tab })])),
     });
     draw();
-    const toolbar = h("div", "toolbar", h("h2", "", "Profile"), controls, h("span", "spacer"), search);
+    const toolbar = h(
+        "div",
+        "toolbar",
+        h("h2", "", "Profile"),
+        controls,
+        h("span", "spacer"),
+        search,
+    );
     return h("section", { class: "card profile", "aria-label": "Profile" }, toolbar, scope, body);
 }

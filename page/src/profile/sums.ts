@@ -23,23 +23,36 @@ function eachOverlap(row: Row, range: Range, visit: (index: number, cost: number
     const { start, end, cost } = row;
     for (let i = firstFrom(end, range.start); i < row.size && start[i] < range.end; i++) {
         const inside = Math.min(end[i], range.end) - Math.max(start[i], range.start);
-        if (inside > 0) visit(i, inside === end[i] - start[i] ? cost[i] : (cost[i] * inside) / (end[i] - start[i]));
+        if (inside > 0)
+            visit(
+                i,
+                inside === end[i] - start[i] ? cost[i] : (cost[i] * inside) / (end[i] - start[i]),
+            );
     }
 }
 
 /** A sample counts in full if it was taken in the range, as it does in a report. */
 function sumSamples(rows: Row[], range: Range, add: Add): void {
     for (const row of rows)
-        for (let i = firstFrom(row.end, range.start); row.end[i] <= range.end; i++) add(row.what[i], row.cost[i]);
+        for (let i = firstFrom(row.end, range.start); row.end[i] <= range.end; i++)
+            add(row.what[i], row.cost[i]);
 }
 
 function sumRunning(thread: Thread, range: Range, add: Add): void {
-    sumSamples(thread.samples.filter((row) => row.timed), range, add);
+    sumSamples(
+        thread.samples.filter((row) => row.timed),
+        range,
+        add,
+    );
 }
 
 function sumBlocked({ states }: Thread, range: Range, add: Add): void {
     if (!states) return;
-    eachOverlap(states, range, (i, cost) => typeOf(states, i) === State.Blocked && add(states.what[i], cost, true));
+    eachOverlap(
+        states,
+        range,
+        (i, cost) => typeOf(states, i) === State.Blocked && add(states.what[i], cost, true),
+    );
 }
 
 const sliceStacks = new WeakMap<Row, Uint32Array>();
@@ -75,26 +88,44 @@ function sumSlices(rows: Row[], range: Range, add: Add, stacks: Stacks): void {
 export function measuresOf(recording: Recording): Measure[] {
     const threads = [...recording.threads.values()];
     const samples = threads.flatMap((thread) => thread.samples);
-    const [hasRunning, hasBlocked] = [samples.some((row) => row.timed), threads.some((t) => t.states)];
-    const time = (id: string, title: string, isEstimate: boolean, sum: Measure["sum"]): Measure =>
-        ({ id, title, isTime: true, isEstimate, sum });
-    const events = new Set(samples.flatMap((row) => (row.timed ? [] : row.event ?? [])));
+    const [hasRunning, hasBlocked] = [
+        samples.some((row) => row.timed),
+        threads.some((t) => t.states),
+    ];
+    const time = (
+        id: string,
+        title: string,
+        isEstimate: boolean,
+        sum: Measure["sum"],
+    ): Measure => ({ id, title, isTime: true, isEstimate, sum });
+    const events = new Set(samples.flatMap((row) => (row.timed ? [] : (row.event ?? []))));
     const all = [
         hasRunning && time("running", "Running", true, sumRunning),
         hasBlocked && time("blocked", "Blocked", false, sumBlocked),
-        hasRunning && hasBlocked && time("both", "Both", true, (thread, range, add) => {
-            sumRunning(thread, range, add);
-            sumBlocked(thread, range, add);
-        }),
-        ...(["calls", "zones"] as const).map((kind) =>
-            threads.some((thread) => thread[kind].length) &&
-            time(kind, kind === "calls" ? "Calls" : "Zones", false, (thread, ...rest) => sumSlices(thread[kind], ...rest))),
+        hasRunning &&
+            hasBlocked &&
+            time("both", "Both", true, (thread, range, add) => {
+                sumRunning(thread, range, add);
+                sumBlocked(thread, range, add);
+            }),
+        ...(["calls", "zones"] as const).map(
+            (kind) =>
+                threads.some((thread) => thread[kind].length) &&
+                time(kind, kind === "calls" ? "Calls" : "Zones", false, (thread, ...rest) =>
+                    sumSlices(thread[kind], ...rest),
+                ),
+        ),
         ...[...events].map((event): Measure => ({
             id: `event:${event}`,
             title: event,
             isTime: false,
             isEstimate: true,
-            sum: (thread, range, add) => sumSamples(thread.samples.filter((row) => row.event === event), range, add),
+            sum: (thread, range, add) =>
+                sumSamples(
+                    thread.samples.filter((row) => row.event === event),
+                    range,
+                    add,
+                ),
         })),
     ];
     return all.flatMap((measure) => measure || []);

@@ -33,7 +33,8 @@ export class CallTable {
             home: () => move(-Infinity),
             end: () => move(Infinity),
             arrowright: () => (isOpen() ? move(1) : this.toggle(this.current)),
-            arrowleft: () => (isOpen() ? this.toggle(this.current) : this.focus(this.current?.parent)),
+            arrowleft: () =>
+                isOpen() ? this.toggle(this.current) : this.focus(this.current?.parent),
         });
     }
 
@@ -72,9 +73,16 @@ export class CallTable {
             "function",
             h("span", hasChildren ? "opener" : "opener none", icon("chevron")),
             h("code", "", profile.matches?.(label) ? h("mark", "", label.name) : label.name),
-            h("span", "source", node.sourceLines()[0]?.[0] ?? label.module, label.inlined && " (inlined)"),
+            h(
+                "span",
+                "source",
+                node.sourceLines()[0]?.[0] ?? label.module,
+                label.inlined && " (inlined)",
+            ),
         );
-        const meter = styled(h("span", "meter running"), { width: `${(100 * node.total) / profile.root.total}%` });
+        const meter = styled(h("span", "meter running"), {
+            width: `${(100 * node.total) / profile.root.total}%`,
+        });
         const look = {
             tabindex: node === this.current ? 0 : -1,
             "aria-level": node.depth,
@@ -88,14 +96,28 @@ export class CallTable {
             h("td", "share", percent(node.total, profile.root.total), meter),
             h("td", "figure", node.self > 0 && profile.format(node.self)),
             profile.isCompared && h("td", "figure", profile.format(node.baseline)),
-            profile.isCompared && h("td", `figure ${node.total > node.baseline ? "more" : "less"}`, change(node, profile)),
-            h("td", "", styled(name, { paddingLeft: `${14 * Math.min(node.depth - 1, DEEPEST_INDENT)}px` })),
+            profile.isCompared &&
+                h(
+                    "td",
+                    `figure ${node.total > node.baseline ? "more" : "less"}`,
+                    change(node, profile),
+                ),
+            h(
+                "td",
+                "",
+                styled(name, { paddingLeft: `${14 * Math.min(node.depth - 1, DEEPEST_INDENT)}px` }),
+            ),
         );
     }
 
     private draw(): void {
         const profile = this.profile as Profile;
-        const titles = ["Total", "Share", "Self", ...(profile.isCompared ? ["Baseline", "Change"] : [])];
+        const titles = [
+            "Total",
+            "Share",
+            "Self",
+            ...(profile.isCompared ? ["Baseline", "Change"] : []),
+        ];
         const list = (parent: Node): Child => {
             const limit = this.listed.get(parent) ?? 0;
             const children = limit ? parent.children : [];
@@ -107,14 +129,31 @@ export class CallTable {
                 this.listed.set(parent, limit + BATCH);
                 this.focus(children[limit]);
             };
-            const more = h("button", { class: "levels", onclick }, `${count(children.length - limit)} more`);
-            return [rows, children.length > limit && h("tr", "", h("td", { colspan: titles.length }), h("td", "", more))];
+            const more = h(
+                "button",
+                { class: "levels", onclick },
+                `${count(children.length - limit)} more`,
+            );
+            return [
+                rows,
+                children.length > limit &&
+                    h("tr", "", h("td", { colspan: titles.length }), h("td", "", more)),
+            ];
         };
         this.rows = [];
         const last = profile.root.isInverted ? "Function, and beneath it its callers" : "Function";
         refill(
             this.table,
-            h("thead", "", h("tr", "", titles.map((title) => h("th", "figure", title)), h("th", "", last))),
+            h(
+                "thead",
+                "",
+                h(
+                    "tr",
+                    "",
+                    titles.map((title) => h("th", "figure", title)),
+                    h("th", "", last),
+                ),
+            ),
             h("tbody", "", list(profile.root)),
         );
     }

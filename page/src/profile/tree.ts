@@ -18,7 +18,11 @@ export class Node {
     private found?: Node[];
 
     /** In an inverted tree, the root's children are the stacks' leaves. */
-    private constructor(readonly label: Label, readonly isInverted: boolean, readonly parent?: Node) {
+    private constructor(
+        readonly label: Label,
+        readonly isInverted: boolean,
+        readonly parent?: Node,
+    ) {
         this.depth = parent ? parent.depth + 1 : 0;
     }
 
@@ -39,7 +43,9 @@ export class Node {
             nodes.set(label.functionId, node);
             node.add(entry);
         }
-        this.found = [...nodes.values()].sort((a, b) => b.total - a.total || b.baseline - a.baseline);
+        this.found = [...nodes.values()].sort(
+            (a, b) => b.total - a.total || b.baseline - a.baseline,
+        );
         return this.found;
     }
 

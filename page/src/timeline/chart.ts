@@ -18,7 +18,11 @@ export class Chart {
     private readonly source: Int32Array;
     private readonly brief = new Map<number, Label[]>();
 
-    constructor(private readonly stacks: Stacks, private readonly states?: Row, private readonly samples?: Row) {
+    constructor(
+        private readonly stacks: Stacks,
+        private readonly states?: Row,
+        private readonly samples?: Row,
+    ) {
         const [stateCount, sampleCount] = [states?.size ?? 0, samples?.size ?? 0];
         const room = stateCount + sampleCount;
         const [start, end] = [new Float64Array(room), new Float64Array(room)];
@@ -31,12 +35,18 @@ export class Chart {
             start[size] = Math.min(Math.max(row.start[index], last, woke), row.end[index]);
             end[size] = row.end[index];
             stack[size] = row.what[index];
-            this.isJoined[size] = Number(start[size] - last - preempted <= BRIDGED_PERIODS * period);
+            this.isJoined[size] = Number(
+                start[size] - last - preempted <= BRIDGED_PERIODS * period,
+            );
             this.source[size++] = row === samples ? index : -1 - index;
             preempted = 0;
         };
         for (let state = 0, sample = 0; state < stateCount || sample < sampleCount;) {
-            if (samples && sample < sampleCount && !(states && states.end[state] < samples.end[sample])) {
+            if (
+                samples &&
+                sample < sampleCount &&
+                !(states && states.end[state] < samples.end[sample])
+            ) {
                 period = samples.cost[sample] / samples.count[sample];
                 add(samples, sample++);
             } else if (states) {
@@ -64,8 +74,10 @@ export class Chart {
         if (!isBrief) return whole;
         let path = this.brief.get(stack);
         if (path) return path;
-        path = whole.filter((label, i) =>
-            label.functionId !== whole[i + 1]?.functionId && !(label.kernel && whole[i + 1]));
+        path = whole.filter(
+            (label, i) =>
+                label.functionId !== whole[i + 1]?.functionId && !(label.kernel && whole[i + 1]),
+        );
         this.brief.set(stack, path);
         return path;
     }
@@ -87,15 +99,23 @@ export class Chart {
             times[depth] = (times[depth] ?? 0) + time;
             left += time / 2;
         }
-        return Math.max(times.findIndex((time = 0) => (left -= time) <= 0), 0);
+        return Math.max(
+            times.findIndex((time = 0) => (left -= time) <= 0),
+            0,
+        );
     }
 }
 
 const charts = new WeakMap<Thread, Chart>();
 
 export function chartOf(thread: Thread, stacks: Stacks): Chart {
-    const chart = charts.get(thread) ??
-        new Chart(stacks, thread.states, thread.samples.find((row) => row.timed));
+    const chart =
+        charts.get(thread) ??
+        new Chart(
+            stacks,
+            thread.states,
+            thread.samples.find((row) => row.timed),
+        );
     charts.set(thread, chart);
     return chart;
 }

@@ -17,7 +17,8 @@ export function valueText(row: Row, value: number): string {
 
 /** A marker's range lasts until the next one, and a trigger's is that of its cause. */
 export function itemRange({ report, whole }: Recording, { row, index }: Item): Range {
-    if (row.kind === Kind.Marks) return { start: row.end[index], end: row.end[index + 1] ?? whole.end };
+    if (row.kind === Kind.Marks)
+        return { start: row.end[index], end: row.end[index + 1] ?? whole.end };
     if (row.kind !== Kind.Triggers) return { start: row.start[index], end: row.end[index] };
     const trigger = report.triggers[index];
     return { start: sinceStart(report, trigger.start_ns), end: sinceStart(report, trigger.end_ns) };
@@ -27,28 +28,28 @@ export function itemTitle(recording: Recording, item: Item): string {
     const { row, index } = item;
     const label = () => recording.stacks.labels[row.what[index]].name;
     switch (row.kind) {
-    case Kind.States: {
-        const { waited_on, object } = recording.detail(item);
-        const on = waited_on ? ` on ${waitWord(waited_on)}` : "";
-        return `${STATE_WORDS[typeOf(row, index)]}${on}${object ? `: ${object}` : ""}`;
-    }
-    case Kind.Samples:
-        return `Sample of ${row.event}`;
-    case Kind.Slices:
-        if (row.count[index] > 1) return `${label()} × ${count(row.count[index])}`;
-        return typeOf(row, index) === SliceKind.Frame ? duration(row.cost[index]) : label();
-    case Kind.Counter:
-        return `${row.track?.name}: ${valueText(row, Number(row.values?.[index]))}`;
-    case Kind.Loss:
-        return `${count(row.cost[index])} ${label()}`;
-    case Kind.Marks: {
-        const { number, name } = recording.report.marks[index];
-        return name ? `${number}: ${name}` : `Marker ${number}`;
-    }
-    case Kind.Triggers: {
-        const { kind, name } = recording.report.triggers[index];
-        return name === kind ? spikeWord(kind) : `${spikeWord(kind)}: ${name}`;
-    }
+        case Kind.States: {
+            const { waited_on, object } = recording.detail(item);
+            const on = waited_on ? ` on ${waitWord(waited_on)}` : "";
+            return `${STATE_WORDS[typeOf(row, index)]}${on}${object ? `: ${object}` : ""}`;
+        }
+        case Kind.Samples:
+            return `Sample of ${row.event}`;
+        case Kind.Slices:
+            if (row.count[index] > 1) return `${label()} × ${count(row.count[index])}`;
+            return typeOf(row, index) === SliceKind.Frame ? duration(row.cost[index]) : label();
+        case Kind.Counter:
+            return `${row.track?.name}: ${valueText(row, Number(row.values?.[index]))}`;
+        case Kind.Loss:
+            return `${count(row.cost[index])} ${label()}`;
+        case Kind.Marks: {
+            const { number, name } = recording.report.marks[index];
+            return name ? `${number}: ${name}` : `Marker ${number}`;
+        }
+        case Kind.Triggers: {
+            const { kind, name } = recording.report.triggers[index];
+            return name === kind ? spikeWord(kind) : `${spikeWord(kind)}: ${name}`;
+        }
     }
 }
 
@@ -60,13 +61,16 @@ function frameList(path: Label[], limit: number, pointed?: Label): Child {
         if (last?.[0].functionId === label.functionId) last[1]++;
         else runs.push([label, 1]);
     }
-    const frames = runs.slice(0, limit).map(([label, times]) =>
-        h(
-            "li",
-            label.functionId === pointed?.functionId ? "pointed" : "",
-            h("code", "", label.name, times > 1 && ` × ${times}`),
-            h("span", "source", sourceOf(label) || label.module),
-        ));
+    const frames = runs
+        .slice(0, limit)
+        .map(([label, times]) =>
+            h(
+                "li",
+                label.functionId === pointed?.functionId ? "pointed" : "",
+                h("code", "", label.name, times > 1 && ` × ${times}`),
+                h("span", "source", sourceOf(label) || label.module),
+            ),
+        );
     const more = runs.length > limit && h("li", "source", `and ${runs.length - limit} more`);
     return frames.length > 0 && h("ol", { class: "frames", "aria-label": "Stack" }, frames, more);
 }
@@ -75,13 +79,20 @@ function measures(recording: Recording, item: Item): [string, Child][] {
     const { row, index } = item;
     if (row.kind === Kind.Samples) {
         const cost = row.cost[index];
-        return [row.timed ? ["Stands for", `about ${duration(cost)} of running`] : ["Weight", count(cost)]];
+        return [
+            row.timed
+                ? ["Stands for", `about ${duration(cost)} of running`]
+                : ["Weight", count(cost)],
+        ];
     }
     const { start, end } = itemRange(recording, item);
     const isCut = row.flags[index] & (Flag.OpenStart | Flag.OpenEnd);
     const length = duration(row.kind === Kind.Slices ? row.cost[index] : end - start);
     return [
-        [row.kind === Kind.Marks ? "To the next" : "Length", end > start && `${isCut ? "at least " : ""}${length}`],
+        [
+            row.kind === Kind.Marks ? "To the next" : "Length",
+            end > start && `${isCut ? "at least " : ""}${length}`,
+        ],
         ["Kind", row.kind === Kind.Slices && SLICE_WORDS[typeOf(row, index)]],
         ["Module", row.kind === Kind.Slices && recording.stacks.labels[row.what[index]].module],
     ];
@@ -92,7 +103,9 @@ export function describe(recording: Recording, item: Item, frames: number, point
     const { row, index } = item;
     const { syscall, waker, args = {} } = recording.detail(item);
     const thread = row.thread ? recording.threads.get(row.thread) : undefined;
-    const hasStack = row.kind === Kind.Samples || (row.kind === Kind.States && typeOf(row, index) !== State.Running);
+    const hasStack =
+        row.kind === Kind.Samples ||
+        (row.kind === Kind.States && typeOf(row, index) !== State.Running);
     const merged = `${count(row.count[index])} in all; their exact times were left out`;
     return [
         h("h3", "", pointed?.name ?? itemTitle(recording, item)),
@@ -102,7 +115,11 @@ export function describe(recording: Recording, item: Item, frames: number, point
             ["At", moment(row.kind === Kind.Samples ? row.end[index] : row.start[index], 1e3)],
             ["Thread", thread && threadName({ tid: thread.tid, thread: thread.name })],
             ["System call", syscall],
-            ["Waker", waker && `${threadName({ ...waker, thread: waker.name })} ${evidenceWord(waker.evidence)}`],
+            [
+                "Waker",
+                waker &&
+                    `${threadName({ ...waker, thread: waker.name })} ${evidenceWord(waker.evidence)}`,
+            ],
             ["Merged", (row.flags[index] & Flag.Merged) > 0 && merged],
             ...Object.entries(args).map(([name, value]): [string, Child] => [name, `${value}`]),
         ]),

@@ -26,7 +26,11 @@ export function zoomTo(session: Session, range: Range): void {
 
 export function detailsCard(session: Session): HTMLElement {
     const { store, recording } = session;
-    const card = h("aside", { class: "card details", "aria-label": "Details", "aria-live": "polite" });
+    const card = h("aside", {
+        class: "card details",
+        "aria-label": "Details",
+        "aria-live": "polite",
+    });
     const draw = () => {
         const { item } = session;
         if (!item) return refill(card);
@@ -46,7 +50,8 @@ export function detailsCard(session: Session): HTMLElement {
                 flow && button(flowText, () => goTo(session, flow), "primary"),
                 spike >= 0 && button("Explain", () => store.openSpike(spike), "primary"),
                 button("Zoom to it", () => zoomTo(session, range)),
-                lengthOf(range) > 0 && button("Select its time", () => store.set({ selection: range })),
+                lengthOf(range) > 0 &&
+                    button("Select its time", () => store.set({ selection: range })),
             ),
         );
     };

@@ -23,10 +23,15 @@ export function onDrag(element: HTMLElement, begin: (down: PointerEvent) => Drag
         const { signal } = listening;
         let hasMoved = false;
         element.setPointerCapture(down.pointerId);
-        element.addEventListener("pointermove", (event) => {
-            hasMoved ||= Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) > SLOP;
-            if (hasMoved) drag.move(event);
-        }, { signal });
+        element.addEventListener(
+            "pointermove",
+            (event) => {
+                hasMoved ||=
+                    Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) > SLOP;
+                if (hasMoved) drag.move(event);
+            },
+            { signal },
+        );
         element.addEventListener("pointerup", (event) => hasMoved || drag.click(event), { signal });
         element.addEventListener("lostpointercapture", () => listening.abort(), { signal });
     });
@@ -62,19 +67,29 @@ export function addGestures(
     });
 
     // A pinch arrives as the wheel with Ctrl. The wheel alone scrolls, as it does everywhere else.
-    canvas.addEventListener("wheel", (event) => {
-        const { view } = store.now;
-        const unit = event.deltaMode ? PIXELS_PER_LINE : 1;
-        const [across, down] = [event.deltaX * unit, event.deltaY * unit];
-        if (event.ctrlKey || event.metaKey) {
-            const factor = Math.exp(clamp(down, -35, 35) / 100);
-            store.slide({ view: zoom(view, factor, shareAt(event), whole) });
-        } else if (event.shiftKey || Math.abs(across) > Math.abs(down)) {
-            store.slide({ view: pan(view, ((across || down) / canvas.clientWidth) * lengthOf(view), whole) });
-        } else {
-            return;
-        }
-        event.preventDefault();
-        hideTooltip();
-    }, { passive: false });
+    canvas.addEventListener(
+        "wheel",
+        (event) => {
+            const { view } = store.now;
+            const unit = event.deltaMode ? PIXELS_PER_LINE : 1;
+            const [across, down] = [event.deltaX * unit, event.deltaY * unit];
+            if (event.ctrlKey || event.metaKey) {
+                const factor = Math.exp(clamp(down, -35, 35) / 100);
+                store.slide({ view: zoom(view, factor, shareAt(event), whole) });
+            } else if (event.shiftKey || Math.abs(across) > Math.abs(down)) {
+                store.slide({
+                    view: pan(
+                        view,
+                        ((across || down) / canvas.clientWidth) * lengthOf(view),
+                        whole,
+                    ),
+                });
+            } else {
+                return;
+            }
+            event.preventDefault();
+            hideTooltip();
+        },
+        { passive: false },
+    );
 }

@@ -24,12 +24,30 @@ function threadControls(track: Track, store: Store): Child {
 
 function trackLabel(track: Track, store: Store): HTMLElement {
     const { id, title, note } = track;
-    const plain = h("span", { class: "name", title: `${note} ${title}` }, h("b", "", title), " ", h("span", "", note));
-    const captions = track.bands.map(({ caption, top }) =>
-        caption && styled(h("span", "caption", caption), { top: `${top - track.top}px` }));
-    const look = { class: "levels", "data-key": `levels ${id}`, onclick: () => store.toggle("deep", id) };
-    const levels = track.fullDepth > 0 && track.height > 2 * LEVEL &&
-        h("button", look, store.now.deep.includes(id) ? "Fewer levels" : `All ${track.fullDepth} levels`);
+    const plain = h(
+        "span",
+        { class: "name", title: `${note} ${title}` },
+        h("b", "", title),
+        " ",
+        h("span", "", note),
+    );
+    const captions = track.bands.map(
+        ({ caption, top }) =>
+            caption && styled(h("span", "caption", caption), { top: `${top - track.top}px` }),
+    );
+    const look = {
+        class: "levels",
+        "data-key": `levels ${id}`,
+        onclick: () => store.toggle("deep", id),
+    };
+    const levels =
+        track.fullDepth > 0 &&
+        track.height > 2 * LEVEL &&
+        h(
+            "button",
+            look,
+            store.now.deep.includes(id) ? "Fewer levels" : `All ${track.fullDepth} levels`,
+        );
     const head = h("div", "head", track.thread ? threadControls(track, store) : plain);
     const label = h("div", { class: "track", role: "listitem" }, head, captions, levels);
     return styled(label, { top: `${track.top}px`, height: `${track.height}px` });
@@ -44,6 +62,9 @@ export class Gutter {
     show(tracks: Track[]): void {
         if (tracks.length === this.shown.length && tracks[0] === this.shown[0]) return;
         this.shown = tracks;
-        refill(this.element, tracks.map((track) => trackLabel(track, this.store)));
+        refill(
+            this.element,
+            tracks.map((track) => trackLabel(track, this.store)),
+        );
     }
 }

@@ -31,7 +31,8 @@ function step(session: Session, tracks: Tracks, across: number, down: number): v
     if (!row) return;
     const start = Math.max(item?.row.start[item.index] ?? 0, view.start);
     const end = Math.min(item?.row.end[item.index] ?? Infinity, view.end);
-    const index = row === item?.row ? item.index + across : nearest(row, (start + end) / 2, Infinity);
+    const index =
+        row === item?.row ? item.index + across : nearest(row, (start + end) / 2, Infinity);
     goTo(session, { row, index: clamp(index, 0, row.size - 1) });
 }
 
@@ -39,7 +40,9 @@ export function addKeys(session: Session, tracks: Tracks): void {
     const { store, recording, signal } = session;
     const { whole } = recording;
     const panBy = (steps: number) =>
-        store.slide({ view: pan(store.now.view, steps * PAN_STEP * lengthOf(store.now.view), whole) });
+        store.slide({
+            view: pan(store.now.view, steps * PAN_STEP * lengthOf(store.now.view), whole),
+        });
     const chosen = () => session.item && itemRange(recording, session.item);
     onKeys(document.body, signal, {
         "w + =": () => zoomStep(session, 1),

@@ -65,7 +65,8 @@ interface Depth {
 function addSlices(track: Track, rows: Row[], depth: Depth, caption?: string): void {
     if (rows.length > depth.brief) track.fullDepth = Math.max(track.fullDepth, rows.length);
     rows.slice(0, depth.isFull ? MOST_LEVELS : depth.brief).forEach((row, i) =>
-        track.bands.push({ ...track.take(LEVEL, i ? undefined : caption, i > 0), row }));
+        track.bands.push({ ...track.take(LEVEL, i ? undefined : caption, i > 0), row }),
+    );
 }
 
 /** In brief, the outer callers are left out until a typical stack's leaf is on the last level. */
@@ -89,7 +90,9 @@ function addChart(track: Track, chart: Chart, session: Session, depth: Depth): v
 }
 
 function fillThread(track: Track, thread: Thread, session: Session, depth: Depth): void {
-    const first = thread.states ?? (track.isOpen ? undefined : thread.calls[0] ?? thread.zones[0] ?? thread.samples[0]);
+    const first =
+        thread.states ??
+        (track.isOpen ? undefined : (thread.calls[0] ?? thread.zones[0] ?? thread.samples[0]));
     const head = track.take(LEVEL);
     if (first) track.bands.push({ ...head, row: first });
     if (!track.isOpen) return;
@@ -100,7 +103,11 @@ function fillThread(track: Track, thread: Thread, session: Session, depth: Depth
         if (!row.timed) track.bands.push({ ...track.take(LEVEL, row.event), row });
 }
 
-const LANDMARKS = new Map([[Kind.Marks, "Markers"], [Kind.Triggers, "Triggers"], [Kind.Loss, "Loss"]]);
+const LANDMARKS = new Map([
+    [Kind.Marks, "Markers"],
+    [Kind.Triggers, "Triggers"],
+    [Kind.Loss, "Loss"],
+]);
 
 /** The rows that are no thread's, by track. Counters go beneath the threads, and the rest above. */
 function otherRows(session: Session): Row[][] {
@@ -128,7 +135,10 @@ export function layOut(session: Session): Track[] {
     const tracks: Track[] = [];
     const involved = session.involved();
     const opened = involved.length ? involved : session.ranked.slice(0, 3);
-    const depthOf = (id: number) => ({ brief: opened.length > 1 ? 5 : 8, isFull: deep.includes(id) });
+    const depthOf = (id: number) => ({
+        brief: opened.length > 1 ? 5 : 8,
+        isFull: deep.includes(id),
+    });
     const begin = (id: number, title: string, note: string, thread?: Thread) => {
         const last: Track | undefined = tracks[tracks.length - 1];
         const track = new Track(id, last ? last.top + last.height : 0, title, note, thread);

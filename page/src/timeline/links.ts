@@ -3,7 +3,7 @@
 import type { Recording } from "../data/recording";
 import { sinceStart } from "../data/report";
 import { firstFrom, Item, Kind, nearest, Row, State, typeOf } from "../data/row";
-import { mainCauses, Spike } from "../data/spikes";
+import { awaitedBy, mainCauses, Spike } from "../data/spikes";
 
 export interface Arrow {
     from: { row: Row; time: number };
@@ -18,7 +18,10 @@ export function wakerOf(recording: Recording, wait: Item): Item | undefined {
     if (!row) return undefined;
     // The woken thread may have had to wait for the waker to leave its CPU.
     const index = Math.min(firstFrom(row.end, time), row.size - 1);
-    const ranBefore = index > 0 && typeOf(row, index) !== State.Running && row.start[index] > wait.row.start[wait.index];
+    const ranBefore =
+        index > 0 &&
+        typeOf(row, index) !== State.Running &&
+        row.start[index] > wait.row.start[wait.index];
     return { row, index: ranBefore ? index - 1 : index };
 }
 
@@ -46,8 +49,9 @@ export function itemArrow(recording: Recording, item: Item): Arrow | undefined {
     if (waker) return { from: { row: waker.row, time }, to: { row: item.row, time } };
     const other = flowOf(recording, item);
     if (!other) return undefined;
-    const [from, to] = (recording.detail(item).flow_in ? [other, item] : [item, other])
-        .map(({ row, index }) => ({ row, time: row.start[index] }));
+    const [from, to] = (recording.detail(item).flow_in ? [other, item] : [item, other]).map(
+        ({ row, index }) => ({ row, time: row.start[index] }),
+    );
     return { from, to };
 }
 
@@ -56,11 +60,14 @@ export function chainArrows(recording: Recording, spike: Spike): { wait: Item; a
     return mainCauses(spike).flatMap((cause) =>
         cause.chain.flatMap((link, i) => {
             if (!link.start_ns || !link.end_ns) return [];
-            const [start, time] = [link.start_ns, link.end_ns].map((ns) => sinceStart(recording.report, ns));
+            const [start, time] = [link.start_ns, link.end_ns].map((ns) =>
+                sinceStart(recording.report, ns),
+            );
             const row = recording.threadAt(link, time)?.states;
-            const next = recording.threadAt(cause.chain[i + 1] ?? cause, time)?.states;
+            const next = recording.threadAt(awaitedBy(cause, i), time)?.states;
             if (!row) return [];
             const wait = { row, index: nearest(row, (start + time) / 2, Infinity) };
             return [{ wait, arrow: next && { from: { row: next, time }, to: { row, time } } }];
-        }));
+        }),
+    );
 }

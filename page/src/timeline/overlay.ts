@@ -17,7 +17,10 @@ function eachTick(scene: Scene, visit: (x: number, text: string) => void): void 
 
 /** Goes behind what is on the canvas already. */
 export function paintBackdrop(scene: Scene, height: number, selection: Range | null): void {
-    const { context, palette: { named } } = scene;
+    const {
+        context,
+        palette: { named },
+    } = scene;
     context.globalCompositeOperation = "destination-over";
     context.fillStyle = named.grid.css;
     eachTick(scene, (x) => context.fillRect(x, 0, 1, height));
@@ -36,7 +39,10 @@ export function paintBackdrop(scene: Scene, height: number, selection: Range | n
 }
 
 export function paintRuler(scene: Scene, selection: Range | null, name: string): void {
-    const { context, palette: { named } } = scene;
+    const {
+        context,
+        palette: { named },
+    } = scene;
     context.fillStyle = named.surface.css;
     context.fillRect(0, 0, scene.width, RULER_HEIGHT);
     context.fillStyle = named.line.css;
@@ -66,7 +72,13 @@ export function paintRuler(scene: Scene, selection: Range | null, name: string):
     context.fillText(text, at + 7, 12);
 }
 
-export function paintOutline(scene: Scene, range: Range, top: number, height: number, colour: Colour) {
+export function paintOutline(
+    scene: Scene,
+    range: Range,
+    top: number,
+    height: number,
+    colour: Colour,
+) {
     const left = scene.x(range.start);
     scene.context.strokeStyle = colour.css;
     scene.context.lineWidth = 1.5;

@@ -24,7 +24,10 @@ function activity(scene: Scene, { recording }: Session): Float32Array {
 
 function paintActivity(canvas: HTMLCanvasElement, session: Session, width: number): void {
     const scene = new Scene(prepare(canvas, width, HEIGHT), session.recording.whole, width);
-    const { context, palette: { named } } = scene;
+    const {
+        context,
+        palette: { named },
+    } = scene;
     const busy = activity(scene, session);
     const most = Math.max(...busy, 1e-9);
     context.fillStyle = mix(named.surface, named.running, 0.65).css;
@@ -38,14 +41,21 @@ function paintActivity(canvas: HTMLCanvasElement, session: Session, width: numbe
 }
 
 export function overview(session: Session): HTMLElement {
-    const { store, recording: { whole }, signal } = session;
+    const {
+        store,
+        recording: { whole },
+        signal,
+    } = session;
     const [backdrop, lens] = [h("canvas"), h("canvas")];
     const strip = h("div", { class: "overview", "aria-hidden": true }, backdrop, lens);
     let width = 1;
     const paintLens = () => {
         const context = prepare(lens, width, HEIGHT);
         const { start, end } = store.now.view;
-        const [left, size] = [(start / whole.end) * width, Math.max(((end - start) / whole.end) * width, 3)];
+        const [left, size] = [
+            (start / whole.end) * width,
+            Math.max(((end - start) / whole.end) * width, 3),
+        ];
         context.globalAlpha = 0.5;
         context.fillStyle = palette().named.surface.css;
         context.fillRect(0, 6, left, HEIGHT);
@@ -68,11 +78,15 @@ export function overview(session: Session): HTMLElement {
     onDrag(strip, (down) => {
         const [view, from] = [store.now.view, timeAt(pointerIn(strip, down).x)];
         const reach = timeAt(3);
-        const isInside = from > view.start - reach && from < view.end + reach && lengthOf(view) < whole.end;
+        const isInside =
+            from > view.start - reach && from < view.end + reach && lengthOf(view) < whole.end;
         return {
             move(event) {
                 const to = timeAt(pointerIn(strip, event).x);
-                const drawn = { start: Math.max(Math.min(from, to), 0), end: Math.min(Math.max(from, to), whole.end) };
+                const drawn = {
+                    start: Math.max(Math.min(from, to), 0),
+                    end: Math.min(Math.max(from, to), whole.end),
+                };
                 store.slide({ view: isInside ? pan(view, to - from, whole) : fit(drawn, whole) });
             },
             click: () => store.set({ view: pan(view, from - (view.start + view.end) / 2, whole) }),

@@ -8,6 +8,9 @@ import { itemTitle, valueText } from "./describe";
 import { Band, ChartBand, LEVEL, RowBand } from "./layout";
 import type { Scene } from "./scene";
 
+/** The colour of a narrower state says enough. */
+const LEAST_STATE_WIDTH = 110;
+
 type Painter = (scene: Scene, band: RowBand, recording: Recording) => void;
 
 /** Visits the items in view, but of those that end in one column of pixels only the first. */
@@ -60,10 +63,17 @@ const paintStates: Painter = (scene, { row, top, height }, recording) => {
     eachVisible(scene, row, (index) => {
         const [start, end] = [row.start[index], row.end[index]];
         if (row.flags[index] & Flag.Merged) hatch(scene, line, start, end);
-        if (!scene.hasRoom(start, end)) return;
+        if (!scene.hasRoom(start, end, LEAST_STATE_WIDTH)) return;
         const type = typeOf(row, index);
-        const colour = type === State.Blocked ? named.text : type === State.Running ? named.surface : INK;
-        scene.text(itemTitle(recording, { row, index }), start, end, top + (height - 1) / 2, colour);
+        const colour =
+            type === State.Blocked ? named.text : type === State.Running ? named.surface : INK;
+        scene.text(
+            itemTitle(recording, { row, index }),
+            start,
+            end,
+            top + (height - 1) / 2,
+            colour,
+        );
     });
 };
 
@@ -84,7 +94,9 @@ const paintSlices: Painter = (scene, { row, top, height }, recording) => {
     eachVisible(scene, row, (index) => {
         const [start, end] = [row.start[index], row.end[index]];
         const isGap = typeOf(row, index) === SliceKind.Gap;
-        const fill = isGap ? named["wait-fill"] : scene.palette.exact(recording.stacks.labels[row.what[index]]);
+        const fill = isGap
+            ? named["wait-fill"]
+            : scene.palette.exact(recording.stacks.labels[row.what[index]]);
         scene.box(line, start, end, fill.pixel);
         if (isGap || row.flags[index] & Flag.Merged) hatch(scene, line, start, end);
         if (!scene.hasRoom(start, end)) return;
@@ -94,34 +106,56 @@ const paintSlices: Painter = (scene, { row, top, height }, recording) => {
 };
 
 const paintInstants: Painter = (scene, { row, top, height }, recording) => {
-    const { context, palette: { named } } = scene;
-    const colour = row.kind === Kind.Loss ? named.preempted : row.kind === Kind.Triggers ? named.accent : named.focus;
+    const {
+        context,
+        palette: { named },
+    } = scene;
+    const colour =
+        row.kind === Kind.Loss
+            ? named.preempted
+            : row.kind === Kind.Triggers
+              ? named.accent
+              : named.focus;
     context.fillStyle = colour.css;
     eachVisible(scene, row, (index) => {
         const [time, next] = [row.end[index], row.end[index + 1] ?? Infinity];
         context.fillRect(scene.x(time) - 1, top, row.kind === Kind.Samples ? 1 : 2, height - 1);
         if (row.kind !== Kind.Samples && scene.hasRoom(time, next))
-            scene.text(itemTitle(recording, { row, index }), time, next, top + height / 2, named.text);
+            scene.text(
+                itemTitle(recording, { row, index }),
+                time,
+                next,
+                top + height / 2,
+                named.text,
+            );
     });
 };
 
 const extremes = new WeakMap<Row, [number, number]>();
 
 const paintCounter: Painter = (scene, { row, top, height }) => {
-    const { context, view, palette: { named } } = scene;
+    const {
+        context,
+        view,
+        palette: { named },
+    } = scene;
     const value = (index: number) => Number(row.values?.[index]);
     let [least, most] = extremes.get(row) ?? [0, 0];
     for (let i = extremes.has(row) ? row.size : 0; i < row.size; i++)
         [least, most] = [Math.min(least, value(i)), Math.max(most, value(i))];
     extremes.set(row, [least, most]);
-    const y = (of: number) => top + height - 1 - ((of - least) / (most - least || 1)) * (height - 2);
+    const y = (of: number) =>
+        top + height - 1 - ((of - least) / (most - least || 1)) * (height - 2);
 
     // Each column of pixels shows the least and the greatest of its values.
     let index = Math.max(firstFrom(row.end, view.start) - 1, 0);
     const left = scene.x(row.end[index]);
     context.beginPath();
     for (let last = value(index); index < row.size && row.end[index] <= view.end;) {
-        const [x, until] = [scene.x(row.end[index]), row.end[index] < view.start ? view.start : scene.nextColumn(row.end[index])];
+        const [x, until] = [
+            scene.x(row.end[index]),
+            row.end[index] < view.start ? view.start : scene.nextColumn(row.end[index]),
+        ];
         let [low, high] = [value(index), value(index)];
         context.lineTo(x, y(last));
         do {
@@ -160,7 +194,13 @@ function paintChart(scene: Scene, band: ChartBand, first: number, levels: number
             if (!line) continue;
             scene.box(line, since[at], end, scene.palette.sampled(open[at]).pixel);
             if (!scene.hasRoom(since[at], end)) continue;
-            scene.text(open[at].name, since[at], end, band.top + (at + 0.5) * LEVEL - 0.5, scene.palette.named.text);
+            scene.text(
+                open[at].name,
+                since[at],
+                end,
+                band.top + (at + 0.5) * LEVEL - 0.5,
+                scene.palette.named.text,
+            );
         }
         open.length = depth;
     };
@@ -168,7 +208,12 @@ function paintChart(scene: Scene, band: ChartBand, first: number, levels: number
         const path = band.path(chart.stack[i]);
         const isJoined = chart.isJoined[i] || chart.start[i] < scene.nextColumn(end);
         let shared = 0;
-        while (isJoined && shared < open.length && open[shared].functionId === path[shared]?.functionId) shared++;
+        while (
+            isJoined &&
+            shared < open.length &&
+            open[shared].functionId === path[shared]?.functionId
+        )
+            shared++;
         closeTo(shared);
         for (let at = shared; at < path.length; at++) {
             open[at] = path[at];
@@ -186,7 +231,13 @@ const PAINTERS: Partial<Record<Kind, Painter>> = {
 };
 
 /** Paints what the band has between those two heights. */
-export function paintBand(scene: Scene, band: Band, recording: Recording, from: number, to: number) {
+export function paintBand(
+    scene: Scene,
+    band: Band,
+    recording: Recording,
+    from: number,
+    to: number,
+) {
     const first = Math.max(Math.floor((from - band.top) / LEVEL), 0);
     const levels = Math.ceil((Math.min(to, band.top + band.height) - band.top) / LEVEL) - first;
     if (levels <= 0) return;

@@ -21,7 +21,11 @@ export class Scene {
     private lines: { top: number; height: number }[] = [];
     private texts: { text: string; x: number; y: number; width: number; colour: Colour }[] = [];
 
-    constructor(readonly context: Context, readonly view: Range, readonly width: number) {
+    constructor(
+        readonly context: Context,
+        readonly view: Range,
+        readonly width: number,
+    ) {
         this.columns = Math.max(Math.round(width * devicePixelRatio), 1);
         this.columnsPerNs = this.columns / (view.end - view.start);
         this.image = new ImageData(this.columns, LINES_AT_ONCE);
@@ -55,11 +59,15 @@ export class Scene {
     /** It is at least one pixel wide. A wide one stops short, so that it stands apart from the next. */
     box(line: Uint32Array, start: number, end: number, pixel: number): void {
         const [from, to] = [Math.floor(this.column(start)), Math.floor(this.column(end))];
-        line.fill(pixel, from, to - from > 3 && to < this.columns ? to - 1 : Math.max(to, from + 1));
+        line.fill(
+            pixel,
+            from,
+            to - from > 3 && to < this.columns ? to - 1 : Math.max(to, from + 1),
+        );
     }
 
-    hasRoom(start: number, end: number): boolean {
-        return this.column(end) - this.column(start) >= LEAST_TEXT_WIDTH * devicePixelRatio;
+    hasRoom(start: number, end: number, width = LEAST_TEXT_WIDTH): boolean {
+        return this.column(end) - this.column(start) >= width * devicePixelRatio;
     }
 
     text(text: string, start: number, end: number, y: number, colour: Colour): void {
@@ -69,11 +77,13 @@ export class Scene {
 
     flush(): void {
         const { context, columns } = this;
-        if (buffer.width !== columns) Object.assign(buffer, { width: columns, height: LINES_AT_ONCE });
+        if (buffer.width !== columns)
+            Object.assign(buffer, { width: columns, height: LINES_AT_ONCE });
         buffer.getContext("2d")?.putImageData(this.image, 0, 0);
         context.imageSmoothingEnabled = false;
         this.lines.forEach(({ top, height }, i) =>
-            context.drawImage(buffer, 0, i, columns, 1, 0, top, this.width, height));
+            context.drawImage(buffer, 0, i, columns, 1, 0, top, this.width, height),
+        );
         for (const { text, x, y, width, colour } of this.texts) {
             context.fillStyle = colour.css;
             fitText(context, text, x, y + 0.5, width);

@@ -16,16 +16,22 @@ const KIND_WORDS = ["thread states", "samples", "slices", "counter values", "los
 function thinningNote(tables: Tables, hasSpikes: boolean): Child {
     const merged = (where: string, grains: number[]) => {
         const kinds = grains.flatMap((grain, kind) =>
-            (grain ? `${KIND_WORDS[kind]} within ${duration(grain)}` : []));
-        return kinds.length > 0 && `${where}these are merged, and are drawn striped: ${kinds.join(", ")}. `;
+            grain ? `${KIND_WORDS[kind]} within ${duration(grain)}` : [],
+        );
+        return (
+            kinds.length > 0 &&
+            `${where}these are merged, and are drawn striped: ${kinds.join(", ")}. `
+        );
     };
     const parts = [
         merged(hasSpikes ? "away from the spikes, " : "", tables.grains_away),
         merged("near the spikes, ", tables.grains_near),
         tables.too_deep > 0 && `${count(tables.too_deep)} slices are nested too deep to be shown. `,
-        tables.without_args > 0 && `${count(tables.without_args)} slices are without their arguments. `,
+        tables.without_args > 0 &&
+            `${count(tables.without_args)} slices are without their arguments. `,
     ].flatMap((text) => (text ? text[0].toUpperCase() + text.slice(1) : []));
-    const remedy = "For all the detail, export a shorter range with --between, or use view --perfetto.";
+    const remedy =
+        "For all the detail, export a shorter range with --between, or use view --perfetto.";
     return parts.length > 0 && h("p", "thinned", h("b", "", "Thinned to fit. "), parts, remedy);
 }
 
@@ -41,7 +47,9 @@ function legend({ recording }: Session): HTMLElement {
     return h(
         "div",
         "legend",
-        entries.map(([isUsed, look, text]) => isUsed && h("span", "", h("span", `swatch ${look}`), text)),
+        entries.map(
+            ([isUsed, look, text]) => isUsed && h("span", "", h("span", `swatch ${look}`), text),
+        ),
         h("span", "hint", "Drag to pan · Ctrl and wheel to zoom · Drag on the ruler to select"),
     );
 }
@@ -56,7 +64,11 @@ export function timelinePanel(session: Session): HTMLElement {
             ["involved", `${counted(session.involved().length, "thread")} involved`],
             ["all", "Everything"],
         ];
-        refill(scopes, session.spike && choices("Tracks", options, store.now.scope, (scope) => store.set({ scope })));
+        refill(
+            scopes,
+            session.spike &&
+                choices("Tracks", options, store.now.scope, (scope) => store.set({ scope })),
+        );
         filter.value = store.now.filter;
     };
     store.watch(["spike", "scope", "filter"], drawControls);
@@ -74,7 +86,9 @@ export function timelinePanel(session: Session): HTMLElement {
             overview(session),
             iconButton("minus", "Zoom out", () => zoomStep(session, -1)),
             iconButton("plus", "Zoom in", () => zoomStep(session, 1)),
-            button("Selection", () => zoomTo(session, store.now.selection ?? session.spike ?? recording.whole)),
+            button("Selection", () =>
+                zoomTo(session, store.now.selection ?? session.spike ?? recording.whole),
+            ),
             button("All", () => store.set({ view: recording.whole })),
         ),
         tracks.element,

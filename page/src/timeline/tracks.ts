@@ -42,7 +42,13 @@ export class Tracks {
         const redraw = oncePerFrame(() => this.paint());
         this.gutter = new Gutter(store);
         const names = h("div", "names", h("div", "corner"), this.gutter.element);
-        this.element = h("div", { class: "tracks", onscroll: redraw }, names, this.plot, this.empty);
+        this.element = h(
+            "div",
+            { class: "tracks", onscroll: redraw },
+            names,
+            this.plot,
+            this.empty,
+        );
         this.arrange();
         store.watch([...THREAD_KEYS, "toggled", "deep", "chosen"], () => {
             this.arrange();
@@ -115,8 +121,18 @@ export class Tracks {
     private hover(event: PointerEvent): void {
         const hit = event.buttons ? undefined : this.hit(event);
         const selects = event.shiftKey || pointerIn(this.canvas, event).y < RULER_HEIGHT;
-        this.canvas.style.cursor = selects ? "col-resize" : event.buttons ? "grabbing" : hit ? "pointer" : "grab";
-        if (hit) showTooltip(event, describe(this.session.recording, hit.item, TOOLTIP_FRAMES, hit.pointed));
+        this.canvas.style.cursor = selects
+            ? "col-resize"
+            : event.buttons
+              ? "grabbing"
+              : hit
+                ? "pointer"
+                : "grab";
+        if (hit)
+            showTooltip(
+                event,
+                describe(this.session.recording, hit.item, TOOLTIP_FRAMES, hit.pointed),
+            );
         else hideTooltip();
     }
 
@@ -129,7 +145,9 @@ export class Tracks {
         const scene = new Scene(prepare(this.canvas, width, height), view, width);
         const { context } = scene;
         // The names of one more track on each side exist, so that Tab reaches them.
-        const near = this.tracks.filter((track) => track.top < to + LEVEL && track.top + track.height > from - LEVEL);
+        const near = this.tracks.filter(
+            (track) => track.top < to + LEVEL && track.top + track.height > from - LEVEL,
+        );
         this.gutter.show(near);
 
         const scrolled = (paint: () => void) => {
@@ -157,7 +175,10 @@ export class Tracks {
         const chosen = this.session.item;
         const links = this.chain.map((link) => ({ ...link, colour: accent }));
         if (chosen) links.push({ wait: chosen, arrow: this.arrow, colour: text });
-        for (const { wait: { row, index }, colour } of links) {
+        for (const {
+            wait: { row, index },
+            colour,
+        } of links) {
             const band = this.bands.get(row);
             const range = { start: row.start[index], end: row.end[index] };
             if (band) paintOutline(scene, range, band.top, band.height, colour);

@@ -16,6 +16,7 @@ export function prepare(canvas: HTMLCanvasElement, width: number, height: number
     context.clearRect(0, 0, width, height);
     context.font = palette().font;
     context.textBaseline = "middle";
+    Object.assign(context, { textRendering: "optimizeSpeed" }); // No ligatures, as for the x in 0x1.
     return context;
 }
 

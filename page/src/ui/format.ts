@@ -3,7 +3,12 @@
 import type { Wide } from "../data/blocks";
 import type { Who } from "../data/report";
 
-const UNITS: [number, string][] = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
+const UNITS: [number, string][] = [
+    [1e9, "s"],
+    [1e6, "ms"],
+    [1e3, "µs"],
+    [1, "ns"],
+];
 
 function unitOf(ns: number): [number, string] {
     return UNITS.find(([size]) => Math.abs(ns) >= size * 0.9995) ?? [1, "ns"];
@@ -49,7 +54,7 @@ export function baseName(path: string): string {
 
 export function threadName(who: Who): string {
     const id = who.tid || who.pid;
-    return id ? `${who.thread || "thread"} (${id})` : who.thread ?? "";
+    return id ? `${who.thread || "thread"} (${id})` : (who.thread ?? "");
 }
 
 /** The least of 1, 2 or 5 times a power of ten that is at least `least`. */

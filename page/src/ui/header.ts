@@ -20,10 +20,20 @@ const KEYS: [string[], string][] = [
 
 export function showKeys(): void {
     const rows = KEYS.map(([keys, what]) =>
-        h("tr", "", h("th", "", keys.map((key) => h("kbd", "", key))), h("td", "", what)));
+        h(
+            "tr",
+            "",
+            h(
+                "th",
+                "",
+                keys.map((key) => h("kbd", "", key)),
+            ),
+            h("td", "", what),
+        ),
+    );
     const dialog: HTMLDialogElement = h(
         "dialog",
-        { class: "card keys", "aria-label": "Keys", onclose: () => dialog.remove() },
+        { class: "card help", "aria-label": "Keys", onclose: () => dialog.remove() },
         h("h2", "", "Keys and gestures"),
         h("table", "", rows),
         button("Close", () => dialog.close()),

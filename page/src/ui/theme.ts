@@ -9,8 +9,19 @@ export interface Colour {
 }
 
 const NAMES = [
-    "surface", "text", "faint", "line", "grid", "accent", "focus", "running", "preempted",
-    "blocked", "wait-fill", "grew", "shrank",
+    "surface",
+    "text",
+    "faint",
+    "line",
+    "grid",
+    "accent",
+    "focus",
+    "running",
+    "preempted",
+    "blocked",
+    "wait-fill",
+    "grew",
+    "shrank",
 ] as const;
 
 const HUES = [212, 172, 262, 32, 192, 322, 96, 238];
@@ -52,7 +63,7 @@ function hash(text: string): number {
 }
 
 export class Palette {
-    readonly named = {} as Record<typeof NAMES[number], Colour>;
+    readonly named = {} as Record<(typeof NAMES)[number], Colour>;
     readonly font: string;
     readonly isDark = document.documentElement.dataset.theme === "dark";
     private readonly pale = new Map<Label, Colour>();
@@ -75,8 +86,9 @@ export class Palette {
         const isLibrary = /\.so\b/.test(label.module);
         const hue = label.kernel ? KERNEL_HUE : HUES[isLibrary ? 1 + (hash(label.module) % 2) : 0];
         const shade = (hash(label.name) % 5) * 0.016;
+        const saturation = (isLibrary ? 0.36 : 0.68) * (this.isDark ? 0.6 : 1);
         if (label.functionId < 0) colour = this.named["wait-fill"];
-        else colour = this.isDark ? hsl(hue, 0.36, 0.23 + shade) : hsl(hue, 0.62, 0.89 - shade);
+        else colour = hsl(hue, saturation, this.isDark ? 0.24 + shade : 0.88 - shade);
         this.pale.set(label, colour);
         return colour;
     }

@@ -9,8 +9,12 @@ static void find(void *value, struct analysis *analysis)
     const char *asked_for = input->only_event ?: input->info.sample_event;
     struct amount total = first->total;
     bool has_rate = !total.count || total.weight != total.count || first->is_timed;
+    char *target = analysis->options.omits_arguments ? info_program(&input->info)
+                   : input->info.target              ? must_strdup(input->info.target)
+                                                     : NULL;
     *(struct recording *)value = (struct recording){
-        .title = input->info.target ?: input->name,
+        .title = target ?: input->name,
+        .target = target,
         .event = analysis->main->total.count ? analysis->main->event : asked_for,
         .is_sampled =
             totals->sampled.count || (input->info.sample_event && !totals->has_instructions),
@@ -24,4 +28,9 @@ static void find(void *value, struct analysis *analysis)
     };
 }
 
-const struct finder recording_finder = {sizeof(struct recording), .find = find};
+static void release(void *value)
+{
+    free(((struct recording *)value)->target);
+}
+
+const struct finder recording_finder = {sizeof(struct recording), .find = find, release};

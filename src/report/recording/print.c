@@ -57,7 +57,7 @@ static void put(const void *value, const struct subject *about, struct json *jso
 {
     const struct recording *recording = value;
     const struct recording_info *info = about->info;
-    json_string(json, "target", info->target);
+    json_string(json, "target", recording->target);
     json_number(json, "pid", info->target_pid);
     if (info->outcome)
         json_number(json, strcmp(info->outcome, "killed") == 0 ? "signal" : "exit_status",

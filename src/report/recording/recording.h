@@ -5,6 +5,7 @@
 
 struct recording {
     const char *title;
+    char *target;      /* NULL if it is not known. */
     const char *event; /* The main one, or NULL. */
     bool is_sampled;   /* It is not just a trace, or a GPU's counters. */
     uint64_t samples;

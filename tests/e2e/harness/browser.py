@@ -19,6 +19,7 @@ FLAGS = (
     *("--host-resolver-rules=MAP * ^NOTFOUND", "--remote-debugging-pipe"),
 )
 WIDTH, HEIGHT = 1200, 700
+CTRL, SHIFT = 2, 8  # Modifiers.
 ORIGIN = "http://localhost"  # Never contacted: its requests are answered over the pipe.
 
 
@@ -44,19 +45,29 @@ class Browser:
         self._site = None
         target = self._call("Target.createTarget", url="about:blank")
         self._page = self._call("Target.attachToTarget", flatten=True, **target)
-        for domain in "Page", "Runtime", "Network":
+        for domain in "Page", "Runtime", "Network", "Log":
             self._call(f"{domain}.enable")
-        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.resize(width, height)
+
+    def resize(self, width, height, scale=1):
+        size = {"width": width, "height": height, "deviceScaleFactor": scale, "mobile": False}
         self._call("Emulation.setDeviceMetricsOverride", **size)
+
+    def prefer(self, scheme):
+        """`scheme` is "light" or "dark"."""
+        features = [{"name": "prefers-color-scheme", "value": scheme}]
+        self._call("Emulation.setEmulatedMedia", features=features)
 
     def close(self):
         self._process.close()
         os.close(self._answers)
         shutil.rmtree(self._profile, ignore_errors=True)
 
-    def open(self, path, scripts=True):
+    def open(self, path, scripts=True, fragment=""):
         self._call("Emulation.setScriptExecutionDisabled", value=not scripts)
-        self._navigate(path.as_uri())
+        if fragment:  # Or else it may only move within the page that is open.
+            self._navigate("about:blank")
+        self._navigate(path.as_uri() + fragment)
 
     def open_site(self, folder, page, first_script):
         """Serves the folder's files, and refuses every other request."""
@@ -84,11 +95,27 @@ class Browser:
         for step in "mousePressed", "mouseReleased":
             self._call("Input.dispatchMouseEvent", type=step, x=x, y=y, button="left", clickCount=1)
 
+    def drag(self, start, end, modifiers=0):
+        held = {"button": "left", "clickCount": 1, "modifiers": modifiers}
+        for step, (x, y) in ("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end):
+            buttons = int(step != "mouseReleased")
+            self._call("Input.dispatchMouseEvent", type=step, x=x, y=y, buttons=buttons, **held)
+
+    def scroll(self, x, y, across=0, down=0, modifiers=0):
+        by = {"deltaX": across, "deltaY": down, "modifiers": modifiers}
+        self._call("Input.dispatchMouseEvent", type="mouseWheel", x=x, y=y, **by)
+
     def press(self, key):
-        self._call("Input.dispatchKeyEvent", type="keyDown", key=key)
+        known = {"Tab": {"windowsVirtualKeyCode": 9}, "Enter": {"text": "\r"}}
+        self._call("Input.dispatchKeyEvent", type="keyDown", key=key, **known.get(key, {}))
 
     def type(self, text):
         self._call("Input.insertText", text=text)
+
+    def spoken(self):
+        """The role and name of all that a screen reader is given."""
+        nodes = self._call("Accessibility.getFullAXTree")["nodes"]
+        return [(n["role"]["value"], n["name"]["value"]) for n in nodes if "name" in n]
 
     def screenshot(self):
         return base64.b64decode(self._call("Page.captureScreenshot")["data"])
@@ -140,5 +167,7 @@ class Browser:
         if method == "Network.requestWillBeSent":
             self.requests.append(message["params"]["request"]["url"])
         if method in ("Runtime.exceptionThrown", "Runtime.consoleAPICalled"):
+            self.problems.append(message["params"])
+        if method == "Log.entryAdded" and message["params"]["entry"]["source"] == "security":
             self.problems.append(message["params"])
         return message
