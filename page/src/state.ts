@@ -57,7 +57,7 @@ export class Store {
     private readonly listeners: Listener[] = [];
     private timer = 0;
 
-    /** `opening` gives the state in which a spike opens. The URL holds only what differs from it. */
+    /** `opening` gives the state in which a spike opens. The URL holds only what differs. */
     constructor(
         private readonly opening: (spike?: number) => ViewState,
         signal: AbortSignal,

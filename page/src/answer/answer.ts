@@ -19,7 +19,8 @@ function values(given: Values = {}): Child {
 /** The report's sentence says what "it" did, so the span is named first. */
 function headline({ kind, name, start, end, found }: Spike): Child {
     if (found.summary && (kind === "crash" || kind === "call")) return found.summary;
-    const length = `${found.open_start || found.open_end ? "at least " : ""}${duration(end - start)}`;
+    const isCut = found.open_start || found.open_end;
+    const length = `${isCut ? "at least " : ""}${duration(end - start)}`;
     const openings = new Map([
         ["frame", "A frame took"],
         ["busy", "A thread was busy for"],

@@ -74,7 +74,8 @@ function scopeLine(session: Session, measure: Measure, total: string, found: Chi
         h(
             "span",
             "",
-            `Against ${baseline === "rest" ? "the rest of the recording" : rangeText(baseline)}, scaled to this length`,
+            `Against ${baseline === "rest" ? "the rest of the recording" : rangeText(baseline)}`,
+            ", scaled to this length",
         ),
         h("span", "", h("span", "swatch grew"), "More ", h("span", "swatch shrank"), "Less"),
         button("Stop comparing", () => store.set({ baseline: null })),

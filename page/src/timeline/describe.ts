@@ -117,8 +117,11 @@ export function describe(recording: Recording, item: Item, frames: number, point
             ["System call", syscall],
             [
                 "Waker",
-                waker &&
-                    `${threadName({ ...waker, thread: waker.name })} ${evidenceWord(waker.evidence)}`,
+                waker && [
+                    threadName({ ...waker, thread: waker.name }),
+                    " ",
+                    evidenceWord(waker.evidence),
+                ],
             ],
             ["Merged", (row.flags[index] & Flag.Merged) > 0 && merged],
             ...Object.entries(args).map(([name, value]): [string, Child] => [name, `${value}`]),

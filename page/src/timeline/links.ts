@@ -1,4 +1,4 @@
-// What leads from one item of the timeline to another: a wait to its waker, and a submit to its work.
+// What leads from one item to another: a wait to its waker, and a submit to its work.
 
 import type { Recording } from "../data/recording";
 import { sinceStart } from "../data/report";
@@ -55,7 +55,7 @@ export function itemArrow(recording: Recording, item: Item): Arrow | undefined {
     return { from, to };
 }
 
-/** The longest wait of each link of the spike's chains, and an arrow to its end from the next thread. */
+/** The longest wait of each link of the spike's chains, with an arrow from whom it awaited. */
 export function chainArrows(recording: Recording, spike: Spike): { wait: Item; arrow?: Arrow }[] {
     return mainCauses(spike).flatMap((cause) =>
         cause.chain.flatMap((link, i) => {

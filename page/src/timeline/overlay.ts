@@ -1,4 +1,4 @@
-// What is drawn behind and over the timeline's bands: the ruler, the selection, outlines and arrows.
+// What is drawn behind and over the bands: the ruler, the selection, outlines and arrows.
 
 import { clamp, lengthOf, Range } from "../data/range";
 import { duration, moment, roundStep } from "../ui/format";

@@ -47,7 +47,7 @@ export class Scene {
         return this.view.start + (Math.floor(this.column(time)) + 1) / this.columnsPerNs;
     }
 
-    /** Gives lines of pixels that will lie beneath one another from `top`. They last until the next call. */
+    /** Gives lines of pixels to lie beneath one another. They last until the next call. */
     newLines(count: number, top: number, height: number, pitch = height): Uint32Array[] {
         if (this.lines.length + count > LINES_AT_ONCE) this.flush();
         return Array.from({ length: Math.min(count, LINES_AT_ONCE) }, (_, i) => {
@@ -56,7 +56,7 @@ export class Scene {
         });
     }
 
-    /** It is at least one pixel wide. A wide one stops short, so that it stands apart from the next. */
+    /** It is at least one pixel wide. A wide one stops short, to stand apart from the next. */
     box(line: Uint32Array, start: number, end: number, pixel: number): void {
         const [from, to] = [Math.floor(this.column(start)), Math.floor(this.column(end))];
         line.fill(

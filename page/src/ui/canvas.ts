@@ -16,7 +16,8 @@ export function prepare(canvas: HTMLCanvasElement, width: number, height: number
     context.clearRect(0, 0, width, height);
     context.font = palette().font;
     context.textBaseline = "middle";
-    Object.assign(context, { textRendering: "optimizeSpeed" }); // No ligatures, as for the x in 0x1.
+    // This turns off ligatures, such as the one that some fonts have for the x in 0x1.
+    Object.assign(context, { textRendering: "optimizeSpeed" });
     return context;
 }
 
@@ -38,7 +39,7 @@ export function fitText(context: Context, text: string, x: number, y: number, wi
     else if (fitting > 2) context.fillText(`${text.slice(0, fitting)}…`, x, y);
 }
 
-/** Gives a function that has `draw` called before the next frame, once however often it is asked. */
+/** Gives a function that asks for `draw` before the next frame. It runs at most once a frame. */
 export function oncePerFrame(draw: () => void): () => void {
     let isDue = false;
     return () => {

@@ -1,0 +1,309 @@
+"""The page in real Chromium, with no network. Its figures are checked against `report --json`."""
+
+import base64
+import json
+import lzma
+import re
+import zlib
+from collections import Counter
+
+import pytest
+
+from harness import MS, SECOND, wait_until
+from harness.browser import CTRL, SHIFT
+from harness.page import Page, nanoseconds
+from harness.stage import TESTS
+from harness.story import Story
+
+ANSWERS = TESTS / "data/answers"
+WIDTH, HEIGHT = 1280, 640  # What a small laptop leaves a page.
+MINUS = "\u2212"
+SQL = "UPDATE accounts SET balance = 0"
+
+
+def near(ns):
+    """The page gives three digits."""
+    return pytest.approx(ns, rel=0.005)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    browser = Page(WIDTH, HEIGHT)
+    yield browser
+    browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    yield browser
+    assert browser.problems == []
+    assert {url.partition(":")[0] for url in browser.requests} <= {"file", "data"}
+
+
+def exported(rv, *arguments):
+    rv.run("export", *arguments, "-o", "page.html")
+    return rv.folder / "page.html"
+
+
+def report_of(rv, *arguments):
+    return json.loads(rv.run("report", "--json", *arguments).stdout)
+
+
+def lock_story(path, odd="", wait_ms=90, **options):
+    """A request waits for a lock, whose holder waits for its disk. `odd` is added to each name."""
+    story = Story(400 * MS, target="/opt/server --password=hunter2", host=f"web-1{odd}", **options)
+    for tid, name in (100, "worker"), (101, "flusher"), (102, "bystander"):
+        story.thread(tid, name + odd)
+    request, end_ns = ["main", f"handle_request{odd}"], (210 + wait_ms) * MS
+    story.runs(100, 0, 200 * MS, [*request, "parse"])
+    story.runs(100, 200 * MS, 210 * MS, [*request, "plan"])
+    story.blocks(100, 210 * MS, [*request, "lock_table"], kind="futex", object=f"table_lock{odd}")
+    story.blocks(
+        101, 0, ["flush", f"sync_log{odd}"], kind="file", name="fdatasync", object="/db/wal"
+    )
+    story.runs(101, end_ns - 2 * MS, end_ns + MS, ["flush", "unlock_table"])
+    story.wakes(101, f"flusher{odd}", 100, end_ns)
+    story.runs(100, end_ns, 400 * MS, [*request, "parse"])
+    story.blocks(101, end_ns + MS, ["flush", "await_work"])
+    story.runs(102, 0, 400 * MS, ["count_sheep"])
+    usual = {"usual.count": 1000, "usual.p50_ns": 250_000, "usual.p99_ns": 900_000}
+    usual |= {"usual.longest_ns": 2 * MS, "usual.buckets": "0 0 0 0 0 0 9 90 500 380 20 1"}
+    story.slow_call(100, 200 * MS, end_ns, request, {f"label.sql{odd}": SQL + odd} | usual)
+    return story.write(path)
+
+
+@pytest.fixture
+def lock(rv, page):
+    """It is on a machine that has been up for years, so a double cannot hold its times."""
+    path = lock_story(rv.folder / "lock.rv", start_ns=2**60 + 12345)
+    page.show(exported(rv, path))
+    return path
+
+
+def test_the_first_screen_has_the_answer(rv, page, lock):
+    (trigger,) = report_of(rv, lock)["triggers"]
+    assert page.text("h1") == f"handle_request took 100 ms. {trigger['summary']}"
+    assert ("heading", page.text("h1")) in page.spoken()
+    assert page.text(".labels") == f"sql {SQL}"
+    assert "400\u00d7 the median of 1,000" in page.text(".usual")
+    shown = [nanoseconds(text) for text in page.texts(".cause > summary .figure")]
+    assert shown == [near(cause["dur_ns"]) for cause in trigger["causes"]]
+    waiter, holder = page.texts(".cause[open] .chain li")
+    assert all(word in waiter for word in ("worker (100)", "table_lock", "lock_table"))
+    assert all(word in holder for word in ("flusher (101)", "fdatasync", "/db/wal", "sync_log"))
+    assert page.texts(".track .name b") == ["worker", "flusher"]
+    for bottom in page.each("h1, .labels, .usual, .track", "e.getBoundingClientRect().bottom"):
+        assert bottom <= HEIGHT
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+    # The arrow bows out to the right of the wait's end, half way between the two threads.
+    x = page.at(7 / 8)[0] + 23 - page.box(".plot canvas")["x"]
+    between = f"{x - 3}, 60, 7, 1"
+    pixels = page.each(".plot canvas", f"[...e.getContext('2d').getImageData({between}).data]")[0]
+    assert any(
+        red > 150 and green < 100 for red, green in zip(pixels[::4], pixels[1::4], strict=True)
+    )
+
+
+def test_from_a_wait_to_its_waker_and_back(page, lock):
+    page.point(*page.at(0.5, "worker"))
+    page.shows(".tooltip", "Blocked on a futex: table_lock Length 90 ms At 210.000 ms")
+    page.click(*page.at(0.5, "worker"))
+    page.shows(".details", "flusher (101) woke it")
+    page.push(".details button", "Go to its waker")
+    assert re.match(r"Running Length 3 ms .* flusher \(101\)", page.text(".details"))
+    page.evaluate("history.back()")
+    page.shows(".details", "table_lock")
+
+
+def test_zoom_pan_and_select_are_in_the_url(page, lock):
+    x, y = page.at(0.5, "worker")
+    start, end = page.range_after("view", lambda: page.scroll(x, y, down=-30, modifiers=CTRL))
+    assert end - start < 120 * MS and (start + end) / 2 == pytest.approx(250 * MS, abs=MS)
+    pixel_ns = (end - start) / page.box(".plot canvas")["width"]
+    panned = page.range_after("view", lambda: page.drag((x, y), (x - 100, y)))
+    assert panned == pytest.approx([start + 100 * pixel_ns, end + 100 * pixel_ns], abs=pixel_ns)
+    swiped = page.range_after("view", lambda: page.scroll(x, y, across=-100))
+    assert swiped == pytest.approx([start, end], abs=pixel_ns)
+    assert page.range_after("view", lambda: page.press("0")) == [0, 400 * MS]
+    first = page.range_after("selection", lambda: page.drag(page.at(0.1), page.at(0.35)))
+    assert first == pytest.approx([40 * MS, 140 * MS], abs=MS / 2)
+    ends = page.at(0.2, "worker"), page.at(0.25, "worker")
+    page.range_after("selection", lambda: page.drag(*ends, modifiers=SHIFT))
+    page.shows(".scope", "over the 20 ms selected")
+    page.evaluate("history.back()")
+    page.shows(".scope", "over the 100 ms selected")
+    assert page.url["selection"] == "{}-{}".format(*first)
+
+
+def test_a_link_restores_the_view_and_a_broken_one_is_ignored(rv, page, lock):
+    path = rv.folder / "page.html"
+    page.show(path, "#selection=0-50000000&scope=all&chosen=3&tab=inverted")
+    assert page.rows() == [("count_sheep", 50 * MS, 50 * MS)]
+    page.show(path, "#spike=9&view=7-x&selection=9-1&item=99.99&pinned=z.77&tab=no&measure=no")
+    assert "handle_request took" in page.text("h1") and page.texts(".flame")
+
+
+def test_threads_are_filtered_and_pinned(page, lock):
+    page.push(".timeline button", "Everything")
+    assert page.texts(".track .name b") == ["worker", "flusher", "bystander"]
+    page.push("[aria-label='Pin bystander 102']")
+    page.push(".timeline input").type("flush")
+    assert page.painted().texts(".track .name b") == ["bystander", "flusher"]
+
+
+def test_with_the_keyboard_alone(page, lock):
+    for _ in range(40):
+        if page.evaluate("document.activeElement.role") != "application":
+            page.press("Tab")
+    page.press("ArrowDown")
+    page.shows(".details", "Blocked on a futex")
+    page.press("g")
+    page.shows(".details", "Running Length 3 ms")
+    assert page.range_after("selection", lambda: page.press("r")) == [298 * MS, 301 * MS]
+    start, end = page.range_after("view", lambda: page.press("f"))
+    assert page.range_after("view", lambda: page.press("d"))[0] > start
+    zoomed = page.range_after("view", lambda: page.press("w"))
+    assert zoomed[1] - zoomed[0] < end - start
+    page.press("2"), page.press("/"), page.type("UNLOCK")
+    page.shows(".scope", "3 ms (50%) matches")
+    assert [name for name, _, _ in page.rows()] == ["flush", "unlock_table"]
+
+
+def test_one_range_against_another(page, lock):
+    page.push(".track .name", "worker").push(".profile button", "Inverted")
+    page.push(".profile button", "Compare with the rest")
+    changes = "[e.querySelector('code').innerText, e.cells[4].innerText]"
+    against_rest = dict(page.each("tbody tr", changes))
+    assert against_rest == {"[blocked]": "+90 ms", "plan": "+10 ms", "parse": f"{MINUS}100 ms"}
+    page.push(".profile button", "Stop comparing").push(".profile button", "Keep as baseline")
+    page.press("0"), page.press("r")
+    page.shows(".scope", "400 ms selected")
+    assert dict(page.each("tbody tr", changes))["plan"] == f"{MINUS}30 ms"
+
+
+def test_light_and_dark(page, lock):
+    def lightness():
+        colour = page.painted().evaluate("getComputedStyle(document.documentElement).color")
+        ruler = page.each(".plot canvas", "e.getContext('2d').getImageData(1, 1, 1, 1).data[1]")
+        return int(re.search(r"\d+", colour)[0]) > 128, ruler[0] > 128
+
+    assert lightness() == (False, True)
+    page.push("[aria-label='Light or dark']")
+    assert lightness() == (True, False)
+
+
+def test_names_stay_text(rv, page):
+    odd = "</script><img src=x onerror=alert(1)><!--\"'\\"
+    page.show(exported(rv, lock_story(rv.folder / "odd.rv", odd)), "#tab=tree")
+    page.click(*page.at(0.5, "worker"))
+    for part in "h1", ".labels", ".chain", ".top", ".track", ".details", ".call-table":
+        page.shows(part, odd)
+    assert page.texts("img") == []
+    inject = "Object.assign(document.createElement('script'), {text: 'window.ran = 1'})"
+    page.evaluate(f"try {{ document.body.append({inject}) }} catch {{}}")
+    assert page.evaluate("window.ran") is None
+    assert page.evaluate("fetch('data:,x').then(() => 'fetched', () => 'refused')") == "refused"
+    page.painted().problems.clear()
+
+
+def test_the_commands_arguments_are_left_out(rv):
+    path = lock_story(rv.folder / "lock.rv")
+    assert "hunter2" in report_of(rv, path)["target"]
+    with path.open("rb") as file:
+        piped = rv.start("export", "-", "--format", "html").send(file.read()).end_input().wait()
+    blocks = re.findall(r'octet-stream" id="[\w-]+">([^<]*)<', piped.stdout)
+    data = b"".join(zlib.decompress(base64.b64decode(block)) for block in blocks)
+    assert b'"target":"server"' in data and b"hunter2" not in data + piped.stdout_bytes
+    assert "holds the names of the host" in piped.stderr and "labels" in piped.stderr
+
+
+def assert_profile_is_the_reports(page, report):
+    """The inverted tree's first rows are the functions' own times."""
+    own = Counter()
+    for function in report["functions"]:
+        own[function["name"]] += function["self_ns"]
+    page.push(".profile button", "Inverted").push(".profile button", "Running")
+    assert {name: ns for name, ns, _ in page.rows()} == {n: near(ns) for n, ns in (+own).items()}
+    page.push(".profile button", "Blocked")
+    waits = Counter()
+    for site in report["blocked"]:
+        waits[site["stack"][-1] if site["stack"] else "[no stack]"] += site["total_ns"]
+    assert {name: ns for name, ns, _ in page.rows()} == {n: near(ns) for n, ns in waits.items()}
+
+
+@pytest.mark.parametrize("between", [(), ("--between", 1, 2)])
+def test_with_no_trigger_it_says_where_the_time_went(rv, page, between):
+    arguments = ANSWERS / "markers.rv", *between
+    report = report_of(rv, *arguments)
+    page.show(exported(rv, *arguments))
+    assert report["functions"][0]["name"] in page.text("h1")
+    running_ns = sum(thread["running_ns"] for thread in report["threads"])
+    assert nanoseconds(page.text(".figures")) == near(running_ns)
+    assert ("More than in the rest" in page.text(".answer")) == bool(between)
+    assert_profile_is_the_reports(page, report)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("calls.rv", "calls"), ("zones.rv", "zones")])
+def test_exact_times_are_the_reports(rv, page, name, kind):
+    page.show(exported(rv, ANSWERS / name), f"#tab=inverted&measure={kind}")
+    own = {row["name"]: near(row["self_ns"]) for row in report_of(rv, ANSWERS / name)[kind]}
+    assert {name: ns for name, ns, _ in page.rows()} == own
+    assert "estimated" not in page.text(".scope")
+
+
+def test_a_slow_frame_with_its_gpu_work(rv, page):
+    page.show(exported(rv, ANSWERS / "vulkan-on-frame.rv"))
+    assert page.text("h1").startswith("A frame took 402 ms.")
+    page.click(*page.at(0.5, "graphics queue"))
+    page.shows(".details", "GPU work")
+    page.push(".details button", "Go to its submit").shows(".details", "vkQueueSubmit")
+    page.press("Escape")
+    page.push(".answer button", "Whole recording").shows(".answer", "29 frames")
+
+
+def test_source_lines(rv, page):
+    arguments = ANSWERS / "lines.rv", "--lines", "--symfs", "symfs"
+    (rv.folder / "symfs").mkdir()
+    (rv.folder / "symfs/inlined").write_bytes(
+        lzma.decompress((ANSWERS / "symfs/inlined.xz").read_bytes())
+    )
+    hottest = report_of(rv, *arguments)["lines"][0]
+    page.show(exported(rv, *arguments), "#tab=inverted")
+    assert f"{hottest['file'].rpartition('/')[2]}:{hottest['line']}" in page.text("tbody")
+
+
+@pytest.mark.parametrize(
+    "name", ["i915-alone.record", "lines-perf.data", "lost-samples.rv", "on-call.rv", "guest.rv"]
+)
+def test_other_inputs(rv, page, name):
+    report = report_of(rv, ANSWERS / name)
+    page.show(exported(rv, ANSWERS / name), "#scope=all")
+    tracks = page.texts(".track .name b")
+    assert tracks and {thread["name"] for thread in report["threads"]} <= set(tracks)
+    for loss in report["loss"]:
+        assert loss["reason"] in page.each(".caveats", "e.textContent")[0] and "Loss" in tracks
+
+
+def test_a_large_recording_is_thinned_away_from_the_spike_and_keeps_its_totals(rv, page):
+    story = Story(10 * SECOND)
+    story.thread(100, "chatty")
+    for time_ns in range(0, 10 * SECOND, 125_000):
+        story.runs(100, time_ns, time_ns, ["main"])
+        story.blocks(100, time_ns + 25_000, ["main", "read" if time_ns % 3 else "write"])
+    story.slow_call(100, 5 * SECOND, 5 * SECOND + 6 * MS, ["main"], {})
+    path = story.write(rv.folder / "large.rv")
+    page.show(exported(rv, path))
+    assert "Away from the spikes, these are merged" in page.text(".thinned")
+    assert "Near" not in page.text(".thinned")
+    page.point(*page.at(0.5 + 1 / 128, "chatty"))
+    page.shows(".tooltip", "Blocked Length 100 µs")
+    assert "Merged" not in page.text(".tooltip")
+    page.push(".answer button", "Whole recording").point(*page.at(0.2, "chatty"))
+    page.shows(".tooltip", "Merged")
+    page.push(".profile button", "Inverted")
+    wait_until(lambda: "10 s in view" in page.text(".scope"), "the profile")
+    sites = report_of(rv, path)["blocked"]
+    assert page.rows() == [
+        (s["stack"][-1], near(s["total_ns"]), near(s["total_ns"])) for s in sites
+    ]
