@@ -28,6 +28,8 @@ struct task {
     bool was_shown;
     bool is_in_exec; /* Its old program is gone, and its new one may not have started. */
 
+    uint64_t stackless_since_ns; /* If it is blocked, and that wait has had no stack; or 0. */
+
     uint64_t cpu_ns;         /* Running time up to since_ns. */
     uint64_t sampled_cpu_ns; /* Running time at the last sample. */
     uint32_t attachment;     /* If several perf events sample the thread, the one that counts. */
@@ -40,13 +42,13 @@ struct unread_wait {
 };
 
 enum task_change_kind {
-    TASK_FOUND,  /* It was read from /proc, and may have been running for long. */
-    TASK_BORN,   /* It may have been found already. */
-    TASK_NAMED,  /* It has a new name, or its first. When polling /proc, an exec shows only so. */
-    TASK_EXEC,   /* Its process has a new program, and no mappings yet. */
-    TASK_MAPPED, /* Its process has new code. */
+    TASK_FOUND,   /* It was read from /proc, and may have been running for long. */
+    TASK_BORN,    /* It may have been found already. */
+    TASK_NAMED,   /* It has a new name, or its first. When polling /proc, an exec shows only so. */
+    TASK_EXEC,    /* Its process has a new program, and no mappings yet. */
+    TASK_MAPPED,  /* Its process has new code. */
     TASK_CRASHED, /* A signal is about to kill it. Only root with eBPF sees this. */
-    TASK_ENDED,  /* It is about to leave the table. So is its process, if it is the last thread. */
+    TASK_ENDED,   /* It is about to leave the table. So is its process, if it is the last thread. */
 };
 
 /* The pointers last only for the call to the listener, which must not change the table. */

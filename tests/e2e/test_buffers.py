@@ -73,7 +73,7 @@ def test_a_threads_buffer_is_given_back_when_it_ends(rv):
     recorder = rv.start_recording("--per-thread", *sizes, "-p", shell.pid)
     shell.send().wait_for("done")
     wait_until(lambda: buffers_of(recorder, 16 << 10) == 1, "only the shell's buffer to be left")
-    assert recorder.stop().report["loss"] == []
+    assert not [loss for loss in recorder.stop().report["loss"] if "buffer" in loss["reason"]]
 
 
 @as_each_user

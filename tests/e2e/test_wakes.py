@@ -1,14 +1,16 @@
-"""What root learns of waits from eBPF: wakers, stacks however busy the target, and nothing left."""
+"""Wakers and the stacks of waits: what eBPF gives root, and what is counted as lost without it."""
 
 import ctypes
 import os
 import platform
+import re
+import signal
 import time
 from pathlib import Path
 
 import pytest
 
-from harness import MS, as_root, caught, has_calls, retried, wait_until
+from harness import MS, as_each_user, as_nobody, as_root, caught, has_calls, retried, wait_until
 
 
 def ebpf_programs(pid):
@@ -81,5 +83,48 @@ def test_nothing_stays_in_the_kernel_after_the_recorder_is_killed(rv):
     programs = ebpf_programs(recorder.pid)
     assert programs
     assert all(map(is_loaded, programs))
-    recorder.signal(9).wait(-9)
+    recorder.signal(signal.SIGKILL).wait(-signal.SIGKILL)
     wait_until(lambda: not any(map(is_loaded, programs)), "the programs to be unloaded")
+
+
+@as_nobody
+@retried
+def test_long_waits_that_get_no_stack_are_counted_as_loss(rv, seconds):
+    recording = record_woken(rv)
+    recording.require_no_loss()
+    blocks = recording.of_type("blocked")
+    bare = [b for b in blocks if b["dur"] >= MS and not b.get("stack") and not b.get("open_end")]
+    caught(bare, "waits with no stack")
+    assert sum(loss["count"] for loss in recording.report["loss"]) == len(bare)
+
+
+@as_root
+def test_switches_that_find_no_room_are_counted_as_loss(rv):
+    target = rv.spawn(rv.program("woken", "-pthread"), "chatter").wait_for("ready")
+    recorder = rv.start_recording("-p", target.pid)
+    recorder.signal(signal.SIGSTOP)
+    target.send().wait_for("done")
+    losses = recorder.signal(signal.SIGCONT).stop().report["loss"]
+    # Each round is two switches, of two records each, and a CPU's log has room for 32,768.
+    assert sum(loss["count"] for loss in losses if "scheduling" in loss["reason"]) >= 40000 - 32768
+
+
+@as_root
+@retried
+def test_a_thread_that_calls_exec_keeps_its_states(rv, seconds):
+    recording = rv.record("--", rv.program("woken", "-pthread"), "exec")
+    recording.require_no_loss()
+    caught(recording.blocks_in("wait_for_sleep"), "the sleeps just after the exec", at_least=5)
+    assert set(wakers(recording, "wait_for_sleep")) == {(0, "timer")}
+
+
+@as_each_user
+def test_too_few_descriptors_for_the_threads_names_a_limit_that_works(rv):
+    target = rv.spawn(rv.program("woken", "-pthread"), "crowd").wait_for("ready")
+    limit = 100 + 16 * os.cpu_count()
+    failed = rv.run("record", "-p", target.pid, under=("prlimit", f"--nofile={limit}"), status=1)
+    (needed,) = re.findall(r"ulimit -n (\d+)", failed.stderr)
+    recorder = rv.start_recording("-p", target.pid, under=("prlimit", f"--nofile={needed}"))
+    used = len(os.listdir(f"/proc/{recorder.pid}/fd"))
+    assert used < int(needed) < used + 300
+    assert len(recorder.stop().report["threads"]) == target.told["threads"]

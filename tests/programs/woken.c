@@ -1,8 +1,12 @@
 /* Waits that are ended in known ways. Every thread is on one CPU, where "bystander" computes all
- * along, so that interrupts land on it. */
+ * along, so that interrupts land on it. An argument chooses something else:
+ *   chatter  two threads switch 20,000 times
+ *   crowd    has many idle threads
+ *   exec     a second thread executes this program, which then sleeps several times */
 #include <arpa/inet.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
 #include <sys/timerfd.h>
@@ -73,6 +77,23 @@ static void *sender(void *unused)
     return unused;
 }
 
+static void ignore(int signal)
+{
+    (void)signal;
+}
+
+static void *signaller(void *unused)
+{
+    nap(0.005);
+    tgkill(getpid(), getpid(), SIGUSR1);
+    return unused;
+}
+
+FRAME static void wait_for_signal(void)
+{
+    nap(0.5);
+}
+
 FRAME static void wait_for_packet(void)
 {
     take(sockets[0]);
@@ -120,12 +141,57 @@ FRAME static void wait_for_stranger(void)
     await_go();
 }
 
-int main(void)
+static void start_echo(void)
+{
+    if (pipe(there) || pipe(back))
+        exit(1);
+    start(echo);
+}
+
+static void *idle(void *unused)
+{
+    pause();
+    return unused;
+}
+
+static void *execute(void *unused)
+{
+    execl("/proc/thread-self/exe", "woken", "sleep", NULL);
+    return unused;
+}
+
+static void do_something_else(const char *mode)
+{
+    if (strcmp(mode, "chatter") == 0) {
+        start_echo();
+        await_go();
+        chatter(10000);
+        TELL("done");
+        await_go();
+    } else if (strcmp(mode, "crowd") == 0) {
+        long count = 150 + 16 * sysconf(_SC_NPROCESSORS_CONF);
+        for (long i = 1; i < count; i++)
+            start(idle);
+        TELL("{\"threads\": %ld}", count);
+        await_go();
+    } else if (strcmp(mode, "exec") == 0) {
+        pthread_join(start(execute), NULL);
+    } else {
+        for (int i = 0; i < ROUNDS; i++)
+            wait_for_sleep();
+    }
+}
+
+int main(int argc, char **argv)
 {
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     sched_setaffinity(0, sizeof one, &one);
+    if (argc > 1) {
+        do_something_else(argv[1]);
+        return 0;
+    }
     introduce("woken");
     wait_for_stranger();
     for (int i = 0; i < 1200; i++)
@@ -139,12 +205,13 @@ int main(void)
         wait_for_sleep();
         wait_for_timerfd();
     }
+    signal(SIGUSR1, ignore);
+    pthread_detach(start(signaller));
+    wait_for_signal();
     is_over = true;
     pthread_join(innocent, NULL);
 
-    if (pipe(there) || pipe(back))
-        return 1;
-    start(echo);
+    start_echo();
     for (int i = 0; i < 4 * ROUNDS; i++) {
         chatter(300);
         pause_in_chatter();

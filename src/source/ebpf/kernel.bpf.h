@@ -22,7 +22,20 @@ enum { false, true };
 #define BPF_MAP_TYPE_PERF_EVENT_ARRAY 4
 #define BPF_ANY 0
 #define BPF_F_NO_PREALLOC 1
+#define BPF_F_MMAPABLE 1024
 #define BPF_F_CURRENT_CPU 0xffffffffULL
+
+#define PERF_RECORD_SWITCH 14
+#define PERF_RECORD_MISC_SWITCH_OUT (1 << 13)
+#define PERF_RECORD_MISC_SWITCH_OUT_PREEMPT (1 << 14)
+
+#define TASK_INTERRUPTIBLE 0x1
+#define TASK_DEAD 0x80
+#define TASK_WAKEKILL 0x100
+#define SIGKILL 9
+
+/* A stop, a tracer's interrupt or notice, or the cgroup freezer is pending. */
+#define JOBCTL_INTERRUPTS (1 << 17 | 1 << 19 | 1 << 20 | 1 << 23)
 
 #define PF_KTHREAD 0x00200000
 #define SOFTIRQ_OFFSET 0x100
@@ -87,6 +100,30 @@ struct files_struct {
     struct fdtable *fdt;
 };
 
+typedef struct {
+    unsigned long sig[1];
+} sigset_t;
+
+struct sigpending {
+    sigset_t signal;
+};
+
+struct signal_struct {
+    struct sigpending shared_pending;
+    struct {
+        int counter;
+    } live;
+};
+
+struct perf_event {
+    struct perf_event *parent;
+    uint64_t id;
+};
+
+struct bpf_perf_event_data_kern {
+    struct perf_event *event;
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state, flags;
@@ -95,6 +132,10 @@ struct task_struct {
     struct pid *thread_pid;
     struct task_struct *group_leader;
     struct files_struct *files;
+    struct signal_struct *signal;
+    struct sigpending pending;
+    sigset_t blocked;
+    unsigned long jobctl;
     struct sched_entity se;
     struct task_group *sched_task_group;
     int softirq_disable_cnt; /* PREEMPT_RT */

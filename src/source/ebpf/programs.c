@@ -4,6 +4,9 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
 
 #include "base/vec.h"
 
@@ -11,13 +14,19 @@
 extern const unsigned char ebpf_object[];
 extern const size_t ebpf_object_size;
 
+_Static_assert(offsetof(struct ebpf_switch_log, head) ==
+                   offsetof(struct perf_event_mmap_page, data_head),
+               "a log is read as a perf ring");
+
 struct ebpf_programs {
     struct bpf_object *object;
     VEC(struct bpf_link *) links;
-    int threads_fd, output_fds[EBPF_OUTPUT_COUNT];
+    int threads_fd, output_fds[EBPF_OUTPUT_COUNT], on_sample_fd;
+    struct ebpf_switch_log *logs;
+    size_t logs_size;
 };
 
-static const char *const output_names[] = {"notices", "stacks", "doorbells"};
+static const char *const output_names[] = {"notices", "stacks", "doorbells", "samples"};
 
 /* Asks before libbpf spends time on reading the kernel's types. */
 static bool is_permitted(void)
@@ -89,18 +98,30 @@ static int load(struct ebpf_programs *programs, struct ebpf_setup *setup, struct
     if (!object ||
         bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "cpus"),
                                  (uint32_t)libbpf_num_possible_cpus()) < 0 ||
+        bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "switch_logs"),
+                                 setup->logged_cpus ?: 1) < 0 ||
         bpf_object__load(object) < 0)
         return error_set(why, "the kernel did not load the programs: %m");
     programs->threads_fd = bpf_object__find_map_fd_by_name(object, "threads");
     for (size_t i = 0; i < EBPF_OUTPUT_COUNT; i++)
         programs->output_fds[i] = bpf_object__find_map_fd_by_name(object, output_names[i]);
 
+    programs->on_sample_fd = bpf_program__fd(bpf_object__find_program_by_name(object, "on_sample"));
+    size_t size = (setup->logged_cpus ?: 1) * sizeof *programs->logs;
+    void *logs = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED,
+                      bpf_object__find_map_fd_by_name(object, "switch_logs"), 0);
+    if (logs == MAP_FAILED)
+        return error_set(why, "cannot map the log of switches: %m");
+    programs->logs = logs;
+    programs->logs_size = size;
+
     struct bpf_program *first = bpf_object__find_program_by_name(object, "set_up"), *program;
     LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = setup, .ctx_size_in = sizeof *setup);
     if (bpf_prog_test_run_opts(bpf_program__fd(first), &run) < 0)
         return error_set(why, "the kernel did not run the first program: %m");
-    bpf_object__for_each_program (program, object) {
-        if (program == first)
+    bpf_object__for_each_program(program, object)
+    {
+        if (bpf_program__type(program) != BPF_PROG_TYPE_TRACING)
             continue;
         struct bpf_link *link = bpf_program__attach(program);
         if (!link)
@@ -125,6 +146,16 @@ struct ebpf_programs *ebpf_programs_load(struct ebpf_setup *setup, struct error 
     return NULL;
 }
 
+struct ebpf_switch_log *ebpf_switch_log(const struct ebpf_programs *programs, int cpu)
+{
+    return &programs->logs[cpu];
+}
+
+int ebpf_pass_samples_on(const struct ebpf_programs *programs, int event_fd)
+{
+    return ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, programs->on_sample_fd);
+}
+
 void ebpf_programs_free(struct ebpf_programs *programs)
 {
     if (!programs)
@@ -132,6 +163,8 @@ void ebpf_programs_free(struct ebpf_programs *programs)
     vec_each (link, &programs->links)
         bpf_link__destroy(*link);
     vec_free(&programs->links);
+    if (programs->logs)
+        munmap(programs->logs, programs->logs_size);
     bpf_object__close(programs->object);
     free(programs);
 }

@@ -3,8 +3,10 @@
  *
  *   - who woke a thread, be it another thread, an interrupt or a timer;
  *   - its stack each time that it leaves a CPU, unless it does that too often;
- *   - at the end of a long wait: its system call, who had the CPU, and the stack if that is missing;
- *   - its stack when a signal is about to kill it.
+ *   - at the end of a long wait: its system call, who had the CPU, and the stack if that is
+ * missing;
+ *   - its stack when a signal is about to kill it;
+ *   - if asked, its switches and the samples of its clock, for less than perf takes for them.
  *
  * records.h has the layouts. The records go through perf events of the type BPF_OUTPUT, so they are
  * on the recording's clock, and are merged with the samples. Only descriptors keep the programs
@@ -24,6 +26,7 @@ enum ebpf_output {
     EBPF_NOTICES,   /* Raw data alone. */
     EBPF_STACKS,    /* Raw data and a stack. */
     EBPF_DOORBELLS, /* Is never read, but must ask for a wake-up at every record. */
+    EBPF_SAMPLES,   /* Raw data and whatever a sample is to have. */
     EBPF_OUTPUT_COUNT
 };
 
@@ -31,11 +34,19 @@ enum ebpf_output {
  * if it is not permitted. It takes Linux 5.16 with BTF, and CAP_BPF with CAP_PERFMON. */
 struct ebpf_programs *ebpf_programs_load(struct ebpf_setup *setup, struct error *why);
 
+/* The CPU must be below `logged_cpus`. The log lasts as long as the programs. */
+struct ebpf_switch_log *ebpf_switch_log(const struct ebpf_programs *programs, int cpu);
+
+/* Sends an event's samples to EBPF_SAMPLES, and those of the events that are inherited from it.
+ * Returns -1 with errno set on failure. */
+int ebpf_pass_samples_on(const struct ebpf_programs *programs, int event_fd);
+
 /* Each of these does nothing with NULL. */
 void ebpf_programs_free(struct ebpf_programs *programs);
 
 /* `event_fd` is an event on that whole CPU, which the caller keeps open. */
-void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, int cpu, int event_fd);
+void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, int cpu,
+                     int event_fd);
 
 /* Adding a thread twice does no harm. False if there is no room for it. */
 bool ebpf_add_thread(struct ebpf_programs *programs, pid_t tid);

@@ -8,6 +8,18 @@ struct ebpf_programs *ebpf_programs_load(struct ebpf_setup *setup, struct error 
     return NULL;
 }
 
+struct ebpf_switch_log *ebpf_switch_log(const struct ebpf_programs *programs, int cpu)
+{
+    (void)programs, (void)cpu;
+    return NULL;
+}
+
+int ebpf_pass_samples_on(const struct ebpf_programs *programs, int event_fd)
+{
+    (void)programs, (void)event_fd;
+    return -1;
+}
+
 void ebpf_programs_free(struct ebpf_programs *programs)
 {
     (void)programs;

@@ -4,8 +4,9 @@
  * recorder's PID namespace, and 0 outside it. */
 #pragma once
 
-/* A wait at least this long always has its stack, and is searched for who had the CPU. */
-#define EBPF_LONG_WAIT_NS 1000000
+/* A wait at least this long always has its stack, and is searched for who had the CPU. It is a
+ * little under a millisecond, since perf's records of the same switches may be further apart. */
+#define EBPF_LONG_WAIT_NS 980000
 
 #define EBPF_TURNS 32
 
@@ -13,7 +14,8 @@
 struct ebpf_setup {
     /* From the recorder. */
     int64_t preempt_count_offset; /* On x86-64: from a CPU's run queue to its preempt count. */
-    uint64_t follows_children;
+    uint32_t follows_children;
+    uint32_t logged_cpus; /* Switches are logged on the CPUs below this number. */
 
     /* From the kernel: the scheduler's own code, or zeros if its addresses are hidden. */
     uint64_t sched_text_start, sched_text_end;
@@ -53,6 +55,7 @@ struct ebpf_actor {
 struct ebpf_wake {
     uint32_t kind, tid;
     struct ebpf_actor waker;
+    uint32_t is_by_signal;
 };
 
 struct ebpf_stack {
@@ -80,4 +83,27 @@ struct ebpf_resume {
      * last of them. There are none if that time was short, or its cgroup was throttled. */
     uint32_t turn_count;
     struct ebpf_turn turns[EBPF_TURNS];
+};
+
+/* The raw data of a sample that is passed on from a thread's own clock. */
+struct ebpf_sample {
+    uint64_t event_id; /* Of that clock, or of the one that it was inherited from. */
+};
+
+/* Switches are too many for a call into perf each, so a program writes them itself: as perf's own
+ * PERF_RECORD_SWITCH with TID and TIME, on the monotonic clock, in a ring that is read as perf's
+ * are. The record is padded so that it never wraps. */
+struct ebpf_switch {
+    uint32_t type;
+    uint16_t misc, size;
+    uint32_t padding[3], tid;
+    uint64_t time_ns;
+};
+
+#define EBPF_LOGGED_SWITCHES 32768
+
+struct ebpf_switch_log {
+    uint64_t lost, before_head[127];
+    uint64_t head, tail, after_tail[6]; /* Where struct perf_event_mmap_page has them. */
+    struct ebpf_switch switches[EBPF_LOGGED_SWITCHES];
 };

@@ -60,10 +60,17 @@ struct {
 } cpus SEC(".maps");
 
 struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __type(key, uint32_t);
+    __type(value, struct ebpf_switch_log);
+} switch_logs SEC(".maps");
+
+struct {
     __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
     __uint(key_size, sizeof(uint32_t));
     __uint(value_size, sizeof(uint32_t));
-} notices SEC(".maps"), stacks SEC(".maps"), doorbells SEC(".maps");
+} notices SEC(".maps"), stacks SEC(".maps"), doorbells SEC(".maps"), samples SEC(".maps");
 
 static struct ebpf_setup setup;
 static void *our_namespace;
@@ -130,6 +137,7 @@ int set_up(struct ebpf_setup *argument)
     our_namespace = upid_at(pid, our_level).ns;
     setup.preempt_count_offset = argument->preempt_count_offset;
     setup.follows_children = argument->follows_children;
+    setup.logged_cpus = argument->logged_cpus;
 
     char start[] = "__sched_text_start", end[] = "__sched_text_end";
     bpf_kallsyms_lookup_name(start, sizeof start, 0, &setup.sched_text_start);
@@ -160,6 +168,12 @@ static __always_inline uint32_t preempt_count(struct cpu *cpu, struct task_struc
                                                                                    : count;
 }
 
+static __always_inline void publish(uint64_t *head, uint64_t value)
+{
+    barrier();
+    *(volatile uint64_t *)head = value;
+}
+
 static __always_inline void read_syscall(struct pt_regs *regs, struct ebpf_resume *resume)
 {
     resume->syscall = (uint16_t)BPF_CORE_READ(regs, cs) == USER_CS_64 ? (int)regs->orig_ax : -1;
@@ -180,6 +194,12 @@ static __always_inline void read_syscall(struct pt_regs *regs, struct ebpf_resum
 static __always_inline uint32_t preempt_count(struct cpu *cpu, struct task_struct *current)
 {
     return BPF_CORE_READ(current, thread_info.preempt_count);
+}
+
+/* An exchange is the only barrier that eBPF has. */
+static __always_inline void publish(uint64_t *head, uint64_t value)
+{
+    __sync_lock_test_and_set(head, value);
 }
 
 static __always_inline void read_syscall(struct pt_regs *regs, struct ebpf_resume *resume)
@@ -240,12 +260,22 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
     return 0;
 }
 
-SEC("tp_btf/sched_process_exit")
-int BPF_PROG(on_exit, struct task_struct *task)
+/* Another thread may take a main thread's id by calling exec, and then takes its entry too. */
+static __always_inline void forget_dead(struct task_struct *task, uint32_t tid)
 {
-    uint32_t tid = tid_of(task);
-    if (find_thread(tid))
+    if (task->pid != task->tgid || !BPF_CORE_READ(task, signal, live.counter))
         bpf_map_delete_elem(&threads, &tid);
+}
+
+/* An event that follows a thread to every CPU cannot have a ring if it is inherited, so its samples
+ * go to that of the CPU. Returning 0 tells perf to do no more with them. */
+SEC("perf_event")
+int on_sample(struct bpf_perf_event_data_kern *ctx)
+{
+    struct perf_event *event = BPF_CORE_READ(ctx, event);
+    event = BPF_CORE_READ(event, parent) ?: event;
+    struct ebpf_sample sample = {BPF_CORE_READ(event, id)};
+    (void)send(ctx, &samples, &sample, sizeof sample);
     return 0;
 }
 
@@ -331,6 +361,16 @@ static __always_inline void make_runnable(struct ebpf_thread *thread, struct tas
     thread->throttled_ns = throttled_ns(task);
 }
 
+/* TIF_SIGPENDING would say the same, but its bit differs between kernels. */
+static __always_inline bool is_interrupted(struct task_struct *task)
+{
+    uint64_t own = task->pending.signal.sig[0];
+    if (!(task->__state & TASK_INTERRUPTIBLE))
+        return task->__state & TASK_WAKEKILL && own >> (SIGKILL - 1) & 1;
+    return (own | task->signal->shared_pending.signal.sig[0]) & ~task->blocked.sig[0] ||
+           task->jobctl & JOBCTL_INTERRUPTS;
+}
+
 SEC("tp_btf/sched_waking")
 int BPF_PROG(on_waking, struct task_struct *task)
 {
@@ -352,6 +392,7 @@ int BPF_PROG(on_waking, struct task_struct *task)
         identify(current, &wake.waker);
     else
         wake.waker.kind = EBPF_ACTOR_INTERRUPT;
+    wake.is_by_signal = is_interrupted(task);
     if (waited_ns < WAKER_STACK_WAIT_NS || !find_thread(wake.waker.tid) ||
         !send(ctx, &stacks, &wake, sizeof wake))
         (void)send(ctx, &notices, &wake, sizeof wake);
@@ -476,6 +517,27 @@ static __always_inline void end_long_wait(void *ctx, struct cpu *cpu, struct ebp
         (void)send(ctx, &notices, resume, size);
 }
 
+static __always_inline void log_switch(uint32_t tid, uint16_t misc, uint64_t time_ns)
+{
+    uint32_t number = bpf_get_smp_processor_id();
+    struct ebpf_switch_log *log;
+    if (number >= setup.logged_cpus || !(log = bpf_map_lookup_elem(&switch_logs, &number)))
+        return;
+    uint64_t head = log->head;
+    if (head - *(volatile uint64_t *)&log->tail >= sizeof log->switches) {
+        log->lost++;
+        return;
+    }
+    struct ebpf_switch *entry = &log->switches[head / sizeof *entry % EBPF_LOGGED_SWITCHES];
+    entry->type = PERF_RECORD_SWITCH;
+    entry->misc = misc;
+    entry->size = sizeof *entry;
+    entry->tid = tid;
+    entry->time_ns = time_ns;
+    publish(&log->head, head + sizeof *entry);
+}
+
+/* A switch is logged with a later time than the records that tell of it. */
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool is_preempted, struct task_struct *prev, struct task_struct *next)
 {
@@ -491,19 +553,30 @@ int BPF_PROG(on_switch, bool is_preempted, struct task_struct *prev, struct task
 
     uint32_t tid = tid_of(prev);
     struct ebpf_thread *thread = find_thread(tid);
-    if (thread) {
-        if (is_preempted || !prev->__state)
+    if (thread && prev->__state == TASK_DEAD) {
+        forget_dead(prev, tid);
+    } else if (thread) {
+        uint16_t misc = PERF_RECORD_MISC_SWITCH_OUT;
+        if (is_preempted || !prev->__state) {
+            misc |= PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
             make_runnable(thread, prev, now_ns);
-        else
+        } else {
             thread->state = STATE_BLOCKED;
+        }
         leave(ctx, thread, tid, now_ns);
+        if (thread->has_stack)
+            now_ns = bpf_ktime_get_ns();
+        log_switch(tid, misc, now_ns);
     }
     tid = tid_of(next);
     thread = find_thread(tid);
     if (thread) {
-        if (now_ns - thread->left_ns >= EBPF_LONG_WAIT_NS)
+        if (now_ns - thread->left_ns >= EBPF_LONG_WAIT_NS) {
             end_long_wait(ctx, cpu, thread, next, tid, now_ns);
+            now_ns = bpf_ktime_get_ns();
+        }
         thread->state = STATE_RUNNING;
+        log_switch(tid, 0, now_ns);
     }
     return 0;
 }

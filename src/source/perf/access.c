@@ -51,15 +51,15 @@ struct perf_event_attr perf_base_attr(const struct perf_access *access, clockid_
     };
 }
 
-static void find_cpus(struct perf_access *access)
+void cpus_find(const char *which, struct pid_list *cpus)
 {
     char text[4096];
-    file_read_text(text, sizeof text, "/sys/devices/system/cpu/online");
+    file_read_text(text, sizeof text, "/sys/devices/system/cpu/%s", which);
     text[strcspn(text, "\n")] = '\0';
-    if (cpu_list_parse(text, &access->cpus))
+    if (cpu_list_parse(text, cpus))
         return;
     for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
-        vec_push(&access->cpus, cpu);
+        vec_push(cpus, cpu);
 }
 
 static bool opens(struct perf_event_attr attr, int cpu)
@@ -87,7 +87,7 @@ static int explain_refusal(struct error *err)
 int perf_access_probe(struct perf_access *access, clockid_t clock, struct error *err)
 {
     *access = (struct perf_access){0};
-    find_cpus(access);
+    cpus_find("online", &access->cpus);
     if (!opens(perf_base_attr(access, clock), -1))
         return explain_refusal(err);
     access->kernel = opens(perf_base_attr(&(struct perf_access){.kernel = true}, clock), -1);
@@ -101,14 +101,6 @@ int perf_access_probe(struct perf_access *access, clockid_t clock, struct error 
     struct perf_event_attr grouped = perf_base_attr(access, clock);
     grouped.sample_type |= PERF_SAMPLE_CGROUP;
     access->samples_cgroup = opens(grouped, -1);
-
-    struct perf_event_attr cycles = perf_base_attr(access, clock);
-    cycles.type = PERF_TYPE_HARDWARE;
-    cycles.config = PERF_COUNT_HW_CPU_CYCLES;
-    cycles.sample_period = 1000000;
-    access->cycles = true;
-    vec_each (cpu, &access->cpus)
-        access->cycles = access->cycles && opens(cycles, *cpu);
     return 0;
 }
 

@@ -14,13 +14,15 @@
 struct perf_access {
     struct pid_list cpus; /* Those online. */
     bool kernel;          /* The kernel may be sampled. */
-    bool cycles;          /* Every CPU can sample on hardware cycles. */
     bool counts_lost, removes_on_exec, samples_cgroup; /* Features of later kernels. */
 
     /* Breakpoints, tracepoints and PMUs refuse CLOCK_BOOTTIME. If this is set, events that ask for
      * it get CLOCK_MONOTONIC, and whoever reads them adds the difference. */
     bool converts_boot_clock;
 };
+
+/* Appends the CPUs that are "online" or "present". */
+void cpus_find(const char *which, struct pid_list *cpus);
 
 /* 0 if this process may open any event at all, or else the errno. */
 int perf_try(void);

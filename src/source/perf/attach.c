@@ -1,7 +1,12 @@
 #include <errno.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "source/perf/collector.h"
+
+/* For the files that are held open to name frames, and all else that comes later. */
+#define SPARE_DESCRIPTORS 256
 
 int attach_sampled_events(struct collector *collector, struct event_set *set,
                           struct event_target target, struct perf_ring *ring, bool is_disabled,
@@ -31,6 +36,18 @@ int attach_sampled_events(struct collector *collector, struct event_set *set,
     return 0;
 }
 
+static int attach_lean_clock(struct collector *collector, struct event_target target,
+                             bool is_disabled)
+{
+    struct perf_event_attr attr = collector->sampled.items[0].attr;
+    attr.inherit = true;
+    attr.disabled = attr.enable_on_exec = is_disabled;
+    attr.sample_type = attr.sample_regs_user = attr.sample_stack_user = 0;
+    int fd = event_set_open(&collector->events[RINGS_SAMPLES], &attr, target,
+                            &(struct perf_ring){.cpu = -1, .fd = -1}, -1);
+    return fd < 0 ? -1 : ebpf_pass_samples_on(collector->scheduler.programs, fd);
+}
+
 static int explain_wide_refusal(struct error *err)
 {
     if (errno != EACCES && errno != EPERM)
@@ -53,16 +70,21 @@ static int attach_target(struct collector *collector, struct event_target target
 {
     struct ring_set *ring_sets = collector->ring_sets;
     const struct sampled_event *failed = NULL;
-    int result =
-        event_set_attach_to(&collector->events[RINGS_SIDEBAND], &ring_sets[RINGS_SIDEBAND].attr,
-                            &ring_sets[RINGS_SIDEBAND], target);
+    int result = 0;
+    if (!collector->scheduler.sees_all_sideband)
+        result =
+            event_set_attach_to(&collector->events[RINGS_SIDEBAND], &ring_sets[RINGS_SIDEBAND].attr,
+                                &ring_sets[RINGS_SIDEBAND], target);
     if (result == 0 && !collector->scheduler.programs)
         result = event_set_attach_to(&collector->events[RINGS_SWITCH_OUT],
                                      &ring_sets[RINGS_SWITCH_OUT].attr,
                                      &ring_sets[RINGS_SWITCH_OUT], target);
     event_set_next_target(&collector->events[RINGS_SAMPLES]);
+    if (result == 0 && collector->scheduler.is_lean)
+        result = attach_lean_clock(collector, target, is_disabled);
     vec_each (ring, &ring_sets[RINGS_SAMPLES].rings)
-        if (result == 0 && ring->cpu >= 0)
+        if (result == 0 && !collector->scheduler.is_lean && ring->cpu >= 0 &&
+            ring_takes(ring, target))
             result = attach_sampled_events(collector, &collector->events[RINGS_SAMPLES], target,
                                            ring, is_disabled, &failed);
     if (result == 0)
@@ -80,20 +102,28 @@ static int attach_target(struct collector *collector, struct event_target target
 
 struct attaching {
     struct collector *collector;
+    bool lacks_descriptors;
     uint64_t time_ns; /* Before every record, so replaying those corrects the states from /proc. */
 };
 
+static int attach_left_out(struct collector *collector, pid_t pid, pid_t tid, struct error *err)
+{
+    const struct ring_set *sideband = &collector->ring_sets[RINGS_SIDEBAND];
+    struct perf_event_attr attr = sideband->attr;
+    attr.context_switch = false;
+    if (event_set_attach(&collector->events[RINGS_SIDEBAND], &attr, sideband, tid) == 0)
+        return 0;
+    return errno == ESRCH ? -1 : perf_explain_attach(pid, err);
+}
+
 static int attach_thread(void *context, pid_t pid, pid_t tid, struct error *err)
 {
-    const struct attaching *attaching = context;
+    struct attaching *attaching = context;
     struct collector *collector = attaching->collector;
-    if (scope_leaves_out(&collector->config->scope, tid)) {
-        const struct ring_set *sideband = &collector->ring_sets[RINGS_SIDEBAND];
-        struct perf_event_attr attr = sideband->attr;
-        attr.context_switch = false;
-        if (event_set_attach(&collector->events[RINGS_SIDEBAND], &attr, sideband, tid) < 0)
-            return errno == ESRCH ? -1 : perf_explain_attach(pid, err);
-    } else if (attach_target(collector, (struct event_target){.id = tid}, pid, false, err) < 0) {
+    if ((scope_leaves_out(&collector->config->scope, tid)
+             ? attach_left_out(collector, pid, tid, err)
+             : attach_target(collector, (struct event_target){.id = tid}, pid, false, err)) < 0) {
+        attaching->lacks_descriptors = errno == EMFILE;
         return -1;
     }
     scheduler_add_thread(collector, tid);
@@ -101,10 +131,51 @@ static int attach_thread(void *context, pid_t pid, pid_t tid, struct error *err)
     return 0;
 }
 
+static int count_thread(void *count, pid_t pid, pid_t tid, struct error *err)
+{
+    (void)pid, (void)tid, (void)err;
+    ++*(size_t *)count;
+    return 0;
+}
+
+static size_t descriptors_for_a_thread(const struct collector *collector)
+{
+    const struct scheduler *scheduler = &collector->scheduler;
+    const struct ring_set *ring_sets = collector->ring_sets;
+    size_t sampled = collector->sampled.count * MAX(ring_sets[RINGS_SAMPLES].rings.count, 1);
+    return (scheduler->sees_all_sideband ? 0 : ring_sets[RINGS_SIDEBAND].rings.count) +
+           (scheduler->programs ? 0 : ring_sets[RINGS_SWITCH_OUT].rings.count) +
+           (scheduler->is_lean ? 1 : sampled) +
+           collector->config->triggers.count * ring_sets[RINGS_HITS].rings.count;
+}
+
+/* It closes the threads' events, since counting takes a descriptor too. */
+static int explain_descriptors(struct collector *collector, struct error *err)
+{
+    for (size_t role = 0; role < COUNT_OF(collector->events); role++)
+        event_set_close(&collector->events[role]);
+    size_t threads =
+        collector->config->scope.kind == SCOPE_USER ? collector->tasks->threads.count : 0;
+    target_attach_threads(collector->host->target, count_thread, &threads, err);
+    struct pid_list open = {0};
+    procfs_descriptors(getpid(), &open);
+    size_t each = descriptors_for_a_thread(collector);
+    size_t needed = open.count + threads * each + SPARE_DESCRIPTORS;
+    vec_free(&open);
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return error_set(err,
+                     "too many open files: the target's %zu threads take %zu each, and the limit "
+                     "is %ju; raise it as root with: ulimit -n %zu",
+                     threads, each, (uintmax_t)limit.rlim_cur, needed);
+}
+
 static int attach_threads(struct collector *collector, uint64_t time_ns, struct error *err)
 {
-    return target_attach_threads(collector->host->target, attach_thread,
-                                 &(struct attaching){collector, time_ns}, err);
+    struct attaching attaching = {.collector = collector, .time_ns = time_ns};
+    if (target_attach_threads(collector->host->target, attach_thread, &attaching, err) == 0)
+        return 0;
+    return attaching.lacks_descriptors ? explain_descriptors(collector, err) : -1;
 }
 
 static int attach_cpus(struct collector *collector, uint64_t time_ns, struct error *err)
@@ -157,11 +228,36 @@ int attach_scope(struct collector *collector, struct error *err)
     return 0;
 }
 
+bool attach_cpus_again(struct collector *collector)
+{
+    const struct scope *scope = &collector->config->scope;
+    for (unsigned role = 0; role < RING_ROLE_COUNT; role++)
+        vec_each (ring, &collector->ring_sets[role].rings)
+            ring->is_offline = ring->cpu >= 0 && !pid_list_has(&collector->cpus.online, ring->cpu);
+    struct error err;
+    int result = scheduler_attach(collector, &err);
+    if (result == 0 && scope_is_whole_cpus(scope)) {
+        for (size_t role = 0; role < COUNT_OF(collector->events); role++)
+            event_set_empty(&collector->events[role]);
+        map_free(&collector->ring_sets[RINGS_SAMPLES].layouts);
+        struct event_target target;
+        result = perf_target_cpus(&target, scope->cgroup, &err)
+                     ?: attach_target(collector, target, 0, false, &err);
+        file_close(&target.id);
+        event_set_enable(&collector->events[RINGS_SWITCH_OUT], !collector->scheduler.is_busy);
+    }
+    if (result < 0)
+        source_note(collector->host, "some CPUs are not recorded since one came online: %s",
+                    err.text);
+    return collector->scheduler.notice_attr.size || scope_is_whole_cpus(scope);
+}
+
 void attach_new_processes(struct collector *collector, uint64_t now_ns)
 {
     for (size_t role = 0; role < COUNT_OF(collector->events); role++)
         event_set_prune(&collector->events[role], &collector->ring_sets[role].layouts);
     struct error err;
-    if (attach_threads(collector, now_ns, &err) < 0)
+    struct attaching attaching = {.collector = collector, .time_ns = now_ns};
+    if (target_attach_threads(collector->host->target, attach_thread, &attaching, &err) < 0)
         source_note(collector->host, "some of the user's processes are not recorded: %s", err.text);
 }

@@ -3,19 +3,28 @@
 
 #include "source/ebpf/programs.h"
 #include "source/perf/breakpoints/hits.h"
+#include "source/perf/cpu_watch.h"
 #include "source/perf/decode/wakers.h"
 #include "source/perf/rings/event_set.h"
 #include "source/perf/rings/plan.h"
 #include "source/perf/rings/readers.h"
+#include "source/perf/unread_stacks.h"
 #include "source/waits/waits.h"
 #include "target/cgroups.h"
 
 struct scheduler {
     struct ebpf_programs *programs; /* NULL if perf must do without. */
     struct ebpf_setup setup;
+
+    /* A thread has a single event, its clock. eBPF passes the samples on, and logs the switches. */
+    bool is_lean;
+
+    /* Mappings, births and names come from whole CPUs, so most of those records are strangers'. */
+    bool sees_all_sideband;
+
     struct wakers wakers;               /* Without eBPF. */
     struct perf_event_attr notice_attr; /* Of size 0 if wakes cannot be seen. */
-    struct event_set notice_events, stack_events;
+    struct event_set notice_events, stack_events, sample_events; /* All are on whole CPUs. */
     VEC(void *) doorbells;
     struct buffer joined; /* For looking ahead in a ring. */
 
@@ -29,6 +38,7 @@ struct collector {
     const struct source_config *config;
     const struct source_host *host;
     struct perf_access access;
+    struct cpu_watch cpus;
     struct sampled_events sampled;
 
     struct ring_set ring_sets[RING_ROLE_COUNT];
@@ -41,6 +51,7 @@ struct collector {
     struct tasks *tasks; /* The target's. */
     struct decoder decoder;
     struct waits *waits;
+    struct unread_stacks unread_stacks;
     struct cgroup_names cgroups;
 
     struct breakpoint_hits *hits;
@@ -59,13 +70,17 @@ struct collector {
     uint64_t stray_samples;
     bool needs_resync;
 
-    uint64_t swept_at_ns, suspended_ns;
-    bool has_32_bit;
+    uint64_t swept_at_ns, suspended_ns, uncovered_at_ns;
+    bool awaits_exec;
 };
 
 /* attach.c: opens events on what is recorded. */
 
 int attach_scope(struct collector *collector, struct error *err);
+
+/* The kernel ends the events of a whole CPU when that goes offline. This opens them all afresh, on
+ * the CPUs that are online. Returns whether there are any. */
+bool attach_cpus_again(struct collector *collector);
 
 /* With --uid, now and then: closes the events of processes that are gone, and finds new ones. */
 void attach_new_processes(struct collector *collector, uint64_t now_ns);
@@ -79,19 +94,28 @@ int attach_sampled_events(struct collector *collector, struct event_set *set,
 
 /* scheduler.c: wakers, stacks at switches, and who had the CPU. */
 
-/* The first comes once the rings are planned, and changes their attributes. */
+/* Comes once the rings are planned, and changes their attributes. */
 void scheduler_plan(struct collector *collector);
+
+/* Opens its events on the CPUs that are online, in place of any that it had. */
 int scheduler_attach(struct collector *collector, struct error *err);
 
 void scheduler_add_thread(struct collector *collector, pid_t tid);
 void scheduler_follow(struct collector *collector, const struct task_change *change);
 
+uint64_t scheduler_lost_switches(const struct collector *collector);
+void scheduler_tick(struct collector *collector, uint64_t now_ns);
+void scheduler_free(struct scheduler *scheduler);
+
+/* scheduler_records.c */
+
 /* Takes the samples of RINGS_SIDEBAND and RINGS_SWITCH_OUT. */
 void scheduler_sample(struct collector *collector, const struct perf_ring *from,
                       const struct perf_record *record);
 
-void scheduler_tick(struct collector *collector, uint64_t now_ns);
-void scheduler_free(struct scheduler *scheduler);
+/* A sample that eBPF has passed on, as the clock's own event would have given it. */
+struct perf_record scheduler_restore_sample(const struct collector *collector,
+                                            const struct perf_record *record);
 
 /* thread_buffers.c: --per-thread. */
 

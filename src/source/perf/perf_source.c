@@ -1,4 +1,5 @@
 /* The sampler that takes stacks and scheduling from perf_event_open. */
+#include <inttypes.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -12,6 +13,8 @@
 
 #define LOST_SAMPLES "samples lost because a buffer was full"
 #define LOST_SIDEBAND LOSS_OF_SCHEDULING " lost because a buffer was full"
+#define LOST_AT_HOTPLUG LOSS_OF_SCHEDULING " and samples lost for a moment as a CPU came online"
+#define LOST_ON_NEW_CPU LOSS_OF_SCHEDULING " and samples lost on an added CPU, a second's each"
 
 static const struct source_type perf_source_type;
 
@@ -20,14 +23,27 @@ static void account_lost(struct collector *perf, enum ring_role role, uint64_t t
 {
     uint64_t count = minus(total, perf->lost_sent[role]);
     perf->lost_sent[role] += count;
-    perf->needs_resync |= count && role == RINGS_SIDEBAND;
+    perf->needs_resync |= count && role != RINGS_SAMPLES;
     loss_send(perf->host->sink, time_ns, count,
-              role == RINGS_SIDEBAND ? LOST_SIDEBAND : LOST_SAMPLES);
+              role == RINGS_SAMPLES ? LOST_SAMPLES : LOST_SIDEBAND);
 }
 
 static struct task *task_of(const struct collector *perf, const struct perf_record *record)
 {
     return target_task(perf->host->target, record->pid, record->tid, record->time_ns);
+}
+
+/* Whether the record brings in a thread that is not in the table yet. */
+static bool is_newcomer(struct collector *perf, const struct perf_record *record)
+{
+    bool sees_strangers = perf->scheduler.sees_all_sideband;
+    if (record->type == PERF_RECORD_FORK)
+        return !sees_strangers || tasks_find(perf->tasks, record->parent_tid);
+    if (record->type != PERF_RECORD_COMM || !(record->misc & PERF_RECORD_MISC_COMM_EXEC))
+        return false;
+    bool is_command = perf->awaits_exec && record->pid == perf->config->pid;
+    perf->awaits_exec &= !is_command;
+    return !sees_strangers || is_command || tasks_find_process(perf->tasks, record->pid);
 }
 
 static void on_sideband(void *context, const struct perf_ring *from,
@@ -44,10 +60,9 @@ static void on_sideband(void *context, const struct perf_ring *from,
     /* On whole CPUs, the idle task and all outside our PID namespace have the id 0. */
     if (record->type == PERF_RECORD_LOST || record->tid <= 0)
         return;
-    bool is_exec = record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC;
     if (record->type == PERF_RECORD_EXIT)
         target_note_exit(perf->host->target, record->tid, record->time_ns);
-    if (record->type != PERF_RECORD_FORK && !task_of(perf, record) && !is_exec)
+    if (!is_newcomer(perf, record) && (record->type == PERF_RECORD_FORK || !task_of(perf, record)))
         return;
     decoder_sideband(&perf->decoder, record, (uint32_t)from->cpu);
     readers_follow(&perf->readers, record);
@@ -79,6 +94,12 @@ static void on_sample(void *context, const struct perf_ring *from, const struct 
         return;
     struct task *task = task_of(perf, record);
     const struct sampled_event *sampled = map_pointer(&from->ring_set->layouts, record->id);
+    struct perf_record restored;
+    if (perf->scheduler.is_lean) {
+        restored = scheduler_restore_sample(perf, record);
+        record = &restored;
+        sampled = perf->sampled.items;
+    }
     if (!task || !sampled) {
         perf->stray_samples += perf->needs_resync;
         return;
@@ -88,16 +109,15 @@ static void on_sample(void *context, const struct perf_ring *from, const struct 
     task->attachment = MAX(task->attachment, attachment);
     if (attachment != task->attachment)
         return;
-    if (record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_32 && !perf->has_32_bit)
-        source_note(perf->host, "a 32-bit program's stacks are not unwound; if it has frame "
-                                "pointers, --stack-size 0 follows them");
-    perf->has_32_bit |= record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_32;
     struct raw_stack stack;
+    if (!readers_stack(&perf->readers, from, &stack))
+        stack = decoder_walk(&perf->decoder, task, record, &sampled->attr, &perf->decoder.frames);
+    breakpoint_hits_mark_sample(perf->hits, task, &stack);
     uint64_t cgroup = record->sample.cgroup_id;
     decoder_sample(&perf->decoder, task, record, sampled,
                    (struct sample_hints){
                        .cpu = record->cpu,
-                       .stack = readers_stack(&perf->readers, from, &stack) ? &stack : NULL,
+                       .stack = &stack,
                        .cgroup = cgroup ? cgroup_name(&perf->cgroups, cgroup, task->tid) : NULL});
 }
 
@@ -122,6 +142,8 @@ static void perf_close(struct source *source)
         ring_set_close(&perf->ring_sets[role]);
     close(source->fd);
     waits_free(perf->waits);
+    unread_stacks_stop(&perf->unread_stacks);
+    cpu_watch_close(&perf->cpus);
     decoder_free(&perf->decoder);
     sampled_events_free(&perf->sampled);
     buffer_budget_free(&perf->budget);
@@ -155,7 +177,7 @@ static int start(struct collector *perf, struct error *err)
     follow_suspends(perf);
     if (sampled_events_plan(&perf->sampled, &perf->access, perf->options, config, err) < 0 ||
         plan_rings(&(struct plan){perf->ring_sets, &perf->budget, &perf->sampled, &perf->access,
-                                  perf->options, config, perf->host},
+                                  &perf->cpus.covered, perf->options, config, perf->host},
                    err) < 0)
         return -1;
     perf->decoder = (struct decoder){
@@ -169,12 +191,19 @@ static int start(struct collector *perf, struct error *err)
             main_event = event;
     perf->host->info->sample_event = must_strdup(main_event->name);
     perf->host->info->sample_hz = main_event->attr.freq ? main_event->attr.sample_freq : 0;
+    if (main_event->attr.freq && sampled_events_hz(perf->options) < perf->options->sample_hz)
+        source_note(perf->host,
+                    "the default rate is %" PRIu64 " Hz, since kernel.perf_event_max_sample_rate "
+                    "is low; raise that with sysctl",
+                    sampled_events_hz(perf->options));
     perf->host->info->samples_kernel = perf->access.kernel;
     if (perf->access.kernel && kernel_symbols_hidden())
         source_note(
             perf->host,
             "kernel functions have no names; run as root, with kernel.kptr_restrict below 2");
     scheduler_plan(perf);
+    if (perf->options->stack_size || perf->access.kernel)
+        unread_stacks_start(&perf->unread_stacks, perf->tasks);
     perf->waits = waits_new(config, perf->host,
                             (struct waits_options){.stack_size = perf->options->stack_size,
                                                    .may_watch = !perf->scheduler.notice_attr.size});
@@ -195,12 +224,15 @@ static struct source *perf_source_open(const struct sampler_options *options,
     struct collector *perf = must_calloc(1, sizeof *perf);
     perf->source = (struct source){.type = &perf_source_type, .fd = epoll_create1(EPOLL_CLOEXEC)};
     perf->options = options;
+    perf->awaits_exec = config->before_exec;
+    cpu_watch_open(&perf->cpus);
     perf->config = config;
     perf->host = host;
-    triggers_set_sampling_period(host->triggers, SECOND / options->sample_hz);
+    triggers_set_sampling_period(host->triggers, SECOND / sampled_events_hz(options));
     perf->tasks = target_tasks(host->target);
     perf->hits = breakpoint_hits_new(config, host, &perf->ring_sets[RINGS_HITS]);
     perf->ring_sets[RINGS_SIDEBAND] = (struct ring_set){.handle = on_sideband, .context = perf};
+    perf->ring_sets[RINGS_SWITCHES] = (struct ring_set){.handle = on_sideband, .context = perf};
     perf->ring_sets[RINGS_SAMPLES] = (struct ring_set){.handle = on_sample, .context = perf};
     perf->ring_sets[RINGS_SWITCH_OUT] = (struct ring_set){.handle = on_switch_out, .context = perf};
     for (unsigned role = 0; role < RING_ROLE_COUNT; role++)
@@ -216,6 +248,22 @@ static int perf_check(struct source *source, struct error *err)
     return breakpoint_hits_check(((struct collector *)source)->hits, err);
 }
 
+/* A suspend takes CPUs off and on without a word. */
+static void follow_cpus(struct collector *perf, bool was_suspended, uint64_t now_ns)
+{
+    if ((cpu_watch_update(&perf->cpus) || was_suspended) && attach_cpus_again(perf)) {
+        perf->needs_resync = true;
+        loss_send(perf->host->sink, now_ns, 1, LOST_AT_HOTPLUG);
+    }
+    if (perf->cpus.has_uncovered && now_ns - perf->uncovered_at_ns >= SECOND) {
+        perf->uncovered_at_ns = now_ns;
+        perf->needs_resync = true;
+        loss_send(perf->host->sink, now_ns, 1, LOST_ON_NEW_CPU);
+        source_note(perf->host, "a CPU has been added, and what runs on it is not recorded; start "
+                                "the recording again to cover it");
+    }
+}
+
 static uint64_t catch_up(struct collector *perf)
 {
     uint64_t now_ns = clock_now_ns(perf->config->clock);
@@ -224,8 +272,8 @@ static uint64_t catch_up(struct collector *perf)
     readers_unwind(&perf->readers, &perf->ring_sets[RINGS_SAMPLES], &perf->decoder, now_ns);
     ring_sets_merge(perf->ring_sets, RING_ROLE_COUNT, now_ns, &perf->heap);
     waits_send(perf->waits, now_ns);
-    loss_send(perf->host->sink, now_ns, was_suspended && perf->config->clock != CLOCK_BOOTTIME,
-              "times the machine was suspended, for a time that only --clock boot counts");
+    account_lost(perf, RINGS_SWITCHES, scheduler_lost_switches(perf), now_ns);
+    follow_cpus(perf, was_suspended, now_ns);
     if (perf->needs_resync) {
         tasks_resync(perf->tasks, now_ns);
         loss_send(perf->host->sink, now_ns, perf->stray_samples, LOST_SAMPLES);
@@ -245,6 +293,7 @@ static uint64_t perf_drain(struct source *source)
     uint64_t now_ns = catch_up(perf);
     waits_read(perf->waits, now_ns - SHORTEST_READ_WAIT_NS);
     scheduler_tick(perf, now_ns);
+    unread_stacks_send(&perf->unread_stacks, now_ns, false);
     breakpoint_hits_tick(perf->hits, now_ns);
     target_tick(perf->host->target, now_ns);
     if (perf->config->scope.kind == SCOPE_USER && now_ns - perf->swept_at_ns >= SWEEP_NS) {
@@ -266,8 +315,13 @@ static uint64_t perf_flush(struct source *source, uint64_t deadline_ns)
                      event_set_lost(&perf->scheduler.notice_events),
                  now_ns);
     account_lost(perf, RINGS_SAMPLES,
-                 event_set_lost(&perf->events[RINGS_SAMPLES]) + thread_buffers_lost(perf), now_ns);
-    return catch_up(perf);
+                 event_set_lost(&perf->events[RINGS_SAMPLES]) + thread_buffers_lost(perf) +
+                     event_set_lost(&perf->scheduler.sample_events),
+                 now_ns);
+    unread_stacks_send(&perf->unread_stacks, now_ns, true);
+    now_ns = catch_up(perf);
+    breakpoint_hits_flush(perf->hits, now_ns);
+    return now_ns;
 }
 
 static const struct source_type perf_source_type = {

@@ -63,8 +63,11 @@ class Recording:
         return caught(found, f"a block in {function} among {[b.get('stack') for b in blocks[-8:]]}")
 
     def require_no_loss(self):
-        """Misses if a busy machine kept the recorder from draining in time."""
-        if self.report["loss"]:
+        """Misses if a busy machine kept the recorder from draining in time.
+
+        Without root, any run may have a wait that ends before its stack can be read.
+        """
+        if [loss for loss in self.report["loss"] if "before their stacks" not in loss["reason"]]:
             raise Missed(f"the recording says that it is not whole: {self.report['loss']}")
 
     def function(self, name):

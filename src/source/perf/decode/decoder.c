@@ -1,7 +1,5 @@
 #include "source/perf/decode/decoder.h"
 
-#include "base/units.h"
-
 void decoder_free(struct decoder *decoder)
 {
     module_release(decoder->kernel);
@@ -42,21 +40,9 @@ struct raw_stack decoder_walk(const struct decoder *decoder, const struct task *
         copy = perf_record_user_state(record, attr, capture.arch, &regs);
         capture.regs = &regs;
         capture.copy = &copy;
+        capture.is_copy_short = copy.size < attr->sample_stack_user;
     }
     return stack_walk(&task->process->code, &capture, frames);
-}
-
-static uint64_t cpu_time_of(struct task *task, const struct perf_record *record,
-                            const struct sampled_event *sampled)
-{
-    if (sampled->time == SAMPLE_TIME_NONE)
-        return 0;
-    if (sampled->time == SAMPLE_TIME_IS_WEIGHT)
-        return record->sample.period;
-    uint64_t cpu_ns = task->cpu_ns + minus(record->time_ns, task->since_ns);
-    uint64_t dur_ns = MIN(minus(cpu_ns, task->sampled_cpu_ns), sampled->longest_gap_ns);
-    task->sampled_cpu_ns = cpu_ns;
-    return dur_ns / MICROSECOND * MICROSECOND; /* Finer would only make the file larger. */
 }
 
 void decoder_sample(struct decoder *decoder, struct task *task, const struct perf_record *record,
@@ -70,7 +56,7 @@ void decoder_sample(struct decoder *decoder, struct task *task, const struct per
     struct event event = task_event(task, EVENT_SAMPLE, record->time_ns);
     event.sample.name = sampled->name;
     event.sample.weight = record->sample.period;
-    event.sample.cpu_ns = cpu_time_of(task, record, sampled);
+    event.sample.cpu_ns = sample_cpu_ns(&decoder->details.cycle_speeds, task, record, sampled);
     event.sample.cgroup = hints.cgroup;
     event.raw_stack = &stack;
     sample_details_add(

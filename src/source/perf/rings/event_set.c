@@ -30,7 +30,7 @@ int event_set_attach_to(struct event_set *set, const struct perf_event_attr *att
 {
     event_set_next_target(set);
     vec_each (ring, &ring_set->rings)
-        if (event_set_open(set, attr, target, ring, -1) < 0)
+        if (ring_takes(ring, target) && event_set_open(set, attr, target, ring, -1) < 0)
             return -1;
     return 0;
 }
@@ -83,6 +83,13 @@ void event_set_prune(struct event_set *set, struct map *ids)
         }
     }
     set->events.count = kept;
+}
+
+void event_set_empty(struct event_set *set)
+{
+    uint64_t lost = event_set_lost(set);
+    event_set_close(set);
+    set->lost_by_closed = lost;
 }
 
 void event_set_close(struct event_set *set)

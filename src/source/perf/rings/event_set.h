@@ -54,4 +54,6 @@ uint64_t event_set_lost(const struct event_set *set);
  * from `ids`. */
 void event_set_prune(struct event_set *set, struct map *ids);
 
+/* The first goes on counting what the events lost. */
+void event_set_empty(struct event_set *set);
 void event_set_close(struct event_set *set);

@@ -81,7 +81,7 @@ uint64_t plan_smallest_buffer(uint64_t stack_size)
 
 static const struct pid_list *sampled_cpus(const struct plan *plan)
 {
-    return plan->config->scope.cpus.count ? &plan->config->scope.cpus : &plan->access->cpus;
+    return plan->config->scope.cpus.count ? &plan->config->scope.cpus : plan->cpus;
 }
 
 static uint64_t choose_size(const struct plan *plan)
@@ -116,15 +116,15 @@ static int open_rings(const struct plan *plan, uint64_t scale)
                               ? plan->options->buffers.size_bytes ?: scale
                               : 0,
         [RINGS_HITS] =
-            triggers_name_functions(&config->triggers) ? MAX(MIN(MIB, scale / 2), smallest) : 0,
+            triggers_use_breakpoints(&config->triggers) ? MAX(MIN(MIB, scale / 2), smallest) : 0,
         [RINGS_SWITCH_OUT] = access->kernel ? MAX(MIN(4 * MIB, scale), smallest) : 0,
     };
     for (unsigned role = 0; role < RING_ROLE_COUNT; role++) {
         /* Mappings and states change on CPUs that are not sampled too. */
         bool is_sampled = role == RINGS_SAMPLES || role == RINGS_SWITCH_OUT;
-        if (sizes[role] &&
-            ring_set_open(&plan->ring_sets[role], access,
-                          is_sampled ? sampled_cpus(plan) : &access->cpus, sizes[role]) < 0) {
+        if (sizes[role] && ring_set_open(&plan->ring_sets[role], access,
+                                         is_sampled ? sampled_cpus(plan) : plan->cpus,
+                                         MAX(sizes[role], (uint64_t)getpagesize())) < 0) {
             int cause = errno;
             for (unsigned opened = 0; opened <= role; opened++)
                 ring_set_close(&plan->ring_sets[opened]);

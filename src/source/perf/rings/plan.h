@@ -10,6 +10,7 @@ enum ring_role {
     RINGS_SAMPLES,
     RINGS_SWITCH_OUT, /* Stacks at context switches; only where the kernel may be sampled. */
     RINGS_HITS,       /* Of breakpoints; only with triggers on functions. */
+    RINGS_SWITCHES,   /* Only where eBPF logs them. Otherwise they are in RINGS_SIDEBAND. */
     RING_ROLE_COUNT
 };
 
@@ -21,6 +22,7 @@ struct plan {
     struct buffer_budget *budget;
     const struct sampled_events *sampled;
     const struct perf_access *access;
+    const struct pid_list *cpus; /* Those that get rings. */
     const struct sampler_options *options;
     const struct source_config *config;
     const struct source_host *host;

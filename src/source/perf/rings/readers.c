@@ -128,8 +128,8 @@ void readers_unwind(struct readers *readers, struct ring_set *samples,
         if (ring->ring.head == ring->ring.tail)
             continue;
         pending += ring->ring.head - ring->ring.tail;
-        size_t owner =
-            ring->cpu < 0 ? turn++ % readers->threads.count : readers->by_cpu.items[ring->cpu];
+        size_t owner = (size_t)ring->cpu < readers->by_cpu.count ? readers->by_cpu.items[ring->cpu]
+                                                                 : turn++ % readers->threads.count;
         vec_push(&readers->threads.items[owner]->rings, ring);
     }
     if (pending < readers->least_bytes)

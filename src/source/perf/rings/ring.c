@@ -15,7 +15,7 @@ int ring_map(struct ring *ring, int fd, size_t size)
 
 void ring_unmap(struct ring *ring)
 {
-    if (ring->control)
+    if (ring->control && !ring->is_borrowed)
         munmap(ring->control, (size_t)getpagesize() + ring->size);
     vec_free(&ring->joined);
     *ring = (struct ring){0};
@@ -50,6 +50,9 @@ bool ring_peek(struct ring *ring, struct cursor *record)
 
 void ring_pop(struct ring *ring, size_t size)
 {
+    /* Each store takes the cache line from the CPU that is writing to the ring. */
+    bool ends_part = (ring->tail ^ (ring->tail + size)) >= ring->size / 16;
     ring->tail += size;
-    __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+    if (ends_part || ring->tail == ring->head)
+        __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
 }

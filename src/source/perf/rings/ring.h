@@ -11,6 +11,7 @@ struct ring {
     const uint8_t *data;
     size_t size;
     uint64_t head, tail;
+    bool is_borrowed;     /* Its memory is another's to unmap. */
     struct buffer joined; /* A record that wraps around the end. */
 };
 
@@ -24,5 +25,5 @@ void ring_refresh(struct ring *ring);
 /* The oldest record, whole. It stays valid until ring_pop(). False if there is none. */
 bool ring_peek(struct ring *ring, struct cursor *record);
 
-/* Gives a record's space back to the kernel. */
+/* Gives a record's space back to the kernel, by the time that a 16th of the ring has been read. */
 void ring_pop(struct ring *ring, size_t size);

@@ -16,7 +16,7 @@ void ring_set_unmap(struct ring_set *ring_set, size_t index)
 {
     struct perf_ring *ring = &ring_set->rings.items[index];
     ring_unmap(&ring->ring);
-    if (ring->cpu >= 0)
+    if (ring->cpu >= 0 && ring->fd >= 0)
         close(ring->fd);
     vec_free(&ring->unwound);
     vec_free(&ring->frames);
@@ -36,7 +36,10 @@ int ring_set_open(struct ring_set *ring_set, const struct perf_access *access,
         int fd = perf_open(&owner, 0, *cpu);
         if (fd < 0)
             return -1;
-        vec_push(&ring_set->rings, (struct perf_ring){.cpu = *cpu, .ring_set = ring_set});
+        vec_push(&ring_set->rings,
+                 (struct perf_ring){.cpu = *cpu,
+                                    .is_offline = !pid_list_has(&access->cpus, *cpu),
+                                    .ring_set = ring_set});
         if (ring_set_map(ring_set, vec_last(&ring_set->rings), fd, ring_size) < 0)
             return -1;
     }

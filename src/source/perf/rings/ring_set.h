@@ -18,7 +18,8 @@ struct unwound {
 };
 
 struct perf_ring {
-    int cpu; /* -1 for a thread's own, which belongs to that thread's first event. */
+    int cpu;         /* -1 for a thread's own, which belongs to that thread's first event. */
+    bool is_offline; /* Events on threads can be opened for its CPU, but none on the whole CPU. */
     pid_t tid;
     int fd;
     struct ring ring;
@@ -31,6 +32,11 @@ struct perf_ring {
     VEC(struct unwound) unwound;
     struct frame_list frames;
 };
+
+static inline bool ring_takes(const struct perf_ring *ring, struct event_target target)
+{
+    return !ring->is_offline || (target.id >= 0 && !target.is_cgroup);
+}
 
 struct ring_set {
     struct perf_event_attr attr; /* Gives the layout of the records. */

@@ -1,0 +1,44 @@
+#include "source/perf/unread_stacks.h"
+
+#include "base/units.h"
+
+#define LOST_STACKS "waits of 1 ms or more ended before their stacks were read"
+
+static void accept_event(void *context, const struct event *event)
+{
+    struct unread_stacks *unread = context;
+    sink_send(unread->next, event);
+    struct task *task = event->type == EVENT_STATE || event->type == EVENT_WAIT_STACK
+                            ? tasks_find(unread->tasks, event->tid)
+                            : NULL;
+    if (!task)
+        return;
+    /* A wait that ends in any other state was not seen to end. */
+    if (event->type == EVENT_STATE && event->state.state == THREAD_RUNNING &&
+        task->stackless_since_ns && event->time_ns >= task->stackless_since_ns + MILLISECOND)
+        unread->count++;
+    bool lacks_stack = event->type == EVENT_STATE && event->state.state == THREAD_BLOCKED &&
+                       !event->raw_stack && task->process->code.space.count;
+    task->stackless_since_ns = lacks_stack ? event->time_ns : 0;
+}
+
+void unread_stacks_start(struct unread_stacks *unread, struct tasks *tasks)
+{
+    *unread = (struct unread_stacks){.tasks = tasks, .next = tasks->out.sink};
+    tasks->out.sink = (struct sink){accept_event, unread};
+}
+
+void unread_stacks_stop(struct unread_stacks *unread)
+{
+    if (unread->tasks)
+        unread->tasks->out.sink = unread->next;
+}
+
+void unread_stacks_send(struct unread_stacks *unread, uint64_t now_ns, bool is_flush)
+{
+    if (!unread->count || (!is_flush && now_ns - unread->sent_at_ns < SECOND))
+        return;
+    loss_send(unread->next, now_ns, unread->count, LOST_STACKS);
+    unread->count = 0;
+    unread->sent_at_ns = now_ns;
+}
