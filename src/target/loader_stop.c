@@ -2,6 +2,8 @@
 
 #include <elf.h>
 #include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
@@ -9,6 +11,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
+#include <unistd.h>
 
 #include "base/procfs.h"
 #include "base/units.h"
@@ -16,7 +19,6 @@
 
 #define QUIET_NS (10 * MILLISECOND)
 
-/* With musl the loader is also the C library, so the program never seems to leave it. */
 #define LONGEST_HOLD_NS (2 * SECOND)
 
 /* How long a loaded program is given to start another. */
@@ -26,23 +28,29 @@
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 #define OPTIONS (PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD)
 
-/* What wrappers do before they start a program. A stop changes the result of none of these. */
+/* What a dynamic loader does, and what wrappers do besides before they start a program. A stop
+ * changes the result of none of these. */
 /* clang-format off */
-static const long harmless_calls[] = {
-    SYS_brk, SYS_mmap, SYS_munmap, SYS_mprotect, SYS_madvise,
-    SYS_openat, SYS_close, SYS_read, SYS_pread64, SYS_lseek, SYS_fcntl, SYS_ioctl, SYS_dup, SYS_dup3,
-    SYS_fstat, SYS_newfstatat, SYS_statx, SYS_statfs, SYS_faccessat, SYS_faccessat2, SYS_readlinkat,
-    SYS_getdents64, SYS_getcwd, SYS_chdir, SYS_umask, SYS_pipe2, SYS_socket, SYS_connect,
-    SYS_getpid, SYS_getppid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid,
-    SYS_getgroups, SYS_getpgid, SYS_setpgid, SYS_setsid, SYS_uname, SYS_sysinfo, SYS_prctl,
-    SYS_prlimit64, SYS_getpriority, SYS_setpriority, SYS_ioprio_set, SYS_personality,
-    SYS_sched_getaffinity, SYS_sched_setaffinity, SYS_sched_setscheduler, SYS_sched_setattr,
-    SYS_sched_get_priority_min, SYS_sched_get_priority_max, SYS_get_mempolicy, SYS_set_mempolicy,
-    SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_sigaltstack, SYS_futex, SYS_getrandom,
-    SYS_set_tid_address, SYS_set_robust_list, SYS_rseq, SYS_clone, SYS_clone3,
+static const long loader_calls[] = {
+    SYS_brk, SYS_mmap, SYS_munmap, SYS_mprotect, SYS_madvise, SYS_openat, SYS_close, SYS_read,
+    SYS_pread64, SYS_fcntl, SYS_fstat, SYS_newfstatat, SYS_statx, SYS_faccessat, SYS_readlinkat,
+    SYS_getcwd, SYS_uname, SYS_prctl, SYS_prlimit64, SYS_getrandom, SYS_set_tid_address,
+    SYS_set_robust_list, SYS_rseq, SYS_sched_getaffinity,
 #ifdef __x86_64__
-    SYS_arch_prctl, SYS_access, SYS_open, SYS_stat, SYS_readlink, SYS_dup2, SYS_getpgrp, SYS_fork,
-    SYS_vfork,
+    SYS_arch_prctl, SYS_access, SYS_open, SYS_stat, SYS_readlink,
+#endif
+};
+
+static const long wrapper_calls[] = {
+    SYS_execve, SYS_lseek, SYS_ioctl, SYS_dup, SYS_dup3, SYS_statfs, SYS_faccessat2, SYS_getdents64,
+    SYS_chdir, SYS_umask, SYS_pipe2, SYS_socket, SYS_connect, SYS_getpid, SYS_getppid, SYS_gettid,
+    SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getgroups, SYS_getpgid, SYS_setpgid,
+    SYS_setsid, SYS_sysinfo, SYS_getpriority, SYS_setpriority, SYS_ioprio_set, SYS_personality,
+    SYS_sched_setaffinity, SYS_sched_setscheduler, SYS_sched_setattr, SYS_sched_get_priority_min,
+    SYS_sched_get_priority_max, SYS_get_mempolicy, SYS_set_mempolicy, SYS_rt_sigaction,
+    SYS_rt_sigprocmask, SYS_sigaltstack,
+#ifdef __x86_64__
+    SYS_dup2, SYS_getpgrp, SYS_fork, SYS_vfork,
 #endif
 };
 /* clang-format on */
@@ -92,13 +100,21 @@ static void find_loader(void *context, const struct mapped_file *file)
 
 static bool is_in_loader(const struct tracee *tracee)
 {
-    return tracee->call.instruction_pointer >= tracee->loader.start &&
-           tracee->call.instruction_pointer < tracee->loader.end;
+    return tracee->loader.end;
 }
 
 static bool is_entering(const struct tracee *tracee, long number)
 {
     return tracee->call.op == PTRACE_SYSCALL_INFO_ENTRY && (long)tracee->call.entry.nr == number;
+}
+
+/* Standard input may keep a reader waiting. */
+static bool is_entering_none_but(const struct tracee *tracee, const long *calls, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (is_entering(tracee, calls[i]))
+            return calls[i] != SYS_read || tracee->call.entry.args[0] != STDIN_FILENO;
+    return tracee->call.op != PTRACE_SYSCALL_INFO_ENTRY;
 }
 
 /* A traced exec gives a program none of its privileges. */
@@ -111,7 +127,8 @@ static bool is_entering_privileged_exec(const struct tracee *tracee)
         long word = ptrace(PTRACE_PEEKDATA, tracee->pid, tracee->call.entry.args[0] + at, NULL);
         memcpy(name + at, &word, sizeof word);
     }
-    snprintf(path, sizeof path, "/proc/%d/%s/%s", tracee->pid, name[0] == '/' ? "root" : "cwd", name);
+    snprintf(path, sizeof path, "/proc/%d/%s/%s", tracee->pid, name[0] == '/' ? "root" : "cwd",
+             name);
     struct stat file;
     return stat(path, &file) == 0 && (file.st_mode & (S_ISUID | S_ISGID) ||
                                       getxattr(path, "security.capability", NULL, 0) > 0);
@@ -128,6 +145,11 @@ static bool take_stop(struct tracee *tracee, int stop)
     }
     tracee->call = (struct __ptrace_syscall_info){0};
     ptrace(PTRACE_GET_SYSCALL_INFO, tracee->pid, (void *)sizeof tracee->call, &tracee->call);
+    /* With musl the loader is also the C library, so only its calls show that it has finished. */
+    uint64_t pc = tracee->call.instruction_pointer;
+    if (pc < tracee->loader.start || pc >= tracee->loader.end ||
+        !is_entering_none_but(tracee, loader_calls, COUNT_OF(loader_calls)))
+        tracee->loader = (struct loader){0};
     bool is_ours = stop == SYSCALL_STOP || (stop >> 8 && (stop & 0xff) == SIGTRAP);
     if (is_ours && !is_entering_privileged_exec(tracee))
         return true;
@@ -140,7 +162,8 @@ bool loader_stop_run(pid_t pid, void (*at_each_stop)(void *context), void *conte
     struct tracee tracee = {.pid = pid};
     uint64_t deadline_ns = UINT64_MAX;
     /* After the exec, one that is quiet may be past the loader, and computing. */
-    for (int stop; take_stop(&tracee, stop = next_stop(pid, deadline_ns == UINT64_MAX ? deadline_ns : 0));) {
+    for (int stop;
+         take_stop(&tracee, stop = next_stop(pid, deadline_ns == UINT64_MAX ? deadline_ns : 0));) {
         if (stop == EVENT_STOP(PTRACE_EVENT_EXEC))
             deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + LONGEST_HOLD_NS;
         if (deadline_ns != UINT64_MAX) {
@@ -159,12 +182,15 @@ bool loader_stop_run(pid_t pid, void (*at_each_stop)(void *context), void *conte
 
 static bool may_go_on(const struct tracee *tracee)
 {
-    if (tracee->call.op != PTRACE_SYSCALL_INFO_ENTRY || is_entering(tracee, SYS_execve))
-        return true;
-    for (size_t i = 0; i < COUNT_OF(harmless_calls); i++)
-        if (is_entering(tracee, harmless_calls[i]))
-            return true;
-    return false;
+    uint64_t first = tracee->call.entry.args[0];
+    if (is_entering(tracee, SYS_futex))
+        return (tracee->call.entry.args[1] & (uint64_t)FUTEX_CMD_MASK) == FUTEX_WAKE;
+    if (is_entering(tracee, SYS_clone))
+        return !(first & CLONE_THREAD);
+    if (is_entering(tracee, SYS_clone3))
+        return !(ptrace(PTRACE_PEEKDATA, tracee->pid, first, NULL) & CLONE_THREAD);
+    return is_entering_none_but(tracee, loader_calls, COUNT_OF(loader_calls)) ||
+           is_entering_none_but(tracee, wrapper_calls, COUNT_OF(wrapper_calls));
 }
 
 static void move_to_child(struct tracee *tracee)
@@ -178,10 +204,12 @@ static void move_to_child(struct tracee *tracee)
 void loader_stop_follow(pid_t pid, bool (*is_awaited)(void *context), void *context)
 {
     struct tracee tracee = {.pid = pid};
-    ptrace(PTRACE_SETOPTIONS, pid, NULL, (void *)(OPTIONS | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK));
+    ptrace(PTRACE_SETOPTIONS, pid, NULL,
+           (void *)(OPTIONS | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK));
     uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC), last_ns = now_ns + 2 * LONGEST_HOLD_NS;
     uint64_t deadline_ns = now_ns + LONGEST_WRAPPER_NS;
-    for (int stop = SYSCALL_STOP; take_stop(&tracee, stop); stop = next_stop(tracee.pid, deadline_ns)) {
+    for (int stop = SYSCALL_STOP; take_stop(&tracee, stop);
+         stop = next_stop(tracee.pid, deadline_ns)) {
         if (stop == EVENT_STOP(PTRACE_EVENT_FORK) || stop == EVENT_STOP(PTRACE_EVENT_VFORK)) {
             move_to_child(&tracee);
             continue;

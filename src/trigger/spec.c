@@ -5,9 +5,10 @@
 #define HIGHEST_PERCENTILE 99.9999
 #define SHORTEST_WARM_UP 100
 
-extern const struct trigger_type on_slow, on_call, on_busy, on_frame;
+extern const struct trigger_type on_slow, on_call, on_stall, on_busy, on_frame;
 
-const struct trigger_type *const trigger_types[] = {&on_slow, &on_call, &on_busy, &on_frame};
+const struct trigger_type *const trigger_types[] = {&on_slow, &on_call, &on_stall, &on_busy,
+                                                    &on_frame};
 const size_t trigger_type_count = COUNT_OF(trigger_types);
 
 static int parse_limit(struct trigger_spec *spec, const char *text, struct error *err)

@@ -38,7 +38,8 @@ static char *demangle_with(const char *symbol, int options)
             name[strcspn(name, "(")] = '\0';
     } else if (bare[0] == '_' && bare[1] == '_' && strstr(bare + 2, FORTRAN_MODULE)) {
         const char *end = strstr(bare + 2, FORTRAN_MODULE);
-        name = must_format("%.*s::%s", (int)(end - bare - 2), bare + 2, end + strlen(FORTRAN_MODULE));
+        name =
+            must_format("%.*s::%s", (int)(end - bare - 2), bare + 2, end + strlen(FORTRAN_MODULE));
     }
     char *result = must_format("%s%s", name ?: bare, plt);
     free(name);
@@ -54,6 +55,13 @@ char *demangle(const char *symbol)
 char *demangle_signature(const char *symbol)
 {
     return demangle_with(symbol, DMGL_ANSI | DMGL_PARAMS | DMGL_RET_DROP);
+}
+
+bool symbol_is_piece(const char *symbol)
+{
+    const char *cold = strstr(symbol, ".cold");
+    return strstr(symbol, ".part.") || (cold && strchr(".", cold[strlen(".cold")])) ||
+           strncmp(symbol, "_ZT", 3) == 0;
 }
 
 char *shown_name(const char *symbol, bool is_mangled)

@@ -9,5 +9,8 @@ char *demangle(const char *symbol);
 /* The same, with a C++ function's parameter types. */
 char *demangle_signature(const char *symbol);
 
+/* Whether it is a piece of a function, entered from its own body, or a thunk that jumps to one. */
+bool symbol_is_piece(const char *symbol);
+
 /* The name that a recording shows, cut to MAX_NAME_SIZE. A runtime's names are not mangled. */
 char *shown_name(const char *symbol, bool is_mangled);

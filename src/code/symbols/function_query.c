@@ -33,7 +33,8 @@ void function_query_parse(struct function_query *query, const char *text)
     *query = (struct function_query){0};
     const char *colon = strchr(text, ':'), *plus = strrchr(text, '+');
     char *end = NULL;
-    uint64_t address = plus && plus > text && strncmp(plus, "+0x", 3) == 0 ? strtoull(plus, &end, 16) : 0;
+    uint64_t address =
+        plus && plus > text && strncmp(plus, "+0x", 3) == 0 ? strtoull(plus, &end, 16) : 0;
     if (address && !*end) {
         query->address = address;
         colon = plus;
@@ -77,7 +78,7 @@ bool module_is_system_library(const struct module *module)
 /* Languages link their own libraries into each program, and those use every common word. */
 static bool is_in_language_library(const struct function_name *name)
 {
-    static const char *const roots[] = {"std",     "__gnu_cxx", "core", "alloc",
+    static const char *const roots[] = {"std",     "__gnu_cxx", "core",   "alloc",
                                         "runtime", "internal",  "syscall"};
     for (size_t i = 0; i < COUNT_OF(roots); i++)
         if (strcmp(name->path.items[0].word, roots[i]) == 0)
@@ -89,9 +90,7 @@ static enum name_match match_symbol(const struct function_query *query, const ch
 {
     if (strcmp(symbol, query->name) == 0)
         return MATCH_EXACT;
-    /* These are pieces of a function, entered from its own body, and thunks that jump to one. */
-    if (strstr(symbol, ".part.") || strncmp(symbol, "_ZT", 3) == 0 ||
-        path_has_suffix(symbol, ".cold") || strstr(symbol, ".cold."))
+    if (symbol_is_piece(symbol))
         return MATCH_NONE;
     size_t size = strlen(query->name);
     if (strncmp(symbol, query->name, size) == 0 && strcmp(symbol + size, "_") == 0)
@@ -115,8 +114,9 @@ static void find_address(uint64_t address, struct module *module, struct symbol_
     if (rank && symbols->named.items[rank - 1].start == address)
         vec_push(found, symbols->named.items[rank - 1]);
     else if (module_read_code(module, address, &(uint8_t){0}, 1))
-        vec_push(found, (struct symbol){.start = address,
-                                        .size = range && range->start == address ? (uint32_t)range->size : 0});
+        vec_push(found, (struct symbol){
+                            .start = address,
+                            .size = range && range->start == address ? (uint32_t)range->size : 0});
 }
 
 void function_query_find(const struct function_query *query, struct module *module,
@@ -171,7 +171,7 @@ void function_query_suggest(const struct function_query *query, struct module *m
     const struct symbols *symbols = module_symbols(module);
     size_t size = strlen(query->name), allowed = MIN(size / 4, 3);
     vec_each (symbol, &symbols->named) {
-        if (symbol->flags & SYMBOL_STUB || strstr(symbol_name(symbols, symbol), ".cold"))
+        if (symbol->flags & SYMBOL_STUB || symbol_is_piece(symbol_name(symbols, symbol)))
             continue;
         char *name = demangle(symbol_name(symbols, symbol));
         struct function_name parts;

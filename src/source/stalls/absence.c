@@ -89,9 +89,7 @@ void absence_pass(struct absence *absence, uint64_t time_ns)
 
 void absence_set_blind(struct absence *absence, bool is_blind, uint64_t time_ns)
 {
-    if (is_blind) {
-        triggers_set_partial(absence->triggers, absence->trigger);
-    } else if (absence->blind_since_ns && absence->start_ns) {
+    if (!is_blind && absence->blind_since_ns && absence->start_ns) {
         absence->sure_ns = MAX(absence->sure_ns, absence->wait_since_ns ?: time_ns);
         absence->has_just_passed |= !absence->wait_since_ns;
         absence->running_since_ns = absence->running_since_ns ? time_ns : 0;

@@ -9,7 +9,7 @@
 #include "source/perf/access.h"
 #include "source/perf/decode/record.h"
 
-#define HITS_PER_REFILL 3
+#define MOST_HITS 8
 
 #ifdef __x86_64__
 #define SYSCALL_SIZE 2
@@ -37,8 +37,11 @@ bool call_watch_open(struct call_watch *watch, pid_t tid, uint64_t pc, clockid_t
 {
     struct perf_event_attr attr = attr_on(clock);
     attr.bp_addr = pc - SYSCALL_SIZE;
-    *watch = (struct call_watch){.pc = pc, .fd = perf_open(&attr, tid, -1)};
-    if (watch->fd < 0 || ring_map(&watch->ring, watch->fd, (size_t)getpagesize()) < 0)
+    *watch = (struct call_watch){.pc = pc, .fd = perf_open(&attr, tid, -1), .hits_left = MOST_HITS};
+    if (clock == CLOCK_BOOTTIME)
+        watch->clock_offset_ns = clock_to_other(clock_correlate(CLOCK_MONOTONIC, clock), 0);
+    if (watch->fd < 0 || ring_map(&watch->ring, watch->fd, (size_t)getpagesize()) < 0 ||
+        ioctl(watch->fd, PERF_EVENT_IOC_REFRESH, MOST_HITS) < 0)
         call_watch_close(watch);
     return watch->pc;
 }
@@ -49,20 +52,6 @@ void call_watch_close(struct call_watch *watch)
     if (watch->pc && watch->fd >= 0)
         close(watch->fd);
     *watch = (struct call_watch){0};
-}
-
-void call_watch_refill(struct call_watch *watch, clockid_t clock)
-{
-    if (!watch->pc || watch->hits_left == HITS_PER_REFILL)
-        return;
-    /* With a hit that has not been taken, it is not known whether the breakpoint was off. */
-    ring_refresh(&watch->ring);
-    if (watch->hits_left && watch->ring.head != watch->ring.tail)
-        return;
-    if (clock == CLOCK_BOOTTIME)
-        watch->clock_offset_ns = clock_to_other(clock_correlate(CLOCK_MONOTONIC, clock), 0);
-    if (ioctl(watch->fd, PERF_EVENT_IOC_REFRESH, HITS_PER_REFILL - watch->hits_left) == 0)
-        watch->hits_left = HITS_PER_REFILL;
 }
 
 bool call_watch_next(struct call_watch *watch, uint64_t until_ns, struct call_hit *hit)

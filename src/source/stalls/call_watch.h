@@ -1,8 +1,9 @@
 /* A hardware breakpoint on one system call instruction, in one thread. It shows that the thread
  * went to its idle wait even if that returned at once, as it does in a saturated server.
  *
- * The kernel turns it off after a few hits, until the next refill. So it costs the thread a few
- * traps in each tick at most, however fast its loop turns. All zeros is a closed one. */
+ * The kernel turns it off after a few hits, so its cost is bounded however fast the loop turns. It
+ * must then be opened afresh: some kernels leave such a breakpoint stopped even when it is enabled
+ * again. All zeros is a closed one. */
 #pragma once
 
 #include <time.h>
@@ -21,11 +22,9 @@ struct call_hit {
     uint64_t time_ns, sp, first_argument;
 };
 
-/* It starts off. False if perf or the CPU cannot give one. */
+/* False if perf or the CPU cannot give one. */
 bool call_watch_open(struct call_watch *watch, pid_t tid, uint64_t pc, clockid_t clock);
 void call_watch_close(struct call_watch *watch);
-
-void call_watch_refill(struct call_watch *watch, clockid_t clock);
 
 /* Takes the next hit, unless that is after `until_ns`. */
 bool call_watch_next(struct call_watch *watch, uint64_t until_ns, struct call_hit *hit);

@@ -24,6 +24,9 @@
 #define SHORTEST_REST_NS (2 * MILLISECOND)
 #define LONGEST_REST_NS (128 * MILLISECOND)
 
+/* A spent breakpoint is opened again at most this often, or at an eighth of the limit. */
+#define LONGEST_GAP_NS (50 * MILLISECOND)
+
 #define INPUT_RECHECK_NS (500 * MILLISECOND)
 
 extern const struct runtime_type go_runtime;
@@ -48,7 +51,8 @@ struct loop_thread {
 
     struct call_watch watch;
     uint64_t watch_tried_pc;
-    uint64_t refilled_ns;      /* The breakpoint came back on then; or 0. */
+    uint64_t watched_ns;
+    uint64_t opening_ns;       /* The same, until the thread's events have got that far; then 0. */
     uint64_t checked_start_ns; /* Of the absence for which its queues were last checked. */
 };
 
@@ -76,7 +80,7 @@ static void close_watch(struct stalls *stalls, struct loop_thread *thread)
 {
     stalls->breakpoint_count -= thread->watch.pc != 0;
     call_watch_close(&thread->watch);
-    thread->watch_tried_pc = thread->refilled_ns = 0;
+    thread->watch_tried_pc = thread->opening_ns = 0;
     thread->absence.sees_every_pass = false;
 }
 
@@ -91,24 +95,26 @@ static void stop_serving(struct stalls *stalls, struct loop_thread *thread, uint
     map_remove(&stalls->serving, (uint32_t)old->tid);
 }
 
-static void take_refill(struct loop_thread *thread, uint64_t until_ns)
+static void take_opening(struct loop_thread *thread, uint64_t until_ns)
 {
-    if (thread->refilled_ns && thread->refilled_ns <= until_ns) {
-        absence_set_blind(&thread->absence, false, thread->refilled_ns);
-        thread->refilled_ns = 0;
+    if (thread->opening_ns && thread->opening_ns <= until_ns) {
+        absence_set_blind(&thread->absence, false, thread->opening_ns);
+        thread->opening_ns = 0;
     }
 }
 
 static void take_hits(struct loop_thread *thread, uint64_t until_ns)
 {
     for (struct call_hit hit; call_watch_next(&thread->watch, until_ns, &hit);) {
-        take_refill(thread, UINT64_MAX);
+        take_opening(thread, UINT64_MAX);
         if (idle_waits_match(&thread->waits, hit.sp, hit.first_argument))
             absence_pass(&thread->absence, hit.time_ns);
-        if (!thread->watch.hits_left)
+        if (!thread->watch.hits_left) {
             absence_set_blind(&thread->absence, true, hit.time_ns);
+            triggers_set_partial(thread->absence.triggers, thread->absence.trigger);
+        }
     }
-    take_refill(thread, until_ns);
+    take_opening(thread, until_ns);
 }
 
 /* With no breakpoint, a sample at the idle wait's system call is the only sign of a pass. */
@@ -210,7 +216,7 @@ static void take_idle_wait(struct stalls *stalls, struct loop_thread *thread,
         thread->input = MAX(thread->input, input);
         thread->input_read_ns = now_ns;
     }
-    thread->program = intern_bytes(&stalls->programs, process->name, strlen(process->name) + 1);
+    thread->program = intern_text(&stalls->programs, process->name);
     enum input_kind *highest = vec_at(&stalls->inputs, thread->program);
     *highest = MAX(*highest, thread->input);
     if (thread->is_serving || !should_serve(stalls, thread))
@@ -296,23 +302,24 @@ static void read_waits(struct stalls *stalls, uint64_t now_ns)
 
 static void update_watch(struct stalls *stalls, struct loop_thread *thread, uint64_t now_ns)
 {
-    uint64_t pc = thread->waits.items[0].pc;
-    bool follows_latest = !thread->watch_tried_pc || thread->waits.items[0].class >= WAIT_POLL;
-    if (thread->watch_tried_pc != pc && follows_latest) {
+    const struct seen_wait *latest = thread->waits.items;
+    uint64_t limit_ns = triggers_limit_ns(stalls->host->triggers, stalls->trigger);
+    bool has_moved = thread->watch_tried_pc != latest->pc &&
+                     (!thread->watch_tried_pc || latest->class >= WAIT_POLL);
+    bool is_spent = thread->watch.pc && !thread->watch.hits_left &&
+                    minus(now_ns, thread->watched_ns) >= MIN(limit_ns / 8, LONGEST_GAP_NS);
+    if (has_moved || is_spent) {
         close_watch(stalls, thread);
-        thread->watch_tried_pc = pc;
+        thread->watch_tried_pc = latest->pc;
         bool is_open =
             stalls->breakpoint_count < MOST_BREAKPOINTS &&
-            call_watch_open(&thread->watch, thread->absence.tid, pc, stalls->config->clock);
+            call_watch_open(&thread->watch, thread->absence.tid, latest->pc, stalls->config->clock);
         stalls->breakpoint_count += is_open;
-        absence_set_blind(&thread->absence, is_open, now_ns);
+        thread->watched_ns = thread->opening_ns = now_of(stalls);
+        absence_set_blind(&thread->absence, true, now_ns);
     }
-    thread->absence.sees_every_pass =
-        thread->watch.pc == pc && !thread->shares_loop && idle_waits_have_one_call(&thread->waits);
-    bool was_off = !thread->watch.hits_left;
-    call_watch_refill(&thread->watch, stalls->config->clock);
-    if (was_off && thread->watch.hits_left)
-        thread->refilled_ns = now_of(stalls);
+    thread->absence.sees_every_pass = thread->watch.pc == latest->pc && !thread->shares_loop &&
+                                      idle_waits_have_one_call(&thread->waits);
 }
 
 /* Returns whether the thread still serves. */

@@ -35,8 +35,6 @@ void breakpoints_init(struct breakpoints *breakpoints, const struct source_confi
                                         .ring_set = ring_set};
     trigger_functions_init(&breakpoints->functions, &config->triggers, host->triggers,
                            breakpoints->tasks);
-    static const struct point_options none;
-    breakpoints->options = breakpoints->options ?: &none;
     breakpoints->functions.has_breakpoints = true;
     breakpoints->swaps = swaps_new(config, host);
 }
