@@ -82,6 +82,18 @@ static enum futex_caller caller_of(const struct raw_stack *stack, size_t *size)
     return is_libc ? CALLER_LIBC : CALLER_UNKNOWN;
 }
 
+/* The same for every wait on one lock, though some locks have several words. */
+static uint64_t lock_address(const struct futex *futex)
+{
+    bool is_rwlock = futex->caller == CALLER_RWLOCK_READ || futex->caller == CALLER_RWLOCK_WRITE;
+    uint64_t aligned = futex->address & ~UINT64_C(7);
+    /* glibc's two are its third and fourth words, and hold no more than 3. */
+    if (is_rwlock && futex->value <= 3)
+        return aligned - 8;
+    return futex->caller == CALLER_CONDITION || futex->caller == CALLER_MUTEX ? aligned
+                                                                              : futex->address;
+}
+
 /* Shared memory that has no file of its own is told apart by its inode. */
 static bool name_shared(struct survey *survey, struct wait *wait)
 {
@@ -113,8 +125,7 @@ void futex_describe(struct survey *survey, const struct task *task, const struct
                                  .value = (uint32_t)args[2],
                                  .is_private = args[1] & FUTEX_PRIVATE_FLAG,
                                  .caller = caller_of(stack, &size)};
-    /* A condition variable has two words that take turns. */
-    uint64_t address = wait->futex.caller == CALLER_CONDITION ? args[0] & ~UINT64_C(7) : args[0];
+    uint64_t address = lock_address(&wait->futex);
     if (!variables_name(&survey->variables, &task->process->code.space, address, size, wait->name,
                         sizeof wait->name) &&
         (wait->futex.is_private || !name_shared(survey, wait)))

@@ -13,6 +13,7 @@ static const char *const function_names[PROBE_END] = {
     [PROBE_COND_SIGNAL] = "pthread_cond_signal",
     [PROBE_COND_BROADCAST] = "pthread_cond_broadcast",
     [PROBE_SEM_POST] = "sem_post",
+    [PROBE_MUTEX_UNLOCK] = "pthread_mutex_unlock",
     [PROBE_KILL] = "kill",
     [PROBE_WRITE] = "write",
     [PROBE_SEND] = "send",
@@ -38,6 +39,8 @@ static struct probe_choice probes_for_futex(const struct futex *futex, bool must
         return (struct probe_choice){{PROBE_SYSCALL}};
     if (must_share && futex->caller == CALLER_SEMAPHORE)
         return (struct probe_choice){{PROBE_SEM_POST}};
+    if (must_share && futex->caller == CALLER_MUTEX)
+        return (struct probe_choice){{PROBE_MUTEX_UNLOCK}};
     /* musl's waiter sleeps on a word of its own stack, and with FUTEX_WAIT. */
     if (must_share && futex->caller == CALLER_CONDITION && futex->command == FUTEX_WAIT_BITSET)
         return (struct probe_choice){{PROBE_COND_SIGNAL, PROBE_COND_BROADCAST}};
@@ -236,5 +239,7 @@ bool hit_concerns(struct survey *survey, const struct hit *hit, const struct wai
     if (hit->kind == PROBE_COND_SIGNAL || hit->kind == PROBE_COND_BROADCAST)
         return wait->futex.caller == CALLER_CONDITION &&
                word - hit->args[0] < sizeof(pthread_cond_t);
+    if (hit->kind == PROBE_MUTEX_UNLOCK)
+        return wait->futex.caller == CALLER_MUTEX && word - hit->args[0] < sizeof(uint64_t);
     return word == (hit->kind == PROBE_WORD ? hit->address : hit->args[hit->kind == PROBE_SYSCALL]);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "source/waits/haste.h"
 #include "source/waits/objects.h"
 #include "source/waits/throttling.h"
 #include "source/waits/watch.h"
@@ -15,6 +16,9 @@
 #define LOCK_STACK_SIZE 1024
 #define LARGEST_STACK_SIZE (8 * MIB)
 
+/* Drains may come much more often than is worth looking again at waits. */
+#define REVIEW_NS (2 * MILLISECOND)
+
 #define SHORTEST_DELAY_NS (2 * MILLISECOND)
 
 /* A thread, as the events that have passed through show it. */
@@ -23,7 +27,7 @@ struct thread {
     uint64_t since_ns;
     uint64_t serial;   /* Unique to this interval in this state. */
     uint64_t ready_ns; /* Since when it is known to have been ready to run, or UINT64_MAX. */
-    bool began_unseen, has_stack, has_object;
+    bool began_unseen, began_with_stack, has_stack, has_object;
     bool is_read, is_followed; /* The second stays set if its wait loses its place. */
 };
 
@@ -50,6 +54,8 @@ struct waits {
     struct pid_list missing;
     struct watch *watch; /* NULL without perf events. */
     struct throttling *throttling;
+    struct haste haste;
+    uint64_t reviewed_ns; /* When the waits that had been read were last looked at. */
 
     struct wait described; /* For waits_describe(). */
     struct frame_list frames;
@@ -117,6 +123,9 @@ static void change_state(struct waits *waits, struct thread *thread, const struc
         followed_remove(&waits->followed, event->tid);
     if (state_is_wait(thread->state) && event->state.state == THREAD_RUNNING)
         send_throttling(waits, thread, event);
+    if (thread->state == THREAD_BLOCKED && waits->options.may_watch && waits->options.stack_size &&
+        !thread->began_with_stack && haste_would_help(event->time_ns - thread->since_ns))
+        waits->haste.wanted_ns[span_urgency(waits->host->triggers, event->tid)] = event->time_ns;
 
     enum thread_state state = event->state.state;
     *thread = (struct thread){.state = state,
@@ -124,6 +133,7 @@ static void change_state(struct waits *waits, struct thread *thread, const struc
                               .serial = ++waits->serial,
                               .ready_ns = state == THREAD_PREEMPTED ? event->time_ns : UINT64_MAX,
                               .began_unseen = thread->state == THREAD_UNKNOWN,
+                              .began_with_stack = event->raw_stack,
                               .has_stack = event->raw_stack};
     if (state_is_wait(state)) {
         vec_push(state == THREAD_BLOCKED ? &waits->unread : &waits->preempted,
@@ -350,16 +360,8 @@ static void notice_preempted(struct waits *waits)
     waits->preempted.count = kept;
 }
 
-size_t waits_read(struct waits *waits, uint64_t before_ns)
+static void review(struct waits *waits, uint64_t now_ns)
 {
-    uint64_t now_ns = clock_now_ns(waits->survey.clock);
-    survey_advance(&waits->survey, now_ns);
-    budget_earn(&waits->budget, now_ns);
-    waits->tried = waits->read = 0;
-    if (waits->unread.count > READS_PER_ROUND)
-        read_unread(waits, before_ns, true);
-    read_unread(waits, before_ns, false);
-    size_t read = waits->read;
     read_blockers(waits);
     followed_look(&waits->followed, &waits->survey, &waits->budget, &waits->held);
     if (waits->watch) {
@@ -368,6 +370,25 @@ size_t waits_read(struct waits *waits, uint64_t before_ns)
     }
     notice_preempted(waits);
     throttling_poll(waits->throttling);
+}
+
+size_t waits_read(struct waits *waits, uint64_t before_ns)
+{
+    uint64_t now_ns = clock_now_ns(waits->survey.clock);
+    survey_advance(&waits->survey, now_ns);
+    budget_earn(&waits->budget, now_ns);
+    waits->tried = waits->read = 0;
+    if (waits->haste.is_on)
+        before_ns = MAX(before_ns, now_ns - HASTY_AGE_NS);
+    if (waits->unread.count > READS_PER_ROUND)
+        read_unread(waits, before_ns, true);
+    read_unread(waits, before_ns, false);
+    size_t read = waits->read;
+    haste_update(&waits->haste, read, now_ns);
+    if (now_ns - waits->reviewed_ns >= REVIEW_NS) {
+        waits->reviewed_ns = now_ns;
+        review(waits, now_ns);
+    }
     return read;
 }
 
@@ -386,6 +407,11 @@ struct wait_object waits_describe(struct waits *waits, const struct task *task,
     return wait_object_of(wait);
 }
 
+int waits_fd(const struct waits *waits)
+{
+    return waits->haste.fd;
+}
+
 struct waits *waits_new(const struct source_config *config, const struct source_host *host,
                         struct waits_options options)
 {
@@ -399,6 +425,7 @@ struct waits *waits_new(const struct source_config *config, const struct source_
     if (!options.is_still_blocked)
         waits->watch = watch_new(&waits->survey, &waits->budget, &waits->followed,
                                  options.stack_size, options.may_watch);
+    haste_open(&waits->haste);
     waits->next = tasks->out.sink;
     tasks->out.sink = (struct sink){accept_event, waits};
     return waits;
@@ -409,6 +436,7 @@ void waits_free(struct waits *waits)
     if (!waits)
         return;
     waits->survey.tasks->out.sink = waits->next;
+    haste_close(&waits->haste);
     watch_free(waits->watch);
     throttling_free(waits->throttling);
     followed_free(&waits->followed);

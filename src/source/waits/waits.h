@@ -32,6 +32,9 @@ struct waits *waits_new(const struct source_config *config, const struct source_
 /* Accepts NULL. */
 void waits_free(struct waits *waits);
 
+/* With `may_watch`, it becomes readable when a drain should come sooner than usual. */
+int waits_fd(const struct waits *waits);
+
 /* Reads a bounded number of the waits that began before `before_ns`, and looks again at those that
  * matter. Call it at each drain. Returns how many waits it read for the first time. */
 size_t waits_read(struct waits *waits, uint64_t before_ns);

@@ -233,10 +233,11 @@ static void choose_probes(struct watch *watch, size_t registers)
             wait->has_fellows |= strcmp((*other)->name, wait->name) == 0 &&
                                  ((*other)->pid == wait->pid || wait->waited_on != WAITED_ON_POLL);
         }
+        /* Unlocks and signals are common, so a breakpoint on them may be off when it matters. */
         bool is_first = candidate == watch->candidates.items;
         bool must_share =
             watch->candidates.count > registers &&
-            (wait->futex.caller == CALLER_CONDITION ? !is_first && alike > 1 : alike > 0);
+            (wait->futex.caller == CALLER_SEMAPHORE ? alike > 0 : !is_first && alike > 1);
         candidate->choice = probes_for(watch->survey, wait, must_share);
     }
 }
