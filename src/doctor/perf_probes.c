@@ -197,14 +197,19 @@ struct diagnosis probe_system_wide(pid_t subject)
 struct diagnosis probe_cgroups(pid_t subject)
 {
     struct diagnosis wide = probe_system_wide(subject);
-    if (wide.cause)
-        return wide;
     char *folder = cgroup_mount();
     int root = folder ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     free(folder);
-    if (root < 0)
-        return diagnosis_make("absent", "sudo mount -t cgroup2 none /sys/fs/cgroup",
-                              "no cgroup file system is mounted");
+    if (root < 0) {
+        char *fix = must_format("sudo mount -t cgroup2 none /sys/fs/cgroup%s%s",
+                                wide.fix[0] ? " && " : "", wide.fix);
+        wide = diagnosis_make("absent", fix, "no cgroup file system is mounted");
+        free(fix);
+    }
+    if (wide.cause) {
+        file_close(&root);
+        return wide;
+    }
     int error = try_opening((struct event_target){root, true}, sched_getcpu());
     close(root);
     return error ? explain(error, PERF_USE_CPUS, "this kernel lacks CONFIG_CGROUP_PERF") : WORKS;

@@ -157,9 +157,7 @@ def test_threads_and_forked_children_get_timers_of_their_own(rv, seconds):
 def test_sampling_stops_where_it_could_harm(rv, mode, reason):
     program = rv.program("touchy")
     recording = check_the_same(rv, program, mode, program, "family")
-    assert any(
-        reason in note or "could not be loaded" in note for note in recording.report["notes"]
-    )
+    assert any(reason in note for note in recording.report["notes"])
 
 
 def test_the_users_own_preloads_are_kept(rv):
@@ -232,3 +230,11 @@ def test_slow_calls_under_a_large_frame_are_caught(rv, mode, seconds):
     assert len(recording.report["triggers"]) == 2
     for trigger in recording.report["triggers"]:
         assert 100 * MS < trigger["end_ns"] - trigger["start_ns"] < told["longest"] + 50 * MS
+
+
+@retried
+def test_short_bursts_get_their_share(rv, seconds):
+    recording = rv.record("--", rv.program("hard_calls"), "bursts", **denied(rv))
+    recording.samples_in("in_bursts", at_least=10)
+    bursts_ns, rest_ns = (recording.function(f)["total_ns"] for f in ("in_bursts", "in_one_go"))
+    assert 0.4 < bursts_ns / (bursts_ns + rest_ns) < 0.6

@@ -22,7 +22,7 @@ static const struct {
     {"metrics", fuzz_metrics},      {"equations", fuzz_equations},
     {"control", fuzz_control},      {"rings", fuzz_rings},
     {"perf-map", fuzz_perf_map},    {"jitdump", fuzz_jitdump},
-    {"channel", fuzz_channel},
+    {"channel", fuzz_channel},      {"timer-samples", fuzz_timer_samples},
 #ifdef HAVE_INTEL_PT
     {"rv-intel-pt", fuzz_unsealed}, {"perf-data-pt", fuzz_recording},
     {"bundle", fuzz_bundle},        {"gdb-remote", fuzz_gdb_remote},

@@ -50,6 +50,29 @@ FRAME void spikes(void)
     }
 }
 
+FRAME void in_bursts(void)
+{
+    spin(0.001);
+}
+
+FRAME void in_one_go(void)
+{
+    spin(0.1);
+}
+
+/* Each of the two gets half of the CPU time. */
+static void bursts(void)
+{
+    for (int round = 0; round < 2; round++) {
+        FOR_CPU_SECONDS(0.1)
+        {
+            in_bursts();
+            nap(0.002);
+        }
+        in_one_go();
+    }
+}
+
 static void *idle(void *unused)
 {
     for (;;)
@@ -75,6 +98,8 @@ int main(int argc, char **argv)
         start_idle_threads();
     if (strncmp(mode, "short", 5) == 0)
         short_calls(strcmp(mode, "short_waits") == 0);
+    else if (strcmp(mode, "bursts") == 0)
+        bursts();
     else
         spikes();
     TELL("{\"longest\": %" PRIu64 ", \"long_calls\": %d}", longest_ns, long_calls);

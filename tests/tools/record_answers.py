@@ -174,8 +174,7 @@ def on_busy(rv):
 @as_user
 def ptrace_on_slow(rv):
     command = rv.program("calls"), "twice", 0.08
-    denial = rv.denying("perf_event_open")
-    return rv.record(*SLOW, "--after", "1s", "--", *command, under=denial).path
+    return rv.record(*SLOW, "--sampler", "ptrace", "--after", "1s", "--", *command).path
 
 
 @as_user

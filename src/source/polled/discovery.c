@@ -8,6 +8,10 @@
 /* How often all of /proc is searched for children, on a kernel that does not list them. */
 #define SWEEP_NS (100 * MILLISECOND)
 
+/* Each takes some 100 us, during which no thread is polled. Their waits must also leave room
+ * for those of the busy threads, among the few that are read at each tick. */
+#define ADOPTIONS_PER_TICK 16
+
 /* The kernel's sums are in steps of 10 ms, and are read a little later than the threads. */
 #define SMALLEST_LOSS_NS (50 * MILLISECOND)
 
@@ -35,9 +39,10 @@ static void adopt(struct discovery *discovery, pid_t pid, pid_t tid, bool is_new
         return;
     struct watched_thread *thread = must_calloc(1, sizeof *thread);
     *thread = (struct watched_thread){.pid = pid, .tid = tid};
-    turns_promote(&discovery->turns, thread, clock_now_ns(discovery->config->clock));
     schedule_begin(&thread->schedule, &stats);
     map_set_pointer(&discovery->threads, (uint32_t)tid, thread);
+    turns_add(&discovery->turns, &discovery->threads, thread,
+              clock_now_ns(discovery->config->clock));
     struct watched_process *process =
         map_object(&discovery->processes, (uint32_t)pid, sizeof *process);
     process->live_tid = process->live_tid ?: tid;
@@ -64,25 +69,39 @@ static bool want_children(struct discovery *discovery, pid_t pid, pid_t tid)
     return has_children;
 }
 
-static void list_threads(struct discovery *discovery, bool are_newborn, uint64_t time_ns)
+static void list_threads(struct discovery *discovery)
 {
     struct pid_list tids = {0};
-    for (size_t i = 0; i < discovery->to_list.count; i++) {
-        pid_t pid = discovery->to_list.items[i];
+    vec_each (pid, &discovery->to_list) {
         tids.count = 0;
-        procfs_threads(pid, &tids);
-        vec_each (tid, &tids) {
-            if (map_pointer(&discovery->threads, (uint32_t)*tid))
-                continue;
-            adopt(discovery, pid, *tid, are_newborn, time_ns);
-            want_children(discovery, pid, *tid);
-        }
-        struct watched_process *process = discovery_process(discovery, pid);
+        procfs_threads(*pid, &tids);
+        vec_each (tid, &tids)
+            if (!discovery_thread(discovery, *tid))
+                vec_push(&discovery->to_adopt, (struct thread_ids){*pid, *tid});
+        struct watched_process *process = discovery_process(discovery, *pid);
         if (process)
             process->thread_count = tids.count;
     }
     discovery->to_list.count = 0;
     vec_free(&tids);
+}
+
+/* A process is listed again only when all that was listed before has been adopted. */
+static void adopt_listed(struct discovery *discovery, size_t most, bool are_newborn,
+                         uint64_t time_ns)
+{
+    for (size_t count = 0; count < most; count++) {
+        if (discovery->adopted == discovery->to_adopt.count) {
+            discovery->adopted = discovery->to_adopt.count = 0;
+            list_threads(discovery);
+        }
+        if (!discovery->to_adopt.count)
+            return;
+        struct thread_ids ids = discovery->to_adopt.items[discovery->adopted++];
+        adopt(discovery, ids.pid, ids.tid, are_newborn, time_ns);
+        if (discovery_thread(discovery, ids.tid))
+            want_children(discovery, ids.pid, ids.tid);
+    }
 }
 
 static int check_root(const struct discovery *discovery, pid_t id, int (*try_target)(pid_t tid),
@@ -120,7 +139,7 @@ void discovery_open(struct discovery *discovery, const struct source_config *con
     }
     if (discovery->lacks_children_files)
         procfs_add_descendants(&discovery->to_list);
-    list_threads(discovery, false, time_ns);
+    adopt_listed(discovery, SIZE_MAX, false, time_ns);
 }
 
 int discovery_check(const struct discovery *discovery, int (*try_target)(pid_t tid),
@@ -140,6 +159,7 @@ void discovery_free(struct discovery *discovery)
     map_free_objects(&discovery->threads);
     map_free_objects(&discovery->processes);
     vec_free(&discovery->to_list);
+    vec_free(&discovery->to_adopt);
     vec_free(&discovery->root_cpu_ns);
 }
 
@@ -162,11 +182,14 @@ struct watched_thread *discovery_inner_thread(struct discovery *discovery, pid_t
 {
     struct watched_thread *thread = find_inner(discovery, pid, inner_tid);
     struct watched_process *process = discovery_process(discovery, pid);
+    if (!thread) /* The two ids are the same, unless the process has a namespace of its own. */
+        adopt(discovery, pid, inner_tid, true, time_ns);
+    thread = thread ?: find_inner(discovery, pid, inner_tid);
     if (thread || process->searched_at_ns == time_ns)
         return thread;
     process->searched_at_ns = time_ns;
     want_listed(discovery, pid);
-    list_threads(discovery, true, time_ns);
+    adopt_listed(discovery, ADOPTIONS_PER_TICK, true, time_ns);
     return find_inner(discovery, pid, inner_tid);
 }
 
@@ -192,7 +215,7 @@ void discovery_grow(struct discovery *discovery, uint64_t time_ns)
             want_listed(discovery, (pid_t)entry->key);
         procfs_add_descendants(&discovery->to_list);
     }
-    list_threads(discovery, true, time_ns);
+    adopt_listed(discovery, ADOPTIONS_PER_TICK, true, time_ns);
 }
 
 void discovery_remove(struct discovery *discovery, struct watched_thread *thread, uint64_t time_ns)
@@ -224,5 +247,5 @@ void discovery_report_missed(struct discovery *discovery, uint64_t time_ns)
         return;
     discovery->seen_cpu_ns += missed_ns;
     loss_send(discovery->tasks->out.sink, time_ns, missed_ns / MILLISECOND,
-              "ms of CPU time in threads too short-lived to be sampled");
+              "ms of CPU time in threads too new or short-lived to be sampled");
 }

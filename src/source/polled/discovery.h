@@ -16,11 +16,13 @@ struct watched_thread {
     uint64_t due_at_ns;    /* Of the last tick at which it had a turn. */
     bool is_active;        /* It has a turn at every tick. */
 
-    /* The rest is for the ptrace sampler. It keeps the running time since the last sample in two
-     * parts, for ticks without and with a sleep, since the second kind is harder to sample. */
-    uint64_t unsampled_ns[2];
-    bool is_bursty;   /* It slept during the last tick. */
-    bool is_stopping; /* A stop has been started, and not collected. */
+    /* Its running time in ticks without and with a sleep, which the sampler may reduce. Short
+     * bursts are harder to sample, so the two kinds of sample get different weights. */
+    uint64_t ran_ns[2];
+    uint64_t sampled_ns[2]; /* For the sampler. */
+    bool is_bursty;         /* It slept during the last tick. */
+
+    bool is_stopping; /* A ptrace stop has been started, and not collected. */
     bool has_children;
     struct {
         uint64_t sleeps; /* Which of the thread's waits this is about. */
@@ -34,10 +36,15 @@ struct watched_process {
     uint64_t searched_at_ns; /* When that was last done for an unknown id. */
     pid_t live_tid; /* One to read its memory through, since its main thread may have ended. */
 
+    uint64_t ran_ns;
     bool is_sampled;       /* For the sampler to set: its running threads are getting stacks. */
     uint64_t stackless_ns; /* How long it has run while that was false. */
     uint64_t refused_until_ns;
     void *taker_state; /* The sampler's own, which is freed with the process. */
+};
+
+struct thread_ids {
+    pid_t pid, tid;
 };
 
 struct discovery {
@@ -46,7 +53,9 @@ struct discovery {
     struct map threads, processes;
     struct turns turns;
 
-    struct pid_list to_list; /* Processes that may have threads that are not known. */
+    struct pid_list to_list;         /* Processes that may have threads that are not known. */
+    VEC(struct thread_ids) to_adopt; /* Threads that have been listed. */
+    size_t adopted;                  /* How many of those. */
     bool lacks_children_files;
     uint64_t swept_at_ns;
 
@@ -84,7 +93,7 @@ static inline struct watched_process *discovery_process(const struct discovery *
 void discovery_observe(struct discovery *discovery, struct watched_thread *thread,
                        const struct thread_stats *stats);
 
-/* Adopts the new threads and children that the polls since the last call have shown. */
+/* Adopts the new threads and children that polls have shown; if there are many, only some. */
 void discovery_grow(struct discovery *discovery, uint64_t time_ns);
 
 void discovery_remove(struct discovery *discovery, struct watched_thread *thread, uint64_t time_ns);

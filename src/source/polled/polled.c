@@ -24,6 +24,9 @@
 /* A new process may run for this long before a sampler has found its way into it. */
 #define SAMPLER_START_NS (10 * MILLISECOND)
 
+/* After a longer gap, samples may have been lost, and later ones must not take on their time. */
+#define HELD_UP_NS (50 * MILLISECOND)
+
 #define LOSS_CHECK_NS (200 * MILLISECOND)
 #define SMALLEST_LOSS_NS (20 * MILLISECOND)
 
@@ -95,13 +98,13 @@ static void advance(struct polled *self, struct watched_thread *thread,
                                                    .thread = thread,
                                                    .state = interval.states[i].state});
     thread->is_bursty = interval.has_slept;
-    thread->unsampled_ns[thread->is_bursty] += interval.running_ns;
     struct watched_process *process = discovery_process(&self->discovery, thread->pid);
-    if (!process->is_sampled) {
-        process->stackless_ns += interval.running_ns;
-        if (!self->taker->event || process->stackless_ns > SAMPLER_START_NS)
-            self->stackless_ns += interval.running_ns;
-    }
+    process->ran_ns += interval.running_ns;
+    process->stackless_ns += process->is_sampled ? 0 : interval.running_ns;
+    if (!process->is_sampled && (!self->taker->event || process->stackless_ns > SAMPLER_START_NS))
+        self->stackless_ns += interval.running_ns;
+    else if (!self->was_held_up)
+        thread->ran_ns[thread->is_bursty] += interval.running_ns;
     if (interval.is_computing)
         vec_push(&self->computing, thread->tid);
     refresh_mappings(self, thread);
@@ -138,8 +141,10 @@ static void send_sample(struct polled *self, struct task *task,
     struct raw_stack stack = stack_walk(&task->process->code, &capture, &self->frames);
     struct event event = task_event(task, EVENT_SAMPLE, observation->time_ns);
     event.sample.name = self->taker->event;
-    event.sample.weight = event.sample.cpu_ns =
-        MAX(observation->cpu_ns / MICROSECOND, 1) * MICROSECOND;
+    uint64_t cpu_ns = observation->cpu_ns;
+    if (self->taker->weigh && !self->was_held_up)
+        cpu_ns = self->taker->weigh(self, observation->thread, cpu_ns);
+    event.sample.weight = event.sample.cpu_ns = MAX(cpu_ns / MICROSECOND, 1) * MICROSECOND;
     event.raw_stack = &stack;
     sink_send(self->host->sink, &event);
     sampled_calls_sample(&self->calls, &event, regs, &copy);
@@ -182,6 +187,7 @@ static void catch_up(struct polled *self)
     if (self->taker->collect)
         self->taker->collect(self);
     struct range range = {self->now_ns, clock_now_ns(self->config->clock)};
+    self->was_held_up = range.end_ns - range.start_ns > HELD_UP_NS;
     vec_each (sample, &self->observations)
         sample->time_ns = MIN(sample->time_ns, range.end_ns);
     struct turns *turns = &self->discovery.turns;
@@ -193,8 +199,8 @@ static void catch_up(struct polled *self)
     vec_sort(&self->observations, compare_observations);
     vec_each (observation, &self->observations)
         send_observation(self, observation);
-    discovery_grow(&self->discovery, self->now_ns);
     read_waits(self);
+    discovery_grow(&self->discovery, self->now_ns);
     sampled_calls_tick(&self->calls, self->now_ns);
 }
 
@@ -357,6 +363,10 @@ struct polled *polled_open(const struct stack_taker *taker, size_t size, uint64_
         return NULL;
     }
     uint64_t poll_hz = choose_hz(options, &config->triggers);
+    /* A poll takes the CPU from the target. In step with the kernel's tick, it would take all of a
+     * tick-driven sampler's samples for long stretches. */
+    if (sample_hz)
+        poll_hz = poll_hz == DEFAULT_HZ ? poll_hz * 7 / 8 : poll_hz * 9 / 8;
     struct polled *self = must_calloc(1, size);
     *self = (struct polled){.source.type = &polled_source_type,
                             .taker = taker,
@@ -375,8 +385,10 @@ struct polled *polled_open(const struct stack_taker *taker, size_t size, uint64_
                                                    .is_still_blocked = is_still_blocked,
                                                    .context = self});
     discovery_open(&self->discovery, config, self->tasks, self->now_ns);
+    /* Until its exec, a command has the recorder's capabilities, and so cannot be read. */
+    bool is_checked = !config->before_exec || taker->use != TARGET_USE_READ;
     if (start_timer(self, err) < 0 ||
-        discovery_check(&self->discovery, taker->try_target, taker->use, err) < 0) {
+        (is_checked && discovery_check(&self->discovery, taker->try_target, taker->use, err) < 0)) {
         polled_close(&self->source);
         return NULL;
     }

@@ -24,6 +24,9 @@ struct stack_taker {
     /* Begins each tick: hands over the samples that have been taken, with polled_add_sample(). */
     void (*collect)(struct polled *polled);
 
+    /* Corrects the time that a sample stands for, once its thread has been polled. */
+    uint64_t (*weigh)(struct polled *polled, struct watched_thread *thread, uint64_t cpu_ns);
+
     /* Ends each tick that the timer started. */
     void (*request)(struct polled *polled);
 
@@ -54,6 +57,7 @@ struct polled {
     struct buffer sampled_stacks;
     struct frame_list frames;
     uint64_t rest_until_ns, checked_at_ns, stackless_ns;
+    bool was_held_up;
 };
 
 /* How much of a stack to copy. With no kernel limit to heed, the default is larger than perf's. */

@@ -19,7 +19,9 @@ struct habit {
      * stacks have another root than the program's, so its sleeps tell nothing about later calls. */
     uint64_t root;
 
-    uint64_t cut_since_ns; /* If not 0, its stacks have been too deep to copy since then. */
+    bool sleeps_outside;       /* It is asleep there now. */
+    uint64_t outside_until_ns; /* No call can have begun before this. */
+    uint64_t cut_since_ns;     /* If not 0, its stacks have been too deep to copy since then. */
 };
 
 /* Why stacks that agree are taken for one call. */
@@ -44,10 +46,11 @@ struct call {
     uint64_t cfa, caller_address;
     struct regs caller_regs;
     uint64_t first_ns, last_ns; /* When it was seen. */
+    uint64_t earliest_ns;
     bool has_fired;
-    bool is_waiting;       /* The thread is asleep inside it. */
-    bool sleeps_inside;    /* It has been seen so. */
-    bool has_unseen_sleep; /* The thread has slept since last_ns, nobody knows where. */
+    bool is_waiting;          /* The thread is asleep inside it. */
+    bool sleeps_inside;       /* It has been seen so. */
+    uint64_t unseen_sleep_ns; /* If not 0: when it first slept after last_ns, nobody knows where. */
 };
 
 /* A stack, with what was known of the thread then. */
@@ -156,6 +159,7 @@ static const char *name_of(const struct sampled_calls *calls, size_t trigger)
 static void end_call(struct sampled_calls *calls, struct call *call, uint64_t by_ns)
 {
     map_remove(&calls->calls, call_key(call->function->trigger, call->tid));
+    by_ns = MIN(by_ns, call->unseen_sleep_ns ?: UINT64_MAX);
     span_cut(&call->span, MIN(by_ns, call->last_ns + margin_ns(calls)));
     free(call);
 }
@@ -204,7 +208,8 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
         call->span.may_be_several = call->reason == LIKELY;
     else if (call->reason || !seen->copy)
         call->span = span_begin_sampled(calls->host->triggers, trigger, call->pid, call->tid,
-                                        seen->since_ns - margin_ns(calls), seen->since_ns);
+                                        MAX(seen->since_ns - margin_ns(calls), call->earliest_ns),
+                                        seen->since_ns);
     if (!call->reason && !call->has_fired &&
         minus(seen->since_ns, call->first_ns) >= limit_ns(calls, trigger))
         source_note(calls->host,
@@ -214,7 +219,7 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
                     name_of(calls, trigger));
     call->is_waiting = !seen->copy;
     call->sleeps_inside |= call->is_waiting;
-    call->has_unseen_sleep = false;
+    call->unseen_sleep_ns = 0;
     prove_live(call, seen->event->time_ns,
                &(struct raw_stack){stack->frames + at, stack->depth - at, stack->complete});
 }
@@ -235,7 +240,7 @@ static bool follow(struct sampled_calls *calls, struct call *call, const struct 
         !function_reach_has(&call->function->reach, frame->module, frame->address))
         return false;
     /* A sleep most likely parts two calls, unless this function is known to sleep. */
-    if (call->has_unseen_sleep && seen->copy && !call->sleeps_inside && !call->span.has_fired)
+    if (call->unseen_sleep_ns && seen->copy && !call->sleeps_inside && !call->span.has_fired)
         return false;
     struct regs regs = recover(calls, seen, at);
     uint64_t differing = caller_regs_merge(&call->caller_regs, &regs);
@@ -299,7 +304,8 @@ static bool discover(struct sampled_calls *calls, size_t trigger, const struct h
                                   .cfa = stack->frames[at].cfa,
                                   .caller_address = caller_address(stack, at),
                                   .caller_regs = recover(calls, seen, at),
-                                  .first_ns = seen->since_ns};
+                                  .first_ns = seen->since_ns,
+                                  .earliest_ns = MIN(habit->outside_until_ns, seen->since_ns)};
             call->reason = find_reason(calls, call, habit, stack, at);
             map_set_pointer(&calls->calls, call_key(trigger, event->tid), call);
             see(calls, call, seen, at);
@@ -313,6 +319,8 @@ static void see_no_call(struct sampled_calls *calls, size_t trigger, struct habi
                         const struct seen_stack *seen)
 {
     bool is_whole = seen->event->raw_stack->complete;
+    habit->sleeps_outside = !seen->copy;
+    habit->outside_until_ns = seen->event->time_ns;
     if (!seen->copy)
         remember_sleep(habit, seen->event->raw_stack);
     if (is_whole || !seen->copy || seen->copy->size + sizeof(uint64_t) <= calls->stack_size)
@@ -359,8 +367,13 @@ void sampled_calls_observe(void *context, const struct event *event)
                                         &unknown, NULL});
     for (size_t i = 0; event->type == EVENT_STATE && i < calls->functions.list->count; i++) {
         uint64_t key = call_key(i, event->tid);
+        struct habit *habit = map_pointer(&calls->habits, key);
+        if (habit && habit->sleeps_outside) {
+            habit->sleeps_outside = false;
+            habit->outside_until_ns = event->time_ns;
+        }
         if (event->state.state == THREAD_GONE) {
-            free(map_pointer(&calls->habits, key));
+            free(habit);
             map_remove(&calls->habits, key);
         }
         struct call *call = map_pointer(&calls->calls, key);
@@ -371,7 +384,8 @@ void sampled_calls_observe(void *context, const struct event *event)
         if (!call->reason)
             span_cut(&call->span, event->time_ns);
         call->is_waiting = false;
-        call->has_unseen_sleep |= event->state.state == THREAD_BLOCKED;
+        if (event->state.state == THREAD_BLOCKED && !call->unseen_sleep_ns)
+            call->unseen_sleep_ns = event->time_ns;
         if (event->state.state == THREAD_GONE)
             end_call(calls, call, event->time_ns);
     }

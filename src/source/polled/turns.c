@@ -6,7 +6,7 @@
 #define MANY_THREADS 16
 #define LONG_SLEEP_NS (100 * MILLISECOND)
 #define TURNS_PER_TICK 32
-#define SLOW_ROUND_TICKS 8
+#define CROWD 256
 
 /* A thread that has had a CPU no more often than this has done little but start. */
 #define FEW_TIMESLICES 8
@@ -18,8 +18,7 @@ bool turns_are_needed(const struct map *threads)
 
 bool turns_are_slow(const struct turns *turns)
 {
-    return MAX(turns->queues[0].tids.count, turns->queues[1].tids.count) >
-           (size_t)TURNS_PER_TICK * SLOW_ROUND_TICKS;
+    return MAX(turns->queues[0].tids.count, turns->queues[1].tids.count) > CROWD;
 }
 
 void turns_promote(struct turns *turns, struct watched_thread *thread, uint64_t now_ns)
@@ -28,6 +27,22 @@ void turns_promote(struct turns *turns, struct watched_thread *thread, uint64_t 
         vec_push(&turns->active, thread->tid);
     thread->is_active = true;
     thread->active_at_ns = now_ns;
+}
+
+static bool is_idle(const struct watched_thread *thread)
+{
+    return thread->tid != thread->pid &&
+           thread->schedule.last.counters.timeslices <= FEW_TIMESLICES;
+}
+
+/* A crowd of new threads that sleep at once must not hold up the polling of the others. */
+void turns_add(struct turns *turns, const struct map *threads, struct watched_thread *thread,
+               uint64_t now_ns)
+{
+    if (threads->count > CROWD && thread->schedule.is_asleep && is_idle(thread))
+        vec_push(&turns->queues[true].tids, thread->tid);
+    else
+        turns_promote(turns, thread, now_ns);
 }
 
 static void sort_threads(struct turns *turns, const struct map *threads, uint64_t now_ns,
@@ -40,9 +55,8 @@ static void sort_threads(struct turns *turns, const struct map *threads, uint64_
         thread->is_active = !turns_are_needed(threads) || !thread->schedule.is_asleep ||
                             minus(now_ns, thread->active_at_ns) < LONG_SLEEP_NS ||
                             is_urgent(context, thread->tid);
-        bool is_idle = thread->tid != thread->pid &&
-                       thread->schedule.last.counters.timeslices <= FEW_TIMESLICES;
-        struct pid_list *list = thread->is_active ? &turns->active : &turns->queues[is_idle].tids;
+        struct pid_list *list =
+            thread->is_active ? &turns->active : &turns->queues[is_idle(thread)].tids;
         vec_push(list, thread->tid);
     }
 }

@@ -27,7 +27,10 @@ bool turns_are_needed(const struct map *threads);
 /* Whether a queue is so long that a thread's turn comes too seldom to time its sleeps. */
 bool turns_are_slow(const struct turns *turns);
 
-/* Says that the thread is new or has run. */
+void turns_add(struct turns *turns, const struct map *threads, struct watched_thread *thread,
+               uint64_t now_ns);
+
+/* Says that the thread has run. */
 void turns_promote(struct turns *turns, struct watched_thread *thread, uint64_t now_ns);
 
 /* Fills in `due`. A thread for which `is_urgent` says so never has to wait for a turn. */

@@ -50,7 +50,7 @@ static void take_stop(void *context, const struct ptrace_stop *stop)
         note_refusal(polled, thread, stop->error);
     if (!stop->has_sample)
         return;
-    uint64_t *owed_ns = &thread->unsampled_ns[thread->is_bursty];
+    uint64_t *owed_ns = &thread->ran_ns[thread->is_bursty];
     uint64_t ticks = thread->is_bursty ? LONGEST_BURSTY_SAMPLE_TICKS : LONGEST_SAMPLE_TICKS;
     polled_add_sample(polled, thread, stop->time_ns,
                       MIN(*owed_ns, ticks * MAX(polled->period_ns, polled->tick_ns)), &stop->regs,
@@ -73,8 +73,7 @@ static void start_stops(struct polled *polled)
 {
     vec_each (tid, &polled->computing) {
         struct watched_thread *thread = discovery_thread(&polled->discovery, *tid);
-        if (!thread || thread->is_stopping ||
-            thread->unsampled_ns[thread->is_bursty] < polled->period_ns / 8)
+        if (!thread || thread->is_stopping)
             continue;
         struct watched_process *watched = discovery_process(&polled->discovery, thread->pid);
         const struct process *process = tasks_find(polled->tasks, *tid)->process;
@@ -87,6 +86,8 @@ static void start_stops(struct polled *polled)
                         process->name);
             continue;
         }
+        if (thread->ran_ns[thread->is_bursty] < polled->period_ns / 8)
+            continue;
         struct ptrace_stop stop = {.pid = thread->pid,
                                    .tid = *tid,
                                    .clock = polled->config->clock,

@@ -75,7 +75,7 @@ const char *timer_machine_obstacle(void)
 const char *timer_obstacle(const struct source_config *config)
 {
     if (!config->command)
-        return "it was not launched by Rearview";
+        return "it was not launched with rearview record --";
     char found[PATH_MAX];
     struct stat loader = own_loader();
     return timer_machine_obstacle()

@@ -11,7 +11,14 @@
 #define MOST_PERIODS 100000
 
 /* A program that has run for this long with no samples is worth a note. */
-#define NOTEWORTHY_NS (100 * MILLISECOND)
+#define NOTEWORTHY_NS (40 * MILLISECOND)
+
+/* One that has run for this long without the library is not going to load it. */
+#define LOADING_NS (200 * MILLISECOND)
+
+#define REMEMBERED_SAMPLES 32
+#define LARGEST_SCALE 2
+#define LARGEST_BURSTY_SCALE 16
 
 struct timer_source {
     struct polled polled;
@@ -94,13 +101,18 @@ static void collect_process(struct timer_source *self, pid_t pid)
     watched->is_sampled = has_library && !obstacle;
     if (watched->is_sampled)
         watched->stackless_ns = 0;
-    if (watched->stackless_ns > NOTEWORTHY_NS && !state->has_note) {
+    /* A library that is there and says nothing has yet to start, or its process is ending. */
+    if (watched->stackless_ns > NOTEWORTHY_NS && !state->has_note &&
+        (obstacle ||
+         ((!state->ring.address || is_denial(target_try_read(watched->live_tid))) &&
+          watched->stackless_ns > LOADING_NS && procfs_has_memory(watched->live_tid)))) {
         note_obstacle(polled, process, obstacle, true);
         state->has_note = true;
     }
     if (!has_library)
         return;
-    if (reading.status.thread_obstacle && !state->has_thread_note) {
+    if (reading.status.thread_obstacle && watched->ran_ns > NOTEWORTHY_NS &&
+        !state->has_thread_note) {
         note_obstacle(polled, process, reading.status.thread_obstacle, false);
         state->has_thread_note = true;
     }
@@ -120,6 +132,25 @@ static void collect_samples(struct polled *polled)
         collect_process(self, *pid);
 }
 
+/* On a busy CPU threads change places at ticks, so a short burst is often over before the next one.
+ * Samples are therefore scaled to the running time that the scheduler has counted. */
+static uint64_t weigh(struct polled *polled, struct watched_thread *thread, uint64_t cpu_ns)
+{
+    uint64_t period_ns = ((struct timer_source *)polled)->period_ns;
+    uint64_t *ran_ns = &thread->ran_ns[thread->is_bursty];
+    uint64_t *sampled_ns = &thread->sampled_ns[thread->is_bursty];
+    uint64_t in_call_ns = minus(cpu_ns, period_ns); /* Whole periods in one long system call. */
+    thread->sampled_ns[false] += in_call_ns;
+    *sampled_ns += period_ns;
+    double scale = (double)(*ran_ns + period_ns) / (double)(*sampled_ns + period_ns);
+    if (*sampled_ns > REMEMBERED_SAMPLES * period_ns) {
+        *ran_ns /= 2;
+        *sampled_ns /= 2;
+    }
+    scale = MIN(scale, thread->is_bursty ? LARGEST_BURSTY_SCALE : LARGEST_SCALE);
+    return in_call_ns + (uint64_t)((double)period_ns * scale);
+}
+
 static void close_timer(struct polled *polled)
 {
     struct timer_source *self = (struct timer_source *)polled;
@@ -133,8 +164,28 @@ static const struct stack_taker taker = {
     .try_target = target_try_read,
     .use = TARGET_USE_READ,
     .collect = collect_samples,
+    .weigh = weigh,
     .close = close_timer,
 };
+
+static void note_coarseness(const struct timer_source *self, const struct sampler_options *options)
+{
+    const struct polled *polled = &self->polled;
+    struct formatted period = format_duration(self->period_ns);
+    if (options->given_hz > SECOND / self->period_ns * 11 / 10)
+        source_note(polled->host,
+                    "-F is not reached: without perf_event_open, the kernel's tick allows a sample "
+                    "only every %s",
+                    period.text);
+    for (size_t i = 0; i < polled->config->triggers.count; i++) {
+        const struct trigger_spec *spec = &polled->config->triggers.items[i];
+        if (polled->calls.functions.queries[i].name && spec->limit_ns < 2 * self->period_ns)
+            source_note(polled->host,
+                        "samples are %s apart, so a call of %s that does not wait may be missed "
+                        "unless it passes its limit by twice that",
+                        period.text, spec->name);
+    }
+}
 
 static struct source *timer_open(const struct sampler_options *options,
                                  const struct source_config *config, const struct source_host *host,
@@ -147,6 +198,7 @@ static struct source *timer_open(const struct sampler_options *options,
         return NULL;
     self->period_ns = period_ns;
     self->ring_size = timer_ring_size();
+    note_coarseness(self, options);
     return &self->polled.source;
 }
 

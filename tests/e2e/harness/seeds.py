@@ -365,6 +365,13 @@ def perf_maps(_rv):
     return [first, parts(first, b"1000 80 second\nffffffffffffff00 100 last\n")]
 
 
+def timer_samples(_rv):
+    def sample(position):
+        return struct.pack("<Q2IiIQ", position, 312, 16, 7, 1, 1000) + bytes(33 * 8 + 16)
+
+    return [sample(0) + sample(312)]
+
+
 def jitdumps(_rv):
     def entry(kind, time, body):
         return struct.pack("<2IQ", kind, 16 + len(body), time) + body
@@ -458,6 +465,7 @@ MAKERS = {
     "rings": ring_scripts,
     "perf-map": perf_maps,
     "jitdump": jitdumps,
+    "timer-samples": timer_samples,
 }
 
 
