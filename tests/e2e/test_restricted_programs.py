@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from harness import as_nobody
+from harness import MS, as_nobody, as_root
 from harness.calls import needs_x86, trace_unchanged
 from harness.stage import TESTS
 
@@ -84,10 +84,24 @@ def test_a_counter_that_was_set_before_the_window_keeps_its_value(rv):
     recorder.send().finish()
 
 
+@as_root
+def test_gpu_work_in_a_time_namespace_follows_its_submission(rv, stage):
+    shifted = "unshare", "--time", "--monotonic", "5000", "--fork"
+    if rv.spawn(*shifted, "true").wait(None).status:
+        pytest.skip("needs time namespaces")
+    recording = rv.record("--", *shifted, stage.build / "examples/gpu_driver", 2)
+    submits = {zone["flow_out"]: zone for zone in recording.slices("zone") if "flow_out" in zone}
+    work = [event for event in recording.slices("gpu") if "flow_in" in event]
+    assert work
+    for event in work:
+        assert event["dur"] > 0 and event["time"] > submits[event["flow_in"]]["time"] - MS
+
+
 def test_a_zone_s_arguments_label_its_trigger(rv):
     _, program = prepare(rv, "zones")
-    (trigger,) = rv.record("--on-slow", "zone:query=1ms", "--", program, "query").of_type("trigger")
-    assert (trigger["args"]["label.sql"], trigger["args"]["label.rows"]) == ("SELECT 1", -7)
+    recording = rv.record("--on-slow", "zone:query=1ms", "--", program, "query")
+    (trigger,) = recording.report["triggers"]
+    assert trigger["labels"] == {"sql": "SELECT 1", "rows": -7}
 
 
 def test_the_tracer_counts_the_calls_of_a_trigger_that_does_not_fire(rv):

@@ -1,10 +1,9 @@
 """`record --vulkan` on lavapipe, with Khronos's validation layer below ours."""
 
-import json
 import os
 import re
-import shutil
 import subprocess
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -12,91 +11,16 @@ import pytest
 
 from harness import MS, as_each_user, wait_until
 from harness.perfetto import query
+from harness.vulkan import VALIDATION, Gpu, complaints, need
 
-VALIDATION = "VK_LAYER_KHRONOS_validation"
-VALIDATION_SETTINGS = """
-khronos_validation.debug_action = VK_DBG_LAYER_ACTION_LOG_MSG
-khronos_validation.report_flags = error,warn,info
-khronos_validation.enables = VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT
-"""
 PASS = "pass 64x64 R8G8B8A8_UNORM"
 FILL = "vkCmdFillBuffer"
 
 
-def need(program):
-    if not shutil.which(program):
-        pytest.skip(f"needs {program}")
-
-
-class Gpu:
-    """Runs programs on lavapipe. `fake` holds words for tests/mocks/vulkan_device.c."""
-
-    def __init__(self, rv):
-        self.rv = rv
-        drivers = sorted(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
-        if (
-            not drivers
-            or not (rv.rearview.parent / "runtime/vulkan/VkLayer_rearview.json").exists()
-        ):
-            pytest.skip("needs lavapipe, and a build with the Vulkan layer")
-        (rv.folder / "vk_layer_settings.txt").write_text(VALIDATION_SETTINGS)
-        self.env = {"VK_ICD_FILENAMES": ":".join(map(str, drivers)), "LP_NUM_THREADS": "2"}
-
-    def open_display(self):
-        need("Xvfb")
-        need("vkcube")
-        screen = "-screen", "0", "64x64x24"
-        server = self.rv.spawn("Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset", *screen)
-        wait_until(lambda: "\n" in server.stdout, "the display's number")
-        self.env["DISPLAY"] = ":" + server.stdout.strip()
-        self.server = server
-
-    def variables(self, fake=None, validate=True):
-        layers = [VALIDATION] if validate else []
-        env = dict(self.env)
-        if fake is not None:
-            layer = {
-                "name": "VK_LAYER_TEST_device",
-                "type": "GLOBAL",
-                "library_path": str(self.rv.mock("vulkan_device")),
-                "api_version": "1.3.0",
-                "implementation_version": "1",
-                "description": "",
-            }
-            manifest = {"file_format_version": "1.1.2", "layer": layer}
-            (self.rv.folder / "layers").mkdir(exist_ok=True)
-            (self.rv.folder / "layers/device.json").write_text(json.dumps(manifest))
-            layers.insert(0, layer["name"])
-            env |= {"VK_ADD_LAYER_PATH": self.rv.folder / "layers", "FAKE_GPU": fake}
-        return env | {"VK_INSTANCE_LAYERS": ":".join(layers)}
-
-    def record(self, *command, options=(), fake=None, validate=True, allowed=frozenset()):
-        env = self.variables(fake, validate)
-        recording = self.rv.record("--vulkan", "-F", "50", *options, "--", *command, env=env)
-        assert not validate or complaints(recording.recorder) <= allowed, recording.recorder.stdout
-        return recording
-
-    def scenario(self, name):
-        return self.rv.program("vulkan_work", "-O0", "-lvulkan"), name
-
-    def run(self, *command, fake=None, validate=False):
-        """Without Rearview."""
-        env = self.variables(fake, validate)
-        return self.rv.spawn(*command, env=env, stdin=subprocess.DEVNULL).wait()
-
-
 @pytest.fixture
 def gpu(rv):
-    gpu = Gpu(rv)
-    yield gpu
-    # Killed outright, it would leave its socket in /tmp.
-    if hasattr(gpu, "server"):
-        gpu.server.signal(15).wait(None)
-
-
-def complaints(process):
-    assert "Khronos Validation Layer Active" in process.stdout
-    return set(re.findall(r"Validation (?:Error|Warning): \[ (\S+) \]", process.stdout))
+    with Gpu(rv) as gpu:
+        yield gpu
 
 
 def of_type(recording, type):
@@ -329,6 +253,20 @@ def test_work_that_is_unread_at_a_crash_is_loss(gpu):
     recording = gpu.rv.record("--vulkan", "--", *gpu.scenario("crash"), env=env, status=None)
     # The first submission of every scenario may be unread too.
     check_loss(recording, {"unread when their program": 2 - len(recording.slices("gpu", "submit"))})
+
+
+def test_a_snapshot_says_that_the_gpu_hangs(rv, gpu):
+    env = gpu.variables(validate=False)
+    recorder = rv.start_recording("--vulkan", *rv.named, "--", *gpu.scenario("crash"), env=env)
+    recorder.wait_for("ready")
+
+    def has_note():
+        time.sleep(0.55)
+        rv.control("dump", "-o", "hung.rv")
+        return "unfinished for over a second" in rv.open("hung.rv").text
+
+    wait_until(has_note, "a note")
+    recorder.send().finish(None)
 
 
 def test_threads_record_at_once(gpu):

@@ -353,6 +353,9 @@ static void label_first(void)
 static void crash(void)
 {
     hold_gpu();
+    puts("ready");
+    fflush(stdout);
+    getchar();
     raise(SIGKILL);
 }
 
