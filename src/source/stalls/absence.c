@@ -77,14 +77,17 @@ void absence_set_state(struct absence *absence, enum thread_state state, uint64_
 
 void absence_pass(struct absence *absence, uint64_t time_ns)
 {
-    /* A sampler that polls may not have seen the thread wake. */
-    if (absence->wait_since_ns)
+    /* A sampler that polls dates a wait only roughly. The thread's wait then begins here. */
+    bool is_blocked = absence->wait_since_ns;
+    if (is_blocked)
         absence_set_state(absence, THREAD_RUNNING, time_ns);
     end(absence, time_ns);
     begin(absence, time_ns);
     absence->has_just_passed = true;
     absence->running_since_ns = time_ns;
     absence->ran_ns = 0;
+    if (is_blocked)
+        absence_set_state(absence, THREAD_BLOCKED, time_ns);
 }
 
 void absence_set_blind(struct absence *absence, bool is_blind, uint64_t time_ns)

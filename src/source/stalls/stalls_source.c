@@ -38,7 +38,7 @@ struct loop_thread {
     struct idle_waits waits;
     uint32_t program; /* By its process's name. */
     enum input_kind input;
-    uint64_t input_read_ns;
+    uint64_t input_read_ns, input_sp; /* When that was last read, and of which wait. */
     bool is_queued, is_serving, has_new_program;
     bool shares_loop; /* Threads take turns at its idle wait, and meanwhile idle on a futex. */
 
@@ -103,12 +103,26 @@ static void take_opening(struct loop_thread *thread, uint64_t until_ns)
     }
 }
 
-static void take_hits(struct loop_thread *thread, uint64_t until_ns)
+static void queue_read(struct stalls *stalls, struct loop_thread *thread)
+{
+    if (thread->wait_since_ns && !thread->is_queued)
+        vec_push(&stalls->unread, thread->absence.tid);
+    thread->is_queued |= thread->wait_since_ns != 0;
+}
+
+static void take_pass(struct stalls *stalls, struct loop_thread *thread, uint64_t time_ns)
+{
+    absence_pass(&thread->absence, time_ns);
+    thread->verdict_ns = 0;
+    queue_read(stalls, thread);
+}
+
+static void take_hits(struct stalls *stalls, struct loop_thread *thread, uint64_t until_ns)
 {
     for (struct call_hit hit; call_watch_next(&thread->watch, until_ns, &hit);) {
         take_opening(thread, UINT64_MAX);
         if (idle_waits_match(&thread->waits, hit.sp, hit.first_argument))
-            absence_pass(&thread->absence, hit.time_ns);
+            take_pass(stalls, thread, hit.time_ns);
         if (!thread->watch.hits_left) {
             absence_set_blind(&thread->absence, true, hit.time_ns);
             triggers_set_partial(thread->absence.triggers, thread->absence.trigger);
@@ -118,7 +132,7 @@ static void take_hits(struct loop_thread *thread, uint64_t until_ns)
 }
 
 /* With no breakpoint, a sample at the idle wait's system call is the only sign of a pass. */
-static void take_sample(const struct stalls *stalls, struct loop_thread *thread,
+static void take_sample(struct stalls *stalls, struct loop_thread *thread,
                         const struct event *event)
 {
     const struct raw_stack *stack = event->raw_stack;
@@ -129,13 +143,13 @@ static void take_sample(const struct stalls *stalls, struct loop_thread *thread,
     for (uint32_t i = 0; mapping && i < stack->depth; i++)
         if (stack->frames[i].module == mapping->module &&
             stack->frames[i].address + mapping->bias == pc)
-            absence_pass(&thread->absence, event->time_ns);
+            take_pass(stalls, thread, event->time_ns);
 }
 
 static void take_state(struct stalls *stalls, struct loop_thread *thread, const struct event *event)
 {
     if (thread->is_serving) {
-        take_hits(thread, event->time_ns);
+        take_hits(stalls, thread, event->time_ns);
         if (thread->verdict_ns && thread->verdict_ns <= event->time_ns &&
             thread->absence.wait_since_ns)
             absence_judge(&thread->absence, thread->verdict);
@@ -143,9 +157,7 @@ static void take_state(struct stalls *stalls, struct loop_thread *thread, const 
     }
     thread->verdict_ns = 0;
     thread->wait_since_ns = event->state.state == THREAD_BLOCKED ? event->time_ns : 0;
-    if (thread->wait_since_ns && !thread->is_queued)
-        vec_push(&stalls->unread, event->tid);
-    thread->is_queued |= thread->wait_since_ns != 0;
+    queue_read(stalls, thread);
 }
 
 static void observe(void *context, const struct event *event)
@@ -210,8 +222,8 @@ static void take_idle_wait(struct stalls *stalls, struct loop_thread *thread,
 {
     thread->rest_ns = 0;
     if (thread->input != INPUT_SOCKET &&
-        (!thread->is_serving || now_ns - thread->input_read_ns >= INPUT_RECHECK_NS) &&
-        (!thread->input_read_ns || now_ns - thread->input_read_ns >= LONGEST_REST_NS)) {
+        (call->sp != thread->input_sp || now_ns - thread->input_read_ns >= INPUT_RECHECK_NS)) {
+        thread->input_sp = call->sp;
         enum input_kind input = wait_input(thread->absence.tid, call);
         thread->input = MAX(thread->input, input);
         thread->input_read_ns = now_ns;
@@ -326,7 +338,7 @@ static void update_watch(struct stalls *stalls, struct loop_thread *thread, uint
 static bool tick_thread(struct stalls *stalls, struct loop_thread *thread, uint64_t now_ns)
 {
     struct absence *absence = &thread->absence;
-    take_hits(thread, now_ns);
+    take_hits(stalls, thread, now_ns);
     if (thread->verdict_ns && thread->verdict_ns <= now_ns) {
         if (absence->wait_since_ns)
             absence_judge(absence, thread->verdict);

@@ -1,9 +1,5 @@
 #include "source/perf/breakpoints/arguments.h"
 
-#include "code/runtimes/runtime.h"
-
-extern const struct runtime_type go_runtime;
-
 static struct operand operand_of(const struct site *site, unsigned index)
 {
     if (site->location.arguments)
@@ -12,7 +8,7 @@ static struct operand operand_of(const struct site *site, unsigned index)
     for (; reg->name && index; index--)
         reg++;
     /* Go has a calling convention of its own. */
-    if (!reg->name || site->reach.module->recognised_by == &go_runtime)
+    if (!reg->name || site_is_in_go(site))
         return (struct operand){0};
     return (struct operand){.kind = OPERAND_REGISTER, .size = 8, .reg = reg->reg};
 }

@@ -254,6 +254,11 @@ static void add_site(struct breakpoints *breakpoints, pid_t pid, const struct ma
     location->arguments = NULL;
     function_reach_find(&site->reach, mapping->module, ARCH_NATIVE, location->function);
     vec_push(sites_of(breakpoints, pid), site);
+    if (role == SITE_CALL && site_is_in_go(site))
+        source_note(breakpoints->host,
+                    "%s is timed by its thread, so a call is missed or cut short if its goroutine "
+                    "parks or its stack grows",
+                    breakpoints->config->triggers.items[trigger].name);
     if (location->semaphore && breakpoints->options->enables_probes)
         semaphores_add(&breakpoints->semaphores, pid, location->semaphore + mapping->bias,
                        mapping->module->path);

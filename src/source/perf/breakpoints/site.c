@@ -3,6 +3,15 @@
 #include <errno.h>
 #include <sys/ioctl.h>
 
+#include "code/runtimes/runtime.h"
+
+extern const struct runtime_type go_runtime;
+
+bool site_is_in_go(const struct site *site)
+{
+    return site->reach.module->recognised_by == &go_runtime;
+}
+
 void site_release(struct site *site)
 {
     if (--site->references)

@@ -41,6 +41,8 @@ NAMED_VEC(site_list, struct site *);
 
 void site_release(struct site *site);
 
+bool site_is_in_go(const struct site *site);
+
 static inline bool site_is_armed(const struct site *site)
 {
     return site->armed_ns != NOT_ARMED;
