@@ -41,6 +41,8 @@ static uint32_t adopt_function(struct reading *reading, uint32_t id)
         struct catalog *catalog = reading->merged->catalog;
         struct function function = reading->input->catalog->functions.items[id];
         struct module_name from = reading->input->catalog->modules.items[function.module];
+        if (reading->merged->options.by_name && function.module)
+            from = (struct module_name){path_base(from.path), "", from.is_kernel};
         uint32_t module =
             function.module ? catalog_module(catalog, from.path, from.build_id, from.is_kernel) : 0;
         *ours = catalog_function(catalog, module, function.name, 0);
@@ -167,4 +169,24 @@ int merged_add(struct merged *merged, struct input *input, struct range range, s
     totals_free(&part);
     totals_free(&whole);
     return result;
+}
+
+int merged_compare(struct merged *merged, const struct merged *usual, double scale,
+                   struct error *err)
+{
+    if (merged->total.count && usual->total.count &&
+        (merged->measure != usual->measure || merged->is_timed != usual->is_timed ||
+         (!merged->is_timed && strcmp(merged->event, usual->event) != 0)))
+        return error_set(err, "one recording has %s and the other %s; choose one with --event",
+                         usual->event, merged->event);
+    *vec_at(&merged->threads, 0) = (struct merged_thread){"", "", "", 0, 0};
+    vec_each (row, &usual->rows) {
+        struct amount amount = {.usual = (double)row->amount.cost * scale};
+        tallies_add(&merged->rows, catalog_adopt_stack(merged->catalog, usual->catalog, row->stack),
+                    0, &amount);
+        amount_add(&merged->total, &amount);
+    }
+    merged->rest_ns = usual->length_ns;
+    merged->lacks_rest = false;
+    return 0;
 }

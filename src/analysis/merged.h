@@ -7,6 +7,7 @@
 struct merge_options {
     bool blocked;   /* Add up blocked time, and not the samples of each input's main event. */
     bool with_rest; /* Also find the usual costs, from the time outside the range. */
+    bool by_name;   /* Functions of different builds of a module are the same if their names are. */
 };
 
 #define MERGED_NO_STACK "[no stack]"
@@ -39,3 +40,8 @@ void merged_free(struct merged *merged);
 
 /* Reads the input. It fails if its samples count something else than those so far. */
 int merged_add(struct merged *merged, struct input *input, struct range range, struct error *err);
+
+/* Makes the usual costs those of another profile, times `scale`. Both must be by name. It fails if
+ * the two count different things. */
+int merged_compare(struct merged *merged, const struct merged *usual, double scale,
+                   struct error *err);

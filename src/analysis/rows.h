@@ -103,6 +103,15 @@ struct slice_table {
     struct range span; /* From the first begin to the last end. */
 };
 
+/* A function or a wait that cost more than usual. */
+struct growth {
+    bool is_wait, is_timed;
+    uint32_t stack; /* For a function: its stack that grew most. */
+    uint64_t more, in_range, usual;
+};
+
+NAMED_VEC(growths, struct growth);
+
 struct loss_total {
     const char *reason;
     uint64_t count;

@@ -179,6 +179,20 @@ char *stack_label(const struct catalog *catalog, uint32_t stack)
                : must_strdup(name);
 }
 
+uint32_t catalog_adopt_stack(struct catalog *catalog, const struct catalog *from, uint32_t stack)
+{
+    if (stack <= STACK_CUT)
+        return stack;
+    uint32_t parent = catalog_adopt_stack(catalog, from, from->stacks.items[stack].parent);
+    const struct function *function = stack_function(from, stack);
+    const struct module_name *name = stack_module(from, stack);
+    uint32_t module =
+        function->module ? catalog_module(catalog, name->path, name->build_id, name->is_kernel) : 0;
+    uint32_t id = catalog_function(catalog, module, function->name, 0);
+    catalog->functions.items[id].is_nameless = function->is_nameless;
+    return catalog_stack(catalog, parent, id);
+}
+
 uint32_t catalog_blocked_stack(struct catalog *catalog, uint32_t stack)
 {
     return catalog_stack(catalog, stack, catalog_function(catalog, 0, "[blocked]", 0));

@@ -110,6 +110,9 @@ uint32_t catalog_track(struct catalog *catalog, struct track track);
 /* Keeps the list and its texts for good, so it is for markers and triggers, and not for samples. */
 const struct arg *catalog_args(struct catalog *catalog, const struct arg *args, size_t count);
 
+/* The same stack in this catalog as in another, without its lines. */
+uint32_t catalog_adopt_stack(struct catalog *catalog, const struct catalog *from, uint32_t stack);
+
 /* The stack, with a leaf that says that the thread was blocked there. */
 uint32_t catalog_blocked_stack(struct catalog *catalog, uint32_t stack);
 

@@ -55,7 +55,7 @@ void json_stack(struct json *json, const struct catalog *catalog, uint32_t stack
     json_bool(json, "complete", stack && catalog->stacks.items[stack].complete);
 }
 
-static void put_args(struct json *json, const char *key, struct args args)
+void json_args(struct json *json, const char *key, struct args args)
 {
     json_open(json, key, '{');
     for (uint32_t i = 0; i < args.count; i++) {
@@ -70,17 +70,6 @@ static void put_args(struct json *json, const char *key, struct args args)
             json_number(json, arg->name, arg->value);
     }
     json_close(json, '}');
-}
-
-void json_args(struct json *json, struct args args)
-{
-    put_args(json, "args", args);
-}
-
-void json_labels(struct json *json, const struct event *trigger)
-{
-    struct labels labels = trigger_labels(trigger);
-    put_args(json, "labels", (struct args){labels.items, labels.count});
 }
 
 static void put_usual(struct json *json, struct usual usual)
@@ -132,8 +121,9 @@ void json_trigger(struct json *json, const struct catalog *catalog, const struct
     json_string(json, "kind", trigger->trigger.kind);
     if (trigger->stack)
         json_stack(json, catalog, trigger->stack);
-    json_args(json, trigger_own_args(trigger));
-    json_labels(json, trigger);
+    json_args(json, "args", trigger_own_args(trigger));
+    struct labels labels = trigger_labels(trigger);
+    json_args(json, "labels", (struct args){labels.items, labels.count});
     if (trigger_title(trigger))
         json_string(json, "title", trigger_title(trigger));
     struct usual usual = trigger_usual(trigger);

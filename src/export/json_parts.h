@@ -16,13 +16,8 @@ bool json_next_row(struct json *json, bool is_first, bool is_past_last);
 /* "stack", as function names from the root; "lines", if it has any; and "complete". */
 void json_stack(struct json *json, const struct catalog *catalog, uint32_t stack);
 
-/* "args", as an object. */
-void json_args(struct json *json, struct args args);
-
-/* "labels", as an object. */
-void json_labels(struct json *json, const struct event *trigger);
-
-/* `key`, as an object. */
+/* Each writes `key`, as an object. */
+void json_args(struct json *json, const char *key, struct args args);
 void json_branch_end(struct json *json, const char *key, const struct catalog *catalog,
                      const struct branch_end *end);
 

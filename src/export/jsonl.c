@@ -49,7 +49,7 @@ static void put_sample(struct jsonl *jsonl, const struct event *sample)
     json_number(json, "weight", sample->sample.weight);
     json_stack(json, jsonl->catalog, sample->stack);
     if (sample->sample.args.count)
-        json_args(json, sample->sample.args);
+        json_args(json, "args", sample->sample.args);
     if (sample->sample.cgroup)
         json_string(json, "cgroup", sample->sample.cgroup);
     if (sample->sample.in_guest)
@@ -101,7 +101,7 @@ static void put_slice(struct jsonl *jsonl, const struct event *slice)
         json_number(json, "flow_in", slice->slice.flow_in);
     if (slice->slice.flow_out)
         json_number(json, "flow_out", slice->slice.flow_out);
-    json_args(json, slice->slice.args);
+    json_args(json, "args", slice->slice.args);
 }
 
 static void accept(void *context, const struct event *event)

@@ -26,11 +26,16 @@ struct input {
 
     struct raw_tap tap; /* See event/raw.h. */
 
+    /* If set, a reader may leave out what threads did outside this range. Markers and triggers
+     * stay. Threads' ids then differ from those of a whole reading. */
+    const struct range *skips_outside;
+
     bool skips_calls;       /* Set this to leave out an .rv file's traced calls. */
     bool has_skipped_calls; /* There were some. */
 
     /* Messages for the user about what could not be read. */
     VEC(char *) warnings;
+    bool is_damaged; /* One of them says that an .rv file is damaged or cut off. */
 
     FILE *file; /* Its position is just after the magic number. */
     char magic[INPUT_MAGIC_SIZE];

@@ -85,14 +85,23 @@ static void send_gap(struct rv_input *rv, uint64_t time_ns)
                              .loss.reason = "stretches of time missing from the file"});
 }
 
+static bool is_wanted(const struct rv_input *rv, struct range span)
+{
+    const struct range *wanted = rv->input->skips_outside;
+    return !wanted || (span.start_ns <= wanted->end_ns && span.end_ns >= wanted->start_ns);
+}
+
 static void read_chunk(struct rv_input *rv, struct cursor payload)
 {
     struct recording_info *info = &rv->input->info;
     struct chunk_header header;
     struct chunk_reader *reader = NULL;
-    if (chunk_read_header(&payload, &header))
+    bool has_header = chunk_read_header(&payload, &header);
+    bool is_skipped =
+        has_header && header.stream == RV_STREAM_THREADS && !is_wanted(rv, header.span);
+    if (has_header && !is_skipped)
         reader = chunk_reader_new(payload, header.span, rv->input->catalog);
-    if (!reader) {
+    if (!reader && !is_skipped) {
         rv->bad_chunks++;
         return;
     }
@@ -104,6 +113,8 @@ static void read_chunk(struct rv_input *rv, struct cursor payload)
             send_gap(rv, reached_ns);
         rv->threads_end_ns = MAX(rv->threads_end_ns, header.span.end_ns);
     }
+    if (is_skipped)
+        return;
     rv->open_memory += chunk_reader_memory(reader);
     if (rv->open_chunks++ == MAX_OPEN_CHUNKS || rv->open_memory > MAX_OPEN_MEMORY)
         send_until(rv, UINT64_MAX);
@@ -114,6 +125,9 @@ static void read_chunk(struct rv_input *rv, struct cursor payload)
 
 static void read_block(struct rv_input *rv, struct cursor payload)
 {
+    if (!is_wanted(rv,
+                   (struct range){1, UINT64_MAX})) /* A stream is decoded whole, or not at all. */
+        return;
     if (raw_streams_memory(rv->raw) > MAX_RAW_MEMORY)
         send_until(rv, UINT64_MAX);
     raw_streams_add(rv->raw, payload);
@@ -154,6 +168,7 @@ static int conclude(struct rv_input *rv, uint64_t damaged_bytes, struct error *e
         return error_set(err, "%s is %s before its first events, so nothing can be read",
                          input->name, is_damaged ? "damaged" : "cut off");
     input->info.end_ns = MAX(rv->threads_end_ns, input->info.start_ns);
+    input->is_damaged = is_damaged || !rv->has_end;
     if (is_damaged)
         input_warn(input, "%s is damaged; the parts that fail their checks are left out",
                    input->name);

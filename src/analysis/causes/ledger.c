@@ -89,7 +89,7 @@ static uint32_t shared_stack(struct rollup *rollup, uint64_t dur_ns)
     uint64_t sampled_ns = rollup->nodes.items[0].total.cost;
     const struct rollup_node *deepest = rollup->nodes.items;
     vec_each (node, &rollup->nodes)
-        if (node->total.cost > sampled_ns / 2 && node->depth > deepest->depth)
+        if (node->total.cost > sampled_ns - sampled_ns / 3 && node->depth > deepest->depth)
             deepest = node;
     return sampled_ns >= dur_ns / 3 && deepest->stack != STACK_CUT ? deepest->stack : 0;
 }

@@ -21,7 +21,7 @@ uint32_t ledger_link(struct ledger *ledger, struct link link, struct range range
  * by process, and the disk's time over all the files that one call waited for. */
 uint32_t ledger_add(struct ledger *ledger, struct catalog *catalog, struct cause cause);
 
-/* A cause that has samples gets the deepest stack that most of them share. */
+/* A cause that has samples gets the deepest stack that two thirds of them share. */
 void ledger_sample(struct ledger *ledger, uint32_t cause, uint32_t stack, uint64_t cpu_ns);
 
 /* Gives the causes, largest first, and leaves the ledger empty. */

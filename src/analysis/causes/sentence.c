@@ -199,6 +199,19 @@ void causes_put_in_words(struct causes *causes, struct catalog *catalog,
     causes->summary = end(&words);
 }
 
+const char *cause_alone(struct catalog *catalog, const struct cause *cause)
+{
+    struct words words = {.catalog = catalog};
+    FILE *out = begin(&words);
+    if (cause->ending == ENDS_UNRECORDED || cause->ending == ENDS_AT_PROCESS) {
+        fputs("waiting for ", out);
+        put_party(out, cause->who);
+        fputs(", which was ", out);
+    }
+    put_doing(out, catalog, cause);
+    return end(&words);
+}
+
 const char *instant_summary(struct catalog *catalog, const struct event *trigger)
 {
     struct words words = {.catalog = catalog};

@@ -9,5 +9,8 @@
 void causes_put_in_words(struct causes *causes, struct catalog *catalog,
                          const struct recording_info *info);
 
+/* The phrase for a cause that is shown with no chain, such as that of many snapshots. */
+const char *cause_alone(struct catalog *catalog, const struct cause *cause);
+
 /* The sentence for a trigger that has no length: a call, or a crash. */
 const char *instant_summary(struct catalog *catalog, const struct event *trigger);

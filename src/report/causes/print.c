@@ -120,6 +120,9 @@ static void json_chain(struct json *json, const struct catalog *catalog,
         json_open(json, NULL, '{');
         json_party(json, link->waiter);
         json_place(json, catalog, link->stack);
+        json_open(json, "awaited", '{');
+        json_party(json, link->awaited);
+        json_close(json, '}');
         json_string(json, "waited_on", waited_on_name(link->waited_on));
         json_text(json, "object", link->object);
         json_string(json, "evidence", evidence_name(link->evidence));

@@ -2,15 +2,9 @@
  * rest's costs are scaled to the range's length. */
 #pragma once
 
+#include <stdio.h>
+
 #include "analysis/rows.h"
-
-struct growth {
-    bool is_wait, is_timed;
-    uint32_t stack; /* For a function: its stack that grew most. */
-    uint64_t more, in_range, usual;
-};
-
-NAMED_VEC(growths, struct growth);
 
 struct comparison {
     uint64_t rest_ns;    /* Zero if there is no range, or too little besides it. */
@@ -19,3 +13,12 @@ struct comparison {
     struct growth preempted;
     bool lacked_cpu; /* That grew by enough to be worth a line. */
 };
+
+struct json;
+
+/* The report of `diff` has these too. The first prints the largest rows. The second writes
+ * "functions" and "waits", and calls each row's two costs `name` and `usual_name`. */
+void print_growths(FILE *out, const struct catalog *catalog, const struct growths *growths,
+                   size_t rows);
+void json_growths(struct json *json, const struct catalog *catalog, const struct growths *growths,
+                  const char *name, const char *usual_name);

@@ -1,163 +1,31 @@
 #include "report/find.h"
-#include "analysis/rollup.h"
+#include "analysis/growth.h"
 #include "report/comparison/comparison.h"
 
-#define MAX_FUNCTIONS 10
-
-/* Growth under this share of the range, or of fewer samples, is not worth a line. */
-#define SMALLEST_SHARE 0.01
-#define FEWEST_SAMPLES 3
-
-struct search {
-    struct rollup rollup;
-    struct function_totals functions;
-    double floor, sample_cost;
-};
-
-static double grew(struct amount amount)
+/* The whole's tallies, each with its cost in the range and its usual one. */
+static struct tallies compared(const struct profile *whole, const struct profile *range,
+                               double scale)
 {
-    return (double)amount.cost - amount.usual;
-}
-
-/* How much of it is new. */
-static double novelty(struct amount amount)
-{
-    return amount.cost ? grew(amount) / (double)amount.cost : 0;
-}
-
-static struct growth growth_of(uint32_t stack, struct amount amount, bool is_wait, bool is_timed)
-{
-    uint64_t cost = MIN(amount.cost, (uint64_t)1e18), usual = (uint64_t)MIN(amount.usual, 1e18);
-    return (struct growth){is_wait, is_timed, stack, minus(cost, usual), cost, usual};
-}
-
-static uint32_t function_of(const struct search *search, const struct rollup_node *node)
-{
-    return search->rollup.catalog->stacks.items[node->stack].function;
-}
-
-/* The amount of the node's function, in all of its stacks. */
-static struct amount overall(const struct search *search, const struct rollup_node *node)
-{
-    const struct function_total *row = table_find(&search->functions, function_of(search, node));
-    return row ? row->total : (struct amount){0};
-}
-
-static bool stands_out(const struct search *search, struct amount amount)
-{
-    /* A count of n samples varies by about its square root. */
-    double samples = grew(amount) / search->sample_cost;
-    return grew(amount) >= search->floor && samples >= FEWEST_SAMPLES &&
-           samples * samples >= 9 * amount.usual / search->sample_cost;
-}
-
-/* The callers of a guilty function grow as much as it does, and so may a helper that it shares with
- * others; but less of their time is new. */
-static const struct rollup_node *most_telling(const struct search *search)
-{
-    const struct rollup_node *best = NULL;
-    double best_score = 0;
-    for (uint32_t stack = STACK_CUT + 1; stack < search->rollup.catalog->stacks.count; stack++) {
-        const struct rollup_node *node = rollup_find(&search->rollup, stack);
-        if (!node || grew(node->total) <= 0 || !stands_out(search, overall(search, node)))
-            continue;
-        double score = grew(overall(search, node)) * novelty(overall(search, node));
-        if (score > best_score || (best && function_of(search, node) == function_of(search, best) &&
-                                   grew(node->total) > grew(best->total))) {
-            best = node;
-            best_score = score;
-        }
+    struct tallies tallies = {0};
+    vec_each (tally, &whole->stacks) {
+        struct amount amount = comparison_amount(whole, tally, &range->stacks, scale);
+        tallies_add(&tallies, tally->stack, 0, &amount);
     }
-    return best;
+    return tallies;
 }
 
-/* Follows the growth down while a callee has much of it and is no less new, but not out of the
- * program's own code and into a library's or the kernel's. */
-static const struct rollup_node *narrow(const struct search *search, const struct rollup_node *node)
-{
-    const struct rollup *rollup = &search->rollup;
-    const struct rollup_node *heaviest = NULL;
-    vec_each (child, &rollup->nodes)
-        if (&rollup->nodes.items[child->parent] == node &&
-            (!heaviest || (ORDER(grew(child->total), grew(heaviest->total))
-                               ?: ORDER(heaviest->stack, child->stack)) > 0))
-            heaviest = child;
-    if (!heaviest || grew(heaviest->total) < 0.4 * grew(node->total) ||
-        novelty(overall(search, heaviest)) < novelty(overall(search, node)) - 0.05)
-        return node;
-    const char *path = stack_module(rollup->catalog, heaviest->stack)->path;
-    bool is_system = path[0] == '[' || strstr(path, "/libc.so");
-    return is_system && !stack_is_startup(rollup->catalog, node->stack) ? node
-                                                                        : narrow(search, heaviest);
-}
-
-/* Takes the function, and all that it calls, out of the search. */
-static void leave_out(struct search *search, uint32_t function)
-{
-    bool *is_below = must_calloc(search->rollup.nodes.count, sizeof *is_below);
-    for (size_t i = 1; i < search->rollup.nodes.count; i++) {
-        struct rollup_node *node = &search->rollup.nodes.items[i];
-        is_below[i] = is_below[node->parent] || function_of(search, node) == function;
-        if (is_below[i])
-            node->self = (struct amount){0};
-    }
-    free(is_below);
-}
-
-static void find_functions(struct growths *found, const struct analysis *analysis, double scale,
-                           double floor_ns)
+static void find_growths(struct growths *found, const struct analysis *analysis, double scale,
+                         uint64_t range_ns)
 {
     const struct profile *whole = totals_main(analysis->whole, analysis->input->info.sample_event);
-    struct search search = {
-        .rollup = rollup_new(analysis->catalog),
-        .floor = whole->is_timed ? floor_ns : (double)analysis->main->total.cost * SMALLEST_SHARE,
-        .sample_cost = (double)MAX(whole->total.cost / MAX(whole->total.count, 1), 1),
-    };
-    vec_each (tally, &whole->stacks) {
-        struct amount amount = comparison_amount(whole, tally, &analysis->main->stacks, scale);
-        rollup_add(&search.rollup, tally->stack, &amount);
-    }
-    for (size_t round = 0; round < MAX_FUNCTIONS; round++) {
-        rollup_sum(&search.rollup);
-        table_free(&search.functions);
-        search.functions = rollup_functions(&search.rollup);
-        const struct rollup_node *node = most_telling(&search);
-        if (!node)
-            break;
-        node = narrow(&search, node);
-        if (stands_out(&search, overall(&search, node)))
-            vec_push(found, growth_of(node->stack, overall(&search, node), false,
-                                      analysis->main->is_timed));
-        leave_out(&search, function_of(&search, node));
-    }
-    table_free(&search.functions);
-    rollup_free(&search.rollup);
-}
-
-static void find_waits(struct growths *found, const struct analysis *analysis, double scale,
-                       double floor_ns)
-{
-    const struct profile *whole = &analysis->whole->waits;
-    struct tallies sites = {0};
-    vec_each (tally, &whole->stacks) {
-        struct amount amount = comparison_amount(whole, tally, &analysis->totals->waits.stacks, 1);
-        tallies_add(&sites, catalog_user_stack(analysis->catalog, tally->stack), 0, &amount);
-    }
-    vec_each (site, &sites) {
-        site->amount.usual *= scale;
-        /* An idle thread's wait always wavers a little. */
-        if (grew(site->amount) >= floor_ns && novelty(site->amount) >= 0.1)
-            vec_push(found, growth_of(site->stack, site->amount, true, true));
-    }
-    table_free(&sites);
-}
-
-/* Functions whose costs are not times come first, since waits cannot be ranked among them. */
-static int by_growth(const void *left, const void *right)
-{
-    const struct growth *a = left, *b = right;
-    int order = ORDER(a->is_timed, b->is_timed) ?: ORDER(b->more, a->more) ?: ORDER(a->is_wait, b->is_wait);
-    return order || !a->is_wait ? order : ORDER(b->in_range, a->in_range) ?: ORDER(a->stack, b->stack);
+    struct tallies samples = compared(whole, analysis->main, scale),
+                   waits = compared(&analysis->whole->waits, &analysis->totals->waits, scale);
+    growths_add_functions(found, analysis->catalog, &samples, whole->is_timed,
+                          whole->total.cost / MAX(whole->total.count, 1), range_ns);
+    growths_add_waits(found, analysis->catalog, &waits, range_ns);
+    growths_rank(found);
+    table_free(&samples);
+    table_free(&waits);
 }
 
 static void find(void *value, struct analysis *analysis)
@@ -165,15 +33,12 @@ static void find(void *value, struct analysis *analysis)
     struct comparison *comparison = value;
     uint64_t range_ns = analysis->range.end_ns - analysis->range.start_ns,
              whole_ns = analysis->input->info.end_ns - analysis->input->info.start_ns;
-    double scale = comparison_scale(range_ns, whole_ns),
-           floor_ns = (double)range_ns * SMALLEST_SHARE;
+    double scale = comparison_scale(range_ns, whole_ns);
     if (analysis->totals == analysis->whole || scale == 0)
         return;
     analysis->has_answer = true;
     comparison->rest_ns = whole_ns - range_ns;
-    find_functions(&comparison->rows, analysis, scale, floor_ns);
-    find_waits(&comparison->rows, analysis, scale, floor_ns);
-    vec_sort(&comparison->rows, by_growth);
+    find_growths(&comparison->rows, analysis, scale, range_ns);
     for (unsigned state = 0; state < THREAD_STATE_END; state++) {
         struct amount amount = {.cost = analysis->totals->state_ns[state]};
         amount.usual = (double)minus(analysis->whole->state_ns[state], amount.cost) * scale;

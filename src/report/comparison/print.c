@@ -25,6 +25,23 @@ static void print_with_callers(const struct catalog *catalog, uint32_t stack, si
     }
 }
 
+void print_growths(FILE *out, const struct catalog *catalog, const struct growths *growths,
+                   size_t rows)
+{
+    vec_first (growth, growths, rows) {
+        print_growth(growth, out);
+        if (!growth->is_wait) {
+            print_with_callers(catalog, growth->stack, SCREEN_WIDTH - 32, out);
+        } else if (growth->stack) {
+            fputs("blocked in ", out);
+            print_stack(out, catalog, 0, growth->stack, one_line(SCREEN_WIDTH - 43));
+        } else {
+            fputs("blocked, in waits with no stack", out);
+        }
+        fputc('\n', out);
+    }
+}
+
 static void print(const void *value, const struct subject *about, FILE *out)
 {
     const struct comparison *comparison = value;
@@ -32,18 +49,7 @@ static void print(const void *value, const struct subject *about, FILE *out)
         return;
     print_header(out, "\n%10s%10s%10s  What grew, compared with the other %s", "more", "in range",
                  "usually", format_duration(comparison->rest_ns).text);
-    vec_first (growth, &comparison->rows, GROWTH_ROWS) {
-        print_growth(growth, out);
-        if (!growth->is_wait) {
-            print_with_callers(about->catalog, growth->stack, SCREEN_WIDTH - 32, out);
-        } else if (growth->stack) {
-            fputs("blocked in ", out);
-            print_stack(out, about->catalog, 0, growth->stack, one_line(SCREEN_WIDTH - 43));
-        } else {
-            fputs("blocked, in waits with no stack", out);
-        }
-        fputc('\n', out);
-    }
+    print_growths(out, about->catalog, &comparison->rows, GROWTH_ROWS);
     if (comparison->lacked_cpu) {
         print_growth(&comparison->preempted, out);
         fputs("waiting for a CPU\n", out);
@@ -52,22 +58,32 @@ static void print(const void *value, const struct subject *about, FILE *out)
     }
 }
 
-static void put_growths(struct json *json, const struct catalog *catalog,
-                        const struct growths *growths, bool waits)
+static void put_cost(struct json *json, const struct growth *growth, const char *name,
+                     uint64_t cost)
 {
-    json_open(json, waits ? "waits" : "functions", '[');
-    vec_each (growth, growths) {
-        if (growth->is_wait != waits)
-            continue;
-        json_open(json, NULL, '{');
-        json_function(json, catalog, catalog->stacks.items[growth->stack].function);
-        json_number(json, growth->is_timed ? "growth_ns" : "growth_weight", growth->more);
-        json_number(json, growth->is_timed ? "range_ns" : "range_weight", growth->in_range);
-        json_number(json, growth->is_timed ? "usual_ns" : "usual_weight", growth->usual);
-        json_stack(json, catalog, growth->stack);
-        json_close(json, '}');
+    char *key = must_format("%s_%s", name, growth->is_timed ? "ns" : "weight");
+    json_number(json, key, cost);
+    free(key);
+}
+
+void json_growths(struct json *json, const struct catalog *catalog, const struct growths *growths,
+                  const char *name, const char *usual_name)
+{
+    for (int waits = 0; waits < 2; waits++) {
+        json_open(json, waits ? "waits" : "functions", '[');
+        vec_each (growth, growths) {
+            if (growth->is_wait != waits)
+                continue;
+            json_open(json, NULL, '{');
+            json_function(json, catalog, catalog->stacks.items[growth->stack].function);
+            put_cost(json, growth, "growth", growth->more);
+            put_cost(json, growth, name, growth->in_range);
+            put_cost(json, growth, usual_name, growth->usual);
+            json_stack(json, catalog, growth->stack);
+            json_close(json, '}');
+        }
+        json_close(json, ']');
     }
-    json_close(json, ']');
 }
 
 static void put(const void *value, const struct subject *about, struct json *json)
@@ -77,8 +93,7 @@ static void put(const void *value, const struct subject *about, struct json *jso
         return;
     json_open(json, "comparison", '{');
     json_number(json, "rest_ns", comparison->rest_ns);
-    put_growths(json, about->catalog, &comparison->rows, false);
-    put_growths(json, about->catalog, &comparison->rows, true);
+    json_growths(json, about->catalog, &comparison->rows, "range", "usual");
     json_open(json, "usual", '{');
     json_states(json, comparison->usual_state_ns);
     json_close(json, '}');

@@ -1,0 +1,109 @@
+#include "analysis/spike.h"
+
+#include <libdeflate.h>
+
+#include "analysis/causes/causes.h"
+#include "analysis/causes/sentence.h"
+#include "analysis/timeline.h"
+#include "event/plumbing.h"
+#include "event/trigger.h"
+
+struct choice {
+    const struct input *input;
+    struct event *best;
+};
+
+static uint64_t weight_of(const struct choice *choice, const struct event *trigger)
+{
+    return trigger->time_ns < choice->input->info.triggers_from_ns ? 0
+           : strcmp(trigger->trigger.kind, "crash") == 0           ? UINT64_MAX
+                                                                   : trigger->dur_ns + 1;
+}
+
+static void choose(void *context, const struct event *event)
+{
+    struct choice *choice = context;
+    if (event->type == EVENT_TRIGGER &&
+        weight_of(choice, event) > (choice->best->type ? weight_of(choice, choice->best) : 0))
+        *choice->best = *event;
+}
+
+/* The two passes see different threads, and so number them differently. */
+static uint32_t find_thread(const struct index *index, const struct catalog *catalog,
+                            const struct event *trigger)
+{
+    uint32_t found = 0;
+    for (uint32_t id = 1; id < catalog->threads.count; id++) {
+        if (catalog->threads.items[id].tid != trigger->tid)
+            continue;
+        struct index_walk walk = index_walk(index, INDEX_STATES, id, trigger_span(trigger));
+        found = index_next(&walk) ? id : found;
+    }
+    return found;
+}
+
+static int explain(struct input *input, struct spike *spike, struct error *err)
+{
+    struct catalog *catalog = input->catalog;
+    struct range span = trigger_span(&spike->trigger);
+    input->skips_outside = &span;
+    struct index *index =
+        input_rewind(input, err) < 0
+            ? NULL
+            : index_read(input, &(struct index_request){span, INDEX_EVERY_THREAD}, 1, err);
+    input->skips_outside = NULL;
+    if (!index)
+        return -1;
+    struct cause_search *search =
+        cause_search_new(index, input, catalog_text(catalog, input->info.sample_event ?: ""));
+    struct causes causes =
+        causes_find(search, find_thread(index, catalog, &spike->trigger), span, span);
+    if (causes.count) {
+        spike->cause = causes.items[0];
+        spike->summary = causes.summary;
+    } else {
+        spike->summary = instant_summary(catalog, &spike->trigger);
+        spike->cause.stack = catalog_user_stack(catalog, spike->trigger.stack);
+    }
+    causes_free(&causes);
+    cause_search_free(search);
+    index_free(index);
+    return 0;
+}
+
+int spike_read(struct input *input, struct spike *spike, struct error *err)
+{
+    *spike = (struct spike){0};
+    struct choice choice = {input, &spike->trigger};
+    bool skipped_calls = input->skips_calls;
+    input->skips_calls = true;
+    input->skips_outside = &(struct range){0};
+    int result =
+        timeline_read(input, RANGE_ALL, TIMELINE_AS_FINISHED, (struct sink){choose, &choice}, err);
+    input->skips_outside = NULL;
+    if (result == 0 && spike->trigger.type)
+        result = explain(input, spike, err);
+    input->skips_calls = skipped_calls;
+    return result;
+}
+
+static uint32_t mix(uint32_t hash, const char *text)
+{
+    return text ? libdeflate_crc32(hash, text, strlen(text) + 1) : hash + 1;
+}
+
+uint64_t spike_key(const struct catalog *catalog, const struct spike *spike)
+{
+    if (!spike->trigger.type)
+        return 0;
+    const struct cause *cause = &spike->cause;
+    uint32_t own = stack_own_part(catalog, cause->stack) ?: cause->stack;
+    uint32_t hash = mix(mix(0, stack_function(catalog, own)->name), cause->syscall);
+    if (!spike->trigger.dur_ns)
+        hash = mix(hash, spike->trigger.trigger.name);
+    else if (cause->kind == CAUSE_CPU_CONTENTION || cause->ending == ENDS_UNRECORDED)
+        hash = mix(hash, cause->who.name);
+    else if (cause->kind == CAUSE_THROTTLED || cause->kind == CAUSE_NETWORK)
+        hash = mix(hash, cause->object);
+    return map_pair(1u + cause->kind + CAUSE_KIND_END * cause->ending, hash);
+}

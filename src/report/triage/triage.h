@@ -1,0 +1,42 @@
+/* The report on many snapshots: their spikes, grouped by cause. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analysis/causes/rows.h"
+
+/* One snapshot. Text and stacks belong to the triage's catalog. */
+struct snapshot {
+    const char *file;
+    const char *refusal; /* Why it was skipped, or NULL. */
+    const char *summary; /* NULL if it has no trigger. */
+    const char *trigger_kind, *trigger_name;
+    struct args labels;
+    uint64_t start_ns, dur_ns, unix_ns;
+    uint64_t key; /* See spike_key(). */
+    struct cause cause;
+    uint32_t trigger_function;
+};
+
+struct cause_group {
+    struct cause cause;                     /* What its snapshots' causes have in common. */
+    const char *kind;                       /* The cause's, or that of a trigger with no length. */
+    VEC(const struct snapshot *) snapshots; /* The longest first. */
+    uint64_t first_unix_ns, last_unix_ns;
+};
+
+struct triage {
+    struct catalog *catalog;
+    VEC(struct snapshot) snapshots; /* In the order of the paths. */
+    VEC(struct cause_group) groups; /* The most snapshots first. */
+    size_t read_count,
+        quiet_count; /* Those that were not skipped; of them, those with no trigger. */
+    uint64_t first_unix_ns, last_unix_ns;
+};
+
+/* Reads each file, on every CPU. One that is damaged or no recording gets a refusal. */
+struct triage triage_find(char *const *paths, size_t count);
+void triage_free(struct triage *triage);
+
+void triage_print(const struct triage *triage, FILE *out);
+void triage_print_json(const struct triage *triage, FILE *out);
