@@ -23,6 +23,8 @@ PROGRAMS = ROOT / "tests/programs"
 PLANTED = PROGRAMS / "planted"
 NOBODY = 65534
 FLAGS = ["-O2", "-fno-optimize-sibling-calls", "-D_GNU_SOURCE", "-pthread"]
+# The recorder looks for a peer among all processes, so it gets a namespace with no others.
+ALONE = ["/usr/bin/unshare", "--pid", "--fork", "--mount-proc"]
 INNOCENT = {"bystander", "waiter"}
 
 # The least share of right answers at each level, and the most that may name something innocent.
@@ -108,15 +110,14 @@ def run_stall(rearview: Path, level: str, program: Path, stall: str, cgroup: Pat
     name = f"{program.name} {stall}"
     deny = [program.with_name("deny"), "perf_event_open"] if level == "perf denied" else []
     uid = 0 if level == "root" else NOBODY
+    become = ["/usr/bin/setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
     with tempfile.TemporaryDirectory(dir=program.parent) as folder:
         os.chown(folder, uid, uid)
         record = [rearview, "record", "--on-slow", "request=20ms", "--", program, stall]
         told = subprocess.run(
-            [*deny, *record],
+            [*ALONE, *become, *deny, *record],
             cwd=folder,
             env={"PLANTED_CGROUP": str(cgroup), "XDG_RUNTIME_DIR": folder},
-            user=uid,
-            group=uid,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

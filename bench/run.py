@@ -18,6 +18,7 @@ import i915
 import intel_pt
 import perf_data
 import sampling
+import servers
 import table
 import tracepoints
 import triggers
@@ -34,6 +35,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[table.Row]]] = {
     "intel_pt": intel_pt.measure,
     "triggers": triggers.measure,
     "causes": causes.measure,
+    "servers": servers.measure,
     "tracepoints": tracepoints.measure,
     "calls": calls.measure,
     "gpu_trace": gpu_trace.measure,

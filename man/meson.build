@@ -1,5 +1,6 @@
 # These have the prose. Synopses, options and examples come from the commands' tables.
 prose = files(
+    'rearview-diff.md',
     'rearview-doctor.md',
     'rearview-dump.md',
     'rearview-export.md',

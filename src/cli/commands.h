@@ -3,8 +3,10 @@
 
 #include "cli/command.h"
 
-extern const struct command record_command, report_command, export_command, view_command;
-extern const struct command mark_command, dump_command, status_command, stop_command;
+extern const struct command record_command, report_command, diff_command, export_command,
+    view_command;
+extern const struct command points_command, mark_command, dump_command, status_command,
+    stop_command;
 extern const struct command doctor_command, gdb_remote_command;
 extern const struct command i915_record_command, i915_control_command, i915_read_command;
 

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "store/spool_folder.h"
+
 bool path_is_collection(const char *path)
 {
     struct stat status;
@@ -12,7 +14,7 @@ bool path_is_collection(const char *path)
     char *description = must_format("%s/trace.json", path);
     bool is_bundle = access(description, F_OK) == 0;
     free(description);
-    return !is_bundle;
+    return !is_bundle && !spool_is_folder(path);
 }
 
 static int is_visible(const struct dirent *entry)

@@ -39,7 +39,8 @@ static int export(struct input *input, const char *name, uint8_t choice, struct 
     FILE *out = format->is_binary ? binary_sink() : text_sink();
     int result;
     if (format->write_merged && choice & WANTS_BLOCKED) {
-        struct merged *merged = merged_new((struct merge_options){true, format->compares});
+        struct merged *merged =
+            merged_new((struct merge_options){true, .with_rest = format->compares});
         if ((result = merged_add(merged, input, range, err)) == 0)
             format->write_merged(merged, out);
         merged_free(merged);

@@ -222,6 +222,10 @@ static void follow_wait(struct cause_search *search, struct hop *hop, const stru
         account(search, hop, wait, range, (struct cause){CAUSE_SLEEP, .ending = ENDS_TIMED_OUT});
         return;
     }
+    if (wait_may_have_timed_out(search, last)) {
+        account_unknown(search, hop, wait, range, ENDS_WITHOUT_CLUE);
+        return;
+    }
     struct keepers keepers = keepers_find(search, wait, range);
     if (last != wait) {
         struct range start = {last->began_ns, last->began_ns + 1};

@@ -9,6 +9,9 @@
 /* The timeout runs from the system call, which is a little before the switch. */
 #define ENTRY_NS (50 * MICROSECOND)
 
+/* A polling sampler can be late at both ends of a wait. */
+#define TICKS_OF_DOUBT 5
+
 static enum waited_on frame_waits_on(const char *name)
 {
     static const struct {
@@ -91,6 +94,13 @@ uint64_t wait_over_ns(const struct wait *wait)
     uint64_t timeout_ns = wait->object.timeout_ns;
     return MIN(wait->began_ns + timeout_ns + MAX(timeout_ns / SLACK_DIVISOR, SHORTEST_SLACK_NS),
                wait->ended_ns);
+}
+
+bool wait_may_have_timed_out(const struct cause_search *search, const struct wait *wait)
+{
+    return search->info->state_tick_ns && wait->object.timeout_ns && wait->ended_ns != UINT64_MAX &&
+           wait->ended_ns - wait->began_ns + TICKS_OF_DOUBT * search->info->state_tick_ns >=
+               wait->object.timeout_ns;
 }
 
 bool wait_was_cut_short(struct cause_search *search, const struct wait *wait)

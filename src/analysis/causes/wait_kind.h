@@ -14,6 +14,9 @@ uint64_t wait_over_ns(const struct wait *wait);
 
 bool wait_timed_out(const struct wait *wait);
 
+/* Where thread states are estimates, a wait can seem to end a little before its timeout. */
+bool wait_may_have_timed_out(const struct cause_search *search, const struct wait *wait);
+
 /* Whether a signal or a timer ended it, and not the thing that it was waiting for. */
 bool wait_was_cut_short(struct cause_search *search, const struct wait *wait);
 

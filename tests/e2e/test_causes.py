@@ -1,0 +1,84 @@
+"""A trigger names the cause that a workload planted. bench/causes.py scores the whole suite."""
+
+import json
+import re
+
+import pytest
+from harness.perfetto import query
+from harness.retry import caught, retried
+from harness.sandbox import as_each_user, as_nobody, as_root
+from harness.stage import TESTS
+
+
+def record_stall(rv, name, **options):
+    program = rv.tool(sorted((TESTS / "programs/planted").glob("*.c")))
+    recording = rv.record("--on-slow", "request=20ms", "--", program, name, **options)
+    recording.require_no_loss()
+    return recording
+
+
+def planted_cause(recording):
+    """Checks what holds for every stall, and returns the cause that should be the planted one."""
+    answer = json.loads(recording.recorder.stdout)
+    (trigger,) = caught(recording.report["triggers"], "the trigger")
+    length_ns = trigger["end_ns"] - trigger["start_ns"]
+    assert sum(cause["dur_ns"] for cause in trigger["causes"]) == length_ns
+    # On a busy machine, any thread may really wait for a CPU for longer than the stall lasts.
+    causes = [c for c in trigger["causes"] if "waiting for a CPU" not in c["doing"]]
+    for cause in causes:
+        if cause["dur_ns"] > length_ns / 4:
+            named = {cause.get("thread"), *(link["thread"] for link in cause["chain"])}
+            assert not named & {"bystander", "waiter"}, trigger["summary"]
+    # A recorder that gets no CPU reads no evidence, and then says so.
+    known = [c for c in causes[:1] if c["kind"] != "unknown" or c.get("deadlock")]
+    (cause,) = caught(known, f"evidence, in: {trigger['summary']}")
+    assert ("deadlock" if cause.get("deadlock") else cause["kind"]) == answer["kind"]
+    assert (cause["thread"], len(cause["chain"])) == (answer["thread"], answer["hops"])
+    assert not answer["function"] or answer["function"] in cause["stack"]
+    assert answer["object"] in json.dumps([cause.get("object"), cause["chain"][:1]])
+    return cause
+
+
+@as_each_user
+@pytest.mark.parametrize(
+    "stall",
+    [
+        "convoy",
+        "semaphore",
+        "five-hops",
+        "busy-server",
+        "flock",
+        "latch",
+        "deadlock",
+        "mutex-timeout",
+    ],
+)
+@retried
+def test_the_planted_cause_is_named(rv, stall, seconds):
+    planted_cause(record_stall(rv, stall))
+
+
+@as_nobody
+@pytest.mark.parametrize("stall", ["mutex-running", "pipe-process"])
+@retried
+def test_with_perf_denied_owners_and_peers_still_name_it(rv, stall, seconds):
+    cause = planted_cause(record_stall(rv, stall, under=rv.denying("perf_event_open")))
+    assert cause["chain"][0]["evidence"] in ("owner", "peer")
+
+
+@as_root
+@retried
+def test_the_terminal_the_report_and_perfetto_tell_the_same_chain(rv, seconds):
+    recording = record_stall(rv, "lock-then-socket")
+    cause = planted_cause(recording)
+    assert [link["waited_on"] for link in cause["chain"]] == ["futex", "socket"]
+    summary = recording.report["triggers"][0]["summary"]
+    for text in recording.recorder.stderr, recording.text:
+        assert f"Cause: {summary}" in re.sub(r"\s+", " ", text)
+        assert re.search(r"running in crunch\n.*answer > crunch\n", text)
+    rv.run("export", recording.path, "-o", "chain.pftrace")
+    ends = "from flow join slice a on a.id = slice_out join slice b on b.id = slice_in"
+    arrows = query(rv.folder / "chain.pftrace", arrows=("a.name, b.name", ends))["arrows"]
+    middle = f"waiting for culprit ({cause['tid']})"
+    assert [summary, middle] in arrows
+    assert {start for start, _ in arrows} == {summary, middle}

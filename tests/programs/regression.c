@@ -1,0 +1,40 @@
+/* regression REQUESTS SECONDS: handles requests that each parse for that long. Built with
+ * -DREGRESSED, each also validates for twice as long, and backs off. */
+#include "workload.h"
+
+static uint64_t validate_ns;
+
+FRAME static void parse(double seconds)
+{
+    spin(seconds);
+}
+
+#ifdef REGRESSED
+FRAME static void validate(double seconds)
+{
+    uint64_t began_ns = now_ns(CLOCK_THREAD_CPUTIME_ID);
+    spin(seconds);
+    validate_ns += now_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+}
+
+FRAME static void back_off(void)
+{
+    nap(0.02);
+}
+#endif
+
+FRAME static void handle(double seconds)
+{
+    parse(seconds);
+#ifdef REGRESSED
+    validate(2 * seconds);
+    back_off();
+#endif
+}
+
+int main(int argc, char **argv)
+{
+    for (int i = 0; argc == 3 && i < atoi(argv[1]); i++)
+        handle(atof(argv[2]));
+    TELL("{\"validate_ns\": %" PRIu64 "}", validate_ns);
+}
