@@ -9,6 +9,7 @@ prose = files(
     'rearview-i915-read.md',
     'rearview-i915-record.md',
     'rearview-mark.md',
+    'rearview-points.md',
     'rearview-record.md',
     'rearview-report.md',
     'rearview-status.md',

@@ -117,7 +117,7 @@ static uint64_t open_slice(void *context, const struct event *event)
     }
     struct json json;
     begin_detail(reader, &json);
-    json_args(&json, slice->args);
+    json_args(&json, "args", slice->args);
     if (slice->flow_in || slice->flow_out)
         json_signed(&json, "pid", event->pid ?: reader->catalog->tracks.items[slice->track].pid);
     if (slice->flow_in)
