@@ -139,8 +139,10 @@ def test_the_units_commands_catch_a_spike_and_answer_root(rv):
     """They run as systemd would run them, but with a /run that only this test has."""
     name, state, run = rv.folder.name, rv.folder / "state", rv.folder / "run"
     unit = rv.shell(f"cat {examples(rv)}/rearview@.service")
-    settings = re.findall(r"^(\w+)=(.*)", re.sub("%[iI]", name, unit), re.MULTILINE)
-    env = {"STATE_DIRECTORY": state, "INVOCATION_ID": "1d"}
+    assert "-" in name
+    unit = unit.replace("%i", name).replace("%I", name.replace("-", "/"))
+    settings = re.findall(r"^(\w+)=(.*)", unit, re.MULTILINE)
+    env = {"STATE_DIRECTORY": state}
     env |= dict(
         shlex.split(text)[0].split("=", 1) for key, text in settings if key == "Environment"
     )
@@ -160,7 +162,8 @@ def test_the_units_commands_catch_a_spike_and_answer_root(rv):
     assert rv.open(rv.folder / "now.rv").report["threads"]
     target.send().wait()
     service.wait()
-    assert rv.open(state / "1d-1.rv").of_type("trigger")
+    assert rv.open(state / "snapshot-1.rv").of_type("trigger")
+    assert rv.open(state / "spool").of_type("trigger")
 
 
 @only_minimal
