@@ -201,6 +201,7 @@ static int run(void *context, char **operands, struct error *err)
     record->output = record->output ?: "rearview.rv";
     record->convert = saving_converter(record->output);
     record->describe = saving_describe;
+    record->find_cause = saving_find_cause;
     choose_sources(context, config);
     struct scope_storage storage = {0};
     int result = -1;

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "analysis/spike.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "export/export.h"
@@ -64,4 +65,15 @@ void saving_describe(int rv_fd, const char *path, uint64_t triggers_from_ns)
         progress_print_above(text);
     free(text);
     input_close(input);
+}
+
+uint64_t saving_find_cause(int rv_fd)
+{
+    struct error err;
+    struct spike spike;
+    struct input *input = input_open_fd(rv_fd, "the recording", &err);
+    uint64_t key =
+        input && spike_read(input, &spike, &err) == 0 ? spike_key(input->catalog, &spike) : 0;
+    input_close(input);
+    return key;
 }

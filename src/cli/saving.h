@@ -13,3 +13,6 @@ rv_converter saving_converter(const char *path);
  * Triggers before `triggers_from_ns` are not explained. If the file cannot be read, it prints
  * nothing. */
 void saving_describe(int rv_fd, const char *path, uint64_t triggers_from_ns);
+
+/* A key that snapshots with the same main cause share, or 0 if that is not known. */
+uint64_t saving_find_cause(int rv_fd);

@@ -107,7 +107,6 @@ static void place(struct death *death, const struct task *task, uint64_t time_ns
 {
     death->tid = task->tid;
     death->time_ns = time_ns;
-    memcpy(death->name, task->process->name, sizeof death->name);
 }
 
 /* The kernel counts a kill before it sends the signal, but does not say whose it is. So each is
@@ -129,6 +128,7 @@ void exits_follow(struct exits *exits, const struct task_change *change)
     const struct task *task = change->task;
     struct watched *watched = watch(exits, task->process->pid);
     struct death *death = &watched->death;
+    memcpy(death->name, task->process->name, sizeof death->name);
     if (change->kind == TASK_CRASHED && !task->is_ignored) {
         place(death, task, change->time_ns);
         death->stack = change->stack;
@@ -200,4 +200,18 @@ void exits_poll(struct exits *exits, uint64_t now_ns)
         exits->explained_kills = MAX(exits->explained_kills, exits->recent_kills);
         exits->recent_kills = count_oom_kills();
     }
+}
+
+void exits_settle(struct exits *exits, pid_t pid, int wait_status, uint64_t now_ns)
+{
+    struct watched *watched = map_pointer(&exits->living, (uint32_t)pid);
+    vec_each (ended, &exits->ended)
+        watched = (*ended)->death.pid == pid ? *ended : watched;
+    if (!watched)
+        return;
+    int status = wait_status == UNKNOWN ? find_status(exits, watched) : wait_status;
+    watched->death.tid = watched->death.tid ?: pid;
+    watched->death.time_ns = watched->death.time_ns ?: now_ns;
+    if (status != UNKNOWN && WIFSIGNALED(status))
+        tell(exits, watched, WTERMSIG(status));
 }

@@ -30,3 +30,7 @@ void exits_follow(struct exits *exits, const struct task_change *change);
 
 /* Looks for the status of the processes that have left the table. */
 void exits_poll(struct exits *exits, uint64_t now_ns);
+
+/* For a process that has ended the recording, whether or not the sampler has seen it go.
+ * `wait_status` is what wait() gave, or -1 if it is not our child. */
+void exits_settle(struct exits *exits, pid_t pid, int wait_status, uint64_t now_ns);

@@ -22,4 +22,7 @@ struct record_options {
     /* Tells the user what a saved recording holds: its triggers from `triggers_from_ns` on, or with
      * none of those, the whole. `path` is NULL if the file cannot be opened again. */
     void (*describe)(int rv_fd, const char *path, uint64_t triggers_from_ns);
+
+    /* Gives a key that snapshots with the same main cause share, or 0 if that is not known. */
+    uint64_t (*find_cause)(int rv_fd);
 };

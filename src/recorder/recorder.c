@@ -144,9 +144,12 @@ static void outlive_command(struct recorder *recorder)
 static int finish(struct recorder *recorder, int signal)
 {
     const struct saver *saver = &recorder->saver;
-    /* Once the command has been waited for, its stat file no longer says how it died. */
+    const struct roots *roots = &recorder->roots;
     history_drain(recorder, true);
     note_outcome(recorder);
+    vec_each (pid, &roots->ids)
+        exits_settle(recorder->crashes.exits, *pid, roots->is_reaped ? roots->wait_status : -1,
+                     recorder->now_ns);
     history_serve_dump(recorder);
     terminal_close(&recorder->terminal);
     control_server_close(&recorder->control);

@@ -184,13 +184,29 @@ static void count_held(struct saver *saver)
     saver->held_count = count;
 }
 
-/* The disk may be full, so the copy that is read back is in memory. */
-static void explain_unwritten(const struct work *work)
+/* For reading a snapshot back, when the disk may be full or it may not be kept. -1 on failure. */
+static int copy_to_memory(struct snapshot *snapshot)
 {
     int fd = memfd_create("snapshot", MFD_CLOEXEC);
-    if (fd >= 0 && snapshot_write(work->job.snapshot, fd) == 0)
+    return file_keep_if(fd, fd >= 0 && snapshot_write(snapshot, fd) == 0);
+}
+
+static void explain_unwritten(const struct work *work)
+{
+    int fd = copy_to_memory(work->job.snapshot);
+    if (fd >= 0)
         work->saver->options->describe(fd, NULL, work->triggers_from_ns);
     file_close(&fd);
+}
+
+static uint64_t find_cause(const struct work *work)
+{
+    uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+    int fd = copy_to_memory(work->job.snapshot);
+    uint64_t cause = fd < 0 ? 0 : work->saver->options->find_cause(fd);
+    file_close(&fd);
+    work->saver->analysis_ns += clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+    return cause;
 }
 
 /* A crash, a dump and the recording's own file all outrank the numbered snapshots. */
@@ -253,6 +269,8 @@ static void save(void *context)
     work->triggers_from_ns = info->triggers_from_ns ?: UINT64_MAX;
     if (work->job.kind < SAVE_DUMP)
         info->series = must_strdup(saver->series_name);
+    if (work->job.kind == SAVE_NUMBERED && saver->options->keep_slowest)
+        info->cause = find_cause(work);
     forget_held(saver, work->job.id);
     bool is_done = try_to_save(work);
     if (!is_done && work->job.client >= 0) {

@@ -32,7 +32,7 @@ struct saver {
     atomic_uint held_count; /* Of the snapshots that are to be tried again. */
     _Atomic uint64_t numbered_count;
     _Atomic uint64_t threshold_ns; /* See series_threshold_ns(). */
-    _Atomic uint64_t analysis_ns;  /* The CPU time that finding causes has taken. */
+    _Atomic uint64_t analysis_ns;  /* CPU time that finding causes took, until it is collected. */
 
     /* The recording thread's. */
     uint64_t retry_at_ns, retry_delay_ns;

@@ -14,6 +14,12 @@
 /* How long an attached recorder that has its one snapshot stays for a span that does not end. */
 #define LAST_WAIT_NS (30 * SECOND)
 
+/* A mild snapshot is taken only to see whether its cause is new. That may use one part in so many
+ * of a CPU, with a burst saved up for as long as this. Each also adds a chunk to the window. */
+#define MILD_SHARE 20
+#define MILD_BURST_NS (20 * SECOND)
+#define MILD_LEAST_COST_NS (2 * MILLISECOND)
+
 static bool takes_series(const struct recorder *recorder)
 {
     return recorder->options->snapshots || recorder->options->keep_slowest;
@@ -82,16 +88,29 @@ static void forget(struct snapshots *snapshots, size_t index)
 static bool may_be_kept(const struct recorder *recorder, const struct pending *pending)
 {
     uint64_t threshold_ns = recorder->saver.threshold_ns;
-    return !threshold_ns || pending_severity_ns(pending, recorder->now_ns) > threshold_ns;
+    return !threshold_ns || pending_severity_ns(pending, recorder->now_ns) > threshold_ns ||
+           (recorder->options->keep_slowest > 1 &&
+            recorder->now_ns >= recorder->snapshots.paid_until_ns);
+}
+
+static void pay(struct recorder *recorder, uint64_t cpu_ns)
+{
+    uint64_t *until_ns = &recorder->snapshots.paid_until_ns;
+    *until_ns = MAX(*until_ns, minus(recorder->now_ns, MILD_BURST_NS)) + MILD_SHARE * cpu_ns;
 }
 
 /* A flush can copy hundreds of megabytes of trace, so it is done at most once in a round, and only
  * for a snapshot that may be kept. */
 static void flush(struct recorder *recorder)
 {
-    if (!recorder->snapshots.has_flushed)
-        history_drain(recorder, true);
+    if (recorder->snapshots.has_flushed)
+        return;
     recorder->snapshots.has_flushed = true;
+    uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+    history_drain(recorder, true);
+    /* It is paid for in the next round, so that this snapshot is not dropped on its account. */
+    recorder->saver.analysis_ns +=
+        clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns + MILD_LEAST_COST_NS;
 }
 
 static bool is_out_of_time(const struct recorder *recorder, const struct pending *pending)
@@ -170,6 +189,7 @@ void snapshots_serve(struct recorder *recorder)
     if (saver_is_behind(saver))
         return; /* Meanwhile triggers join the pending snapshot. */
     snapshots->has_flushed = false;
+    pay(recorder, atomic_exchange(&saver->analysis_ns, 0));
     if (pending_is_due(pending, recorder->now_ns) && wants_more(recorder) &&
         may_be_kept(recorder, pending))
         flush(recorder);

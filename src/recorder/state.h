@@ -23,8 +23,9 @@ struct snapshots {
     struct pending pending;
     VEC(struct closed_snapshot) closed;
     uint64_t last_id;
-    bool has_flushed; /* In this round of the loop. */
-    bool has_own;     /* A trigger has taken the file that -o names. */
+    uint64_t paid_until_ns; /* No mild snapshot is taken before then. */
+    bool has_flushed;       /* In this round of the loop. */
+    bool has_own;           /* A trigger has taken the file that -o names. */
 };
 
 struct crashes {

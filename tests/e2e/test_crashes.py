@@ -67,6 +67,12 @@ def test_the_crash_of_the_target_itself_is_in_its_own_file(rv, is_launched):
     assert crash["args"]["signal"] == signal.SIGSEGV and "died of SIGSEGV" in recorder.stderr
 
 
+def test_a_crash_is_seen_where_perf_is_denied(rv):
+    recorder = rv.start_recording("--", rv.program("mortal"), under=rv.denying("perf_event_open"))
+    (crash,) = crashes(recorder.wait_for("ready").send(b"A").finish(128 + signal.SIGABRT))
+    assert crash["name"] == "SIGABRT" and "mortal (" in recorder.stderr
+
+
 @as_root
 def test_an_out_of_memory_kill_is_named(rv):
     """The kernel's part is played: it counts the kill, and then sends the signal."""

@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from harness import MS, wait_until
+from harness import MS, retried, wait_until
 
 
 class Server:
@@ -120,3 +120,17 @@ def test_status_shows_what_is_usual(rv):
     assert 35 * MS < usual["p50_ns"] <= usual["p99_ns"] < 1.1 * longest_ns + 5 * MS
     line = rf"\n  watched: {usual['count']} seen, median .* ms, p99 .* past 30 ms"
     assert re.search(line, rv.control("status").stdout)
+
+
+@retried
+def test_a_frequent_cause_does_not_push_out_a_rare_one(rv, seconds):
+    target = rv.spawn(rv.program("two_causes")).wait_for("ready")
+    options = "--on-slow", "serve=20ms", "--keep-slowest", 2, *rv.named
+    recorder = rv.start_recording("-p", target.pid, *options)
+    for count, request in enumerate("FFrF", 1):
+        target.send(f"{request}{count}".encode()).wait_for(f'"{count}"')
+        asked_ms = 60 + 20 * count if request == "F" else 40
+        rv.assume(target.told[str(count)] < (asked_ms + 15) * MS, "no call is held up")
+        recorder.wait_for(f"wrote out-{count}.rv")
+    recorder.stop()
+    assert rv.files() == ["out-3.rv", "out-4.rv"]
