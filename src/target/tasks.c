@@ -31,7 +31,6 @@ void tasks_free(struct tasks *tasks)
         process_free(entry->pointer);
     map_free_objects(&tasks->threads);
     map_free(&tasks->processes);
-    vec_free(&tasks->unread_waits);
     module_cache_free(tasks->modules);
 }
 
@@ -110,9 +109,6 @@ void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state s
     task->cpu = cpu;
     task->since_ns = time_ns;
     task->serial = ++tasks->serial;
-    /* A kernel thread has no stack that could be read from outside. */
-    if (state == THREAD_BLOCKED && !stack && !task->is_ignored && task->process->code.space.count)
-        vec_push(&tasks->unread_waits, (struct unread_wait){task->tid, task->serial});
     struct event event = task_event(task, EVENT_STATE, time_ns);
     event.state.state = state;
     event.raw_stack = stack;
@@ -122,7 +118,8 @@ void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state s
 void tasks_crash(struct tasks *tasks, const struct task *task, int signal,
                  const struct raw_stack *stack, uint64_t time_ns)
 {
-    tell(tasks, task, time_ns, (struct task_change){TASK_CRASHED, .signal = signal, .stack = stack});
+    tell(tasks, task, time_ns,
+         (struct task_change){TASK_CRASHED, .signal = signal, .stack = stack});
 }
 
 void tasks_exit(struct tasks *tasks, struct task *task, uint64_t time_ns)

@@ -1,6 +1,8 @@
 /* Takes the place of programs.c in a build without the feature `ebpf`. */
 #include "source/ebpf/programs.h"
 
+#include <stddef.h>
+
 struct ebpf_programs *ebpf_programs_load(struct ebpf_setup *setup, struct error *why)
 {
     (void)setup;

@@ -212,7 +212,6 @@ void follow_catch_up(struct pt_tracer *tracer, uint64_t now_ns)
         target_adopt_all(tracer->target, now_ns);
     if (tracer->needs_sync)
         sync_traces(tracer, now_ns);
-    tracer->tasks->unread_waits.count = 0; /* Reading their stacks is the sampler's job. */
     /* A trigger's snapshot reaches back from the trigger. */
     if (now_ns - tracer->swept_ns < SWEEP_NS || tracer->frozen_ns)
         return;

@@ -207,6 +207,8 @@ static int start(struct collector *perf, struct error *err)
     perf->waits = waits_new(config, perf->host,
                             (struct waits_options){.stack_size = perf->options->stack_size,
                                                    .may_watch = !perf->scheduler.notice_attr.size});
+    epoll_ctl(perf->source.fd, EPOLL_CTL_ADD, waits_fd(perf->waits),
+              &(struct epoll_event){.events = EPOLLIN});
     readers_start(&perf->readers, perf->options->reader_threads, &perf->access);
     return scheduler_attach(perf, err) ?: attach_scope(perf, err);
 }
@@ -218,7 +220,7 @@ static struct source *perf_source_open(const struct sampler_options *options,
     if (clock_is_shifted(config->clock)) {
         error_fill(err, false,
                    "a time namespace shifts the clock here, and perf events ignore that; record "
-                   "from outside the namespace, or use --sampler ptrace");
+                   "from outside the namespace, or use --sampler timer (for a command) or proc");
         return NULL;
     }
     struct collector *perf = must_calloc(1, sizeof *perf);
