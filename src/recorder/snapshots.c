@@ -196,12 +196,14 @@ void snapshots_serve(struct recorder *recorder)
     if (pending_is_due(pending, recorder->now_ns)) /* Another trigger may have just joined it. */
         close_pending(recorder);
     for (size_t i = 0; i < snapshots->closed.count;) {
-        if (serve_closed(recorder, &snapshots->closed.items[i],
-                         snapshots->closed.count > MAX_CLOSED))
+        if (serve_closed(recorder, &snapshots->closed.items[i], false))
             forget(snapshots, i);
         else
             i++;
     }
+    if (snapshots->closed.count > MAX_CLOSED &&
+        serve_closed(recorder, snapshots->closed.items, true))
+        forget(snapshots, 0);
     recorder->is_stopping |= !snapshots->closed.count && !saver->jobs_waiting &&
                              !saver->held_count && !wants_more(recorder);
 }
@@ -228,23 +230,30 @@ static void finish_stream(struct recorder *recorder, const struct pending *pendi
     free(headline);
 }
 
+/* Saves those that are waiting, as they stand. Returns whether that made a new numbered file. */
+static bool save_waiting(struct recorder *recorder)
+{
+    struct snapshots *snapshots = &recorder->snapshots;
+    saver_wait(&recorder->saver);
+    uint64_t numbered_before = recorder->saver.numbered_count;
+    if (snapshots->pending.count && !only_streams(recorder))
+        close_pending(recorder);
+    for (; snapshots->closed.count; forget(snapshots, 0)) {
+        struct closed_snapshot *closed = snapshots->closed.items;
+        if (closed->early || may_be_kept(recorder, &closed->pending))
+            submit(recorder, closed, false);
+    }
+    if (takes_series(recorder))
+        saver_wait(&recorder->saver);
+    return recorder->saver.numbered_count > numbered_before;
+}
+
 void snapshots_save_last(struct recorder *recorder, bool target_may_have_failed)
 {
     struct snapshots *snapshots = &recorder->snapshots;
     struct saver *saver = &recorder->saver;
     const struct pending *pending = &snapshots->pending;
-    if (pending->count && !only_streams(recorder))
-        close_pending(recorder);
-    bool has_taken_last = false;
-    for (; snapshots->closed.count; forget(snapshots, 0)) {
-        if (snapshots->closed.items->early ||
-            may_be_kept(recorder, &snapshots->closed.items->pending)) {
-            submit(recorder, snapshots->closed.items, false);
-            has_taken_last = true;
-        }
-    }
-    if (takes_series(recorder))
-        saver_wait(saver);
+    bool has_taken_last = save_waiting(recorder);
     /* After a series, the last seconds matter only if they may show a crash, or hold markers. */
     bool is_dull = takes_series(recorder) && recorder->trigger_count && !target_may_have_failed &&
                    !recorder->mark_count;

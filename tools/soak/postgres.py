@@ -106,9 +106,9 @@ def soak(stack: ExitStack, seconds: float) -> None:
         plant(sql)
         planted[sql] += 1
         wait_for(Path(f"spikes/pg-{turn + 1}.rv"))
-    judge_causes(planted)
     judge(usages)
     judge_spool(spool_sizes)
+    judge_causes(planted)
 
 
 def main() -> int:

@@ -109,7 +109,7 @@ def judge(usages: list[Usage]) -> None:
     early, late = usages[quarter : 2 * quarter], usages[-quarter:]
     memory = [statistics.median(usage.resident_bytes for usage in part) for part in (early, late)]
     descriptors = [statistics.median(usage.descriptors for usage in part) for part in (early, late)]
-    print(f"{len(usages)} snapshots opened whole")
+    print(f"snapshots:   {len(usages)}")
     print(f"memory:      {memory[0] / MIB:.1f} MiB, then {memory[1] / MIB:.1f} MiB")
     print(f"descriptors: {descriptors[0]:.0f}, then {descriptors[1]:.0f}")
     if memory[1] > memory[0] * (1 + MEMORY_SLACK) + MEMORY_SLACK_BYTES:
