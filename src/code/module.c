@@ -81,6 +81,8 @@ void module_release(struct module *module)
     if (module->runtime && module->runtime->type->close)
         module->runtime->type->close(module->runtime);
     free(module->runtime);
+    if (module->runtime_file)
+        module->recognised_by->close_file(module->runtime_file);
     root_folder_release(module->root);
     symbols_free(module->symbols);
     pthread_mutex_destroy(&module->symbols_lock);
@@ -157,6 +159,17 @@ int module_debug_fd(struct module *module)
     return module->debug_fd;
 }
 
+void *module_runtime_file(struct module *module)
+{
+    if (module->runtime_file)
+        return module->runtime_file;
+    pthread_mutex_lock(&module->debug_lock);
+    if (!module->runtime_file)
+        module->runtime_file = module->recognised_by->open_file(module);
+    pthread_mutex_unlock(&module->debug_lock);
+    return module->runtime_file;
+}
+
 /* The caller holds the lock. */
 static void load_symbols(struct module *module)
 {
@@ -167,7 +180,12 @@ static void load_symbols(struct module *module)
         return;
     }
     int fd = module_holds_the_same_build(module) ? module->fd : -1;
-    module->symbols = elf_symbols_load(fd, module_debug_fd(module));
+    module->symbols =
+        module->is_view ? elf_symbols_load(-1, -1) : elf_symbols_load(fd, module_debug_fd(module));
+    if (module->recognised_by && module->recognised_by->add_symbols) {
+        module->recognised_by->add_symbols(module, module->symbols);
+        symbols_finish(module->symbols);
+    }
     module->symbols_memory = symbols_memory(module->symbols);
 }
 

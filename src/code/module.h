@@ -26,8 +26,9 @@ struct module {
     char *path;
     int fd; /* -1 when there is no file to read. */
     bool is_kernel;
-    bool is_from_memory;     /* The file was out of reach, and `fd` is what was loaded of it. */
-    bool is_generated;       /* Its names came from a runtime, and are not mangled. */
+    bool is_from_memory; /* The file was out of reach, and `fd` is what was loaded of it. */
+    bool is_generated;   /* Its names came from a runtime, and are not mangled. */
+    bool is_view;        /* Its runtime made it, to give a file's code other names than ELF's. */
     struct runtime *runtime; /* Owned. If set, this has the names in place of `symbols`. */
     const struct runtime_type *recognised_by; /* The runtime whose file this is, or NULL. */
     struct root_folder *root; /* Where its debug file may be. Released once that is sought. */
@@ -42,7 +43,8 @@ struct module {
     atomic_uint references;
     struct cfi *_Atomic cfi;
 
-    pthread_mutex_t debug_lock;
+    pthread_mutex_t debug_lock; /* For what is read on first use, below. */
+    void *_Atomic runtime_file;
     bool has_sought_debug_file;
     int debug_fd;
 
@@ -72,6 +74,9 @@ bool module_holds_the_same_build(const struct module *module);
 
 /* Its separate debug file, which is sought on first use and stays the module's; or -1. */
 int module_debug_fd(struct module *module);
+
+/* What the runtime that recognised the file has read of it. */
+void *module_runtime_file(struct module *module);
 
 /* The address that the file gives to the start of a mapping of these bytes. */
 uint64_t module_address_of(const struct module *module, uint64_t file_offset, uint64_t size);

@@ -23,7 +23,8 @@ static void follow_callchain(struct unwound_stack *stack)
 {
     struct cursor chain = stack->capture->callchain;
     uint64_t context = stack->capture->context;
-    bool has_copy = stack->capture->copy && stack->capture->copy->size;
+    const struct regs *regs = stack->capture->regs;
+    bool is_unwound = regs && regs_has(regs, stack->capture->arch->pc);
     for (bool is_leaf = true; chain.left && stack->frames->count < MAX_STACK_DEPTH;) {
         uint64_t address = cursor_u64(&chain);
         if (address >= (uint64_t)PERF_CONTEXT_MAX) {
@@ -31,7 +32,7 @@ static void follow_callchain(struct unwound_stack *stack)
             is_leaf = true;
             continue;
         }
-        bool is_unwound_instead = context == (uint64_t)PERF_CONTEXT_USER && has_copy;
+        bool is_unwound_instead = context == (uint64_t)PERF_CONTEXT_USER && is_unwound;
         if (is_unwound_instead || !add_frame(stack, context, address - !is_leaf))
             return;
         is_leaf = false;

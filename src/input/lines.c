@@ -5,6 +5,7 @@
 #include "code/elf/debug_file.h"
 #include "code/elf/debug_lines.h"
 #include "code/elf/elf_file.h"
+#include "code/runtimes/go/go_file.h"
 #include "code/symbols/demangle.h"
 #include "code/symbols/symbols.h"
 #include "input/perf_data/binaries.h"
@@ -35,7 +36,7 @@ static struct debug_lines *open_own_or_separate(int fd, const char *path)
 {
     Elf *elf = elf_open(fd);
     bool has_own = elf && (elf_section(elf, ".debug_info", &(GElf_Shdr){0}) ||
-                           elf_section(elf, ".zdebug_info", &(GElf_Shdr){0}));
+                           elf_section(elf, ".zdebug_info", &(GElf_Shdr){0}) || go_file_is_go(elf));
     int separate = elf && !has_own ? debug_file_open(elf, path, NULL) : -1;
     elf_end(elf);
     fd = file_keep_if(fd, has_own);
@@ -112,6 +113,12 @@ static size_t add_steps(struct lines *lines, struct function function, uint64_t 
     struct debug_frame frames[MAX_INLINE_DEPTH];
     size_t count = debug_lines_find(lines->modules.items[module].debug, address, frames);
     size_t first = lines->steps.count;
+    if (count > 1 && frames->may_be_recorded &&
+        strcmp(frames[count - 1].symbol, function.name) == 0) {
+        vec_push(&lines->steps,
+                 (struct step){0, add_line(catalog, &frames[count - 1], true), true});
+        return first;
+    }
     vec_push(&lines->steps, (struct step){.line = count ? add_line(catalog, frames, false) : 0});
     if (count && frames[0].symbol && function.is_nameless)
         vec_last(&lines->steps)->function = add_function(catalog, module, frames[0].symbol);

@@ -97,11 +97,11 @@ def test_cycles_are_weighed_by_each_samples_period(rv, seconds):
     periods = [sample["weight"] for sample in recording.samples]
     assert max(periods) > 20 * min(periods)
     told, folded = recording.recorder.told, recording.export("folded").decode().splitlines()
-    total = sum(int(line.split()[-1]) for line in folded)
-    for name, share in ("larger_share", 0.75), ("smaller_share", 0.25):
+    counts = []
+    for name in "larger_share", "smaller_share":
         assert recording.function(name)["total_ns"] == pytest.approx(told[name], rel=0.2)
-        own = sum(int(line.split()[-1]) for line in folded if name in line)
-        assert own / total == pytest.approx(share, abs=0.05)
+        counts.append(sum(int(line.split()[-1]) for line in folded if name in line))
+    assert counts[0] / sum(counts) == pytest.approx(0.75, abs=0.05)
 
 
 def test_the_default_rate_stays_below_the_kernels_limit(rv):

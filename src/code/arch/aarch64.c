@@ -94,10 +94,10 @@ static bool sets_frame_pointer(struct cursor prologue)
 static bool signal_frame(const struct regs *regs, const struct stack_copy *stack,
                          struct regs *interrupted)
 {
-    enum { SAVED_REGS = 312, FIRST_RECORD = 592, FPSIMD_MAGIC = 0x46508001, FPSIMD_SIZE = 528 };
+    enum { SAVED_REGS = 312, FIRST_RECORD = 592, RECORD_MAGIC = 0x46508001, RECORD_SIZE = 528 };
     uint64_t sp = regs->value[SP], word;
     if (!stack_copy_read(stack, sp + FIRST_RECORD, &word) ||
-        word != ((uint64_t)FPSIMD_SIZE << 32 | FPSIMD_MAGIC))
+        word != ((uint64_t)RECORD_SIZE << 32 | RECORD_MAGIC))
         return false;
     interrupted->known = 0;
     for (unsigned reg = 0; reg <= PC; reg++) {

@@ -8,6 +8,7 @@
 #include "code/elf/dwarf_file.h"
 #include "code/elf/dwarf_package.h"
 #include "code/elf/elf_file.h"
+#include "code/runtimes/go/go_file.h"
 
 #define MAX_NESTING 256
 
@@ -34,6 +35,7 @@ struct debug_lines {
     Dwarf *dwarf;
     struct dwarf_package *package;
     bool lacks_split_units;
+    struct go_file *go;
     VEC(struct unit) units;
     struct spans spans;
 };
@@ -83,7 +85,8 @@ struct debug_lines *debug_lines_open(int fd)
     if (lines->dwarf && dwarf_strings_are_terminated(lines->dwarf) &&
         dwarf_strings_are_terminated(dwarf_getalt(lines->dwarf)))
         index_units(lines);
-    if (lines->spans.count)
+    lines->go = go_file_open(fd);
+    if (lines->spans.count || lines->go)
         return lines;
     debug_lines_close(lines);
     return NULL;
@@ -110,6 +113,7 @@ void debug_lines_close(struct debug_lines *lines)
         vec_free(&unit->functions);
     vec_free(&lines->units);
     vec_free(&lines->spans);
+    go_file_close(lines->go);
     dwarf_package_close(lines->package);
     dwarf_file_close(lines->file);
     elf_end(lines->elf);
@@ -199,9 +203,10 @@ static void read_call_site(struct unit *unit, Dwarf_Die *call, struct debug_fram
 size_t debug_lines_find(struct debug_lines *lines, uint64_t address,
                         struct debug_frame frames[MAX_INLINE_DEPTH])
 {
+    size_t count = lines->go ? go_file_lines(lines->go, address, frames) : 0;
     const struct span *span = find_span(&lines->spans, address);
-    if (!span)
-        return 0;
+    if (count || !span)
+        return count;
     struct unit *unit = &lines->units.items[span->unit];
     if (!unit->is_indexed)
         index_unit(lines, unit);

@@ -1,5 +1,5 @@
-/* Source lines and inlined calls, from a file's DWARF. Each compilation unit is indexed when an
- * address first falls in it. For one thread. */
+/* Source lines and inlined calls, from a file's DWARF or Go's table. Each compilation unit is
+ * indexed when an address first falls in it. For one thread. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,7 +10,7 @@
 
 struct debug_lines;
 
-/* Takes the descriptor, which may be -1. NULL if the file has no DWARF that tells of code. */
+/* Takes the descriptor, which may be -1. NULL if the file has neither. */
 struct debug_lines *debug_lines_open(int fd);
 void debug_lines_close(struct debug_lines *lines);
 
@@ -25,6 +25,7 @@ struct debug_frame {
     const char *folder; /* What a relative file name counts from; NULL if it is not known. */
     const char *file;   /* NULL likewise. */
     uint32_t line;
+    bool may_be_recorded; /* A recording has a frame of its own for such an inlined call. */
 };
 
 /* Gives the function that holds the address, and then each call that is inlined there, outermost

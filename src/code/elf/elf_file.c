@@ -3,6 +3,8 @@
 #include <elfutils/libdwelf.h>
 #include <stdio.h>
 
+#define GO_HASH_SIZE 20
+
 __attribute__((constructor)) static void start_libelf(void)
 {
     elf_version(EV_CURRENT);
@@ -52,6 +54,18 @@ void elf_build_id(Elf *elf, char text[BUILD_ID_TEXT_SIZE])
 {
     const void *id;
     ssize_t size = dwelf_elf_gnu_build_id(elf, &id);
+    /* Before 1.24, Go's linker gives only an id of its own. That ends with a hash of the contents.
+     */
+    struct cursor note =
+        elf_section_bytes(size > 0 ? NULL : elf_section(elf, ".note.go.buildid", &(GElf_Shdr){0}));
+    cursor_u32(&note);
+    uint32_t length = cursor_u32(&note);
+    cursor_take(&note,
+                8 + (uint64_t)length - GO_HASH_SIZE); /* The type and the owner come first. */
+    if (note.left >= GO_HASH_SIZE && length > GO_HASH_SIZE) {
+        id = note.at;
+        size = GO_HASH_SIZE;
+    }
     text[0] = '\0';
     for (ssize_t i = 0; i < size && i < BUILD_ID_TEXT_SIZE / 2; i++)
         snprintf(text + 2 * i, 3, "%02x", ((const uint8_t *)id)[i]);

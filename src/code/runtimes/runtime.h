@@ -46,6 +46,16 @@ enum runtime_pace {
     RUNTIME_FINISHED, /* It has ended, and there is no more to read. */
 };
 
+/* A frame as the runtime's own tables describe it. */
+struct described_frame {
+    int32_t cfa_offset; /* From the stack pointer, or the frame pointer. */
+    bool is_from_fp;
+    int32_t return_at, fp_at; /* Where each is saved, from the CFA; 0 if it is in its register. */
+    bool is_root;
+    bool is_dead_end; /* The registers and the stack do not lead to its caller. */
+    bool interrupts;  /* Its caller's pc is where that stood, and not a return address. */
+};
+
 /* Any function may be NULL. */
 struct runtime_type {
     size_t size;             /* Of the struct that begins with a struct runtime. */
@@ -56,6 +66,19 @@ struct runtime_type {
 
     /* Whether this ELF file is the runtime's. It is asked once for each file, on any thread. */
     bool (*recognises_file)(Elf *elf);
+
+    /* --- For a file that it has recognised, on any thread. --- */
+
+    /* Reads what module_runtime_file() gives, on first use, and frees it. */
+    void *(*open_file)(struct module *module);
+    void (*close_file)(void *state);
+
+    /* Adds to the symbols that ELF's own tables have given. */
+    void (*add_symbols)(struct module *module, struct symbols *symbols);
+
+    /* Takes the place of the CFI at an address, unless it returns false. */
+    bool (*describe_frame)(struct module *module, const struct arch *arch, uint64_t address,
+                           struct described_frame *frame);
 
     /* --- On the recording thread, which must not be kept waiting. --- */
 

@@ -8,7 +8,7 @@
 #include "base/buffer.h"
 #include "base/intern.h"
 #include "code/elf/dwarf_file.h"
-#include "code/module.h"
+#include "code/runtimes/runtime.h"
 
 /* The cache has a slot for each value of an address's low bits. A slot holds the other bits and a
  * rule's number in one word, so it is read without a lock, and its size is fixed however long the
@@ -150,8 +150,8 @@ static void draft_register(struct draft *draft, Dwarf_Frame *frame, unsigned reg
 /* Frees the draft, and gives its id among the rules. */
 static uint32_t finish(struct cfi *cfi, struct draft *draft)
 {
-    draft->rule.step_count = (uint8_t)draft->steps.count;
-    draft->rule.op_count = (uint32_t)draft->ops.count;
+    draft->rule.step_count = (uint16_t)draft->steps.count;
+    draft->rule.op_count = (uint16_t)draft->ops.count;
     struct buffer bytes = {0};
     buffer_bytes(&bytes, &draft->rule, sizeof draft->rule);
     buffer_bytes(&bytes, draft->steps.items, draft->steps.count * sizeof *draft->steps.items);
@@ -204,8 +204,30 @@ static void open_debug_frame(struct cfi *cfi)
     cfi->memory += 3 * section_size(elf, ".debug_frame");
 }
 
+static uint32_t compile_described(struct cfi *cfi, const struct described_frame *frame)
+{
+    const struct arch *arch = cfi->arch;
+    struct draft draft = {0};
+    draft.rule.cfa = (struct cfi_step){frame->is_from_fp ? arch->fp : arch->sp, CFI_IS_OFFSET, 0,
+                                       frame->cfa_offset};
+    draft.rule.is_root = frame->is_root;
+    draft.rule.is_signal = frame->interrupts;
+    draft.rule.is_dead_end = frame->is_dead_end;
+    if (frame->fp_at)
+        vec_push(&draft.steps, (struct cfi_step){arch->fp, CFI_AT_OFFSET, 0, frame->fp_at});
+    if (frame->return_at)
+        vec_push(&draft.steps,
+                 (struct cfi_step){arch->return_address, CFI_AT_OFFSET, 0, frame->return_at});
+    return finish(cfi, &draft);
+}
+
 static uint32_t look_up(struct cfi *cfi, uint64_t address)
 {
+    const struct runtime_type *type = cfi->module->recognised_by;
+    struct described_frame described;
+    if (type && type->describe_frame &&
+        type->describe_frame(cfi->module, cfi->arch, address, &described))
+        return compile_described(cfi, &described);
     struct tables *tables = &cfi->tables;
     if (!tables->is_open) {
         tables->is_open = true;

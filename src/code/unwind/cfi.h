@@ -23,11 +23,11 @@ struct cfi_step {
 /* How to get the caller's registers. Those without a step keep their values. */
 struct cfi_rule {
     struct cfi_step cfa;
-    bool is_root;   /* There is no caller. */
-    bool is_signal; /* The caller was interrupted, so its pc is not a return address. */
-    bool loses_fp;  /* Only if it is inferred: the caller's frame pointer was not found. */
-    uint8_t step_count;
-    uint32_t op_count;
+    bool is_root;     /* There is no caller. */
+    bool is_signal;   /* The caller was interrupted, so its pc is not a return address. */
+    bool loses_fp;    /* Only if it is inferred: the caller's frame pointer was not found. */
+    bool is_dead_end; /* Nothing here leads to the caller. */
+    uint16_t step_count, op_count;
     struct cfi_step steps[]; /* The expressions' operations follow. */
 };
 

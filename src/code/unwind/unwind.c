@@ -441,6 +441,8 @@ static bool step_without_cfi(struct walk *walk, struct frame *frame)
 static bool step_with_cfi(struct walk *walk, struct frame *frame, const struct cfi_rule *rule)
 {
     const struct arch *arch = walk->arch;
+    if (rule->is_dead_end)
+        return false;
     if (walk->sp_is_vague && rule->cfa.how == CFI_IS_OFFSET && rule->cfa.reg == arch->sp) {
         uint64_t sp = recover_stack_pointer(walk, frame, rule);
         if (!sp)

@@ -94,15 +94,10 @@ static bool is_on_other_cores(const struct sampled_event *event, const struct sa
 
 static void account_time(const struct file_events *events, struct sampled_event *event)
 {
-    uint64_t hz = event->attr.freq ? event->attr.sample_freq : 0;
-    if (attr_is_clock(&event->attr)) {
+    if (attr_is_clock(&event->attr))
         event->time = SAMPLE_TIME_IS_WEIGHT;
-    } else if (counts_cycles(event) && (hz || events->has_switches)) {
-        /* Without switches a thread seems never to stop, and a sample can only be given the time
-         * that the rate promises. */
-        event->time = SAMPLE_TIME_SINCE_LAST;
-        event->longest_gap_ns = hz ? (events->has_switches ? 2 : 1) * SECOND / hz : SECOND;
-    }
+    else if (counts_cycles(event) && (event->attr.freq || events->has_switches))
+        event->time = SAMPLE_TIME_OF_CYCLES;
 }
 
 void file_events_complete(struct file_events *events)

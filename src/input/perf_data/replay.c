@@ -225,7 +225,6 @@ void replay_record(struct replay *replay, struct perf_record *record,
     case PERF_RECORD_SWITCH_CPU_WIDE:
         if (record->tid > 0 && threads_get(&replay->threads, record, true))
             decoder_sideband(&replay->decoder, record, cpu_of(replay, record));
-        replay->threads.tasks.unread_waits.count = 0; /* There is no one to ask for their stacks. */
         break;
     case PERF_RECORD_CGROUP:
         map_set_pointer(&replay->cgroups, record->cgroup.id,

@@ -15,8 +15,6 @@
 /* The kernel's timer goes no faster, though its samples would still claim the shorter period. */
 #define SHORTEST_CLOCK_PERIOD_NS 10000
 
-#define SLOWEST_CYCLE_NS 4
-
 struct planner {
     struct event_chooser chooser;
     uint64_t shown_regs, branch_kinds;
@@ -25,13 +23,11 @@ struct planner {
 struct perf_event_attr stack_sampling_attr(struct perf_event_attr attr,
                                            const struct perf_access *access, uint64_t stack_size)
 {
-    attr.sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_CPU;
+    /* Beside a copy of the stack, the chain of frame pointers leads on to a goroutine's own. */
+    attr.sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_CPU | PERF_SAMPLE_CALLCHAIN;
     attr.exclude_callchain_kernel = !access->kernel;
-    if (access->kernel || !stack_size)
-        attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
     if (stack_size) {
         attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-        attr.exclude_callchain_user = true;
         attr.sample_regs_user = ARCH_NATIVE->perf_regs;
         attr.sample_stack_user = (uint32_t)MIN((stack_size + 7) / 8 * 8, LARGEST_STACK_COPY);
     }
@@ -304,10 +300,7 @@ static void choose_time(struct sampled_events *events)
         const struct perf_event_attr *attr = &event->attr;
         if (!fitness_for_time(attr) || strcmp(event->name, best->name) != 0)
             continue;
-        event->time = attr_is_clock(attr) ? SAMPLE_TIME_IS_WEIGHT : SAMPLE_TIME_SINCE_LAST;
-        event->longest_gap_ns =
-            attr->freq ? 2 * SECOND / attr->sample_freq
-                       : MIN(attr->sample_period, UINT64_MAX / SLOWEST_CYCLE_NS) * SLOWEST_CYCLE_NS;
+        event->time = attr_is_clock(attr) ? SAMPLE_TIME_IS_WEIGHT : SAMPLE_TIME_OF_CYCLES;
     }
 }
 

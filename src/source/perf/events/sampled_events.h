@@ -9,8 +9,8 @@
 /* How much CPU time a sample stands for. At most one event on a CPU accounts for it. */
 enum sample_time {
     SAMPLE_TIME_NONE,
-    SAMPLE_TIME_IS_WEIGHT,  /* A clock: its period is in nanoseconds. */
-    SAMPLE_TIME_SINCE_LAST, /* Cycles: the thread's running time since its last sample. */
+    SAMPLE_TIME_IS_WEIGHT, /* A clock: its period is in nanoseconds. */
+    SAMPLE_TIME_OF_CYCLES, /* Its period, at the speed that decode/cycle_time.h finds. */
 };
 
 struct sampled_event {
@@ -19,7 +19,6 @@ struct sampled_event {
     size_t leader; /* The index of its group's first event; its own if it is in no group. */
 
     enum sample_time time;
-    uint64_t longest_gap_ns; /* The most that SAMPLE_TIME_SINCE_LAST gives one sample. */
 
     uint64_t shown_regs;    /* Which of perf's registers become arguments of its samples. */
     char *const *reg_names; /* By bit, as the user wrote them; NULL for perf's names. */
