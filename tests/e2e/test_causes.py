@@ -75,7 +75,7 @@ def test_the_terminal_the_report_and_perfetto_tell_the_same_chain(rv, seconds):
     summary = recording.report["triggers"][0]["summary"]
     for text in recording.recorder.stderr, recording.text:
         assert f"Cause: {summary}" in re.sub(r"\s+", " ", text)
-        assert re.search(r"running in crunch\n.*answer > crunch\n", text)
+        assert re.search(r"running in crunch\n.*answer_from_afar > crunch\n", text)
     rv.run("export", recording.path, "-o", "chain.pftrace")
     ends = "from flow join slice a on a.id = slice_out join slice b on b.id = slice_in"
     arrows = query(rv.folder / "chain.pftrace", arrows=("a.name, b.name", ends))["arrows"]
