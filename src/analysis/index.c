@@ -20,7 +20,7 @@ struct owner {
 struct part {
     const struct catalog *catalog;
     struct range range;
-    uint32_t thread;
+    pid_t tid;
     struct tracks *tracks;
     bool has_begun;
     struct {
@@ -31,8 +31,10 @@ struct part {
 /* States and samples are kept once, however many ranges they are in. */
 struct indexed_thread {
     struct intervals states, samples;
+    VEC(struct wait) waits;
+    VEC(struct clue) kept_clues;
     struct delays delays;
-    bool is_seen;
+    bool is_seen, is_named, is_left_out;
     uint64_t end_ns; /* Zero while it lives. */
 
     /* Its state at the point that reading has reached, and the clues that have come in it. */
@@ -46,8 +48,7 @@ struct indexed_thread {
 struct index {
     VEC(struct part) parts;
     VEC(struct indexed_thread) threads; /* By id. */
-    VEC(struct wait) waits;
-    VEC(struct clue) clues;
+    size_t others_bytes;                /* Taken by the threads that no request names. */
     const struct catalog *catalog;
     uint64_t state_ends_ns; /* Of the state that the timeline is about to send. */
     uint64_t last_loss_ns;
@@ -75,31 +76,63 @@ static void add_slice(void *context, const struct event *event, uint64_t token)
 static bool is_wanted(const struct index *index, uint32_t thread, struct range range)
 {
     vec_each (part, &index->parts)
-        if ((part->thread == INDEX_EVERY_THREAD || part->thread == thread) &&
-            range.start_ns <= part->range.end_ns && range.end_ns >= part->range.start_ns)
-            return true;
+        if (range.start_ns <= part->range.end_ns && range.end_ns >= part->range.start_ns)
+            return !index->threads.items[thread].is_left_out;
     return false;
+}
+
+static size_t counted_bytes(const struct indexed_thread *thread)
+{
+    return thread->is_named
+               ? 0
+               : (thread->states.count + thread->samples.count) * sizeof(struct interval) +
+                     thread->waits.count * sizeof(struct wait) +
+                     thread->kept_clues.count * sizeof(struct clue);
+}
+
+static void free_lists(struct indexed_thread *thread)
+{
+    vec_free(&thread->states);
+    vec_free(&thread->samples);
+    vec_free(&thread->waits);
+    vec_free(&thread->kept_clues);
+    vec_free(&thread->delays);
+}
+
+/* Each round frees at least an eighth of the room, so a file with many threads needs few. */
+static void leave_out_largest(struct index *index)
+{
+    for (size_t floor = INDEX_MOST_BYTES; index->others_bytes > INDEX_MOST_BYTES / 8 * 7;
+         floor /= 2) {
+        vec_each (thread, &index->threads) {
+            if (counted_bytes(thread) <= floor || index->others_bytes <= INDEX_MOST_BYTES / 8 * 7)
+                continue;
+            index->others_bytes -= counted_bytes(thread);
+            thread->is_left_out = true;
+            free_lists(thread);
+        }
+    }
 }
 
 /* A timeline sends a wait as it ends, so the thread's present clues are this wait's. */
 static void add_wait(struct index *index, const struct event *event)
 {
-    const struct indexed_thread *thread = &index->threads.items[event->thread];
+    struct indexed_thread *thread = &index->threads.items[event->thread];
     struct wait wait = {
         .began_ns = thread->is_start_known ? thread->since_ns : 0,
         .ended_ns = index->state_ends_ns,
         .object = event->state.object,
         .thread = event->thread,
         .stack = event->stack,
-        .first_clue = (uint32_t)index->clues.count,
+        .first_clue = (uint32_t)thread->kept_clues.count,
         .clue_count = (uint32_t)thread->clues.count,
         .is_doubtful = index->last_loss_ns > thread->since_ns,
     };
     if (event->state.waker.name && evidence_ends_wait(event->state.waker.evidence))
         wait.wake = thread->last_wake;
     vec_each (clue, &thread->clues)
-        vec_push(&index->clues, *clue);
-    vec_push(&index->waits, wait);
+        vec_push(&thread->kept_clues, *clue);
+    vec_push(&thread->waits, wait);
 }
 
 static void add_interval(void *context, const struct event *event)
@@ -108,21 +141,27 @@ static void add_interval(void *context, const struct event *event)
     if (!is_wanted(index, event->thread,
                    (struct range){event->time_ns, event->time_ns + event->dur_ns}))
         return;
+    struct indexed_thread *thread = &index->threads.items[event->thread];
+    index->others_bytes -= counted_bytes(thread);
     if (event->type == EVENT_SAMPLE) {
-        vec_push(
-            &index->threads.items[event->thread].samples,
-            (struct interval){
-                event->time_ns, event->sample.cpu_ns, {event->sample.name}, .stack = event->stack});
+        vec_push(&thread->samples, (struct interval){event->time_ns,
+                                                     event->sample.cpu_ns,
+                                                     {event->sample.name},
+                                                     .stack = event->stack});
     } else if (event->type == EVENT_STATE && event->dur_ns) {
         bool is_blocked = event->state.state == THREAD_BLOCKED;
         if (is_blocked)
             add_wait(index, event);
-        vec_push(&index->threads.items[event->thread].states,
-                 (struct interval){event->time_ns, event->dur_ns,
-                                   .wait = is_blocked ? index->waits.count : 0,
-                                   .stack = event->stack, .state = event->state.state,
-                                   .cpu = (uint16_t)event->cpu});
+        vec_push(
+            &thread->states,
+            (struct interval){
+                event->time_ns, event->dur_ns,
+                .wait = is_blocked ? map_pair(event->thread, (uint32_t)thread->waits.count) : 0,
+                .stack = event->stack, .state = event->state.state, .cpu = (uint16_t)event->cpu});
     }
+    index->others_bytes += counted_bytes(thread);
+    if (index->others_bytes > INDEX_MOST_BYTES)
+        leave_out_largest(index);
 }
 
 static struct clue clue_of(const struct index *index, struct waker other, uint64_t time_ns)
@@ -166,8 +205,11 @@ static void change_state(struct index *index, const struct event *event)
 static void follow_thread(struct index *index, const struct event *event)
 {
     struct indexed_thread *thread = vec_at(&index->threads, event->thread);
-    if (!thread->is_seen && event->thread)
+    if (!thread->is_seen && event->thread) {
         map_set_number(&index->latest_threads, (uint32_t)event->tid, event->thread);
+        vec_each (part, &index->parts)
+            thread->is_named |= part->tid == event->tid;
+    }
     thread->is_seen = true;
     if (event->type == EVENT_STATE) {
         change_state(index, event);
@@ -222,7 +264,7 @@ struct index *index_read(struct input *input, const struct index_request *reques
         const struct range *range = &requests[i].range;
         struct track_listener listener = {.closed = add_slice,
                                           .context = index->parts.items + index->parts.count};
-        vec_push(&index->parts, (struct part){input->catalog, *range, requests[i].thread,
+        vec_push(&index->parts, (struct part){input->catalog, *range, requests[i].tid,
                                               .tracks = tracks_new(listener, range->end_ns, true)});
         hull = (struct range){MIN(hull.start_ns, range->start_ns), MAX(hull.end_ns, range->end_ns)};
     }
@@ -258,15 +300,11 @@ void index_free(struct index *index)
         tracks_free(part->tracks);
     }
     vec_each (thread, &index->threads) {
-        vec_free(&thread->states);
-        vec_free(&thread->samples);
-        vec_free(&thread->delays);
+        free_lists(thread);
         vec_free(&thread->clues);
     }
     vec_free(&index->parts);
     vec_free(&index->threads);
-    vec_free(&index->waits);
-    vec_free(&index->clues);
     map_free(&index->latest_threads);
     timeline_free(index->timeline);
     free(index);
@@ -323,18 +361,26 @@ bool index_next(struct index_walk *walk)
 
 const struct wait *index_wait(const struct index *index, const struct interval *state)
 {
-    return state->wait ? &index->waits.items[state->wait - 1] : NULL;
+    return state->wait
+               ? &index->threads.items[state->wait >> 32].waits.items[(uint32_t)state->wait - 1]
+               : NULL;
 }
 
 const struct clue *index_clues(const struct index *index, const struct wait *wait)
 {
-    return wait->clue_count ? &index->clues.items[wait->first_clue] : NULL;
+    return wait->clue_count ? &index->threads.items[wait->thread].kept_clues.items[wait->first_clue]
+                            : NULL;
 }
 
-const struct wait *index_waits(const struct index *index, size_t *count)
+const struct wait *index_waits(const struct index *index, uint32_t thread, size_t *count)
 {
-    *count = index->waits.count;
-    return index->waits.items;
+    *count = thread < index->threads.count ? index->threads.items[thread].waits.count : 0;
+    return *count ? index->threads.items[thread].waits.items : NULL;
+}
+
+bool index_left_out(const struct index *index, uint32_t thread)
+{
+    return thread < index->threads.count && index->threads.items[thread].is_left_out;
 }
 
 const struct delays *index_delays(const struct index *index, uint32_t thread)

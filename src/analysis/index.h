@@ -9,12 +9,13 @@
 
 struct index;
 
-#define INDEX_EVERY_THREAD UINT32_MAX
+/* Every thread is indexed, but busy ones can switch millions of times in a long range. Past this
+ * much, the threads that take the most are left out, except those that requests name. */
+#define INDEX_MOST_BYTES (12u << 20)
 
-/* Busy threads can switch millions of times in a long range, so name the thread if one will do. */
 struct index_request {
     struct range range;
-    uint32_t thread; /* Whose states and samples to keep. */
+    pid_t tid; /* May be 0. */
 };
 
 /* Reads the input once. Gives NULL if that fails. */
@@ -41,7 +42,7 @@ struct interval {
     uint64_t dur_ns; /* For a sample, the CPU time that it stands for. */
     union {
         const char *name; /* Of a slice, or of a sample's event. */
-        size_t wait;      /* Of a state, for index_wait(). */
+        uint64_t wait;    /* Of a state, for index_wait(). */
     };
     uint32_t stack;
     enum thread_state state : 8;
@@ -89,8 +90,8 @@ struct wait {
 const struct wait *index_wait(const struct index *index, const struct interval *state);
 const struct clue *index_clues(const struct index *index, const struct wait *wait);
 
-/* The waits of all threads, in the order that they ended. */
-const struct wait *index_waits(const struct index *index, size_t *count);
+/* All of the thread's waits, in order. */
+const struct wait *index_waits(const struct index *index, uint32_t thread, size_t *count);
 
 /* An EVENT_DELAY: the thread lost dur_ns somewhere in the window. */
 struct delay {
@@ -105,6 +106,9 @@ NAMED_VEC(delays, struct delay);
 
 /* The thread's delays whose windows touch the ranges, in the order that those end. */
 const struct delays *index_delays(const struct index *index, uint32_t thread);
+
+/* Whether the thread took too much room, so that its lists are empty. */
+bool index_left_out(const struct index *index, uint32_t thread);
 
 /* When the thread ended, or UINT64_MAX. */
 uint64_t index_thread_end(const struct index *index, uint32_t thread);

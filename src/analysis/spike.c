@@ -50,7 +50,7 @@ static int explain(struct input *input, struct spike *spike, struct error *err)
     struct index *index =
         input_rewind(input, err) < 0
             ? NULL
-            : index_read(input, &(struct index_request){span, INDEX_EVERY_THREAD}, 1, err);
+            : index_read(input, &(struct index_request){span, spike->trigger.tid}, 1, err);
     input->skips_outside = NULL;
     if (!index)
         return -1;

@@ -77,7 +77,7 @@ static int run(void *context, char **operands, struct error *err)
 
 const struct command diff_command = {
     .name = "diff",
-    .operands = "A B",
+    .operands = "FILE-A FILE-B",
     .summary = "Say what grew from one recording to another",
     .examples = "  rearview diff before.rv after.rv\n"
                 "  rearview diff before.rv after.rv --per request -o grew.svg\n"

@@ -73,7 +73,7 @@ static int run(void *context, char **operands, struct error *err)
 
 const struct command report_command = {
     .name = "report",
-    .operands = "INPUT...",
+    .operands = "FILE...",
     .summary = "Say where the time went, or group snapshots by cause",
     .examples = "  rearview report rearview.rv\n"
                 "  rearview report spikes/\n"

@@ -214,7 +214,7 @@ def test_metric_files(rv, text, cause):
     assert cause in gpu.run(*arguments, status=1, under=("prlimit", "--cpu=5")).stderr
 
 
-def test_explaining_a_trigger_keeps_nothing_of_other_threads(rv):
+def test_explaining_a_trigger_keeps_little_of_other_threads(rv):
     count = 2_000_000
     rows = row(rvf.TRIGGER, **bombs.THREAD, name=1, kind=1)
     rows += row(rvf.SAMPLE, tid=8, pid=7, name=1, value=1) * count

@@ -90,8 +90,8 @@ static char *causes_of(const char *story)
     struct buffer file = file_of(story);
     struct input *input = input_of(&file);
     struct range range = {AT(100), AT(500)};
-    struct index *index = index_read(input, &(struct index_request){range, INDEX_EVERY_THREAD}, 1,
-                                     &(struct error){0});
+    struct index *index =
+        index_read(input, &(struct index_request){range, 1}, 1, &(struct error){0});
     assert_non_null(index);
     input->info.watches_quotas = true;
     struct cause_search *search =

@@ -32,7 +32,7 @@ static void build(struct indexed *indexed, const struct range *ranges, size_t co
     assert_int_equal(input_rewind(indexed->input, &err), 0);
     VEC(struct index_request) requests = {0};
     for (size_t i = 0; i < count; i++)
-        vec_push(&requests, (struct index_request){ranges[i], INDEX_EVERY_THREAD});
+        vec_push(&requests, (struct index_request){ranges[i], 1});
     indexed->index = index_read(indexed->input, requests.items, count, &err);
     vec_free(&requests);
     assert_non_null(indexed->index);

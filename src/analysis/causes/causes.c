@@ -116,6 +116,8 @@ static void follow_keeper(struct cause_search *search, const struct hop *hop,
     next.link = ledger_link(&search->ledger, link, keeper.range);
     if (cycle) {
         account_unknown(search, &next, NULL, keeper.range, ENDS_DEADLOCKED);
+    } else if (side.thread && index_left_out(search->index, side.thread)) {
+        account_unknown(search, &next, NULL, keeper.range, ENDS_TOO_BUSY);
     } else if (side.thread) {
         follow_thread(search, &next, keeper.range);
     } else {

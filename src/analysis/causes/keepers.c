@@ -80,12 +80,14 @@ static int by_time(const void *left, const void *right)
 static void gather_locks(struct cause_search *search)
 {
     search->locks = must_calloc(1, sizeof *search->locks);
-    size_t count;
-    const struct wait *waits = index_waits(search->index, &count);
-    for (size_t i = 0; i < count; i++)
-        if (wait_kind(search, &waits[i]) == WAITED_ON_FUTEX)
-            add_points(search, &waits[i],
-                       vec_at(&search->locks->points, lock_key(search, &waits[i])));
+    for (uint32_t thread = 1; thread < search->catalog->threads.count; thread++) {
+        size_t count;
+        const struct wait *waits = index_waits(search->index, thread, &count);
+        for (size_t i = 0; i < count; i++)
+            if (wait_kind(search, &waits[i]) == WAITED_ON_FUTEX)
+                add_points(search, &waits[i],
+                           vec_at(&search->locks->points, lock_key(search, &waits[i])));
+    }
     vec_each (points, &search->locks->points)
         vec_sort(points, by_time);
 }

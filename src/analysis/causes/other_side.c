@@ -10,7 +10,9 @@ struct activity {
 
 static bool ran(struct cause_search *search, uint32_t thread, struct range range, bool *was_alive)
 {
-    *was_alive = false;
+    *was_alive = index_left_out(search->index, thread);
+    if (*was_alive)
+        return true;
     for (struct index_walk walk = index_walk(search->index, INDEX_STATES, thread, range);
          index_next(&walk); search->steps_left--) {
         *was_alive = true;

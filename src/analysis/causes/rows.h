@@ -37,6 +37,7 @@ enum cause_ending {
     ENDS_DEADLOCKED,   /* Back at a thread of the chain, for good. */
     ENDS_WITHOUT_CLUE, /* At a wait whose other side is not known. */
     ENDS_RUNNABLE,     /* At a wait for a CPU, for a reason that is not known. */
+    ENDS_TOO_BUSY,     /* At a thread that the index had no room for. */
     ENDS_UNSEEN,       /* Nothing is known of the thread then, or records were lost. */
 };
 

@@ -70,6 +70,8 @@ static void put_unknown(FILE *out, const struct catalog *catalog, const struct c
 {
     if (cause->ending == ENDS_UNSEEN) {
         fputs("in a state that was not recorded", out);
+    } else if (cause->ending == ENDS_TOO_BUSY) {
+        fputs("switching too often to be followed", out);
     } else if (cause->ending == ENDS_RUNNABLE) {
         fputs("waiting for a CPU", out);
     } else if (cause->ending == ENDS_IDLE) {

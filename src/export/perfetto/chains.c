@@ -92,8 +92,8 @@ int chains_draw(struct trace *trace, struct input *input, struct event_list *tri
     size_t count = 0;
     vec_sort(triggers, longest_first);
     for (; count < MIN(triggers->count, MOST_CHAINS) && triggers->items[count].dur_ns; count++)
-        requests[count] =
-            (struct index_request){trigger_span(&triggers->items[count]), INDEX_EVERY_THREAD};
+        requests[count] = (struct index_request){trigger_span(&triggers->items[count]),
+                                                 triggers->items[count].tid};
     if (!count)
         return 0;
     struct index *index =

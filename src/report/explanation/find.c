@@ -17,10 +17,9 @@ void explanations_plan(struct explanations *explanations, struct analysis *analy
         span = (struct range){MAX(span.start_ns, range.start_ns), MIN(span.end_ns, range.end_ns)};
         trigger->trigger.lead_ns = trigger->time_ns - span.start_ns; /* It may wrap around. */
         trigger->dur_ns = span.end_ns - span.start_ns;
-        vec_push(&analysis->wanted, (struct index_request){span, INDEX_EVERY_THREAD});
+        vec_push(&analysis->wanted, (struct index_request){span, trigger->tid});
         if (trigger->dur_ns < explanation->whole.end_ns - explanation->whole.start_ns)
-            vec_push(&analysis->wanted,
-                     (struct index_request){explanation->whole, INDEX_EVERY_THREAD});
+            vec_push(&analysis->wanted, (struct index_request){explanation->whole, trigger->tid});
         if (analysis->options.explained)
             vec_push(analysis->options.explained, span);
     }
