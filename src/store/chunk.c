@@ -30,9 +30,11 @@ static uint32_t *put_functions(const struct chunk_builder *builder, struct buffe
     uint32_t *places = must_calloc(sorted.count, sizeof *places);
     struct buffer *out = &sections[RV_FUNCTIONS];
     struct chunk_frame previous = {0};
+    const struct symbols *symbols = NULL;
     for (size_t first = 0, end; first < sorted.count; first = end) {
         uint32_t module = sorted.items[first].frame.module;
-        const struct symbols *symbols = module_symbols(builder->modules.items[module].module);
+        if (!first || module != previous.module)
+            symbols = module_borrow_symbols(builder->modules.items[module].module);
         struct found_function function = symbols_find(symbols, sorted.items[first].frame.address);
         for (end = first + 1; end < sorted.count && sorted.items[end].frame.module == module; end++)
             if (symbols_find(symbols, sorted.items[end].frame.address).start != function.start)
@@ -51,6 +53,8 @@ static uint32_t *put_functions(const struct chunk_builder *builder, struct buffe
             previous.address = sorted.items[i].frame.address;
             places[sorted.items[i].index] = (uint32_t)i;
         }
+        if (end == sorted.count || sorted.items[end].frame.module != module)
+            module_return_symbols(builder->modules.items[module].module);
     }
     vec_free(&sorted);
     return places;

@@ -171,7 +171,8 @@ void store_add(struct store *store, enum rv_stream stream, const struct event *e
 
 static void preload_symbols(void *module)
 {
-    module_symbols(module);
+    module_borrow_symbols(module);
+    module_return_symbols(module);
     module_release(module);
 }
 
