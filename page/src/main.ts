@@ -1,10 +1,14 @@
 // Starts the page.
 
+import { hasBlock } from "./data/blocks";
+import { showFolder } from "./folder/folder";
 import { showRecording } from "./recording_page";
+import { urlParameters } from "./state";
 import { h, refill } from "./ui/dom";
 import { showKeys } from "./ui/header";
 import { onKeys } from "./ui/keys";
 import { followSystemTheme } from "./ui/theme";
+import { hideTooltip } from "./ui/tooltip";
 
 const app = document.getElementById("app") as HTMLElement;
 
@@ -21,7 +25,25 @@ function fail(error: unknown): void {
     );
 }
 
-const { signal } = new AbortController();
+let shown: { file: string | null; life: AbortController } | undefined;
+
+/** A folder's page holds its snapshots' pages, and the URL says which is shown. */
+function route(): void {
+    const isFolder = hasBlock("triage-0");
+    const file = isFolder ? urlParameters().get("file") : "0";
+    if (shown?.file === file) return;
+    shown?.life.abort();
+    shown = { file, life: new AbortController() };
+    const { signal } = shown.life;
+    hideTooltip();
+    const lead = isFolder && [h("a", { href: "#" }, "All snapshots"), h("span", "source", " › ")];
+    const isRecording = hasBlock(`columns-${file}`) || !isFolder;
+    (isRecording ? showRecording(app, Number(file), lead, signal) : showFolder(app, signal)).catch(
+        fail,
+    );
+}
+
 followSystemTheme();
-onKeys(document.body, signal, { "?": showKeys });
-showRecording(app, 0, null, signal).catch(fail);
+onKeys(document.body, new AbortController().signal, { "?": showKeys });
+addEventListener("popstate", route);
+route();

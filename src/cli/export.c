@@ -68,10 +68,10 @@ static int check(const struct job *job, char **operands, struct error *err)
                            format->name);
     if (format->is_binary && strcmp(job->path, "-") == 0 && isatty(STDOUT_FILENO))
         return error_usage(err, "the %s format is binary; give -o a file", format->name);
-    if (operands[1] && !format->write_merged)
+    if (operands[1] && !format->write_merged && !format->write_inputs)
         return error_usage(err,
                            "unexpected argument '%s': the %s format holds one recording; several "
-                           "merge into " MERGING_FORMATS,
+                           "merge into " MERGING_FORMATS ", or make one html page",
                            operands[1], format->name);
     if (settings->blocked && !format->write_merged)
         return error_usage(err, "--blocked is for " MERGING_FORMATS "; %s always has the waits",
@@ -196,6 +196,7 @@ const struct command export_command = {
     .summary = "Convert a recording to another format, or merge several",
     .examples =
         "  rearview export rearview.rv -o spike.html\n"
+        "  rearview export spikes/ -o spikes.html\n"
         "  rearview export rearview.rv -o trace.pftrace\n"
         "  rearview export rearview.rv -o flames.svg --lines\n"
         "  rearview export rearview.rv -o waits.svg --blocked\n"

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -159,14 +160,15 @@ static int run(void *context, char **operands, struct error *err)
 
 const struct command view_command = {
     .name = "view",
-    .operands = "FILE",
+    .operands = "FILE...",
     .summary = "Show the cause, the timeline and the profile in a browser",
     .examples = "  rearview view rearview.rv\n"
+                "  rearview view spikes/\n"
                 "  rearview view rearview.rv --between lagging end\n"
                 "  rearview view rearview.rv --perfetto\n",
     .options = options,
     .settings_size = sizeof(struct settings),
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = UINT_MAX,
     .run = run,
 };

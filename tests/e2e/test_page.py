@@ -307,3 +307,30 @@ def test_a_large_recording_is_thinned_away_from_the_spike_and_keeps_its_totals(r
     assert page.rows() == [
         (s["stack"][-1], near(s["total_ns"]), near(s["total_ns"])) for s in sites
     ]
+
+
+def test_a_folder_opens_on_its_causes_and_leads_into_each_snapshot(rv, page):
+    folder = rv.folder / "spikes"
+    folder.mkdir()
+    for number, wait_ms in enumerate((40, 140, 90)):
+        when = (1_800_000_000 + 600 * number) * SECOND
+        lock_story(folder / f"lock-{number}.rv", wait_ms=wait_ms, wall_unix_ns=when)
+    for name in "on-slow.rv", "waits.rv":
+        rv.copy(ANSWERS / name, folder / name)
+    (folder / "torn.rv").write_bytes(b"torn")
+    groups = report_of(rv, folder)["cause_groups"]
+    page.show(exported(rv, folder))
+    assert page.text("h1") == f"5 snapshots, 2 causes. The most common: {groups[0]['summary']}."
+    assert page.texts(".tally b") == [str(group["count"]) for group in groups]
+    longest = [nanoseconds(text) for text in page.texts(".tally .source")]
+    assert longest == [near(group["longest_ns"]) for group in groups]
+    assert "torn.rv: " in page.text(".others") and len(page.texts(".spikes .mark")) == 4
+
+    page.push(".spikes .mark").shows("h1", "handle_request took 150 ms")
+    page.evaluate("history.back()")
+    page.shows("h1", "5 snapshots")
+    page.push("button", "All 3 snapshots").push("a", "lock-0.rv").shows("h1", "took 50 ms")
+    page.loaded().click(*page.at(0.5, "worker"))
+    page.shows(".details", "Length 40 ms")
+    page.push("a", "All snapshots").shows("h1", "5 snapshots")
+    page.push("a", "waits.rv").shows(".answer", "Where the time went")

@@ -51,6 +51,27 @@ static int export(struct input *input, const char *name, uint8_t choice, struct 
     return result;
 }
 
+static struct input *reopen(void *input, const char *path, struct error *err)
+{
+    (void)path;
+    return input_rewind(input, err) < 0 ? NULL : input;
+}
+
+static void keep_open(struct input *input)
+{
+    (void)input;
+}
+
+static int export_page(struct input *input, uint8_t choice, struct error *err)
+{
+    struct export_inputs inputs = {(char *[]){"", NULL}, between_for(choice), reopen, keep_open,
+                                   input};
+    FILE *out = text_sink();
+    int result = export_html(&inputs, out, err);
+    fclose(out);
+    return result;
+}
+
 static int list_counters(struct input *input, uint8_t choice, struct error *err)
 {
     struct oa_recording recording;
@@ -78,6 +99,8 @@ static void read_input(struct input *input, uint8_t choice)
                  : output == WANTS_OUTPUT && choice & 0x80
                      ? list_counters(input, choice, &err)
                      : export(input, formats[output - 2], choice, &err);
+    if (result == 0 && output == 1) /* The page holds the JSON report. */
+        result = export_page(input, choice, &err);
     require(result == 0 || *err.text);
     input_close(input);
 }

@@ -1,6 +1,6 @@
 // The top of the page: the report's findings, as text. It needs none of the timeline's data.
 
-import type { Explained, Report, States, Values } from "../data/report";
+import type { Explained, Report } from "../data/report";
 import type { Spike } from "../data/spikes";
 import type { Store } from "../state";
 import { choices, facts, icon } from "../ui/controls";
@@ -8,13 +8,9 @@ import { Child, h, refill } from "../ui/dom";
 import { count, counted, duration, percent, threadName, wallTime } from "../ui/format";
 import { spikeWord } from "../ui/words";
 import { causes } from "./causes";
-import { statesPanel, totalsHeadline, totalsPanel } from "./totals";
+import { inHex, labelList } from "./labels";
+import { totalsHeadline, totalsPanel } from "./totals";
 import { usualPanel } from "./usual";
-
-function values(given: Values = {}): Child {
-    const pairs = Object.entries(given).map(([name, value]): [string, Child] => [name, `${value}`]);
-    return pairs.length > 0 && facts(pairs, "labels");
-}
 
 /** The report's sentence says what "it" did, so the span is named first. */
 function headline({ kind, name, start, end, found }: Spike): Child {
@@ -52,7 +48,14 @@ function spikeAnswer(report: Report, spike: Spike, picker: Child): Child {
     );
     const comparison = found.usual?.count
         ? usualPanel(found.usual, length)
-        : [h("h2", "", "Its thread's time"), statesPanel(found as States)];
+        : facts(
+              [
+                  ["Its thread ran", duration(found.running_ns ?? 0)],
+                  ["Waited for a CPU", duration(found.preempted_ns ?? 0)],
+                  ["Was blocked", duration(found.blocked_ns ?? 0)],
+              ],
+              "figures",
+          );
     const look = { class: "usual", "aria-label": "Compared with the usual" };
     const aside = length > 0 && h("section", look, comparison, unusualLine(found));
     return [
@@ -61,7 +64,7 @@ function spikeAnswer(report: Report, spike: Spike, picker: Child): Child {
         h(
             "div",
             "columns",
-            h("div", "causes", values({ ...found.args, ...found.labels }), causes(spike)),
+            h("div", "causes", labelList({ ...inHex(found.args), ...found.labels }), causes(spike)),
             aside,
         ),
     ];

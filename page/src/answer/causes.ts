@@ -4,7 +4,7 @@ import type { Cause, Link, Who } from "../data/report";
 import { awaitedBy, Spike } from "../data/spikes";
 import { icon } from "../ui/controls";
 import { Child, h, styled } from "../ui/dom";
-import { duration, percent, threadName } from "../ui/format";
+import { capitalized, duration, percent, threadName } from "../ui/format";
 import { causeLook, causeWord, evidenceWord, waitWord } from "../ui/words";
 import { stackLine } from "./stack";
 
@@ -16,12 +16,12 @@ function object(name?: string | null): Child {
 
 function step(look: string, who: Who, after: Link | undefined, did: Child, stack: Child): Child {
     const name = threadName(who);
-    const role = name && after?.evidence && ` ${evidenceWord(after.evidence)}, and`;
+    const role = name && after?.evidence && `, which ${evidenceWord(after.evidence)},`;
     return h("li", look, h("span", "did", h("b", "", name), role, name && " ", did), stack);
 }
 
 function chain(cause: Cause): Child {
-    if (!cause.chain.length) return h("p", "chain alone", stackLine(cause));
+    if (!cause.chain.length) return h("p", "chain alone", stackLine(cause) ?? "No stack");
     const links = cause.chain.map((link, i) => {
         const did = [`waited on ${waitWord(link.waited_on ?? "unknown")}`, object(link.object)];
         return step("", link, cause.chain[i - 1], did, stackLine(link));
@@ -39,8 +39,8 @@ function causeRow(cause: Cause, total: number, isOpen: boolean): Child {
         "",
         icon("chevron"),
         h("span", `swatch ${causeLook(cause.kind)}`),
-        h("b", "", causeWord(cause.kind)),
-        h("span", last ? "where retold" : "where", last ? `${last} was ` : "", cause.doing),
+        h("span", "doing", last ? `${last} was ${cause.doing}` : capitalized(cause.doing)),
+        h("span", "kind", causeWord(cause.kind)),
         h("span", "figure", duration(cause.dur_ns)),
         h("span", "share", percent(cause.dur_ns, total)),
     );
@@ -66,8 +66,10 @@ export function causes(spike: Spike): Child {
     const all = spike.found.causes ?? [];
     if (!all.length) return stackLine(spike.found);
     const rows = all.map((cause, i) => causeRow(cause, spike.end - spike.start, i === 0));
-    const rest = rows.length > LISTED_CAUSES + 1 ? rows.splice(LISTED_CAUSES) : [];
-    const restNs = all.slice(LISTED_CAUSES).reduce((sum, cause) => sum + cause.dur_ns, 0);
+    const notable = all.filter((cause) => cause.dur_ns >= (spike.end - spike.start) / 100).length;
+    const listed = Math.max(Math.min(notable, LISTED_CAUSES), 1);
+    const rest = rows.length > listed + 1 ? rows.splice(listed) : [];
+    const restNs = all.slice(listed).reduce((sum, cause) => sum + cause.dur_ns, 0);
     const more = [icon("chevron"), h("span", "where", `${rest.length} smaller causes`)];
     const figures = [
         h("span", "figure", duration(restNs)),

@@ -39,7 +39,7 @@ function slices(title: string, rows: SliceTotal[] = []): Child {
     );
 }
 
-export function statesPanel(states: States): Child {
+function statesPanel(states: States): Child {
     const parts: [string, string, number][] = [
         ["running", "Running", states.running_ns],
         ["preempted", "Waiting for a CPU", states.preempted_ns],
@@ -84,7 +84,7 @@ export function totalsPanel(report: Report): Child {
     const waits = report.blocked
         .filter((row) => !row.idle)
         .map((row, i): [Child, number] => [
-            i < LISTED && (stackLine({ stack: row.stack?.slice(-3) }) ?? "No stack"),
+            i < LISTED && (stackLine(row) ?? "No stack"),
             row.total_ns,
         ]);
     const grown = [...(report.comparison?.functions ?? []), ...(report.comparison?.waits ?? [])]
@@ -103,7 +103,7 @@ export function totalsPanel(report: Report): Child {
             functions,
             isTimed ? duration : count,
         ),
-        ranking("Blocked, and not idle, in", "blocked", waits),
+        ranking("Blocked in, apart from idle waits", "blocked", waits),
         slices("Calls, by their own time", report.calls),
         slices("Zones, by their own time", report.zones),
         slices("GPU work, by its own time", report.gpu),

@@ -4,6 +4,7 @@ import { lengthOf, Range } from "../data/range";
 import type { Thread } from "../data/recording";
 import type { Label } from "../data/stacks";
 import { Session, THREAD_KEYS } from "../session";
+import type { ViewState } from "../state";
 import { button, choices, searchField } from "../ui/controls";
 import { Child, h, refill } from "../ui/dom";
 import { count, counted, duration, moment, percent, threadName } from "../ui/format";
@@ -40,9 +41,19 @@ function measureOf(session: Session, measures: Measure[]): Measure {
     );
 }
 
+/** As in a report, the rest must be at least a fiftieth of the range to be compared with. */
+function hasRest({ recording, range }: Session): boolean {
+    return lengthOf(recording.whole) > lengthOf(range) * 1.02;
+}
+
+function baselineOf(session: Session): ViewState["baseline"] {
+    const { baseline } = session.store.now;
+    return baseline === "rest" && !hasRest(session) ? null : baseline;
+}
+
 function entriesOf(session: Session, measure: Measure): Entry[] {
     const { stacks, whole } = session.recording;
-    const { baseline } = session.store.now;
+    const baseline = baselineOf(session);
     const sum = (range: Range) => sumUp(measure, threadsOf(session), range, stacks);
     const sums = sum(session.range);
     const isRest = baseline === "rest";
@@ -64,7 +75,8 @@ function rangeText(range: Range): string {
 
 function scopeLine(session: Session, measure: Measure, total: string, found: Child): Child {
     const { store } = session;
-    const { baseline, selection, chosen } = store.now;
+    const { selection, chosen } = store.now;
+    const baseline = baselineOf(session);
     const threads = threadsOf(session);
     const who =
         threads.length === 1
@@ -93,7 +105,11 @@ function scopeLine(session: Session, measure: Measure, total: string, found: Chi
         ),
         chosen.length > 0 && button("All listed threads", () => store.set({ chosen: [] })),
         h("span", "spacer"),
-        compared ?? [button("Compare with the rest", () => store.set({ baseline: "rest" })), keep],
+        compared ?? [
+            hasRest(session) &&
+                button("Compare with the rest", () => store.set({ baseline: "rest" })),
+            keep,
+        ],
     ];
 }
 
@@ -107,7 +123,7 @@ export function profilePanel(session: Session): Child {
     const search = searchField("Search functions", (text) => store.slide({ search: text }));
 
     const draw = () => {
-        const { tab, baseline } = store.now;
+        const { tab } = store.now;
         const measure = measureOf(session, measures);
         const wanted = store.now.search.toLowerCase();
         const matches = wanted
@@ -121,7 +137,7 @@ export function profilePanel(session: Session): Child {
         const view = tab === "tree" || tab === "inverted" ? table : flame;
         const profile: Profile = {
             root: Node.root(view === table ? found : entries, tab === "inverted"),
-            isCompared: baseline !== null,
+            isCompared: baselineOf(session) !== null,
             isExact: measure.id === "calls" || measure.id === "zones",
             format: measure.isTime ? duration : count,
             matches,

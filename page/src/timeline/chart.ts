@@ -68,16 +68,15 @@ export class Chart {
             : { row: this.samples as Row, index: source };
     }
 
-    /** With `isBrief`, a function that calls itself is one frame, and so is all of the kernel. */
+    /** With `isBrief`, a function that calls itself is one frame, and the kernel is left out. */
     path(stack: number, isBrief: boolean): Label[] {
         const whole = this.stacks.path(stack);
         if (!isBrief) return whole;
         let path = this.brief.get(stack);
         if (path) return path;
-        path = whole.filter(
-            (label, i) =>
-                label.functionId !== whole[i + 1]?.functionId && !(label.kernel && whole[i + 1]),
-        );
+        const user = whole.filter((label) => !label.kernel);
+        const frames = user.length ? user : whole;
+        path = frames.filter((label, i) => label.functionId !== frames[i + 1]?.functionId);
         this.brief.set(stack, path);
         return path;
     }

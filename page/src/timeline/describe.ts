@@ -5,9 +5,9 @@ import type { Recording } from "../data/recording";
 import { sinceStart } from "../data/report";
 import { Flag, Item, Kind, Row, SliceKind, State, typeOf } from "../data/row";
 import { Label, sourceOf } from "../data/stacks";
-import { facts } from "../ui/controls";
+import { facts, icon } from "../ui/controls";
 import { Child, h } from "../ui/dom";
-import { count, duration, moment, threadName } from "../ui/format";
+import { count, counted, duration, moment, threadName } from "../ui/format";
 import { evidenceWord, SLICE_WORDS, spikeWord, STATE_WORDS, waitWord } from "../ui/words";
 
 export function valueText(row: Row, value: number): string {
@@ -54,14 +54,14 @@ export function itemTitle(recording: Recording, item: Item): string {
 }
 
 /** Innermost first, and with a function that calls itself given once. */
-function frameList(path: Label[], limit: number, pointed?: Label): Child {
+function frameRows(path: Label[], limit: number, pointed?: Label): Child {
     const runs: [Label, number][] = [];
     for (const label of [...path].reverse()) {
         const last = runs[runs.length - 1];
         if (last?.[0].functionId === label.functionId) last[1]++;
         else runs.push([label, 1]);
     }
-    const frames = runs
+    const rows = runs
         .slice(0, limit)
         .map(([label, times]) =>
             h(
@@ -71,8 +71,24 @@ function frameList(path: Label[], limit: number, pointed?: Label): Child {
                 h("span", "source", sourceOf(label) || label.module),
             ),
         );
-    const more = runs.length > limit && h("li", "source", `and ${runs.length - limit} more`);
-    return frames.length > 0 && h("ol", { class: "frames", "aria-label": "Stack" }, frames, more);
+    return [rows, runs.length > limit && h("li", "source", `and ${runs.length - limit} more`)];
+}
+
+/** The kernel's frames are folded away, unless there are no others or one is pointed at. */
+function frameList(path: Label[], limit: number, pointed?: Label): Child {
+    const split = pointed?.kernel ? -1 : path.findIndex((label) => label.kernel);
+    const [user, kernel] = split > 0 ? [path.slice(0, split), path.slice(split)] : [path, []];
+    const title = h(
+        "summary",
+        "source",
+        icon("chevron"),
+        `${counted(kernel.length, "frame")} in the kernel`,
+    );
+    const folded =
+        kernel.length > 0 &&
+        h("li", "kernel", h("details", "", title, h("ol", "", frameRows(kernel, limit))));
+    const look = { class: "frames", "aria-label": "Stack" };
+    return path.length > 0 && h("ol", look, folded, frameRows(user, limit, pointed));
 }
 
 function measures(recording: Recording, item: Item): [string, Child][] {

@@ -55,16 +55,27 @@ function trackLabel(track: Track, store: Store): HTMLElement {
 
 export class Gutter {
     readonly element = h("div", { class: "gutter", role: "list", "aria-label": "Tracks" });
-    private shown: Track[] = [];
+    private readonly labels = new Map<Track, HTMLElement>();
 
     constructor(private readonly store: Store) {}
 
+    /** The tracks are neighbours. Scrolling leaves the names that stay on screen untouched. */
     show(tracks: Track[]): void {
-        if (tracks.length === this.shown.length && tracks[0] === this.shown[0]) return;
-        this.shown = tracks;
-        refill(
-            this.element,
-            tracks.map((track) => trackLabel(track, this.store)),
-        );
+        const kept = tracks.findIndex((track) => this.labels.has(track));
+        const gone = [...this.labels].filter(([track]) => !tracks.includes(track));
+        const labelsOf = (some: Track[]) =>
+            some.flatMap((track) => {
+                if (this.labels.has(track)) return [];
+                const label = trackLabel(track, this.store);
+                this.labels.set(track, label);
+                return label;
+            });
+        if (kept < 0) refill(this.element, labelsOf(tracks));
+        this.element.prepend(...labelsOf(tracks.slice(0, kept)));
+        this.element.append(...labelsOf(tracks));
+        for (const [track, label] of gone) {
+            label.remove();
+            this.labels.delete(track);
+        }
     }
 }

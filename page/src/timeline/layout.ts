@@ -130,11 +130,18 @@ function otherRows(session: Session): Row[][] {
     return [...groups.values()];
 }
 
+/** Of a long chain, only both ends, so that all of it fits on the first screen. */
+function openAtFirst(session: Session): Thread[] {
+    const involved = session.involved();
+    if (!involved.length) return session.ranked.slice(0, 3);
+    const hops = session.spike?.found.causes?.[0]?.chain.length ?? 0;
+    return involved.length > 2 ? [involved[0], involved[hops]].filter(Boolean) : involved;
+}
+
 export function layOut(session: Session): Track[] {
     const { toggled, deep } = session.store.now;
     const tracks: Track[] = [];
-    const involved = session.involved();
-    const opened = involved.length ? involved : session.ranked.slice(0, 3);
+    const opened = openAtFirst(session);
     const depthOf = (id: number) => ({
         brief: opened.length > 1 ? 5 : 8,
         isFull: deep.includes(id),

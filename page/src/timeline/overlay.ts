@@ -6,6 +6,7 @@ import { Colour, mix } from "../ui/theme";
 import type { Scene } from "./scene";
 
 export const RULER_HEIGHT = 24;
+const ARROW_BOW = 30;
 const TICK_SPACING = 110;
 
 function eachTick(scene: Scene, visit: (x: number, text: string) => void): void {
@@ -88,9 +89,10 @@ export function paintOutline(
 export function paintArrow(scene: Scene, from: number[], to: number[], colour: Colour): void {
     const { context } = scene;
     const [x0, y0, x1, y1] = [scene.x(from[0]), from[1], scene.x(to[0]), to[1]];
-    const bow = Math.max(x0, x1) + 30;
-    const curve = new Path2D(`M${x0} ${y0}C${bow} ${y0} ${bow} ${y1} ${x1 + 8} ${y1}`);
-    const ends = new Path2D(`M${x1 + 1} ${y1}l9 -4.5v9z`);
+    const side = x1 < scene.width && x1 > scene.width - ARROW_BOW ? -1 : 1;
+    const bow = x1 + side * ARROW_BOW;
+    const curve = new Path2D(`M${x0} ${y0}C${bow} ${y0} ${bow} ${y1} ${x1 + side * 8} ${y1}`);
+    const ends = new Path2D(`M${x1 + side} ${y1}l${side * 9} -4.5v9z`);
     ends.moveTo(x0 + 3, y0);
     ends.arc(x0, y0, 3, 0, 2 * Math.PI);
     context.strokeStyle = scene.palette.named.surface.css;

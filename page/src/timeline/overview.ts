@@ -19,7 +19,9 @@ function activity(scene: Scene, { recording }: Session): Float32Array {
     for (const row of states) addStateShares(scene, row, shares);
     for (const row of states.length ? [] : recording.rows)
         for (const time of row.end) shares[State.Running][Math.floor(scene.column(time))]++;
-    return shares[State.Running];
+    // Lost records can make more threads seem to run than there are CPUs.
+    const most = (states.length && recording.report.machine.cpus) || Infinity;
+    return shares[State.Running].map((running) => Math.min(running, most));
 }
 
 function paintActivity(canvas: HTMLCanvasElement, session: Session, width: number): void {
@@ -57,7 +59,7 @@ export function overview(session: Session): HTMLElement {
             Math.max(((end - start) / whole.end) * width, 3),
         ];
         context.globalAlpha = 0.5;
-        context.fillStyle = palette().named.surface.css;
+        context.fillStyle = palette().named.page.css;
         context.fillRect(0, 6, left, HEIGHT);
         context.fillRect(left + size, 6, width, HEIGHT);
         context.globalAlpha = 1;

@@ -85,7 +85,7 @@ function hatch(scene: Scene, line: Uint32Array, start: number, end: number): voi
     const to = scene.column(end);
     if (to - scene.column(start) < 4) return;
     for (let x = Math.ceil(scene.column(start) / 4) * 4; x < to; x += 4)
-        line[x] = blend(line[x], scene.palette.named.surface.pixel, 0.4);
+        if (line[x]) line[x] = blend(line[x], scene.palette.named.surface.pixel, 0.4);
 }
 
 const paintSlices: Painter = (scene, { row, top, height }, recording) => {
@@ -177,7 +177,13 @@ const paintCounter: Painter = (scene, { row, top, height }) => {
     context.globalCompositeOperation = "destination-over";
     context.fill();
     context.globalCompositeOperation = "source-over";
-    scene.text(`up to ${valueText(row, most)}`, view.start, view.end, top + 6, named.faint);
+    scene.text(
+        `up to ${valueText(row, most)}`,
+        view.start,
+        view.end,
+        top + height / 2,
+        named.faint,
+    );
 };
 
 /** `levels` is the part of the band that is on screen. */
@@ -222,6 +228,11 @@ function paintChart(scene: Scene, band: ChartBand, first: number, levels: number
         end = chart.end[i];
     });
     closeTo(0);
+    eachVisible(scene, chart, (i) => {
+        const { row, index } = chart.item(i);
+        if (row.flags[index] & Flag.Merged)
+            for (const line of lines) hatch(scene, line, chart.start[i], chart.end[i]);
+    });
 }
 
 const PAINTERS: Partial<Record<Kind, Painter>> = {

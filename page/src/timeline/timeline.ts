@@ -5,7 +5,7 @@ import { Kind } from "../data/row";
 import type { Session } from "../session";
 import { button, choices, iconButton, searchField } from "../ui/controls";
 import { Child, h, refill } from "../ui/dom";
-import { count, counted, duration } from "../ui/format";
+import { capitalized, count, counted, duration } from "../ui/format";
 import { detailsCard, zoomTo } from "./details";
 import { addKeys, zoomStep } from "./keys";
 import { overview } from "./overview";
@@ -29,7 +29,7 @@ function thinningNote(tables: Tables, hasSpikes: boolean): Child {
         tables.too_deep > 0 && `${count(tables.too_deep)} slices are nested too deep to be shown. `,
         tables.without_args > 0 &&
             `${count(tables.without_args)} slices are without their arguments. `,
-    ].flatMap((text) => (text ? text[0].toUpperCase() + text.slice(1) : []));
+    ].flatMap((text) => (text ? capitalized(text) : []));
     const remedy =
         "For all the detail, export a shorter range with --between, or use view --perfetto.";
     return parts.length > 0 && h("p", "thinned", h("b", "", "Thinned to fit. "), parts, remedy);
@@ -86,10 +86,10 @@ export function timelinePanel(session: Session): HTMLElement {
             overview(session),
             iconButton("minus", "Zoom out", () => zoomStep(session, -1)),
             iconButton("plus", "Zoom in", () => zoomStep(session, 1)),
-            button("Selection", () =>
+            button("Fit selection", () =>
                 zoomTo(session, store.now.selection ?? session.spike ?? recording.whole),
             ),
-            button("All", () => store.set({ view: recording.whole })),
+            button("Fit all", () => store.set({ view: recording.whole })),
         ),
         tracks.element,
         legend(session),

@@ -8,7 +8,6 @@ const ICONS = {
     minus: "M6 12h12",
     close: "M7 7l10 10M17 7L7 17",
     chevron: "M10 7l5 5-5 5",
-    back: "M14 7l-5 5 5 5",
     pin: "M9 4h6l-1 6 3 4H7l3-4zM12 14v6",
     theme: "M12 4a8 8 0 100 16 8 8 0 000-16zM12 4v16M12 9l4-3.5M12 14l7-6M12 19l8-6.5",
     keys: "M3 7h18v11H3zM7 11h.01M12 11h.01M17 11h.01M8 14.5h8",

@@ -45,7 +45,12 @@ export function percent(part: number, whole: number): string {
 /** In UTC, so that everyone who is sent the page reads the same. */
 export function wallTime(unixNs: Wide, laterNs = 0): string {
     const date = new Date((Number(unixNs) + laterNs) / 1e6);
+    if (date.getUTCFullYear() < 1990) return ""; // The file has only the time since boot.
     return `${date.toISOString().slice(0, 23).replace("T", " ")} UTC`;
+}
+
+export function capitalized(text: string): string {
+    return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
 export function baseName(path: string): string {

@@ -9,6 +9,7 @@ export interface Colour {
 }
 
 const NAMES = [
+    "page",
     "surface",
     "text",
     "faint",
@@ -24,8 +25,21 @@ const NAMES = [
     "shrank",
 ] as const;
 
-const HUES = [212, 172, 262, 32, 192, 322, 96, 238];
+const PROGRAM_HUE = 212;
+const LIBRARY_HUES = [172, 262];
 const KERNEL_HUE = 46;
+
+/** Each with the lightness at which white text is clear on it. */
+const EXACT_HUES = [
+    [172, 0.31],
+    [262, 0.55],
+    [192, 0.35],
+    [322, 0.46],
+    [230, 0.54],
+    [148, 0.33],
+    [288, 0.46],
+    [14, 0.46],
+];
 
 function rgb(red: number, green: number, blue: number): Colour {
     const pixel = ((255 << 24) | (blue << 16) | (green << 8) | red) >>> 0;
@@ -84,7 +98,8 @@ export class Palette {
         let colour = this.pale.get(label);
         if (colour) return colour;
         const isLibrary = /\.so\b/.test(label.module);
-        const hue = label.kernel ? KERNEL_HUE : HUES[isLibrary ? 1 + (hash(label.module) % 2) : 0];
+        const userHue = isLibrary ? LIBRARY_HUES[hash(label.module) % 2] : PROGRAM_HUE;
+        const hue = label.kernel ? KERNEL_HUE : userHue;
         const shade = (hash(label.name) % 5) * 0.016;
         const saturation = (isLibrary ? 0.36 : 0.68) * (this.isDark ? 0.6 : 1);
         if (label.functionId < 0) colour = this.named["wait-fill"];
@@ -97,9 +112,8 @@ export class Palette {
     exact(label: Label): Colour {
         let colour = this.solid.get(label);
         if (colour) return colour;
-        const hue = HUES[hash(label.name) % HUES.length];
-        const lightness = hue < 200 ? 0.33 : 0.46;
-        colour = this.isDark ? hsl(hue, 0.5, lightness + 0.27) : hsl(hue, 0.52, lightness);
+        const [hue, lightness] = EXACT_HUES[hash(label.name) % EXACT_HUES.length];
+        colour = this.isDark ? hsl(hue, 0.46, lightness + 0.2) : hsl(hue, 0.5, lightness);
         this.solid.set(label, colour);
         return colour;
     }

@@ -15,17 +15,10 @@ export const spikeWord = vocabulary({
 });
 
 export const causeWord = vocabulary({
-    running: "Running",
-    sleep: "Sleeping",
-    disk: "Waiting for the disk",
-    network: "Waiting for the network",
-    cpu_contention: "Waiting for a CPU",
-    throttled: "Throttled by a CPU quota",
-    memory: "Waiting for memory",
-    stopped: "Stopped",
-    gpu: "Waiting for the GPU",
-    display: "Waiting for the display",
-    unknown: "Unknown",
+    cpu_contention: "CPU contention",
+    throttled: "CPU quota",
+    gpu: "GPU",
+    unknown: "cause unknown",
 });
 
 /** The class that gives a cause its colour. */

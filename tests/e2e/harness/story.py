@@ -20,7 +20,7 @@ class Story:
         self._info = {"start_ns": start_ns, "end_ns": start_ns + length_ns, "target_pid": PID}
         self._info |= {"began_ns": start_ns, "sample_event": "cpu-clock", "sample_hz": 1000}
         self._info |= {"wall_at_ns": start_ns, "wall_unix_ns": 1_800_000_000 * 10**9} | info
-        self._events, self._strings, self._functions, self._nodes = [], {}, {}, {}
+        self._events, self._strings, self._functions, self._nodes = ([], []), {}, {}, {}
 
     def thread(self, tid, name):
         self._add(0, rvf.THREAD, tid, name=name, process="server")
@@ -49,8 +49,18 @@ class Story:
         self._add(end_ns, rvf.TRIGGER_END, tid)
 
     def write(self, path):
+        info = b"".join(
+            strings(key) + varints(1) + sized(strings(value))
+            if isinstance(value, str)
+            else strings(key) + varints(0) + sized(struct.pack("<Q", value))
+            for key, value in self._info.items()
+        )
+        path.write_bytes(rvf.whole(rvf.record(rvf.INFO, info), self._chunk(0), self._chunk(1)))
+        return path
+
+    def _chunk(self, stream):
         sections, texts, last_ns = defaultdict(bytearray), [], 0
-        for time_ns, stack, row, args in sorted(self._events, key=lambda event: event[0]):
+        for time_ns, stack, row, args in sorted(self._events[stream], key=lambda event: event[0]):
             sections[rvf.TIMES] += varints(time_ns - last_ns)
             sections[rvf.STACKS] += varints(2 * stack)
             sections[rvf.ROWS] += row
@@ -68,16 +78,8 @@ class Story:
             rvf.PARENTS: varints(*(parent for parent, _ in self._nodes)),
             rvf.FRAMES: varints(*(frame for _, frame in self._nodes)),
         }
-        info = b"".join(
-            strings(key) + varints(1) + sized(strings(value))
-            if isinstance(value, str)
-            else strings(key) + varints(0) + sized(struct.pack("<Q", value))
-            for key, value in self._info.items()
-        )
         sections = {tag: bytes(data) for tag, data in sections.items()}
-        chunk = rvf.chunk(sections, self._start_ns, self._length_ns)
-        path.write_bytes(rvf.whole(rvf.record(rvf.INFO, info), chunk))
-        return path
+        return rvf.chunk(sections, self._start_ns, self._length_ns, stream)
 
     def _string(self, text):
         return self._strings.setdefault(text, len(self._strings) + 1)
@@ -92,4 +94,5 @@ class Story:
         values = (fields[FIELDS[place]] for place in places)
         numbers = (self._string(value) if isinstance(value, str) else value for value in values)
         row = varints(event_type) + sized(varints(sum(1 << place for place in places), *numbers))
-        self._events.append((time_ns, node, row, args or {}))
+        stream = int(event_type in (rvf.TRIGGER, rvf.TRIGGER_END))
+        self._events[stream].append((time_ns, node, row, args or {}))
