@@ -181,7 +181,7 @@ void followed_look(struct followed *followed, struct survey *survey, struct budg
                 wait->blocker = futex_owner(survey, wait);
         } else if (wait->needs_search || wait->waited_on == WAITED_ON_CHILD ||
                    wait->waited_on == WAITED_ON_SOCKET || wait_may_have_peer(wait)) {
-            if ((!urgency && age_ns < SHORTEST_IDLE_NS) || !budget_allows(budget, urgency))
+            if (age_ns < (urgency ? SHORTEST_URGENT_NS : SHORTEST_IDLE_NS) || !budget_allows(budget, urgency))
                 continue;
             uint64_t before_ns = own_cpu_ns();
             bool is_done = search(followed, survey, task, wait, held);

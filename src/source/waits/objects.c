@@ -138,16 +138,18 @@ static void on_descriptor(struct survey *survey, bool may_search, struct wait *w
         wait->waited_on = WAITED_ON_FILE_LOCK;
 }
 
-/* Listing a large set holds up the threads that use it, so that is not done for each wait. */
-static bool small_epoll_members(struct survey *survey, struct wait *wait)
+/* Listing a set holds up the threads that use it, so one that had several members is listed again
+ * only in a search, and a large one not at all. */
+static bool list_epoll(struct survey *survey, bool may_search, struct wait *wait)
 {
-    int fd = (int)wait->call.args[0];
-    struct pid_list *large = &survey_process(survey, wait->pid)->large_epoll_fds;
-    if (pid_list_has(large, fd))
+    struct map *sizes = &survey_process(survey, wait->pid)->epoll_sizes;
+    uint32_t fd = (uint32_t)wait->call.args[0];
+    size_t size = map_number(sizes, fd);
+    wait->needs_search = size > 1 && size <= MAX_MEMBERS && !may_search;
+    if (size > MAX_MEMBERS || wait->needs_search)
         return false;
-    bool is_small = epoll_members(wait->tid, fd, MAX_MEMBERS, &wait->descriptors);
-    if (!is_small)
-        vec_push(large, fd);
+    bool is_small = epoll_members(wait->tid, (int)fd, MAX_MEMBERS, &wait->descriptors);
+    map_set_number(sizes, fd, is_small ? MAX(wait->descriptors.count, 1) : MAX_MEMBERS + 1);
     return is_small;
 }
 
@@ -158,7 +160,7 @@ static void on_set(struct survey *survey, bool may_search, struct wait *wait)
     bool is_empty = role != ROLE_EPOLL && !(unsigned)args[role == ROLE_POLL];
     bool is_listed =
         !wait->is_over &&
-        (role == ROLE_EPOLL  ? small_epoll_members(survey, wait)
+        (role == ROLE_EPOLL  ? list_epoll(survey, may_search, wait)
          : role == ROLE_POLL ? poll_members(wait->tid, args, MAX_MEMBERS, &wait->descriptors)
                              : select_members(wait->tid, args, MAX_MEMBERS, &wait->descriptors));
     if (!is_listed)

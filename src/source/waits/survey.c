@@ -18,7 +18,7 @@ static void process_free(struct surveyed_process *process)
 {
     clear_mappings(process);
     vec_free(&process->files);
-    vec_free(&process->large_epoll_fds);
+    map_free(&process->epoll_sizes);
     map_free(&process->functions);
     map_free(&process->outer_tids);
     map_free(&process->inner_ids);

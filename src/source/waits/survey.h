@@ -35,7 +35,7 @@ struct surveyed_process {
     uint64_t mappings_ns, files_ns;
     VEC(struct file_mapping) mappings;
     VEC(struct open_file) files;
-    struct pid_list large_epoll_fds;
+    struct map epoll_sizes; /* By descriptor: how many members it had. */
     struct map functions; /* By enum probe_kind: the function's address, plus one. */
     uint64_t pid_namespace;
     struct map outer_tids, inner_ids; /* Between our ids and those of that namespace. */

@@ -53,7 +53,7 @@ struct wait {
     uint64_t timeout_ns;
     struct futex futex;
     struct descriptor_list descriptors; /* Empty if there are many. Only a lone one is read. */
-    bool needs_search;                  /* A lone socket's address is still to be looked up. */
+    bool needs_search;                  /* A socket's address, or a set's members, are still to be read. */
 
     /* For followed.h. */
     uint64_t serial; /* Which of the thread's intervals it is. */

@@ -246,7 +246,7 @@ static void find_object(struct waits *waits, const struct task *task, const stru
                         struct wait *wait)
 {
     wait_find_object(&waits->survey, task, stack, false, wait);
-    if (!wait->needs_search || !budget_allows(&waits->budget, wait->urgency))
+    if (!wait->needs_search || wait->waited_on == WAITED_ON_POLL || !budget_allows(&waits->budget, wait->urgency))
         return;
     uint64_t before_ns = own_cpu_ns();
     wait_find_object(&waits->survey, task, stack, true, wait);
@@ -309,7 +309,7 @@ static bool try_to_read(struct waits *waits, pid_t tid, struct thread *thread, e
         note_denial(waits, task, cause);
     if (cause == EAGAIN) /* It has been woken. */
         thread->ready_ns = MIN(thread->ready_ns, waits->survey.now_ns);
-    return cause == EAGAIN;
+    return cause == EAGAIN && waits->options.is_still_blocked;
 }
 
 /* Oldest first. With `is_choosy`, it takes only the newest few and those that a trigger is timing,

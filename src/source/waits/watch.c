@@ -183,7 +183,7 @@ void watch_state(struct watch *watch, const struct event *state, const struct wa
 static bool wants_probes(const struct watch *watch, const struct wait *wait)
 {
     uint64_t age_ns = minus(watch->survey->now_ns, wait->start_ns);
-    if (wait->blocker.tid || wait->waited_on == WAITED_ON_CHILD || wait_is_fault(wait))
+    if (wait->blocker.tid || wait->needs_search || wait->waited_on == WAITED_ON_CHILD || wait_is_fault(wait))
         return false;
     /* If all that leads from the trigger is known, the other waits do not matter. */
     if (watch->urgency && !wait->urgency)
