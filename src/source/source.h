@@ -73,6 +73,8 @@ struct source {
     const struct source_type *type;
     int fd;       /* Readable when a drain should not wait for the next tick; or -1. */
     bool is_done; /* There is nothing left to record, so the recording ends. */
+    bool is_idle; /* Of the sampler: no thread runs, and `fd` becomes readable as soon as one does.
+                   */
 };
 
 /* Only `open` and `close` are required. */

@@ -114,11 +114,21 @@ static bool name_shared(struct survey *survey, struct wait *wait)
     return true;
 }
 
+/* The others block only in passing, and their arguments mean other things. */
+static bool is_waiting_command(unsigned command)
+{
+    return command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET || command == FUTEX_LOCK_PI ||
+           command == FUTEX_LOCK_PI2 || command == FUTEX_WAIT_REQUEUE_PI;
+}
+
 void futex_describe(struct survey *survey, const struct task *task, const struct raw_stack *stack,
                     struct wait *wait)
 {
     const uint64_t *args = wait->call.args;
     size_t size;
+    wait->futex = (struct futex){0};
+    if (!is_waiting_command((unsigned)args[1] & (unsigned)FUTEX_CMD_MASK))
+        return;
     wait->waited_on = WAITED_ON_FUTEX;
     wait->futex = (struct futex){.address = args[0],
                                  .command = (unsigned)args[1] & (unsigned)FUTEX_CMD_MASK,

@@ -80,6 +80,8 @@ static uint64_t timeout_argument(const struct wait *wait)
 
 static uint64_t timeout_of(const struct survey *survey, const struct wait *wait)
 {
+    if (wait->type->role == ROLE_FUTEX && wait->waited_on != WAITED_ON_FUTEX)
+        return 0;
     uint64_t argument_ns = timeout_argument(wait);
     clockid_t clock = deadline_clock(wait);
     if (!argument_ns || clock == -1)

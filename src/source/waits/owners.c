@@ -45,8 +45,8 @@ static bool read_at(const struct wait *wait, uint64_t address, void *object, siz
 
 static bool is_priority_inheriting(const struct futex *futex)
 {
-    enum { LOCK_PI2 = 13 };
-    return futex->command == FUTEX_LOCK_PI || futex->command == LOCK_PI2;
+
+    return futex->command == FUTEX_LOCK_PI || futex->command == FUTEX_LOCK_PI2;
 }
 
 /* Each gives an id in the waiter's PID namespace, or 0. */

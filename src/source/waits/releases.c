@@ -8,6 +8,9 @@
 /* How long a woken thread may have waited for a CPU. */
 #define LONGEST_LAG_NS (100 * MILLISECOND)
 
+/* The same, where the hit might have been for another waiter. */
+#define USUAL_LAG_NS (10 * MILLISECOND)
+
 /* The same, after a write that is not known to be a release, and before a fault is finished. */
 #define SHORT_LAG_NS (2 * MILLISECOND)
 
@@ -42,14 +45,24 @@ void releases_expire(struct releases *releases, uint64_t time_ns)
 /* The hits of one class, such as sure releases that are unused. */
 struct candidates {
     struct hit *first, *last;
-    bool has_rivals; /* They are not all from one thread. */
+    bool has_rivals;   /* They are not all from one thread. */
+    uint64_t rival_ns; /* The last from another thread than that of `last`. */
 };
 
 static void add_candidate(struct candidates *candidates, struct hit *hit)
 {
-    candidates->has_rivals |= candidates->last && candidates->last->tid != hit->tid;
+    if (candidates->last && candidates->last->tid != hit->tid) {
+        candidates->has_rivals = true;
+        candidates->rival_ns = candidates->last->time_ns;
+    }
     candidates->first = candidates->first ?: hit;
     candidates->last = hit;
+}
+
+/* A writer waits for every reader, and each of them may write the word as it leaves. */
+static bool lasts_until_all_release(const struct wait *wait)
+{
+    return wait->futex.caller == CALLER_RWLOCK_WRITE;
 }
 
 const struct hit *releases_judge(struct releases *releases, struct survey *survey,
@@ -63,16 +76,21 @@ const struct hit *releases_judge(struct releases *releases, struct survey *surve
         if (hit->time_ns >= from_ns && hit->time_ns <= end_ns && hit->kind != PROBE_FAULT &&
             hit_concerns(survey, hit, wait))
             add_candidate(!hit->is_release ? &unsure : hit->is_used ? &used : &fresh, hit);
-    bool saw_all = releases->missed_ns < from_ns;
 
     struct hit *chosen = NULL;
-    if (fresh.first && !wait->has_fellows && saw_all)
-        chosen = fresh.first; /* There was nobody else to wake. */
-    else if (fresh.first)
-        chosen = fresh.has_rivals ? NULL : fresh.last;
+    bool saw_all = releases->missed_ns < from_ns;
+    if (fresh.first && lasts_until_all_release(wait))
+        chosen = fresh.last->time_ns - fresh.rival_ns > SHORT_LAG_NS && saw_all ? fresh.last : NULL;
+    else if (fresh.first && !fresh.has_rivals)
+        chosen = (!wait->has_fellows && saw_all) || end_ns - fresh.last->time_ns <= USUAL_LAG_NS
+                     ? fresh.last
+                     : NULL;
+    else if (fresh.first) /* With nobody else to wake, the first one did it. */
+        chosen = !wait->has_fellows && saw_all && end_ns - fresh.first->time_ns <= USUAL_LAG_NS
+                     ? fresh.first
+                     : NULL;
     else if (used.first) /* One release can wake many. */
-        chosen =
-            used.has_rivals || end_ns - used.last->time_ns > SHORT_LAG_NS * 5 ? NULL : used.last;
+        chosen = !used.has_rivals && end_ns - used.last->time_ns <= USUAL_LAG_NS ? used.last : NULL;
     else if (unsure.first && !unsure.has_rivals && saw_all && wait->is_watched_everywhere &&
              end_ns - unsure.last->time_ns <= SHORT_LAG_NS)
         chosen = unsure.last; /* Somebody released it, and nobody else touched it. */

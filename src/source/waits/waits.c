@@ -19,6 +19,9 @@
 /* Drains may come much more often than is worth looking again at waits. */
 #define REVIEW_NS (2 * MILLISECOND)
 
+/* By this age a wait has its peer and its probes, if it is to get them. */
+#define SETTLED_NS (10 * MILLISECOND)
+
 #define SHORTEST_DELAY_NS (2 * MILLISECOND)
 
 /* A thread, as the events that have passed through show it. */
@@ -41,7 +44,7 @@ NAMED_VEC(interval_list, struct interval);
 struct waits {
     const struct source_host *host;
     struct waits_options options;
-    struct sink next; /* Where the table's events went before. */
+    struct task_outputs next; /* Where the table's output went before. */
     struct survey survey;
     struct budget budget;
 
@@ -85,7 +88,7 @@ static void send_held(struct waits *waits, uint64_t read_by_ns, uint64_t time_ns
         thread->has_stack |= event->type == EVENT_WAIT_STACK;
         thread->has_object |= event->type == EVENT_WAIT_OBJECT;
         event->time_ns = MIN(event->time_ns, time_ns);
-        sink_send(waits->next, event);
+        sink_send(waits->next.sink, event);
         if (tasks->observer.accept)
             sink_send(tasks->observer, event);
     }
@@ -111,14 +114,14 @@ static void send_throttling(struct waits *waits, const struct thread *thread,
     throttling_notice(waits->throttling, state->pid, state->tid, ready.start_ns, ready.end_ns);
     event.dur_ns = throttling_during(waits->throttling, state->pid, ready, &event.delay.object);
     if (event.dur_ns)
-        sink_send(waits->next, &event);
+        sink_send(waits->next.sink, &event);
 }
 
 static void change_state(struct waits *waits, struct thread *thread, const struct event *event)
 {
     const struct wait *ended = thread->is_read ? followed_find(&waits->followed, event->tid) : NULL;
     if (waits->watch)
-        watch_state(waits->watch, event, ended, waits->next);
+        watch_state(waits->watch, event, ended, waits->next.sink);
     if (ended)
         followed_remove(&waits->followed, event->tid);
     if (state_is_wait(thread->state) && event->state.state == THREAD_RUNNING)
@@ -145,17 +148,24 @@ static void change_state(struct waits *waits, struct thread *thread, const struc
     }
 }
 
-/* A main thread's new name may mean a new program. */
-static void follow_process(struct waits *waits, const struct event *event)
+static void accept_change(void *context, const struct task_change *change)
 {
-    bool has_ended = event->type == EVENT_STATE && event->state.state == THREAD_GONE;
-    if (event->type == EVENT_THREAD || has_ended)
-        survey_forget(&waits->survey, event->pid);
+    struct waits *waits = context;
+    const struct task *task = change->task;
+    pid_t pid = task->process->pid;
+    bool has_ended = change->kind == TASK_ENDED && task->process->thread_count == 1;
+    bool has_new_code = change->kind == TASK_EXEC || change->has_new_space ||
+                        (change->kind == TASK_MAPPED && change->mapping->module->fd >= 0);
+    if (has_new_code || has_ended)
+        survey_forget(&waits->survey, pid);
+    if (has_new_code && waits->watch)
+        watch_yield(waits->watch, pid);
     if (has_ended)
-        throttling_forget(waits->throttling, event->pid);
-    else if (event->type == EVENT_THREAD)
-        throttling_notice(waits->throttling, event->pid, event->tid, event->time_ns,
-                          event->time_ns);
+        throttling_forget(waits->throttling, pid);
+    else if (change->kind == TASK_NAMED && task->tid == pid && !task->is_ignored)
+        throttling_notice(waits->throttling, pid, pid, change->time_ns, change->time_ns);
+    if (waits->next.listen)
+        waits->next.listen(waits->next.context, change);
 }
 
 static void accept_event(void *context, const struct event *event)
@@ -174,9 +184,8 @@ static void accept_event(void *context, const struct event *event)
         thread->ready_ns = MIN(thread->ready_ns, event->time_ns);
     else if (thread && event->type == EVENT_WAIT_OBJECT && thread->has_object)
         return; /* What was read during the wait says more. */
-    if (event->tid == event->pid)
-        follow_process(waits, event);
-    sink_send(waits->next, event);
+
+    sink_send(waits->next.sink, event);
 }
 
 /* --- Reading. --- */
@@ -246,7 +255,8 @@ static void find_object(struct waits *waits, const struct task *task, const stru
                         struct wait *wait)
 {
     wait_find_object(&waits->survey, task, stack, false, wait);
-    if (!wait->needs_search || wait->waited_on == WAITED_ON_POLL || !budget_allows(&waits->budget, wait->urgency))
+    if (!wait->needs_search || wait->waited_on == WAITED_ON_POLL ||
+        !budget_allows(&waits->budget, wait->urgency))
         return;
     uint64_t before_ns = own_cpu_ns();
     wait_find_object(&waits->survey, task, stack, true, wait);
@@ -407,6 +417,14 @@ struct wait_object waits_describe(struct waits *waits, const struct task *task,
     return wait_object_of(wait);
 }
 
+bool waits_are_settled(const struct waits *waits)
+{
+    vec_each (wait, &waits->followed.list)
+        if (minus(waits->reviewed_ns, (*wait)->start_ns) < SETTLED_NS)
+            return false;
+    return !waits->unread.count && !waits->preempted.count && !held_first(&waits->held, UINT64_MAX);
+}
+
 int waits_fd(const struct waits *waits)
 {
     return waits->haste.fd;
@@ -426,8 +444,9 @@ struct waits *waits_new(const struct source_config *config, const struct source_
         waits->watch = watch_new(&waits->survey, &waits->budget, &waits->followed,
                                  options.stack_size, options.may_watch);
     haste_open(&waits->haste);
-    waits->next = tasks->out.sink;
-    tasks->out.sink = (struct sink){accept_event, waits};
+    waits->next = tasks->out;
+    tasks->out =
+        (struct task_outputs){{accept_event, waits}, tasks->out.notes, accept_change, waits};
     return waits;
 }
 
@@ -435,7 +454,7 @@ void waits_free(struct waits *waits)
 {
     if (!waits)
         return;
-    waits->survey.tasks->out.sink = waits->next;
+    waits->survey.tasks->out = waits->next;
     haste_close(&waits->haste);
     watch_free(waits->watch);
     throttling_free(waits->throttling);

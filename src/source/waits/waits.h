@@ -2,7 +2,7 @@
  * who keeps it waiting, who released it, and whether a CPU quota held it back. Nothing here stops
  * the target or writes to it. The sampler owns one of these, and calls it on the main thread.
  *
- * It learns of waits from the events that the table of tasks sends, all of which pass through it.
+ * It learns of waits from the output of the table of tasks, all of which passes through it.
  * The table lags, so a thread may have woken and blocked elsewhere by the time it is read. What is
  * read is therefore held, and is sent only once the wait is known to have outlasted the read. */
 #pragma once
@@ -42,6 +42,9 @@ size_t waits_read(struct waits *waits, uint64_t before_ns);
 /* Sends what was read. Call it at each drain, with the time up to which the table is up to date.
  * With exact switches, what was read after that time is held for a later call. */
 void waits_send(struct waits *waits, uint64_t time_ns);
+
+/* Whether the next drain may be put off for as long as no thread runs. */
+bool waits_are_settled(const struct waits *waits);
 
 /* What a system call waits on, for a source that gets calls from the kernel. The call may be over,
  * so the program's memory is not read, and there is a timeout only if it is in an argument. The

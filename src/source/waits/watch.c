@@ -5,6 +5,7 @@
 #include "source/waits/watchpoints.h"
 
 #define MAX_THREADS 48
+#define MAX_PLACED 32
 
 /* A wait that has nothing to do with a trigger is watched only between these ages. */
 #define YOUNGEST_IDLE_NS (4 * MILLISECOND)
@@ -178,12 +179,27 @@ void watch_state(struct watch *watch, const struct event *state, const struct wa
     }
 }
 
+void watch_yield(struct watch *watch, pid_t pid)
+{
+    map_each (entry, &watch->threads) {
+        struct watched_thread *thread = entry->pointer;
+        const struct task *task = tasks_find(watch->survey->tasks, (pid_t)entry->key);
+        if (!thread->watchpoints || !thread->count || !task || task->process->pid != pid)
+            continue;
+        read_thread(watch, thread);
+        watchpoints_set(thread->watchpoints, NULL, thread->count = 0);
+        watch->releases.missed_ns = clock_now_ns(watch->survey->clock) + REPLAN_NS;
+        watch->planned_ns = 0;
+    }
+}
+
 /* --- Planning. --- */
 
 static bool wants_probes(const struct watch *watch, const struct wait *wait)
 {
     uint64_t age_ns = minus(watch->survey->now_ns, wait->start_ns);
-    if (wait->blocker.tid || wait->needs_search || wait->waited_on == WAITED_ON_CHILD || wait_is_fault(wait))
+    if (wait->blocker.tid || wait->needs_search || wait->waited_on == WAITED_ON_CHILD ||
+        wait_is_fault(wait))
         return false;
     /* If all that leads from the trigger is known, the other waits do not matter. */
     if (watch->urgency && !wait->urgency)
@@ -351,12 +367,14 @@ static void plan(struct watch *watch, size_t registers)
         ((struct watched_thread *)entry->pointer)->count = 0;
     choose_probes(watch, registers);
     bool has_all_threads = list_threads(watch);
-    /* The first wait gets all its probes. Then each of the others gets one in turn. */
-    for (size_t rank = 0; watch->candidates.count && rank < PROBES_PER_WAIT; rank++)
-        if (!rank || watch->candidates.items->wait->waited_on == WAITED_ON_SOCKET)
-            place(watch, watch->candidates.items, rank, registers, has_all_threads);
+    /* Each wait gets one probe in turn. But send() is as likely as write(), so if the first wait is
+     * on a socket, it gets both. */
+    vec_first (first, &watch->candidates, 1)
+        for (size_t rank = 0; first->wait->waited_on == WAITED_ON_SOCKET && rank < PROBES_PER_WAIT;
+             rank++)
+            place(watch, first, rank, registers, has_all_threads);
     for (size_t rank = 0; rank < PROBES_PER_WAIT; rank++)
-        vec_first (candidate, &watch->candidates, 32)
+        vec_first (candidate, &watch->candidates, MAX_PLACED)
             place(watch, candidate, rank, registers, has_all_threads);
     bool has_all = apply(watch);
 

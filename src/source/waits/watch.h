@@ -18,6 +18,10 @@ void watch_free(struct watch *watch);
  * with the number of debug registers that others may need. */
 void watch_update(struct watch *watch, unsigned reserved);
 
+/* Frees a process's debug registers until the next update, since triggers may be about to need
+ * more of them. */
+void watch_yield(struct watch *watch, pid_t pid);
+
 /* Call it before each EVENT_STATE is passed on, with the followed wait that it ends, or NULL. It
  * may send an EVENT_WAKE or EVENT_WAIT_OBJECT for that wait. */
 void watch_state(struct watch *watch, const struct event *state, const struct wait *ended,

@@ -9,8 +9,8 @@
 #include "source/perf/access.h"
 
 #define HITS_PER_READ 8
-#define STACK_COPY (12 * KIB)
-#define RING_SIZE (128 * KIB)
+#define STACK_COPY (7 * KIB)
+#define RING_SIZE (64 * KIB)
 
 static bool open_ring(struct watchpoints *watchpoints, size_t stack_size)
 {
