@@ -29,6 +29,7 @@ void merged_free(struct merged *merged)
 {
     catalog_free(merged->catalog);
     vec_free(&merged->threads);
+    vec_free(&merged->overlap);
     table_free(&merged->rows);
     intern_free(&merged->thread_ids);
     free(merged);
@@ -109,7 +110,7 @@ static int agree_on_unit(struct merged *merged, const struct input *input,
 
 static void add_description(struct merged *merged, const struct input *input, struct range range)
 {
-    if (!merged->input_count++) {
+    if (!merged->input_count) {
         char *program = info_program(&input->info);
         merged->target = catalog_text(merged->catalog, program ?: path_base(input->name));
         free(program);
@@ -151,7 +152,8 @@ static int add_totals(struct merged *merged, const struct input *input, const st
     return 0;
 }
 
-int merged_add(struct merged *merged, struct input *input, struct range range, struct error *err)
+static int add_range(struct merged *merged, struct input *input, struct range range,
+                     struct error *err)
 {
     struct totals part = {.scope = merged->options.blocked ? TOTALS_OF_WAITS : TOTALS_OF_SAMPLES},
                   whole = part;
@@ -168,6 +170,22 @@ int merged_add(struct merged *merged, struct input *input, struct range range, s
                             timeline_range(input, range), err);
     totals_free(&part);
     totals_free(&whole);
+    return result;
+}
+
+int merged_add(struct merged *merged, struct input *input, struct range range, struct error *err)
+{
+    struct range_list parts = {0};
+    if (range.end_ns == RANGE_ALL.end_ns && !range.start_ns)
+        parts = overlap_take(&merged->overlap, input);
+    else
+        vec_push(&parts, range);
+    int result = 0;
+    for (size_t i = 0; i < parts.count && result == 0; i++)
+        result =
+            i && input_rewind(input, err) < 0 ? -1 : add_range(merged, input, parts.items[i], err);
+    merged->input_count++;
+    vec_free(&parts);
     return result;
 }
 

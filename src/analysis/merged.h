@@ -2,6 +2,7 @@
  * of its own, so each input can be closed before the next is opened. */
 #pragma once
 
+#include "analysis/overlap.h"
 #include "analysis/totals.h"
 
 struct merge_options {
@@ -30,6 +31,7 @@ struct merged {
     bool is_timed;
     const char *target; /* The first input's program, without its arguments. */
     size_t input_count;
+    struct overlap overlap;
     uint64_t length_ns, rest_ns;         /* Each is the sum over the inputs. */
     uint64_t start_unix_ns, end_unix_ns; /* Around them all; zeros if none has a wall clock. */
     bool lacks_rest;                     /* Some input has too little to compare its range with. */
