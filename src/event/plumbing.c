@@ -32,11 +32,21 @@ enum frame_rank frame_rank(const struct catalog *catalog, uint32_t stack)
                : FRAME_OF_PROGRAM;
 }
 
+/* A program's own wrapper, such as WaitLatch or aeApiPoll, says no more than the system call. */
+static bool only_waits(const char *name)
+{
+    size_t length = strlen(name);
+    return strncmp(name, "Wait", 4) == 0 || strstr(name, "epoll") ||
+           (length >= 4 && strcasecmp(name + length - 4, "poll") == 0);
+}
+
 uint32_t stack_own_part(const struct catalog *catalog, uint32_t stack)
 {
     uint32_t in_library = 0;
     for (; stack; stack = catalog->stacks.items[stack].parent) {
         enum frame_rank rank = frame_rank(catalog, stack);
+        if (only_waits(stack_function(catalog, stack)->name))
+            continue;
         /* A program whose main() only starts a library's loop is told better by the library. */
         if (rank == FRAME_OF_PROGRAM)
             return in_library && strcmp(stack_function(catalog, stack)->name, "main") == 0

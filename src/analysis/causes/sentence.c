@@ -77,6 +77,10 @@ static void put_unknown(FILE *out, const struct catalog *catalog, const struct c
     } else if (cause->ending == ENDS_IDLE) {
         fputs("idle", out);
         put_place(out, catalog, " in ", cause->stack);
+    } else if (cause->waited_on == WAITED_ON_POLL) {
+        fputs("waiting", out);
+        put_place(out, catalog, " in ", cause->stack);
+        fputs(" for any of several descriptors", out);
     } else {
         fputs("blocked", out);
         put_object(out, cause->waited_on, cause->object);
