@@ -5,7 +5,8 @@
 #   make demo     records an example with a latency spike and explains it
 #   make test     runs every test; PYTEST_ARGS='-k attach' picks end-to-end tests
 #   make bench    measures against the other tools
-#   make soak     records a busy server for 15 minutes; SOAK_ARGS='--minutes 2 -- --calls'
+#   make soak     records a busy server for 15 minutes, and PostgreSQL for 10;
+#                 SOAK_ARGS='--minutes 2 -- --calls'
 #   make fuzz     fuzzes each parser for a minute; FUZZ_ARGS='--seconds 600 rings perf-data'
 #   make check-install  installs from the packages and from git, in scratch folders, and uses both
 
@@ -62,6 +63,8 @@ bench: all
 soak: all
 	@ninja -C $(BUILD) tools/soak_server
 	@$(PYTHON) tools/soak/soak.py $(BUILD) $(SOAK_ARGS)
+	@tools/install-packages bench
+	@$(PYTHON) tools/soak/postgres.py $(BUILD)
 
 fuzz: all
 	@tools/install-packages test fuzz

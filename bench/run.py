@@ -16,6 +16,7 @@ import gpu_trace
 import history
 import i915
 import intel_pt
+import page
 import perf_data
 import sampling
 import servers
@@ -41,6 +42,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[table.Row]]] = {
     "gpu_trace": gpu_trace.measure,
     "vulkan": vulkan.measure,
     "i915": i915.measure,
+    "page": page.measure,
 }
 
 
