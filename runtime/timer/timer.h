@@ -25,12 +25,12 @@
 #define EXPORTED __attribute__((visibility("default")))
 
 /* The function that ours stands in front of. */
-#define NEXT(name)                                              \
-    ({                                                          \
-        static __typeof__(name) *_Atomic next;                  \
-        if (!next)                                              \
-            next = (__typeof__(name) *)dlsym(RTLD_NEXT, #name); \
-        next;                                                   \
+#define NEXT(name)                          \
+    ({                                      \
+        static void *_Atomic next;          \
+        if (!next)                          \
+            next = dlsym(RTLD_NEXT, #name); \
+        (__typeof__(name) *)next;           \
     })
 
 /* --- start.c --- */

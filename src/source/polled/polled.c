@@ -155,6 +155,8 @@ static void send_observation(struct polled *self, const struct observation *obse
     struct watched_thread *thread = observation->thread;
     struct task *task = tasks_find(self->tasks, thread->tid);
     const struct thread_stats *stats = &thread->schedule.last;
+    if (!task)
+        return;
     if (strcmp(task->name, stats->task.name) != 0)
         tasks_rename(self->tasks, task, stats->task.name, observation->time_ns);
     if (observation->state == THREAD_UNKNOWN)

@@ -71,7 +71,7 @@ struct polled *polled_open(const struct stack_taker *taker, size_t size, uint64_
                            struct error *err);
 
 /* Copies a sample, which stands for `cpu_ns`. The stack starts at the stack pointer. */
-void polled_add_sample(struct polled *polled, struct watched_thread *thread, uint64_t time_ns,
+void polled_add_sample(struct polled *self, struct watched_thread *thread, uint64_t time_ns,
                        uint64_t cpu_ns, const struct regs *regs, struct cursor stack);
 
 /* For a taker that needs only to read: 0 if the thread's mappings can be, or else an errno. */

@@ -210,6 +210,10 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
         call->span = span_begin_sampled(calls->host->triggers, trigger, call->pid, call->tid,
                                         MAX(seen->since_ns - margin_ns(calls), call->earliest_ns),
                                         seen->since_ns);
+    if (!call->reason)
+        triggers_set_hint(calls->host->triggers, trigger,
+                          "stacks could not tell all its calls apart, so those were timed only "
+                          "while they waited");
     if (!call->reason && !call->has_fired &&
         minus(seen->since_ns, call->first_ns) >= limit_ns(calls, trigger))
         source_note(calls->host,
