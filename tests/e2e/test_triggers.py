@@ -1,6 +1,7 @@
 """Naming functions, --on-call and --on-busy, and what becomes of a trigger's snapshot."""
 
 import json
+import os
 import platform
 import re
 import shutil
@@ -11,7 +12,17 @@ from pathlib import Path
 
 import pytest
 
-from harness import MS, as_each_user, as_nobody, caught, has_calls, retried, tool, wait_until
+from harness import (
+    MS,
+    as_each_user,
+    as_nobody,
+    caught,
+    has_calls,
+    retried,
+    retried_from,
+    tool,
+    wait_until,
+)
 from harness.stage import TESTS
 
 ARGUMENTS = {"x86_64": ("rdi", "rsi", "rdx"), "aarch64": ("x0", "x1", "x2")}[platform.machine()]
@@ -46,6 +57,72 @@ def test_a_call_at_the_very_start_of_a_command(rv, history):
     assert [trigger["name"] for trigger in recording.report["triggers"]] == ["main"]
 
 
+@as_nobody
+@pytest.mark.parametrize(
+    "wrapper",
+    [("env", "A=1", "nice"), ("taskset", "0xffff"), ("timeout", 60), ("sh", "-c", '"$@"; :', "sh")],
+    ids=lambda words: words[0],
+)
+def test_the_first_call_of_a_command_behind_a_wrapper(rv, wrapper):
+    # The C library has a handle_requests, which is one letter away.
+    program = rv.program("calls", "-Dwatched=handle_request")
+    options = "--on-call", "handle_request", "--clock", "boot"
+    recording = rv.record(*options, "--", *wrapper, program, "at_once", 0)
+    assert len(recording.report["triggers"]) == 1
+    assert "did you mean" not in recording.recorder.stderr
+
+
+@as_nobody
+@pytest.mark.parametrize("wrapper", [(), ("env",)], ids=["direct", "wrapped"])
+def test_a_setuid_command_keeps_its_privileges(rv, wrapper):
+    program = rv.copy(shutil.which("id"))
+    program.chmod(0o4755)
+    unrecorded = rv.spawn(program, "-u").wait().stdout
+    recording = rv.record(
+        "--on-call", "libc:mkdtemp", "--on-call", "absent", "--", *wrapper, program, "-u"
+    )
+    assert recording.recorder.stdout == unrecorded
+
+
+@as_nobody
+def test_too_few_descriptors_never_leave_a_trigger_unarmed_in_silence(rv):
+    """Some limit between one that is hopeless and one that is ample is only just too low."""
+
+    def fires(limit):
+        under = "prlimit", f"--nofile={limit}"
+        command = "record", "--on-call", "watched", "--", rv.program("calls"), "direct", 0
+        run = rv.start(*command, under=under).end_input()
+        wait_until(lambda: run.status is not None, "the recorder to end")
+        assert (run.status == 0) == ("watched was called" in run.stderr), run.stderr
+        return run.status == 0
+
+    rv.require_perf()
+    low, high = 8, 64 + 16 * os.cpu_count()
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if fires(middle) else (middle, high)
+    assert fires(high) and not any(fires(limit) for limit in range(low - 5, low))
+
+
+@as_each_user
+def test_a_trigger_that_did_not_fire_counts_its_calls(rv):
+    recording = rv.record("--on-slow", "work=10s", "--", rv.program("probes"), 0.02)
+    found = re.search(
+        r"saw 302 calls, and the longest took (?:about )?([\d.]+) ms", recording.recorder.stderr
+    )
+    told = recording.recorder.told
+    assert found and 20 <= float(found[1]) <= (told["end"] - told["start"]) / MS + 1
+
+
+@as_each_user
+@retried_from(0.1)
+def test_the_cost_of_a_breakpoint_is_not_its_functions(rv, seconds):
+    options = "--on-slow", "watched=10s", "-F", 5000
+    recording = rv.record(*options, "--", rv.program("calls"), "hot", seconds)
+    trapped = recording.samples_in("[breakpoint]", at_least=20)
+    assert any(has_calls(sample, "watched", "[breakpoint]") for sample in trapped)
+
+
 @as_each_user
 @pytest.mark.parametrize("trigger", ["--on-call=libplugin:late_work", "--on-slow=late_work=30ms"])
 def test_a_library_that_is_loaded_later_for_an_older_thread(rv, trigger):
@@ -74,7 +151,7 @@ def test_each_generation_of_children_has_all_the_breakpoints(rv):
         ("shop::total", [3]),
         ("shop::total<long>", [3]),
         ("engine::physics::step", [4]),
-        ("engine::render", [5]),
+        ("render", [5]),
         ("_ZN4shop4Cart3addEi", [1]),
     ],
 )

@@ -14,6 +14,8 @@ struct rig {
     struct triggers *triggers;
     struct pending pending;
     uint64_t after_ns;
+    struct usual usual; /* Of the last trigger that fired. */
+    bool open_start;
     char log[1024]; /* All that came out since it was last checked, with times in ms. */
 };
 
@@ -35,6 +37,13 @@ static void take_event(void *context, const struct event *event)
                           (double)trigger_span(event).start_ns / MS, (double)event->time_ns / MS);
     take_note(rig, line);
     free(line);
+    if (event->type == EVENT_TRIGGER) {
+        rig->usual = trigger_usual(event);
+        rig->open_start = event->open_start;
+        struct labels labels = trigger_labels(event);
+        for (uint32_t i = 0; i < labels.count; i++)
+            take_note(rig, labels.items[i].kind == ARG_TEXT ? labels.items[i].text : labels.items[i].name);
+    }
     pending_add(&rig->pending, event, rig->after_ns);
 }
 
@@ -267,6 +276,141 @@ static void a_snapshot_does_not_wait_for_ever(void **state)
     close_rig(&rig);
 }
 
+TEST(a_percentile_fires_after_its_warm_up_and_tells_what_is_usual)
+{
+    struct rig rig;
+    open_rig(&rig, "on-slow", "zone:draw=p95");
+    for (uint64_t i = 1; i <= 100; i++)
+        report(&rig, 7, 1000 * i, 1000 * i + i);
+    report(&rig, 7, 200000, 200094);
+    assert_log(&rig, "");
+    report(&rig, 7, 300000, 300099);
+    assert_non_null(strstr(rig.log, "slow draw in 7 from 300000 fires at 30009"));
+    assert_int_equal(rig.usual.count, 101);
+    assert_in_range(rig.usual.p50_ns, 50 * MS, 52 * MS);
+    assert_in_range(rig.usual.p99_ns, 97 * MS, 100 * MS);
+    assert_int_equal(rig.usual.buckets[10], 1); /* From 0.512 to 1.024 ms. */
+    close_rig(&rig);
+}
+
+TEST(a_trigger_that_did_not_fire_says_what_it_saw)
+{
+    const char *const cases[][2] = {
+        {"zone:draw=1s", "--on-slow zone:draw did not fire: it saw 2 calls, and the longest took 7 ms"},
+        {"a..b=p99.9", "--on-slow a..b did not fire: it saw 2 spans, and the longest took 7 ms; "
+                       "p99.9 needs 1,000 to warm up"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct rig rig;
+        open_rig(&rig, "on-slow", cases[i][0]);
+        triggers_start(rig.triggers, 1 * MS);
+        report(&rig, 7, 100, 107);
+        report(&rig, 7, 200, 203);
+        close_rig(&rig);
+        assert_log(&rig, cases[i][1]);
+    }
+}
+
+static void name_process(struct rig *rig, const char *name, uint64_t time_ms)
+{
+    triggers_observe(rig->triggers, &(struct event){.type = EVENT_THREAD, .pid = 1, .tid = 1,
+                                                    .time_ns = time_ms * MS, .rename = {name, name}});
+}
+
+TEST(start_up_is_not_busy_unless_it_hangs_or_is_all_that_there_is)
+{
+    enum { SERVES, HANGS, EXITS };
+    const char *const logs[] = {"busy busy in 1 from 900 fires at 950",
+                                "busy busy in 1 from 301 fires at 351",
+                                "busy busy in 1 from 10 fires at 60; 1 ends at 300"};
+    for (int then = SERVES; then <= EXITS; then++) {
+        struct rig rig;
+        open_rig(&rig, "on-busy", "50ms");
+        triggers_start(rig.triggers, 1 * MS);
+        name_process(&rig, "server", 10);
+        enter(&rig, 1, THREAD_RUNNING, 10);
+        enter(&rig, 1, THREAD_BLOCKED, 300);
+        enter(&rig, 1, THREAD_RUNNING, 301);
+        triggers_tick(rig.triggers, 400 * MS);
+        assert_log(&rig, "");
+        if (then != HANGS)
+            enter(&rig, 1, then == SERVES ? THREAD_BLOCKED : THREAD_GONE, 400);
+        if (then == SERVES)
+            enter(&rig, 1, THREAD_RUNNING, 900);
+        triggers_tick(rig.triggers, then == HANGS ? 11 * SECOND : SECOND);
+        assert_log(&rig, logs[then]);
+        close_rig(&rig);
+    }
+}
+
+TEST(a_call_in_a_threads_first_stack_began_earlier)
+{
+    struct rig rig;
+    open_rig(&rig, "on-slow", "work=20ms");
+    triggers_observe(rig.triggers, &(struct event){.type = EVENT_SAMPLE, .tid = 7, .time_ns = 100 * MS,
+                                                   .raw_stack = &(struct raw_stack){0}});
+    for (uint64_t start_ms = 100; start_ms <= 200; start_ms += 100) {
+        struct span span = span_begin_sampled(rig.triggers, 0, 1, 7, start_ms * MS, start_ms * MS);
+        span_end(&span, (start_ms + 30) * MS);
+        assert_int_equal(rig.open_start, start_ms == 100);
+    }
+    close_rig(&rig);
+}
+
+static size_t read_query(void *context, pid_t tid, uint64_t address, void *bytes, size_t size)
+{
+    (void)context, (void)tid, (void)address;
+    return (size_t)snprintf(bytes, size, "SELECT 1") + 1;
+}
+
+static char *read_no_title(void *context, pid_t pid)
+{
+    (void)context, (void)pid;
+    return NULL;
+}
+
+static uint64_t read_time(void *context)
+{
+    return *(uint64_t *)context;
+}
+
+TEST(a_string_is_kept_only_if_its_span_outlasted_the_read)
+{
+    for (uint64_t read_ms = 129; read_ms <= 131; read_ms += 2) {
+        struct rig rig;
+        open_rig(&rig, "on-slow", "a..b=20ms");
+        uint64_t read_ns = read_ms * MS;
+        triggers_set_reader(rig.triggers, (struct target_reader){read_query, read_no_title, read_time, &read_ns});
+        struct span span = span_begin(rig.triggers, 0, 1, 7, 100 * MS);
+        span_add_label(&span, (struct span_label){.arg.name = "id"});
+        span_add_label(&span, (struct span_label){.arg.name = "sql", .is_string = true});
+        span_extend(&span, 125 * MS, NULL);
+        span_end(&span, 130 * MS);
+        assert_log(&rig, read_ms < 130 ? "slow a..b in 7 from 100 fires at 120; id; SELECT 1; 7 ends at 130"
+                                       : "slow a..b in 7 from 100 fires at 120; id; 7 ends at 130");
+        close_rig(&rig);
+    }
+}
+
+TEST(two_dots_make_a_span_unless_they_are_part_of_a_name)
+{
+    const char *const cases[][3] = {
+        {"usdt:pg:query__start..query__done=1s", "usdt:pg:query__done", "query"},
+        {"usdt:app:enter..libc:write=1s", "libc:write", "usdt:app:enter..libc:write"},
+        {"app+0x10..app+0x20=1s", "app+0x20", "app+0x10..app+0x20"},
+        {"log(char const*, ...)=1s", "", "log(char const*, ...)"},
+        {"main.glob..func1=1s", "", "main.glob..func1"},
+        {"zone:1..9=1s", "", "1..9"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct trigger_list list = {0};
+        assert_int_equal(add(&list, "on-slow", cases[i][0], &(struct error){0}), 0);
+        assert_string_equal(list.items[0].end ?: "", cases[i][1]);
+        assert_string_equal(trigger_shown_name(list.items), cases[i][2]);
+        trigger_list_free(&list);
+    }
+}
+
 static void values_are_parsed_by_their_subject(void **state)
 {
     (void)state;
@@ -285,6 +429,12 @@ static void values_are_parsed_by_their_subject(void **state)
         {"on-slow", "=5ms", "takes a function and a duration"},
         {"on-slow", "libc:=5ms", "needs a function's name, not 'libc:'"},
         {"on-slow", "work=soon", "--on-slow: "},
+        {"on-stall", "p100", "a percentile from p1 to p99.9999"},
+        {"on-stall", "pnan", "a percentile"},
+        {"on-slow", "usdt:app:start=1s", "needs two"},
+        {"on-slow", "a..=1s", "needs a function's name"},
+        {"on-call", "usdt:app", "usdt:PROVIDER:NAME"},
+        {"on-call", "a..b", "takes one point"},
         {"on-frame", "0ms", "--on-frame must be more than zero"},
     };
     for (size_t i = 0; i < COUNT_OF(refused); i++) {
@@ -313,6 +463,12 @@ int main(void)
         cmocka_unit_test(a_recording_with_no_frames_gets_a_note),
         cmocka_unit_test(a_snapshot_waits_for_every_open_span_and_then_for_after),
         cmocka_unit_test(a_snapshot_does_not_wait_for_ever),
+        cmocka_unit_test(a_percentile_fires_after_its_warm_up_and_tells_what_is_usual),
+        cmocka_unit_test(a_trigger_that_did_not_fire_says_what_it_saw),
+        cmocka_unit_test(start_up_is_not_busy_unless_it_hangs_or_is_all_that_there_is),
+        cmocka_unit_test(a_call_in_a_threads_first_stack_began_earlier),
+        cmocka_unit_test(a_string_is_kept_only_if_its_span_outlasted_the_read),
+        cmocka_unit_test(two_dots_make_a_span_unless_they_are_part_of_a_name),
         cmocka_unit_test(values_are_parsed_by_their_subject),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -209,6 +209,14 @@ static bool fits(const char *wanted, const char *text)
     return !wanted || !*wanted || (text && strcmp(wanted, text) == 0);
 }
 
+/* As in `Map<K, V>`, which stands for every instance. */
+static bool are_placeholders(const char *arguments)
+{
+    while (isupper((unsigned char)arguments[0]) && arguments[1] == ',')
+        arguments += 2;
+    return isupper((unsigned char)arguments[0]) && !arguments[1];
+}
+
 static enum name_match match_paths(const struct name_path *wanted, const struct name_path *path)
 {
     if (!wanted->count || wanted->count > path->count)
@@ -216,7 +224,7 @@ static enum name_match match_paths(const struct name_path *wanted, const struct 
     const struct name_part *part = path->items + path->count - wanted->count;
     for (size_t i = 0; i < wanted->count; i++)
         if (strcmp(wanted->items[i].word, part[i].word) != 0 ||
-            !fits(wanted->items[i].arguments, part[i].arguments))
+            (!fits(wanted->items[i].arguments, part[i].arguments) && !are_placeholders(wanted->items[i].arguments)))
             return MATCH_NONE;
     return wanted->count == 1 && path->count > 1 ? MATCH_LOOSE : MATCH_EXACT;
 }

@@ -42,6 +42,10 @@ struct loop_thread {
     bool is_queued, is_serving, has_new_program;
     bool shares_loop; /* Threads take turns at its idle wait, and meanwhile idle on a futex. */
 
+    /* Its idle wait was last read while its process had one thread; and there are more since. The C
+     * library then makes the call from another instruction. */
+    bool was_alone, has_moved_call;
+
     uint64_t wait_since_ns, read_at_ns, rest_ns;
 
     /* A wait that was read then is the one that the thread is in, if no state follows until then.
@@ -221,6 +225,8 @@ static void take_idle_wait(struct stalls *stalls, struct loop_thread *thread,
                            uint64_t now_ns)
 {
     thread->rest_ns = 0;
+    thread->was_alone = process->thread_count == 1;
+    thread->has_moved_call = false;
     if (thread->input != INPUT_SOCKET &&
         (call->sp != thread->input_sp || now_ns - thread->input_read_ns >= INPUT_RECHECK_NS)) {
         thread->input_sp = call->sp;
@@ -291,7 +297,8 @@ static uint64_t patience_ns(const struct stalls *stalls)
 static bool is_due(const struct stalls *stalls, const struct loop_thread *thread, uint64_t now_ns)
 {
     return now_ns >= thread->read_at_ns &&
-           (!thread->is_serving || minus(now_ns, thread->absence.start_ns) >= patience_ns(stalls));
+           (!thread->is_serving || thread->has_moved_call ||
+            minus(now_ns, thread->absence.start_ns) >= patience_ns(stalls));
 }
 
 /* Serving threads do not wait their turn behind others. */
@@ -314,6 +321,16 @@ static void read_waits(struct stalls *stalls, uint64_t now_ns)
 
 static void update_watch(struct stalls *stalls, struct loop_thread *thread, uint64_t now_ns)
 {
+    const struct task *task =
+        thread->was_alone ? tasks_find(stalls->tasks, thread->absence.tid) : NULL;
+    if (task && task->process->thread_count > 1) {
+        thread->was_alone = false;
+        thread->has_moved_call = true;
+        close_watch(stalls, thread);
+        absence_set_blind(&thread->absence, true, now_ns);
+    }
+    if (thread->has_moved_call)
+        return;
     const struct seen_wait *latest = thread->waits.items;
     uint64_t limit_ns = triggers_limit_ns(stalls->host->triggers, stalls->trigger);
     bool has_moved = thread->watch_tried_pc != latest->pc &&
@@ -353,8 +370,8 @@ static bool tick_thread(struct stalls *stalls, struct loop_thread *thread, uint6
     }
     if (!should_serve(stalls, thread) || thread->has_new_program)
         return false;
-    absence_tick(absence, now_ns);
     update_watch(stalls, thread, now_ns);
+    absence_tick(absence, now_ns);
     return true;
 }
 

@@ -154,12 +154,11 @@ static bool has_armed_site(const struct site_list *sites, size_t trigger)
 static void note_crowding(struct breakpoints *breakpoints, const struct site *site)
 {
     if (site->role == SITE_HIT)
-        source_note(
-            breakpoints->host,
-            "%s has more instances than there are hardware breakpoints, so they are watched "
-            "in turn, and a call of one that is not watched is missed; name one with its "
-            "template arguments or parameters",
-            breakpoints->config->triggers.items[site->trigger].name);
+        source_note(breakpoints->host,
+                    "%s has more instances than there are hardware breakpoints, so they are "
+                    "watched in turn, and a call of another is seen only if it is sampled or "
+                    "blocks; name one with its template arguments or parameters",
+                    breakpoints->config->triggers.items[site->trigger].name);
     breakpoints->triggers[site->trigger].is_crowded = true;
     triggers_set_partial(breakpoints->host->triggers, site->trigger);
 }

@@ -37,8 +37,8 @@ struct thread_calls {
     unsigned stray_returns;
 
     bool has_entered;
-    uint64_t wanted_return; /* Where the next tick should set a persistent breakpoint, or 0. */
-    uint64_t latest_return; /* Of the latest call since the last tick, or 0. */
+    uint64_t wanted_return;    /* Where the next tick should set a persistent breakpoint, or 0. */
+    uint64_t latest_return;    /* Of the latest call since the last tick, or 0. */
     bool return_is_for_timing; /* Nothing depends on it but what is known to be usual. */
 };
 
@@ -184,7 +184,7 @@ static bool read_return_address(pid_t tid, const struct call *call, uint64_t *ad
 }
 
 struct span *call_spans_enter(struct call_spans *calls, const struct task *task, struct site *site,
-                      struct call_entry entry, uint64_t time_ns)
+                              struct call_entry entry, uint64_t time_ns)
 {
     struct thread_calls *thread = thread_for(calls, site->trigger, task->process->pid, task->tid);
     end_calls_below(calls, thread, entry.cfa, time_ns);
@@ -208,7 +208,8 @@ bool call_spans_watch_return(const struct call_spans *calls, const struct task *
                              const struct frame *frame)
 {
     for (size_t trigger = 0; trigger < triggers_of(calls)->count; trigger++) {
-        const struct thread_calls *thread = map_pointer(&calls->threads, thread_key(trigger, task->tid));
+        const struct thread_calls *thread =
+            map_pointer(&calls->threads, thread_key(trigger, task->tid));
         const struct mapping *mapping =
             thread ? address_space_find(&task->process->code.space, thread->return_address) : NULL;
         if (mapping && mapping->module == frame->module &&
@@ -232,14 +233,6 @@ void call_spans_return(struct call_spans *calls, const struct task *task, uint64
                 prove_live(calls, thread, call, time_ns, NULL);
         end_calls_below(calls, thread, sp, time_ns);
     }
-}
-
-static bool is_in_own_body(const struct site *site, const struct frame *frame)
-{
-    const struct code_range *body = site->reach.ranges.items;
-    /* At the first instruction, a new call's breakpoint has yet to be reported. */
-    return frame->module == site->reach.module && frame->address > body->start &&
-           frame->address - body->start < body->size;
 }
 
 /* The frame has the call's depth and return address. But one indirect call can reach many
@@ -339,7 +332,8 @@ static void observe_stack(struct call_spans *calls, const struct event *event)
     }
     for (uint32_t at = event->raw_stack->depth; at-- > 1;)
         vec_each (site, sites)
-            if ((*site)->role == SITE_CALL && is_in_own_body(*site, &event->raw_stack->frames[at - 1]))
+            if ((*site)->role == SITE_CALL &&
+                site_has_in_body(*site, &event->raw_stack->frames[at - 1]))
                 discover(calls, task, *site, event, at - 1, time_ns);
 }
 
@@ -457,7 +451,8 @@ void call_spans_tick(struct call_spans *calls, uint64_t now_ns, uint64_t unsure_
         struct thread_calls *thread = entry->pointer;
         bool is_off = calls->breakpoints->triggers[thread->trigger].is_off;
         update_persistent_breakpoint(calls, thread, is_off);
-        update_timing_breakpoint(calls, thread, !is_off && calls->times_returns[thread->trigger], now_ns);
+        update_timing_breakpoint(calls, thread, !is_off && calls->times_returns[thread->trigger],
+                                 now_ns);
         thread->latest_return = 0;
         /* A call that returned unseen must not hide a later one that was made from deeper down. */
         if (thread->calls.count > 1 && thread->calls.items[0].seems_over)

@@ -47,6 +47,10 @@ struct breakpoint_hits {
     VEC(struct last_hit) last_hits; /* By CPU. */
     struct frame_list frames;
     struct module *trap_module;
+
+    /* By tid: the address of the instance that last fired an --on-call, until a stack shows that
+     * the thread has left it. Only for triggers with more instances than breakpoints. */
+    struct map entered;
 };
 
 static void fire_call(struct breakpoint_hits *hits, const struct task *task,
@@ -101,6 +105,8 @@ static void take_site_hit(struct breakpoint_hits *hits, const struct task *task,
     if (site->role == SITE_HIT) {
         hits->budgets[site->trigger].balance_ns -= STACK_HIT_COST_NS;
         fire_call(hits, task, site, hit, time_ns);
+        if (hits->breakpoints.triggers[site->trigger].is_crowded)
+            map_set_number(&hits->entered, (uint32_t)task->tid, site->address);
     } else if (site->role == SITE_CALL) {
         hits->budgets[site->trigger].balance_ns -= HIT_COST_NS;
         struct call_entry entry = entry_state(ARCH_NATIVE, &hit->regs, &hit->copy);
@@ -180,6 +186,34 @@ void breakpoint_hits_mark_sample(struct breakpoint_hits *hits, const struct task
     *stack = (struct raw_stack){hits->frames.items, stack->depth + 1, stack->complete};
 }
 
+/* An instance that is waiting for its turn at a breakpoint can still show in a stack. */
+static void find_unwatched_call(struct breakpoint_hits *hits, const struct event *event)
+{
+    const struct site_list *sites = breakpoints_in(&hits->breakpoints, event->pid);
+    const struct raw_stack *stack = event->raw_stack;
+    for (uint32_t at = 0; sites && at < stack->depth; at++) {
+        vec_each (item, sites) {
+            const struct site *site = *item;
+            if (site->role != SITE_HIT || !hits->breakpoints.triggers[site->trigger].is_crowded ||
+                site->location.address != site->location.function.start ||
+                !site_has_in_body(site, &stack->frames[at]))
+                continue;
+            if (map_number(&hits->entered, (uint32_t)event->tid) == site->address)
+                return;
+            map_set_number(&hits->entered, (uint32_t)event->tid, site->address);
+            struct span entry =
+                span_begin_sampled(hits->breakpoints.host->triggers, site->trigger, event->pid,
+                                   event->tid, event->time_ns, event->time_ns);
+            span_hit(&entry,
+                     &(struct raw_stack){stack->frames + at, stack->depth - at, stack->complete},
+                     (struct args){0});
+            return;
+        }
+    }
+    if (stack->complete)
+        map_remove(&hits->entered, (uint32_t)event->tid);
+}
+
 /* A sample in a trap may come before the hit's record or after it, so it proves nothing. */
 static void observe(void *context, const struct event *event)
 {
@@ -191,6 +225,11 @@ static void observe(void *context, const struct event *event)
         return;
     call_spans_observe(&hits->call_spans, event);
     point_spans_observe(&hits->point_spans, event);
+    if (event->type == EVENT_STATE && event->state.state == THREAD_GONE)
+        map_remove(&hits->entered, (uint32_t)event->tid);
+    else if (event->raw_stack &&
+             trigger_list_find(&hits->breakpoints.config->triggers, SUBJECT_ENTRY) >= 0)
+        find_unwatched_call(hits, event);
 }
 
 static struct module *trap_module_new(void)
@@ -226,6 +265,7 @@ void breakpoint_hits_free(struct breakpoint_hits *hits)
     breakpoints_free(&hits->breakpoints);
     module_release(hits->trap_module);
     vec_free(&hits->last_hits);
+    map_free(&hits->entered);
     vec_free(&hits->frames);
     free(hits);
 }

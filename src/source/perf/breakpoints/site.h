@@ -53,6 +53,14 @@ static inline bool site_is_at(const struct site *site, const struct frame *frame
     return frame->module == site->reach.module && frame->address == site->location.address;
 }
 
+/* That leaves out the first instruction, where a new call's hit has yet to be reported. */
+static inline bool site_has_in_body(const struct site *site, const struct frame *frame)
+{
+    const struct code_range *body = &site->location.function;
+    return frame->module == site->reach.module && frame->address > body->start &&
+           frame->address - body->start < body->size;
+}
+
 /* Sets a breakpoint in each thread of the process. On failure errno says why. */
 int site_arm(struct site *site, pid_t pid, const struct perf_event_attr *attr,
              const struct ring_set *ring_set);

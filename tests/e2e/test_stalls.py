@@ -1,0 +1,58 @@
+"""--on-stall fires when a serving thread is away from its idle wait, and for nothing else."""
+
+import json
+
+import pytest
+
+from harness import MS, as_nobody, caught, retried_from
+
+ASYNCIO = """
+import asyncio, sys, time
+async def serve(seconds):
+    await asyncio.sleep(seconds)
+    start = time.monotonic_ns()
+    time.sleep(seconds)
+    print('{"start": %d, "end": %d}' % (start, time.monotonic_ns()))
+    await asyncio.sleep(seconds)
+asyncio.run(serve(float(sys.argv[1])))
+time.sleep(float(sys.argv[1]))
+"""
+
+
+def record(rv, seconds, *arguments):
+    limit = f"{round(seconds * 500)}ms"
+    return rv.record("--on-stall", limit, "--after", "1m", *arguments, seconds)
+
+
+def check(trigger, stall, seconds):
+    assert trigger["kind"] == "stall" and trigger["tid"] == trigger["pid"]
+    assert stall["start"] < trigger["time_ns"] + seconds * 500 * MS
+    assert trigger["start_ns"] < stall["end"] - seconds * 500 * MS < trigger["end_ns"]
+
+
+@as_nobody
+@pytest.mark.parametrize("sampler", ["perf", "proc"])
+@retried_from(0.1)
+def test_each_kind_of_stall_and_no_other_time(rv, seconds, sampler):
+    rv.require_perf()
+    recording = record(rv, seconds, "--sampler", sampler, "--", rv.program("event_loop"))
+    *stalls, rest = map(json.loads, recording.recorder.stdout.splitlines())
+    rv.assume(rest["longest_turn"] < seconds * 400 * MS, "no other turn is held up")
+    triggers = recording.report["triggers"]
+    caught(triggers, "every stall, which takes a recorder that is not starved", at_least=4)
+    for trigger, stall in zip(triggers, stalls, strict=True):
+        check(trigger, stall, seconds)
+
+
+@as_nobody
+@retried_from(0.1)
+def test_a_blocking_call_in_an_asyncio_handler(rv, seconds):
+    recording = record(rv, seconds, "--", "/usr/bin/python3", "-c", ASYNCIO)
+    (trigger,) = caught(recording.report["triggers"], "the stall")
+    check(trigger, recording.recorder.told, seconds)
+    assert trigger["blocked_ns"] >= seconds * 999 * MS
+
+
+def test_a_program_that_serves_nothing_is_told_so(rv):
+    recording = record(rv, 0.05, "--", "sleep")
+    assert "no thread was seen to wait for events" in recording.recorder.stderr

@@ -1,0 +1,50 @@
+#include "source/stalls/idle_waits.h"
+#include "unit.h"
+
+/* A deeper wait has a lower stack pointer. */
+static bool is_idle(struct idle_waits *waits, enum wait_class class, int fd, uint64_t depth)
+{
+    return idle_waits_take(waits, (struct seen_wait){class, fd, 0x10000 - 0x100 * depth, class, 1});
+}
+
+TEST(what_blocks_under_an_event_loop_is_not_idle)
+{
+    struct idle_waits waits = {0};
+    assert_true(is_idle(&waits, WAIT_QUEUE, 5, 3));
+    assert_true(idle_waits_are_settled(&waits));
+    assert_false(is_idle(&waits, WAIT_OTHER, 0, 9));
+    assert_false(is_idle(&waits, WAIT_READ, 8, 2));
+    assert_false(is_idle(&waits, WAIT_QUEUE, 9, 7));
+    assert_true(is_idle(&waits, WAIT_QUEUE, 5, 7));
+}
+
+TEST(a_handlers_wait_that_was_seen_first_gives_way_to_the_loop)
+{
+    struct idle_waits waits = {0};
+    assert_true(is_idle(&waits, WAIT_QUEUE, 9, 7));
+    assert_true(is_idle(&waits, WAIT_QUEUE, 5, 3));
+    assert_false(is_idle(&waits, WAIT_QUEUE, 9, 7));
+}
+
+TEST(a_reader_stays_idle_in_its_read_when_its_handler_runs_a_loop)
+{
+    struct idle_waits waits = {0};
+    for (int i = 0; i < 3; i++) {
+        assert_false(idle_waits_are_settled(&waits));
+        assert_true(is_idle(&waits, WAIT_READ, 4, 2));
+    }
+    assert_true(idle_waits_are_settled(&waits));
+    assert_true(is_idle(&waits, WAIT_QUEUE, 9, 7));
+    assert_true(is_idle(&waits, WAIT_READ, 4, 2));
+    assert_false(idle_waits_have_one_call(&waits));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(what_blocks_under_an_event_loop_is_not_idle),
+        cmocka_unit_test(a_handlers_wait_that_was_seen_first_gives_way_to_the_loop),
+        cmocka_unit_test(a_reader_stays_idle_in_its_read_when_its_handler_runs_a_loop),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
