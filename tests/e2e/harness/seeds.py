@@ -445,6 +445,29 @@ def ring_scripts(_rv):
     ]
 
 
+def go_tables(rv):
+    """One function, whose second half is an inlined call, as Go 1.18 and Go 1.20 write it."""
+
+    def table(magic, first_line, call):
+        function = struct.pack("<9I", 0, 0, 0, 0, 1, 1, 1, 3, 0) + first_line + bytes([0, 0, 0, 4])
+        function += struct.pack("<7I", 0, 0, 4, 0, 0, 0, 0)
+        sections = (
+            b"main.outer\0main.inner\0",
+            bytes(4),
+            b"main.go\0",
+            bytes([0, 2, 32, 0, 0, 16, 2, 16, 0]),
+            struct.pack("<3I", 0, 12, 32) + function,
+        )
+        offsets = [72 + sum(map(len, sections[:i])) for i in range(5)]
+        header = struct.pack("<IH2B8Q", magic, 0, 1, 8, 1, 1, 0, *offsets)
+        return header + b"".join(sections) + SEPARATOR + call
+
+    return [
+        table(0xFFFFFFF0, b"", struct.pack("<5I", 0, 0, 0, 11, 4)),
+        table(0xFFFFFFF1, bytes(4), struct.pack("<4I", 0, 11, 4, 0)),
+    ]
+
+
 MAKERS = {
     "rv": rv_files,
     "rv-chunks": rv_chunks,
@@ -466,6 +489,7 @@ MAKERS = {
     "perf-map": perf_maps,
     "jitdump": jitdumps,
     "timer-samples": timer_samples,
+    "pclntab": go_tables,
 }
 
 
