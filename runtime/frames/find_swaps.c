@@ -6,9 +6,11 @@
  * driver runs inside the recorder. */
 #include <dlfcn.h>
 #include <link.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 /* Drivers print to stdout too. */
@@ -90,12 +92,27 @@ static void ask_vulkan(void)
 
 #endif
 
+/* Loaders take drivers from the home folder, and drivers keep caches there. Under `sudo -E` that is
+ * another user's, perhaps the target's. */
+static void leave_home_alone(void)
+{
+    static const char *const folders[] = {
+        "HOME",          "XDG_CACHE_HOME", "XDG_CONFIG_DIRS", "XDG_CONFIG_HOME",
+        "XDG_DATA_DIRS", "XDG_DATA_HOME"};
+    for (size_t i = 0; geteuid() == 0 && i < sizeof folders / sizeof *folders; i++)
+        unsetenv(folders[i]);
+    setenv("MESA_SHADER_CACHE_DISABLE", "true", 1);
+    setenv("__GL_SHADER_DISK_CACHE", "0", 1);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 2 || (strcmp(argv[1], "egl") != 0 && strcmp(argv[1], "vulkan") != 0)) {
         fputs("usage: rearview-find-swaps egl|vulkan\n", stderr);
         return 2;
     }
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    leave_home_alone();
     answers = dup(STDOUT_FILENO);
     dup2(STDERR_FILENO, STDOUT_FILENO);
     if (strcmp(argv[1], "egl") == 0)

@@ -28,8 +28,9 @@ static void take_line(struct pass *pass, const char *line)
     if (!is_ours)
         pass->program_bytes += end - start;
     /* Like mlockall(), this passes over what cannot be locked. */
+    long call = is_ours ? SYS_munlock : pass->lock_flags ? SYS_mlock2 : SYS_mlock;
     if (pass->locks)
-        syscall(is_ours ? SYS_munlock : SYS_mlock2, start, end - start, pass->lock_flags);
+        syscall(call, start, end - start, pass->lock_flags);
 }
 
 static bool run_pass(struct pass *pass)
@@ -69,9 +70,12 @@ int memory_lock_all(int flags, uintptr_t own_start, uintptr_t own_end)
     if (syscall(SYS_mlockall, flags | MCL_ONFAULT) < 0 &&
         (errno != ENOMEM || pass.program_bytes > limit.rlim_cur))
         return -1;
+    /* This comes first, so that what other threads map during the pass is locked too. */
+    if ((flags & MCL_FUTURE) && syscall(SYS_mlockall, flags & ~MCL_CURRENT) < 0)
+        return -1;
     pass.locks = true;
     pass.lock_flags = flags & MCL_ONFAULT ? MLOCK_ONFAULT : 0;
     run_pass(&pass);
     errno = error;
-    return flags & MCL_FUTURE ? (int)syscall(SYS_mlockall, flags & ~MCL_CURRENT) : 0;
+    return 0;
 }

@@ -39,6 +39,13 @@ void driver_query_start(struct driver_query *query, const char *api)
     free(path);
 }
 
+/* Inside the driver of a hung GPU, even SIGKILL may not end it, so nobody waits for that. */
+static void abandon(pid_t pid)
+{
+    if (pid)
+        kill(pid, SIGKILL);
+}
+
 static void take_line(struct driver_query *query, const char *line)
 {
     char *rest;
@@ -54,11 +61,11 @@ bool driver_query_poll(struct driver_query *query, uint64_t now_ns)
         return false;
     query->deadline_ns = query->deadline_ns ?: now_ns + PATIENCE_NS;
     if (query->pid && waitpid(query->pid, NULL, WNOHANG) == 0) {
-        if (now_ns > query->deadline_ns)
-            kill(query->pid, SIGKILL);
-        return false;
+        if (now_ns <= query->deadline_ns)
+            return false;
+        abandon(query->pid);
     }
-    /* If one driver has crashed it, the answers of those before still hold. */
+    /* If one driver has crashed or hung it, the answers of those before still hold. */
     char text[MAX_ANSWER_SIZE + 1] = "";
     (void)!pread(query->fd, text, MAX_ANSWER_SIZE, 0);
     for (char *rest = text, *line; (line = strsep(&rest, "\n")) && rest;)
@@ -71,8 +78,7 @@ bool driver_query_poll(struct driver_query *query, uint64_t now_ns)
 void driver_query_free(struct driver_query *query)
 {
     if (query->state == QUERY_RUNNING) {
-        if (query->pid && kill(query->pid, SIGKILL) == 0)
-            waitpid(query->pid, NULL, 0);
+        abandon(query->pid);
         file_close(&query->fd);
     }
     vec_each (function, &query->functions)

@@ -1,5 +1,6 @@
 #include "source/frames/swaps.h"
 
+#include "source/frames/event_waits.h"
 #include "source/inprocess/frames.h"
 
 /* The second is the Vulkan layer's name too. */
@@ -9,12 +10,26 @@
 /* Apart from the serials of programs' segments. */
 #define FIRST_SERIAL (UINT64_C(1) << 47)
 
+/* An animation waits in its event loop too, but for no longer than one refresh at 60 Hz. */
+#define LONGEST_PACING_NS (17 * MILLISECOND)
+
 extern const struct source_type vulkan_source_type;
+
+/* What the thread that swapped last has done since. */
+struct since_swap {
+    pid_t tid; /* 0 if no frame is being measured. */
+    const char *series;
+    uint64_t swap_ns, idle_ns; /* The second is the sum of its past waits for events. */
+    uint64_t blocked_ns;       /* When its present wait began, or 0. */
+    bool is_idle;              /* That wait is for events. */
+    bool has_paused;
+};
 
 /* A program that has hit a breakpoint. */
 struct swapper {
     struct frames frames;
     struct swap_functions functions;
+    struct since_swap since;
     bool is_stale; /* Its mappings have changed since `functions` was listed. */
 };
 
@@ -99,18 +114,54 @@ void swaps_hit(struct swaps *swaps, const struct task *task, uint64_t address, u
     struct swapper *swapper = swapper_of(swaps, task->process);
     for (size_t i = 0; i < swapper->functions.count; i++) {
         const struct swap_function *function = &swapper->functions.items[i];
-        if (function->address == address)
-            frames_add(&swapper->frames, function->is_vulkan ? VULKAN_SERIES : OPENGL_SERIES,
-                       task->tid, time_ns, false);
+        if (function->address != address)
+            continue;
+        const char *series = function->is_vulkan ? VULKAN_SERIES : OPENGL_SERIES;
+        frames_add(&swapper->frames, series, task->tid, time_ns, false);
+        swapper->since =
+            (struct since_swap){.tid = task->tid, .series = series, .swap_ns = time_ns};
     }
+}
+
+/* Returns whether the thread's present wait is part of a pause, and if so drops the open frame. */
+static bool check_pause(struct swapper *swapper, uint64_t now_ns)
+{
+    struct since_swap *since = &swapper->since;
+    if (!since->is_idle)
+        return false;
+    uint64_t idle_ns = since->idle_ns + minus(now_ns, since->blocked_ns);
+    since->has_paused |= idle_ns > MAX(LONGEST_PACING_NS, minus(now_ns, since->swap_ns) / 2);
+    if (since->has_paused)
+        frames_stop(&swapper->frames, since->blocked_ns);
+    return since->has_paused;
+}
+
+void swaps_observe(struct swaps *swaps, const struct event *event)
+{
+    struct swapper *swapper = swaps ? map_pointer(&swaps->swappers, (uint32_t)event->pid) : NULL;
+    if (!swapper || swapper->since.tid != event->tid)
+        return;
+    struct since_swap *since = &swapper->since;
+    if (event->type == EVENT_STATE) {
+        if (check_pause(swapper, event->time_ns))
+            frames_add(&swapper->frames, since->series, event->tid, event->time_ns, false);
+        since->idle_ns += since->is_idle ? minus(event->time_ns, since->blocked_ns) : 0;
+        since->blocked_ns = event->state.state == THREAD_BLOCKED ? event->time_ns : 0;
+        since->is_idle = false;
+    }
+    if (since->blocked_ns && event->type != EVENT_SAMPLE && event_has_own_stack(event))
+        since->is_idle = stack_waits_for_events(event->raw_stack);
 }
 
 void swaps_interrupt(struct swaps *swaps, uint64_t time_ns)
 {
     if (!swaps)
         return;
-    map_each (entry, &swaps->swappers)
-        frames_stop(&((struct swapper *)entry->pointer)->frames, time_ns);
+    map_each (entry, &swaps->swappers) {
+        struct swapper *swapper = entry->pointer;
+        frames_stop(&swapper->frames, time_ns);
+        swapper->since = (struct since_swap){0};
+    }
 }
 
 void swaps_follow(struct swaps *swaps, const struct task_change *change)
@@ -130,8 +181,11 @@ void swaps_follow(struct swaps *swaps, const struct task_change *change)
 static void settle(struct swaps *swaps, uint64_t now_ns, bool is_flush)
 {
     struct ring_drain drain = {.now_ns = now_ns, .settled_ns = now_ns, .is_flush = is_flush};
-    map_each (entry, &swaps->swappers)
-        frames_settle(&((struct swapper *)entry->pointer)->frames, &drain, false);
+    map_each (entry, &swaps->swappers) {
+        struct swapper *swapper = entry->pointer;
+        check_pause(swapper, now_ns);
+        frames_settle(&swapper->frames, &drain, false);
+    }
     vec_each (swapper, &swaps->ended) {
         frames_settle(&(*swapper)->frames, &drain, true);
         free_swapper(*swapper);

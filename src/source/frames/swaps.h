@@ -1,5 +1,7 @@
 /* Frames of OpenGL and Vulkan programs that have none of our code in them. A frame lasts from one
- * call of a swap function to the next.
+ * call of a swap function to the next. A program that draws on demand pauses between two: once the
+ * thread has spent most of a frame in its event loop's wait, that frame is dropped, and the next
+ * begins when the thread last wakes from there.
  *
  * The perf sampler sets breakpoints where this says, and reports their hits. This stores the frames
  * as slices, and reports them as spans for --on-frame. Every function accepts NULL. */
@@ -20,6 +22,9 @@ size_t swaps_find(struct swaps *swaps, const struct process *process, const stru
                   uint64_t addresses[MAX_SWAP_FUNCTIONS]);
 
 void swaps_hit(struct swaps *swaps, const struct task *task, uint64_t address, uint64_t time_ns);
+
+/* Takes each thread's states and stacks, in time order with the hits. */
+void swaps_observe(struct swaps *swaps, const struct event *event);
 
 /* Hits may be missing from this time on, so the frames that are open are not measured. */
 void swaps_interrupt(struct swaps *swaps, uint64_t time_ns);

@@ -1,0 +1,49 @@
+#include "source/frames/event_waits.h"
+
+#include <fnmatch.h>
+
+#include "base/file.h"
+#include "code/module.h"
+#include "source/waits/futexes.h"
+
+/* The functions that matter lie this close to the C library's. */
+#define CALLER_DEPTH 6
+
+/* Libraries that call poll() or select() for their event loops. */
+static const char *const toolkits[] = {"libglib-2*", "libQt?Core*", "libSDL*",   "libglfw*",
+                                       "libglut*",   "libfltk*",    "libXt.so*", NULL};
+
+/* Functions that do so wherever they are, and ones that use a toolkit's poll() for other ends. */
+static const char *const loops[] = {"xcb_wait_for_event", "glfwWaitEvents*",
+                                    "glfwPlatformWaitEvents*", "SDL_WaitEvent*", NULL};
+static const char *const requests[] = {"g_socket_*", "g_*_sync", "*waitFor[A-Z]*ed*",
+                                       "*waitForReadyRead*", NULL};
+
+static bool matches(const char *const *patterns, const char *name)
+{
+    while (*patterns && fnmatch(*patterns, name, 0) != 0)
+        patterns++;
+    return *patterns;
+}
+
+bool stack_waits_for_events(const struct raw_stack *stack)
+{
+    const struct frame *frames = stack->frames;
+    uint32_t caller = 0;
+    while (caller < stack->depth &&
+           (frames[caller].module->is_kernel || module_is_libc(frames[caller].module)))
+        caller++;
+    if (!caller || caller == stack->depth)
+        return false;
+    const char *call = plain_function_name(&frames[caller - 1]);
+    if (strstr(call, "epoll_"))
+        return true;
+    if (!strstr(call, "poll") && !strstr(call, "select"))
+        return false;
+    for (uint32_t i = caller; i < MIN(stack->depth, caller + CALLER_DEPTH); i++) {
+        const char *name = plain_function_name(&frames[i]);
+        if (matches(loops, name) || matches(requests, name))
+            return matches(loops, name);
+    }
+    return matches(toolkits, path_base(frames[caller].module->path));
+}
