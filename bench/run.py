@@ -19,6 +19,7 @@ import intel_pt
 import page
 import perf_data
 import sampling
+import server_causes
 import servers
 import table
 import tracepoints
@@ -36,6 +37,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[table.Row]]] = {
     "intel_pt": intel_pt.measure,
     "triggers": triggers.measure,
     "causes": causes.measure,
+    "server_causes": server_causes.measure,
     "servers": servers.measure,
     "tracepoints": tracepoints.measure,
     "calls": calls.measure,
