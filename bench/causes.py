@@ -6,12 +6,13 @@ Run alone, it lists each miss: causes.py REARVIEW [LEVEL [PATTERN]]
 import json
 import os
 import re
+import secrets
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -65,20 +66,26 @@ def build(folder: Path) -> list[tuple[Path, str]]:
 
 
 @contextmanager
-def quota() -> Iterator[Path]:
-    """A cgroup with a tenth of a CPU. Gives the file through which anybody can join it."""
-    version_1 = Path("/sys/fs/cgroup/cpu")
-    folder = (version_1 if version_1.exists() else version_1.parent) / f"planted-{os.getpid()}"
+def cgroup_with(
+    controller: str, version_1: tuple[str, str], version_2: tuple[str, str]
+) -> Iterator[Path]:
+    """A cgroup with one setting. Gives the file through which anybody can join it."""
+    top = Path("/sys/fs/cgroup")
+    is_version_1 = (top / controller).exists()
+    folder = (top / controller if is_version_1 else top) / f"planted-{secrets.token_hex(2)}"
     folder.mkdir()
     try:
-        if version_1.exists():
-            (folder / "cpu.cfs_quota_us").write_text("10000")
-        else:
-            (folder / "cpu.max").write_text("10000 100000")
+        name, value = version_1 if is_version_1 else version_2
+        (folder / name).write_text(value)
         (folder / "cgroup.procs").chmod(0o666)
         yield folder / "cgroup.procs"
     finally:
         folder.rmdir()
+
+
+def quota() -> AbstractContextManager[Path]:
+    """A tenth of a CPU."""
+    return cgroup_with("cpu", ("cpu.cfs_quota_us", "10000"), ("cpu.max", "10000 100000"))
 
 
 def is_planted(cause: dict[str, Any], answer: dict[str, Any]) -> bool:

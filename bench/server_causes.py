@@ -16,7 +16,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from causes import ALONE, NOBODY, quota
+from causes import ALONE, NOBODY, cgroup_with, quota
 from harness import Bench, BenchError
 from table import Row
 
@@ -25,7 +25,7 @@ QUERY = "usdt:postgresql:query__start..query__done"
 NGINX = """daemon off; pid nginx.pid; error_log stderr; events {}
 http { access_log off; client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t;
   uwsgi_temp_path t; scgi_temp_path t;
-  server { listen unix:%s/http; root .; location /cold { directio 4k; output_buffers 1 512m; } } }
+  server { listen unix:%s/http; root .; output_buffers 1 16m; } }
 """
 
 
@@ -78,8 +78,16 @@ def row_lock(stage: Stage) -> None:
 
 def cold_file(stage: Stage) -> None:
     Path("nginx.conf").write_text(NGINX % os.getcwd())
-    stage.run("dd", "if=/dev/urandom", "of=cold", "bs=1M", "count=400", "conv=fsync", "status=none")
-    server = stage.start("nginx", "-p", ".", "-e", "stderr", "-c", "nginx.conf")
+    stage.run("dd", "if=/dev/urandom", "of=cold", "bs=1M", "count=8", "oflag=direct", "status=none")
+    device = os.stat("cold").st_dev
+    disk = f"{os.major(device)}:{os.minor(device)}"
+    slow = (
+        ("blkio.throttle.read_bps_device", f"{disk} 20000000"),
+        ("io.max", f"{disk} rbps=20000000"),
+    )
+    members = stage.stack.enter_context(cgroup_with("blkio", *slow))
+    join = "sh", "-c", f'echo $$ >{members} && exec "$@"', "sh"
+    server = stage.start(*join, "nginx", "-p", ".", "-e", "stderr", "-c", "nginx.conf")
     await_file("http")
     stage.record("-p", str(server), "--on-stall", "30ms")
     for path in *["nginx.conf"] * 20, "cold":
@@ -90,7 +98,7 @@ def start_redis(stage: Stage, *under: str) -> int:
     options = "--port", "0", "--unixsocket", "redis", "--enable-debug-command", "yes", "--save", ""
     server = stage.start(*under, "redis-server", *options)
     await_file("redis")
-    stage.run("redis-cli", "-s", "redis", "DEBUG", "POPULATE", "1000000")
+    stage.run("redis-cli", "-s", "redis", "DEBUG", "POPULATE", "500000")
     return server
 
 
@@ -124,7 +132,7 @@ def busy_neighbour(stage: Stage) -> None:
 # Each with the kind of its first cause, and a word that the cause must hold.
 CASES: dict[str, tuple[Callable[[Stage], None], str, str]] = {
     "PostgreSQL, a row lock": (row_lock, "running", "heap_update"),
-    "nginx, a cold file": (cold_file, "disk", "/cold"),
+    "nginx, a slow disk": (cold_file, "disk", "/cold"),
     "Redis, a slow command": (slow_command, "running", "keysCommand"),
     "Redis, a CPU quota": (cpu_quota, "throttled", "planted"),
     "Redis, a busy neighbour": (busy_neighbour, "cpu_contention", ""),

@@ -129,6 +129,14 @@ static void follow_keeper(struct cause_search *search, const struct hop *hop,
     }
 }
 
+/* Without the kernel's wake events, nothing tells a signal from what a poll was for. The thread
+ * that is being explained is inside one request, so whatever sent it straight back was not that. */
+static bool may_go_on(struct cause_search *search, const struct hop *hop, const struct wait *wait)
+{
+    return wait_was_cut_short(search, wait) ||
+           (!hop->previous && !wait->clue_count && wait_kind(search, wait) == WAITED_ON_POLL);
+}
+
 /* A thread may wake now and then to look around, and go back to the same wait. This gives the last
  * wait of such a series, which is the one that shows what they were all for. */
 static const struct wait *last_retry(struct cause_search *search, struct hop *hop,
@@ -141,8 +149,7 @@ static const struct wait *last_retry(struct cause_search *search, struct hop *ho
     for (struct index_walk walk =
              index_walk(search->index, INDEX_STATES, hop->thread,
                         range_overlap((struct range){wait->ended_ns, UINT64_MAX}, search->whole));
-         place && wait_was_cut_short(search, wait) && ran_ns < LONGEST_RETRY_NS &&
-         index_next(&walk);
+         place && may_go_on(search, hop, wait) && ran_ns < LONGEST_RETRY_NS && index_next(&walk);
          search->steps_left--) {
         const struct wait *next = index_wait(search->index, &walk.at);
         ran_ns += walk.at.state == THREAD_RUNNING ? walk.at.dur_ns : 0;

@@ -69,8 +69,10 @@ static void print_part_calls(const struct catalog *catalog, const struct event *
 {
     const struct stack_node *first = &catalog->stacks.items[part->first];
     uint32_t own = catalog->stacks.items[trigger->stack].function;
+    const struct stack_node *last = &catalog->stacks.items[part->last];
+    bool is_wait_in_it = last->depth == 2 && !stack_function(catalog, part->last)->module;
     /* The heading has named the trigger's own function already. */
-    bool is_named = first->depth == 1 && first->function == own &&
+    bool is_named = first->depth == 1 && first->function == own && !is_wait_in_it &&
                     strstr(trigger->trigger.name, catalog->functions.items[own].name);
     if (own)
         print_calls(out, catalog, first->depth - 1 + is_named, part->last, room);
