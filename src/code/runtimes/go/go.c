@@ -179,6 +179,8 @@ static bool add_skipped_caller(struct unwound_stack *stack, const struct frame *
     struct go_function own, called;
     uint64_t target;
     const struct pclntab *table = find_function(last->module, last->address, &own);
+    if (!table)
+        return false;
     if (module_call_before(next->module, stack->capture->arch, next->address + 1, &target) !=
         CALL_DIRECT)
         return pclntab_value(table, &own, own.frame_sizes, last->address) > 0 ||
