@@ -372,6 +372,20 @@ def timer_samples(_rv):
     return [sample(0) + sample(312)]
 
 
+def points(_rv):
+    probe = struct.pack("<3Q", 0x1000, 0x2000, 0x3000)
+    probe += b"shop\0start\0-4@8(%rsp) 8@%rbx 8@[sp, 8] 1@$5\0"
+    note = struct.pack("<3I", 8, len(probe), 3) + b"stapsdt\0" + probe
+    names = (
+        b"usdt:shop:a__start..a__done=p99.9",
+        b"<a::B<T> as c::D>::run=1ms",
+        b"lib:Box<int>::operator<<(const X&)",
+        b"main.(*B[int]).Get",
+        b"a.so+0x10..a.so+0x20=1s",
+    )
+    return [parts(note, name) for name in names]
+
+
 def jitdumps(_rv):
     def entry(kind, time, body):
         return struct.pack("<2IQ", kind, 16 + len(body), time) + body
@@ -488,6 +502,7 @@ MAKERS = {
     "rings": ring_scripts,
     "perf-map": perf_maps,
     "jitdump": jitdumps,
+    "points": points,
     "timer-samples": timer_samples,
     "pclntab": go_tables,
 }
