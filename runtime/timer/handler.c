@@ -165,9 +165,9 @@ static void handle(int signal, siginfo_t *info, void *context)
 void handler_install(void)
 {
     /* With every signal blocked, none of the program's handlers runs on top of ours. */
-    struct kernel_sigaction now,
-        ours = {handle, SA_SIGINFO | SA_RESTART | SA_ONSTACK | SA_RESTORER_FLAG, return_from_signal,
-                UINT64_MAX};
+    struct kernel_sigaction now = {0};
+    struct kernel_sigaction ours = {handle, SA_SIGINFO | SA_RESTART | SA_ONSTACK | SA_RESTORER_FLAG,
+                                    return_from_signal, UINT64_MAX};
     if (RAW(SYS_rt_sigaction, TIMER_SIGNAL, NULL, &now, sizeof now.mask) < 0 ||
         now.handler == handle)
         return;
