@@ -65,7 +65,7 @@ static const struct option_spec clock_options[] = {
 static const struct option_group groups[] = {
     {"Common options", "pid output on-stall on-slow keep-slowest last duration"},
     {"What else to record", "tid uid cgroup all-cpus cpu"},
-    {"Triggers and snapshots", "on-* label* *semaphore* after snapshots then"},
+    {"Triggers and snapshots", "on-* label enable-probes after snapshots then"},
     {"History", "memory spool stream name clock"},
     {"Samples", "frequency event period stack-size sampler branches regs"},
     {"Buffers", "per-core per-thread buffer-size total-size-limit threads"},

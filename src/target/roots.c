@@ -152,7 +152,8 @@ bool roots_has_ended(struct roots *roots)
 
 char *roots_find_program(const char *name)
 {
-    const char *folders = strchr(name, '/') ? "" : getenv("PATH") ?: "/bin:/usr/bin";
+    const char *variable = getenv("PATH");
+    const char *folders = strchr(name, '/') ? "" : variable ? variable : "/bin:/usr/bin";
     for (const char *folder = folders;; folder++) {
         int size = (int)strcspn(folder, ":");
         char *path = must_format("%.*s%s%s", size, folder, size ? "/" : "", name);

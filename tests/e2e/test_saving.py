@@ -4,6 +4,8 @@ import gzip
 import json
 import os
 import re
+import signal
+import time
 
 import pytest
 
@@ -134,3 +136,16 @@ def test_a_frequent_cause_does_not_push_out_a_rare_one(rv, seconds):
         recorder.wait_for(f"wrote out-{count}.rv")
     recorder.stop()
     assert rv.files() == ["out-3.rv", "out-4.rv"]
+
+
+@retried
+def test_what_snapshots_share_is_merged_once(rv, seconds):
+    recorder = rv.start_recording(*rv.named, "--", rv.program("chain"), 30)
+    for name in "early.rv", "late.rv":
+        time.sleep(seconds)
+        rv.control("dump", "-o", name)
+    whole = recorder.signal(signal.SIGTERM).finish(None)
+    rv.open("early.rv").samples_in("inner")
+    for names in ("early.rv", "late.rv", "out.rv"), ("late.rv", "out.rv", "early.rv"):
+        merged = rv.run("export", *names, "--format", "folded", "-o", "-").stdout_bytes
+        assert sorted(merged.splitlines()) == sorted(whole.export("folded").splitlines())

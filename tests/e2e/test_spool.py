@@ -41,3 +41,14 @@ def test_a_full_disk_does_not_stop_the_recording(rv):
     recorder = rv.start_recording("-p", target.pid, "--spool", "disk", "--last", "1s", under=under)
     recorder.wait_for("No space left on device; recording goes on")
     assert recorder.stop().report["threads"]
+
+
+def test_a_stuck_disk_does_not_hold_up_a_snapshot(rv):
+    target = rv.spawn(rv.program("calls"), "on_request", 0.05).wait_for("ready").send()
+    options = "-p", target.pid, "--spool", "spool", "--last", "1s", "--on-slow", "watched=30ms"
+    recorder = rv.start_recording(*options, env={"LD_PRELOAD": rv.mock("stuck_disk")})
+    wait_until((rv.folder / "stuck").exists, "the first sync")
+    target.send(b"1")
+    recorder.wait_for("wrote out.rv")
+    (rv.folder / "stuck").unlink()
+    assert recorder.finish().of_type("trigger") == rv.open("spool").of_type("trigger") != []

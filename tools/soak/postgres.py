@@ -71,7 +71,8 @@ def judge_causes(planted: Counter[str]) -> None:
 
 def judge_spool(sizes: list[int]) -> None:
     quarter = len(sizes) // 4
-    early, late = map(statistics.median, (sizes[quarter : 2 * quarter], sizes[-quarter:]))
+    early = statistics.median(sizes[quarter : 2 * quarter])
+    late = statistics.median(sizes[-quarter:])
     print(f"spool:       {early / MIB:.2f} MiB, then {late / MIB:.2f} MiB")
     if late > early * (1 + SPOOL_SLACK):
         raise SoakError("the spool grows")
