@@ -20,6 +20,7 @@ enum { false, true };
 #define BPF_MAP_TYPE_HASH 1
 #define BPF_MAP_TYPE_ARRAY 2
 #define BPF_MAP_TYPE_PERF_EVENT_ARRAY 4
+#define BPF_MAP_TYPE_RINGBUF 27
 #define BPF_ANY 0
 #define BPF_F_NO_PREALLOC 1
 #define BPF_F_MMAPABLE 1024

@@ -24,6 +24,7 @@ struct ebpf_programs {
     int threads_fd, output_fds[EBPF_OUTPUT_COUNT], on_sample_fd;
     struct ebpf_switch_log *logs;
     size_t logs_size;
+    struct ring_buffer *alarm;
 };
 
 static const char *const output_names[] = {"notices", "stacks", "doorbells", "samples"};
@@ -89,6 +90,12 @@ static int find_preempt_count(struct ebpf_setup *setup, struct error *why)
 }
 #endif
 
+static int ignore_record(void *context, void *data, size_t size)
+{
+    (void)context, (void)data, (void)size;
+    return 0;
+}
+
 static int load(struct ebpf_programs *programs, struct ebpf_setup *setup, struct error *why)
 {
     struct bpf_object *object = programs->object = bpf_object__open_mem(
@@ -114,6 +121,9 @@ static int load(struct ebpf_programs *programs, struct ebpf_setup *setup, struct
         return error_set(why, "cannot map the log of switches: %m");
     programs->logs = logs;
     programs->logs_size = size;
+    programs->alarm = ring_buffer__new(ebpf_alarm_fd(programs), ignore_record, NULL, NULL);
+    if (!programs->alarm)
+        return error_set(why, "cannot map the alarm: %m");
 
     struct bpf_program *first = bpf_object__find_program_by_name(object, "set_up"), *program;
     LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = setup, .ctx_size_in = sizeof *setup);
@@ -151,6 +161,16 @@ struct ebpf_switch_log *ebpf_switch_log(const struct ebpf_programs *programs, in
     return &programs->logs[cpu];
 }
 
+int ebpf_alarm_fd(const struct ebpf_programs *programs)
+{
+    return bpf_object__find_map_fd_by_name(programs->object, "alarm");
+}
+
+void ebpf_alarm_clear(struct ebpf_programs *programs)
+{
+    ring_buffer__consume(programs->alarm);
+}
+
 int ebpf_pass_samples_on(const struct ebpf_programs *programs, int event_fd)
 {
     return ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, programs->on_sample_fd);
@@ -163,6 +183,7 @@ void ebpf_programs_free(struct ebpf_programs *programs)
     vec_each (link, &programs->links)
         bpf_link__destroy(*link);
     vec_free(&programs->links);
+    ring_buffer__free(programs->alarm);
     if (programs->logs)
         munmap(programs->logs, programs->logs_size);
     bpf_object__close(programs->object);

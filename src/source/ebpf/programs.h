@@ -37,6 +37,10 @@ struct ebpf_programs *ebpf_programs_load(struct ebpf_setup *setup, struct error 
 /* The CPU must be below `logged_cpus`. The log lasts as long as the programs. */
 struct ebpf_switch_log *ebpf_switch_log(const struct ebpf_programs *programs, int cpu);
 
+/* A descriptor that is readable from when a log's alarm has gone off until that is cleared. */
+int ebpf_alarm_fd(const struct ebpf_programs *programs);
+void ebpf_alarm_clear(struct ebpf_programs *programs);
+
 /* Sends an event's samples to EBPF_SAMPLES, and those of the events that are inherited from it.
  * Returns -1 with errno set on failure. */
 int ebpf_pass_samples_on(const struct ebpf_programs *programs, int event_fd);

@@ -16,6 +16,17 @@ struct ebpf_switch_log *ebpf_switch_log(const struct ebpf_programs *programs, in
     return NULL;
 }
 
+int ebpf_alarm_fd(const struct ebpf_programs *programs)
+{
+    (void)programs;
+    return -1;
+}
+
+void ebpf_alarm_clear(struct ebpf_programs *programs)
+{
+    (void)programs;
+}
+
 int ebpf_pass_samples_on(const struct ebpf_programs *programs, int event_fd)
 {
     (void)programs, (void)event_fd;

@@ -103,7 +103,9 @@ struct ebpf_switch {
 #define EBPF_LOGGED_SWITCHES 32768
 
 struct ebpf_switch_log {
-    uint64_t lost, before_head[127];
+    uint64_t lost;
+    uint64_t is_alarm_set; /* The recorder is asleep, and the next switch must wake it. */
+    uint64_t before_head[126];
     uint64_t head, tail, after_tail[6]; /* Where struct perf_event_mmap_page has them. */
     struct ebpf_switch switches[EBPF_LOGGED_SWITCHES];
 };

@@ -72,6 +72,12 @@ struct {
     __uint(value_size, sizeof(uint32_t));
 } notices SEC(".maps"), stacks SEC(".maps"), doorbells SEC(".maps"), samples SEC(".maps");
 
+/* Its size is a multiple of every size of page. */
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 65536);
+} alarm SEC(".maps");
+
 static struct ebpf_setup setup;
 static void *our_namespace;
 static uint32_t our_level;
@@ -535,6 +541,10 @@ static __always_inline void log_switch(uint32_t tid, uint16_t misc, uint64_t tim
     entry->tid = tid;
     entry->time_ns = time_ns;
     publish(&log->head, head + sizeof *entry);
+    if (log->is_alarm_set) {
+        log->is_alarm_set = false;
+        bpf_ringbuf_output(&alarm, &tid, sizeof tid, 0);
+    }
 }
 
 /* A switch is logged with a later time than the records that tell of it. */

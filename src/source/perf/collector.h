@@ -28,6 +28,7 @@ struct scheduler {
     VEC(void *) doorbells;
     struct buffer joined; /* For looking ahead in a ring. */
 
+    uint64_t read_position, active_at_ns; /* Of the switches and samples, and when it moved. */
     uint64_t period_start_ns, busy_at_ns;
     bool is_busy; /* The target switches often. */
 };
@@ -102,6 +103,10 @@ int scheduler_attach(struct collector *collector, struct error *err);
 
 void scheduler_add_thread(struct collector *collector, pid_t tid);
 void scheduler_follow(struct collector *collector, const struct task_change *change);
+
+/* For after a drain. True if the target is idle, and the source's descriptor will become readable
+ * as soon as it is not. */
+bool scheduler_set_alarm(struct collector *collector, uint64_t now_ns);
 
 uint64_t scheduler_lost_switches(const struct collector *collector);
 void scheduler_tick(struct collector *collector, uint64_t now_ns);

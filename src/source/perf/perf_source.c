@@ -293,7 +293,8 @@ static uint64_t perf_drain(struct source *source)
 {
     struct collector *perf = (struct collector *)source;
     uint64_t now_ns = catch_up(perf);
-    waits_read(perf->waits, now_ns - SHORTEST_READ_WAIT_NS);
+    size_t read_count = waits_read(perf->waits, now_ns - SHORTEST_READ_WAIT_NS);
+    source->is_idle = scheduler_set_alarm(perf, now_ns) && !read_count;
     scheduler_tick(perf, now_ns);
     unread_stacks_send(&perf->unread_stacks, now_ns, false);
     breakpoint_hits_tick(perf->hits, now_ns);

@@ -1,10 +1,14 @@
 /* What the kernel's scheduler tells beyond the switches themselves: who woke a thread, the stack
  * that it waits in, and who had its CPU. It comes from eBPF, or as nearly as can be from perf. */
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/units.h"
 #include "source/perf/collector.h"
+
+/* For this long after the last switch or sample, the other sources may still have something to finish. */
+#define QUIET_NS (10 * MILLISECOND)
 
 /* Up to this many CPUs, each thread has an event on each for its mappings, births and names. */
 #define MOST_CPUS_FOR_EACH_THREAD 4
@@ -56,6 +60,8 @@ static void plan_lean(struct collector *perf)
         vec_push(&switches->rings,
                  (struct perf_ring){.cpu = *cpu, .fd = -1, .ring = ring, .ring_set = switches});
     }
+    epoll_ctl(perf->source.fd, EPOLL_CTL_ADD, ebpf_alarm_fd(scheduler->programs),
+ &(struct epoll_event){.events = EPOLLIN});
     scheduler->sees_all_sideband = sideband->rings.count > MOST_CPUS_FOR_EACH_THREAD;
     if (scheduler->sees_all_sideband)
         sideband->attr.inherit = sideband->attr.disabled = sideband->attr.enable_on_exec = false;
@@ -184,6 +190,45 @@ uint64_t scheduler_lost_switches(const struct collector *perf)
         total += __atomic_load_n(&ebpf_switch_log(perf->scheduler.programs, ring->cpu)->lost,
                                  __ATOMIC_RELAXED);
     return total;
+}
+
+/* A thread that waits inside a span may fire its trigger at any moment. */
+static bool all_threads_rest(const struct collector *perf)
+{
+    map_each (entry, &perf->tasks->threads) {
+        const struct task *task = entry->pointer;
+        if (task->state != THREAD_BLOCKED ||
+            triggers_span_state(perf->host->triggers, task->tid) != SPAN_NONE)
+            return false;
+    }
+    return true;
+}
+
+bool scheduler_set_alarm(struct collector *perf, uint64_t now_ns)
+{
+    struct scheduler *scheduler = &perf->scheduler;
+    const struct ring_set *switches = &perf->ring_sets[RINGS_SWITCHES];
+    if (!scheduler->is_lean)
+        return false;
+    ebpf_alarm_clear(scheduler->programs);
+    uint64_t position = 0;
+    vec_each (ring, &switches->rings)
+        position += ring->ring.tail;
+    vec_each (ring, &perf->ring_sets[RINGS_SAMPLES].rings)
+        position += ring->ring.tail;
+    if (position != scheduler->read_position)
+        scheduler->active_at_ns = now_ns;
+    scheduler->read_position = position;
+    if (now_ns - scheduler->active_at_ns < QUIET_NS || !all_threads_rest(perf))
+        return false;
+    bool is_quiet = true;
+    vec_each (ring, &switches->rings) {
+        __atomic_store_n(&ebpf_switch_log(scheduler->programs, ring->cpu)->is_alarm_set, true,
+                         __ATOMIC_SEQ_CST);
+        ring_refresh(&ring->ring);
+        is_quiet &= ring->ring.head == ring->ring.tail;
+    }
+    return is_quiet;
 }
 
 void scheduler_tick(struct collector *perf, uint64_t now_ns)
