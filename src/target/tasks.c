@@ -99,6 +99,8 @@ static void update_visibility(struct tasks *tasks, struct task *task, enum threa
 void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state state, uint32_t cpu,
                      const struct raw_stack *stack, uint64_t time_ns)
 {
+    if (tasks->has_lost_states && state != THREAD_GONE && state != THREAD_UNKNOWN)
+        return;
     if (tasks->shows)
         update_visibility(tasks, task, state, cpu, time_ns);
     if (task->state == state && (state != THREAD_RUNNING || task->cpu == cpu))
@@ -108,7 +110,6 @@ void tasks_set_state(struct tasks *tasks, struct task *task, enum thread_state s
     task->state = state;
     task->cpu = cpu;
     task->since_ns = time_ns;
-    task->serial = ++tasks->serial;
     struct event event = task_event(task, EVENT_STATE, time_ns);
     event.state.state = state;
     event.raw_stack = stack;
@@ -196,7 +197,8 @@ static bool cpu_is_taken(const struct tasks *tasks, const struct task *task, uin
     return sched_getcpu() == (int)cpu;
 }
 
-void tasks_adopt(struct tasks *tasks, pid_t pid, pid_t tid, uint64_t time_ns)
+/* Without `may_guess`, a thread that is not blocked keeps its state. */
+static void adopt(struct tasks *tasks, pid_t pid, pid_t tid, bool may_guess, uint64_t time_ns)
 {
     struct procfs_task seen, leader;
     if (!procfs_live_task(pid, tid, &seen))
@@ -209,23 +211,36 @@ void tasks_adopt(struct tasks *tasks, pid_t pid, pid_t tid, uint64_t time_ns)
     if (is_unmapped)
         map_from_procfs(tasks, task);
     tasks_rename(tasks, task, seen.name, time_ns);
-    enum thread_state state = seen.state != 'R'                     ? THREAD_BLOCKED
-                              : cpu_is_taken(tasks, task, seen.cpu) ? THREAD_PREEMPTED
-                                                                    : THREAD_RUNNING;
-    tasks_set_state(tasks, task, state, seen.cpu, NULL, time_ns);
+    if (seen.state != 'R')
+        tasks_set_state(tasks, task, THREAD_BLOCKED, seen.cpu, NULL, time_ns);
+    else if (may_guess)
+        tasks_set_state(tasks, task,
+                        cpu_is_taken(tasks, task, seen.cpu) ? THREAD_PREEMPTED : THREAD_RUNNING,
+                        seen.cpu, NULL, time_ns);
     tell(tasks, task, time_ns, (struct task_change){TASK_FOUND, .has_new_space = is_unmapped});
 }
 
-void tasks_adopt_processes(struct tasks *tasks, const struct pid_list *pids, uint64_t time_ns)
+void tasks_adopt(struct tasks *tasks, pid_t pid, pid_t tid, uint64_t time_ns)
+{
+    adopt(tasks, pid, tid, true, time_ns);
+}
+
+static void adopt_processes(struct tasks *tasks, const struct pid_list *pids, bool may_guess,
+                            uint64_t time_ns)
 {
     struct pid_list tids = {0};
     vec_each (pid, pids) {
         tids.count = 0;
         procfs_threads(*pid, &tids);
         vec_each (tid, &tids)
-            tasks_adopt(tasks, *pid, *tid, time_ns);
+            adopt(tasks, *pid, *tid, may_guess, time_ns);
     }
     vec_free(&tids);
+}
+
+void tasks_adopt_processes(struct tasks *tasks, const struct pid_list *pids, uint64_t time_ns)
+{
+    adopt_processes(tasks, pids, true, time_ns);
 }
 
 /* Ends the threads that `doomed` picks. */
@@ -247,8 +262,19 @@ static bool has_ended(const struct task *task, pid_t unused)
     return !procfs_live_task(task->process->pid, task->tid, &(struct procfs_task){0});
 }
 
+void tasks_lose_states(struct tasks *tasks, uint64_t time_ns)
+{
+    map_each (entry, &tasks->threads) {
+        struct task *task = entry->pointer;
+        tasks_set_state(tasks, task, THREAD_UNKNOWN, task->cpu, NULL, time_ns);
+    }
+    tasks->has_lost_states = true;
+}
+
 void tasks_resync(struct tasks *tasks, uint64_t time_ns)
 {
+    bool may_guess = !tasks->has_lost_states;
+    tasks->has_lost_states = false;
     exit_where(tasks, has_ended, 0, time_ns);
     struct pid_list pids = {0};
     map_each (entry, &tasks->processes) {
@@ -256,7 +282,7 @@ void tasks_resync(struct tasks *tasks, uint64_t time_ns)
         vec_push(&pids, (pid_t)entry->key);
     }
     procfs_add_descendants(&pids);
-    tasks_adopt_processes(tasks, &pids, time_ns);
+    adopt_processes(tasks, &pids, may_guess, time_ns);
     vec_free(&pids);
 }
 

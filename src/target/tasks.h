@@ -22,7 +22,6 @@ struct task {
     enum thread_state state;
     uint32_t cpu;
     uint64_t since_ns;
-    uint64_t serial; /* Unique to this interval in this state, among all threads. */
 
     bool is_ignored; /* It is followed only for its process's sake, and sends no events. */
     bool was_shown;
@@ -33,12 +32,6 @@ struct task {
     uint64_t cpu_ns;         /* Running time up to since_ns. */
     uint64_t sampled_cpu_ns; /* Running time at the last sample. */
     uint32_t attachment;     /* If several perf events sample the thread, the one that counts. */
-};
-
-/* A blocked thread whose stack is not known. */
-struct unread_wait {
-    pid_t tid;
-    uint64_t serial;
 };
 
 enum task_change_kind {
@@ -77,8 +70,7 @@ struct tasks {
     clockid_t clock;
     struct module_cache *modules;
     struct map threads, processes;
-    VEC(struct unread_wait) unread_waits; /* Oldest first. Some have ended since. */
-    uint64_t serial;
+    bool has_lost_states;
     bool is_recorded; /* They come from a file, so a fork does not look in /proc. */
 
     /* If set, it says at each change of state whether a thread is in the scope. */
@@ -105,6 +97,9 @@ void tasks_adopt(struct tasks *tasks, pid_t pid, pid_t tid, uint64_t time_ns);
 
 /* The same for every thread of these processes. */
 void tasks_adopt_processes(struct tasks *tasks, const struct pid_list *pids, uint64_t time_ns);
+
+/* For when switches have been missed: every state is unknown from then until the next resync. */
+void tasks_lose_states(struct tasks *tasks, uint64_t time_ns);
 
 /* Brings the whole table up to date from /proc, after changes have been missed. */
 void tasks_resync(struct tasks *tasks, uint64_t time_ns);

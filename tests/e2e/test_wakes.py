@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MS, as_each_user, as_nobody, as_root, caught, has_calls, retried, wait_until
+from harness import MS, Unsupported, as_each_user, as_nobody, as_root, caught, has_calls, retried, wait_until
 
 
 def ebpf_programs(pid):
@@ -30,8 +30,15 @@ def is_loaded(program):
     return fd >= 0
 
 
+def start_recording(rv, *arguments, **options):
+    recorder = rv.start_recording(*arguments, **options)
+    if "waits have fewer wakers" in recorder.stderr:
+        raise Unsupported(recorder.stderr)
+    return recorder
+
+
 def record_woken(rv, under=()):
-    recorder = rv.start_recording("--", rv.program("woken", "-pthread"), under=under)
+    recorder = start_recording(rv, "--", rv.program("woken", "-pthread"), under=under)
     recorder.wait_for("ready")
     time.sleep(0.005)
     recorder.send()
@@ -79,7 +86,7 @@ def test_each_wait_names_its_true_waker_after_many_births(rv, under, seconds):
 def test_nothing_stays_in_the_kernel_after_the_recorder_is_killed(rv):
     target = rv.spawn(rv.program("woken", "-pthread"))
     target.wait_for("ready")
-    recorder = rv.start_recording("-p", target.pid)
+    recorder = start_recording(rv, "-p", target.pid)
     programs = ebpf_programs(recorder.pid)
     assert programs
     assert all(map(is_loaded, programs))
@@ -98,21 +105,27 @@ def test_long_waits_that_get_no_stack_are_counted_as_loss(rv, seconds):
     assert sum(loss["count"] for loss in recording.report["loss"]) == len(bare)
 
 
-@as_root
-def test_switches_that_find_no_room_are_counted_as_loss(rv):
+@as_each_user
+def test_switches_that_find_no_room_are_loss_and_leave_states_unknown(rv):
     target = rv.spawn(rv.program("woken", "-pthread"), "chatter").wait_for("ready")
-    recorder = rv.start_recording("-p", target.pid)
+    recorder = start_recording(rv, "-p", target.pid)
     recorder.signal(signal.SIGSTOP)
     target.send().wait_for("done")
-    losses = recorder.signal(signal.SIGCONT).stop().report["loss"]
-    # Each round is two switches, of two records each, and a CPU's log has room for 32,768.
-    assert sum(loss["count"] for loss in losses if "scheduling" in loss["reason"]) >= 40000 - 32768
+    time.sleep(0.05)
+    stopped_ns = time.monotonic_ns()
+    recording = recorder.signal(signal.SIGCONT).stop()
+    # Each round is two switches, of two records each, and a CPU has room for at most 32,768.
+    lost = [loss["count"] for loss in recording.report["loss"] if "scheduling" in loss["reason"]]
+    assert sum(lost) >= 40000 - 32768
+    states = [s for type in ("running", "preempted", "blocked") for s in recording.of_type(type)]
+    assert len(states) > 1000
+    assert not [s for s in states if s["time"] < stopped_ns < s["time"] + s["dur"]]
 
 
 @as_root
 @retried
 def test_a_thread_that_calls_exec_keeps_its_states(rv, seconds):
-    recording = rv.record("--", rv.program("woken", "-pthread"), "exec")
+    recording = start_recording(rv, "--", rv.program("woken", "-pthread"), "exec").finish()
     recording.require_no_loss()
     caught(recording.blocks_in("wait_for_sleep"), "the sleeps just after the exec", at_least=5)
     assert set(wakers(recording, "wait_for_sleep")) == {(0, "timer")}

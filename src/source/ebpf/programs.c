@@ -68,7 +68,7 @@ static int find_preempt_count(struct ebpf_setup *setup, struct error *why)
 {
     struct btf *btf = btf__load_vmlinux_btf();
     if (!btf)
-        return error_set(why, "the kernel has no BTF");
+        return error_set(why, "eBPF needs a kernel with BTF");
     int id = btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC);
     int64_t queue = -1, count = -1;
     if (id > 0) {
@@ -80,7 +80,9 @@ static int find_preempt_count(struct ebpf_setup *setup, struct error *why)
     }
     btf__free(btf);
     setup->preempt_count_offset = count - queue;
-    return queue < 0 || count < 0 ? error_set(why, "the kernel's BTF lacks per-CPU variables") : 0;
+    return queue < 0 || count < 0
+               ? error_set(why, "eBPF needs per-CPU variables in the kernel's BTF")
+               : 0;
 }
 #else
 static int find_preempt_count(struct ebpf_setup *setup, struct error *why)
@@ -108,7 +110,8 @@ static int load(struct ebpf_programs *programs, struct ebpf_setup *setup, struct
         bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "switch_logs"),
                                  setup->logged_cpus ?: 1) < 0 ||
         bpf_object__load(object) < 0)
-        return error_set(why, "the kernel did not load the programs: %m");
+        return error_set(
+            why, "eBPF did not load (%m); it needs Linux 5.16, and LIBBPF_LOG_LEVEL=1 shows more");
     programs->threads_fd = bpf_object__find_map_fd_by_name(object, "threads");
     for (size_t i = 0; i < EBPF_OUTPUT_COUNT; i++)
         programs->output_fds[i] = bpf_object__find_map_fd_by_name(object, output_names[i]);
@@ -118,24 +121,25 @@ static int load(struct ebpf_programs *programs, struct ebpf_setup *setup, struct
     void *logs = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED,
                       bpf_object__find_map_fd_by_name(object, "switch_logs"), 0);
     if (logs == MAP_FAILED)
-        return error_set(why, "cannot map the log of switches: %m");
+        return error_set(why, "eBPF cannot map its log of switches: %m");
     programs->logs = logs;
     programs->logs_size = size;
     programs->alarm = ring_buffer__new(ebpf_alarm_fd(programs), ignore_record, NULL, NULL);
     if (!programs->alarm)
-        return error_set(why, "cannot map the alarm: %m");
+        return error_set(why, "eBPF cannot map its alarm: %m");
 
     struct bpf_program *first = bpf_object__find_program_by_name(object, "set_up"), *program;
     LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = setup, .ctx_size_in = sizeof *setup);
     if (bpf_prog_test_run_opts(bpf_program__fd(first), &run) < 0)
-        return error_set(why, "the kernel did not run the first program: %m");
+        return error_set(why, "eBPF did not start: %m");
     bpf_object__for_each_program(program, object)
     {
         if (bpf_program__type(program) != BPF_PROG_TYPE_TRACING)
             continue;
         struct bpf_link *link = bpf_program__attach(program);
         if (!link)
-            return error_set(why, "cannot attach to %s: %m", bpf_program__section_name(program));
+            return error_set(why, "eBPF cannot attach to %s: %m",
+                             bpf_program__section_name(program));
         vec_push(&programs->links, link);
     }
     return 0;
@@ -146,7 +150,7 @@ struct ebpf_programs *ebpf_programs_load(struct ebpf_setup *setup, struct error 
     if (!getenv("LIBBPF_LOG_LEVEL"))
         libbpf_set_print(NULL);
     if (!is_permitted()) {
-        error_fill(why, false, "eBPF is not permitted; it needs root, or CAP_BPF and CAP_PERFMON");
+        error_fill(why, false, "eBPF is not permitted here; it needs CAP_BPF and CAP_PERFMON");
         return NULL;
     }
     struct ebpf_programs *programs = must_calloc(1, sizeof *programs);

@@ -46,10 +46,9 @@ static bool is_newcomer(struct collector *perf, const struct perf_record *record
     return !sees_strangers || is_command || tasks_find_process(perf->tasks, record->pid);
 }
 
-static void on_sideband(void *context, const struct perf_ring *from,
-                        const struct perf_record *record)
+static void take_sideband(struct collector *perf, const struct perf_ring *from,
+                          const struct perf_record *record)
 {
-    struct collector *perf = context;
     if (record->type == PERF_RECORD_LOST)
         account_lost(perf, RINGS_SIDEBAND, perf->lost_announced[RINGS_SIDEBAND] += record->lost,
                      record->time_ns);
@@ -66,6 +65,22 @@ static void on_sideband(void *context, const struct perf_ring *from,
         return;
     decoder_sideband(&perf->decoder, record, (uint32_t)from->cpu);
     readers_follow(&perf->readers, record);
+}
+
+static void lose_states(struct collector *perf, uint64_t time_ns)
+{
+    tasks_lose_states(perf->tasks, time_ns);
+    perf->needs_resync = true;
+}
+
+static void on_sideband(void *context, const struct perf_ring *from,
+                        const struct perf_record *record)
+{
+    take_sideband(context, from, record);
+    /* Any thread may have run on that CPU since, whatever the other CPUs' records say. */
+    if (from->ring.tail + from->next_size == from->ring.full_at &&
+        from->ring_set->attr.context_switch)
+        lose_states(context, record->time_ns);
 }
 
 static void perf_follow(struct source *source, const struct task_change *change)
@@ -254,7 +269,7 @@ static int perf_check(struct source *source, struct error *err)
 static void follow_cpus(struct collector *perf, bool was_suspended, uint64_t now_ns)
 {
     if ((cpu_watch_update(&perf->cpus) || was_suspended) && attach_cpus_again(perf)) {
-        perf->needs_resync = true;
+        lose_states(perf, now_ns);
         loss_send(perf->host->sink, now_ns, 1, LOST_AT_HOTPLUG);
     }
     if (perf->cpus.has_uncovered && now_ns - perf->uncovered_at_ns >= SECOND) {
@@ -293,8 +308,8 @@ static uint64_t perf_drain(struct source *source)
 {
     struct collector *perf = (struct collector *)source;
     uint64_t now_ns = catch_up(perf);
-    size_t read_count = waits_read(perf->waits, now_ns - SHORTEST_READ_WAIT_NS);
-    source->is_idle = scheduler_set_alarm(perf, now_ns) && !read_count;
+    waits_read(perf->waits, now_ns - SHORTEST_READ_WAIT_NS);
+    source->is_idle = scheduler_set_alarm(perf, now_ns) && waits_are_settled(perf->waits);
     scheduler_tick(perf, now_ns);
     unread_stacks_send(&perf->unread_stacks, now_ns, false);
     breakpoint_hits_tick(perf->hits, now_ns);

@@ -7,7 +7,8 @@
 #include "base/units.h"
 #include "source/perf/collector.h"
 
-/* For this long after the last switch or sample, the other sources may still have something to finish. */
+/* For this long after the last switch or sample, the other sources may still have something to
+ * finish. */
 #define QUIET_NS (10 * MILLISECOND)
 
 /* Up to this many CPUs, each thread has an event on each for its mappings, births and names. */
@@ -49,8 +50,8 @@ static void plan_lean(struct collector *perf)
     struct ring_set *samples = &perf->ring_sets[RINGS_SAMPLES];
     scheduler->is_lean = true;
     samples->attr = as_ebpf_output(samples->attr);
-    sideband->attr.context_switch = false;
     switches->attr = sideband->attr;
+    sideband->attr.context_switch = false;
     vec_each (cpu, &perf->cpus.covered) {
         struct ebpf_switch_log *log = ebpf_switch_log(scheduler->programs, *cpu);
         struct ring ring = {.control = (void *)log,
@@ -61,7 +62,7 @@ static void plan_lean(struct collector *perf)
                  (struct perf_ring){.cpu = *cpu, .fd = -1, .ring = ring, .ring_set = switches});
     }
     epoll_ctl(perf->source.fd, EPOLL_CTL_ADD, ebpf_alarm_fd(scheduler->programs),
- &(struct epoll_event){.events = EPOLLIN});
+              &(struct epoll_event){.events = EPOLLIN});
     scheduler->sees_all_sideband = sideband->rings.count > MOST_CPUS_FOR_EACH_THREAD;
     if (scheduler->sees_all_sideband)
         sideband->attr.inherit = sideband->attr.disabled = sideband->attr.enable_on_exec = false;
@@ -78,6 +79,8 @@ void scheduler_plan(struct collector *perf)
     if (can_be_lean(perf))
         scheduler->setup.logged_cpus = (uint32_t)*vec_last(&perf->cpus.covered) + 1;
     scheduler->programs = ebpf_programs_load(&scheduler->setup, &why);
+    if (!scheduler->programs && geteuid() == 0)
+        source_note(perf->host, "waits have fewer wakers and stacks, because %s", why.text);
     if (scheduler->programs) {
         scheduler->notice_attr = as_ebpf_output(perf_base_attr(&perf->access, perf->config->clock));
         *stacks = as_ebpf_output(*stacks);

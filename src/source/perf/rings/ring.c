@@ -3,6 +3,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* A switch, with the notice of a loss before it, is smaller. */
+#define SMALL_RECORD_SIZE 128
+
 int ring_map(struct ring *ring, int fd, size_t size)
 {
     size_t page = (size_t)getpagesize();
@@ -53,6 +56,10 @@ void ring_pop(struct ring *ring, size_t size)
     /* Each store takes the cache line from the CPU that is writing to the ring. */
     bool ends_part = (ring->tail ^ (ring->tail + size)) >= ring->size / 16;
     ring->tail += size;
-    if (ends_part || ring->tail == ring->head)
-        __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+    if (!ends_part && ring->tail != ring->head)
+        return;
+    uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+    if (head - ring->control->data_tail + SMALL_RECORD_SIZE > ring->size)
+        ring->full_at = head;
+    __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
 }

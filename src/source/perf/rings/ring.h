@@ -11,6 +11,11 @@ struct ring {
     const uint8_t *data;
     size_t size;
     uint64_t head, tail;
+
+    /* Where the head was when the ring was last full, so that records may be missing after it. The
+     * kernel says so only with its next record, which is too late to doubt the time between. */
+    uint64_t full_at;
+
     bool is_borrowed;     /* Its memory is another's to unmap. */
     struct buffer joined; /* A record that wraps around the end. */
 };
