@@ -426,6 +426,14 @@ void span_cut(struct span *span, uint64_t time_ns)
     *span = (struct span){0};
 }
 
+void span_drop(struct span *span, uint64_t time_ns)
+{
+    if (span_is_open(span) && span->is_whole && !span->limit_ns)
+        trigger_of(span)->tally.count--;
+    span->is_whole = false;
+    span_cut(span, time_ns);
+}
+
 void span_end(struct span *span, uint64_t time_ns)
 {
     if (advance(span, time_ns))

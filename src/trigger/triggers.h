@@ -156,6 +156,9 @@ void span_end(struct span *span, uint64_t time_ns);
 /* It is over, but is not known to have lasted until that time, so this does not fire it. */
 void span_cut(struct span *span, uint64_t time_ns);
 
+/* It has turned out to be no span, so it is not counted, unless it has fired. */
+void span_drop(struct span *span, uint64_t time_ns);
+
 /* For SUBJECT_ENTRY: fires the span at once, with the function's arguments, and ends it. */
 void span_hit(struct span *span, const struct raw_stack *stack, struct args args);
 

@@ -225,6 +225,7 @@ static void observe(void *context, const struct event *event)
         return;
     call_spans_observe(&hits->call_spans, event);
     point_spans_observe(&hits->point_spans, event);
+    swaps_observe(hits->breakpoints.swaps, event);
     if (event->type == EVENT_STATE && event->state.state == THREAD_GONE)
         map_remove(&hits->entered, (uint32_t)event->tid);
     else if (event->raw_stack &&
