@@ -25,7 +25,7 @@ static const struct ebpf_turn *majority(const struct ebpf_resume *resume, enum l
     for (const struct ebpf_turn *turn = resume->turns; turn < end; turn++) {
         uint64_t total_ns = 0;
         for (const struct ebpf_turn *other = resume->turns; other < end; other++)
-            if (likeness == ANY_THREAD || other->thread == turn->thread ||
+            if (likeness == ANY_THREAD || (turn->thread && other->thread == turn->thread) ||
                 (likeness == SAME_PROCESS && other->process == turn->process))
                 total_ns += other->end_ns - other->start_ns;
         if (total_ns > resume->runnable_for_ns / 2 && (!found || turn->end_ns > found->end_ns))

@@ -125,7 +125,23 @@ struct bpf_perf_event_data_kern {
     struct perf_event *event;
 };
 
+struct thread_struct {
+#ifdef __TARGET_ARCH_x86
+    unsigned long fsbase;
+#else
+    struct {
+        unsigned long tp_value;
+    } uw;
+#endif
+};
+
+struct mm_struct {
+    unsigned long start_stack;
+};
+
 struct task_struct {
+    struct thread_struct thread;
+    struct mm_struct *mm;
     struct thread_info thread_info;
     unsigned int __state, flags;
     int pid, tgid;

@@ -109,6 +109,8 @@ static int load(struct ebpf_programs *programs, struct ebpf_setup *setup, struct
                                  (uint32_t)libbpf_num_possible_cpus()) < 0 ||
         bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "switch_logs"),
                                  setup->logged_cpus ?: 1) < 0 ||
+        bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "stacks"),
+                                 (uint32_t)libbpf_num_possible_cpus() * EBPF_STACK_SIZES) < 0 ||
         bpf_object__load(object) < 0)
         return error_set(
             why, "eBPF did not load (%m); it needs Linux 5.16, and LIBBPF_LOG_LEVEL=1 shows more");
@@ -194,10 +196,10 @@ void ebpf_programs_free(struct ebpf_programs *programs)
     free(programs);
 }
 
-void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, int cpu, int event_fd)
+void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, int index, int event_fd)
 {
     if (programs)
-        bpf_map_update_elem(programs->output_fds[output], &cpu, &event_fd, BPF_ANY);
+        bpf_map_update_elem(programs->output_fds[output], &index, &event_fd, BPF_ANY);
 }
 
 bool ebpf_add_thread(struct ebpf_programs *programs, pid_t tid)

@@ -48,8 +48,9 @@ int ebpf_pass_samples_on(const struct ebpf_programs *programs, int event_fd);
 /* Each of these does nothing with NULL. */
 void ebpf_programs_free(struct ebpf_programs *programs);
 
-/* `event_fd` is an event on that whole CPU, which the caller keeps open. */
-void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, int cpu,
+/* `event_fd` is an event on that whole CPU, which the caller keeps open. `index` is the CPU's
+ * number; for EBPF_STACKS it is that times EBPF_STACK_SIZES, plus how often the size is halved. */
+void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, int index,
                      int event_fd);
 
 /* Adding a thread twice does no harm. False if there is no room for it. */

@@ -38,9 +38,9 @@ void ebpf_programs_free(struct ebpf_programs *programs)
     (void)programs;
 }
 
-void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, int cpu, int event_fd)
+void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, int index, int event_fd)
 {
-    (void)programs, (void)output, (void)cpu, (void)event_fd;
+    (void)programs, (void)output, (void)index, (void)event_fd;
 }
 
 bool ebpf_add_thread(struct ebpf_programs *programs, pid_t tid)

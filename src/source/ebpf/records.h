@@ -10,12 +10,17 @@
 
 #define EBPF_TURNS 32
 
+/* Perf takes room in its ring for the whole of a stack's copy, however little there is to copy. So
+ * each CPU has this many events for stacks, each of which copies half as much as the one before. */
+#define EBPF_STACK_SIZES 5
+
 /* The argument of the program that runs once, before the others. */
 struct ebpf_setup {
     /* From the recorder. */
     int64_t preempt_count_offset; /* On x86-64: from a CPU's run queue to its preempt count. */
     uint32_t follows_children;
     uint32_t logged_cpus; /* Switches are logged on the CPUs below this number. */
+    uint64_t stack_size;  /* How much the first event for stacks copies. */
 
     /* From the kernel: the scheduler's own code, or zeros if its addresses are hidden. */
     uint64_t sched_text_start, sched_text_end;
@@ -63,7 +68,8 @@ struct ebpf_stack {
     uint32_t signal;
 };
 
-/* A stretch of time for which one thread had a CPU. */
+/* A stretch of time for which one thread had a CPU. Several of one process may be laid end to end
+ * as one, whose `thread` is 0 unless they all had the same. */
 struct ebpf_turn {
     uint64_t start_ns, end_ns;
     uint32_t process, thread; /* The initial namespace's ids, which tell all threads apart. */

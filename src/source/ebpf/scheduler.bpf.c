@@ -19,6 +19,7 @@
 #define WAKER_STACK_WAIT_NS (10 * MILLISECOND)
 
 #define SHORTEST_TURN_NS (50 * MICROSECOND)
+#define TURNS_KEPT_APART 3
 #define DEEPEST_CGROUP 16
 #define MOST_THREADS 131072
 
@@ -143,6 +144,7 @@ int set_up(struct ebpf_setup *argument)
     our_namespace = upid_at(pid, our_level).ns;
     setup.preempt_count_offset = argument->preempt_count_offset;
     setup.follows_children = argument->follows_children;
+    setup.stack_size = argument->stack_size;
     setup.logged_cpus = argument->logged_cpus;
 
     char start[] = "__sched_text_start", end[] = "__sched_text_end";
@@ -157,6 +159,7 @@ int set_up(struct ebpf_setup *argument)
 #ifdef __TARGET_ARCH_x86
 
 #define USER_PC ip
+#define THREAD_POINTER thread.fsbase
 #define SELF_INTERRUPT "tp_btf/irq_work_entry"
 #define USER_CS_64 0x33
 
@@ -194,6 +197,7 @@ static __always_inline void read_syscall(struct pt_regs *regs, struct ebpf_resum
 #else
 
 #define USER_PC pc
+#define THREAD_POINTER thread.uw.tp_value
 #define SELF_INTERRUPT "tp_btf/ipi_entry"
 #define PSR_MODE32_BIT 0x10
 
@@ -216,6 +220,25 @@ static __always_inline void read_syscall(struct pt_regs *regs, struct ebpf_resum
 }
 
 #endif
+
+/* The index of this CPU's smallest event that copies all of the current thread's stack. The C
+ * libraries put a thread's own data just above its stack, and the kernel knows where the main
+ * thread's begins. Any other stack is far from both, and gets the largest. */
+static __noinline uint64_t choose_stack_event(void)
+{
+    struct task_struct *current = bpf_get_current_task_btf();
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(current);
+    uint64_t sp = BPF_CORE_READ(regs, sp);
+    uint64_t to_data = BPF_CORE_READ(current, THREAD_POINTER) - sp;
+    uint64_t to_start = BPF_CORE_READ(current, mm, start_stack) - sp;
+    uint64_t depth = to_data < to_start ? to_data : to_start, halvings = 0;
+    while (halvings < EBPF_STACK_SIZES - 1 && depth < setup.stack_size >> (halvings + 1))
+        halvings++;
+    return bpf_get_smp_processor_id() * EBPF_STACK_SIZES + halvings;
+}
+
+#define send_with_stack(ctx, record) \
+    (bpf_perf_event_output(ctx, &stacks, choose_stack_event() & 0xffffff, record, sizeof *(record)) == 0)
 
 /* Hard interrupts are counted in bits 16 to 23. Later kernels have put another count there, and
  * moved them to bits 24 to 30, which the first timer's interrupt gives away. */
@@ -291,7 +314,7 @@ int BPF_PROG(on_signal, int signal, void *info, struct k_sigaction *action)
     if (signal >= 32 || !(CRASH_SIGNALS >> signal & 1) || BPF_CORE_READ(action, sa.sa_handler))
         return 0;
     struct ebpf_stack crash = {EBPF_CRASH, tid_of(bpf_get_current_task_btf()), signal};
-    if (find_thread(crash.tid) && !send(ctx, &stacks, &crash, sizeof crash))
+    if (find_thread(crash.tid) && !send_with_stack(ctx, &crash))
         (void)send(ctx, &notices, &crash, sizeof crash);
     return 0;
 }
@@ -400,7 +423,7 @@ int BPF_PROG(on_waking, struct task_struct *task)
         wake.waker.kind = EBPF_ACTOR_INTERRUPT;
     wake.is_by_signal = is_interrupted(task);
     if (waited_ns < WAKER_STACK_WAIT_NS || !find_thread(wake.waker.tid) ||
-        !send(ctx, &stacks, &wake, sizeof wake))
+        !send_with_stack(ctx, &wake))
         (void)send(ctx, &notices, &wake, sizeof wake);
     return 0;
 }
@@ -452,7 +475,19 @@ __noinline int add_turn(uint32_t cpu_number, uint32_t index, uint64_t start_ns, 
         turn->start_ns = start_ns;
     if (turn->end_ns > end_ns)
         turn->end_ns = end_ns;
-    own->resume.turn_count += turn->thread && turn->start_ns < turn->end_ns;
+    if (!turn->thread || turn->start_ns >= turn->end_ns)
+        return 0;
+    /* A crowd of threads would make every record long. */
+    uint64_t last = count - 1;
+    barrier_var(last);
+    if (count >= TURNS_KEPT_APART && last < EBPF_TURNS &&
+        own->resume.turns[last].process == turn->process) {
+        own->resume.turns[last].end_ns += turn->end_ns - turn->start_ns;
+        if (own->resume.turns[last].thread != turn->thread)
+            own->resume.turns[last].thread = 0;
+    } else {
+        own->resume.turn_count++;
+    }
     return 0;
 }
 
@@ -491,7 +526,7 @@ static __always_inline void leave(void *ctx, struct ebpf_thread *thread, uint32_
     thread->is_busy = debt_ns > ALLOWED_DEBT_NS;
     thread->left_ns = now_ns;
     struct ebpf_stack stack = {EBPF_SWITCH_OUT, tid};
-    thread->has_stack = !thread->is_busy && send(ctx, &stacks, &stack, sizeof stack);
+    thread->has_stack = !thread->is_busy && send_with_stack(ctx, &stack);
 }
 
 /* The thread's stack cannot be copied yet, since the CPU is still in the address space of the one
@@ -602,6 +637,6 @@ int on_self_interrupt(void *ctx)
     /* If the interrupt is late, the thread may have left its wait. */
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
     if (BPF_CORE_READ(regs, USER_PC) == cpu->owed_pc && BPF_CORE_READ(regs, sp) == cpu->owed_sp)
-        (void)send(ctx, &stacks, &stack, sizeof stack);
+        (void)send_with_stack(ctx, &stack);
     return 0;
 }

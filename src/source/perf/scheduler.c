@@ -76,6 +76,7 @@ void scheduler_plan(struct collector *perf)
     if (!perf->access.kernel)
         return;
     scheduler->setup.follows_children = perf->config->scope.kind != SCOPE_THREADS;
+    scheduler->setup.stack_size = stacks->sample_stack_user;
     if (can_be_lean(perf))
         scheduler->setup.logged_cpus = (uint32_t)*vec_last(&perf->cpus.covered) + 1;
     scheduler->programs = ebpf_programs_load(&scheduler->setup, &why);
@@ -102,6 +103,19 @@ static int open_output(struct scheduler *scheduler, struct event_set *set,
     if (fd >= 0)
         ebpf_set_output(scheduler->programs, output, ring->cpu, fd);
     return fd;
+}
+
+static int open_stack_outputs(struct scheduler *scheduler, const struct perf_ring *ring)
+{
+    struct perf_event_attr attr = ring->ring_set->attr;
+    for (int halvings = 0; halvings < EBPF_STACK_SIZES; halvings++) {
+        attr.sample_stack_user = ((scheduler->setup.stack_size >> halvings) + 7) / 8 * 8;
+        int fd = event_set_open(&scheduler->stack_events, &attr, whole_cpu, ring, -1);
+        if (fd < 0)
+            return -1;
+        ebpf_set_output(scheduler->programs, EBPF_STACKS, ring->cpu * EBPF_STACK_SIZES + halvings, fd);
+    }
+    return 0;
 }
 
 /* A ring that is mapped read-only overwrites itself, so it needs no reader. */
@@ -132,8 +146,7 @@ static int open_outputs(struct collector *perf, const struct perf_ring *sideband
                     EBPF_NOTICES) < 0)
         return -1;
     if (scheduler->programs && stacks &&
-        (open_output(scheduler, &scheduler->stack_events, &stacks->ring_set->attr, stacks,
-                     EBPF_STACKS) < 0 ||
+        (open_stack_outputs(scheduler, stacks) < 0 ||
          open_doorbell(scheduler, sideband->cpu) < 0))
         return -1;
     if (scheduler->is_lean && open_output(scheduler, &scheduler->sample_events,
