@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
+
 from harness import as_nobody, as_root, caught, retried_from
 
 NESTED = "unshare", "--pid", "--fork", "--kill-child"

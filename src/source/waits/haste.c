@@ -6,6 +6,7 @@
 
 /* With HASTY_AGE_NS and the time to wake and read, this is under a millisecond. */
 #define PERIOD_NS (600 * MICROSECOND)
+#define RUSH_PERIOD_NS (150 * MICROSECOND)
 #define CALM_NS (500 * MILLISECOND)
 
 /* Twice what they take, so that haste gets half of a budget's rate. */
@@ -24,24 +25,26 @@ void haste_close(struct haste *haste)
 
 static bool is_wanted(const struct haste *haste, enum urgency urgency, uint64_t now_ns)
 {
-    return haste->wanted_ns[urgency] && minus(now_ns, haste->wanted_ns[urgency]) < CALM_NS;
+    static const uint64_t calm_ns[URGENCY_END] = {CALM_NS, CALM_NS, 10 * MILLISECOND};
+    /* Each leaves some for the more urgent. */
+    static const uint64_t limit_ns[URGENCY_END] = {BUDGET_LIMIT_NS / 8 * 5, BUDGET_LIMIT_NS / 4 * 3,
+                                                   BUDGET_LIMIT_NS};
+    return haste->wanted_ns[urgency] &&
+           minus(now_ns, haste->wanted_ns[urgency]) < calm_ns[urgency] &&
+           haste->budget.spent_ns < limit_ns[urgency];
 }
 
 void haste_update(struct haste *haste, size_t read_count, uint64_t now_ns)
 {
-    struct budget *budget = &haste->budget;
-    budget_earn(budget, now_ns);
-    if (haste->is_on)
-        budget_spend(budget, URGENCY_IN_SPAN, LOOK_COST_NS + read_count * READ_COST_NS);
-    /* A quarter is kept for the threads that a trigger is timing. */
-    bool is_timed =
-        is_wanted(haste, URGENCY_IN_SPAN, now_ns) || is_wanted(haste, URGENCY_FIRED, now_ns);
-    bool is_on = is_timed ? budget_allows(budget, URGENCY_FIRED)
-                          : is_wanted(haste, URGENCY_NONE, now_ns) &&
-                                budget->spent_ns < BUDGET_LIMIT_NS / 4 * 3;
+    bool was_on = haste->is_on;
+    budget_earn(&haste->budget, now_ns);
+    if (was_on)
+        budget_spend(&haste->budget, URGENCY_IN_SPAN, LOOK_COST_NS + read_count * READ_COST_NS);
+    haste->is_rushing = is_wanted(haste, URGENCY_FIRED, now_ns);
+    haste->is_on = haste->is_rushing || is_wanted(haste, URGENCY_IN_SPAN, now_ns) ||
+                   is_wanted(haste, URGENCY_NONE, now_ns);
+    long period_ns = haste->is_rushing ? RUSH_PERIOD_NS : haste->is_on ? PERIOD_NS : 0;
     /* Setting the timer also makes it unreadable. */
-    if (is_on || haste->is_on)
-        timerfd_settime(haste->fd, 0,
-                        &(struct itimerspec){.it_value.tv_nsec = is_on ? PERIOD_NS : 0}, NULL);
-    haste->is_on = is_on;
+    if (was_on || haste->is_on)
+        timerfd_settime(haste->fd, 0, &(struct itimerspec){.it_value.tv_nsec = period_ns}, NULL);
 }

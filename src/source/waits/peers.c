@@ -164,14 +164,31 @@ static bool search_recorded(struct search *search, uint64_t fresh_ns)
     return true;
 }
 
+static bool search_unrecorded(struct search *search, const struct pid_list *pids)
+{
+    vec_each (pid, pids)
+        if (*pid > 0 && *pid != getpid() && !tasks_find_process(search->survey->tasks, *pid) &&
+            !search_process(search, *pid, search->wait->start_ns))
+            return false;
+    return true;
+}
+
+/* A shell or a supervisor connects its own children, so the waiter's parent and siblings come
+ * first. The recorder stands in for a command that it has launched. */
 static bool search_others(struct search *search)
 {
     struct pid_list pids = {0};
-    bool is_done = true;
-    procfs_processes(&pids);
-    vec_each (pid, &pids)
-        if (is_done && *pid != getpid() && !tasks_find_process(search->survey->tasks, *pid))
-            is_done = search_process(search, *pid, search->wait->start_ns);
+    struct procfs_task waiter = {0};
+    procfs_task(search->wait->pid, search->wait->pid, &waiter);
+    pid_t parent = waiter.parent == getpid() ? getppid() : waiter.parent;
+    vec_push(&pids, parent);
+    procfs_children(parent, parent, &pids);
+    bool is_done = search_unrecorded(search, &pids);
+    if (is_done && !search->count) {
+        pids.count = 0;
+        procfs_processes(&pids);
+        is_done = search_unrecorded(search, &pids);
+    }
     vec_free(&pids);
     return is_done;
 }

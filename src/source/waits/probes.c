@@ -221,8 +221,8 @@ static bool reaches_member(const struct hit *hit, const struct descriptor *membe
 
 bool hit_concerns(struct survey *survey, const struct hit *hit, const struct wait *wait)
 {
-    if (hit->kind == PROBE_FAULT || hit->tid == wait->tid)
-        return hit->kind == PROBE_FAULT && hit->tid == wait->tid;
+    if (probe_is_for_faults(hit->kind) || hit->tid == wait->tid)
+        return false;
     if (hit->kind == PROBE_KILL)
         return wait->inner_pid && (uint32_t)hit->args[0] == wait->inner_pid &&
                thread_in_namespace(survey, hit->pid, wait->inner_pid) == wait->pid;

@@ -17,9 +17,19 @@ enum probe_kind {
     PROBE_WRITE,
     PROBE_SEND,
     PROBE_READ,
-    PROBE_FAULT, /* No breakpoint: the kernel's event for a major fault, which has its address. */
+
+    /* No breakpoints, but the kernel's events for a fault that is finished, which have its address.
+     * A fault that waits for readahead counts as minor. Those are common, so that probe takes one
+     * hit each time it is asked to. */
+    PROBE_MAJOR_FAULT,
+    PROBE_MINOR_FAULT,
     PROBE_END
 };
+
+static inline bool probe_is_for_faults(enum probe_kind kind)
+{
+    return kind == PROBE_MAJOR_FAULT || kind == PROBE_MINOR_FAULT;
+}
 
 #define PROBES_PER_WAIT 3
 

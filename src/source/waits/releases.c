@@ -11,7 +11,7 @@
 /* The same, where the hit might have been for another waiter. */
 #define USUAL_LAG_NS (10 * MILLISECOND)
 
-/* The same, after a write that is not known to be a release, and before a fault is finished. */
+/* The same, after a write that is not known to be a release. */
 #define SHORT_LAG_NS (2 * MILLISECOND)
 
 /* A timer is set a little before its thread leaves the CPU. */
@@ -73,8 +73,7 @@ const struct hit *releases_judge(struct releases *releases, struct survey *surve
     if (wait->timeout_ns && end_ns + TIMEOUT_MARGIN_NS >= wait->start_ns + wait->timeout_ns)
         return NULL;
     vec_each (hit, &releases->hits)
-        if (hit->time_ns >= from_ns && hit->time_ns <= end_ns && hit->kind != PROBE_FAULT &&
-            hit_concerns(survey, hit, wait))
+        if (hit->time_ns >= from_ns && hit->time_ns <= end_ns && hit_concerns(survey, hit, wait))
             add_candidate(!hit->is_release ? &unsure : hit->is_used ? &used : &fresh, hit);
 
     struct hit *chosen = NULL;
@@ -99,10 +98,11 @@ const struct hit *releases_judge(struct releases *releases, struct survey *surve
     return chosen;
 }
 
-const struct hit *releases_fault(const struct releases *releases, pid_t tid, uint64_t end_ns)
+const struct hit *releases_fault(const struct releases *releases, pid_t tid, uint64_t end_ns,
+                                 uint64_t lag_ns)
 {
     vec_each (hit, &releases->hits)
-        if (hit->kind == PROBE_FAULT && hit->tid == tid && hit->time_ns - end_ns <= SHORT_LAG_NS)
+        if (probe_is_for_faults(hit->kind) && hit->tid == tid && hit->time_ns - end_ns <= lag_ns)
             return hit;
     return NULL;
 }

@@ -21,7 +21,8 @@ void releases_expire(struct releases *releases, uint64_t time_ns);
 const struct hit *releases_judge(struct releases *releases, struct survey *survey,
                                  const struct wait *wait, uint64_t end_ns);
 
-/* The major fault that the thread finished just after `end_ns`, or NULL. */
-const struct hit *releases_fault(const struct releases *releases, pid_t tid, uint64_t end_ns);
+/* The first fault that the thread finished within `lag_ns` after `end_ns`, or NULL. */
+const struct hit *releases_fault(const struct releases *releases, pid_t tid, uint64_t end_ns,
+                                 uint64_t lag_ns);
 
 void releases_free(struct releases *releases);

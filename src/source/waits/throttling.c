@@ -45,7 +45,8 @@ struct member {
 struct throttling {
     clockid_t clock;
     char *mount; /* Of the hierarchy that has the cpu controller, or NULL. */
-    bool is_v1;
+    bool is_v1, has_cgroups;
+    bool has_missed; /* A cgroup was out of sight, or there were too many. */
     VEC(struct group *) groups;
     struct map members; /* By pid. */
     uint64_t lookups_paid_ns;
@@ -55,6 +56,7 @@ struct throttling *throttling_new(clockid_t clock, const char *mounts_path)
 {
     struct throttling *throttling = must_calloc(1, sizeof *throttling);
     throttling->clock = clock;
+    throttling->has_cgroups = access("/proc/self/cgroup", F_OK) == 0;
     FILE *mounts = setmntent(mounts_path, "re");
     char text[4096];
     for (struct mntent entry;
@@ -67,6 +69,11 @@ struct throttling *throttling_new(clockid_t clock, const char *mounts_path)
     }
     if (mounts)
         endmntent(mounts);
+    /* The controller may be on a v1 hierarchy that is not mounted here. */
+    char *own = procfs_cgroup(getpid(), "cpu"), *unified = procfs_cgroup(getpid(), NULL);
+    throttling->has_missed = !throttling->is_v1 && own && (!unified || strcmp(own, unified) != 0);
+    free(own);
+    free(unified);
     return throttling;
 }
 
@@ -129,6 +136,12 @@ static void read_group(const struct throttling *throttling, struct group *group)
     group->throttled_ns = throttled_ns;
 }
 
+bool throttling_sees_all(const struct throttling *throttling)
+{
+    /* A kernel without cgroups has no quotas. */
+    return throttling->mount ? !throttling->has_missed : !throttling->has_cgroups;
+}
+
 void throttling_poll(struct throttling *throttling)
 {
     vec_each (group, &throttling->groups)
@@ -152,6 +165,7 @@ static struct group *group_named(struct throttling *throttling, const char *name
     char *path = must_format("%s%s/cpu.stat", throttling->mount, name);
     int fd = throttling->groups.count < MAX_GROUPS ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     free(path);
+    throttling->has_missed |= fd < 0;
     if (fd < 0)
         return NULL;
     struct group *group = must_calloc(1, sizeof *group);
@@ -168,7 +182,9 @@ static void look_up(struct throttling *throttling, struct member *member, pid_t 
         return;
     size_t old_count = member->groups.count;
     /* A cgroup outside our cgroup namespace is named through "..", and is not under the mount. */
-    for (bool is_done = strstr(name, "/.."); !is_done;) {
+    bool is_done = strstr(name, "/..");
+    throttling->has_missed |= is_done;
+    while (!is_done) {
         struct group *group = has_quota(throttling, name) ? group_named(throttling, name) : NULL;
         if (group) {
             group->members++;

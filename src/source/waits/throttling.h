@@ -12,6 +12,9 @@ struct throttling;
 struct throttling *throttling_new(clockid_t clock, const char *mounts);
 void throttling_free(struct throttling *throttling);
 
+/* Whether every quota on the processes that it has looked up can be seen. */
+bool throttling_sees_all(const struct throttling *throttling);
+
 /* A thread has been ready to run since that time, and has not run. Or its process is new, and
  * `since_ns` is the present. This finds its cgroups if they may have changed. */
 void throttling_notice(struct throttling *throttling, pid_t pid, pid_t tid, uint64_t since_ns,

@@ -120,15 +120,18 @@ static void send_throttling(struct waits *waits, const struct thread *thread,
 static void change_state(struct waits *waits, struct thread *thread, const struct event *event)
 {
     const struct wait *ended = thread->is_read ? followed_find(&waits->followed, event->tid) : NULL;
+    bool is_brief_and_unread = thread->state == THREAD_BLOCKED && !thread->has_object &&
+                               minus(event->time_ns, thread->since_ns) < 5 * MILLISECOND;
     if (waits->watch)
-        watch_state(waits->watch, event, ended, waits->next.sink);
+        watch_state(waits->watch, event, ended, is_brief_and_unread, waits->next.sink);
     if (ended)
         followed_remove(&waits->followed, event->tid);
     if (state_is_wait(thread->state) && event->state.state == THREAD_RUNNING)
         send_throttling(waits, thread, event);
     if (thread->state == THREAD_BLOCKED && waits->options.may_watch && waits->options.stack_size &&
-        !thread->began_with_stack && haste_would_help(event->time_ns - thread->since_ns))
-        waits->haste.wanted_ns[span_urgency(waits->host->triggers, event->tid)] = event->time_ns;
+        !thread->began_with_stack && minus(event->time_ns, thread->since_ns) >= SHORTEST_HASTY_NS)
+        haste_note(&waits->haste, span_urgency(waits->host->triggers, event->tid),
+                   (struct range){thread->since_ns, event->time_ns});
 
     enum thread_state state = event->state.state;
     *thread = (struct thread){.state = state,
@@ -297,6 +300,8 @@ static int read_wait(struct waits *waits, const struct task *task, struct thread
     held_add(&waits->held, &event, thread->serial);
     if (wait->timeout_ns)
         thread->ready_ns = MIN(thread->ready_ns, wait->start_ns + wait->timeout_ns);
+    if (waits->watch && wait_is_fault(wait))
+        watch_expect_faults(waits->watch, wait);
     thread->is_read = true;
     thread->is_followed = followed_add(&waits->followed, wait);
     return 0;
@@ -332,7 +337,10 @@ static void read_unread(struct waits *waits, uint64_t before_ns, bool is_choosy)
         if (!thread || thread->is_read)
             continue;
         bool is_new = vec_last(&waits->unread) - unread < READS_PER_ROUND / 2;
-        if (thread->since_ns >= before_ns || waits->tried >= READS_PER_ROUND ||
+        bool is_due = thread->since_ns < before_ns ||
+                      (waits->haste.is_rushing &&
+                       span_urgency(waits->host->triggers, unread->tid) == URGENCY_FIRED);
+        if (!is_due || waits->tried >= READS_PER_ROUND ||
             (is_choosy && !is_new && !span_urgency(waits->host->triggers, unread->tid)) ||
             try_to_read(waits, unread->tid, thread, URGENCY_NONE))
             waits->unread.items[kept++] = *unread;
@@ -380,6 +388,7 @@ static void review(struct waits *waits, uint64_t now_ns)
     }
     notice_preempted(waits);
     throttling_poll(waits->throttling);
+    waits->host->info->watches_quotas = throttling_sees_all(waits->throttling);
 }
 
 size_t waits_read(struct waits *waits, uint64_t before_ns)
@@ -443,6 +452,7 @@ struct waits *waits_new(const struct source_config *config, const struct source_
     if (!options.is_still_blocked)
         waits->watch = watch_new(&waits->survey, &waits->budget, &waits->followed,
                                  options.stack_size, options.may_watch);
+    host->info->watches_quotas = throttling_sees_all(waits->throttling);
     haste_open(&waits->haste);
     waits->next = tasks->out;
     tasks->out =

@@ -7,6 +7,9 @@
 #define MAX_THREADS 48
 #define MAX_PLACED 32
 
+/* How far apart the waits of one chain are expected to begin. */
+#define CHAIN_SPREAD_NS (20 * MILLISECOND)
+
 /* A wait that has nothing to do with a trigger is watched only between these ages. */
 #define YOUNGEST_IDLE_NS (4 * MILLISECOND)
 #define OLDEST_IDLE_NS SECOND
@@ -21,12 +24,23 @@
 #define HIT_COST_NS (10 * MICROSECOND)
 #define SWITCH_COST_NS (4 * MICROSECOND)
 
+/* How soon after a wait its fault must be finished. If the wait was not read, that must leave no
+ * time for the fault to have had another wait of its own. */
+#define FAULT_LAG_NS (2 * MILLISECOND)
+#define UNREAD_FAULT_LAG_NS (60 * MICROSECOND)
+
 struct watched_thread {
     struct watchpoints *watchpoints; /* NULL until it has a probe, or if it can have none. */
-    struct probe probes[DEBUG_REGISTERS + 1];
+    struct probe probes[MAX_PROBES];
     size_t count;
     uint64_t used_ns, faulted_ns;
+    uint64_t awaited_ns; /* When the probe for a minor fault was last made ready. */
 };
+
+static bool expects_faults(const struct watched_thread *thread, uint64_t now_ns)
+{
+    return thread->faulted_ns && minus(now_ns, thread->faulted_ns) < RING_KEPT_NS;
+}
 
 struct candidate {
     struct wait *wait;
@@ -93,7 +107,7 @@ static bool concerns_any(const struct watch *watch, const struct hit *hit)
     vec_each (wait, &watch->followed->list)
         if ((*wait)->watched_ns && hit_concerns(watch->survey, hit, *wait))
             return true;
-    return hit->kind == PROBE_FAULT;
+    return probe_is_for_faults(hit->kind);
 }
 
 static void take_hit(void *context, struct hit *hit, const struct regs *regs,
@@ -109,6 +123,9 @@ static void take_hit(void *context, struct hit *hit, const struct regs *regs,
     struct raw_stack stack = stack_walk(&task->process->code, &capture, &watch->frames);
     if (hit->kind == PROBE_WORD && !hit_resolve(hit, &stack))
         return;
+    if (hit->kind == PROBE_MAJOR_FAULT)
+        ((struct watched_thread *)map_pointer(&watch->threads, (uint32_t)hit->tid))->faulted_ns =
+            watch->survey->now_ns;
     if (watch->survey->clock != CLOCK_MONOTONIC)
         hit->time_ns =
             clock_to_other(clock_correlate(CLOCK_MONOTONIC, watch->survey->clock), hit->time_ns);
@@ -129,20 +146,25 @@ static void read_hits(struct watch *watch)
         read_thread(watch, entry->pointer);
 }
 
-static void send_fault(struct watch *watch, const struct event *state, const struct wait *wait,
-                       struct sink sink)
+static void send_fault(struct watch *watch, const struct watched_thread *thread,
+                       const struct event *state, bool was_read, struct sink sink)
 {
-    const struct hit *hit = releases_fault(&watch->releases, wait->tid, state->time_ns);
-    if (!hit)
+    const struct hit *hit = releases_fault(&watch->releases, state->tid, state->time_ns,
+                                           was_read ? FAULT_LAG_NS : UNREAD_FAULT_LAG_NS);
+    /* A minor fault is this wait's only if the probe was ready before the wait was over. */
+    if (!hit || (was_read ? thread->awaited_ns > state->time_ns : hit->kind == PROBE_MINOR_FAULT))
         return;
-    const struct file_mapping *mapping =
-        survey_mapping(watch->survey, wait->pid, wait->tid, hit->address, wait->start_ns);
-    if (!mapping)
-        return;
-    struct event event = {EVENT_WAIT_OBJECT, .pid = wait->pid, .tid = wait->tid,
+    const struct file_mapping *mapping = survey_mapping(
+        watch->survey, state->pid, state->tid, hit->address, minus(hit->time_ns, REPLAN_NS));
+    struct event event = {EVENT_WAIT_OBJECT, .pid = state->pid, .tid = state->tid,
                           .time_ns = state->time_ns, .cpu = state->cpu};
-    event.object = (struct wait_object){.name = mapping->path, .waited_on = WAITED_ON_FILE};
+    event.object =
+        (struct wait_object){.name = mapping ? mapping->path : NULL, .waited_on = WAITED_ON_FILE};
     sink_send(sink, &event);
+    event.type = EVENT_WAIT_STACK;
+    event.raw_stack = hit->stack;
+    if (hit->stack && watch->sets_breakpoints && !was_read)
+        sink_send(sink, &event);
 }
 
 static void send_wake(struct watch *watch, const struct event *state, const struct wait *wait,
@@ -162,16 +184,21 @@ static void send_wake(struct watch *watch, const struct event *state, const stru
 }
 
 void watch_state(struct watch *watch, const struct event *state, const struct wait *ended,
-                 struct sink sink)
+                 bool is_brief_and_unread, struct sink sink)
 {
     watch->state_ns = state->time_ns;
-    if (ended && state->state.state == THREAD_RUNNING &&
-        (ended->watched_ns || wait_is_fault(ended))) {
-        read_hits(watch);
-        (wait_is_fault(ended) ? send_fault : send_wake)(watch, state, ended, sink);
-    }
     const struct watched_thread *thread = map_pointer(&watch->threads, (uint32_t)state->tid);
-    if (thread && thread->count && state->state.state == THREAD_RUNNING)
+    bool is_running = state->state.state == THREAD_RUNNING,
+         was_fault = ended && wait_is_fault(ended);
+    if (is_running && ended && ended->watched_ns) {
+        read_hits(watch);
+        send_wake(watch, state, ended, sink);
+    } else if (is_running && thread && expects_faults(thread, state->time_ns) &&
+               (was_fault || is_brief_and_unread)) {
+        read_thread(watch, thread);
+        send_fault(watch, thread, state, was_fault, sink);
+    }
+    if (thread && thread->count && is_running)
         budget_spend(watch->budget, watch->urgency, SWITCH_COST_NS);
     if (thread && state->state.state == THREAD_GONE) {
         read_thread(watch, thread);
@@ -236,6 +263,24 @@ static uint64_t list_candidates(struct watch *watch)
     return key;
 }
 
+/* Then the two functions that signal cover a chain of any length. Young waits are no part of it. */
+static bool are_all_conditions(const struct watch *watch)
+{
+    uint64_t now_ns = watch->survey->now_ns;
+    uint64_t age_ns = minus(now_ns, watch->candidates.items->wait->start_ns);
+    size_t count = 0;
+    vec_each (candidate, &watch->candidates) {
+        const struct wait *wait = candidate->wait;
+        if (candidate->distance_ns > MAX(age_ns, CHAIN_SPREAD_NS) ||
+            minus(now_ns, wait->start_ns) < age_ns / 2)
+            continue;
+        if (wait->futex.caller != CALLER_CONDITION)
+            return false;
+        count++;
+    }
+    return count > 2;
+}
+
 /* Words are more exact, but waits of one type can share the breakpoint on a function. */
 static void choose_probes(struct watch *watch, size_t registers)
 {
@@ -250,7 +295,7 @@ static void choose_probes(struct watch *watch, size_t registers)
                                  ((*other)->pid == wait->pid || wait->waited_on != WAITED_ON_POLL);
         }
         /* Unlocks and signals are common, so a breakpoint on them may be off when it matters. */
-        bool is_first = candidate == watch->candidates.items;
+        bool is_first = candidate == watch->candidates.items && !are_all_conditions(watch);
         bool must_share =
             watch->candidates.count > registers &&
             (wait->futex.caller == CALLER_SEMAPHORE ? alike > 0 : !is_first && alike > 1);
@@ -335,7 +380,22 @@ static void place(struct watch *watch, struct candidate *candidate, size_t rank,
         is_everywhere && (wait->is_watched_everywhere || !wait->watched_ns);
 }
 
-/* Returns false if some probe could not be set. */
+/* Each returns false if some probe could not be set. */
+static bool apply_to_thread(struct watch *watch, pid_t tid, struct watched_thread *thread)
+{
+    size_t count = thread->count;
+    if (expects_faults(thread, watch->survey->now_ns)) {
+        thread->probes[count++] = (struct probe){.kind = PROBE_MAJOR_FAULT};
+        thread->probes[count++] = (struct probe){.kind = PROBE_MINOR_FAULT};
+    }
+    if (count) {
+        thread->used_ns = watch->survey->now_ns;
+        thread->watchpoints = thread->watchpoints ?: watchpoints_new(tid, watch->stack_size);
+    }
+    return thread->watchpoints ? watchpoints_set(thread->watchpoints, thread->probes, count)
+                               : !count;
+}
+
 static bool apply(struct watch *watch)
 {
     uint64_t now_ns = watch->survey->now_ns;
@@ -343,16 +403,8 @@ static bool apply(struct watch *watch)
     bool has_all = true;
     map_each (entry, &watch->threads) {
         struct watched_thread *thread = entry->pointer;
-        size_t count = thread->count;
-        if (thread->faulted_ns && now_ns - thread->faulted_ns < RING_KEPT_NS)
-            thread->probes[count++] = (struct probe){.kind = PROBE_FAULT};
-        thread->used_ns = count ? now_ns : thread->used_ns;
-        if (count && !thread->watchpoints)
-            thread->watchpoints = watchpoints_new((pid_t)entry->key, watch->stack_size);
-        has_all &= thread->watchpoints ? watchpoints_set(thread->watchpoints, thread->probes, count)
-                                       : !count;
-        if (!count &&
-            (now_ns - thread->used_ns >= RING_KEPT_NS || watch->threads.count > 2 * MAX_THREADS))
+        has_all &= apply_to_thread(watch, (pid_t)entry->key, thread);
+        if (now_ns - thread->used_ns >= (watch->threads.count > 2 * MAX_THREADS ? 1 : RING_KEPT_NS))
             vec_push(&idle, (pid_t)entry->key);
     }
     vec_each (tid, &idle)
@@ -367,10 +419,10 @@ static void plan(struct watch *watch, size_t registers)
         ((struct watched_thread *)entry->pointer)->count = 0;
     choose_probes(watch, registers);
     bool has_all_threads = list_threads(watch);
-    /* Each wait gets one probe in turn. But send() is as likely as write(), so if the first wait is
-     * on a socket, it gets both. */
+    /* Each wait gets one probe in turn. The first gets all of its own before that, unless it is on
+     * a set, of which most members are never used. */
     vec_first (first, &watch->candidates, 1)
-        for (size_t rank = 0; first->wait->waited_on == WAITED_ON_SOCKET && rank < PROBES_PER_WAIT;
+        for (size_t rank = 0; first->wait->waited_on != WAITED_ON_POLL && rank < PROBES_PER_WAIT;
              rank++)
             place(watch, first, rank, registers, has_all_threads);
     for (size_t rank = 0; rank < PROBES_PER_WAIT; rank++)
@@ -394,19 +446,20 @@ static void plan(struct watch *watch, size_t registers)
     }
 }
 
-/* Returns whether a thread needs the probe for faults that it does not have. */
-static bool note_faults(struct watch *watch)
+void watch_expect_faults(struct watch *watch, const struct wait *wait)
 {
-    bool is_new = false;
-    vec_each (wait, &watch->followed->list) {
-        if (!wait_is_fault(*wait) || !budget_allows(watch->budget, (*wait)->urgency))
-            continue;
-        struct watched_thread *thread =
-            map_object(&watch->threads, (uint32_t)(*wait)->tid, sizeof *thread);
-        is_new |= watch->survey->now_ns - thread->faulted_ns >= RING_KEPT_NS;
-        thread->faulted_ns = watch->survey->now_ns;
-    }
-    return is_new;
+    if (!budget_allows(watch->budget, wait->urgency))
+        return;
+    struct watched_thread *thread =
+        map_object(&watch->threads, (uint32_t)wait->tid, sizeof *thread);
+    uint64_t before_ns = own_cpu_ns();
+    thread->faulted_ns = watch->survey->now_ns;
+    apply_to_thread(watch, wait->tid, thread);
+    read_thread(watch, thread);
+    if (thread->watchpoints)
+        watchpoints_await_minor_fault(thread->watchpoints);
+    thread->awaited_ns = clock_now_ns(watch->survey->clock);
+    budget_spend(watch->budget, wait->urgency, own_cpu_ns() - before_ns);
 }
 
 void watch_update(struct watch *watch, unsigned reserved)
@@ -421,7 +474,7 @@ void watch_update(struct watch *watch, unsigned reserved)
     uint64_t key = list_candidates(watch) + registers;
     bool is_stale =
         watch->threads.count + watch->candidates.count && now_ns - watch->planned_ns >= REPLAN_NS;
-    if (!note_faults(watch) && key == watch->plan_key && !is_stale)
+    if (key == watch->plan_key && !is_stale)
         return;
     watch->plan_key = key;
     watch->planned_ns = now_ns;

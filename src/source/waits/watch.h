@@ -22,7 +22,11 @@ void watch_update(struct watch *watch, unsigned reserved);
  * more of them. */
 void watch_yield(struct watch *watch, pid_t pid);
 
+/* The wait may be a major fault, and those seldom come alone. */
+void watch_expect_faults(struct watch *watch, const struct wait *wait);
+
 /* Call it before each EVENT_STATE is passed on, with the followed wait that it ends, or NULL. It
- * may send an EVENT_WAKE or EVENT_WAIT_OBJECT for that wait. */
+ * may send who ended that wait. If the wait was a major fault, it sends its file and its stack; it
+ * can do that for a brief wait that was not read, too. */
 void watch_state(struct watch *watch, const struct event *state, const struct wait *ended,
-                 struct sink sink);
+                 bool is_brief_and_unread, struct sink sink);

@@ -57,8 +57,9 @@ static bool open_probe(const struct watchpoints *watchpoints, struct probe probe
                        struct set_probe *slot)
 {
     struct perf_event_attr attr = watchpoints->attr;
-    if (probe.kind == PROBE_FAULT) {
-        attr.config = PERF_COUNT_SW_PAGE_FAULTS_MAJ;
+    if (probe_is_for_faults(probe.kind)) {
+        attr.config = probe.kind == PROBE_MAJOR_FAULT ? PERF_COUNT_SW_PAGE_FAULTS_MAJ
+                                                      : PERF_COUNT_SW_PAGE_FAULTS_MIN;
     } else {
         attr.type = PERF_TYPE_BREAKPOINT;
         attr.config = 0;
@@ -70,7 +71,8 @@ static bool open_probe(const struct watchpoints *watchpoints, struct probe probe
     slot->fd = file_keep_if(
         slot->fd, slot->fd >= 0 && ioctl(slot->fd, PERF_EVENT_IOC_ID, &slot->id) == 0 &&
                       ioctl(slot->fd, PERF_EVENT_IOC_SET_OUTPUT, watchpoints->ring_fd) == 0 &&
-                      ioctl(slot->fd, PERF_EVENT_IOC_REFRESH, HITS_PER_READ) == 0);
+                      (probe.kind == PROBE_MINOR_FAULT ||
+                       ioctl(slot->fd, PERF_EVENT_IOC_REFRESH, HITS_PER_READ) == 0));
     if (slot->fd >= 0)
         slot->probe = probe;
     return slot->fd >= 0;
@@ -96,6 +98,8 @@ bool watchpoints_set(struct watchpoints *watchpoints, const struct probe *probes
     }
     for (size_t i = 0; i < COUNT_OF(watchpoints->slots); i++) {
         if (watchpoints->slots[i].probe.kind && !is_kept[i]) {
+            watchpoints->awaits_minor_fault &=
+                watchpoints->slots[i].probe.kind != PROBE_MINOR_FAULT;
             close(watchpoints->slots[i].fd);
             watchpoints->slots[i] = (struct set_probe){0};
         }
@@ -106,6 +110,14 @@ bool watchpoints_set(struct watchpoints *watchpoints, const struct probe *probes
             has_all &= vacant && open_probe(watchpoints, probes[i], vacant);
     }
     return has_all;
+}
+
+void watchpoints_await_minor_fault(struct watchpoints *watchpoints)
+{
+    const struct set_probe *slot =
+        find_slot(watchpoints, (struct probe){.kind = PROBE_MINOR_FAULT});
+    if (slot && !watchpoints->awaits_minor_fault)
+        watchpoints->awaits_minor_fault = ioctl(slot->fd, PERF_EVENT_IOC_REFRESH, 1) == 0;
 }
 
 static void visit_sample(const struct watchpoints *watchpoints, const struct perf_record *record,
@@ -142,8 +154,12 @@ bool watchpoints_read(struct watchpoints *watchpoints, hit_visitor *visit, void 
     }
     /* A hit that found the ring full has used up its turn too, so then every probe gets more. */
     bool was_full = total >= HITS_PER_READ;
-    for (size_t i = 0; i < COUNT_OF(counts); i++)
-        if (watchpoints->slots[i].probe.kind && (counts[i] || was_full))
-            ioctl(watchpoints->slots[i].fd, PERF_EVENT_IOC_REFRESH, counts[i] ?: 1);
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        const struct set_probe *slot = &watchpoints->slots[i];
+        if (slot->probe.kind == PROBE_MINOR_FAULT)
+            watchpoints->awaits_minor_fault &= !counts[i] && !was_full;
+        else if (slot->probe.kind && (counts[i] || was_full))
+            ioctl(slot->fd, PERF_EVENT_IOC_REFRESH, counts[i] ?: 1);
+    }
     return !was_full;
 }

@@ -7,6 +7,7 @@
 #include "source/waits/probes.h"
 
 #define DEBUG_REGISTERS 4
+#define MAX_PROBES (DEBUG_REGISTERS + 2) /* Those for faults take no register. */
 
 struct probe {
     enum probe_kind kind;
@@ -24,7 +25,8 @@ struct watchpoints {
     int ring_fd;
     struct ring ring;
     struct perf_event_attr attr;
-    struct set_probe slots[DEBUG_REGISTERS + 1]; /* PROBE_FAULT takes no register. */
+    struct set_probe slots[MAX_PROBES];
+    bool awaits_minor_fault;
 };
 
 /* NULL if the thread has ended, or if perf or the limit on locked memory refuses. */
@@ -34,6 +36,9 @@ void watchpoints_free(struct watchpoints *watchpoints);
 /* Makes these the thread's probes, leaving alone those that it has. Hits that have not been read
  * are lost with their probe. Returns false if any could not be set. */
 bool watchpoints_set(struct watchpoints *watchpoints, const struct probe *probes, size_t count);
+
+/* Lets PROBE_MINOR_FAULT take one hit. */
+void watchpoints_await_minor_fault(struct watchpoints *watchpoints);
 
 /* The registers and the stack last only for the call. */
 typedef void hit_visitor(void *context, struct hit *hit, const struct regs *regs,
