@@ -56,10 +56,7 @@ struct dwarf_file *dwarf_file_open(Elf *elf, const char *only)
         }
     }
     file->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
-    if (file->dwarf)
-        return file;
-    dwarf_file_close(file);
-    return NULL;
+    return file;
 }
 
 Dwarf *dwarf_file_get(const struct dwarf_file *file)

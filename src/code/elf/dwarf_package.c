@@ -49,7 +49,7 @@ struct dwarf_package *dwarf_package_open(int fd)
     struct dwarf_package *package = must_calloc(1, sizeof *package);
     *package = (struct dwarf_package){.fd = fd, .elf = elf_open(fd)};
     package->file = dwarf_file_open(package->elf, NULL);
-    if (package->file && bytes_of(package->elf, ".debug_cu_index").left)
+    if (bytes_of(package->elf, ".debug_cu_index").left)
         return package;
     dwarf_package_close(package);
     return NULL;
