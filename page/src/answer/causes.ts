@@ -40,7 +40,7 @@ function causeRow(cause: Cause, total: number, isOpen: boolean): Child {
         icon("chevron"),
         h("span", `swatch ${causeLook(cause.kind)}`),
         h("span", "doing", last ? `${last} was ${cause.doing}` : capitalized(cause.doing)),
-        h("span", "kind", causeWord(cause.kind)),
+        h("span", "kind", cause.deadlock ? "deadlock" : causeWord(cause.kind)),
         h("span", "figure", duration(cause.dur_ns)),
         h("span", "share", percent(cause.dur_ns, total)),
     );

@@ -7,7 +7,7 @@ import { Child, h, refill } from "../ui/dom";
 const LEFT_OUT = "...";
 
 /** For a stack that the report does not shorten. */
-const LAST_FRAMES = 5;
+const LAST_FRAMES = 12;
 
 export function stackLine({ stack, lines, place }: Stacked): Child {
     if (!stack?.length) return null;

@@ -17,7 +17,7 @@ function ranking(title: string, look: string, rows: [Child, number][], format = 
     const total = sum(rows, ([, value]) => value);
     const items = rows
         .slice(0, LISTED)
-        .filter(([, value]) => value > 0)
+        .filter(([, value], i) => value > (i ? total / 100 : 0))
         .map(([name, value]) =>
             h(
                 "li",

@@ -29,7 +29,11 @@ function histogram(usual: Usual, spikeNs: number): Child {
         );
     });
     const ticks: Child[] = [];
-    for (let power = Math.ceil(low); power < high; power += high - low > 6 ? 2 : 1) {
+    for (
+        let power = Math.ceil(low);
+        power < high - (high - low) / 20;
+        power += high - low > 6 ? 2 : 1
+    ) {
         const at = x(10 ** power);
         ticks.push(svg("path", { d: `M${at} ${HEIGHT}v3` }));
         ticks.push(svg("text", { x: at, y: HEIGHT + 14 }, duration(10 ** power)));

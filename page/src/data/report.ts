@@ -30,6 +30,7 @@ export interface Cause extends Who, Stacked {
     dur_ns: number;
     object?: string | null;
     doing: string;
+    deadlock?: boolean;
     advice?: string | null;
     chain: Link[];
 }

@@ -3,7 +3,6 @@
 import { clamp, lengthOf, pan, zoom } from "../data/range";
 import type { Session } from "../session";
 import { pointerIn } from "../ui/canvas";
-import { hideTooltip } from "../ui/tooltip";
 import { RULER_HEIGHT } from "./overlay";
 
 /** A pointer that moves less than this many pixels has clicked. */
@@ -88,7 +87,6 @@ export function addGestures(
                 return;
             }
             event.preventDefault();
-            hideTooltip();
         },
         { passive: false },
     );

@@ -114,7 +114,9 @@ function otherRows(session: Session): Row[][] {
     const { scope, filter } = session.store.now;
     const spike = session.spike;
     const isWanted = (row: Row) => {
-        if (LANDMARKS.has(row.kind)) return row.kind !== Kind.Triggers || row.size > 1 || !spike;
+        // A lone trigger that has a length is drawn already, as the selection.
+        if (row.kind === Kind.Triggers) return row.size > 1 || spike?.start === spike?.end;
+        if (LANDMARKS.has(row.kind)) return true;
         if (!row.track) return false;
         const { name, group = "", pid } = row.track;
         if (filter) return `${group} ${name}`.toLowerCase().includes(filter.toLowerCase());

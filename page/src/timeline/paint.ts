@@ -24,18 +24,33 @@ function eachVisible(scene: Scene, row: Pick<Row, "start" | "end">, visit: (i: n
     }
 }
 
+/** Merged states are stored one after another by type, though they took turns. */
+function isMergedWithNext({ flags, start, end }: Row, i: number): boolean {
+    const areMerged = flags[i] & flags[i + 1] & Flag.Merged;
+    return areMerged > 0 && flags[i] <= flags[i + 1] && end[i] === start[i + 1];
+}
+
 /** Adds each state's share of each column of pixels to `shares`, which is by State. */
 export function addStateShares(scene: Scene, row: Row, shares: Float32Array[]): void {
     const { start, end, flags } = row;
     const { view, columns, columnsPerNs } = scene;
-    for (let i = firstFrom(end, view.start); i < row.size && start[i] < view.end; i++) {
-        const share = shares[flags[i] & 7];
-        const to = Math.min((end[i] - view.start) * columnsPerNs, columns);
-        for (let at = Math.max((start[i] - view.start) * columnsPerNs, 0); at < to;) {
-            const column = at | 0;
-            const next = Math.min(column + 1, to);
-            share[column] += next - at;
-            at = next;
+    let i = firstFrom(end, view.start);
+    while (i > 0 && isMergedWithNext(row, i - 1)) i--;
+    while (i < row.size && start[i] < view.end) {
+        let last = i;
+        while (isMergedWithNext(row, last)) last++;
+        const length = end[last] - start[i];
+        const from = Math.max((start[i] - view.start) * columnsPerNs, 0);
+        const to = Math.min((end[last] - view.start) * columnsPerNs, columns);
+        for (; i <= last; i++) {
+            const share = shares[flags[i] & 7];
+            const part = (end[i] - start[i]) / length;
+            for (let at = from; at < to;) {
+                const column = at | 0;
+                const next = Math.min(column + 1, to);
+                share[column] += (next - at) * part;
+                at = next;
+            }
         }
     }
 }
@@ -62,8 +77,9 @@ const paintStates: Painter = (scene, { row, top, height }, recording) => {
     }
     eachVisible(scene, row, (index) => {
         const [start, end] = [row.start[index], row.end[index]];
-        if (row.flags[index] & Flag.Merged) hatch(scene, line, start, end);
-        if (!scene.hasRoom(start, end, LEAST_STATE_WIDTH)) return;
+        const isMerged = row.flags[index] & Flag.Merged;
+        if (isMerged) hatch(scene, line, start, end);
+        if (isMerged || !scene.hasRoom(start, end, LEAST_STATE_WIDTH)) return;
         const type = typeOf(row, index);
         const colour =
             type === State.Blocked ? named.text : type === State.Running ? named.surface : INK;

@@ -8,6 +8,7 @@ import { Context, fitText } from "../ui/canvas";
 import { Colour, palette } from "../ui/theme";
 
 const LEAST_TEXT_WIDTH = 26;
+const ROOM_AT_ANCHOR = 150;
 const LINES_AT_ONCE = 128;
 const buffer = document.createElement("canvas");
 
@@ -16,6 +17,8 @@ export class Scene {
     /** In device pixels, as are all the positions of pixels here. */
     readonly columns: number;
     readonly columnsPerNs: number;
+    /** What reaches across this time has its text here, since what lies before is dimmed. */
+    anchor = 0;
     private readonly image: ImageData;
     private readonly pixels: Uint32Array;
     private lines: { top: number; height: number }[] = [];
@@ -71,7 +74,9 @@ export class Scene {
     }
 
     text(text: string, start: number, end: number, y: number, colour: Colour): void {
-        const x = this.column(start) / devicePixelRatio + 5;
+        const { anchor } = this;
+        const from = anchor > start && this.hasRoom(anchor, end, ROOM_AT_ANCHOR) ? anchor : start;
+        const x = this.column(from) / devicePixelRatio + 5;
         this.texts.push({ text, x, y, width: this.column(end) / devicePixelRatio - x - 3, colour });
     }
 

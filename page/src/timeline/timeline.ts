@@ -18,10 +18,7 @@ function thinningNote(tables: Tables, hasSpikes: boolean): Child {
         const kinds = grains.flatMap((grain, kind) =>
             grain ? `${KIND_WORDS[kind]} within ${duration(grain)}` : [],
         );
-        return (
-            kinds.length > 0 &&
-            `${where}these are merged, and are drawn striped: ${kinds.join(", ")}. `
-        );
+        return kinds.length > 0 && `${where}these are merged and striped: ${kinds.join(", ")}. `;
     };
     const parts = [
         merged(hasSpikes ? "away from the spikes, " : "", tables.grains_away),
@@ -30,8 +27,7 @@ function thinningNote(tables: Tables, hasSpikes: boolean): Child {
         tables.without_args > 0 &&
             `${count(tables.without_args)} slices are without their arguments. `,
     ].flatMap((text) => (text ? capitalized(text) : []));
-    const remedy =
-        "For all the detail, export a shorter range with --between, or use view --perfetto.";
+    const remedy = "For more detail, export a shorter range with --between.";
     return parts.length > 0 && h("p", "thinned", h("b", "", "Thinned to fit. "), parts, remedy);
 }
 
@@ -91,9 +87,9 @@ export function timelinePanel(session: Session): HTMLElement {
             ),
             button("Fit all", () => store.set({ view: recording.whole })),
         ),
+        thinningNote(recording.tables, session.spikes.length > 0),
         tracks.element,
         legend(session),
-        thinningNote(recording.tables, session.spikes.length > 0),
         detailsCard(session),
     );
 }

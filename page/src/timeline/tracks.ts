@@ -56,6 +56,7 @@ export class Tracks {
         });
         store.watch(["item"], () => this.follow());
         store.watch(["view", "selection", "item"], redraw);
+        store.watch(["view", "item"], hideTooltip);
         addEventListener("themechange", redraw, { signal });
         watchSize(this.element, signal, () => this.paint());
         addGestures(this.canvas, this.element, session, (event) => {
@@ -144,6 +145,7 @@ export class Tracks {
         const to = from + height - RULER_HEIGHT;
         const scene = new Scene(prepare(this.canvas, width, height), view, width);
         const { context } = scene;
+        scene.anchor = selection?.start ?? 0;
         // The names of one more track on each side exist, so that Tab reaches them.
         const near = this.tracks.filter(
             (track) => track.top < to + LEVEL && track.top + track.height > from - LEVEL,
