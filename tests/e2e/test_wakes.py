@@ -10,7 +10,17 @@ from pathlib import Path
 
 import pytest
 
-from harness import MS, Unsupported, as_each_user, as_nobody, as_root, caught, has_calls, retried, wait_until
+from harness import (
+    MS,
+    Unsupported,
+    as_each_user,
+    as_nobody,
+    as_root,
+    caught,
+    has_calls,
+    retried,
+    wait_until,
+)
 
 
 def ebpf_programs(pid):
@@ -141,3 +151,12 @@ def test_too_few_descriptors_for_the_threads_names_a_limit_that_works(rv):
     used = len(os.listdir(f"/proc/{recorder.pid}/fd"))
     assert used < int(needed) < used + 300
     assert len(recorder.stop().report["threads"]) == target.told["threads"]
+
+
+@as_root
+@retried
+def test_samples_keep_their_rate_as_the_target_gets_busy_and_calms_down(rv, seconds):
+    recording = start_recording(rv, "--", rv.program("woken", "-pthread"), "phases").finish()
+    recording.require_no_loss()
+    for function in "spin_when_busy", "spin_when_calm":
+        assert recording.function(function)["total_ns"] == pytest.approx(200 * MS, rel=0.25)

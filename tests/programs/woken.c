@@ -1,6 +1,7 @@
 /* Waits that are ended in known ways. Every thread is on one CPU, where "bystander" computes all
  * along, so that interrupts land on it. An argument chooses something else:
  *   chatter  two threads switch 20,000 times
+ *   phases   spins for 0.2 s while they do, and for 0.2 s after 0.6 s of calm
  *   crowd    has many idle threads
  *   exec     a second thread executes this program, which then sleeps several times */
 #include <arpa/inet.h>
@@ -160,6 +161,16 @@ static void *execute(void *unused)
     return unused;
 }
 
+FRAME static void spin_when_busy(void)
+{
+    spin(0.01);
+}
+
+FRAME static void spin_when_calm(void)
+{
+    spin(0.2);
+}
+
 static void do_something_else(const char *mode)
 {
     if (strcmp(mode, "chatter") == 0) {
@@ -168,6 +179,14 @@ static void do_something_else(const char *mode)
         chatter(10000);
         TELL("done");
         await_go();
+    } else if (strcmp(mode, "phases") == 0) {
+        start_echo();
+        for (int i = 0; i < 20; i++) {
+            chatter(150 * (int)sysconf(_SC_NPROCESSORS_ONLN));
+            spin_when_busy();
+        }
+        nap(0.6);
+        spin_when_calm();
     } else if (strcmp(mode, "crowd") == 0) {
         long count = 150 + 16 * sysconf(_SC_NPROCESSORS_CONF);
         for (long i = 1; i < count; i++)

@@ -91,9 +91,9 @@ struct ebpf_resume {
     struct ebpf_turn turns[EBPF_TURNS];
 };
 
-/* The raw data of a sample that is passed on from a thread's own clock. */
+/* The raw data of a sample that is passed on from a thread's clock, or a CPU's. */
 struct ebpf_sample {
-    uint64_t event_id; /* Of that clock, or of the one that it was inherited from. */
+    uint64_t event_id; /* Of the thread's clock, or the one that it came from. 0 for a CPU's. */
 };
 
 /* Switches are too many for a call into perf each, so a program writes them itself: as perf's own

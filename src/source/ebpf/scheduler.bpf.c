@@ -237,8 +237,9 @@ static __noinline uint64_t choose_stack_event(void)
     return bpf_get_smp_processor_id() * EBPF_STACK_SIZES + halvings;
 }
 
-#define send_with_stack(ctx, record) \
-    (bpf_perf_event_output(ctx, &stacks, choose_stack_event() & 0xffffff, record, sizeof *(record)) == 0)
+#define send_with_stack(ctx, record)                                              \
+    (bpf_perf_event_output(ctx, &stacks, choose_stack_event() & 0xffffff, record, \
+                           sizeof *(record)) == 0)
 
 /* Hard interrupts are counted in bits 16 to 23. Later kernels have put another count there, and
  * moved them to bits 24 to 30, which the first timer's interrupt gives away. */
@@ -297,14 +298,16 @@ static __always_inline void forget_dead(struct task_struct *task, uint32_t tid)
 }
 
 /* An event that follows a thread to every CPU cannot have a ring if it is inherited, so its samples
- * go to that of the CPU. Returning 0 tells perf to do no more with them. */
+ * go to that of the CPU. So do those of a CPU's clock that fall in a recorded thread. Returning 0
+ * tells perf to do no more with them. */
 SEC("perf_event")
 int on_sample(struct bpf_perf_event_data_kern *ctx)
 {
     struct perf_event *event = BPF_CORE_READ(ctx, event);
     event = BPF_CORE_READ(event, parent) ?: event;
-    struct ebpf_sample sample = {BPF_CORE_READ(event, id)};
-    (void)send(ctx, &samples, &sample, sizeof sample);
+    struct ebpf_sample sample = {BPF_CORE_READ(event, cpu) < 0 ? BPF_CORE_READ(event, id) : 0};
+    if (sample.event_id || find_thread(tid_of(bpf_get_current_task_btf())))
+        (void)send(ctx, &samples, &sample, sizeof sample);
     return 0;
 }
 

@@ -36,18 +36,6 @@ int attach_sampled_events(struct collector *collector, struct event_set *set,
     return 0;
 }
 
-static int attach_lean_clock(struct collector *collector, struct event_target target,
-                             bool is_disabled)
-{
-    struct perf_event_attr attr = collector->sampled.items[0].attr;
-    attr.inherit = true;
-    attr.disabled = attr.enable_on_exec = is_disabled;
-    attr.sample_type = attr.sample_regs_user = attr.sample_stack_user = 0;
-    int fd = event_set_open(&collector->events[RINGS_SAMPLES], &attr, target,
-                            &(struct perf_ring){.cpu = -1, .fd = -1}, -1);
-    return fd < 0 ? -1 : ebpf_pass_samples_on(collector->scheduler.programs, fd);
-}
-
 static int explain_wide_refusal(struct error *err)
 {
     if (errno != EACCES && errno != EPERM)
@@ -81,7 +69,8 @@ static int attach_target(struct collector *collector, struct event_target target
                                      &ring_sets[RINGS_SWITCH_OUT], target);
     event_set_next_target(&collector->events[RINGS_SAMPLES]);
     if (result == 0 && collector->scheduler.is_lean)
-        result = attach_lean_clock(collector, target, is_disabled);
+        result = scheduler_open_clock(collector, &collector->events[RINGS_SAMPLES], target, -1,
+                                      is_disabled);
     vec_each (ring, &ring_sets[RINGS_SAMPLES].rings)
         if (result == 0 && !collector->scheduler.is_lean && ring->cpu >= 0 &&
             ring_takes(ring, target))

@@ -22,6 +22,12 @@ struct scheduler {
     /* Mappings, births and names come from whole CPUs, so most of those records are strangers'. */
     bool sees_all_sideband;
 
+    /* Stopping and starting a thread's clock at each switch reprograms the CPU's timer, which takes
+     * microseconds in a virtual machine. So while a lean target is busy, clocks that run all the
+     * time on each CPU take over. They would disturb a CPU that is isolated. */
+    bool has_cpu_clocks;
+    struct event_set cpu_clocks;
+
     struct wakers wakers;               /* Without eBPF. */
     struct perf_event_attr notice_attr; /* Of size 0 if wakes cannot be seen. */
     struct event_set notice_events, stack_events, sample_events; /* All are on whole CPUs. */
@@ -100,6 +106,10 @@ void scheduler_plan(struct collector *collector);
 
 /* Opens its events on the CPUs that are online, in place of any that it had. */
 int scheduler_attach(struct collector *collector, struct error *err);
+
+/* Opens the clock of a lean recording, on a thread for every CPU (-1), or on one whole CPU. */
+int scheduler_open_clock(struct collector *collector, struct event_set *set,
+                         struct event_target target, int cpu, bool is_disabled);
 
 void scheduler_add_thread(struct collector *collector, pid_t tid);
 void scheduler_follow(struct collector *collector, const struct task_change *change);

@@ -119,10 +119,11 @@ static void on_sample(void *context, const struct perf_ring *from, const struct 
         perf->stray_samples += perf->needs_resync;
         return;
     }
-    /* A thread born during the attach can have an inherited event and one of its own. */
+    /* A thread born during the attach can have an inherited event and one of its own. The
+     * sample of a CPU's clock has no id. */
     uint32_t attachment = event_set_attachment(&perf->events[RINGS_SAMPLES], record->id);
     task->attachment = MAX(task->attachment, attachment);
-    if (attachment != task->attachment)
+    if (attachment != task->attachment && record->id)
         return;
     struct raw_stack stack;
     if (!readers_stack(&perf->readers, from, &stack))

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/units.h"
 #include "source/perf/collector.h"
 
@@ -15,7 +16,8 @@
 #define MOST_CPUS_FOR_EACH_THREAD 4
 
 /* Without eBPF, a stack at a switch is all or nothing, and costs the target about 5 us. Past this
- * rate, about 1% of a CPU, they are left off until it has been calm for a while. */
+ * rate, about 1% of a CPU, they are left off until it has been calm for a while. With eBPF,
+ * that rate for each CPU is where the CPUs' clocks become cheaper than the threads'. */
 #define SWITCH_PERIOD_NS (100 * MILLISECOND)
 #define SWITCHES_PER_PERIOD 250
 #define CALM_NS (500 * MILLISECOND)
@@ -42,6 +44,13 @@ static bool can_be_lean(const struct collector *perf)
            perf->config->clock != CLOCK_MONOTONIC_RAW;
 }
 
+static bool lists_cpus(const char *which)
+{
+    char text[8];
+    file_read_text(text, sizeof text, "/sys/devices/system/cpu/%s", which);
+    return text[0] >= '0' && text[0] <= '9';
+}
+
 static void plan_lean(struct collector *perf)
 {
     struct scheduler *scheduler = &perf->scheduler;
@@ -49,6 +58,7 @@ static void plan_lean(struct collector *perf)
     struct ring_set *switches = &perf->ring_sets[RINGS_SWITCHES];
     struct ring_set *samples = &perf->ring_sets[RINGS_SAMPLES];
     scheduler->is_lean = true;
+    scheduler->has_cpu_clocks = !lists_cpus("isolated") && !lists_cpus("nohz_full");
     samples->attr = as_ebpf_output(samples->attr);
     switches->attr = sideband->attr;
     sideband->attr.context_switch = false;
@@ -113,7 +123,8 @@ static int open_stack_outputs(struct scheduler *scheduler, const struct perf_rin
         int fd = event_set_open(&scheduler->stack_events, &attr, whole_cpu, ring, -1);
         if (fd < 0)
             return -1;
-        ebpf_set_output(scheduler->programs, EBPF_STACKS, ring->cpu * EBPF_STACK_SIZES + halvings, fd);
+        ebpf_set_output(scheduler->programs, EBPF_STACKS, ring->cpu * EBPF_STACK_SIZES + halvings,
+                        fd);
     }
     return 0;
 }
@@ -136,6 +147,19 @@ static int open_doorbell(struct scheduler *scheduler, int cpu)
     return 0;
 }
 
+int scheduler_open_clock(struct collector *perf, struct event_set *set, struct event_target target,
+                         int cpu, bool is_disabled)
+{
+    struct perf_event_attr attr = perf->sampled.items[0].attr;
+    attr.inherit = cpu < 0;
+    attr.disabled = is_disabled;
+    attr.enable_on_exec = is_disabled && cpu < 0;
+    attr.config = cpu < 0 ? attr.config : PERF_COUNT_SW_CPU_CLOCK;
+    attr.sample_type = attr.sample_regs_user = attr.sample_stack_user = 0;
+    int fd = event_set_open(set, &attr, target, &(struct perf_ring){.cpu = cpu, .fd = -1}, -1);
+    return fd < 0 ? -1 : ebpf_pass_samples_on(perf->scheduler.programs, fd);
+}
+
 static int open_outputs(struct collector *perf, const struct perf_ring *sideband)
 {
     struct scheduler *scheduler = &perf->scheduler;
@@ -146,11 +170,13 @@ static int open_outputs(struct collector *perf, const struct perf_ring *sideband
                     EBPF_NOTICES) < 0)
         return -1;
     if (scheduler->programs && stacks &&
-        (open_stack_outputs(scheduler, stacks) < 0 ||
-         open_doorbell(scheduler, sideband->cpu) < 0))
+        (open_stack_outputs(scheduler, stacks) < 0 || open_doorbell(scheduler, sideband->cpu) < 0))
         return -1;
     if (scheduler->is_lean && open_output(scheduler, &scheduler->sample_events,
                                           &samples->ring_set->attr, samples, EBPF_SAMPLES) < 0)
+        return -1;
+    if (scheduler->has_cpu_clocks && scheduler_open_clock(perf, &scheduler->cpu_clocks, whole_cpu,
+                                                          sideband->cpu, !scheduler->is_busy) < 0)
         return -1;
     if (scheduler->sees_all_sideband)
         return event_set_open(&scheduler->notice_events, &sideband->ring_set->attr, whole_cpu,
@@ -166,6 +192,7 @@ static void close_outputs(struct scheduler *scheduler)
     event_set_empty(&scheduler->notice_events);
     event_set_empty(&scheduler->stack_events);
     event_set_empty(&scheduler->sample_events);
+    event_set_close(&scheduler->cpu_clocks);
 }
 
 int scheduler_attach(struct collector *perf, struct error *err)
@@ -250,16 +277,22 @@ bool scheduler_set_alarm(struct collector *perf, uint64_t now_ns)
 void scheduler_tick(struct collector *perf, uint64_t now_ns)
 {
     struct scheduler *scheduler = &perf->scheduler;
-    if (perf->decoder.switch_count > SWITCHES_PER_PERIOD)
+    if (perf->decoder.switch_count >
+        SWITCHES_PER_PERIOD * MAX(scheduler->cpu_clocks.events.count, 1))
         scheduler->busy_at_ns = now_ns;
     if (now_ns - scheduler->period_start_ns >= SWITCH_PERIOD_NS) {
         scheduler->period_start_ns = now_ns;
         perf->decoder.switch_count = 0;
     }
     bool is_busy = now_ns - scheduler->busy_at_ns < CALM_NS;
-    if (is_busy != scheduler->is_busy)
-        event_set_enable(&perf->events[RINGS_SWITCH_OUT], !is_busy);
+    if (is_busy == scheduler->is_busy)
+        return;
     scheduler->is_busy = is_busy;
+    event_set_enable(&perf->events[RINGS_SWITCH_OUT], !is_busy);
+    if (scheduler->has_cpu_clocks) {
+        event_set_enable(&perf->events[RINGS_SAMPLES], !is_busy);
+        event_set_enable(&scheduler->cpu_clocks, is_busy);
+    }
 }
 
 void scheduler_free(struct scheduler *scheduler)
