@@ -2,6 +2,7 @@
  * its memory, and giving up the CPU's counter. */
 #include <linux/seccomp.h>
 #include <stdarg.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -16,10 +17,23 @@
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char _end[] __attribute__((visibility("hidden")));
 
+/* Another library's mlockall(), or NULL. A sanitizer's does nothing, since its shadow memory takes
+ * terabytes. */
+static typeof(mlockall) *other_mlockall(void)
+{
+    Dl_info info;
+    typeof(mlockall) *next = NEXT(mlockall);
+    bool is_plain = !dladdr((void *)next, &info) || strstr(info.dli_fname, "/libc.so") ||
+                    strstr(info.dli_fname, "/librearview.so");
+    return is_plain ? NULL : next;
+}
+
 EXPORTED int mlockall(int flags)
 {
     writer_pause();
-    int result = memory_lock_all(flags, (uintptr_t)__ehdr_start, (uintptr_t)_end);
+    typeof(mlockall) *other = other_mlockall();
+    int result =
+        other ? other(flags) : memory_lock_all(flags, (uintptr_t)__ehdr_start, (uintptr_t)_end);
     writer_resume();
     return result;
 }

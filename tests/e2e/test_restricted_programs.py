@@ -40,6 +40,13 @@ def test_locking_memory_works_as_it_does_unrecorded(rv, way):
     assert steps(recording) == Counter(STEPS)
 
 
+@as_nobody
+def test_a_sanitizer_keeps_its_own_mlockall(rv):
+    program = rv.program("restricted", "-fsanitize=address")
+    recording = trace_unchanged(rv, ["--calls"], program, "lock_only")
+    assert recording.recorder.told == {"result": 0}
+
+
 @each_way
 @pytest.mark.parametrize(
     ("mode", "seen"), [("no_counter", ["before", "after"]), ("strict", ["before"])]

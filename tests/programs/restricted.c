@@ -82,6 +82,11 @@ static void lock(void)
          result, locked > 0, fits, overflows, mlockall(MCL_CURRENT));
 }
 
+static void lock_only(void)
+{
+    TELL("{\"result\": %d}", mlockall(MCL_CURRENT));
+}
+
 static void no_counter(void)
 {
     before();
@@ -174,6 +179,7 @@ int main(int argc, char **argv)
     if (argc == 2 && !strcmp(argv[1], #name)) \
     return name(), 0
     MODE(lock);
+    MODE(lock_only);
     MODE(no_counter);
     MODE(strict);
     MODE(threads);
