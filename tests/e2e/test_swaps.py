@@ -1,11 +1,13 @@
 """--on-frame for OpenGL and Vulkan programs that have none of our code in them."""
 
+import json
+import re
 import signal
 import time
 
 import pytest
 
-from harness import MS, as_nobody, wait_until
+from harness import MS, as_nobody, as_root, wait_until
 from harness.vulkan import Gpu, need
 
 CLOCK_ERROR = 10_000
@@ -83,3 +85,42 @@ def test_a_running_program_s_stall_triggers(rv, gpu, command, series):
     whole = [frame for frame in recording.slices("frame") if not frame.get("open_end")]
     assert (frames["name"], frames["count"]) == (series, len(whole))
     assert frames["longest_ns"] >= trigger["end_ns"] - trigger["start_ns"] >= 300 * MS
+
+
+@as_nobody
+@pytest.mark.parametrize(("wait", "is_pause"), [(b"e", True), (b"p", False)])
+def test_only_a_wait_in_the_event_loop_is_a_pause(rv, gpu, wait, is_pause):
+    program = swapper(rv, "egl", "dlsym")
+    recorder = rv.start_recording("--on-frame", "1h", *rv.named, "--", *program, env=gpu.env)
+    recorder.wait_for("ready")
+    await_frames(rv, recorder.send)
+    recording = recorder.send(wait).end_input().finish()
+    _, start, end, _ = recorder.told["times"]
+    middle = (start + end) // 2
+    frames = recording.slices("frame")
+    assert any(0 < middle - frame["time"] < frame["dur"] for frame in frames) != is_pause
+    assert len([frame for frame in frames if frame["time"] > middle]) == 3 + is_pause
+    assert f"it saw {recording.report['frames'][0]['count']} frames" in recorder.stderr
+    count, rate = re.search(r"Frame times\n +(\d+) +(\S+)", recording.text).groups()
+    assert float(rate) < int(count) / 0.29
+
+
+def test_a_toolkit_s_idle_time_fires_nothing(rv, gpu):
+    gpu.open_display()
+    program = rv.program("on_demand", "-lglut")
+    recording = rv.record("--on-frame", "300ms", "--", program, env=gpu.env)
+    (trigger,) = recording.report["triggers"]
+    assert 0 <= recording.recorder.told["slow_ns"] - trigger["start_ns"] < 250 * MS
+
+
+@as_root
+def test_root_takes_no_driver_from_a_home_folder(rv, gpu):
+    source = "#include <stdlib.h>\n__attribute__((constructor)) void f(void) { exit(9); }"
+    (rv.folder / "driver.c").write_text(source)
+    rv.spawn("cc", "-shared", "-fPIC", "driver.c", "-o", "driver.so").wait()
+    folder = rv.folder / ".local/share/vulkan/icd.d"
+    folder.mkdir(parents=True)
+    driver = {"library_path": str(rv.folder / "driver.so"), "api_version": "1.3.0"}
+    (folder / "own.json").write_text(json.dumps({"file_format_version": "1.0.0", "ICD": driver}))
+    query = rv.rearview.parent / "runtime/frames/rearview-find-swaps"
+    assert "lvp" in rv.spawn(query, "vulkan", env={"HOME": rv.folder}).wait().stdout

@@ -1,10 +1,13 @@
 /* swapper API WAY: an OpenGL program that calls a swap function, which it finds in that way:
  * "dlsym", or else the name to give to the API's GetProcAddress. For each byte on stdin it draws 10
- * frames. If the byte is 's', the sixth sleeps for 300 ms. */
+ * frames. If the byte is 's', the sixth sleeps for 300 ms. For 'e' it waits that long in an event
+ * loop instead, and for 'p' in a plain poll(). */
 #include <EGL/egl.h>
 #include <EGL/eglext.h>
 #include <GL/glx.h>
 #include <dlfcn.h>
+#include <poll.h>
+#include <sys/epoll.h>
 
 #include "workload.h"
 
@@ -38,9 +41,14 @@ static void open_egl(const char *way)
                                 : dlsym(dlopen("libEGL.so.1", RTLD_NOW), "eglSwapBuffers");
 }
 
-FRAME void load_level(void)
+FRAME void stay_away(int command)
 {
-    nap(0.3);
+    if (command == 'e')
+        epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, 300);
+    else if (command == 'p')
+        poll(NULL, 0, 300);
+    else
+        nap(0.3);
 }
 
 int main(int argc, char **argv)
@@ -51,9 +59,9 @@ int main(int argc, char **argv)
         for (int i = 0; i < 10; i++) {
             uint64_t before_ns = now_ns(CLOCK_MONOTONIC);
             swap(display, surface, NULL, 0);
-            if (command == 's' && i == 5) {
+            if (strchr("sep", command) && i == 5) {
                 uint64_t start_ns = now_ns(CLOCK_MONOTONIC);
-                load_level();
+                stay_away(command);
                 uint64_t end_ns = now_ns(CLOCK_MONOTONIC);
                 swap(display, surface, NULL, 0);
                 TELL("{\"times\": [%" PRIu64 ", %" PRIu64 ", %" PRIu64 ", %" PRIu64 "]}", before_ns,

@@ -8,6 +8,8 @@ static void add(void *value, const struct event *frame)
     struct frame_series *series = table_at((struct frames *)value, frame->slice.track);
     series->track = frame->slice.track;
     series->total_ns += frame->dur_ns;
+    series->start_ns = series->end_ns ? MIN(series->start_ns, frame->time_ns) : frame->time_ns;
+    series->end_ns = MAX(series->end_ns, frame->time_ns + frame->dur_ns);
     vec_push(&series->lengths_ns, frame->dur_ns);
     struct event moving = *frame;
     for (struct event *slow = series->slowest; slow < series->slowest + SLOWEST_FRAMES; slow++) {

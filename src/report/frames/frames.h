@@ -10,6 +10,7 @@ struct frame_series {
     uint32_t track;
     VEC(uint64_t) lengths_ns;                              /* The shortest first. */
     uint64_t total_ns, p50_ns, p90_ns, p99_ns, longest_ns; /* By nearest rank. */
+    uint64_t start_ns, end_ns;            /* Of the first and the last. Pauses may lie between. */
     struct event slowest[SLOWEST_FRAMES]; /* The slowest first; of type 0 past the last. */
 };
 

@@ -11,7 +11,8 @@ static void print_times(const void *value, const struct subject *about, FILE *ou
                      "90%", "99%", "slowest");
     vec_first (series, frames, SERIES_ROWS) {
         fprintf(out, "%10s%10.1f", format_weight(series->lengths_ns.count).text,
-                (double)series->lengths_ns.count * 1e9 / (double)MAX(series->total_ns, 1));
+                (double)series->lengths_ns.count * 1e9 /
+                    (double)MAX(series->end_ns - series->start_ns, 1));
         print_time(out, series->p50_ns);
         print_time(out, series->p90_ns);
         print_time(out, series->p99_ns);

@@ -93,7 +93,10 @@ static void end_frame(const struct frames *frames, struct frame_series *series,
         span_extend(&series->span, time_ns, NULL);
     }
     slice_stream_end(&series->stream, time_ns, end->is_stop);
-    span_cut(&series->span, time_ns);
+    if (end->is_stop)
+        span_drop(&series->span, time_ns);
+    else
+        span_cut(&series->span, time_ns);
     series->start_ns = end->is_stop ? 0 : time_ns;
     series->tid = end->tid;
     int trigger = trigger_list_find(&frames->config->triggers, SUBJECT_FRAME);
