@@ -61,6 +61,20 @@ static int take_signals(struct recorder *recorder, uint64_t woke_ns)
     return 0;
 }
 
+/* With an idle target, only what has a time of its own needs a tick. */
+static bool may_sleep(const struct recorder *recorder)
+{
+    bool is_idle = false;
+    vec_each (source, &recorder->sources) {
+        if ((*source)->type->device)
+            return false;
+        is_idle |= (*source)->is_idle;
+    }
+    return is_idle && !recorder->snapshots.pending.count && !recorder->snapshots.closed.count &&
+           !recorder->crashes.pending.count && !recorder->check_at_ns &&
+           !recorder->saver.jobs_waiting;
+}
+
 /* Returns the signal that stopped it, or 0. */
 static int run(struct recorder *recorder)
 {
@@ -79,7 +93,8 @@ static int run(struct recorder *recorder)
     while (!recorder->is_stopping) {
         polled.items[POLL_TARGET].fd = recorder->roots.pidfd;
         polled.items[POLL_KEYS].fd = terminal_key_fd(&recorder->terminal);
-        uint64_t wait_ns = MIN(TICK_NS, minus(stop_ns, recorder->now_ns));
+        uint64_t tick_ns = may_sleep(recorder) ? STATUS_LINE_NS : TICK_NS;
+        uint64_t wait_ns = MIN(tick_ns, minus(stop_ns, recorder->now_ns));
         ppoll(polled.items, polled.count, &(struct timespec){.tv_nsec = (long)wait_ns}, NULL);
         uint64_t woke_ns = clock_now_ns(recorder->config.clock);
         if (polled.items[POLL_KEYS].revents && terminal_read_key(&recorder->terminal))
