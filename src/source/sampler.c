@@ -45,7 +45,7 @@ static const struct option_spec option_table[] = {
      "The most that the sample buffers may take together"},
     {0, "threads", "cpu|package|N", OPTION_TEXT, FIELD(reader_threads),
      "How many threads unwind samples (chosen from the number of CPUs)"},
-    {0, "sampler", "NAME", OPTION_TEXT, FIELD(sampler),
+    {0, "sampler", "KIND", OPTION_TEXT, FIELD(sampler),
      "perf, timer, proc or ptrace (the best that is allowed and cannot disturb)"},
     {0},
 };
