@@ -45,13 +45,20 @@ static int make_call(const struct call *call, char *const *environment)
                                                                environment);
 }
 
+/* access() would not do, since Landlock and AppArmor let it succeed where an open fails. */
+static bool can_open(const char *path)
+{
+    int fd = preload_open(path);
+    return fd >= 0 && RAW(SYS_close, fd, 0, 0, 0) == 0;
+}
+
 /* A spawn's actions may change the folder that a relative path starts from. */
 static bool accepts(const struct call *call, const char *path)
 {
     return (*path == '/' || !call->actions) &&
            !preload_refusal(path, launch.settings[TIMER_LOADER_DEVICE],
                             launch.settings[TIMER_LOADER_INODE]) &&
-           access(launch.library, R_OK) == 0;
+           can_open(launch.library);
 }
 
 static __attribute__((noinline)) bool search_accepts(const struct call *call)

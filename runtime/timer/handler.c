@@ -136,7 +136,7 @@ static void take_sample(const struct sampled_thread *thread, int overruns,
     sample.periods = (uint32_t)overruns + 1;
     sample.size = (uint32_t)(sizeof sample + size);
     sample.position =
-        atomic_fetch_add(&timer_status.head, ((uint64_t)sample.size << TIMER_WRITER_BITS) + 1) >>
+        atomic_fetch_add(&timer_status.head, (uint64_t)sample.size << TIMER_WRITER_BITS) >>
         TIMER_WRITER_BITS;
     if (is_own_stack)
         copy_words(sample.position + sizeof sample, (const void *)sp, size);
@@ -145,15 +145,17 @@ static void take_sample(const struct sampled_thread *thread, int overruns,
     sample.stack_size = (uint32_t)size;
     copy_words(sample.position, &sample, sizeof sample);
     timer_status.periods += sample.periods;
-    atomic_fetch_sub(&timer_status.head, 1);
 }
 
 static void handle(int signal, siginfo_t *info, void *context)
 {
     void (*previous)(int, siginfo_t *, void *) = previous_handler;
     if (info->si_code == SI_TIMER) {
+        /* It counts as a writer first, so that the ring is not unmapped after the test. */
+        timer_status.head++;
         if (!timer_status.process_obstacle)
             take_sample(info->si_value.sival_ptr, info->si_overrun, context);
+        timer_status.head--;
     } else if ((uintptr_t)previous == (uintptr_t)SIG_DFL) {
         RAW(SYS_rt_sigaction, signal, &(struct kernel_sigaction){0}, NULL, sizeof(uint64_t));
         RAW(SYS_tkill, RAW(SYS_gettid, 0, 0, 0, 0), signal, 0, 0);
@@ -187,4 +189,11 @@ bool handler_open(void)
     timer_status.ring = (uintptr_t)ring;
     read_clock = NEXT(clock_gettime);
     return true;
+}
+
+void handler_close(void)
+{
+    while (timer_status.head % (1 << TIMER_WRITER_BITS))
+        RAW(SYS_nanosleep, &(struct timespec){.tv_nsec = 100000}, NULL, 0, 0);
+    RAW(SYS_munmap, timer_status.ring, launch.settings[TIMER_RING_SIZE], 0, 0);
 }

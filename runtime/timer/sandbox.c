@@ -1,8 +1,12 @@
 /* Watches for the calls after which a signal or a system call of ours could harm the program, and
  * stops sampling before they are made. */
 #include <errno.h>
+#include <linux/capability.h>
 #include <stdarg.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,6 +17,18 @@
 #endif
 
 #define LARGEST_ERRNO 4095
+
+/* mlockall() counts all of the address space against the limit, and so ours too. */
+static __attribute__((noinline)) void before_locking(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (!timer_status.ring || timer_status.process_obstacle)
+        return;
+    RAW(SYS_capget, &header, sets, 0, 0);
+    if (!(sets->effective & CAP_TO_MASK(CAP_IPC_LOCK)) && is_limited(RLIMIT_MEMLOCK))
+        threads_make_room();
+}
 
 static void before(long number, long first, long second)
 {
@@ -25,6 +41,10 @@ static void before(long number, long first, long second)
         threads_stop(TIMER_SIGNAL_TAKEN);
     else if (number == SYS_sigaltstack)
         threads_change_signal_stack((const stack_t *)first);
+    else if (number == SYS_ptrace && option == PTRACE_TRACEME)
+        threads_stop(TIMER_TRACED);
+    else if (number == SYS_mlockall)
+        before_locking();
 }
 
 static long with_errno(long result)
@@ -50,6 +70,8 @@ static __attribute__((noinline)) long enter_io_uring(long a, long b, long c, lon
 /* The C library's function, which takes its arguments as any other does. */
 static long (*_Atomic next_syscall)(long number, long a, long b, long c, long d, long e, long f);
 
+static __typeof__(ptrace) *_Atomic next_ptrace;
+
 /* <unistd.h> declares it with "...", which would rule out the tail call. */
 EXPORTED long wrap_syscall(long number, long a, long b, long c, long d, long e,
                            long f) __asm__("syscall");
@@ -65,8 +87,9 @@ long wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
     return next_syscall(number, a, b, c, d, e, f);
 }
 
-__attribute__((constructor)) static void find_syscall(void)
+__attribute__((constructor)) static void find_functions(void)
 {
+    next_ptrace = NEXT(ptrace);
     next_syscall = (__typeof__(wrap_syscall) *)dlsym(RTLD_NEXT, "syscall");
 }
 
@@ -85,4 +108,17 @@ EXPORTED int prctl(int option, ...)
 EXPORTED int sigaltstack(const stack_t *stack, stack_t *previous)
 {
     return (int)wrap_syscall(SYS_sigaltstack, (long)stack, (long)previous, 0, 0, 0, 0);
+}
+
+EXPORTED int mlockall(int flags)
+{
+    return (int)wrap_syscall(SYS_mlockall, flags, 0, 0, 0, 0, 0);
+}
+
+EXPORTED long wrap_ptrace(long request, long pid, long address, long data) __asm__("ptrace");
+
+long wrap_ptrace(long request, long pid, long address, long data)
+{
+    before(SYS_ptrace, request, pid);
+    return (next_ptrace ?: NEXT(ptrace))((enum __ptrace_request)request, (pid_t)pid, address, data);
 }

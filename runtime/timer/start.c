@@ -58,7 +58,7 @@ static void restore_environment(char **variable)
     }
 }
 
-static bool is_limited(int resource)
+bool is_limited(int resource)
 {
     struct rlimit limit;
     return getrlimit(resource, &limit) < 0 || limit.rlim_cur != RLIM_INFINITY;

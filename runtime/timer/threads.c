@@ -115,10 +115,12 @@ static stack_t signal_stack_of(struct slot *slot)
     return (stack_t){.ss_sp = (char *)(slot + 1) - SLOT_SIZE, .ss_size = SLOT_SIZE - sizeof *slot};
 }
 
-static bool is_on_own_signal_stack(struct slot *slot)
+/* False if a handler is running on it. */
+static bool give_up_signal_stack(struct slot *slot)
 {
     stack_t now;
-    return RAW(SYS_sigaltstack, NULL, &now, 0, 0) == 0 && now.ss_sp == signal_stack_of(slot).ss_sp;
+    return RAW(SYS_sigaltstack, NULL, &now, 0, 0) < 0 || now.ss_sp != signal_stack_of(slot).ss_sp ||
+           RAW(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, NULL, 0, 0) == 0;
 }
 
 static void start_timer(struct slot *slot)
@@ -168,8 +170,7 @@ static void end_thread(void *slot)
     if (!enter())
         return;
     delete_timer(slot);
-    if (!is_on_own_signal_stack(slot) ||
-        RAW(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, NULL, 0, 0) == 0)
+    if (give_up_signal_stack(slot))
         give_back(slot);
     leave();
 }
@@ -184,9 +185,10 @@ static void begin_child(void)
     threads.busy = 0;
     threads.unused_count = 0;
     timer_status.head = timer_status.periods = 0;
+    if (timer_status.process_obstacle != TIMER_SANDBOX)
+        threads.pid = (pid_t)RAW(SYS_getpid, 0, 0, 0, 0);
     if (!enter())
         return;
-    threads.pid = (pid_t)RAW(SYS_getpid, 0, 0, 0, 0);
     if (slot) {
         slot->next = NULL;
         if (atomic_exchange(&slot->timer, NO_TIMER) != NO_TIMER)
@@ -217,17 +219,29 @@ void threads_start(void)
                      3);
 }
 
-void threads_stop(enum timer_obstacle obstacle)
+bool threads_stop(enum timer_obstacle obstacle)
 {
     /* A child of vfork() shares our memory but has no timers. One of a bare clone() has a copy. */
-    if (timer_status.process_obstacle || (threads.pid && threads.pid != getpid()))
-        return;
-    timer_status.process_obstacle = obstacle;
+    if (timer_status.process_obstacle == TIMER_SANDBOX || (threads.pid && threads.pid != getpid()))
+        return false;
+    if (atomic_exchange(&timer_status.process_obstacle, obstacle))
+        return false;
     /* The wait is bounded, because this may be a signal handler that has interrupted us. */
     for (int tries = 0; threads.busy && tries < 1000; tries++)
         RAW(SYS_nanosleep, &(struct timespec){.tv_nsec = 100000}, NULL, 0, 0);
     for (struct slot *slot = threads.all; slot; slot = slot->next)
         delete_timer(slot);
+    return true;
+}
+
+void threads_make_room(void)
+{
+    if (!threads.pid || !threads_stop(TIMER_LIMITS))
+        return;
+    handler_close();
+    struct slot *slot = pthread_getspecific(threads.key);
+    if (slot && give_up_signal_stack(slot))
+        RAW(SYS_munmap, signal_stack_of(slot).ss_sp, SLOT_SIZE - (size_t)getpagesize(), 0, 0);
 }
 
 /* A stack of the program's may be too small for one more frame, or be freed while it is set. */

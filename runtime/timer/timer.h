@@ -46,6 +46,8 @@ extern struct timer_launch {
 /* The constructor. Another library's may start a thread first, so it can be called earlier. */
 void start_once(void);
 
+bool is_limited(int resource);
+
 /* --- handler.c --- */
 
 /* What the handler knows of its thread. It gets this from the timer, and not from thread-local
@@ -57,6 +59,9 @@ struct sampled_thread {
 
 /* Makes the ring. False if there is no room. */
 bool handler_open(void);
+
+/* Unmaps the ring. The process must have an obstacle by then. */
+void handler_close(void);
 
 /* Puts our handler in front of glibc's, unless it is there. */
 void handler_install(void);
@@ -72,8 +77,12 @@ long raw_syscall(long number, long a, long b, long c, long d, long e, long f);
 /* Samples this thread, which must be the main one, and all later ones, in forked children too. */
 void threads_start(void);
 
-/* Ends the sampling of the whole process. Afterwards the library makes no system call. */
-void threads_stop(enum timer_obstacle obstacle);
+/* Ends the sampling of the whole process. Afterwards the library makes no system call of its own
+ * accord. Returns whether it was this call that ended it. */
+bool threads_stop(enum timer_obstacle obstacle);
+
+/* Stops, and gives back the ring and this thread's signal stack. */
+void threads_make_room(void);
 
 /* Must be called before this thread's signal stack is changed. */
 void threads_change_signal_stack(const stack_t *stack);

@@ -3,8 +3,10 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/io_uring.h>
+#include <linux/landlock.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
@@ -12,7 +14,9 @@
 #include <sys/auxv.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -191,11 +195,52 @@ static void surroundings(void)
     DIR *folder = opendir("/proc/self/fd");
     while (readdir(folder))
         descriptors++;
-    TELL("{\"descriptors\": %d, \"locked\": %d}", descriptors, mlockall(MCL_CURRENT | MCL_ONFAULT));
+    TELL("{\"descriptors\": %d}", descriptors);
     for (char **variable = environ; *variable; variable++)
         if (strncmp(*variable, "REARVIEW_RECORDER=", strlen("REARVIEW_RECORDER=")) != 0)
             TELL("%s", *variable);
     busy();
+}
+
+/* Fills its limit on locked memory to within 512 KiB, leaving the timer's ring out of the sum. */
+static void locks_memory(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    syscall(SYS_capset, &header, (struct __user_cap_data_struct[2]){0});
+    size_t start, end, size = 512 << 10;
+    char line[4096];
+    FILE *maps = fopen("/proc/self/maps", "r");
+    while (fgets(line, sizeof line, maps))
+        if (sscanf(line, "%zx-%zx", &start, &end) == 2 && strpbrk(line, "/["))
+            size += end - start;
+    setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){size, size});
+    busy();
+    TELL("{\"locked\": %d}", mlockall(MCL_CURRENT | MCL_FUTURE));
+    busy();
+}
+
+static void traces_its_child(void)
+{
+    pid_t child = fork();
+    if (!child) {
+        ptrace(PTRACE_TRACEME, 0, NULL, NULL);
+        busy();
+        _exit(0);
+    }
+    int status;
+    waitpid(child, &status, 0);
+    TELL("{\"child\": %d}", status);
+}
+
+/* From here on, only the system's own files can be read. */
+static void landlock(void)
+{
+    struct landlock_ruleset_attr rules = {.handled_access_fs = LANDLOCK_ACCESS_FS_READ_FILE};
+    long set = syscall(SYS_landlock_create_ruleset, &rules, sizeof rules, 0);
+    struct landlock_path_beneath_attr rule = {LANDLOCK_ACCESS_FS_READ_FILE, open("/usr", O_PATH)};
+    syscall(SYS_landlock_add_rule, set, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    TELL("{\"landlock\": %ld}", syscall(SYS_landlock_restrict_self, set, 0));
 }
 
 static const struct {
@@ -209,6 +254,9 @@ static const struct {
     {"sandbox", sandbox},
     {"own_signal_stack", own_signal_stack},
     {"surroundings", surroundings},
+    {"locks_memory", locks_memory},
+    {"traces_its_child", traces_its_child},
+    {"landlock", landlock},
 };
 
 int main(int argc, char **argv)

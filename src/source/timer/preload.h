@@ -22,6 +22,7 @@
 #define PRELOAD_SCRIPT_DEPTH 4
 
 #define PRELOAD_UNREADABLE "its file cannot be read"
+#define PRELOAD_STATIC "it is statically linked"
 
 static inline int preload_open(const char *path)
 {
@@ -63,15 +64,16 @@ static inline bool preload_find_loader(int fd, const Elf64_Ehdr *header, struct 
     return stat(path, loader) == 0;
 }
 
-/* AddressSanitizer refuses to start unless it is the first library, so only the first is read. */
-static inline bool preload_needs_sanitizer(int fd, const Elf64_Ehdr *header)
+/* AddressSanitizer refuses to start unless it is the first library, so only the first is read. A
+ * program that needs no library, as one in Go may, does not leave our signal to glibc. */
+static inline const char *preload_library_refusal(int fd, const Elf64_Ehdr *header)
 {
     Elf64_Phdr segment;
     Elf64_Dyn entries[128] = {0};
     uint64_t strings = 0, first = 0;
     char name[32];
     if (!preload_segment(fd, header, PT_DYNAMIC, 0, &segment))
-        return false;
+        return PRELOAD_STATIC;
     syscall(SYS_pread64, fd, entries, sizeof entries - sizeof *entries, segment.p_offset);
     for (const Elf64_Dyn *entry = entries; entry->d_tag != DT_NULL; entry++) {
         if (entry->d_tag == DT_STRTAB)
@@ -79,11 +81,12 @@ static inline bool preload_needs_sanitizer(int fd, const Elf64_Ehdr *header)
         if (entry->d_tag == DT_NEEDED && !first)
             first = entry->d_un.d_val;
     }
-    if (!preload_segment(fd, header, PT_LOAD, strings, &segment))
-        return false;
+    if (!first || !preload_segment(fd, header, PT_LOAD, strings, &segment))
+        return PRELOAD_STATIC;
     preload_read_text(fd, segment.p_offset + (strings - segment.p_vaddr) + first, name,
                       sizeof name);
-    return strstr(name, "san.so") || strstr(name, "libclang_rt.");
+    return strstr(name, "san.so") || strstr(name, "libclang_rt.") ? "it is built with a sanitizer"
+                                                                  : NULL;
 }
 
 static inline const char *preload_elf_refusal(int fd, uint64_t loader_device, uint64_t loader_inode)
@@ -94,10 +97,10 @@ static inline const char *preload_elf_refusal(int fd, uint64_t loader_device, ui
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
         return "it is not a 64-bit program";
     if (!preload_find_loader(fd, &header, &loader))
-        return "it is statically linked";
+        return PRELOAD_STATIC;
     if (loader.st_dev != loader_device || loader.st_ino != loader_inode)
         return "it uses another C library than Rearview does";
-    return preload_needs_sanitizer(fd, &header) ? "it is built with a sanitizer" : NULL;
+    return preload_library_refusal(fd, &header);
 }
 
 /* Why the library must not be preloaded when this file is executed, as a clause; or NULL. */
