@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -88,7 +89,10 @@ def test_the_demo_explains_its_spike(rv, seconds):
     examples = TESTS.parent / "examples"
     rv.spawn("mkdir", "examples").wait()
     rv.spawn("gcc", "-O2", examples / "spiky.c", "-o", "examples/spiky").wait()
-    check_the_demo(rv, rv.spawn(examples / "demo", ".", **denied(rv)).wait().stderr)
+    said = rv.spawn(examples / "demo", ".", **denied(rv)).wait().stderr
+    check_the_demo(rv, said)
+    # The caller's loop counter proves it to be one call. Zydis reads that, as it does for --calls.
+    assert "or more calls" not in said or b"libZydis" not in Path(rv.rearview).read_bytes()
 
 
 def test_cpu_time_in_short_processes_is_reported(rv):
@@ -152,12 +156,30 @@ def test_threads_and_forked_children_get_timers_of_their_own(rv, seconds):
 
 
 @pytest.mark.parametrize(
-    ("mode", "reason"), [("sandbox", "system calls"), ("own_signal_stack", "signal stack")]
+    ("mode", "reason"),
+    [
+        ("sandbox", "system calls"),
+        ("own_signal_stack", "signal stack"),
+        ("locks_memory", "limits on memory"),
+        ("traces_its_child", "debugger"),
+    ],
 )
 def test_sampling_stops_where_it_could_harm(rv, mode, reason):
     program = rv.program("touchy")
     recording = check_the_same(rv, program, mode, program, "family")
     assert any(reason in note for note in recording.report["notes"])
+
+
+def test_a_program_that_may_not_open_the_library_is_not_told_to(rv):
+    recording = check_the_same(rv, rv.program("touchy"), "landlock", "/usr/bin/true")
+    if recording.recorder.told["landlock"]:
+        pytest.skip("the kernel has no Landlock")
+
+
+def test_a_program_with_a_loader_but_no_c_library_is_only_watched(rv):
+    (rv.folder / "bare.c").write_text("void _start(void) { __builtin_trap(); }")
+    rv.spawn("gcc", "-nostdlib", "-pie", "-fPIE", "bare.c", "-o", "bare").wait()
+    check_error(rv.run("record", "--sampler", "timer", "--", "./bare", status=1), "statically")
 
 
 def test_the_users_own_preloads_are_kept(rv):
@@ -212,7 +234,7 @@ def test_the_program_does_not_need_its_recorder(rv, signal_number):
 SERIES = ("--on-slow", "handle=100ms", "--after", "60s")
 
 
-@pytest.mark.parametrize("mode", ["short_runs", "short_waits"])
+@pytest.mark.parametrize("mode", ["short_runs", "short_waits", "backlog"])
 @retried
 def test_calls_that_look_alike_are_not_joined(rv, mode, seconds):
     recording = rv.record(*SERIES, "--", rv.program("hard_calls"), mode, **denied(rv))

@@ -42,6 +42,24 @@ FRAME void short_calls(bool waits)
         handle(0.001, waits);
 }
 
+/* Nothing inside it tells one call from the next. */
+FRAME void twin(void)
+{
+    for (volatile int i = 0; i < 1000000; i++)
+        continue;
+}
+
+/* A server that sleeps between calls, and then falls behind. Only the sleeps are counted. */
+FRAME void backlog(bool has_twins)
+{
+    for (int i = 0; i < 20; i++) {
+        nap(0.01);
+        requests_left = i == 19 ? 300 : 1;
+        while (next_request())
+            has_twins ? twin() : handle(0.001, false);
+    }
+}
+
 FRAME void spikes(void)
 {
     for (int i = 0; i < 20; i++) {
@@ -98,6 +116,8 @@ int main(int argc, char **argv)
         start_idle_threads();
     if (strncmp(mode, "short", 5) == 0)
         short_calls(strcmp(mode, "short_waits") == 0);
+    else if (strcmp(mode, "backlog") == 0 || strcmp(mode, "twins") == 0)
+        backlog(strcmp(mode, "twins") == 0);
     else if (strcmp(mode, "bursts") == 0)
         bursts();
     else

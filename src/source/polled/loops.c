@@ -1,9 +1,9 @@
 #include "source/polled/loops.h"
 
 #include "base/file.h"
-#include "code/module.h"
 
 #define LARGEST_FUNCTION 16384
+#define SHORT_JUMP UINT64_C(130)
 
 /* On x86-64 every byte is taken for the start of an instruction, which errs towards finding a loop.
  * Gives 0 if there is no jump. */
@@ -20,12 +20,36 @@ static uint64_t branch_target(struct cursor code, uint64_t address)
     return address + (((instruction >> 5 & (2 * sign - 1)) ^ sign) - sign) * 4;
 }
 
-/* A switch's jump table or a cold part could also lead back, but a loop nearly always has a plain
- * jump as well. */
-static bool may_loop(const struct frame *frame)
+static bool is_computed_jump(struct cursor code, uint64_t address)
 {
-    const struct code_range *function =
-        cfi_function_at(module_cfi(frame->module, ARCH_NATIVE), frame->address);
+    if (ARCH_NATIVE == &arch_aarch64)
+        return address % 4 == 0 && (cursor_u32(&code) & 0xfefff000) == 0xd61f0000;
+    if (cursor_u8(&code) != 0xff)
+        return false;
+    uint8_t operand = cursor_u8(&code);
+    return (operand & 0xf8) == 0xe0 || operand == 0x24; /* Through a register, or a table. */
+}
+
+/* Compilers move unlikely code to a function of its own, which jumps back into the middle of the
+ * first. A short jump out of a function is only a misread byte. */
+static bool joins_another_part(const struct frame *frame, const struct code_range *function,
+                               uint64_t target)
+{
+    if (target - (function->start - SHORT_JUMP) < function->size + 2 * SHORT_JUMP)
+        return false;
+    const struct code_range *other = frame_function(&(struct frame){frame->module, target, 0});
+    return other && other->start != target &&
+           !path_has_suffix(symbols_find(module_symbols(frame->module), target).name ?: "", "@plt");
+}
+
+const struct code_range *frame_function(const struct frame *frame)
+{
+    return cfi_function_at(module_cfi(frame->module, ARCH_NATIVE), frame->address);
+}
+
+bool frame_may_loop(const struct frame *frame)
+{
+    const struct code_range *function = frame_function(frame);
     if (!function || function->size > LARGEST_FUNCTION)
         return true;
     uint8_t code[LARGEST_FUNCTION];
@@ -34,8 +58,10 @@ static bool may_loop(const struct frame *frame)
     if (module_read_code(frame->module, after, code, size) != size)
         return true;
     for (size_t i = 0; i < size; i++) {
-        uint64_t target = branch_target(cursor_over(code + i, size - i), after + i);
-        if (target >= function->start && target < after)
+        struct cursor rest = cursor_over(code + i, size - i);
+        uint64_t target = branch_target(rest, after + i);
+        if ((target >= function->start && target < after) || is_computed_jump(rest, after + i) ||
+            (target && joins_another_part(frame, function, target)))
             return true;
     }
     return false;
@@ -56,7 +82,7 @@ bool callers_may_loop(const struct raw_stack *stack, uint32_t at)
     while (end > at && is_c_library(stack->frames[end - 1].module))
         end--;
     for (uint32_t caller = at + 1; caller < end; caller++)
-        if (may_loop(&stack->frames[caller]))
+        if (frame_may_loop(&stack->frames[caller]))
             return true;
     return false;
 }

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "code/symbols/function_reach.h"
+#include "source/polled/inner_calls.h"
 #include "source/polled/loops.h"
 
 /* A function saves its caller's registers within this many bytes of the top of its frame. */
@@ -40,11 +41,14 @@ struct module_functions {
 struct call {
     struct span span; /* With no reason, it is open only during a wait. */
     enum reason reason;
+    uint64_t counters;  /* If it is CERTAIN only because these registers count the calls. */
+    bool lacks_counter; /* The latest stack did not show one of them. */
     pid_t pid, tid;
     const struct function *function;
     uint64_t site; /* A hash of the caller's module and address. */
     uint64_t cfa, caller_address;
     struct regs caller_regs;
+    struct inner_calls inner;
     uint64_t first_ns, last_ns; /* When it was seen. */
     uint64_t earliest_ns;
     bool has_fired;
@@ -97,6 +101,7 @@ void sampled_calls_free(struct sampled_calls *calls)
     map_free_objects(&calls->calls);
     map_free_objects(&calls->habits);
     map_free(&calls->counters);
+    map_free(&calls->proofs);
     caller_regs_free(&calls->caller_regs);
     vec_free(&calls->bytes);
 }
@@ -199,14 +204,36 @@ static struct regs recover(struct sampled_calls *calls, const struct seen_stack 
     return caller_regs_recover(&calls->caller_regs, frames, at + 1, seen->regs, &copy);
 }
 
+struct recovery {
+    struct sampled_calls *calls;
+    const struct seen_stack *seen;
+};
+
+static struct regs recover_for_inner(void *context, uint32_t at)
+{
+    struct recovery *recovery = context;
+    return recover(recovery->calls, recovery->seen, at);
+}
+
+/* False if what the function is doing shows that this is another call. */
+static bool follow_inner(struct sampled_calls *calls, struct call *call,
+                         const struct seen_stack *seen, uint32_t at)
+{
+    return call->reason == CERTAIN ||
+           inner_calls_advance(&call->inner, seen->event->raw_stack, at, recover_for_inner,
+                               &(struct recovery){calls, seen});
+}
+
 static void see(struct sampled_calls *calls, struct call *call, const struct seen_stack *seen,
                 uint32_t at)
 {
     const struct raw_stack *stack = seen->event->raw_stack;
     size_t trigger = call->function->trigger;
-    if (span_is_open(&call->span))
-        call->span.may_be_several = call->reason == LIKELY;
-    else if (call->reason || !seen->copy)
+    /* A wait is within one call, so one that follows the first stack at once needs no proof. */
+    bool is_one_wait = !seen->copy && seen->since_ns < call->first_ns + calls->period_ns;
+    if (span_is_open(&call->span) && !call->span.has_fired)
+        call->span.may_be_several = (call->reason == LIKELY || call->lacks_counter) && !is_one_wait;
+    if (!span_is_open(&call->span) && (call->reason || !seen->copy))
         call->span = span_begin_sampled(calls->host->triggers, trigger, call->pid, call->tid,
                                         MAX(seen->since_ns - margin_ns(calls), call->earliest_ns),
                                         seen->since_ns);
@@ -247,12 +274,19 @@ static bool follow(struct sampled_calls *calls, struct call *call, const struct 
     if (call->unseen_sleep_ns && seen->copy && !call->sleeps_inside && !call->span.has_fired)
         return false;
     struct regs regs = recover(calls, seen, at);
+    /* A sleeping thread shows only the registers that it has saved. One such wait is let pass, but
+     * a run of them must not lengthen what has been announced as one call. */
+    bool lacks_counter = call->counters && !(call->counters & call->caller_regs.known & regs.known);
+    if (lacks_counter && call->lacks_counter && call->span.has_fired && !call->span.may_be_several)
+        return false;
+    call->lacks_counter = lacks_counter;
     uint64_t differing = caller_regs_merge(&call->caller_regs, &regs);
     if (differing)
         map_set_number(&calls->counters, call->site, differing);
-    else
-        see(calls, call, seen, at);
-    return !differing;
+    if (differing || !follow_inner(calls, call, seen, at))
+        return false;
+    see(calls, call, seen, at);
+    return true;
 }
 
 static uint64_t hash_frames(const struct frame *frames, size_t count)
@@ -278,11 +312,25 @@ static void remember_sleep(struct habit *habit, const struct raw_stack *stack)
     habit->sleeps[habit->sleep_count++ % REMEMBERED_SLEEPS] = hash;
 }
 
-static enum reason find_reason(const struct sampled_calls *calls, const struct call *call,
+/* Reading a function is slow, so the answer is kept, with a bit that tells it from none. */
+static uint64_t counters_at(struct sampled_calls *calls, uint64_t site, const struct frame *caller)
+{
+    const uint64_t is_known = UINT64_C(1) << 63;
+    if (!map_number(&calls->proofs, site))
+        map_set_number(&calls->proofs, site, loop_counters(caller) | is_known);
+    return map_number(&calls->proofs, site) & ~is_known;
+}
+
+static enum reason find_reason(struct sampled_calls *calls, struct call *call,
                                const struct habit *habit, const struct raw_stack *stack,
                                uint32_t at)
 {
     if (!callers_may_loop(stack, at))
+        return CERTAIN;
+    if (at + 1 < stack->depth && !callers_may_loop(stack, at + 1))
+        call->counters =
+            counters_at(calls, call->site, &stack->frames[at + 1]) & call->caller_regs.known;
+    if (call->counters)
         return CERTAIN;
     bool is_counted = map_number(&calls->counters, call->site) & call->caller_regs.known;
     return is_counted || habit->root == hash_root(stack) ? LIKELY : NO_REASON;
@@ -312,6 +360,7 @@ static bool discover(struct sampled_calls *calls, size_t trigger, const struct h
                                   .earliest_ns = MIN(habit->outside_until_ns, seen->since_ns)};
             call->reason = find_reason(calls, call, habit, stack, at);
             map_set_pointer(&calls->calls, call_key(trigger, event->tid), call);
+            follow_inner(calls, call, seen, at);
             see(calls, call, seen, at);
             return true;
         }

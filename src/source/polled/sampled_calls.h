@@ -1,11 +1,13 @@
 /* Reports the calls of --on-slow's functions as spans, from stacks alone. A call lasts for as long
  * as every stack of its thread shows the function at the same depth, under the same caller, with
- * the same caller's registers.
+ * the same caller's registers, and inner_calls.h finds no sign of a second call.
  *
  * Short calls in a row can agree in all that. So several stacks are joined into one span only with
- * a reason: no caller has a loop; or the caller's registers have been seen to count the calls from
- * there; or the thread is known to sleep between calls. The last two are not proof, and the span
- * says so. With no reason, only single waits are timed, and a note tells of the rest. */
+ * a reason. It is proof if no caller has a loop, or if the only loop is the caller's own and its
+ * code counts the calls in a register. It is not proof if the caller's registers have merely been
+ * seen to differ between calls, or the thread is known to sleep between calls; such a span is of
+ * "one or more calls". With no reason, only single waits are timed, and a note tells of the rest.
+ */
 #pragma once
 
 #include "source/polled/caller_regs.h"
@@ -22,6 +24,7 @@ struct sampled_calls {
     struct map calls;    /* The outermost open one, by trigger and thread. */
     struct map habits;   /* By trigger and thread. */
     struct map counters; /* By call site: the registers that have differed between its calls. */
+    struct map proofs;   /* By call site: the result of loop_counters(). */
     struct caller_regs caller_regs;
     VEC(uint8_t) bytes;
 };
