@@ -43,7 +43,8 @@ static uint32_t adopt_function(struct reading *reading, uint32_t id)
         struct function function = reading->input->catalog->functions.items[id];
         struct module_name from = reading->input->catalog->modules.items[function.module];
         if (reading->merged->options.by_name && function.module)
-            from = (struct module_name){path_base(from.path), "", from.is_kernel};
+            from = (struct module_name){
+                .path = path_base(from.path), .build_id = "", .is_kernel = from.is_kernel};
         uint32_t module =
             function.module ? catalog_module(catalog, from.path, from.build_id, from.is_kernel) : 0;
         *ours = catalog_function(catalog, module, function.name, 0);

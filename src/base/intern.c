@@ -8,14 +8,29 @@ static uint64_t fnv1a(const uint8_t *bytes, size_t size)
     return hash;
 }
 
-uint32_t intern_bytes(struct intern *table, const void *bytes, size_t size)
+/* Leaves `key` where the bytes are, or would go. */
+static uint32_t probe(const struct intern *table, const void *bytes, size_t size, uint64_t *key)
 {
-    uint64_t key = fnv1a(bytes, size);
-    for (uintptr_t id; (id = map_number(&table->by_hash, key)); key++) {
+    *key = fnv1a(bytes, size);
+    for (uintptr_t id; (id = map_number(&table->by_hash, *key)); ++*key) {
         const struct interned *known = &table->entries.items[id - 1];
         if (known->size == size && memcmp(known->bytes, bytes, size) == 0)
             return (uint32_t)id;
     }
+    return 0;
+}
+
+uint32_t intern_find(const struct intern *table, const void *bytes, size_t size)
+{
+    return probe(table, bytes, size, &(uint64_t){0});
+}
+
+uint32_t intern_bytes(struct intern *table, const void *bytes, size_t size)
+{
+    uint64_t key;
+    uint32_t id = probe(table, bytes, size, &key);
+    if (id)
+        return id;
     vec_push(&table->entries,
              (struct interned){memcpy(must_calloc(size + 1, 1), bytes, size), size});
     map_set_number(&table->by_hash, key, table->entries.count);

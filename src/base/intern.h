@@ -17,6 +17,9 @@ struct intern {
 uint32_t intern_bytes(struct intern *table, const void *bytes, size_t size);
 uint32_t intern_text(struct intern *table, const char *text);
 
+/* 0 if it is not there. */
+uint32_t intern_find(const struct intern *table, const void *bytes, size_t size);
+
 static inline const char *intern_get(const struct intern *table, uint32_t id)
 {
     return table->entries.items[id - 1].bytes;

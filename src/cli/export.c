@@ -94,6 +94,7 @@ static struct input *open_input(void *context, const char *operand, struct error
         return NULL;
     input->metrics_folder = settings->metrics_folder;
     input->only_event = settings->event;
+    input->catalog->keeps_plumbing = !job->format->write_inputs; /* The page is a report. */
     if (settings->lines)
         input_want_lines(input);
     return input;

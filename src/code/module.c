@@ -78,9 +78,7 @@ void module_release(struct module *module)
         return;
     cfi_free(module->cfi);
     trampoline_map_free(module->trampolines);
-    if (module->runtime && module->runtime->type->close)
-        module->runtime->type->close(module->runtime);
-    free(module->runtime);
+    runtime_free(module->runtime);
     if (module->runtime_file)
         module->recognised_by->close_file(module->runtime_file);
     root_folder_release(module->root);

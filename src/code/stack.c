@@ -39,15 +39,39 @@ static void follow_callchain(struct unwound_stack *stack)
     }
 }
 
-static void walk_native(struct unwound_stack *stack)
+struct walk {
+    const struct process_code *code;
+    struct unwound_stack stack;
+    void *states[MOST_RUNTIMES];
+};
+
+static enum step_outcome ask_runtimes(void *context, struct unwind_step *step)
 {
+    struct walk *walk = context;
+    enum step_outcome outcome = STEP_AS_USUAL;
+    for (size_t i = 0; i < walk->code->runtimes.count && outcome == STEP_AS_USUAL; i++) {
+        struct runtime *runtime = walk->code->runtimes.items[i];
+        if (!runtime->type->step)
+            continue;
+        walk->stack.state = walk->states[i];
+        outcome = runtime->type->step(runtime, &walk->stack, step);
+        walk->states[i] = walk->stack.state;
+    }
+    return outcome;
+}
+
+static void walk_native(struct walk *walk)
+{
+    struct unwound_stack *stack = &walk->stack;
     const struct stack_capture *capture = stack->capture;
     struct frame_list *frames = stack->frames;
     follow_callchain(stack);
     size_t chain_count = frames->count;
     bool ends_in_kernel = chain_count && vec_last(frames)->module->is_kernel;
     if (capture->regs) {
-        stack->complete = unwind(capture->arch, stack->space, capture->regs, capture->copy, frames);
+        struct unwind_guide guide = {walk->code->runtimes.count ? ask_runtimes : NULL, walk};
+        stack->complete =
+            unwind_guided(capture->arch, stack->space, capture->regs, capture->copy, guide, frames);
         stack->unwound_count = frames->count - chain_count;
         if (!stack->complete && stack->unwound_count && capture->is_copy_short)
             vec_last(frames)->cfa = 0; /* A higher limit would not have helped. */
@@ -64,12 +88,16 @@ static void walk_native(struct unwound_stack *stack)
 struct raw_stack stack_walk(const struct process_code *code, const struct stack_capture *capture,
                             struct frame_list *frames)
 {
-    struct unwound_stack stack = {.capture = capture, .space = &code->space, .frames = frames};
+    struct walk walk = {.code = code,
+                        .stack = {.capture = capture, .space = &code->space, .frames = frames}};
     frames->count = 0;
-    walk_native(&stack);
-    vec_each (runtime, &code->runtimes)
-        if ((*runtime)->type->amend_stack)
-            (*runtime)->type->amend_stack(*runtime, &stack);
+    walk_native(&walk);
+    for (size_t i = 0; i < code->runtimes.count; i++) {
+        struct runtime *runtime = code->runtimes.items[i];
+        walk.stack.state = walk.states[i];
+        if (runtime->type->amend_stack)
+            runtime->type->amend_stack(runtime, &walk.stack);
+    }
     uint32_t depth = (uint32_t)MIN(frames->count, MAX_STACK_DEPTH);
-    return (struct raw_stack){frames->items, depth, stack.complete && depth == frames->count};
+    return (struct raw_stack){frames->items, depth, walk.stack.complete && depth == frames->count};
 }

@@ -10,6 +10,8 @@
 struct stack_capture {
     const struct arch *arch;
     pid_t tid;
+    uint64_t time_ns; /* On the recording's clock; 0 if it is not known. */
+    bool is_blocked;  /* The thread is still where the capture shows it. */
 
     /* The user registers, of which sp and pc are enough, and the top of the user stack. Give both
      * or neither. */
@@ -23,6 +25,7 @@ struct stack_capture {
     const uint64_t *ip;      /* The only frame, if nothing else gives any. */
     uint64_t context;        /* The PERF_CONTEXT_* of `ip`, and of the chain up to a marker. */
     struct module *kernel;
+    struct cursor runtime_frames; /* What eBPF read of a runtime's own frames at the sample. */
 };
 
 /* The result points into `frames`, whose contents it replaces. Several threads may call this at

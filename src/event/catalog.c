@@ -53,7 +53,7 @@ struct catalog *catalog_new(void)
 {
     struct catalog *catalog = must_calloc(1, sizeof *catalog);
     quota_begin(&catalog->quota, &(struct error){0});
-    vec_push(&catalog->modules, (struct module_name){"", "", false});
+    vec_push(&catalog->modules, (struct module_name){.path = "", .build_id = ""});
     vec_push(&catalog->functions, (struct function){.name = ""});
     vec_push(&catalog->stacks, (struct stack_node){.complete = true});
     vec_push(&catalog->threads, (struct thread){.name = "", .process_name = ""});
@@ -96,8 +96,9 @@ uint32_t catalog_module(struct catalog *catalog, const char *path, const char *b
         quota_take(&catalog->quota, QUOTA_NAMES, 1);
         id = (uint32_t)catalog->modules.count;
         vec_push(&catalog->modules,
-                 (struct module_name){intern_get(&catalog->text, path_id),
-                                      intern_get(&catalog->text, build), is_kernel});
+                 (struct module_name){.path = intern_get(&catalog->text, path_id),
+                                      .build_id = intern_get(&catalog->text, build),
+                                      .is_kernel = is_kernel});
         map_set_number(&catalog->module_ids, map_pair(path_id, build), id);
     }
     return id;
@@ -114,8 +115,8 @@ uint32_t catalog_function(struct catalog *catalog, uint32_t module, const char *
     if (!id) {
         quota_take(&catalog->quota, QUOTA_NAMES, 1);
         id = (uint32_t)catalog->functions.count;
-        vec_push(&catalog->functions,
-                 (struct function){intern_get(&catalog->text, name_id), module, !*name});
+        vec_push(&catalog->functions, (struct function){intern_get(&catalog->text, name_id), module,
+                                                        !*name, KIND_PROGRAM});
         map_set_number(&catalog->function_ids, map_pair(module, name_id), id);
     }
     return id;
@@ -170,6 +171,14 @@ uint32_t catalog_stack_at(struct catalog *catalog, uint32_t parent, uint32_t fun
     return id;
 }
 
+uint32_t catalog_place(struct catalog *catalog, uint32_t parent, uint32_t function, uint32_t line)
+{
+    while (!catalog->keeps_plumbing && (stack_module(catalog, parent)->is_plumbing ||
+                                        stack_function(catalog, parent)->kind == KIND_PLUMBING))
+        parent = catalog->stacks.items[parent].parent;
+    return catalog_stack_at(catalog, parent, function, line);
+}
+
 char *stack_label(const struct catalog *catalog, uint32_t stack)
 {
     const char *name = stack_function(catalog, stack)->name;
@@ -190,6 +199,9 @@ uint32_t catalog_adopt_stack(struct catalog *catalog, const struct catalog *from
         function->module ? catalog_module(catalog, name->path, name->build_id, name->is_kernel) : 0;
     uint32_t id = catalog_function(catalog, module, function->name, 0);
     catalog->functions.items[id].is_nameless = function->is_nameless;
+    catalog->functions.items[id].kind = function->kind;
+    catalog->modules.items[module].has_places = name->has_places;
+    catalog->modules.items[module].is_plumbing = name->is_plumbing;
     return catalog_stack(catalog, parent, id);
 }
 

@@ -5,17 +5,21 @@
 
 #include "base/intern.h"
 #include "event/event.h"
+#include "event/place_kind.h"
 #include "event/quota.h"
 
 struct function {
     const char *name;
     uint32_t module;
-    bool is_nameless; /* It has no symbol, and is called after its address. */
+    bool is_nameless;     /* It has no symbol, and is called after its address. */
+    enum place_kind kind; /* As its runtime says, if its module has places. */
 };
 
 struct module_name {
     const char *path, *build_id; /* The id is in hex, or empty. */
     bool is_kernel;
+    bool has_places;  /* Its functions are in a runtime's language, and came with their lines. */
+    bool is_plumbing; /* It is an interpreter or a virtual machine. */
 };
 
 /* Where in the source a frame is. */
@@ -68,6 +72,7 @@ struct catalog {
     VEC(struct track) tracks;
     VEC(struct source_line) lines;
     struct frame_locator locator; /* All zeros unless source lines are wanted. */
+    bool keeps_plumbing;          /* For catalog_place(). */
 
     struct intern line_ids;
     struct map function_lines; /* Numbers each pair of a function and a line. */
@@ -103,6 +108,10 @@ static inline uint32_t catalog_frame(struct catalog *catalog, uint32_t parent, u
     return locator.locate ? locator.locate(locator.context, parent, function, address)
                           : catalog_stack(catalog, parent, function);
 }
+
+/* The same for a function in a module that has places. Unless the catalog keeps plumbing, the
+ * frames of plumbing that lead up to it are left out. */
+uint32_t catalog_place(struct catalog *catalog, uint32_t parent, uint32_t function, uint32_t line);
 
 /* Any of its strings may be NULL. */
 uint32_t catalog_track(struct catalog *catalog, struct track track);

@@ -23,8 +23,12 @@ enum frame_rank frame_rank(const struct catalog *catalog, uint32_t stack)
 
     const struct function *function = stack_function(catalog, stack);
     const struct module_name *module = stack_module(catalog, stack);
-    if (stack <= STACK_CUT || !function->module || module->is_kernel || function->is_nameless ||
-        has_prefix(path_base(module->path), runtime_modules) ||
+    if (module->has_places)
+        return function->kind == KIND_PROGRAM   ? FRAME_OF_PROGRAM
+               : function->kind == KIND_LIBRARY ? FRAME_OF_LIBRARY
+                                                : FRAME_OF_RUNTIME;
+    if (stack <= STACK_CUT || !function->module || module->is_kernel || module->is_plumbing ||
+        function->is_nameless || has_prefix(path_base(module->path), runtime_modules) ||
         has_prefix(function->name, runtime_functions))
         return FRAME_OF_RUNTIME;
     return has_prefix(module->path, system_folders) && strstr(path_base(module->path), ".so")

@@ -176,7 +176,8 @@ void lines_warn(const struct lines *lines)
                        "no inlined calls for some of %.80s: its split DWARF is not here; put its "
                        ".dwp file beside it, or its .dwo files where the compiler left them",
                        path_base(name->path));
-        if (!module->is_sought || module->debug || name->is_kernel || name->path[0] != '/')
+        if (!module->is_sought || module->debug || name->is_kernel || name->is_plumbing ||
+            name->path[0] != '/')
             continue;
         lacks_id |= !name->build_id[0];
         if (count++ < MAX_LISTED) {

@@ -2,6 +2,7 @@
 
 #include <zstd.h>
 
+#include "code/runtimes/runtime.h"
 #include "code/symbols/demangle.h"
 #include "store/record.h"
 
@@ -16,6 +17,21 @@ static int by_module_then_address(const void *left, const void *right)
 {
     const struct chunk_frame *a = left, *b = right;
     return a->module != b->module ? ORDER(a->module, b->module) : ORDER(a->address, b->address);
+}
+
+static void put_place(struct buffer *out, const struct chunk_place *place)
+{
+    buffer_varint(out, place->kind * 2u + place->is_inlined);
+    buffer_varint(out, place->file);
+    buffer_varint(out, place->line);
+}
+
+static unsigned flags_of(const struct chunk_module *held)
+{
+    const struct runtime_type *type = held->module->recognised_by;
+    return (held->module->is_kernel ? RV_MODULE_KERNEL : 0) |
+           (held->has_places ? RV_MODULE_PLACES : 0) |
+           (type && type->files_are_plumbing ? RV_MODULE_PLUMBING : 0);
 }
 
 /* Writes the frames in address order, grouped by function, so that each is a small step from the
@@ -44,6 +60,8 @@ static uint32_t *put_functions(const struct chunk_builder *builder, struct buffe
             shown_name(function.name, !builder->modules.items[module].module->is_generated);
         buffer_string(&sections[RV_FUNCTION_NAMES], name);
         free(name);
+        if (builder->modules.items[module].has_places)
+            put_place(&sections[RV_PLACES], &builder->places.items[function.start]);
         buffer_varint(out, module);
         buffer_varint(out, function.start - (module == previous.module ? previous.address : 0));
         buffer_varint(out, end - first);
@@ -68,7 +86,7 @@ static void put_tables(struct chunk_builder *builder)
     vec_each (held, &builder->modules) {
         buffer_string(&sections[RV_MODULES], held->module->path);
         buffer_string(&sections[RV_MODULES], held->module->build_id);
-        buffer_varint(&sections[RV_MODULES], held->module->is_kernel ? RV_MODULE_KERNEL : 0);
+        buffer_varint(&sections[RV_MODULES], flags_of(held));
     }
     uint32_t *places = put_functions(builder, sections);
     uint32_t id = RV_FIRST_NODE;

@@ -24,6 +24,7 @@ void chunk_builder_free(struct chunk_builder *builder)
     vec_free(&builder->frames);
     vec_free(&builder->nodes);
     vec_free(&builder->jumps);
+    vec_free(&builder->places);
     map_free(&builder->jump_ids);
     map_free(&builder->module_ids);
     map_free(&builder->node_ids);

@@ -11,6 +11,14 @@
 struct chunk_module {
     struct module *module; /* Retained. */
     struct map frames;     /* By address; one more than the frame's index. */
+    bool has_places;       /* Its frames' addresses are indexes into the builder's places. */
+};
+
+struct chunk_place {
+    uint32_t file; /* In the strings. */
+    uint32_t line;
+    uint8_t kind;
+    bool is_inlined;
 };
 
 struct chunk_frame {
@@ -40,6 +48,7 @@ struct chunk_builder {
     VEC(struct chunk_frame) frames;
     VEC(struct chunk_node) nodes;
     VEC(struct chunk_jump) jumps;
+    VEC(struct chunk_place) places;
 
     struct map module_ids, node_ids, jump_ids;
     uint32_t newest_stack;

@@ -6,6 +6,8 @@
 struct named_frame {
     uint64_t address;
     uint32_t function, offset;
+    uint32_t line; /* Of a place, if lines are wanted. */
+    bool is_place;
 };
 
 struct jump {
@@ -64,16 +66,37 @@ static bool unpack(struct chunk_reader *reader, struct cursor packed)
     return !plain.failed;
 }
 
+/* Returns its line in the catalog, if lines are wanted. */
+static uint32_t read_place(struct chunk_reader *reader, uint32_t function)
+{
+    struct catalog *catalog = reader->catalog;
+    struct cursor *in = &reader->sections[RV_PLACES];
+    uint64_t code = cursor_varint(in);
+    struct source_line line = {.is_inlined = code % 2};
+    line.file = reader->strings.items[cursor_index(in, reader->strings.count)] ?: "";
+    line.number = (uint32_t)cursor_index(in, UINT32_MAX + UINT64_C(1));
+    catalog->functions.items[function].kind = code / 2 < KIND_END ? code / 2 : KIND_PROGRAM;
+    if (!line.number || !*line.file)
+        line = (struct source_line){"", 0, line.is_inlined};
+    return catalog->locator.locate && (line.number || line.is_inlined) ? catalog_line(catalog, line)
+                                                                       : 0;
+}
+
 /* Finds the catalog's function for each of the chunk's frames. */
 static void read_frames(struct chunk_reader *reader, struct catalog *catalog)
 {
     struct cursor *sections = reader->sections;
     VEC(uint32_t) modules = {0};
+    VEC(bool) have_places = {0};
     for (struct cursor *in = &sections[RV_MODULES]; has_entry(reader, in);) {
         const char *path = cursor_string(in);
         const char *build_id = cursor_string(in);
-        vec_push(&modules,
-                 catalog_module(catalog, path, build_id, cursor_varint(in) & RV_MODULE_KERNEL));
+        uint64_t flags = cursor_varint(in);
+        uint32_t id = catalog_module(catalog, path, build_id, flags & RV_MODULE_KERNEL);
+        catalog->modules.items[id].has_places |= (flags & RV_MODULE_PLACES) != 0;
+        catalog->modules.items[id].is_plumbing |= (flags & RV_MODULE_PLUMBING) != 0;
+        vec_push(&modules, id);
+        vec_push(&have_places, flags & RV_MODULE_PLACES);
     }
     uint64_t previous_module = 0, address = 0;
     for (struct cursor *in = &sections[RV_FUNCTIONS]; has_entry(reader, in);) {
@@ -85,13 +108,17 @@ static void read_frames(struct chunk_reader *reader, struct catalog *catalog)
             break;
         uint32_t function = catalog_function(catalog, modules.items[module],
                                              cursor_string(&sections[RV_FUNCTION_NAMES]), address);
+        bool is_place = have_places.items[module];
+        uint32_t line = is_place ? read_place(reader, function) : 0;
         for (uint64_t start = address; count--;) {
             address += cursor_varint(in);
             vec_push(&reader->frames,
-                     (struct named_frame){address, function, (uint32_t)(address - start)});
+                     (struct named_frame){address, function, (uint32_t)(address - start), line,
+                                          is_place});
         }
     }
     vec_free(&modules);
+    vec_free(&have_places);
 }
 
 static void read_stacks(struct chunk_reader *reader, struct catalog *catalog)
@@ -110,7 +137,9 @@ static void read_stacks(struct chunk_reader *reader, struct catalog *catalog)
             break;
         }
         struct named_frame named = reader->frames.items[frame];
-        vec_push(&reader->stacks, catalog_frame(catalog, above, named.function, named.address));
+        vec_push(&reader->stacks,
+                 named.is_place ? catalog_place(catalog, above, named.function, named.line)
+                                : catalog_frame(catalog, above, named.function, named.address));
     }
 }
 

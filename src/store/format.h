@@ -46,6 +46,7 @@ enum rv_section {
     RV_ARG_TEXTS = 11,
     RV_JUMPS = 12,
     RV_BRANCHES = 13,
+    RV_PLACES = 14,
     RV_SECTION_END
 };
 
@@ -75,6 +76,8 @@ enum rv_field {
 #define RV_FLAG_OPEN_END 2u
 #define RV_FLAG_TOO_DEEP 4u
 #define RV_MODULE_KERNEL 1u
+#define RV_MODULE_PLACES 2u   /* Each of its functions has an item in RV_PLACES. */
+#define RV_MODULE_PLUMBING 4u /* It is an interpreter or a virtual machine. */
 
 #define RV_KIND_GUEST "guest"      /* The kind of a sample that was taken in a virtual machine. */
 #define RV_ARG_UNIX_TIME "unix_ns" /* A marker's one argument. */

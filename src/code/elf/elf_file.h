@@ -21,3 +21,6 @@ uint64_t elf_first_address(int fd);
 
 /* In hex; empty if there is none. */
 void elf_build_id(Elf *elf, char text[BUILD_ID_TEXT_SIZE]);
+
+/* Finds a symbol that the file defines and exports. A miss is quick, and reads little of it. */
+bool elf_exported_symbol(Elf *elf, const char *name, GElf_Sym *symbol);

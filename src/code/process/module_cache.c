@@ -12,6 +12,7 @@
 #include "code/runtimes/watch.h"
 #include "code/unwind/trampoline_map.h"
 #include "event/clock.h"
+#include "event/notes.h"
 
 #define DELETED " (deleted)"
 
@@ -31,6 +32,7 @@ struct module_cache {
     struct module *anonymous, *vdso;
     struct root_list roots;
     struct runtime_watch *watch;
+    struct note_queue *notes;
     uint64_t created_boot_ns;
     uint64_t trim_count, opened_count;
 };
@@ -45,6 +47,7 @@ struct module_cache *module_cache_new(void)
 {
     struct module_cache *cache = must_calloc(1, sizeof *cache);
     cache->created_boot_ns = clock_now_ns(CLOCK_BOOTTIME);
+    cache->notes = note_queue_new();
     cache->anonymous = module_new(ANONYMOUS_PATH, -1);
     /* The kernel gives every 64-bit process the same vdso. */
     int fd = memfd_create("vdso", MFD_CLOEXEC);
@@ -59,6 +62,7 @@ void module_cache_free(struct module_cache *cache)
         module_release(cached->module);
     vec_free(&cache->files);
     runtime_watch_free(cache->watch);
+    note_queue_release(cache->notes);
     root_list_free(&cache->roots);
     module_release(cache->anonymous);
     module_release(cache->vdso);
@@ -80,6 +84,11 @@ void module_cache_watch(struct module_cache *cache, struct runtime *runtime)
     if (!cache->watch)
         cache->watch = runtime_watch_new();
     runtime_watch_add(cache->watch, runtime);
+}
+
+struct note_queue *module_cache_notes(const struct module_cache *cache)
+{
+    return cache->notes;
 }
 
 bool mapping_is_anonymous(const struct mapped_file *file)

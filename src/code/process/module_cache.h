@@ -25,6 +25,9 @@ struct root_folder *module_cache_root(struct module_cache *cache, pid_t tid);
 /* Has the runtime refreshed in the background from now on. */
 void module_cache_watch(struct module_cache *cache, struct runtime *runtime);
 
+/* Where runtimes leave their notes. */
+struct note_queue *module_cache_notes(const struct module_cache *cache);
+
 uint64_t module_cache_created_boot_ns(const struct module_cache *cache);
 
 /* Whether its name is one that the kernel gives to plain or shared memory. */

@@ -1,7 +1,7 @@
 #include "code/process/process_code.h"
 
 #include "code/process/remapped_text.h"
-#include "code/runtimes/runtime.h"
+#include "code/runtimes/memory.h"
 
 /* A JIT makes mappings without end, and each search reads /proc. */
 #define MOST_BLIND_SEARCHES 8
@@ -35,11 +35,11 @@ static struct runtime *start_runtime(struct process_code *code, const struct cod
                                      const struct runtime_type *type, struct runtime *parent,
                                      uint64_t forked_ns)
 {
-    struct runtime *runtime = must_calloc(1, type->size);
-    runtime->type = type;
-    runtime->module = module_new(ANONYMOUS_PATH, -1);
-    runtime->module->runtime = runtime;
+    struct runtime *runtime =
+        runtime_new(type, request ? module_cache_notes(request->cache) : NULL);
     vec_push(&code->runtimes, runtime);
+    if (request && type->reads_memory)
+        runtime_open_memory(runtime, request->pid, request->tid);
     if (request && type->start)
         identity_update(&code->identity, request->pid, request->tid);
     if (type->start)

@@ -6,6 +6,7 @@
 #include "code/process/identity.h"
 #include "code/stack.h"
 #include "event/clock.h"
+#include "event/notes.h"
 
 /* One kind of runtime in one process. A kind that keeps state begins its own struct with this. */
 struct runtime {
@@ -16,6 +17,11 @@ struct runtime {
     struct module *module;
 
     atomic_bool has_ended; /* The process has exited, or called exec. */
+
+    int memory_fd;         /* For memory.h. It is -1 if the memory cannot be read. */
+    struct places *places; /* For places.h. */
+    struct note_queue *notes;
+    atomic_bool has_noted;
 };
 
 /* The live process that a runtime is in. It lasts only for the call that it is passed to. */
@@ -25,13 +31,19 @@ struct runtime_process {
     clockid_t clock; /* The recording's. All times here are on it. */
 };
 
-/* A stack that the native unwinder has finished with. */
+#define MOST_RUNTIMES 8
+
+/* A stack that is being walked. */
 struct unwound_stack {
     const struct stack_capture *capture;
     const struct address_space *space;
     struct frame_list *frames; /* Leaf first. */
     size_t unwound_count;      /* So many of the last frames came from the copy of the stack. */
     bool complete;             /* The last frame is the thread's root. */
+
+    /* The runtime's own, from its first step() to its amend_stack(), which frees it. NULL at first.
+     */
+    void *state;
 };
 
 /* A range of addresses in a runtime's module. */
@@ -60,6 +72,16 @@ struct described_frame {
 struct runtime_type {
     size_t size;             /* Of the struct that begins with a struct runtime. */
     const char *module_path; /* The module that reports show for its named frames. */
+    const char *language;    /* For notes: "Java". */
+
+    /* It uses memory.h. Where that is not permitted, a note says so, and it is started all the
+     * same.
+     */
+    bool reads_memory;
+
+    /* The files that it recognises are an interpreter or a virtual machine. Reports leave out the
+     * native frames there that only lead from one of its places to the next. */
+    bool files_are_plumbing;
 
     /* It needs no live process, and so also serves perf.data files. `process` is then NULL. */
     bool works_offline;
@@ -95,7 +117,19 @@ struct runtime_type {
     bool (*map)(struct runtime *runtime, const struct runtime_process *process,
                 const struct mapped_file *file, const struct module *module);
 
+    /* A thread is blocked on the futex at `address`. If that is part of one of the runtime's own
+     * locks, this gives the lock's name, such as "the GIL", and otherwise NULL. It sets `*holder`
+     * only if it is sure: to a thread's id, in the process's own PID namespace. It is asked again
+     * every few milliseconds while a wait matters, so it should take one or two reads. */
+    const char *(*find_lock)(struct runtime *runtime, pid_t tid, uint64_t address,
+                             uint32_t *holder);
+
     /* --- On any thread, and on several at once. --- */
+
+    /* Sees each frame, with its registers, before the native unwinder steps from it. It can take
+     * the step itself, for code that has no CFI. */
+    enum step_outcome (*step)(struct runtime *runtime, struct unwound_stack *stack,
+                              struct unwind_step *step);
 
     /* Adds, replaces or removes frames. It may see the same sample twice. */
     void (*amend_stack)(struct runtime *runtime, struct unwound_stack *stack);
@@ -104,7 +138,8 @@ struct runtime_type {
      * called in the background, and before each batch of frames is named. */
     enum runtime_pace (*refresh)(struct runtime *runtime);
 
-    /* The function that was at an address in its module at that time. */
+    /* The function that was at an address in its module at that time. It is not asked about the
+     * addresses of places (places.h). */
     struct runtime_function (*name)(struct runtime *runtime, uint64_t address, uint64_t time_ns);
 
     /* Whether name() has one answer for the address throughout `span`. If this is NULL, it has. */
@@ -122,9 +157,13 @@ static inline enum runtime_pace runtime_refresh(struct runtime *runtime)
     return runtime->type->refresh ? runtime->type->refresh(runtime) : RUNTIME_FINISHED;
 }
 
-static inline struct runtime_function runtime_name(struct runtime *runtime, uint64_t address,
-                                                   uint64_t time_ns)
-{
-    return runtime->type->name ? runtime->type->name(runtime, address, time_ns)
-                               : (struct runtime_function){0};
-}
+struct runtime_function runtime_name(struct runtime *runtime, uint64_t address, uint64_t time_ns);
+
+/* Tells the user what the recording lacks. Any thread may call it. Only a runtime's first note is
+ * given, and only once for all processes, so it should not hold a pid. */
+void runtime_note(struct runtime *runtime, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Releasing its module is what frees it. `notes` may be NULL. */
+struct runtime *runtime_new(const struct runtime_type *type, struct note_queue *notes);
+void runtime_free(struct runtime *runtime);

@@ -9,3 +9,5 @@ const struct runtime_type *const runtime_types[] = {
     &jit_runtime,
     NULL,
 };
+
+_Static_assert(COUNT_OF(runtime_types) - 1 <= MOST_RUNTIMES, "stack_walk() has room for each");

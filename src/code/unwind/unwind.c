@@ -20,6 +20,7 @@ struct walk {
     const struct address_space *space;
     const struct mapping *mapping; /* The last frame's; or NULL. */
     const struct stack_copy *stack;
+    struct unwind_guide guide;
     uint64_t code_mask; /* The bits of a return address that are an address. */
     struct regs regs;
     bool interrupted; /* The pc is where the thread stood, not a return address. */
@@ -502,10 +503,24 @@ static enum outcome step(struct walk *walk, struct frame *frame, struct regs *si
     return GOES_ON;
 }
 
+static enum outcome step_as_guided(struct walk *walk, struct frame_list *frames,
+                                   struct regs *signal_regs)
+{
+    struct unwind_step asked = {frames, &walk->regs, walk->interrupted};
+    enum step_outcome outcome = walk->guide.step && !walk->is_trial
+                                    ? walk->guide.step(walk->guide.context, &asked)
+                                    : STEP_AS_USUAL;
+    if (outcome == STEP_AS_USUAL)
+        return step(walk, vec_last(frames), signal_regs);
+    walk->interrupted = walk->sp_is_vague = false;
+    walk->is_certain = true;
+    return outcome == STEP_TO_CALLER ? GOES_ON : outcome == STEP_IS_ROOT ? REACHED_ROOT : IS_CUT;
+}
+
 static bool walk_to_root(struct walk *walk, struct frame_list *frames)
 {
     const struct arch *arch = walk->arch;
-    for (struct frame *callee = NULL; frames->count < MAX_STACK_DEPTH; callee = vec_last(frames)) {
+    for (size_t callee = frames->count; frames->count < MAX_STACK_DEPTH;) {
         struct regs saved;
         bool may_be_signal =
             arch->signal_frame && arch->signal_frame(&walk->regs, walk->stack, &saved);
@@ -515,8 +530,8 @@ static bool walk_to_root(struct walk *walk, struct frame_list *frames)
             mapping = address_space_find(walk->space, pc);
         if (!mapping)
             return false;
-        if (callee)
-            callee->cfa = walk->regs.value[arch->sp];
+        while (callee < frames->count)
+            frames->items[callee++].cfa = walk->regs.value[arch->sp];
         if (walk->space->has_trampolines && (mapping->module->trampolines || walk->interrupted) &&
             trampoline_map_undo(walk->space, &mapping, &pc, &walk->regs.value[arch->sp])) {
             walk->regs.value[arch->pc] = pc;
@@ -524,7 +539,7 @@ static bool walk_to_root(struct walk *walk, struct frame_list *frames)
         }
         walk->mapping = mapping;
         vec_push(frames, (struct frame){mapping->module, pc - mapping->bias, 0});
-        enum outcome outcome = step(walk, vec_last(frames), may_be_signal ? &saved : NULL);
+        enum outcome outcome = step_as_guided(walk, frames, may_be_signal ? &saved : NULL);
         if (outcome != GOES_ON)
             return outcome == REACHED_ROOT;
     }
@@ -544,7 +559,15 @@ static uint64_t code_mask_of(const struct arch *arch, const struct address_space
 bool unwind(const struct arch *arch, const struct address_space *space, const struct regs *regs,
             const struct stack_copy *stack, struct frame_list *frames)
 {
+    return unwind_guided(arch, space, regs, stack, (struct unwind_guide){0}, frames);
+}
+
+bool unwind_guided(const struct arch *arch, const struct address_space *space,
+                   const struct regs *regs, const struct stack_copy *stack,
+                   struct unwind_guide guide, struct frame_list *frames)
+{
     struct walk walk = {.arch = arch,
+                        .guide = guide,
                         .space = space,
                         .stack = stack,
                         .code_mask = code_mask_of(arch, space, regs->value[arch->sp]),

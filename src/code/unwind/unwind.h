@@ -16,3 +16,27 @@ bool frame_is_root(const struct arch *arch, const struct frame *frame);
  * last has a CFA only if the copy was too small. */
 bool unwind(const struct arch *arch, const struct address_space *space, const struct regs *regs,
             const struct stack_copy *stack, struct frame_list *frames);
+
+/* One frame, before the unwinder steps from it to its caller. */
+struct unwind_step {
+    struct frame_list *frames; /* It is the last. A guide may replace it with one or more. */
+    struct regs *regs;         /* As they are in it. */
+    bool is_interrupted;       /* Its pc is where the thread stood, and not a return address. */
+};
+
+enum step_outcome {
+    STEP_AS_USUAL,  /* The guide leaves the frame to the unwinder. */
+    STEP_TO_CALLER, /* It has put the caller's pc and sp in `regs`, and forgotten what it lost. */
+    STEP_IS_ROOT,
+    STEP_IS_CUT, /* If only the copy's end stops it, it has set the last frame's CFA. */
+};
+
+/* Sees every frame, and knows the layout of some. */
+struct unwind_guide {
+    enum step_outcome (*step)(void *context, struct unwind_step *step);
+    void *context;
+};
+
+bool unwind_guided(const struct arch *arch, const struct address_space *space,
+                   const struct regs *regs, const struct stack_copy *stack,
+                   struct unwind_guide guide, struct frame_list *frames);
