@@ -5,6 +5,7 @@
 #include <linux/capability.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -96,7 +97,8 @@ bool has_capability(unsigned capability)
 }
 
 /* Behind the filter the paranoid level still applies. Only a container's root gets the capability,
- * and with that it is enough to come down to the levels that yield to it. */
+ * and with that it is enough to come down to the levels that yield to it. Before
+ * Docker 23, the filter stays in spite of the capability. */
 static struct diagnosis blame_perf_filter(long level, enum perf_use use)
 {
     struct diagnosis diagnosis = blame_seccomp(TARGET_USE_PERF);
@@ -106,7 +108,8 @@ static struct diagnosis blame_perf_filter(long level, enum perf_use use)
     if (level > needed && !has_capability(CAP_SYS_ADMIN))
         snprintf(level_fix, sizeof level_fix, "sudo sysctl kernel.perf_event_paranoid=%ld && ",
                  needed);
-    snprintf(diagnosis.fix, sizeof diagnosis.fix, "%sdocker run --cap-add PERFMON %s...", level_fix,
+    snprintf(diagnosis.fix, sizeof diagnosis.fix, "%sdocker run --cap-add PERFMON %s%s...", level_fix,
+             prctl(PR_CAPBSET_READ, CAP_PERFMON) > 0 ? "--security-opt seccomp=unconfined " : "",
              needs_root ? "-u root -v /sys/kernel/tracing:/sys/kernel/tracing:ro " : "");
     return diagnosis;
 }

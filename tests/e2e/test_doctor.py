@@ -54,6 +54,16 @@ def test_seccomp(rv, call, name, capability):
     assert f"--cap-add {capability}" in checks[name]["fix"]
 
 
+@as_root
+@pytest.mark.parametrize("was_added", [False, True])
+def test_a_filter_that_ignores_the_capability_is_to_be_lifted(rv, was_added):
+    if was_added and "perfmon" not in rv.spawn("setpriv", "--dump").wait().stdout:
+        pytest.skip("CAP_PERFMON is out of reach")
+    dropping = () if was_added else ("setpriv", "--bounding-set", "-perfmon")
+    checks = examine(rv, under=(*dropping, *rv.denying("perf_event_open")))[1]
+    assert ("seccomp=unconfined" in checks["sampling"]["fix"]) == was_added
+
+
 @as_nobody
 def test_the_paranoid_level_is_not_taken_for_an_unrelated_filter(rv):
     options = locked_down(rv, MOCK_PARANOID="4") | {"under": rv.denying("process_vm_readv")}
