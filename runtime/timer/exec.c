@@ -52,13 +52,23 @@ static bool can_open(const char *path)
     return fd >= 0 && RAW(SYS_close, fd, 0, 0, 0) == 0;
 }
 
+/* A tracer would show the library being loaded, and it would then take no samples. */
+static __attribute__((noinline)) bool is_traced(void)
+{
+    char status[256];
+    int fd = preload_open("/proc/self/status");
+    preload_read_text(fd, 0, status, sizeof status);
+    RAW(SYS_close, fd, 0, 0, 0);
+    return !strstr(status, TIMER_NO_TRACER);
+}
+
 /* A spawn's actions may change the folder that a relative path starts from. */
 static bool accepts(const struct call *call, const char *path)
 {
     return (*path == '/' || !call->actions) &&
            !preload_refusal(path, launch.settings[TIMER_LOADER_DEVICE],
                             launch.settings[TIMER_LOADER_INODE]) &&
-           can_open(launch.library);
+           can_open(launch.library) && !is_traced();
 }
 
 static __attribute__((noinline)) bool search_accepts(const struct call *call)

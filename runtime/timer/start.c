@@ -81,7 +81,7 @@ static enum timer_obstacle find_obstacle(void)
     if (!strstr(status, "\nvoluntary_ctxt_switches:") ||
         seccomp_level(status) != launch.settings[TIMER_SECCOMP])
         return TIMER_SANDBOX;
-    if (!strstr(status, "\nTracerPid:\t0\n"))
+    if (!strstr(status, TIMER_NO_TRACER))
         return TIMER_TRACED;
     if (is_loaded("__sanitizer_set_report_path"))
         return TIMER_SANITIZER;

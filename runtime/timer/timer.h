@@ -22,6 +22,9 @@
 /* SIGSETXID, with which glibc makes every thread change its user. Its handler ignores timers. */
 #define TIMER_SIGNAL 33
 
+/* In /proc/self/status. */
+#define TIMER_NO_TRACER "\nTracerPid:\t0\n"
+
 #define EXPORTED __attribute__((visibility("default")))
 
 /* The function that ours stands in front of. */

@@ -207,12 +207,12 @@ static void locks_memory(void)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     syscall(SYS_capset, &header, (struct __user_cap_data_struct[2]){0});
-    size_t start, end, size = 512 << 10;
+    size_t kib = 0, size = 512 << 10;
     char line[4096];
-    FILE *maps = fopen("/proc/self/maps", "r");
+    FILE *maps = fopen("/proc/self/smaps", "r");
     while (fgets(line, sizeof line, maps))
-        if (sscanf(line, "%zx-%zx", &start, &end) == 2 && strpbrk(line, "/["))
-            size += end - start;
+        if (sscanf(line, "Size: %zu", &kib) != 1 && strstr(line, "VmFlags:") && !strstr(line, " wf"))
+            size += kib << 10;
     setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){size, size});
     busy();
     TELL("{\"locked\": %d}", mlockall(MCL_CURRENT | MCL_FUTURE));
@@ -225,11 +225,10 @@ static void traces_its_child(void)
     if (!child) {
         ptrace(PTRACE_TRACEME, 0, NULL, NULL);
         busy();
-        _exit(0);
+        execlp("grep", "grep", "-c", "rearview-timer", "/proc/self/maps", NULL);
     }
-    int status;
-    waitpid(child, &status, 0);
-    TELL("{\"child\": %d}", status);
+    for (int status; waitpid(child, &status, 0) == child; ptrace(PTRACE_CONT, child, NULL, NULL))
+        TELL("{\"child\": %d}", status);
 }
 
 /* From here on, only the system's own files can be read. */
