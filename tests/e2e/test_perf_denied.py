@@ -168,6 +168,7 @@ def test_sampling_stops_where_it_could_harm(rv, mode, reason):
     program = rv.program("touchy")
     recording = check_the_same(rv, program, mode, program, "family")
     assert any(reason in note for note in recording.report["notes"])
+    assert recording.recorder.told.get("locked", 0) == 0
 
 
 def test_a_program_that_may_not_open_the_library_is_not_told_to(rv):
@@ -252,6 +253,18 @@ def test_slow_calls_under_a_large_frame_are_caught(rv, mode, seconds):
     assert len(recording.report["triggers"]) == 2
     for trigger in recording.report["triggers"]:
         assert 100 * MS < trigger["end_ns"] - trigger["start_ns"] < told["longest"] + 50 * MS
+
+
+@retried
+def test_a_crowded_cpu_makes_no_length_false(rv, seconds):
+    options = ("--on-slow", "crowded_out=50ms", "--", rv.program("hard_calls"), "rivals")
+    recording = rv.record(*options, **denied(rv))
+    (trigger,) = recording.report["triggers"]
+    late_ns = trigger["start_ns"] - recording.recorder.told["start"]
+    assert trigger.get("open_start") or late_ns < 40 * MS
+    # The rivals end between two polls. They do not count as running until the second.
+    running_ns = sum(thread["running_ns"] for thread in recording.report["threads"])
+    assert running_ns < 1.5 * recording.recorder.told["cpu"]
 
 
 @retried

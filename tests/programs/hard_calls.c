@@ -1,11 +1,13 @@
 /* hard_calls MODE: makes calls of handle() that are hard to time from stacks. Prints the length of
  * the longest, and how many took over 100 ms. */
 #include <pthread.h>
+#include <sched.h>
 
 #include "workload.h"
 
 #define LONG_SECONDS 0.15
 #define IDLE_THREADS 1000
+#define RIVALS 15
 
 static uint64_t longest_ns;
 static int long_calls, requests_left = 300;
@@ -68,6 +70,37 @@ FRAME void spikes(void)
     }
 }
 
+static pthread_barrier_t gate;
+
+static void *crowd_in(void *unused)
+{
+    pthread_barrier_wait(&gate);
+    spin(0.004);
+    return unused;
+}
+
+/* It loses its CPU as soon as it has begun. */
+FRAME void crowded_out(void)
+{
+    uint64_t start = now_ns(CLOCK_MONOTONIC);
+    pthread_barrier_wait(&gate);
+    sched_yield();
+    spin(0.12);
+    TELL("{\"start\": %" PRIu64 ", \"cpu\": %" PRIu64 "}", start, now_ns(CLOCK_PROCESS_CPUTIME_ID));
+}
+
+static void share_a_cpu(void)
+{
+    cpu_set_t cpu = {0};
+    pthread_t thread;
+    CPU_SET(sched_getcpu(), &cpu);
+    sched_setaffinity(0, sizeof cpu, &cpu);
+    pthread_barrier_init(&gate, NULL, RIVALS + 1);
+    for (int i = 0; i < RIVALS; i++)
+        pthread_create(&thread, NULL, crowd_in, NULL);
+    nap(0.1);
+}
+
 FRAME void in_bursts(void)
 {
     spin(0.001);
@@ -114,7 +147,11 @@ int main(int argc, char **argv)
     const char *mode = argv[argc - 1];
     if (strcmp(mode, "crowd") == 0)
         start_idle_threads();
-    if (strncmp(mode, "short", 5) == 0)
+    if (strcmp(mode, "rivals") == 0)
+        share_a_cpu();
+    if (strcmp(mode, "rivals") == 0)
+        crowded_out();
+    else if (strncmp(mode, "short", 5) == 0)
         short_calls(strcmp(mode, "short_waits") == 0);
     else if (strcmp(mode, "backlog") == 0 || strcmp(mode, "twins") == 0)
         backlog(strcmp(mode, "twins") == 0);

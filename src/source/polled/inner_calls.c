@@ -1,9 +1,8 @@
 #include "source/polled/inner_calls.h"
 
 #include "source/polled/caller_regs.h"
-#include "source/polled/loops.h"
 
-bool inner_calls_advance(struct inner_calls *calls, const struct raw_stack *stack, uint32_t at,
+bool inner_calls_advance(struct inner_calls *calls, struct loops *loops, const struct raw_stack *stack, uint32_t at,
                          regs_at_call recover, void *context)
 {
     uint32_t shared = calls->count; /* How many of the items may be under way still. */
@@ -14,7 +13,7 @@ bool inner_calls_advance(struct inner_calls *calls, const struct raw_stack *stac
         if (is_comparable && frame->address >= item->function_start &&
             frame->address < item->address)
             return false;
-        if (!at || frame_may_loop(frame))
+        if (!at || !loops_at(loops, frame).has_no_loop)
             break;
         struct regs regs = recover(context, at - 1);
         if (!is_comparable || frame->address != item->address) {

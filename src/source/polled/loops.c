@@ -47,10 +47,10 @@ const struct code_range *frame_function(const struct frame *frame)
     return cfi_function_at(module_cfi(frame->module, ARCH_NATIVE), frame->address);
 }
 
-bool frame_may_loop(const struct frame *frame)
+/* A quick test that needs no decoder. False only if nothing after the call can jump to before it. */
+static bool may_jump_back(const struct frame *frame, const struct code_range *function)
 {
-    const struct code_range *function = frame_function(frame);
-    if (!function || function->size > LARGEST_FUNCTION)
+    if (function->size > LARGEST_FUNCTION)
         return true;
     uint8_t code[LARGEST_FUNCTION];
     uint64_t after = frame->address + 1;
@@ -67,13 +67,42 @@ bool frame_may_loop(const struct frame *frame)
     return false;
 }
 
+struct site {
+    struct module *module; /* Retained. */
+    uint64_t address;
+    struct loop_proof proof;
+};
+
+struct loop_proof loops_at(struct loops *loops, const struct frame *frame)
+{
+    const struct code_range *function = frame_function(frame);
+    if (!function)
+        return (struct loop_proof){0};
+    uint64_t key = (uintptr_t)frame->module << 16 ^ frame->address;
+    struct site *site = map_object(&loops->sites, key, sizeof *site);
+    if (!site->module)
+        *site = (struct site){module_retain(frame->module), frame->address,
+                              may_jump_back(frame, function)
+                                  ? loop_prove(frame, function)
+                                  : (struct loop_proof){.has_no_loop = true}};
+    bool is_this_site = site->module == frame->module && site->address == frame->address;
+    return is_this_site ? site->proof : (struct loop_proof){0};
+}
+
+void loops_free(struct loops *loops)
+{
+    map_each (entry, &loops->sites)
+        module_release(((struct site *)entry->pointer)->module);
+    map_free_objects(&loops->sites);
+}
+
 static bool is_c_library(const struct module *module)
 {
     const char *name = path_base(module->path);
     return strncmp(name, "libc.so", 7) == 0 || strncmp(name, "ld-musl", 7) == 0;
 }
 
-bool callers_may_loop(const struct raw_stack *stack, uint32_t at)
+bool callers_may_loop(struct loops *loops, const struct raw_stack *stack, uint32_t at)
 {
     if (!stack->complete)
         return true;
@@ -82,7 +111,7 @@ bool callers_may_loop(const struct raw_stack *stack, uint32_t at)
     while (end > at && is_c_library(stack->frames[end - 1].module))
         end--;
     for (uint32_t caller = at + 1; caller < end; caller++)
-        if (frame_may_loop(&stack->frames[caller]))
+        if (!loops_at(loops, &stack->frames[caller]).has_no_loop)
             return true;
     return false;
 }

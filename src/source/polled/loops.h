@@ -2,19 +2,21 @@
  * stack, and whether that would show. */
 #pragma once
 
-#include "code/module.h"
-#include "event/event.h"
+#include "base/map.h"
+#include "source/polled/loop_proof.h"
+
+/* Keeps what has been read. All zeros is an empty one. */
+struct loops {
+    struct map sites;
+};
 
 /* NULL if the unwind tables do not cover it. */
 const struct code_range *frame_function(const struct frame *frame);
 
-/* False only if no jump can lead from after the call that this frame is making to before it. */
-bool frame_may_loop(const struct frame *frame);
+/* What is known of the call that this frame is making. */
+struct loop_proof loops_at(struct loops *loops, const struct frame *frame);
 
-/* Whether any caller of frame `at` may. */
-bool callers_may_loop(const struct raw_stack *stack, uint32_t at);
+/* Whether any caller of frame `at` may make its call again. */
+bool callers_may_loop(struct loops *loops, const struct raw_stack *stack, uint32_t at);
 
-/* A bit, by DWARF's number, for each preserved register that counts the calls that this frame is
- * making: every way from the call's return back to the call adds to it, or every way subtracts, and
- * nothing else writes to it. Gives 0 where that cannot be proved, and always without Zydis. */
-uint64_t loop_counters(const struct frame *caller);
+void loops_free(struct loops *loops);

@@ -35,7 +35,8 @@ struct observation {
     uint64_t time_ns;
     size_t order;
     struct watched_thread *thread;
-    enum thread_state state; /* THREAD_UNKNOWN for a sample, which has the rest. */
+    enum thread_state state;
+    bool is_sample; /* It has the rest, and no state. */
     uint64_t cpu_ns;
     size_t regs_at, stack_at, stack_size;
 };
@@ -57,7 +58,8 @@ void polled_add_sample(struct polled *self, struct watched_thread *thread, uint6
 {
     add_observation(self, (struct observation){.time_ns = MAX(time_ns, self->now_ns),
                                                .thread = thread,
-                                               .cpu_ns = cpu_ns,
+                                               .is_sample = true,
+.cpu_ns = cpu_ns,
                                                .regs_at = self->sampled_regs.count,
                                                .stack_at = self->sampled_stacks.count,
                                                .stack_size = stack.left});
@@ -124,6 +126,8 @@ static void poll_thread(struct polled *self, struct watched_thread *thread, stru
         return;
     if (is_there)
         advance(self, thread, &stats, range);
+    else if (!thread->schedule.is_asleep) /* Its counters have gone with it. */
+        add_observation(self, (struct observation){.time_ns = range.start_ns, .thread = thread, .state = THREAD_UNKNOWN});
     if (!is_there || stats.task.state == 'Z' || stats.task.state == 'X')
         add_observation(self, (struct observation){
                                   .time_ns = range.end_ns, .thread = thread, .state = THREAD_GONE});
@@ -159,7 +163,7 @@ static void send_observation(struct polled *self, const struct observation *obse
         return;
     if (strcmp(task->name, stats->task.name) != 0)
         tasks_rename(self->tasks, task, stats->task.name, observation->time_ns);
-    if (observation->state == THREAD_UNKNOWN)
+    if (observation->is_sample)
         send_sample(self, task, observation);
     else if (observation->state == THREAD_GONE)
         discovery_remove(&self->discovery, thread, observation->time_ns);

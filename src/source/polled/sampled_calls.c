@@ -3,7 +3,6 @@
 #include "base/units.h"
 #include "code/symbols/function_reach.h"
 #include "source/polled/inner_calls.h"
-#include "source/polled/loops.h"
 
 /* A function saves its caller's registers within this many bytes of the top of its frame. */
 #define SAVE_AREA 128
@@ -22,6 +21,8 @@ struct habit {
 
     bool sleeps_outside;       /* It is asleep there now. */
     uint64_t outside_until_ns; /* No call can have begun before this. */
+    uint64_t preempted_at_ns;  /* If not 0, it has been waiting for a CPU since then. */
+    uint64_t preempted_ns;     /* How long it has done so since its last stack. */
     uint64_t cut_since_ns;     /* If not 0, its stacks have been too deep to copy since then. */
 };
 
@@ -101,7 +102,7 @@ void sampled_calls_free(struct sampled_calls *calls)
     map_free_objects(&calls->calls);
     map_free_objects(&calls->habits);
     map_free(&calls->counters);
-    map_free(&calls->proofs);
+    loops_free(&calls->loops);
     caller_regs_free(&calls->caller_regs);
     vec_free(&calls->bytes);
 }
@@ -220,7 +221,7 @@ static bool follow_inner(struct sampled_calls *calls, struct call *call,
                          const struct seen_stack *seen, uint32_t at)
 {
     return call->reason == CERTAIN ||
-           inner_calls_advance(&call->inner, seen->event->raw_stack, at, recover_for_inner,
+           inner_calls_advance(&call->inner, &calls->loops, seen->event->raw_stack, at, recover_for_inner,
                                &(struct recovery){calls, seen});
 }
 
@@ -312,24 +313,15 @@ static void remember_sleep(struct habit *habit, const struct raw_stack *stack)
     habit->sleeps[habit->sleep_count++ % REMEMBERED_SLEEPS] = hash;
 }
 
-/* Reading a function is slow, so the answer is kept, with a bit that tells it from none. */
-static uint64_t counters_at(struct sampled_calls *calls, uint64_t site, const struct frame *caller)
-{
-    const uint64_t is_known = UINT64_C(1) << 63;
-    if (!map_number(&calls->proofs, site))
-        map_set_number(&calls->proofs, site, loop_counters(caller) | is_known);
-    return map_number(&calls->proofs, site) & ~is_known;
-}
-
 static enum reason find_reason(struct sampled_calls *calls, struct call *call,
                                const struct habit *habit, const struct raw_stack *stack,
                                uint32_t at)
 {
-    if (!callers_may_loop(stack, at))
+    if (!callers_may_loop(&calls->loops, stack, at))
         return CERTAIN;
-    if (at + 1 < stack->depth && !callers_may_loop(stack, at + 1))
+    if (at + 1 < stack->depth && !callers_may_loop(&calls->loops, stack, at + 1))
         call->counters =
-            counters_at(calls, call->site, &stack->frames[at + 1]) & call->caller_regs.known;
+            loops_at(&calls->loops, &stack->frames[at + 1]).counters & call->caller_regs.known;
     if (call->counters)
         return CERTAIN;
     bool is_counted = map_number(&calls->counters, call->site) & call->caller_regs.known;
@@ -362,6 +354,10 @@ static bool discover(struct sampled_calls *calls, size_t trigger, const struct h
             map_set_pointer(&calls->calls, call_key(trigger, event->tid), call);
             follow_inner(calls, call, seen, at);
             see(calls, call, seen, at);
+            /* The call may have begun before the thread lost its CPU. */
+            call->span.is_open_at_start |= 
+                habit->preempted_ns + minus(seen->since_ns, habit->preempted_at_ns ?: UINT64_MAX) >
+                2 * calls->period_ns;
             return true;
         }
     }
@@ -392,15 +388,17 @@ static void take_stack(struct sampled_calls *calls, const struct seen_stack *see
     for (size_t i = 0; i < calls->functions.list->count; i++) {
         uint64_t key = call_key(i, seen->event->tid);
         struct call *call = map_pointer(&calls->calls, key);
-        if (!calls->functions.queries[i].name || (call && follow(calls, call, seen)))
+        if (!calls->functions.queries[i].name)
             continue;
-        if (call)
-            end_call(calls, call, MAX(seen->since_ns, call->last_ns));
         struct habit *habit = map_object(&calls->habits, key, sizeof *habit);
-        if (discover(calls, i, habit, seen))
+        bool goes_on = call && follow(calls, call, seen);
+        if (call && !goes_on)
+            end_call(calls, call, MAX(seen->since_ns, call->last_ns));
+        if (goes_on || discover(calls, i, habit, seen))
             habit->cut_since_ns = 0;
         else
             see_no_call(calls, i, habit, seen);
+        habit->preempted_ns = 0;
     }
 }
 
@@ -408,6 +406,16 @@ void sampled_calls_sample(struct sampled_calls *calls, const struct event *sampl
                           const struct regs *regs, const struct stack_copy *copy)
 {
     take_stack(calls, &(struct seen_stack){sample, sample->time_ns, regs, copy});
+}
+
+static void change_state(struct habit *habit, const struct event *event)
+{
+    if (habit->sleeps_outside)
+        habit->outside_until_ns = event->time_ns;
+    habit->sleeps_outside = false;
+    if (habit->preempted_at_ns)
+        habit->preempted_ns += minus(event->time_ns, habit->preempted_at_ns);
+    habit->preempted_at_ns = event->state.state == THREAD_PREEMPTED ? event->time_ns : 0;
 }
 
 void sampled_calls_observe(void *context, const struct event *event)
@@ -421,10 +429,8 @@ void sampled_calls_observe(void *context, const struct event *event)
     for (size_t i = 0; event->type == EVENT_STATE && i < calls->functions.list->count; i++) {
         uint64_t key = call_key(i, event->tid);
         struct habit *habit = map_pointer(&calls->habits, key);
-        if (habit && habit->sleeps_outside) {
-            habit->sleeps_outside = false;
-            habit->outside_until_ns = event->time_ns;
-        }
+        if (habit)
+            change_state(habit, event);
         if (event->state.state == THREAD_GONE) {
             free(habit);
             map_remove(&calls->habits, key);

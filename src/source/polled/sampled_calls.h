@@ -11,6 +11,7 @@
 #pragma once
 
 #include "source/polled/caller_regs.h"
+#include "source/polled/loops.h"
 #include "source/source.h"
 #include "trigger/functions.h"
 
@@ -24,7 +25,7 @@ struct sampled_calls {
     struct map calls;    /* The outermost open one, by trigger and thread. */
     struct map habits;   /* By trigger and thread. */
     struct map counters; /* By call site: the registers that have differed between its calls. */
-    struct map proofs;   /* By call site: the result of loop_counters(). */
+    struct loops loops;
     struct caller_regs caller_regs;
     VEC(uint8_t) bytes;
 };

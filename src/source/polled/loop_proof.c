@@ -1,4 +1,4 @@
-#include "source/polled/loops.h"
+#include "source/polled/loop_proof.h"
 
 #ifdef HAVE_ZYDIS
 
@@ -112,36 +112,36 @@ static bool is_all_reached(const struct function_code *code)
     return true;
 }
 
-uint64_t loop_counters(const struct frame *caller)
+struct loop_proof loop_prove(const struct frame *caller, const struct code_range *function)
 {
     static const ZydisRegister preserved[] = {
         [3] = ZYDIS_REGISTER_RBX,  [6] = ZYDIS_REGISTER_RBP,  [12] = ZYDIS_REGISTER_R12,
         [13] = ZYDIS_REGISTER_R13, [14] = ZYDIS_REGISTER_R14, [15] = ZYDIS_REGISTER_R15};
-    const struct code_range *function = frame_function(caller);
-    if (!function || function->size > LARGEST_FUNCTION)
-        return 0;
+    struct loop_proof proof = {0};
     struct function_code code = {.size = function->size};
-    if (module_read_code(caller->module, function->start, code.bytes, code.size) != code.size ||
+    if (code.size > LARGEST_FUNCTION ||
+        module_read_code(caller->module, function->start, code.bytes, code.size) != code.size ||
         !is_all_reached(&code))
-        return 0;
-    uint64_t counters = 0;
-    for (unsigned reg = 0; reg < COUNT_OF(preserved); reg++) {
+        return proof;
+    for (unsigned reg = 0; reg < COUNT_OF(preserved) && !proof.has_no_loop; reg++) {
         uint8_t changes[LARGEST_FUNCTION];
         if (!preserved[reg])
             continue;
         unsigned change =
             follow(&code, caller->address + 1 - function->start, preserved[reg], changes);
-        counters |= (uint64_t)(change == RAISED || change == LOWERED) << reg;
+        proof.has_no_loop = !change;
+        proof.counters |= (uint64_t)(change == RAISED || change == LOWERED) << reg;
     }
-    return counters;
+    return proof;
 }
 
 #else
 
-uint64_t loop_counters(const struct frame *caller)
+struct loop_proof loop_prove(const struct frame *caller, const struct code_range *function)
 {
     (void)caller;
-    return 0;
+    (void)function;
+    return (struct loop_proof){0};
 }
 
 #endif
