@@ -25,6 +25,8 @@ static void add_line(struct script *script, uint64_t ms, pid_t tid, char **words
         script_add(script, event, words[1]);
     } else if (strcmp(verb, "waits") == 0) { /* STACK KIND [OBJECT [TIMEOUT]] */
         script_state(script, ms, tid, THREAD_BLOCKED, words[1]);
+        for (char *space = words[3]; space && (space = strchr(space, '_'));)
+            *space = ' ';
         event.type = EVENT_WAIT_OBJECT;
         event.object =
             (struct wait_object){"call", words[3], words[4] ? atoi(words[4]) * MILLISECOND : 0,
@@ -159,6 +161,13 @@ TEST(a_wait_that_times_out_blames_nobody_else)
                   "400 sleep A mw; It spent 400 ms in a wait that timed out, in w.");
 }
 
+TEST(a_runtimes_lock_has_a_holder_though_each_wait_for_it_times_out)
+{
+    assert_causes("100 1 waits mw futex the_GIL 200; 110 1 owner 2; 300 1 timer 0;"
+                  "300 1 waits mw futex the_GIL 200; 310 1 owner 2; 500 1 timer 0",
+                  "400 running A> B; It waited 400 ms on the GIL for B (2), which was running.");
+}
+
 TEST(a_wait_that_is_begun_again_is_the_same_wait)
 {
     assert_causes("100 1 waits mw poll; 300 1 timer 0; 300 1 waits mw poll; 400 1 signal 3;"
@@ -270,6 +279,7 @@ int main(void)
         cmocka_unit_test(a_lock_that_changed_hands_unseen_blames_nobody_for_the_gap),
         cmocka_unit_test(having_run_just_before_the_wake_is_no_evidence),
         cmocka_unit_test(a_wait_that_times_out_blames_nobody_else),
+        cmocka_unit_test(a_runtimes_lock_has_a_holder_though_each_wait_for_it_times_out),
         cmocka_unit_test(a_wait_that_is_begun_again_is_the_same_wait),
         cmocka_unit_test(a_signal_or_an_interrupt_does_not_make_its_thread_the_cause),
         cmocka_unit_test(an_event_loop_is_not_followed_to_its_other_clients),

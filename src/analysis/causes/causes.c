@@ -42,7 +42,7 @@ static void account(struct cause_search *search, const struct hop *hop, const st
         cause.stack = catalog_user_stack(search->catalog, wait->stack);
         cause.waited_on = wait_kind(search, wait);
         cause.syscall = wait->object.syscall;
-        cause.object = wait->object.name;
+        cause.object = wait_object_name(search, wait);
     }
     if (cause.dur_ns)
         ledger_add(&search->ledger, search->catalog, cause);
@@ -111,7 +111,7 @@ static void follow_keeper(struct cause_search *search, const struct hop *hop,
                         side.thread,
                         catalog_user_stack(search->catalog, wait->stack),
                         kind,
-                        wait->object.name,
+                        wait_object_name(search, wait),
                         .evidence = keeper.clue->other.evidence};
     next.link = ledger_link(&search->ledger, link, keeper.range);
     if (cycle) {
@@ -227,11 +227,12 @@ static void follow_wait(struct cause_search *search, struct hop *hop, const stru
         account_unknown(search, hop, wait, range, ENDS_IDLE);
         return;
     }
-    if (wait_timed_out(last)) {
+    bool can_give_up = !wait_is_on_runtime_lock(search, last);
+    if (can_give_up && wait_timed_out(last)) {
         account(search, hop, wait, range, (struct cause){CAUSE_SLEEP, .ending = ENDS_TIMED_OUT});
         return;
     }
-    if (wait_may_have_timed_out(search, last)) {
+    if (can_give_up && wait_may_have_timed_out(search, last)) {
         account_unknown(search, hop, wait, range, ENDS_WITHOUT_CLUE);
         return;
     }
@@ -303,7 +304,7 @@ struct cause_search *cause_search_new(const struct index *index, const struct in
 
 void cause_search_free(struct cause_search *search)
 {
-    vec_free(&search->kinds);
+    vec_free(&search->meanings);
     locks_free(search->locks);
     free(search);
 }

@@ -63,7 +63,8 @@ static void add_points(struct cause_search *search, const struct wait *wait, str
  * the same one if they are at the same place. */
 static uint32_t lock_key(struct cause_search *search, const struct wait *wait)
 {
-    const char *name = wait->object.name;
+    const char *name =
+        wait_is_on_runtime_lock(search, wait) ? wait_object_name(search, wait) : wait->object.name;
     pid_t pid =
         name && futex_is_shared(name) ? 0 : search->catalog->threads.items[wait->thread].pid;
     uint64_t key[] = {(uint64_t)pid, (uintptr_t)name,

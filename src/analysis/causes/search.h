@@ -3,7 +3,15 @@
 
 #include "analysis/causes/causes.h"
 #include "analysis/causes/ledger.h"
+#include "analysis/causes/runtime_frames.h"
 #include "base/units.h"
+
+/* What the frames of a stack say of a wait. */
+struct stack_meaning {
+    bool is_known;
+    enum waited_on waited_on;
+    const struct runtime_frame *runtime; /* Or NULL. */
+};
 
 struct cause_search {
     const struct index *index;
@@ -11,7 +19,7 @@ struct cause_search {
     const struct recording_info *info;
     const char *event;
 
-    VEC(enum waited_on) kinds; /* By stack: one more than what its frames say that it waits on. */
+    VEC(struct stack_meaning) meanings; /* By stack. */
     struct locks *locks;
 
     /* Of the stretch that is being explained. */

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "analysis/causes/runtime_frames.h"
 #include "base/units.h"
 #include "event/plumbing.h"
 
@@ -60,7 +61,9 @@ static void put_object(FILE *out, enum waited_on waited_on, const char *object)
     /* An address or an inode's number is no name that a person knows. */
     bool is_named = object && strncmp(object, "0x", 2) != 0 && !strstr(object, ":[") &&
                     !strstr(object, SHARED_MEMORY_NAME) && waited_on != WAITED_ON_EVENTFD;
-    if (thing[0] && is_named)
+    if (is_named_by_runtime(object))
+        fprintf(out, " on %s", object);
+    else if (thing[0] && is_named)
         fprintf(out, " on %s%s%s", thing[1], *thing[1] ? " " : "", object);
     else if (thing[0])
         fprintf(out, " on %s", thing[0]);
@@ -107,7 +110,9 @@ static void put_doing(FILE *out, const struct catalog *catalog, const struct cau
         fputs("in a wait that timed out", out);
         put_place(out, catalog, ", in ", cause->stack);
     } else if (verbs[cause->kind]) {
-        fputs(verbs[cause->kind], out);
+        const struct runtime_frame *work =
+            cause->kind == CAUSE_RUNNING ? runtime_work_in(catalog, cause->stack) : NULL;
+        fputs(work ? work->words : verbs[cause->kind], out);
         put_place(out, catalog, " in ", cause->stack);
         if (!cause->stack && cause->object && cause->kind != CAUSE_MEMORY)
             fprintf(out, " in %s", cause->object);

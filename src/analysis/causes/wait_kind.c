@@ -48,18 +48,34 @@ static enum waited_on frame_waits_on(const char *name)
     return WAITED_ON_UNKNOWN;
 }
 
+static struct stack_meaning meaning_of(struct cause_search *search, uint32_t stack)
+{
+    struct stack_meaning *meaning = vec_at(&search->meanings, stack);
+    if (meaning->is_known)
+        return *meaning;
+    const struct catalog *catalog = search->catalog;
+    *meaning = (struct stack_meaning){true, .runtime = runtime_wait_in(catalog, stack)};
+    for (; stack && !meaning->waited_on && frame_rank(catalog, stack) == FRAME_OF_RUNTIME;
+         stack = catalog->stacks.items[stack].parent)
+        meaning->waited_on = frame_waits_on(stack_function(catalog, stack)->name);
+    return *meaning;
+}
+
 enum waited_on stack_waits_on(struct cause_search *search, uint32_t stack)
 {
-    enum waited_on *known = vec_at(&search->kinds, stack);
-    if (*known)
-        return *known - 1;
-    const struct catalog *catalog = search->catalog;
-    enum waited_on found = WAITED_ON_UNKNOWN;
-    for (; stack && !found && frame_rank(catalog, stack) == FRAME_OF_RUNTIME;
-         stack = catalog->stacks.items[stack].parent)
-        found = frame_waits_on(stack_function(catalog, stack)->name);
-    *known = found + 1;
-    return found;
+    return meaning_of(search, stack).waited_on;
+}
+
+const char *wait_object_name(struct cause_search *search, const struct wait *wait)
+{
+    const struct runtime_frame *runtime = meaning_of(search, wait->stack).runtime;
+    return runtime ? catalog_text(search->catalog, runtime->words) : wait->object.name;
+}
+
+bool wait_is_on_runtime_lock(struct cause_search *search, const struct wait *wait)
+{
+    const struct runtime_frame *runtime = meaning_of(search, wait->stack).runtime;
+    return runtime ? runtime->role == RUNTIME_LOCK : is_named_by_runtime(wait->object.name);
 }
 
 enum waited_on wait_kind(struct cause_search *search, const struct wait *wait)

@@ -9,6 +9,11 @@ enum waited_on stack_waits_on(struct cause_search *search, uint32_t stack);
 /* What the recorder found. Failing that, as in a file from another tool, what the stack shows. */
 enum waited_on wait_kind(struct cause_search *search, const struct wait *wait);
 
+/* The name of its object, or a runtime's words for that. It may be NULL. */
+const char *wait_object_name(struct cause_search *search, const struct wait *wait);
+
+bool wait_is_on_runtime_lock(struct cause_search *search, const struct wait *wait);
+
 /* When it was over and the thread was ready to run, as nearly as is known. */
 uint64_t wait_over_ns(const struct wait *wait);
 

@@ -150,6 +150,8 @@ void print_explanation(FILE *out, const struct subject *about,
             print_call(about, trigger, out);
         return;
     }
+    if (args_find(trigger->trigger.args, "calls")) /* Samples could not tell them apart. */
+        fputs("One or more calls of ", out);
     text_print(out, explanation->title, 40);
     fprintf(out, ", %s%s%s: %s running, %s waiting for a CPU, %s blocked",
             trigger->open_start ? "at least " : "", format_duration(trigger->dur_ns).text,
@@ -159,9 +161,6 @@ void print_explanation(FILE *out, const struct subject *about,
             format_duration(explanation->state_ns[THREAD_BLOCKED]).text);
     end_header(out);
     print_when(about, trigger, out);
-    if (args_find(trigger->trigger.args, "calls"))
-        fputs("  This may be several calls in a row: stacks alone could not tell them apart.\n",
-              out);
     if (explanation->causes.summary)
         print_summary(out, explanation->causes.summary);
     if (explanation->verdict.applies)

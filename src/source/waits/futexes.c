@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "code/runtimes/runtime.h"
 
 /* How deep below its public function the C library makes the call. */
 #define LIBC_DEPTH 6
@@ -121,6 +122,20 @@ static bool is_waiting_command(unsigned command)
            command == FUTEX_LOCK_PI2 || command == FUTEX_WAIT_REQUEUE_PI;
 }
 
+const char *runtime_lock(const struct task *task, uint64_t address, uint32_t *holder)
+{
+    *holder = 0;
+    vec_each (item, &task->process->code.runtimes) {
+        struct runtime *runtime = *item;
+        const char *name = runtime->type->find_lock
+                               ? runtime->type->find_lock(runtime, task->tid, address, holder)
+                               : NULL;
+        if (name)
+            return name;
+    }
+    return NULL;
+}
+
 void futex_describe(struct survey *survey, const struct task *task, const struct raw_stack *stack,
                     struct wait *wait)
 {
@@ -136,8 +151,12 @@ void futex_describe(struct survey *survey, const struct task *task, const struct
                                  .is_private = args[1] & FUTEX_PRIVATE_FLAG,
                                  .caller = caller_of(stack, &size)};
     uint64_t address = lock_address(&wait->futex);
-    if (!variables_name(&survey->variables, &task->process->code.space, address, size, wait->name,
-                        sizeof wait->name) &&
-        (wait->futex.is_private || !name_shared(survey, wait)))
+    const char *lock = runtime_lock(task, args[0], &(uint32_t){0});
+    wait->futex.is_runtimes = lock;
+    if (lock)
+        snprintf(wait->name, sizeof wait->name, "%s", lock);
+    else if (!variables_name(&survey->variables, &task->process->code.space, address, size,
+                             wait->name, sizeof wait->name) &&
+             (wait->futex.is_private || !name_shared(survey, wait)))
         snprintf(wait->name, sizeof wait->name, "0x%" PRIx64, address);
 }

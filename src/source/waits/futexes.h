@@ -12,3 +12,7 @@ void futex_describe(struct survey *survey, const struct task *task, const struct
 const char *plain_function_name(const struct frame *frame);
 
 bool module_is_libc(const struct module *module);
+
+/* The name of the runtime's own lock that the futex is part of, or NULL. `holder` gets an id in the
+ * process's PID namespace, or 0. */
+const char *runtime_lock(const struct task *task, uint64_t address, uint32_t *holder);

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "source/waits/futexes.h"
 #include "source/waits/thread_ids.h"
 
 /* These layouts are the same on x86-64 and aarch64. */
@@ -174,6 +175,8 @@ static struct blocker locate(struct survey *survey, const struct wait *wait, uin
 bool futex_may_have_owner(const struct wait *wait)
 {
     const struct futex *futex = &wait->futex;
+    if (futex->is_runtimes)
+        return true;
     if (futex->caller == CALLER_CONDITION)
         return futex->value == GLIBC_CONTENDED || futex->value & FUTEX_WAITERS ||
                is_priority_inheriting(futex);
@@ -185,6 +188,12 @@ struct blocker futex_owner(struct survey *survey, const struct wait *wait)
 {
     static uint32_t (*const readers[])(const struct wait *wait) = {
         priority_inheriting_owner, glibc_mutex_owner, glibc_rwlock_owner, musl_mutex_owner};
+    if (wait->futex.is_runtimes) {
+        uint32_t holder;
+        runtime_lock(tasks_find(survey->tasks, wait->tid), wait->futex.address, &holder);
+        struct blocker owner = locate(survey, wait, holder);
+        return owner.tid == wait->tid ? (struct blocker){0} : owner;
+    }
     for (size_t i = 0; i < COUNT_OF(readers); i++) {
         uint32_t id = readers[i](wait);
         if (id)

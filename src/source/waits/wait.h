@@ -23,6 +23,7 @@ struct futex {
     uint32_t value;   /* What the word held when the wait began. */
     bool is_private;
     enum futex_caller caller;
+    bool is_runtimes; /* It is part of a runtime's own lock, such as the GIL. */
 
     /* Only if it lies in memory that processes share. */
     bool is_shared;
@@ -53,7 +54,7 @@ struct wait {
     uint64_t timeout_ns;
     struct futex futex;
     struct descriptor_list descriptors; /* Empty if there are many. Only a lone one is read. */
-    bool needs_search;                  /* A socket's address, or a set's members, are still to be read. */
+    bool needs_search; /* A socket's address, or a set's members, are still to be read. */
 
     /* For followed.h. */
     uint64_t serial; /* Which of the thread's intervals it is. */

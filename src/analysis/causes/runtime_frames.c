@@ -1,0 +1,38 @@
+#include "analysis/causes/runtime_frames.h"
+
+#include <fnmatch.h>
+
+static const struct runtime_frame rows[] = {
+    /* CPython */
+    {"take_gil", RUNTIME_LOCK, "the GIL"},
+    {"gc_collect_main", RUNTIME_WORK, "collecting garbage"},
+
+    /* Go */
+    {"runtime.gcBgMarkWorker", RUNTIME_WORK, "collecting garbage"},
+
+    /* HotSpot */
+    {"SafepointSynchronize::block*", RUNTIME_WAIT, "a safepoint"},
+
+    /* V8 */
+    {"v8::internal::Heap::CollectGarbage*", RUNTIME_WORK, "collecting garbage"},
+};
+
+static const struct runtime_frame *find(const struct catalog *catalog, uint32_t stack, bool is_work)
+{
+    for (; stack; stack = catalog->stacks.items[stack].parent)
+        for (size_t i = 0; i < COUNT_OF(rows); i++)
+            if ((rows[i].role == RUNTIME_WORK) == is_work &&
+                fnmatch(rows[i].function, stack_function(catalog, stack)->name, 0) == 0)
+                return &rows[i];
+    return NULL;
+}
+
+const struct runtime_frame *runtime_work_in(const struct catalog *catalog, uint32_t stack)
+{
+    return find(catalog, stack, true);
+}
+
+const struct runtime_frame *runtime_wait_in(const struct catalog *catalog, uint32_t stack)
+{
+    return find(catalog, stack, false);
+}
