@@ -101,6 +101,8 @@ static void find_unix(uint64_t inode, struct socket_peer *peer)
         if (is_display(far.address))
             peer->waited_on = WAITED_ON_DISPLAY;
     }
+    if (peer->inode && peer->address[0])
+        peer->side = far.address[0] ? SIDE_CLIENT : SIDE_SERVER;
     file_close(&diag);
 }
 
@@ -132,6 +134,11 @@ static uint64_t key_of(const struct endpoint *local, const struct endpoint *remo
     return key;
 }
 
+static uint64_t listener_key(uint32_t port)
+{
+    return key_of(&(struct endpoint){.port = port}, &(struct endpoint){0});
+}
+
 static void load_table(struct sockets *sockets, pid_t tid, const char *table)
 {
     enum { LOCAL = 1, REMOTE, INODE = 9 };
@@ -151,6 +158,8 @@ static void load_table(struct sockets *sockets, pid_t tid, const char *table)
             continue;
         *(struct known_socket *)map_object(&sockets->by_inode, inode, sizeof row) = row;
         map_set_number(&sockets->by_endpoints, key_of(&row.local, &row.remote), inode);
+        if (!row.remote.port)
+            map_set_number(&sockets->by_endpoints, listener_key(row.local.port), inode);
     }
     fclose(file);
 }
@@ -173,6 +182,10 @@ static void describe_inet(const struct sockets *sockets, const struct known_sock
               sizeof host);
     *peer = (struct socket_peer){.waited_on = WAITED_ON_NETWORK};
     snprintf(peer->address, sizeof peer->address, is_v4 ? "%s:%u" : "[%s]:%u", host, shown->port);
+    if (known->remote.port)
+        peer->side = map_number(&sockets->by_endpoints, listener_key(known->local.port))
+                         ? SIDE_SERVER
+                         : SIDE_CLIENT;
     if (is_on_this_machine(known)) {
         peer->waited_on = WAITED_ON_SOCKET;
         peer->inode = map_number(&sockets->by_endpoints, key_of(&known->remote, &known->local));
