@@ -39,7 +39,7 @@ struct indexed_thread {
 
     /* Its state at the point that reading has reached, and the clues that have come in it. */
     enum thread_state state;
-    uint64_t since_ns;
+    uint64_t since_ns, runnable_ns;
     bool is_start_known;
     VEC(struct clue) clues;
     struct clue last_wake;
@@ -121,6 +121,7 @@ static void add_wait(struct index *index, const struct event *event)
     struct wait wait = {
         .began_ns = thread->is_start_known ? thread->since_ns : 0,
         .ended_ns = index->state_ends_ns,
+        .runnable_ns = thread->runnable_ns ?: UINT64_MAX,
         .object = event->state.object,
         .thread = event->thread,
         .stack = event->stack,
@@ -176,8 +177,11 @@ static struct clue clue_of(const struct index *index, struct waker other, uint64
 static void add_delay(struct index *index, const struct event *event)
 {
     struct range window = {event->time_ns - event->delay.lead_ns, event->time_ns};
+    struct indexed_thread *thread = &index->threads.items[event->thread];
+    if (window.start_ns >= thread->since_ns)
+        thread->runnable_ns = window.start_ns;
     if (is_wanted(index, event->thread, window))
-        vec_push(&index->threads.items[event->thread].delays,
+        vec_push(&thread->delays,
                  (struct delay){window, event->dur_ns, event->delay.waited_on, event->delay.object,
                                 clue_of(index, event->delay.blocker, event->time_ns)});
 }
@@ -194,6 +198,7 @@ static void change_state(struct index *index, const struct event *event)
     thread->is_start_known = !event->open_start && thread->state != THREAD_UNKNOWN;
     thread->state = state;
     thread->since_ns = event->time_ns;
+    thread->runnable_ns = 0;
     thread->clues.count = 0;
     if (state == THREAD_GONE) {
         thread->end_ns = event->time_ns;

@@ -77,8 +77,9 @@ struct clue {
 
 /* A blocked state as a whole, of which a range may hold only a part. */
 struct wait {
-    uint64_t began_ns; /* 0 if it began before the recording. */
-    uint64_t ended_ns; /* When the thread ran again, or UINT64_MAX if that was not seen. */
+    uint64_t began_ns;    /* 0 if it began before the recording. */
+    uint64_t ended_ns;    /* When the thread ran again, or UINT64_MAX if that was not seen. */
+    uint64_t runnable_ns; /* It is known to have waited for a CPU from then on; or UINT64_MAX. */
     struct wait_object object;
     struct clue wake; /* The last one. */
     uint32_t thread, stack;

@@ -1,6 +1,7 @@
 /* Timeouts, the choice of a releaser, throttling, and calls whose arguments are nonsense. */
 #include <linux/futex.h>
 #include <stdio.h>
+#include <sys/epoll.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -61,6 +62,23 @@ TEST(a_timeout_counts_from_the_start_of_the_wait)
     for (size_t i = 0; i < COUNT_OF(calls); i++)
         assert_in_range(describe(calls[i], start_ns).timeout_ns, 4 * SECOND - slack_ns,
                         4 * SECOND + MS);
+}
+
+/* Listing 19,000 members would stop the server's event loop for 30 ms. */
+TEST(the_epoll_sets_of_a_process_with_many_descriptors_are_not_listed)
+{
+    int ends[2], sets[] = {epoll_create1(0), epoll_create1(0)};
+    assert_int_equal(pipe(ends), 0);
+    for (size_t i = 0; i < COUNT_OF(sets); i++) {
+        epoll_ctl(sets[i], EPOLL_CTL_ADD, ends[0], &(struct epoll_event){.events = EPOLLIN});
+        struct wait wait = describe((struct syscall){SYS_epoll_pwait, {(uint64_t)sets[i]}}, now());
+        assert_int_equal(wait.waited_on, i ? WAITED_ON_POLL : WAITED_ON_PIPE);
+        vec_free(&wait.descriptors);
+        close(dup2(ends[0], 600));
+        close(sets[i]);
+    }
+    close(ends[0]);
+    close(ends[1]);
 }
 
 /* Arguments and memory come from the target, which can make them anything. */
@@ -231,6 +249,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_timeout_counts_from_the_start_of_the_wait),
+        cmocka_unit_test(the_epoll_sets_of_a_process_with_many_descriptors_are_not_listed),
         cmocka_unit_test(random_calls_over_random_memory_name_no_owner),
         cmocka_unit_test(a_lone_waiter_is_woken_by_the_first_release),
         cmocka_unit_test(nobody_ends_a_wait_that_timed_out),

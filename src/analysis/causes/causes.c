@@ -4,13 +4,12 @@
 #include "analysis/causes/on_cpu.h"
 #include "analysis/causes/other_side.h"
 #include "analysis/causes/sentence.h"
+#include "analysis/causes/series.h"
 #include "analysis/causes/wait_kind.h"
 
 /* This bounds the search of one stretch to about a second, whatever a file holds. */
 #define MOST_STEPS 20000000
-
-/* A wait that times out and is begun again within this much running time is still the same wait. */
-#define LONGEST_RETRY_NS MILLISECOND
+#define SLICES_PER_STEP 16
 
 /* A thread that is killed leaves its wait, and is gone within this time. */
 #define LONGEST_DEATH_NS (50 * MILLISECOND)
@@ -26,7 +25,8 @@ struct hop {
     const struct clue *clue;
 
     /* What has been worked out about its waits so far. */
-    const struct wait *last_retry, *last_poll;
+    struct series series;
+    const struct wait *last_poll;
     bool has_last_poll;
 };
 
@@ -41,6 +41,7 @@ static void account(struct cause_search *search, const struct hop *hop, const st
     if (wait) {
         cause.stack = catalog_user_stack(search->catalog, wait->stack);
         cause.waited_on = wait_kind(search, wait);
+        cause.futex_use = futex_use_of(search, wait);
         cause.syscall = wait->object.syscall;
         cause.object = wait_object_name(search, wait);
     }
@@ -76,7 +77,7 @@ static bool is_deadlock(struct cause_search *search, const struct hop *hop, cons
     for (; hop != first; hop = hop->previous) {
         bool is_peer = hop->clue->other.evidence == EVIDENCE_PEER;
         if (evidence_ends_wait(hop->clue->other.evidence) || !is_endless(search, hop->wait) ||
-            (is_peer && wait_is_multiplexed(search, hop->wait)))
+            (is_peer && (hop->wait->object.timeout_ns || wait_is_multiplexed(search, hop->wait))))
             return false;
     }
     return true;
@@ -94,7 +95,10 @@ static void follow_keeper(struct cause_search *search, const struct hop *hop,
     enum waited_on kind = wait_kind(search, wait);
     struct other_side side = keeper.clue ? other_side_of(search, wait, keeper.clue)
                                          : (struct other_side){.ending = ENDS_WITHOUT_CLUE};
-    struct hop next = {hop, hop->depth + 1, side.thread, .wait = wait, keeper.clue};
+    struct hop next = {
+        hop,         hop->depth + 1,
+        side.thread, .wait = wait,
+        keeper.clue, .series.until_ns = MIN(hop->series.until_ns, wait_over_ns(wait))};
     const struct hop *cycle = side.thread ? find_cycle(&next) : NULL;
     if (kind == WAITED_ON_NETWORK && !side.thread) {
         account(search, hop, wait, keeper.range, (struct cause){.kind = CAUSE_NETWORK});
@@ -112,6 +116,7 @@ static void follow_keeper(struct cause_search *search, const struct hop *hop,
                         catalog_user_stack(search->catalog, wait->stack),
                         kind,
                         wait_object_name(search, wait),
+                        futex_use_of(search, wait),
                         .evidence = keeper.clue->other.evidence};
     next.link = ledger_link(&search->ledger, link, keeper.range);
     if (cycle) {
@@ -127,40 +132,6 @@ static void follow_keeper(struct cause_search *search, const struct hop *hop,
                                   range_length(keeper.range), next.link, side.who,
                                   .object = wait->object.name});
     }
-}
-
-/* Without the kernel's wake events, nothing tells a signal from what a poll was for. The thread
- * that is being explained is inside one request, so whatever sent it straight back was not that. */
-static bool may_go_on(struct cause_search *search, const struct hop *hop, const struct wait *wait)
-{
-    return wait_was_cut_short(search, wait) ||
-           (!hop->previous && !wait->clue_count && wait_kind(search, wait) == WAITED_ON_POLL);
-}
-
-/* A thread may wake now and then to look around, and go back to the same wait. This gives the last
- * wait of such a series, which is the one that shows what they were all for. */
-static const struct wait *last_retry(struct cause_search *search, struct hop *hop,
-                                     const struct wait *wait)
-{
-    if (hop->last_retry && wait->ended_ns <= hop->last_retry->ended_ns)
-        return hop->last_retry;
-    uint32_t place = catalog_user_stack(search->catalog, wait->stack);
-    uint64_t ran_ns = 0;
-    for (struct index_walk walk =
-             index_walk(search->index, INDEX_STATES, hop->thread,
-                        range_overlap((struct range){wait->ended_ns, UINT64_MAX}, search->whole));
-         place && may_go_on(search, hop, wait) && ran_ns < LONGEST_RETRY_NS && index_next(&walk);
-         search->steps_left--) {
-        const struct wait *next = index_wait(search->index, &walk.at);
-        ran_ns += walk.at.state == THREAD_RUNNING ? walk.at.dur_ns : 0;
-        if (next && catalog_user_stack(search->catalog, next->stack) != place)
-            break;
-        if (next) {
-            wait = next;
-            ran_ns = 0;
-        }
-    }
-    return hop->last_retry = wait;
 }
 
 static const struct clue *last_clue(const struct cause_search *search, const struct wait *wait)
@@ -222,7 +193,11 @@ static void follow_wait(struct cause_search *search, struct hop *hop, const stru
         account(search, hop, wait, range, (struct cause){.kind = own});
         return;
     }
-    const struct wait *last = last_retry(search, hop, wait);
+    const struct wait *last = series_last(search, &hop->series, wait);
+    if (!last) {
+        account_unknown(search, hop, wait, range, ENDS_WOKEN_BY_SEVERAL);
+        return;
+    }
     if (was_idle(search, hop, last)) {
         account_unknown(search, hop, wait, range, ENDS_IDLE);
         return;
@@ -236,14 +211,7 @@ static void follow_wait(struct cause_search *search, struct hop *hop, const stru
         account_unknown(search, hop, wait, range, ENDS_WITHOUT_CLUE);
         return;
     }
-    struct keepers keepers = keepers_find(search, wait, range);
-    if (last != wait) {
-        struct range start = {last->began_ns, last->began_ns + 1};
-        struct keepers later = keepers_find(search, last, start);
-        vec_each (keeper, &keepers)
-            keeper->clue = keeper->clue ?: later.items[0].clue;
-        vec_free(&later);
-    }
+    struct keepers keepers = keepers_find(search, wait, last, range);
     vec_each (keeper, &keepers)
         follow_keeper(search, hop, last, *keeper);
     search->steps_left -= (int64_t)keepers.count;
@@ -280,8 +248,9 @@ static void follow_states(struct cause_search *search, struct hop *hop, struct r
 static void follow_thread(struct cause_search *search, struct hop *hop, struct range range)
 {
     uint64_t at_ns = range.start_ns;
-    for (struct index_walk walk = index_walk(search->index, INDEX_SLICES, hop->thread, range);
-         search->steps_left > 0 && index_next(&walk);) {
+    struct index_walk walk = index_walk(search->index, INDEX_SLICES, hop->thread, range);
+    search->steps_left -= walk.next ? (walk.end - walk.next) / SLICES_PER_STEP : 0;
+    while (search->steps_left > 0 && index_next(&walk)) {
         struct range call = range_overlap(range_of(&walk.at), (struct range){at_ns, range.end_ns});
         if (!walk.at.role || !range_length(call))
             continue;
@@ -314,7 +283,7 @@ struct causes causes_find(struct cause_search *search, uint32_t thread, struct r
 {
     search->whole = whole;
     search->steps_left = MOST_STEPS;
-    follow_thread(search, &(struct hop){.thread = thread}, part);
+    follow_thread(search, &(struct hop){.thread = thread, .series = {UINT64_MAX, true}}, part);
     struct causes causes = ledger_close(&search->ledger, search->catalog);
     causes_put_in_words(&causes, search->catalog, search->info);
     return causes;

@@ -7,6 +7,7 @@ struct point {
     uint64_t time_ns;
     const struct clue *clue; /* NULL for a release by somebody unknown. */
     bool is_release;
+    uint32_t waiter;
 };
 
 NAMED_VEC(points, struct point);
@@ -22,23 +23,14 @@ static bool is_lock(enum waited_on waited_on)
     return waited_on == WAITED_ON_FUTEX || waited_on == WAITED_ON_FILE_LOCK;
 }
 
-static bool has_evidence(const struct index *index, const struct wait *wait,
-                         enum wait_evidence evidence)
-{
-    for (uint32_t i = 0; i < wait->clue_count; i++)
-        if (index_clues(index, wait)[i].other.evidence == evidence)
-            return true;
-    return false;
-}
-
 /* Whether the wake says whom the wait was for. A stranger who ends a wait for a lock that has an
  * owner did so with a signal, and any thread of a child may be the last to exit. */
 static bool is_wake_telling(struct cause_search *search, const struct wait *wait)
 {
     const struct clue *wake = &wait->wake;
     return waker_is_program(wake->other) && !wait_was_cut_short(search, wait) &&
-           !has_evidence(search->index, wait, EVIDENCE_CHILD) &&
-           (wake->thread || !has_evidence(search->index, wait, EVIDENCE_OWNER));
+           !wait_has_evidence(search->index, wait, EVIDENCE_CHILD) &&
+           (wake->thread || !wait_has_evidence(search->index, wait, EVIDENCE_OWNER));
 }
 
 static void add_points(struct cause_search *search, const struct wait *wait, struct points *points)
@@ -51,12 +43,12 @@ static void add_points(struct cause_search *search, const struct wait *wait, str
         if (evidence == EVIDENCE_PEER && is_woken)
             continue;
         if (!evidence_ends_wait(evidence))
-            vec_push(points, (struct point){clue->time_ns, clue, false});
+            vec_push(points, (struct point){clue->time_ns, clue, false, wait->thread});
         else if (is_woken && waker_is_program(clue->other))
-            vec_push(points, (struct point){clue->time_ns, clue, true});
+            vec_push(points, (struct point){clue->time_ns, clue, true, wait->thread});
     }
     if (!wait->wake.other.name && wait->ended_ns != UINT64_MAX && !wait_timed_out(wait))
-        vec_push(points, (struct point){wait->ended_ns, NULL, true});
+        vec_push(points, (struct point){wait_over_ns(wait), NULL, true, wait->thread});
 }
 
 /* Waits whose futex is not known are taken to be on
@@ -124,16 +116,17 @@ static const struct clue *keeper_between(const struct point *before, const struc
     return takes_turns ? NULL : claimed;
 }
 
-static struct keepers divide(const struct points *points, const struct wait *wait,
-                             struct range part, bool takes_turns)
+/* Only the points within `waited` count. */
+static struct keepers divide(const struct points *points, struct range waited, struct range part,
+                             bool takes_turns)
 {
     struct keepers keepers = {0};
     size_t next = vec_rank(points, time_ns, part.start_ns);
     for (uint64_t at_ns = part.start_ns; at_ns < part.end_ns; next++) {
         const struct point *before = next ? &points->items[next - 1] : NULL;
         const struct point *after = next < points->count ? &points->items[next] : NULL;
-        before = before && before->time_ns >= wait->began_ns ? before : NULL;
-        after = after && after->time_ns <= wait->ended_ns ? after : NULL;
+        before = before && before->time_ns >= waited.start_ns ? before : NULL;
+        after = after && after->time_ns <= waited.end_ns ? after : NULL;
         const struct clue *clue = keeper_between(before, after, takes_turns);
         uint64_t end_ns = MIN(after ? after->time_ns : UINT64_MAX, part.end_ns);
         struct keeper *last = keepers.count ? vec_last(&keepers) : NULL;
@@ -148,18 +141,75 @@ static struct keepers divide(const struct points *points, const struct wait *wai
     return keepers;
 }
 
-struct keepers keepers_find(struct cause_search *search, const struct wait *wait, struct range part)
+static const struct points *points_of_futex(struct cause_search *search, const struct wait *wait)
+{
+    if (!search->locks)
+        gather_locks(search);
+    return vec_at(&search->locks->points, lock_key(search, wait));
+}
+
+bool futex_has_others(struct cause_search *search, const struct wait *wait, struct range range)
+{
+    const struct points *points = points_of_futex(search, wait);
+    for (size_t i = vec_rank(points, time_ns, range.start_ns);
+         i < points->count && points->items[i].time_ns <= range.end_ns; i++, search->steps_left--)
+        if (points->items[i].waiter != wait->thread)
+            return true;
+    return false;
+}
+
+/* Nobody holds a condition variable, and those who wait on it may each want something else. So
+ * another's wake counts only if that thread went on to end this wait, as in a queue for a pool. */
+static struct points releases_leading_to(struct cause_search *search, const struct wait *last,
+                                         uint64_t start_ns)
+{
+    const struct points *all = points_of_futex(search, last);
+    struct points found = {0};
+    uint32_t waiter = last->thread;
+    for (size_t i = vec_rank(all, time_ns, last->ended_ns);
+         waiter && i-- && all->items[i].time_ns > start_ns; search->steps_left--) {
+        const struct point *point = &all->items[i];
+        if (point->waiter != waiter || (!found.count && point->time_ns < last->began_ns))
+            continue;
+        vec_push(&found, *point);
+        waiter = point->clue ? point->clue->thread : 0;
+    }
+    return found;
+}
+
+static struct keepers keepers_of_one(struct cause_search *search, const struct wait *wait,
+                                     struct range part)
 {
     enum waited_on kind = wait_kind(search, wait);
-    if (kind == WAITED_ON_FUTEX) {
-        if (!search->locks)
-            gather_locks(search);
-        return divide(vec_at(&search->locks->points, lock_key(search, wait)), wait, part, true);
-    }
+    struct range waited = {wait->began_ns, wait->ended_ns};
+    if (kind == WAITED_ON_FUTEX)
+        return divide(points_of_futex(search, wait), waited, part, true);
     struct points points = {0};
     add_points(search, wait, &points);
     vec_sort(&points, by_time);
-    struct keepers keepers = divide(&points, wait, part, is_lock(kind));
+    struct keepers keepers = divide(&points, waited, part, is_lock(kind));
     vec_free(&points);
+    return keepers;
+}
+
+struct keepers keepers_find(struct cause_search *search, const struct wait *wait,
+                            const struct wait *last, struct range part)
+{
+    if (futex_use_of(search, wait) == FUTEX_CONDITION) {
+        struct points points = releases_leading_to(search, last, part.start_ns);
+        vec_sort(&points, by_time);
+        struct keepers keepers = divide(&points, RANGE_ALL, part, true);
+        vec_free(&points);
+        return keepers;
+    }
+    struct keepers keepers = keepers_of_one(search, wait, part);
+    /* A runtime's lock changes hands every few milliseconds, so a later holder says nothing. */
+    if (last == wait || wait_is_on_runtime_lock(search, wait))
+        return keepers;
+    struct keepers later =
+        keepers_of_one(search, last, (struct range){last->began_ns, last->began_ns + 1});
+    vec_each (keeper, &keepers)
+        keeper->clue = keeper->clue ?: later.count ? later.items[0].clue : NULL;
+    vec_free(&later);
     return keepers;
 }

@@ -38,6 +38,40 @@ static struct activity activity_of(struct cause_search *search, pid_t pid, struc
     return activity;
 }
 
+static bool is_listening(struct cause_search *search, const struct wait *wait, pid_t client)
+{
+    enum waited_on kind = wait_kind(search, wait);
+    if (!kind || wait_is_multiplexed(search, wait))
+        return true;
+    if (kind != WAITED_ON_SOCKET && kind != WAITED_ON_PIPE)
+        return false;
+    for (uint32_t i = 0; i < wait->clue_count; i++)
+        if (index_clues(search->index, wait)[i].other.pid == client)
+            return true;
+    return !wait->clue_count;
+}
+
+/* A server's thread that went back to waiting for requests has passed this one to another. */
+static bool passed_it_on(struct cause_search *search, uint32_t thread, const struct wait *wait)
+{
+    struct range during =
+        range_overlap((struct range){wait->began_ns, wait_over_ns(wait)}, search->whole);
+    pid_t client = search->catalog->threads.items[wait->thread].pid;
+    uint64_t listened_ns = 0;
+    unsigned rounds = 0;
+    for (struct index_walk walk = index_walk(search->index, INDEX_STATES, thread, during);
+         index_next(&walk); search->steps_left--) {
+        const struct wait *own = index_wait(search->index, &walk.at);
+        if (!own || !is_listening(search, own, client))
+            continue;
+        listened_ns +=
+            range_length(range_overlap(range_of(&walk.at), (struct range){0, wait_over_ns(own)}));
+        rounds += wait_kind(search, own) != WAITED_ON_UNKNOWN;
+    }
+    /* It may be in its loop as the request comes, and again before the answer is read. */
+    return rounds > 2 || listened_ns > range_length(during) / 4;
+}
+
 struct other_side other_side_of(struct cause_search *search, const struct wait *wait,
                                 const struct clue *clue)
 {
@@ -58,6 +92,14 @@ struct other_side other_side_of(struct cause_search *search, const struct wait *
         else if (activity.runners == 1 && is_over)
             side.thread = activity.runner;
         side.ending = activity.threads ? ENDS_AT_PROCESS : ENDS_UNRECORDED;
+    }
+
+    if (side.thread && clue->other.evidence == EVIDENCE_PEER &&
+        passed_it_on(search, side.thread, wait)) {
+        pid_t pid = catalog->threads.items[side.thread].pid;
+        if (activity_of(search, pid, during).threads > 1)
+            return (struct other_side){
+                0, {catalog_process_name(catalog, pid), pid, 0}, ENDS_AT_PROCESS};
     }
 
     /* If the wait ended and the peer never ran, something else ended it. */

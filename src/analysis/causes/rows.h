@@ -30,15 +30,26 @@ static inline const char *cause_kind_name(enum cause_kind kind)
 /* Why a chain of waits ends where it does, beyond what the cause's kind says. */
 enum cause_ending {
     ENDS_PLAINLY,
-    ENDS_TIMED_OUT,    /* The wait was for something else, which did not come. */
-    ENDS_UNRECORDED,   /* At a process that was not recorded. */
-    ENDS_AT_PROCESS,   /* At a recorded process, with no evidence of which thread. */
-    ENDS_IDLE,         /* At a thread that was waiting for work. */
-    ENDS_DEADLOCKED,   /* Back at a thread of the chain, for good. */
-    ENDS_WITHOUT_CLUE, /* At a wait whose other side is not known. */
-    ENDS_RUNNABLE,     /* At a wait for a CPU, for a reason that is not known. */
-    ENDS_TOO_BUSY,     /* At a thread that the index had no room for. */
-    ENDS_UNSEEN,       /* Nothing is known of the thread then, or records were lost. */
+    ENDS_TIMED_OUT,        /* The wait was for something else, which did not come. */
+    ENDS_UNRECORDED,       /* At a process that was not recorded. */
+    ENDS_AT_PROCESS,       /* At a recorded process, with no evidence of which thread. */
+    ENDS_IDLE,             /* At a thread that was waiting for work. */
+    ENDS_DEADLOCKED,       /* Back at a thread of the chain, for good. */
+    ENDS_WITHOUT_CLUE,     /* At a wait whose other side is not known. */
+    ENDS_WOKEN_BY_SEVERAL, /* At a condition variable whose wakes may have been for nothing. */
+    ENDS_RUNNABLE,         /* At a wait for a CPU, for a reason that is not known. */
+    ENDS_TOO_BUSY,         /* At a thread that the index had no room for. */
+    ENDS_UNSEEN,           /* Nothing is known of the thread then, or records were lost. */
+};
+
+/* What a program uses a futex for. */
+enum futex_use {
+    FUTEX_UNKNOWN_USE,
+    FUTEX_LOCK,
+    FUTEX_CONDITION,
+    FUTEX_SEMAPHORE,
+    FUTEX_BARRIER,
+    FUTEX_USE_END
 };
 
 /* A thread, or a process alone. */
@@ -56,6 +67,7 @@ struct link {
     uint32_t stack;
     enum waited_on waited_on;
     const char *object; /* Or NULL. */
+    enum futex_use futex_use;
     enum wait_evidence evidence;
     uint64_t dur_ns;
     struct range longest; /* The longest of the stretches that make up dur_ns. */
@@ -72,6 +84,7 @@ struct cause {
     uint32_t stack;
 
     enum waited_on waited_on;
+    enum futex_use futex_use;
     const char *syscall, *object; /* Either may be NULL. */
     const char *phrase;           /* What the last thread was doing: "sleeping in flush". */
     const char *advice;           /* What would tell more, or NULL. */

@@ -10,6 +10,7 @@
 struct stack_meaning {
     bool is_known;
     enum waited_on waited_on;
+    enum futex_use futex_use;
     const struct runtime_frame *runtime; /* Or NULL. */
 };
 

@@ -46,27 +46,40 @@ static void put_place(FILE *out, const struct catalog *catalog, const char *befo
         fprintf(out, "%s%s", before, stack_function(catalog, own)->name);
 }
 
-/* "on the lock table_lock", or nothing if there is nothing to say. */
-static void put_object(FILE *out, enum waited_on waited_on, const char *object)
+/* " on the lock table_lock", or nothing if there is nothing to say. Returns which. */
+static bool put_object(FILE *out, enum waited_on waited_on, enum futex_use use, const char *object)
 {
+    /* Each by itself, and before a name. */
     static const char *const things[WAITED_ON_END][2] = {
-        [WAITED_ON_FUTEX] = {"a futex", "the futex"},
-        [WAITED_ON_PIPE] = {"a pipe", ""},
-        [WAITED_ON_EVENTFD] = {"an eventfd", ""},
-        [WAITED_ON_SOCKET] = {"a socket", "the socket"},
+        [WAITED_ON_PIPE] = {"a pipe", "the pipe "},
+        [WAITED_ON_EVENTFD] = {"an eventfd"},
+        [WAITED_ON_SOCKET] = {"a socket", "the socket "},
         [WAITED_ON_NETWORK] = {"the network", ""},
-        [WAITED_ON_FILE_LOCK] = {"a file lock", "the lock of"},
+        [WAITED_ON_FILE_LOCK] = {"a file lock", "the lock of "},
     };
-    const char *const *thing = things[waited_on];
+    static const char *const futexes[FUTEX_USE_END][2] = {
+        [FUTEX_UNKNOWN_USE] = {"a futex", "the futex "},
+        [FUTEX_LOCK] = {"a lock", "the lock "},
+        [FUTEX_CONDITION] = {"a condition variable", "the condition variable "},
+        [FUTEX_SEMAPHORE] = {"a semaphore", "the semaphore "},
+        [FUTEX_BARRIER] = {"a barrier", "the barrier "},
+    };
+    const char *const *thing = waited_on == WAITED_ON_FUTEX ? futexes[use] : things[waited_on];
     /* An address or an inode's number is no name that a person knows. */
     bool is_named = object && strncmp(object, "0x", 2) != 0 && !strstr(object, ":[") &&
-                    !strstr(object, SHARED_MEMORY_NAME) && waited_on != WAITED_ON_EVENTFD;
+                    !strstr(object, SHARED_MEMORY_NAME);
     if (is_named_by_runtime(object))
         fprintf(out, " on %s", object);
-    else if (thing[0] && is_named)
-        fprintf(out, " on %s%s%s", thing[1], *thing[1] ? " " : "", object);
+    else if (thing[1] && is_named)
+        fprintf(out, " on %s%s", thing[1], object);
     else if (thing[0])
         fprintf(out, " on %s", thing[0]);
+    return thing[0] || is_named_by_runtime(object);
+}
+
+static bool is_accepting(const struct cause *cause)
+{
+    return cause->syscall && strncmp(cause->syscall, "accept", 6) == 0;
 }
 
 static void put_unknown(FILE *out, const struct catalog *catalog, const struct cause *cause)
@@ -86,9 +99,16 @@ static void put_unknown(FILE *out, const struct catalog *catalog, const struct c
         fputs(" for any of several descriptors", out);
     } else {
         fputs("blocked", out);
-        put_object(out, cause->waited_on, cause->object);
-        put_place(out, catalog, " in ", cause->stack);
-        fputs(", for a reason that is not known", out);
+        bool is_in_call =
+            !put_object(out, cause->waited_on, cause->futex_use, cause->object) && cause->syscall;
+        if (is_in_call)
+            fprintf(out, " in %s%s%s", cause->syscall, cause->object ? " on " : "",
+                    cause->object ?: "");
+        put_place(out, catalog, is_in_call ? ", under " : " in ", cause->stack);
+        fputs(cause->ending == ENDS_WOKEN_BY_SEVERAL
+                  ? "; several threads woke it, and it is not known which it needed"
+                  : ", for a reason that is not known",
+              out);
     }
 }
 
@@ -109,6 +129,9 @@ static void put_doing(FILE *out, const struct catalog *catalog, const struct cau
     } else if (cause->ending == ENDS_TIMED_OUT) {
         fputs("in a wait that timed out", out);
         put_place(out, catalog, ", in ", cause->stack);
+    } else if (cause->kind == CAUSE_MEMORY && !cause->waited_on) {
+        fputs("in page faults or reclaim", out);
+        put_place(out, catalog, ", under ", cause->stack);
     } else if (verbs[cause->kind]) {
         const struct runtime_frame *work =
             cause->kind == CAUSE_RUNNING ? runtime_work_in(catalog, cause->stack) : NULL;
@@ -122,7 +145,8 @@ static void put_doing(FILE *out, const struct catalog *catalog, const struct cau
             fprintf(out, " on %s", cause->object);
         put_place(out, catalog, ", under ", cause->stack);
     } else if (cause->kind == CAUSE_NETWORK) {
-        fprintf(out, "waiting for %s", cause->object ?: "the network");
+        fprintf(out, "waiting for %s%s", is_accepting(cause) ? "a connection to " : "",
+                cause->object ?: "the network");
         put_place(out, catalog, " in ", cause->stack);
     } else if (cause->kind == CAUSE_THROTTLED) {
         fprintf(out, "throttled by the CPU quota of %s", cause->object ?: "its cgroup");
@@ -150,8 +174,9 @@ static void put_chain(FILE *out, const struct causes *causes, const struct cause
             fputs(", which waited", out);
         else
             fprintf(out, ", which waited through %zu more threads", count - 2);
-        if (!i || is_whole)
-            put_object(out, link->waited_on, link->object);
+        bool is_join = link->evidence == EVIDENCE_CHILD;
+        if ((!i || is_whole) && !is_join)
+            put_object(out, link->waited_on, link->futex_use, link->object);
         fputs(" for ", out);
         put_party(out, link->awaited);
     }

@@ -1,5 +1,7 @@
 #include "analysis/causes/wait_kind.h"
 
+#include <fnmatch.h>
+
 #include "event/plumbing.h"
 
 /* A timer fires this much later than asked, at most, by the kernel's default slack for a poll. */
@@ -48,6 +50,23 @@ static enum waited_on frame_waits_on(const char *name)
     return WAITED_ON_UNKNOWN;
 }
 
+static enum futex_use frame_uses_futex(const char *name)
+{
+    static const struct {
+        const char *pattern;
+        enum futex_use use;
+    } frames[] = {
+        {"*lll_lock_wait*", FUTEX_LOCK},           {"*pthread_mutex_*lock*", FUTEX_LOCK},
+        {"*pthread_rwlock_*lock*", FUTEX_LOCK},    {"*::*_contended*", FUTEX_LOCK},
+        {"*pthread_cond_*wait*", FUTEX_CONDITION}, {"*Condvar::wait*", FUTEX_CONDITION},
+        {"*sem_*wait*", FUTEX_SEMAPHORE},          {"*pthread_barrier_wait*", FUTEX_BARRIER},
+    };
+    for (size_t i = 0; i < COUNT_OF(frames); i++)
+        if (fnmatch(frames[i].pattern, name, 0) == 0)
+            return frames[i].use;
+    return FUTEX_UNKNOWN_USE;
+}
+
 static struct stack_meaning meaning_of(struct cause_search *search, uint32_t stack)
 {
     struct stack_meaning *meaning = vec_at(&search->meanings, stack);
@@ -55,9 +74,12 @@ static struct stack_meaning meaning_of(struct cause_search *search, uint32_t sta
         return *meaning;
     const struct catalog *catalog = search->catalog;
     *meaning = (struct stack_meaning){true, .runtime = runtime_wait_in(catalog, stack)};
-    for (; stack && !meaning->waited_on && frame_rank(catalog, stack) == FRAME_OF_RUNTIME;
-         stack = catalog->stacks.items[stack].parent)
-        meaning->waited_on = frame_waits_on(stack_function(catalog, stack)->name);
+    for (; stack && frame_rank(catalog, stack) == FRAME_OF_RUNTIME;
+         stack = catalog->stacks.items[stack].parent) {
+        const char *name = stack_function(catalog, stack)->name;
+        meaning->waited_on = meaning->waited_on ?: frame_waits_on(name);
+        meaning->futex_use = meaning->futex_use ?: frame_uses_futex(name);
+    }
     return *meaning;
 }
 
@@ -83,6 +105,31 @@ enum waited_on wait_kind(struct cause_search *search, const struct wait *wait)
     return wait->object.waited_on ?: stack_waits_on(search, wait->stack);
 }
 
+bool wait_has_evidence(const struct index *index, const struct wait *wait,
+                       enum wait_evidence evidence)
+{
+    for (uint32_t i = 0; i < wait->clue_count; i++)
+        if (index_clues(index, wait)[i].other.evidence == evidence)
+            return true;
+    return false;
+}
+
+enum futex_use futex_use_of(struct cause_search *search, const struct wait *wait)
+{
+    if (wait_kind(search, wait) != WAITED_ON_FUTEX)
+        return FUTEX_UNKNOWN_USE;
+    return wait_is_on_runtime_lock(search, wait) ||
+                   wait_has_evidence(search->index, wait, EVIDENCE_OWNER)
+               ? FUTEX_LOCK
+               : meaning_of(search, wait->stack).futex_use;
+}
+
+/* The earliest time by which the wait is known to have been over. */
+static uint64_t seen_over_ns(const struct wait *wait)
+{
+    return MIN(wait->wake.other.name ? wait->wake.time_ns : wait->ended_ns, wait->runnable_ns);
+}
+
 static bool has_kernel_wake(const struct wait *wait)
 {
     return evidence_is_kernels(wait->wake.other.evidence);
@@ -96,9 +143,8 @@ bool wait_timed_out(const struct wait *wait)
     if (!timeout_ns || !wait->began_ns || wait->ended_ns == UINT64_MAX)
         return false;
     /* A release before the deadline ended it, however late the thread then ran. */
-    uint64_t lasted_ns = wait->wake.other.name ? wait->wake.time_ns : wait->ended_ns;
     return !(has_kernel_wake(wait) && waker_is_program(wait->wake.other)) &&
-           minus(lasted_ns + ENTRY_NS, wait->began_ns) >= timeout_ns;
+           minus(seen_over_ns(wait) + ENTRY_NS, wait->began_ns) >= timeout_ns;
 }
 
 uint64_t wait_over_ns(const struct wait *wait)
@@ -106,7 +152,7 @@ uint64_t wait_over_ns(const struct wait *wait)
     if (has_kernel_wake(wait))
         return wait->wake.time_ns;
     if (!wait_timed_out(wait))
-        return wait->ended_ns;
+        return seen_over_ns(wait);
     uint64_t timeout_ns = wait->object.timeout_ns;
     return MIN(wait->began_ns + timeout_ns + MAX(timeout_ns / SLACK_DIVISOR, SHORTEST_SLACK_NS),
                wait->ended_ns);

@@ -14,6 +14,11 @@ const char *wait_object_name(struct cause_search *search, const struct wait *wai
 
 bool wait_is_on_runtime_lock(struct cause_search *search, const struct wait *wait);
 
+enum futex_use futex_use_of(struct cause_search *search, const struct wait *wait);
+
+bool wait_has_evidence(const struct index *index, const struct wait *wait,
+                       enum wait_evidence evidence);
+
 /* When it was over and the thread was ready to run, as nearly as is known. */
 uint64_t wait_over_ns(const struct wait *wait);
 

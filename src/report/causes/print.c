@@ -26,23 +26,19 @@ static void print_place(FILE *out, const struct catalog *catalog, uint32_t stack
 
 static void print_heading(FILE *out, const struct link *link)
 {
-    static const char *const reasons[EVIDENCE_END] = {
-        [EVIDENCE_NONE] = "was on the other side of",
-        [EVIDENCE_WAKE] = "woke",
-        [EVIDENCE_TIMER] = "woke",
-        [EVIDENCE_SIGNAL] = "signalled",
-        [EVIDENCE_WATCHPOINT] = "released the futex for",
-        [EVIDENCE_BREAKPOINT] = "woke",
-        [EVIDENCE_OWNER] = "owned the lock that blocked",
-        [EVIDENCE_PEER] = "had the other end from",
-        [EVIDENCE_CHILD] = "had to end for",
-        [EVIDENCE_SWITCH] = "had the CPU of",
+    /* The words before and after the waiter's name. */
+    static const char *const reasons[EVIDENCE_END][2] = {
+        [EVIDENCE_SIGNAL] = {"signalled", ""},
+        [EVIDENCE_OWNER] = {"held the lock that", " waited for"},
+        [EVIDENCE_PEER] = {"had the other end of what", " waited on"},
+        [EVIDENCE_CHILD] = {"had to end before", " could go on"},
     };
     fputs("  ", out);
     print_party(out, link->awaited);
-    fprintf(out, " %s ", reasons[link->evidence]);
+    fprintf(out, " %s ", reasons[link->evidence][0] ?: "woke");
     print_party(out, link->waiter);
-    fprintf(out, ". In those %s it was:\n", format_duration(link->dur_ns).text);
+    fprintf(out, "%s. In those %s it was:\n", reasons[link->evidence][1] ?: "",
+            format_duration(link->dur_ns).text);
 }
 
 /* What the awaited thread did: its own time, and its waits for others in turn. */

@@ -50,5 +50,6 @@ static pid_t find_child(struct survey *survey, const struct wait *wait)
 struct blocker awaited_child(struct survey *survey, const struct wait *wait)
 {
     pid_t pid = find_child(survey, wait);
-    return pid > 0 ? (struct blocker){pid, only_thread(pid), EVIDENCE_CHILD} : (struct blocker){0};
+    return pid > 0 ? (struct blocker){pid, only_thread(pid), .evidence = EVIDENCE_CHILD}
+                   : (struct blocker){0};
 }

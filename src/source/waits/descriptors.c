@@ -144,6 +144,12 @@ bool select_members(pid_t tid, const uint64_t *args, size_t most, struct descrip
     return true;
 }
 
+/* Each member takes a microsecond or two. */
+bool epoll_is_safe_to_list(pid_t tid, bool is_urgent)
+{
+    return procfs_status_number(tid, "FDSize") <= (is_urgent ? 1024 : 256);
+}
+
 /* A member's line is: tfd: 5 events: 19 data: ... */
 bool epoll_members(pid_t tid, int epoll_fd, size_t most, struct descriptor_list *members)
 {

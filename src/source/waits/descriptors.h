@@ -49,5 +49,8 @@ long descriptor_info(pid_t tid, int fd, const char *field, int base);
 bool poll_members(pid_t tid, const uint64_t *args, size_t most, struct descriptor_list *members);
 bool select_members(pid_t tid, const uint64_t *args, size_t most, struct descriptor_list *members);
 
-/* The kernel holds the set's lock while it lists every member, whatever `most` is. */
 bool epoll_members(pid_t tid, int epoll_fd, size_t most, struct descriptor_list *members);
+
+/* The kernel holds up an epoll set's users while it lists every member, whatever `most` is. So ask
+ * this first: it says whether the process has too few descriptors for that to be felt. */
+bool epoll_is_safe_to_list(pid_t tid, bool is_urgent);

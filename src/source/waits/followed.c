@@ -109,7 +109,7 @@ void followed_rank(struct followed *followed, const struct triggers *triggers, u
         pass_urgency_on(followed, *wait, missing);
     followed->has_open_end = false;
     vec_each (wait, &followed->list)
-        followed->has_open_end |= (*wait)->urgency && !(*wait)->blocker.tid;
+        followed->has_open_end |= (*wait)->urgency && !blocker_is_sure((*wait)->blocker);
 }
 
 static struct event event_now(const struct survey *survey, const struct task *task,
@@ -181,7 +181,8 @@ void followed_look(struct followed *followed, struct survey *survey, struct budg
                 wait->blocker = futex_owner(survey, wait);
         } else if (wait->needs_search || wait->waited_on == WAITED_ON_CHILD ||
                    wait->waited_on == WAITED_ON_SOCKET || wait_may_have_peer(wait)) {
-            if (age_ns < (urgency ? SHORTEST_URGENT_NS : SHORTEST_IDLE_NS) || !budget_allows(budget, urgency))
+            if (age_ns < (urgency ? SHORTEST_URGENT_NS : SHORTEST_IDLE_NS) ||
+                !budget_allows(budget, urgency))
                 continue;
             uint64_t before_ns = own_cpu_ns();
             bool is_done = search(followed, survey, task, wait, held);

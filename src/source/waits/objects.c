@@ -150,7 +150,8 @@ static bool list_epoll(struct survey *survey, bool may_search, struct wait *wait
     wait->needs_search = size > 1 && size <= MAX_MEMBERS && !may_search;
     if (size > MAX_MEMBERS || wait->needs_search)
         return false;
-    bool is_small = epoll_members(wait->tid, (int)fd, MAX_MEMBERS, &wait->descriptors);
+    bool is_small = epoll_is_safe_to_list(wait->tid, wait->urgency) &&
+                    epoll_members(wait->tid, (int)fd, MAX_MEMBERS, &wait->descriptors);
     map_set_number(sizes, fd, is_small ? MAX(wait->descriptors.count, 1) : MAX_MEMBERS + 1);
     return is_small;
 }

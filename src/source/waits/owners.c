@@ -156,7 +156,8 @@ static pid_t glibc_joined(struct survey *survey, const struct wait *wait)
 static struct blocker locate(struct survey *survey, const struct wait *wait, uint32_t id)
 {
     const struct futex *futex = &wait->futex;
-    struct blocker owner = {wait->pid, thread_in_process(survey, wait->pid, id), EVIDENCE_OWNER};
+    struct blocker owner = {wait->pid, thread_in_process(survey, wait->pid, id),
+                            .evidence = EVIDENCE_OWNER};
     if (owner.tid)
         return owner;
     if (!futex->is_shared)
@@ -201,5 +202,6 @@ struct blocker futex_owner(struct survey *survey, const struct wait *wait)
     }
     pid_t joined =
         glibc_joined(survey, wait) ?: thread_in_process(survey, wait->pid, musl_joined(wait));
-    return joined ? (struct blocker){wait->pid, joined, EVIDENCE_CHILD} : (struct blocker){0};
+    return joined ? (struct blocker){wait->pid, joined, .evidence = EVIDENCE_CHILD}
+                  : (struct blocker){0};
 }

@@ -10,7 +10,8 @@
 /* No ring is drained meanwhile. */
 #define LONGEST_SEARCH_NS (10 * MILLISECOND)
 
-#define MAX_EPOLL_MEMBERS 4096
+/* The kernel's wake event will name the other side, unless the snapshot is saved before that. */
+#define SHORTEST_UNWOKEN_NS SECOND
 
 /* --- Sightings. --- */
 
@@ -76,7 +77,7 @@ static bool epoll_holds(struct map *holds, pid_t tid, int epoll_fd, int fd)
     if (!map_number(holds, (uint32_t)epoll_fd)) {
         struct descriptor_list members = {0};
         bool is_member = false;
-        epoll_members(tid, epoll_fd, MAX_EPOLL_MEMBERS, &members);
+        epoll_members(tid, epoll_fd, SIZE_MAX, &members);
         vec_each (member, &members)
             is_member |= member->fd == fd;
         vec_free(&members);
@@ -89,6 +90,8 @@ static bool epoll_holds(struct map *holds, pid_t tid, int epoll_fd, int fd)
 static pid_t thread_serving(const struct sightings *sightings, const struct wait *wait,
                             const struct holder *holder)
 {
+    if (!epoll_is_safe_to_list(holder->pid, wait->urgency))
+        return 0;
     struct map holds = {0};
     size_t count = 0;
     pid_t found = 0;
@@ -129,6 +132,9 @@ static bool is_other_side(const struct wait *wait, pid_t pid, int fd)
     /* The waiter cannot be the one that ends its own wait. */
     if (pid == wait->pid && only_thread(pid))
         return false;
+    /* A FIFO that is open both ways is kept so for the sake of writers that come and go. */
+    if (pid == wait->pid && fd == own->fd && wait->waited_on == WAITED_ON_PIPE)
+        return false;
     if (wait->waited_on == WAITED_ON_EVENTFD)
         return own->eventfd_id && eventfd_id(pid, fd) == own->eventfd_id;
     if (wait->waited_on != WAITED_ON_PIPE)
@@ -167,7 +173,8 @@ static bool search_recorded(struct search *search, uint64_t fresh_ns)
 static bool search_unrecorded(struct search *search, const struct pid_list *pids)
 {
     vec_each (pid, pids)
-        if (*pid > 0 && *pid != getpid() && !tasks_find_process(search->survey->tasks, *pid) &&
+        if (search->count < 2 && *pid > 0 && *pid != getpid() &&
+            !tasks_find_process(search->survey->tasks, *pid) &&
             !search_process(search, *pid, search->wait->start_ns))
             return false;
     return true;
@@ -193,6 +200,12 @@ static bool search_others(struct search *search)
     return is_done;
 }
 
+static bool may_search_others(const struct survey *survey, const struct wait *wait)
+{
+    return wait->urgency == URGENCY_FIRED &&
+           (!survey->has_wakes || minus(survey->now_ns, wait->start_ns) >= SHORTEST_UNWOKEN_NS);
+}
+
 bool wait_may_have_peer(const struct wait *wait)
 {
     return wait->descriptors.count == 1 &&
@@ -213,7 +226,7 @@ bool find_peer(struct survey *survey, const struct sightings *sightings, const s
     /* Old lists will do if they lead to a holder, since that is checked. */
     if (!search_recorded(&search, 0) ||
         (!search.count && !search_recorded(&search, MAX(wait->start_ns, wait->looked_ns))) ||
-        (!search.count && wait->urgency == URGENCY_FIRED && !search_others(&search)))
+        (!search.count && may_search_others(survey, wait) && !search_others(&search)))
         return false;
     if (search.count != 1)
         return true;
@@ -222,13 +235,15 @@ bool find_peer(struct survey *survey, const struct sightings *sightings, const s
     bool is_lock = wait->waited_on == WAITED_ON_FILE_LOCK;
     *blocker =
         (struct blocker){holder->pid, holder->pid == wait->pid ? 0 : only_thread(holder->pid),
-                         is_lock ? EVIDENCE_OWNER : EVIDENCE_PEER};
+                         .evidence = is_lock ? EVIDENCE_OWNER : EVIDENCE_PEER};
     /* Those who wait on an eventfd, or on a FIFO that is open both ways, are fellow waiters. */
     bool has_two_ends =
         wait->waited_on == WAITED_ON_SOCKET ||
         (wait->waited_on == WAITED_ON_PIPE &&
          (descriptor_info(holder->pid, holder->open.fd, "flags", 8) & O_ACCMODE) != O_RDWR);
-    if (!blocker->tid && has_two_ends)
+    if (!blocker->tid && has_two_ends) {
         blocker->tid = thread_serving(sightings, wait, holder);
+        blocker->only_listens = true;
+    }
     return true;
 }

@@ -1,8 +1,8 @@
 /* Finds the other side of a wait on a descriptor: who holds the far end of a pipe, eventfd or
  * socket, or a conflicting lock on a file. There is a blocker only if one process does.
  *
- * Processes that are not recorded are searched only for a wait of URGENCY_FIRED, and only if no
- * recorded process holds it. */
+ * Processes that are not recorded are searched only for a wait of URGENCY_FIRED, only if no
+ * recorded process holds it, and only if the kernel's wake event will not tell in time. */
 #pragma once
 
 #include "source/waits/wait.h"

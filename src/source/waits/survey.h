@@ -10,6 +10,7 @@
 struct survey {
     struct tasks *tasks;
     clockid_t clock;
+    bool has_wakes;  /* The kernel tells who ends each wait. */
     uint64_t now_ns; /* When this round of reads began. */
     uint64_t cleared_ns;
     struct sockets sockets;
@@ -36,7 +37,7 @@ struct surveyed_process {
     VEC(struct file_mapping) mappings;
     VEC(struct open_file) files;
     struct map epoll_sizes; /* By descriptor: how many members it had. */
-    struct map functions; /* By enum probe_kind: the function's address, plus one. */
+    struct map functions;   /* By enum probe_kind: the function's address, plus one. */
     uint64_t pid_namespace;
     struct map outer_tids, inner_ids; /* Between our ids and those of that namespace. */
 };

@@ -35,7 +35,13 @@ struct futex {
 struct blocker {
     pid_t pid, tid;
     enum wait_evidence evidence;
+    bool only_listens; /* The thread waits on the far end, but another may be the one to answer. */
 };
+
+static inline bool blocker_is_sure(struct blocker blocker)
+{
+    return blocker.tid && !blocker.only_listens;
+}
 
 /* How much may be spent on a wait. */
 enum urgency { URGENCY_NONE, URGENCY_IN_SPAN, URGENCY_FIRED, URGENCY_END };

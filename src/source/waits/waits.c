@@ -4,6 +4,7 @@
 
 #include "source/waits/haste.h"
 #include "source/waits/objects.h"
+#include "source/waits/sleepers.h"
 #include "source/waits/throttling.h"
 #include "source/waits/watch.h"
 #include "target/permissions.h"
@@ -31,6 +32,7 @@ struct thread {
     uint64_t serial;   /* Unique to this interval in this state. */
     uint64_t ready_ns; /* Since when it is known to have been ready to run, or UINT64_MAX. */
     bool began_unseen, began_with_stack, has_stack, has_object;
+    bool is_sleeper;
     bool is_read, is_followed; /* The second stays set if its wait loses its place. */
 };
 
@@ -55,6 +57,7 @@ struct waits {
     struct held_events held;
     struct followed followed;
     struct pid_list missing;
+    struct sleepers sleepers;
     struct watch *watch; /* NULL without perf events. */
     struct throttling *throttling;
     struct haste haste;
@@ -101,8 +104,7 @@ void waits_send(struct waits *waits, uint64_t time_ns)
 
 /* --- Following the table's events. --- */
 
-static void send_throttling(struct waits *waits, const struct thread *thread,
-                            const struct event *state)
+static void send_delay(struct waits *waits, const struct thread *thread, const struct event *state)
 {
     struct range ready = {thread->ready_ns, state->time_ns};
     if (minus(ready.end_ns, ready.start_ns) < SHORTEST_DELAY_NS)
@@ -113,6 +115,10 @@ static void send_throttling(struct waits *waits, const struct thread *thread,
         (struct event_delay){WAITED_ON_CPU_QUOTA, .lead_ns = ready.end_ns - ready.start_ns};
     throttling_notice(waits->throttling, state->pid, state->tid, ready.start_ns, ready.end_ns);
     event.dur_ns = throttling_during(waits->throttling, state->pid, ready, &event.delay.object);
+    if (!event.dur_ns && thread->state == THREAD_BLOCKED && waits->options.may_watch) {
+        event.delay.waited_on = WAITED_ON_CPU;
+        event.dur_ns = event.delay.lead_ns;
+    }
     if (event.dur_ns)
         sink_send(waits->next.sink, &event);
 }
@@ -122,12 +128,16 @@ static void change_state(struct waits *waits, struct thread *thread, const struc
     const struct wait *ended = thread->is_read ? followed_find(&waits->followed, event->tid) : NULL;
     bool is_brief_and_unread = thread->state == THREAD_BLOCKED && !thread->has_object &&
                                minus(event->time_ns, thread->since_ns) < 5 * MILLISECOND;
-    if (waits->watch)
-        watch_state(waits->watch, event, ended, is_brief_and_unread, waits->next.sink);
+    uint64_t released_ns = waits->watch ? watch_state(waits->watch, event, ended,
+                                                      is_brief_and_unread, waits->next.sink)
+                                        : UINT64_MAX;
+    uint64_t woken_ns =
+        thread->is_sleeper ? sleepers_take(&waits->sleepers, event->tid) : UINT64_MAX;
+    thread->ready_ns = MIN(thread->ready_ns, MIN(released_ns, woken_ns));
     if (ended)
         followed_remove(&waits->followed, event->tid);
     if (state_is_wait(thread->state) && event->state.state == THREAD_RUNNING)
-        send_throttling(waits, thread, event);
+        send_delay(waits, thread, event);
     if (thread->state == THREAD_BLOCKED && waits->options.may_watch && waits->options.stack_size &&
         !thread->began_with_stack && minus(event->time_ns, thread->since_ns) >= SHORTEST_HASTY_NS)
         haste_note(&waits->haste, span_urgency(waits->host->triggers, event->tid),
@@ -266,6 +276,16 @@ static void find_object(struct waits *waits, const struct task *task, const stru
     budget_spend(&waits->budget, wait->urgency, own_cpu_ns() - before_ns);
 }
 
+static void add_sleeper(struct waits *waits, pid_t tid)
+{
+    struct thread *thread = map_pointer(&waits->threads, (uint32_t)tid);
+    const struct task *task = tasks_find(waits->survey.tasks, tid);
+    if (waits->options.may_watch && task && thread && thread->state == THREAD_BLOCKED &&
+        !thread->is_sleeper)
+        thread->is_sleeper =
+            sleepers_add(&waits->sleepers, task->process->pid, tid, thread->since_ns);
+}
+
 /* Returns -1 with errno set if the thread cannot be read. */
 static int read_wait(struct waits *waits, const struct task *task, struct thread *thread,
                      enum urgency urgency)
@@ -302,6 +322,8 @@ static int read_wait(struct waits *waits, const struct task *task, struct thread
         thread->ready_ns = MIN(thread->ready_ns, wait->start_ns + wait->timeout_ns);
     if (waits->watch && wait_is_fault(wait))
         watch_expect_faults(waits->watch, wait);
+    if (wait->urgency)
+        add_sleeper(waits, task->tid);
     thread->is_read = true;
     thread->is_followed = followed_add(&waits->followed, wait);
     return 0;
@@ -386,6 +408,12 @@ static void review(struct waits *waits, uint64_t now_ns)
         followed_rank(&waits->followed, waits->host->triggers, now_ns, &waits->missing);
         watch_update(waits->watch, triggers_breakpoints(waits->host->triggers));
     }
+    vec_each (wait, &waits->followed.list)
+        if ((*wait)->urgency)
+            add_sleeper(waits, (*wait)->tid);
+    vec_each (tid, &waits->missing)
+        add_sleeper(waits, *tid);
+    sleepers_look(&waits->sleepers, waits->survey.clock, &waits->budget);
     notice_preempted(waits);
     throttling_poll(waits->throttling);
     waits->host->info->watches_quotas = throttling_sees_all(waits->throttling);
@@ -446,7 +474,9 @@ struct waits *waits_new(const struct source_config *config, const struct source_
     struct tasks *tasks = target_tasks(host->target);
     waits->host = host;
     waits->options = options;
-    waits->survey = (struct survey){.tasks = tasks, .clock = config->clock};
+    waits->survey = (struct survey){.tasks = tasks,
+                                    .clock = config->clock,
+                                    .has_wakes = !options.may_watch && !options.is_still_blocked};
     survey_advance(&waits->survey, clock_now_ns(config->clock));
     waits->throttling = throttling_new(config->clock, "/proc/self/mounts");
     if (!options.is_still_blocked)
@@ -470,6 +500,7 @@ void waits_free(struct waits *waits)
     throttling_free(waits->throttling);
     followed_free(&waits->followed);
     vec_free(&waits->missing);
+    vec_free(&waits->sleepers);
     vec_free(&waits->preempted);
     survey_free(&waits->survey);
     map_free_objects(&waits->threads);

@@ -167,12 +167,12 @@ static void send_fault(struct watch *watch, const struct watched_thread *thread,
         sink_send(sink, &event);
 }
 
-static void send_wake(struct watch *watch, const struct event *state, const struct wait *wait,
-                      struct sink sink)
+static uint64_t send_wake(struct watch *watch, const struct event *state, const struct wait *wait,
+                          struct sink sink)
 {
     const struct hit *hit = releases_judge(&watch->releases, watch->survey, wait, state->time_ns);
     if (!hit)
-        return;
+        return UINT64_MAX;
     struct event event = {EVENT_WAKE,        .pid = wait->pid,
                           .tid = wait->tid,  .time_ns = state->time_ns,
                           .cpu = state->cpu, .raw_stack = hit->stack};
@@ -181,18 +181,20 @@ static void send_wake(struct watch *watch, const struct event *state, const stru
                        hit->kind == PROBE_WORD ? EVIDENCE_WATCHPOINT : EVIDENCE_BREAKPOINT};
     event.wake.lead_ns = state->time_ns - hit->time_ns;
     sink_send(sink, &event);
+    return hit->time_ns;
 }
 
-void watch_state(struct watch *watch, const struct event *state, const struct wait *ended,
-                 bool is_brief_and_unread, struct sink sink)
+uint64_t watch_state(struct watch *watch, const struct event *state, const struct wait *ended,
+                     bool is_brief_and_unread, struct sink sink)
 {
+    uint64_t released_ns = UINT64_MAX;
     watch->state_ns = state->time_ns;
     const struct watched_thread *thread = map_pointer(&watch->threads, (uint32_t)state->tid);
     bool is_running = state->state.state == THREAD_RUNNING,
          was_fault = ended && wait_is_fault(ended);
     if (is_running && ended && ended->watched_ns) {
         read_hits(watch);
-        send_wake(watch, state, ended, sink);
+        released_ns = send_wake(watch, state, ended, sink);
     } else if (is_running && thread && expects_faults(thread, state->time_ns) &&
                (was_fault || is_brief_and_unread)) {
         read_thread(watch, thread);
@@ -204,6 +206,7 @@ void watch_state(struct watch *watch, const struct event *state, const struct wa
         read_thread(watch, thread);
         drop_thread(watch, state->tid);
     }
+    return released_ns;
 }
 
 void watch_yield(struct watch *watch, pid_t pid)
@@ -225,8 +228,8 @@ void watch_yield(struct watch *watch, pid_t pid)
 static bool wants_probes(const struct watch *watch, const struct wait *wait)
 {
     uint64_t age_ns = minus(watch->survey->now_ns, wait->start_ns);
-    if (wait->blocker.tid || wait->needs_search || wait->waited_on == WAITED_ON_CHILD ||
-        wait_is_fault(wait))
+    if (blocker_is_sure(wait->blocker) || wait->needs_search ||
+        wait->waited_on == WAITED_ON_CHILD || wait_is_fault(wait))
         return false;
     /* If all that leads from the trigger is known, the other waits do not matter. */
     if (watch->urgency && !wait->urgency)

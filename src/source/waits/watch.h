@@ -27,6 +27,7 @@ void watch_expect_faults(struct watch *watch, const struct wait *wait);
 
 /* Call it before each EVENT_STATE is passed on, with the followed wait that it ends, or NULL. It
  * may send who ended that wait. If the wait was a major fault, it sends its file and its stack; it
- * can do that for a brief wait that was not read, too. */
-void watch_state(struct watch *watch, const struct event *state, const struct wait *ended,
-                 bool is_brief_and_unread, struct sink sink);
+ * can do that for a brief wait that was not read, too. Returns when the wait was released, or
+ * UINT64_MAX. */
+uint64_t watch_state(struct watch *watch, const struct event *state, const struct wait *ended,
+                     bool is_brief_and_unread, struct sink sink);

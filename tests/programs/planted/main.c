@@ -146,7 +146,7 @@ static int run(const struct stall *stall)
 
 int main(int argc, char **argv)
 {
-    const struct stall *const tables[] = {lock_stalls, peer_stalls, own_stalls};
+    const struct stall *const tables[] = {lock_stalls, peer_stalls, own_stalls, design_stalls};
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
         for (const struct stall *stall = tables[i]; stall->name; stall++) {
             if (argc < 2)

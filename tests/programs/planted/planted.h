@@ -24,7 +24,7 @@ struct stall {
     const char *object;
 };
 
-extern const struct stall lock_stalls[], peer_stalls[], own_stalls[];
+extern const struct stall lock_stalls[], peer_stalls[], own_stalls[], design_stalls[];
 
 pthread_t start_thread(const char *name, void (*run)(void));
 pid_t start_process(const char *name, void (*run)(void));
