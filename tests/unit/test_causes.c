@@ -37,6 +37,11 @@ static void add_line(struct script *script, uint64_t ms, pid_t tid, char **words
         event.dur_ns = atoi(words[1]) * MILLISECOND;
         event.delay = (struct event_delay){WAITED_ON_CPU_QUOTA, event.dur_ns, .object = "/group"};
         script_add(script, event, NULL);
+    } else if (strcmp(verb, "queued") == 0) { /* MS, all of them just past. */
+        event.type = EVENT_DELAY;
+        event.dur_ns = atoi(words[1]) * MILLISECOND;
+        event.delay = (struct event_delay){WAITED_ON_CPU, .lead_ns = event.dur_ns};
+        script_add(script, event, NULL);
     } else if (strcmp(verb, "lost") == 0) {
         script_add(script,
                    (struct event){.type = EVENT_LOSS,
@@ -96,6 +101,9 @@ static char *causes_of(const char *story)
         index_read(input, &(struct index_request){range, 1}, 1, &(struct error){0});
     assert_non_null(index);
     input->info.watches_quotas = true;
+    vec_each (function, &input->catalog->functions)
+        if (function->name && strcmp(function->name, "c") == 0)
+            function->name = "pthread_cond_wait";
     struct cause_search *search =
         cause_search_new(index, input, catalog_text(input->catalog, "cpu-clock"));
     struct causes causes = causes_find(search, 1, range, range);
@@ -144,7 +152,7 @@ TEST(a_lock_that_changed_hands_unseen_blames_nobody_for_the_gap)
 {
     assert_causes("100 1 waits mw futex L; 110 1 owner 2; 350 1 owner 2; 450 1 owner 3; 500 1 runs",
                   "250 running A> B; 100 unknown A mw; 50 running A> C; "
-                  "It waited 250 ms on the futex L for B (2), which was running.");
+                  "It waited 250 ms on the lock L for B (2), which was running.");
 }
 
 TEST(having_run_just_before_the_wake_is_no_evidence)
@@ -175,6 +183,62 @@ TEST(a_wait_that_is_begun_again_is_the_same_wait)
                   "400 running A> B; It waited 400 ms for B (2), which was running.");
 }
 
+TEST(a_broadcast_for_another_waiter_is_not_the_cause)
+{
+    assert_causes("50 4 waits mvc futex V; 100 1 waits mwc futex V; 300 4 wake 3; 300 1 wake 3;"
+                  "300 1 waits mwc futex V; 500 1 wake 2",
+                  "400 running A> B; "
+                  "It waited 400 ms on the condition variable V for B (2), which was running.");
+    assert_causes("100 1 waits mwc futex V; 400 1 wake 3; 400 1 waits mwc futex V; 500 1 wake 2",
+                  "300 unknown A mwpthread_cond_wait; 100 running A> B; It spent 300 ms blocked on "
+                  "the condition variable V in w; several threads woke it, and it is not known "
+                  "which it needed.");
+    assert_causes("50 4 waits mvc futex V; 100 1 waits mwc futex V; 400 4 wake 3; 500 1 wake 2",
+                  "400 running A> B; "
+                  "It waited 400 ms on the condition variable V for B (2), which was running.");
+}
+
+TEST(requests_in_a_row_each_wait_for_their_own_worker)
+{
+    assert_causes("50 2 waits mqc futex Q; 100 1 waits mwc futex V; 350 1 wake 3; 350 2 wake 1;"
+                  "350 1 waits mwc futex V; 500 1 wake 2",
+                  "250 running A> C; 150 running A> B; "
+                  "It waited 250 ms on the condition variable V for C (3), which was running.");
+}
+
+TEST(in_a_queue_for_a_pool_the_one_ahead_is_not_the_cause)
+{
+    assert_causes("50 2 waits mwc futex V; 100 1 waits mwc futex V; 490 2 wake 3; 500 1 wake 2",
+                  "390 running A> C; 10 running A> B; "
+                  "It waited 390 ms on the condition variable V for C (3), which was running.");
+}
+
+TEST(what_a_thread_waits_for_after_it_has_answered_is_not_the_cause)
+{
+    assert_causes("50 2 waits mb futex Q; 100 1 waits mw futex L; 400 2 timer 0; 400 1 wake 2;"
+                  "400 2 waits mb futex Q; 450 2 wake 3",
+                  "300 sleep A> B mb; 100 running A; It waited 300 ms on the futex L for B (2), "
+                  "which was in a wait that timed out, in b.");
+}
+
+TEST(a_holder_is_not_blamed_for_the_time_after_it_let_go)
+{
+    const char *expected = "350 cpu_contention B; 50 running A> B; "
+                           "It spent 350 ms waiting for a CPU that B (2) had.";
+#define IDLE "0 3 waits ms timer; 0 4 waits ms timer;"
+    assert_causes(IDLE "100 1 waits mw futex L; 110 1 owner 2; 500 1 queued 350; 500 1 runs",
+                  expected);
+    assert_causes(IDLE "100 1 waits mw futex L; 150 1 watchpoint 2; 500 1 runs", expected);
+}
+
+TEST(a_thread_that_only_takes_requests_is_neither_the_cause_nor_deadlocked)
+{
+    assert_causes("50 2 waits mb socket; 60 2 peer 1 100; 100 1 waits ma socket; 110 1 peer 2 100",
+                  "400 unknown A> program; It waited 400 ms on a socket for program (100), which "
+                  "was recorded, "
+                  "but it is not known which of its threads mattered.");
+}
+
 TEST(a_signal_or_an_interrupt_does_not_make_its_thread_the_cause)
 {
     const char *expected = "400 unknown A mw; It spent 400 ms blocked on a pipe in w, for a reason "
@@ -194,8 +258,8 @@ TEST(an_event_loop_is_not_followed_to_its_other_clients)
 TEST(a_deadlock_gives_its_cycle)
 {
     assert_causes("50 2 waits mb futex M; 60 2 owner 1; 100 1 waits ma futex L; 110 1 owner 2",
-                  "400 unknown A> B> A; It waited 400 ms on the futex L for B (2), which waited on "
-                  "the futex M for A (1): a deadlock.");
+                  "400 unknown A> B> A; It waited 400 ms on the lock L for B (2), which waited on "
+                  "the lock M for A (1): a deadlock.");
 }
 
 TEST(peers_that_only_seem_to_wait_for_each_other_are_no_deadlock)
@@ -239,7 +303,7 @@ TEST(whatever_the_evidence_says_the_causes_add_up)
                                         "preempted",
                                         "waits mw futex L",
                                         "waits mw futex L 30",
-                                        "waits mv futex M",
+                                        "waits mvc futex M",
                                         "waits me poll",
                                         "waits mr pipe",
                                         "waits ms timer",
@@ -281,6 +345,12 @@ int main(void)
         cmocka_unit_test(a_wait_that_times_out_blames_nobody_else),
         cmocka_unit_test(a_runtimes_lock_has_a_holder_though_each_wait_for_it_times_out),
         cmocka_unit_test(a_wait_that_is_begun_again_is_the_same_wait),
+        cmocka_unit_test(a_broadcast_for_another_waiter_is_not_the_cause),
+        cmocka_unit_test(requests_in_a_row_each_wait_for_their_own_worker),
+        cmocka_unit_test(in_a_queue_for_a_pool_the_one_ahead_is_not_the_cause),
+        cmocka_unit_test(what_a_thread_waits_for_after_it_has_answered_is_not_the_cause),
+        cmocka_unit_test(a_holder_is_not_blamed_for_the_time_after_it_let_go),
+        cmocka_unit_test(a_thread_that_only_takes_requests_is_neither_the_cause_nor_deadlocked),
         cmocka_unit_test(a_signal_or_an_interrupt_does_not_make_its_thread_the_cause),
         cmocka_unit_test(an_event_loop_is_not_followed_to_its_other_clients),
         cmocka_unit_test(a_deadlock_gives_its_cycle),

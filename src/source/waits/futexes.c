@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "code/runtimes/runtime.h"
+#include "source/waits/held.h"
 
 /* How deep below its public function the C library makes the call. */
 #define LIBC_DEPTH 6
@@ -83,6 +84,16 @@ static enum futex_caller caller_of(const struct raw_stack *stack, size_t *size)
     return is_libc ? CALLER_LIBC : CALLER_UNKNOWN;
 }
 
+const struct raw_stack *futex_callers_retain(const struct raw_stack *stack)
+{
+    uint32_t first = 0;
+    while (first < stack->depth && stack->frames[first].module &&
+           stack->frames[first].module->is_kernel)
+        first++;
+    return stack_retain(
+        &(struct raw_stack){stack->frames + first, .depth = MIN(stack->depth - first, LIBC_DEPTH)});
+}
+
 /* The same for every wait on one lock, though some locks have several words. */
 static uint64_t lock_address(const struct futex *futex)
 {
@@ -107,11 +118,12 @@ static bool name_shared(struct survey *survey, struct wait *wait)
     futex->is_shared = true;
     futex->file = mapping->file;
     futex->offset = futex->address - mapping->start + mapping->offset;
+    uint64_t lock = futex->offset - (futex->address - lock_address(futex));
     if (path_has_suffix(mapping->path, " (deleted)") || mapping->path[0] != '/')
         snprintf(wait->name, sizeof wait->name, SHARED_MEMORY_NAME " %" PRIu64 "+0x%" PRIx64,
-                 mapping->file.inode, futex->offset);
+                 mapping->file.inode, lock);
     else
-        snprintf(wait->name, sizeof wait->name, "%.480s+0x%" PRIx64, mapping->path, futex->offset);
+        snprintf(wait->name, sizeof wait->name, "%.480s+0x%" PRIx64, mapping->path, lock);
     return true;
 }
 

@@ -16,3 +16,7 @@ bool module_is_libc(const struct module *module);
 /* The name of the runtime's own lock that the futex is part of, or NULL. `holder` gets an id in the
  * process's PID namespace, or 0. */
 const char *runtime_lock(const struct task *task, uint64_t address, uint32_t *holder);
+
+/* As much of a wait's stack as futex_describe() needs, for stack_release(). Without it, the words
+ * of one lock would get different names. */
+const struct raw_stack *futex_callers_retain(const struct raw_stack *stack);

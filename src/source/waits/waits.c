@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "source/waits/futexes.h"
 #include "source/waits/haste.h"
 #include "source/waits/objects.h"
 #include "source/waits/sleepers.h"
@@ -32,6 +33,7 @@ struct thread {
     uint64_t serial;   /* Unique to this interval in this state. */
     uint64_t ready_ns; /* Since when it is known to have been ready to run, or UINT64_MAX. */
     bool began_unseen, began_with_stack, has_stack, has_object;
+    const struct raw_stack *callers; /* Of a wait whose stack the kernel gave; or NULL. */
     bool is_sleeper;
     bool is_read, is_followed; /* The second stays set if its wait loses its place. */
 };
@@ -123,6 +125,13 @@ static void send_delay(struct waits *waits, const struct thread *thread, const s
         sink_send(waits->next.sink, &event);
 }
 
+static void keep_callers(struct thread *thread, const struct event *event)
+{
+    thread->has_stack |= event->raw_stack != NULL;
+    if (thread->state == THREAD_BLOCKED && event->raw_stack && !thread->callers)
+        thread->callers = futex_callers_retain(event->raw_stack);
+}
+
 static void change_state(struct waits *waits, struct thread *thread, const struct event *event)
 {
     const struct wait *ended = thread->is_read ? followed_find(&waits->followed, event->tid) : NULL;
@@ -144,13 +153,14 @@ static void change_state(struct waits *waits, struct thread *thread, const struc
                    (struct range){thread->since_ns, event->time_ns});
 
     enum thread_state state = event->state.state;
+    stack_release(thread->callers);
     *thread = (struct thread){.state = state,
                               .since_ns = event->time_ns,
                               .serial = ++waits->serial,
                               .ready_ns = state == THREAD_PREEMPTED ? event->time_ns : UINT64_MAX,
                               .began_unseen = thread->state == THREAD_UNKNOWN,
-                              .began_with_stack = event->raw_stack,
-                              .has_stack = event->raw_stack};
+                              .began_with_stack = event->raw_stack};
+    keep_callers(thread, event);
     if (state_is_wait(state)) {
         vec_push(state == THREAD_BLOCKED ? &waits->unread : &waits->preempted,
                  (struct interval){event->tid, thread->serial});
@@ -192,7 +202,7 @@ static void accept_event(void *context, const struct event *event)
     if (event->type == EVENT_STATE)
         change_state(waits, thread, event);
     else if (thread && event->type == EVENT_WAIT_STACK)
-        thread->has_stack = true;
+        keep_callers(thread, event);
     else if (thread && event->type == EVENT_WAKE)
         thread->ready_ns = MIN(thread->ready_ns, event->time_ns);
     else if (thread && event->type == EVENT_WAIT_OBJECT && thread->has_object)
@@ -297,7 +307,7 @@ static int read_wait(struct waits *waits, const struct task *task, struct thread
     struct raw_stack stack = {0};
     if (needs_stack && read_whole_stack(waits, task, &call, &stack) < 0 && is_denial(errno))
         return -1;
-    if (!needs_stack && syscall_type(call.number)->role == ROLE_FUTEX)
+    if (!needs_stack && !thread->callers && syscall_type(call.number)->role == ROLE_FUTEX)
         read_stack(waits, task, &call, LOCK_STACK_SIZE, &stack);
     if (needs_stack && stack.depth) {
         struct event event = event_now(waits, task, EVENT_WAIT_STACK);
@@ -314,7 +324,7 @@ static int read_wait(struct waits *waits, const struct task *task, struct thread
                           .serial = thread->serial,
                           .urgency = MAX(urgency, span_urgency(waits->host->triggers, task->tid))};
     memcpy(wait->call.args, call.args, sizeof call.args);
-    find_object(waits, task, &stack, wait);
+    find_object(waits, task, thread->callers ?: &stack, wait);
     struct event event = event_now(waits, task, EVENT_WAIT_OBJECT);
     event.object = wait_object_of(wait);
     held_add(&waits->held, &event, thread->serial);
@@ -450,7 +460,7 @@ struct wait_object waits_describe(struct waits *waits, const struct task *task,
                           .is_over = true,
                           .call = *call,
                           .descriptors = wait->descriptors};
-    find_object(waits, task, NULL, wait);
+    find_object(waits, task, thread ? thread->callers : NULL, wait);
     return wait_object_of(wait);
 }
 
@@ -503,6 +513,8 @@ void waits_free(struct waits *waits)
     vec_free(&waits->sleepers);
     vec_free(&waits->preempted);
     survey_free(&waits->survey);
+    map_each (entry, &waits->threads)
+        stack_release(((struct thread *)entry->pointer)->callers);
     map_free_objects(&waits->threads);
     vec_free(&waits->unread);
     held_free(&waits->held);

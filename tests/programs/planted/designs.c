@@ -129,10 +129,19 @@ static void poll_requests(void)
 }
 
 /* One of the server's threads takes requests from the socket, and another one answers them. */
+static void (*take_requests)(void);
+
+static void serve(void)
+{
+    start_thread("bystander", take_requests);
+    pause();
+}
+
 static void start_server(void (*run)(void))
 {
+    take_requests = run;
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
-    start_process("bystander", run);
+    start_process("server", serve);
     close(ends[1]);
 }
 
