@@ -236,18 +236,14 @@ static ssize_t read_stack(struct waits *waits, const struct task *task,
     regs_set(&regs, ARCH_NATIVE->sp, call->sp);
     regs_set(&regs, ARCH_NATIVE->pc, call->pc);
     struct stack_copy copy = {call->sp, waits->bytes.items, (size_t)got, false};
-    struct stack_capture capture = {
-        .arch = ARCH_NATIVE, .tid = task->tid, .regs = &regs, .copy = &copy};
+    struct stack_capture capture = {.arch = ARCH_NATIVE,
+                                    .tid = task->tid,
+                                    .regs = &regs,
+                                    .copy = &copy,
+                                    .time_ns = waits->survey.now_ns,
+                                    .is_blocked = true};
     *stack = stack_walk(&task->process->code, &capture, &waits->frames);
     return got;
-}
-
-/* A runtime's stack may lie in its heap, where more bytes would not help. */
-static bool may_go_on(const struct raw_stack *stack)
-{
-    const struct module *last = stack->depth ? stack->frames[stack->depth - 1].module : NULL;
-    return !stack->complete && stack->depth < MAX_STACK_DEPTH && last && last->fd >= 0 &&
-           !last->recognised_by;
 }
 
 /* A blocked thread can be read at leisure, so a stack that outgrows the copy is read again. */
@@ -256,7 +252,8 @@ static ssize_t read_whole_stack(struct waits *waits, const struct task *task,
 {
     size_t size = waits->options.stack_size;
     ssize_t got = read_stack(waits, task, call, size, stack);
-    while (got == (ssize_t)size && size < LARGEST_STACK_SIZE && may_go_on(stack) &&
+    while (got == (ssize_t)size && size < LARGEST_STACK_SIZE && raw_stack_is_too_deep(stack) &&
+           stack->depth < MAX_STACK_DEPTH &&
            budget_allows(&waits->budget, span_urgency(waits->host->triggers, task->tid))) {
         uint64_t before_ns = own_cpu_ns();
         size = MIN(4 * size, LARGEST_STACK_SIZE);

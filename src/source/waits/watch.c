@@ -118,17 +118,17 @@ static void take_hit(void *context, struct hit *hit, const struct regs *regs,
     budget_spend(watch->budget, watch->urgency, HIT_COST_NS);
     if (!task || (hit->kind != PROBE_WORD && !hit_resolve(hit, NULL)) || !concerns_any(watch, hit))
         return;
+    if (watch->survey->clock != CLOCK_MONOTONIC)
+        hit->time_ns =
+            clock_to_other(clock_correlate(CLOCK_MONOTONIC, watch->survey->clock), hit->time_ns);
     struct stack_capture capture = {
-        .arch = ARCH_NATIVE, .tid = hit->tid, .regs = regs, .copy = copy};
+        .arch = ARCH_NATIVE, .tid = hit->tid, .regs = regs, .copy = copy, .time_ns = hit->time_ns};
     struct raw_stack stack = stack_walk(&task->process->code, &capture, &watch->frames);
     if (hit->kind == PROBE_WORD && !hit_resolve(hit, &stack))
         return;
     if (hit->kind == PROBE_MAJOR_FAULT)
         ((struct watched_thread *)map_pointer(&watch->threads, (uint32_t)hit->tid))->faulted_ns =
             watch->survey->now_ns;
-    if (watch->survey->clock != CLOCK_MONOTONIC)
-        hit->time_ns =
-            clock_to_other(clock_correlate(CLOCK_MONOTONIC, watch->survey->clock), hit->time_ns);
     memcpy(hit->name, task->name, sizeof hit->name);
     hit->stack = watch->stack_size && stack.depth ? stack_retain(&stack) : NULL;
     releases_add(&watch->releases, hit);
