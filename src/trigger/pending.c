@@ -8,6 +8,7 @@ static void add_trigger(struct pending *pending, const struct event *event, uint
     if (!pending->count++) {
         pending->first = (struct event){
             .type = EVENT_TRIGGER, .trigger.index = event->trigger.index, .tid = event->tid};
+        pending->may_be_several = args_find(event->trigger.args, "calls");
         pending->earliest_ns = pending->earliest_cause_ns = pending->due_ns = UINT64_MAX;
         pending->deadline_ns = event->time_ns + PENDING_CAP_NS + after_ns;
     }
@@ -66,10 +67,11 @@ char *pending_headline(const struct pending *pending, const struct trigger_list 
 {
     const struct trigger_spec *spec = &triggers->items[pending->first.trigger.index];
     char *first = spec->type->describe(spec, pending->first.tid);
-    if (pending->count == 1)
-        return first;
-    char *all = must_format("%s, and %s more trigger%s followed", first,
-                            format_count(pending->count - 1).text, plural(pending->count - 1));
+    const char *hedge = pending->may_be_several ? "one or more calls of " : "";
+    size_t more = pending->count - 1;
+    char *all = more ? must_format("%s%s, and %s more trigger%s followed", hedge, first,
+                                   format_count(more).text, plural(more))
+                     : must_format("%s%s", hedge, first);
     free(first);
     return all;
 }

@@ -11,8 +11,9 @@
 #define PENDING_CAP_NS (3 * SECOND)
 
 struct pending {
-    size_t count;       /* Of triggers. */
-    struct event first; /* Only its thread and index are kept. */
+    size_t count;        /* Of triggers. */
+    struct event first;  /* Only its thread and index are kept. */
+    bool may_be_several; /* Of the first: see struct span. */
     uint64_t earliest_ns, earliest_cause_ns;
     uint64_t due_ns, deadline_ns;
     uint64_t longest_ns; /* Among those that have ended. */

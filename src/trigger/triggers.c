@@ -75,7 +75,9 @@ static void explain_silence(const struct triggers *triggers, size_t index)
     /* The sampler tells of a name that it never found. */
     if (trigger_type_names_function(spec->type) && !trigger->was_found && !trigger->is_exact)
         return;
-    const char *hint = trigger->tally.count ? NULL : trigger->hint;
+    const char *hint = trigger->has_failed    ? "it could not be armed"
+                       : trigger->tally.count ? NULL
+                                              : trigger->hint;
     if (!hint && !trigger->tally.count && trigger->was_found && !spec->end &&
         !trigger_has_probe(spec))
         hint = "calls that the compiler has inlined cannot be seen";
