@@ -126,13 +126,20 @@ int output_check(const char *path, struct error *err)
     return result;
 }
 
+/* Some file systems cannot refuse to replace. */
+static int put_in_place(const struct output *output)
+{
+    int result = renameat2(AT_FDCWD, output->temporary, AT_FDCWD, output->final,
+                           output->is_new ? RENAME_NOREPLACE : 0);
+    return result < 0 && errno == EINVAL ? rename(output->temporary, output->final) : result;
+}
+
 int output_publish(struct output *output, struct error *err)
 {
     if (!output->temporary)
         return 0;
     /* Network file systems report a full disk only when a descriptor is closed. */
-    if (close(fcntl(output->fd, F_DUPFD_CLOEXEC, 3)) < 0 ||
-        rename(output->temporary, output->final) < 0)
+    if (close(fcntl(output->fd, F_DUPFD_CLOEXEC, 3)) < 0 || put_in_place(output) < 0)
         return output_failed(output->path, err);
     free(output->temporary);
     output->temporary = NULL;

@@ -7,8 +7,10 @@
 struct output {
     int fd; /* Readable too, unless `in_place`. */
     bool in_place;
-    char *path;      /* As the user gave it. */
-    char *final;     /* With links followed. */
+    bool is_new; /* For the caller to set: publishing then fails with EEXIST, and replaces nothing.
+                  */
+    char *path;  /* As the user gave it. */
+    char *final; /* With links followed. */
     char *temporary; /* NULL once published. */
 };
 

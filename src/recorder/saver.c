@@ -12,6 +12,7 @@
 #include "store/record.h"
 
 #define MAX_WAITING_JOBS 4
+#define MAX_WAITING_REMOVALS 8
 #define FIRST_RETRY_NS (125 * MILLISECOND)
 #define LONGEST_RETRY_NS (4 * SECOND)
 
@@ -19,8 +20,8 @@ struct work {
     struct saver *saver;
     struct save_job job;
     uint64_t triggers_from_ns;
-    char *path;     /* NULL until it has been named. */
-    char *obsolete; /* A file to remove once this one is written, or NULL. */
+    char *path;                  /* NULL until it has been named. */
+    struct series_file obsolete; /* What this one pushes out of its series, or all zeros. */
     bool has_failed;
     struct error failure;
     int fd; /* For a client's dump. */
@@ -38,7 +39,6 @@ static void work_free(struct work *work)
     snapshot_free(work->job.snapshot);
     free(work->job.headline);
     free(work->path);
-    free(work->obsolete);
     free(work);
 }
 
@@ -65,15 +65,33 @@ void saver_open(struct saver *saver, const struct record_options *options, char 
     worker_submit(saver->files, resume_series, saver);
 }
 
+/* The new file reaches the disk first, so that a power cut cannot take both. */
+static void remove_obsolete(struct work *work)
+{
+    if (!work->obsolete.number)
+        return;
+    const struct series *series = &work->saver->series[work->job.kind];
+    int fd = file_open_regular(work->path);
+    if (fd >= 0)
+        fsync(fd);
+    file_close(&fd);
+    char *path = series_path(series, work->obsolete.number);
+    if (work->saver->options->convert || series_file_is_same(series, work->obsolete))
+        unlink(path);
+    free(path);
+    work->obsolete.number = 0;
+}
+
 /* The old file goes only now, since its own command may have been waiting its turn. */
 static void follow_up(void *context)
 {
     struct work *work = context;
     const struct record_options *options = work->saver->options;
-    if (work->obsolete)
-        unlink(work->obsolete);
-    if (options->then)
+    remove_obsolete(work);
+    bool is_pushed_out = work->job.kind != SAVE_OWN && access(work->path, F_OK) < 0;
+    if (options->then && !is_pushed_out)
         then_run(options->then, work->path, strcmp(options->output, "-") == 0);
+    work->saver->hooks_waiting--;
     work_free(work);
 }
 
@@ -97,13 +115,17 @@ static void announce(struct work *work, const struct rv_file *file, int rv_fd)
                                  work->triggers_from_ns);
     snapshot_free(job->snapshot);
     job->snapshot = NULL;
+    /* A command that hangs must not make the disk fill. */
+    if (saver->hooks_waiting++ >= MAX_WAITING_REMOVALS)
+        remove_obsolete(work);
     worker_submit(saver->hooks, follow_up, work);
 }
 
-static int write_file(struct work *work, struct rv_file *file, rv_converter convert)
+static int write_file(struct work *work, struct rv_file *file, bool is_new)
 {
-    if (rv_file_open(file, work->path, convert, &work->failure) < 0)
+    if (rv_file_open(file, work->path, work->saver->options->convert, &work->failure) < 0)
         return -1;
+    file->output.is_new = is_new;
     return snapshot_write(work->job.snapshot, file->fd) < 0 ? rv_file_failed(file, &work->failure)
                                                             : rv_file_publish(file, &work->failure);
 }
@@ -138,8 +160,7 @@ static void add_to_series(struct work *work, struct series_file entry)
     struct saver *saver = work->saver;
     struct series *series = &saver->series[work->job.kind];
     saver->numbered_count += work->job.kind == SAVE_NUMBERED && !series_find(series, entry.id);
-    uint64_t obsolete = series_add(series, entry, work->job.is_early);
-    work->obsolete = obsolete ? series_path(series, obsolete) : NULL;
+    work->obsolete = series_add(series, entry, work->job.is_early);
     saver->threshold_ns = series_threshold_ns(&saver->series[SAVE_NUMBERED]);
 }
 
@@ -153,11 +174,15 @@ static bool try_to_save(struct work *work)
         return true;
     }
     struct rv_file file;
-    if (write_file(work, &file, saver->options->convert) < 0) {
+    const struct series *series =
+        work->job.kind == SAVE_OWN ? NULL : &saver->series[work->job.kind];
+    bool is_new = series && !series_find(series, entry.id);
+    if (write_file(work, &file, is_new) < 0) {
         rv_file_close(&file);
-        return false;
+        /* Another recorder may have taken the number meanwhile. */
+        return is_new && series_has_file(series, entry.number) && try_to_save(work);
     }
-    if (work->job.kind != SAVE_OWN) {
+    if (series) {
         add_to_series(work, entry);
         announce(work, &file, file.fd);
         rv_file_close(&file);
@@ -260,6 +285,14 @@ static void forget_held(struct saver *saver, uint64_t id)
     }
 }
 
+/* A --then command may move each file away, and those still count. */
+static void find_room(struct saver *saver)
+{
+    for (unsigned kind = 0; kind < SAVE_OWN && !saver->options->then; kind++)
+        series_forget_missing(&saver->series[kind]);
+    saver->threshold_ns = series_threshold_ns(&saver->series[SAVE_NUMBERED]);
+}
+
 static void save(void *context)
 {
     struct work *work = context;
@@ -269,9 +302,10 @@ static void save(void *context)
     work->triggers_from_ns = info->triggers_from_ns ?: UINT64_MAX;
     if (work->job.kind < SAVE_DUMP)
         info->series = must_strdup(saver->series_name);
-    if (work->job.kind == SAVE_NUMBERED && saver->options->keep_slowest)
+    if (work->job.kind < SAVE_DUMP && saver->options->keep_slowest)
         info->cause = find_cause(work);
     forget_held(saver, work->job.id);
+    find_room(saver);
     bool is_done = try_to_save(work);
     if (!is_done && work->job.client >= 0) {
         say("%s", work->failure.text);
@@ -301,6 +335,7 @@ static void retry(void *context)
 {
     struct saver *saver = context;
     size_t left = 0;
+    find_room(saver);
     vec_each (work, &saver->held)
         if (!can_retry(*work) || !try_to_save(*work))
             saver->held.items[left++] = *work;
@@ -317,10 +352,12 @@ static void submit_retry(struct saver *saver)
 
 void saver_tick(struct saver *saver, uint64_t now_ns)
 {
-    if (!saver->held_count) {
+    if (!saver->held_count)
         saver->retry_delay_ns = FIRST_RETRY_NS;
-    } else if (now_ns >= saver->retry_at_ns && !saver->jobs_waiting) {
-        saver->retry_at_ns = now_ns + saver->retry_delay_ns;
+    uint64_t delay_ns = saver->held_count ? saver->retry_delay_ns : LONGEST_RETRY_NS;
+    if ((saver->held_count || saver->threshold_ns) && !saver->jobs_waiting &&
+        now_ns >= saver->retried_at_ns + delay_ns) {
+        saver->retried_at_ns = now_ns;
         saver->retry_delay_ns = MIN(2 * saver->retry_delay_ns, LONGEST_RETRY_NS);
         submit_retry(saver);
     }

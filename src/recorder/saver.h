@@ -28,14 +28,14 @@ struct saver {
     struct worker *files, *dumps, *hooks;
 
     /* For any thread to read. */
-    atomic_uint jobs_waiting, dumps_waiting;
+    atomic_uint jobs_waiting, dumps_waiting, hooks_waiting;
     atomic_uint held_count; /* Of the snapshots that are to be tried again. */
     _Atomic uint64_t numbered_count;
     _Atomic uint64_t threshold_ns; /* See series_threshold_ns(). */
     _Atomic uint64_t analysis_ns;  /* CPU time that finding causes took, until it is collected. */
 
     /* The recording thread's. */
-    uint64_t retry_at_ns, retry_delay_ns;
+    uint64_t retried_at_ns, retry_delay_ns;
 
     /* The saving thread's. Others may read them only after saver_wait(). */
     char *series_name;
@@ -56,7 +56,7 @@ void saver_submit(struct saver *saver, struct save_job job);
 /* Whether so many snapshots are waiting for a slow disk that no more should be taken for now. */
 bool saver_is_behind(const struct saver *saver);
 
-/* Tries the held snapshots again, if it is time to. */
+/* If it is time to, tries the held snapshots again, and looks for room in a full series. */
 void saver_tick(struct saver *saver, uint64_t now_ns);
 
 /* Tells of the streamed file, which is `own` and is complete. Takes the headline. */

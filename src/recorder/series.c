@@ -106,7 +106,7 @@ static struct series_file *next_to_go(const struct series *series)
     return mildest;
 }
 
-static bool is_taken(const struct series *series, uint64_t number)
+bool series_has_file(const struct series *series, uint64_t number)
 {
     char *path = series_path(series, number);
     bool exists = lstat(path, &(struct stat){0}) == 0;
@@ -114,12 +114,30 @@ static bool is_taken(const struct series *series, uint64_t number)
     return exists;
 }
 
+void series_forget_missing(struct series *series)
+{
+    for (size_t i = series->kept.count; i--;)
+        if (!series->kept.items[i].id && !series_has_file(series, series->kept.items[i].number))
+            vec_remove(&series->kept, i, 1);
+}
+
+bool series_file_is_same(const struct series *series, struct series_file file)
+{
+    char *path = series_path(series, file.number);
+    struct recording_info info = {0};
+    bool is_same = record_read_first_info(path, &info) && info.series &&
+                   info.severity_ns == file.severity_ns && info.cause == file.cause;
+    info_free(&info);
+    free(path);
+    return is_same;
+}
+
 uint64_t series_number(struct series *series, struct series_file snapshot)
 {
     const struct series_file *earlier = series_find(series, snapshot.id);
     if (earlier)
         return earlier->number;
-    while (is_taken(series, series->last_number + 1))
+    while (series_has_file(series, series->last_number + 1))
         series->last_number++;
     snapshot.number = series->last_number + 1;
     vec_push(&series->kept, snapshot);
@@ -128,7 +146,8 @@ uint64_t series_number(struct series *series, struct series_file snapshot)
     return is_wanted ? snapshot.number : 0;
 }
 
-uint64_t series_add(struct series *series, struct series_file file, bool will_be_rewritten)
+struct series_file series_add(struct series *series, struct series_file file,
+                              bool will_be_rewritten)
 {
     struct series_file *earlier = series_find(series, file.id);
     bool is_new = !earlier;
@@ -140,10 +159,10 @@ uint64_t series_add(struct series *series, struct series_file file, bool will_be
     series->last_number = MAX(series->last_number, file.number);
     struct series_file *going = is_new ? next_to_go(series) : NULL;
     if (!going)
-        return 0;
-    uint64_t number = going->number;
+        return (struct series_file){0};
+    struct series_file gone = *going;
     *going = series->kept.items[--series->kept.count];
-    return number;
+    return gone;
 }
 
 uint64_t series_threshold_ns(const struct series *series)

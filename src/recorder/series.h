@@ -34,9 +34,18 @@ struct series_file *series_find(const struct series *series, uint64_t id);
  * has the same id. */
 uint64_t series_number(struct series *series, struct series_file snapshot);
 
-/* Notes that the file has been written. Returns the number of the one that it pushes out, or 0.
+/* Notes that the file has been written. Returns the one that it pushes out, or all zeros.
  * The worst example of each cause goes only when every file is the worst example of its cause. */
-uint64_t series_add(struct series *series, struct series_file file, bool will_be_rewritten);
+struct series_file series_add(struct series *series, struct series_file file,
+                              bool will_be_rewritten);
+
+/* Frees the places of files that someone has moved or removed. */
+void series_forget_missing(struct series *series);
+
+bool series_has_file(const struct series *series, uint64_t number);
+
+/* Whether the .rv file with that number is still that snapshot. Any thread may ask. */
+bool series_file_is_same(const struct series *series, struct series_file file);
 
 /* The length of the mildest file once the series is full, and until then 0. A snapshot that is no
  * slower is kept only for having a cause that no file has. */

@@ -62,6 +62,33 @@ def test_a_restart_goes_on_with_the_numbered_files(rv):
     assert rv.files() == ["out-1.rv", "out-3.rv"]
 
 
+def test_files_that_the_user_takes_away_make_room_and_others_are_not_removed(rv):
+    server = Server(rv)
+    recorder = server.attach("--keep-slowest", 2)
+    for number, steps in enumerate((1, 6), 1):
+        server.call(steps)
+        recorder.wait_for(f"wrote out-{number}.rv")
+    (rv.folder / "out-1.rv").write_text("not ours")
+    server.call(6)
+    recorder.wait_for("wrote out-3.rv")
+    for number in 2, 3:
+        (rv.folder / f"out-{number}.rv").unlink()
+    server.call(1)
+    recorder.wait_for("wrote out-4.rv")
+    recorder.stop()
+    assert rv.files() == ["out-1.rv", "out-4.rv"]
+
+
+def test_recorders_that_share_a_name_overwrite_nothing(rv):
+    server = Server(rv)
+    options = "-p", server.process.pid, "--on-slow", "watched=30ms", "--snapshots", 3
+    recorders = [rv.start_recording(*options) for _ in range(2)]
+    for count in 1, 2, 3:
+        server.call(2)
+        wait_until(lambda n=count: all(r.stderr.count("wrote") == n for r in recorders), "both")
+    assert rv.files() == [f"out-{number}.rv" for number in range(1, 7)]
+
+
 def test_a_stall_past_the_cap_is_saved_early_and_then_whole(rv):
     server = Server(rv, 3.4)
     recorder = server.attach("--last", "100ms", "--keep-slowest", 1)

@@ -13,7 +13,7 @@ static struct series series_of(uint64_t most)
 static int offer(struct series *series, struct series_file file)
 {
     file.number = series_number(series, file);
-    return file.number ? (int)series_add(series, file, false) : -1;
+    return file.number ? (int)series_add(series, file, false).number : -1;
 }
 
 #define OFFER(series, length, why) \
