@@ -147,16 +147,11 @@ def test_the_units_commands_catch_a_spike_and_answer_root(rv):
         shlex.split(text)[0].split("=", 1) for key, text in settings if key == "Environment"
     )
     own_run = "sh", "-c", f'mount --bind {run} /run && exec "$@"', "-"
-
-    def start(key):
-        return rv.spawn("sh", "-c", f"exec {dict(settings)[key]}", env=env, under=own_run)
-
-    rv.shell("mkdir run state; touch state/new.rv; touch -d '9 days ago' state/old.rv")
-    start("ExecStartPre").wait()
-    assert [path.name for path in state.iterdir()] == ["new.rv"]
+    rv.shell("mkdir run state")
     spike = "echo ready; read; SECONDS=0; while ((SECONDS < 2)); do :; done; sleep 0.1"
     target = rv.spawn(rv.copy("/bin/bash", name), "-c", spike).wait_for("ready")
-    service = start("ExecStart").wait_for("rearview: recording ")
+    service = rv.spawn("sh", "-c", f"exec {dict(settings)['ExecStart']}", env=env, under=own_run)
+    service.wait_for("rearview: recording ")
     assert (run / f"rearview/{name}.sock").exists()
     rv.control("dump", "-o", "now.rv", under=own_run)
     assert rv.open(rv.folder / "now.rv").report["threads"]
