@@ -13,11 +13,18 @@ struct choice {
     struct event *best;
 };
 
+static bool is_crash(const struct event *trigger)
+{
+    return strcmp(trigger->trigger.kind, "crash") == 0;
+}
+
 static uint64_t weight_of(const struct choice *choice, const struct event *trigger)
 {
-    return trigger->time_ns < choice->input->info.triggers_from_ns ? 0
-           : strcmp(trigger->trigger.kind, "crash") == 0           ? UINT64_MAX
-                                                                   : trigger->dur_ns + 1;
+    const struct recording_info *info = &choice->input->info;
+    /* A crash that falls within a slow span's snapshot has a file of its own. */
+    return trigger->time_ns < info->triggers_from_ns ? 0
+           : is_crash(trigger) && !info->severity_ns ? UINT64_MAX
+                                                     : trigger->dur_ns + 1;
 }
 
 static void choose(void *context, const struct event *event)
@@ -99,8 +106,13 @@ uint64_t spike_key(const struct catalog *catalog, const struct spike *spike)
     const struct cause *cause = &spike->cause;
     uint32_t own = stack_own_part(catalog, cause->stack) ?: cause->stack;
     uint32_t hash = mix(mix(0, stack_function(catalog, own)->name), cause->syscall);
-    if (!spike->trigger.dur_ns)
-        hash = mix(hash, spike->trigger.trigger.name);
+    const struct event *trigger = &spike->trigger;
+    const struct arg *out_of_memory = args_find(trigger->trigger.args, "out_of_memory");
+    if (is_crash(trigger))
+        hash = mix(mix(hash, catalog_process_name(catalog, trigger->pid)),
+                   out_of_memory && out_of_memory->value ? NULL : trigger->trigger.name);
+    else if (!trigger->dur_ns)
+        hash = mix(hash, trigger->trigger.name);
     else if (cause->kind == CAUSE_CPU_CONTENTION || cause->ending == ENDS_UNRECORDED)
         hash = mix(hash, cause->who.name);
     else if (cause->kind == CAUSE_THROTTLED || cause->kind == CAUSE_NETWORK)

@@ -54,6 +54,8 @@ static int run(void *context, char **operands, struct error *err)
     const struct settings *settings = context;
     if (operands[1] || path_is_collection(operands[0]))
         return report_many(settings, operands, err);
+    if (path_hides_snapshots(operands[0]))
+        say("this is the spool; for the snapshots beside it: rearview report %s/*.rv", operands[0]);
     struct report_options wanted = {.form = settings->json ? REPORT_JSON : REPORT_TEXT,
                                     .between = settings->between};
     if (settings->by && grouping_parse(settings->by, &wanted.by, err) < 0)

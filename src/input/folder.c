@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "store/spool_folder.h"
 
 bool path_is_collection(const char *path)
@@ -15,6 +16,18 @@ bool path_is_collection(const char *path)
     bool is_bundle = access(description, F_OK) == 0;
     free(description);
     return !is_bundle && !spool_is_folder(path);
+}
+
+bool path_hides_snapshots(const char *path)
+{
+    DIR *folder = spool_is_folder(path) ? opendir(path) : NULL;
+    const struct dirent *entry = NULL;
+    while (folder && (entry = readdir(folder)) && !path_has_suffix(entry->d_name, ".rv"))
+        continue;
+    bool has_any = entry;
+    if (folder)
+        closedir(folder);
+    return has_any;
 }
 
 static int is_visible(const struct dirent *entry)

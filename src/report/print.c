@@ -79,9 +79,25 @@ void print_folded(FILE *out, const char *text, int indent)
     free(printable);
 }
 
+/* SQL often comes in indented lines. */
+static char *on_one_line(const char *text)
+{
+    char *line = must_strdup(text), *end = line;
+    while (*text) {
+        size_t gap = strspn(text, " \t\r\n");
+        if (gap && text[gap] && end > line)
+            *end++ = ' ';
+        text += gap;
+        if (*text)
+            *end++ = *text++;
+    }
+    *end = '\0';
+    return line;
+}
+
 char *arg_as_text(const struct arg *arg)
 {
-    return arg->kind == ARG_TEXT     ? must_strdup(arg->text)
+    return arg->kind == ARG_TEXT     ? on_one_line(arg->text)
            : arg->kind == ARG_DOUBLE ? must_format("%g", arg->number)
            : arg->kind == ARG_SIGNED ? must_format("%" PRId64, (int64_t)arg->value)
                                      : must_format("%" PRIu64, arg->value);

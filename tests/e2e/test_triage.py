@@ -3,8 +3,10 @@
 import json
 import re
 import shutil
+import signal
 
 import pytest
+
 from harness.recording import MS
 from harness.retry import retried_from
 from harness.stage import TESTS
@@ -60,6 +62,23 @@ def test_the_text_names_the_file_to_open(rv, morning):
     assert re.search(
         r" 3 +120 ms  sleeping in watched\n(.*\n){2} +rearview report \S+/s-1.rv", text
     )
+
+
+def test_a_spike_that_several_files_hold_is_counted_once(rv):
+    target = rv.spawn(rv.program("calls"), "on_request", 0.05).wait_for("ready").send()
+    options = "-p", target.pid, "--on-slow", "watched=30ms", "--snapshots", 9, *rv.named
+    recorder = rv.start_recording(*options)
+    target.send(b"1")
+    recorder.wait_for("wrote out-1.rv")
+    rv.control("dump")
+    target.signal(signal.SIGKILL)
+    recorder.wait()
+    report = json.loads(rv.run("report", "--json", ".").stdout)
+    assert [group["files"] for group in report["cause_groups"]] == [
+        ["./out-1.rv"],
+        ["./out-crash-1.rv"],
+    ]
+    assert sorted(report["repeats"]) == ["./out-dump-1.rv", "./out.rv"]
 
 
 def test_what_cannot_be_grouped_is_refused(rv, morning):

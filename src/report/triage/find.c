@@ -44,6 +44,9 @@ static void keep_spike(struct snapshot *snapshot, struct catalog *catalog,
             .function;
     snapshot->start_ns = trigger_span(trigger).start_ns;
     snapshot->dur_ns = trigger->dur_ns;
+    snapshot->tid = trigger->tid;
+    snapshot->triggers_from_ns = input->info.triggers_from_ns;
+    snapshot->end_ns = input->info.end_ns;
     snapshot->unix_ns = clock_to_other(input->info.wall, snapshot->start_ns);
     snapshot->key = spike_key(input->catalog, spike);
     const struct cause *cause = &spike->cause;
@@ -138,6 +141,29 @@ static int largest_first(const void *left, const void *right)
                ?: longest_first(a->snapshots.items, b->snapshots.items);
 }
 
+static int same_spike(const struct snapshot *a, const struct snapshot *b)
+{
+    return ORDER(a->start_ns, b->start_ns) ?: ORDER(a->tid, b->tid) ?: strcmp(a->trigger_name, b->trigger_name);
+}
+
+/* Of the files that have one spike, the first is the one that was saved for it. */
+static int by_spike(const void *left, const void *right)
+{
+    const struct snapshot *a = *(struct snapshot *const *)left,
+                          *b = *(struct snapshot *const *)right;
+    return same_spike(a, b) ?: ORDER(b->triggers_from_ns, a->triggers_from_ns) ?: longest_first(left, right);
+}
+
+/* A dump, or the file that ends a recording, also has the triggers of the snapshots before it. */
+static void find_repeats(struct snapshot **spikes, size_t count)
+{
+    for (size_t i = 1, first = 0; i < count; i++) {
+        first = same_spike(spikes[first], spikes[i]) ? i : first;
+        spikes[i]->is_repeat = spikes[i]->end_ns != spikes[first]->end_ns ||
+                               spikes[i]->triggers_from_ns != spikes[first]->triggers_from_ns;
+    }
+}
+
 struct triage triage_find(char *const *paths, size_t count)
 {
     struct triage triage = {.catalog = catalog_new()};
@@ -145,16 +171,21 @@ struct triage triage_find(char *const *paths, size_t count)
     struct reading reading = {&triage, paths, .catalog_lock = PTHREAD_MUTEX_INITIALIZER};
     worker_run_everywhere("triage", MIN(count, MOST_READERS), read_snapshots, &reading);
 
-    VEC(const struct snapshot *) spikes = {0};
+    VEC(struct snapshot *) spikes = {0};
     vec_each (snapshot, &triage.snapshots) {
         triage.read_count += !snapshot->refusal;
         triage.quiet_count += !snapshot->refusal && !snapshot->summary;
         if (snapshot->summary)
             vec_push(&spikes, snapshot);
     }
+    vec_sort(&spikes, by_spike);
+    find_repeats(spikes.items, spikes.count);
     vec_sort(&spikes, longest_first);
-    vec_each (spike, &spikes)
-        add_to_group(&triage, *spike);
+    vec_each (spike, &spikes) {
+        triage.repeat_count += (*spike)->is_repeat;
+        if (!(*spike)->is_repeat)
+            add_to_group(&triage, *spike);
+    }
     vec_free(&spikes);
     vec_each (group, &triage.groups) {
         const struct snapshot *first = group->snapshots.items[0];

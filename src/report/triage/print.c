@@ -1,7 +1,7 @@
 #include "report/print.h"
 #include "report/triage/triage.h"
 
-enum { GROUP_ROWS = 10, LABELS_SHOWN = 3, INDENT = 19 };
+enum { WHOLE_GROUPS = 10, LABELS_SHOWN = 3, INDENT = 19 };
 
 static struct formatted format_span(uint64_t ns)
 {
@@ -34,12 +34,8 @@ static void print_labels(const struct cause_group *group, FILE *out)
     intern_free(&seen);
 }
 
-static void print_group(const struct catalog *catalog, const struct cause_group *group, FILE *out)
+static void print_details(const struct catalog *catalog, const struct cause_group *group, FILE *out)
 {
-    const struct snapshot *longest = group->snapshots.items[0];
-    fprintf(out, "\n%7s%10s  ", format_count(group->snapshots.count).text,
-            longest->dur_ns ? format_duration(longest->dur_ns).text : "");
-    print_folded(out, group->cause.phrase, INDENT);
     if (group->cause.stack > STACK_CUT) {
         fprintf(out, "%*s", INDENT, "");
         print_stack(out, catalog, 0, group->cause.stack,
@@ -51,8 +47,20 @@ static void print_group(const struct catalog *catalog, const struct cause_group 
             format_wall_time(group->first_unix_ns).text);
     if (group->snapshots.count > 1)
         fprintf(out, " to %.19s", format_wall_time(group->last_unix_ns).text);
+    fputc('\n', out);
+}
+
+static void print_group(const struct catalog *catalog, const struct cause_group *group,
+                        bool is_whole, FILE *out)
+{
+    const struct snapshot *longest = group->snapshots.items[0];
+    fprintf(out, "\n%7s%10s  ", format_count(group->snapshots.count).text,
+            longest->dur_ns ? format_duration(longest->dur_ns).text : "");
+    print_folded(out, group->cause.phrase, INDENT);
+    if (is_whole)
+        print_details(catalog, group, out);
     char *word = text_shell_word(longest->file);
-    fprintf(out, "\n%*s", INDENT, "");
+    fprintf(out, "%*s", INDENT, "");
     print_line(out, "rearview report ", word, SIZE_MAX);
     free(word);
 }
@@ -67,12 +75,14 @@ void triage_print(const struct triage *triage, FILE *out)
     fprintf(out, ", %zu cause%s", triage->groups.count, plural(triage->groups.count));
     if (triage->quiet_count)
         fprintf(out, "; %zu with no trigger", triage->quiet_count);
+    if (triage->repeat_count)
+        fprintf(out, "; %zu with the same spike as another", triage->repeat_count);
     end_header(out);
     if (triage->groups.count)
         fprintf(out, "\n%7s%10s  Cause", "count", "longest");
-    vec_first (group, &triage->groups, GROUP_ROWS)
-        print_group(triage->catalog, group, out);
-    print_more(out, INDENT, triage->groups.count, GROUP_ROWS);
+    /* The rarest cause comes last, and may be the one that matters. */
+    vec_each (group, &triage->groups)
+        print_group(triage->catalog, group, group < triage->groups.items + WHOLE_GROUPS, out);
 }
 
 static void put_group(struct json *json, const struct catalog *catalog,
@@ -85,6 +95,8 @@ static void put_group(struct json *json, const struct catalog *catalog,
         json_string(json, "syscall", group->cause.syscall);
     if (group->cause.object)
         json_string(json, "object", group->cause.object);
+    if (group->cause.ending == ENDS_DEADLOCKED)
+        json_bool(json, "deadlock", true);
     json_number(json, "count", group->snapshots.count);
     json_number(json, "longest_ns", group->snapshots.items[0]->dur_ns);
     json_open(json, "files", '[');
@@ -114,6 +126,11 @@ void triage_print_json(const struct triage *triage, FILE *out)
     json_open(&json, "without_trigger", '[');
     vec_each (snapshot, &triage->snapshots)
         if (!snapshot->refusal && !snapshot->summary)
+            json_string(&json, NULL, snapshot->file);
+    json_close(&json, ']');
+    json_open(&json, "repeats", '[');
+    vec_each (snapshot, &triage->snapshots)
+        if (snapshot->is_repeat)
             json_string(&json, NULL, snapshot->file);
     json_close(&json, ']');
     json_open(&json, "skipped", '[');

@@ -16,6 +16,9 @@ struct snapshot {
     uint64_t key; /* See spike_key(). */
     struct cause cause;
     uint32_t trigger_function;
+    pid_t tid;
+    uint64_t triggers_from_ns, end_ns; /* As its description has them. */
+    bool is_repeat;                    /* Its spike is counted in another file. */
 };
 
 struct cause_group {
@@ -27,10 +30,10 @@ struct cause_group {
 
 struct triage {
     struct catalog *catalog;
-    VEC(struct snapshot) snapshots; /* In the order of the paths. */
-    VEC(struct cause_group) groups; /* The most snapshots first. */
-    size_t read_count,
-        quiet_count; /* Those that were not skipped; of them, those with no trigger. */
+    VEC(struct snapshot) snapshots;   /* In the order of the paths. */
+    VEC(struct cause_group) groups;   /* The most snapshots first. */
+    size_t read_count;                /* Those that were not skipped. */
+    size_t quiet_count, repeat_count; /* Of them, those with no trigger, and the repeats. */
     uint64_t first_unix_ns, last_unix_ns;
 };
 
