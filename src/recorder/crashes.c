@@ -6,8 +6,12 @@
 #define GATHER_NS (100 * MILLISECOND)
 #define SHORTEST_INTERVAL_NS SECOND
 
-/* So that a crash loop cannot fill the disk. --keep-slowest removes old files instead. */
+/* So that a crash loop cannot fill the disk. --keep-slowest removes old files instead. Plain kills
+ * are counted apart, since a program may deal them out as a matter of course. */
 #define MAX_FILES 10
+
+/* Debuggers and others fork a child to try something, and kill it at once. */
+#define LONGEST_TRIAL_NS (100 * MILLISECOND)
 
 /* These are how a user, a terminal, a service manager or a pipeline asks a program to end. */
 static bool is_request(int signal)
@@ -20,8 +24,11 @@ static void accept_death(void *context, const struct death *death)
 {
     struct recorder *recorder = context;
     struct crashes *crashes = &recorder->crashes;
-    if (is_request(death->signal))
+    bool is_plain_kill = death->signal == SIGKILL && !death->is_out_of_memory;
+    if (is_request(death->signal) ||
+        (is_plain_kill && death->born_ns && death->time_ns < death->born_ns + LONGEST_TRIAL_NS))
         return;
+    crashes->has_fault |= !is_plain_kill;
     const char *abbreviation = sigabbrev_np(death->signal);
     char *name =
         abbreviation ? must_format("SIG%s", abbreviation) : must_format("signal %d", death->signal);
@@ -65,6 +72,7 @@ static void clear(struct crashes *crashes)
     pending_clear(&crashes->pending);
     free(crashes->first);
     crashes->first = NULL;
+    crashes->has_fault = false;
 }
 
 void crashes_save(struct recorder *recorder)
@@ -72,7 +80,8 @@ void crashes_save(struct recorder *recorder)
     struct crashes *crashes = &recorder->crashes;
     if (recorder->config.is_streamed) {
         saver_say(&recorder->saver, crashes_headline(crashes));
-    } else if (recorder->options->keep_slowest || crashes->file_count++ < MAX_FILES) {
+    } else if (recorder->options->keep_slowest ||
+               crashes->file_counts[crashes->has_fault]++ < MAX_FILES) {
         if (!recorder->is_stopping)
             history_drain(recorder, true);
         saver_submit(&recorder->saver,
@@ -81,9 +90,9 @@ void crashes_save(struct recorder *recorder)
                                        crashes_headline(crashes), .client = -1});
     } else {
         source_note(&recorder->host,
-                    "only the first %d crashes get a file of their own; with --keep-slowest, the "
+                    "only the first %d %s get a file of their own; with --keep-slowest, the "
                     "latest are kept",
-                    MAX_FILES);
+                    MAX_FILES, crashes->has_fault ? "crashes" : "deaths by SIGKILL");
     }
     crashes->saved_at_ns = recorder->now_ns;
     clear(crashes);

@@ -32,7 +32,9 @@ struct crashes {
     struct exits *exits;
     struct pending pending; /* Those that have yet to be saved. */
     char *first;            /* What happened to the first of them. */
-    uint64_t count, file_count, saved_at_ns;
+    bool has_fault;         /* Not all of them were merely killed. */
+    uint64_t count, saved_at_ns;
+    uint64_t file_counts[2]; /* By `has_fault`. */
 };
 
 struct recorder {

@@ -2,10 +2,11 @@
 
 import platform
 import signal
+import time
 
 import pytest
 
-from harness import as_each_user, as_root, wait_until
+from harness import as_each_user, as_root, retried, wait_until
 
 # Before Linux 6.15 it depends on the user, on the container and on how quick the parent is.
 KERNEL = tuple(int(part) for part in platform.release().split(".")[:2])
@@ -23,6 +24,7 @@ def end_a_worker(rv, parent, way):
     parent.send(way.encode())
     wait_until(lambda: parent.stdout.count("ready") > before, "the worker")
     let_the_recorder_look(rv)
+    time.sleep(0.1 if way == "k" else 0)  # A child that is killed sooner is no crash.
     return parent.send().wait_for(f'"{way}"').told[way]
 
 
@@ -67,6 +69,20 @@ def test_the_crash_of_the_target_itself_is_in_its_own_file(rv, is_launched):
     assert crash["args"]["signal"] == signal.SIGSEGV and "died of SIGSEGV" in recorder.stderr
 
 
+@needs_pidfd_status
+@retried
+def test_a_child_that_is_killed_at_once_is_no_crash(rv, seconds):
+    parent = rv.spawn(rv.program("mortal")).wait_for("ready")
+    recorder = rv.start_recording("-p", parent.pid, *rv.named)
+    began = time.monotonic()
+    parent.send(b"k")
+    time.sleep(0.02)
+    parent.send().wait_for('"k"')
+    rv.assume(time.monotonic() - began < 0.1, "the child is short-lived")
+    let_the_recorder_look(rv)
+    assert not crashes(recorder.stop())
+
+
 def test_a_crash_is_seen_where_perf_is_denied(rv):
     recorder = rv.start_recording("--", rv.program("mortal"), under=rv.denying("perf_event_open"))
     (crash,) = crashes(recorder.wait_for("ready").send(b"A").finish(128 + signal.SIGABRT))
@@ -87,3 +103,9 @@ def test_an_out_of_memory_kill_is_named(rv):
     (crash,) = crashes(recorder.finish())
     assert crash["args"] == {"signal": signal.SIGKILL, "out_of_memory": 1}
     assert "killed for lack of memory" in recorder.stderr
+
+    target = rv.spawn(rv.program("mortal")).wait_for("ready")
+    recorder = rv.start_recording("-p", target.pid, output="plain.rv", under=under)
+    target.signal(signal.SIGKILL)
+    recorder.wait()
+    assert "2 causes" in rv.run("report", "out.rv", "plain.rv").stdout
