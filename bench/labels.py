@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from harness import Bench, BenchError
 from servers import NOBODY, running
@@ -39,8 +40,9 @@ def record(folder: Path, tools: Path) -> None:
             raise BenchError(f"{command[0]} failed: {done.stderr.decode(errors='replace')}")
 
     run(tools / "initdb", "--no-sync", "data")
-    settings = [f"--log_min_duration_statement={LOGGED_MS}", "--log_line_prefix=%p ", "--fsync=off"]
-    settings += ["--logging_collector=on", "--log_filename=slow", "-k", str(folder), "-h", ""]
+    settings = [f"--log_min_duration_statement={LOGGED_MS}", "--log_line_prefix=%p %n "]
+    settings += ["--logging_collector=on", "--log_filename=slow", "--fsync=off"]
+    settings += ["-k", str(folder), "-h", ""]
     with running([*user, str(tools / "postgres"), "-D", "data", *settings], folder) as server:
         while subprocess.run([*user, tools / "pg_isready", "-q", *where], check=False).returncode:
             time.sleep(0.1)
@@ -49,6 +51,22 @@ def record(folder: Path, tools: Path) -> None:
         trigger = "--on-slow", f"{QUERY}={LIMIT_MS}ms", "--label", "sql=str(arg0)", "--after", "1h"
         with running([*user, str(tools / "pgbench"), *load], folder):
             run("./rearview", "record", "-p", str(server), "-d", f"{SECONDS}s", *trigger)
+
+
+def pair_with_log(report: dict[str, Any], log: str) -> list[tuple[str | None, str]]:
+    """Gives each slow query's label, and the statement that its backend was running midway."""
+    pattern = r"^(\d+) ([\d.]+) LOG: +duration: ([\d.]+) ms +statement: (.*)$"
+    logged = re.findall(pattern, log, re.MULTILINE)
+    offset_ns = report["start_unix_ns"] - report["start_ns"]
+    pairs = []
+    for trigger in report["triggers"]:
+        middle_s = ((trigger["start_ns"] + trigger["end_ns"]) / 2 + offset_ns) / 1e9
+        pairs += [
+            (trigger["labels"].get("sql"), sql)
+            for pid, end_s, took_ms, sql in logged
+            if int(pid) == trigger["pid"] and 0 < float(end_s) - middle_s < float(took_ms) / 1e3
+        ]
+    return pairs
 
 
 def measure_with(rearview: str) -> Iterator[Row]:
@@ -62,20 +80,21 @@ def measure_with(rearview: str) -> Iterator[Row]:
         (folder / "slow.sql").write_text(SLOW)
         record(folder, servers[-1].parent)
         log = (folder / "data/log/slow").read_text()
-        report = subprocess.check_output([rearview, "report", "--json", folder / "rearview.rv"])
-    logged = set(re.findall(r"^(\d+) LOG: +duration: .*? statement: (.*)$", log, re.MULTILINE))
-    slow = [(str(t["pid"]), t["labels"].get("sql")) for t in json.loads(report)["triggers"]]
+        path = folder / "rearview.rv"
+        report = json.loads(subprocess.check_output([rearview, "report", "--json", path]))
+    slow = pair_with_log(report, log)
     if not slow:
         raise BenchError("no query was slow")
-    own = sum(query in logged for query in slow)
-    others = sum(query[1] is not None and query not in logged for query in slow)
+    own = sum(label == logged for label, logged in slow)
+    others = sum(label not in (None, logged) for label, logged in slow)
     yield Row(
         f"labels: of {len(slow)} slow queries, with own SQL",
         f"{own / len(slow):.1%}",
         target=f">= {SHARE_WANTED:.0%}",
         met=own >= SHARE_WANTED * len(slow),
     )
-    yield Row("  with SQL that was not logged as slow", str(others), target="0", met=not others)
+    yield Row("  with another query's", str(others), target="0", met=not others)
+    yield Row("  more, that the server did not log", str(len(report["triggers"]) - len(slow)))
 
 
 def measure(bench: Bench) -> Iterator[Row]:
