@@ -141,7 +141,7 @@ static void send_sample(struct polled *self, struct task *task,
                               .bytes = self->sampled_stacks.items + observation->stack_at,
                               .size = observation->stack_size};
     struct stack_capture capture = {
-        .arch = ARCH_NATIVE, .tid = task->tid, .regs = regs, .copy = &copy};
+        .arch = ARCH_NATIVE, .tid = task->tid, .time_ns = observation->time_ns, .regs = regs, .copy = &copy};
     struct raw_stack stack = stack_walk(&task->process->code, &capture, &self->frames);
     struct event event = task_event(task, EVENT_SAMPLE, observation->time_ns);
     event.sample.name = self->taker->event;
