@@ -18,6 +18,32 @@ asyncio.run(serve(float(sys.argv[1])))
 time.sleep(float(sys.argv[1]))
 """
 
+# The child serves one connection, and stalls once. The parent's thread is its client, and between
+# requests it sleeps or waits for a job.
+CLIENT_AND_SERVER = """
+import os, queue, socket, sys, threading, time
+family, seconds = getattr(socket, sys.argv[1]), float(sys.argv[2])
+listener = socket.socket(family)
+listener.bind("socket" if family == socket.AF_UNIX else ("127.0.0.1", 0))
+listener.listen()
+client = socket.socket(family)
+client.connect(listener.getsockname())
+if not (server := os.fork()):
+    connection, _ = listener.accept()
+    for turn in range(8):
+        connection.recv(1)
+        time.sleep(seconds if turn == 7 else seconds / 6)
+        connection.send(b"x")
+    os._exit(0)
+jobs = queue.SimpleQueue()
+threading.Timer(seconds * 4.5, jobs.put, [1]).start()
+for turn in range(8):
+    jobs.get() if turn == 7 else time.sleep(seconds if turn == 6 else seconds / 6)
+    client.send(b"x")
+    client.recv(1)
+print('{"server": %d}' % server)
+"""
+
 
 def record(rv, seconds, *arguments):
     limit = f"{round(seconds * 500)}ms"
@@ -51,6 +77,15 @@ def test_a_blocking_call_in_an_asyncio_handler(rv, seconds):
     (trigger,) = caught(recording.report["triggers"], "the stall")
     check(trigger, recording.recorder.told, seconds)
     assert trigger["blocked_ns"] >= seconds * 999 * MS
+
+
+@as_nobody
+@pytest.mark.parametrize("family", ["AF_INET", "AF_UNIX"])
+@retried_from(0.1)
+def test_a_client_that_waits_for_replies_serves_nobody(rv, seconds, family):
+    recording = record(rv, seconds, "--", "/usr/bin/python3", "-c", CLIENT_AND_SERVER, family)
+    triggers = caught(recording.report["triggers"], "the server's stall")
+    assert {trigger["pid"] for trigger in triggers} == {recording.recorder.told["server"]}
 
 
 def test_a_program_that_serves_nothing_is_told_so(rv):

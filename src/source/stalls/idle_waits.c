@@ -11,9 +11,44 @@ static bool is_same(const struct seen_wait *a, const struct seen_wait *b)
     return a->class == b->class && (a->class == WAIT_QUEUE ? a->fd == b->fd : a->sp == b->sp);
 }
 
-static bool is_settled(const struct seen_wait *wait)
+static bool is_habit(const struct seen_wait *wait)
 {
     return wait->visits >= visits_to_settle[wait->class];
+}
+
+static bool lacks_side(const struct seen_wait *wait)
+{
+    return (wait->class == WAIT_READ || wait->class == WAIT_POLL) && !wait->has_side;
+}
+
+static bool is_settled(const struct seen_wait *wait)
+{
+    return is_habit(wait) && !lacks_side(wait) && !wait->is_part_of_job;
+}
+
+bool idle_waits_need_side(const struct idle_waits *waits)
+{
+    return waits->count && is_habit(waits->items) && lacks_side(waits->items);
+}
+
+/* A client that reads its one connection is waiting for a reply. */
+void idle_waits_set_side(struct idle_waits *waits, enum socket_side side)
+{
+    struct seen_wait *wait = waits->items;
+    wait->has_side = true;
+    wait->side = side;
+    wait->is_part_of_job = wait->class == WAIT_READ && side == SIDE_CLIENT;
+}
+
+/* A client's poll may be a window's event loop, and a server's read may be a connection's. Neither
+ * is, if the thread goes back up its stack to rest. */
+void idle_waits_rest(struct idle_waits *waits, uint64_t sp, bool is_on_lock)
+{
+    for (struct seen_wait *wait = waits->items; wait < waits->items + waits->count; wait++) {
+        bool may_be_job = wait->side == SIDE_CLIENT ||
+                          (wait->side == SIDE_SERVER && wait->class == WAIT_READ && is_on_lock);
+        wait->is_part_of_job |= may_be_job && sp > wait->sp;
+    }
 }
 
 /* A loop's own wait can be the deeper one, since it may have a large array of events on the stack.
@@ -39,9 +74,13 @@ bool idle_waits_take(struct idle_waits *waits, struct seen_wait wait)
         return false;
     bool is_known = false;
     for (size_t i = waits->count; i--;) {
-        if (!is_same(&waits->items[i], &wait))
+        const struct seen_wait *known = &waits->items[i];
+        if (!is_same(known, &wait))
             continue;
-        wait.visits = MIN(wait.visits + waits->items[i].visits, visits_to_settle[WAIT_READ]);
+        wait.visits = MIN(wait.visits + known->visits, visits_to_settle[WAIT_READ]);
+        wait.has_side = known->has_side;
+        wait.side = known->side;
+        wait.is_part_of_job = known->is_part_of_job;
         is_known = true;
         idle_waits_forget(waits, i);
     }

@@ -2,12 +2,15 @@
  *
  * Any wait for input may be one, unless the thread has an event loop further up its stack: then it
  * is a handler that blocks. In doubt a wait is idle, since that can only hide a stall and never
- * invent one. This makes no system call. All zeros is a thread of which nothing is known. */
+ * invent one.
+ *
+ * A background worker waits for input too, such as a database's reply, but only as part of a job.
+ * Between jobs it sleeps, or waits on a lock. Such waits do not make a thread one that serves.
+ *
+ * This makes no system call. All zeros is a thread of which nothing is known. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "source/waits/sockets.h"
 
 #define MAX_IDLE_WAITS 4
 
@@ -21,9 +24,14 @@ enum wait_class {
 
 struct seen_wait {
     enum wait_class class;
-    int fd; /* Of a queue. */
+    int fd; /* Of a queue, or else the lowest that it waits on; or -1. */
     uint64_t sp, pc;
     unsigned visits; /* How many waits this stands for. */
+    uint64_t inode;  /* What `fd` is, unless it is a queue. */
+
+    /* The rest is kept from one visit to the next. */
+    bool has_side, is_part_of_job;
+    enum socket_side side;
 };
 
 struct idle_waits {
@@ -34,7 +42,14 @@ struct idle_waits {
 /* Returns whether the wait is idle, and if so remembers it. */
 bool idle_waits_take(struct idle_waits *waits, struct seen_wait wait);
 
-/* For a queue that the program has closed. */
+/* Whether the latest wait cannot settle until it is known which side all its sockets are on. */
+bool idle_waits_need_side(const struct idle_waits *waits);
+void idle_waits_set_side(struct idle_waits *waits, enum socket_side side);
+
+/* The thread sleeps, or waits on a lock, with this stack pointer. */
+void idle_waits_rest(struct idle_waits *waits, uint64_t sp, bool is_on_lock);
+
+/* For a wait whose descriptor the program has closed. */
 void idle_waits_forget(struct idle_waits *waits, size_t index);
 
 /* Whether the thread comes back to a wait, and did not just read something once. */

@@ -57,7 +57,7 @@ struct loop_thread {
     uint64_t watch_tried_pc;
     uint64_t watched_ns;
     uint64_t opening_ns;       /* The same, until the thread's events have got that far; then 0. */
-    uint64_t checked_start_ns; /* Of the absence for which its queues were last checked. */
+    uint64_t checked_start_ns; /* Of the absence for which its descriptors were last checked. */
 };
 
 struct stalls {
@@ -71,8 +71,9 @@ struct stalls {
     struct pid_list unread;      /* Threads whose present wait may not have been read. */
     struct intern programs;
     VEC(enum input_kind) inputs; /* The highest of each program. */
+    struct side_finder sides;
     size_t breakpoint_count;
-    bool has_read, was_refused;
+    bool has_read, was_refused, has_served;
 };
 
 static uint64_t now_of(const struct stalls *stalls)
@@ -190,11 +191,10 @@ static void observe(void *context, const struct event *event)
     }
 }
 
-static void forget_closed_queues(struct loop_thread *thread)
+static void forget_closed(struct loop_thread *thread)
 {
     for (size_t i = thread->waits.count; i--;)
-        if (thread->waits.items[i].class == WAIT_QUEUE &&
-            queue_is_closed(thread->absence.tid, thread->waits.items[i].fd))
+        if (wait_is_closed(thread->absence.tid, &thread->waits.items[i]))
             idle_waits_forget(&thread->waits, i);
 }
 
@@ -224,9 +224,14 @@ static void take_idle_wait(struct stalls *stalls, struct loop_thread *thread,
                            const struct process *process, const struct procfs_syscall *call,
                            uint64_t now_ns)
 {
-    thread->rest_ns = 0;
     thread->was_alone = process->thread_count == 1;
     thread->has_moved_call = false;
+    enum socket_side side;
+    if (idle_waits_need_side(&thread->waits) &&
+        wait_side(&stalls->sides, thread->absence.tid, call, now_ns, &side))
+        idle_waits_set_side(&thread->waits, side);
+    if (!idle_waits_are_settled(&thread->waits))
+        return;
     if (thread->input != INPUT_SOCKET &&
         (call->sp != thread->input_sp || now_ns - thread->input_read_ns >= INPUT_RECHECK_NS)) {
         thread->input_sp = call->sp;
@@ -240,7 +245,7 @@ static void take_idle_wait(struct stalls *stalls, struct loop_thread *thread,
     if (thread->is_serving || !should_serve(stalls, thread))
         return;
     find_sharers(stalls, thread, process);
-    thread->is_serving = true;
+    thread->is_serving = stalls->has_served = true;
     map_set_pointer(&stalls->serving, (uint32_t)thread->absence.tid, thread);
     absence_set_state(&thread->absence, THREAD_BLOCKED, thread->wait_since_ns);
 }
@@ -274,11 +279,15 @@ static bool read_wait(struct stalls *stalls, struct loop_thread *thread, uint64_
     wait.visits += thread->wait_since_ns < stalls->opened_ns && wait.class > WAIT_OTHER ? 2 : 0;
     bool is_idle = idle_waits_take(&thread->waits, wait);
     if (!is_idle && wait.class != WAIT_OTHER) {
-        forget_closed_queues(thread);
+        forget_closed(thread);
         is_idle = idle_waits_take(&thread->waits, wait);
     }
-    if (is_idle) {
+    if (is_idle)
         take_idle_wait(stalls, thread, task->process, &call, now_ns);
+    else if (wait_is_on_futex(&call) || wait_is_sleep(&call))
+        idle_waits_rest(&thread->waits, call.sp, wait_is_on_futex(&call));
+    if (is_idle && !thread->waits.items[0].is_part_of_job) {
+        thread->rest_ns = 0;
     } else if (!thread->is_serving) {
         thread->rest_ns = MIN(MAX(2 * thread->rest_ns, SHORTEST_REST_NS), LONGEST_REST_NS);
         thread->read_at_ns = now_ns + thread->rest_ns;
@@ -361,12 +370,12 @@ static bool tick_thread(struct stalls *stalls, struct loop_thread *thread, uint6
             absence_judge(absence, thread->verdict);
         thread->verdict_ns = 0;
     }
-    /* A program that has closed its loop is not stalling it. */
+    /* A program that has closed its loop, or its connection, is not stalling it. */
     if (absence->start_ns && absence->start_ns != thread->checked_start_ns &&
         minus(now_ns, absence->start_ns) >= 2 * patience_ns(stalls) &&
         (!absence->wait_since_ns || absence->verdict == VERDICT_AWAY)) {
         thread->checked_start_ns = absence->start_ns;
-        forget_closed_queues(thread);
+        forget_closed(thread);
     }
     if (!should_serve(stalls, thread) || thread->has_new_program)
         return false;
@@ -440,9 +449,9 @@ static void stalls_close(struct source *source)
     struct triggers *triggers = stalls->host->triggers;
     if (is_wanted(stalls)) {
         triggers_set_listener(triggers, (struct trigger_listener){0});
-        if (!stalls->inputs.count)
+        if (!stalls->has_served)
             triggers_set_hint(triggers, stalls->trigger,
-                              "no thread was seen to wait for events or input; --on-busy and "
+                              "no thread was seen to wait for events or requests; --on-busy and "
                               "--on-slow need none");
         if (stalls->was_refused && !stalls->has_read)
             triggers_set_failed(triggers, stalls->trigger);
@@ -454,6 +463,7 @@ static void stalls_close(struct source *source)
     vec_free(&stalls->unread);
     vec_free(&stalls->inputs);
     intern_free(&stalls->programs);
+    sockets_free(&stalls->sides.sockets);
     free(stalls);
 }
 

@@ -8,6 +8,8 @@
 /* A larger set can only be one of connections. */
 #define MOST_MEMBERS 64
 
+#define SOCKETS_KEPT_NS SECOND
+
 /* False if there are too many to list. */
 static bool list_members(pid_t tid, const struct procfs_syscall *call,
                          struct descriptor_list *members)
@@ -45,7 +47,8 @@ enum input_kind wait_input(pid_t tid, const struct procfs_syscall *call)
     return input;
 }
 
-static enum wait_class class_of(pid_t tid, const struct procfs_syscall *call)
+static enum wait_class class_of(pid_t tid, const struct procfs_syscall *call,
+                                struct descriptor_list *members)
 {
     enum syscall_role role = syscall_type(call->number)->role;
     if (role == ROLE_EPOLL || call->number == SYS_io_uring_enter)
@@ -54,20 +57,34 @@ static enum wait_class class_of(pid_t tid, const struct procfs_syscall *call)
         return WAIT_ACCEPT;
     if (role != ROLE_READ && role != ROLE_POLL && role != ROLE_SELECT)
         return WAIT_OTHER;
-    struct descriptor_list members = {0};
-    enum wait_class class = WAIT_OTHER;
-    if (!list_members(tid, call, &members) || members.count > 1)
-        class = WAIT_POLL;
-    else if (members.count && !members.items[0].is_written &&
-             (role != ROLE_READ || input_of(tid, members.items) != INPUT_OTHER))
-        class = WAIT_READ;
-    vec_free(&members);
-    return class;
+    if (!list_members(tid, call, members) || members->count > 1)
+        return WAIT_POLL;
+    return members->count && !members->items[0].is_written &&
+                   (role != ROLE_READ || input_of(tid, members->items) != INPUT_OTHER)
+               ? WAIT_READ
+               : WAIT_OTHER;
 }
 
+/* 0 if it is closed. */
+static uint64_t inode_of(pid_t tid, int fd)
+{
+    struct file_id file;
+    return descriptor_file(tid, fd, &file) ? file.inode : 0;
+}
+
+/* A loop's lowest descriptor is the likeliest to last as long as the loop. */
 struct seen_wait wait_classify(pid_t tid, const struct procfs_syscall *call)
 {
-    return (struct seen_wait){class_of(tid, call), (int)call->args[0], call->sp, call->pc, 1};
+    struct descriptor_list members = {0};
+    struct seen_wait wait = {class_of(tid, call, &members), -1, call->sp, call->pc, .visits = 1};
+    if (wait.class == WAIT_QUEUE || wait.class == WAIT_ACCEPT)
+        wait.fd = (int)call->args[0];
+    vec_each (member, &members)
+        wait.fd = wait.fd < 0 ? member->fd : MIN(wait.fd, member->fd);
+    if (wait.class != WAIT_QUEUE && wait.fd >= 0)
+        wait.inode = inode_of(tid, wait.fd);
+    vec_free(&members);
+    return wait;
 }
 
 bool wait_is_on_futex(const struct procfs_syscall *call)
@@ -75,9 +92,46 @@ bool wait_is_on_futex(const struct procfs_syscall *call)
     return syscall_type(call->number)->role == ROLE_FUTEX;
 }
 
-bool queue_is_closed(pid_t tid, int fd)
+bool wait_is_sleep(const struct procfs_syscall *call)
 {
+    enum syscall_role role = syscall_type(call->number)->role;
+    return role == ROLE_SLEEP || role == ROLE_CLOCK_SLEEP ||
+           (role == ROLE_SELECT && !call->args[0]) || (role == ROLE_POLL && !call->args[1]);
+}
+
+bool wait_is_closed(pid_t tid, const struct seen_wait *wait)
+{
+    if (wait->class != WAIT_QUEUE)
+        return wait->inode && inode_of(tid, wait->fd) != wait->inode;
     char name[MAX_OBJECT_NAME];
-    return !descriptor_read(tid, &(struct descriptor){.fd = fd}, name) ||
+    return !descriptor_read(tid, &(struct descriptor){.fd = wait->fd}, name) ||
            (!strstr(name, "eventpoll") && !strstr(name, "io_uring"));
+}
+
+bool wait_side(struct side_finder *finder, pid_t tid, const struct procfs_syscall *call,
+               uint64_t now_ns, enum socket_side *side)
+{
+    budget_earn(&finder->budget, now_ns);
+    if (!budget_allows(&finder->budget, URGENCY_END - 1))
+        return false;
+    uint64_t before_ns = own_cpu_ns();
+    if (now_ns - finder->emptied_ns >= SOCKETS_KEPT_NS) {
+        sockets_free(&finder->sockets);
+        finder->emptied_ns = now_ns;
+    }
+    struct descriptor_list members = {0};
+    size_t count = list_members(tid, call, &members) ? members.count : 0, socket_count = 0;
+    *side = SIDE_UNKNOWN;
+    for (size_t i = 0; i < count && (*side || !socket_count); i++) {
+        struct descriptor *member = &members.items[i];
+        if (input_of(tid, member) != INPUT_SOCKET)
+            continue;
+        struct socket_peer peer;
+        if (!sockets_find(&finder->sockets, tid, member->fd, member->file.inode, false, &peer))
+            sockets_find(&finder->sockets, tid, member->fd, member->file.inode, true, &peer);
+        *side = socket_count++ && peer.side != *side ? SIDE_UNKNOWN : peer.side;
+    }
+    vec_free(&members);
+    budget_spend(&finder->budget, URGENCY_END - 1, own_cpu_ns() - before_ns);
+    return true;
 }

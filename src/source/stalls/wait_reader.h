@@ -3,6 +3,7 @@
 
 #include "base/procfs.h"
 #include "source/stalls/idle_waits.h"
+#include "source/waits/budget.h"
 
 /* What a thread gets its work from. The higher, the surer that it serves someone. */
 enum input_kind { INPUT_OTHER, INPUT_PIPE, INPUT_SOCKET };
@@ -13,6 +14,19 @@ struct seen_wait wait_classify(pid_t tid, const struct procfs_syscall *call);
 enum input_kind wait_input(pid_t tid, const struct procfs_syscall *call);
 
 bool wait_is_on_futex(const struct procfs_syscall *call);
+bool wait_is_sleep(const struct procfs_syscall *call);
 
-/* Whether the descriptor is known to be no queue of events any more. */
-bool queue_is_closed(pid_t tid, int fd);
+/* Whether the wait's descriptor is known to have been closed since. */
+bool wait_is_closed(pid_t tid, const struct seen_wait *wait);
+
+/* The kernel's tables of sockets are slow to read, so they are shared. All zeros is a new one. */
+struct side_finder {
+    struct sockets sockets;
+    uint64_t emptied_ns;
+    struct budget budget;
+};
+
+/* The side that all the call's sockets are on, or else SIDE_UNKNOWN. It returns false if that would
+ * take too much CPU time for now. */
+bool wait_side(struct side_finder *finder, pid_t tid, const struct procfs_syscall *call,
+               uint64_t now_ns, enum socket_side *side);
