@@ -115,6 +115,6 @@ def test_a_foreign_file_is_named_for_what_it_is(rv, small, kind):
     assert rv.files() == ["bad.rv", "out.rv"]
 
 
-@pytest.mark.parametrize(("path", "cause"), [("absent.rv", "No such file"), (".", "directory")])
+@pytest.mark.parametrize(("path", "cause"), [("absent.rv", "No such file"), (".", "no files")])
 def test_a_path_that_is_no_file(rv, path, cause):
     assert cause in rv.run("report", path, status=1).stderr

@@ -137,7 +137,7 @@ USAGE = [
     ("record --stream --last 1s -- true", "--stream keeps everything"),
     ("record --stream -o a.pftrace -- true", "only .rv"),
     ("report", "needs a FILE"),
-    ("report a.rv b.rv", "unexpected argument 'b.rv'"),
+    ("diff a.rv b.rv c.rv", "unexpected argument 'c.rv'"),
     ("export a.rv --format gif", "'gif' is not a format"),
     ("export a.rv -o a.gif", "--format"),
     ("view", "needs a FILE"),

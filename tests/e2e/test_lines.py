@@ -141,7 +141,8 @@ def test_the_report(rv, seconds):
     for row in report["lines"]:
         found[row["file"], row["line"]] += row["samples"]
     assert found == expected
-    assert found[str(SOURCE), LINE["HOT"]] > len(samples) / 4
+    # How the two lines share the loop's samples is up to the processor.
+    assert found[str(SOURCE), LINE["HOT"]] + found[str(SOURCE), LINE["LOOP"]] > len(samples) / 2
 
     # Calls from two lines are still one function, and one branch of the tree.
     (turn,) = [row for row in report["functions"] if row["name"] == TURN]

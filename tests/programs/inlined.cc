@@ -8,8 +8,8 @@ namespace mill
 template <typename T> struct Stone {
     __attribute__((always_inline)) void grind(T rounds)
     {
-        for (T i = 0; i < rounds; i++)
-            sink = sink * 3 + i; // HOT
+        for (T i = 0; i < rounds; i++) // LOOP
+            sink = sink * 3 + i;       // HOT
     }
 };
 
