@@ -296,7 +296,7 @@ bool stack_is_startup(const struct catalog *catalog, uint32_t stack)
     const struct stack_node *node = &catalog->stacks.items[stack];
     if (!node->complete || node->depth > 3 || stack_module(catalog, stack)->is_kernel)
         return false;
-    return node->depth <= 1 ||
+    return node->depth <= 1 || strcmp(stack_function(catalog, stack)->name, "runtime.main") == 0 ||
            (strncmp(path_base(stack_module(catalog, stack)->path), "libc.so", 7) == 0 &&
             stack_is_startup(catalog, node->parent));
 }

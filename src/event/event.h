@@ -26,6 +26,7 @@ enum __attribute__((packed)) event_type {
     EVENT_WAIT_OBJECT = 10, /* object: what the thread's present wait is on. The last one counts. */
     EVENT_BLOCKER = 11,     /* wake: who keeps the thread's present wait going, at this moment. */
     EVENT_DELAY = 12,       /* delay: what some of the thread's recent time went to. */
+    EVENT_STINT = 13,       /* stint: the goroutine of a trigger's span moves on. */
     EVENT_STORED_END,
 
     /* The rest are never stored as events, and no live source sends them. Inputs make them from raw
@@ -168,6 +169,18 @@ struct event_trigger {
     const char *kind; /* Text, since a file may hold kinds from a later version. */
     uint64_t lead_ns; /* How long before time_ns its cause began. dur_ns counts from there. */
     struct args args;
+    uint64_t goroutine; /* The id of the one whose span it is, or 0 if the span is a thread's. */
+};
+
+/* Marks the id of a goroutine that ended before its own could be read. */
+#define GOROUTINE_UNREAD (UINT64_C(1) << 63)
+
+/* From lead_ns before time_ns until its next stint, the goroutine is on the event's thread
+ * (THREAD_RUNNING, whatever that thread's own state), parked at the event's stack (THREAD_BLOCKED),
+ * or in Go's run queue (THREAD_PREEMPTED). Stints come only once their trigger has fired. */
+struct event_stint {
+    uint64_t trigger, goroutine, lead_ns;
+    enum thread_state state;
 };
 
 struct event_wake {
@@ -238,6 +251,7 @@ struct event {
         struct event_loss loss;
         struct event_mark mark;
         struct event_trigger trigger;
+        struct event_stint stint;
         struct event_wake wake;
         struct wait_object object;
         struct event_delay delay;

@@ -17,8 +17,14 @@ enum frame_rank frame_rank(const struct catalog *catalog, uint32_t stack)
         "librt.",  "ld-linux", "ld-musl-", "[vdso]",    "libasan",    "libstd-", NULL};
     /* These are linked into the program itself. */
     static const char *const runtime_functions[] = {
-        "__",      "_start",   "pthread_", "std::",    "<std::",    "core::", "<core::",
-        "alloc::", "<alloc::", "runtime.", "syscall.", "internal/", NULL};
+        "__",      "_start",  "pthread_", "std::",    "<std::", "core::",
+        "<core::", "alloc::", "<alloc::", "runtime.", NULL};
+    /* Go's library: the part that its threads and waits go through, and then its large packages. */
+    static const char *const go_runtime[] = {
+        "syscall.", "internal/", "runtime/", "sync.",    "time.", "os.",       "io.",
+        "bufio.",   "net.",      "context.", "reflect.", "_cgo",  "crosscall", NULL};
+    static const char *const go_library[] = {"net/",      "crypto/", "encoding/", "compress/",
+                                             "database/", "os/",     "fmt.",      NULL};
     static const char *const system_folders[] = {"/usr/lib", "/lib", NULL};
 
     const struct function *function = stack_function(catalog, stack);
@@ -29,8 +35,10 @@ enum frame_rank frame_rank(const struct catalog *catalog, uint32_t stack)
                                                 : FRAME_OF_RUNTIME;
     if (stack <= STACK_CUT || !function->module || module->is_kernel || module->is_plumbing ||
         function->is_nameless || has_prefix(path_base(module->path), runtime_modules) ||
-        has_prefix(function->name, runtime_functions))
+        has_prefix(function->name, runtime_functions) || has_prefix(function->name, go_runtime))
         return FRAME_OF_RUNTIME;
+    if (has_prefix(function->name, go_library))
+        return FRAME_OF_LIBRARY;
     return has_prefix(module->path, system_folders) && strstr(path_base(module->path), ".so")
                ? FRAME_OF_LIBRARY
                : FRAME_OF_PROGRAM;

@@ -16,7 +16,15 @@
 /* Pairs a trigger's event with its end. */
 static inline uint64_t trigger_key(const struct event *event)
 {
-    return event->trigger.index << 32 | (uint32_t)event->tid;
+    uint64_t goroutine = event->trigger.goroutine;
+    return (event->trigger.index << 32 | (uint32_t)event->tid) ^
+           (goroutine << 35 | goroutine >> 29);
+}
+
+/* The id that Go gave the span's goroutine; 0 if there is none, or it is not known. */
+static inline uint64_t trigger_goroutine(const struct event *event)
+{
+    return event->trigger.goroutine & GOROUTINE_UNREAD ? 0 : event->trigger.goroutine;
 }
 
 /* From the start of a trigger's cause to its end, once a timeline has measured it. */

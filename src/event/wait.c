@@ -12,6 +12,7 @@ static const char *const waited_on_names[WAITED_ON_END] = {
     [WAITED_ON_MEMORY] = "memory",   [WAITED_ON_STOPPED] = "stopped",
     [WAITED_ON_GPU] = "gpu",         [WAITED_ON_DISPLAY] = "display",
     [WAITED_ON_CPU] = "cpu",         [WAITED_ON_CPU_QUOTA] = "cpu_quota",
+    [WAITED_ON_CHANNEL] = "channel", [WAITED_ON_SYNC] = "sync",
 };
 
 static const char *const evidence_names[EVIDENCE_END] = {

@@ -31,6 +31,8 @@ enum __attribute__((packed)) waited_on {
     WAITED_ON_DISPLAY,
     WAITED_ON_CPU,       /* Another thread had it. */
     WAITED_ON_CPU_QUOTA, /* Its cgroup was throttled. */
+    WAITED_ON_CHANNEL,   /* Go's, on which a goroutine parks. */
+    WAITED_ON_SYNC,      /* The same for a lock or other object of Go's package sync. */
     WAITED_ON_END
 };
 

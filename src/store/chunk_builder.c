@@ -126,7 +126,14 @@ static struct args fill_fields(struct chunk_builder *builder, const struct event
         fields[RV_FIELD_VALUE] = event->trigger.index;
         fields[RV_FIELD_KIND] = intern_string(builder, event->trigger.kind);
         fields[RV_FIELD_LEAD] = event->trigger.lead_ns;
+        fields[RV_FIELD_GOROUTINE] = event->trigger.goroutine;
         return event->trigger.args;
+    case EVENT_STINT:
+        fields[RV_FIELD_VALUE] = event->stint.trigger;
+        fields[RV_FIELD_GOROUTINE] = event->stint.goroutine;
+        fields[RV_FIELD_LEAD] = event->stint.lead_ns;
+        fields[RV_FIELD_STATE] = event->stint.state;
+        break;
     case EVENT_WAKE:
     case EVENT_BLOCKER:
         fill_waker(builder, event->wake.waker, fields);

@@ -325,7 +325,13 @@ static void take_fields(struct chunk_reader *reader, const uint64_t *fields, str
     case EVENT_TRIGGER:
     case EVENT_TRIGGER_END:
         args.items = args.count ? catalog_args(reader->catalog, args.items, args.count) : NULL;
-        event->trigger = (struct event_trigger){value, name, kind, fields[RV_FIELD_LEAD], args};
+        event->trigger = (struct event_trigger){
+            value, name, kind, fields[RV_FIELD_LEAD], args, fields[RV_FIELD_GOROUTINE]};
+        break;
+    case EVENT_STINT:
+        event->stint = (struct event_stint){
+            value, fields[RV_FIELD_GOROUTINE], fields[RV_FIELD_LEAD],
+            fields[RV_FIELD_STATE] < THREAD_GONE ? fields[RV_FIELD_STATE] : THREAD_UNKNOWN};
         break;
     case EVENT_WAKE:
         event->wake = (struct event_wake){take_waker(reader, fields), fields[RV_FIELD_LEAD]};

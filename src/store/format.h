@@ -69,6 +69,7 @@ enum rv_field {
     RV_FIELD_OBJECT,
     RV_FIELD_OTHER_PID,
     RV_FIELD_EVIDENCE,
+    RV_FIELD_GOROUTINE,
     RV_FIELD_COUNT
 };
 
