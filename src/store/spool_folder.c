@@ -155,10 +155,25 @@ int spool_folder_join(const char *path, struct error *err)
     return fd;
 }
 
+static bool has_marker(int folder)
+{
+    return faccessat(folder, MARKER, F_OK, 0) == 0;
+}
+
+/* Whether it is no spool, and yet has entries that a spool would take for its own. */
+static bool has_namesakes(int folder)
+{
+    number_list numbers = list_numbered(folder, SEGMENT);
+    bool has_any = numbers.count || faccessat(folder, ENDED, F_OK, 0) == 0;
+    vec_free(&numbers);
+    return has_any && !has_marker(folder);
+}
+
 /* It removes only a spool's own files, so a folder with anything else in it stays. */
 static void remove_run(int parent, const char *name)
 {
     int folder = openat(parent, name, FOLDER_FLAGS | O_NOFOLLOW);
+    folder = file_keep_if(folder, folder >= 0 && has_marker(folder));
     if (folder < 0)
         return;
     number_list numbers = list_numbered(folder, SEGMENT);
@@ -234,6 +249,11 @@ static int move_aside(const char *path, int folder, const number_list *segments,
 int spool_folder_take(const char *path, int *marker_fd, struct error *err)
 {
     int folder = open_folder(AT_FDCWD, path, 0);
+    *marker_fd = -1;
+    if (folder >= 0 && has_namesakes(folder)) {
+        close(folder);
+        return error_set(err, "%s has files named like a spool's; give --spool a new folder", path);
+    }
     *marker_fd = folder < 0 ? -1 : open_marker(folder);
     int result = *marker_fd < 0 ? -1 : flock(*marker_fd, LOCK_EX | LOCK_NB);
     number_list segments = result == 0 ? list_numbered(folder, SEGMENT) : (number_list){0};
