@@ -108,7 +108,8 @@ static struct diagnosis blame_perf_filter(long level, enum perf_use use)
     if (level > needed && !has_capability(CAP_SYS_ADMIN))
         snprintf(level_fix, sizeof level_fix, "sudo sysctl kernel.perf_event_paranoid=%ld && ",
                  needed);
-    snprintf(diagnosis.fix, sizeof diagnosis.fix, "%sdocker run --cap-add PERFMON %s%s...", level_fix,
+    snprintf(diagnosis.fix, sizeof diagnosis.fix, "%sdocker run --cap-add PERFMON %s%s...",
+             level_fix,
              prctl(PR_CAPBSET_READ, CAP_PERFMON) > 0 ? "--security-opt seccomp=unconfined " : "",
              needs_root ? "-u root -v /sys/kernel/tracing:/sys/kernel/tracing:ro " : "");
     return diagnosis;

@@ -243,6 +243,18 @@ def test_calls_that_look_alike_are_not_joined(rv, mode, seconds):
     assert recording.report["triggers"] == []
 
 
+def test_a_backlog_of_identical_calls_is_not_called_one(rv):
+    options = ("--on-slow", "twin=40ms", "--", rv.program("hard_calls"), "twins")
+    recording = rv.record(*options, **denied(rv))
+    # Only the recorder's luck with the earlier sleeps decides whether it fires.
+    said = recording.recorder.stderr
+    if not recording.report["triggers"]:
+        assert "cannot tell whether that was one call or many" in said
+        return
+    assert "rearview: one or more calls of twin ran past" in said
+    assert "\nOne or more calls of twin, " in said
+
+
 @pytest.mark.parametrize("mode", ["alone", "crowd"])
 @retried
 def test_slow_calls_under_a_large_frame_are_caught(rv, mode, seconds):

@@ -211,7 +211,8 @@ static void locks_memory(void)
     char line[4096];
     FILE *maps = fopen("/proc/self/smaps", "r");
     while (fgets(line, sizeof line, maps))
-        if (sscanf(line, "Size: %zu", &kib) != 1 && strstr(line, "VmFlags:") && !strstr(line, " wf"))
+        if (sscanf(line, "Size: %zu", &kib) != 1 && strstr(line, "VmFlags:") &&
+            !strstr(line, " wf"))
             size += kib << 10;
     setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){size, size});
     busy();

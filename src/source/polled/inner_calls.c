@@ -2,8 +2,9 @@
 
 #include "source/polled/caller_regs.h"
 
-bool inner_calls_advance(struct inner_calls *calls, struct loops *loops, const struct raw_stack *stack, uint32_t at,
-                         regs_at_call recover, void *context)
+bool inner_calls_advance(struct inner_calls *calls, struct loops *loops,
+                         const struct raw_stack *stack, uint32_t at, regs_at_call recover,
+                         void *context)
 {
     uint32_t shared = calls->count; /* How many of the items may be under way still. */
     for (calls->count = 0; calls->count < MOST_INNER_CALLS; calls->count++, at--) {

@@ -24,5 +24,6 @@ typedef struct regs (*regs_at_call)(void *context, uint32_t at);
 
 /* Takes in a later stack, whose frame `at` is the function's. Returns false if that cannot be the
  * same call. All zeros is a `calls` that knows nothing yet. */
-bool inner_calls_advance(struct inner_calls *calls, struct loops *loops, const struct raw_stack *stack, uint32_t at,
-                         regs_at_call recover, void *context);
+bool inner_calls_advance(struct inner_calls *calls, struct loops *loops,
+                         const struct raw_stack *stack, uint32_t at, regs_at_call recover,
+                         void *context);

@@ -59,7 +59,7 @@ void polled_add_sample(struct polled *self, struct watched_thread *thread, uint6
     add_observation(self, (struct observation){.time_ns = MAX(time_ns, self->now_ns),
                                                .thread = thread,
                                                .is_sample = true,
-.cpu_ns = cpu_ns,
+                                               .cpu_ns = cpu_ns,
                                                .regs_at = self->sampled_regs.count,
                                                .stack_at = self->sampled_stacks.count,
                                                .stack_size = stack.left});
@@ -127,7 +127,9 @@ static void poll_thread(struct polled *self, struct watched_thread *thread, stru
     if (is_there)
         advance(self, thread, &stats, range);
     else if (!thread->schedule.is_asleep) /* Its counters have gone with it. */
-        add_observation(self, (struct observation){.time_ns = range.start_ns, .thread = thread, .state = THREAD_UNKNOWN});
+        add_observation(self, (struct observation){.time_ns = range.start_ns,
+                                                   .thread = thread,
+                                                   .state = THREAD_UNKNOWN});
     if (!is_there || stats.task.state == 'Z' || stats.task.state == 'X')
         add_observation(self, (struct observation){
                                   .time_ns = range.end_ns, .thread = thread, .state = THREAD_GONE});
@@ -140,8 +142,11 @@ static void send_sample(struct polled *self, struct task *task,
     struct stack_copy copy = {.address = regs->value[ARCH_NATIVE->sp],
                               .bytes = self->sampled_stacks.items + observation->stack_at,
                               .size = observation->stack_size};
-    struct stack_capture capture = {
-        .arch = ARCH_NATIVE, .tid = task->tid, .time_ns = observation->time_ns, .regs = regs, .copy = &copy};
+    struct stack_capture capture = {.arch = ARCH_NATIVE,
+                                    .tid = task->tid,
+                                    .time_ns = observation->time_ns,
+                                    .regs = regs,
+                                    .copy = &copy};
     struct raw_stack stack = stack_walk(&task->process->code, &capture, &self->frames);
     struct event event = task_event(task, EVENT_SAMPLE, observation->time_ns);
     event.sample.name = self->taker->event;
