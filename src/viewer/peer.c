@@ -8,7 +8,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* Asks the kernel for the socket whose ends are those of ours, swapped. */
+/* The same in every network namespace. */
+#define LOOPBACK_INDEX 1
+
+/* Asks the kernel for the socket whose ends are those of ours, swapped. One that is bound to a
+ * device is found only if that device is named. */
 static bool find_owner(int socket_fd, uid_t *owner)
 {
     struct sockaddr_in ours = {0}, theirs = {0};
@@ -24,6 +28,7 @@ static bool find_owner(int socket_fd, uid_t *owner)
                           ours.sin_port,
                           {theirs.sin_addr.s_addr},
                           {ours.sin_addr.s_addr},
+                          LOOPBACK_INDEX,
                           .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
     struct {
         struct nlmsghdr header;

@@ -210,15 +210,28 @@ def test_the_page_is_served_behind_a_secret_until_it_is_stopped(rv):
     assert viewer.status is None
 
 
+ASK = """
+import socket, sys
+_, port, path, device = sys.argv
+client = socket.socket()
+if device:
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, device.encode())
+client.connect(("127.0.0.1", int(port)))
+client.send(f"GET {path} HTTP/1.0\\r\\n\\r\\n".encode())
+print(client.recv(12))
+"""
+
+
 @as_root
 def test_a_link_that_was_on_a_command_line_is_refused_to_other_users(rv):
     stored = rv.copy(TESTS / "data/answers/on-slow.rv")
 
-    def status_for_nobody(**environment):
+    def status_for_nobody(device="", **environment):
         _, link = serve_page(rv, stored, env={"BROWSER": "true"} | environment)
         assert fetch(link.path, origin=None, port=link.port)[0] == 200
-        script = 'exec 3<>/dev/tcp/127.0.0.1/$0; printf "GET $1 HTTP/1.0\r\n\r\n" >&3; head -1 <&3'
-        return rv.spawn("bash", "-c", script, link.port, link.path, uid=NOBODY).wait().stdout
+        client = "/usr/bin/python3", "-c", ASK, link.port, link.path, device
+        return rv.spawn(*client, uid=NOBODY).wait().stdout
 
     assert "403" in status_for_nobody()
+    assert "403" in status_for_nobody(device="lo")
     assert "200" in status_for_nobody(SUDO_UID=str(NOBODY))
