@@ -3,15 +3,15 @@
 import { answerPanel } from "./answer/answer";
 import { readBytes, readJson } from "./data/blocks";
 import { Recording, Tables } from "./data/recording";
-import { Report, sinceStart } from "./data/report";
+import { Report, sinceStart, wholeOf } from "./data/report";
 import { listSpikes } from "./data/spikes";
 import { profilePanel } from "./profile/profile";
 import { openingState, Session } from "./session";
 import { Store } from "./state";
 import { timelinePanel } from "./timeline/timeline";
 import { Child, h, refill } from "./ui/dom";
-import { count, duration } from "./ui/format";
-import { header } from "./ui/header";
+import { count, counted, duration } from "./ui/format";
+import { footer, header } from "./ui/header";
 
 /** `lead` goes in front of the program's name. */
 export async function showRecording(
@@ -23,7 +23,8 @@ export async function showRecording(
     const report = await readJson<Report>(`report-${number}`);
     if (signal.aborted) return;
     const spikes = listSpikes(report);
-    const store = new Store((spike) => openingState(report, spikes, spike), signal);
+    const opening = (spike?: number) => openingState(report, spikes, spike);
+    const store = new Store(opening, wholeOf(report), signal);
     const name = report.target ?? "Recording";
     const top = header(
         [lead, h("b", "", name)],
@@ -46,7 +47,9 @@ export async function showRecording(
     ]);
     if (signal.aborted) return;
     const session = new Session(new Recording(report, tables, columns), spikes, store, signal);
-    refill(rest, timelinePanel(session), profilePanel(session));
+    const { kernel, cpu_model, cpus } = report.machine;
+    const machine = [kernel && `Linux ${kernel}`, cpu_model, cpus > 0 && counted(cpus, "CPU")];
+    refill(rest, timelinePanel(session), profilePanel(session), footer(machine));
     rest.removeAttribute("aria-busy");
     performance.mark("timeline");
 }

@@ -2,7 +2,7 @@
 
 import { around, Range } from "./data/range";
 import type { Recording, Thread } from "./data/recording";
-import { Report, sinceStart, Who } from "./data/report";
+import { Report, Who, wholeOf } from "./data/report";
 import { Item, Kind } from "./data/row";
 import { awaitedBy, firstSpike, mainCauses, Spike } from "./data/spikes";
 import type { Store, ViewState } from "./state";
@@ -11,7 +11,7 @@ export function openingState(report: Report, spikes: Spike[], asked?: number): V
     const index =
         asked !== undefined && (asked === -1 || spikes[asked]) ? asked : firstSpike(spikes);
     const spike: Spike | undefined = spikes[index];
-    const whole = { start: 0, end: Math.max(sinceStart(report, report.end_ns), 1) };
+    const whole = wholeOf(report);
     return {
         spike: index,
         view: spike ? around(spike, whole) : whole,

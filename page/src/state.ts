@@ -1,6 +1,6 @@
 // What the reader is looking at. It is mirrored in the URL, so links and Back work.
 
-import type { Range } from "./data/range";
+import { fit, Range } from "./data/range";
 
 export interface ViewState {
     /** An index in the list of spikes, or -1 for the whole recording. */
@@ -60,6 +60,7 @@ export class Store {
     /** `opening` gives the state in which a spike opens. The URL holds only what differs. */
     constructor(
         private readonly opening: (spike?: number) => ViewState,
+        private readonly whole: Range,
         signal: AbortSignal,
     ) {
         this.now = this.fromUrl();
@@ -115,7 +116,7 @@ export class Store {
             if (text !== null && key !== "spike")
                 Object.assign(state, { [key]: decode(key, text, state[key]) });
         }
-        return state;
+        return { ...state, view: fit(state.view, this.whole) };
     }
 
     private toUrl(): void {

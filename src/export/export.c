@@ -15,10 +15,11 @@ int export_lldb(struct input *input, const char *path, struct error *err)
 }
 #endif
 
-#define PAGE_HOLDS                                                                               \
-    "the names of the host, processes, threads, functions and markers; the files and addresses " \
-    "that threads waited on; and any values that labels, --on-call or tracepoints kept. It "     \
-    "leaves out the command's arguments"
+#define PAGE_HOLDS                                                                              \
+    "the names of the host, its kernel, processes, threads, functions, zones and markers; the " \
+    "paths of programs and sources; the files and addresses that threads waited on; and what "  \
+    "labels, process titles, --on-call and tracepoints kept. It leaves out the command's "      \
+    "arguments"
 
 static const struct export_format formats[] = {
     {"html",

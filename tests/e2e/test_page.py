@@ -4,6 +4,7 @@ import base64
 import json
 import lzma
 import re
+import signal
 import zlib
 from collections import Counter
 
@@ -49,7 +50,13 @@ def report_of(rv, *arguments):
     return json.loads(rv.run("report", "--json", *arguments).stdout)
 
 
-def lock_story(path, odd="", wait_ms=90, **options):
+def data_of(html):
+    """All that the page's blocks hold."""
+    blocks = re.findall(r'octet-stream" id="[\w-]+">([^<]*)<', html)
+    return b"".join(zlib.decompress(base64.b64decode(block)) for block in blocks)
+
+
+def lock_story(path, odd="", wait_ms=90, args=None, **options):
     """A request waits for a lock, whose holder waits for its disk. `odd` is added to each name."""
     story = Story(400 * MS, target="/opt/server --password=hunter2", host=f"web-1{odd}", **options)
     for tid, name in (100, "worker"), (101, "flusher"), (102, "bystander"):
@@ -68,7 +75,8 @@ def lock_story(path, odd="", wait_ms=90, **options):
     story.runs(102, 0, 400 * MS, ["count_sheep"])
     usual = {"usual.count": 1000, "usual.p50_ns": 250_000, "usual.p99_ns": 900_000}
     usual |= {"usual.longest_ns": 2 * MS, "usual.buckets": "0 0 0 0 0 0 9 90 500 380 20 1"}
-    story.slow_call(100, 200 * MS, end_ns, request, {f"label.sql{odd}": SQL + odd} | usual)
+    args = (args or {}) | {f"label.sql{odd}": SQL + odd} | usual
+    story.slow_call(100, 200 * MS, end_ns, request, args)
     return story.write(path)
 
 
@@ -142,6 +150,8 @@ def test_a_link_restores_the_view_and_a_broken_one_is_ignored(rv, page, lock):
     assert page.rows() == [("count_sheep", 50 * MS, 50 * MS)]
     page.show(path, "#spike=9&view=7-x&selection=9-1&item=99.99&pinned=z.77&tab=no&measure=no")
     assert "handle_request took" in page.text("h1") and page.texts(".flame")
+    page.show(path, f"#view={2**53}-{2**53 + 2}")
+    assert page.range_after("view", lambda: page.press("s"))[1] == 400 * MS
 
 
 def test_threads_are_filtered_and_pinned(page, lock):
@@ -212,10 +222,49 @@ def test_the_commands_arguments_are_left_out(rv):
     assert "hunter2" in report_of(rv, path)["target"]
     with path.open("rb") as file:
         piped = rv.start("export", "-", "--format", "html").send(file.read()).end_input().wait()
-    blocks = re.findall(r'octet-stream" id="[\w-]+">([^<]*)<', piped.stdout)
-    data = b"".join(zlib.decompress(base64.b64decode(block)) for block in blocks)
+    data = data_of(piped.stdout)
     assert b'"target":"server"' in data and b"hunter2" not in data + piped.stdout_bytes
-    assert "holds the names of the host" in piped.stderr and "labels" in piped.stderr
+    said = " ".join(piped.stderr.split())
+    assert all(word in said for word in ("names of the host", "paths", "labels", "process titles"))
+
+
+def test_labels_outside_the_range_are_left_out(rv):
+    path = lock_story(rv.folder / "lock.rv")
+    assert SQL.encode() in data_of(exported(rv, path).read_text())
+    data = data_of(exported(rv, path, "--between", "start", "100ms").read_text())
+    assert SQL.encode() not in data and b"table_lock" not in data
+
+
+def test_a_file_that_was_cut_short_says_so(rv, page):
+    path = exported(rv, ANSWERS / "on-slow.rv")
+    path.write_text(path.read_text().partition('id="columns-0"')[0])
+    page.open(path)
+    page.evaluate("document.getAnimations().forEach(animation => animation.finish())")
+    assert "cut short" in page.text("body")
+
+
+def test_a_sampled_span_is_not_called_one_call(rv, page):
+    page.show(exported(rv, lock_story(rv.folder / "lock.rv", args={"calls": "one or several"})))
+    assert page.text("h1").startswith("One or more calls of handle_request took 100 ms.")
+    assert page.text(".labels") == f"sql {SQL}"
+
+
+def test_a_crash(rv, page):
+    recorder = rv.start_recording("--", rv.program("mortal")).wait_for("ready")
+    recording = recorder.send(b"S").finish(128 + signal.SIGSEGV)
+    page.show(exported(rv, recording.path))
+    assert page.text("h1") == recording.report["triggers"][0]["summary"]
+    assert "SIGSEGV" in page.text("h1") and not page.texts(".labels")
+
+
+def test_the_headline_claims_no_more_than_the_recording_knows(rv, page):
+    calls = report_of(rv, ANSWERS / "calls.rv")["calls"]
+    assert calls[0]["name"] in page.show(exported(rv, ANSWERS / "calls.rv")).text("h1")
+    assert "too few samples" in page.show(exported(rv, ANSWERS / "waits.rv")).text("h1")
+    assert "Killed by signal 9" in page.show(exported(rv, ANSWERS / "killed.rv")).text(".answer")
+    report = report_of(rv, ANSWERS / "deep-stacks.rv")
+    cut = f"{report['samples'] - report['complete_samples']} of {report['samples']} samples"
+    assert cut in page.show(exported(rv, ANSWERS / "deep-stacks.rv")).text(".caveats")
 
 
 def assert_profile_is_the_reports(page, report):
@@ -255,6 +304,13 @@ def test_exact_times_are_the_reports(rv, page, name, kind):
 def test_a_slow_frame_with_its_gpu_work(rv, page):
     page.show(exported(rv, ANSWERS / "vulkan-on-frame.rv"))
     assert page.text("h1").startswith("A frame took 402 ms.")
+    report = report_of(rv, ANSWERS / "vulkan-on-frame.rv")
+    (series,) = report["frames"]
+    assert "the median of 29 frames" in page.text(".usual")
+    assert nanoseconds(page.text(".usual .figures")) == near(series["p50_ns"])
+    for kind, line in zip(("zones", "gpu"), page.texts(".slices dd"), strict=True):
+        largest = series["slowest"][0][kind][0]
+        assert largest["name"] in line and nanoseconds(line) == near(largest["self_ns"])
     page.click(*page.at(0.5, "graphics queue"))
     page.shows(".details", "GPU work")
     page.push(".details button", "Go to its submit").shows(".details", "vkQueueSubmit")
@@ -324,7 +380,9 @@ def test_a_folder_opens_on_its_causes_and_leads_into_each_snapshot(rv, page):
     assert page.texts(".tally b") == [str(group["count"]) for group in groups]
     longest = [nanoseconds(text) for text in page.texts(".tally .source")]
     assert longest == [near(group["longest_ns"]) for group in groups]
-    assert "torn.rv: " in page.text(".others") and len(page.texts(".spikes .mark")) == 4
+    assert "1 other file could not" in page.text(".about") and len(page.texts(".spikes .mark")) == 4
+    data = data_of((rv.folder / "page.html").read_text())
+    assert b"torn" not in data and rv.folder.name.encode() not in data
 
     page.push(".spikes .mark").shows("h1", "handle_request took 150 ms")
     page.evaluate("history.back()")
@@ -334,3 +392,12 @@ def test_a_folder_opens_on_its_causes_and_leads_into_each_snapshot(rv, page):
     page.shows(".details", "Length 40 ms")
     page.push("a", "All snapshots").shows("h1", "5 snapshots")
     page.push("a", "waits.rv").shows(".answer", "Where the time went")
+
+
+def test_snapshots_of_one_name_are_told_apart(rv, page):
+    for host, wait_ms in ("web-1", 40), ("web-2", 140):
+        (rv.folder / host).mkdir()
+        lock_story(rv.folder / host / "spike.rv", wait_ms=wait_ms)
+    page.show(exported(rv, rv.folder / "web-1", rv.folder / "web-2"))
+    assert page.texts(".snapshots a") == ["web-2/spike.rv", "web-1/spike.rv"]
+    page.push("a", "web-1/spike.rv").shows("h1", "took 50 ms")

@@ -9,9 +9,10 @@ import { causeLook, causeWord, evidenceWord, waitWord } from "../ui/words";
 import { stackLine } from "./stack";
 
 const LISTED_CAUSES = 3;
+const NO_STACK = "No stack was recorded for this.";
 
 function object(name?: string | null): Child {
-    return name && [" ", h("code", "object", name)];
+    return name && [": ", h("code", "object", name)];
 }
 
 function step(look: string, who: Who, after: Link | undefined, did: Child, stack: Child): Child {
@@ -21,14 +22,14 @@ function step(look: string, who: Who, after: Link | undefined, did: Child, stack
 }
 
 function chain(cause: Cause): Child {
-    if (!cause.chain.length) return h("p", "chain alone", stackLine(cause) ?? "No stack");
+    if (!cause.chain.length) return h("p", "chain alone", stackLine(cause) ?? NO_STACK);
     const links = cause.chain.map((link, i) => {
         const did = [`waited on ${waitWord(link.waited_on ?? "unknown")}`, object(link.object)];
         return step("", link, cause.chain[i - 1], did, stackLine(link));
     });
     const last = cause.chain[links.length - 1];
     const who = awaitedBy(cause, links.length - 1);
-    const end = step(causeLook(cause.kind), who, last, `was ${cause.doing}`, stackLine(cause));
+    const end = step(causeLook(cause), who, last, `was ${cause.doing}`, stackLine(cause));
     return h("ol", { class: "chain", "aria-label": "The chain of waits" }, links, end);
 }
 
@@ -38,7 +39,7 @@ function causeRow(cause: Cause, total: number, isOpen: boolean): Child {
         "summary",
         "",
         icon("chevron"),
-        h("span", `swatch ${causeLook(cause.kind)}`),
+        h("span", `swatch ${causeLook(cause)}`),
         h("span", "doing", last ? `${last} was ${cause.doing}` : capitalized(cause.doing)),
         h("span", "kind", cause.deadlock ? "deadlock" : causeWord(cause.kind)),
         h("span", "figure", duration(cause.dur_ns)),
@@ -76,7 +77,7 @@ export function causes(spike: Spike): Child {
         h("span", "share", percent(restNs, spike.end - spike.start)),
     ];
     return [
-        shareBar(all.map((cause) => [causeLook(cause.kind), cause.dur_ns])),
+        shareBar(all.map((cause) => [causeLook(cause), cause.dur_ns])),
         rows,
         rest.length > 0 && h("details", "cause rest", h("summary", "", more, figures), rest),
     ];

@@ -9,6 +9,9 @@ import { stackLine } from "./stack";
 
 const LISTED = 4;
 
+/** With fewer, chance decides which function has the most. */
+const LEAST_SAMPLES = 10;
+
 function sum<T>(rows: T[], value: (row: T) => number): number {
     return rows.reduce((total, row) => total + value(row), 0);
 }
@@ -60,11 +63,12 @@ export function totalsHeadline(report: Report): string {
     const running = sum(report.threads, (thread) => thread.running_ns);
     const [top] = report.functions;
     const [slice] = [...(report.calls ?? []), ...(report.zones ?? []), ...(report.gpu ?? [])];
+    const noun = report.calls?.length ? "function" : report.zones?.length ? "zone" : "GPU work";
     const threads = counted(report.threads.length, "thread");
     const first = running
         ? `In ${length}, ${threads} ran for ${duration(running)}.`
         : `The recording lasts ${length}.`;
-    if (top) {
+    if (top && report.samples >= LEAST_SAMPLES && !report.calls?.length) {
         const share = percent(
             Number(top.self_weight),
             sum(report.functions, (f) => Number(f.self_weight)),
@@ -72,7 +76,9 @@ export function totalsHeadline(report: Report): string {
         const whole = report.sampled_ns ? "the sampled time" : `all ${report.event}`;
         return `${first} The largest part of ${whole}, ${share}, is in ${top.name}.`;
     }
-    return slice ? `${first} ${slice.name} took ${duration(slice.self_ns)} of its own.` : first;
+    if (slice)
+        return `${first} The costliest ${noun} is ${slice.name}, at ${duration(slice.self_ns)}.`;
+    return top ? `${first} There are too few samples to say where.` : first;
 }
 
 export function totalsPanel(report: Report): Child {

@@ -1,6 +1,7 @@
 // How a spike compares with the spans like it.
 
 import type { Usual } from "../data/report";
+import { isCut, Spike } from "../data/spikes";
 import { facts } from "../ui/controls";
 import { Child, h, svg } from "../ui/dom";
 import { count, counted, duration } from "../ui/format";
@@ -55,20 +56,25 @@ function histogram(usual: Usual, spikeNs: number): Child {
     );
 }
 
-export function usualPanel(usual: Usual, spikeNs: number): Child {
+export function usualPanel(spike: Spike): Child {
+    const usual = spike.found.usual ?? spike.series;
+    if (!usual?.count) return null;
+    const spikeNs = spike.end - spike.start;
     const ratio = spikeNs / Math.max(usual.p50_ns, 1);
     const isBound = (ns: number) => ns === usual.resolution_ns;
     const figure = (ns: number) => `${isBound(ns) ? "under " : ""}${duration(ns)}`;
     const times = `${ratio < 10 ? ratio.toFixed(1) : count(ratio)}×`;
-    const others = ` the median of ${counted(usual.count, "other")}`;
+    const noun = usual === spike.series ? "frame" : "other";
+    const others = ` the median of ${counted(usual.count, noun)}`;
+    const isLeast = isBound(usual.p50_ns) || isCut(spike);
     return [
-        h("p", "ratio", isBound(usual.p50_ns) && "Over ", h("b", "", times), others),
+        h("p", "ratio", isLeast && "Over ", h("b", "", times), others),
         histogram(usual, spikeNs),
         facts(
             [
                 ["Median", figure(usual.p50_ns)],
                 ["99th percentile", figure(usual.p99_ns)],
-                ["This one", duration(spikeNs)],
+                ["This one", `${isCut(spike) ? "over " : ""}${duration(spikeNs)}`],
             ],
             "figures",
         ),

@@ -22,9 +22,9 @@ export type Wide = number | string;
 export function parseJson<T>(text: string): T {
     if (!/\d{16}/.test(text)) return JSON.parse(text);
     const tokens = /"[^"\\]*(?:\\.[^"\\]*)*"|([:,[])(-?\d{16,})(?=[,\]}])/g;
-    return JSON.parse(
-        text.replace(tokens, (all, before, digits) => (digits ? `${before}"${digits}"` : all)),
-    );
+    const quote = (all: string, before?: string, digits?: string) =>
+        digits && !Number.isSafeInteger(Number(digits)) ? `${before}"${digits}"` : all;
+    return JSON.parse(text.replace(tokens, quote));
 }
 
 export async function readJson<T>(id: string): Promise<T> {

@@ -2,7 +2,7 @@
 
 import { parseJson, Wide } from "./blocks";
 import type { Range } from "./range";
-import { Report, sinceStart, Values, Who } from "./report";
+import { Report, sinceStart, Values, Who, wholeOf } from "./report";
 import { Item, Kind, Row, rowOfInstants, SliceKind, StoredRow, typeOf } from "./row";
 import { Stacks, StoredLabel } from "./stacks";
 
@@ -117,7 +117,7 @@ export class Recording {
         columns: Uint8Array,
     ) {
         const varints = new Varints(columns);
-        this.whole = { start: 0, end: Math.max(sinceStart(report, report.end_ns), 1) };
+        this.whole = wholeOf(report);
         this.stacks = readStacks(tables, varints);
         this.rows = readRows(tables, varints);
         const stored = new Map(tables.threads.map((thread) => [thread.id, thread]));

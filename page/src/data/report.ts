@@ -1,6 +1,7 @@
 // The parts of `report --json` that the page shows. docs/reference/formats.md describes them.
 
 import type { Wide } from "./blocks";
+import type { Range } from "./range";
 
 export type Values = Record<string, Wide | null>;
 
@@ -50,7 +51,7 @@ export interface States {
 }
 
 /** What a trigger or a slow frame has if it is among those that are explained. */
-export interface Explained extends Partial<States>, Stacked {
+export interface Explained extends Partial<States>, Stacked, SliceTotals {
     summary?: string;
     causes?: Cause[];
     labels?: Values;
@@ -79,22 +80,31 @@ export interface SliceTotal {
     self_ns: number;
 }
 
+/** Each has the largest first. */
+export interface SliceTotals {
+    calls?: SliceTotal[];
+    zones?: SliceTotal[];
+    gpu?: SliceTotal[];
+}
+
 export interface Growth extends Stacked {
     name: string;
     growth_ns?: number;
     growth_weight?: number;
 }
 
-export interface Report {
+export interface Report extends SliceTotals {
     target: string | null;
     pid: number;
     signal?: number;
     start_ns: Wide;
     end_ns: Wide;
     start_unix_ns: Wide;
+    history_dropped_by: string | null;
     event: string | null;
     sample_hz: number;
     samples: number;
+    complete_samples: number;
     sampled_ns: number;
     unsampled_ns: number;
     machine: { host: string | null; kernel: string | null; cpu_model: string | null; cpus: number };
@@ -114,13 +124,14 @@ export interface Report {
     threads: (States & { pid: number; tid: number; name: string })[];
     functions: { name: string; module: string; self_ns: number; self_weight: Wide }[];
     blocked: (Stacked & { total_ns: number; count: number; idle: boolean })[];
-    calls?: SliceTotal[];
-    zones?: SliceTotal[];
-    gpu?: SliceTotal[];
     comparison?: { functions: Growth[]; waits: Growth[] };
 }
 
 /** The page counts time in nanoseconds from the start of the report. */
 export function sinceStart(report: Report, time: Wide): number {
     return Number(BigInt(time) - BigInt(report.start_ns));
+}
+
+export function wholeOf(report: Report): Range {
+    return { start: 0, end: Math.max(sinceStart(report, report.end_ns), 1) };
 }

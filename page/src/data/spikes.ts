@@ -1,7 +1,7 @@
 // The triggers and slow frames that a report explains.
 
 import type { Range } from "./range";
-import { Cause, Explained, Report, sinceStart, Who } from "./report";
+import { Cause, Explained, Report, sinceStart, Usual, Who } from "./report";
 
 export interface Spike extends Range {
     kind: string;
@@ -10,6 +10,8 @@ export interface Spike extends Range {
     tid: number;
     isTrigger: boolean;
     found: Explained;
+    /** A slow frame is compared with its series, unless its trigger kept figures of its own. */
+    series?: Usual;
 }
 
 export function listSpikes(report: Report): Spike[] {
@@ -24,7 +26,11 @@ export function listSpikes(report: Report): Spike[] {
         for (const found of series.slowest) {
             const start = sinceStart(report, found.start_ns);
             const end = start + found.dur_ns;
-            if (spikes.some((spike) => spike.start === start && spike.end === end)) continue;
+            const trigger = spikes.find((spike) => spike.start === start && spike.end === end);
+            if (trigger) {
+                trigger.series = series;
+                continue;
+            }
             const who = { pid: series.pid ?? 0, tid: found.tid };
             spikes.push({
                 kind: "frame",
@@ -34,6 +40,7 @@ export function listSpikes(report: Report): Spike[] {
                 end,
                 isTrigger: false,
                 found,
+                series,
             });
         }
     }
@@ -45,6 +52,11 @@ export function firstSpike(spikes: Spike[]): number {
     const rank = (spike: Spike) => (spike.kind === "crash" ? Infinity : spike.end - spike.start);
     const triggers = spikes.filter((spike) => spike.isTrigger);
     return spikes.indexOf(triggers.sort((a, b) => rank(b) - rank(a))[0]);
+}
+
+/** Whether it began before the recording or outlasted it, so that it was longer than it seems. */
+export function isCut({ found }: Spike): boolean {
+    return Boolean(found.open_start || found.open_end);
 }
 
 /** The causes whose threads and arrows the timeline shows. */

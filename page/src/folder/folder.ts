@@ -4,8 +4,8 @@ import { labelList } from "../answer/labels";
 import { stackLine } from "../answer/stack";
 import { readJson } from "../data/blocks";
 import { Child, h, refill } from "../ui/dom";
-import { baseName, capitalized, count, counted, duration, wallTime } from "../ui/format";
-import { header } from "../ui/header";
+import { capitalized, count, counted, duration, wallTime } from "../ui/format";
+import { footer, header } from "../ui/header";
 import { causeWord } from "../ui/words";
 import { spikePlot } from "./plot";
 import { Group, Linker, markOf, Snapshot, Triage } from "./triage";
@@ -14,12 +14,8 @@ const LISTED_SPIKES = 2;
 
 function fileLink(file: string, linkTo: Linker): Child {
     const href = linkTo(file);
-    if (href) return h("a", { href }, baseName(file));
-    return h(
-        "span",
-        { title: "Its timeline is not in this page. Export it by itself." },
-        baseName(file),
-    );
+    const title = "Its timeline is not in this page. Export it by itself.";
+    return href ? h("a", { href }, file) : h("span", { title }, file);
 }
 
 function spikeRow(spike: Snapshot, linkTo: Linker): Child {
@@ -58,7 +54,7 @@ function groupRow(group: Group, index: number, linkTo: Linker): Child {
         "",
         capitalized(group.summary),
         " ",
-        h("span", "kind", causeWord(group.kind)),
+        !group.deadlock && h("span", "kind", causeWord(group.kind)),
     );
     return h("li", "cause-group", tally, h("div", "", title, stackLine(group), list));
 }
@@ -74,13 +70,10 @@ function headline({ snapshots, cause_groups: groups }: Triage): Child {
     return [opening, groups[1] && " The most common:", ` ${groups[0].summary.replace(/\.$/, "")}.`];
 }
 
-function others(title: string, items: Child[]): Child {
-    const list = h(
-        "ul",
-        "others",
-        items.map((item) => h("li", "", item)),
-    );
-    return items.length > 0 && h("section", "card", h("div", "toolbar", h("h2", "", title)), list);
+function untriggered(files: string[], linkTo: Linker): Child {
+    const items = files.map((file) => h("li", "", fileLink(file, linkTo)));
+    const title = h("div", "toolbar", h("h2", "", "With no trigger"));
+    return items.length > 0 && h("section", "card", title, h("ul", "others", items));
 }
 
 export async function showFolder(app: Element, signal: AbortSignal): Promise<void> {
@@ -95,6 +88,7 @@ export async function showFolder(app: Element, signal: AbortSignal): Promise<voi
     const times = groups.flatMap((group) => group.spikes.map((spike) => Number(spike.unix_ns)));
     times.sort((a, b) => a - b);
     const held = files.filter(Boolean).length;
+    const skipped = triage.skipped.length;
     const about = h(
         "p",
         "about",
@@ -102,6 +96,7 @@ export async function showFolder(app: Element, signal: AbortSignal): Promise<voi
         times.length > 0 &&
             h("span", "", `${wallTime(times[0])} to ${wallTime(times[times.length - 1])}`),
         held < triage.snapshots && h("span", "", `${held} of them can be opened from this page`),
+        skipped > 0 && h("span", "", `${counted(skipped, "other file")} could not be read`),
     );
     const causes = h(
         "ol",
@@ -122,14 +117,8 @@ export async function showFolder(app: Element, signal: AbortSignal): Promise<voi
                 spikePlot(groups, linkTo),
                 groups.length > 0 &&
                     h("section", "card", h("div", "toolbar", h("h2", "", "Causes")), causes),
-                others(
-                    "With no trigger",
-                    triage.without_trigger.map((file) => fileLink(file, linkTo)),
-                ),
-                others(
-                    "Skipped",
-                    triage.skipped.map(({ file, reason }) => `${baseName(file)}: ${reason}`),
-                ),
+                untriggered(triage.without_trigger, linkTo),
+                footer(),
             ),
         ),
     );

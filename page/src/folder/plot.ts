@@ -2,7 +2,7 @@
 
 import { facts } from "../ui/controls";
 import { Child, h, styled } from "../ui/dom";
-import { baseName, capitalized, duration, roundStep, wallTime } from "../ui/format";
+import { capitalized, duration, roundStep, wallTime } from "../ui/format";
 import { hideTooltip, showTooltip } from "../ui/tooltip";
 import { Group, Linker, markOf, Snapshot } from "./triage";
 
@@ -42,7 +42,7 @@ function describeSpike(spike: Snapshot, group: Group): Child {
         facts([
             ["Length", spike.dur_ns > 0 && duration(spike.dur_ns)],
             ["At", wallTime(spike.unix_ns)],
-            ["File", baseName(spike.file)],
+            ["File", spike.file],
             ...Object.entries(spike.labels).map(([name, value]): [string, Child] => [
                 name,
                 `${value}`,

@@ -15,6 +15,7 @@ export interface Snapshot {
 
 export interface Group extends Stacked {
     kind: string;
+    deadlock?: boolean;
     summary: string;
     count: number;
     longest_ns: number;
@@ -26,7 +27,8 @@ export interface Triage {
     snapshots: number;
     cause_groups: Group[];
     without_trigger: string[];
-    skipped: { file: string; reason: string }[];
+    /** Their names are left out, since they are not recordings. */
+    skipped: unknown[];
 }
 
 /** Gives the link to a file's page, if it has one. */

@@ -81,9 +81,19 @@ export class Chart {
         return path;
     }
 
-    deepest(isBrief: boolean): number {
+    deepest(): number {
+        return this.depthOf(this.stack, false);
+    }
+
+    /** The depth of the deepest brief path in the range. */
+    deepestIn({ start, end }: Range): number {
+        const [first, last] = [firstFrom(this.end, start), firstFrom(this.end, end)];
+        return this.depthOf(this.stack.subarray(first, last + 1), true);
+    }
+
+    private depthOf(stacks: Uint32Array, isBrief: boolean): number {
         let deepest = 0;
-        for (const stack of new Set(this.stack))
+        for (const stack of new Set(stacks))
             deepest = Math.max(deepest, this.path(stack, isBrief).length);
         return deepest;
     }

@@ -12,7 +12,8 @@ const SPACING = 3;
 const COUNTER_HEIGHT = 32;
 
 /** Opened in full, a track still stops at this depth. */
-const MOST_LEVELS = 256;
+const MOST_LEVELS = 1024;
+const LEAST_LEVELS = 3;
 
 interface Place {
     top: number;
@@ -73,9 +74,10 @@ function addSlices(track: Track, rows: Row[], depth: Depth, caption?: string): v
 function addChart(track: Track, chart: Chart, session: Session, depth: Depth): void {
     const range = session.spike ?? session.recording.whole;
     const skipped = depth.isFull ? 0 : Math.max(chart.typicalDepth(range) - depth.brief, 0);
-    const deepest = chart.deepest(false);
-    const briefLevels = Math.min(chart.deepest(true), depth.brief);
-    const levels = depth.isFull ? Math.min(deepest, MOST_LEVELS) : briefLevels;
+    const deepest = Math.min(chart.deepest(), MOST_LEVELS);
+    const needed = Math.max(chart.deepestIn(range), Math.min(deepest, LEAST_LEVELS));
+    const briefLevels = Math.min(needed, depth.brief);
+    const levels = depth.isFull ? deepest : briefLevels;
     if (deepest > briefLevels) track.fullDepth = Math.max(track.fullDepth, deepest);
     const paths = new Map<number, Label[]>();
     const path = (stack: number) => {
@@ -132,12 +134,13 @@ function otherRows(session: Session): Row[][] {
     return [...groups.values()];
 }
 
-/** Of a long chain, only both ends, so that all of it fits on the first screen. */
+/** Of a chain, both ends; of a long one only the last, so that it fits on the first screen. */
 function openAtFirst(session: Session): Thread[] {
     const involved = session.involved();
     if (!involved.length) return session.ranked.slice(0, 3);
     const hops = session.spike?.found.causes?.[0]?.chain.length ?? 0;
-    return involved.length > 2 ? [involved[0], involved[hops]].filter(Boolean) : involved;
+    if (involved.length <= 2) return involved;
+    return [...(hops > 2 ? [] : [involved[0]]), involved[Math.min(hops, involved.length - 1)]];
 }
 
 export function layOut(session: Session): Track[] {

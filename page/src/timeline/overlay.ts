@@ -62,7 +62,8 @@ export function paintRuler(scene: Scene, selection: Range | null, name: string):
         context.fillRect(x, RULER_HEIGHT - 7, 1, 6);
         context.fillStyle = named.faint.css;
         const end = x + 8 + context.measureText(label).width;
-        if (!isInView || x > at + width || end < at) context.fillText(label, x + 4, 12);
+        const isClear = !isInView || x > at + width || end < at;
+        if (isClear && end < scene.width) context.fillText(label, x + 4, 12);
     });
     if (!isInView) return;
     context.strokeStyle = named.focus.css;

@@ -214,7 +214,10 @@ function paintChart(scene: Scene, band: ChartBand, first: number, levels: number
         for (let at = open.length - 1; at >= depth; at--) {
             const line = lines[at - first];
             if (!line) continue;
-            scene.box(line, since[at], end, scene.palette.sampled(open[at]).pixel);
+            // A pale line of one pixel would not be seen.
+            const { pixel } = scene.palette.sampled(open[at]);
+            const darker = scene.hasRoom(since[at], end, 2) ? 0 : 0.2;
+            scene.box(line, since[at], end, blend(pixel, scene.palette.named.text.pixel, darker));
             if (!scene.hasRoom(since[at], end)) continue;
             scene.text(
                 open[at].name,

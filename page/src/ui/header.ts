@@ -1,4 +1,4 @@
-// The bar at the top, and the list of keys that it opens.
+// The bar at the top, the list of keys that it opens, and the line at the bottom.
 
 import { button, facts, icon, iconButton } from "./controls";
 import { Child, h } from "./dom";
@@ -52,4 +52,12 @@ export function header(title: Child, about: [string, Child][]): HTMLElement {
         iconButton("keys", "Keys and gestures", showKeys),
         iconButton("theme", "Light or dark", toggleTheme),
     );
+}
+
+/** For a reader who was sent the page. */
+export function footer(machine: (string | false | null)[] = []): HTMLElement {
+    const about =
+        "Made by Rearview, a flight recorder for Linux programs. " +
+        "All the data is in this file, which makes no network request.";
+    return h("footer", "source", h("span", "", about), machine.filter(Boolean).join(" · "));
 }

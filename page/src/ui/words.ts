@@ -22,7 +22,8 @@ export const causeWord = vocabulary({
 });
 
 /** The class that gives a cause its colour. */
-export function causeLook(kind: string): string {
+export function causeLook({ kind, deadlock }: { kind: string; deadlock?: boolean }): string {
+    if (deadlock) return "waiting";
     if (kind === "running" || kind === "unknown") return kind;
     return kind === "cpu_contention" || kind === "throttled" ? "preempted" : "waiting";
 }

@@ -128,6 +128,21 @@ static void add_snapshots(const struct export_inputs *inputs, const struct triag
     vec_free(&chosen);
 }
 
+/* The page is sent on. So it names snapshots from the folder that holds them all, and does not name
+ * the other files that lay there. */
+static void hide_paths(struct triage *triage)
+{
+    const char *first = triage->snapshots.items[0].file;
+    size_t shared = strlen(first);
+    vec_each (snapshot, &triage->snapshots)
+        while (shared && (first[shared - 1] != '/' || strncmp(first, snapshot->file, shared) != 0))
+            shared--;
+    vec_each (snapshot, &triage->snapshots) {
+        snapshot->file = snapshot->refusal ? "" : snapshot->file + shared;
+        snapshot->refusal = snapshot->refusal ? "" : NULL;
+    }
+}
+
 static int add_collection(struct export_inputs inputs, FILE *out, struct error *err)
 {
     if (inputs.between.edges[0])
@@ -140,10 +155,12 @@ static int add_collection(struct export_inputs inputs, FILE *out, struct error *
             if (snapshot->refusal)
                 say("warning: skipped %s: %s", snapshot->file, snapshot->refusal);
         inputs.paths = paths.items;
-        if (triage.read_count)
+        if (triage.read_count) {
+            hide_paths(&triage);
             add_snapshots(&inputs, &triage, out);
-        else
+        } else {
             result = error_set(err, "none of those files is a whole recording");
+        }
         triage_free(&triage);
     }
     vec_free_objects(&paths);

@@ -60,11 +60,9 @@ class Page(Browser):
 
     def at(self, share, track=None, level=0):
         """The point that far across the timeline: on the ruler, or on a level of that track."""
-        row = track and self.box(".track", track)
         plot = self.box(".plot canvas")
-        return plot["x"] + share * plot["width"], row["y"] + 13 + 19 * level if row else plot[
-            "y"
-        ] + 9
+        y = self.box(".track", track)["y"] + 13 + 19 * level if track else plot["y"] + 9
+        return plot["x"] + share * plot["width"], y
 
     def rows(self):
         """Of the call tree: each function's name, total and self time."""
