@@ -1,0 +1,48 @@
+/* CPython's frames and their layout, as the recorder and its eBPF exchange them. Both include this
+ * after defining the types of <stdint.h>. */
+#pragma once
+
+/* Where one build of CPython keeps things. All but the first three are offsets and sizes. */
+struct python_layout {
+    uint64_t interpreters; /* The address of the pointer to the newest interpreter. */
+    uint16_t minor;        /* Of the version. */
+    uint16_t has_cframe;   /* `thread_frame` leads to a _PyCFrame, and that to the frame. */
+    uint16_t interpreter_next, interpreter_threads;
+    uint16_t thread_next, thread_pthread, thread_frame, cframe_frame;
+    uint16_t frame_size, frame_previous, frame_code, frame_position, frame_owner;
+    uint16_t code_size; /* From 3.11, the bytecode begins there. */
+    uint16_t code_name, code_file, code_lines, code_first_line;
+    uint16_t text_hash;
+};
+
+enum {
+    /* C code called it (3.11). */
+    PYTHON_FRAME_IS_ENTRY = 1,
+
+    /* It is no function, but marks where C code called the frame before it (from 3.12). It lies in
+     * the C frame of the interpreter's loop. */
+    PYTHON_FRAME_IS_SHIM = 2,
+};
+
+struct python_frame {
+    uint64_t address, code;
+    uint64_t identity; /* Tells the code from any that has its address later. 0 if unreadable. */
+    int32_t offset;    /* Into the bytecode, in bytes. Negative if it has not started. */
+    uint32_t flags;
+};
+
+#define PYTHON_KERNEL_FRAMES 512
+
+/* What eBPF sends with a stack. It ends with the last of the frames, which are leaf first. */
+struct python_frames {
+    uint32_t count;
+    uint32_t is_whole;
+    struct python_frame frames[PYTHON_KERNEL_FRAMES];
+};
+
+#define PYTHON_OBJECT_WORDS 32
+
+/* The start of a frame or of a code object. */
+struct python_object {
+    uint64_t words[PYTHON_OBJECT_WORDS];
+};

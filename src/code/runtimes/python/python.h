@@ -1,0 +1,15 @@
+/* CPython's frames are on the heap, so the copy of a stack does not hold them. They come from one
+ * of three places: eBPF reads them at the sample; a blocked thread is read while it stands still;
+ * and for any other stack, late.h works out what can still be shown. */
+#pragma once
+
+#include "code/runtimes/python/build.h"
+#include "code/runtimes/runtime.h"
+
+extern const struct runtime_type python_runtime;
+
+/* What eBPF needs in order to read the process. NULL unless it runs a CPython that we know. */
+const struct python_layout *python_layout_of(const struct process_code *code);
+
+/* Ties a runtime to its interpreter, which is loaded `bias` above its file's addresses. */
+void python_set_build(struct runtime *runtime, const struct python_build *build, uint64_t bias);

@@ -1,0 +1,86 @@
+/* Follows a CPython thread's frames through its memory. The same code runs in the recorder and, as
+ * eBPF, in the kernel. Whoever includes it defines python_fetch(). */
+#pragma once
+
+#include "frames.h"
+
+struct python_reader;
+
+static bool python_fetch(struct python_reader *reader, uint64_t address, void *bytes,
+                         uint32_t size);
+
+/* 0 if it cannot be read. */
+static inline uint64_t python_word(struct python_reader *reader, uint64_t address)
+{
+    uint64_t word;
+    return python_fetch(reader, address, &word, sizeof word) ? word : 0;
+}
+
+static inline bool python_fetch_object(struct python_reader *reader, uint64_t address,
+                                       struct python_object *object, uint32_t size)
+{
+    return python_fetch(reader, address, object, size % sizeof *object);
+}
+
+/* A narrower member is in the low bits of the result. */
+static inline uint64_t python_member(const struct python_object *object, uint32_t offset)
+{
+    return object->words[offset / 8 % PYTHON_OBJECT_WORDS] >> offset % 8 * 8;
+}
+
+static inline uint64_t python_mix(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 32;
+}
+
+/* Leaves the code object in `object`. Memory that is freed is soon used again for the same kind of
+ * object, so pointers alone could match by chance. The hash of the name stands for its text. */
+static inline uint64_t python_identify(struct python_reader *reader,
+                                       const struct python_layout *layout, uint64_t code,
+                                       struct python_object *object)
+{
+    if (!python_fetch_object(reader, code, object, layout->code_size))
+        return 0;
+    uint64_t name = python_member(object, layout->code_name);
+    uint64_t hash = python_word(reader, name + layout->text_hash);
+    if (!hash)
+        return 0;
+    hash = python_mix(hash, name);
+    hash = python_mix(hash, python_member(object, layout->code_file));
+    hash = python_mix(hash, python_member(object, layout->code_lines));
+    return python_mix(hash, (uint32_t)python_member(object, layout->code_first_line)) | 1;
+}
+
+/* The innermost frame of a thread state; 0 if it has none. */
+static inline uint64_t python_innermost(struct python_reader *reader,
+                                        const struct python_layout *layout, uint64_t thread)
+{
+    uint64_t frame = python_word(reader, thread + layout->thread_frame);
+    return layout->has_cframe ? python_word(reader, frame + layout->cframe_frame) : frame;
+}
+
+/* Reads the frame at `*address`, all but its identity, and moves on to its caller. */
+static inline bool python_step(struct python_reader *reader, const struct python_layout *layout,
+                               uint64_t *address, struct python_object *object,
+                               struct python_frame *frame)
+{
+    enum { TAG_BITS = 3, FIRST_SHIM_OWNER = 3 };
+    if (!python_fetch_object(reader, *address, object, layout->frame_size))
+        return false;
+    uint64_t position = python_member(object, layout->frame_position);
+    uint8_t owner = (uint8_t)python_member(object, layout->frame_owner);
+    frame->address = *address;
+    frame->code = python_member(object, layout->frame_code) & ~(uint64_t)TAG_BITS;
+    frame->identity = 0;
+    if (layout->minor < 11) {
+        frame->offset = (int32_t)((uint32_t)position << (layout->minor == 10));
+        frame->flags = PYTHON_FRAME_IS_ENTRY;
+    } else {
+        frame->offset = (int32_t)(position - frame->code - layout->code_size);
+        frame->flags = layout->minor == 11 ? (owner ? PYTHON_FRAME_IS_ENTRY : 0)
+                                           : (owner >= FIRST_SHIM_OWNER ? PYTHON_FRAME_IS_SHIM : 0);
+    }
+    *address = python_member(object, layout->frame_previous);
+    return true;
+}
