@@ -33,6 +33,14 @@ def test_the_spool_survives_a_kill_and_a_restart(rv):
     assert (rv.folder / "spool").stat().st_mode & 0o777 == 0o700
 
 
+def test_files_that_are_not_a_spools_are_left_alone(rv):
+    (rv.folder / "segment-1").write_text("a film")
+    refusal = rv.run("record", "--spool", ".", "--", "true", status=1)
+    assert "give --spool a new folder" in refusal.stderr and rv.files() == ["segment-1"]
+    rv.record("--spool", "both", "--", "true", output="out.rv").path.rename(rv.folder / "both/a.rv")
+    assert "rearview report both/*.rv" in rv.run("report", "both").stderr
+
+
 @as_root
 def test_a_full_disk_does_not_stop_the_recording(rv):
     disk = "mkdir disk && mount -t tmpfs -o size=4k small disk && head -c 4096 /dev/zero >disk/full"
