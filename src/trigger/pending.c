@@ -67,11 +67,17 @@ char *pending_headline(const struct pending *pending, const struct trigger_list 
 {
     const struct trigger_spec *spec = &triggers->items[pending->first.trigger.index];
     char *first = spec->type->describe(spec, pending->first.tid);
-    const char *hedge = pending->may_be_several ? "one or more calls of " : "";
+    if (pending->may_be_several) {
+        char *one = first;
+        first = must_format(spec->type->subject == SUBJECT_CALL ? "one or more calls of %s"
+                                                                : "%s, or was saturated",
+                            one);
+        free(one);
+    }
     size_t more = pending->count - 1;
-    char *all = more ? must_format("%s%s, and %s more trigger%s followed", hedge, first,
+    char *all = more ? must_format("%s, and %s more trigger%s followed", first,
                                    format_count(more).text, plural(more))
-                     : must_format("%s%s", hedge, first);
+                     : must_strdup(first);
     free(first);
     return all;
 }

@@ -1,6 +1,7 @@
 """--on-stall fires when a serving thread is away from its idle wait, and for nothing else."""
 
 import json
+import re
 
 import pytest
 
@@ -86,6 +87,18 @@ def test_a_client_that_waits_for_replies_serves_nobody(rv, seconds, family):
     recording = record(rv, seconds, "--", "/usr/bin/python3", "-c", CLIENT_AND_SERVER, family)
     triggers = caught(recording.report["triggers"], "the server's stall")
     assert {trigger["pid"] for trigger in triggers} == {recording.recorder.told["server"]}
+
+
+@retried_from(0.1)
+def test_without_breakpoints_a_loop_that_never_sleeps_is_not_called_a_stall(rv, seconds):
+    options = "--on-stall", f"{round(seconds * 500)}ms", "--after", "1m", "--sampler", "proc"
+    program = rv.program("event_loop"), seconds
+    recording = rv.record(*options, "--", *program, under=rv.denying("perf_event_open"))
+    caught(re.findall("or was saturated", recording.recorder.stderr), "the saturated loop")
+    sleep = json.loads(recording.recorder.stdout.splitlines()[1])
+    middle_ns = (sleep["start"] + sleep["end"]) // 2
+    triggers = [t for t in recording.of_type("trigger") if abs(t["time"] - middle_ns) < 20 * MS]
+    assert all("calls" not in trigger.get("args", {}) for trigger in caught(triggers, "the sleep"))
 
 
 def test_a_program_that_serves_nothing_is_told_so(rv):

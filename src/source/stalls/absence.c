@@ -6,14 +6,23 @@
 static void begin(struct absence *absence, uint64_t time_ns)
 {
     absence->start_ns = absence->sure_ns = time_ns;
+    absence->away_ns = 0;
 }
 
-static struct span *span_of(struct absence *absence)
+static bool is_mostly_blocked(const struct absence *absence, uint64_t time_ns)
+{
+    bool is_away = absence->wait_since_ns && absence->verdict == VERDICT_AWAY;
+    uint64_t away_ns = absence->away_ns + (is_away ? minus(time_ns, absence->wait_since_ns) : 0);
+    return away_ns >= minus(time_ns, absence->start_ns) / 2;
+}
+
+static struct span *span_of(struct absence *absence, uint64_t time_ns)
 {
     if (!span_is_open(&absence->span))
         absence->span = span_begin(absence->triggers, absence->trigger, absence->pid, absence->tid,
                                    absence->start_ns);
     absence->span.sure_ns = absence->sure_ns;
+    absence->span.may_be_several = !absence->has_breakpoint && !is_mostly_blocked(absence, time_ns);
     return &absence->span;
 }
 
@@ -27,7 +36,7 @@ void absence_cut(struct absence *absence, uint64_t time_ns)
 static void end(struct absence *absence, uint64_t time_ns)
 {
     if (absence->start_ns && !absence->blind_since_ns)
-        span_end(span_of(absence), time_ns);
+        span_end(span_of(absence, time_ns), time_ns);
     absence_cut(absence, time_ns);
 }
 
@@ -54,6 +63,8 @@ static void end_wait(struct absence *absence, uint64_t time_ns)
         absence_judge(absence, absence->may_be_idle ? VERDICT_IDLE : VERDICT_AWAY);
     if (absence->verdict == VERDICT_IDLE)
         begin(absence, time_ns);
+    else
+        absence->away_ns += minus(time_ns, absence->wait_since_ns);
     absence->wait_since_ns = 0;
     absence->has_just_passed = false;
 }
@@ -107,5 +118,5 @@ void absence_tick(struct absence *absence, uint64_t now_ns)
                        ? absence->verdict == VERDICT_AWAY
                        : !absence->blind_since_ns && has_come_back(absence, now_ns);
     if (absence->start_ns && is_away)
-        span_extend(span_of(absence), now_ns, NULL);
+        span_extend(span_of(absence, now_ns), now_ns, NULL);
 }

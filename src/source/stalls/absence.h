@@ -16,11 +16,14 @@ struct absence {
     size_t trigger;
     pid_t pid, tid;
 
-    bool sees_every_pass; /* For the owner to set: while it is on, the breakpoint misses none. */
+    /* For the owner to set. With no breakpoint, a loop that never sleeps looks like a stall. */
+    bool has_breakpoint;
+    bool sees_every_pass; /* While it is on, the breakpoint misses none. */
 
     uint64_t start_ns, sure_ns;        /* 0 while the thread is idle. */
     struct span span;                  /* Begun only once the absence has proved to be one. */
     uint64_t blind_since_ns;           /* The breakpoint has been off since then; or 0. */
+    uint64_t away_ns;                  /* How long it has been in other waits, before this one. */
     uint64_t wait_since_ns;            /* 0 unless the thread is blocked. */
     enum wait_verdict verdict;         /* On that wait. */
     bool may_be_idle;                  /* What the breakpoint says of it. */

@@ -353,6 +353,7 @@ static void update_watch(struct stalls *stalls, struct loop_thread *thread, uint
             stalls->breakpoint_count < MOST_BREAKPOINTS &&
             call_watch_open(&thread->watch, thread->absence.tid, latest->pc, stalls->config->clock);
         stalls->breakpoint_count += is_open;
+        thread->absence.has_breakpoint = is_open;
         thread->watched_ns = thread->opening_ns = now_of(stalls);
         absence_set_blind(&thread->absence, true, now_ns);
     }
