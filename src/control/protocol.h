@@ -1,7 +1,8 @@
-/* What passes over a recorder's control socket, which docs/reference/formats.md specifies.
+/* What passes over a recorder's control socket, NAME.sock.
  *
  * A request is "VERB STAMP TEXT" and a NUL; a dump may come with a descriptor. The answer is "+" or
- * "-", some text, and the end of the connection. */
+ * "-", some text, and the end of the connection. For a dump to a descriptor, the text is the errno
+ * of the write, or 0. */
 #pragma once
 
 #include <time.h>

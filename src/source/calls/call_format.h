@@ -1,4 +1,16 @@
-/* How traced calls are stored, and their decoder. docs/reference/formats.md specifies the bytes. */
+/* How traced calls are stored, and their decoder. Numbers are varints, and texts end with a NUL.
+ *
+ * A stream is one thread, until it ends or calls exec. A definition names one module's functions,
+ * and its key is the id of the first. It has the module's path and its build id in hex, and then
+ * each function's address in the file and its mangled name, which may be empty.
+ *
+ * A block has three parts:
+ *   1. Sized: pid, tid, and the block's number in its stream, from 0. More may follow.
+ *   2. Sized: the ids of the calls that are open at its start, outermost first. A reader needs them
+ *      only if it lacks the block before.
+ *   3. Steps, to its end.
+ *
+ * A reader takes up to 8,192 open calls, and about 170 MiB of definitions. */
 #pragma once
 
 #include "base/buffer.h"
@@ -18,10 +30,10 @@ enum call_step {
 #define STEP_BITS 2
 
 enum call_cut {
-    CUT_NO_GAP, /* The thread has ended, or has moved to another stack. */
-    CUT_OVERWRITTEN,
+    CUT_NO_GAP,      /* The thread has ended, or has moved to another stack. */
+    CUT_OVERWRITTEN, /* This and the rest open a gap until the next step. */
     CUT_NOT_DRAINED,
-    CUT_PAUSED,
+    CUT_PAUSED, /* Calls were dropped to keep a slow one. */
     CUT_END
 };
 

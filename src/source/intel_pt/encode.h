@@ -1,4 +1,4 @@
-/* Hands captures to the recorder in the raw format that docs/reference/formats.md specifies. */
+/* Hands captures to the recorder in the raw format that stored.h specifies. */
 #pragma once
 
 #include "base/map.h"
