@@ -1,11 +1,15 @@
-"""CPU time that got no samples, against the workload's own CPU clocks."""
+"""CPU time that got no samples, against the workload's own CPU clocks.
+
+Root samples a target of many short threads with the CPUs' clocks, which do not miss them.
+"""
 
 import pytest
 
-from harness import caught, retried_from
+from harness import as_nobody, caught, retried_from
 from harness.perfetto import query
 
 
+@as_nobody
 @pytest.mark.parametrize("kind, count", [("threads", 2000), ("processes", 500)])
 def test_the_time_of_short_threads_is_reported(rv, kind, count):
     # At this rate no child lives for a period, even on a slow machine.
@@ -27,6 +31,7 @@ def test_the_time_of_short_threads_is_reported(rv, kind, count):
     assert sum(ns for (ns,) in query(rv.folder / "out.pftrace", drawn=drawn)["drawn"]) == short_ns
 
 
+@as_nobody
 def test_threads_that_live_on_are_not_blamed(rv):
     """Each has run for less than a period, so none has a sample. But none has ended."""
     script = (

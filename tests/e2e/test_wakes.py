@@ -3,7 +3,6 @@
 import ctypes
 import os
 import platform
-import re
 import signal
 import time
 from pathlib import Path
@@ -139,18 +138,6 @@ def test_a_thread_that_calls_exec_keeps_its_states(rv, seconds):
     recording.require_no_loss()
     caught(recording.blocks_in("wait_for_sleep"), "the sleeps just after the exec", at_least=5)
     assert set(wakers(recording, "wait_for_sleep")) == {(0, "timer")}
-
-
-@as_each_user
-def test_too_few_descriptors_for_the_threads_names_a_limit_that_works(rv):
-    target = rv.spawn(rv.program("woken", "-pthread"), "crowd").wait_for("ready")
-    limit = 100 + 16 * os.cpu_count()
-    failed = rv.run("record", "-p", target.pid, under=("prlimit", f"--nofile={limit}"), status=1)
-    (needed,) = re.findall(r"ulimit -n (\d+)", failed.stderr)
-    recorder = rv.start_recording("-p", target.pid, under=("prlimit", f"--nofile={needed}"))
-    used = len(os.listdir(f"/proc/{recorder.pid}/fd"))
-    assert used < int(needed) < used + 300
-    assert len(recorder.stop().report["threads"]) == target.told["threads"]
 
 
 @as_root

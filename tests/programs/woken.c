@@ -2,7 +2,6 @@
  * along, so that interrupts land on it. An argument chooses something else:
  *   chatter  two threads switch 20,000 times
  *   phases   spins for 0.2 s while they do, and for 0.2 s after 0.6 s of calm
- *   crowd    has many idle threads
  *   exec     a second thread executes this program, which then sleeps several times */
 #include <arpa/inet.h>
 #include <pthread.h>
@@ -149,12 +148,6 @@ static void start_echo(void)
     start(echo);
 }
 
-static void *idle(void *unused)
-{
-    pause();
-    return unused;
-}
-
 static void *execute(void *unused)
 {
     execl("/proc/thread-self/exe", "woken", "sleep", NULL);
@@ -187,12 +180,6 @@ static void do_something_else(const char *mode)
         }
         nap(0.6);
         spin_when_calm();
-    } else if (strcmp(mode, "crowd") == 0) {
-        long count = 150 + 16 * sysconf(_SC_NPROCESSORS_CONF);
-        for (long i = 1; i < count; i++)
-            start(idle);
-        TELL("{\"threads\": %ld}", count);
-        await_go();
     } else if (strcmp(mode, "exec") == 0) {
         pthread_join(start(execute), NULL);
     } else {

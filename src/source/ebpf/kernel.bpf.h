@@ -33,6 +33,7 @@ enum { false, true };
 #define TASK_INTERRUPTIBLE 0x1
 #define TASK_DEAD 0x80
 #define TASK_WAKEKILL 0x100
+#define TASK_WAKING 0x200
 #define SIGKILL 9
 
 /* A stop, a tracer's interrupt or notice, or the cgroup freezer is pending. */
@@ -117,7 +118,6 @@ struct signal_struct {
 };
 
 struct perf_event {
-    struct perf_event *parent;
     int cpu;
     uint64_t id;
 };

@@ -21,7 +21,7 @@ _Static_assert(offsetof(struct ebpf_switch_log, head) ==
 struct ebpf_programs {
     struct bpf_object *object;
     VEC(struct bpf_link *) links;
-    int threads_fd, output_fds[EBPF_OUTPUT_COUNT], on_sample_fd;
+    int threads_fd, output_fds[EBPF_OUTPUT_COUNT], on_sample_fd, controls_fd, kept_events_fd;
     struct ebpf_switch_log *logs;
     size_t logs_size;
     struct ring_buffer *alarm;
@@ -115,6 +115,8 @@ static int load(struct ebpf_programs *programs, struct ebpf_setup *setup, struct
         return error_set(
             why, "eBPF did not load (%m); it needs Linux 5.16, and LIBBPF_LOG_LEVEL=1 shows more");
     programs->threads_fd = bpf_object__find_map_fd_by_name(object, "threads");
+    programs->controls_fd = bpf_object__find_map_fd_by_name(object, ".data.controls");
+    programs->kept_events_fd = bpf_object__find_map_fd_by_name(object, "kept_events");
     for (size_t i = 0; i < EBPF_OUTPUT_COUNT; i++)
         programs->output_fds[i] = bpf_object__find_map_fd_by_name(object, output_names[i]);
 
@@ -182,6 +184,21 @@ int ebpf_pass_samples_on(const struct ebpf_programs *programs, int event_fd)
     return ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, programs->on_sample_fd);
 }
 
+void ebpf_set_controls(const struct ebpf_programs *programs, const struct ebpf_controls *controls)
+{
+    bpf_map_update_elem(programs->controls_fd, &(uint32_t){0}, controls, BPF_ANY);
+}
+
+int ebpf_keep_event(const struct ebpf_programs *programs, uint32_t slot, int event_fd)
+{
+    return bpf_map_update_elem(programs->kept_events_fd, &slot, &event_fd, BPF_ANY) < 0 ? -1 : 0;
+}
+
+void ebpf_drop_event(const struct ebpf_programs *programs, uint32_t slot)
+{
+    bpf_map_delete_elem(programs->kept_events_fd, &slot);
+}
+
 void ebpf_programs_free(struct ebpf_programs *programs)
 {
     if (!programs)
@@ -196,7 +213,8 @@ void ebpf_programs_free(struct ebpf_programs *programs)
     free(programs);
 }
 
-void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, int index, int event_fd)
+void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, int index,
+                     int event_fd)
 {
     if (programs)
         bpf_map_update_elem(programs->output_fds[output], &index, &event_fd, BPF_ANY);

@@ -3,8 +3,7 @@
  *
  *   - who woke a thread, be it another thread, an interrupt or a timer;
  *   - its stack each time that it leaves a CPU, unless it does that too often;
- *   - at the end of a long wait: its system call, who had the CPU, and the stack if that is
- * missing;
+ *   - at the end of a long wait: its system call, who had the CPU, and any missing stack;
  *   - its stack when a signal is about to kill it;
  *   - if asked, its switches and the samples of its clock, for less than perf takes for them.
  *
@@ -44,6 +43,13 @@ void ebpf_alarm_clear(struct ebpf_programs *programs);
 /* Sends an event's samples to EBPF_SAMPLES, and those of the events that are inherited from it.
  * Returns -1 with errno set on failure. */
 int ebpf_pass_samples_on(const struct ebpf_programs *programs, int event_fd);
+
+void ebpf_set_controls(const struct ebpf_programs *programs, const struct ebpf_controls *controls);
+
+/* Keeps an event open after its descriptor is closed, in a slot below EBPF_MOST_THREADS, until it
+ * is dropped. It must not be one that is inherited. Returns -1 with errno set on failure. */
+int ebpf_keep_event(const struct ebpf_programs *programs, uint32_t slot, int event_fd);
+void ebpf_drop_event(const struct ebpf_programs *programs, uint32_t slot);
 
 /* Each of these does nothing with NULL. */
 void ebpf_programs_free(struct ebpf_programs *programs);

@@ -33,12 +33,29 @@ int ebpf_pass_samples_on(const struct ebpf_programs *programs, int event_fd)
     return -1;
 }
 
+void ebpf_set_controls(const struct ebpf_programs *programs, const struct ebpf_controls *controls)
+{
+    (void)programs, (void)controls;
+}
+
+int ebpf_keep_event(const struct ebpf_programs *programs, uint32_t slot, int event_fd)
+{
+    (void)programs, (void)slot, (void)event_fd;
+    return -1;
+}
+
+void ebpf_drop_event(const struct ebpf_programs *programs, uint32_t slot)
+{
+    (void)programs, (void)slot;
+}
+
 void ebpf_programs_free(struct ebpf_programs *programs)
 {
     (void)programs;
 }
 
-void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, int index, int event_fd)
+void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, int index,
+                     int event_fd)
 {
     (void)programs, (void)output, (void)index, (void)event_fd;
 }

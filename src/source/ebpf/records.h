@@ -9,6 +9,7 @@
 #define EBPF_LONG_WAIT_NS 980000
 
 #define EBPF_TURNS 32
+#define EBPF_MOST_THREADS 131072
 
 /* Perf takes room in its ring for the whole of a stack's copy, however little there is to copy. So
  * each CPU has this many events for stacks, each of which copies half as much as the one before. */
@@ -32,8 +33,17 @@ struct ebpf_thread {
     uint64_t arrived_ns, moved_ns; /* When it came to the CPU `moved_from`, and when it left. */
     uint64_t throttled_ns;         /* Its cgroups' total, as of `runnable_ns`. */
     uint64_t paid_at_ns;           /* Each switch adds to a debt that time pays off. */
-    uint32_t moved_from;
+    uint64_t clock_id;             /* Of the one among its own clocks that counts. */
+    uint32_t clock_round, moved_from;
     uint8_t state, is_busy, has_stack;
+    uint8_t long_waits; /* A bit for each of its last waits that was long; the latest is lowest. */
+};
+
+/* What the recorder changes as it goes. */
+struct ebpf_controls {
+    uint32_t uses_cpu_clocks; /* Their samples count, and those of threads' own clocks do not. */
+    uint32_t clock_round;     /* When this changes, each thread chooses among its clocks afresh. */
+    uint32_t has_birth_alarm; /* The alarm goes off at each birth. */
 };
 
 enum ebpf_record_kind {
@@ -93,7 +103,7 @@ struct ebpf_resume {
 
 /* The raw data of a sample that is passed on from a thread's clock, or a CPU's. */
 struct ebpf_sample {
-    uint64_t event_id; /* Of the thread's clock, or the one that it came from. 0 for a CPU's. */
+    uint32_t unused;
 };
 
 /* Switches are too many for a call into perf each, so a program writes them itself: as perf's own

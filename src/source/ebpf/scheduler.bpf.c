@@ -12,6 +12,11 @@
 #define ALLOWED_DEBT_NS (200 * MILLISECOND)
 #define LARGEST_DEBT_NS (250 * MILLISECOND)
 
+/* Many threads that are each calm can keep a CPU busy too. It takes 500 stacks a second for waits
+ * that may prove short, after a first 400. */
+#define STACK_DEBT_NS (2 * MILLISECOND)
+#define ALLOWED_STACK_DEBT_NS (800 * MILLISECOND)
+
 /* A busy thread's shorter waits get no waker. */
 #define SHORTEST_WOKEN_WAIT_NS (100 * MICROSECOND)
 
@@ -21,7 +26,6 @@
 #define SHORTEST_TURN_NS (50 * MICROSECOND)
 #define TURNS_KEPT_APART 3
 #define DEEPEST_CGROUP 16
-#define MOST_THREADS 131072
 
 enum { STATE_UNKNOWN, STATE_RUNNING, STATE_BLOCKED, STATE_RUNNABLE };
 enum context { IN_TASK, IN_SOFTIRQ, IN_HARDIRQ, CONTEXT_COUNT };
@@ -29,6 +33,10 @@ enum context { IN_TASK, IN_SOFTIRQ, IN_HARDIRQ, CONTEXT_COUNT };
 struct cpu {
     uint64_t running, running_since_ns; /* The address of its task. */
     uint64_t preempt_count;             /* Its address, once that is known. */
+    uint64_t paid_at_ns;                /* Each stack adds to a debt that time pays off. */
+
+    /* The running thread's id in the initial PID namespace, and in ours. */
+    uint32_t known_pid, known_tid;
 
     uint64_t in_timer[CONTEXT_COUNT]; /* The task that a timer's function is running on top of. */
 
@@ -48,7 +56,7 @@ struct cpu {
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
-    __uint(max_entries, MOST_THREADS);
+    __uint(max_entries, EBPF_MOST_THREADS);
     __type(key, uint32_t);
     __type(value, struct ebpf_thread);
 } threads SEC(".maps");
@@ -73,12 +81,21 @@ struct {
     __uint(value_size, sizeof(uint32_t));
 } notices SEC(".maps"), stacks SEC(".maps"), doorbells SEC(".maps"), samples SEC(".maps");
 
+/* No program uses it. It keeps events open, so that the recorder needs no descriptors for them. */
+struct {
+    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+    __uint(key_size, sizeof(uint32_t));
+    __uint(value_size, sizeof(uint32_t));
+    __uint(max_entries, EBPF_MOST_THREADS);
+} kept_events SEC(".maps");
+
 /* Its size is a multiple of every size of page. */
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, 65536);
 } alarm SEC(".maps");
 
+struct ebpf_controls controls SEC(".data.controls");
 static struct ebpf_setup setup;
 static void *our_namespace;
 static uint32_t our_level;
@@ -89,7 +106,7 @@ char licence_text[] SEC("license") = "Dual MIT/GPL";
 #define send(ctx, map, record, size) \
     (bpf_perf_event_output(ctx, map, BPF_F_CURRENT_CPU, record, size) == 0)
 
-static struct upid upid_at(struct pid *pid, uint32_t level)
+static __always_inline struct upid upid_at(struct pid *pid, uint32_t level)
 {
     struct upid upid;
     bpf_probe_read_kernel(&upid, sizeof upid,
@@ -108,7 +125,19 @@ static __noinline uint32_t id_in_our_namespace(struct task_struct *task)
 
 static __always_inline uint32_t tid_of(struct task_struct *task)
 {
-    return our_level ? id_in_our_namespace(task) : task->pid;
+    if (!our_level || !task->pid)
+        return task->pid;
+    struct pid *pid = task->thread_pid;
+    if (!pid || pid->level < our_level)
+        return 0;
+    struct upid upid = upid_at(pid, our_level);
+    return upid.ns == our_namespace ? upid.nr : 0;
+}
+
+static __always_inline void sound_alarm(void)
+{
+    uint32_t nothing = 0;
+    bpf_ringbuf_output(&alarm, &nothing, sizeof nothing, 0);
 }
 
 static __always_inline struct ebpf_thread *find_thread(uint32_t tid)
@@ -277,9 +306,13 @@ static __always_inline uint64_t throttled_ns(struct task_struct *task)
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 {
-    if (!setup.follows_children || !find_thread(tid_of(parent)))
-        return 0;
     uint32_t tid = tid_of(child);
+    if (!setup.follows_children || !find_thread(tid_of(parent))) {
+        /* The recorder may be late to hear that the last thread with this id has ended. */
+        if (find_thread(tid))
+            bpf_map_delete_elem(&threads, &tid);
+        return 0;
+    }
     uint64_t now_ns = bpf_ktime_get_ns();
     struct ebpf_thread thread = {0};
     thread.left_ns = thread.runnable_ns = now_ns;
@@ -287,6 +320,8 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
     thread.state = STATE_RUNNABLE;
     thread.has_stack = true; /* It has yet to have one. */
     bpf_map_update_elem(&threads, &tid, &thread, BPF_ANY);
+    if (controls.has_birth_alarm)
+        sound_alarm();
     return 0;
 }
 
@@ -297,6 +332,17 @@ static __always_inline void forget_dead(struct task_struct *task, uint32_t tid)
         bpf_map_delete_elem(&threads, &tid);
 }
 
+/* A thread that is born while clocks are being opened can inherit one and be given another. */
+static __always_inline bool is_chosen_clock(struct ebpf_thread *thread, struct perf_event *event)
+{
+    uint64_t id = BPF_CORE_READ(event, id);
+    if (!thread->clock_id || thread->clock_round != controls.clock_round) {
+        thread->clock_id = id;
+        thread->clock_round = controls.clock_round;
+    }
+    return thread->clock_id == id;
+}
+
 /* An event that follows a thread to every CPU cannot have a ring if it is inherited, so its samples
  * go to that of the CPU. So do those of a CPU's clock that fall in a recorded thread. Returning 0
  * tells perf to do no more with them. */
@@ -304,9 +350,12 @@ SEC("perf_event")
 int on_sample(struct bpf_perf_event_data_kern *ctx)
 {
     struct perf_event *event = BPF_CORE_READ(ctx, event);
-    event = BPF_CORE_READ(event, parent) ?: event;
-    struct ebpf_sample sample = {BPF_CORE_READ(event, cpu) < 0 ? BPF_CORE_READ(event, id) : 0};
-    if (sample.event_id || find_thread(tid_of(bpf_get_current_task_btf())))
+    if ((BPF_CORE_READ(event, cpu) >= 0) != (controls.uses_cpu_clocks != 0))
+        return 0;
+    struct ebpf_thread *thread = find_thread(tid_of(bpf_get_current_task_btf()));
+    struct ebpf_sample sample = {0};
+    if (thread ? controls.uses_cpu_clocks || is_chosen_clock(thread, event)
+               : !controls.uses_cpu_clocks)
         (void)send(ctx, &samples, &sample, sizeof sample);
     return 0;
 }
@@ -520,16 +569,21 @@ static __noinline uint64_t inode_of(struct task_struct *task, uint32_t fd)
     return file ? BPF_CORE_READ(file, f_inode, i_ino) : 0;
 }
 
-static __always_inline void leave(void *ctx, struct ebpf_thread *thread, uint32_t tid,
-                                  uint64_t now_ns)
+/* A stack costs half as much now as at the end of the wait, so a thread whose waits have been long
+ * gives one however busy it is. */
+static __always_inline void leave(void *ctx, struct cpu *cpu, struct ebpf_thread *thread,
+                                  uint32_t tid, uint64_t now_ns)
 {
     uint64_t debt_ns =
         (thread->paid_at_ns > now_ns ? thread->paid_at_ns - now_ns : 0) + SWITCH_DEBT_NS;
     thread->paid_at_ns = now_ns + (debt_ns < LARGEST_DEBT_NS ? debt_ns : LARGEST_DEBT_NS);
-    thread->is_busy = debt_ns > ALLOWED_DEBT_NS;
+    thread->is_busy = debt_ns > ALLOWED_DEBT_NS || cpu->paid_at_ns > now_ns + ALLOWED_STACK_DEBT_NS;
     thread->left_ns = now_ns;
+    bool is_long_likely = (thread->long_waits & 3) == 3;
+    if (!thread->is_busy && !is_long_likely)
+        cpu->paid_at_ns = (cpu->paid_at_ns > now_ns ? cpu->paid_at_ns : now_ns) + STACK_DEBT_NS;
     struct ebpf_stack stack = {EBPF_SWITCH_OUT, tid};
-    thread->has_stack = !thread->is_busy && send_with_stack(ctx, &stack);
+    thread->has_stack = (!thread->is_busy || is_long_likely) && send_with_stack(ctx, &stack);
 }
 
 /* The thread's stack cannot be copied yet, since the CPU is still in the address space of the one
@@ -581,7 +635,7 @@ static __always_inline void log_switch(uint32_t tid, uint16_t misc, uint64_t tim
     publish(&log->head, head + sizeof *entry);
     if (log->is_alarm_set) {
         log->is_alarm_set = false;
-        bpf_ringbuf_output(&alarm, &tid, sizeof tid, 0);
+        sound_alarm();
     }
 }
 
@@ -599,7 +653,8 @@ int BPF_PROG(on_switch, bool is_preempted, struct task_struct *prev, struct task
     cpu->running = (uint64_t)next;
     cpu->owed_tid = 0;
 
-    uint32_t tid = tid_of(prev);
+    /* A thread that has ended may have lost its id in the namespace already. */
+    uint32_t tid = our_level && cpu->known_pid == prev->pid ? cpu->known_tid : tid_of(prev);
     struct ebpf_thread *thread = find_thread(tid);
     if (thread && prev->__state == TASK_DEAD) {
         forget_dead(prev, tid);
@@ -608,18 +663,24 @@ int BPF_PROG(on_switch, bool is_preempted, struct task_struct *prev, struct task
         if (is_preempted || !prev->__state) {
             misc |= PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
             make_runnable(thread, prev, now_ns);
+        } else if (prev->__state & TASK_WAKING) {
+            make_runnable(thread, prev, now_ns);
         } else {
             thread->state = STATE_BLOCKED;
         }
-        leave(ctx, thread, tid, now_ns);
+        leave(ctx, cpu, thread, tid, now_ns);
         if (thread->has_stack)
             now_ns = bpf_ktime_get_ns();
         log_switch(tid, misc, now_ns);
     }
     tid = tid_of(next);
+    cpu->known_pid = next->pid;
+    cpu->known_tid = tid;
     thread = find_thread(tid);
     if (thread) {
-        if (now_ns - thread->left_ns >= EBPF_LONG_WAIT_NS) {
+        bool is_long = now_ns - thread->left_ns >= EBPF_LONG_WAIT_NS;
+        thread->long_waits = thread->long_waits << 1 | is_long;
+        if (is_long) {
             end_long_wait(ctx, cpu, thread, next, tid, now_ns);
             now_ns = bpf_ktime_get_ns();
         }

@@ -68,11 +68,10 @@ static int attach_target(struct collector *collector, struct event_target target
                                      &ring_sets[RINGS_SWITCH_OUT].attr,
                                      &ring_sets[RINGS_SWITCH_OUT], target);
     event_set_next_target(&collector->events[RINGS_SAMPLES]);
-    if (result == 0 && collector->scheduler.is_lean)
-        result = scheduler_open_clock(collector, &collector->events[RINGS_SAMPLES], target, -1,
-                                      is_disabled);
+    if (result == 0 && collector->scheduler.clocks)
+        result = clocks_add_thread(collector->scheduler.clocks, target.id, is_disabled);
     vec_each (ring, &ring_sets[RINGS_SAMPLES].rings)
-        if (result == 0 && !collector->scheduler.is_lean && ring->cpu >= 0 &&
+        if (result == 0 && !collector->scheduler.clocks && ring->cpu >= 0 &&
             ring_takes(ring, target))
             result = attach_sampled_events(collector, &collector->events[RINGS_SAMPLES], target,
                                            ring, is_disabled, &failed);
@@ -127,6 +126,14 @@ static int count_thread(void *count, pid_t pid, pid_t tid, struct error *err)
     return 0;
 }
 
+size_t attach_count_threads(struct collector *collector)
+{
+    size_t count = 0;
+    if (!scope_is_whole_cpus(&collector->config->scope))
+        target_attach_threads(collector->host->target, count_thread, &count, &(struct error){0});
+    return count;
+}
+
 static size_t descriptors_for_a_thread(const struct collector *collector)
 {
     const struct scheduler *scheduler = &collector->scheduler;
@@ -134,18 +141,16 @@ static size_t descriptors_for_a_thread(const struct collector *collector)
     size_t sampled = collector->sampled.count * MAX(ring_sets[RINGS_SAMPLES].rings.count, 1);
     return (scheduler->sees_all_sideband ? 0 : ring_sets[RINGS_SIDEBAND].rings.count) +
            (scheduler->programs ? 0 : ring_sets[RINGS_SWITCH_OUT].rings.count) +
-           (scheduler->is_lean ? 1 : sampled) +
+           (scheduler->clocks ? 0 : sampled) +
            collector->config->triggers.count * ring_sets[RINGS_HITS].rings.count;
 }
 
-/* It closes the threads' events, since counting takes a descriptor too. */
+/* It closes the threads' events, since listing those that are open takes a descriptor too. */
 static int explain_descriptors(struct collector *collector, struct error *err)
 {
     for (size_t role = 0; role < COUNT_OF(collector->events); role++)
         event_set_close(&collector->events[role]);
-    size_t threads =
-        collector->config->scope.kind == SCOPE_USER ? collector->tasks->threads.count : 0;
-    target_attach_threads(collector->host->target, count_thread, &threads, err);
+    size_t threads = collector->first_thread_count;
     struct pid_list open = {0};
     procfs_descriptors(getpid(), &open);
     size_t each = descriptors_for_a_thread(collector);

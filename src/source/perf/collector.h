@@ -2,9 +2,12 @@
 #pragma once
 
 #include "source/ebpf/programs.h"
+#include "source/perf/alarm.h"
 #include "source/perf/breakpoints/hits.h"
+#include "source/perf/clocks.h"
 #include "source/perf/cpu_watch.h"
 #include "source/perf/decode/wakers.h"
+#include "source/perf/pace.h"
 #include "source/perf/rings/event_set.h"
 #include "source/perf/rings/plan.h"
 #include "source/perf/rings/readers.h"
@@ -16,17 +19,11 @@ struct scheduler {
     struct ebpf_programs *programs; /* NULL if perf must do without. */
     struct ebpf_setup setup;
 
-    /* A thread has a single event, its clock. eBPF passes the samples on, and logs the switches. */
-    bool is_lean;
+    /* If eBPF passes the samples on and logs the switches; otherwise NULL. */
+    struct clocks *clocks;
 
     /* Mappings, births and names come from whole CPUs, so most of those records are strangers'. */
     bool sees_all_sideband;
-
-    /* Stopping and starting a thread's clock at each switch reprograms the CPU's timer, which takes
-     * microseconds in a virtual machine. So while a lean target is busy, clocks that run all the
-     * time on each CPU take over. They would disturb a CPU that is isolated. */
-    bool has_cpu_clocks;
-    struct event_set cpu_clocks;
 
     struct wakers wakers;               /* Without eBPF. */
     struct perf_event_attr notice_attr; /* Of size 0 if wakes cannot be seen. */
@@ -34,8 +31,7 @@ struct scheduler {
     VEC(void *) doorbells;
     struct buffer joined; /* For looking ahead in a ring. */
 
-    uint64_t read_position, active_at_ns; /* Of the switches and samples, and when it moved. */
-    uint64_t period_start_ns, busy_at_ns;
+    struct pace switches;
     bool is_busy; /* The target switches often. */
 };
 
@@ -47,10 +43,12 @@ struct collector {
     struct perf_access access;
     struct cpu_watch cpus;
     struct sampled_events sampled;
+    size_t first_thread_count; /* In the scope, before the attach. 0 for whole CPUs. */
 
     struct ring_set ring_sets[RING_ROLE_COUNT];
     struct event_set events[RINGS_HITS]; /* Breakpoints and threads' own buffers keep theirs. */
     struct scheduler scheduler;
+    struct alarm alarm;
     struct buffer_budget budget;
     struct ring_list heap;
     struct readers readers;
@@ -83,6 +81,7 @@ struct collector {
 
 /* attach.c: opens events on what is recorded. */
 
+size_t attach_count_threads(struct collector *collector);
 int attach_scope(struct collector *collector, struct error *err);
 
 /* The kernel ends the events of a whole CPU when that goes offline. This opens them all afresh, on
@@ -107,16 +106,8 @@ void scheduler_plan(struct collector *collector);
 /* Opens its events on the CPUs that are online, in place of any that it had. */
 int scheduler_attach(struct collector *collector, struct error *err);
 
-/* Opens the clock of a lean recording, on a thread for every CPU (-1), or on one whole CPU. */
-int scheduler_open_clock(struct collector *collector, struct event_set *set,
-                         struct event_target target, int cpu, bool is_disabled);
-
 void scheduler_add_thread(struct collector *collector, pid_t tid);
 void scheduler_follow(struct collector *collector, const struct task_change *change);
-
-/* For after a drain. True if the target is idle, and the source's descriptor will become readable
- * as soon as it is not. */
-bool scheduler_set_alarm(struct collector *collector, uint64_t now_ns);
 
 uint64_t scheduler_lost_switches(const struct collector *collector);
 void scheduler_tick(struct collector *collector, uint64_t now_ns);

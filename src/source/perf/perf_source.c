@@ -63,6 +63,8 @@ static void take_sideband(struct collector *perf, const struct perf_ring *from,
         target_note_exit(perf->host->target, record->tid, record->time_ns);
     if (!is_newcomer(perf, record) && (record->type == PERF_RECORD_FORK || !task_of(perf, record)))
         return;
+    if (record->type == PERF_RECORD_FORK && perf->scheduler.clocks)
+        clocks_note_birth(perf->scheduler.clocks, record);
     decoder_sideband(&perf->decoder, record, (uint32_t)from->cpu);
     readers_follow(&perf->readers, record);
 }
@@ -73,13 +75,18 @@ static void lose_states(struct collector *perf, uint64_t time_ns)
     perf->needs_resync = true;
 }
 
+/* Any thread may have run on that CPU since, whatever the other CPUs' records say. */
+static bool may_lack_switches_after(const struct perf_ring *from)
+{
+    return from->ring.tail + from->next_size == from->ring.full_at &&
+           from->ring_set->attr.context_switch;
+}
+
 static void on_sideband(void *context, const struct perf_ring *from,
                         const struct perf_record *record)
 {
     take_sideband(context, from, record);
-    /* Any thread may have run on that CPU since, whatever the other CPUs' records say. */
-    if (from->ring.tail + from->next_size == from->ring.full_at &&
-        from->ring_set->attr.context_switch)
+    if (may_lack_switches_after(from))
         lose_states(context, record->time_ns);
 }
 
@@ -91,6 +98,7 @@ static void perf_follow(struct source *source, const struct task_change *change)
         map_pointer(&perf->thread_events, (uint32_t)change->task->tid))
         vec_push(&perf->ended, change->task->tid);
     scheduler_follow(perf, change);
+    alarm_follow(&perf->alarm, change);
     breakpoint_hits_follow(perf->hits, change);
 }
 
@@ -110,7 +118,7 @@ static void on_sample(void *context, const struct perf_ring *from, const struct 
     struct task *task = task_of(perf, record);
     const struct sampled_event *sampled = map_pointer(&from->ring_set->layouts, record->id);
     struct perf_record restored;
-    if (perf->scheduler.is_lean) {
+    if (perf->scheduler.clocks) {
         restored = scheduler_restore_sample(perf, record);
         record = &restored;
         sampled = perf->sampled.items;
@@ -119,11 +127,10 @@ static void on_sample(void *context, const struct perf_ring *from, const struct 
         perf->stray_samples += perf->needs_resync;
         return;
     }
-    /* A thread born during the attach can have an inherited event and one of its own. The
-     * sample of a CPU's clock has no id. */
+    /* A thread born during the attach can have an inherited event and one of its own. */
     uint32_t attachment = event_set_attachment(&perf->events[RINGS_SAMPLES], record->id);
     task->attachment = MAX(task->attachment, attachment);
-    if (attachment != task->attachment && record->id)
+    if (attachment != task->attachment)
         return;
     struct raw_stack stack;
     if (!readers_stack(&perf->readers, from, &stack))
@@ -135,6 +142,22 @@ static void on_sample(void *context, const struct perf_ring *from, const struct 
                        .cpu = record->cpu,
                        .stack = &stack,
                        .cgroup = cgroup ? cgroup_name(&perf->cgroups, cgroup, task->tid) : NULL});
+}
+
+/* The kernel's count of lost records does not tell the kinds apart, so it goes to the samples. */
+static void on_sample_or_sideband(void *context, const struct perf_ring *from,
+                                  const struct perf_record *record)
+{
+    struct collector *perf = context;
+    if (record->type == PERF_RECORD_SAMPLE || record->type == PERF_RECORD_LOST ||
+        record->type == PERF_RECORD_THROTTLE)
+        on_sample(perf, from, record);
+    else
+        take_sideband(perf, from, record);
+    if (may_lack_switches_after(from)) {
+        lose_states(perf, record->time_ns);
+        loss_send(perf->host->sink, record->time_ns, 1, LOST_SIDEBAND);
+    }
 }
 
 /* A lost record here is not reported, because the wait's stack is then taken in another way. */
@@ -151,6 +174,7 @@ static void perf_close(struct source *source)
     readers_free(&perf->readers);
     breakpoint_hits_free(perf->hits);
     thread_buffers_free(perf);
+    alarm_close_bells(&perf->alarm);
     scheduler_free(&perf->scheduler);
     for (size_t role = 0; role < COUNT_OF(perf->events); role++)
         event_set_close(&perf->events[role]);
@@ -191,11 +215,15 @@ static int start(struct collector *perf, struct error *err)
         return -1;
     perf->access.converts_boot_clock = true;
     follow_suspends(perf);
+    perf->first_thread_count = attach_count_threads(perf);
     if (sampled_events_plan(&perf->sampled, &perf->access, perf->options, config, err) < 0 ||
         plan_rings(&(struct plan){perf->ring_sets, &perf->budget, &perf->sampled, &perf->access,
-                                  &perf->cpus.covered, perf->options, config, perf->host},
+                                  &perf->cpus.covered, perf->options, config, perf->host,
+                                  perf->first_thread_count},
                    err) < 0)
         return -1;
+    if (!perf->ring_sets[RINGS_SIDEBAND].rings.count)
+        perf->ring_sets[RINGS_SAMPLES].handle = on_sample_or_sideband;
     perf->decoder = (struct decoder){
         .tasks = perf->tasks,
         .arch = ARCH_NATIVE,
@@ -218,6 +246,12 @@ static int start(struct collector *perf, struct error *err)
             perf->host,
             "kernel functions have no names; run as root, with kernel.kptr_restrict below 2");
     scheduler_plan(perf);
+    perf->alarm =
+        (struct alarm){.ring_sets = perf->ring_sets,
+                       .tasks = perf->tasks,
+                       .triggers = perf->host->triggers,
+                       .programs = perf->scheduler.clocks ? perf->scheduler.programs : NULL,
+                       .epoll_fd = perf->source.fd};
     if (perf->options->stack_size || perf->access.kernel)
         unread_stacks_start(&perf->unread_stacks, perf->tasks);
     perf->waits = waits_new(config, perf->host,
@@ -305,13 +339,28 @@ static uint64_t catch_up(struct collector *perf)
     return now_ns;
 }
 
+static bool may_sleep(struct collector *perf, uint64_t now_ns)
+{
+    const struct scheduler *scheduler = &perf->scheduler;
+    /* Buffers for new threads need all the locked memory that there is. */
+    if (scope_is_whole_cpus(&perf->config->scope) ||
+        perf->options->buffers.mode == BUFFERS_PER_THREAD)
+        return false;
+    if (scheduler->is_busy && !scheduler->clocks) {
+        alarm_close_bells(&perf->alarm);
+        return false;
+    }
+    return alarm_set(&perf->alarm, now_ns) && waits_are_settled(perf->waits) &&
+           (!scheduler->clocks || clocks_are_settled(scheduler->clocks));
+}
+
 static uint64_t perf_drain(struct source *source)
 {
     struct collector *perf = (struct collector *)source;
     uint64_t now_ns = catch_up(perf);
     waits_read(perf->waits, now_ns - SHORTEST_READ_WAIT_NS);
-    source->is_idle = scheduler_set_alarm(perf, now_ns) && waits_are_settled(perf->waits);
     scheduler_tick(perf, now_ns);
+    source->is_idle = may_sleep(perf, now_ns);
     unread_stacks_send(&perf->unread_stacks, now_ns, false);
     breakpoint_hits_tick(perf->hits, now_ns);
     target_tick(perf->host->target, now_ns);

@@ -4,23 +4,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/units.h"
 #include "source/perf/collector.h"
 
-/* For this long after the last switch or sample, the other sources may still have something to
- * finish. */
-#define QUIET_NS (10 * MILLISECOND)
-
-/* Up to this many CPUs, each thread has an event on each for its mappings, births and names. */
+/* Only perf tells of mappings, and it cannot filter the records of a whole CPU. So a small target
+ * on a small machine gets an event for each thread on each CPU, and strangers' records stay out. */
 #define MOST_CPUS_FOR_EACH_THREAD 4
-
-/* Without eBPF, a stack at a switch is all or nothing, and costs the target about 5 us. Past this
- * rate, about 1% of a CPU, they are left off until it has been calm for a while. With eBPF,
- * that rate for each CPU is where the CPUs' clocks become cheaper than the threads'. */
-#define SWITCH_PERIOD_NS (100 * MILLISECOND)
-#define SWITCHES_PER_PERIOD 250
-#define CALM_NS (500 * MILLISECOND)
+#define MOST_SIDEBAND_EVENTS 256
 
 static const struct event_target whole_cpu = {.id = -1};
 
@@ -34,21 +23,14 @@ static struct perf_event_attr as_ebpf_output(struct perf_event_attr attr)
     return attr;
 }
 
-/* A sample of any other event can fall between the scheduler's tracepoint and the switch itself.
- * --uid finds the events of dead threads by polling them, which takes a ring. */
+/* A sample of any other event can fall between the scheduler's tracepoint and the switch itself. */
 static bool can_be_lean(const struct collector *perf)
 {
-    return perf->config->scope.kind == SCOPE_PROCESSES &&
+    enum scope_kind kind = perf->config->scope.kind;
+    return (kind == SCOPE_PROCESSES || kind == SCOPE_USER) &&
            perf->options->buffers.mode == BUFFERS_PER_CORE && perf->sampled.count == 1 &&
            attr_is_clock(&perf->sampled.items[0].attr) && !perf->sampled.items[0].counted.count &&
            perf->config->clock != CLOCK_MONOTONIC_RAW;
-}
-
-static bool lists_cpus(const char *which)
-{
-    char text[8];
-    file_read_text(text, sizeof text, "/sys/devices/system/cpu/%s", which);
-    return text[0] >= '0' && text[0] <= '9';
 }
 
 static void plan_lean(struct collector *perf)
@@ -57,8 +39,7 @@ static void plan_lean(struct collector *perf)
     struct ring_set *sideband = &perf->ring_sets[RINGS_SIDEBAND];
     struct ring_set *switches = &perf->ring_sets[RINGS_SWITCHES];
     struct ring_set *samples = &perf->ring_sets[RINGS_SAMPLES];
-    scheduler->is_lean = true;
-    scheduler->has_cpu_clocks = !lists_cpus("isolated") && !lists_cpus("nohz_full");
+    scheduler->clocks = clocks_new(scheduler->programs, perf->tasks, &perf->sampled.items[0].attr);
     samples->attr = as_ebpf_output(samples->attr);
     switches->attr = sideband->attr;
     sideband->attr.context_switch = false;
@@ -73,7 +54,9 @@ static void plan_lean(struct collector *perf)
     }
     epoll_ctl(perf->source.fd, EPOLL_CTL_ADD, ebpf_alarm_fd(scheduler->programs),
               &(struct epoll_event){.events = EPOLLIN});
-    scheduler->sees_all_sideband = sideband->rings.count > MOST_CPUS_FOR_EACH_THREAD;
+    scheduler->sees_all_sideband =
+        sideband->rings.count > MOST_CPUS_FOR_EACH_THREAD ||
+        sideband->rings.count * perf->first_thread_count > MOST_SIDEBAND_EVENTS;
     if (scheduler->sees_all_sideband)
         sideband->attr.inherit = sideband->attr.disabled = sideband->attr.enable_on_exec = false;
 }
@@ -147,19 +130,6 @@ static int open_doorbell(struct scheduler *scheduler, int cpu)
     return 0;
 }
 
-int scheduler_open_clock(struct collector *perf, struct event_set *set, struct event_target target,
-                         int cpu, bool is_disabled)
-{
-    struct perf_event_attr attr = perf->sampled.items[0].attr;
-    attr.inherit = cpu < 0;
-    attr.disabled = is_disabled;
-    attr.enable_on_exec = is_disabled && cpu < 0;
-    attr.config = cpu < 0 ? attr.config : PERF_COUNT_SW_CPU_CLOCK;
-    attr.sample_type = attr.sample_regs_user = attr.sample_stack_user = 0;
-    int fd = event_set_open(set, &attr, target, &(struct perf_ring){.cpu = cpu, .fd = -1}, -1);
-    return fd < 0 ? -1 : ebpf_pass_samples_on(perf->scheduler.programs, fd);
-}
-
 static int open_outputs(struct collector *perf, const struct perf_ring *sideband)
 {
     struct scheduler *scheduler = &perf->scheduler;
@@ -172,11 +142,9 @@ static int open_outputs(struct collector *perf, const struct perf_ring *sideband
     if (scheduler->programs && stacks &&
         (open_stack_outputs(scheduler, stacks) < 0 || open_doorbell(scheduler, sideband->cpu) < 0))
         return -1;
-    if (scheduler->is_lean && open_output(scheduler, &scheduler->sample_events,
-                                          &samples->ring_set->attr, samples, EBPF_SAMPLES) < 0)
-        return -1;
-    if (scheduler->has_cpu_clocks && scheduler_open_clock(perf, &scheduler->cpu_clocks, whole_cpu,
-                                                          sideband->cpu, !scheduler->is_busy) < 0)
+    if (scheduler->clocks && (open_output(scheduler, &scheduler->sample_events,
+                                          &samples->ring_set->attr, samples, EBPF_SAMPLES) < 0 ||
+                              clocks_add_cpu(scheduler->clocks, samples) < 0))
         return -1;
     if (scheduler->sees_all_sideband)
         return event_set_open(&scheduler->notice_events, &sideband->ring_set->attr, whole_cpu,
@@ -192,7 +160,8 @@ static void close_outputs(struct scheduler *scheduler)
     event_set_empty(&scheduler->notice_events);
     event_set_empty(&scheduler->stack_events);
     event_set_empty(&scheduler->sample_events);
-    event_set_close(&scheduler->cpu_clocks);
+    if (scheduler->clocks)
+        clocks_remove_cpus(scheduler->clocks);
 }
 
 int scheduler_attach(struct collector *perf, struct error *err)
@@ -216,6 +185,8 @@ void scheduler_follow(struct collector *perf, const struct task_change *change)
 {
     const struct task *task = change->task;
     struct ebpf_programs *programs = perf->scheduler.programs;
+    if (perf->scheduler.clocks)
+        clocks_follow(perf->scheduler.clocks, change);
     /* The kernel follows births and deaths too, since these reports are late. A main thread stays
      * until its process ends, because another thread may take its id by calling exec. */
     if (change->kind == TASK_FOUND || change->kind == TASK_BORN || change->kind == TASK_EXEC)
@@ -235,70 +206,24 @@ uint64_t scheduler_lost_switches(const struct collector *perf)
     return total;
 }
 
-/* A thread that waits inside a span may fire its trigger at any moment. */
-static bool all_threads_rest(const struct collector *perf)
-{
-    map_each (entry, &perf->tasks->threads) {
-        const struct task *task = entry->pointer;
-        if (task->state != THREAD_BLOCKED ||
-            triggers_span_state(perf->host->triggers, task->tid) != SPAN_NONE)
-            return false;
-    }
-    return true;
-}
-
-bool scheduler_set_alarm(struct collector *perf, uint64_t now_ns)
-{
-    struct scheduler *scheduler = &perf->scheduler;
-    const struct ring_set *switches = &perf->ring_sets[RINGS_SWITCHES];
-    if (!scheduler->is_lean)
-        return false;
-    ebpf_alarm_clear(scheduler->programs);
-    uint64_t position = 0;
-    vec_each (ring, &switches->rings)
-        position += ring->ring.tail;
-    vec_each (ring, &perf->ring_sets[RINGS_SAMPLES].rings)
-        position += ring->ring.tail;
-    if (position != scheduler->read_position)
-        scheduler->active_at_ns = now_ns;
-    scheduler->read_position = position;
-    if (now_ns - scheduler->active_at_ns < QUIET_NS || !all_threads_rest(perf))
-        return false;
-    bool is_quiet = true;
-    vec_each (ring, &switches->rings) {
-        __atomic_store_n(&ebpf_switch_log(scheduler->programs, ring->cpu)->is_alarm_set, true,
-                         __ATOMIC_SEQ_CST);
-        ring_refresh(&ring->ring);
-        is_quiet &= ring->ring.head == ring->ring.tail;
-    }
-    return is_quiet;
-}
-
+/* Without eBPF, a stack at a switch is all or nothing, so they are left off while it is busy. */
 void scheduler_tick(struct collector *perf, uint64_t now_ns)
 {
     struct scheduler *scheduler = &perf->scheduler;
-    if (perf->decoder.switch_count >
-        SWITCHES_PER_PERIOD * MAX(scheduler->cpu_clocks.events.count, 1))
-        scheduler->busy_at_ns = now_ns;
-    if (now_ns - scheduler->period_start_ns >= SWITCH_PERIOD_NS) {
-        scheduler->period_start_ns = now_ns;
-        perf->decoder.switch_count = 0;
-    }
-    bool is_busy = now_ns - scheduler->busy_at_ns < CALM_NS;
-    if (is_busy == scheduler->is_busy)
-        return;
+    if (scheduler->clocks && clocks_tick(scheduler->clocks, perf->decoder.switch_count, now_ns) < 0)
+        source_note(perf->host, "some threads get no samples: perf_event_open failed: %m");
+    pace_update(&scheduler->switches, perf->decoder.switch_count, MOST_CALM_SWITCHES, now_ns);
+    bool is_busy = pace_was_fast(&scheduler->switches, CALM_NS, now_ns);
+    if (is_busy != scheduler->is_busy)
+        event_set_enable(&perf->events[RINGS_SWITCH_OUT], !is_busy);
     scheduler->is_busy = is_busy;
-    event_set_enable(&perf->events[RINGS_SWITCH_OUT], !is_busy);
-    if (scheduler->has_cpu_clocks) {
-        event_set_enable(&perf->events[RINGS_SAMPLES], !is_busy);
-        event_set_enable(&scheduler->cpu_clocks, is_busy);
-    }
 }
 
 void scheduler_free(struct scheduler *scheduler)
 {
     ebpf_programs_free(scheduler->programs);
     close_outputs(scheduler);
+    clocks_free(scheduler->clocks);
     vec_free(&scheduler->joined);
     wakers_free(&scheduler->wakers);
 }

@@ -185,7 +185,7 @@ struct perf_record scheduler_restore_sample(const struct collector *perf,
 {
     const struct perf_event_attr *clock = &perf->sampled.items[0].attr;
     struct perf_record restored = *record;
-    restored.id = cursor_u64(&restored.sample.raw);
+    restored.id = 0;
     restored.sample.raw = (struct cursor){0};
     restored.sample.period = clock->freq ? SECOND / clock->sample_freq : clock->sample_period;
     return restored;

@@ -26,6 +26,7 @@ struct raw_stack decoder_walk(const struct decoder *decoder, const struct task *
     struct stack_capture capture = {
         .arch = decoder->arch,
         .tid = task->tid,
+        .time_ns = record->time_ns,
         .may_lack_user_stack = task->is_in_exec || sample->regs_abi == PERF_SAMPLE_REGS_ABI_NONE,
         .callchain = sample->callchain,
         .ip = attr->sample_type & PERF_SAMPLE_IP ? &sample->ip : NULL,

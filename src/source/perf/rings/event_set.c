@@ -47,10 +47,15 @@ bool event_set_has(const struct event_set *set, uint64_t id)
     return attachment && id <= set->attachments.items[attachment - 1].last_id;
 }
 
+int event_enable(int fd, bool enabled)
+{
+    return ioctl(fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
 void event_set_enable(const struct event_set *set, bool enabled)
 {
     vec_each (event, &set->events)
-        ioctl(event->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+        event_enable(event->fd, enabled);
 }
 
 static uint64_t lost_by(int fd)

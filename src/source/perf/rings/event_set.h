@@ -45,6 +45,7 @@ uint32_t event_set_attachment(const struct event_set *set, uint64_t id);
 /* Whether a record's id came from this set, or from an event that was inherited from it. */
 bool event_set_has(const struct event_set *set, uint64_t id);
 
+int event_enable(int fd, bool enabled);
 void event_set_enable(const struct event_set *set, bool enabled);
 
 /* All the records that found no room, if the kernel counts them. */

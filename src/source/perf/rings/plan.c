@@ -19,8 +19,26 @@
 /* Some eighty hits, so that a breakpoint that proves hot is off again within half a millisecond. */
 #define HITS_WAKE_SIZE (16 * KIB)
 
+/* A launched command is taken to have this many threads, since each birth copies the events. */
+#define USUAL_THREAD_COUNT 16
+#define MOST_SIDEBAND_EVENTS 512
+
 #define LARGEST_RING (16 * MIB)
 #define LARGEST_TOTAL (256 * MIB)
+
+static bool shares_rings(const struct plan *plan)
+{
+    const struct sampled_event *sampled = plan->sampled->items;
+    return !plan->access->kernel && plan->options->buffers.mode == BUFFERS_PER_CORE &&
+           plan->sampled->count == 1 && attr_is_clock(&sampled->attr) &&
+           MAX(plan->thread_count, USUAL_THREAD_COUNT) * plan->cpus->count > MOST_SIDEBAND_EVENTS;
+}
+
+static void add_sideband(struct perf_event_attr *attr)
+{
+    attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = true;
+    attr->task = attr->context_switch = true;
+}
 
 static void set_attrs(const struct plan *plan)
 {
@@ -31,10 +49,9 @@ static void set_attrs(const struct plan *plan)
     base.inherit = !scope_is_whole_cpus(&config->scope);
     base.disabled = base.enable_on_exec = config->before_exec;
 
-    struct perf_event_attr *sideband = &ring_sets[RINGS_SIDEBAND].attr;
-    *sideband = base;
-    sideband->mmap = sideband->mmap2 = sideband->comm = sideband->comm_exec = true;
-    sideband->task = sideband->context_switch = true;
+    ring_sets[RINGS_SIDEBAND].attr = base;
+    add_sideband(shares_rings(plan) ? &plan->sampled->items[0].attr
+                                    : &ring_sets[RINGS_SIDEBAND].attr);
 
     /* The sampled events are opened from their own attributes; the ring set's give the common
      * layout. */
@@ -110,8 +127,9 @@ static int open_rings(const struct plan *plan, uint64_t scale)
     const struct source_config *config = plan->config;
     const struct perf_access *access = plan->access;
     uint64_t smallest = plan_smallest_buffer(plan->options->stack_size);
+    uint64_t sideband_size = MIN(access->kernel ? MIB : 256 * KIB, scale / 2);
     const uint64_t sizes[RING_ROLE_COUNT] = {
-        [RINGS_SIDEBAND] = MAX(MIN(access->kernel ? MIB : 256 * KIB, scale / 2), SMALLEST_SIDEBAND),
+        [RINGS_SIDEBAND] = shares_rings(plan) ? 0 : MAX(sideband_size, SMALLEST_SIDEBAND),
         [RINGS_SAMPLES] = plan->options->buffers.mode == BUFFERS_PER_CORE
                               ? plan->options->buffers.size_bytes ?: scale
                               : 0,

@@ -4,7 +4,9 @@
 #include "source/perf/events/sampled_events.h"
 #include "source/perf/rings/ring_set.h"
 
-/* Each has rings of its own, so that a flood of stacks cannot crowd out a mapping or a switch. */
+/* Each has rings of its own, so that a flood of stacks cannot crowd out a mapping or a switch. But
+ * without privilege each role takes an event for each thread on each CPU. Where that is many, the
+ * sampled event gives the sideband too, and RINGS_SIDEBAND has no rings. */
 enum ring_role {
     RINGS_SIDEBAND,
     RINGS_SAMPLES,
@@ -20,12 +22,13 @@ uint64_t plan_smallest_buffer(uint64_t stack_size);
 struct plan {
     struct ring_set *ring_sets; /* RING_ROLE_COUNT of them. */
     struct buffer_budget *budget;
-    const struct sampled_events *sampled;
+    struct sampled_events *sampled;
     const struct perf_access *access;
     const struct pid_list *cpus; /* Those that get rings. */
     const struct sampler_options *options;
     const struct source_config *config;
     const struct source_host *host;
+    size_t thread_count; /* How many are to be attached to. */
 };
 
 /* Fills in the attributes and the budget, and opens the CPUs' rings. Those whose size the user left

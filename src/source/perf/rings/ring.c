@@ -1,10 +1,11 @@
 #include "source/perf/rings/ring.h"
 
+#include <limits.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* A switch, with the notice of a loss before it, is smaller. */
-#define SMALL_RECORD_SIZE 128
+/* A mapping with the longest path, and the notice of a loss before it, are smaller. */
+#define SIDEBAND_RECORD_SIZE (PATH_MAX + 256)
 
 int ring_map(struct ring *ring, int fd, size_t size)
 {
@@ -59,7 +60,13 @@ void ring_pop(struct ring *ring, size_t size)
     if (!ends_part && ring->tail != ring->head)
         return;
     uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
-    if (head - ring->control->data_tail + SMALL_RECORD_SIZE > ring->size)
+    if (head - ring->control->data_tail + SIDEBAND_RECORD_SIZE > ring->size)
         ring->full_at = head;
     __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+}
+
+void ring_leave_room(struct ring *ring, size_t size)
+{
+    ring_refresh(ring);
+    __atomic_store_n(&ring->control->data_tail, ring->head + size - ring->size, __ATOMIC_RELEASE);
 }

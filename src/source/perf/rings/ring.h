@@ -12,8 +12,9 @@ struct ring {
     size_t size;
     uint64_t head, tail;
 
-    /* Where the head was when the ring was last full, so that records may be missing after it. The
-     * kernel says so only with its next record, which is too late to doubt the time between. */
+    /* Where the head was when the ring was last nearly full, so that records may be missing after
+     * it. The kernel says so only with its next record, which is too late to doubt the time
+     * between. */
     uint64_t full_at;
 
     bool is_borrowed;     /* Its memory is another's to unmap. */
@@ -32,3 +33,6 @@ bool ring_peek(struct ring *ring, struct cursor *record);
 
 /* Gives a record's space back to the kernel, by the time that a 16th of the ring has been read. */
 void ring_pop(struct ring *ring, size_t size);
+
+/* For a ring that is never read: lets the kernel write less than `size` more bytes. */
+void ring_leave_room(struct ring *ring, size_t size);

@@ -1,0 +1,114 @@
+"""What a recording takes of the machine: with many threads, and with an idle target.
+
+Root's recording of many threads hears of mappings on whole CPUs, so it runs in a PID namespace.
+"""
+
+import os
+import re
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import MS, as_each_user, as_nobody, as_root, retried, wait_until
+
+ALONE = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
+CPUS = os.sysconf("SC_NPROCESSORS_CONF")
+
+
+def child_of(process):
+    return int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
+
+
+def attach_alone(rv, threads, *arguments):
+    """Returns the pool, the recorder, and the recorder's id outside the namespace."""
+    pool = rv.program("pool", "-pthread"), threads, *arguments
+    target = rv.spawn("sh", "-c", '"$@"; sleep 60', "-", *pool, under=ALONE).wait_for("ready")
+    enter = "nsenter", f"--target={child_of(target)}", "--pid", "--mount", f"--wd={rv.folder}"
+    recorder = rv.start_recording("-p", "pool", under=enter)
+    return target, recorder, child_of(recorder)
+
+
+def perf_descriptors(pid):
+    return sum("perf_event" in os.path.realpath(fd) for fd in Path(f"/proc/{pid}/fd").iterdir())
+
+
+def status_number(pid, field):
+    return int(re.search(rf"^{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text(), re.M)[1])
+
+
+def assert_each_spin_has_its_time(recording):
+    recording.require_no_loss()
+    for function in "spin_first", "spin_in_child", "spin_last":
+        assert recording.function(function)["total_ns"] == pytest.approx(100 * MS, rel=0.25)
+
+
+@as_root
+def test_descriptors_and_locked_memory_do_not_grow_with_threads(rv):
+    taken = []
+    for threads in 300, 2000:
+        target, recorder, pid = attach_alone(rv, threads, "sleep")
+        taken.append((perf_descriptors(pid), status_number(pid, "VmPin")))
+        target.send()
+        assert len(recorder.finish().report["threads"]) == threads
+    assert taken[0] == taken[1]
+
+
+@as_root
+@retried
+def test_every_thread_of_a_large_pool_is_sampled_as_the_clocks_change_over(rv, seconds):
+    target, recorder, _ = attach_alone(rv, 140)
+    target.send()
+    recording = recorder.finish()
+    assert_each_spin_has_its_time(recording)
+    # These end within a period, so only a CPU's clock can catch them. It would give 180 samples.
+    recording.samples_in("spin_briefly", at_least=40)
+
+
+@as_nobody
+@retried
+def test_a_users_many_threads_take_one_descriptor_for_each_cpu(rv, seconds):
+    threads = 2 + 512 // CPUS
+    target = rv.spawn(rv.program("pool", "-pthread"), threads).wait_for("ready")
+    recorder = rv.start_recording("-p", target.pid)
+    assert perf_descriptors(recorder.pid) <= (threads + 2) * CPUS + threads
+    target.send()
+    recording = recorder.finish()
+    assert_each_spin_has_its_time(recording)
+    assert len(recording.report["threads"]) == threads + 601
+
+
+@as_nobody
+def test_too_few_descriptors_for_the_threads_names_a_limit_that_works(rv):
+    threads = 150 + 16 * CPUS
+    target = rv.spawn(rv.program("pool", "-pthread"), threads).wait_for("ready")
+    limit = 100 + 16 * CPUS
+    failed = rv.run("record", "-p", target.pid, under=("prlimit", f"--nofile={limit}"), status=1)
+    (needed,) = re.findall(r"ulimit -n (\d+)", failed.stderr)
+    recorder = rv.start_recording("-p", target.pid, under=("prlimit", f"--nofile={needed}"))
+    used = len(os.listdir(f"/proc/{recorder.pid}/fd"))
+    assert used < int(needed) < used + 300
+    assert len(recorder.stop().report["threads"]) == threads
+
+
+@as_each_user
+@retried
+def test_the_recorder_sleeps_while_its_target_does_and_wakes_with_it(rv, seconds):
+    target = rv.spawn(rv.program("pool", "-pthread"), 10, "sleep").wait_for("ready")
+    recorder = rv.start_recording("-p", target.pid)
+
+    def sleeps_for_long():
+        before = status_number(recorder.pid, "voluntary_ctxt_switches")
+        time.sleep(0.2)
+        return status_number(recorder.pid, "voluntary_ctxt_switches") - before <= 1
+
+    wait_until(sleeps_for_long, "the recorder to sleep")
+    # The target's next wait begins and ends within the recorder's longer tick.
+    before = status_number(recorder.pid, "voluntary_ctxt_switches")
+    while status_number(recorder.pid, "voluntary_ctxt_switches") == before:
+        time.sleep(0.003)
+    target.send()
+    recording = recorder.finish()
+    recording.require_no_loss()
+    (block,) = recording.blocks_in("sleep_after_idling")
+    assert block["syscall"] == "clock_nanosleep"
