@@ -29,11 +29,15 @@ class Timing:
     target_wall_s: float
 
 
+def cpu_s(pid: int) -> float:
+    # What clock_getcpuclockid() gives, which Python does not wrap.
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 def own_cpu_s(pid: int) -> float:
     """Waits for a child to end and reads its CPU clock, leaving it to be reaped."""
     os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-    # What clock_getcpuclockid() gives, which Python does not wrap.
-    return time.clock_gettime(~pid << 3 | 2)
+    return cpu_s(pid)
 
 
 def time_target(announcement: bytes, watch: Callable[[], None]) -> float:
