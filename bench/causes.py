@@ -83,9 +83,11 @@ def cgroup_with(
         folder.rmdir()
 
 
-def quota() -> AbstractContextManager[Path]:
-    """A tenth of a CPU."""
-    return cgroup_with("cpu", ("cpu.cfs_quota_us", "10000"), ("cpu.max", "10000 100000"))
+def quota(cpus: float = 0.1) -> AbstractContextManager[Path]:
+    quota_us = round(cpus * 100000)
+    return cgroup_with(
+        "cpu", ("cpu.cfs_quota_us", f"{quota_us}"), ("cpu.max", f"{quota_us} 100000")
+    )
 
 
 def is_planted(cause: dict[str, Any], answer: dict[str, Any]) -> bool:

@@ -124,7 +124,10 @@ def cpu_quota(stage: Stage) -> None:
 
 
 def busy_neighbour(stage: Stage) -> None:
+    """The server has a quota here too, but the neighbour keeps it from ever reaching that."""
+    members = stage.stack.enter_context(quota(0.9))
     server = start_redis(stage, "taskset", "-c", "0", "nice", "-n", "5")
+    members.write_text(str(server))
     stage.start("taskset", "-c", "0", "sha256sum", "/dev/zero")
     scan_keys(stage, server)
 
@@ -135,7 +138,7 @@ CASES: dict[str, tuple[Callable[[Stage], None], str, str]] = {
     "nginx, a slow disk": (cold_file, "disk", "/cold"),
     "Redis, a slow command": (slow_command, "running", "keysCommand"),
     "Redis, a CPU quota": (cpu_quota, "throttled", "planted"),
-    "Redis, a busy neighbour": (busy_neighbour, "cpu_contention", ""),
+    "Redis, a busy neighbour": (busy_neighbour, "cpu_contention", "sha256sum"),
 }
 
 
@@ -155,7 +158,9 @@ def play(rearview: str, case: str, user: str) -> None:
         report = ["./rearview", "report", "rearview.rv"]
         triggers = json.loads(subprocess.check_output([*report, "--json"]))["triggers"]
         first = max(triggers, key=lambda t: int(t["end_ns"] - t["start_ns"]))["causes"][0]
-        print("right" if first["kind"] == kind and word in json.dumps(first) else "wrong")
+        # Only root may know who had the CPU.
+        has_word = word in json.dumps(first) or (kind == "cpu_contention" and user != "root")
+        print("right" if first["kind"] == kind and has_word else "wrong")
         print(subprocess.check_output(report, text=True).split("\n\n   running")[0])
 
 

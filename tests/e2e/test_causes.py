@@ -51,6 +51,8 @@ def planted_cause(recording):
         "latch",
         "deadlock",
         "mutex-timeout",
+        "shared-condition",
+        "reactor-and-worker",
     ],
 )
 @retried

@@ -239,6 +239,14 @@ TEST(a_thread_that_only_takes_requests_is_neither_the_cause_nor_deadlocked)
                   "but it is not known which of its threads mattered.");
 }
 
+TEST(the_signal_of_a_childs_exit_names_the_child)
+{
+    assert_causes("100 1 waits mw child; 499 2 sampled mx 399; 500 2 ends; 500 1 signal 2",
+                  "400 running A> B mx; It waited 400 ms for B (2), which was running in x.");
+    assert_causes("100 1 waits mw child; 500 1 signal 2",
+                  "400 unknown A mw; It spent 400 ms waiting in w for a child that is not known.");
+}
+
 TEST(a_signal_or_an_interrupt_does_not_make_its_thread_the_cause)
 {
     const char *expected = "400 unknown A mw; It spent 400 ms blocked on a pipe in w, for a reason "
@@ -351,6 +359,7 @@ int main(void)
         cmocka_unit_test(what_a_thread_waits_for_after_it_has_answered_is_not_the_cause),
         cmocka_unit_test(a_holder_is_not_blamed_for_the_time_after_it_let_go),
         cmocka_unit_test(a_thread_that_only_takes_requests_is_neither_the_cause_nor_deadlocked),
+        cmocka_unit_test(the_signal_of_a_childs_exit_names_the_child),
         cmocka_unit_test(a_signal_or_an_interrupt_does_not_make_its_thread_the_cause),
         cmocka_unit_test(an_event_loop_is_not_followed_to_its_other_clients),
         cmocka_unit_test(a_deadlock_gives_its_cycle),

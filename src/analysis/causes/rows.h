@@ -46,6 +46,7 @@ enum cause_ending {
 enum futex_use {
     FUTEX_UNKNOWN_USE,
     FUTEX_LOCK,
+    FUTEX_WRITE_LOCK, /* Any number of readers may have it, and only the last is known. */
     FUTEX_CONDITION,
     FUTEX_SEMAPHORE,
     FUTEX_BARRIER,

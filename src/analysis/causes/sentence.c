@@ -46,6 +46,12 @@ static void put_place(FILE *out, const struct catalog *catalog, const char *befo
         fprintf(out, "%s%s", before, stack_function(catalog, own)->name);
 }
 
+/* For a phrase that has named the system call, which the innermost frame would only repeat. */
+static void put_caller(FILE *out, const struct catalog *catalog, uint32_t stack)
+{
+    put_place(out, catalog, ", under ", stack_own_part(catalog, stack));
+}
+
 /* " on the lock table_lock", or nothing if there is nothing to say. Returns which. */
 static bool put_object(FILE *out, enum waited_on waited_on, enum futex_use use, const char *object)
 {
@@ -60,6 +66,7 @@ static bool put_object(FILE *out, enum waited_on waited_on, enum futex_use use, 
     static const char *const futexes[FUTEX_USE_END][2] = {
         [FUTEX_UNKNOWN_USE] = {"a futex", "the futex "},
         [FUTEX_LOCK] = {"a lock", "the lock "},
+        [FUTEX_WRITE_LOCK] = {"a lock", "the lock "},
         [FUTEX_CONDITION] = {"a condition variable", "the condition variable "},
         [FUTEX_SEMAPHORE] = {"a semaphore", "the semaphore "},
         [FUTEX_BARRIER] = {"a barrier", "the barrier "},
@@ -97,6 +104,10 @@ static void put_unknown(FILE *out, const struct catalog *catalog, const struct c
         fputs("waiting", out);
         put_place(out, catalog, " in ", cause->stack);
         fputs(" for any of several descriptors", out);
+    } else if (cause->waited_on == WAITED_ON_CHILD) {
+        fputs("waiting", out);
+        put_place(out, catalog, " in ", cause->stack);
+        fputs(" for a child that is not known", out);
     } else {
         fputs("blocked", out);
         bool is_in_call =
@@ -104,7 +115,8 @@ static void put_unknown(FILE *out, const struct catalog *catalog, const struct c
         if (is_in_call)
             fprintf(out, " in %s%s%s", cause->syscall, cause->object ? " on " : "",
                     cause->object ?: "");
-        put_place(out, catalog, is_in_call ? ", under " : " in ", cause->stack);
+        put_place(out, catalog, is_in_call ? ", under " : " in ",
+                  is_in_call ? stack_own_part(catalog, cause->stack) : cause->stack);
         fputs(cause->ending == ENDS_WOKEN_BY_SEVERAL
                   ? "; several threads woke it, and it is not known which it needed"
                   : ", for a reason that is not known",
@@ -131,7 +143,7 @@ static void put_doing(FILE *out, const struct catalog *catalog, const struct cau
         put_place(out, catalog, ", in ", cause->stack);
     } else if (cause->kind == CAUSE_MEMORY && !cause->waited_on) {
         fputs("in page faults or reclaim", out);
-        put_place(out, catalog, ", under ", cause->stack);
+        put_caller(out, catalog, cause->stack);
     } else if (verbs[cause->kind]) {
         const struct runtime_frame *work =
             cause->kind == CAUSE_RUNNING ? runtime_work_in(catalog, cause->stack) : NULL;
@@ -143,7 +155,7 @@ static void put_doing(FILE *out, const struct catalog *catalog, const struct cau
         fprintf(out, "in %s", cause->syscall ?: cause->object ? "a page fault" : "file I/O");
         if (cause->object)
             fprintf(out, " on %s", cause->object);
-        put_place(out, catalog, ", under ", cause->stack);
+        put_caller(out, catalog, cause->stack);
     } else if (cause->kind == CAUSE_NETWORK) {
         fprintf(out, "waiting for %s%s", is_accepting(cause) ? "a connection to " : "",
                 cause->object ?: "the network");
@@ -177,7 +189,8 @@ static void put_chain(FILE *out, const struct causes *causes, const struct cause
         bool is_join = link->evidence == EVIDENCE_CHILD;
         if ((!i || is_whole) && !is_join)
             put_object(out, link->waited_on, link->futex_use, link->object);
-        fputs(" for ", out);
+        fputs(link->futex_use == FUTEX_WRITE_LOCK ? " for its holders, the last being " : " for ",
+              out);
         put_party(out, link->awaited);
     }
 }

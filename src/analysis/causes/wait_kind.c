@@ -56,10 +56,16 @@ static enum futex_use frame_uses_futex(const char *name)
         const char *pattern;
         enum futex_use use;
     } frames[] = {
-        {"*lll_lock_wait*", FUTEX_LOCK},           {"*pthread_mutex_*lock*", FUTEX_LOCK},
-        {"*pthread_rwlock_*lock*", FUTEX_LOCK},    {"*::*_contended*", FUTEX_LOCK},
-        {"*pthread_cond_*wait*", FUTEX_CONDITION}, {"*Condvar::wait*", FUTEX_CONDITION},
-        {"*sem_*wait*", FUTEX_SEMAPHORE},          {"*pthread_barrier_wait*", FUTEX_BARRIER},
+        {"*pthread_rwlock_*wrlock*", FUTEX_WRITE_LOCK},
+        {"*::write_contended*", FUTEX_WRITE_LOCK},
+        {"*lll_lock_wait*", FUTEX_LOCK},
+        {"*pthread_mutex_*lock*", FUTEX_LOCK},
+        {"*pthread_rwlock_*lock*", FUTEX_LOCK},
+        {"*::*_contended*", FUTEX_LOCK},
+        {"*pthread_cond_*wait*", FUTEX_CONDITION},
+        {"*Condvar::wait*", FUTEX_CONDITION},
+        {"*sem_*wait*", FUTEX_SEMAPHORE},
+        {"*pthread_barrier_wait*", FUTEX_BARRIER},
     };
     for (size_t i = 0; i < COUNT_OF(frames); i++)
         if (fnmatch(frames[i].pattern, name, 0) == 0)
@@ -167,8 +173,12 @@ bool wait_may_have_timed_out(const struct cause_search *search, const struct wai
 
 bool wait_was_cut_short(struct cause_search *search, const struct wait *wait)
 {
+    enum waited_on kind = wait_kind(search, wait);
+    /* A shell has a handler for the signal that a child sends as it exits. */
+    bool is_childs_end = kind == WAITED_ON_CHILD && wait->wake.thread &&
+                         index_thread_end(search->index, wait->wake.thread) <= wait->wake.time_ns;
     return wait_timed_out(wait) || (wait->wake.other.evidence == EVIDENCE_SIGNAL &&
-                                    wait_kind(search, wait) != WAITED_ON_SIGNAL);
+                                    kind != WAITED_ON_SIGNAL && !is_childs_end);
 }
 
 bool wait_is_multiplexed(struct cause_search *search, const struct wait *wait)

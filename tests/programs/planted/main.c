@@ -37,7 +37,7 @@ pid_t start_process(const char *name, void (*run)(void))
     pid_t pid = fork();
     if (pid)
         return pid;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
     prctl(PR_SET_NAME, name);
     run();
     _exit(0);
