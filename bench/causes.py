@@ -117,12 +117,12 @@ def names_innocent(trigger: dict[str, Any], answer: dict[str, Any]) -> bool:
 
 def run_stall(rearview: Path, level: str, program: Path, stall: str, cgroup: Path) -> Outcome:
     name = f"{program.name} {stall}"
-    deny = [program.with_name("deny"), "perf_event_open"] if level == "perf denied" else []
+    deny = [str(program.with_name("deny")), "perf_event_open"] if level == "perf denied" else []
     uid = 0 if level == "root" else NOBODY
     become = ["/usr/bin/setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
     with tempfile.TemporaryDirectory(dir=program.parent) as folder:
         os.chown(folder, uid, uid)
-        record = [rearview, "record", "--on-slow", "request=20ms", "--", program, stall]
+        record = [str(rearview), "record", "--on-slow", "request=20ms", "--", str(program), stall]
         told = subprocess.run(
             [*ALONE, *become, *deny, *record],
             cwd=folder,
@@ -133,7 +133,7 @@ def run_stall(rearview: Path, level: str, program: Path, stall: str, cgroup: Pat
             check=True,
         )
         answer = json.loads(told.stdout)
-        command = [rearview, "report", "--json", Path(folder, "rearview.rv")]
+        command = [str(rearview), "report", "--json", f"{folder}/rearview.rv"]
         report = json.loads(subprocess.check_output(command))
     if not report["triggers"]:
         return Outcome(name, False, False, "The trigger did not fire.")
@@ -155,7 +155,34 @@ def suite(rearview: str) -> Iterator[tuple[Path, list[tuple[Path, str]], Path]]:
             yield folder / "rearview", build(folder), cgroup
 
 
+def report_time_s(bench: Bench, slow_s: int) -> float:
+    """For 30 s of 200 threads that queue for locks, with a trigger of about that length or none."""
+    trigger = ["--on-slow", "request=500ms"] if slow_s else []
+    bench.run(bench.recorder("convoys.rv", *trigger), ["./convoys", "200", "30", str(slow_s)])
+    report = [bench.rearview, "report", "convoys.rv"]
+    time_s = min(bench.run(report).tool_cpu_s for _ in range(bench.repeats))
+    bench.remove("convoys.rv")
+    return time_s
+
+
+def measure_explaining(bench: Bench) -> Iterator[Row]:
+    """The peer is the report of the same workload with nothing to explain."""
+    bench.run(["gcc", *FLAGS, str(ROOT / "bench/programs/convoys.c"), "-o", "convoys"])
+    peer_s = report_time_s(bench, 0)
+    for slow_s in 1, 30:
+        ours_s = report_time_s(bench, slow_s)
+        yield Row(
+            f"explain {slow_s} s of 30 s of 200 threads",
+            f"{1000 * ours_s:.0f} ms",
+            f"{1000 * peer_s:.0f} ms",
+            f"{ours_s / peer_s:.2f}",
+            target="<= 2",
+            met=ours_s <= 2 * peer_s,
+        )
+
+
 def measure(bench: Bench) -> Iterator[Row]:
+    yield from measure_explaining(bench)
     if os.geteuid():
         yield Row("causes: needs root", "not run", met=False)
         return

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+
 from harness.perfetto import query
 from harness.retry import caught, retried
 from harness.sandbox import as_each_user, as_nobody, as_root
@@ -69,6 +70,24 @@ def test_with_perf_denied_owners_and_peers_still_name_it(rv, stall, seconds):
 
 
 @as_root
+@pytest.mark.parametrize("evidence", ["wake", "peer"])
+@retried
+def test_a_peer_that_is_not_recorded_is_named_with_the_way_to_record_it(rv, evidence, seconds):
+    """Without wake events the recorder searches other processes, so there must be none but ours."""
+    alone = "unshare", "--pid", "--fork", "--kill-child", "--mount-proc"
+    piped = "sh", "-c", f'sleep {0.5 + seconds} | "$@"', "sh"
+    denied = rv.denying("perf_event_open") if evidence == "peer" else ()
+    recording = rv.record("--on-slow", "libc:read=20ms", "--", "cat", under=alone + piped + denied)
+    causes = [cause for trigger in recording.report["triggers"] for cause in trigger["causes"]]
+    (cause,) = caught([cause for cause in causes if cause["chain"]], "the other side")
+    assert (cause["kind"], cause["thread"]) == ("network", "sleep")
+    assert [(link["waited_on"], link["evidence"]) for link in cause["chain"]] == [
+        ("pipe", evidence)
+    ]
+    assert cause["advice"].endswith(f"-p {cause['chain'][0]['pid']},{cause['pid']}")
+
+
+@as_root
 @retried
 def test_the_terminal_the_report_and_perfetto_tell_the_same_chain(rv, seconds):
     recording = record_stall(rv, "lock-then-socket")
@@ -77,7 +96,7 @@ def test_the_terminal_the_report_and_perfetto_tell_the_same_chain(rv, seconds):
     summary = recording.report["triggers"][0]["summary"]
     for text in recording.recorder.stderr, recording.text:
         assert f"Cause: {summary}" in re.sub(r"\s+", " ", text)
-        assert re.search(r"running in crunch\n.*answer_from_afar > crunch\n", text)
+        assert re.search(r"waiting for culprit .*\n.*receive_under_lock > read\n", text)
     rv.run("export", recording.path, "-o", "chain.pftrace")
     ends = "from flow join slice a on a.id = slice_out join slice b on b.id = slice_in"
     arrows = query(rv.folder / "chain.pftrace", arrows=("a.name, b.name", ends))["arrows"]

@@ -241,10 +241,19 @@ TEST(a_thread_that_only_takes_requests_is_neither_the_cause_nor_deadlocked)
 
 TEST(the_signal_of_a_childs_exit_names_the_child)
 {
-    assert_causes("100 1 waits mw child; 499 2 sampled mx 399; 500 2 ends; 500 1 signal 2",
-                  "400 running A> B mx; It waited 400 ms for B (2), which was running in x.");
+    assert_causes("0 100 is P; 100 1 waits mw child; 500 100 ends; 500 1 signal 100",
+                  "400 running A> P; It waited 400 ms for P (100), which was running.");
     assert_causes("100 1 waits mw child; 500 1 signal 2",
                   "400 unknown A mw; It spent 400 ms waiting in w for a child that is not known.");
+}
+
+TEST(holders_that_take_turns_are_told_together)
+{
+    assert_causes("100 1 waits mw futex L; 250 2 sampled mx 150; 250 1 wake 2;"
+                  "250 1 waits mw futex L; 390 3 sampled mx 140; 390 1 wake 3;"
+                  "390 1 waits mw futex L; 500 4 sampled my 110; 500 1 wake 4",
+                  "150 running A> B mx; 140 running A> C mx; 110 running A> D my; It waited 290 ms "
+                  "on the futex L for several threads in turn, which were running in x.");
 }
 
 TEST(a_signal_or_an_interrupt_does_not_make_its_thread_the_cause)
@@ -360,6 +369,7 @@ int main(void)
         cmocka_unit_test(a_holder_is_not_blamed_for_the_time_after_it_let_go),
         cmocka_unit_test(a_thread_that_only_takes_requests_is_neither_the_cause_nor_deadlocked),
         cmocka_unit_test(the_signal_of_a_childs_exit_names_the_child),
+        cmocka_unit_test(holders_that_take_turns_are_told_together),
         cmocka_unit_test(a_signal_or_an_interrupt_does_not_make_its_thread_the_cause),
         cmocka_unit_test(an_event_loop_is_not_followed_to_its_other_clients),
         cmocka_unit_test(a_deadlock_gives_its_cycle),

@@ -235,9 +235,12 @@ static void follow_states(struct cause_search *search, struct hop *hop, struct r
             state.start_ns = asleep.end_ns;
             cpu = walk.next != walk.end ? walk.next->cpu : cpu;
         }
-        if (walk.at.state == THREAD_RUNNING)
-            account_running(search, hop->link, hop->thread, state);
-        else if (range_length(state))
+        bool is_running = walk.at.state == THREAD_RUNNING;
+        /* Where states are estimates, a sample can fall in any of them. */
+        if (is_running || search->info->state_tick_ns)
+            account_running(search, hop->link, hop->thread, range_of(&walk.at),
+                            is_running ? walk.at.dur_ns : 0);
+        if (!is_running && range_length(state))
             account_runnable(search, hop->link, hop->thread, state, cpu);
     }
     account_unknown(search, hop, NULL, (struct range){at_ns, range.end_ns}, ENDS_UNSEEN);

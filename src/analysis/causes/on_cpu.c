@@ -66,12 +66,11 @@ static void take_delays(struct cause_search *search, struct cause cause, uint32_
 }
 
 void account_running(struct cause_search *search, uint32_t link, uint32_t thread,
-                     struct range range)
+                     struct range range, uint64_t left_ns)
 {
     struct cause running = {CAUSE_RUNNING, .link = link, party_of(search->catalog, thread)};
     struct cause memory = running;
     memory.kind = CAUSE_MEMORY;
-    uint64_t left_ns = range_length(range);
     uint32_t own = take(search, running, 0, &left_ns);
     range.start_ns++; /* A sample stands for the time before it. */
     for (struct index_walk walk = index_walk(search->index, INDEX_SAMPLES, thread, range);

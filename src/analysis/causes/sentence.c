@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "analysis/causes/runtime_frames.h"
+#include "base/table.h"
 #include "base/units.h"
 #include "event/plumbing.h"
 
@@ -52,6 +53,13 @@ static void put_caller(FILE *out, const struct catalog *catalog, uint32_t stack)
     put_place(out, catalog, ", under ", stack_own_part(catalog, stack));
 }
 
+/* The recorder adds an address to a symbol that several variables share. */
+static int length_without_address(const char *name)
+{
+    const char *address = strstr(name, " at 0x");
+    return (int)(address ? (size_t)(address - name) : strlen(name));
+}
+
 /* " on the lock table_lock", or nothing if there is nothing to say. Returns which. */
 static bool put_object(FILE *out, enum waited_on waited_on, enum futex_use use, const char *object)
 {
@@ -78,7 +86,7 @@ static bool put_object(FILE *out, enum waited_on waited_on, enum futex_use use, 
     if (is_named_by_runtime(object))
         fprintf(out, " on %s", object);
     else if (thing[1] && is_named)
-        fprintf(out, " on %s%s", thing[1], object);
+        fprintf(out, " on %s%.*s", thing[1], length_without_address(object), object);
     else if (thing[0])
         fprintf(out, " on %s", thing[0]);
     return thing[0] || is_named_by_runtime(object);
@@ -195,14 +203,77 @@ static void put_chain(FILE *out, const struct causes *causes, const struct cause
     }
 }
 
+/* Causes that differ only in which thread it was: a pool's workers that take turns at a lock, or
+ * the rivals for a CPU. */
+struct group {
+    const struct cause *largest;
+    const struct link *link; /* The first of the largest's chain, or NULL. */
+    uint64_t dur_ns;
+};
+
+static struct group largest_group(const struct causes *causes)
+{
+    struct {
+        TABLE_OF(struct group);
+    } groups = {0};
+    struct group best = {0};
+    vec_each (cause, causes) {
+        uint32_t chain[MAX_CHAIN];
+        const struct link *link =
+            causes_chain(causes, cause->link, chain) ? &causes->links.items[chain[0]] : NULL;
+        uint64_t doing = cause->kind == CAUSE_CPU_CONTENTION ? 0 : (uintptr_t)cause->phrase;
+        if (cause->kind == CAUSE_UNKNOWN || cause->ending == ENDS_UNRECORDED)
+            continue;
+        struct group *group =
+            table_at(&groups, doing * 0x9e3779b97f4a7c15u + (link ? link->stack + 1u : 0));
+        if (!group->largest)
+            *group = (struct group){cause, .link = link};
+        group->dur_ns += cause->dur_ns;
+        best = group->dur_ns > best.dur_ns ? *group : best;
+    }
+    table_free(&groups);
+    return best;
+}
+
+static void put_group(FILE *out, const struct causes *causes, struct group group)
+{
+    const struct cause *cause = group.largest;
+    bool is_contention = cause->kind == CAUSE_CPU_CONTENTION;
+    const char *phrase = is_contention ? "waiting for a CPU that others had" : cause->phrase;
+    if (!group.link) {
+        fprintf(out, "spent %s %s.", format_duration(group.dur_ns).text, phrase);
+        return;
+    }
+    bool is_one_object = true, is_one_thread = true;
+    vec_each (link, &causes->links) {
+        if (link->parent || link->stack != group.link->stack || !link->dur_ns)
+            continue;
+        is_one_object &= link->object == group.link->object;
+        is_one_thread &= link == group.link && cause->link == link - causes->links.items;
+    }
+    fprintf(out, "waited %s", format_duration(group.dur_ns).text);
+    put_object(out, group.link->waited_on, group.link->futex_use,
+               is_one_object ? group.link->object : NULL);
+    fputs(" for ", out);
+    if (is_one_thread)
+        put_party(out, group.link->awaited);
+    fprintf(out, "%s %s.", is_one_thread ? ", which was" : "several threads in turn, which were",
+            phrase);
+}
+
 static void put_summary(FILE *out, const struct causes *causes)
 {
     const struct cause *first = causes->items;
     uint64_t whole_ns = 0;
     vec_each (cause, causes)
         whole_ns += cause->dur_ns;
-    bool is_minor = first->dur_ns < whole_ns / 2;
+    struct group group = first->dur_ns < whole_ns / 2 ? largest_group(causes) : (struct group){0};
+    bool is_minor = MAX(first->dur_ns, group.dur_ns) < whole_ns / 2;
     fputs(is_minor ? "No one cause took half of the time; the largest is that it " : "It ", out);
+    if (group.dur_ns > first->dur_ns) {
+        put_group(out, causes, group);
+        return;
+    }
     if (!first->link) {
         fprintf(out, "spent %s %s.", format_duration(first->dur_ns).text, first->phrase);
         return;

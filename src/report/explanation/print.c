@@ -150,9 +150,11 @@ void print_explanation(FILE *out, const struct subject *about,
             print_call(about, trigger, out);
         return;
     }
-    if (args_find(trigger->trigger.args, "calls")) /* Samples could not tell them apart. */
-        fputs("One or more calls of ", out);
+    bool may_be_several = args_find(trigger->trigger.args, "calls");
+    bool is_stall = strcmp(trigger->trigger.kind, "stall") == 0;
+    fputs(may_be_several && !is_stall ? "One or more calls of " : "", out);
     text_print(out, explanation->title, 40);
+    fputs(may_be_several && is_stall ? " or saturated loop" : "", out);
     fprintf(out, ", %s%s%s: %s running, %s waiting for a CPU, %s blocked",
             trigger->open_start ? "at least " : "", format_duration(trigger->dur_ns).text,
             trigger->open_end ? " and not over" : "",
