@@ -6,7 +6,7 @@ typedef unsigned char __u8, uint8_t;
 typedef unsigned short __u16, __be16, uint16_t;
 typedef unsigned int __u32, __be32, __wsum, uint32_t;
 typedef unsigned long long __u64, uint64_t;
-typedef int __s32;
+typedef int __s32, int32_t;
 typedef long long __s64, int64_t;
 typedef _Bool bool;
 enum { false, true };

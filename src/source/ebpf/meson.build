@@ -12,7 +12,7 @@ libraries += libbpf
 ebpf_object = custom_target(
     input: 'scheduler.bpf.c',
     output: 'scheduler.bpf.o',
-    depend_files: ['kernel.bpf.h', 'records.h'],
+    depend_files: ['kernel.bpf.h', 'records.h', 'python.bpf.h', '../../code/runtimes/python/frames.h', '../../code/runtimes/python/walk.h'],
     command: [
         clang,
         ['-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-Wall', get_option('werror') ? '-Werror' : []],

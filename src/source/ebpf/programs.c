@@ -21,7 +21,8 @@ _Static_assert(offsetof(struct ebpf_switch_log, head) ==
 struct ebpf_programs {
     struct bpf_object *object;
     VEC(struct bpf_link *) links;
-    int threads_fd, output_fds[EBPF_OUTPUT_COUNT], on_sample_fd, controls_fd, kept_events_fd;
+    int threads_fd, python_fd, output_fds[EBPF_OUTPUT_COUNT], on_sample_fd, controls_fd,
+        kept_events_fd;
     struct ebpf_switch_log *logs;
     size_t logs_size;
     struct ring_buffer *alarm;
@@ -115,6 +116,7 @@ static int load(struct ebpf_programs *programs, struct ebpf_setup *setup, struct
         return error_set(
             why, "eBPF did not load (%m); it needs Linux 5.16, and LIBBPF_LOG_LEVEL=1 shows more");
     programs->threads_fd = bpf_object__find_map_fd_by_name(object, "threads");
+    programs->python_fd = bpf_object__find_map_fd_by_name(object, "python_layouts");
     programs->controls_fd = bpf_object__find_map_fd_by_name(object, ".data.controls");
     programs->kept_events_fd = bpf_object__find_map_fd_by_name(object, "kept_events");
     for (size_t i = 0; i < EBPF_OUTPUT_COUNT; i++)
@@ -232,4 +234,12 @@ void ebpf_remove_thread(struct ebpf_programs *programs, pid_t tid)
 {
     if (programs)
         bpf_map_delete_elem(programs->threads_fd, &tid);
+}
+
+void ebpf_set_python(struct ebpf_programs *programs, pid_t pid, const struct python_layout *layout)
+{
+    if (programs && layout)
+        bpf_map_update_elem(programs->python_fd, &pid, layout, BPF_ANY);
+    else if (programs)
+        bpf_map_delete_elem(programs->python_fd, &pid);
 }

@@ -20,6 +20,7 @@
 #include "source/ebpf/records.h"
 
 struct ebpf_programs;
+struct python_layout;
 
 enum ebpf_output {
     EBPF_NOTICES,   /* Raw data alone. */
@@ -62,3 +63,6 @@ void ebpf_set_output(struct ebpf_programs *programs, enum ebpf_output output, in
 /* Adding a thread twice does no harm. False if there is no room for it. */
 bool ebpf_add_thread(struct ebpf_programs *programs, pid_t tid);
 void ebpf_remove_thread(struct ebpf_programs *programs, pid_t tid);
+
+/* From then on, the process's stacks come with their Python frames; or with NULL, they do not. */
+void ebpf_set_python(struct ebpf_programs *programs, pid_t pid, const struct python_layout *layout);

@@ -70,3 +70,8 @@ void ebpf_remove_thread(struct ebpf_programs *programs, pid_t tid)
 {
     (void)programs, (void)tid;
 }
+
+void ebpf_set_python(struct ebpf_programs *programs, pid_t pid, const struct python_layout *layout)
+{
+    (void)programs, (void)pid, (void)layout;
+}

@@ -9,6 +9,9 @@
 #define EBPF_LONG_WAIT_NS 980000
 
 #define EBPF_TURNS 32
+
+/* In the raw data of a record that has a stack, the thread's Python frames may begin here. */
+#define EBPF_FRAMES_AT 64
 #define EBPF_MOST_THREADS 131072
 
 /* Perf takes room in its ring for the whole of a stack's copy, however little there is to copy. So

@@ -266,9 +266,10 @@ static __noinline uint64_t choose_stack_event(void)
     return bpf_get_smp_processor_id() * EBPF_STACK_SIZES + halvings;
 }
 
-#define send_with_stack(ctx, record)                                              \
-    (bpf_perf_event_output(ctx, &stacks, choose_stack_event() & 0xffffff, record, \
-                           sizeof *(record)) == 0)
+#include "python.bpf.h"
+
+#define send_with_stack(ctx, record) \
+    send_with_frames(ctx, &stacks, choose_stack_event() & 0xffffff, record, sizeof *(record), false)
 
 /* Hard interrupts are counted in bits 16 to 23. Later kernels have put another count there, and
  * moved them to bits 24 to 30, which the first timer's interrupt gives away. */
@@ -356,7 +357,7 @@ int on_sample(struct bpf_perf_event_data_kern *ctx)
     struct ebpf_sample sample = {0};
     if (thread ? controls.uses_cpu_clocks || is_chosen_clock(thread, event)
                : !controls.uses_cpu_clocks)
-        (void)send(ctx, &samples, &sample, sizeof sample);
+        send_with_frames(ctx, &samples, BPF_F_CURRENT_CPU, &sample, sizeof sample, true);
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "code/runtimes/python/python.h"
 #include "source/perf/collector.h"
 
 /* Only perf tells of mappings, and it cannot filter the records of a whole CPU. So a small target
@@ -195,6 +196,13 @@ void scheduler_follow(struct collector *perf, const struct task_change *change)
         ebpf_remove_thread(programs, task->tid);
     if (change->kind == TASK_ENDED && task->process->thread_count == 1)
         ebpf_remove_thread(programs, task->process->pid);
+
+    const struct python_layout *python = python_layout_of(&task->process->code);
+    if (change->kind == TASK_EXEC ||
+        (python && change->kind == TASK_ENDED && task->process->thread_count == 1))
+        ebpf_set_python(programs, task->process->pid, NULL);
+    else if (python && (change->kind == TASK_MAPPED || change->has_new_space))
+        ebpf_set_python(programs, task->process->pid, python);
 }
 
 uint64_t scheduler_lost_switches(const struct collector *perf)

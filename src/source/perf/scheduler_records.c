@@ -186,7 +186,6 @@ struct perf_record scheduler_restore_sample(const struct collector *perf,
     const struct perf_event_attr *clock = &perf->sampled.items[0].attr;
     struct perf_record restored = *record;
     restored.id = 0;
-    restored.sample.raw = (struct cursor){0};
     restored.sample.period = clock->freq ? SECOND / clock->sample_freq : clock->sample_period;
     return restored;
 }

@@ -1,5 +1,7 @@
 #include "source/perf/decode/decoder.h"
 
+#include "source/ebpf/records.h"
+
 void decoder_free(struct decoder *decoder)
 {
     module_release(decoder->kernel);
@@ -33,6 +35,10 @@ struct raw_stack decoder_walk(const struct decoder *decoder, const struct task *
         .context = context_of(record),
         .kernel = decoder->kernel,
     };
+    if (attr->type == PERF_TYPE_SOFTWARE) { /* Only eBPF gives those raw data. */
+        capture.runtime_frames = sample->raw;
+        cursor_take(&capture.runtime_frames, EBPF_FRAMES_AT);
+    }
     struct regs regs;
     struct stack_copy copy;
     if (attr->sample_type & PERF_SAMPLE_STACK_USER) {
