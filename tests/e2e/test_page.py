@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from harness import MS, SECOND, wait_until
+from harness import MS, SECOND, as_root, wait_until
 from harness.browser import CTRL, SHIFT
 from harness.page import Page, nanoseconds
 from harness.stage import TESTS
@@ -274,7 +274,11 @@ def assert_profile_is_the_reports(page, report):
         own[function["name"]] += function["self_ns"]
     page.push(".profile button", "Inverted").push(".profile button", "Running")
     assert {name: ns for name, ns, _ in page.rows()} == {n: near(ns) for n, ns in (+own).items()}
-    page.push(".profile button", "Blocked")
+    assert_waits_are_the_reports(page, report)
+
+
+def assert_waits_are_the_reports(page, report):
+    page.push(".profile button", "Inverted").push(".profile button", "Blocked")
     waits = Counter()
     for site in report["blocked"]:
         waits[site["stack"][-1] if site["stack"] else "[no stack]"] += site["total_ns"]
@@ -291,6 +295,12 @@ def test_with_no_trigger_it_says_where_the_time_went(rv, page, between):
     assert nanoseconds(page.text(".figures")) == near(running_ns)
     assert ("More than in the rest" in page.text(".answer")) == bool(between)
     assert_profile_is_the_reports(page, report)
+
+
+@as_root
+def test_waits_end_where_they_enter_the_kernel(rv, page):
+    recording = rv.record("--", "sleep", "0.05")
+    assert_waits_are_the_reports(page.show(exported(rv, recording.path)), recording.report)
 
 
 @pytest.mark.parametrize(("name", "kind"), [("calls.rv", "calls"), ("zones.rv", "zones")])

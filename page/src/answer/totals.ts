@@ -63,12 +63,11 @@ export function totalsHeadline(report: Report): string {
     const running = sum(report.threads, (thread) => thread.running_ns);
     const [top] = report.functions;
     const [slice] = [...(report.calls ?? []), ...(report.zones ?? []), ...(report.gpu ?? [])];
-    const noun = report.calls?.length ? "function" : report.zones?.length ? "zone" : "GPU work";
     const threads = counted(report.threads.length, "thread");
     const first = running
         ? `In ${length}, ${threads} ran for ${duration(running)}.`
         : `The recording lasts ${length}.`;
-    if (top && report.samples >= LEAST_SAMPLES && !report.calls?.length) {
+    if (top && report.samples >= LEAST_SAMPLES) {
         const share = percent(
             Number(top.self_weight),
             sum(report.functions, (f) => Number(f.self_weight)),
@@ -77,7 +76,7 @@ export function totalsHeadline(report: Report): string {
         return `${first} The largest part of ${whole}, ${share}, is in ${top.name}.`;
     }
     if (slice)
-        return `${first} The costliest ${noun} is ${slice.name}, at ${duration(slice.self_ns)}.`;
+        return `${first} ${slice.name} has the most self time, ${duration(slice.self_ns)}.`;
     return top ? `${first} There are too few samples to say where.` : first;
 }
 
@@ -90,7 +89,7 @@ export function totalsPanel(report: Report): Child {
     const waits = report.blocked
         .filter((row) => !row.idle)
         .map((row, i): [Child, number] => [
-            i < LISTED && (stackLine(row) ?? "No stack"),
+            i < LISTED && (stackLine(row) ?? "Waits with no stack"),
             row.total_ns,
         ]);
     const grown = [...(report.comparison?.functions ?? []), ...(report.comparison?.waits ?? [])]

@@ -147,8 +147,14 @@ export function sumUp(measure: Measure, threads: Thread[], range: Range, stacks:
     return sums;
 }
 
-/** With `marksWaits`, blocked time ends in a frame that says so. */
+/**
+ * As in a report, a wait ends at its call into the kernel, or all would end in the scheduler. With
+ * `marksWaits`, it then has a frame that says that it is one.
+ */
 export function pathOf(key: number, stacks: Stacks, marksWaits: boolean): Label[] {
     const path = key > 1 ? stacks.path(key >>> 1) : [NO_STACK];
-    return marksWaits && key & 1 ? [...path, BLOCKED] : path;
+    if (!(key & 1)) return path;
+    const kernel = path.findIndex((label) => label.kernel);
+    const user = kernel > 0 ? path.slice(0, kernel) : path;
+    return marksWaits ? [...user, BLOCKED] : user;
 }

@@ -82,31 +82,21 @@ export class Chart {
     }
 
     deepest(): number {
-        return this.depthOf(this.stack, false);
-    }
-
-    /** The depth of the deepest brief path in the range. */
-    deepestIn({ start, end }: Range): number {
-        const [first, last] = [firstFrom(this.end, start), firstFrom(this.end, end)];
-        return this.depthOf(this.stack.subarray(first, last + 1), true);
-    }
-
-    private depthOf(stacks: Uint32Array, isBrief: boolean): number {
         let deepest = 0;
-        for (const stack of new Set(stacks))
-            deepest = Math.max(deepest, this.path(stack, isBrief).length);
+        for (const stack of new Set(this.stack))
+            deepest = Math.max(deepest, this.path(stack, false).length);
         return deepest;
     }
 
-    /** The depth of a brief path that half of the range's time does not exceed. */
-    typicalDepth(range: Range): number {
+    /** The depth of a brief path that `share` of the range's time does not exceed. */
+    typicalDepth(range: Range, share: number): number {
         const times: number[] = [];
         let left = 0;
         for (let i = firstFrom(this.end, range.start); this.start[i] < range.end; i++) {
             const depth = this.path(this.stack[i], true).length;
             const time = Math.min(this.end[i], range.end) - Math.max(this.start[i], range.start);
             times[depth] = (times[depth] ?? 0) + time;
-            left += time / 2;
+            left += time * share;
         }
         return Math.max(
             times.findIndex((time = 0) => (left -= time) <= 0),

@@ -73,9 +73,9 @@ function addSlices(track: Track, rows: Row[], depth: Depth, caption?: string): v
 /** In brief, the outer callers are left out until a typical stack's leaf is on the last level. */
 function addChart(track: Track, chart: Chart, session: Session, depth: Depth): void {
     const range = session.spike ?? session.recording.whole;
-    const skipped = depth.isFull ? 0 : Math.max(chart.typicalDepth(range) - depth.brief, 0);
+    const skipped = depth.isFull ? 0 : Math.max(chart.typicalDepth(range, 0.5) - depth.brief, 0);
     const deepest = Math.min(chart.deepest(), MOST_LEVELS);
-    const needed = Math.max(chart.deepestIn(range), Math.min(deepest, LEAST_LEVELS));
+    const needed = Math.max(chart.typicalDepth(range, 0.99), Math.min(deepest, LEAST_LEVELS));
     const briefLevels = Math.min(needed, depth.brief);
     const levels = depth.isFull ? deepest : briefLevels;
     if (deepest > briefLevels) track.fullDepth = Math.max(track.fullDepth, deepest);

@@ -214,10 +214,13 @@ function paintChart(scene: Scene, band: ChartBand, first: number, levels: number
         for (let at = open.length - 1; at >= depth; at--) {
             const line = lines[at - first];
             if (!line) continue;
-            // A pale line of one pixel would not be seen.
+            // Alone, a pale line of one pixel would not be seen.
             const { pixel } = scene.palette.sampled(open[at]);
-            const darker = scene.hasRoom(since[at], end, 2) ? 0 : 0.2;
-            scene.box(line, since[at], end, blend(pixel, scene.palette.named.text.pixel, darker));
+            const x = Math.floor(scene.column(since[at]));
+            const isAlone =
+                scene.column(end) < x + 2 && !(line[x - 1] | line[x - 2] | line[x - 3]);
+            const colour = isAlone ? blend(pixel, scene.palette.named.text.pixel, 0.2) : pixel;
+            scene.box(line, since[at], end, colour);
             if (!scene.hasRoom(since[at], end)) continue;
             scene.text(
                 open[at].name,
