@@ -59,7 +59,6 @@ def plant(sql: str) -> None:
 
 
 def judge_causes(planted: Counter[str]) -> None:
-    print(run("./rearview", "report", "spikes").decode())
     groups = json.loads(run("./rearview", "report", "--json", "spikes"))["cause_groups"]
     found = [Counter(spike["labels"].get("sql") for spike in group["spikes"]) for group in groups]
     for sql, count in planted.items():
@@ -107,6 +106,7 @@ def soak(stack: ExitStack, seconds: float) -> None:
         plant(sql)
         planted[sql] += 1
         wait_for(Path(f"spikes/pg-{turn + 1}.rv"))
+    print(run("./rearview", "report", "spikes").decode())
     judge(usages)
     judge_spool(spool_sizes)
     judge_causes(planted)

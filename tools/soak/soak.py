@@ -42,9 +42,9 @@ def usage_of(pid: int) -> Usage:
     status = dict(
         line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
     )
-    return Usage(
-        int(status["VmRSS"].split()[0]) * 1024, len(list(Path(f"/proc/{pid}/fd").iterdir()))
-    )
+    # Pages of mapped files come and go with the machine's other work.
+    resident_kib = sum(int(status[field].split()[0]) for field in ("RssAnon", "RssShmem"))
+    return Usage(resident_kib * 1024, len(list(Path(f"/proc/{pid}/fd").iterdir())))
 
 
 def converse(address: Path, requests: bytes) -> None:
