@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/reading.h"
 #include "export/export.h"
+#include "input/folder.h"
 
 struct settings {
     bool json, blocked;
@@ -60,6 +61,10 @@ static int run(void *context, char **operands, struct error *err)
         return error_usage(err, "-o writes a flame graph, so its name must end in .svg");
     if (settings->blocked && !settings->output)
         return error_usage(err, "--blocked is for the flame graph of -o; the text has the waits");
+    for (size_t i = 0; i < 2; i++)
+        if (path_is_collection(operands[i]))
+            return error_usage(err, "%s is a folder, and diff compares two recordings",
+                               operands[i]);
     struct input *inputs[2] = {0};
     int result = 0;
     for (size_t i = 0; i < 2 && result == 0; i++) {

@@ -1,5 +1,7 @@
 /* regression REQUESTS SECONDS: handles requests that each parse for that long. Built with
- * -DREGRESSED, each also validates for twice as long, and backs off. */
+ * -DREGRESSED, each also validates for twice as long, and backs off. Another thread idles. */
+#include <pthread.h>
+
 #include "workload.h"
 
 static uint64_t validate_ns;
@@ -32,8 +34,15 @@ FRAME static void handle(double seconds)
 #endif
 }
 
+FRAME static void *idle(void *unused)
+{
+    pause();
+    return unused;
+}
+
 int main(int argc, char **argv)
 {
+    pthread_create(&(pthread_t){0}, NULL, idle, NULL);
     for (int i = 0; argc == 3 && i < atoi(argv[1]); i++)
         handle(atof(argv[2]));
     TELL("{\"validate_ns\": %" PRIu64 "}", validate_ns);

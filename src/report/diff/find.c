@@ -4,6 +4,9 @@
 #include "analysis/merged.h"
 #include "base/units.h"
 
+#define IDLE_SHARE 0.8
+#define IDLE_WAVERS_BY 1.1
+
 static uint64_t count_named(const struct totals *totals, const struct catalog *catalog,
                             const char *name)
 {
@@ -64,6 +67,30 @@ static int compare(struct merged **merged, struct input *inputs[2], bool blocked
     return result;
 }
 
+/* An idle thread waits for as long as the recording lasts, however many requests that holds. */
+static bool is_idle(const struct diff *diff, const struct growth *row)
+{
+    const struct diff_side *a = &diff->sides[0], *b = &diff->sides[1];
+    uint64_t count = 0;
+    vec_each (tally, &diff->waits->rows)
+        if (catalog_user_stack(diff->waits->catalog, tally->stack) == row->stack)
+            count += tally->amount.count;
+    double share_in_a = (double)row->usual / diff->scale / (double)MAX(a->length_ns, 1);
+    double share_in_b = (double)row->in_range / (double)MAX(b->length_ns, 1);
+    return count < b->requests / 2 && share_in_b >= IDLE_SHARE &&
+           share_in_b <= share_in_a * IDLE_WAVERS_BY;
+}
+
+/* If nothing else grew, they were not idle after all. */
+static void drop_idle_waits(struct diff *diff, size_t first)
+{
+    size_t kept = first;
+    for (size_t i = first; i < diff->rows.count; i++)
+        if (!is_idle(diff, &diff->rows.items[i]))
+            diff->rows.items[kept++] = diff->rows.items[i];
+    diff->rows.count = kept ?: diff->rows.count;
+}
+
 static void find_growths(struct diff *diff)
 {
     const struct merged *samples = diff->samples;
@@ -73,6 +100,7 @@ static void find_growths(struct diff *diff)
                           samples->total.cost / MAX(samples->total.count, 1), length_ns);
     size_t functions = diff->rows.count;
     growths_add_waits(&diff->rows, diff->waits->catalog, &diff->waits->rows, length_ns);
+    drop_idle_waits(diff, functions);
     for (size_t i = functions; i < diff->rows.count; i++)
         diff->rows.items[i].stack =
             catalog_adopt_stack(samples->catalog, diff->waits->catalog, diff->rows.items[i].stack);
