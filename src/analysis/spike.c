@@ -27,11 +27,26 @@ static uint64_t weight_of(const struct choice *choice, const struct event *trigg
                                                      : trigger->dur_ns + 1;
 }
 
+/* Whether it has labels and the other has none, and they are nearly the same stretch of a thread.
+ */
+static bool says_more(const struct event *trigger, const struct event *other)
+{
+    struct range a = trigger_span(trigger), b = trigger_span(other);
+    uint64_t shared_ns = minus(MIN(a.end_ns, b.end_ns), MAX(a.start_ns, b.start_ns));
+    return trigger->tid == other->tid && shared_ns > other->dur_ns / 4 * 3 &&
+           trigger_labels(trigger).count && !trigger_labels(other).count;
+}
+
 static void choose(void *context, const struct event *event)
 {
     struct choice *choice = context;
-    if (event->type == EVENT_TRIGGER &&
-        weight_of(choice, event) > (choice->best->type ? weight_of(choice, choice->best) : 0))
+    const struct event *best = choice->best;
+    if (event->type != EVENT_TRIGGER || !weight_of(choice, event))
+        return;
+    bool is_better =
+        !best->type || says_more(event, best) ||
+        (weight_of(choice, event) > weight_of(choice, best) && !says_more(best, event));
+    if (is_better)
         *choice->best = *event;
 }
 

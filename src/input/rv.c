@@ -3,6 +3,7 @@
 #include "input/raw_streams.h"
 #include "store/chunk_reader.h"
 #include "store/record.h"
+#include "store/spool_folder.h"
 
 /* Past any of these, chunks are merged without waiting for a horizon. */
 #define MAX_OPEN_CHUNKS 1024
@@ -177,7 +178,9 @@ static int conclude(struct rv_input *rv, uint64_t damaged_bytes, struct error *e
                    "%s slice%s came too late for the stream, and began earlier than "
                    "shown; record work that takes seconds without --stream",
                    format_count(rv->late_slices).text, plural(rv->late_slices));
-    if (!rv->has_end)
+    if (!rv->has_end && spool_is_folder(input->name))
+        input_warn(input, "the recorder of %s was cut off, or is still running", input->name);
+    else if (!rv->has_end)
         input_warn(input, "%s is cut off, or still being written; this is its first %s",
                    input->name, format_duration(input->info.end_ns - input->info.start_ns).text);
     return 0;

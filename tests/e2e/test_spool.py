@@ -24,6 +24,7 @@ def test_the_spool_survives_a_kill_and_a_restart(rv):
     before = rv.open("spool")
     assert before.of_type("trigger") and before.blocks_in("watched")
     assert before.report["pid"] == target.pid
+    assert "spool was cut off, or is still running" in before.report["warnings"][0]
 
     for _ in range(2):
         rv.start_recording(*options).stop()

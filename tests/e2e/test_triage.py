@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from harness.recording import MS
-from harness.retry import retried_from
+from harness.retry import caught, retried_from
 from harness.stage import TESTS
 
 ANSWERS = TESTS / "data/answers"
@@ -81,10 +81,21 @@ def test_a_spike_that_several_files_hold_is_counted_once(rv):
     assert sorted(report["repeats"]) == ["./out-dump-1.rv", "./out.rv"]
 
 
+@retried_from(0.1)
+def test_a_stall_does_not_hide_the_labels_of_the_call_within_it(rv, seconds):
+    limit = f"{round(seconds * 500)}ms"
+    triggers = "--on-stall", limit, "--on-slow", f"handle={limit}", "--label", "deed=arg0"
+    rv.record(*triggers, "--snapshots", 4, "--", rv.program("event_loop"), seconds)
+    groups = json.loads(rv.run("report", "--json", ".").stdout)["cause_groups"]
+    spikes = [spike for group in groups for spike in group["spikes"]]
+    caught([spike for spike in spikes if spike["labels"]], "labels", at_least=4)
+
+
 def test_what_cannot_be_grouped_is_refused(rv, morning):
     (rv.folder / "empty").mkdir()
     assert "has no files" in rv.run("report", "empty", status=1).stderr
     assert "one recording" in rv.run("report", "spikes", "--lines", status=2).stderr
+    assert "two recordings" in rv.run("diff", "spikes", "spikes", status=2).stderr
     notes = morning / "notes.txt"
     assert "none of those" in rv.run("report", notes, notes, status=1).stderr
 
@@ -104,6 +115,7 @@ def test_diff_finds_what_grew_from_one_build_to_the_next(rv, seconds):
     assert diff["scale"] == 0.5
     assert [row["name"] for row in diff["functions"]] == ["validate"]
     assert diff["functions"][0]["growth_ns"] == pytest.approx(own["validate_ns"], rel=0.25)
+    assert not [row for row in diff["waits"] if "idle" in row["stack"]]
     (wait,) = [row for row in diff["waits"] if "back_off" in row["stack"]]
     assert (wait["a_ns"], wait["b_ns"] >= 10 * MS) == (0, True)
 
