@@ -25,8 +25,9 @@ static void accept_death(void *context, const struct death *death)
     struct recorder *recorder = context;
     struct crashes *crashes = &recorder->crashes;
     bool is_plain_kill = death->signal == SIGKILL && !death->is_out_of_memory;
-    if (is_request(death->signal) ||
-        (is_plain_kill && death->born_ns && death->time_ns < death->born_ns + LONGEST_TRIAL_NS))
+    bool is_trial = death->first_seen_ns > recorder->info.began_ns &&
+                    death->time_ns < death->first_seen_ns + LONGEST_TRIAL_NS;
+    if (is_request(death->signal) || (is_plain_kill && is_trial))
         return;
     crashes->has_fault |= !is_plain_kill;
     const char *abbreviation = sigabbrev_np(death->signal);

@@ -129,8 +129,7 @@ void exits_follow(struct exits *exits, const struct task_change *change)
     struct watched *watched = watch(exits, task->process->pid);
     struct death *death = &watched->death;
     memcpy(death->name, task->process->name, sizeof death->name);
-    if (change->kind == TASK_BORN && change->parent)
-        death->born_ns = change->time_ns;
+    death->first_seen_ns = death->first_seen_ns ?: change->time_ns;
     if (change->kind == TASK_CRASHED && !task->is_ignored) {
         place(death, task, change->time_ns);
         death->stack = change->stack;

@@ -14,7 +14,7 @@ struct death {
     pid_t tid; /* A thread that was alive at time_ns. It need not be the one that got the signal. */
     char name[TASK_NAME_SIZE];
     uint64_t time_ns;
-    uint64_t born_ns; /* 0 if it was there before the recording. */
+    uint64_t first_seen_ns;
     int signal;
     bool is_out_of_memory;
     const struct raw_stack *stack; /* If not NULL, `tid` got the signal, and was here. */
