@@ -45,6 +45,25 @@ for turn in range(8):
 print('{"server": %d}' % server)
 """
 
+# As PostgreSQL does, it hands a connection to a child, whose first request is slow. As Redis does,
+# it then forks a helper that merely inherits the loop and a connection.
+FORKING_SERVER = """
+import os, select, socket, sys, time
+listener = socket.create_server(("127.0.0.1", 0))
+for is_handed in True, False:
+    client = socket.create_connection(listener.getsockname())
+    connection, _ = listener.accept()
+    loop = select.epoll()
+    loop.register(connection, select.EPOLLIN)
+    if not (child := os.fork()):
+        time.sleep(float(sys.argv[1]))
+        os._exit(0)
+    if is_handed:
+        connection.close()
+        print('{"handler": %d}' % child, flush=True)
+    os.wait()
+"""
+
 
 def record(rv, seconds, *arguments):
     limit = f"{round(seconds * 500)}ms"
@@ -99,6 +118,17 @@ def test_without_breakpoints_a_loop_that_never_sleeps_is_not_called_a_stall(rv, 
     middle_ns = (sleep["start"] + sleep["end"]) // 2
     triggers = [t for t in recording.of_type("trigger") if abs(t["time"] - middle_ns) < 20 * MS]
     assert all("calls" not in trigger.get("args", {}) for trigger in caught(triggers, "the sleep"))
+
+
+@as_nobody
+@pytest.mark.parametrize("sampler", ["perf", "proc"])
+@retried_from(0.1)
+def test_the_first_request_of_a_forked_handler(rv, seconds, sampler):
+    server = "/usr/bin/python3", "-c", FORKING_SERVER
+    recording = record(rv, seconds, "--sampler", sampler, "--", *server)
+    (trigger,) = caught(recording.report["triggers"], "the stall")
+    assert trigger["pid"] == recording.recorder.told["handler"]
+    assert trigger["blocked_ns"] >= seconds * 500 * MS
 
 
 def test_a_program_that_serves_nothing_is_told_so(rv):

@@ -3,7 +3,7 @@
 /* A thread that has run for longer since a pass has come back from that call. */
 #define LONGEST_ENTRY_NS (500 * MICROSECOND)
 
-static void begin(struct absence *absence, uint64_t time_ns)
+void absence_begin(struct absence *absence, uint64_t time_ns)
 {
     absence->start_ns = absence->sure_ns = time_ns;
     absence->away_ns = 0;
@@ -30,7 +30,7 @@ void absence_cut(struct absence *absence, uint64_t time_ns)
 {
     absence->span.is_whole = false;
     span_cut(&absence->span, time_ns);
-    begin(absence, 0);
+    absence_begin(absence, 0);
 }
 
 static void end(struct absence *absence, uint64_t time_ns)
@@ -62,7 +62,7 @@ static void end_wait(struct absence *absence, uint64_t time_ns)
     if (absence->verdict == VERDICT_UNKNOWN)
         absence_judge(absence, absence->may_be_idle ? VERDICT_IDLE : VERDICT_AWAY);
     if (absence->verdict == VERDICT_IDLE)
-        begin(absence, time_ns);
+        absence_begin(absence, time_ns);
     else
         absence->away_ns += minus(time_ns, absence->wait_since_ns);
     absence->wait_since_ns = 0;
@@ -93,7 +93,7 @@ void absence_pass(struct absence *absence, uint64_t time_ns)
     if (is_blocked)
         absence_set_state(absence, THREAD_RUNNING, time_ns);
     end(absence, time_ns);
-    begin(absence, time_ns);
+    absence_begin(absence, time_ns);
     absence->has_just_passed = true;
     absence->running_since_ns = time_ns;
     absence->ran_ns = 0;

@@ -31,6 +31,9 @@ struct absence {
     uint64_t running_since_ns, ran_ns; /* Its time on a CPU since that pass. */
 };
 
+/* For a thread that is found away from its idle wait, and last woke up at that time. */
+void absence_begin(struct absence *absence, uint64_t time_ns);
+
 void absence_set_state(struct absence *absence, enum thread_state state, uint64_t time_ns);
 
 /* On the wait that the thread is in. */

@@ -2,7 +2,10 @@
  * serve requests or events and where they idle, and times their absences from there.
  *
  * Background workers have event loops too. So among the threads of one program, only those count
- * that wait on the highest kind of input that any of them does: sockets, or else pipes. */
+ * that wait on the highest kind of input that any of them does: sockets, or else pipes.
+ *
+ * A process that is forked for one connection may stall before it is ever seen idle. Its loop is
+ * found among its descriptors instead. */
 #include <errno.h>
 
 #include "base/intern.h"
@@ -29,6 +32,9 @@
 
 #define INPUT_RECHECK_NS (500 * MILLISECOND)
 
+/* A forked process is searched for a loop at ages that double, up to this one. */
+#define OLDEST_FORK_NS SECOND
+
 extern const struct runtime_type go_runtime;
 extern const struct trigger_type on_stall;
 extern const struct source_type stalls_source_type;
@@ -46,7 +52,7 @@ struct loop_thread {
      * library then makes the call from another instruction. */
     bool was_alone, has_moved_call;
 
-    uint64_t wait_since_ns, read_at_ns, rest_ns;
+    uint64_t woke_ns, wait_since_ns, read_at_ns, rest_ns;
 
     /* A wait that was read then is the one that the thread is in, if no state follows until then.
      */
@@ -60,6 +66,11 @@ struct loop_thread {
     uint64_t checked_start_ns; /* Of the absence for which its descriptors were last checked. */
 };
 
+struct fork {
+    pid_t pid;
+    uint64_t born_ns, searched_ns;
+};
+
 struct stalls {
     struct source source;
     const struct source_config *config;
@@ -69,6 +80,7 @@ struct stalls {
     uint64_t opened_ns;
     struct map threads, serving; /* By tid. The first owns them. */
     struct pid_list unread;      /* Threads whose present wait may not have been read. */
+    VEC(struct fork) forks;      /* The young ones that do not serve yet. */
     struct intern programs;
     VEC(enum input_kind) inputs; /* The highest of each program. */
     struct side_finder sides;
@@ -161,6 +173,8 @@ static void take_state(struct stalls *stalls, struct loop_thread *thread, const 
         absence_set_state(&thread->absence, event->state.state, event->time_ns);
     }
     thread->verdict_ns = 0;
+    if (thread->wait_since_ns || !thread->woke_ns)
+        thread->woke_ns = event->time_ns;
     thread->wait_since_ns = event->state.state == THREAD_BLOCKED ? event->time_ns : 0;
     queue_read(stalls, thread);
 }
@@ -220,6 +234,22 @@ static void find_sharers(struct stalls *stalls, struct loop_thread *thread,
     }
 }
 
+static void note_input(struct stalls *stalls, struct loop_thread *thread,
+                       const struct process *process)
+{
+    thread->program = intern_text(&stalls->programs, process->name);
+    enum input_kind *highest = vec_at(&stalls->inputs, thread->program);
+    *highest = MAX(*highest, thread->input);
+}
+
+static void start_serving(struct stalls *stalls, struct loop_thread *thread)
+{
+    thread->is_serving = stalls->has_served = true;
+    map_set_pointer(&stalls->serving, (uint32_t)thread->absence.tid, thread);
+    if (thread->wait_since_ns)
+        absence_set_state(&thread->absence, THREAD_BLOCKED, thread->wait_since_ns);
+}
+
 static void take_idle_wait(struct stalls *stalls, struct loop_thread *thread,
                            const struct process *process, const struct procfs_syscall *call,
                            uint64_t now_ns)
@@ -239,15 +269,11 @@ static void take_idle_wait(struct stalls *stalls, struct loop_thread *thread,
         thread->input = MAX(thread->input, input);
         thread->input_read_ns = now_ns;
     }
-    thread->program = intern_text(&stalls->programs, process->name);
-    enum input_kind *highest = vec_at(&stalls->inputs, thread->program);
-    *highest = MAX(*highest, thread->input);
+    note_input(stalls, thread, process);
     if (thread->is_serving || !should_serve(stalls, thread))
         return;
     find_sharers(stalls, thread, process);
-    thread->is_serving = stalls->has_served = true;
-    map_set_pointer(&stalls->serving, (uint32_t)thread->absence.tid, thread);
-    absence_set_state(&thread->absence, THREAD_BLOCKED, thread->wait_since_ns);
+    start_serving(stalls, thread);
 }
 
 static void note_refusal(struct stalls *stalls, pid_t pid, int cause)
@@ -328,6 +354,48 @@ static void read_waits(struct stalls *stalls, uint64_t now_ns)
     stalls->unread.count = kept;
 }
 
+/* Until the thread is seen in that loop, any other counts as within it. */
+static void adopt_queue(struct stalls *stalls, struct loop_thread *thread,
+                        const struct process *process, int queue)
+{
+    stop_serving(stalls, thread, thread->woke_ns);
+    thread->waits = (struct idle_waits){0};
+    idle_waits_take(&thread->waits, (struct seen_wait){WAIT_QUEUE, queue, UINT64_MAX, .visits = 1});
+    thread->input = INPUT_SOCKET;
+    note_input(stalls, thread, process);
+    absence_begin(&thread->absence, thread->woke_ns);
+    start_serving(stalls, thread);
+    thread->read_at_ns = thread->verdict_ns = 0;
+    queue_read(stalls, thread);
+}
+
+/* Returns whether to search it again later. */
+static bool search_fork(struct stalls *stalls, struct fork *fork, uint64_t now_ns)
+{
+    uint64_t age_ns = minus(now_ns, fork->born_ns);
+    if (age_ns < MAX(patience_ns(stalls), 2 * minus(fork->searched_ns, fork->born_ns)))
+        return true;
+    const struct task *task = tasks_find(stalls->tasks, fork->pid);
+    struct loop_thread *thread = map_pointer(&stalls->threads, (uint32_t)fork->pid);
+    if (!task || task->process->thread_count > 1 ||
+        (thread && thread->is_serving && thread->input == INPUT_SOCKET))
+        return false;
+    fork->searched_ns = now_ns;
+    int queue = thread ? find_handed_queue(&stalls->sides, fork->pid, now_ns) : -1;
+    if (queue >= 0)
+        adopt_queue(stalls, thread, task->process, queue);
+    return queue < 0 && age_ns < OLDEST_FORK_NS;
+}
+
+static void search_forks(struct stalls *stalls, uint64_t now_ns)
+{
+    size_t kept = 0;
+    vec_each (fork, &stalls->forks)
+        if (search_fork(stalls, fork, now_ns))
+            stalls->forks.items[kept++] = *fork;
+    stalls->forks.count = kept;
+}
+
 static void update_watch(struct stalls *stalls, struct loop_thread *thread, uint64_t now_ns)
 {
     const struct task *task =
@@ -357,7 +425,8 @@ static void update_watch(struct stalls *stalls, struct loop_thread *thread, uint
         thread->watched_ns = thread->opening_ns = now_of(stalls);
         absence_set_blind(&thread->absence, true, now_ns);
     }
-    thread->absence.sees_every_pass = thread->watch.pc == latest->pc && !thread->shares_loop &&
+    thread->absence.sees_every_pass = latest->pc && thread->watch.pc == latest->pc &&
+                                      !thread->shares_loop &&
                                       idle_waits_have_one_call(&thread->waits);
 }
 
@@ -389,6 +458,7 @@ static void tick(void *context, uint64_t now_ns)
 {
     struct stalls *stalls = context;
     VEC(struct loop_thread *) done = {0};
+    search_forks(stalls, now_ns);
     read_waits(stalls, now_ns);
     map_each (entry, &stalls->serving)
         if (!tick_thread(stalls, entry->pointer, now_ns))
@@ -398,17 +468,27 @@ static void tick(void *context, uint64_t now_ns)
     vec_free(&done);
 }
 
-static void stalls_follow(struct source *source, const struct task_change *change)
-{
-    const struct stalls *stalls = (struct stalls *)source;
-    struct loop_thread *thread = map_pointer(&stalls->threads, (uint32_t)change->task->tid);
-    if (thread && change->kind == TASK_EXEC)
-        thread->has_new_program = true;
-}
-
 static bool is_wanted(const struct stalls *stalls)
 {
     return stalls->trigger < stalls->config->triggers.count;
+}
+
+static void stalls_follow(struct source *source, const struct task_change *change)
+{
+    struct stalls *stalls = (struct stalls *)source;
+    pid_t tid = change->task->tid;
+    /* A sampler that polls sees no births, and finds new processes instead. */
+    bool is_new = change->has_new_space && (stalls->opened_ns || stalls->config->command);
+    if (is_wanted(stalls) && is_new)
+        vec_push(&stalls->forks, (struct fork){tid, .born_ns = change->time_ns});
+    if (change->kind != TASK_EXEC)
+        return;
+    struct loop_thread *thread = map_pointer(&stalls->threads, (uint32_t)tid);
+    if (thread)
+        thread->has_new_program = true;
+    for (size_t i = stalls->forks.count; i--;)
+        if (stalls->forks.items[i].pid == tid)
+            vec_remove(&stalls->forks, i, 1);
 }
 
 static struct source *stalls_open(const struct source_config *config,
@@ -462,6 +542,7 @@ static void stalls_close(struct source *source)
     map_free_objects(&stalls->threads);
     map_free(&stalls->serving);
     vec_free(&stalls->unread);
+    vec_free(&stalls->forks);
     vec_free(&stalls->inputs);
     intern_free(&stalls->programs);
     sockets_free(&stalls->sides.sockets);

@@ -10,6 +10,9 @@
 
 #define SOCKETS_KEPT_NS SECOND
 
+/* A process that serves one connection has its loop among this many. */
+#define HANDLERS_DESCRIPTORS 32
+
 /* False if there are too many to list. */
 static bool list_members(pid_t tid, const struct procfs_syscall *call,
                          struct descriptor_list *members)
@@ -108,30 +111,69 @@ bool wait_is_closed(pid_t tid, const struct seen_wait *wait)
            (!strstr(name, "eventpoll") && !strstr(name, "io_uring"));
 }
 
-bool wait_side(struct side_finder *finder, pid_t tid, const struct procfs_syscall *call,
-               uint64_t now_ns, enum socket_side *side)
+static bool may_search(struct side_finder *finder, uint64_t now_ns)
 {
-    budget_earn(&finder->budget, now_ns);
-    if (!budget_allows(&finder->budget, URGENCY_END - 1))
-        return false;
-    uint64_t before_ns = own_cpu_ns();
     if (now_ns - finder->emptied_ns >= SOCKETS_KEPT_NS) {
         sockets_free(&finder->sockets);
         finder->emptied_ns = now_ns;
     }
+    budget_earn(&finder->budget, now_ns);
+    return budget_allows(&finder->budget, URGENCY_END - 1);
+}
+
+static enum socket_side side_of(struct side_finder *finder, pid_t tid,
+                                const struct descriptor *socket)
+{
+    struct socket_peer peer;
+    if (!sockets_find(&finder->sockets, tid, socket->fd, socket->file.inode, false, &peer))
+        sockets_find(&finder->sockets, tid, socket->fd, socket->file.inode, true, &peer);
+    return peer.side;
+}
+
+bool wait_side(struct side_finder *finder, pid_t tid, const struct procfs_syscall *call,
+               uint64_t now_ns, enum socket_side *side)
+{
+    if (!may_search(finder, now_ns))
+        return false;
+    uint64_t before_ns = own_cpu_ns();
     struct descriptor_list members = {0};
     size_t count = list_members(tid, call, &members) ? members.count : 0, socket_count = 0;
     *side = SIDE_UNKNOWN;
     for (size_t i = 0; i < count && (*side || !socket_count); i++) {
-        struct descriptor *member = &members.items[i];
-        if (input_of(tid, member) != INPUT_SOCKET)
+        if (input_of(tid, &members.items[i]) != INPUT_SOCKET)
             continue;
-        struct socket_peer peer;
-        if (!sockets_find(&finder->sockets, tid, member->fd, member->file.inode, false, &peer))
-            sockets_find(&finder->sockets, tid, member->fd, member->file.inode, true, &peer);
-        *side = socket_count++ && peer.side != *side ? SIDE_UNKNOWN : peer.side;
+        enum socket_side own = side_of(finder, tid, &members.items[i]);
+        *side = socket_count++ && own != *side ? SIDE_UNKNOWN : own;
     }
     vec_free(&members);
     budget_spend(&finder->budget, URGENCY_END - 1, own_cpu_ns() - before_ns);
     return true;
+}
+
+static bool holds_handed_connection(struct side_finder *finder, pid_t pid, pid_t parent, int queue)
+{
+    struct descriptor_list members = {0};
+    size_t count = epoll_members(pid, queue, MOST_MEMBERS, &members) ? members.count : 0;
+    bool holds = false;
+    for (struct descriptor *member = members.items; count-- && !holds; member++)
+        holds = input_of(pid, member) == INPUT_SOCKET &&
+                inode_of(parent, member->fd) != member->file.inode &&
+                side_of(finder, pid, member) == SIDE_SERVER;
+    vec_free(&members);
+    return holds;
+}
+
+int find_handed_queue(struct side_finder *finder, pid_t pid, uint64_t now_ns)
+{
+    struct procfs_task task;
+    if (!may_search(finder, now_ns) || !procfs_task(pid, pid, &task))
+        return -1;
+    uint64_t before_ns = own_cpu_ns();
+    int found = -1;
+    for (int fd = 0; fd < HANDLERS_DESCRIPTORS && found < 0; fd++)
+        if (!wait_is_closed(pid, &(struct seen_wait){WAIT_QUEUE, .fd = fd}) &&
+            holds_handed_connection(finder, pid, task.parent, fd))
+            found = fd;
+    budget_spend(&finder->budget, URGENCY_END - 1, own_cpu_ns() - before_ns);
+    return found;
 }

@@ -30,3 +30,7 @@ struct side_finder {
  * take too much CPU time for now. */
 bool wait_side(struct side_finder *finder, pid_t tid, const struct procfs_syscall *call,
                uint64_t now_ns, enum socket_side *side);
+
+/* Finds an epoll descriptor of a forked process that holds a connection which its parent accepted,
+ * and has since closed. -1 if there is none, or no time to look. */
+int find_handed_queue(struct side_finder *finder, pid_t pid, uint64_t now_ns);
