@@ -70,7 +70,7 @@ static __always_inline uint64_t python_frame_if_ours(struct python_work *work, u
                : 0;
 }
 
-/* The next three are not static, so that each is verified only once. The first two return whether
+/* The next five are not static, so that each is verified only once. The first two return whether
  * to go on. */
 
 __noinline int python_try_next_state(uint32_t slot)
@@ -112,7 +112,8 @@ __noinline int python_find_thread(uint32_t slot)
         return false;
     uint32_t tid = bpf_get_current_pid_tgid();
     struct python_thread *known = bpf_map_lookup_elem(&python_threads, &tid);
-    work->frame = known ? python_frame_if_ours(work, known->state) : 0;
+    work->state = known ? known->state : 0;
+    work->frame = known ? python_frame_if_ours(work, work->state) : 0;
     if (work->frame || (known && bpf_ktime_get_ns() < known->rests_until_ns))
         return work->frame != 0;
     work->interpreter = python_word(NULL, work->layout.interpreters);
@@ -125,6 +126,19 @@ __noinline int python_find_thread(uint32_t slot)
         found.rests_until_ns = bpf_ktime_get_ns() + steps * PYTHON_REST_NS;
     bpf_map_update_elem(&python_threads, &tid, &found, BPF_ANY);
     return work->frame != 0;
+}
+
+/* Returns whether the frames are sound. */
+__noinline int python_add_frames(uint32_t slot)
+{
+    struct python_work *work = bpf_map_lookup_elem(&python_work, &slot);
+    if (!work)
+        return false;
+    work->read.count = 0;
+    for (int i = 0; i < PYTHON_KERNEL_FRAMES && python_add_frame(slot); i++)
+        continue;
+    work->read.is_whole = !work->frame;
+    return work->read.is_whole && work->read.frames[0].identity;
 }
 
 /* Reads the current thread's frames into the slot. Returns whether it has any. */
@@ -140,10 +154,15 @@ __noinline int python_read(uint32_t slot)
     work->thread_pointer = BPF_CORE_READ(current, THREAD_POINTER);
     if (!python_find_thread(slot))
         return false;
-    work->read.count = 0;
-    for (int i = 0; i < PYTHON_KERNEL_FRAMES && python_add_frame(slot); i++)
-        continue;
-    work->read.is_whole = !work->frame;
+    /* As the loop starts, it links its _PyCFrame in before it has filled that in. */
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(current);
+    if (!python_add_frames(slot) && layout->has_cframe &&
+        BPF_CORE_READ(regs, USER_PC) - layout->loop < PYTHON_PROLOGUE_SIZE) {
+        uint64_t cframe = python_word(NULL, work->state + layout->thread_frame);
+        uint64_t previous = python_word(NULL, cframe + layout->cframe_frame + sizeof cframe);
+        work->frame = python_word(NULL, previous + layout->cframe_frame);
+        python_add_frames(slot);
+    }
     return true;
 }
 

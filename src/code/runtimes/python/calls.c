@@ -38,15 +38,16 @@ void python_pair(const struct unwound_stack *stack, const struct python_loops *l
     }
 }
 
-void python_add_call(struct python_calls *calls, const struct unwound_stack *stack,
-                     struct python_codes *codes, struct python_reader *reader, size_t index,
-                     struct python_code *code, uint64_t address, int32_t offset)
+void python_add_call(struct python_calls *calls, const struct python_process *process,
+                     const struct unwound_stack *stack, size_t index, struct python_code *code,
+                     uint64_t address, int32_t offset)
 {
+    struct python_reader *reader = process->reader;
     if (code && code->is_hidden)
         return;
     struct python_call call = {index, PLACE_UNKNOWN, 0};
     if (code)
-        call.place = python_code_place(codes, reader, code, offset);
+        call.place = python_code_place(process->codes, reader, code, offset);
     /* Each new call writes the word below its CFA: a return address, or the link to its caller. */
     if (reader->layout.minor < 11 && index < stack->frames->count)
         call.cfa = stack->frames->items[index].cfa;

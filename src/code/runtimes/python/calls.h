@@ -4,6 +4,14 @@
 #include "code/runtimes/python/codes.h"
 #include "code/runtimes/python/threads.h"
 
+/* The parts of one process's runtime that the files of this folder share. */
+struct python_process {
+    const struct python_build *build;
+    struct python_reader *reader;
+    struct python_codes *codes;
+    struct python_threads *threads;
+};
+
 /* A native frame of the interpreter's loop. Up to 3.10 it runs one Python call. Later it also runs
  * those that Python code makes directly. */
 struct python_loop {
@@ -29,9 +37,9 @@ void python_pair(const struct unwound_stack *stack, const struct python_loops *l
 
 /* Adds the call of `code`, which may be NULL if it is not known. `address` is that of its Python
  * frame, or 0. */
-void python_add_call(struct python_calls *calls, const struct unwound_stack *stack,
-                     struct python_codes *codes, struct python_reader *reader, size_t index,
-                     struct python_code *code, uint64_t address, int32_t offset);
+void python_add_call(struct python_calls *calls, const struct python_process *process,
+                     const struct unwound_stack *stack, size_t index, struct python_code *code,
+                     uint64_t address, int32_t offset);
 
 /* Puts the calls into the stack, and takes the trampolines out. */
 void python_splice(struct unwound_stack *stack, struct module *module,

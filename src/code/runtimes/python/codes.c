@@ -172,30 +172,50 @@ struct python_code *python_codes_find(struct python_codes *codes, struct python_
     return code;
 }
 
+/* A type's name comes after its length. */
+static bool is_code_type(struct python_codes *codes, struct python_reader *reader, uint64_t type)
+{
+    char name[sizeof "code"];
+    if (!codes->type &&
+        runtime_read_text(reader->runtime,
+                          python_word(reader, type + reader->details.object_size + 8), name,
+                          sizeof name) &&
+        strcmp(name, "code") == 0)
+        codes->type = type;
+    return type && type == codes->type;
+}
+
 struct python_code *python_codes_meet(struct python_codes *codes, struct python_reader *reader,
                                       uint64_t address)
 {
-    uint64_t identity =
-        python_identify(reader, &reader->layout, address, &(struct python_object){0});
-    return python_codes_find(codes, reader, address, identity);
+    struct python_object object = {0};
+    uint64_t identity = python_identify(reader, &reader->layout, address, &object);
+    return identity && is_code_type(codes, reader,
+                                    python_member(&object, reader->details.object_size - 8))
+               ? python_codes_find(codes, reader, address, identity)
+               : NULL;
 }
 
-struct python_code *python_codes_around(struct python_codes *codes, struct python_reader *reader,
-                                        uint64_t pointer, uint64_t time_ns)
+struct python_code *python_codes_at(struct python_codes *codes, struct python_reader *reader,
+                                    uint64_t address, uint64_t time_ns)
 {
-    size_t rank = vec_rank(&codes->by_bytecode, start, pointer);
-    struct python_code *code = rank ? codes->by_bytecode.items[rank - 1].code : NULL;
-    if (!code || pointer - code->bytecode.start > code->bytecode.size)
-        return NULL;
-    if (code->last_seen_ns < time_ns) {
+    struct python_code *code = map_pointer(&codes->by_address, address);
+    if (code && code->last_seen_ns < time_ns) {
         code->last_seen_ns = clock_now_ns(codes->clock);
-        if (python_identify(reader, &reader->layout, code->address, &(struct python_object){0}) !=
+        if (python_identify(reader, &reader->layout, address, &(struct python_object){0}) !=
             code->identity) {
             forget(codes, code);
             return NULL;
         }
     }
-    return code->first_seen_ns <= time_ns ? code : NULL;
+    return code && code->first_seen_ns <= time_ns ? code : NULL;
+}
+
+uint64_t python_codes_around(const struct python_codes *codes, uint64_t pointer)
+{
+    size_t rank = vec_rank(&codes->by_bytecode, start, pointer);
+    const struct python_code *code = rank ? codes->by_bytecode.items[rank - 1].code : NULL;
+    return code && python_code_has(code, pointer) ? code->address : 0;
 }
 
 static enum place_kind kind_of(const char *file)
@@ -207,24 +227,30 @@ static enum place_kind kind_of(const char *file)
                : KIND_PROGRAM;
 }
 
+uint64_t python_place(struct runtime *runtime, const char *name, const char *file, uint32_t line)
+{
+    return runtime_place(runtime, &(struct place){.name = name,
+                                                  .file = file,
+                                                  .line = line,
+                                                  .kind = kind_of(file),
+                                                  .file_is_module = true});
+}
+
 uint64_t python_code_place(struct python_codes *codes, struct python_reader *reader,
                            struct python_code *code, int32_t offset)
 {
     /* A free-threaded build runs copies of the bytecode, which are elsewhere. */
     if (offset < -2 || offset > (int64_t)code->bytecode.size)
-        offset = INT32_MAX;
+        offset = PYTHON_NO_OFFSET;
     uint64_t place = map_number(&code->places, (uint32_t)offset);
     if (place)
         return place;
-    uint32_t line = offset == INT32_MAX ? 0
-                                        : python_line(reader->layout.minor,
-                                                      cursor_over(code->lines, code->lines_size),
-                                                      code->first_line, offset);
-    place = runtime_place(reader->runtime, &(struct place){.name = code->name,
-                                                           .file = code->file,
-                                                           .line = line,
-                                                           .kind = kind_of(code->file),
-                                                           .file_is_module = true});
+    uint32_t line =
+        offset == PYTHON_NO_OFFSET
+            ? 0
+            : python_line(reader->layout.minor, cursor_over(code->lines, code->lines_size),
+                          code->first_line, offset);
+    place = python_place(reader->runtime, code->name, code->file, line);
     codes->memory -= memory_of(code);
     map_set_number(&code->places, (uint32_t)offset, place);
     codes->memory += memory_of(code);

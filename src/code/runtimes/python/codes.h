@@ -28,6 +28,7 @@ struct python_codes {
     struct map by_address;
     VEC(struct python_bytecode) by_bytecode; /* Sorted. */
     size_t memory;
+    uint64_t type; /* The address of PyCode_Type, once it is known. */
 };
 
 /* The results of the next three last until the next call of any of them. */
@@ -40,12 +41,25 @@ struct python_code *python_codes_find(struct python_codes *codes, struct python_
 struct python_code *python_codes_meet(struct python_codes *codes, struct python_reader *reader,
                                       uint64_t address);
 
-/* The code whose bytecode `pointer` pointed into at `time_ns`. It must have been met before that
- * time, and be there still; otherwise NULL. */
-struct python_code *python_codes_around(struct python_codes *codes, struct python_reader *reader,
-                                        uint64_t pointer, uint64_t time_ns);
+/* The code that was at the address at `time_ns`: it was met before then, and is there still. */
+struct python_code *python_codes_at(struct python_codes *codes, struct python_reader *reader,
+                                    uint64_t address, uint64_t time_ns);
+
+/* Of the codes that have been met: the address of one whose bytecode has `pointer` in it, or 0.
+ * Before 3.11, functions that have the same bytecode share it. */
+uint64_t python_codes_around(const struct python_codes *codes, uint64_t pointer);
+
+static inline bool python_code_has(const struct python_code *code, uint64_t pointer)
+{
+    return pointer - code->bytecode.start <= code->bytecode.size;
+}
 
 /* The address of a frame in the runtime's module. */
+uint64_t python_place(struct runtime *runtime, const char *name, const char *file, uint32_t line);
+
+#define PYTHON_NO_OFFSET INT32_MAX
+
+/* The same for a place in a code's bytecode. With PYTHON_NO_OFFSET it has no line. */
 uint64_t python_code_place(struct python_codes *codes, struct python_reader *reader,
                            struct python_code *code, int32_t offset);
 

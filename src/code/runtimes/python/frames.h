@@ -2,9 +2,10 @@
  * after defining the types of <stdint.h>. */
 #pragma once
 
-/* Where one build of CPython keeps things. All but the first three are offsets and sizes. */
+/* Where one build of CPython keeps things. All but the first four are offsets and sizes. */
 struct python_layout {
     uint64_t interpreters; /* The address of the pointer to the newest interpreter. */
+    uint64_t loop;         /* The address of _PyEval_EvalFrameDefault. */
     uint16_t minor;        /* Of the version. */
     uint16_t has_cframe;   /* `thread_frame` leads to a _PyCFrame, and that to the frame. */
     uint16_t interpreter_next, interpreter_threads;
@@ -14,6 +15,9 @@ struct python_layout {
     uint16_t code_name, code_file, code_lines, code_first_line;
     uint16_t text_hash;
 };
+
+/* For about this many bytes, the loop's variables are still left from some other call. */
+#define PYTHON_PROLOGUE_SIZE 384
 
 enum {
     /* C code called it (3.11). */

@@ -1,8 +1,11 @@
 #include "code/runtimes/python/python.h"
 
 #include "code/runtimes/places.h"
-#include "code/runtimes/python/calls.h"
+#include "code/runtimes/python/late.h"
 #include "code/runtimes/python/trampolines.h"
+
+/* Every process has a few such stacks as it starts. */
+#define GAPS_FOR_NOTE 100
 
 struct python {
     struct runtime runtime;
@@ -16,8 +19,11 @@ struct python {
     atomic_bool has_trampolines;
 
     pthread_mutex_t lock; /* For the rest. */
+    struct python_process process;
     struct python_codes codes;
     struct python_threads threads;
+    struct python_late late;
+    size_t exact_count, gap_count; /* Of stacks. */
     struct python_frame_list frames;
     struct python_calls calls;
     VEC(size_t) indexes;
@@ -36,6 +42,8 @@ static void start(struct runtime *runtime, const struct runtime_process *process
     (void)forked_ns;
     struct python *self = (struct python *)runtime, *parent = (struct python *)parent_runtime;
     pthread_mutex_init(&self->lock, NULL);
+    self->process =
+        (struct python_process){&self->build, &self->reader, &self->codes, &self->threads};
     self->codes.clock = process->clock;
     self->threads.is_nested = process->identity->is_nested;
     if (!parent || !parent->interpreter)
@@ -52,8 +60,9 @@ void python_set_build(struct runtime *runtime, const struct python_build *build,
     struct python *self = (struct python *)runtime;
     self->is_known = true;
     self->build = *build;
-    self->reader = (struct python_reader){runtime, build->layout, build->details};
+    self->reader = (struct python_reader){runtime, build->layout, build->details, NULL};
     self->reader.layout.interpreters += bias;
+    self->reader.layout.loop = build->loop.start + bias;
     self->reader.details.gil += build->details.gil ? bias : 0;
 }
 
@@ -95,6 +104,7 @@ static void close_python(struct runtime *runtime)
     module_release(self->interpreter);
     python_codes_free(&self->codes);
     python_threads_free(&self->threads);
+    python_late_free(&self->late);
     vec_free(&self->frames);
     vec_free(&self->calls);
     vec_free(&self->indexes);
@@ -127,7 +137,8 @@ static enum step_outcome step(struct runtime *runtime, struct unwound_stack *sta
     if (is_in_call)
         self->has_trampolines = vec_last(loops)->has_trampoline = true;
     else
-        *vec_last(step->frames) = (struct frame){runtime->module, PLACE_UNKNOWN, 0};
+        *vec_last(step->frames) = (struct frame){
+            runtime->module, python_trampoline_place(runtime, frame, stack->capture->time_ns), 0};
     return STEP_TO_CALLER;
 }
 
@@ -165,8 +176,8 @@ static void add_calls(struct python *self, const struct unwound_stack *stack,
             has_identities
                 ? python_codes_find(&self->codes, &self->reader, frame->code, frame->identity)
                 : python_codes_meet(&self->codes, &self->reader, frame->code);
-        python_add_call(&self->calls, stack, &self->codes, &self->reader, index, code,
-                        frame->address, frame->offset);
+        python_add_call(&self->calls, &self->process, stack, index, code, frame->address,
+                        frame->offset);
     }
     if (!is_whole)
         vec_push(&self->calls, (struct python_call){index, PLACE_UNKNOWN, 0});
@@ -179,9 +190,20 @@ static void find_calls(struct python *self, const struct unwound_stack *stack,
     bool is_whole;
     if (take_kernel_frames(self, capture->runtime_frames, &is_whole)) {
         add_calls(self, stack, loops, is_whole, true);
+        self->exact_count++;
     } else if (capture->is_blocked && loops->count) {
         is_whole = python_threads_read(&self->threads, &self->reader, capture->tid, &self->frames);
         add_calls(self, stack, loops, is_whole, false);
+    } else if (loops->count) {
+        self->gap_count +=
+            !python_late_find(&self->late, &self->process, stack, loops, &self->calls);
+        if (self->gap_count > self->exact_count + GAPS_FOR_NOTE)
+            runtime_note(&self->runtime,
+                         "some callers in running Python code are [unknown], because they had "
+                         "changed before they could be read; %s",
+                         self->reader.layout.minor >= 12
+                             ? "record as root, or start Python with -X perf"
+                             : "record as root to get them all");
     }
 }
 

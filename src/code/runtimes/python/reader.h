@@ -5,15 +5,30 @@
 #include "code/runtimes/python/build.h"
 #include "code/runtimes/python/walk.h"
 
+/* The last page that was read. */
+struct python_page {
+    uint64_t address; /* 0 for none. */
+    uint8_t bytes[4096];
+};
+
 /* Its addresses are those of the process. */
 struct python_reader {
     struct runtime *runtime;
     struct python_layout layout;
     struct python_details details;
+    struct python_page *page; /* If set, objects that lie close together take one system call. */
 };
 
 static inline bool python_fetch(struct python_reader *reader, uint64_t address, void *bytes,
                                 uint32_t size)
 {
-    return runtime_read(reader->runtime, address, bytes, size);
+    struct python_page *page = reader->page;
+    uint64_t offset = address % sizeof page->bytes, start = address - offset;
+    if (!page || offset + size > sizeof page->bytes)
+        return runtime_read(reader->runtime, address, bytes, size);
+    if (page->address != start)
+        page->address =
+            runtime_read(reader->runtime, start, page->bytes, sizeof page->bytes) ? start : 0;
+    memcpy(bytes, page->bytes + offset, size);
+    return page->address && page->address == start;
 }

@@ -86,9 +86,12 @@ bool python_threads_read(struct python_threads *threads, struct python_reader *r
     }
     struct python_object object = {0};
     struct python_frame frame;
+    struct python_page page = {0};
+    struct python_reader paged = *reader;
+    paged.page = reader->layout.minor >= 11 ? &page : NULL; /* Older frames are scattered. */
     frames->count = 0;
     while (address && frames->count < MOST_FRAMES &&
-           python_step(reader, &reader->layout, &address, &object, &frame))
+           python_step(&paged, &reader->layout, &address, &object, &frame))
         vec_push(frames, frame);
     return frames->count && !address;
 }

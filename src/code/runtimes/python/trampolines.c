@@ -1,6 +1,8 @@
 #include "code/runtimes/python/trampolines.h"
 
 #include "code/runtimes/memory.h"
+#include "code/runtimes/places.h"
+#include "code/runtimes/python/codes.h"
 
 /* How many bytes the trampoline has pushed, from the instruction that it is about to run. */
 static uint64_t pushed_at(const struct runtime *runtime, uint64_t pc)
@@ -39,4 +41,17 @@ bool python_step_trampoline(const struct runtime *runtime, const struct unwound_
     regs_set(regs, arch->pc, return_address);
     regs_set(regs, arch->sp, sp + pushed + 8);
     return true;
+}
+
+uint64_t python_trampoline_place(struct runtime *runtime, const struct frame *trampoline,
+                                 uint64_t time_ns)
+{
+    static const char prefix[] = "py::";
+    char *text = runtime_name(trampoline->module->runtime, trampoline->address, time_ns).name;
+    char *name = text && strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+    char *file = name;
+    uint64_t place =
+        strsep(&file, ":") && file ? python_place(runtime, name, file, 0) : PLACE_UNKNOWN;
+    free(text);
+    return place;
 }

@@ -8,3 +8,7 @@
  * that it has called the loop; otherwise the thread must have been interrupted in it. */
 bool python_step_trampoline(const struct runtime *runtime, const struct unwound_stack *stack,
                             struct regs *regs, bool is_in_call);
+
+/* The function that the perf map gives for a trampoline's frame, with no line; or PLACE_UNKNOWN. */
+uint64_t python_trampoline_place(struct runtime *runtime, const struct frame *trampoline,
+                                 uint64_t time_ns);

@@ -1,0 +1,55 @@
+/* Finds the outer Python frames of a running thread that did not change around a sample.
+ *
+ * The thread's frames are read once for each batch of its samples. A frame is steady if the reads
+ * before and after the sample, several in all, found it at the same address under the same callers.
+ * A function that is called over and over can look like that by chance. But then it also drops out
+ * of a read now and again, and from then on it must outlast its usual stay several times over. */
+#pragma once
+
+#include "code/runtimes/python/calls.h"
+
+/* A frame that the last read found. */
+struct python_stay {
+    struct python_frame frame;
+    uint64_t path;     /* A hash of it and its callers, and of where they called it. */
+    uint64_t since_ns; /* When the first read that found it ended. */
+    uint32_t reads, reads_needed;
+};
+
+struct python_history {
+    VEC(struct python_stay) stays; /* Root first. */
+    uint64_t read_count;
+    uint64_t read_ns;  /* When the last attempt began. */
+    bool is_read;      /* It succeeded. */
+    bool is_under_way; /* The last two reads found the thread at different instructions. */
+};
+
+/* What the reads have shown of one code in a frame at one address. */
+struct python_sighting {
+    uint64_t last_ns;
+    uint64_t caller;       /* A python_frame_key(), or 0 if C code called it. */
+    bool has_many_callers; /* Then `caller` is only the last. */
+};
+
+/* All zeros is ready for use. */
+struct python_steady {
+    struct map histories; /* By tid. */
+    struct map sightings; /* By python_frame_key(). */
+    struct map absences;  /* By path. */
+    struct python_frame_list frames;
+};
+
+static inline uint64_t python_frame_key(uint64_t address, uint64_t code)
+{
+    return python_mix(python_mix(0, address), code);
+}
+
+/* Reads the thread's frames, unless that has been done since `time_ns`. */
+const struct python_history *python_steady_read(struct python_steady *steady,
+                                                const struct python_process *process, pid_t tid,
+                                                uint64_t time_ns);
+
+/* How many of the stays, from the root, are steady and began by `time_ns`. */
+size_t python_steady_count(const struct python_history *history, uint64_t time_ns);
+
+void python_steady_free(struct python_steady *steady);
