@@ -249,7 +249,7 @@ static void put_group(FILE *out, const struct causes *causes, struct group group
         if (link->parent || link->stack != group.link->stack || !link->dur_ns)
             continue;
         is_one_object &= link->object == group.link->object;
-        is_one_thread &= link == group.link && cause->link == link - causes->links.items;
+        is_one_thread &= link == group.link;
     }
     fprintf(out, "waited %s", format_duration(group.dur_ns).text);
     put_object(out, group.link->waited_on, group.link->futex_use,
@@ -257,7 +257,11 @@ static void put_group(FILE *out, const struct causes *causes, struct group group
     fputs(" for ", out);
     if (is_one_thread)
         put_party(out, group.link->awaited);
-    fprintf(out, "%s %s.", is_one_thread ? ", which was" : "several threads in turn, which were",
+    bool is_direct = group.link == &causes->links.items[cause->link];
+    fprintf(out, "%s%s %s.", is_one_thread ? "" : "several threads in turn",
+            !is_direct      ? ", and behind that for others, which were"
+            : is_one_thread ? ", which was"
+                            : ", which were",
             phrase);
 }
 
