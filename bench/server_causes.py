@@ -69,8 +69,8 @@ def row_lock(stage: Stage) -> None:
     stage.record("-p", str(server), "--on-slow", f"{QUERY}=300ms", "--label", "sql=str(arg0)")
     stage.start("pgbench", "--select-only", "--client=2", "--rate=200", "--time=60")
     update = "UPDATE pgbench_branches SET bbalance = bbalance + 1 WHERE bid = 1"
-    audit = "SELECT count(DISTINCT md5(aid::text)) FROM pgbench_accounts WHERE aid < 30000"
-    audits = [word for _ in range(25) for word in ("-c", audit)]
+    audit = "SELECT count(DISTINCT md5(aid::text)) FROM pgbench_accounts WHERE aid < 5000"
+    audits = [word for _ in range(200) for word in ("-c", audit)]
     stage.start("psql", "-c", "BEGIN", "-c", update, *audits, "-c", "COMMIT")
     time.sleep(0.3)
     stage.run("psql", "-c", update)
@@ -126,7 +126,10 @@ def cpu_quota(stage: Stage) -> None:
 def busy_neighbour(stage: Stage) -> None:
     """The server has a quota here too, but the neighbour keeps it from ever reaching that."""
     members = stage.stack.enter_context(quota(0.9))
-    server = start_redis(stage, "taskset", "-c", "0", "nice", "-n", "5")
+    for name, value in ("cpu.shares", "256"), ("cpu.weight", "25"):
+        if members.with_name(name).exists():
+            members.with_name(name).write_text(value)
+    server = start_redis(stage, "taskset", "-c", "0")
     members.write_text(str(server))
     stage.start("taskset", "-c", "0", "sha256sum", "/dev/zero")
     scan_keys(stage, server)

@@ -17,6 +17,8 @@ static void add_line(struct script *script, uint64_t ms, pid_t tid, char **words
         script_state(script, ms, tid, THREAD_RUNNING, NULL);
     } else if (strcmp(verb, "runs") == 0 || strcmp(verb, "ends") == 0) {
         script_state(script, ms, tid, *verb == 'r' ? THREAD_RUNNING : THREAD_GONE, NULL);
+    } else if (strcmp(verb, "blocks") == 0) {
+        script_state(script, ms, tid, THREAD_BLOCKED, NULL);
     } else if (strcmp(verb, "preempted") == 0) {
         script_state(script, ms, tid, THREAD_PREEMPTED, NULL);
     } else if (strcmp(verb, "sampled") == 0) { /* STACK MS */
@@ -167,6 +169,14 @@ TEST(a_wait_that_times_out_blames_nobody_else)
 {
     assert_causes("100 1 waits mw futex L 400; 110 1 owner 2; 500 1 runs",
                   "400 sleep A mw; It spent 400 ms in a wait that timed out, in w.");
+}
+
+TEST(retries_did_not_end_in_a_timeout_if_a_wait_that_was_not_read_follows_them)
+{
+    assert_causes("100 1 waits mw futex L 200; 300 1 runs; 300 1 waits mw futex L 198; 498 1 runs;"
+                  "498 1 blocks; 500 1 runs",
+                  "398 unknown A mw; 2 unknown A; It spent 398 ms blocked on the futex L in w, for "
+                  "a reason that is not known.");
 }
 
 TEST(a_runtimes_lock_has_a_holder_though_each_wait_for_it_times_out)
@@ -360,6 +370,7 @@ int main(void)
         cmocka_unit_test(a_lock_that_changed_hands_unseen_blames_nobody_for_the_gap),
         cmocka_unit_test(having_run_just_before_the_wake_is_no_evidence),
         cmocka_unit_test(a_wait_that_times_out_blames_nobody_else),
+        cmocka_unit_test(retries_did_not_end_in_a_timeout_if_a_wait_that_was_not_read_follows_them),
         cmocka_unit_test(a_runtimes_lock_has_a_holder_though_each_wait_for_it_times_out),
         cmocka_unit_test(a_wait_that_is_begun_again_is_the_same_wait),
         cmocka_unit_test(a_broadcast_for_another_waiter_is_not_the_cause),

@@ -203,6 +203,10 @@ static void follow_wait(struct cause_search *search, struct hop *hop, const stru
         return;
     }
     bool can_give_up = !wait_is_on_runtime_lock(search, last);
+    if (can_give_up && wait_timed_out(last) && hop->series.retries.may_go_on) {
+        account_unknown(search, hop, wait, range, ENDS_WITHOUT_CLUE);
+        return;
+    }
     if (can_give_up && wait_timed_out(last)) {
         account(search, hop, wait, range, (struct cause){CAUSE_SLEEP, .ending = ENDS_TIMED_OUT});
         return;

@@ -15,9 +15,10 @@ static bool is_retried(struct cause_search *search, const struct series *series,
            (series->is_explained && !wait->clue_count && wait_kind(search, wait) == WAITED_ON_POLL);
 }
 
-/* The thread's next wait, if it went straight back to the same one. */
+/* The thread's next wait, if it went straight back to the same one. It sets `is_unsure` if it meets
+ * a wait that was not read. */
 static const struct wait *begun_again(struct cause_search *search, const struct series *series,
-                                      const struct wait *wait)
+                                      const struct wait *wait, bool *is_unsure)
 {
     uint32_t place = catalog_user_stack(search->catalog, wait->stack);
     bool is_condition = futex_use_of(search, wait) == FUTEX_CONDITION;
@@ -27,6 +28,7 @@ static const struct wait *begun_again(struct cause_search *search, const struct 
          place && ran_ns < LONGEST_RETRY_NS && index_next(&walk); search->steps_left--) {
         const struct wait *next = index_wait(search->index, &walk.at);
         ran_ns += walk.at.state == THREAD_RUNNING ? walk.at.dur_ns : 0;
+        *is_unsure |= next && !next->stack;
         /* On its way it takes the condition's mutex, often too quickly to be read. */
         if (!next || (is_condition && (!next->stack || futex_use_of(search, next) == FUTEX_LOCK)))
             continue;
@@ -55,11 +57,14 @@ static const struct wait *last_of_run(struct cause_search *search, struct series
 {
     if (run->last && wait->began_ns >= run->start_ns && wait->ended_ns <= run->last->ended_ns)
         return run->last;
-    *run = (struct run){wait->began_ns, wait};
+    *run = (struct run){wait->began_ns, .last = wait};
     for (;;) {
         bool is_retry = is_retried(search, series, run->last);
-        const struct wait *next =
-            is_retry || run == &series->rechecks ? begun_again(search, series, run->last) : NULL;
+        bool is_unsure = search->info->state_tick_ns;
+        const struct wait *next = is_retry || run == &series->rechecks
+                                      ? begun_again(search, series, run->last, &is_unsure)
+                                      : NULL;
+        run->may_go_on = is_unsure && run->last != wait;
         if (!next || (!is_retry && asked_again(search, run->last, next)))
             return run->last;
         run->last = next;

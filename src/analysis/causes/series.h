@@ -8,6 +8,7 @@
 struct run {
     uint64_t start_ns;
     const struct wait *last;
+    bool may_go_on; /* It has several waits, and one that was not seen may have followed them. */
 };
 
 /* What has been worked out about one thread's waits, which are asked about in time order. */

@@ -144,16 +144,25 @@ static int run(const struct stall *stall)
     return 0;
 }
 
-int main(int argc, char **argv)
+/* With no name, it lists them all. */
+FRAME static const struct stall *find(const char *name)
 {
     const struct stall *const tables[] = {lock_stalls, peer_stalls, own_stalls, design_stalls};
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++) {
         for (const struct stall *stall = tables[i]; stall->name; stall++) {
-            if (argc < 2)
+            if (!name)
                 puts(stall->name);
-            else if (strcmp(stall->name, argv[1]) == 0)
-                _exit(run(stall));
+            else if (strcmp(stall->name, name) == 0)
+                return stall;
         }
     }
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    const struct stall *stall = find(argv[1]);
+    if (stall)
+        _exit(run(stall));
     return argc >= 2;
 }
