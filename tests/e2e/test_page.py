@@ -113,6 +113,23 @@ def test_the_first_screen_has_the_answer(rv, page, lock):
     )
 
 
+def test_a_waits_stack_shows_more_than_a_terminals_line(rv, page):
+    story = Story(100 * MS)
+    outer = ["main", *(f"outer_function_{i}" for i in range(12))]
+    inner = [f"inner_function_{i}" for i in range(7)]
+    story.thread(100, "worker"), story.thread(101, "holder")
+    story.blocks(100, 0, outer + inner, kind="futex")
+    story.runs(101, 0, 100 * MS, ["hold"])
+    story.wakes(101, "holder", 100, 90 * MS)
+    story.runs(100, 90 * MS, 100 * MS, ["main"])
+    story.slow_call(100, MS, 90 * MS, ["main"], {})
+    path = story.write(rv.folder / "deep.rv")
+    assert inner[0] not in report_of(rv, path)["triggers"][0]["causes"][0]["chain"][0]["place"]
+    frames = ".cause[open] li:first-child .frame"
+    assert page.show(exported(rv, path)).texts(frames) == ["main", *inner]
+    assert page.push(".chain .more").texts(frames) == ["_start", *outer, *inner]
+
+
 def test_from_a_wait_to_its_waker_and_back(page, lock):
     page.point(*page.at(0.5, "worker"))
     page.shows(".tooltip", "Blocked on a futex: table_lock Length 90 ms At 210.000 ms")

@@ -9,6 +9,9 @@ import { causeLook, causeWord, evidenceWord, waitWord } from "../ui/words";
 import { stackLine } from "./stack";
 
 const LISTED_CAUSES = 3;
+
+/** In characters. What a wait is for often lies well above the call that blocks. */
+const WAIT_STACK_WIDTH = 150;
 const NO_STACK = "No stack was recorded for this.";
 
 function object(name?: string | null): Child {
@@ -25,7 +28,7 @@ function chain(cause: Cause): Child {
     if (!cause.chain.length) return h("p", "chain alone", stackLine(cause) ?? NO_STACK);
     const links = cause.chain.map((link, i) => {
         const did = [`waited on ${waitWord(link.waited_on ?? "unknown")}`, object(link.object)];
-        return step("", link, cause.chain[i - 1], did, stackLine(link));
+        return step("", link, cause.chain[i - 1], did, stackLine(link, WAIT_STACK_WIDTH));
     });
     const last = cause.chain[links.length - 1];
     const who = awaitedBy(cause, links.length - 1);
