@@ -147,3 +147,11 @@ def test_samples_keep_their_rate_as_the_target_gets_busy_and_calms_down(rv, seco
     recording.require_no_loss()
     for function in "spin_when_busy", "spin_when_calm":
         assert recording.function(function)["total_ns"] == pytest.approx(200 * MS, rel=0.25)
+
+
+@as_root
+@retried
+def test_threads_that_take_turns_on_a_cpu_keep_their_samples(rv, seconds):
+    recording = start_recording(rv, "--", rv.program("woken", "-pthread"), "turns").finish()
+    recording.require_no_loss()
+    assert recording.function("spin_in_turn")["total_ns"] == pytest.approx(200 * MS, rel=0.2)

@@ -2,6 +2,7 @@
  * along, so that interrupts land on it. An argument chooses something else:
  *   chatter  two threads switch 20,000 times
  *   phases   spins for 0.2 s while they do, and for 0.2 s after 0.6 s of calm
+ *   turns    four threads spin for 0.05 s each
  *   exec     a second thread executes this program, which then sleeps several times */
 #include <arpa/inet.h>
 #include <pthread.h>
@@ -164,6 +165,12 @@ FRAME static void spin_when_calm(void)
     spin(0.2);
 }
 
+FRAME static void *spin_in_turn(void *unused)
+{
+    spin(0.05);
+    return unused;
+}
+
 static void do_something_else(const char *mode)
 {
     if (strcmp(mode, "chatter") == 0) {
@@ -180,6 +187,12 @@ static void do_something_else(const char *mode)
         }
         nap(0.6);
         spin_when_calm();
+    } else if (strcmp(mode, "turns") == 0) {
+        pthread_t threads[4];
+        for (int i = 0; i < 4; i++)
+            threads[i] = start(spin_in_turn);
+        for (int i = 0; i < 4; i++)
+            pthread_join(threads[i], NULL);
     } else if (strcmp(mode, "exec") == 0) {
         pthread_join(start(execute), NULL);
     } else {

@@ -118,6 +118,7 @@ struct signal_struct {
 };
 
 struct perf_event {
+    struct perf_event *parent;
     int cpu;
     uint64_t id;
 };

@@ -333,9 +333,11 @@ static __always_inline void forget_dead(struct task_struct *task, uint32_t tid)
         bpf_map_delete_elem(&threads, &tid);
 }
 
-/* A thread that is born while clocks are being opened can inherit one and be given another. */
+/* A thread that is born while clocks are being opened can inherit one and be given another.
+ * Threads trade their copies of an event as they switch, so it is known by the original's id. */
 static __always_inline bool is_chosen_clock(struct ebpf_thread *thread, struct perf_event *event)
 {
+    event = BPF_CORE_READ(event, parent) ?: event;
     uint64_t id = BPF_CORE_READ(event, id);
     if (!thread->clock_id || thread->clock_round != controls.clock_round) {
         thread->clock_id = id;
