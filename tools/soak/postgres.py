@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import pwd
+import re
 import shutil
 import signal
 import statistics
@@ -30,6 +31,9 @@ COMPUTE = (
     "DO $$ BEGIN WHILE clock_timestamp() < statement_timestamp() + '0.8 s' LOOP END LOOP; END $$"
 )
 AWAIT_LOCK = "SELECT pg_advisory_xact_lock(1)"
+
+# A word that each one's cause must have. On a busy machine, computing is mostly waiting for a CPU.
+CAUSES = {SLEEP: "pg_sleep", COMPUTE: "running|for a CPU", AWAIT_LOCK: "secure_read"}
 
 
 def start(stack: ExitStack, log: Path, *command: str | Path) -> subprocess.Popen[bytes]:
@@ -64,6 +68,9 @@ def judge_causes(planted: Counter[str]) -> None:
     for sql, count in planted.items():
         if Counter({sql: count}) not in found:
             raise SoakError(f"no cause has just the {count} stalls of {sql!r}: {found}")
+        summary = groups[found.index(Counter({sql: count}))]["summary"]
+        if not re.search(CAUSES[sql], summary):
+            raise SoakError(f"{sql!r} has the wrong cause: {summary}")
     if len(found) != len(planted):
         raise SoakError(f"there are stalls that were not planted; is the machine busy? {found}")
 
