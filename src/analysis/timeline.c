@@ -269,7 +269,8 @@ static void accept(void *context, const struct event *event)
         vec_at(&timeline->states, event->thread)->event.state.object = event->object;
     else if (event->type == EVENT_TRIGGER || event->type == EVENT_TRIGGER_END)
         pair_trigger(timeline, event, in_range, start_ns);
-    else if (event->type != EVENT_THREAD && event->type != EVENT_DELAY && in_range)
+    else if (event->type != EVENT_THREAD && event->type != EVENT_DELAY &&
+ event->type != EVENT_STINT && in_range)
         send_point(timeline, event);
 }
 

@@ -119,6 +119,8 @@ void json_trigger(struct json *json, const struct catalog *catalog, const struct
 {
     json_string(json, "name", trigger->trigger.name);
     json_string(json, "kind", trigger->trigger.kind);
+    if (trigger_goroutine(trigger))
+        json_number(json, "goroutine", trigger_goroutine(trigger));
     if (trigger->stack)
         json_stack(json, catalog, trigger->stack);
     json_args(json, "args", trigger_own_args(trigger));

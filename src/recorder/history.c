@@ -20,13 +20,14 @@ static void accept_event(void *context, const struct event *event)
 {
     struct recorder *recorder = context;
     bool is_trigger = event->type == EVENT_TRIGGER || event->type == EVENT_TRIGGER_END;
-    store_add(recorder->store, is_trigger ? RV_STREAM_MARKS : RV_STREAM_THREADS, event);
+    bool is_late = is_trigger || event->type == EVENT_STINT;
+    store_add(recorder->store, is_late ? RV_STREAM_MARKS : RV_STREAM_THREADS, event);
     recorder->trigger_count += event->type == EVENT_TRIGGER;
     if (is_trigger)
         snapshots_add_trigger(recorder, event);
     else if (event->type == EVENT_LOSS)
         recorder->loss_count += event->loss.count;
-    else
+    else if (!is_late)
         triggers_observe(recorder->triggers, event);
 }
 
