@@ -9,6 +9,7 @@ static void add_trigger(struct pending *pending, const struct event *event, uint
         pending->first = (struct event){
             .type = EVENT_TRIGGER, .trigger.index = event->trigger.index, .tid = event->tid};
         pending->may_be_several = args_find(event->trigger.args, "calls");
+        pending->first.trigger.goroutine = event->trigger.goroutine;
         pending->earliest_ns = pending->earliest_cause_ns = pending->due_ns = UINT64_MAX;
         pending->deadline_ns = event->time_ns + PENDING_CAP_NS + after_ns;
     }

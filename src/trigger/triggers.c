@@ -319,7 +319,7 @@ static struct event event_of(const struct span *span, enum event_type type, uint
                           .pid = span->pid,
                           .tid = span->tid,
                           .time_ns = time_ns,
-                          .trigger.index = span->trigger};
+                          .trigger = {.index = span->trigger, .goroutine = span->goroutine}};
 }
 
 /* The event is dated when the span passed its limit, however late that became known. */

@@ -121,6 +121,8 @@ struct span {
      * could be seen, so it is longer than it seems. The source may change either. */
     bool is_whole, is_open_at_start;
 
+    uint64_t goroutine; /* As in struct event_trigger. The source sets it before the span fires. */
+
     bool may_be_several; /* A sampler cannot rule out that it is several calls in a row. */
 
     /* The rest is not for sources. */
