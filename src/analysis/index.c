@@ -54,6 +54,7 @@ struct index {
     uint64_t last_loss_ns;
     struct map latest_threads; /* By tid, at the point that reading has reached. */
     struct timeline *timeline;
+    struct event_list stints;
 };
 
 static void add_slice(void *context, const struct event *event, uint64_t token)
@@ -226,6 +227,8 @@ static void follow_thread(struct index *index, const struct event *event)
             vec_push(&thread->clues, clue);
         if (event->type == EVENT_WAKE)
             thread->last_wake = clue;
+    } else if (event->type == EVENT_STINT) {
+        stints_log(&index->stints, event);
     } else if (event->type == EVENT_DELAY) {
         add_delay(index, event);
     } else if (event->type == EVENT_LOSS &&
@@ -309,6 +312,7 @@ void index_free(struct index *index)
         vec_free(&thread->clues);
     }
     vec_free(&index->parts);
+    vec_free(&index->stints);
     vec_free(&index->threads);
     map_free(&index->latest_threads);
     timeline_free(index->timeline);
@@ -362,6 +366,11 @@ bool index_next(struct index_walk *walk)
             return true;
     }
     return false;
+}
+
+struct stints index_stints(const struct index *index, const struct event *trigger)
+{
+    return stints_of(&index->stints, trigger);
 }
 
 const struct wait *index_wait(const struct index *index, const struct interval *state)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "analysis/rows.h"
+#include "analysis/stints.h"
 #include "input/input.h"
 
 struct index;
@@ -64,6 +65,9 @@ struct index_walk {
 struct index_walk index_walk(const struct index *index, enum index_list list, uint32_t thread,
                              struct range range);
 bool index_next(struct index_walk *walk);
+
+/* As stints_of(). Walk each stint that is on a thread to cover a trigger's span. */
+struct stints index_stints(const struct index *index, const struct event *trigger);
 
 /* Evidence of who was on the other side of a wait, or had the CPU. */
 struct clue {

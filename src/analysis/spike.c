@@ -78,8 +78,8 @@ static int explain(struct input *input, struct spike *spike, struct error *err)
         return -1;
     struct cause_search *search =
         cause_search_new(index, input, catalog_text(catalog, input->info.sample_event ?: ""));
-    struct causes causes =
-        causes_find(search, find_thread(index, catalog, &spike->trigger), span, span);
+    spike->trigger.thread = find_thread(index, catalog, &spike->trigger);
+    struct causes causes = causes_find(search, &spike->trigger, span);
     if (causes.count) {
         spike->cause = causes.items[0];
         spike->summary = causes.summary;

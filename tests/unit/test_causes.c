@@ -108,7 +108,8 @@ static char *causes_of(const char *story)
             function->name = "pthread_cond_wait";
     struct cause_search *search =
         cause_search_new(index, input, catalog_text(input->catalog, "cpu-clock"));
-    struct causes causes = causes_find(search, 1, range, range);
+    struct event trigger = {.thread = 1, .time_ns = range.start_ns, .dur_ns = range.end_ns - range.start_ns};
+    struct causes causes = causes_find(search, &trigger, range);
     uint64_t total_ns = 0;
     vec_each (cause, &causes)
         total_ns += cause->dur_ns;

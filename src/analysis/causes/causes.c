@@ -1,5 +1,6 @@
 #include "analysis/causes/causes.h"
 
+#include "analysis/causes/goroutines.h"
 #include "analysis/causes/keepers.h"
 #include "analysis/causes/on_cpu.h"
 #include "analysis/causes/other_side.h"
@@ -285,12 +286,19 @@ void cause_search_free(struct cause_search *search)
     free(search);
 }
 
-struct causes causes_find(struct cause_search *search, uint32_t thread, struct range part,
+struct causes causes_find(struct cause_search *search, const struct event *trigger,
                           struct range whole)
 {
     search->whole = whole;
     search->steps_left = MOST_STEPS;
-    follow_thread(search, &(struct hop){.thread = thread, .series = {UINT64_MAX, true}}, part);
+    struct stints stints = index_stints(search->index, trigger);
+    vec_each (stint, &stints) {
+        if (stint->state == THREAD_RUNNING)
+            follow_thread(search, &(struct hop){.thread = stint->thread, .series = {UINT64_MAX, true}}, stint->range);
+        else
+            account_off_thread(search, trigger, stint);
+    }
+    vec_free(&stints);
     struct causes causes = ledger_close(&search->ledger, search->catalog);
     causes_put_in_words(&causes, search->catalog, search->info);
     return causes;

@@ -13,8 +13,8 @@ struct cause_search *cause_search_new(const struct index *index, const struct in
                                       const char *event);
 void cause_search_free(struct cause_search *search);
 
-/* Explains `part` of `whole`, which is one of the index's ranges. What comes after the part can
- * show whom a wait inside it was for. */
-struct causes causes_find(struct cause_search *search, uint32_t thread, struct range part,
+/* Explains the trigger's span. That lies in `whole`, which is one of the index's ranges. What comes
+ * after the span can show whom a wait inside it was for. */
+struct causes causes_find(struct cause_search *search, const struct event *trigger,
                           struct range whole);
 void causes_free(struct causes *causes);

@@ -50,7 +50,7 @@ uint32_t ledger_add(struct ledger *ledger, struct catalog *catalog, struct cause
     uint64_t key[] = {
         map_pair(cause.kind, cause.ending),
         map_pair(cause.link, cause.stack),
-        map_pair((uint32_t)cause.who.pid, is_contention ? 0 : (uint32_t)cause.who.tid),
+        map_pair((uint32_t)cause.who.pid, is_contention || !cause.link ? 0 : (uint32_t)cause.who.tid),
         cause.who.pid ? 0 : (uintptr_t)cause.who.name,
         (uintptr_t)cause.syscall,
         is_disk ? 0 : (uintptr_t)cause.object};

@@ -38,6 +38,8 @@ enum cause_ending {
     ENDS_WITHOUT_CLUE,     /* At a wait whose other side is not known. */
     ENDS_WOKEN_BY_SEVERAL, /* At a condition variable whose wakes may have been for nothing. */
     ENDS_RUNNABLE,         /* At a wait for a CPU, for a reason that is not known. */
+    ENDS_PARKED,       /* At a goroutine that was parked on `object`, if that is known. */
+    ENDS_IN_RUN_QUEUE, /* At one that was ready to run, and had no thread. */
     ENDS_TOO_BUSY,         /* At a thread that the index had no room for. */
     ENDS_UNSEEN,           /* Nothing is known of the thread then, or records were lost. */
 };

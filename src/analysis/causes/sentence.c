@@ -146,6 +146,11 @@ static void put_doing(FILE *out, const struct catalog *catalog, const struct cau
         fputs("recorded, but it is not known which of its threads mattered", out);
     } else if (cause->ending == ENDS_DEADLOCKED) {
         fputs("deadlocked", out);
+    } else if (cause->ending == ENDS_PARKED) {
+        fprintf(out, "parked%s%s", cause->object ? " on a " : "", cause->object ?: "");
+        put_place(out, catalog, " in ", cause->stack);
+    } else if (cause->ending == ENDS_IN_RUN_QUEUE) {
+        fputs("ready to run, in Go's run queue", out);
     } else if (cause->ending == ENDS_TIMED_OUT) {
         fputs("in a wait that timed out", out);
         put_place(out, catalog, ", in ", cause->stack);
@@ -296,7 +301,7 @@ static void put_advice(FILE *out, const struct causes *causes, const struct caus
     if (cause->ending == ENDS_UNRECORDED && cause->who.pid)
         fprintf(out, "To see what it was doing, record both: -p %d,%d",
                 causes->links.items[cause->link].waiter.pid, cause->who.pid);
-    else if (is_root)
+    else if (is_root || cause->ending == ENDS_IN_RUN_QUEUE)
         return;
     else if (cause->ending == ENDS_WITHOUT_CLUE || cause->ending == ENDS_AT_PROCESS)
         fputs(info->state_tick_ns ? "With perf events, which 'rearview doctor' shows how to allow, "

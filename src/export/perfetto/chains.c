@@ -105,8 +105,8 @@ int chains_draw(struct trace *trace, struct input *input, struct event_list *tri
     for (size_t i = 0; i < count; i++) {
         const struct event *trigger = &triggers->items[i];
         struct causes causes =
-            causes_find(search, trigger->thread, requests[i].range, requests[i].range);
-        if (trigger->thread)
+            causes_find(search, trigger, requests[i].range);
+        if (trigger->thread && !trigger->trigger.goroutine) /* It has no one thread to start from. */
             draw(&(struct drawing){trace, &causes, trigger->dur_ns / NOTABLE_DIVISOR, first_id},
                  trigger);
         first_id += causes.links.count + 1;

@@ -138,6 +138,8 @@ void json_causes(struct json *json, const struct catalog *catalog, const struct 
         json_party(json, cause->who);
         json_place(json, catalog, cause->stack);
         json_text(json, "syscall", cause->syscall);
+        if (cause->ending == ENDS_PARKED)
+            json_string(json, "waited_on", waited_on_name(cause->waited_on));
         json_text(json, "object", cause->object);
         json_string(json, "doing", cause->phrase);
         json_text(json, "advice", cause->advice);

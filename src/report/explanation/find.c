@@ -55,11 +55,16 @@ static uint32_t from_trigger(struct catalog *catalog, const struct event *trigge
 }
 
 static void add_waits(struct explanation *explanation, const struct analysis *analysis,
-                      struct rollup *rollup)
+                      const struct stint *stint, struct rollup *rollup)
 {
     struct catalog *catalog = analysis->catalog;
     const struct event *trigger = &explanation->trigger;
-    for (struct index_walk walk = walk_over(analysis, trigger, INDEX_STATES); index_next(&walk);) {
+    uint64_t off_thread_ns = stint->state == THREAD_RUNNING ? 0 : stint->range.end_ns - stint->range.start_ns;
+    explanation->state_ns[stint->state] += off_thread_ns;
+    if (stint->state == THREAD_BLOCKED)
+        rollup_add(rollup, catalog_blocked_stack(catalog, from_trigger(catalog, trigger, stint->stack)),
+                   &(struct amount){.cost = off_thread_ns});
+    for (struct index_walk walk = index_walk(analysis->index, INDEX_STATES, stint->thread, stint->range); index_next(&walk);) {
         const struct interval *state = &walk.at;
         explanation->state_ns[state->state] += state->dur_ns;
         const struct wait *wait = index_wait(analysis->index, state);
@@ -72,24 +77,25 @@ static void add_waits(struct explanation *explanation, const struct analysis *an
             wakers_add(&explanation->wakers,
                        (struct waker_total){wait->wake.other, 1, state->dur_ns});
     }
-    wakers_rank(&explanation->wakers);
 }
 
 /* Samples say how the running time divides, and the thread's states how long it was. So the samples
  * are scaled to that time, unless much of it has none. */
 static void add_samples(struct explanation *explanation, const struct analysis *analysis,
-                        struct rollup *rollup)
+                        const struct stints *stints, struct rollup *rollup)
 {
     const struct event *trigger = &explanation->trigger;
     const struct input *input = analysis->input;
     struct tallies stacks = {0};
     uint64_t sampled_ns = 0, running_ns = explanation->state_ns[THREAD_RUNNING];
-    for (struct index_walk walk = walk_over(analysis, trigger, INDEX_SAMPLES); index_next(&walk);) {
+    vec_each (stint, stints) {
+    for (struct index_walk walk = index_walk(analysis->index, INDEX_SAMPLES, stint->thread, stint->range); index_next(&walk);) {
         if (walk.at.name != analysis->main->event)
             continue;
         tallies_add(&stacks, walk.at.stack, 0, &(struct amount){.ns = walk.at.dur_ns});
         sampled_ns += walk.at.dur_ns;
     }
+}
     uint64_t missing_ns = minus(running_ns, sampled_ns);
     if ((analysis->main->is_timed || nominal_period_ns(&input->info)) && !input->only_event &&
         missing_ns > MAX(running_ns / 10, 3 * SECOND / MAX(input->info.sample_hz, 1)))
@@ -183,8 +189,12 @@ static void explain(struct explanation *explanation, const struct analysis *anal
         (is_frame || explanation->slices[SLICE_GPU].count))
         explanation->verdict = gpu_verdict(analysis, trigger);
 
-    add_waits(explanation, analysis, rollup);
-    add_samples(explanation, analysis, rollup);
+    struct stints stints = index_stints(analysis->index, trigger);
+    vec_each (stint, &stints)
+        add_waits(explanation, analysis, stint, rollup);
+    wakers_rank(&explanation->wakers);
+    add_samples(explanation, analysis, &stints, rollup);
+    vec_free(&stints);
     rollup_sum(rollup);
 }
 
@@ -197,8 +207,7 @@ void explanations_find(struct explanations *explanations, const struct analysis 
         struct explanation *explanation = &explanations->items[i];
         rollups[i] = rollup_new(analysis->catalog);
         explain(explanation, analysis, &rollups[i]);
-        explanation->causes = causes_find(search, explanation->trigger.thread,
-                                          trigger_span(&explanation->trigger), explanation->whole);
+        explanation->causes = causes_find(search, &explanation->trigger, explanation->whole);
         if (explanation->is_instant)
             explanation->causes.summary = instant_summary(analysis->catalog, &explanation->trigger);
     }

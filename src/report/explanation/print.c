@@ -15,6 +15,8 @@ static void print_when(const struct subject *about, const struct event *trigger,
 {
     uint64_t time_ns = trigger_span(trigger).start_ns;
     fputs("  in ", out);
+    if (trigger_goroutine(trigger))
+        fprintf(out, "goroutine %" PRIu64 ", begun on ", trigger_goroutine(trigger));
     text_print(out, about->catalog->threads.items[trigger->thread].name, 32);
     fprintf(out, " (%d) at %s, %s\n", trigger->tid,
             format_wall_time(clock_to_other(about->info->wall, time_ns)).text,

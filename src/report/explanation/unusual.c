@@ -99,5 +99,6 @@ static struct unusual find_unusual(const struct explanation *explanation,
 void explanations_find_unusual(struct explanations *explanations, const struct analysis *analysis)
 {
     vec_each (explanation, explanations)
+        if (!explanation->trigger.trigger.goroutine) /* The totals lack the others' parked time. */
         explanation->unusual = find_unusual(explanation, explanations, analysis);
 }
