@@ -164,7 +164,8 @@ void history_drain(struct recorder *recorder, bool thoroughly)
     /* A call that is about to fire its trigger may be older than the window. */
     uint64_t longest_ns = 0;
     for (size_t i = 0; i < recorder->config.triggers.count; i++)
-        longest_ns = MAX(longest_ns, triggers_status(recorder->triggers, i).limit_ns);
+        if (triggers_limit_ns(recorder->triggers, i) != UINT64_MAX)
+            longest_ns = MAX(longest_ns, triggers_limit_ns(recorder->triggers, i));
     store_advance(recorder->store, now_ns, minus(snapshots_start_ns(recorder), longest_ns));
 }
 

@@ -3,10 +3,13 @@
  * The runtime, the vDSO and C run on the thread's stack, and the goroutine that called them waits
  * on another, which is not in the sample's copy. Go keeps frame pointers across that switch, so the
  * rest comes from the kernel's call chain. */
+#include "code/runtimes/go/go.h"
+
 #include <fcntl.h>
 #include <linux/perf_event.h>
 
 #include "base/say.h"
+#include "base/units.h"
 #include "code/runtimes/go/go_file.h"
 #include "code/runtimes/runtime.h"
 
@@ -40,14 +43,72 @@ static void close_file(void *state)
     free(code);
 }
 
+bool go_is_module(const struct module *module)
+{
+    return module->recognised_by && module->recognised_by->open_file == open_file;
+}
+
+static const struct go_file *file_of(struct module *module)
+{
+    return go_is_module(module) ? ((struct go_code *)module_runtime_file(module))->file : NULL;
+}
+
+struct code_range go_variables(struct module *module)
+{
+    const struct go_file *file = file_of(module);
+    return file ? (struct code_range){file->bss, minus(file->bss_end, file->bss)} : (struct code_range){0};
+}
+
 /* The table that has the function, or NULL. */
 static const struct pclntab *find_function(struct module *module, uint64_t address,
                                            struct go_function *function)
 {
-    if (!module->recognised_by || module->recognised_by->open_file != open_file)
-        return NULL;
-    const struct go_file *file = ((struct go_code *)module_runtime_file(module))->file;
+    const struct go_file *file = file_of(module);
     return file && pclntab_find(&file->table, address, function) ? &file->table : NULL;
+}
+
+bool go_has_function(struct module *module, uint64_t address)
+{
+    return find_function(module, address, &(struct go_function){0});
+}
+
+/* The size of the instruction that ends at `end` and makes a frame, or 0 if none does. */
+static unsigned frame_instruction_size(const struct module *module, uint64_t end, int32_t frame_size)
+{
+    if (module->machine == EM_AARCH64)
+        return 4;
+    uint8_t code[7] = {0};
+    module_read_code(module, end - sizeof code, code, sizeof code);
+    if (frame_size == 8 && code[6] == 0x55) /* push %rbp */
+        return 1;
+    if (frame_size <= 128 && code[3] == 0x48 && code[4] == 0x83) /* sub or add, with one byte */
+        return 4;
+    return code[0] == 0x48 && code[1] == 0x81 ? 7 : 0;
+}
+
+/* That is the instruction that makes the frame, which follows the check of the stack's size. */
+uint64_t go_call_point(struct module *module, uint64_t start)
+{
+    struct go_function function;
+    const struct pclntab *table = find_function(module, start, &function);
+    if (!table || function.start != start)
+        return start;
+    struct go_runs runs = pclntab_runs(table, &function, function.frame_sizes);
+    if (!go_runs_next(&runs) || runs.value || !go_runs_next(&runs))
+        return start;
+    unsigned size = frame_instruction_size(module, runs.start, runs.value);
+    return size && size <= runs.start - start ? runs.start - size : start;
+}
+
+bool go_is_in_call(struct module *module, uint64_t address)
+{
+    struct go_function function;
+    const struct pclntab *table = find_function(module, address, &function);
+    if (!table || address == function.start)
+        return false;
+    struct go_runs runs = pclntab_runs(table, &function, function.frame_sizes);
+    bool has_frame = go_runs_next(&runs) && go_runs_next(&runs);
+    return !has_frame || pclntab_value(table, &function, function.frame_sizes, address) > 0;
 }
 
 /* There are far more runs than names, so they share one copy of the table's. */
@@ -88,6 +149,12 @@ static void add_symbols(struct module *module, struct symbols *symbols)
 static bool is_named(const struct go_function *function, const char *name)
 {
     return strncmp(function->name, "runtime.", 8) == 0 && strcmp(function->name + 8, name) == 0;
+}
+
+bool go_is_goroutine_root(const struct frame *frame)
+{
+    struct go_function function;
+    return find_function(frame->module, frame->address, &function) && is_named(&function, "goexit");
 }
 
 /* mcall and morestack leave their goroutine for good, and it may already run on another thread. */

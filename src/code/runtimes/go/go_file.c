@@ -20,6 +20,8 @@ enum {
     FUNCTIONS = 13,
     FUNCTIONS_LENGTH = 14,
     TEXT = 22,
+    BSS = 28,
+    BSS_END = 29,
     FIRST_GOFUNC = 38,
     WORD_COUNT = 48
 };
@@ -122,8 +124,11 @@ static bool read_from_section(struct go_file *file, Elf *elf, int fd, const char
                                       &file->table_bytes);
         tried += bytes.left > 0;
         is_found = pclntab_parse(&file->table, bytes, module[TEXT]);
-        if (is_found)
-            read_funcdata(file, elf, fd, module);
+        if (!is_found)
+            continue;
+        read_funcdata(file, elf, fd, module);
+        file->bss = module[BSS];
+        file->bss_end = module[BSS_END];
     }
     free(words);
     return is_found;

@@ -9,6 +9,7 @@
 
 struct go_file {
     struct pclntab table;
+    uint64_t bss, bss_end;
     void *table_bytes, *funcdata_bytes;
 };
 

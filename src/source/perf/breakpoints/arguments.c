@@ -8,7 +8,7 @@ static struct operand operand_of(const struct site *site, unsigned index)
     for (; reg->name && index; index--)
         reg++;
     /* Go has a calling convention of its own. */
-    if (!reg->name || site_is_in_go(site))
+    if (!reg->name || site->is_in_go)
         return (struct operand){0};
     return (struct operand){.kind = OPERAND_REGISTER, .size = 8, .reg = reg->reg};
 }
@@ -30,13 +30,20 @@ void arguments_label(const struct breakpoints *breakpoints, const struct site *s
     }
 }
 
+static const struct named_reg *argument_registers(const struct site *site)
+{
+    static const struct named_reg go_x86_64[] = {{"rax", 0}, {"rbx", 3}, {"rcx", 2}, {"rdi", 5},
+                                                 {"rsi", 4}, {"r8", 8}, {NULL, 0}};
+    return site->is_in_go && ARCH_NATIVE == &arch_x86_64 ? go_x86_64 : ARCH_NATIVE->arguments;
+}
+
 uint32_t arguments_of_hit(const struct site *site, const struct hit_state *hit, struct arg *args)
 {
     static const char *const names[] = {"arg0", "arg1", "arg2", "arg3", "arg4",  "arg5",
                                         "arg6", "arg7", "arg8", "arg9", "arg10", "arg11"};
     uint32_t count = 0;
     if (!site->location.arguments) {
-        for (const struct named_reg *reg = ARCH_NATIVE->arguments; reg->name; reg++)
+        for (const struct named_reg *reg = argument_registers(site); reg->name; reg++)
             args[count++] = (struct arg){.name = reg->name, .value = hit->regs.value[reg->reg]};
         return count;
     }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "code/runtimes/go/go.h"
 
 #define BREAKPOINT_COUNT 4
 
@@ -71,7 +72,7 @@ static void forget_process(struct breakpoints *breakpoints, pid_t pid)
     semaphores_forget(&breakpoints->semaphores, pid);
 }
 
-static struct perf_event_attr attr_at(const struct breakpoints *breakpoints, uint64_t address)
+struct perf_event_attr breakpoints_attr_at(const struct breakpoints *breakpoints, uint64_t address)
 {
     struct perf_event_attr attr = breakpoints->ring_set->attr;
     attr.bp_addr = address;
@@ -82,7 +83,7 @@ static struct perf_event_attr attr_at(const struct breakpoints *breakpoints, uin
 static struct perf_event_attr attr_of(const struct breakpoints *breakpoints,
                                       const struct site *site)
 {
-    struct perf_event_attr attr = attr_at(breakpoints, site->address);
+    struct perf_event_attr attr = breakpoints_attr_at(breakpoints, site->address);
     uint32_t whole = breakpoints->ring_set->attr.sample_stack_user;
     attr.disabled = breakpoints->triggers[site->trigger].is_off;
     if (site->role == SITE_HIT)
@@ -96,7 +97,7 @@ static struct perf_event_attr attr_of(const struct breakpoints *breakpoints,
 int breakpoints_open_single(const struct breakpoints *breakpoints, struct event_set *events,
                             pid_t tid, uint64_t address)
 {
-    struct perf_event_attr attr = attr_at(breakpoints, address);
+    struct perf_event_attr attr = breakpoints_attr_at(breakpoints, address);
     attr.inherit = false;
     return event_set_attach(events, &attr, breakpoints->ring_set, tid);
 }
@@ -135,12 +136,10 @@ static bool lacks_descriptors(void)
     return count < SPARE_DESCRIPTORS;
 }
 
-/* A breakpoint can move only on a kernel that moves the inherited copies too. Linux 5.13 brought
- * both that and remove_on_exec. */
 static bool can_share(const struct breakpoints *breakpoints, const struct site *site)
 {
     return (site->role == SITE_CALL || site->role == SITE_HIT) &&
-           breakpoints->ring_set->attr.remove_on_exec;
+           breakpoints_can_move(breakpoints);
 }
 
 static bool has_armed_site(const struct site_list *sites, size_t trigger)
@@ -167,7 +166,7 @@ static void note_crowding(struct breakpoints *breakpoints, const struct site *si
 static bool place(struct breakpoints *breakpoints, pid_t pid, struct site *site, bool is_needed)
 {
     struct perf_event_attr attr = attr_of(breakpoints, site);
-    int cause = site_arm(site, pid, &attr, breakpoints->ring_set) < 0 ? errno : 0;
+    int cause = breakpoint_open(&site->events, pid, &attr, breakpoints->ring_set) < 0 ? errno : 0;
     if (cause == ENOSPC && is_needed && breakpoints->is_checked &&
         ++site->attempts < MOST_ATTEMPTS) {
         breakpoints->is_short = true;
@@ -237,27 +236,26 @@ static const char *why_unusable(const struct location *location, enum site_role 
 static void add_site(struct breakpoints *breakpoints, pid_t pid, const struct mapping *mapping,
                      size_t trigger, enum site_role role, struct location *location)
 {
+    const char *why_not = why_unusable(location, role);
+    bool is_in_go = go_has_function(mapping->module, location->address);
+    if (is_in_go)
+        location->address = go_call_point(mapping->module, location->address);
     uint64_t address = location->address + mapping->bias;
     if (address < mapping->start || address >= mapping->end)
         return;
     vec_each (known, sites_of(breakpoints, pid))
         if ((*known)->address == address && (*known)->trigger == trigger)
             return;
-    if (why_unusable(location, role)) {
-        fail(breakpoints, trigger, mapping->module, why_unusable(location, role));
+    if (why_not) {
+        fail(breakpoints, trigger, mapping->module, why_not);
         return;
     }
     struct site *site = must_calloc(1, sizeof *site);
     *site =
-        (struct site){trigger, role, address, *location, .references = 1, .armed_ns = NOT_ARMED};
+        (struct site){trigger, role, address, *location, .references = 1, .is_in_go = is_in_go, .armed_ns = NOT_ARMED};
     location->arguments = NULL;
     function_reach_find(&site->reach, mapping->module, ARCH_NATIVE, location->function);
     vec_push(sites_of(breakpoints, pid), site);
-    if (role == SITE_CALL && site_is_in_go(site))
-        source_note(breakpoints->host,
-                    "%s is timed by its thread, so a call is missed or cut short if its goroutine "
-                    "parks or its stack grows",
-                    breakpoints->config->triggers.items[trigger].name);
     if (location->semaphore && breakpoints->options->enables_probes)
         semaphores_add(&breakpoints->semaphores, pid, location->semaphore + mapping->bias,
                        mapping->module->path);

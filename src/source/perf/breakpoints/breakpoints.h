@@ -60,6 +60,16 @@ static inline const struct site_list *breakpoints_in(const struct breakpoints *b
     return map_pointer(&breakpoints->sites, (uint32_t)pid);
 }
 
+/* A breakpoint can move only on a kernel that moves the inherited copies too. Linux 5.13 brought
+ * both that and remove_on_exec. */
+static inline bool breakpoints_can_move(const struct breakpoints *breakpoints)
+{
+    return breakpoints->ring_set->attr.remove_on_exec;
+}
+
+/* For a breakpoint whose hits need no more of the stack than a return address. */
+struct perf_event_attr breakpoints_attr_at(const struct breakpoints *breakpoints, uint64_t address);
+
 /* A breakpoint in one thread alone. */
 int breakpoints_open_single(const struct breakpoints *breakpoints, struct event_set *events,
                             pid_t tid, uint64_t address);

@@ -332,7 +332,7 @@ static void observe_stack(struct call_spans *calls, const struct event *event)
     }
     for (uint32_t at = event->raw_stack->depth; at-- > 1;)
         vec_each (site, sites)
-            if ((*site)->role == SITE_CALL &&
+            if ((*site)->role == SITE_CALL && !(*site)->is_in_go &&
                 site_has_in_body(*site, &event->raw_stack->frames[at - 1]))
                 discover(calls, task, *site, event, at - 1, time_ns);
 }

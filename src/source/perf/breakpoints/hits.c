@@ -1,7 +1,9 @@
 #include "source/perf/breakpoints/hits.h"
 
 #include "base/units.h"
+#include "code/runtimes/go/goroutine.h"
 #include "source/perf/breakpoints/arguments.h"
+#include "source/perf/breakpoints/go_returns.h"
 #include "source/perf/breakpoints/call_spans.h"
 #include "source/perf/breakpoints/point_spans.h"
 
@@ -42,6 +44,8 @@ struct breakpoint_hits {
     struct breakpoints breakpoints;
     struct call_spans call_spans;
     struct point_spans point_spans;
+    struct goroutine_calls *goroutine_calls;
+    struct go_returns go_returns;
     struct hit_budget budgets[MAX_TRIGGERS];
     uint64_t ticked_ns;
     VEC(struct last_hit) last_hits; /* By CPU. */
@@ -99,6 +103,61 @@ static bool is_own_event(const struct site_list *sites, const struct site *site,
     return false;
 }
 
+static bool is_one_point(const struct trigger_spec *spec)
+{
+    return strcmp(spec->begin, spec->end) == 0;
+}
+
+static void take_go_hit(struct breakpoint_hits *hits, const struct task *task, struct site *site,
+                        const struct hit_state *hit, uint64_t time_ns)
+{
+    const struct trigger_spec *spec = &hits->breakpoints.config->triggers.items[site->trigger];
+    struct goroutine_hit in_goroutine = {task, site->trigger, hit->regs.value[GO_G_REGISTER], site->address, time_ns};
+    struct call_entry entry = entry_state(ARCH_NATIVE, &hit->regs, &hit->copy);
+    hits->budgets[site->trigger].balance_ns -= HIT_COST_NS;
+    site->used_ns = time_ns;
+    if (site->role == SITE_CALL)
+        goroutine_calls_enter(hits->goroutine_calls, in_goroutine, entry.cfa, entry.return_address);
+    else
+        goroutine_calls_pass(hits->goroutine_calls, in_goroutine,
+                             site->role == SITE_END || is_one_point(spec), site->role == SITE_BEGIN);
+    if (site->role != SITE_END)
+        arguments_label(&hits->breakpoints, site, hit, &(struct span){0}); /* It says why not. */
+}
+
+static void take_go_return(struct breakpoint_hits *hits, const struct task *task,
+                           const struct hit_state *hit, const struct perf_record *record)
+{
+    for (size_t i = 0; i < hits->breakpoints.config->triggers.count; i++) {
+        if (!go_returns_has(&hits->go_returns, record->pid, i, record->id))
+            continue;
+        hits->call_spans.return_hits[i]++;
+        goroutine_calls_return(hits->goroutine_calls,
+                               (struct goroutine_hit){task, i, hit->regs.value[GO_G_REGISTER],
+                                                      hit->regs.value[ARCH_NATIVE->pc], record->time_ns});
+    }
+}
+
+static struct site *site_at(const struct breakpoint_hits *hits, pid_t pid, size_t trigger, uint64_t address)
+{
+    const struct site_list *sites = breakpoints_in(&hits->breakpoints, pid);
+    for (size_t i = 0; sites && i < sites->count; i++)
+        if (sites->items[i]->trigger == trigger && sites->items[i]->address == address)
+            return sites->items[i];
+    return NULL;
+}
+
+static uint64_t seen_since_ns(void *context, pid_t pid, size_t trigger, uint64_t address)
+{
+    const struct breakpoint_hits *hits = context;
+    const struct function_trigger *state = &hits->breakpoints.triggers[trigger];
+    const struct site *site = site_at(hits, pid, trigger, address);
+    uint64_t since_ns = !site ? go_returns_since_ns(&hits->go_returns, pid, trigger, address)
+                        : state->is_off ? UINT64_MAX
+                                        : MAX(state->on_since_ns, site->armed_ns);
+    return MAX(since_ns, hits->call_spans.blind_until_ns);
+}
+
 static void take_site_hit(struct breakpoint_hits *hits, const struct task *task, struct site *site,
                           const struct hit_state *hit, uint64_t time_ns)
 {
@@ -107,6 +166,8 @@ static void take_site_hit(struct breakpoint_hits *hits, const struct task *task,
         fire_call(hits, task, site, hit, time_ns);
         if (hits->breakpoints.triggers[site->trigger].is_crowded)
             map_set_number(&hits->entered, (uint32_t)task->tid, site->address);
+    } else if (site->is_in_go) {
+        take_go_hit(hits, task, site, hit, time_ns);
     } else if (site->role == SITE_CALL) {
         hits->budgets[site->trigger].balance_ns -= HIT_COST_NS;
         struct call_entry entry = entry_state(ARCH_NATIVE, &hit->regs, &hit->copy);
@@ -144,6 +205,7 @@ static void take_hit(void *context, const struct perf_ring *from, const struct p
             take_site_hit(hits, task, *site, &hit, record->time_ns);
         return;
     }
+    take_go_return(hits, task, &hit, record);
     call_spans_return(&hits->call_spans, task, pc, hit.regs.value[arch->sp], record->time_ns);
 }
 
@@ -166,6 +228,11 @@ static bool has_breakpoint_at(const struct breakpoint_hits *hits, const struct t
         if (site_is_at(*site, frame) && site_is_armed(*site) &&
             !hits->breakpoints.triggers[(*site)->trigger].is_off)
             return true;
+    vec_each (site, sites) {
+        uint64_t address = frame->address + (*site)->address - (*site)->location.address;
+        if ((*site)->is_in_go && go_returns_since_ns(&hits->go_returns, task->process->pid, (*site)->trigger, address) != UINT64_MAX)
+            return true;
+    }
     return call_spans_watch_return(&hits->call_spans, task, frame);
 }
 
@@ -195,7 +262,7 @@ static void find_unwatched_call(struct breakpoint_hits *hits, const struct event
         vec_each (item, sites) {
             const struct site *site = *item;
             if (site->role != SITE_HIT || !hits->breakpoints.triggers[site->trigger].is_crowded ||
-                site->location.address != site->location.function.start ||
+                (site->location.address != site->location.function.start && !site->is_in_go) ||
                 !site_has_in_body(site, &stack->frames[at]))
                 continue;
             if (map_number(&hits->entered, (uint32_t)event->tid) == site->address)
@@ -224,6 +291,7 @@ static void observe(void *context, const struct event *event)
          stack->frames[user_leaf(stack)].module == hits->trap_module))
         return;
     call_spans_observe(&hits->call_spans, event);
+    goroutine_calls_observe(hits->goroutine_calls, event);
     point_spans_observe(&hits->point_spans, event);
     swaps_observe(hits->breakpoints.swaps, event);
     if (event->type == EVENT_STATE && event->state.state == THREAD_GONE)
@@ -249,7 +317,8 @@ struct breakpoint_hits *breakpoint_hits_new(const struct source_config *config,
         return NULL;
     struct breakpoint_hits *hits = must_calloc(1, sizeof *hits);
     breakpoints_init(&hits->breakpoints, config, host, ring_set);
-    hits->call_spans.breakpoints = hits->point_spans.breakpoints = &hits->breakpoints;
+    hits->call_spans.breakpoints = hits->point_spans.breakpoints = hits->go_returns.breakpoints = &hits->breakpoints;
+    hits->goroutine_calls = goroutine_calls_new(host, &hits->breakpoints.functions, (struct goroutine_hits){seen_since_ns, hits});
     hits->breakpoints.tasks->observer = (struct sink){observe, hits};
     hits->trap_module = trap_module_new();
     *ring_set = (struct ring_set){.handle = take_hit, .context = hits};
@@ -263,6 +332,8 @@ void breakpoint_hits_free(struct breakpoint_hits *hits)
     hits->breakpoints.tasks->observer = (struct sink){0};
     call_spans_free(&hits->call_spans);
     point_spans_free(&hits->point_spans);
+    goroutine_calls_free(hits->goroutine_calls);
+    go_returns_free(&hits->go_returns);
     breakpoints_free(&hits->breakpoints);
     module_release(hits->trap_module);
     vec_free(&hits->last_hits);
@@ -278,8 +349,11 @@ int breakpoint_hits_check(struct breakpoint_hits *hits, struct error *err)
 
 void breakpoint_hits_follow(struct breakpoint_hits *hits, const struct task_change *change)
 {
-    if (hits)
-        breakpoints_follow(&hits->breakpoints, change);
+    if (!hits)
+        return;
+    breakpoints_follow(&hits->breakpoints, change);
+    if (!breakpoints_in(&hits->breakpoints, change->task->process->pid))
+        go_returns_forget(&hits->go_returns, change->task->process->pid);
 }
 
 void breakpoint_hits_prepare(struct breakpoint_hits *hits, uint64_t now_ns)
@@ -368,6 +442,20 @@ static void pace(struct breakpoint_hits *hits, size_t index, uint64_t unsure_ns,
                        !budget->retry_at_ns || is_worth_checking(hits, index, unsure_ns));
 }
 
+static void serve_goroutines(struct breakpoint_hits *hits, pid_t pid, size_t index, uint64_t *unsure_ns, uint64_t now_ns)
+{
+    struct goroutine_wants wants = goroutine_calls_wants(hits->goroutine_calls, pid, index);
+    struct site *unsure = site_at(hits, pid, index, wants.unsure_entry);
+    if (unsure) {
+        *unsure_ns = MAX(*unsure_ns, wants.unsure_ns);
+        unsure->wanted_since_ns = now_ns - wants.unsure_ns;
+    }
+    bool is_backed_off = hits->budgets[index].retry_at_ns;
+    if (is_backed_off)
+        wants.slow_return = 0;
+    go_returns_update(&hits->go_returns, pid, index, wants, !is_backed_off && hits->call_spans.times_returns[index], now_ns);
+}
+
 void breakpoint_hits_tick(struct breakpoint_hits *hits, uint64_t now_ns)
 {
     if (!hits)
@@ -375,8 +463,12 @@ void breakpoint_hits_tick(struct breakpoint_hits *hits, uint64_t now_ns)
     uint64_t unsure_ns[MAX_TRIGGERS] = {0};
     call_spans_tick(&hits->call_spans, now_ns, unsure_ns);
     point_spans_tick(&hits->point_spans, now_ns);
-    for (size_t i = 0; i < hits->breakpoints.config->triggers.count; i++)
+    goroutine_calls_tick(hits->goroutine_calls, now_ns);
+    for (size_t i = 0; i < hits->breakpoints.config->triggers.count; i++) {
+        map_each (entry, &hits->breakpoints.sites)
+            serve_goroutines(hits, (pid_t)entry->key, i, &unsure_ns[i], now_ns);
         pace(hits, i, unsure_ns[i], now_ns);
+    }
     breakpoints_tick(&hits->breakpoints, now_ns);
     hits->ticked_ns = now_ns;
 }

@@ -24,6 +24,7 @@ struct site {
     struct location location;    /* It owns the arguments. */
     struct function_reach reach; /* Of the function that it is in. */
     unsigned references;
+    bool is_in_go; /* Its hits are a goroutine's, and a function's come at its call point. */
 
     struct event_set events;
     uint64_t placed_ns; /* Processes forked after this have what the site has. 0 until then. */
@@ -40,8 +41,6 @@ struct site {
 NAMED_VEC(site_list, struct site *);
 
 void site_release(struct site *site);
-
-bool site_is_in_go(const struct site *site);
 
 static inline bool site_is_armed(const struct site *site)
 {
@@ -62,8 +61,11 @@ static inline bool site_has_in_body(const struct site *site, const struct frame 
 }
 
 /* Sets a breakpoint in each thread of the process. On failure errno says why. */
-int site_arm(struct site *site, pid_t pid, const struct perf_event_attr *attr,
+int breakpoint_open(struct event_set *events, pid_t pid, const struct perf_event_attr *attr,
              const struct ring_set *ring_set);
+
+/* Gives it other attributes. */
+void breakpoint_move(const struct event_set *events, const struct perf_event_attr *attr);
 
 /* Takes the breakpoint away from one site, and gives it to another, whose attributes these are. */
 void site_move_breakpoint(struct site *from, struct site *to, const struct perf_event_attr *attr);

@@ -1,0 +1,24 @@
+/* What triggers need to know of Go's code. Addresses are as the module's file counts them. */
+#pragma once
+
+#include "code/module.h"
+#include "event/event.h"
+
+bool go_is_module(const struct module *module);
+
+/* False for the C that is linked into a Go program, and for any other module. */
+bool go_has_function(struct module *module, uint64_t address);
+
+/* A function starts over from its first instruction after its stack has grown, or it has been
+ * preempted there. This gives the first address that each call passes only once. The stack pointer
+ * and the arguments are still as the caller left them. */
+uint64_t go_call_point(struct module *module, uint64_t start);
+
+/* Whether a frame at this address has passed its function's call point, and not yet returned. */
+bool go_is_in_call(struct module *module, uint64_t address);
+
+/* Whether the frame is the one at the root of every goroutine. */
+bool go_is_goroutine_root(const struct frame *frame);
+
+/* The variables that start as zeros and may hold pointers. */
+struct code_range go_variables(struct module *module);

@@ -1,0 +1,543 @@
+#include "source/goroutines/state.h"
+
+#include "code/runtimes/go/go.h"
+
+#define MOST_CALLS 32
+
+/* The longest that a call is taken to have gone on after it was last seen parked. */
+#define LONGEST_TAIL_NS (4 * MILLISECOND)
+
+/* One goroutine, while something is learnt about it. */
+struct subject {
+    struct goroutine_calls *calls;
+    struct go_process *process;
+    struct goroutine *goroutine;
+};
+
+struct goroutine_calls *goroutine_calls_new(const struct source_host *host,
+                                            const struct trigger_functions *functions,
+                                            struct goroutine_hits hits)
+{
+    struct goroutine_calls *calls = must_calloc(1, sizeof *calls);
+    *calls = (struct goroutine_calls){host, functions, hits, {0}};
+    return calls;
+}
+
+void goroutine_calls_free(struct goroutine_calls *calls)
+{
+    map_each (entry, &calls->processes)
+        go_process_free(calls, entry->pointer);
+    map_free(&calls->processes);
+    free(calls);
+}
+
+static uint64_t margin_ns(const struct goroutine_calls *calls)
+{
+    return triggers_sampling_period_ns(calls->host->triggers) / 2;
+}
+
+static void send_stints(const struct goroutine_calls *calls, struct goroutine *goroutine)
+{
+    vec_each (call, &goroutine->calls)
+        if (call->span.has_fired)
+            whereabouts_send(&goroutine->where, &call->span, calls->host->sink, &call->sent_count);
+}
+
+/* It is over by that time, and is not known to have lasted past `live_ns`. */
+static void end_call(const struct goroutine_calls *calls, struct goroutine *goroutine, size_t index,
+                     uint64_t by_ns)
+{
+    struct goroutine_call *call = &goroutine->calls.items[index];
+    by_ns = MIN(by_ns, call->over_ns ?: UINT64_MAX);
+    uint64_t tail_ns = call->is_in_last_park ? MIN(minus(by_ns, call->live_ns) / 2, LONGEST_TAIL_NS)
+                                             : margin_ns(calls);
+    span_cut(&call->span, MIN(by_ns, call->live_ns + tail_ns));
+    vec_remove(&goroutine->calls, index, 1);
+}
+
+void goroutine_end_calls(struct goroutine_calls *calls, struct goroutine *goroutine, uint64_t by_ns)
+{
+    while (goroutine->calls.count)
+        end_call(calls, goroutine, goroutine->calls.count - 1, by_ns);
+}
+
+static bool saw_hits(struct subject it, const struct goroutine_call *call, uint64_t address)
+{
+    return seen_since_ns(it.calls, it.process, call->function.trigger, address) <= call->live_ns;
+}
+
+/* Calls inside a slow one are part of it. */
+static bool is_nested(const struct goroutine *goroutine, const struct goroutine_call *call)
+{
+    for (const struct goroutine_call *outer = goroutine->calls.items; outer < call; outer++)
+        if (outer->span.trigger == call->span.trigger && outer->live_ns > call->span.start_ns)
+            return true;
+    return false;
+}
+
+/* `stack` ends at the call's own frame, or is NULL. */
+static void prove_live(struct subject it, struct goroutine_call *call, uint64_t time_ns,
+                       const struct raw_stack *stack, bool is_same_call)
+{
+    if (!is_same_call && !saw_hits(it, call, call->function.call_point))
+        call->span.sure_ns = time_ns;
+    call->live_ns = MAX(call->live_ns, time_ns);
+    call->over_ns = 0;
+    struct frame own = {call->function.module, call->function.code.start, 0};
+    if (!is_nested(it.goroutine, call))
+        span_extend(&call->span, call->live_ns,
+                    stack || !own.module ? stack : &(struct raw_stack){&own, 1, false});
+}
+
+static struct goroutine_call *push_call(struct subject it, struct timed_function function,
+                                        struct span span, uint64_t return_address)
+{
+    if (it.goroutine->calls.count == MOST_CALLS)
+        end_call(it.calls, it.goroutine, MOST_CALLS - 1, span.start_ns);
+    const struct mapping *mapping =
+        address_space_find(&it.process->process->code.space, return_address - 1);
+    struct frame caller = {0};
+    if (mapping)
+        caller = (struct frame){mapping->module, return_address - 1 - mapping->bias, 0};
+    span.goroutine = GOROUTINE_UNREAD | it.goroutine->g;
+    vec_push(&it.goroutine->calls, (struct goroutine_call){span, function, return_address, caller,
+                                                           .live_ns = span.sure_ns});
+    go_process_set_busy(it.process, it.goroutine);
+    return vec_last(&it.goroutine->calls);
+}
+
+static void sight(struct subject it, struct sighting sighting)
+{
+    whereabouts_add(&it.goroutine->where, sighting, margin_ns(it.calls));
+    if (sighting.tid)
+        map_set_pointer(&it.process->by_thread, (uint32_t)sighting.tid, it.goroutine);
+}
+
+static void sight_on_thread(struct subject it, pid_t tid, uint64_t since_ns, uint64_t time_ns)
+{
+    sight(it, (struct sighting){THREAD_RUNNING, tid, NULL, since_ns, time_ns});
+}
+
+static bool frame_is_of(const struct frame *frame, const struct timed_function *function)
+{
+    return frame->module == function->module &&
+           frame->address - function->code.start < function->code.size;
+}
+
+enum { CALL_IS_OVER = -1, CALL_IS_OUT_OF_SIGHT = -2 };
+
+/* The index of the call's frame in its goroutine's stack, or one of those. A frame with no CFA may
+ * have been inferred, and then its address says only which function it is. */
+static int find_call(const struct goroutine_call *call, const struct raw_stack *stack)
+{
+    bool is_plain = stack->complete;
+    for (uint32_t i = 0; i + 1 < stack->depth; i++) {
+        const struct frame *frame = &stack->frames[i];
+        if (!frame_is_of(frame, &call->function))
+            continue;
+        if (frame[1].address - call->caller.address <= 1 && go_is_in_call(frame->module, frame->address))
+            return (int)i;
+        is_plain &= frame->cfa != 0;
+    }
+    return is_plain ? CALL_IS_OVER : CALL_IS_OUT_OF_SIGHT;
+}
+
+static struct raw_stack from_frame(const struct raw_stack *stack, uint32_t at)
+{
+    return (struct raw_stack){stack->frames + at, stack->depth - at, stack->complete};
+}
+
+/* A call that is further out than the stack reaches goes on if its return would have been seen. */
+static void check_calls(struct subject it, const struct raw_stack *stack, uint64_t time_ns)
+{
+    vec_each (call, &it.goroutine->calls) {
+        int at = call->function.module ? find_call(call, stack) : CALL_IS_OUT_OF_SIGHT;
+        if (at >= 0) {
+            struct raw_stack own = from_frame(stack, (uint32_t)at);
+            prove_live(it, call, time_ns, &own, false);
+        } else if (at == CALL_IS_OVER) {
+            call->over_ns = call->over_ns ?: time_ns;
+        } else if (call->function.module && saw_hits(it, call, call->return_address)) {
+            prove_live(it, call, time_ns, NULL, false);
+        }
+    }
+}
+
+static bool has_call(const struct goroutine *goroutine, size_t trigger)
+{
+    vec_each (call, &goroutine->calls)
+        if (call->span.trigger == trigger && !call->over_ns)
+            return true;
+    return false;
+}
+
+static uint64_t address_in_process(const struct go_process *process, const struct frame *frame)
+{
+    vec_each (mapping, &process->process->code.space)
+        if (go_is_module(mapping->module) && strcmp(mapping->module->path, frame->module->path) == 0)
+            return frame->address + mapping->bias;
+    return 0;
+}
+
+/* For the outermost call whose entry was not seen. It is known to have gone on from `since_ns`. */
+static void discover(struct subject it, const struct raw_stack *stack, pid_t tid, uint64_t since_ns)
+{
+    for (uint32_t at = stack->depth; at-- > 1;) {
+        const struct frame *frame = &stack->frames[at - 1];
+        vec_each (function, &it.process->functions) {
+            if (!frame_is_of(frame, function) || has_call(it.goroutine, function->trigger) ||
+                !frame[1].cfa + !frame->cfa == 2 || !go_is_in_call(frame->module, frame->address))
+                continue;
+            struct span span = span_begin_sampled(it.calls->host->triggers, function->trigger,
+                                                  it.process->pid, tid, since_ns, since_ns);
+            span.is_open_at_start = true;
+            uint64_t return_address = address_in_process(it.process, frame + 1) +
+                                      !go_is_goroutine_root(frame + 1);
+            push_call(it, *function, span, return_address)->span.goroutine = it.goroutine->state.id;
+        }
+    }
+}
+
+static void end_calls_that_are_over(struct subject it)
+{
+    for (size_t i = it.goroutine->calls.count; i--;)
+        if (it.goroutine->calls.items[i].over_ns)
+            end_call(it.calls, it.goroutine, i, UINT64_MAX);
+}
+
+/* A sample is known to be a goroutine's by where its stack lies, so what it seemed to show counts
+ * only if the stack has not moved since. */
+static void take_identity(struct subject it, const struct goroutine_state *state, uint64_t time_ns)
+{
+    struct goroutine *goroutine = it.goroutine;
+    bool has_moved = state->stack_top && state->stack_top != goroutine->state.stack_top;
+    vec_each (call, &goroutine->calls) {
+        bool is_unread = call->span.goroutine & GOROUTINE_UNREAD;
+        if (has_moved && !is_unread)
+            call->over_ns = 0;
+        if (state->status == GOROUTINE_ENDED || (state->id && !is_unread && call->span.goroutine != state->id))
+            call->over_ns = call->over_ns ?: time_ns;
+        else if (state->id && !call->span.has_fired)
+            call->span.goroutine = state->id;
+    }
+    end_calls_that_are_over(it);
+    if (!state->status)
+        return;
+    if (map_pointer(&it.process->by_stack_top, goroutine->state.stack_top) == goroutine)
+        map_remove(&it.process->by_stack_top, goroutine->state.stack_top);
+    if (state->stack_top)
+        map_set_pointer(&it.process->by_stack_top, state->stack_top, goroutine);
+    goroutine->state = *state;
+}
+
+/* A thread that sleeps in the goroutine's system call has had the goroutine all that while. */
+static void take_thread(struct subject it, const struct reading *reading)
+{
+    const struct task *task = tasks_find(it.calls->functions->tasks, reading->tid);
+    struct whereabouts *where = &it.goroutine->where;
+    uint64_t time_ns = reading->time.start_ns, since_ns = time_ns - margin_ns(it.calls);
+    if (!task)
+        return;
+    if (state_is_wait(task->state))
+        since_ns = MIN(since_ns, task->since_ns);
+    if (where->left_ns >= since_ns)
+        where->left_ns = 0;
+    sight_on_thread(it, task->tid, since_ns, time_ns);
+    vec_each (call, &it.goroutine->calls)
+        if (call->function.module && it.calls->hits.seen_since_ns && task->state == THREAD_BLOCKED &&
+            task->since_ns < call->live_ns && reading->stack.depth && find_call(call, &reading->stack) >= 0)
+            prove_live(it, call, time_ns, NULL, true);
+}
+
+static void take_reading(struct subject it)
+{
+    struct goroutine *goroutine = it.goroutine;
+    const struct reading *reading = &goroutine->next;
+    const struct raw_stack *stack = reading->stack.depth ? &reading->stack : NULL;
+    enum goroutine_status status = reading->state.status;
+    uint64_t time_ns = reading->time.start_ns;
+    bool is_off_thread = status == GOROUTINE_PARKED || status == GOROUTINE_RUNNABLE;
+    bool is_still = goroutine_stood_still(&goroutine->state, &reading->state);
+    bool is_known = is_still && goroutine->is_unwound;
+    take_identity(it, &reading->state, time_ns);
+    goroutine->read_ns = time_ns;
+    if (!status)
+        return;
+    goroutine->still_since_ns = is_still ? goroutine->still_since_ns : time_ns;
+    goroutine->is_unwound = is_known || (stack && is_off_thread);
+    if (stack && (is_off_thread || it.calls->hits.seen_since_ns))
+        discover(it, stack, reading->tid ?: it.process->pid, goroutine->still_since_ns);
+    if (!goroutine->calls.count)
+        return;
+
+    if (!is_off_thread)
+        take_thread(it, reading);
+    else if (stack || is_known)
+        sight(it, (struct sighting){status == GOROUTINE_PARKED ? THREAD_BLOCKED : THREAD_PREEMPTED, 0,
+                                    status == GOROUTINE_PARKED ? stack : NULL,
+                                    goroutine->still_since_ns, time_ns});
+    vec_each (call, &goroutine->calls) {
+        if (!call->function.module && !saw_hits(it, call, call->function.call_point))
+            call->over_ns = call->live_ns;
+        else if (!call->function.module || (is_known && call->is_in_last_park))
+            prove_live(it, call, time_ns, NULL, true);
+        else if (stack && is_still && call->live_ns >= goroutine->still_since_ns)
+            call->live_ns = time_ns; /* So it needs no entries to be seen. */
+    }
+    if (stack)
+        check_calls(it, stack, time_ns);
+    end_calls_that_are_over(it);
+    vec_each (call, &goroutine->calls)
+        call->is_in_last_park = is_off_thread && call->live_ns == time_ns;
+}
+
+/* Takes the reading that waits, if it was made before that time. A hit during a reading spoils it. */
+static void catch_up(struct subject it, uint64_t time_ns, bool is_hit)
+{
+    struct range *time = &it.goroutine->next.time;
+    if (time->end_ns && time->end_ns < time_ns)
+        take_reading(it);
+    else if (!is_hit || time->start_ns > time_ns)
+        return;
+    *time = (struct range){0};
+    send_stints(it.calls, it.goroutine);
+}
+
+static struct subject subject_of(struct goroutine_calls *calls, struct goroutine_hit hit)
+{
+    struct subject it = {calls, go_process_of(calls, hit.task->process), NULL};
+    it.goroutine = it.process ? go_process_goroutine(it.process, hit.g) : NULL;
+    if (!it.goroutine)
+        return it;
+    catch_up(it, hit.time_ns, true);
+    if (!it.goroutine->calls.count)
+        whereabouts_clear(&it.goroutine->where);
+    sight_on_thread(it, hit.task->tid, hit.time_ns, hit.time_ns);
+    it.goroutine->is_unwound = false;
+    return it;
+}
+
+/* The latest of the trigger's calls that return there; for A..B, to 0. */
+static struct goroutine_call *call_to(const struct goroutine *goroutine, size_t trigger,
+                                      uint64_t return_address)
+{
+    vec_each (call, &goroutine->calls)
+        if (call->span.trigger == trigger && call->return_address == return_address)
+            return call;
+    return NULL;
+}
+
+/* The calls that began after it were inside it. */
+static void end_with_later_calls(struct subject it, const struct goroutine_call *call, uint64_t time_ns)
+{
+    size_t first = (size_t)(call - it.goroutine->calls.items), trigger = call->function.trigger;
+    send_stints(it.calls, it.goroutine);
+    for (size_t i = it.goroutine->calls.count; i-- > first;)
+        if (it.goroutine->calls.items[i].function.trigger == trigger)
+            end_call(it.calls, it.goroutine, i, time_ns);
+}
+
+void goroutine_calls_enter(struct goroutine_calls *calls, struct goroutine_hit hit, uint64_t cfa,
+                           uint64_t return_address)
+{
+    struct subject it = subject_of(calls, hit);
+    const struct timed_function *function = NULL;
+    if (!it.goroutine)
+        return;
+    vec_each (known, &it.process->functions)
+        if (known->trigger == hit.trigger && known->call_point == hit.address)
+            function = known;
+    if (!function)
+        return;
+    struct goroutine_call *earlier = call_to(it.goroutine, hit.trigger, return_address);
+    if (earlier) {
+        earlier->span.is_whole &= saw_hits(it, earlier, hit.address);
+        end_with_later_calls(it, earlier, hit.time_ns);
+    }
+    struct span span = span_begin_sampled(calls->host->triggers, hit.trigger, it.process->pid,
+                                          hit.task->tid, hit.time_ns, hit.time_ns);
+    span.is_whole = true;
+    span.is_open_at_start = false;
+    struct goroutine_call *call = push_call(it, *function, span, return_address);
+    call->entry_cfa = cfa;
+    if (!frame_is_of(&call->caller, function))
+        it.process->wants[hit.trigger].latest_return = return_address;
+}
+
+/* A direct call can have reached nothing else, so it does not matter when its return was first
+ * watched. */
+static bool is_direct(const struct goroutine_call *call)
+{
+    uint64_t target;
+    return call->caller.module &&
+           module_call_before(call->caller.module, ARCH_NATIVE, call->caller.address + 1, &target) == CALL_DIRECT &&
+           target == call->function.code.start;
+}
+
+void goroutine_calls_return(struct goroutine_calls *calls, struct goroutine_hit hit)
+{
+    struct subject it = subject_of(calls, hit);
+    struct goroutine_call *call = it.goroutine ? call_to(it.goroutine, hit.trigger, hit.address) : NULL;
+    if (!call)
+        return;
+    if (saw_hits(it, call, hit.address) || (saw_hits(it, call, call->function.call_point) && is_direct(call)))
+        prove_live(it, call, hit.time_ns, NULL, call->is_in_last_park);
+    end_with_later_calls(it, call, hit.time_ns);
+}
+
+void goroutine_calls_pass(struct goroutine_calls *calls, struct goroutine_hit hit, bool ends, bool begins)
+{
+    struct subject it = subject_of(calls, hit);
+    if (!it.goroutine)
+        return;
+    struct goroutine_call *open = call_to(it.goroutine, hit.trigger, 0);
+    if (open && ends && saw_hits(it, open, open->function.call_point)) {
+        open->span.is_whole = true;
+        prove_live(it, open, hit.time_ns, NULL, true);
+    }
+    if (open)
+        end_with_later_calls(it, open, hit.time_ns);
+    if (!begins)
+        return;
+    struct span span = span_begin(calls->host->triggers, hit.trigger, it.process->pid, hit.task->tid, hit.time_ns);
+    span.is_whole = false;
+    push_call(it, (struct timed_function){.trigger = hit.trigger, .call_point = hit.address}, span, 0);
+}
+
+/* The address of the outermost frame that was unwound. In a whole stack, that is the top. */
+static uint64_t position_of(const struct raw_stack *stack)
+{
+    uint32_t at = stack->depth;
+    while (at && !stack->frames[at - 1].cfa)
+        at--;
+    return at ? stack->frames[at - 1].cfa : 0;
+}
+
+/* Until it has been read, a goroutine's stack is known only by the frames of its calls. */
+static bool has_stack(const struct goroutine *goroutine, const struct raw_stack *stack)
+{
+    vec_each (call, &goroutine->calls)
+        for (uint32_t i = 0; call->span.goroutine & GOROUTINE_UNREAD && i < stack->depth; i++)
+            if (call->entry_cfa && stack->frames[i].cfa == call->entry_cfa)
+                return true;
+    uint64_t position = position_of(stack);
+    return goroutine->read_ns && position > goroutine->state.stack_low && position <= goroutine->state.stack_top;
+}
+
+/* A stack that is not known to be the goroutine's may yet be, if it has moved or is the thread's. */
+static bool may_have_stack(const struct goroutine *goroutine, const struct event *event)
+{
+    const struct raw_stack *stack = event->raw_stack;
+    if (!stack->complete || !stack->depth)
+        return true;
+    vec_each (call, &goroutine->calls)
+        if (call->function.module && find_call(call, stack) != CALL_IS_OVER)
+            return true;
+    return event->type == EVENT_SAMPLE && !go_is_goroutine_root(&stack->frames[stack->depth - 1]);
+}
+
+static void observe_stack(struct subject it, const struct task *task, const struct event *event)
+{
+    const struct raw_stack *stack = event->raw_stack;
+    uint64_t time_ns = event->type == EVENT_WAIT_STACK ? task->since_ns : event->time_ns;
+    struct goroutine *last = it.goroutine;
+    if (!last || !has_stack(last, stack))
+        it.goroutine = map_pointer(&it.process->by_stack_top, position_of(stack));
+    if (last && last != it.goroutine) {
+        if (it.goroutine || !may_have_stack(last, event))
+            last->where.left_ns = last->where.left_ns ?: time_ns;
+        else if (last->where.left_ns == time_ns)
+            last->where.left_ns = 0;
+    }
+    if (!it.goroutine)
+        return;
+    catch_up(it, time_ns, false);
+    if (!it.goroutine->calls.count)
+        whereabouts_clear(&it.goroutine->where);
+    check_calls(it, stack, time_ns);
+    discover(it, stack, task->tid, time_ns);
+    if (it.goroutine->where.left_ns == time_ns)
+        it.goroutine->where.left_ns = 0;
+    sight_on_thread(it, task->tid, MAX(time_ns - margin_ns(it.calls), task->since_ns), time_ns);
+    it.goroutine->is_unwound = false;
+    vec_each (call, &it.goroutine->calls)
+        call->is_in_last_park = false;
+    send_stints(it.calls, it.goroutine);
+}
+
+void goroutine_calls_observe(struct goroutine_calls *calls, const struct event *event)
+{
+    struct subject it = {calls, map_pointer(&calls->processes, (uint32_t)event->pid), NULL};
+    const struct task *task = it.process ? tasks_find(calls->functions->tasks, event->tid) : NULL;
+    if (!task)
+        return;
+    it.process->process = task->process;
+    it.goroutine = map_pointer(&it.process->by_thread, (uint32_t)event->tid);
+    if (it.goroutine)
+        catch_up(it, event->time_ns, false);
+    if (it.goroutine && whereabouts_thread(&it.goroutine->where) != event->tid)
+        it.goroutine = NULL;
+    if (event->type == EVENT_STATE && event->state.state == THREAD_BLOCKED && it.goroutine)
+        it.goroutine->where.left_ns = it.goroutine->where.left_ns ?: event->time_ns;
+    if (event->type == EVENT_STATE && event->state.state == THREAD_GONE)
+        map_remove(&it.process->by_thread, (uint32_t)event->tid);
+    else if (event->raw_stack)
+        observe_stack(it, task, event);
+}
+
+static void add_wants(struct subject it, uint64_t now_ns, uint64_t oldest_ns[MAX_TRIGGERS])
+{
+    vec_each (call, &it.goroutine->calls) {
+        size_t trigger = call->function.trigger;
+        struct goroutine_wants *wants = &it.process->wants[trigger];
+        uint64_t age_ns = minus(call->live_ns, call->span.start_ns);
+        if (!call->function.module || call->over_ns || is_nested(it.goroutine, call))
+            continue;
+        if (age_ns > oldest_ns[trigger] &&
+            minus(now_ns, call->span.sure_ns) >= triggers_limit_ns(it.calls->host->triggers, trigger) / 4) {
+            oldest_ns[trigger] = age_ns;
+            wants->slow_return = call->return_address;
+        }
+        if (age_ns > wants->unsure_ns && call->live_ns - it.goroutine->still_since_ns < age_ns / 2 + 1) {
+            wants->unsure_ns = age_ns;
+            wants->unsure_entry = call->function.call_point;
+        }
+    }
+}
+
+static void tick_process(struct goroutine_calls *calls, struct go_process *process, uint64_t now_ns)
+{
+    uint64_t oldest_ns[MAX_TRIGGERS] = {0};
+    for (size_t i = 0; i < MAX_TRIGGERS; i++)
+        process->wants[i] = (struct goroutine_wants){.latest_return = process->wants[i].latest_return};
+    size_t kept = 0;
+    for (size_t i = 0; i < process->busy.count; i++) {
+        struct subject it = {calls, process, process->busy.items[i]};
+        catch_up(it, now_ns, false);
+        add_wants(it, now_ns, oldest_ns);
+        it.goroutine->is_busy = it.goroutine->calls.count || it.goroutine->next.time.end_ns;
+        if (it.goroutine->is_busy) {
+            process->busy.items[kept++] = it.goroutine;
+        } else {
+            whereabouts_clear(&it.goroutine->where);
+            vec_free(&it.goroutine->next.frames);
+        }
+    }
+    process->busy.count = kept;
+    readings_take(calls, process, now_ns);
+}
+
+void goroutine_calls_tick(struct goroutine_calls *calls, uint64_t now_ns)
+{
+    if (trigger_list_find(calls->functions->list, SUBJECT_CALL) < 0)
+        return;
+    go_processes_update(calls);
+    map_each (entry, &calls->processes)
+        tick_process(calls, entry->pointer, now_ns);
+}
+
+struct goroutine_wants goroutine_calls_wants(const struct goroutine_calls *calls, pid_t pid, size_t trigger)
+{
+    const struct go_process *process = map_pointer(&calls->processes, (uint32_t)pid);
+    return process ? process->wants[trigger] : (struct goroutine_wants){0};
+}

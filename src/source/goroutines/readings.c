@@ -1,0 +1,136 @@
+#include "source/goroutines/state.h"
+
+#include "code/runtimes/go/go.h"
+#include "source/waits/thread_ids.h"
+
+/* For each tick and process. A goroutine costs the recorder about 2 us, and its stack 10 us. */
+#define MOST_FOLLOWED 64
+#define MOST_SCANNED 32
+
+/* Most calls are over before their goroutine is first read. */
+#define LATEST_FIRST_READ_NS (8 * MILLISECOND)
+
+/* One that stays parked is read again after this part of the time that it has been so. */
+#define PARKED_DIVISOR 64
+
+#define FIRST_RETRY_NS (20 * MILLISECOND)
+
+static uint64_t limit_ns(const struct goroutine_calls *calls, size_t trigger)
+{
+    return triggers_limit_ns(calls->host->triggers, trigger);
+}
+
+static pid_t outer_tid(struct go_process *process, uint32_t inner)
+{
+    struct pid_list tids = {0};
+    if (inner && !map_number(&process->outer_tids, inner))
+        procfs_threads(process->pid, &tids);
+    vec_each (tid, &tids) {
+        uint32_t id = map_number(&process->inner_tids, (uint32_t)*tid) ? 0 : thread_inner_id(*tid);
+        if (id) {
+            map_set_number(&process->inner_tids, (uint32_t)*tid, id);
+            map_set_number(&process->outer_tids, id, (uint32_t)*tid);
+        }
+    }
+    vec_free(&tids);
+    return (pid_t)map_number(&process->outer_tids, inner);
+}
+
+/* A scan reads the stack only of a goroutine that it has not met, or that seems to stay parked. */
+static void read_goroutine(const struct goroutine_calls *calls, struct go_process *process,
+                           struct goroutine *goroutine)
+{
+    clockid_t clock = calls->functions->tasks->clock;
+    struct reading *next = &goroutine->next;
+    next->time.start_ns = clock_now_ns(clock);
+    next->state = goroutine_read(process->pid, goroutine->g);
+    enum goroutine_status status = next->state.status;
+    bool is_still = goroutine_stood_still(&goroutine->state, &next->state);
+    bool has_calls = goroutine->calls.count;
+    bool has_stack = status >= GOROUTINE_IN_SYSCALL && status <= GOROUTINE_RUNNABLE;
+    next->stack = (struct raw_stack){0};
+    if (has_stack && (is_still ? !goroutine->is_unwound : has_calls || !goroutine->read_ns))
+        next->stack = goroutine_stack(process->pid, goroutine->g, &next->state,
+                                      &process->process->code, &next->frames);
+    next->tid = status == GOROUTINE_RUNNING || status == GOROUTINE_IN_SYSCALL
+                    ? outer_tid(process, goroutine_thread(process->pid, &next->state))
+                    : 0;
+    next->time.end_ns = clock_now_ns(clock);
+    go_process_set_busy(process, goroutine);
+}
+
+static bool is_due(const struct goroutine_calls *calls, const struct goroutine *goroutine,
+                   uint64_t now_ns)
+{
+    if (!goroutine->calls.count || goroutine->next.time.end_ns)
+        return false;
+    const struct span *oldest = &goroutine->calls.items[0].span;
+    uint64_t first_ns = MIN(limit_ns(calls, oldest->trigger) / 8, LATEST_FIRST_READ_NS);
+    bool is_parked = goroutine->is_unwound && !whereabouts_thread(&goroutine->where);
+    uint64_t pause_ns = is_parked ? (goroutine->read_ns - goroutine->still_since_ns) / PARKED_DIVISOR : 0;
+    return minus(now_ns, oldest->start_ns) >= first_ns &&
+           minus(now_ns, goroutine->read_ns) >= MAX(pause_ns, MILLISECOND);
+}
+
+static void follow_busy(const struct goroutine_calls *calls, struct go_process *process, uint64_t now_ns)
+{
+    size_t left = MOST_FOLLOWED;
+    for (size_t i = 0; i < process->busy.count && left; i++) {
+        process->next_busy = (process->next_busy + 1) % process->busy.count;
+        struct goroutine *goroutine = process->busy.items[process->next_busy];
+        if (!is_due(calls, goroutine, now_ns))
+            continue;
+        read_goroutine(calls, process, goroutine);
+        left--;
+    }
+}
+
+/* A scan is wanted while entries go unseen, and once more for the calls that began meanwhile. */
+static bool is_scan_due(const struct goroutine_calls *calls, const struct go_process *process,
+                        uint64_t now_ns)
+{
+    vec_each (function, &process->functions)
+        if (triggers_takes_samples(calls->host->triggers, function->trigger) &&
+            process->scanned_ns < seen_since_ns(calls, process, function->trigger, function->call_point) &&
+            now_ns - process->scanned_ns >= limit_ns(calls, function->trigger) / 8)
+            return true;
+    return false;
+}
+
+/* The list is empty until the runtime has started. */
+static bool find_list(struct go_process *process, uint64_t now_ns)
+{
+    if (process->list || now_ns - process->list_sought_ns < process->list_retry_ns)
+        return process->list;
+    struct code_range variables = go_variables(process->module);
+    variables.start += process->bias;
+    process->list = goroutines_find(process->pid, variables);
+    process->list_sought_ns = now_ns;
+    process->list_retry_ns = process->list_retry_ns * 2 ?: FIRST_RETRY_NS;
+    return process->list;
+}
+
+static void scan(const struct goroutine_calls *calls, struct go_process *process, uint64_t now_ns)
+{
+    if (!process->next_in_list) {
+        if (!is_scan_due(calls, process, now_ns) || !find_list(process, now_ns))
+            return;
+        process->scan_began_ns = now_ns;
+    }
+    uint64_t gs[MOST_SCANNED];
+    size_t count = goroutines_list(process->pid, process->list, process->next_in_list, gs, MOST_SCANNED);
+    for (size_t i = 0; i < count; i++) {
+        struct goroutine *goroutine = go_process_goroutine(process, gs[i]);
+        if (goroutine && !goroutine->calls.count && !goroutine->next.time.end_ns)
+            read_goroutine(calls, process, goroutine);
+    }
+    process->next_in_list = count == MOST_SCANNED ? process->next_in_list + count : 0;
+    if (!process->next_in_list)
+        process->scanned_ns = process->scan_began_ns;
+}
+
+void readings_take(struct goroutine_calls *calls, struct go_process *process, uint64_t now_ns)
+{
+    follow_busy(calls, process, now_ns);
+    scan(calls, process, now_ns);
+}

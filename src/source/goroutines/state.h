@@ -1,0 +1,107 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include "base/units.h"
+#include "code/runtimes/go/goroutine.h"
+#include "source/goroutines/goroutine_calls.h"
+#include "source/goroutines/whereabouts.h"
+
+/* One of the functions that a trigger names. */
+struct timed_function {
+    size_t trigger;
+    struct module *module; /* Retained. */
+    struct code_range code;
+    uint64_t call_point; /* In the process. */
+};
+
+struct goroutine_call {
+    struct span span;
+    struct timed_function function; /* For A..B, it has only the trigger, and A as its call point. */
+    uint64_t return_address;        /* In the process. */
+    struct frame caller;            /* Only to be compared. */
+    uint64_t entry_cfa;
+    uint64_t live_ns;     /* It was last known to be going on then. */
+    uint64_t over_ns;     /* If not 0, a sample then seemed to show that it had ended. */
+    bool is_in_last_park; /* It was on the stack that was last read of the goroutine. */
+    uint64_t sent_count;
+};
+
+/* A goroutine is read after the hits up to a tick, so a reading waits here until the hits before it
+ * have come. */
+struct reading {
+    struct range time; /* Empty if there is no reading. */
+    struct goroutine_state state;
+    pid_t tid;
+    struct frame_list frames;
+    struct raw_stack stack; /* Empty if it was not read, or is as before. */
+};
+
+struct goroutine {
+    uint64_t g;
+    VEC(struct goroutine_call) calls; /* Oldest first. Some may have returned unseen. */
+    struct whereabouts where;
+
+    struct reading next;
+    struct goroutine_state state; /* From the last reading. */
+    uint64_t read_ns, still_since_ns;
+    bool is_unwound; /* Its stack has been read since it last ran. */
+    bool is_busy;    /* It is in its process's list of those. */
+};
+
+struct go_process {
+    pid_t pid;
+    struct process *process; /* Valid during each call into this folder. */
+    struct module *module;   /* That has the runtime. Retained. */
+    uint64_t bias;
+    size_t mapping_count; /* When its functions were last sought. */
+    VEC(struct timed_function) functions;
+
+    struct map goroutines, by_stack_top, by_thread;
+    VEC(struct goroutine *) busy; /* Those that have calls, or a reading. */
+    size_t next_busy;
+    struct map outer_tids, inner_tids;
+
+    uint64_t list, list_sought_ns, list_retry_ns; /* The runtime's, of all goroutines. */
+    size_t next_in_list;
+    uint64_t scan_began_ns, scanned_ns; /* The second is when the last whole scan began. */
+
+    struct goroutine_wants wants[MAX_TRIGGERS];
+};
+
+struct goroutine_calls {
+    const struct source_host *host;
+    const struct trigger_functions *functions;
+    struct goroutine_hits hits;
+    struct map processes;
+};
+
+static inline uint64_t seen_since_ns(const struct goroutine_calls *calls,
+                                     const struct go_process *process, size_t trigger,
+                                     uint64_t address)
+{
+    return calls->hits.seen_since_ns
+               ? calls->hits.seen_since_ns(calls->hits.context, process->pid, trigger, address)
+               : UINT64_MAX;
+}
+
+/* --- processes.c --- */
+
+/* NULL unless the process is written in Go. */
+struct go_process *go_process_of(struct goroutine_calls *calls, struct process *process);
+
+/* Adds the processes that are new, and frees those that have ended or have a new program. */
+void go_processes_update(struct goroutine_calls *calls);
+void go_process_free(struct goroutine_calls *calls, struct go_process *process);
+
+/* The goroutine, which is added if it is new. NULL if the process has too many. */
+struct goroutine *go_process_goroutine(struct go_process *process, uint64_t g);
+void go_process_set_busy(struct go_process *process, struct goroutine *goroutine);
+
+/* --- readings.c --- */
+
+/* Reads the goroutines that are due, within a budget for the tick. */
+void readings_take(struct goroutine_calls *calls, struct go_process *process, uint64_t now_ns);
+
+/* --- goroutine_calls.c --- */
+
+void goroutine_end_calls(struct goroutine_calls *calls, struct goroutine *goroutine, uint64_t by_ns);
