@@ -51,6 +51,7 @@ static void end_call(const struct goroutine_calls *calls, struct goroutine *goro
     by_ns = MIN(by_ns, call->over_ns ?: UINT64_MAX);
     uint64_t tail_ns = call->is_in_last_park ? MIN(minus(by_ns, call->live_ns) / 2, LONGEST_TAIL_NS)
                                              : margin_ns(calls);
+    call->span.is_whole &= by_ns == call->live_ns || call->live_ns - call->span.start_ns > 2 * margin_ns(calls);
     span_cut(&call->span, MIN(by_ns, call->live_ns + tail_ns));
     vec_remove(&goroutine->calls, index, 1);
 }
@@ -356,7 +357,8 @@ void goroutine_calls_enter(struct goroutine_calls *calls, struct goroutine_hit h
     }
     struct span span = span_begin_sampled(calls->host->triggers, hit.trigger, it.process->pid,
                                           hit.task->tid, hit.time_ns, hit.time_ns);
-    span.is_whole = true;
+    /* A short call that parks shows in no sample, so only its return gives its length. */
+    span.is_whole = seen_since_ns(calls, it.process, hit.trigger, return_address) <= hit.time_ns;
     span.is_open_at_start = false;
     struct goroutine_call *call = push_call(it, *function, span, return_address);
     call->entry_cfa = cfa;
