@@ -327,10 +327,12 @@ static void fire(struct span *span, const struct raw_stack *stack, struct args o
 {
     struct arg args[MAX_ARGS];
     uint32_t count = 0;
-    for (; count < MIN(own.count, MAX_ARGS - MAX_LABELS - USUAL_ARGS - 2); count++)
+    for (; count < MIN(own.count, MAX_ARGS - MAX_LABELS - USUAL_ARGS - 3); count++)
         args[count] = own.items[count];
     if (span->may_be_several)
         args[count++] = (struct arg){.name = "calls", .text = "one or several", .kind = ARG_TEXT};
+    if (span->resolution_ns)
+        args[count++] = (struct arg){.name = "resolution_ns", .value = span->resolution_ns};
     /* After a gap in what is sure, the details may be those of an earlier span. */
     if (span->details && (span->sure_ns == span->start_ns || !span->details->count))
         count += details_to_args(span->details, span->open_ns, args + count);

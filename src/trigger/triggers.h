@@ -123,6 +123,7 @@ struct span {
 
     uint64_t goroutine; /* As in struct event_trigger. The source sets it before the span fires. */
 
+    uint64_t resolution_ns; /* If it is timed from samples alone: about how far off each end is. */
     bool may_be_several; /* A sampler cannot rule out that it is several calls in a row. */
 
     /* The rest is not for sources. */

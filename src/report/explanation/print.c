@@ -165,6 +165,9 @@ void print_explanation(FILE *out, const struct subject *about,
             format_duration(explanation->state_ns[THREAD_BLOCKED]).text);
     end_header(out);
     print_when(about, trigger, out);
+    const struct arg *resolution = args_find(trigger->trigger.args, "resolution_ns");
+    if (resolution)
+        fprintf(out, "  Timed from samples, to about %s at each end.\n", format_duration(resolution->value).text);
     if (explanation->causes.summary)
         print_summary(out, explanation->causes.summary);
     if (explanation->verdict.applies)

@@ -110,8 +110,12 @@ static struct goroutine_call *push_call(struct subject it, struct timed_function
 static void sight(struct subject it, struct sighting sighting)
 {
     whereabouts_add(&it.goroutine->where, sighting, margin_ns(it.calls));
-    if (sighting.tid)
-        map_set_pointer(&it.process->by_thread, (uint32_t)sighting.tid, it.goroutine);
+    if (!sighting.tid)
+        return;
+    struct goroutine *last = map_pointer(&it.process->by_thread, (uint32_t)sighting.tid);
+    if (last && last != it.goroutine && whereabouts_thread(&last->where) == sighting.tid)
+        last->where.left_ns = last->where.left_ns ?: sighting.since_ns;
+    map_set_pointer(&it.process->by_thread, (uint32_t)sighting.tid, it.goroutine);
 }
 
 static void sight_on_thread(struct subject it, pid_t tid, uint64_t since_ns, uint64_t time_ns)
@@ -128,7 +132,8 @@ static bool frame_is_of(const struct frame *frame, const struct timed_function *
 enum { CALL_IS_OVER = -1, CALL_IS_OUT_OF_SIGHT = -2 };
 
 /* The index of the call's frame in its goroutine's stack, or one of those. A frame with no CFA may
- * have been inferred, and then its address says only which function it is. */
+ * have been inferred, and then its address says only which function it is. One at the call point
+ * may be from before the entry was reported, or after. */
 static int find_call(const struct goroutine_call *call, const struct raw_stack *stack)
 {
     bool is_plain = stack->complete;
@@ -138,7 +143,7 @@ static int find_call(const struct goroutine_call *call, const struct raw_stack *
             continue;
         if (frame[1].address - call->caller.address <= 1 && go_is_in_call(frame->module, frame->address))
             return (int)i;
-        is_plain &= frame->cfa != 0;
+        is_plain &= frame->cfa && frame->address != go_call_point(frame->module, call->function.code.start);
     }
     return is_plain ? CALL_IS_OVER : CALL_IS_OUT_OF_SIGHT;
 }
