@@ -214,6 +214,7 @@ struct group {
     const struct cause *largest;
     const struct link *link; /* The first of the largest's chain, or NULL. */
     uint64_t dur_ns;
+    uint64_t own_ns; /* The part that has the largest's very chain. */
 };
 
 static struct group largest_group(const struct causes *causes)
@@ -234,64 +235,54 @@ static struct group largest_group(const struct causes *causes)
         if (!group->largest)
             *group = (struct group){cause, .link = link};
         group->dur_ns += cause->dur_ns;
+        group->own_ns += cause->link == group->largest->link ? cause->dur_ns : 0;
         best = group->dur_ns > best.dur_ns ? *group : best;
     }
     table_free(&groups);
     return best;
 }
 
-static void put_group(FILE *out, const struct causes *causes, struct group group)
+static void put_group(FILE *out, const struct causes *causes, struct group group,
+                      const char *phrase)
 {
-    const struct cause *cause = group.largest;
-    bool is_contention = cause->kind == CAUSE_CPU_CONTENTION;
-    const char *phrase = is_contention ? "waiting for a CPU that others had" : cause->phrase;
-    if (!group.link) {
-        fprintf(out, "spent %s %s.", format_duration(group.dur_ns).text, phrase);
-        return;
-    }
-    bool is_one_object = true, is_one_thread = true;
-    vec_each (link, &causes->links) {
-        if (link->parent || link->stack != group.link->stack || !link->dur_ns)
-            continue;
-        is_one_object &= link->object == group.link->object;
-        is_one_thread &= link == group.link;
-    }
+    bool is_one_object = true;
+    vec_each (link, &causes->links)
+        if (!link->parent && link->dur_ns && link->stack == group.link->stack)
+            is_one_object &= link->object == group.link->object;
     fprintf(out, "waited %s", format_duration(group.dur_ns).text);
     put_object(out, group.link->waited_on, group.link->futex_use,
                is_one_object ? group.link->object : NULL);
-    fputs(" for ", out);
-    if (is_one_thread)
-        put_party(out, group.link->awaited);
-    bool is_direct = group.link == &causes->links.items[cause->link];
-    fprintf(out, "%s%s %s.", is_one_thread ? "" : "several threads in turn",
-            !is_direct      ? ", and behind that for others, which were"
-            : is_one_thread ? ", which was"
-                            : ", which were",
-            phrase);
+    fprintf(out, " for several threads in turn, which were %s.", phrase);
 }
 
 static void put_summary(FILE *out, const struct causes *causes)
 {
-    const struct cause *first = causes->items;
+    struct cause told = causes->items[0];
     uint64_t whole_ns = 0;
     vec_each (cause, causes)
         whole_ns += cause->dur_ns;
-    struct group group = first->dur_ns < whole_ns / 2 ? largest_group(causes) : (struct group){0};
-    bool is_minor = MAX(first->dur_ns, group.dur_ns) < whole_ns / 2;
+    struct group group = told.dur_ns < whole_ns / 2 ? largest_group(causes) : (struct group){0};
+    bool is_of_several = false;
+    if (group.dur_ns > told.dur_ns) {
+        is_of_several = group.link && group.own_ns < group.dur_ns / 4 * 3;
+        told = *group.largest;
+        told.dur_ns = is_of_several ? group.dur_ns : group.own_ns;
+        if (told.kind == CAUSE_CPU_CONTENTION)
+            told.phrase = "waiting for a CPU that others had";
+    }
+    bool is_minor = told.dur_ns < whole_ns / 2;
     fputs(is_minor ? "No one cause took half of the time; the largest is that it " : "It ", out);
-    if (group.dur_ns > first->dur_ns) {
-        put_group(out, causes, group);
-        return;
+    if (is_of_several) {
+        put_group(out, causes, group, told.phrase);
+    } else if (!told.link) {
+        fprintf(out, "spent %s %s.", format_duration(told.dur_ns).text, told.phrase);
+    } else {
+        put_chain(out, causes, &told);
+        if (told.ending == ENDS_DEADLOCKED)
+            fputs(": a deadlock.", out);
+        else
+            fprintf(out, ", which was %s.", told.phrase);
     }
-    if (!first->link) {
-        fprintf(out, "spent %s %s.", format_duration(first->dur_ns).text, first->phrase);
-        return;
-    }
-    put_chain(out, causes, first);
-    if (first->ending == ENDS_DEADLOCKED)
-        fputs(": a deadlock.", out);
-    else
-        fprintf(out, ", which was %s.", first->phrase);
 }
 
 static void put_advice(FILE *out, const struct causes *causes, const struct cause *cause,

@@ -65,7 +65,8 @@ static const struct wait *last_of_run(struct cause_search *search, struct series
                                       ? begun_again(search, series, run->last, &is_unsure)
                                       : NULL;
         run->may_go_on = is_unsure && run->last != wait;
-        if (!next || (!is_retry && asked_again(search, run->last, next)))
+        if (!next || search->steps_left-- <= 0 ||
+            (!is_retry && asked_again(search, run->last, next)))
             return run->last;
         run->last = next;
     }

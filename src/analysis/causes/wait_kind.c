@@ -97,7 +97,8 @@ enum waited_on stack_waits_on(struct cause_search *search, uint32_t stack)
 const char *wait_object_name(struct cause_search *search, const struct wait *wait)
 {
     const struct runtime_frame *runtime = meaning_of(search, wait->stack).runtime;
-    return runtime ? catalog_text(search->catalog, runtime->words) : wait->object.name;
+    bool is_futex = !wait->object.waited_on || wait->object.waited_on == WAITED_ON_FUTEX;
+    return runtime && is_futex ? catalog_text(search->catalog, runtime->words) : wait->object.name;
 }
 
 bool wait_is_on_runtime_lock(struct cause_search *search, const struct wait *wait)

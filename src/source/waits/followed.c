@@ -172,7 +172,7 @@ void followed_look(struct followed *followed, struct survey *survey, struct budg
     vec_each (item, &followed->list) {
         struct wait *wait = *item;
         const struct task *task = tasks_find(survey->tasks, wait->tid);
-        enum urgency urgency = MAX(wait->urgency, followed_urgency(followed));
+        enum urgency urgency = MAX(wait->urgency, MIN(followed_urgency(followed), URGENCY_IN_SPAN));
         uint64_t age_ns = minus(now_ns, wait->start_ns);
         if (!task || (now_ns < wait->next_look_ns && wait->urgency <= wait->looked_urgency))
             continue;

@@ -231,9 +231,11 @@ static bool wants_probes(const struct watch *watch, const struct wait *wait)
     if (blocker_is_sure(wait->blocker) || wait->needs_search ||
         wait->waited_on == WAITED_ON_CHILD || wait_is_fault(wait))
         return false;
-    /* If all that leads from the trigger is known, the other waits do not matter. */
+    /* If all that leads from the trigger is known, the other waits do not matter. They must leave
+     * enough to keep the trigger's own wait watched, however long it lasts. */
     if (watch->urgency && !wait->urgency)
-        return watch->followed->has_open_end && age_ns >= SHORTEST_URGENT_NS;
+        return watch->followed->has_open_end && age_ns >= SHORTEST_URGENT_NS &&
+               budget_allows(watch->budget, URGENCY_IN_SPAN);
     return watch->urgency ? age_ns >= SHORTEST_URGENT_NS
                           : age_ns >= YOUNGEST_IDLE_NS && age_ns <= OLDEST_IDLE_NS;
 }
