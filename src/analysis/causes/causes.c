@@ -216,7 +216,7 @@ static void follow_wait(struct cause_search *search, struct hop *hop, const stru
         account_unknown(search, hop, wait, range, ENDS_WITHOUT_CLUE);
         return;
     }
-    struct keepers keepers = keepers_find(search, wait, last, range);
+    struct keepers keepers = keepers_find(search, wait, last, hop->series.retries.start_ns, range);
     vec_each (keeper, &keepers)
         follow_keeper(search, hop, last, *keeper);
     search->steps_left -= (int64_t)keepers.count;
@@ -294,7 +294,9 @@ struct causes causes_find(struct cause_search *search, const struct event *trigg
     struct stints stints = index_stints(search->index, trigger);
     vec_each (stint, &stints) {
         if (stint->state == THREAD_RUNNING)
-            follow_thread(search, &(struct hop){.thread = stint->thread, .series = {UINT64_MAX, true}}, stint->range);
+            follow_thread(search,
+                          &(struct hop){.thread = stint->thread, .series = {UINT64_MAX, true}},
+                          stint->range);
         else
             account_off_thread(search, trigger, stint);
     }

@@ -193,7 +193,7 @@ static struct keepers keepers_of_one(struct cause_search *search, const struct w
 }
 
 struct keepers keepers_find(struct cause_search *search, const struct wait *wait,
-                            const struct wait *last, struct range part)
+                            const struct wait *last, uint64_t first_ns, struct range part)
 {
     if (futex_use_of(search, wait) == FUTEX_CONDITION) {
         struct points points = releases_leading_to(search, last, part.start_ns);
@@ -202,9 +202,13 @@ struct keepers keepers_find(struct cause_search *search, const struct wait *wait
         vec_free(&points);
         return keepers;
     }
+    /* Each release of a runtime's lock wakes one of its waiters, and so is a point. A holder that
+     * was seen during one wait of a series therefore counts for the others too. */
+    if (wait_is_on_runtime_lock(search, wait))
+        return divide(points_of_futex(search, wait), (struct range){first_ns, last->ended_ns}, part,
+                      true);
     struct keepers keepers = keepers_of_one(search, wait, part);
-    /* A runtime's lock changes hands every few milliseconds, so a later holder says nothing. */
-    if (last == wait || wait_is_on_runtime_lock(search, wait))
+    if (last == wait)
         return keepers;
     struct keepers later =
         keepers_of_one(search, last, (struct range){last->began_ns, last->began_ns + 1});

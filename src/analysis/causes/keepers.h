@@ -16,9 +16,9 @@ struct keeper {
 NAMED_VEC(keepers, struct keeper);
 
 /* Divides `part` of the wait among its keepers, in time order. `last` is the last wait of its
- * series. The caller frees the list. */
+ * series, which began at `first_ns`. The caller frees the list. */
 struct keepers keepers_find(struct cause_search *search, const struct wait *wait,
-                            const struct wait *last, struct range part);
+                            const struct wait *last, uint64_t first_ns, struct range part);
 
 /* Whether another thread's wait on the same futex ended in the range. */
 bool futex_has_others(struct cause_search *search, const struct wait *wait, struct range range);

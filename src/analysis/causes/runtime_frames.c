@@ -5,7 +5,8 @@
 static const struct runtime_frame rows[] = {
     /* CPython */
     {"take_gil", RUNTIME_LOCK, "the GIL"},
-    {"gc_collect_main", RUNTIME_WORK, "collecting garbage"},
+    {"gc_collect_main*", RUNTIME_WORK, "collecting garbage"},
+    {"_PyGC_Collect*", RUNTIME_WORK, "collecting garbage"},
 
     /* Go */
     {"runtime.gcBgMarkWorker", RUNTIME_WORK, "collecting garbage"},

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "code/runtimes/places.h"
 #include "source/waits/futexes.h"
 #include "source/waits/haste.h"
 #include "source/waits/objects.h"
@@ -125,9 +126,18 @@ static void send_delay(struct waits *waits, const struct thread *thread, const s
         sink_send(waits->next.sink, &event);
 }
 
+/* A runtime's frames may have been read too late. They can be read again while the thread waits. */
+static bool has_unknown_frame(const struct raw_stack *stack)
+{
+    for (uint32_t i = 0; i < stack->depth; i++)
+        if (stack->frames[i].address == PLACE_UNKNOWN)
+            return true;
+    return false;
+}
+
 static void keep_callers(struct thread *thread, const struct event *event)
 {
-    thread->has_stack |= event->raw_stack != NULL;
+    thread->has_stack |= event->raw_stack && !has_unknown_frame(event->raw_stack);
     if (thread->state == THREAD_BLOCKED && event->raw_stack && !thread->callers)
         thread->callers = futex_callers_retain(event->raw_stack);
 }
