@@ -142,6 +142,11 @@ bool throttling_sees_all(const struct throttling *throttling)
     return throttling->mount ? !throttling->has_missed : !throttling->has_cgroups;
 }
 
+bool throttling_has_quota(const struct throttling *throttling)
+{
+    return throttling->groups.count;
+}
+
 void throttling_poll(struct throttling *throttling)
 {
     vec_each (group, &throttling->groups)

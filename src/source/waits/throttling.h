@@ -22,6 +22,8 @@ void throttling_notice(struct throttling *throttling, pid_t pid, pid_t tid, uint
 
 void throttling_forget(struct throttling *throttling, pid_t pid);
 
+bool throttling_has_quota(const struct throttling *throttling);
+
 /* Call it at each drain. */
 void throttling_poll(struct throttling *throttling);
 

@@ -479,6 +479,11 @@ bool waits_are_settled(const struct waits *waits)
     return !waits->unread.count && !waits->preempted.count && !held_first(&waits->held, UINT64_MAX);
 }
 
+bool waits_watch_quota(const struct waits *waits)
+{
+    return throttling_has_quota(waits->throttling);
+}
+
 int waits_fd(const struct waits *waits)
 {
     return waits->haste.fd;

@@ -46,6 +46,9 @@ void waits_send(struct waits *waits, uint64_t time_ns);
 /* Whether the next drain may be put off for as long as no thread runs. */
 bool waits_are_settled(const struct waits *waits);
 
+/* Whether a recorded process has a CPU quota, whose counter is read at each drain. */
+bool waits_watch_quota(const struct waits *waits);
+
 /* What a system call waits on, for a source that gets calls from the kernel. The call may be over,
  * so the program's memory is not read, and there is a timeout only if it is in an argument. The
  * texts last until the next call. */
