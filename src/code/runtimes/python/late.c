@@ -159,6 +159,28 @@ bool python_late_find(struct python_late *late, const struct python_process *pro
     return true;
 }
 
+void python_late_peek(struct python_late *late, const struct python_process *process,
+                      const struct unwound_stack *stack, struct python_calls *calls)
+{
+    pid_t tid = stack->capture->tid;
+    if (!python_steady_read(&late->steady, process, tid, UINT64_MAX)->is_read)
+        return;
+    const struct python_history *history =
+        python_steady_read(&late->steady, process, tid, UINT64_MAX);
+    for (size_t i = history->is_read ? history->stays.count : 0; i--;) {
+        const struct python_stay *stay = &history->stays.items[i];
+        const struct python_frame *frame = &stay->frame;
+        bool has_moved = i + 1 < history->stays.count && stay[1].reads < 2;
+        if (stay->reads < 2 && !calls->count)
+            python_add_call(calls, process, stack, 0, NULL, 0, 0);
+        else if (stay->reads >= 2 && !(frame->flags & PYTHON_FRAME_IS_SHIM))
+            python_add_call(
+                calls, process, stack, 0,
+                python_codes_find(process->codes, process->reader, frame->code, frame->identity),
+                frame->address, has_moved ? PYTHON_NO_OFFSET : frame->offset);
+    }
+}
+
 void python_late_free(struct python_late *late)
 {
     python_steady_free(&late->steady);

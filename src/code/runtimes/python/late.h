@@ -18,4 +18,9 @@ bool python_late_find(struct python_late *late, const struct python_process *pro
                       const struct unwound_stack *stack, const struct python_loops *loops,
                       struct python_calls *calls);
 
+/* The calls that a running thread is in now, when there is no native stack. They are the frames on
+ * which two reads in a row agree, and then an unknown one if there were more. */
+void python_late_peek(struct python_late *late, const struct python_process *process,
+                      const struct unwound_stack *stack, struct python_calls *calls);
+
 void python_late_free(struct python_late *late);

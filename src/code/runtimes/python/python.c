@@ -88,14 +88,20 @@ static bool map(struct runtime *runtime, const struct runtime_process *process,
     return false;
 }
 
+/* NULL unless its frames can be read. */
+static struct python *python_in(const struct process_code *code)
+{
+    vec_each (runtime, &code->runtimes)
+        if ((*runtime)->type == &python_runtime && ((struct python *)*runtime)->is_known &&
+            (*runtime)->memory_fd >= 0)
+            return (struct python *)*runtime;
+    return NULL;
+}
+
 const struct python_layout *python_layout_of(const struct process_code *code)
 {
-    vec_each (runtime, &code->runtimes) {
-        const struct python *self = (const struct python *)*runtime;
-        if ((*runtime)->type == &python_runtime && self->is_known && (*runtime)->memory_fd >= 0)
-            return &self->reader.layout;
-    }
-    return NULL;
+    const struct python *self = python_in(code);
+    return self ? &self->reader.layout : NULL;
 }
 
 static void close_python(struct runtime *runtime)
@@ -222,6 +228,24 @@ static void amend_stack(struct runtime *runtime, struct unwound_stack *stack)
     if (loops)
         vec_free(loops);
     free(loops);
+}
+
+struct raw_stack python_peek(const struct process_code *code, pid_t tid, struct frame_list *frames)
+{
+    struct python *self = python_in(code);
+    struct unwound_stack stack = {.capture =
+                                      &(struct stack_capture){.arch = ARCH_NATIVE, .tid = tid},
+                                  .frames = frames,
+                                  .complete = true};
+    frames->count = 0;
+    if (self) {
+        pthread_mutex_lock(&self->lock);
+        self->calls.count = 0;
+        python_late_peek(&self->late, &self->process, &stack, &self->calls);
+        python_splice(&stack, self->runtime.module, &(struct python_loops){0}, &self->calls);
+        pthread_mutex_unlock(&self->lock);
+    }
+    return (struct raw_stack){frames->items, (uint32_t)frames->count, true};
 }
 
 static const char *find_lock(struct runtime *runtime, pid_t tid, uint64_t address, uint32_t *holder)
