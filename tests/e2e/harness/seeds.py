@@ -11,7 +11,7 @@ import re
 import struct
 from pathlib import Path
 
-from . import i915, perf_pipe, pt
+from . import i915, perf_pipe, pt, python_memory
 from . import rv_file as rvf
 from .kernel import run_perf, with_tracefs
 from .pt_machine import PtMachine
@@ -505,6 +505,7 @@ MAKERS = {
     "points": points,
     "timer-samples": timer_samples,
     "pclntab": go_tables,
+    "python": lambda _rv: [parts(*each) for each in python_memory.inputs()],
 }
 
 

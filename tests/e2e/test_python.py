@@ -1,0 +1,164 @@
+"""CPython's own functions in stacks, against workloads' known stacks and Python's tracebacks."""
+
+import json
+import os
+import re
+import runpy
+import shutil
+import struct
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from harness import as_nobody, as_root, caught, retried_from, tool
+from harness.stage import TESTS
+
+PROGRAMS = TESTS / "programs"
+KNOWN = runpy.run_path(PROGRAMS / "known_stacks.py")
+UNKNOWN = "[unknown]"
+DEBIAN = Path("/usr/bin/python3")
+
+
+def link_or_copy(source, destination):
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copy(source, destination)
+
+
+@pytest.fixture(scope="session")
+def python(stage):
+    """Gives Debian's Python, or a version of conda-forge's where every user can run it."""
+
+    def find(version):
+        if version == "debian":
+            return DEBIAN
+        prefix = stage.folder / f"python-{version}"
+        if not shutil.which("micromamba"):
+            pytest.skip("installing other versions of Python needs micromamba")
+        if not prefix.exists():
+            installed = Path(tool(TESTS / "tools/conda-env", "python", version).strip())
+            for part in "bin", "lib":
+                shutil.copytree(
+                    installed / part,
+                    prefix / part,
+                    symlinks=True,
+                    ignore=shutil.ignore_patterns("test", "site-packages", "tcl*", "tk*"),
+                    copy_function=link_or_copy,
+                )
+        return prefix / "bin/python3"
+
+    return find
+
+
+def with_lines(rv, kind):
+    text = rv.run("export", "out.rv", "--lines", "--format", "jsonl").stdout
+    return [event for event in map(json.loads, text.splitlines()) if event["type"] == kind]
+
+
+def judged(rv, told, at_least=100):
+    """The samples of known_stacks.py's turns, and the share of them that has each verdict."""
+    samples = [
+        s for s in with_lines(rv, "sample") if told["began_ns"] < s["time"] < told["ended_ns"]
+    ]
+    verdicts = Counter(map(KNOWN["judge_sample"], caught(samples, "samples", at_least)))
+    return samples, Counter({verdict: count / len(samples) for verdict, count in verdicts.items()})
+
+
+def record_known_stacks(rv, seconds, *command, options=()):
+    script = rv.copy(PROGRAMS / "known_stacks.py")
+    return rv.record(*options, "--", *command, script, seconds)
+
+
+@as_root
+@pytest.mark.parametrize("version", ["debian", "3.9", "3.14"])
+@retried_from(0.25)
+def test_the_kernel_reads_whole_stacks_of_busy_code(rv, seconds, python, version):
+    recording = record_known_stacks(rv, seconds, python(version))
+    if "waits have fewer wakers" in recording.recorder.stderr:
+        pytest.skip("no eBPF here")
+    _, shares = judged(rv, recording.recorder.told)
+    assert shares["whole"] >= 0.98 and not shares["wrong"], shares
+    assert recording.function("shared")["module"].endswith("known_stacks.py")
+    tree = recording.text.partition("Call tree")[2]
+    assert "run_b > shared" in tree and "_PyEval_EvalFrameDefault >" not in tree
+
+
+@as_nobody
+@pytest.mark.parametrize(
+    ("version", "flags", "least_whole"),
+    [("debian", (), 0), ("3.9", (), 0.5), ("3.14", ("-X", "perf"), 0.9)],
+)
+@retried_from(0.35)
+def test_a_late_read_gives_what_it_can_show(rv, seconds, python, version, flags, least_whole):
+    recording = record_known_stacks(rv, seconds, python(version), *flags)
+    Path(f"/tmp/perf-{recording.samples[0]['pid']}.map").unlink(missing_ok=True)
+    samples, shares = judged(rv, recording.recorder.told, at_least=250)
+    assert shares["wrong"] <= 0.01 and shares["whole"] >= least_whole, shares
+    leaves = Counter(s["stack"][KNOWN["python_frames"](s)[-1]] for s in samples if s["complete"])
+    assert leaves[UNKNOWN] < len(samples) / 2 and leaves["run_a_leaf"] and leaves["run_b_leaf"]
+    assert not [name for s in samples for name in s["stack"] if name.startswith("py::")]
+
+
+@as_root
+@retried_from(0.3)
+def test_code_that_is_freed_does_not_lend_its_name(rv, seconds):
+    recording = rv.record("--", DEBIAN, rv.copy(PROGRAMS / "generated.py"), seconds)
+    spans = recording.recorder.told["spans"]
+    named = [
+        (sample["time"], spans[int(name.removeprefix("made_"))])
+        for sample in recording.samples
+        for name in sample["stack"]
+        if name.startswith("made_")
+    ]
+    for time_ns, (began_ns, ended_ns) in caught(named, "samples in made functions", 10):
+        assert began_ns <= time_ns <= ended_ns
+
+
+def check_waits(rv, told):
+    waits = with_lines(rv, "blocked")
+    for function, expected in told["stacks"].items():
+        wait = caught([w for w in waits if function in w.get("stack", [])], function)[-1]
+        frames = zip(wait["stack"], wait["lines"], strict=True)
+        found = [[name, line.get("file"), line.get("line")] for name, line in frames]
+        assert [frame for frame in found if frame[1] and frame[1].endswith(".py")] == expected
+        assert wait["complete"] and UNKNOWN not in wait["stack"]
+
+
+def attach_to_waiting(rv, *command, **how):
+    target = rv.spawn(*command, rv.copy(PROGRAMS / "waiting.py")).wait_for("stacks")
+    recorder = rv.start_recording("-p", target.pid, **how)
+    recorder.stop()
+    target.send()
+    check_waits(rv, target.told)
+
+
+@as_nobody
+@pytest.mark.parametrize("version", ["debian", "3.9", "3.14"])
+def test_blocked_threads_are_as_python_says(rv, python, version):
+    attach_to_waiting(rv, python(version), under=rv.denying("perf_event_open"))
+
+
+@as_root
+def test_a_stripped_libpython_in_a_pid_namespace(rv, python):
+    prefix = python("3.9").parents[1]
+    library = rv.copy(prefix / "lib/libpython3.9.so.1.0")
+    tool("strip", library)
+    contained = ("unshare", "--pid", "--fork", "--mount-proc", "env", f"PYTHONHOME={prefix}")
+    attach_to_waiting(rv, *contained, rv.program("embeds_python"), library)
+
+
+def test_an_unknown_version_gives_native_frames_and_one_line(rv):
+    future = rv.copy(DEBIAN.resolve(), "python3")
+    symbols = tool("readelf", "--wide", "--dyn-syms", "--segments", future)
+    address = int(re.search(r"(\w+) +8 OBJECT .* Py_Version$", symbols, re.MULTILINE)[1], 16)
+    loads = [[int(n, 16) for n in load] for load in re.findall(r"LOAD +(\w+) (\w+)", symbols)]
+    offset, start = max(load for load in loads if load[1] <= address)
+    with future.open("r+b") as file:
+        file.seek(address - start + offset)
+        file.write(struct.pack("<I", 0x036300F0))
+    recording = rv.record("--", future, "-c", "sum(i for i in range(1000000))")
+    assert recording.recorder.stderr.count("only native frames for Python 3.99;") == 1
+    names = {name for sample in recording.samples for name in sample["stack"]}
+    assert "_PyEval_EvalFrameDefault" in names and not names & {"<module>", UNKNOWN}
