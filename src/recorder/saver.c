@@ -174,15 +174,14 @@ static bool try_to_save(struct work *work)
         return true;
     }
     struct rv_file file;
-    const struct series *series =
-        work->job.kind == SAVE_OWN ? NULL : &saver->series[work->job.kind];
-    bool is_new = series && !series_find(series, entry.id);
+    enum save_kind kind = work->job.kind;
+    bool is_new = kind != SAVE_OWN && !series_find(&saver->series[kind], entry.id);
     if (write_file(work, &file, is_new) < 0) {
         rv_file_close(&file);
         /* Another recorder may have taken the number meanwhile. */
-        return is_new && series_has_file(series, entry.number) && try_to_save(work);
+        return is_new && series_has_file(&saver->series[kind], entry.number) && try_to_save(work);
     }
-    if (series) {
+    if (kind != SAVE_OWN) {
         add_to_series(work, entry);
         announce(work, &file, file.fd);
         rv_file_close(&file);
