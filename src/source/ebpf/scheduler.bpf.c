@@ -505,6 +505,14 @@ static __noinline void describe_turn(struct ebpf_turn *turn, struct task_struct 
     identify(task, &turn->actor);
 }
 
+/* Linux 6.1 forgets that an index was checked if the compiler has kept a copy on the stack, so the
+ * bound is applied again where it is used. */
+static __always_inline struct ebpf_turn *turn_at(struct ebpf_turn turns[EBPF_TURNS], uint64_t index)
+{
+    barrier_var(index);
+    return &turns[index % EBPF_TURNS];
+}
+
 /* Adds one of a CPU's last turns to this CPU's record, if it overlaps the time. The last index
  * stands for the turn that is under way. It is not static, so that it is verified only once. */
 __noinline int add_turn(uint32_t cpu_number, uint32_t index, uint64_t start_ns, uint64_t end_ns)
@@ -515,11 +523,9 @@ __noinline int add_turn(uint32_t cpu_number, uint32_t index, uint64_t start_ns, 
     uint64_t count = own->resume.turn_count;
     if (count >= EBPF_TURNS)
         return 0;
-    struct ebpf_turn *turn = &own->resume.turns[count];
-    uint64_t at = index;
-    barrier_var(at);
-    if (at < EBPF_TURNS) {
-        *turn = cpu->turns[at];
+    struct ebpf_turn *turn = turn_at(own->resume.turns, count);
+    if (index < EBPF_TURNS) {
+        *turn = *turn_at(cpu->turns, index);
     } else {
         uint64_t since_ns = *(volatile uint64_t *)&cpu->running_since_ns;
         describe_turn(turn, (struct task_struct *)cpu->running, since_ns, end_ns);
@@ -533,13 +539,11 @@ __noinline int add_turn(uint32_t cpu_number, uint32_t index, uint64_t start_ns, 
     if (!turn->thread || turn->start_ns >= turn->end_ns)
         return 0;
     /* A crowd of threads would make every record long. */
-    uint64_t last = count - 1;
-    barrier_var(last);
-    if (count >= TURNS_KEPT_APART && last < EBPF_TURNS &&
-        own->resume.turns[last].process == turn->process) {
-        own->resume.turns[last].end_ns += turn->end_ns - turn->start_ns;
-        if (own->resume.turns[last].thread != turn->thread)
-            own->resume.turns[last].thread = 0;
+    struct ebpf_turn *last = turn_at(own->resume.turns, count - 1);
+    if (count >= TURNS_KEPT_APART && last->process == turn->process) {
+        last->end_ns += turn->end_ns - turn->start_ns;
+        if (last->thread != turn->thread)
+            last->thread = 0;
     } else {
         own->resume.turn_count++;
     }
