@@ -7,7 +7,7 @@
 
 #include "base/buffer.h"
 #include "source/polled/discovery.h"
-#include "source/polled/sampled_calls.h"
+#include "source/sampled_calls/sampled_calls.h"
 #include "source/sampler.h"
 
 struct polled;

@@ -1,6 +1,6 @@
-#include "source/polled/inner_calls.h"
+#include "source/sampled_calls/inner_calls.h"
 
-#include "source/polled/caller_regs.h"
+#include "source/sampled_calls/caller_regs.h"
 
 bool inner_calls_advance(struct inner_calls *calls, struct loops *loops,
                          const struct raw_stack *stack, uint32_t at, regs_at_call recover,

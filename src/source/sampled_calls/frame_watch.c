@@ -1,4 +1,4 @@
-#include "source/perf/breakpoints/frame_watch.h"
+#include "source/sampled_calls/frame_watch.h"
 
 #include <linux/hw_breakpoint.h>
 #include <sys/ioctl.h>

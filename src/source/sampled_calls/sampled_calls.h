@@ -10,8 +10,8 @@
  */
 #pragma once
 
-#include "source/polled/caller_regs.h"
-#include "source/polled/loops.h"
+#include "source/sampled_calls/caller_regs.h"
+#include "source/sampled_calls/loops.h"
 #include "source/source.h"
 #include "trigger/functions.h"
 

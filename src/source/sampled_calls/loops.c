@@ -1,4 +1,4 @@
-#include "source/polled/loops.h"
+#include "source/sampled_calls/loops.h"
 
 #include "base/file.h"
 

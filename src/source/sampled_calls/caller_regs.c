@@ -1,4 +1,4 @@
-#include "source/polled/caller_regs.h"
+#include "source/sampled_calls/caller_regs.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>

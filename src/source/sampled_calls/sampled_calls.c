@@ -1,8 +1,8 @@
-#include "source/polled/sampled_calls.h"
+#include "source/sampled_calls/sampled_calls.h"
 
 #include "base/units.h"
 #include "code/symbols/function_reach.h"
-#include "source/polled/inner_calls.h"
+#include "source/sampled_calls/inner_calls.h"
 
 /* A function saves its caller's registers within this many bytes of the top of its frame. */
 #define SAVE_AREA 128

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "code/unwind/unwind.h"
-#include "source/polled/loops.h"
+#include "source/sampled_calls/loops.h"
 
 #define MOST_INNER_CALLS 4
 
