@@ -4,6 +4,8 @@
 
 #include "base/file.h"
 #include "base/say.h"
+#include "code/runtimes/go/go.h"
+#include "code/runtimes/runtime.h"
 
 #define TRACE_LIBRARY "librearview.so"
 
@@ -12,6 +14,8 @@ struct survey {
     struct suggestions suggestions;
     bool has_module; /* The module or provider that it names is loaded. */
     bool may_have_zones;
+    bool is_inlined_by_go;
+    const char *language; /* Of a runtime that names its functions only as they run, or NULL. */
     bool may_be_wrapper; /* We launched the program, and it can start another. */
 };
 
@@ -50,6 +54,7 @@ static void survey_module(struct survey *survey, const struct point *point, stru
         survey->has_module |= point_has_provider(point, module);
         return;
     }
+    survey->is_inlined_by_go |= go_find_name(module, query) != NULL;
     if (query->module || !survey->may_be_wrapper || !module_is_system_library(module))
         function_query_suggest(query, module, &survey->suggestions);
     survey->has_module |=
@@ -60,8 +65,12 @@ static struct survey survey_target(const struct tasks *tasks, const struct point
 {
     struct survey survey = {0};
     struct map seen = {0};
-    map_each (entry, &tasks->processes)
+    map_each (entry, &tasks->processes) {
         survey.may_be_wrapper |= is_launched_wrapper(entry->pointer);
+        vec_each (runtime, &((const struct process *)entry->pointer)->code.runtimes)
+            if ((*runtime)->type->module_path && !point->probe && !point->function.address)
+                survey.language = survey.language ?: (*runtime)->type->language;
+    }
     map_each (entry, &tasks->processes) {
         vec_each (mapping, &((const struct process *)entry->pointer)->code.space) {
             if (!map_number(&seen, (uintptr_t)mapping->module))
@@ -78,7 +87,7 @@ static const char *kind_of(const struct point *point)
     return point->probe ? "probe" : "function";
 }
 
-static int explain(const struct tasks *tasks, const struct point *point, bool may_name_zone,
+static int explain(const struct tasks *tasks, const struct point *point, bool is_alone, bool may_name_zone,
                    struct error *err)
 {
     const struct function_query *query = &point->function;
@@ -89,6 +98,10 @@ static int explain(const struct tasks *tasks, const struct point *point, bool ma
     if (may_name_zone && survey.may_have_zones)
         say("no function named '%s' is loaded, so it is taken for a zone's name%s", point->text,
             is_typo ? near : "");
+    else if (survey.is_inlined_by_go && is_alone)
+        say("%s is inlined wherever it is called, so it is sought in stacks; name a function that calls it to have each call timed", point->text);
+    else if (survey.language && is_alone && !survey.has_module)
+        say("no native function is named '%s', so it is sought among the %s functions that stacks show", point->text, survey.language);
     else if (survey.has_module && point->probe)
         result = error_set(err, "%s has no probe named '%s'; `rearview points` lists its probes",
                            point->provider, point->probe);
@@ -151,10 +164,10 @@ static int check_one(const struct trigger_functions *functions, size_t trigger, 
                                             : "a probe");
     if (triggers_is_too_short_to_sample(functions->triggers, trigger))
         return check_short_limit(functions, trigger, err);
-    if (!was_found && explain(functions->tasks, points, zone, err) < 0)
+    if (!was_found && explain(functions->tasks, points, !spec->end, zone, err) < 0)
         return -1;
     return spec->end && was_found && !functions->was_end_found[trigger]
-               ? explain(functions->tasks, points + 1, false, err)
+               ? explain(functions->tasks, points + 1, false, false, err)
                : 0;
 }
 

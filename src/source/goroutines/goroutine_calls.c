@@ -84,7 +84,7 @@ static void prove_live(struct subject it, struct goroutine_call *call, uint64_t 
         call->span.sure_ns = time_ns;
     call->live_ns = MAX(call->live_ns, time_ns);
     call->over_ns = 0;
-    struct frame own = {call->function.module, call->function.code.start, 0};
+    struct frame own = {call->function.code.size ? call->function.module : NULL, call->function.code.start, 0};
     if (!is_nested(it.goroutine, call))
         span_extend(&call->span, call->live_ns,
                     stack || !own.module ? stack : &(struct raw_stack){&own, 1, false});
@@ -129,6 +129,11 @@ static bool frame_is_of(const struct frame *frame, const struct timed_function *
            frame->address - function->code.start < function->code.size;
 }
 
+static bool is_inlined_call_of(const struct raw_stack *stack, uint32_t at, const struct timed_function *function)
+{
+    return function->inlined_name && strcmp(go_inlined_name(stack, at) ?: "", function->inlined_name) == 0;
+}
+
 enum { CALL_IS_OVER = -1, CALL_IS_OUT_OF_SIGHT = -2 };
 
 /* The index of the call's frame in its goroutine's stack, or one of those. A frame with no CFA may
@@ -139,6 +144,8 @@ static int find_call(const struct goroutine_call *call, const struct raw_stack *
     bool is_plain = stack->complete;
     for (uint32_t i = 0; i + 1 < stack->depth; i++) {
         const struct frame *frame = &stack->frames[i];
+        if (is_inlined_call_of(stack, i, &call->function) && frame[1].address == call->caller.address)
+            return (int)i;
         if (!frame_is_of(frame, &call->function))
             continue;
         if (frame[1].address - call->caller.address <= 1 && go_is_in_call(frame->module, frame->address))
@@ -191,8 +198,9 @@ static void discover(struct subject it, const struct raw_stack *stack, pid_t tid
     for (uint32_t at = stack->depth; at-- > 1;) {
         const struct frame *frame = &stack->frames[at - 1];
         vec_each (function, &it.process->functions) {
-            if (!frame_is_of(frame, function) || has_call(it.goroutine, function->trigger) ||
-                !frame[1].cfa + !frame->cfa == 2 || !go_is_in_call(frame->module, frame->address))
+            bool is_call = frame_is_of(frame, function) ? frame->cfa && go_is_in_call(frame->module, frame->address)
+                                                        : is_inlined_call_of(stack, at - 1, function);
+            if (!is_call || has_call(it.goroutine, function->trigger))
                 continue;
             struct span span = span_begin_sampled(it.calls->host->triggers, function->trigger,
                                                   it.process->pid, tid, since_ns, since_ns);
@@ -498,7 +506,7 @@ static void add_wants(struct subject it, uint64_t now_ns, uint64_t oldest_ns[MAX
         size_t trigger = call->function.trigger;
         struct goroutine_wants *wants = &it.process->wants[trigger];
         uint64_t age_ns = minus(call->live_ns, call->span.start_ns);
-        if (!call->function.module || call->over_ns || is_nested(it.goroutine, call))
+        if (!call->function.code.size || call->over_ns || is_nested(it.goroutine, call))
             continue;
         if (age_ns > oldest_ns[trigger] &&
             minus(now_ns, call->span.sure_ns) >= triggers_limit_ns(it.calls->host->triggers, trigger) / 4) {

@@ -32,7 +32,10 @@ static void add_functions(struct go_process *process, const struct mapping *mapp
             vec_push(&process->functions,
                      (struct timed_function){trigger, module_retain(mapping->module),
                                              {symbol->start, symbol->size},
-                                             go_call_point(mapping->module, symbol->start) + mapping->bias});
+                                             go_call_point(mapping->module, symbol->start) + mapping->bias, NULL});
+    const char *name = found.count ? NULL : go_find_name(mapping->module, query);
+    if (name)
+        vec_push(&process->functions, (struct timed_function){trigger, module_retain(mapping->module), .inlined_name = name});
     vec_free(&found);
 }
 

@@ -12,6 +12,7 @@ struct timed_function {
     struct module *module; /* Retained. */
     struct code_range code;
     uint64_t call_point; /* In the process. */
+    const char *inlined_name; /* If it has no code of its own, and so neither of those two. */
 };
 
 struct goroutine_call {

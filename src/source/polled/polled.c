@@ -213,6 +213,7 @@ static void catch_up(struct polled *self)
     read_waits(self);
     discovery_grow(&self->discovery, self->now_ns);
     sampled_calls_tick(&self->calls, self->now_ns);
+    goroutine_calls_tick(self->goroutine_calls, self->now_ns);
 }
 
 static void report_losses(struct polled *self)
@@ -288,7 +289,9 @@ static void polled_close(struct source *source)
     struct polled *self = (struct polled *)source;
     if (self->taker->close)
         self->taker->close(self);
+    goroutine_calls_free(self->goroutine_calls);
     sampled_calls_free(&self->calls);
+    trigger_functions_free(&self->functions, "seen");
     waits_free(self->waits);
     discovery_free(&self->discovery);
     self->tasks->observer = (struct sink){0};
@@ -389,7 +392,9 @@ struct polled *polled_open(const struct stack_taker *taker, size_t size, uint64_
                             .now_ns = clock_now_ns(config->clock)};
     triggers_set_sampling_period(host->triggers, self->period_ns);
     self->tasks->observer = (struct sink){sampled_calls_observe, &self->calls};
-    sampled_calls_init(&self->calls, config, host, self->stack_size,
+    trigger_functions_init(&self->functions, &config->triggers, host->triggers, self->tasks);
+    self->goroutine_calls = goroutine_calls_new(host, &self->functions, (struct goroutine_hits){0});
+    sampled_calls_init(&self->calls, host, &self->functions, self->stack_size,
                        sample_hz ? SECOND / sample_hz : self->period_ns);
     self->waits = waits_new(config, host,
                             (struct waits_options){.stack_size = self->stack_size,

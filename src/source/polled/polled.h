@@ -7,6 +7,7 @@
 
 #include "base/buffer.h"
 #include "source/polled/discovery.h"
+#include "source/goroutines/goroutine_calls.h"
 #include "source/sampled_calls/sampled_calls.h"
 #include "source/sampler.h"
 
@@ -51,7 +52,9 @@ struct polled {
 
     /* The rest is not for samplers. */
     struct waits *waits;
+    struct trigger_functions functions;
     struct sampled_calls calls;
+    struct goroutine_calls *goroutine_calls;
     VEC(struct observation) observations;
     VEC(struct regs) sampled_regs;
     struct buffer sampled_stacks;

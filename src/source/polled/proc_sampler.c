@@ -17,7 +17,7 @@ static struct source *proc_open(const struct sampler_options *options,
         polled_open(triggers_name_functions(&config->triggers) ? &for_stacks : &for_states,
                     sizeof *self, 0, options, config, host, err);
     for (size_t i = 0; self && i < config->triggers.count; i++)
-        if (self->calls.functions.queries[i].name)
+        if (self->functions.queries[i].name)
             triggers_set_hint(host->triggers, i, "the proc sampler sees only calls that wait");
     return self ? &self->source : NULL;
 }

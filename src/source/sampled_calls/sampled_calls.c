@@ -3,11 +3,16 @@
 #include "base/units.h"
 #include "code/symbols/function_reach.h"
 #include "source/sampled_calls/inner_calls.h"
+#include "source/sampled_calls/frame_watch.h"
+#include "source/sampled_calls/named_frames.h"
 
 /* A function saves its caller's registers within this many bytes of the top of its frame. */
 #define SAVE_AREA 128
 
 #define REMEMBERED_SLEEPS 4
+
+/* Other users of debug registers give way within a few ticks. */
+#define MOST_REFUSALS 5
 
 /* What is known of one thread's dealings with one trigger's function. */
 struct habit {
@@ -24,10 +29,12 @@ struct habit {
     uint64_t preempted_at_ns;  /* If not 0, it has been waiting for a CPU since then. */
     uint64_t preempted_ns;     /* How long it has done so since its last stack. */
     uint64_t cut_since_ns;     /* If not 0, its stacks have been too deep to copy since then. */
+    uint64_t inside_ns;        /* When its last call was last seen. */
+    uint64_t watched_ns;       /* When a watch was last set on a call. */
 };
 
 /* Why stacks that agree are taken for one call. */
-enum reason { NO_REASON, LIKELY, CERTAIN };
+enum reason { NO_REASON, LIKELY, CERTAIN, WATCHED };
 
 struct function {
     size_t trigger;
@@ -45,7 +52,12 @@ struct call {
     uint64_t counters;  /* If it is CERTAIN only because these registers count the calls. */
     bool lacks_counter; /* The latest stack did not show one of them. */
     pid_t pid, tid;
-    const struct function *function;
+    size_t trigger;
+    const struct function *function; /* NULL if its runtime names it. */
+    struct frame own;                /* A frame of the function. Its module is retained. */
+    struct frame_watch watch;
+    unsigned refusals;
+    bool follows_another; /* The stack before its first showed another call of the function. */
     uint64_t site; /* A hash of the caller's module and address. */
     uint64_t cfa, caller_address;
     struct regs caller_regs;
@@ -77,19 +89,24 @@ static uint64_t margin_ns(const struct sampled_calls *calls)
     return calls->period_ns / 2;
 }
 
-void sampled_calls_init(struct sampled_calls *calls, const struct source_config *config,
-                        const struct source_host *host, size_t stack_size, uint64_t period_ns)
+void sampled_calls_init(struct sampled_calls *calls, const struct source_host *host,
+                        struct trigger_functions *functions, size_t stack_size, uint64_t period_ns)
 {
-    *calls = (struct sampled_calls){.stack_size = stack_size,
-                                    .period_ns = period_ns,
-                                    .host = host,
-                                    .tasks = target_tasks(host->target)};
-    trigger_functions_init(&calls->functions, &config->triggers, host->triggers, calls->tasks);
+    *calls = (struct sampled_calls){stack_size, period_ns, host, target_tasks(host->target), .functions = functions};
+}
+
+static void free_call(struct sampled_calls *calls, struct call *call)
+{
+    calls->watch_count -= call->watch.since_ns != 0;
+    frame_watch_clear(&call->watch);
+    module_release(call->own.module);
+    free(call);
 }
 
 void sampled_calls_free(struct sampled_calls *calls)
 {
-    trigger_functions_free(&calls->functions, "seen");
+    map_each (entry, &calls->calls)
+        free_call(calls, entry->pointer);
     map_each (entry, &calls->modules) {
         struct module_functions *functions = entry->pointer;
         vec_each (function, &functions->all)
@@ -99,7 +116,7 @@ void sampled_calls_free(struct sampled_calls *calls)
         free(functions);
     }
     map_free(&calls->modules);
-    map_free_objects(&calls->calls);
+    map_free(&calls->calls);
     map_free_objects(&calls->habits);
     map_free(&calls->counters);
     loops_free(&calls->loops);
@@ -117,17 +134,17 @@ static const struct module_functions *functions_in(struct sampled_calls *calls,
     functions->module = module_retain(module);
     map_set_pointer(&calls->modules, (uintptr_t)module, functions);
     struct symbol_list found = {0};
-    for (size_t i = 0; i < MAX_TRIGGERS && module->fd >= 0; i++) {
+    for (size_t i = 0; i < MAX_TRIGGERS && module->fd >= 0 && !module->is_view; i++) {
         found.count = 0;
-        if (calls->functions.queries[i].name)
-            function_query_find(&calls->functions.queries[i], module, &found);
+        if (calls->functions->queries[i].name)
+            function_query_find(&calls->functions->queries[i], module, &found);
         vec_each (symbol, &found) {
             if (symbol->flags & SYMBOL_RESOLVER)
                 continue;
             vec_push(&functions->all, (struct function){.trigger = i});
             function_reach_find(&vec_last(&functions->all)->reach, module, ARCH_NATIVE,
                                 (struct code_range){symbol->start, symbol->size});
-            calls->functions.was_found[i] = true;
+            calls->functions->was_found[i] = true;
         }
     }
     vec_free(&found);
@@ -139,16 +156,14 @@ int sampled_calls_check(struct sampled_calls *calls, struct error *err)
     map_each (entry, &calls->tasks->processes)
         vec_each (mapping, &((const struct process *)entry->pointer)->code.space)
             functions_in(calls, mapping->module);
-    return trigger_functions_check(&calls->functions, err);
+    return trigger_functions_check(calls->functions, err);
 }
 
 /* `stack` ends at the call's own frame, or is NULL. */
 static void prove_live(struct call *call, uint64_t time_ns, const struct raw_stack *stack)
 {
-    const struct function_reach *reach = &call->function->reach;
-    struct frame own = {reach->module, reach->ranges.items[0].start, 0};
     call->last_ns = MAX(call->last_ns, time_ns);
-    span_extend(&call->span, call->last_ns, stack ?: &(struct raw_stack){&own, 1, false});
+    span_extend(&call->span, call->last_ns, stack ?: &(struct raw_stack){&call->own, 1, false});
     call->has_fired |= call->span.has_fired;
 }
 
@@ -159,15 +174,22 @@ static uint64_t limit_ns(const struct sampled_calls *calls, size_t trigger)
 
 static const char *name_of(const struct sampled_calls *calls, size_t trigger)
 {
-    return calls->functions.list->items[trigger].name;
+    return calls->functions->list->items[trigger].name;
+}
+
+static struct habit *habit_of(const struct sampled_calls *calls, const struct call *call)
+{
+    return map_pointer(&calls->habits, call_key(call->trigger, call->tid));
 }
 
 static void end_call(struct sampled_calls *calls, struct call *call, uint64_t by_ns)
 {
-    map_remove(&calls->calls, call_key(call->function->trigger, call->tid));
-    by_ns = MIN(by_ns, call->unseen_sleep_ns ?: UINT64_MAX);
+    map_remove(&calls->calls, call_key(call->trigger, call->tid));
+    if (habit_of(calls, call))
+        habit_of(calls, call)->inside_ns = call->last_ns;
+    by_ns = MIN(MIN(by_ns, call->unseen_sleep_ns ?: UINT64_MAX), frame_watch_end_ns(&call->watch));
     span_cut(&call->span, MIN(by_ns, call->last_ns + margin_ns(calls)));
-    free(call);
+    free_call(calls, call);
 }
 
 static uint64_t caller_address(const struct raw_stack *stack, uint32_t at)
@@ -229,7 +251,7 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
                 uint32_t at)
 {
     const struct raw_stack *stack = seen->event->raw_stack;
-    size_t trigger = call->function->trigger;
+    size_t trigger = call->trigger;
     /* A wait is within one call, so one that follows the first stack at once needs no proof. */
     bool is_one_wait = !seen->copy && seen->since_ns < call->first_ns + calls->period_ns;
     if (span_is_open(&call->span) && !call->span.has_fired)
@@ -238,6 +260,12 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
         call->span = span_begin_sampled(calls->host->triggers, trigger, call->pid, call->tid,
                                         MAX(seen->since_ns - margin_ns(calls), call->earliest_ns),
                                         seen->since_ns);
+    if (call->reason == WATCHED && !call->is_waiting && !is_one_wait &&
+        (!call->watch.since_ns || call->watch.since_ns > call->last_ns))
+        call->span.sure_ns = MIN(seen->since_ns, call->watch.since_ns ?: UINT64_MAX);
+    call->span.resolution_ns = calls->period_ns;
+    if (call->reason == WATCHED && call->follows_another) /* It began at some time before it was sure. */
+        call->span.resolution_ns = MAX(calls->period_ns, call->span.sure_ns - call->span.start_ns);
     if (!call->reason)
         triggers_set_hint(calls->host->triggers, trigger,
                           "stacks could not tell all its calls apart, so those were timed only "
@@ -246,9 +274,11 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
         minus(seen->since_ns, call->first_ns) >= limit_ns(calls, trigger))
         source_note(calls->host,
                     "%s stayed on a thread's stack past its limit, but samples cannot tell whether "
-                    "that was one call or many, so it did not fire; perf_event_open, a zone or "
-                    "--calls times each call",
-                    name_of(calls, trigger));
+                    "that was one call or many, so it did not fire; %s",
+                    name_of(calls, trigger),
+                    calls->functions->has_breakpoints ? "it was inlined there, or no hardware breakpoint was free"
+                    : call->function ? "perf_event_open, a zone or --calls times each call"
+                    : "with perf_event_open they can");
     call->is_waiting = !seen->copy;
     call->sleeps_inside |= call->is_waiting;
     call->unseen_sleep_ns = 0;
@@ -256,12 +286,50 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
                &(struct raw_stack){stack->frames + at, stack->depth - at, stack->complete});
 }
 
+static enum frame_match match_at(const struct sampled_calls *calls, size_t trigger,
+                                 const struct event *event, uint32_t at)
+{
+    return named_frame_match(event->raw_stack, at, event->time_ns, name_of(calls, trigger),
+                             &calls->functions->queries[trigger]);
+}
+
+/* A sleep most likely parts two calls, unless this function is known to sleep. */
+static bool slept_between_calls(const struct call *call, const struct seen_stack *seen)
+{
+    return call->reason != WATCHED && call->unseen_sleep_ns && seen->copy && !call->sleeps_inside &&
+           !call->span.has_fired;
+}
+
+/* As follow(). The caller's address is no guide, since it changes when the caller is compiled. */
+static bool follow_named(struct sampled_calls *calls, struct call *call, const struct seen_stack *seen)
+{
+    const struct raw_stack *stack = seen->event->raw_stack;
+    bool may_be_hidden = !stack->complete;
+    if (frame_watch_end_ns(&call->watch) <= seen->since_ns)
+        return false;
+    for (uint32_t at = stack->depth; at--;) {
+        enum frame_match match = match_at(calls, call->trigger, seen->event, at);
+        may_be_hidden |= match == FRAME_IS_UNKNOWN;
+        if (match != FRAME_IS_IT)
+            continue;
+        if (stack->frames[at].cfa != call->cfa)
+            return !stack->complete && call->reason == WATCHED;
+        if (slept_between_calls(call, seen))
+            return false;
+        see(calls, call, seen, at);
+        return true;
+    }
+    return may_be_hidden && (call->reason == WATCHED || seen->copy);
+}
+
 /* Returns whether the call may still be going on. */
 static bool follow(struct sampled_calls *calls, struct call *call, const struct seen_stack *seen)
 {
     const struct raw_stack *stack = seen->event->raw_stack;
+    if (!call->function)
+        return follow_named(calls, call, seen);
     uint32_t at = 0;
-    while (at < stack->depth && stack->frames[at].cfa < call->cfa)
+    while (at < stack->depth && (stack->frames[at].cfa < call->cfa || frame_is_named_by_runtime(&stack->frames[at])))
         at++;
     if (at == stack->depth)
         return !stack->complete;
@@ -271,8 +339,7 @@ static bool follow(struct sampled_calls *calls, struct call *call, const struct 
         (caller && call->caller_address && caller != call->caller_address) ||
         !function_reach_has(&call->function->reach, frame->module, frame->address))
         return false;
-    /* A sleep most likely parts two calls, unless this function is known to sleep. */
-    if (call->unseen_sleep_ns && seen->copy && !call->sleeps_inside && !call->span.has_fired)
+    if (slept_between_calls(call, seen))
         return false;
     struct regs regs = recover(calls, seen, at);
     /* A sleeping thread shows only the registers that it has saved. One such wait is let pass, but
@@ -328,37 +395,84 @@ static enum reason find_reason(struct sampled_calls *calls, struct call *call,
     return is_counted || habit->root == hash_root(stack) ? LIKELY : NO_REASON;
 }
 
+/* An inlined call shares its caller's frame, so nothing is written when it begins. */
+static enum reason find_named_reason(const struct sampled_calls *calls, const struct habit *habit,
+                                     const struct raw_stack *stack, uint32_t at)
+{
+    const struct frame *frame = &stack->frames[at];
+    if (calls->functions->has_breakpoints && frame->cfa && at + 1 < stack->depth && frame[1].cfa != frame->cfa)
+        return WATCHED;
+    return habit->root == hash_root(stack) ? LIKELY : NO_REASON;
+}
+
+static void note_named(struct sampled_calls *calls, size_t trigger)
+{
+    struct trigger_functions *functions = calls->functions;
+    if (calls->was_named[trigger])
+        return;
+    calls->was_named[trigger] = functions->was_found[trigger] = true;
+    trigger_functions_publish(functions);
+    triggers_set_partial(calls->host->triggers, trigger);
+    const struct trigger_spec *spec = &functions->list->items[trigger];
+    source_note(calls->host, "%s has no address to break at, so its calls are found in samples, %s apart%s",
+                spec->name, format_duration(calls->period_ns).text,
+                spec->percentile ? "; those give no percentile, so give it a time as its limit"
+                : spec->type->subject == SUBJECT_ENTRY ? ", and shorter ones may be missed" : "");
+}
+
+/* `function` is NULL if the frame's runtime names it. */
+static void begin_call(struct sampled_calls *calls, size_t trigger, const struct function *function,
+                       const struct habit *habit, const struct seen_stack *seen, uint32_t at)
+{
+    const struct event *event = seen->event;
+    const struct raw_stack *stack = event->raw_stack;
+    const struct frame *frame = &stack->frames[at];
+    struct call *call = must_calloc(1, sizeof *call);
+    *call = (struct call){.pid = event->pid,
+                          .tid = event->tid,
+                          .trigger = trigger,
+                          .function = function,
+                          .own = {module_retain(frame->module), frame->address, 0},
+                          .site = hash_frames(&stack->frames[MIN(at + 1, stack->depth - 1)], 1),
+                          .cfa = frame->cfa,
+                          .caller_address = caller_address(stack, at),
+                          .follows_another = minus(seen->since_ns, habit->inside_ns) < 2 * calls->period_ns,
+                          .first_ns = seen->since_ns,
+                          .earliest_ns = MIN(habit->outside_until_ns, seen->since_ns)};
+    map_set_pointer(&calls->calls, call_key(trigger, event->tid), call);
+    if (function) {
+        call->own = (struct frame){frame->module, function->reach.ranges.items[0].start, 0};
+        call->caller_regs = recover(calls, seen, at);
+        call->reason = find_reason(calls, call, habit, stack, at);
+        follow_inner(calls, call, seen, at);
+    } else {
+        note_named(calls, trigger);
+        call->reason = find_named_reason(calls, habit, stack, at);
+    }
+    see(calls, call, seen, at);
+    /* The call may have begun before the thread lost its CPU. */
+    call->span.is_open_at_start |=
+        habit->preempted_ns + minus(seen->since_ns, habit->preempted_at_ns ?: UINT64_MAX) >
+        2 * calls->period_ns;
+}
+
 /* Returns whether the stack shows a call. */
 static bool discover(struct sampled_calls *calls, size_t trigger, const struct habit *habit,
                      const struct seen_stack *seen)
 {
-    const struct event *event = seen->event;
-    const struct raw_stack *stack = event->raw_stack;
+    const struct raw_stack *stack = seen->event->raw_stack;
     for (uint32_t at = stack->depth; at--;) {
-        vec_each (function, &functions_in(calls, stack->frames[at].module)->all) {
-            if (function->trigger != trigger || !stack->frames[at].cfa ||
-                !frame_is_of(function, stack, at))
-                continue;
-            struct call *call = must_calloc(1, sizeof *call);
-            const struct frame *caller = &stack->frames[MIN(at + 1, stack->depth - 1)];
-            *call = (struct call){.pid = event->pid,
-                                  .tid = event->tid,
-                                  .function = function,
-                                  .site = hash_frames(caller, 1),
-                                  .cfa = stack->frames[at].cfa,
-                                  .caller_address = caller_address(stack, at),
-                                  .caller_regs = recover(calls, seen, at),
-                                  .first_ns = seen->since_ns,
-                                  .earliest_ns = MIN(habit->outside_until_ns, seen->since_ns)};
-            call->reason = find_reason(calls, call, habit, stack, at);
-            map_set_pointer(&calls->calls, call_key(trigger, event->tid), call);
-            follow_inner(calls, call, seen, at);
-            see(calls, call, seen, at);
-            /* The call may have begun before the thread lost its CPU. */
-            call->span.is_open_at_start |= 
-                habit->preempted_ns + minus(seen->since_ns, habit->preempted_at_ns ?: UINT64_MAX) >
-                2 * calls->period_ns;
+        if (match_at(calls, trigger, seen->event, at) == FRAME_IS_IT) {
+            begin_call(calls, trigger, NULL, habit, seen, at);
             return true;
+        }
+        if (calls->functions->has_breakpoints || !stack->frames[at].cfa)
+            continue;
+        vec_each (function, &functions_in(calls, stack->frames[at].module)->all) {
+            if (function->trigger == trigger && frame_is_of(function, stack, at)) {
+                begin_call(calls, trigger, function, habit, seen, at);
+                return true;
+            }
         }
     }
     return false;
@@ -372,7 +486,7 @@ static void see_no_call(struct sampled_calls *calls, size_t trigger, struct habi
     habit->outside_until_ns = seen->event->time_ns;
     if (!seen->copy)
         remember_sleep(habit, seen->event->raw_stack);
-    if (is_whole || !seen->copy || seen->copy->size + sizeof(uint64_t) <= calls->stack_size)
+    if (is_whole || !seen->copy || !calls->stack_size || seen->copy->size + sizeof(uint64_t) <= calls->stack_size)
         habit->cut_since_ns = 0;
     else if (!habit->cut_since_ns)
         habit->cut_since_ns = seen->since_ns;
@@ -385,10 +499,10 @@ static void see_no_call(struct sampled_calls *calls, size_t trigger, struct habi
 
 static void take_stack(struct sampled_calls *calls, const struct seen_stack *seen)
 {
-    for (size_t i = 0; i < calls->functions.list->count; i++) {
+    for (size_t i = 0; i < calls->functions->list->count; i++) {
         uint64_t key = call_key(i, seen->event->tid);
         struct call *call = map_pointer(&calls->calls, key);
-        if (!calls->functions.queries[i].name)
+        if (!calls->functions->queries[i].name)
             continue;
         struct habit *habit = map_object(&calls->habits, key, sizeof *habit);
         bool goes_on = call && follow(calls, call, seen);
@@ -418,15 +532,9 @@ static void change_state(struct habit *habit, const struct event *event)
     habit->preempted_at_ns = event->state.state == THREAD_PREEMPTED ? event->time_ns : 0;
 }
 
-void sampled_calls_observe(void *context, const struct event *event)
+static void take_state(struct sampled_calls *calls, const struct event *event)
 {
-    struct sampled_calls *calls = context;
-    static const struct regs unknown;
-    if (event->type == EVENT_WAIT_STACK)
-        take_stack(calls,
-                   &(struct seen_stack){event, tasks_find(calls->tasks, event->tid)->since_ns,
-                                        &unknown, NULL});
-    for (size_t i = 0; event->type == EVENT_STATE && i < calls->functions.list->count; i++) {
+    for (size_t i = 0; i < calls->functions->list->count; i++) {
         uint64_t key = call_key(i, event->tid);
         struct habit *habit = map_pointer(&calls->habits, key);
         if (habit)
@@ -450,19 +558,62 @@ void sampled_calls_observe(void *context, const struct event *event)
     }
 }
 
+void sampled_calls_observe(void *context, const struct event *event)
+{
+    struct sampled_calls *calls = context;
+    static const struct regs unknown;
+    static const struct stack_copy no_copy;
+    if (event->type == EVENT_STATE)
+        take_state(calls, event);
+    const struct task *task = event_has_own_stack(event) ? tasks_find(calls->tasks, event->tid) : NULL;
+    if (!task || (calls->functions->has_breakpoints && !task->process->code.runtimes.count))
+        return;
+    bool is_asleep = event->type == EVENT_WAIT_STACK || (event->type == EVENT_STATE && event->state.state == THREAD_BLOCKED);
+    take_stack(calls, &(struct seen_stack){event, event->type == EVENT_WAIT_STACK ? task->since_ns : event->time_ns,
+                                           &unknown, is_asleep ? NULL : &no_copy});
+}
+
 bool sampled_calls_has_thread(const struct sampled_calls *calls, pid_t tid)
 {
-    for (size_t i = 0; i < calls->functions.list->count; i++)
+    for (size_t i = 0; i < calls->functions->list->count; i++)
         if (map_pointer(&calls->calls, call_key(i, tid)))
             return true;
     return false;
 }
 
+static void update_watch(struct sampled_calls *calls, struct call *call, uint64_t now_ns)
+{
+    struct habit *habit = habit_of(calls, call);
+    if (call->reason != WATCHED || call->watch.since_ns ||
+        !frame_watch_is_due(call->last_ns - call->first_ns, minus(now_ns, habit->watched_ns), calls->period_ns,
+                            limit_ns(calls, call->trigger)))
+        return;
+    if (!calls->has_claimed_watch)
+        triggers_claim_breakpoints(calls->host->triggers, 1);
+    calls->has_claimed_watch = true;
+    if (calls->watch_count < MOST_FRAME_WATCHES && frame_watch_set(&call->watch, call->tid, call->cfa, calls->tasks->clock)) {
+        calls->watch_count++;
+        habit->watched_ns = now_ns;
+    } else if (++call->refusals == MOST_REFUSALS) {
+        call->reason = NO_REASON;
+        if (!call->is_waiting)
+            span_cut(&call->span, call->last_ns);
+    }
+}
+
 void sampled_calls_tick(struct sampled_calls *calls, uint64_t now_ns)
 {
+    VEC(struct call *) replaced = {0};
     map_each (entry, &calls->calls) {
         struct call *call = entry->pointer;
         if (call->is_waiting)
             prove_live(call, now_ns, NULL);
+        if (frame_watch_end_ns(&call->watch) <= now_ns)
+            vec_push(&replaced, call);
+        else
+            update_watch(calls, call, now_ns);
     }
+    vec_each (call, &replaced)
+        end_call(calls, *call, now_ns);
+    vec_free(&replaced);
 }

@@ -179,7 +179,7 @@ static void note_coarseness(const struct timer_source *self, const struct sample
                     period.text);
     for (size_t i = 0; i < polled->config->triggers.count; i++) {
         const struct trigger_spec *spec = &polled->config->triggers.items[i];
-        if (polled->calls.functions.queries[i].name && spec->limit_ns < 2 * self->period_ns)
+        if (polled->functions.queries[i].name && spec->limit_ns < 2 * self->period_ns)
             source_note(polled->host,
                         "samples are %s apart, so a call of %s that does not wait may be missed "
                         "unless it passes its limit by twice that",

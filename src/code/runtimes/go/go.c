@@ -306,6 +306,35 @@ static void expand_inlined_calls(struct frame_list *frames)
     *frames = all;
 }
 
+const char *go_inlined_name(const struct raw_stack *stack, uint32_t at)
+{
+    uint32_t owner = at;
+    while (owner + 1 < stack->depth && stack->frames[owner].module->is_view)
+        owner++;
+    uint64_t address = stack->frames[at].address;
+    struct go_function function;
+    struct go_inlined_call call;
+    const struct pclntab *table = owner > at ? find_function(stack->frames[owner].module, address, &function) : NULL;
+    return table && pclntab_inlined_at(table, &function, address, &call) ? call.name : NULL;
+}
+
+const char *go_find_name(struct module *module, const struct function_query *query)
+{
+    const struct go_file *file = query->address || !function_query_fits_module(query, module) ? NULL : file_of(module);
+    for (struct cursor names = file ? file->table.names : cursor_over(NULL, 0); names.left && !names.failed;) {
+        const char *name = cursor_string(&names);
+        if (!strstr(name, query->word))
+            continue;
+        struct function_name parts;
+        function_name_parse(&parts, name);
+        enum name_match match = function_name_match(&query->parts, &parts);
+        function_name_free(&parts);
+        if (match == MATCH_EXACT)
+            return name;
+    }
+    return NULL;
+}
+
 static void amend_stack(struct runtime *runtime, struct unwound_stack *stack)
 {
     (void)runtime;

@@ -1,7 +1,7 @@
 /* What triggers need to know of Go's code. Addresses are as the module's file counts them. */
 #pragma once
 
-#include "code/module.h"
+#include "code/symbols/function_query.h"
 #include "event/event.h"
 
 bool go_is_module(const struct module *module);
@@ -16,6 +16,13 @@ uint64_t go_call_point(struct module *module, uint64_t start);
 
 /* Whether a frame at this address has passed its function's call point, and not yet returned. */
 bool go_is_in_call(struct module *module, uint64_t address);
+
+/* The name of frame `at` if that is an inlined call of Go's, or else NULL. */
+const char *go_inlined_name(const struct raw_stack *stack, uint32_t at);
+
+/* The first name in the module's table that fits, or NULL. A function that was inlined everywhere has
+ * a name there, but no symbol. */
+const char *go_find_name(struct module *module, const struct function_query *query);
 
 /* Whether the frame is the one at the root of every goroutine. */
 bool go_is_goroutine_root(const struct frame *frame);

@@ -1,6 +1,7 @@
 #include "source/perf/breakpoints/call_spans.h"
 
 #include "base/units.h"
+#include "source/sampled_calls/frame_watch.h"
 
 #define MAX_NESTED_CALLS 64
 #define MAX_RETURN_BREAKPOINTS 64
@@ -35,6 +36,10 @@ struct thread_calls {
     uint64_t watched_since_ns;
     bool return_is_persistent;
     unsigned stray_returns;
+
+    struct frame_watch watch; /* On the outermost call. */
+    uint64_t watch_tried_ns;
+    bool is_watch_refused;
 
     bool has_entered;
     uint64_t wanted_return;    /* Where the next tick should set a persistent breakpoint, or 0. */
@@ -78,8 +83,15 @@ static void close_return_breakpoint(struct call_spans *calls, struct thread_call
         call->trusts_return = false;
 }
 
+static void clear_watch(struct call_spans *calls, struct thread_calls *thread)
+{
+    calls->watch_count -= thread->watch.since_ns != 0;
+    frame_watch_clear(&thread->watch);
+}
+
 static void thread_free(struct call_spans *calls, struct thread_calls *thread)
 {
+    clear_watch(calls, thread);
     close_return_breakpoint(calls, thread);
     vec_each (call, &thread->calls)
         site_release(call->site);
@@ -117,8 +129,9 @@ static void prove_live(struct call_spans *calls, struct thread_calls *thread, st
 {
     trust_if_watched(thread, call, time_ns);
     call->seems_over &= time_ns < thread->watched_since_ns;
-    if (!call->is_waiting && !saw_entries_since(calls, call, call->live_ns))
-        call->span.sure_ns = time_ns;
+    uint64_t alone_since_ns = (call == thread->calls.items ? thread->watch.since_ns : 0) ?: UINT64_MAX;
+    if (!call->is_waiting && !saw_entries_since(calls, call, call->live_ns) && alone_since_ns > call->live_ns)
+        call->span.sure_ns = MIN(time_ns, alone_since_ns);
     call->live_ns = MAX(call->live_ns, time_ns);
     struct frame own = {call->site->reach.module, call->site->reach.ranges.items[0].start, 0};
     /* Calls inside a slow one are part of it. */
@@ -135,8 +148,18 @@ static void end_call(struct call_spans *calls, struct thread_calls *thread, size
     span_cut(&call->span, MIN(by_ns, call->live_ns + period_ns(calls) / 2));
     if (call->trusts_return && !thread->return_is_persistent)
         close_return_breakpoint(calls, thread);
+    if (!index)
+        clear_watch(calls, thread);
     site_release(call->site);
     vec_remove(&thread->calls, index, 1);
+}
+
+/* Comes before any evidence from that time is weighed. */
+static void end_replaced_call(struct call_spans *calls, struct thread_calls *thread, uint64_t time_ns)
+{
+    uint64_t replaced_ns = frame_watch_end_ns(&thread->watch);
+    if (replaced_ns <= time_ns)
+        end_call(calls, thread, 0, replaced_ns);
 }
 
 /* The stack has been back up to `cfa`, so no call at or below it is left. */
@@ -227,6 +250,7 @@ void call_spans_return(struct call_spans *calls, const struct task *task, uint64
         if (!thread || thread->return_address != pc)
             continue;
         calls->return_hits[trigger]++;
+        end_replaced_call(calls, thread, time_ns);
         thread->stray_returns += !thread->calls.count || vec_last(&thread->calls)->cfa > sp;
         vec_each (call, &thread->calls)
             if (call->cfa == sp && call->trusts_return)
@@ -300,6 +324,7 @@ static void check_calls(struct call_spans *calls, struct thread_calls *thread,
                         const struct event *event, uint64_t time_ns)
 {
     const struct raw_stack *stack = event->raw_stack;
+    end_replaced_call(calls, thread, time_ns);
     for (size_t i = 0; i < thread->calls.count;) {
         struct call *call = &thread->calls.items[i];
         int at = find_call(call, stack);
@@ -422,7 +447,7 @@ static void update_timing_breakpoint(struct call_spans *calls, struct thread_cal
 static void update_persistent_breakpoint(struct call_spans *calls, struct thread_calls *thread,
                                          bool is_off)
 {
-    if (thread->return_address && (is_off || thread->stray_returns > MAX_STRAY_RETURNS))
+    if (thread->return_address && ((is_off && !thread->watch.since_ns) || thread->stray_returns > MAX_STRAY_RETURNS))
         close_return_breakpoint(calls, thread);
     else if (thread->wanted_return && !is_off &&
              calls->return_breakpoints < MAX_RETURN_BREAKPOINTS / 2)
@@ -431,8 +456,8 @@ static void update_persistent_breakpoint(struct call_spans *calls, struct thread
     thread->stray_returns = 0;
 }
 
-/* Whether the thread's oldest call still needs the entry breakpoint. Any gap in that starts its
- * timing over, so the need outlasts the thread's sleeps and preemptions. */
+/* Whether the thread's oldest call still needs the entry breakpoint, or a watch. Any gap in that
+ * starts its timing over, so the need outlasts the thread's sleeps and preemptions. */
 static bool needs_entry_breakpoint(const struct call_spans *calls,
                                    const struct thread_calls *thread, uint64_t now_ns)
 {
@@ -445,11 +470,33 @@ static bool needs_entry_breakpoint(const struct call_spans *calls,
                      minus(now_ns, MAX(call->live_ns, task->since_ns)) < 4 * period_ns(calls)));
 }
 
+/* Returns whether a watch does, or soon will, stand in for the call's entry breakpoint. Only where
+ * calls push their return address is there a word to watch. */
+static bool update_watch(struct call_spans *calls, struct thread_calls *thread, uint64_t now_ns)
+{
+    struct call *call = thread->calls.items;
+    struct triggers *triggers = calls->breakpoints->host->triggers;
+    if (thread->watch.since_ns || ARCH_NATIVE->return_address != ARCH_NATIVE->pc)
+        return thread->watch.since_ns;
+    if (!call->span.has_fired && !frame_watch_is_due(call->live_ns - call->span.start_ns, minus(now_ns, thread->watch_tried_ns),
+                            period_ns(calls), triggers_limit_ns(triggers, thread->trigger)))
+        return !thread->is_watch_refused;
+    if (!calls->has_claimed_watch)
+        triggers_claim_breakpoints(triggers, 1);
+    calls->has_claimed_watch = true;
+    thread->watch_tried_ns = now_ns;
+    thread->is_watch_refused = calls->watch_count == MOST_FRAME_WATCHES ||
+        !frame_watch_set(&thread->watch, thread->tid, call->cfa, calls->breakpoints->config->clock);
+    calls->watch_count += !thread->is_watch_refused;
+    return !thread->is_watch_refused;
+}
+
 void call_spans_tick(struct call_spans *calls, uint64_t now_ns, uint64_t unsure_ns[MAX_TRIGGERS])
 {
     map_each (entry, &calls->threads) {
         struct thread_calls *thread = entry->pointer;
         bool is_off = calls->breakpoints->triggers[thread->trigger].is_off;
+        end_replaced_call(calls, thread, now_ns);
         update_persistent_breakpoint(calls, thread, is_off);
         update_timing_breakpoint(calls, thread, !is_off && calls->times_returns[thread->trigger],
                                  now_ns);
@@ -462,15 +509,16 @@ void call_spans_tick(struct call_spans *calls, uint64_t now_ns, uint64_t unsure_
         struct call *call = thread->calls.items;
         if (call->is_waiting)
             prove_live(calls, thread, call, now_ns, NULL);
-        if (needs_entry_breakpoint(calls, thread, now_ns)) {
+        if (needs_entry_breakpoint(calls, thread, now_ns) && !(is_off && update_watch(calls, thread, now_ns))) {
             unsure_ns[thread->trigger] =
                 MAX(unsure_ns[thread->trigger], call->live_ns - call->span.start_ns);
             call->site->wanted_since_ns =
                 MIN(call->site->wanted_since_ns ?: UINT64_MAX, call->span.start_ns);
         }
         uint64_t limit_ns = triggers_limit_ns(calls->breakpoints->host->triggers, thread->trigger);
-        if (!is_off && !call->tried_return && !call->trusts_return &&
-            minus(now_ns, call->span.start_ns) >= limit_ns / 2)
+        bool may_be_slow = is_off ? thread->watch.since_ns && minus(now_ns, thread->watch.since_ns) >= MAX(limit_ns / 4, MILLISECOND)
+                                  : minus(now_ns, call->span.start_ns) >= limit_ns / 2;
+        if (may_be_slow && !call->tried_return && !call->trusts_return)
             break_on_return(calls, thread, call);
     }
 }

@@ -13,6 +13,9 @@
  *
  * Calls that are shorter than a sampling period would have no known length. So while the owner
  * allows it, threads also get persistent breakpoints at their latest call sites.
+ *
+ * While the entry breakpoint is backed off, calls are found in stacks, and frame_watch.h tells one
+ * long call from many short ones.
  */
 #pragma once
 
@@ -22,7 +25,8 @@ struct call_spans {
     struct breakpoints *breakpoints;
 
     struct map threads; /* By trigger and tid. */
-    size_t return_breakpoints;
+    size_t return_breakpoints, watch_count;
+    bool has_claimed_watch;
     uint32_t
         return_hits[MAX_TRIGGERS]; /* The owner charges these to the budget, and resets them. */
     uint64_t blind_until_ns;       /* Entries before this time may have been lost. */

@@ -6,15 +6,19 @@
 #include "source/perf/breakpoints/go_returns.h"
 #include "source/perf/breakpoints/call_spans.h"
 #include "source/perf/breakpoints/point_spans.h"
+#include "source/perf/breakpoints/trap_cost.h"
+#include "source/sampled_calls/sampled_calls.h"
 
-/* What a hit costs the target: the trap, and for --on-call a copy of the stack as well. */
-#define HIT_COST_NS 5000
-#define STACK_HIT_COST_NS 10000
+/* What a hit of --on-call costs the target beyond its trap. */
+#define STACK_COPY_COST_NS 5000
 
 /* Each trigger may take this share of one CPU, and this much at once. */
 #define BUDGET_PERCENT 10
 #define BURST_NS ((int64_t)(20 * MILLISECOND))
 #define RETRY_NS (2 * SECOND)
+
+/* While it is backed off, it may take this share to check on calls that seem slow. */
+#define CHECKING_BUDGET_PERCENT 2
 
 /* Nothing stands in for the breakpoints of A..B, so they go on until they take this share of any
  * one thread's time. */
@@ -46,7 +50,9 @@ struct breakpoint_hits {
     struct point_spans point_spans;
     struct goroutine_calls *goroutine_calls;
     struct go_returns go_returns;
+    struct sampled_calls sampled_calls; /* For functions that have no address to break at. */
     struct hit_budget budgets[MAX_TRIGGERS];
+    int64_t trap_cost_ns;
     uint64_t ticked_ns;
     VEC(struct last_hit) last_hits; /* By CPU. */
     struct frame_list frames;
@@ -114,7 +120,7 @@ static void take_go_hit(struct breakpoint_hits *hits, const struct task *task, s
     const struct trigger_spec *spec = &hits->breakpoints.config->triggers.items[site->trigger];
     struct goroutine_hit in_goroutine = {task, site->trigger, hit->regs.value[GO_G_REGISTER], site->address, time_ns};
     struct call_entry entry = entry_state(ARCH_NATIVE, &hit->regs, &hit->copy);
-    hits->budgets[site->trigger].balance_ns -= HIT_COST_NS;
+    hits->budgets[site->trigger].balance_ns -= hits->trap_cost_ns;
     site->used_ns = time_ns;
     if (site->role == SITE_CALL)
         goroutine_calls_enter(hits->goroutine_calls, in_goroutine, entry.cfa, entry.return_address);
@@ -162,19 +168,19 @@ static void take_site_hit(struct breakpoint_hits *hits, const struct task *task,
                           const struct hit_state *hit, uint64_t time_ns)
 {
     if (site->role == SITE_HIT) {
-        hits->budgets[site->trigger].balance_ns -= STACK_HIT_COST_NS;
+        hits->budgets[site->trigger].balance_ns -= hits->trap_cost_ns + STACK_COPY_COST_NS;
         fire_call(hits, task, site, hit, time_ns);
         if (hits->breakpoints.triggers[site->trigger].is_crowded)
             map_set_number(&hits->entered, (uint32_t)task->tid, site->address);
     } else if (site->is_in_go) {
         take_go_hit(hits, task, site, hit, time_ns);
     } else if (site->role == SITE_CALL) {
-        hits->budgets[site->trigger].balance_ns -= HIT_COST_NS;
+        hits->budgets[site->trigger].balance_ns -= hits->trap_cost_ns;
         struct call_entry entry = entry_state(ARCH_NATIVE, &hit->regs, &hit->copy);
         arguments_label(&hits->breakpoints, site, hit,
                         call_spans_enter(&hits->call_spans, task, site, entry, time_ns));
     } else if (site->role == SITE_SWAP) {
-        hits->budgets[site->trigger].balance_ns -= HIT_COST_NS;
+        hits->budgets[site->trigger].balance_ns -= hits->trap_cost_ns;
         if (time_ns >= hits->call_spans.blind_until_ns &&
             !hits->breakpoints.triggers[site->trigger].is_off)
             swaps_hit(hits->breakpoints.swaps, task, site->address, time_ns);
@@ -281,17 +287,27 @@ static void find_unwatched_call(struct breakpoint_hits *hits, const struct event
         map_remove(&hits->entered, (uint32_t)event->tid);
 }
 
-/* A sample in a trap may come before the hit's record or after it, so it proves nothing. */
-static void observe(void *context, const struct event *event)
+static bool is_in_trap(const struct breakpoint_hits *hits, const struct event *event)
+{
+    const struct raw_stack *stack = event->raw_stack;
+    const struct task *task = stack ? tasks_find(hits->breakpoints.tasks, event->tid) : NULL;
+    const struct frame *leaf = task && user_leaf(stack) < stack->depth ? &stack->frames[user_leaf(stack)] : NULL;
+    return leaf && (leaf->module == hits->trap_module || has_breakpoint_at(hits, task, leaf));
+}
+
+/* A stack in a trap may be from before the hit's record or after it, so it proves nothing. */
+static void observe(void *context, const struct event *whole)
 {
     struct breakpoint_hits *hits = context;
-    const struct raw_stack *stack = event->type == EVENT_SAMPLE ? event->raw_stack : NULL;
-    if ((event->type != EVENT_STATE && !event_has_own_stack(event)) ||
-        (stack && user_leaf(stack) < stack->depth &&
-         stack->frames[user_leaf(stack)].module == hits->trap_module))
+    struct event copy = *whole;
+    const struct event *event = &copy;
+    if (is_in_trap(hits, event))
+        copy.raw_stack = NULL;
+    if (event->type != EVENT_STATE && !event_has_own_stack(event))
         return;
     call_spans_observe(&hits->call_spans, event);
     goroutine_calls_observe(hits->goroutine_calls, event);
+    sampled_calls_observe(&hits->sampled_calls, event);
     point_spans_observe(&hits->point_spans, event);
     swaps_observe(hits->breakpoints.swaps, event);
     if (event->type == EVENT_STATE && event->state.state == THREAD_GONE)
@@ -321,6 +337,8 @@ struct breakpoint_hits *breakpoint_hits_new(const struct source_config *config,
     hits->goroutine_calls = goroutine_calls_new(host, &hits->breakpoints.functions, (struct goroutine_hits){seen_since_ns, hits});
     hits->breakpoints.tasks->observer = (struct sink){observe, hits};
     hits->trap_module = trap_module_new();
+    hits->trap_cost_ns = (int64_t)trap_cost_ns();
+    sampled_calls_init(&hits->sampled_calls, host, &hits->breakpoints.functions, 0, triggers_sampling_period_ns(host->triggers));
     *ring_set = (struct ring_set){.handle = take_hit, .context = hits};
     return hits;
 }
@@ -334,6 +352,7 @@ void breakpoint_hits_free(struct breakpoint_hits *hits)
     point_spans_free(&hits->point_spans);
     goroutine_calls_free(hits->goroutine_calls);
     go_returns_free(&hits->go_returns);
+    sampled_calls_free(&hits->sampled_calls);
     breakpoints_free(&hits->breakpoints);
     module_release(hits->trap_module);
     vec_free(&hits->last_hits);
@@ -387,8 +406,8 @@ static void note_backing_off(const struct breakpoint_hits *hits, const struct tr
             : "calls only a little past the limit may be missed");
 }
 
-/* While backed off, the breakpoint is turned on only when samples keep showing the function, to
- * tell one long call from many short ones. The longer that has gone on, the more of the budget it
+/* While backed off, the breakpoint is turned on only when samples keep showing a call whose frame
+ * cannot be watched, to tell one long call from many short ones. The longer that has gone on, the more of the budget it
  * may take. */
 static bool is_worth_checking(const struct breakpoint_hits *hits, size_t index, uint64_t unsure_ns)
 {
@@ -403,7 +422,7 @@ static bool is_worth_checking(const struct breakpoint_hits *hits, size_t index, 
 static void pace_timing(struct breakpoint_hits *hits, size_t index, uint64_t elapsed_ns)
 {
     int64_t *balance_ns = &hits->budgets[index].timing_balance_ns;
-    *balance_ns -= (int64_t)hits->call_spans.return_hits[index] * HIT_COST_NS;
+    *balance_ns -= (int64_t)hits->call_spans.return_hits[index] * hits->trap_cost_ns;
     *balance_ns =
         MIN(*balance_ns + (int64_t)(elapsed_ns * TIMING_BUDGET_PERCENT / 100), TIMING_BURST_NS);
     bool *times_returns = &hits->call_spans.times_returns[index];
@@ -425,8 +444,9 @@ static void pace(struct breakpoint_hits *hits, size_t index, uint64_t unsure_ns,
     pace_timing(hits, index, elapsed_ns);
     uint64_t hit_count = hits->call_spans.return_hits[index] + hits->point_spans.most_hits[index];
     hits->call_spans.return_hits[index] = hits->point_spans.most_hits[index] = 0;
-    budget->balance_ns -= (int64_t)hit_count * HIT_COST_NS;
-    uint64_t income_ns = elapsed_ns * (spec->end ? SPAN_BUDGET_PERCENT : BUDGET_PERCENT) / 100;
+    budget->balance_ns -= (int64_t)hit_count * hits->trap_cost_ns;
+    uint64_t percent = spec->end ? SPAN_BUDGET_PERCENT : budget->retry_at_ns ? CHECKING_BUDGET_PERCENT : BUDGET_PERCENT;
+    uint64_t income_ns = elapsed_ns * percent / 100;
     budget->balance_ns = MIN(budget->balance_ns + (int64_t)income_ns, BURST_NS);
     if (budget->balance_ns < 0) {
         if (!budget->retry_at_ns)
@@ -463,6 +483,7 @@ void breakpoint_hits_tick(struct breakpoint_hits *hits, uint64_t now_ns)
     uint64_t unsure_ns[MAX_TRIGGERS] = {0};
     call_spans_tick(&hits->call_spans, now_ns, unsure_ns);
     point_spans_tick(&hits->point_spans, now_ns);
+    sampled_calls_tick(&hits->sampled_calls, now_ns);
     goroutine_calls_tick(hits->goroutine_calls, now_ns);
     for (size_t i = 0; i < hits->breakpoints.config->triggers.count; i++) {
         map_each (entry, &hits->breakpoints.sites)
