@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterator
 from statistics import median
+from typing import Any
 
-from harness import Bench, BenchError
+from harness import ROOT, Bench, BenchError
 from table import Row, fraction_text, size_text
 from workloads import PYTHON, two_busy_threads
 
@@ -12,6 +13,9 @@ WINDOW_S = 30
 EDGE_ERROR_ALLOWED_MS = 1.0
 SAMPLES_WANTED = 0.97  # A spike has some 80, so the first and the last are 2.5% of them.
 NOISE_ALLOWED = 1.02
+HOT_COST_ALLOWED = 1.05
+HOT_LIMIT_MS = 10
+HOT_SECONDS = 4  # Long enough for the breakpoint to be tried again after it has backed off.
 
 # The first snapshot is being written while the second spike runs.
 TWO_SPIKES = """
@@ -99,7 +103,45 @@ def measure_armed_cost(bench: Bench) -> Iterator[Row]:
         )
 
 
+def run_hot(bench: Bench, tool: list[str]) -> dict[str, Any]:
+    bench.run(tool, ["./hot", str(HOT_SECONDS), str(2 * HOT_LIMIT_MS), "hot.json"])
+    told: dict[str, Any] = json.loads((bench.folder / "hot.json").read_text())
+    return told
+
+
+def measure_hot_function(bench: Bench) -> Iterator[Row]:
+    """The cost is in the target's CPU time, against a recording with no trigger."""
+    bench.run(["cc", "-O2", "-o", "hot", str(ROOT / "bench/programs/hot.c")])
+    armed = bench.recorder("hot.rv", "--on-slow", f"handle={HOT_LIMIT_MS}ms", "--after", "1m")
+    ratios, planted, caught, false = [], 0, 0, 0
+    for _ in range(bench.repeats):
+        plain = run_hot(bench, bench.recorder("plain.rv"))
+        told = run_hot(bench, armed)
+        ratios.append(told["cpu_ns_per_call"] / plain["cpu_ns_per_call"])
+        bench.run([bench.rearview, "export", "hot.rv", "--format", "jsonl"], output="hot.jsonl")
+        events = map(json.loads, (bench.folder / "hot.jsonl").read_text().splitlines())
+        fired = [(e["start"] + e["end"]) / 2 for e in events if e["type"] == "trigger"]
+        slow = [(start, end) for start, end in told["slow"] if end - start >= 2e6 * HOT_LIMIT_MS]
+        planted += len(slow)
+        caught += sum(any(start < time < end for time in fired) for start, end in slow)
+        false += sum(not any(start < time < end for start, end in told["slow"]) for time in fired)
+    yield Row(
+        "triggers: 100,000 calls a second, cost",
+        f"{median(ratios) - 1:+.1%}",
+        target=f"<= {HOT_COST_ALLOWED - 1:+.0%}",
+        met=median(ratios) <= HOT_COST_ALLOWED,
+    )
+    yield Row(
+        "  calls of twice the limit caught",
+        f"{caught} of {planted}",
+        target="all",
+        met=0 < caught == planted,
+    )
+    yield Row("  fired for no slow call", str(false), target="0", met=not false)
+
+
 def measure(bench: Bench) -> Iterator[Row]:
     yield from measure_two_spikes(bench)
     yield from measure_time_to_file(bench)
     yield from measure_armed_cost(bench)
+    yield from measure_hot_function(bench)

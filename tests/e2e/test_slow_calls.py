@@ -55,7 +55,7 @@ def check_a_call_that_is_not_held_back(rv, command, is_armed_first, **options):
         # The estimate is the first sample that shows the call, or else the most that is guessed.
         first_seen = recording.samples_in("watched")[0]["time"]
         guess_ns = 10 * MS + LIMIT // 2
-        assert trigger["start_ns"] <= max(first_seen, trigger["time_ns"] - LIMIT - guess_ns) + SLACK
+        assert trigger["start_ns"] <= max(first_seen, trigger["end_ns"] - LIMIT - guess_ns) + SLACK
     return recording
 
 

@@ -110,8 +110,9 @@ def test_a_trigger_that_did_not_fire_counts_its_calls(rv):
     found = re.search(
         r"saw 302 calls, and the longest took (?:about )?([\d.]+) ms", recording.recorder.stderr
     )
-    told = recording.recorder.told
-    assert found and 20 <= float(found[1]) <= (told["end"] - told["start"]) / MS + 1
+    # On a busy machine, one of the short calls may be the longest.
+    whole = recording.report
+    assert found and 20 <= float(found[1]) <= (whole["end_ns"] - whole["start_ns"]) / MS
 
 
 @as_each_user

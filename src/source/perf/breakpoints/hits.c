@@ -37,6 +37,7 @@
 struct hit_budget {
     int64_t balance_ns, timing_balance_ns;
     uint64_t retry_at_ns; /* While backed off; otherwise 0. */
+    pid_t last_tid;       /* Of the latest hit. */
 };
 
 struct last_hit {
@@ -167,6 +168,7 @@ static uint64_t seen_since_ns(void *context, pid_t pid, size_t trigger, uint64_t
 static void take_site_hit(struct breakpoint_hits *hits, const struct task *task, struct site *site,
                           const struct hit_state *hit, uint64_t time_ns)
 {
+    hits->budgets[site->trigger].last_tid = task->tid;
     if (site->role == SITE_HIT) {
         hits->budgets[site->trigger].balance_ns -= hits->trap_cost_ns + STACK_COPY_COST_NS;
         fire_call(hits, task, site, hit, time_ns);
@@ -446,7 +448,10 @@ static void pace(struct breakpoint_hits *hits, size_t index, uint64_t unsure_ns,
     hits->call_spans.return_hits[index] = hits->point_spans.most_hits[index] = 0;
     budget->balance_ns -= (int64_t)hit_count * hits->trap_cost_ns;
     uint64_t percent = spec->end ? SPAN_BUDGET_PERCENT : budget->retry_at_ns ? CHECKING_BUDGET_PERCENT : BUDGET_PERCENT;
-    uint64_t income_ns = elapsed_ns * percent / 100;
+    /* A thread that must wait for a CPU would otherwise spend all that it does get in traps. */
+    const struct task *caller = tasks_find(hits->breakpoints.tasks, budget->last_tid);
+    bool is_starved = caller && caller->state == THREAD_PREEMPTED && !budget->retry_at_ns;
+    uint64_t income_ns = is_starved ? 0 : elapsed_ns * percent / 100;
     budget->balance_ns = MIN(budget->balance_ns + (int64_t)income_ns, BURST_NS);
     if (budget->balance_ns < 0) {
         if (!budget->retry_at_ns)
