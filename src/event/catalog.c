@@ -171,14 +171,6 @@ uint32_t catalog_stack_at(struct catalog *catalog, uint32_t parent, uint32_t fun
     return id;
 }
 
-uint32_t catalog_place(struct catalog *catalog, uint32_t parent, uint32_t function, uint32_t line)
-{
-    while (!catalog->keeps_plumbing && (stack_module(catalog, parent)->is_plumbing ||
-                                        stack_function(catalog, parent)->kind == KIND_PLUMBING))
-        parent = catalog->stacks.items[parent].parent;
-    return catalog_stack_at(catalog, parent, function, line);
-}
-
 char *stack_label(const struct catalog *catalog, uint32_t stack)
 {
     const char *name = stack_function(catalog, stack)->name;

@@ -12,7 +12,7 @@ struct function {
     const char *name;
     uint32_t module;
     bool is_nameless;     /* It has no symbol, and is called after its address. */
-    enum place_kind kind; /* As its runtime says, if its module has places. */
+    enum place_kind kind; /* Only in a module that has places, or is plumbing. */
 };
 
 struct module_name {
@@ -72,7 +72,7 @@ struct catalog {
     VEC(struct track) tracks;
     VEC(struct source_line) lines;
     struct frame_locator locator; /* All zeros unless source lines are wanted. */
-    bool keeps_plumbing;          /* For catalog_place(). */
+    bool keeps_plumbing;          /* Stacks keep the frames of runtimes that reports leave out. */
 
     struct intern line_ids;
     struct map function_lines; /* Numbers each pair of a function and a line. */
@@ -108,10 +108,6 @@ static inline uint32_t catalog_frame(struct catalog *catalog, uint32_t parent, u
     return locator.locate ? locator.locate(locator.context, parent, function, address)
                           : catalog_stack(catalog, parent, function);
 }
-
-/* The same for a function in a module that has places. Unless the catalog keeps plumbing, the
- * frames of plumbing that lead up to it are left out. */
-uint32_t catalog_place(struct catalog *catalog, uint32_t parent, uint32_t function, uint32_t line);
 
 /* Any of its strings may be NULL. */
 uint32_t catalog_track(struct catalog *catalog, struct track track);

@@ -1,5 +1,7 @@
 #include "event/plumbing.h"
 
+#include <fnmatch.h>
+
 #include "base/file.h"
 
 static bool has_prefix(const char *text, const char *const *prefixes)
@@ -68,4 +70,18 @@ uint32_t stack_own_part(const struct catalog *catalog, uint32_t stack)
             in_library = stack;
     }
     return in_library;
+}
+
+bool function_only_dispatches(const struct function *function)
+{
+    static const char *const patterns[] = {
+        /* CPython */
+        "*[Vv]ectorcall*", "_PyObject_MakeTpCall", "*PyObject_Call*", "cfunction_call", "_PyEval_*",
+        /* V8 */
+        "Builtins_*CEntry*", "Builtins_*Handler", "Builtins_Interpreter*", "Builtins_Baseline*",
+        "Builtins_Call*"};
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        if (fnmatch(patterns[i], function->name, 0) == 0)
+            return true;
+    return function->is_nameless;
 }

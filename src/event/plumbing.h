@@ -17,3 +17,7 @@ enum frame_rank frame_rank(const struct catalog *catalog, uint32_t stack);
 
 /* The stack down to the innermost of its most telling frames; 0 if it has only plumbing. */
 uint32_t stack_own_part(const struct catalog *catalog, uint32_t stack);
+
+/* Whether a native function of an interpreter or a VM does nothing that a reader could act on. It
+ * runs bytecode, passes a call on, or has no name. */
+bool function_only_dispatches(const struct function *function);

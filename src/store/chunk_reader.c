@@ -1,6 +1,7 @@
 #include "store/chunk_reader.h"
 
 #include "base/text.h"
+#include "event/plumbing.h"
 #include "store/record.h"
 
 struct named_frame {
@@ -108,6 +109,9 @@ static void read_frames(struct chunk_reader *reader, struct catalog *catalog)
             break;
         uint32_t function = catalog_function(catalog, modules.items[module],
                                              cursor_string(&sections[RV_FUNCTION_NAMES]), address);
+        if (catalog->modules.items[modules.items[module]].is_plumbing &&
+            function_only_dispatches(&catalog->functions.items[function]))
+            catalog->functions.items[function].kind = KIND_PLUMBING;
         bool is_place = have_places.items[module];
         uint32_t line = is_place ? read_place(reader, function) : 0;
         for (uint64_t start = address; count--;) {
@@ -119,6 +123,21 @@ static void read_frames(struct chunk_reader *reader, struct catalog *catalog)
     }
     vec_free(&modules);
     vec_free(&have_places);
+}
+
+/* Reports leave plumbing out where it follows a runtime's function, or leads to one. */
+static uint32_t add_frame(struct catalog *catalog, uint32_t above, const struct named_frame *frame)
+{
+    bool folds = !catalog->keeps_plumbing;
+    if (folds && catalog->functions.items[frame->function].kind == KIND_PLUMBING &&
+        stack_module(catalog, above)->has_places)
+        return above;
+    if (!frame->is_place)
+        return catalog_frame(catalog, above, frame->function, frame->address);
+    while (folds && (stack_module(catalog, above)->is_plumbing ||
+                     stack_function(catalog, above)->kind == KIND_PLUMBING))
+        above = catalog->stacks.items[above].parent;
+    return catalog_stack_at(catalog, above, frame->function, frame->line);
 }
 
 static void read_stacks(struct chunk_reader *reader, struct catalog *catalog)
@@ -136,10 +155,7 @@ static void read_stacks(struct chunk_reader *reader, struct catalog *catalog)
             cursor_fail(parents);
             break;
         }
-        struct named_frame named = reader->frames.items[frame];
-        vec_push(&reader->stacks,
-                 named.is_place ? catalog_place(catalog, above, named.function, named.line)
-                                : catalog_frame(catalog, above, named.function, named.address));
+        vec_push(&reader->stacks, add_frame(catalog, above, &reader->frames.items[frame]));
     }
 }
 

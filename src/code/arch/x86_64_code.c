@@ -306,3 +306,48 @@ bool x86_64_infer_frame(struct code_reader reader, uint64_t pc, bool is_in_call,
     map_free(&seen);
     return is_found;
 }
+
+bool x86_64_frame_after(struct cursor code, struct inferred_frame *frame)
+{
+    struct path path = {.sp.origin = FROM_SP, .fp.origin = FROM_FP};
+    for (struct instruction in; code.left; cursor_take(&code, in.size)) {
+        if (!decode(code, &in))
+            return false;
+        simulate(&path, &in);
+    }
+    if (path.sp.origin != FROM_SP || path.sp.offset > 0 || path.sp.offset < -LARGEST_FRAME)
+        return false;
+    bool is_pushed = path.pushed_at.origin == FROM_SP;
+    *frame = (struct inferred_frame){.cfa_offset = (int32_t)(8 - path.sp.offset),
+                                     .fp_below_cfa =
+                                         (int16_t)(is_pushed ? 8 - path.pushed_at.offset : 0),
+                                     .keeps_fp = !is_pushed};
+    return true;
+}
+
+void x86_64_mark_reachable(struct cursor code, uint64_t from, uint8_t *marks)
+{
+    VEC(uint64_t) pending = {0};
+    vec_push(&pending, from);
+    for (unsigned steps = 0; pending.count && steps < MOST_STEPS; steps++) {
+        uint64_t at = pending.items[--pending.count];
+        struct cursor rest = code;
+        struct instruction in;
+        cursor_take(&rest, at);
+        if (!decode(rest, &in))
+            continue;
+        enum flow flow = flow_of(&in);
+        uint64_t next = at + in.size;
+        uint64_t targets[] = {
+            flow == FLOW_BRANCH || flow == FLOW_JUMP ? next + (uint64_t)in.immediate : UINT64_MAX,
+            flow < FLOW_JUMP ? next : UINT64_MAX};
+        for (size_t i = 0; i < COUNT_OF(targets); i++) {
+            if (targets[i] >= code.left)
+                continue;
+            if (!marks[targets[i]])
+                vec_push(&pending, targets[i]);
+            marks[targets[i]] |= CODE_REACHED;
+        }
+    }
+    vec_free(&pending);
+}

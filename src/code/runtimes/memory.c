@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/procfs.h"
-
 size_t runtime_read_some(const struct runtime *runtime, uint64_t address, void *bytes, size_t size)
 {
     if (address > INT64_MAX - size || runtime->memory_fd < 0)
@@ -28,6 +26,18 @@ bool runtime_read_text(const struct runtime *runtime, uint64_t address, char *te
         return true;
     text[0] = '\0';
     return false;
+}
+
+void runtime_find_exports(const struct mapped_file *file, const struct module *module,
+                          const char *const *names, size_t count, uint64_t *addresses)
+{
+    uint64_t bias = file->start - module_address_of(module, file->file_offset, file->size);
+    Elf *elf = elf_open(module->fd);
+    GElf_Sym symbol;
+    for (size_t i = 0; i < count; i++)
+        addresses[i] =
+            elf && elf_exported_symbol(elf, names[i], &symbol) ? bias + symbol.st_value : 0;
+    elf_end(elf);
 }
 
 void runtime_open_memory(struct runtime *runtime, pid_t pid, pid_t tid)

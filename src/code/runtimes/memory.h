@@ -7,6 +7,7 @@
  * What is read is the memory of now, and not of the sample. It may be half written, or hostile. */
 #pragma once
 
+#include "base/procfs.h"
 #include "code/runtimes/runtime.h"
 
 /* Reads as far as memory is mapped, and returns how much that was. */
@@ -29,6 +30,11 @@ static inline uint64_t runtime_read_word(const struct runtime *runtime, uint64_t
 
 /* A string that ends with a NUL within `size` bytes. Otherwise false, and `text` is empty. */
 bool runtime_read_text(const struct runtime *runtime, uint64_t address, char *text, size_t size);
+
+/* Gives the address in the process of each symbol that a mapped file exports, or 0 if it has none.
+ */
+void runtime_find_exports(const struct mapped_file *file, const struct module *module,
+                          const char *const *names, size_t count, uint64_t *addresses);
 
 /* Sets `memory_fd`, or gives a note if that is not permitted. */
 void runtime_open_memory(struct runtime *runtime, pid_t pid, pid_t tid);

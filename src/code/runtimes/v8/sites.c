@@ -1,0 +1,330 @@
+#include "code/runtimes/v8/sites.h"
+
+#include "code/arch/x86_64_code.h"
+#include "code/runtimes/v8/maglev.h"
+
+#define MEMORY_LIMIT (16 * MIB)
+#define PAGE_SIZE_OF_HEAP (256 * KIB)
+#define LARGEST_SAFEPOINT_TABLE (32 * KIB)
+#define LONGEST_PROLOGUE 128
+#define LONGEST_EPILOGUE 16
+
+enum { CODE_STREAM_AT = 32, CODE_START_AT = 40 };
+enum { SHARED_DATA_AT = 8, WRAPPED_AT = 8, INLINED_COUNT_INDEX = 1 };
+
+/* In DeoptimizationData, these follow the inlined calls. Each point is three numbers: an offset in
+ * the bytecode, in the translations, and in the code. */
+enum { EXITS_START = 1, EAGER_COUNT = 2, FIRST_POINT = 4 };
+enum { EXIT_SIZE = 4 };
+
+struct bytecode {
+    uint64_t shared;         /* 0 if it is not known. */
+    uint64_t place;          /* The function's. */
+    struct buffer positions; /* V8 makes the table only when it needs it. */
+    struct map places;       /* By offset. */
+    struct lease lease;
+};
+
+/* --- Machine code --- */
+
+/* Instructions follow a header that begins with two pointers, which they themselves never do. */
+static bool is_header(const struct v8_heap *heap, uint64_t object, uint64_t second,
+                      struct js_site *site)
+{
+    uint8_t own_header = heap->version->code_header;
+    site->code = own_header ? object : second;
+    if ((!own_header && v8_field(heap, site->code, CODE_STREAM_AT) != object) ||
+        !v8_is(heap, site->code, TYPE_CODE))
+        return false;
+    site->start = own_header ? object - 1 + own_header : v8_field(heap, site->code, CODE_START_AT);
+    return true;
+}
+
+static uint32_t size_of_code(const struct v8_heap *heap, uint64_t code)
+{
+    return (uint32_t)runtime_read_number(heap->runtime, code - 1 + heap->version->code_size, 4);
+}
+
+/* Searches back from the pc to the start of its page. */
+static bool find_code(const struct v8_heap *heap, uint64_t pc, struct js_site *site)
+{
+    enum { BLOCK = 4096, WORDS = BLOCK / 8 };
+    uint64_t words[WORDS], next = 0, lowest = pc & -(uint64_t)PAGE_SIZE_OF_HEAP;
+    for (uint64_t end = pc & -UINT64_C(8), start; end > lowest; end = start) {
+        start = (end - 1) & -(uint64_t)BLOCK;
+        if (!runtime_read(heap->runtime, start, words, end - start))
+            return false;
+        for (size_t i = (end - start) / 8; i--; next = words[i])
+            if (is_object(words[i]) && is_object(next) &&
+                is_header(heap, start + 8 * i + 1, next, site))
+                return pc - site->start <= size_of_code(heap, site->code);
+    }
+    return false;
+}
+
+/* Some versions hold it weakly, or in a wrapper. */
+static uint64_t shared_in(const struct v8_heap *heap, uint64_t array, uint64_t index)
+{
+    uint64_t value = v8_element(heap, array, index) & ~UINT64_C(2);
+    if (v8_is(heap, value, TYPE_SHARED))
+        return value;
+    value = v8_field(heap, value, WRAPPED_AT);
+    return v8_is(heap, value, TYPE_SHARED) ? value : 0;
+}
+
+static void add_place(struct js_functions *functions, struct js_site *site, uint64_t shared,
+                      uint32_t position, bool is_inlined)
+{
+    vec_push(&site->places,
+             js_function_place(functions, shared, position, is_inlined) ?: PLACE_UNKNOWN);
+}
+
+/* Returns the position in the outermost function. */
+static uint32_t add_inlined_by_position(struct js_functions *functions, struct js_site *site,
+                                        struct js_position at)
+{
+    const struct v8_heap *heap = &functions->heap;
+    uint64_t calls = v8_element(heap, site->data, heap->version->deopt_inlined);
+    uint64_t literals = v8_element(heap, site->data, heap->version->deopt_literals);
+    for (int depth = 0; at.inlining && depth < DEEPEST_INLINING; depth++) {
+        /* Each inlined call is two words: its own position, and its function among the literals. */
+        uint32_t literal = (uint32_t)v8_element(heap, calls, 2 * at.inlining - 1);
+        add_place(functions, site,
+                  literal == UINT32_MAX ? site->shared : shared_in(heap, literals, literal),
+                  at.position, true);
+        at = js_position_unpack(v8_element(heap, calls, 2 * at.inlining - 2));
+    }
+    return at.position;
+}
+
+static uint32_t deopt_number(const struct v8_heap *heap, const struct js_site *site, uint64_t index)
+{
+    return smi_value(v8_element(heap, site->data, heap->version->deopt_inlined + index));
+}
+
+/* The safepoint table follows the instructions. */
+static struct maglev_call find_maglev_call(const struct v8_heap *heap, const struct js_site *site,
+                                           uint32_t offset)
+{
+    uint8_t bytes[LARGEST_SAFEPOINT_TABLE];
+    uint64_t table = site->start + size_of_code(heap, site->code);
+    return maglev_find_call(
+        cursor_over(bytes, runtime_read_some(heap->runtime, table, bytes, sizeof bytes)), offset);
+}
+
+static void add_inlined_by_translation(struct js_functions *functions, struct js_site *site,
+                                       uint32_t offset)
+{
+    const struct v8_heap *heap = &functions->heap;
+    struct maglev_call call = find_maglev_call(heap, site, offset);
+    if (!call.offset) /* It cannot run JavaScript. */
+        return;
+    struct buffer bytes = {0};
+    v8_read_bytes(heap, v8_element(heap, site->data, 0), &bytes);
+    uint32_t indexes[DEEPEST_INLINING];
+    size_t count = translation_functions(
+        cursor_over(bytes.items, bytes.count),
+        deopt_number(heap, site, FIRST_POINT + UINT64_C(3) * call.point + 1), indexes);
+    vec_free(&bytes);
+    uint64_t literals = v8_element(heap, site->data, heap->version->deopt_literals);
+    if (!count || shared_in(heap, literals, indexes[0]) != site->shared)
+        vec_push(&site->places, PLACE_UNKNOWN);
+    else
+        while (--count)
+            add_place(functions, site, shared_in(heap, literals, indexes[count]), NO_POSITION,
+                      true);
+}
+
+/* The code ends with an exit for each point of deoptimisation. A frame that is due for that returns
+ * to its exit, and no longer to its call. Gives 0 for the other exits, which are in no call. */
+static uint32_t offset_before_deopt(const struct v8_heap *heap, const struct js_site *site,
+                                    uint32_t offset, bool is_interrupted)
+{
+    uint32_t exits = deopt_number(heap, site, EXITS_START);
+    if (offset < exits)
+        return offset;
+    uint32_t point = (offset - exits) / EXIT_SIZE;
+    if (is_interrupted || point < deopt_number(heap, site, EAGER_COUNT))
+        return 0;
+    uint32_t call = deopt_number(heap, site, FIRST_POINT + UINT64_C(3) * point + 2);
+    return call < exits ? call : find_maglev_call(heap, site, offset).offset;
+}
+
+static void read_places(struct js_functions *functions, struct js_site *site, uint32_t offset,
+                        bool is_interrupted)
+{
+    const struct v8_heap *heap = &functions->heap;
+    offset = offset_before_deopt(heap, site, offset, is_interrupted);
+    struct buffer table = {0};
+    if (offset)
+        v8_read_bytes(heap, v8_field(heap, site->code, heap->version->code_positions), &table);
+    struct js_position at = js_position_at(heap->version, cursor_over(table.items, table.count),
+                                           offset - !is_interrupted);
+    bool hides_calls = offset && !is_interrupted && !table.count &&
+                       smi_value(v8_element(heap, site->data, INLINED_COUNT_INDEX));
+    vec_free(&table);
+    if (hides_calls && heap->version->has_maglev)
+        add_inlined_by_translation(functions, site, offset);
+    else if (hides_calls)
+        vec_push(&site->places, PLACE_UNKNOWN);
+    add_place(functions, site, site->shared, add_inlined_by_position(functions, site, at), false);
+}
+
+static uint8_t frameless_size_at(const struct v8_heap *heap, uint64_t start, uint64_t pc)
+{
+    static const char enter[] = "\x55\x48\x89\xe5"; /* push rbp; mov rbp, rsp */
+    static const char leave[] = "\x48\x8b\xe5\x5d"; /* mov rsp, rbp; pop rbp */
+    enum { SIZE = 4 };
+    uint8_t code[LONGEST_PROLOGUE];
+    if (pc - start < sizeof code && runtime_read(heap->runtime, start, code, sizeof code)) {
+        const uint8_t *found = memmem(code, sizeof code, enter, SIZE), *here = code + (pc - start);
+        if (found && here < found + SIZE)
+            return here <= found ? 8 : 16;
+    }
+    /* After that comes a return, or a test of the argument count and one of two returns. */
+    if (!runtime_read(heap->runtime, pc - LONGEST_EPILOGUE, code, 2 * LONGEST_EPILOGUE))
+        return 0;
+    const uint8_t *found = memmem(code, LONGEST_EPILOGUE, leave, SIZE);
+    if (!found)
+        return 0;
+    uint8_t marks[2 * LONGEST_EPILOGUE] = {0};
+    x86_64_mark_reachable(cursor_over(code, sizeof marks), (uint64_t)(found - code), marks);
+    return marks[LONGEST_EPILOGUE] & CODE_REACHED ? 8 : 0;
+}
+
+static void read_site(struct js_functions *functions, uint64_t pc, bool is_interrupted,
+                      struct js_site *site)
+{
+    const struct v8_heap *heap = &functions->heap;
+    *site = (struct js_site){.places = site->places, .lease = site->lease};
+    site->places.count = 0;
+    if (!find_code(heap, pc, site)) {
+        site->code = 0;
+        return;
+    }
+    site->data = v8_field(heap, site->code, heap->version->code_data);
+    site->frameless_size = is_interrupted ? frameless_size_at(heap, site->start, pc) : 0;
+    if (v8_is(heap, site->data, TYPE_BYTECODE)) {
+        site->kind = JS_RUNS_BYTECODE;
+        return;
+    }
+    bool has_shared =
+        smi_value(v8_field(heap, site->data, LENGTH_AT)) > heap->version->deopt_inlined;
+    site->shared = has_shared ? shared_in(heap, site->data, heap->version->deopt_shared) : 0;
+    site->kind = site->shared ? JS_OPTIMISED : JS_STUB;
+    uint8_t before[CALL_BYTES];
+    site->follows_call = !is_interrupted &&
+                         runtime_read(heap->runtime, pc - CALL_BYTES, before, sizeof before) &&
+                         arch_x86_64.call_before(before, pc, &(uint64_t){0}) != CALL_NONE;
+    if (site->shared)
+        read_places(functions, site, (uint32_t)(pc - site->start), is_interrupted);
+}
+
+/* Once the process has gone, nothing can have taken the code's place. */
+static bool still_holds(const struct v8_heap *heap, const struct js_site *site, uint64_t pc)
+{
+    uint64_t words[CODE_START_AT / 8 + 1];
+    if (!site->code || !runtime_read(heap->runtime, site->code - 1, words, sizeof words))
+        return !runtime_read(heap->runtime, pc, words, 1);
+    return words[heap->version->code_data / 8] == site->data &&
+           (heap->version->code_header || words[CODE_START_AT / 8] == site->start);
+}
+
+static void make_room(struct js_code *code)
+{
+    if (code->memory > MEMORY_LIMIT)
+        js_code_free(code);
+}
+
+struct js_site *js_site_at(struct js_code *code, uint64_t pc, bool is_interrupted, bool is_in_heap)
+{
+    make_room(code);
+    struct js_site *site = map_object(&code->sites, pc * 2 + is_interrupted, sizeof *site);
+    bool is_new = !site->lease.until_ns;
+    size_t before = site->places.capacity;
+    if (lease_renew_if_over(&site->lease) && is_in_heap &&
+        (is_new || !still_holds(&code->functions.heap, site, pc)))
+        read_site(&code->functions, pc, is_interrupted, site);
+    code->memory += (site->places.capacity - before) * sizeof *site->places.items +
+                    (is_new ? sizeof *site + 2 * sizeof(struct map_entry) : 0);
+    return site;
+}
+
+/* --- Bytecode --- */
+
+/* A function's data is its bytecode, or baseline code or a trampoline's record that leads to it. */
+static bool owns(const struct v8_heap *heap, uint64_t shared, uint64_t bytecode)
+{
+    uint64_t data = v8_field(heap, shared, SHARED_DATA_AT);
+    return data == bytecode || v8_field(heap, data, heap->version->code_data) == bytecode ||
+           v8_field(heap, data, WRAPPED_AT) == bytecode;
+}
+
+static void set_owner(struct bytecode *known, uint64_t shared)
+{
+    known->shared = shared;
+    known->positions.count = 0;
+    map_free(&known->places);
+}
+
+static uint64_t read_bytecode_place(struct js_code *code, struct bytecode *known, uint64_t bytecode,
+                                    uint32_t offset)
+{
+    const struct v8_heap *heap = &code->functions.heap;
+    const struct v8_version *version = heap->version;
+    uint64_t table = offset ? v8_field(heap, bytecode, version->bytecode_positions) : 0;
+    size_t before = known->positions.capacity;
+    if (!known->positions.count && is_object(table))
+        v8_read_bytes(heap, table, &known->positions);
+    code->memory += known->positions.capacity - before + 2 * sizeof(struct map_entry);
+    struct cursor positions =
+        cursor_over(known->positions.items, offset ? known->positions.count : 0);
+    /* The table begins with the function's entry, at -1, so all its offsets read one too high. */
+    struct js_position at =
+        js_position_at(version, positions, offset + 2 - version->bytecode_header);
+    return js_function_place(&code->functions, known->shared, at.position, false);
+}
+
+uint64_t js_bytecode_place(struct js_code *code, uint64_t bytecode, uint32_t offset,
+                           uint64_t closure, bool is_sure)
+{
+    const struct v8_heap *heap = &code->functions.heap;
+    if (!is_object(bytecode))
+        return 0;
+    make_room(code);
+    struct bytecode *known = map_object(&code->bytecodes, bytecode, sizeof *known);
+    code->memory += known->lease.until_ns ? 0 : sizeof *known + 2 * sizeof(struct map_entry);
+    if (lease_renew_if_over(&known->lease) && known->shared && v8_field(heap, bytecode, 0)) {
+        bool is_same =
+            owns(heap, known->shared, bytecode) &&
+            js_function_place(&code->functions, known->shared, NO_POSITION, false) == known->place;
+        set_owner(known, is_same ? known->shared : 0);
+    }
+    if (!known->shared || !is_sure) {
+        /* A closure that has been moved leaves its fields behind for a while. */
+        uint64_t shared = v8_field(heap, closure, heap->version->function_shared);
+        if (!shared || (shared != known->shared && !owns(heap, shared, bytecode)))
+            return 0;
+        if (shared != known->shared)
+            set_owner(known, shared);
+        known->place = js_function_place(&code->functions, shared, NO_POSITION, false);
+    }
+    uint64_t place = map_number(&known->places, offset);
+    if (!place && (place = read_bytecode_place(code, known, bytecode, offset)))
+        map_set_number(&known->places, offset, place);
+    return place;
+}
+
+void js_code_free(struct js_code *code)
+{
+    map_each (entry, &code->sites)
+        vec_free(&((struct js_site *)entry->pointer)->places);
+    map_each (entry, &code->bytecodes) {
+        vec_free(&((struct bytecode *)entry->pointer)->positions);
+        map_free(&((struct bytecode *)entry->pointer)->places);
+    }
+    map_free_objects(&code->sites);
+    map_free_objects(&code->bytecodes);
+    js_functions_free(&code->functions);
+    code->memory = 0;
+}

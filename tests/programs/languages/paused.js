@@ -1,0 +1,20 @@
+// A handler that is slow once, because of a garbage collection.
+'use strict';
+require('v8').setFlagsFromString('--expose-gc');
+const collect = require('vm').runInNewContext('gc');
+
+function tree(depth) {
+    return depth ? {left: tree(depth - 1), right: tree(depth - 1)} : null;
+}
+
+function handle() {
+    collect();
+}
+
+globalThis.live = tree(21);
+console.log('ready');
+require('fs').readSync(0, Buffer.alloc(1));
+const began = process.hrtime.bigint();
+handle();
+console.log('slow_ns', Number(process.hrtime.bigint() - began));
+setTimeout(() => {}, 30);
