@@ -10,7 +10,6 @@ import os
 import pwd
 import re
 import shutil
-import signal
 import statistics
 import subprocess
 import sys
@@ -37,10 +36,10 @@ CAUSES = {SLEEP: "pg_sleep", COMPUTE: "running|for a CPU", AWAIT_LOCK: "secure_r
 
 
 def start(stack: ExitStack, log: Path, *command: str | Path) -> subprocess.Popen[bytes]:
-    """It is interrupted, and waited for, when the stack closes."""
+    """It is ended, and waited for, when the stack closes. Background jobs ignore SIGINT."""
     with log.open("wb") as file:
         process = stack.enter_context(subprocess.Popen(command, stdout=file, stderr=file))
-    stack.callback(process.send_signal, signal.SIGINT)
+    stack.callback(process.terminate)
     return process
 
 
