@@ -70,7 +70,7 @@ def row_lock(stage: Stage) -> None:
     stage.start("pgbench", "--select-only", "--client=2", "--rate=200", "--time=60")
     update = "UPDATE pgbench_branches SET bbalance = bbalance + 1 WHERE bid = 1"
     audit = "SELECT count(DISTINCT md5(aid::text)) FROM pgbench_accounts WHERE aid < 5000"
-    audits = [word for _ in range(100) for word in ("-c", audit)]
+    audits = [word for _ in range(200) for word in ("-c", audit)]
     stage.start("psql", "-c", "BEGIN", "-c", update, *audits, "-c", "COMMIT")
     time.sleep(0.3)
     stage.run("psql", "-c", update)
@@ -131,7 +131,9 @@ def busy_neighbour(stage: Stage) -> None:
             members.with_name(name).write_text(value)
     server = start_redis(stage, "taskset", "-c", "0")
     members.write_text(str(server))
-    stage.start("taskset", "-c", "0", "sha256sum", "/dev/zero")
+    usual = cgroup_with("cpu", ("cpu.shares", "1024"), ("cpu.weight", "100"))
+    neighbours = stage.stack.enter_context(usual)
+    neighbours.write_text(str(stage.start("taskset", "-c", "0", "sha256sum", "/dev/zero")))
     scan_keys(stage, server)
 
 
