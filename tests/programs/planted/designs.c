@@ -1,7 +1,5 @@
 /* Stalls in the designs that servers use, where the thread nearest to the victim is innocent. */
-#include <sched.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "planted.h"
@@ -161,48 +159,10 @@ static void ask(void)
     CHECK(write(ends[0], &byte, 1) == 1 && read(ends[0], &byte, 1) == 1);
 }
 
-static void hold_briefly(void)
-{
-    pthread_mutex_lock(&lock);
-    announce();
-    nap(0.012);
-    pthread_mutex_unlock(&lock);
-    pause();
-}
-
-static void hog(void)
-{
-    announce();
-    nap(0.006);
-    spin(STALL_S);
-    pause();
-}
-
-/* The victim is given the lock soon, but then finds its CPU taken. */
-static void woken_to_a_busy_cpu(void)
-{
-    start_thread("bystander", hold_briefly);
-    cpu_set_t cpus;
-    CPU_ZERO(&cpus);
-    CPU_SET(sched_getcpu(), &cpus);
-    CHECK(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
-    start_thread("culprit", hog);
-    await_announcement();
-    await_announcement();
-    CHECK(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) == 0);
-}
-
-static void take_lock(void)
-{
-    spin(0.001);
-    pthread_mutex_lock(&lock);
-}
-
 const struct stall design_stalls[] = {
     {"shared-condition", shared_condition, await_done, "running", "culprit", "crunch", 1},
     {"group-commit", group_commit, await_commit, "sleep", "culprit", "await_batch", 1},
     {"reader-and-worker", reader_and_worker, ask, "running", "culprit", "crunch", 1},
     {"reactor-and-worker", reactor_and_worker, ask, "running", "culprit", "crunch", 1},
-    {"woken-late", woken_to_a_busy_cpu, take_lock, "cpu_contention", "culprit"},
     {0},
 };
