@@ -1,7 +1,6 @@
 #include "code/symbols/kernel_symbols.h"
 
 #include <ctype.h>
-#include <stdio.h>
 
 #include "base/file.h"
 
@@ -13,8 +12,12 @@
 
 struct symbols *kernel_symbols_load(const char *path)
 {
+    return kernel_symbols_read(fopen(path, "re"));
+}
+
+struct symbols *kernel_symbols_read(FILE *file)
+{
     struct symbols *symbols = must_calloc(1, sizeof *symbols);
-    FILE *file = fopen(path, "re");
     if (!file)
         return symbols;
     char *buffer = must_calloc(BUFFER_SIZE, 1), *line = NULL;
