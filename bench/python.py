@@ -37,8 +37,9 @@ SLOWDOWN_ALLOWED = 0.03
 # A slice of the workload for each line of input, as deep in the stack as a web framework's views.
 SLICES = """
 import sys, known_stacks
-def descend(depth): return descend(depth - 1) if depth else known_stacks.run(0.1, 5)
-for _ in sys.stdin: descend(40)
+def layer_0(): known_stacks.run(0.1, 5)
+for i in range(30): exec(f"def layer_{i + 1}(): layer_{i}()")
+for _ in sys.stdin: layer_30()
 """
 SLICES_PER_ROUND = 6
 START_S = 0.5

@@ -17,6 +17,9 @@
 /* A thread's own data is this close below its thread pointer, or begins there. */
 #define PYTHON_PTHREAD_SIZE 4096
 
+/* From 3.11 a frame's callers lie just below it, so one read can take many. Each costs 80 ns. */
+#define PYTHON_WINDOW_SIZE 2048
+
 struct python_thread {
     uint64_t state, rests_until_ns;
 };
@@ -26,6 +29,9 @@ struct python_work {
     struct python_layout layout;
     struct python_object object;
     uint64_t thread_pointer, interpreter, state, frame;
+
+    uint64_t window_start, window_last; /* The addresses of frames that the window holds. */
+    uint8_t window[PYTHON_WINDOW_SIZE + sizeof(struct python_object)];
 
     /* What is sent. */
     uint8_t record[EBPF_FRAMES_AT];
@@ -96,8 +102,21 @@ __noinline int python_add_frame(uint32_t slot)
     if (!work)
         return false;
     struct python_frame *frame = &work->read.frames[work->read.count % PYTHON_KERNEL_FRAMES];
-    if (!python_step(NULL, &work->layout, &work->frame, &work->object, frame))
-        return false;
+    uint64_t address = work->frame & ~7ULL;
+    if (address < work->window_start || address > work->window_last) {
+        uint64_t below = work->layout.minor >= 11 ? address % PYTHON_WINDOW_SIZE : 0;
+        uint64_t size = below + work->layout.frame_size % sizeof(struct python_object);
+        work->window_start = address - below;
+        work->window_last = address;
+        barrier_var(size);
+        if (size > sizeof work->window ||
+            !python_fetch(NULL, work->window_start, work->window, size))
+            return false;
+    }
+    uint64_t offset = address - work->window_start;
+    barrier_var(offset);
+    work->frame = python_decode(&work->layout, address,
+                                (void *)&work->window[offset & (PYTHON_WINDOW_SIZE - 8)], frame);
     if (!(frame->flags & PYTHON_FRAME_IS_SHIM))
         frame->identity = python_identify(NULL, &work->layout, frame->code, &work->object);
     work->read.count++;
@@ -135,6 +154,7 @@ __noinline int python_add_frames(uint32_t slot)
     if (!work)
         return false;
     work->read.count = 0;
+    work->window_start = ~0ULL;
     for (int i = 0; i < PYTHON_KERNEL_FRAMES && python_add_frame(slot); i++)
         continue;
     work->read.is_whole = !work->frame;

@@ -209,7 +209,7 @@ static void find_calls(struct python *self, const struct unwound_stack *stack,
                          "changed before they could be read; %s",
                          self->reader.layout.minor >= 12
                              ? "record as root, or start Python with -X perf"
-                             : "record as root to get them all");
+                             : "record as root, or with --sampler proc for Python's frames alone");
     }
 }
 

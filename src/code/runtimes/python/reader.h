@@ -32,3 +32,14 @@ static inline bool python_fetch(struct python_reader *reader, uint64_t address, 
     memcpy(bytes, page->bytes + offset, size);
     return page->address && page->address == start;
 }
+
+/* Reads the frame at `*address`, all but its identity, and moves on to its caller. */
+static inline bool python_step(struct python_reader *reader, uint64_t *address,
+                               struct python_frame *frame)
+{
+    struct python_object object = {0};
+    if (!python_fetch_object(reader, *address, &object, reader->layout.frame_size))
+        return false;
+    *address = python_decode(&reader->layout, *address, &object, frame);
+    return true;
+}

@@ -84,14 +84,12 @@ bool python_threads_read(struct python_threads *threads, struct python_reader *r
         list_states(threads, reader);
         address = innermost_frame(threads, reader, tid);
     }
-    struct python_object object = {0};
     struct python_frame frame;
     struct python_page page = {0};
     struct python_reader paged = *reader;
     paged.page = reader->layout.minor >= 11 ? &page : NULL; /* Older frames are scattered. */
     frames->count = 0;
-    while (address && frames->count < MOST_FRAMES &&
-           python_step(&paged, &reader->layout, &address, &object, &frame))
+    while (address && frames->count < MOST_FRAMES && python_step(&paged, &address, &frame))
         vec_push(frames, frame);
     return frames->count && !address;
 }

@@ -60,17 +60,14 @@ static inline uint64_t python_innermost(struct python_reader *reader,
     return layout->has_cframe ? python_word(reader, frame + layout->cframe_frame) : frame;
 }
 
-/* Reads the frame at `*address`, all but its identity, and moves on to its caller. */
-static inline bool python_step(struct python_reader *reader, const struct python_layout *layout,
-                               uint64_t *address, struct python_object *object,
-                               struct python_frame *frame)
+/* Fills in all but the identity of the frame that `object` holds. Returns its caller's address. */
+static inline uint64_t python_decode(const struct python_layout *layout, uint64_t address,
+                                     const struct python_object *object, struct python_frame *frame)
 {
     enum { TAG_BITS = 3, FIRST_SHIM_OWNER = 3 };
-    if (!python_fetch_object(reader, *address, object, layout->frame_size))
-        return false;
     uint64_t position = python_member(object, layout->frame_position);
     uint8_t owner = (uint8_t)python_member(object, layout->frame_owner);
-    frame->address = *address;
+    frame->address = address;
     frame->code = python_member(object, layout->frame_code) & ~(uint64_t)TAG_BITS;
     frame->identity = 0;
     if (layout->minor < 11) {
@@ -81,6 +78,5 @@ static inline bool python_step(struct python_reader *reader, const struct python
         frame->flags = layout->minor == 11 ? (owner ? PYTHON_FRAME_IS_ENTRY : 0)
                                            : (owner >= FIRST_SHIM_OWNER ? PYTHON_FRAME_IS_SHIM : 0);
     }
-    *address = python_member(object, layout->frame_previous);
-    return true;
+    return python_member(object, layout->frame_previous);
 }

@@ -93,8 +93,7 @@ static void meet_codes(const struct inquiry *inquiry)
         uint64_t address = inquiry->regs->value[reg];
         struct python_frame frame;
         if (inquiry->registers >> reg & 1 && address % 8 == 0 &&
-            python_step(reader, &reader->layout, &address, &(struct python_object){0}, &frame) &&
-            frame.code)
+            python_step(reader, &address, &frame) && frame.code)
             python_codes_meet(inquiry->process->codes, reader, frame.code);
     }
 }
