@@ -134,6 +134,9 @@ static enum step_outcome step(struct runtime *runtime, struct unwound_stack *sta
         loops = stack->state = loops ?: must_calloc(1, sizeof *loops);
         vec_push(loops, (struct python_loop){index, *step->regs, step->is_interrupted, false});
     }
+    /* Above a greenlet's first call lies whatever the stack of the one that made it holds now. */
+    if (loops && frame->module != self->interpreter && strstr(frame->module->path, "/_greenlet."))
+        return STEP_IS_ROOT;
     if (!frame->module->runtime)
         return STEP_AS_USUAL;
     bool is_in_call = loops && vec_last(loops)->index + 1 == index;
@@ -185,7 +188,7 @@ static void add_calls(struct python *self, const struct unwound_stack *stack,
         python_add_call(&self->calls, &self->process, stack, index, code, frame->address,
                         frame->offset);
     }
-    if (!is_whole)
+    if (!is_whole && (loops->count || self->frames.count))
         vec_push(&self->calls, (struct python_call){index, PLACE_UNKNOWN, 0});
 }
 
@@ -197,7 +200,7 @@ static void find_calls(struct python *self, const struct unwound_stack *stack,
     if (take_kernel_frames(self, capture->runtime_frames, &is_whole)) {
         add_calls(self, stack, loops, is_whole, true);
         self->exact_count++;
-    } else if (capture->is_blocked && loops->count) {
+    } else if (capture->is_blocked && (loops->count || !stack->complete)) {
         is_whole = python_threads_read(&self->threads, &self->reader, capture->tid, &self->frames);
         add_calls(self, stack, loops, is_whole, false);
     } else if (loops->count) {

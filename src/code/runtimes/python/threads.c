@@ -5,6 +5,8 @@
 #define MOST_INTERPRETERS 64
 #define MOST_THREADS 16384
 #define MOST_FRAMES 2048
+#define NEWEST_THREADS 16
+#define REST_PER_LISTING 20
 
 /* struct _gil_runtime_state, which is the same in every version that has a GIL. */
 struct gil {
@@ -32,23 +34,39 @@ static uint32_t id_of(struct python_reader *reader, uint64_t state)
     return pthread ? (uint32_t)python_word(reader, pthread + reader->details.pthread_tid) : 0;
 }
 
-/* A thread has a state in each interpreter that it has entered. The newest that has frames counts.
- */
-static void list_states(struct python_threads *threads, struct python_reader *reader)
+/* Notes the states that have frames, up to `limit` of them. A thread has one in each interpreter
+ * that it has entered, and the newest counts. */
+static void list_states(struct python_reader *reader, size_t limit, struct map *states)
 {
     const struct python_layout *layout = &reader->layout;
-    size_t left = MOST_THREADS;
-    map_free(&threads->states);
     uint64_t interpreter = 0;
     for (int i = 0; i < MOST_INTERPRETERS && (interpreter = next_interpreter(reader, interpreter));
          i++) {
         for (uint64_t state = python_word(reader, interpreter + layout->interpreter_threads);
-             state && left; state = python_word(reader, state + layout->thread_next), left--) {
+             state && limit; state = python_word(reader, state + layout->thread_next), limit--) {
             uint32_t id = id_of(reader, state);
-            if (!map_number(&threads->states, id) && python_innermost(reader, layout, state))
-                map_set_number(&threads->states, id, state);
+            if (!map_number(states, id) && python_innermost(reader, layout, state))
+                map_set_number(states, id, state);
         }
     }
+}
+
+/* A new thread is near the head of the list. For any other, all of it is read, but not often. */
+static void find_state(struct python_threads *threads, struct python_reader *reader, uint32_t id)
+{
+    struct map newest = {0};
+    list_states(reader, NEWEST_THREADS, &newest);
+    uint64_t began_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (map_number(&newest, id) && threads->states.count < MOST_THREADS) {
+        map_set_number(&threads->states, id, map_number(&newest, id));
+    } else if (clock_now_ns(CLOCK_MONOTONIC) >= threads->rests_until_ns) {
+        map_free(&threads->states);
+        list_states(reader, MOST_THREADS, &threads->states);
+        threads->rests_until_ns =
+            clock_now_ns(CLOCK_MONOTONIC) +
+            REST_PER_LISTING * (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns);
+    }
+    map_free(&newest);
 }
 
 static uint32_t inner_id(struct python_threads *threads, pid_t tid)
@@ -81,7 +99,7 @@ bool python_threads_read(struct python_threads *threads, struct python_reader *r
     uint64_t address = innermost_frame(threads, reader, tid);
     if (!address) {
         map_remove(&threads->inner_ids, (uint32_t)tid); /* It may be another thread's by now. */
-        list_states(threads, reader);
+        find_state(threads, reader, inner_id(threads, tid));
         address = innermost_frame(threads, reader, tid);
     }
     struct python_frame frame;

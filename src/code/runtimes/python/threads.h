@@ -11,6 +11,7 @@ struct python_threads {
     bool is_nested;       /* The process has a PID namespace of its own. */
     struct map inner_ids; /* Then: by the recorder's id of a thread. */
     struct map states;    /* By its inner id. */
+    uint64_t rests_until_ns;
 };
 
 /* Replaces `frames` with the thread's, leaf first and with no identities. Returns whether they
