@@ -8,6 +8,12 @@
 
 /* Sets how long a wait must last to be sure of its stack being read from outside. */
 #define TICK_NS (4 * MILLISECOND)
+
+/* Most of a drain's cost is in waking with cold caches, so they are fewer where that loses nothing.
+ */
+#define STEADY_TICK_NS (20 * MILLISECOND)
+#define TICKS_PER_LIMIT 8
+
 #define STATUS_LINE_NS (250 * MILLISECOND)
 
 /* How long a command may take to end before the user is told that we are waiting for it. */
@@ -61,18 +67,26 @@ static int take_signals(struct recorder *recorder, uint64_t woke_ns)
     return 0;
 }
 
-/* With an idle target, only what has a time of its own needs a tick. */
-static bool may_sleep(const struct recorder *recorder)
+/* How long the next drain may wait. */
+static uint64_t choose_tick_ns(const struct recorder *recorder)
 {
-    bool is_idle = false;
+    if (recorder->snapshots.pending.count || recorder->snapshots.closed.count ||
+        recorder->crashes.pending.count || recorder->check_at_ns || recorder->saver.jobs_waiting)
+        return TICK_NS;
+    bool is_idle = false, is_steady = false, is_plain = true;
     vec_each (source, &recorder->sources) {
         if ((*source)->type->device)
-            return false;
+            return TICK_NS;
         is_idle |= (*source)->is_idle;
+        is_steady |= (*source)->is_steady;
+        is_plain &= !(*source)->type->is_wanted && !(*source)->needs_every_tick;
     }
-    return is_idle && !recorder->snapshots.pending.count && !recorder->snapshots.closed.count &&
-           !recorder->crashes.pending.count && !recorder->check_at_ns &&
-           !recorder->saver.jobs_waiting;
+    if (is_idle)
+        return STATUS_LINE_NS;
+    uint64_t tick_ns = is_steady && is_plain ? STEADY_TICK_NS : TICK_NS;
+    for (size_t i = 0; i < recorder->config.triggers.count; i++)
+        tick_ns = MIN(tick_ns, triggers_limit_ns(recorder->triggers, i) / TICKS_PER_LIMIT);
+    return MAX(tick_ns, TICK_NS);
 }
 
 /* Returns the signal that stopped it, or 0. */
@@ -93,8 +107,7 @@ static int run(struct recorder *recorder)
     while (!recorder->is_stopping) {
         polled.items[POLL_TARGET].fd = recorder->roots.pidfd;
         polled.items[POLL_KEYS].fd = terminal_key_fd(&recorder->terminal);
-        uint64_t tick_ns = may_sleep(recorder) ? STATUS_LINE_NS : TICK_NS;
-        uint64_t wait_ns = MIN(tick_ns, minus(stop_ns, recorder->now_ns));
+        uint64_t wait_ns = MIN(choose_tick_ns(recorder), minus(stop_ns, recorder->now_ns));
         ppoll(polled.items, polled.count, &(struct timespec){.tv_nsec = (long)wait_ns}, NULL);
         uint64_t woke_ns = clock_now_ns(recorder->config.clock);
         if (polled.items[POLL_KEYS].revents && terminal_read_key(&recorder->terminal))

@@ -73,8 +73,12 @@ struct source {
     const struct source_type *type;
     int fd;       /* Readable when a drain should not wait for the next tick; or -1. */
     bool is_done; /* There is nothing left to record, so the recording ends. */
-    bool is_idle; /* Of the sampler: no thread runs, and `fd` becomes readable as soon as one does.
-                   */
+
+    /* Of the sampler: no thread runs, and `fd` becomes readable as soon as one does; or they run,
+     * but nothing is lost if drains are some 20 ms apart. Any other source can forbid the second.
+     */
+    bool is_idle, is_steady;
+    bool needs_every_tick;
 };
 
 /* Only `open` and `close` are required. */

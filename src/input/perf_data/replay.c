@@ -170,7 +170,7 @@ static void send_sample(struct replay *replay, struct perf_record *record,
     else
         decoder_sample(&replay->decoder, task, record, event, hints);
     if (replay->header->events.has_switches && is_taken_on_switch_out(event))
-        decoder_switch_out(&replay->decoder, task, record, attr, hints.cpu);
+        decoder_switch_out(&replay->decoder, task, &stack, hints.cpu);
 }
 
 static void rename_thread(struct replay *replay, const struct perf_record *record)

@@ -200,6 +200,7 @@ static uint64_t drain_all(struct inprocess_source *self, bool is_flush)
             self->attachments.items[kept++] = *attachment;
     }
     self->attachments.count = kept;
+    self->source.needs_every_tick = kept;
     for (size_t i = 0; i < self->readers.count; i++)
         if (self->readers.items[i].type->after_segments)
             self->readers.items[i].type->after_segments(self->readers.items[i].state, &drain);

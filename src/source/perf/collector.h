@@ -6,6 +6,7 @@
 #include "source/perf/breakpoints/hits.h"
 #include "source/perf/clocks.h"
 #include "source/perf/cpu_watch.h"
+#include "source/perf/decode/decoder.h"
 #include "source/perf/decode/wakers.h"
 #include "source/perf/pace.h"
 #include "source/perf/rings/event_set.h"
@@ -50,8 +51,7 @@ struct collector {
     struct scheduler scheduler;
     struct alarm alarm;
     struct buffer_budget budget;
-    struct ring_list heap;
-    struct readers readers;
+    struct readers *readers;
 
     struct tasks *tasks; /* The target's. */
     struct decoder decoder;
@@ -77,6 +77,9 @@ struct collector {
 
     uint64_t swept_at_ns, suspended_ns, uncovered_at_ns;
     bool awaits_exec;
+
+    uint64_t sample_count, changed_at_ns; /* The second is of the last change to the tasks. */
+    struct pace activity;
 };
 
 /* attach.c: opens events on what is recorded. */
@@ -107,6 +110,10 @@ void scheduler_plan(struct collector *collector);
 int scheduler_attach(struct collector *collector, struct error *err);
 
 void scheduler_add_thread(struct collector *collector, pid_t tid);
+
+/* For those that were found during the attach, which scheduler_follow() does not hear of. */
+void scheduler_add_processes(struct collector *collector);
+
 void scheduler_follow(struct collector *collector, const struct task_change *change);
 
 uint64_t scheduler_lost_switches(const struct collector *collector);
@@ -114,6 +121,11 @@ void scheduler_tick(struct collector *collector, uint64_t now_ns);
 void scheduler_free(struct scheduler *scheduler);
 
 /* scheduler_records.c */
+
+/* The `walk` of RINGS_SWITCH_OUT. Its context is the collector. */
+struct raw_stack scheduler_walk(const void *context, const struct task *task,
+                                const struct perf_record *record,
+                                const struct perf_event_attr *attr, struct frame_list *frames);
 
 /* Takes the samples of RINGS_SIDEBAND and RINGS_SWITCH_OUT. */
 void scheduler_sample(struct collector *collector, const struct perf_ring *from,

@@ -11,6 +11,9 @@
 #define SHORTEST_READ_WAIT_NS MILLISECOND
 #define SWEEP_NS SECOND
 
+/* A thread that runs half of the time counts as busy, like one that switches often. */
+#define SWITCHES_PER_SAMPLE 5
+
 #define LOST_SAMPLES "samples lost because a buffer was full"
 #define LOST_SIDEBAND LOSS_OF_SCHEDULING " lost because a buffer was full"
 #define LOST_AT_HOTPLUG LOSS_OF_SCHEDULING " and samples lost for a moment as a CPU came online"
@@ -30,6 +33,10 @@ static void account_lost(struct collector *perf, enum ring_role role, uint64_t t
 
 static struct task *task_of(const struct collector *perf, const struct perf_record *record)
 {
+    struct task *task = tasks_find(perf->tasks, record->tid);
+    if (task || !scope_is_whole_cpus(&perf->config->scope))
+        return task;
+    readers_stop_for(perf->readers, 0);
     return target_task(perf->host->target, record->pid, record->tid, record->time_ns);
 }
 
@@ -44,6 +51,12 @@ static bool is_newcomer(struct collector *perf, const struct perf_record *record
     bool is_command = perf->awaits_exec && record->pid == perf->config->pid;
     perf->awaits_exec &= !is_command;
     return !sees_strangers || is_command || tasks_find_process(perf->tasks, record->pid);
+}
+
+static bool changes_mappings(const struct perf_record *record)
+{
+    return record->type == PERF_RECORD_MMAP2 || record->type == PERF_RECORD_COMM ||
+           (record->type == PERF_RECORD_FORK && record->pid == record->tid);
 }
 
 static void take_sideband(struct collector *perf, const struct perf_ring *from,
@@ -65,8 +78,9 @@ static void take_sideband(struct collector *perf, const struct perf_ring *from,
         return;
     if (record->type == PERF_RECORD_FORK && perf->scheduler.clocks)
         clocks_note_birth(perf->scheduler.clocks, record);
+    if (record->type != PERF_RECORD_SWITCH && record->type != PERF_RECORD_SWITCH_CPU_WIDE)
+        readers_stop_for(perf->readers, changes_mappings(record) ? record->pid : 0);
     decoder_sideband(&perf->decoder, record, (uint32_t)from->cpu);
-    readers_follow(&perf->readers, record);
 }
 
 static void lose_states(struct collector *perf, uint64_t time_ns)
@@ -97,9 +111,17 @@ static void perf_follow(struct source *source, const struct task_change *change)
     if (change->kind == TASK_ENDED &&
         map_pointer(&perf->thread_events, (uint32_t)change->task->tid))
         vec_push(&perf->ended, change->task->tid);
+    perf->changed_at_ns = change->time_ns;
     scheduler_follow(perf, change);
     alarm_follow(&perf->alarm, change);
     breakpoint_hits_follow(perf->hits, change);
+}
+
+static struct raw_stack walk_sample(const void *context, const struct task *task,
+                                    const struct perf_record *record,
+                                    const struct perf_event_attr *attr, struct frame_list *frames)
+{
+    return decoder_walk(&((const struct collector *)context)->decoder, task, record, attr, frames);
 }
 
 static void on_sample(void *context, const struct perf_ring *from, const struct perf_record *record)
@@ -132,8 +154,9 @@ static void on_sample(void *context, const struct perf_ring *from, const struct 
     task->attachment = MAX(task->attachment, attachment);
     if (attachment != task->attachment)
         return;
+    perf->sample_count++;
     struct raw_stack stack;
-    if (!readers_stack(&perf->readers, from, &stack))
+    if (!readers_stack(perf->readers, from, &stack))
         stack = decoder_walk(&perf->decoder, task, record, &sampled->attr, &perf->decoder.frames);
     breakpoint_hits_mark_sample(perf->hits, task, &stack);
     uint64_t cgroup = record->sample.cgroup_id;
@@ -171,7 +194,7 @@ static void on_switch_out(void *context, const struct perf_ring *from,
 static void perf_close(struct source *source)
 {
     struct collector *perf = (struct collector *)source;
-    readers_free(&perf->readers);
+    readers_free(perf->readers);
     breakpoint_hits_free(perf->hits);
     thread_buffers_free(perf);
     alarm_close_bells(&perf->alarm);
@@ -188,7 +211,6 @@ static void perf_close(struct source *source)
     sampled_events_free(&perf->sampled);
     buffer_budget_free(&perf->budget);
     cgroup_names_free(&perf->cgroups);
-    vec_free(&perf->heap);
     vec_free(&perf->access.cpus);
     free(perf);
 }
@@ -259,8 +281,11 @@ static int start(struct collector *perf, struct error *err)
                                                    .may_watch = !perf->scheduler.notice_attr.size});
     epoll_ctl(perf->source.fd, EPOLL_CTL_ADD, waits_fd(perf->waits),
               &(struct epoll_event){.events = EPOLLIN});
-    readers_start(&perf->readers, perf->options->reader_threads, &perf->access);
-    return scheduler_attach(perf, err) ?: attach_scope(perf, err);
+    perf->readers = readers_new(perf->options->reader_threads, &perf->access, perf->tasks);
+    if (scheduler_attach(perf, err) < 0 || attach_scope(perf, err) < 0)
+        return -1;
+    scheduler_add_processes(perf);
+    return 0;
 }
 
 static struct source *perf_source_open(const struct sampler_options *options,
@@ -285,8 +310,10 @@ static struct source *perf_source_open(const struct sampler_options *options,
     perf->hits = breakpoint_hits_new(config, host, &perf->ring_sets[RINGS_HITS]);
     perf->ring_sets[RINGS_SIDEBAND] = (struct ring_set){.handle = on_sideband, .context = perf};
     perf->ring_sets[RINGS_SWITCHES] = (struct ring_set){.handle = on_sideband, .context = perf};
-    perf->ring_sets[RINGS_SAMPLES] = (struct ring_set){.handle = on_sample, .context = perf};
-    perf->ring_sets[RINGS_SWITCH_OUT] = (struct ring_set){.handle = on_switch_out, .context = perf};
+    perf->ring_sets[RINGS_SAMPLES] =
+        (struct ring_set){.handle = on_sample, .walk = walk_sample, .context = perf};
+    perf->ring_sets[RINGS_SWITCH_OUT] =
+        (struct ring_set){.handle = on_switch_out, .walk = scheduler_walk, .context = perf};
     for (unsigned role = 0; role < RING_ROLE_COUNT; role++)
         perf->ring_sets[role].epoll_fd = perf->source.fd;
     if (start(perf, err) == 0)
@@ -321,8 +348,7 @@ static uint64_t catch_up(struct collector *perf)
     uint64_t now_ns = clock_now_ns(perf->config->clock);
     bool was_suspended = follow_suspends(perf);
     breakpoint_hits_prepare(perf->hits, now_ns);
-    readers_unwind(&perf->readers, &perf->ring_sets[RINGS_SAMPLES], &perf->decoder, now_ns);
-    ring_sets_merge(perf->ring_sets, RING_ROLE_COUNT, now_ns, &perf->heap);
+    readers_merge(perf->readers, perf->ring_sets, RING_ROLE_COUNT, now_ns);
     waits_send(perf->waits, now_ns);
     account_lost(perf, RINGS_SWITCHES, scheduler_lost_switches(perf), now_ns);
     follow_cpus(perf, was_suspended, now_ns);
@@ -354,6 +380,28 @@ static bool may_sleep(struct collector *perf, uint64_t now_ns)
            (!scheduler->clocks || clocks_are_settled(scheduler->clocks));
 }
 
+static bool has_runtimes(const struct tasks *tasks)
+{
+    map_each (entry, &tasks->processes)
+        if (((const struct process *)entry->pointer)->code.runtimes.count)
+            return true;
+    return false;
+}
+
+/* With eBPF, a busy target needs few drains unless something must be read from it in good time: a
+ * new process's files, a runtime's memory, a timed call's stack, or a quota's counter. */
+static bool is_steady(struct collector *perf, uint64_t now_ns)
+{
+    pace_update(&perf->activity,
+                perf->decoder.switch_count + SWITCHES_PER_SAMPLE * perf->sample_count,
+                MOST_CALM_SWITCHES, now_ns);
+    return perf->scheduler.clocks && clocks_are_settled(perf->scheduler.clocks) &&
+           pace_was_fast(&perf->activity, 2 * PACE_PERIOD_NS, now_ns) &&
+           minus(now_ns, perf->changed_at_ns) >= SECOND &&
+           !triggers_use_breakpoints(&perf->config->triggers) && !waits_watch_quota(perf->waits) &&
+           !has_runtimes(perf->tasks);
+}
+
 static uint64_t perf_drain(struct source *source)
 {
     struct collector *perf = (struct collector *)source;
@@ -361,6 +409,7 @@ static uint64_t perf_drain(struct source *source)
     waits_read(perf->waits, now_ns - SHORTEST_READ_WAIT_NS);
     scheduler_tick(perf, now_ns);
     source->is_idle = may_sleep(perf, now_ns);
+    source->is_steady = is_steady(perf, now_ns);
     unread_stacks_send(&perf->unread_stacks, now_ns, false);
     breakpoint_hits_tick(perf->hits, now_ns);
     target_tick(perf->host->target, now_ns);

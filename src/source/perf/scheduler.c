@@ -182,6 +182,14 @@ void scheduler_add_thread(struct collector *perf, pid_t tid)
                                 "some do not say who ended them");
 }
 
+void scheduler_add_processes(struct collector *perf)
+{
+    map_each (entry, &perf->tasks->processes) {
+        const struct process *process = entry->pointer;
+        ebpf_set_python(perf->scheduler.programs, process->pid, python_layout_of(&process->code));
+    }
+}
+
 void scheduler_follow(struct collector *perf, const struct task_change *change)
 {
     const struct task *task = change->task;

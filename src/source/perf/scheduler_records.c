@@ -36,6 +36,16 @@ static struct perf_record without_own_frames(const struct scheduler *scheduler,
     return record;
 }
 
+struct raw_stack scheduler_walk(const void *context, const struct task *task,
+                                const struct perf_record *record,
+                                const struct perf_event_attr *attr, struct frame_list *frames)
+{
+    const struct collector *perf = context;
+    struct perf_record trimmed =
+        perf->scheduler.programs ? without_own_frames(&perf->scheduler, *record) : *record;
+    return decoder_walk(&perf->decoder, task, &trimmed, attr, frames);
+}
+
 /* The stack of the thread that was running, in `stack`; or NULL if the record has none. */
 static const struct raw_stack *walk(struct collector *perf, const struct perf_ring *from,
                                     const struct perf_record *record, struct raw_stack *stack)
@@ -43,9 +53,8 @@ static const struct raw_stack *walk(struct collector *perf, const struct perf_ri
     const struct task *task = tasks_find(perf->tasks, record->tid);
     if (!task || from->ring_set != &perf->ring_sets[RINGS_SWITCH_OUT])
         return NULL;
-    struct perf_record trimmed = without_own_frames(&perf->scheduler, *record);
-    *stack =
-        decoder_walk(&perf->decoder, task, &trimmed, &from->ring_set->attr, &perf->decoder.frames);
+    if (record != &from->next || !readers_stack(perf->readers, from, stack))
+        *stack = scheduler_walk(perf, task, record, &from->ring_set->attr, &perf->decoder.frames);
     return stack->depth ? stack : NULL;
 }
 
@@ -67,8 +76,9 @@ static void on_wake(struct collector *perf, struct task *task, const struct perf
 static void on_switch_out(struct collector *perf, struct task *task, const struct perf_ring *from,
                           const struct perf_record *record)
 {
-    struct perf_record trimmed = without_own_frames(&perf->scheduler, *record);
-    decoder_switch_out(&perf->decoder, task, &trimmed, &from->ring_set->attr, (uint32_t)from->cpu);
+    struct raw_stack stack;
+    if (walk(perf, from, record, &stack))
+        decoder_switch_out(&perf->decoder, task, &stack, (uint32_t)from->cpu);
 }
 
 static void on_crash(struct collector *perf, struct task *task, const struct perf_ring *from,
@@ -175,8 +185,7 @@ void scheduler_sample(struct collector *perf, const struct perf_ring *from,
     } else if (from->ring_set == &perf->ring_sets[RINGS_SIDEBAND]) {
         wakers_sample(&perf->scheduler.wakers, perf->tasks, record);
     } else if ((task = tasks_find(perf->tasks, record->tid))) {
-        decoder_switch_out(&perf->decoder, task, record, &from->ring_set->attr,
-                           (uint32_t)from->cpu);
+        on_switch_out(perf, task, from, record);
     }
 }
 

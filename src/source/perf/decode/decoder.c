@@ -72,13 +72,15 @@ void decoder_sample(struct decoder *decoder, struct task *task, const struct per
     tasks_send(decoder->tasks, task, &event);
 }
 
-void decoder_switch_out(struct decoder *decoder, struct task *task,
-                        const struct perf_record *record, const struct perf_event_attr *attr,
-                        uint32_t cpu)
+void decoder_switch_out(struct decoder *decoder, const struct task *task,
+                        const struct raw_stack *stack, uint32_t cpu)
 {
     struct switch_out_stack *switch_out = vec_at(&decoder->switch_out, cpu);
     switch_out->tid = task->tid;
-    switch_out->stack = decoder_walk(decoder, task, record, attr, &switch_out->frames);
+    switch_out->frames.count = 0;
+    for (uint32_t i = 0; i < stack->depth; i++)
+        vec_push(&switch_out->frames, stack->frames[i]);
+    switch_out->stack = (struct raw_stack){switch_out->frames.items, stack->depth, stack->complete};
 }
 
 static void decode_switch(struct decoder *decoder, struct task *task,

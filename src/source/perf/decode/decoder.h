@@ -42,7 +42,6 @@ struct sample_hints {
 void decoder_sample(struct decoder *decoder, struct task *task, const struct perf_record *record,
                     const struct sampled_event *sampled, struct sample_hints hints);
 
-/* A sample that was taken because the thread is about to leave the CPU. */
-void decoder_switch_out(struct decoder *decoder, struct task *task,
-                        const struct perf_record *record, const struct perf_event_attr *attr,
-                        uint32_t cpu);
+/* Keeps a copy of the stack of a thread that is about to leave the CPU. */
+void decoder_switch_out(struct decoder *decoder, const struct task *task,
+                        const struct raw_stack *stack, uint32_t cpu);

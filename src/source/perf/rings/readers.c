@@ -1,26 +1,50 @@
 #include "source/perf/rings/readers.h"
 
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "base/file.h"
 #include "base/units.h"
 #include "base/worker.h"
 
-/* One thread unwinds some 200,000 samples a second; this leaves it room for rates well over the
+/* One thread unwinds some 300,000 samples a second; this leaves it room for rates well over the
  * default. */
-#define CPUS_PER_READER 8
+#define CPUS_PER_READER 16
 #define MAX_AUTOMATIC_READERS 32
-#define LEAST_AUTOMATIC_BYTES (2 * MIB)
+
+/* Waking a reader costs as much as a few samples. These are about 128 and 1,024 samples. */
+#define BYTES_PER_WAKE (4 * MIB)
+#define BYTES_PER_SLICE (32 * MIB)
+
+/* A ring as the readers see it. */
+struct lookahead {
+    struct perf_ring *ring;
+    struct ring ahead; /* A copy of its state, so that nothing is given back to the kernel. */
+    struct unwound_batch batch;
+};
 
 struct reader {
-    struct worker *worker;
+    struct readers *all;
+    struct worker *worker; /* NULL for the merging thread, which has no rings of its own. */
     cpu_set_t cpus;
-    struct ring_list rings;
-    const struct decoder *decoder;
-    uint64_t until_ns;
+    VEC(size_t) rings; /* Indexes of lookaheads. */
+    atomic_size_t claimed;
     struct frame_list frames;
-    struct buffer joined;
+};
+
+struct readers {
+    const struct tasks *tasks;
+    VEC(struct reader *) threads;
+    struct reader own;
+    VEC(uint32_t) by_cpu; /* Which reader has the CPU's rings. */
+    bool is_chosen;       /* The user asked for these threads, so they are all woken. */
+
+    VEC(struct lookahead) lookaheads;
+    size_t ring_count, woken_count;
+    uint64_t merged_ns, slice_end_ns;
+    struct map changed; /* The processes whose mappings have changed in this merge, by pid. */
+    struct ring_list heap;
 };
 
 static void stay_near_rings(void *reader)
@@ -35,17 +59,29 @@ static uint64_t package_of(int cpu)
     return (uint64_t)file_read_number(path, 0);
 }
 
-void readers_start(struct readers *readers, const char *choice, const struct perf_access *access)
+/* The merging thread unwinds too, so it counts as one. */
+static size_t automatic_count(size_t cpu_count)
 {
+    cpu_set_t allowed;
+    size_t count = MIN(cpu_count / CPUS_PER_READER, MAX_AUTOMATIC_READERS);
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        count = MIN(count, (size_t)CPU_COUNT(&allowed) - 1);
+    return count;
+}
+
+struct readers *readers_new(const char *choice, const struct perf_access *access,
+                            const struct tasks *tasks)
+{
+    struct readers *readers = must_calloc(1, sizeof *readers);
+    readers->tasks = tasks;
+    readers->own.all = readers;
+    readers->is_chosen = choice;
     size_t cpu_count = access->cpus.count;
-    bool by_package = choice && strcmp(choice, "package") == 0,
-         by_cpu = choice && strcmp(choice, "cpu") == 0;
-    size_t count = !choice  ? MIN(cpu_count / CPUS_PER_READER, MAX_AUTOMATIC_READERS)
-                   : by_cpu ? cpu_count
-                            : strtoul(choice, NULL, 10);
-    if (count < 2 && !by_package && !by_cpu)
-        return;
-    readers->least_bytes = choice ? 1 : LEAST_AUTOMATIC_BYTES;
+    bool by_package = choice && strcmp(choice, "package") == 0;
+    size_t count = !choice                      ? automatic_count(cpu_count)
+                   : strcmp(choice, "cpu") == 0 ? cpu_count
+                   : by_package                 ? 0
+                                                : strtoul(choice, NULL, 10) - 1;
     struct map packages = {0};
     for (size_t i = 0; i < cpu_count; i++) {
         int cpu = access->cpus.items[i];
@@ -57,6 +93,7 @@ void readers_start(struct readers *readers, const char *choice, const struct per
     }
     for (size_t i = 0; i < (by_package ? packages.count : count); i++) {
         struct reader *reader = must_calloc(1, sizeof *reader);
+        reader->all = readers;
         reader->worker = worker_new("rearview-read");
         vec_each (cpu, &access->cpus)
             if (readers->by_cpu.items[*cpu] == i)
@@ -66,102 +103,178 @@ void readers_start(struct readers *readers, const char *choice, const struct per
         vec_push(&readers->threads, reader);
     }
     map_free(&packages);
+    return readers;
 }
 
 void readers_free(struct readers *readers)
 {
+    if (!readers)
+        return;
     vec_each (item, &readers->threads) {
         struct reader *reader = *item;
         worker_free(reader->worker);
         vec_free(&reader->rings);
         vec_free(&reader->frames);
-        vec_free(&reader->joined);
         free(reader);
     }
+    vec_each (lookahead, &readers->lookaheads) {
+        vec_free(&lookahead->ahead.joined);
+        vec_free(&lookahead->batch.samples);
+        vec_free(&lookahead->batch.frames);
+    }
+    vec_free(&readers->lookaheads);
+    vec_free(&readers->own.frames);
     vec_free(&readers->threads);
     vec_free(&readers->by_cpu);
+    vec_free(&readers->heap);
     map_free(&readers->changed);
+    free(readers);
 }
 
-static void unwind_ring(struct reader *reader, struct perf_ring *ring)
+static void unwind_ring(struct reader *reader, struct lookahead *lookahead)
 {
-    /* A copy of the ring's state, so that nothing is given back to the kernel yet. */
-    struct ring ahead = ring->ring;
-    ahead.joined = reader->joined;
+    const struct ring_set *ring_set = lookahead->ring->ring_set;
+    struct unwound_batch *batch = &lookahead->batch;
+    struct ring *ahead = &lookahead->ahead;
     struct perf_record record;
-    for (struct cursor bytes; ring_peek(&ahead, &bytes); ahead.tail += bytes.left) {
-        const struct perf_event_attr *attr = ring_set_parse(ring->ring_set, bytes, &record);
-        if (!attr || record.time_ns > reader->until_ns)
+    for (struct cursor bytes; ring_peek(ahead, &bytes); ahead->tail += bytes.left) {
+        const struct perf_event_attr *attr = ring_set_parse(ring_set, bytes, &record);
+        if (attr && record.time_ns > reader->all->slice_end_ns)
             break;
-        const struct task *task = tasks_find(reader->decoder->tasks, record.tid);
-        if (record.type != PERF_RECORD_SAMPLE || !task)
+        /* The copy of a record that wraps would not last until the merge. */
+        if (!attr || record.type != PERF_RECORD_SAMPLE || bytes.at == ahead->joined.items)
+            continue;
+        const struct task *task = tasks_find(reader->all->tasks, record.tid);
+        if (!task)
             continue;
         struct raw_stack stack =
-            decoder_walk(reader->decoder, task, &record, attr, &reader->frames);
-        vec_push(&ring->unwound,
-                 (struct unwound){ahead.tail, ring->frames.count, stack.depth, stack.complete});
-        vec_each (frame, &reader->frames)
-            vec_push(&ring->frames, *frame);
+            ring_set->walk(ring_set->context, task, &record, attr, &reader->frames);
+        vec_push(&batch->samples,
+                 (struct unwound){ahead->tail, bytes.left, record, batch->frames.count, stack.depth,
+                                  stack.complete});
+        vec_reserve(&batch->frames, batch->frames.count + stack.depth);
+        for (uint32_t i = 0; i < stack.depth; i++)
+            batch->frames.items[batch->frames.count++] = stack.frames[i];
     }
-    reader->joined = ahead.joined;
 }
 
+static void unwind_rings_of(struct reader *reader, struct reader *owner)
+{
+    for (size_t at; (at = owner->claimed++) < owner->rings.count;)
+        unwind_ring(reader, &reader->all->lookaheads.items[owner->rings.items[at]]);
+}
+
+/* Its own rings first, and then any that are left. */
 static void unwind_rings(void *context)
 {
     struct reader *reader = context;
-    vec_each (ring, &reader->rings)
-        unwind_ring(reader, *ring);
+    unwind_rings_of(reader, reader);
+    vec_each (other, &reader->all->threads)
+        unwind_rings_of(reader, *other);
 }
 
-void readers_unwind(struct readers *readers, struct ring_set *samples,
-                    const struct decoder *decoder, uint64_t until_ns)
+/* Shares out the rings that have something to unwind, and returns how many bytes that is. */
+static size_t share_out(struct readers *readers, struct ring_set *ring_sets, size_t count)
 {
-    if (!readers->threads.count)
-        return;
-    map_free(&readers->changed);
-    size_t pending = 0, turn = 0;
+    size_t pending = 0;
+    readers->ring_count = 0;
     vec_each (reader, &readers->threads)
         (*reader)->rings.count = 0;
-    vec_each (ring, &samples->rings) {
-        ring->unwound.count = ring->frames.count = 0;
-        ring_refresh(&ring->ring);
-        if (ring->ring.head == ring->ring.tail)
-            continue;
-        pending += ring->ring.head - ring->ring.tail;
-        size_t owner = (size_t)ring->cpu < readers->by_cpu.count ? readers->by_cpu.items[ring->cpu]
-                                                                 : turn++ % readers->threads.count;
-        vec_push(&readers->threads.items[owner]->rings, ring);
+    for (size_t i = 0; i < count; i++) {
+        vec_each (ring, &ring_sets[i].rings) {
+            if (!ring_sets[i].walk)
+                break;
+            ring_refresh(&ring->ring);
+            if (ring->ring.head == ring->ring.tail)
+                continue;
+            pending += ring->ring.head - ring->ring.tail;
+            size_t owner = (size_t)ring->cpu < readers->by_cpu.count
+                               ? readers->by_cpu.items[ring->cpu]
+                               : readers->ring_count % readers->threads.count;
+            vec_push(&readers->threads.items[owner]->rings, readers->ring_count);
+            struct lookahead *lookahead = vec_at(&readers->lookaheads, readers->ring_count);
+            readers->ring_count++;
+            struct buffer joined = lookahead->ahead.joined;
+            lookahead->ring = ring;
+            lookahead->ahead = ring->ring;
+            lookahead->ahead.joined = joined;
+        }
     }
-    if (pending < readers->least_bytes)
-        return;
-    vec_each (item, &readers->threads) {
-        struct reader *reader = *item;
-        reader->decoder = decoder;
-        reader->until_ns = until_ns;
-        if (reader->rings.count)
-            worker_submit(reader->worker, unwind_rings, reader);
-    }
-    vec_each (reader, &readers->threads)
-        worker_wait((*reader)->worker);
+    return pending;
 }
 
-void readers_follow(struct readers *readers, const struct perf_record *record)
+static void begin_slice(struct readers *readers, uint64_t end_ns, size_t helper_count)
 {
-    bool is_new_process = record->type == PERF_RECORD_FORK && record->pid == record->tid;
-    if (readers->threads.count &&
-        (record->type == PERF_RECORD_MMAP2 || record->type == PERF_RECORD_COMM || is_new_process))
-        map_set_number(&readers->changed, (uint32_t)record->pid, 1);
+    readers->slice_end_ns = end_ns;
+    readers->woken_count = helper_count;
+    vec_each (reader, &readers->threads)
+        (*reader)->claimed = 0;
+    vec_first (reader, &readers->threads, helper_count)
+        worker_submit((*reader)->worker, unwind_rings, *reader);
+}
+
+static void finish_slice(struct readers *readers)
+{
+    if (!readers->woken_count)
+        return;
+    unwind_rings(&readers->own);
+    vec_first (reader, &readers->threads, readers->woken_count)
+        worker_wait((*reader)->worker);
+    readers->woken_count = 0;
+}
+
+/* Gives the rings what has been unwound, and takes back what they had, emptied. */
+static void hand_over(struct readers *readers)
+{
+    vec_first (lookahead, &readers->lookaheads, readers->ring_count) {
+        struct unwound_batch spent = lookahead->ring->unwound;
+        lookahead->ring->unwound = lookahead->batch;
+        spent.samples.count = spent.frames.count = spent.taken = 0;
+        lookahead->batch = spent;
+    }
+}
+
+void readers_merge(struct readers *readers, struct ring_set *ring_sets, size_t count,
+                   uint64_t until_ns)
+{
+    size_t pending = readers->threads.count ? share_out(readers, ring_sets, count) : 0;
+    size_t helper_count = MIN(readers->is_chosen && pending ? SIZE_MAX : pending / BYTES_PER_WAKE,
+                              readers->threads.count);
+    uint64_t slices = readers->merged_ns ? 1 + pending / BYTES_PER_SLICE : 1;
+    uint64_t step_ns = (until_ns - readers->merged_ns) / slices;
+    readers->merged_ns = until_ns;
+    map_free(&readers->changed);
+    if (!helper_count) {
+        ring_sets_merge(ring_sets, count, until_ns, &readers->heap);
+        return;
+    }
+    begin_slice(readers, until_ns - (slices - 1) * step_ns, helper_count);
+    while (slices--) {
+        finish_slice(readers);
+        hand_over(readers);
+        uint64_t end_ns = readers->slice_end_ns;
+        if (slices)
+            begin_slice(readers, end_ns + step_ns, helper_count);
+        ring_sets_merge(ring_sets, count, end_ns, &readers->heap);
+    }
+    hand_over(readers);
+}
+
+void readers_stop_for(struct readers *readers, pid_t pid)
+{
+    finish_slice(readers);
+    if (pid && readers->threads.count)
+        map_set_number(&readers->changed, (uint32_t)pid, 1);
 }
 
 bool readers_stack(const struct readers *readers, const struct perf_ring *ring,
                    struct raw_stack *stack)
 {
-    size_t rank = vec_rank(&ring->unwound, position, ring->ring.tail);
-    const struct unwound *unwound = rank ? &ring->unwound.items[rank - 1] : NULL;
-    if (!unwound || unwound->position != ring->ring.tail ||
-        map_number(&readers->changed, (uint32_t)ring->next.pid))
+    const struct unwound *unwound = ring_unwound(ring);
+    if (!unwound || map_number(&readers->changed, (uint32_t)ring->next.pid))
         return false;
-    *stack = (struct raw_stack){unwound->depth ? &ring->frames.items[unwound->first_frame] : NULL,
+    const struct frame *frames = ring->unwound.frames.items;
+    *stack = (struct raw_stack){unwound->depth ? &frames[unwound->first_frame] : NULL,
                                 unwound->depth, unwound->complete};
     return true;
 }

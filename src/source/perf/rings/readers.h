@@ -1,29 +1,29 @@
-/* Reader threads. Unwinding is most of the cost of a sample, and the records must still be taken in
- * time order. So before each merge the readers go through their own rings side by side and unwind
- * every sample against the mappings as they stand; the merge then uses those stacks, except for a
- * process whose mappings have changed on the way. All zeros means no readers. */
+/* Reader threads. Parsing and unwinding are most of the cost of a sample, but its effects must be
+ * taken in time order. So readers go through their own CPUs' rings ahead of the merge, and unwind
+ * each sample against the mappings as they stand. The merge uses those stacks without touching the
+ * rings, except for a process whose mappings have changed on the way. A backlog is taken in slices
+ * of time, and the readers work on one while the merge is at the one before. */
 #pragma once
 
-#include "source/perf/decode/decoder.h"
 #include "source/perf/rings/ring_set.h"
+#include "target/tasks.h"
 
-struct readers {
-    VEC(struct reader *) threads;
-    VEC(uint32_t) by_cpu; /* Which reader has the CPU's ring. */
-    size_t least_bytes;   /* Less than this is not worth waking them for. */
-    struct map changed;   /* The processes whose mappings have changed since they read, by pid. */
-};
+struct readers;
 
-/* `choice` is the value of --threads, or NULL. */
-void readers_start(struct readers *readers, const char *choice, const struct perf_access *access);
+/* `choice` is the value of --threads, or NULL. There may be no threads. */
+struct readers *readers_new(const char *choice, const struct perf_access *access,
+                            const struct tasks *tasks);
+
+/* Accepts NULL. */
 void readers_free(struct readers *readers);
 
-/* Returns once they are done. */
-void readers_unwind(struct readers *readers, struct ring_set *samples,
-                    const struct decoder *decoder, uint64_t until_ns);
+/* Does what ring_sets_merge() does. No reader is at work once it returns. */
+void readers_merge(struct readers *readers, struct ring_set *ring_sets, size_t count,
+                   uint64_t until_ns);
 
-/* Takes each sideband record of the merge. */
-void readers_follow(struct readers *readers, const struct perf_record *record);
+/* A handler must call this before it adds or removes a thread; and with the process's id before it
+ * changes its mappings, or else with 0. */
+void readers_stop_for(struct readers *readers, pid_t pid);
 
 /* The stack of the sample that the merge is at in this ring; false if it must be unwound now. */
 bool readers_stack(const struct readers *readers, const struct perf_ring *ring,

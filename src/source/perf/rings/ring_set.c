@@ -18,8 +18,8 @@ void ring_set_unmap(struct ring_set *ring_set, size_t index)
     ring_unmap(&ring->ring);
     if (ring->cpu >= 0 && ring->fd >= 0)
         close(ring->fd);
-    vec_free(&ring->unwound);
-    vec_free(&ring->frames);
+    vec_free(&ring->unwound.samples);
+    vec_free(&ring->unwound.frames);
     vec_remove(&ring_set->rings, index, 1);
 }
 
@@ -94,6 +94,12 @@ bool ring_set_is_full(const struct ring_set *ring_set)
 
 static bool load_next(struct perf_ring *ring, uint64_t until_ns)
 {
+    const struct unwound *unwound = ring_unwound(ring);
+    if (unwound) {
+        ring->next = unwound->record;
+        ring->next_size = unwound->size;
+        return ring->next.time_ns <= until_ns;
+    }
     struct cursor bytes;
     while (ring_peek(&ring->ring, &bytes)) {
         ring->next_size = bytes.left;
@@ -134,6 +140,7 @@ void ring_sets_merge(struct ring_set *ring_sets, size_t count, uint64_t until_ns
     while (heap->count) {
         struct perf_ring *ring = heap->items[0];
         ring->ring_set->handle(ring->ring_set->context, ring, &ring->next);
+        ring->unwound.taken += ring_unwound(ring) != NULL;
         ring_pop(&ring->ring, ring->next_size);
         if (!load_next(ring, until_ns))
             heap->items[0] = heap->items[--heap->count];

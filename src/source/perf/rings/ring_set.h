@@ -9,12 +9,22 @@
 #include "source/perf/decode/record.h"
 #include "source/perf/rings/ring.h"
 
-/* A sample's stack that a reader thread has unwound already. */
+struct task;
+
+/* A sample that a reader thread has parsed and unwound already. */
 struct unwound {
     uint64_t position; /* Of the record in its ring. */
+    size_t size;
+    struct perf_record record;
     size_t first_frame;
     uint32_t depth;
     bool complete;
+};
+
+struct unwound_batch {
+    VEC(struct unwound) samples;
+    struct frame_list frames;
+    size_t taken; /* How many the merge has passed. */
 };
 
 struct perf_ring {
@@ -29,9 +39,18 @@ struct perf_ring {
     struct perf_record next;
     size_t next_size;
 
-    VEC(struct unwound) unwound;
-    struct frame_list frames;
+    struct unwound_batch unwound;
 };
+
+/* What a reader thread made of the ring's oldest record, or NULL. */
+static inline const struct unwound *ring_unwound(const struct perf_ring *ring)
+{
+    const struct unwound_batch *batch = &ring->unwound;
+    return batch->taken < batch->samples.count &&
+                   batch->samples.items[batch->taken].position == ring->ring.tail
+               ? &batch->samples.items[batch->taken]
+               : NULL;
+}
 
 static inline bool ring_takes(const struct perf_ring *ring, struct event_target target)
 {
@@ -48,6 +67,11 @@ struct ring_set {
     size_t wake_size; /* If not 0, a ring wakes its reader this early. */
 
     void (*handle)(void *context, const struct perf_ring *from, const struct perf_record *record);
+
+    /* If set, reader threads call it for each sample whose thread is known. */
+    struct raw_stack (*walk)(const void *context, const struct task *task,
+                             const struct perf_record *record, const struct perf_event_attr *attr,
+                             struct frame_list *frames);
     void *context;
 };
 
