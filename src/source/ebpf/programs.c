@@ -65,11 +65,8 @@ static int64_t per_cpu_offset(const struct btf *btf, const struct btf_type *sect
     return -1;
 }
 
-static int find_preempt_count(struct ebpf_setup *setup, struct error *why)
+static int find_preempt_count(const struct btf *btf, struct ebpf_setup *setup, struct error *why)
 {
-    struct btf *btf = btf__load_vmlinux_btf();
-    if (!btf)
-        return error_set(why, "eBPF needs a kernel with BTF");
     int id = btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC);
     int64_t queue = -1, count = -1;
     if (id > 0) {
@@ -79,19 +76,30 @@ static int find_preempt_count(struct ebpf_setup *setup, struct error *why)
         if (count < 0) /* Linux 6.2 to 6.14. */
             count = per_cpu_offset(btf, section, "pcpu_hot", "preempt_count");
     }
-    btf__free(btf);
     setup->preempt_count_offset = count - queue;
     return queue < 0 || count < 0
                ? error_set(why, "eBPF needs per-CPU variables in the kernel's BTF")
                : 0;
 }
 #else
-static int find_preempt_count(struct ebpf_setup *setup, struct error *why)
+static int find_preempt_count(const struct btf *btf, struct ebpf_setup *setup, struct error *why)
 {
-    (void)setup, (void)why; /* It is in the task. */
+    (void)btf, (void)setup, (void)why; /* It is in the task. */
     return 0;
 }
 #endif
+
+static int examine_kernel(struct ebpf_setup *setup, struct error *why)
+{
+    struct btf *btf = btf__load_vmlinux_btf();
+    if (!btf)
+        return error_set(why, "eBPF needs a kernel with BTF");
+    setup->sees_switch_end =
+        btf__find_by_name_kind(btf, "btf_trace_sched_exit_tp", BTF_KIND_TYPEDEF) > 0;
+    int result = find_preempt_count(btf, setup, why);
+    btf__free(btf);
+    return result;
+}
 
 static int ignore_record(void *context, void *data, size_t size)
 {
@@ -105,7 +113,9 @@ static int load(struct ebpf_programs *programs, struct ebpf_setup *setup, struct
         ebpf_object, ebpf_object_size,
         &(struct bpf_object_open_opts){.sz = sizeof(struct bpf_object_open_opts),
                                        .object_name = "rearview"});
+    const char *unused = setup->sees_switch_end ? "on_self_interrupt" : "on_switch_end";
     if (!object ||
+        bpf_program__set_autoload(bpf_object__find_program_by_name(object, unused), false) < 0 ||
         bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "cpus"),
                                  (uint32_t)libbpf_num_possible_cpus()) < 0 ||
         bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "switch_logs"),
@@ -140,7 +150,7 @@ static int load(struct ebpf_programs *programs, struct ebpf_setup *setup, struct
         return error_set(why, "eBPF did not start: %m");
     bpf_object__for_each_program(program, object)
     {
-        if (bpf_program__type(program) != BPF_PROG_TYPE_TRACING)
+        if (bpf_program__type(program) != BPF_PROG_TYPE_TRACING || !bpf_program__autoload(program))
             continue;
         struct bpf_link *link = bpf_program__attach(program);
         if (!link)
@@ -160,7 +170,7 @@ struct ebpf_programs *ebpf_programs_load(struct ebpf_setup *setup, struct error 
         return NULL;
     }
     struct ebpf_programs *programs = must_calloc(1, sizeof *programs);
-    if (find_preempt_count(setup, why) == 0 && load(programs, setup, why) == 0)
+    if (examine_kernel(setup, why) == 0 && load(programs, setup, why) == 0)
         return programs;
     ebpf_programs_free(programs);
     return NULL;

@@ -26,6 +26,9 @@ struct ebpf_setup {
     uint32_t logged_cpus; /* Switches are logged on the CPUs below this number. */
     uint64_t stack_size;  /* How much the first event for stacks copies. */
 
+    /* From the loader: whether the kernel has a tracepoint just after a switch (Linux 6.16). */
+    uint64_t sees_switch_end;
+
     /* From the kernel: the scheduler's own code, or zeros if its addresses are hidden. */
     uint64_t sched_text_start, sched_text_end;
 };

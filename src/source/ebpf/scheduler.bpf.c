@@ -175,6 +175,7 @@ int set_up(struct ebpf_setup *argument)
     setup.follows_children = argument->follows_children;
     setup.stack_size = argument->stack_size;
     setup.logged_cpus = argument->logged_cpus;
+    setup.sees_switch_end = argument->sees_switch_end;
 
     char start[] = "__sched_text_start", end[] = "__sched_text_end";
     bpf_kallsyms_lookup_name(start, sizeof start, 0, &setup.sched_text_start);
@@ -594,8 +595,9 @@ static __always_inline void leave(void *ctx, struct cpu *cpu, struct ebpf_thread
 }
 
 /* The thread's stack cannot be copied yet, since the CPU is still in the address space of the one
- * before. A write to the doorbell makes perf interrupt this CPU. Interrupts are off until the
- * switch is complete, so that one arrives in the thread, while it is still inside its wait. */
+ * before. So it is copied at the end of the switch. Where that has no tracepoint, a write to the
+ * doorbell makes perf interrupt this CPU. Interrupts are off until the switch is complete, so that
+ * one arrives in the thread, while it is still inside its wait. */
 static __always_inline void end_long_wait(void *ctx, struct cpu *cpu, struct ebpf_thread *thread,
                                           struct task_struct *task, uint32_t tid, uint64_t now_ns)
 {
@@ -605,7 +607,8 @@ static __always_inline void end_long_wait(void *ctx, struct cpu *cpu, struct ebp
     resume->tid = tid;
     read_syscall(regs, resume);
     resume->inode = inode_of(task, resume->arguments[0]);
-    resume->stack_follows = !thread->has_stack && send(ctx, &doorbells, &tid, sizeof tid);
+    resume->stack_follows =
+        !thread->has_stack && (setup.sees_switch_end || send(ctx, &doorbells, &tid, sizeof tid));
     if (resume->stack_follows) {
         cpu->owed_tid = tid;
         cpu->owed_pc = BPF_CORE_READ(regs, USER_PC);
@@ -646,6 +649,26 @@ static __always_inline void log_switch(uint32_t tid, uint16_t misc, uint64_t tim
     }
 }
 
+static __always_inline void arrive(void *ctx, struct cpu *cpu, struct task_struct *task,
+                                   uint64_t now_ns)
+{
+    uint32_t tid = tid_of(task);
+    cpu->running = (uint64_t)task;
+    cpu->known_pid = task->pid;
+    cpu->known_tid = tid;
+    struct ebpf_thread *thread = find_thread(tid);
+    if (!thread)
+        return;
+    bool is_long = now_ns - thread->left_ns >= EBPF_LONG_WAIT_NS;
+    thread->long_waits = thread->long_waits << 1 | is_long;
+    if (is_long) {
+        end_long_wait(ctx, cpu, thread, task, tid, now_ns);
+        now_ns = bpf_ktime_get_ns();
+    }
+    thread->state = STATE_RUNNING;
+    log_switch(tid, 0, now_ns);
+}
+
 /* A switch is logged with a later time than the records that tell of it. */
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool is_preempted, struct task_struct *prev, struct task_struct *next)
@@ -654,10 +677,9 @@ int BPF_PROG(on_switch, bool is_preempted, struct task_struct *prev, struct task
     if (!cpu)
         return 0;
     uint64_t now_ns = bpf_ktime_get_ns(), since_ns = cpu->running_since_ns;
-    if (prev->pid && since_ns && now_ns - since_ns >= SHORTEST_TURN_NS)
+    if (prev->pid && cpu->running == (uint64_t)prev && now_ns - since_ns >= SHORTEST_TURN_NS)
         describe_turn(&cpu->turns[cpu->turn_count++ % EBPF_TURNS], prev, since_ns, now_ns);
     cpu->running_since_ns = now_ns;
-    cpu->running = (uint64_t)next;
     cpu->owed_tid = 0;
 
     /* A thread that has ended may have lost its id in the namespace already. */
@@ -680,20 +702,33 @@ int BPF_PROG(on_switch, bool is_preempted, struct task_struct *prev, struct task
             now_ns = bpf_ktime_get_ns();
         log_switch(tid, misc, now_ns);
     }
-    tid = tid_of(next);
-    cpu->known_pid = next->pid;
-    cpu->known_tid = tid;
-    thread = find_thread(tid);
-    if (thread) {
-        bool is_long = now_ns - thread->left_ns >= EBPF_LONG_WAIT_NS;
-        thread->long_waits = thread->long_waits << 1 | is_long;
-        if (is_long) {
-            end_long_wait(ctx, cpu, thread, next, tid, now_ns);
-            now_ns = bpf_ktime_get_ns();
-        }
-        thread->state = STATE_RUNNING;
-        log_switch(tid, 0, now_ns);
+    arrive(ctx, cpu, next, now_ns);
+    return 0;
+}
+
+static __always_inline void send_late_stack(void *ctx, struct cpu *cpu)
+{
+    struct ebpf_stack stack = {EBPF_LATE_STACK, cpu->owed_tid};
+    cpu->owed_tid = 0;
+    /* If an interrupt is late, the thread may have left its wait. */
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+    if (BPF_CORE_READ(regs, USER_PC) == cpu->owed_pc && BPF_CORE_READ(regs, sp) == cpu->owed_sp)
+        (void)send_with_stack(ctx, &stack);
+}
+
+/* Only one of these two is loaded. The first also makes up for a switch that on_switch() was not
+ * run for, which would leave a running thread in its wait. */
+SEC("tp_btf/sched_exit_tp")
+int on_switch_end(void *ctx)
+{
+    struct task_struct *current = bpf_get_current_task_btf();
+    struct cpu *cpu = this_cpu();
+    if (cpu && cpu->running != (uint64_t)current) {
+        cpu->running_since_ns = bpf_ktime_get_ns();
+        arrive(ctx, cpu, current, cpu->running_since_ns);
     }
+    if (cpu && cpu->owed_tid)
+        send_late_stack(ctx, cpu);
     return 0;
 }
 
@@ -701,13 +736,7 @@ SEC(SELF_INTERRUPT)
 int on_self_interrupt(void *ctx)
 {
     struct cpu *cpu = this_cpu();
-    if (!cpu || !cpu->owed_tid)
-        return 0;
-    struct ebpf_stack stack = {EBPF_LATE_STACK, cpu->owed_tid};
-    cpu->owed_tid = 0;
-    /* If the interrupt is late, the thread may have left its wait. */
-    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
-    if (BPF_CORE_READ(regs, USER_PC) == cpu->owed_pc && BPF_CORE_READ(regs, sp) == cpu->owed_sp)
-        (void)send_with_stack(ctx, &stack);
+    if (cpu && cpu->owed_tid)
+        send_late_stack(ctx, cpu);
     return 0;
 }

@@ -141,7 +141,8 @@ static int open_outputs(struct collector *perf, const struct perf_ring *sideband
                     EBPF_NOTICES) < 0)
         return -1;
     if (scheduler->programs && stacks &&
-        (open_stack_outputs(scheduler, stacks) < 0 || open_doorbell(scheduler, sideband->cpu) < 0))
+        (open_stack_outputs(scheduler, stacks) < 0 ||
+         (!scheduler->setup.sees_switch_end && open_doorbell(scheduler, sideband->cpu) < 0)))
         return -1;
     if (scheduler->clocks && (open_output(scheduler, &scheduler->sample_events,
                                           &samples->ring_set->attr, samples, EBPF_SAMPLES) < 0 ||

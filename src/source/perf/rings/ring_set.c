@@ -3,6 +3,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#define CACHE_LINE_SIZE 64
+
 int ring_set_map(struct ring_set *ring_set, struct perf_ring *ring, int fd, size_t size)
 {
     ring->fd = fd;
@@ -92,12 +94,22 @@ bool ring_set_is_full(const struct ring_set *ring_set)
     return false;
 }
 
+static void prefetch(const void *start, size_t size)
+{
+    for (size_t at = 0; at < size + CACHE_LINE_SIZE; at += CACHE_LINE_SIZE)
+        __builtin_prefetch((const char *)start + at);
+}
+
 static bool load_next(struct perf_ring *ring, uint64_t until_ns)
 {
     const struct unwound *unwound = ring_unwound(ring);
     if (unwound) {
         ring->next = unwound->record;
         ring->next_size = unwound->size;
+        /* Another core wrote them. The other rings' records come between this and their use. */
+        prefetch(unwound + 1, sizeof *unwound);
+        prefetch(ring->unwound.frames.items + unwound->first_frame,
+                 unwound->depth * sizeof(struct frame));
         return ring->next.time_ns <= until_ns;
     }
     struct cursor bytes;
