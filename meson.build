@@ -1,7 +1,7 @@
 project(
     'rearview',
     'c',
-    version: '0.1.0',
+    version: '0.2.0',
     license: 'MIT',
     meson_version: '>= 0.61',
     default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized'],
@@ -110,7 +110,7 @@ foreach name : ['i915-perf-control', 'i915-perf-reader', 'i915-perf-recorder']
 endforeach
 
 doc_dir = get_option('datadir') / 'doc' / 'rearview'
-install_data('README.md', install_dir: doc_dir)
+install_data('README.md', 'CHANGELOG.md', install_dir: doc_dir)
 install_subdir('docs', install_dir: doc_dir)
 
 subdir('man')

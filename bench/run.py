@@ -16,6 +16,7 @@ import gpu_trace
 import history
 import i915
 import intel_pt
+import labels
 import page
 import perf_data
 import sampling
@@ -23,6 +24,7 @@ import server_causes
 import servers
 import table
 import tracepoints
+import triage
 import triggers
 import vulkan
 from harness import ROOT, Bench, BenchError
@@ -38,6 +40,8 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[table.Row]]] = {
     "triggers": triggers.measure,
     "causes": causes.measure,
     "server_causes": server_causes.measure,
+    "labels": labels.measure,
+    "triage": triage.measure,
     "servers": servers.measure,
     "tracepoints": tracepoints.measure,
     "calls": calls.measure,

@@ -1,0 +1,86 @@
+"""Runs the guide's commands as a reader would, and checks the manual's links."""
+
+import re
+import subprocess
+
+import pytest
+
+from harness import as_nobody
+from harness.stage import TESTS
+from harness.vulkan import Gpu
+
+ROOT = TESTS.parent
+GUIDE = ROOT / "docs/guide"
+
+# What each page teaches its reader to find. It must be both in the page's output and in ours.
+LESSONS = {
+    "first-catch": ["stalled past", "evalGenericCommand"],
+    "reading-a-report": ["Functions by self time", "sqlite3VdbeExec"],
+    "slow-query": ["sql: UPDATE stock SET n = n - 1", "XactLockTableWait", "for postgres ("],
+    "leaving-it-on": ["sleeping in debugCommand", "What grew"],
+    "slow-frame": ["stopped in", "GPU time by pass"],
+    "languages": ["the GIL", "build_report"],
+    "every-call": ["Traced calls, by self time", "sqlite3_randomness"],
+    "sharing": ["before you send it"],
+}
+
+
+def blocks_of(page, kind):
+    return re.findall(rf"```{kind}\n(.*?)```", (GUIDE / f"{page}.md").read_text(), re.S)
+
+
+def follow(rv, page, **options):
+    for program in blocks_of(page, "python"):
+        (rv.folder / program.split()[1]).write_text(program)
+    console = "".join(blocks_of(page, "console"))
+    commands = re.findall(r"^\$ ((?:.*\\\n)*.*)", console, re.M)
+    # A busy machine needs longer to start something in the background.
+    script = "\n".join(commands).replace("&\nsleep 1", "&\nsleep 2")
+    if "pg_ctl" in script:
+        script = f"trap 'pg_ctl -D data -m immediate stop || true' EXIT\n{script}"
+    env = options.pop("env", {}) | {"PATH": f"{rv.rearview.parent}:/usr/bin:/bin"}
+    shell = rv.spawn("bash", "-ec", script, env=env, stdin=subprocess.DEVNULL, **options).wait()
+    for lesson in LESSONS[page]:
+        assert lesson in console
+        assert lesson in shell.stdout + shell.stderr
+
+
+@as_nobody
+@pytest.mark.parametrize("page", sorted(LESSONS.keys() - {"slow-frame"}))
+def test_a_page(rv, page):
+    follow(rv, page)
+
+
+def test_the_page_on_frames(rv):
+    with Gpu(rv) as gpu:
+        follow(rv, "slow-frame", env=gpu.env)
+
+
+@as_nobody
+def test_the_first_catch_with_perf_denied(rv):
+    follow(rv, "first-catch", under=rv.denying("perf_event_open"))
+
+
+def test_every_page_is_run():
+    assert {page.stem for page in GUIDE.glob("*.md")} == LESSONS.keys()
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in *ROOT.glob("*.md"), *ROOT.glob("docs/*/*.md"):
+        for link in re.findall(r"\]\(((?!https:)[^) ]+)\)", page.read_text()):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {link}")
+    assert broken == []
+
+
+def test_the_changelog_begins_with_this_version(rv):
+    version = re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.M)[1]
+    assert rv.run("--version").stdout == f"rearview {version}\n"
