@@ -121,10 +121,10 @@ def measure_hot_function(bench: Bench) -> Iterator[Row]:
         bench.run([bench.rearview, "export", "hot.rv", "--format", "jsonl"], output="hot.jsonl")
         events = map(json.loads, (bench.folder / "hot.jsonl").read_text().splitlines())
         fired = [(e["start"] + e["end"]) / 2 for e in events if e["type"] == "trigger"]
-        slow = [(start, end) for start, end in told["slow"] if end - start >= 2e6 * HOT_LIMIT_MS]
+        slow = [(start, end) for start, end, is_planted in told["slow"] if is_planted]
         planted += len(slow)
         caught += sum(any(start < time < end for time in fired) for start, end in slow)
-        false += sum(not any(start < time < end for start, end in told["slow"]) for time in fired)
+        false += sum(not any(start < time < end for start, end, _ in told["slow"]) for time in fired)
     yield Row(
         "triggers: 100,000 calls a second, cost",
         f"{median(ratios) - 1:+.1%}",

@@ -1,6 +1,6 @@
 /* hot SECONDS SLOW_MS FILE: calls handle() 100,000 times a second. About five calls a second last
  * SLOW_MS instead, running and sleeping by turns. FILE gets the CPU time of a short call, and the
- * start and end of each call that took half of SLOW_MS or more. */
+ * start and end of each call that took half of SLOW_MS or more, with 1 if it was meant to. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -72,7 +72,7 @@ int main(int argc, char **argv)
             handle(steps, round % 3 ? length_ns : 0, round % 3 ? 0 : length_ns);
             int64_t end_ns = now_ns(CLOCK_MONOTONIC);
             if (end_ns - start_ns >= slow_ns / 2) {
-                fprintf(out, "%s[%" PRId64 ", %" PRId64 "]", comma, start_ns, end_ns);
+                fprintf(out, "%s[%" PRId64 ", %" PRId64 ", %d]", comma, start_ns, end_ns, i == count);
                 comma = ", ";
             }
             start_ns = end_ns;

@@ -31,6 +31,18 @@ void trigger_functions_init(struct trigger_functions *functions, const struct tr
 /* Whether the trigger names a point, and no other source times it. */
 bool trigger_functions_wants(const struct trigger_functions *functions, size_t trigger);
 
+/* For the span of a call whose time before `sure_ns` may well have been that of other calls. It is
+ * then shown from there on, as "at least". */
+static inline void span_start_over(struct span *span, uint64_t sure_ns)
+{
+    span->sure_ns = sure_ns;
+    if (span->has_fired)
+        return;
+    span->start_ns = sure_ns;
+    span->is_open_at_start = true;
+    span->is_whole = false;
+}
+
 /* Tells the triggers which of them have been found. */
 void trigger_functions_publish(const struct trigger_functions *functions);
 

@@ -71,7 +71,7 @@ static bool saw_hits(struct subject it, const struct goroutine_call *call, uint6
 static bool is_nested(const struct goroutine *goroutine, const struct goroutine_call *call)
 {
     for (const struct goroutine_call *outer = goroutine->calls.items; outer < call; outer++)
-        if (outer->span.trigger == call->span.trigger && outer->live_ns > call->span.start_ns)
+        if (outer->span.trigger == call->span.trigger && outer->live_ns > call->first_ns)
             return true;
     return false;
 }
@@ -81,7 +81,7 @@ static void prove_live(struct subject it, struct goroutine_call *call, uint64_t 
                        const struct raw_stack *stack, bool is_same_call)
 {
     if (!is_same_call && !saw_hits(it, call, call->function.call_point))
-        call->span.sure_ns = time_ns;
+        span_start_over(&call->span, time_ns);
     call->live_ns = MAX(call->live_ns, time_ns);
     call->over_ns = 0;
     struct frame own = {call->function.code.size ? call->function.module : NULL, call->function.code.start, 0};
@@ -102,7 +102,7 @@ static struct goroutine_call *push_call(struct subject it, struct timed_function
         caller = (struct frame){mapping->module, return_address - 1 - mapping->bias, 0};
     span.goroutine = GOROUTINE_UNREAD | it.goroutine->g;
     vec_push(&it.goroutine->calls, (struct goroutine_call){span, function, return_address, caller,
-                                                           .live_ns = span.sure_ns});
+                                                           .first_ns = span.sure_ns, .live_ns = span.sure_ns});
     go_process_set_busy(it.process, it.goroutine);
     return vec_last(&it.goroutine->calls);
 }
@@ -505,7 +505,7 @@ static void add_wants(struct subject it, uint64_t now_ns, uint64_t oldest_ns[MAX
     vec_each (call, &it.goroutine->calls) {
         size_t trigger = call->function.trigger;
         struct goroutine_wants *wants = &it.process->wants[trigger];
-        uint64_t age_ns = minus(call->live_ns, call->span.start_ns);
+        uint64_t age_ns = call->live_ns - call->first_ns;
         if (!call->function.code.size || call->over_ns || is_nested(it.goroutine, call))
             continue;
         if (age_ns > oldest_ns[trigger] &&

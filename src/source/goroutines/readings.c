@@ -64,11 +64,11 @@ static bool is_due(const struct goroutine_calls *calls, const struct goroutine *
 {
     if (!goroutine->calls.count || goroutine->next.time.end_ns)
         return false;
-    const struct span *oldest = &goroutine->calls.items[0].span;
-    uint64_t first_ns = MIN(limit_ns(calls, oldest->trigger) / 8, LATEST_FIRST_READ_NS);
+    const struct goroutine_call *oldest = goroutine->calls.items;
+    uint64_t first_ns = MIN(limit_ns(calls, oldest->function.trigger) / 8, LATEST_FIRST_READ_NS);
     bool is_parked = goroutine->is_unwound && !whereabouts_thread(&goroutine->where);
     uint64_t pause_ns = is_parked ? (goroutine->read_ns - goroutine->still_since_ns) / PARKED_DIVISOR : 0;
-    return minus(now_ns, oldest->start_ns) >= first_ns &&
+    return minus(now_ns, oldest->first_ns) >= first_ns &&
            minus(now_ns, goroutine->read_ns) >= MAX(pause_ns, MILLISECOND);
 }
 

@@ -264,8 +264,8 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
         (!call->watch.since_ns || call->watch.since_ns > call->last_ns))
         call->span.sure_ns = MIN(seen->since_ns, call->watch.since_ns ?: UINT64_MAX);
     call->span.resolution_ns = calls->period_ns;
-    if (call->reason == WATCHED && call->follows_another) /* It began at some time before it was sure. */
-        call->span.resolution_ns = MAX(calls->period_ns, call->span.sure_ns - call->span.start_ns);
+    if (call->reason == WATCHED && call->follows_another && span_is_open(&call->span))
+        span_start_over(&call->span, call->span.sure_ns);
     if (!call->reason)
         triggers_set_hint(calls->host->triggers, trigger,
                           "stacks could not tell all its calls apart, so those were timed only "

@@ -14,7 +14,7 @@
 /* The state of one trigger's breakpoints. */
 struct function_trigger {
     bool is_off;
-    uint64_t on_since_ns; /* 0 if they have never been off. */
+    uint64_t on_since_ns; /* When they were last switched, either way; 0 if never. */
     bool is_crowded;      /* It has more sites than breakpoints somewhere. */
     struct error failure; /* Why it could not be armed somewhere, if it has text. */
 };

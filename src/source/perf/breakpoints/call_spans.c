@@ -19,6 +19,7 @@ struct call {
     uint64_t cfa, return_address;
     struct frame caller;
     struct span span;
+    uint64_t first_ns; /* When it was first seen. Its span may start later. */
     uint64_t live_ns; /* It was last known to be going on then. */
     bool is_waiting;  /* The thread is off the CPU inside it. */
 
@@ -132,6 +133,9 @@ static void prove_live(struct call_spans *calls, struct thread_calls *thread, st
     uint64_t alone_since_ns = (call == thread->calls.items ? thread->watch.since_ns : 0) ?: UINT64_MAX;
     if (!call->is_waiting && !saw_entries_since(calls, call, call->live_ns) && alone_since_ns > call->live_ns)
         call->span.sure_ns = MIN(time_ns, alone_since_ns);
+    /* The function has been backed off, so short calls surely came before this one. */
+    if (call->span.sure_ns > call->span.start_ns && calls->breakpoints->triggers[thread->trigger].on_since_ns)
+        span_start_over(&call->span, call->span.sure_ns);
     call->live_ns = MAX(call->live_ns, time_ns);
     struct frame own = {call->site->reach.module, call->site->reach.ranges.items[0].start, 0};
     /* Calls inside a slow one are part of it. */
@@ -183,7 +187,7 @@ static struct call *push_call(const struct call_spans *calls, struct thread_call
                                            .cfa = entry.cfa,
                                            .return_address = entry.return_address,
                                            .span = span,
-                                           .live_ns = time_ns});
+                                           .first_ns = time_ns, .live_ns = time_ns});
     if (caller)
         vec_last(&thread->calls)->caller =
             (struct frame){caller->module, entry.return_address - 1 - caller->bias, 0};
@@ -315,7 +319,7 @@ static bool is_sample_of_entry(const struct call *call, const struct raw_stack *
                                uint64_t time_ns)
 {
     const struct function_reach *reach = &call->site->reach;
-    return minus(time_ns, call->span.start_ns) < LONGEST_TRAP_NS && stack->depth &&
+    return minus(time_ns, call->first_ns) < LONGEST_TRAP_NS && stack->depth &&
            stack->frames[0].module == reach->module &&
            stack->frames[0].address == reach->ranges.items[0].start;
 }
@@ -478,7 +482,7 @@ static bool update_watch(struct call_spans *calls, struct thread_calls *thread, 
     struct triggers *triggers = calls->breakpoints->host->triggers;
     if (thread->watch.since_ns || ARCH_NATIVE->return_address != ARCH_NATIVE->pc)
         return thread->watch.since_ns;
-    if (!call->span.has_fired && !frame_watch_is_due(call->live_ns - call->span.start_ns, minus(now_ns, thread->watch_tried_ns),
+    if (!call->span.has_fired && !frame_watch_is_due(call->live_ns - call->first_ns, minus(now_ns, thread->watch_tried_ns),
                             period_ns(calls), triggers_limit_ns(triggers, thread->trigger)))
         return !thread->is_watch_refused;
     if (!calls->has_claimed_watch)
@@ -511,13 +515,13 @@ void call_spans_tick(struct call_spans *calls, uint64_t now_ns, uint64_t unsure_
             prove_live(calls, thread, call, now_ns, NULL);
         if (needs_entry_breakpoint(calls, thread, now_ns) && !(is_off && update_watch(calls, thread, now_ns))) {
             unsure_ns[thread->trigger] =
-                MAX(unsure_ns[thread->trigger], call->live_ns - call->span.start_ns);
+                MAX(unsure_ns[thread->trigger], call->live_ns - call->first_ns);
             call->site->wanted_since_ns =
-                MIN(call->site->wanted_since_ns ?: UINT64_MAX, call->span.start_ns);
+                MIN(call->site->wanted_since_ns ?: UINT64_MAX, call->first_ns);
         }
         uint64_t limit_ns = triggers_limit_ns(calls->breakpoints->host->triggers, thread->trigger);
         bool may_be_slow = is_off ? thread->watch.since_ns && minus(now_ns, thread->watch.since_ns) >= MAX(limit_ns / 4, MILLISECOND)
-                                  : minus(now_ns, call->span.start_ns) >= limit_ns / 2;
+                                  : minus(now_ns, call->first_ns) >= limit_ns / 2;
         if (may_be_slow && !call->tried_return && !call->trusts_return)
             break_on_return(calls, thread, call);
     }

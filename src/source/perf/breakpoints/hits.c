@@ -232,11 +232,11 @@ static bool has_breakpoint_at(const struct breakpoint_hits *hits, const struct t
     const struct site_list *sites = breakpoints_in(&hits->breakpoints, task->process->pid);
     if (!sites)
         return false;
-    vec_each (site, sites)
-        if (site_is_at(*site, frame) && site_is_armed(*site) &&
-            !hits->breakpoints.triggers[(*site)->trigger].is_off)
-            return true;
     vec_each (site, sites) {
+        const struct function_trigger *trigger = &hits->breakpoints.triggers[(*site)->trigger];
+        bool was_on = !trigger->is_off || trigger->on_since_ns >= hits->ticked_ns;
+        if (site_is_at(*site, frame) && site_is_armed(*site) && was_on)
+            return true;
         uint64_t address = frame->address + (*site)->address - (*site)->location.address;
         if ((*site)->is_in_go && go_returns_since_ns(&hits->go_returns, task->process->pid, (*site)->trigger, address) != UINT64_MAX)
             return true;

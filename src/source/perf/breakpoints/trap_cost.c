@@ -11,13 +11,13 @@
 /* A real hit also writes a record, and finds the caches colder. */
 #define RECORD_COST_NS (2 * MICROSECOND)
 
-enum { ROUNDS = 6, HITS_PER_ROUND = 6 };
+#define HITS 32
 
 static void do_nothing(void)
 {
 }
 
-/* The quickest round is one that was not preempted. */
+/* The quickest hit is one that nothing else delayed. */
 uint64_t trap_cost_ns(void)
 {
     void (*volatile trapped)(void) = do_nothing;
@@ -30,14 +30,13 @@ uint64_t trap_cost_ns(void)
                                    .exclude_hv = true};
     int fd = perf_open(&attr, 0, -1);
     uint64_t quickest_ns = UINT64_MAX;
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int i = 0; i < HITS; i++) {
         uint64_t start_ns = clock_now_ns(CLOCK_MONOTONIC);
-        for (int i = 0; i < HITS_PER_ROUND; i++)
-            trapped();
+        trapped();
         uint64_t took_ns = clock_now_ns(CLOCK_MONOTONIC) - start_ns;
         quickest_ns = MIN(quickest_ns, took_ns);
     }
     if (fd >= 0)
         close(fd);
-    return quickest_ns / HITS_PER_ROUND + RECORD_COST_NS;
+    return quickest_ns + RECORD_COST_NS;
 }
