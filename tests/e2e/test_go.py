@@ -1,4 +1,4 @@
-"""A stripped Go program with cgo, against its source's marks."""
+"""Stripped Go programs: stacks against their source's marks, and slow calls against their clock."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import caught, has_calls, retried_from
+from harness import MS, as_each_user, as_nobody, caught, has_calls, retried_from, tool
 from harness.stage import TESTS
 
 SOURCE = TESTS / "programs" / "server.go"
@@ -18,12 +18,23 @@ LINE = {
 ROOT = ["runtime.goexit", "runtime.main", "main.main", "main.handle"]
 
 
+@pytest.fixture(scope="session")
+def go(stage):
+    """Builds a program once, as releases are built."""
+
+    def build(name):
+        if not shutil.which("go"):
+            pytest.skip("Go is not installed")
+        if not (path := stage.folder / f"go-{name}").exists():
+            tool("go", "build", "-ldflags=-s -w", "-o", path, SOURCE.with_stem(name))
+        return path
+
+    return build
+
+
 @retried_from(0.06)
-def test_names_inlined_calls_lines_and_switches_of_stack(rv, seconds):
-    if not (go := shutil.which("go")):
-        pytest.skip("Go is not installed")
-    rv.spawn(go, "build", "-ldflags=-s -w", "-o", "server", SOURCE).wait(0)
-    recording = rv.record("--", "./server", seconds)
+def test_names_inlined_calls_lines_and_switches_of_stack(rv, seconds, go):
+    recording = rv.record("--", go("server"), seconds)
 
     for sample in recording.samples_in("main.round", at_least=20):
         if "runtime.sigtramp" not in sample["stack"]:
@@ -48,3 +59,72 @@ def test_names_inlined_calls_lines_and_switches_of_stack(rv, seconds):
         assert [(p["file"], p["line"], p.get("inlined", False)) for p in sample["lines"][-3:]] == [
             (str(SOURCE), LINE[mark], mark != "COMPUTE") for mark in ("COMPUTE", "ROUND", "MIX")
         ]
+
+
+def slow_calls(recording):
+    """For each of the workload's modes: its call's start and end, and the trigger that it fired."""
+    for line in recording.recorder.stdout.splitlines():
+        mode, start, end = line.split()
+        during = [
+            trigger
+            for trigger in recording.report["triggers"]
+            if int(start) <= trigger["start_ns"] < int(end)
+            and "main.main.func1" not in trigger["stack"]  # A short call that was held up.
+        ]
+        yield mode, int(start), int(end), max(during, key=length, default=None)
+
+
+def length(trigger):
+    return trigger["end_ns"] - trigger["start_ns"]
+
+
+CAUSES = {
+    "sleep": {"kind": "sleep", "waited_on": "timer"},
+    "channel": {"kind": "unknown", "waited_on": "channel", "object": "channel receive"},
+    "mutex": {"kind": "unknown", "waited_on": "sync", "object": "sync.Mutex"},
+    "network": {"kind": "network", "waited_on": "network", "object": "network read"},
+    "mixed": {"kind": "sleep", "waited_on": "timer"},
+    "syscall": {"kind": "sleep"},
+    "grow": {"kind": "running"},
+}
+
+
+@as_each_user
+@pytest.mark.parametrize("modes", ["sleep channel mutex network", "mixed syscall grow"])
+@retried_from(0.15)
+def test_a_slow_call_is_its_goroutine_s(rv, seconds, go, modes):
+    milliseconds = round(seconds * 1000)
+    trigger = "--on-slow", f"main.handle={milliseconds // 2}ms", "--after", "1m"
+    recording = rv.record(*trigger, "--", go("goroutines"), milliseconds, *modes.split())
+    for mode, start, end, call in slow_calls(recording):
+        assert call and "open_start" not in call and call["goroutine"], mode
+        assert length(call) > 0.8 * milliseconds * MS and call["end_ns"] < end + 5 * MS, mode
+        assert sum(cause["dur_ns"] for cause in call["causes"]) == length(call)
+        own = [c for c in call["causes"] if c["kind"] != "cpu_contention" and c.get("stack")]
+        assert not any("runtime.schedule" in cause["stack"] for cause in own), mode
+        if mode != "grow":
+            assert CAUSES[mode].items() <= own[0].items() and "main.handle" in own[0]["stack"]
+        else:
+            assert call["running_ns"] > call["blocked_ns"] and call["start_ns"] >= start
+
+
+@as_nobody
+def test_a_call_whose_stack_must_grow_counts_once(rv, go):
+    trigger = "--on-call", "main.handle", "--after", "1m"
+    recording = rv.record(*trigger, "--", go("goroutines"), 1, "once", "once", "once")
+    assert [call["stack"][-1] for call in recording.report["triggers"]] == ["main.handle"] * 3
+
+
+@as_nobody
+@pytest.mark.parametrize("sampler", ["perf", "proc"])
+@pytest.mark.parametrize("function", ["main.handle", "main.await"])
+def test_a_call_that_is_parked_at_the_attach(rv, go, sampler, function):
+    """The second function is inlined. Other goroutines call the first all the while."""
+    program = rv.spawn(go("goroutines"), 60_000, "announce", "channel")
+    program.wait_for("announce")
+    options = "--sampler", sampler, "--on-slow", f"{function}=150ms", *rv.named
+    recorder = rv.start_recording("-p", program.pid, *options)
+    rv.await_status(lambda status: status["triggers"][0]["fired"])
+    (call,) = recorder.stop().report["triggers"]
+    assert call["open_start"] and call["open_end"] and call["stack"][-1] == function
+    assert call["causes"][0]["waited_on"] == "channel"

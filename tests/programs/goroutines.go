@@ -46,6 +46,8 @@ func descend(depth int) {
 	sink += int(room[depth&1023])
 }
 
+func await(channel <-chan time.Time) { <-channel }
+
 func readSlowPeer() {
 	listener, _ := net.Listen("tcp", "127.0.0.1:0")
 	defer listener.Close()
@@ -65,7 +67,7 @@ func handle(mode string) {
 	case "sleep":
 		time.Sleep(length)
 	case "channel":
-		<-time.After(length)
+		await(time.After(length))
 	case "mutex":
 		lock.Lock()
 		time.AfterFunc(length, lock.Unlock)

@@ -11,6 +11,9 @@
 
 #define REMEMBERED_SLEEPS 4
 
+/* An interpreter reads files as it starts. A thread that waits for work idles for longer than this. */
+#define LEAST_IDLE_NS (100 * MILLISECOND)
+
 /* Other users of debug registers give way within a few ticks. */
 #define MOST_REFUSALS 5
 
@@ -23,6 +26,9 @@ struct habit {
     /* Once it has slept twice at one of those places: a hash of that stack's root. The loader's
      * stacks have another root than the program's, so its sleeps tell nothing about later calls. */
     uint64_t root;
+
+    uint64_t idle_ns; /* How long it has slept at places where it had slept before. */
+    bool is_idle;     /* Its latest sleep outside is at such a place. */
 
     bool sleeps_outside;       /* It is asleep there now. */
     uint64_t outside_until_ns; /* No call can have begun before this. */
@@ -374,9 +380,11 @@ static uint64_t hash_root(const struct raw_stack *stack)
 static void remember_sleep(struct habit *habit, const struct raw_stack *stack)
 {
     uint64_t hash = hash_frames(stack->frames, stack->depth);
+    habit->is_idle = false;
     for (size_t i = 0; i < REMEMBERED_SLEEPS; i++)
-        if (habit->sleeps[i] == hash)
-            habit->root = hash_root(stack);
+        habit->is_idle |= habit->sleeps[i] == hash;
+    if (habit->is_idle)
+        habit->root = hash_root(stack);
     habit->sleeps[habit->sleep_count++ % REMEMBERED_SLEEPS] = hash;
 }
 
@@ -402,7 +410,7 @@ static enum reason find_named_reason(const struct sampled_calls *calls, const st
     const struct frame *frame = &stack->frames[at];
     if (calls->functions->has_breakpoints && frame->cfa && at + 1 < stack->depth && frame[1].cfa != frame->cfa)
         return WATCHED;
-    return habit->root == hash_root(stack) ? LIKELY : NO_REASON;
+    return habit->idle_ns >= LEAST_IDLE_NS && habit->root == hash_root(stack) ? LIKELY : NO_REASON;
 }
 
 static void note_named(struct sampled_calls *calls, size_t trigger)
@@ -524,6 +532,8 @@ void sampled_calls_sample(struct sampled_calls *calls, const struct event *sampl
 
 static void change_state(struct habit *habit, const struct event *event)
 {
+    if (habit->sleeps_outside && habit->is_idle)
+        habit->idle_ns += minus(event->time_ns, habit->outside_until_ns);
     if (habit->sleeps_outside)
         habit->outside_until_ns = event->time_ns;
     habit->sleeps_outside = false;
