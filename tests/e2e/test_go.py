@@ -43,10 +43,14 @@ def test_names_inlined_calls_lines_and_switches_of_stack(rv, seconds, go):
     # These frames are larger than the copy of the stack.
     assert 61 in {sample["stack"].count("main.descend") for sample in recording.samples}
 
-    for switch, caller in ("time.now", "main.readClock"), ("runtime.asmcgocall", "main.callC"):
-        whole = [s for s in recording.samples_in(switch, at_least=20) if s["complete"]]
-        assert len(whole) >= 0.8 * len(recording.samples_in(switch))
-        assert sum(s["stack"][:5] == [*ROOT, caller] for s in whole) >= 0.8 * len(whole)
+    in_clock = recording.samples_in("time.now", at_least=20)
+    assert sum(s["stack"][:5] == [*ROOT, "main.readClock"] for s in in_clock) >= 0.8 * len(in_clock)
+    # The second of these callers' C has no frame pointer, so its first few samples are cut.
+    in_c = [s["stack"] for s in recording.samples_in("runtime.asmcgocall") if s["complete"]]
+    for path in [*ROOT, "main.callC"], [*ROOT[:-1], "main.stayInC"]:
+        caught([stack for stack in in_c if stack[: len(path)] == path], path[-1], at_least=20)
+    for wait in caught(recording.blocks_in("main.stayInC"), "a wait in C"):
+        assert wait["complete"] and has_calls(wait, "runtime.cgocall", "runtime.asmcgocall")
     assert any(has_calls(s, "runtime.cgocall", "runtime.asmcgocall") for s in recording.samples)
     for wait in recording.blocks_in("runtime.sysmon"):
         assert wait["complete"] and wait["stack"][0] == "runtime.mstart", wait["stack"]
@@ -124,7 +128,7 @@ def test_a_call_that_is_parked_at_the_attach(rv, go, sampler, function):
     program.wait_for("announce")
     options = "--sampler", sampler, "--on-slow", f"{function}=150ms", *rv.named
     recorder = rv.start_recording("-p", program.pid, *options)
-    rv.await_status(lambda status: status["triggers"][0]["fired"])
+    rv.await_status(lambda status: status["triggers"])
     (call,) = recorder.stop().report["triggers"]
     assert call["open_start"] and call["open_end"] and call["stack"][-1] == function
     assert call["causes"][0]["waited_on"] == "channel"

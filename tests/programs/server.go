@@ -3,6 +3,20 @@ package main
 
 /*
 static __attribute__((noinline)) void c_work(void) { for (int i = 0; i < 200000; i++) __asm__ volatile(""); }
+
+// As optimised C may, it uses the frame pointer for something else.
+#ifdef __x86_64__
+#define LOSE_FRAME_POINTER() __asm__ volatile("xor %%ebp, %%ebp" ::: "rbp")
+#else
+#define LOSE_FRAME_POINTER()
+#endif
+#include <time.h>
+static __attribute__((noinline)) void c_long_work(double seconds) {
+	LOSE_FRAME_POINTER();
+	for (clock_t end = clock() + seconds * CLOCKS_PER_SEC; clock() < end;)
+		c_work();
+	nanosleep(&(struct timespec){0, 50000000}, 0);
+}
 */
 import "C"
 
@@ -38,6 +52,9 @@ func readClock() {
 func callC() { C.c_work() }
 
 //go:noinline
+func stayInC(seconds float64) { C.c_long_work(C.double(seconds)) }
+
+//go:noinline
 func collect() { runtime.GC() }
 
 //go:noinline
@@ -69,4 +86,5 @@ func main() {
 	for _, work := range []func(){compute, readClock, callC, collect, func() { descend(60) }} {
 		handle(seconds, work)
 	}
+	stayInC(seconds)
 }

@@ -84,10 +84,9 @@ static void prove_live(struct subject it, struct goroutine_call *call, uint64_t 
         span_start_over(&call->span, time_ns);
     call->live_ns = MAX(call->live_ns, time_ns);
     call->over_ns = 0;
-    struct frame own = {call->function.code.size ? call->function.module : NULL, call->function.code.start, 0};
     if (!is_nested(it.goroutine, call))
         span_extend(&call->span, call->live_ns,
-                    stack || !own.module ? stack : &(struct raw_stack){&own, 1, false});
+                    stack || !call->own.module ? stack : &(struct raw_stack){&call->own, 1, false});
 }
 
 static struct goroutine_call *push_call(struct subject it, struct timed_function function,
@@ -101,7 +100,7 @@ static struct goroutine_call *push_call(struct subject it, struct timed_function
     if (mapping)
         caller = (struct frame){mapping->module, return_address - 1 - mapping->bias, 0};
     span.goroutine = GOROUTINE_UNREAD | it.goroutine->g;
-    vec_push(&it.goroutine->calls, (struct goroutine_call){span, function, return_address, caller,
+    vec_push(&it.goroutine->calls, (struct goroutine_call){span, function, return_address, {function.module, function.code.start, 0}, caller,
                                                            .first_ns = span.sure_ns, .live_ns = span.sure_ns});
     go_process_set_busy(it.process, it.goroutine);
     return vec_last(&it.goroutine->calls);
@@ -207,7 +206,9 @@ static void discover(struct subject it, const struct raw_stack *stack, pid_t tid
             span.is_open_at_start = true;
             uint64_t return_address = address_in_process(it.process, frame + 1) +
                                       !go_is_goroutine_root(frame + 1);
-            push_call(it, *function, span, return_address)->span.goroutine = it.goroutine->state.id;
+            struct goroutine_call *call = push_call(it, *function, span, return_address);
+            call->span.goroutine = it.goroutine->state.id ?: call->span.goroutine;
+            call->own = function->inlined_name ? *frame : call->own;
         }
     }
 }

@@ -36,6 +36,17 @@ static pid_t outer_tid(struct go_process *process, uint32_t inner)
     return (pid_t)map_number(&process->outer_tids, inner);
 }
 
+static struct raw_stack read_stack(const struct go_process *process, struct goroutine *goroutine)
+{
+    struct goroutine_copy copy;
+    if (!goroutine_copy_stack(process->pid, goroutine->g, &goroutine->next.state, &copy))
+        return (struct raw_stack){0};
+    struct stack_capture capture = {.arch = ARCH_NATIVE, .tid = process->pid, .regs = &copy.regs, .copy = &copy.stack};
+    struct raw_stack stack = stack_walk(&process->process->code, &capture, &goroutine->next.frames);
+    goroutine_copy_free(&copy);
+    return stack;
+}
+
 /* A scan reads the stack only of a goroutine that it has not met, or that seems to stay parked. */
 static void read_goroutine(const struct goroutine_calls *calls, struct go_process *process,
                            struct goroutine *goroutine)
@@ -50,8 +61,7 @@ static void read_goroutine(const struct goroutine_calls *calls, struct go_proces
     bool has_stack = status >= GOROUTINE_IN_SYSCALL && status <= GOROUTINE_RUNNABLE;
     next->stack = (struct raw_stack){0};
     if (has_stack && (is_still ? !goroutine->is_unwound : has_calls || !goroutine->read_ns))
-        next->stack = goroutine_stack(process->pid, goroutine->g, &next->state,
-                                      &process->process->code, &next->frames);
+        next->stack = read_stack(process, goroutine);
     next->tid = status == GOROUTINE_RUNNING || status == GOROUTINE_IN_SYSCALL
                     ? outer_tid(process, goroutine_thread(process->pid, &next->state))
                     : 0;

@@ -19,6 +19,7 @@ struct goroutine_call {
     struct span span;
     struct timed_function function; /* For A..B, it has only the trigger, and A as its call point. */
     uint64_t return_address;        /* In the process. */
+    struct frame own; /* A frame of the function; all zeros for A..B. */
     struct frame caller;            /* Only to be compared. */
     uint64_t entry_cfa;
     uint64_t first_ns; /* When it was first seen. Its span may start later. */

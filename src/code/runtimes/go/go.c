@@ -2,7 +2,7 @@
  *
  * The runtime, the vDSO and C run on the thread's stack, and the goroutine that called them waits
  * on another, which is not in the sample's copy. Go keeps frame pointers across that switch, so the
- * rest comes from the kernel's call chain. */
+ * rest comes from the kernel's call chain, or failing that from cgo.h. */
 #include "code/runtimes/go/go.h"
 
 #include <fcntl.h>
@@ -10,8 +10,15 @@
 
 #include "base/say.h"
 #include "base/units.h"
+#include "code/runtimes/go/cgo.h"
 #include "code/runtimes/go/go_file.h"
 #include "code/runtimes/runtime.h"
+
+struct go_runtime {
+    struct runtime runtime;
+    bool is_live; /* It is not from a perf.data file. */
+    struct cgo_calls cgo_calls;
+};
 
 struct go_code {
     struct go_file *file; /* NULL if its version is not known. */
@@ -335,21 +342,46 @@ const char *go_find_name(struct module *module, const struct function_query *que
     return NULL;
 }
 
+static void start(struct runtime *runtime, const struct runtime_process *process, struct runtime *parent, uint64_t forked_ns)
+{
+    (void)parent;
+    (void)forked_ns;
+    struct go_runtime *go = (struct go_runtime *)runtime;
+    go->is_live = process;
+    cgo_calls_init(&go->cgo_calls, process ? process->clock : CLOCK_MONOTONIC);
+}
+
+static void close_runtime(struct runtime *runtime)
+{
+    cgo_calls_free(&((struct go_runtime *)runtime)->cgo_calls);
+}
+
+static bool is_cut_at_c(const struct unwound_stack *stack)
+{
+    const struct frame *last = vec_last(stack->frames);
+    struct go_function function;
+    return !stack->complete && find_function(last->module, last->address, &function) && is_named(&function, "asmcgocall");
+}
+
 static void amend_stack(struct runtime *runtime, struct unwound_stack *stack)
 {
-    (void)runtime;
+    struct go_runtime *go = (struct go_runtime *)runtime;
     if (!stack->complete && stack->unwound_count)
         continue_by_chain(stack);
+    if (go->is_live && stack->unwound_count && is_cut_at_c(stack))
+        cgo_calls_continue(&go->cgo_calls, stack);
     expand_inlined_calls(stack->frames);
 }
 
 const struct runtime_type go_runtime = {
-    .size = sizeof(struct runtime),
+    .size = sizeof(struct go_runtime),
     .works_offline = true,
     .recognises_file = go_file_is_go,
     .open_file = open_file,
     .close_file = close_file,
     .add_symbols = add_symbols,
     .describe_frame = describe_frame,
+    .start = start,
     .amend_stack = amend_stack,
+    .close = close_runtime,
 };

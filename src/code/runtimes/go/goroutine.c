@@ -115,26 +115,20 @@ uint32_t goroutine_thread(pid_t tid, const struct goroutine_state *state)
     return id <= LARGEST_TID ? (uint32_t)id : 0;
 }
 
-struct raw_stack goroutine_stack(pid_t tid, uint64_t g, const struct goroutine_state *state,
-                                 const struct process_code *code, struct frame_list *frames)
+bool goroutine_copy_stack(pid_t tid, uint64_t g, const struct goroutine_state *state, struct goroutine_copy *copy)
 {
-    size_t size = MIN(state->stack_top - state->sp + 8, LARGEST_STACK_COPY);
-    uint8_t *bytes = must_realloc(NULL, size, 1);
+    size_t size = MIN(minus(state->stack_top + 8, state->sp), LARGEST_STACK_COPY);
+    uint8_t *bytes = must_realloc(NULL, size + 1, 1);
     bool is_read = procfs_read_memory(tid, state->sp, bytes, size) == (ssize_t)size;
     struct goroutine_state after = goroutine_read(tid, g);
-    struct raw_stack stack = {0};
-    if (is_read && after.status == state->status && after.sp == state->sp &&
-        is_at_same_place(state, &after)) {
-        struct regs regs = {.known = 0};
-        regs_set(&regs, ARCH_NATIVE->sp, state->sp);
-        regs_set(&regs, ARCH_NATIVE->pc, state->pc);
-        struct stack_copy copy = {.address = state->sp, .bytes = bytes, .size = size};
-        stack = stack_walk(
-            code, &(struct stack_capture){.arch = ARCH_NATIVE, .tid = tid, .regs = &regs, .copy = &copy},
-            frames);
+    if (!is_read || after.status != state->status || after.sp != state->sp || !is_at_same_place(state, &after)) {
+        free(bytes);
+        return false;
     }
-    free(bytes);
-    return stack;
+    *copy = (struct goroutine_copy){.stack = {.address = state->sp, .bytes = bytes, .size = size}};
+    regs_set(&copy->regs, ARCH_NATIVE->sp, state->sp);
+    regs_set(&copy->regs, ARCH_NATIVE->pc, state->pc);
+    return true;
 }
 
 /* A stripped program does not name runtime.allgs, but has no other global slice of goroutines. */

@@ -35,10 +35,18 @@ bool goroutine_stood_still(const struct goroutine_state *before,
 /* Its thread's id in the process's own PID namespace, or 0. */
 uint32_t goroutine_thread(pid_t tid, const struct goroutine_state *state);
 
-/* The stack of one that is not running, in `frames`. It is empty if the goroutine moved meanwhile.
- */
-struct raw_stack goroutine_stack(pid_t tid, uint64_t g, const struct goroutine_state *state,
-                                 const struct process_code *code, struct frame_list *frames);
+struct goroutine_copy {
+    struct regs regs;
+    struct stack_copy stack;
+};
+
+/* For one that is not running. False, with nothing to free, if it moved on meanwhile. */
+bool goroutine_copy_stack(pid_t tid, uint64_t g, const struct goroutine_state *state, struct goroutine_copy *copy);
+
+static inline void goroutine_copy_free(struct goroutine_copy *copy)
+{
+    free((void *)copy->stack.bytes);
+}
 
 /* The address of the runtime's list of all goroutines, which is among these variables; or 0. */
 uint64_t goroutines_find(pid_t tid, struct code_range variables);

@@ -70,7 +70,7 @@ static void fire_call(struct breakpoint_hits *hits, const struct task *task,
     struct arg args[MAX_ARGS];
     uint32_t count = arguments_of_hit(site, hit, args);
     struct stack_capture capture = {
-        .arch = ARCH_NATIVE, .tid = task->tid, .regs = &hit->regs, .copy = &hit->copy};
+        .arch = ARCH_NATIVE, .tid = task->tid, .time_ns = time_ns, .regs = &hit->regs, .copy = &hit->copy};
     struct raw_stack stack = stack_walk(&task->process->code, &capture, &hits->frames);
     struct span entry = span_begin_sampled(hits->breakpoints.host->triggers, site->trigger,
                                            task->process->pid, task->tid, time_ns, time_ns);
