@@ -64,6 +64,20 @@ static uint32_t find_thread(const struct index *index, const struct catalog *cat
     return found;
 }
 
+/* A client has a new port or process each time, and it may be gone before it is named. So a wait
+ * for any of them is one cause. */
+static struct cause main_cause(const struct causes *causes)
+{
+    struct cause cause = causes->items[0];
+    const struct link *link = cause.link ? &causes->links.items[cause.link] : NULL;
+    bool is_named = cause.ending == ENDS_UNRECORDED && link && link_is_to_client(link);
+    if (!is_named && !(cause.kind == CAUSE_NETWORK && cause.waited_on == WAITED_ON_POLL))
+        return cause;
+    return (struct cause){CAUSE_NETWORK, .dur_ns = cause.dur_ns,
+                          .stack = is_named ? link->stack : cause.stack,
+                          .waited_on = WAITED_ON_POLL, .object = "its client"};
+}
+
 static int explain(struct input *input, struct spike *spike, struct error *err)
 {
     struct catalog *catalog = input->catalog;
@@ -81,7 +95,7 @@ static int explain(struct input *input, struct spike *spike, struct error *err)
     spike->trigger.thread = find_thread(index, catalog, &spike->trigger);
     struct causes causes = causes_find(search, &spike->trigger, span);
     if (causes.count) {
-        spike->cause = causes.items[0];
+        spike->cause = main_cause(&causes);
         spike->summary = causes.summary;
     } else {
         spike->summary = instant_summary(catalog, &spike->trigger);

@@ -32,7 +32,7 @@ COMPUTE = (
 AWAIT_LOCK = "SELECT pg_advisory_xact_lock(1)"
 
 # A word that each one's cause must have. On a busy machine, computing is mostly waiting for a CPU.
-CAUSES = {SLEEP: "pg_sleep", COMPUTE: "running|for a CPU", AWAIT_LOCK: "secure_read"}
+CAUSES = {SLEEP: "pg_sleep", COMPUTE: "running|for a CPU", AWAIT_LOCK: "its client"}
 
 
 def start(stack: ExitStack, log: Path, *command: str | Path) -> subprocess.Popen[bytes]:

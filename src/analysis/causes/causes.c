@@ -44,7 +44,7 @@ static void account(struct cause_search *search, const struct hop *hop, const st
         cause.waited_on = wait_kind(search, wait);
         cause.futex_use = futex_use_of(search, wait);
         cause.syscall = wait->object.syscall;
-        cause.object = wait_object_name(search, wait);
+        cause.object = cause.object ?: wait_object_name(search, wait);
     }
     if (cause.dur_ns)
         ledger_add(&search->ledger, search->catalog, cause);
@@ -105,6 +105,11 @@ static void follow_keeper(struct cause_search *search, const struct hop *hop,
         account(search, hop, wait, keeper.range, (struct cause){.kind = CAUSE_NETWORK});
         return;
     }
+    if (keeper.clue && keeper.clue == wait_client(search, wait) && !side.who.pid) {
+        account(search, hop, wait, keeper.range,
+                (struct cause){CAUSE_NETWORK, .object = side.who.name});
+        return;
+    }
     if (!side.who.name || next.depth > MAX_CHAIN || (cycle && !is_deadlock(search, &next, cycle))) {
         account_unknown(search, hop, wait, keeper.range, ENDS_WITHOUT_CLUE);
         return;
@@ -148,6 +153,10 @@ static const struct clue *last_clue(const struct cause_search *search, const str
 static bool was_idle(struct cause_search *search, struct hop *hop, const struct wait *wait)
 {
     if (!hop->previous || !wait_is_multiplexed(search, wait))
+        return false;
+    const struct clue *client = wait_client(search, wait);
+    if (client &&
+        (!waker_is_program(wait->wake.other) || wait->wake.other.pid == client->other.pid))
         return false;
     struct range rest = {wait->began_ns, wait_over_ns(hop->wait)};
     for (struct index_walk walk = index_walk(search->index, INDEX_STATES, hop->thread,

@@ -36,11 +36,12 @@ static bool is_wake_telling(struct cause_search *search, const struct wait *wait
 static void add_points(struct cause_search *search, const struct wait *wait, struct points *points)
 {
     bool is_woken = is_wake_telling(search, wait);
+    const struct clue *client = wait_client(search, wait);
     for (uint32_t i = 0; i < wait->clue_count; i++) {
         const struct clue *clue = &index_clues(search->index, wait)[i];
         enum wait_evidence evidence = clue->other.evidence;
         /* Holding the other end is weaker evidence than having woken the thread. */
-        if (evidence == EVIDENCE_PEER && is_woken)
+        if (evidence == EVIDENCE_PEER && (is_woken || (client && clue != client)))
             continue;
         if (!evidence_ends_wait(evidence))
             vec_push(points, (struct point){clue->time_ns, clue, false, wait->thread});

@@ -47,13 +47,13 @@ const char *objects_joined(struct catalog *catalog, const char *a, const char *b
 uint32_t ledger_add(struct ledger *ledger, struct catalog *catalog, struct cause cause)
 {
     bool is_contention = cause.kind == CAUSE_CPU_CONTENTION, is_disk = cause.kind == CAUSE_DISK;
-    uint64_t key[] = {
-        map_pair(cause.kind, cause.ending),
-        map_pair(cause.link, cause.stack),
-        map_pair((uint32_t)cause.who.pid, is_contention || !cause.link ? 0 : (uint32_t)cause.who.tid),
-        cause.who.pid ? 0 : (uintptr_t)cause.who.name,
-        (uintptr_t)cause.syscall,
-        is_disk ? 0 : (uintptr_t)cause.object};
+    uint64_t key[] = {map_pair(cause.kind, cause.ending),
+                      map_pair(cause.link, cause.stack),
+                      map_pair((uint32_t)cause.who.pid,
+                               is_contention || !cause.link ? 0 : (uint32_t)cause.who.tid),
+                      cause.who.pid ? 0 : (uintptr_t)cause.who.name,
+                      (uintptr_t)cause.syscall,
+                      is_disk ? 0 : (uintptr_t)cause.object};
     uint32_t index = intern_bytes(&ledger->cause_keys, key, sizeof key) - 1;
     if (is_contention) {
         struct rival *rival = table_at(&ledger->rivals, map_pair(index, (uint32_t)cause.who.tid));
@@ -83,13 +83,13 @@ static int by_cause(const void *left, const void *right)
 }
 
 /* A few stray samples say nothing of time that was otherwise not sampled. */
-static uint32_t shared_stack(struct rollup *rollup, uint64_t dur_ns)
+static uint32_t shared_stack(const struct rollup *rollup, uint64_t dur_ns, unsigned sixths)
 {
-    rollup_sum(rollup);
     uint64_t sampled_ns = rollup->nodes.items[0].total.cost;
     const struct rollup_node *deepest = rollup->nodes.items;
     vec_each (node, &rollup->nodes)
-        if (node->total.cost > sampled_ns - sampled_ns / 3 && node->depth > deepest->depth)
+        if (node->total.cost > sampled_ns - sampled_ns / 6 * (6 - sixths) &&
+            node->depth > deepest->depth)
             deepest = node;
     return sampled_ns >= dur_ns / 3 && deepest->stack != STACK_CUT ? deepest->stack : 0;
 }
@@ -103,7 +103,9 @@ static void place_samples(struct ledger *ledger, const struct catalog *catalog)
         if (tally != vec_last(&ledger->samples) && tally[1].thread == tally->thread)
             continue;
         struct cause *cause = &ledger->causes.items[tally->thread];
-        cause->stack = shared_stack(&rollup, cause->dur_ns);
+        rollup_sum(&rollup);
+        cause->stack = shared_stack(&rollup, cause->dur_ns, 4);
+        cause->likely_stack = shared_stack(&rollup, cause->dur_ns, 3);
         rollup_clear(&rollup);
     }
     rollup_free(&rollup);

@@ -38,8 +38,8 @@ enum cause_ending {
     ENDS_WITHOUT_CLUE,     /* At a wait whose other side is not known. */
     ENDS_WOKEN_BY_SEVERAL, /* At a condition variable whose wakes may have been for nothing. */
     ENDS_RUNNABLE,         /* At a wait for a CPU, for a reason that is not known. */
-    ENDS_PARKED,       /* At a goroutine that was parked on `object`, if that is known. */
-    ENDS_IN_RUN_QUEUE, /* At one that was ready to run, and had no thread. */
+    ENDS_PARKED,           /* At a goroutine that was parked on `object`, if that is known. */
+    ENDS_IN_RUN_QUEUE,     /* At one that was ready to run, and had no thread. */
     ENDS_TOO_BUSY,         /* At a thread that the index had no room for. */
     ENDS_UNSEEN,           /* Nothing is known of the thread then, or records were lost. */
 };
@@ -76,6 +76,12 @@ struct link {
     struct range longest; /* The longest of the stretches that make up dur_ns. */
 };
 
+/* Whether the awaited one is the waiter's only client. */
+static inline bool link_is_to_client(const struct link *link)
+{
+    return link->waited_on == WAITED_ON_POLL && link->evidence == EVIDENCE_PEER;
+}
+
 struct cause {
     enum cause_kind kind;
     enum cause_ending ending;
@@ -85,6 +91,7 @@ struct cause {
     /* Who spent it, and where. For contention, who had the CPU. */
     struct party who;
     uint32_t stack;
+    uint32_t likely_stack; /* Of running: the deepest that a mere half of the samples share. */
 
     enum waited_on waited_on;
     enum futex_use futex_use;

@@ -111,7 +111,7 @@ static void put_unknown(FILE *out, const struct catalog *catalog, const struct c
     } else if (cause->waited_on == WAITED_ON_POLL) {
         fputs("waiting", out);
         put_place(out, catalog, " in ", cause->stack);
-        fputs(" for any of several descriptors", out);
+        fputs(" for an event whose sender is not known", out);
     } else if (cause->waited_on == WAITED_ON_CHILD) {
         fputs("waiting", out);
         put_place(out, catalog, " in ", cause->stack);
@@ -202,7 +202,9 @@ static void put_chain(FILE *out, const struct causes *causes, const struct cause
         bool is_join = link->evidence == EVIDENCE_CHILD;
         if ((!i || is_whole) && !is_join)
             put_object(out, link->waited_on, link->futex_use, link->object);
-        fputs(link->futex_use == FUTEX_WRITE_LOCK ? " for its holders, the last being " : " for ",
+        fputs(link->futex_use == FUTEX_WRITE_LOCK ? " for its holders, the last being "
+              : link_is_to_client(link)           ? " for its client "
+                                                  : " for ",
               out);
         put_party(out, link->awaited);
     }

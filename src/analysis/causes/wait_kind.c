@@ -121,6 +121,17 @@ bool wait_has_evidence(const struct index *index, const struct wait *wait,
     return false;
 }
 
+const struct clue *wait_client(struct cause_search *search, const struct wait *wait)
+{
+    const struct clue *best = NULL;
+    for (uint32_t i = 0; wait->object.waited_on == WAITED_ON_POLL && i < wait->clue_count; i++) {
+        const struct clue *clue = &index_clues(search->index, wait)[i];
+        if (clue->other.evidence == EVIDENCE_PEER && !(best && best->other.pid))
+            best = clue;
+    }
+    return best;
+}
+
 enum futex_use futex_use_of(struct cause_search *search, const struct wait *wait)
 {
     if (wait_kind(search, wait) != WAITED_ON_FUTEX)

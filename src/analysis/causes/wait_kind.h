@@ -19,6 +19,10 @@ enum futex_use futex_use_of(struct cause_search *search, const struct wait *wait
 bool wait_has_evidence(const struct index *index, const struct wait *wait,
                        enum wait_evidence evidence);
 
+/* The best clue to the one client that a set of descriptors waited for, or NULL. It has no pid if
+ * the client's process is not known, and its name is then such as "its client". */
+const struct clue *wait_client(struct cause_search *search, const struct wait *wait);
+
 /* When it was over and the thread was ready to run, as nearly as is known. */
 uint64_t wait_over_ns(const struct wait *wait);
 

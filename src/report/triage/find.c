@@ -55,6 +55,7 @@ static void keep_spike(struct snapshot *snapshot, struct catalog *catalog,
         .ending = cause->ending,
         .who.name = keep(catalog, cause->who.name),
         .stack = catalog_adopt_stack(catalog, input->catalog, cause->stack),
+        .likely_stack = catalog_adopt_stack(catalog, input->catalog, cause->likely_stack),
         .waited_on = cause->waited_on,
         .syscall = keep(catalog, cause->syscall),
         .object = keep(catalog, cause->object),
@@ -85,7 +86,8 @@ static void read_snapshots(void *context)
 }
 
 /* Two stretches of running are alike if one's stack is the start of the other's, and says more than
- * the trigger does. */
+ * the trigger does. The deeper must be only a little deeper, or have half of the other's time too.
+ */
 static bool runs_alike(const struct catalog *catalog, const struct snapshot *a,
                        const struct snapshot *b)
 {
@@ -95,9 +97,12 @@ static bool runs_alike(const struct catalog *catalog, const struct snapshot *a,
              y = stack_own_part(catalog, b->cause.stack);
     uint32_t common = catalog_common_stack(catalog, x, y);
     const struct stack_node *nodes = catalog->stacks.items;
-    return common && (common == x || common == y) &&
-           nodes[common].function != a->trigger_function &&
-           MAX(nodes[x].depth, nodes[y].depth) - nodes[common].depth <= DEPTH_WAVERS_BY;
+    if (!common || (common != x && common != y) || nodes[common].function == a->trigger_function)
+        return false;
+    uint32_t reached = common == x ? catalog_common_stack(catalog, y, a->cause.likely_stack)
+                                   : catalog_common_stack(catalog, x, b->cause.likely_stack);
+    return MAX(nodes[x].depth, nodes[y].depth) <=
+           MAX(nodes[common].depth, nodes[reached].depth) + DEPTH_WAVERS_BY;
 }
 
 static struct cause_group *group_for(struct triage *triage, const struct snapshot *snapshot)

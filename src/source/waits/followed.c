@@ -1,6 +1,7 @@
 #include "source/waits/followed.h"
 
 #include "source/waits/children.h"
+#include "source/waits/clients.h"
 #include "source/waits/objects.h"
 #include "source/waits/owners.h"
 
@@ -9,6 +10,10 @@
 
 /* A wait that no trigger asks about must last this long before its peer is looked for. */
 #define SHORTEST_IDLE_NS (4 * MILLISECOND)
+
+/* Until a trigger fires, its wait must last this long before clients are looked for. */
+#define SHORTEST_WITH_CLIENTS_NS (40 * MILLISECOND)
+#define CLIENTS_PER_LOOK 8
 
 /* A blocker is sent at least this often, so that a snapshot has it however old the wait is. */
 #define LONGEST_INTERVAL_NS SECOND
@@ -118,10 +123,18 @@ static struct event event_now(const struct survey *survey, const struct task *ta
     return task_event(task, type, clock_now_ns(survey->clock));
 }
 
-static void hold_blocker(const struct survey *survey, const struct task *task,
-                         const struct wait *wait, struct held_events *held)
+static void hold_waker(const struct survey *survey, const struct task *task,
+                       const struct wait *wait, struct waker waker, struct held_events *held)
 {
-    const struct blocker *blocker = &wait->blocker;
+    struct event event = event_now(survey, task, EVENT_BLOCKER);
+    event.wake.waker = waker;
+    held_add(held, &event, wait->serial);
+}
+
+static void hold_blocker(const struct survey *survey, const struct task *task,
+                         const struct wait *wait, const struct blocker *blocker,
+                         struct held_events *held)
+{
     const struct task *thread = tasks_find(survey->tasks, blocker->tid);
     const struct process *process = tasks_find_process(survey->tasks, blocker->pid);
     struct procfs_task stranger;
@@ -129,11 +142,9 @@ static void hold_blocker(const struct survey *survey, const struct task *task,
                        : process && !blocker->tid                           ? process->name
                        : procfs_task(blocker->pid, blocker->tid, &stranger) ? stranger.name
                                                                             : NULL;
-    if (!name)
-        return;
-    struct event event = event_now(survey, task, EVENT_BLOCKER);
-    event.wake.waker = (struct waker){name, blocker->tid, blocker->pid, blocker->evidence};
-    held_add(held, &event, wait->serial);
+    if (name)
+        hold_waker(survey, task, wait,
+                   (struct waker){name, blocker->tid, blocker->pid, blocker->evidence}, held);
 }
 
 /* Returns false if it is not finished. */
@@ -165,8 +176,51 @@ static uint64_t interval_ns(const struct wait *wait, uint64_t age_ns)
     return wait->blocker.pid ? MIN(growing_ns, LONGEST_INTERVAL_NS) : growing_ns;
 }
 
-void followed_look(struct followed *followed, struct survey *survey, struct budget *budget,
-                   struct held_events *held)
+/* A trigger's chain may end at any set that has been waited on for a good part of its time. */
+static bool is_client_due(const struct followed *followed, const struct wait *wait, uint64_t now_ns)
+{
+    const struct wait *foremost = followed->foremost;
+    const struct client *client = &wait->client;
+    if (!foremost || wait->waited_on != WAITED_ON_POLL || wait->descriptors.count < 2 ||
+        client->is_ruled_out || !(wait->urgency || followed->has_open_end))
+        return false;
+    uint64_t trigger_ns = minus(now_ns, foremost->start_ns);
+    return (foremost->urgency == URGENCY_FIRED || trigger_ns >= SHORTEST_WITH_CLIENTS_NS) &&
+           minus(now_ns, wait->start_ns) >= trigger_ns / 4 &&
+           (now_ns >= client->next_look_ns || foremost->urgency > client->looked_urgency);
+}
+
+/* The newest come first: of a server's many idle connections, those are the likeliest to matter. */
+static void look_for_clients(struct followed *followed, struct survey *survey,
+                             struct budget *budget, struct held_events *held)
+{
+    enum urgency urgency = followed_urgency(followed);
+    for (size_t i = followed->list.count, looks = 0; i-- && looks < CLIENTS_PER_LOOK;) {
+        struct wait *wait = followed->list.items[i];
+        struct client *client = &wait->client;
+        if (!is_client_due(followed, wait, survey->now_ns))
+            continue;
+        const struct task *task = tasks_find(survey->tasks, wait->tid);
+        if (!task || !budget_allows(budget, URGENCY_IN_SPAN))
+            continue;
+        uint64_t before_ns = own_cpu_ns();
+        bool is_done = find_client(survey, &followed->sightings, wait, urgency);
+        budget_spend(budget, URGENCY_IN_SPAN, own_cpu_ns() - before_ns);
+        if (client->blocker.pid)
+            hold_blocker(survey, task, wait, &client->blocker, held);
+        else if (client->name[0])
+            hold_waker(survey, task, wait, (struct waker){client->name, .evidence = EVIDENCE_PEER},
+                       held);
+        if (!is_done)
+            return;
+        client->looked_urgency = urgency;
+        client->next_look_ns = survey->now_ns + LONGEST_INTERVAL_NS;
+        looks++;
+    }
+}
+
+static void look_for_blockers(struct followed *followed, struct survey *survey,
+                              struct budget *budget, struct held_events *held)
 {
     uint64_t now_ns = survey->now_ns;
     vec_each (item, &followed->list) {
@@ -191,11 +245,18 @@ void followed_look(struct followed *followed, struct survey *survey, struct budg
                 return;
         }
         if (wait->blocker.pid)
-            hold_blocker(survey, task, wait, held);
+            hold_blocker(survey, task, wait, &wait->blocker, held);
         wait->looked_ns = now_ns;
         wait->looked_urgency = wait->urgency;
         wait->next_look_ns = now_ns + interval_ns(wait, age_ns);
     }
+}
+
+void followed_look(struct followed *followed, struct survey *survey, struct budget *budget,
+                   struct held_events *held)
+{
+    look_for_blockers(followed, survey, budget, held);
+    look_for_clients(followed, survey, budget, held);
 }
 
 void followed_free(struct followed *followed)

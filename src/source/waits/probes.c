@@ -77,6 +77,7 @@ struct probe_choice probes_for(struct survey *survey, struct wait *wait, bool mu
     read_members(survey, wait);
     if (is_on_signal(wait)) {
         wait->inner_pid = wait->inner_pid ?: thread_inner_id(wait->pid);
+        wait->pid_namespace = namespace_of_process(survey, wait->pid);
         choose(&choice, PROBE_KILL);
     }
     vec_each (member, &wait->descriptors) {
@@ -225,7 +226,7 @@ bool hit_concerns(struct survey *survey, const struct hit *hit, const struct wai
         return false;
     if (hit->kind == PROBE_KILL)
         return wait->inner_pid && (uint32_t)hit->args[0] == wait->inner_pid &&
-               thread_in_namespace(survey, hit->pid, wait->inner_pid) == wait->pid;
+               hit->pid_namespace == wait->pid_namespace;
     if (hit->descriptor.file.inode) {
         vec_each (member, &wait->descriptors)
             if (reaches_member(hit, member))

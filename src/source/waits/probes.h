@@ -50,6 +50,7 @@ struct hit {
     enum probe_kind kind;
     uint64_t address; /* Of the word or the fault. */
     uint64_t args[3];
+    uint64_t pid_namespace; /* Its thread's, which may have exited by the time the hit is read. */
 
     /* hit_resolve() fills these in. */
     struct descriptor descriptor; /* For a function that takes one. */

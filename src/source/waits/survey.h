@@ -1,5 +1,5 @@
 /* What has been looked up about processes and sockets, so that each wait need not ask again. It is
- * forgotten every few seconds, and when a process ends or starts a new program. */
+ * forgotten every few seconds, and when a process is born or starts a new program. */
 #pragma once
 
 #include "source/waits/descriptors.h"

@@ -20,7 +20,7 @@ static uint64_t namespace_of(pid_t tid)
     return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-static uint64_t namespace_of_process(struct survey *survey, pid_t pid)
+uint64_t namespace_of_process(struct survey *survey, pid_t pid)
 {
     struct surveyed_process *process = survey_process(survey, pid);
     if (!process->pid_namespace)

@@ -16,3 +16,6 @@ uint32_t thread_inner_id(pid_t tid);
 
 /* A process's thread, if it has just one. Otherwise 0. */
 pid_t only_thread(pid_t pid);
+
+/* Its PID namespace's inode, or 0 if it has ended. */
+uint64_t namespace_of_process(struct survey *survey, pid_t pid);

@@ -46,6 +46,15 @@ static inline bool blocker_is_sure(struct blocker blocker)
 /* How much may be spent on a wait. */
 enum urgency { URGENCY_NONE, URGENCY_IN_SPAN, URGENCY_FIRED, URGENCY_END };
 
+/* The one client that a set of descriptors waits for: see clients.h. */
+struct client {
+    char name[128];         /* Such as "its client at 10.0.0.7:40122". Empty until it is found. */
+    struct blocker blocker; /* Its process, if that is known. */
+    bool is_ruled_out;
+    enum urgency looked_urgency;
+    uint64_t next_look_ns;
+};
+
 struct wait {
     pid_t pid, tid;
     uint64_t start_ns;
@@ -67,10 +76,12 @@ struct wait {
     enum urgency urgency, looked_urgency;
     struct blocker blocker;
     uint64_t looked_ns, next_look_ns;
+    struct client client;
 
     /* For watch.h. */
-    uint64_t watched_ns; /* It was asleep at this time, and has had probes since. Or 0. */
-    uint32_t inner_pid;  /* Its process as kill() names it, if a signal would end the wait. */
+    uint64_t watched_ns;    /* It was asleep at this time, and has had probes since. Or 0. */
+    uint32_t inner_pid;     /* Its process as kill() names it, if a signal would end the wait. */
+    uint64_t pid_namespace; /* In which that id holds. */
     bool is_placed;
     bool is_watched_everywhere; /* Every thread that can reach its word has had the watchpoint. */
     bool has_fellows;           /* Another thread has been seen waiting on the same thing. */

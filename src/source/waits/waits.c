@@ -189,7 +189,9 @@ static void accept_change(void *context, const struct task_change *change)
     bool has_ended = change->kind == TASK_ENDED && task->process->thread_count == 1;
     bool has_new_code = change->kind == TASK_EXEC || change->has_new_space ||
                         (change->kind == TASK_MAPPED && change->mapping->module->fd >= 0);
-    if (has_new_code || has_ended)
+    /* What is known of a process that has ended is kept, since its last hits are yet to be judged.
+     */
+    if (has_new_code)
         survey_forget(&waits->survey, pid);
     if (has_new_code && waits->watch)
         watch_yield(waits->watch, pid);

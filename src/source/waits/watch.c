@@ -2,6 +2,7 @@
 
 #include "source/waits/objects.h"
 #include "source/waits/releases.h"
+#include "source/waits/thread_ids.h"
 #include "source/waits/watchpoints.h"
 
 #define MAX_THREADS 48
@@ -34,7 +35,8 @@ struct watched_thread {
     struct probe probes[MAX_PROBES];
     size_t count;
     uint64_t used_ns, faulted_ns;
-    uint64_t awaited_ns; /* When the probe for a minor fault was last made ready. */
+    uint64_t pid_namespace; /* Read as it gets a probe, since a waker often exits at once. */
+    uint64_t awaited_ns;    /* When the probe for a minor fault was last made ready. */
 };
 
 static bool expects_faults(const struct watched_thread *thread, uint64_t now_ns)
@@ -115,7 +117,11 @@ static void take_hit(void *context, struct hit *hit, const struct regs *regs,
 {
     struct watch *watch = context;
     const struct task *task = tasks_find(watch->survey->tasks, hit->tid);
+    struct watched_thread *thread = map_pointer(&watch->threads, (uint32_t)hit->tid);
     budget_spend(watch->budget, watch->urgency, HIT_COST_NS);
+    if (!thread)
+        return;
+    hit->pid_namespace = thread->pid_namespace;
     if (!task || (hit->kind != PROBE_WORD && !hit_resolve(hit, NULL)) || !concerns_any(watch, hit))
         return;
     if (watch->survey->clock != CLOCK_MONOTONIC)
@@ -127,8 +133,7 @@ static void take_hit(void *context, struct hit *hit, const struct regs *regs,
     if (hit->kind == PROBE_WORD && !hit_resolve(hit, &stack))
         return;
     if (hit->kind == PROBE_MAJOR_FAULT)
-        ((struct watched_thread *)map_pointer(&watch->threads, (uint32_t)hit->tid))->faulted_ns =
-            watch->survey->now_ns;
+        thread->faulted_ns = watch->survey->now_ns;
     memcpy(hit->name, task->name, sizeof hit->name);
     hit->stack = watch->stack_size && stack.depth ? stack_retain(&stack) : NULL;
     releases_add(&watch->releases, hit);
@@ -377,6 +382,8 @@ static void place(struct watch *watch, struct candidate *candidate, size_t rank,
             continue;
         struct watched_thread *thread =
             map_object(&watch->threads, (uint32_t)(*task)->tid, sizeof *thread);
+        if (kind == PROBE_KILL && !thread->pid_namespace)
+            thread->pid_namespace = namespace_of_process(watch->survey, (*task)->process->pid);
         bool is_given = give_probe(thread, (struct probe){kind, address}, registers);
         is_everywhere &= is_given;
         candidate->is_placed |= is_given;
