@@ -4,6 +4,7 @@
 #include "analysis/causes/keepers.h"
 #include "analysis/causes/on_cpu.h"
 #include "analysis/causes/other_side.h"
+#include "analysis/causes/pauses.h"
 #include "analysis/causes/sentence.h"
 #include "analysis/causes/series.h"
 #include "analysis/causes/wait_kind.h"
@@ -203,6 +204,12 @@ static void follow_wait(struct cause_search *search, struct hop *hop, const stru
         account(search, hop, wait, range, (struct cause){.kind = own});
         return;
     }
+    const char *pause = pause_of_wait(search, wait, range);
+    if (pause) {
+        account(search, hop, wait, range,
+                (struct cause){CAUSE_STOPPED, ENDS_PAUSED, .object = pause});
+        return;
+    }
     const struct wait *last = series_last(search, &hop->series, wait);
     if (!last) {
         account_unknown(search, hop, wait, range, ENDS_WOKEN_BY_SEVERAL);
@@ -291,6 +298,7 @@ struct cause_search *cause_search_new(const struct index *index, const struct in
 void cause_search_free(struct cause_search *search)
 {
     vec_free(&search->meanings);
+    vec_free(&search->pause_roles);
     locks_free(search->locks);
     free(search);
 }

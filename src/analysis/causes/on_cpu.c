@@ -1,5 +1,6 @@
 #include "analysis/causes/on_cpu.h"
 
+#include "analysis/causes/pauses.h"
 #include "analysis/causes/wait_kind.h"
 
 /* A shorter wait for a CPU is the scheduler's own latency, and has no rival worth naming. */
@@ -78,6 +79,14 @@ void account_running(struct cause_search *search, uint32_t link, uint32_t thread
         const struct interval *sample = &walk.at;
         if (sample->name != search->event)
             continue;
+        if (stack_collects_garbage(search, sample->stack)) {
+            struct cause paused = running;
+            paused.ending = ENDS_PAUSED;
+            paused.object = catalog_text(search->catalog, GARBAGE_COLLECTION);
+            ledger_sample(&search->ledger, take(search, paused, sample->dur_ns, &left_ns),
+                          catalog_user_stack(search->catalog, sample->stack), sample->dur_ns);
+            continue;
+        }
         bool is_fault = stack_waits_on(search, sample->stack) == WAITED_ON_MEMORY;
         ledger_sample(&search->ledger,
                       is_fault ? take(search, memory, sample->dur_ns, &left_ns) : own,

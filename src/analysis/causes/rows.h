@@ -41,6 +41,7 @@ enum cause_ending {
     ENDS_PARKED,           /* At a goroutine that was parked on `object`, if that is known. */
     ENDS_IN_RUN_QUEUE,     /* At one that was ready to run, and had no thread. */
     ENDS_TOO_BUSY,         /* At a thread that the index had no room for. */
+    ENDS_PAUSED,           /* Its runtime had stopped it, for what the object says. */
     ENDS_UNSEEN,           /* Nothing is known of the thread then, or records were lost. */
 };
 

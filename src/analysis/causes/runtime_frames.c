@@ -11,11 +11,7 @@ static const struct runtime_frame rows[] = {
     /* Go */
     {"runtime.gcBgMarkWorker", RUNTIME_WORK, "collecting garbage"},
 
-    /* HotSpot */
-    {"SafepointSynchronize::block*", RUNTIME_WAIT, "a safepoint"},
-
-    /* V8 */
-    {"v8::internal::Heap::CollectGarbage*", RUNTIME_WORK, "collecting garbage"},
+    /* HotSpot's and V8's pauses are in pauses.c. */
 };
 
 static const struct runtime_frame *find(const struct catalog *catalog, uint32_t stack, bool is_work)

@@ -21,6 +21,7 @@ struct cause_search {
     const char *event;
 
     VEC(struct stack_meaning) meanings; /* By stack. */
+    VEC(uint8_t) pause_roles;           /* By function. */
     struct locks *locks;
 
     /* Of the stretch that is being explained. */

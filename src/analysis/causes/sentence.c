@@ -149,6 +149,10 @@ static void put_doing(FILE *out, const struct catalog *catalog, const struct cau
     } else if (cause->ending == ENDS_PARKED) {
         fprintf(out, "parked%s%s", cause->object ? " on a " : "", cause->object ?: "");
         put_place(out, catalog, " in ", cause->stack);
+    } else if (cause->ending == ENDS_PAUSED) {
+        fprintf(out, "%s %s", cause->kind == CAUSE_RUNNING ? "running" : "stopped for",
+                cause->object);
+        put_place(out, catalog, ", in ", stack_own_part(catalog, cause->stack));
     } else if (cause->ending == ENDS_IN_RUN_QUEUE) {
         fputs("ready to run, in Go's run queue", out);
     } else if (cause->ending == ENDS_TIMED_OUT) {
