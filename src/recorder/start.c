@@ -163,7 +163,9 @@ static bool awaits_code(void *context)
     history_drain(recorder, false);
     /* The time for which the command is held is not its own. */
     triggers_start(recorder->triggers, recorder->now_ns);
-    return triggers_await_code(recorder->triggers);
+    /* A sampler that polls sets no breakpoints, and the timer will not start in a traced program.
+     */
+    return !recorder->info.state_tick_ns && triggers_await_code(recorder->triggers);
 }
 
 static int launch(struct recorder *recorder, struct error *err)
