@@ -53,6 +53,7 @@ def test_a_page(rv, page):
 
 def test_the_page_on_frames(rv):
     with Gpu(rv) as gpu:
+        gpu.open_display()
         follow(rv, "slow-frame", env=gpu.env)
 
 
