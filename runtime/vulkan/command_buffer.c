@@ -55,6 +55,7 @@ void command_buffer_mark(struct command_buffer *buffer, struct mark mark, const 
         return;
     struct command_log *log = buffer->log;
     struct recording *now = &buffer->now;
+    log->last_query = (struct query){0};
     if (mark.kind == MARK_WORK_BEGIN) {
         now->has_work = true;
         now->is_suspended = false;
@@ -69,13 +70,18 @@ void command_buffer_mark(struct command_buffer *buffer, struct mark mark, const 
         stamp(buffer, &mark);
     else
         mark.loss = now->loss;
+    if (mark.kind != MARK_WORK_BEGIN && !now->in_pass && other_commands_are_seen(buffer->device))
+        log->last_query = mark.query;
     mark.name = command_log_add_name(log, name);
     log->marks.items[log->marks.count++] = mark;
 }
 
 void command_buffer_note_action(struct command_buffer *buffer)
 {
-    if (!buffer || buffer->now.has_work)
+    if (!buffer)
+        return;
+    buffer->log->last_query = (struct query){0};
+    if (buffer->now.has_work)
         return;
     buffer->now.has_work = true;
     /* The labels so far have no timestamps. The later ones take their time from the first. */
@@ -91,6 +97,7 @@ void command_buffer_note_action(struct command_buffer *buffer)
 void command_buffer_resume(struct command_buffer *buffer)
 {
     struct recording *now = &buffer->now;
+    buffer->log->last_query = (struct query){0};
     if (!now->has_work) {
         buffer->log->resumes = true;
         /* Two runs could be parts of one chain of passes, with no place for a reset between. */
@@ -259,6 +266,7 @@ static void follow_call(struct command_buffer *caller, const struct command_buff
 {
     struct command_log *log = caller->log;
     struct recording *now = &caller->now;
+    log->last_query = (struct query){0};
     if (!callee || !list_reserve(&log->marks, 1)) {
         log->missing++;
         now->loss = now->loss ?: LOSS_MEMORY; /* It may have suspended a pass. */

@@ -40,7 +40,8 @@ struct command_log {
     bool is_simultaneous; /* It may run more than once in a submission. */
     bool resets_itself;   /* Otherwise its queries need a reset before each run. */
     bool resumes;         /* Its first work resumes a pass, so nothing may be put just before it. */
-    uint32_t missing;     /* Marks for which there was no memory. */
+    struct query last_query; /* A timestamp that is its last action and follows all its work. */
+    uint32_t missing;        /* Marks for which there was no memory. */
 };
 
 /* NULL if memory is short. */

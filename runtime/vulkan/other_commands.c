@@ -69,3 +69,8 @@ PFN_vkVoidFunction other_commands_wrap(struct device *device, const char *name,
     }
     return next;
 }
+
+bool other_commands_are_seen(const struct device *device)
+{
+    return !device->other_commands[MAX_OTHER_COMMANDS - 1];
+}

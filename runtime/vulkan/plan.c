@@ -99,6 +99,7 @@ void plan_add_buffer(struct plan *plan, struct command_log *log)
         add_log(plan, log);
     else
         plan->missing++;
+    last_batch(plan)->last_query = log ? log->last_query : (struct query){0};
     last_batch(plan)->buffer_count++;
 }
 

@@ -32,6 +32,7 @@ struct batch {
     const char *loss;       /* Why it is passed on untimed, or NULL. */
     bool needs_reset_batch; /* No buffer can be added to it, but its queries need their resets. */
     uint32_t begin_result, end_result;
+    struct query last_query; /* Of its last buffer. If there is one, it times the batch's end. */
 };
 
 struct repeatable {

@@ -223,7 +223,7 @@ static bool record_batch(struct recorder *recorder, const struct batch *batch)
         bool is_first = run == batch->first_run, is_last = run == batch->runs_end;
         if (!begin_buffer(recorder))
             return false;
-        if (is_timed && is_last)
+        if (is_timed && is_last && !batch->last_query.pool)
             stamp(recorder, edges, 1);
         if (is_timed && !is_first)
             copy_run(recorder, run - 1);
@@ -234,7 +234,9 @@ static bool record_batch(struct recorder *recorder, const struct batch *batch)
             stamp(recorder, edges, 0);
         }
         if (is_timed && is_last) {
-            copy(recorder, edges, 2, batch->begin_result);
+            struct query end = {edges.pool, edges.index + 1};
+            copy(recorder, edges, 1, batch->begin_result);
+            copy(recorder, batch->last_query.pool ? batch->last_query : end, 1, batch->end_result);
             show_to_host(recorder);
         }
         if (recorder->next->EndCommandBuffer(recorder->buffer) != VK_SUCCESS)

@@ -90,6 +90,9 @@ def test_vkcube(rv, gpu):
     assert len(passes) == 30 and len(recording.slices("gpu", "submit")) == 31
     assert re.fullmatch(r"pass 64x64 cube.frag B8G8R8A8_\w+\+D16_UNORM", passes[0]["name"])
     check_arrows(recording)
+    # Nothing follows the label, so the submit needs no timestamp of its own to end with.
+    submits, labels = recording.slices("gpu", "submit")[1:], recording.slices("gpu", "DrawBegin")
+    assert list(map(end, submits)) == list(map(end, labels))
 
     for name in "vkAcquireNextImageKHR", "vkQueuePresentKHR":
         assert len(recording.slices("zone", name)) == 30
@@ -246,6 +249,11 @@ def test_a_batch_that_cannot_be_added_to_stays_valid(gpu):
 def test_a_label_that_comes_first_times_commands_that_are_no_slices(gpu):
     (label,) = gpu.record(*gpu.scenario("label_first"), validate=False).slices("gpu", "wait")
     assert label["dur"] >= 20 * MS
+
+
+def test_a_submit_lasts_through_commands_that_follow_its_last_slice(gpu):
+    recording = gpu.record(*gpu.scenario("wait_last"), validate=False)
+    assert recording.slices("gpu", "submit")[1]["dur"] >= 20 * MS
 
 
 def test_work_that_is_unread_at_a_crash_is_loss(gpu):

@@ -309,8 +309,9 @@ static void CmdWriteTimestamp(VkCommandBuffer handle, VkPipelineStageFlagBits st
     static int stamps_for_the_stalled;
     require(!commands_of(handle)->is_suspended, NOTHING_BETWEEN);
     commands_of(handle)->has_stamp = true;
-    /* The second that is recorded for a submission marks its end. */
-    if (is("slow-gpu") && submissions == STALLED_SUBMISSION - 1 && ++stamps_for_the_stalled == 2) {
+    NEXT(CmdWriteTimestamp)(handle, stage, pool, query);
+    /* The first that is recorded for a submission marks its begin. */
+    if (is("slow-gpu") && submissions == STALLED_SUBMISSION - 1 && ++stamps_for_the_stalled == 1) {
         VkEvent gate;
         pthread_t opener;
         NEXT(CreateEvent)
@@ -319,7 +320,6 @@ static void CmdWriteTimestamp(VkCommandBuffer handle, VkPipelineStageFlagBits st
         (handle, 1, &gate, VK_PIPELINE_STAGE_HOST_BIT, stage, 0, NULL, 0, NULL, 0, NULL);
         pthread_create(&opener, NULL, open_later, gate);
     }
-    NEXT(CmdWriteTimestamp)(handle, stage, pool, query);
 }
 
 static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *batches,

@@ -350,6 +350,25 @@ static void label_first(void)
     await_fence();
 }
 
+/* The wait comes after the buffer's last timestamp. */
+static void wait_last(void)
+{
+    VkEvent events[2];
+    for (int i = 0; i < 2; i++)
+        CHECK(vkCreateEvent(device, INFO(EventCreateInfo, EVENT_CREATE_INFO), NULL, events + i));
+    VkCommandBuffer commands = fill_as(primary(0), "before");
+    vkCmdSetEvent(commands, events[0], VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT);
+    vkCmdWaitEvents(commands, 1, events + 1, VK_PIPELINE_STAGE_HOST_BIT,
+                    VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, 0, NULL, 0, NULL, 0, NULL);
+    VkSubmitInfo one = batch(BUFFERS(end(commands)));
+    CHECK(vkQueueSubmit(queue, 1, &one, fence));
+    while (vkGetEventStatus(device, events[0]) != VK_EVENT_SET)
+        usleep(1000);
+    usleep(20000);
+    CHECK(vkSetEvent(device, events[1]));
+    await_fence();
+}
+
 static void crash(void)
 {
     hold_gpu();
@@ -503,6 +522,7 @@ int main(int argc, char **argv)
         SCENARIO(newer_shaders),
         SCENARIO(unknown_before_group),
         SCENARIO(label_first),
+        SCENARIO(wait_last),
         SCENARIO(crash),
         SCENARIO(threads),
         SCENARIO(own_timestamps),
