@@ -6,14 +6,17 @@ import platform
 import sys
 import time
 from collections.abc import Iterator
+from statistics import median
 
 from harness import ROOT, Bench
+from paired import estimate
 from table import Row, fraction_text, size_text
 
 TRACE_SIZE = 16 << 20
 FILE = "stepped/perf.data"
 PERF = ["perf", "script", "-f", "-i", FILE, "--itrace=cr"]
-ROUNDS = 2
+ROUNDS_A_REPEAT = 2
+SECOND_CORE_ADDS = 0.6
 
 # Cycle-accurate, as magic-trace records, and a sync point every 16 KiB, as perf does.
 STEP_OPTIONS = f"--fill {TRACE_SIZE} --timing cyc --sync-period 16384 --turn 1000000"
@@ -41,6 +44,26 @@ def wall_s(bench: Bench, cores: int, command: list[str], output: str = os.devnul
     return time.monotonic() - start
 
 
+def core_rows(bench: Bench, name: str, command: list[str], perf_s: float) -> Iterator[Row]:
+    walls_s: dict[int, list[float]] = {1: [], 2: []}
+    for turn in range(ROUNDS_A_REPEAT * bench.repeats):
+        for cores in sorted(walls_s, reverse=bool(turn % 2)):
+            walls_s[cores].append(wall_s(bench, cores, command))
+    for cores, times in (1, 1.5), (2, 3.0):
+        ours_s = median(walls_s[cores])
+        yield Row(
+            f"  to {name} on {cores} of the cores",
+            f"{ours_s:.2f} s",
+            f"{perf_s:.2f} s",
+            fraction_text(ours_s, perf_s),
+            f"<= 1/{times:g}",
+            ours_s * times <= perf_s,
+        )
+    gain = estimate([one / two - 1 for one, two in zip(walls_s[1], walls_s[2], strict=True)])
+    target, met = f">= {SECOND_CORE_ADDS:+.0%}", gain.value >= SECOND_CORE_ADDS
+    yield Row("    speed that the second core adds", str(gain), target=target, met=met)
+
+
 def measure(bench: Bench) -> Iterator[Row]:
     if platform.machine() != "x86_64":
         return
@@ -53,16 +76,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         ("report", [bench.rearview, "report", FILE]),
         ("jsonl", [*export, "jsonl"]),
     ):
-        for cores, times in (1, 1.5), (2, 3.0):
-            ours_s = min(wall_s(bench, cores, command) for _ in range(min(bench.repeats, ROUNDS)))
-            yield Row(
-                f"  to {name} on {cores} of the cores",
-                f"{ours_s:.2f} s",
-                f"{perf_s:.2f} s",
-                fraction_text(ours_s, perf_s),
-                f"<= 1/{times:g}",
-                ours_s * times <= perf_s,
-            )
+        yield from core_rows(bench, name, command, perf_s)
     peak = ["time", "-f", "%M", "-o", "peak.txt"]
     for cores in 1, 2:
         wall_s(bench, cores, [*peak, *export, "perfetto"], output=f"{cores}.pftrace")

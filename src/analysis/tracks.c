@@ -11,6 +11,7 @@ struct open_slice {
     uint64_t flow_in, flow_out;
     const char *name;
     struct arg *args; /* A copy, while the range has yet to begin. */
+    uint32_t *nested; /* Its name's count in `nested`, or NULL. */
     uint32_t arg_count, function, thread;
     pid_t pid, tid;
     enum slice_kind kind;
@@ -32,7 +33,7 @@ struct tracks {
 
     VEC(struct lane) lanes;
     VEC(struct event) earlier_counters; /* By track. */
-    struct map nested;                  /* By lane and name: one more than how many are open. */
+    struct map nested;                  /* By lane and name: how many are open, as a uint32_t. */
     size_t open_count;
     uint64_t left_out;
     struct event slice;
@@ -117,18 +118,10 @@ void tracks_begin(struct tracks *tracks, uint64_t start_ns)
     vec_free(&tracks->earlier_counters);
 }
 
-/* Returns how many slices of the name were open in the lane before. */
-static uintptr_t count_nested(struct tracks *tracks, const struct lane *lane, const char *name,
-                              int change)
+static uint32_t *count_of_name(struct tracks *tracks, const struct lane *lane, const char *name)
 {
     uint64_t key = (uintptr_t)name ^ (uint64_t)(lane - tracks->lanes.items) * 0x9e3779b97f4a7c15u;
-    struct map_entry *entry = tracks->nested.entries ? map_probe(&tracks->nested, key) : NULL;
-    if (!entry || !entry->number) {
-        map_set_number(&tracks->nested, key, 1);
-        entry = map_probe(&tracks->nested, key);
-    }
-    entry->number += (uintptr_t)change;
-    return entry->number - (uintptr_t)change - 1;
+    return map_pointer(&tracks->nested, key) ?: map_object(&tracks->nested, key, sizeof(uint32_t));
 }
 
 static void open_slice(struct tracks *tracks, struct lane *lane, const struct event *begin)
@@ -154,7 +147,10 @@ static void open_slice(struct tracks *tracks, struct lane *lane, const struct ev
                                 .kind = begin->slice.kind,
                                 .role = begin->slice.role,
                                 .open_start = begin->open_start};
-    open->is_recursive = tracks->finds_recursion && count_nested(tracks, lane, open->name, 1);
+    if (tracks->finds_recursion) {
+        open->nested = count_of_name(tracks, lane, open->name);
+        open->is_recursive = (*open->nested)++;
+    }
     if (tracks->has_begun)
         announce(tracks, lane, open, begin->slice.args.items);
     else if (begin->slice.args.count)
@@ -164,8 +160,8 @@ static void open_slice(struct tracks *tracks, struct lane *lane, const struct ev
 static void close_slice(struct tracks *tracks, struct lane *lane, uint64_t time_ns, bool open_end)
 {
     struct open_slice *open = vec_last(&lane->open);
-    if (tracks->finds_recursion)
-        count_nested(tracks, lane, open->name, -1);
+    if (open->nested)
+        --*open->nested;
     if (tracks->has_begun) {
         struct event *slice = describe(tracks, lane, open);
         slice->slice.args.items = NULL;
@@ -236,6 +232,6 @@ void tracks_free(struct tracks *tracks)
     }
     vec_free(&tracks->lanes);
     vec_free(&tracks->earlier_counters);
-    map_free(&tracks->nested);
+    map_free_objects(&tracks->nested);
     free(tracks);
 }

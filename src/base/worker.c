@@ -87,11 +87,15 @@ void worker_free(struct worker *worker)
     free(worker);
 }
 
-void worker_run_everywhere(const char *name, size_t most, void (*run)(void *context), void *context)
+size_t worker_cpu_count(void)
 {
     cpu_set_t cpus;
-    size_t count = sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? MAX_AT_ONCE : CPU_COUNT(&cpus);
-    count = MIN(count, MIN(most, MAX_AT_ONCE));
+    return sched_getaffinity(0, sizeof cpus, &cpus) < 0 ? CPU_SETSIZE : (size_t)CPU_COUNT(&cpus);
+}
+
+void worker_run_everywhere(const char *name, size_t most, void (*run)(void *context), void *context)
+{
+    size_t count = MIN(worker_cpu_count(), MIN(most, MAX_AT_ONCE));
     struct worker *workers[MAX_AT_ONCE];
     for (size_t i = 1; i < count; i++) {
         workers[i] = worker_new(name);

@@ -14,6 +14,9 @@ void worker_wait(struct worker *worker);
 /* Runs what is left first. */
 void worker_free(struct worker *worker);
 
+/* How many CPUs this thread may run on. */
+size_t worker_cpu_count(void);
+
 /* Runs the job on as many threads as there are CPUs to use, but no more than `most`, and returns
  * once all have. The caller's is one of them. */
 void worker_run_everywhere(const char *name, size_t most, void (*run)(void *context),

@@ -3,15 +3,16 @@
 #include "event/trigger.h"
 #include "export/export.h"
 #include "export/json_parts.h"
+#include "export/line_batch.h"
 
 struct jsonl {
-    struct json json;
+    struct json *json;
     const struct catalog *catalog;
 };
 
 static void begin(struct jsonl *jsonl, const char *type, const struct event *event)
 {
-    struct json *json = &jsonl->json;
+    struct json *json = jsonl->json;
     json_open(json, NULL, '{');
     json_string(json, "type", type);
     json_number(json, "time", event->time_ns);
@@ -43,7 +44,7 @@ static void put_branches(struct json *json, const struct catalog *catalog,
 
 static void put_sample(struct jsonl *jsonl, const struct event *sample)
 {
-    struct json *json = &jsonl->json;
+    struct json *json = jsonl->json;
     json_number(json, "cpu", sample->cpu);
     json_string(json, "event", sample->sample.name);
     json_number(json, "weight", sample->sample.weight);
@@ -60,7 +61,7 @@ static void put_sample(struct jsonl *jsonl, const struct event *sample)
 
 static void put_wait(struct jsonl *jsonl, const struct event *wait)
 {
-    struct json *json = &jsonl->json;
+    struct json *json = jsonl->json;
     json_number(json, "dur", wait->dur_ns);
     if (wait->stack)
         json_stack(json, jsonl->catalog, wait->stack);
@@ -80,12 +81,12 @@ static void put_track(struct jsonl *jsonl, const char *key, const struct event *
 {
     struct track track = jsonl->catalog->tracks.items[id];
     track.pid = event->thread ? 0 : track.pid;
-    json_track(&jsonl->json, key, track);
+    json_track(jsonl->json, key, track);
 }
 
 static void put_slice(struct jsonl *jsonl, const struct event *slice)
 {
-    struct json *json = &jsonl->json;
+    struct json *json = jsonl->json;
     const struct catalog *catalog = jsonl->catalog;
     json_number(json, "dur", slice->dur_ns);
     json_string(json, "name", slice->slice.name);
@@ -104,10 +105,9 @@ static void put_slice(struct jsonl *jsonl, const struct event *slice)
     json_args(json, "args", slice->slice.args);
 }
 
-static void accept(void *context, const struct event *event)
+static void put_line(struct json *json, const struct event *event, const void *catalog)
 {
-    struct jsonl *jsonl = context;
-    struct json *json = &jsonl->json;
+    struct jsonl *jsonl = &(struct jsonl){json, catalog};
     if (event->type == EVENT_SAMPLE) {
         begin(jsonl, "sample", event);
         put_sample(jsonl, event);
@@ -146,8 +146,22 @@ static void accept(void *context, const struct event *event)
     json_end_line(json);
 }
 
+/* Traces have these by the million. */
+static bool is_plain(const struct event *event)
+{
+    return (event->type == EVENT_SLICE && !event->slice.args.count) ||
+           (event->type == EVENT_STATE && !event->stack) || event->type == EVENT_INSTRUCTIONS;
+}
+
+static void accept(void *batch, const struct event *event)
+{
+    (is_plain(event) ? line_batch_add : line_batch_write)(batch, event);
+}
+
 int export_jsonl(struct input *input, struct range range, FILE *out, struct error *err)
 {
-    struct jsonl jsonl = {.json = {.out = out}, .catalog = input->catalog};
-    return timeline_read(input, range, TIMELINE_BY_START, (struct sink){accept, &jsonl}, err);
+    struct line_batch *batch = line_batch_new(out, put_line, input->catalog);
+    int result = timeline_read(input, range, TIMELINE_BY_START, (struct sink){accept, batch}, err);
+    line_batch_free(batch);
+    return result;
 }

@@ -4,7 +4,7 @@
 
 #include "code/symbols/demangle.h"
 #include "event/call_stack.h"
-#include "event/merge.h"
+#include "input/intel_pt/ahead.h"
 #include "input/intel_pt/decode.h"
 
 /* A system call that is restarted goes back by its own length. */
@@ -59,7 +59,12 @@ struct pt_calls {
     VEC(struct named_place) places;
     VEC(struct thread_feed) threads;
     struct merge merge;
+    struct catalog names; /* Only the functions, since the host's may move while the feeds run. */
     bool has_warned_of_unmapped;
+
+    /* The reader's, with the catalog between them and the cache lines that the feeds use. */
+    struct ahead *ahead;
+    struct event *first;
 };
 
 static void name_place(struct pt_calls *calls, uint32_t number)
@@ -187,24 +192,25 @@ static inline void take_branch(struct thread_feed *thread)
         at->expected = 0;
         return;
     }
-    struct named_place to = *place_numbered(thread->calls, at->branch.place);
+    const struct named_place *to = place_numbered(thread->calls, at->branch.place);
     if (kind == BRANCH_RESUME) {
-        take_resume(thread, time_ns, &to);
+        take_resume(thread, time_ns, to);
     } else if (!at->is_running) {
         return;
     } else if (kind == BRANCH_CALL) {
-        call_stack_call(stack, time_ns, to.target.function,
+        uint32_t function = to->target.function; /* Naming another place may move this one. */
+        call_stack_call(stack, time_ns, function,
                         place_numbered(thread->calls, at->branch.detail)->target.address);
-    } else if (kind == BRANCH_RETURN && to.starts_program) {
-        start(thread, time_ns, to.target.function); /* The kernel's way out of an exec. */
+    } else if (kind == BRANCH_RETURN && to->starts_program) {
+        start(thread, time_ns, to->target.function); /* The kernel's way out of an exec. */
     } else if (kind == BRANCH_RETURN) {
-        call_stack_return(stack, time_ns, to.target);
+        call_stack_return(stack, time_ns, to->target);
     } else if (kind == BRANCH_JUMP) {
-        call_stack_jump(stack, time_ns, to.target);
+        call_stack_jump(stack, time_ns, to->target);
     } else if (kind == BRANCH_UNWIND) {
-        call_stack_unwind(stack, time_ns, to.target);
+        call_stack_unwind(stack, time_ns, to->target);
     } else {
-        at->expected = to.target.address;
+        at->expected = to->target.address;
         stack->time_ns = MAX(stack->time_ns, time_ns);
     }
 }
@@ -291,13 +297,19 @@ struct pt_calls *pt_calls_new(struct pt_capture *capture, const struct raw_host 
                      (struct thread_feed){.feed = {next_event, calls->threads.count},
                                           .calls = calls,
                                           .at.next = run,
-                                          .stack = {host->catalog, run->pid, run->tid}});
+                                          .stack = {&calls->names, run->pid, run->tid}});
         vec_last(&calls->threads)->end = run + 1;
     }
-    vec_each (thread, &calls->threads) {
+    /* This also names every place, so the feeds have no more use for the host. */
+    vec_each (thread, &calls->threads)
         find_callers(thread);
+    vec_each (place, &calls->places)
+        *vec_at(&calls->names.functions, place->target.function) =
+            host->catalog->functions.items[place->target.function];
+    vec_each (thread, &calls->threads)
         merge_add(&calls->merge, &thread->feed);
-    }
+    calls->ahead = ahead_new(&calls->merge, host->catalog);
+    pt_calls_advance(calls);
     return calls;
 }
 
@@ -305,6 +317,7 @@ void pt_calls_free(struct pt_calls *calls)
 {
     if (!calls)
         return;
+    ahead_free(calls->ahead);
     vec_each (thread, &calls->threads) {
         call_stack_free(&thread->stack);
         vec_free(&thread->spare);
@@ -313,6 +326,7 @@ void pt_calls_free(struct pt_calls *calls)
     }
     vec_free(&calls->threads);
     vec_free(&calls->places);
+    vec_free(&calls->names.functions);
     merge_free(&calls->merge);
     if (calls->decoded.code)
         decoded_free(&calls->decoded);
@@ -321,10 +335,10 @@ void pt_calls_free(struct pt_calls *calls)
 
 struct event *pt_calls_first(const struct pt_calls *calls)
 {
-    return merge_first(&calls->merge);
+    return calls->first;
 }
 
 void pt_calls_advance(struct pt_calls *calls)
 {
-    merge_advance(&calls->merge);
+    calls->first = ahead_next(calls->ahead);
 }

@@ -318,6 +318,10 @@ uint64_t pt_traces_decode(struct pt_traces *traces, struct binaries *binaries)
 void pt_traces_send(struct pt_traces *traces, uint64_t until_ns, uint64_t *now_ns, struct sink sink)
 {
     struct input *input = traces->header->input;
+    struct {
+        pid_t pid, tid;
+        uint32_t thread;
+    } last = {0}; /* Only records change which thread a tid stands for. */
     for (struct event *event;
          traces->calls && (event = pt_calls_first(traces->calls)) && event->time_ns < until_ns;
          pt_calls_advance(traces->calls)) {
@@ -326,7 +330,11 @@ void pt_traces_send(struct pt_traces *traces, uint64_t until_ns, uint64_t *now_n
             input_warn(input, "some calls in %s are shown later than they happened", input->name);
         }
         *now_ns = event->time_ns = MAX(event->time_ns, *now_ns);
-        catalog_assign_thread(input->catalog, event);
+        if (event->tid != last.tid || event->pid != last.pid) {
+            catalog_assign_thread(input->catalog, event);
+            last = (typeof(last)){event->pid, event->tid, event->thread};
+        }
+        event->thread = last.thread;
         sink_send(sink, event);
     }
 }
