@@ -26,8 +26,13 @@ static size_t decode(const char *text, wchar_t *character)
 
 char *text_valid(const char *text)
 {
+    size_t ascii_size = 0;
+    while (ascii_size < MAX_TEXT_SIZE && (signed char)text[ascii_size] > 0)
+        ascii_size++;
     struct buffer out = {0};
-    while (*text) {
+    vec_reserve(&out, ascii_size + 1);
+    buffer_bytes(&out, text, ascii_size);
+    for (text += ascii_size; *text;) {
         size_t size = decode(text, &(wchar_t){0});
         if (out.count + (size ?: 3) > MAX_TEXT_SIZE)
             break;
