@@ -4,16 +4,22 @@ import json
 import os
 import select
 import shlex
+import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 WATCH_INTERVAL_S = 0.1
+SETTLE_S = 0.3
+
+IS_ROOT = os.getuid() == 0
+AS_USER = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if IS_ROOT else []
 
 # The target announces its start and its pid, so its time leaves out the tool's set-up and saving.
 ANNOUNCE = ["/bin/sh", "-c", 'echo $$; exec "$@" >/dev/null', "sh"]
@@ -38,6 +44,25 @@ def own_cpu_s(pid: int) -> float:
     """Waits for a child to end and reads its CPU clock, leaving it to be reaped."""
     os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
     return cpu_s(pid)
+
+
+@contextmanager
+def running(
+    command: Sequence[str], folder: Path = Path(), *, is_killed: bool = False
+) -> Iterator[int]:
+    """Gives a program a moment to start, and ends it as Ctrl-C does unless it is to be killed."""
+    quiet = subprocess.DEVNULL
+    environment = os.environ | {"XDG_RUNTIME_DIR": str(folder.resolve())}
+    with subprocess.Popen(
+        command, cwd=folder, env=environment, stdin=quiet, stdout=quiet, stderr=quiet
+    ) as process:
+        try:
+            time.sleep(SETTLE_S)
+            if process.poll() is not None:
+                raise BenchError(f"{shlex.join(command)[:200]} ended at once")
+            yield process.pid
+        finally:
+            process.send_signal(signal.SIGKILL if is_killed else signal.SIGINT)
 
 
 def time_target(announcement: bytes, watch: Callable[[], None]) -> float:

@@ -10,8 +10,7 @@ from contextlib import ExitStack
 from statistics import median
 from typing import Any
 
-from harness import ROOT, Bench, BenchError
-from servers import running
+from harness import ROOT, Bench, BenchError, running
 from table import Row, fraction_text, size_text
 
 MOST_CODE_BYTES = 200_000
