@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/say.h"
 #include "recorder/state.h"
@@ -15,6 +16,7 @@
 #define TICKS_PER_LIMIT 8
 
 #define STATUS_LINE_NS (250 * MILLISECOND)
+#define IDLE_TICK_NS (750 * MILLISECOND)
 
 /* How long a command may take to end before the user is told that we are waiting for it. */
 #define QUIET_WAIT_MS 500
@@ -67,6 +69,11 @@ static int take_signals(struct recorder *recorder, uint64_t woke_ns)
     return 0;
 }
 
+static bool has_watchers(const struct recorder *recorder)
+{
+    return recorder->config.is_streamed || recorder->spool || isatty(STDERR_FILENO);
+}
+
 /* How long the next drain may wait. */
 static uint64_t choose_tick_ns(const struct recorder *recorder)
 {
@@ -82,7 +89,7 @@ static uint64_t choose_tick_ns(const struct recorder *recorder)
         is_plain &= !(*source)->type->is_wanted && !(*source)->needs_every_tick;
     }
     if (is_idle)
-        return STATUS_LINE_NS;
+        return has_watchers(recorder) ? STATUS_LINE_NS : IDLE_TICK_NS;
     uint64_t tick_ns = is_steady && is_plain ? STEADY_TICK_NS : TICK_NS;
     for (size_t i = 0; i < recorder->config.triggers.count; i++)
         tick_ns = MIN(tick_ns, triggers_limit_ns(recorder->triggers, i) / TICKS_PER_LIMIT);

@@ -33,6 +33,11 @@ def perf_descriptors(pid):
     return sum("perf_event" in os.path.realpath(fd) for fd in Path(f"/proc/{pid}/fd").iterdir())
 
 
+def ring_bytes(pid):
+    maps = Path(f"/proc/{pid}/maps").read_text()
+    return sum(int(b, 16) - int(a, 16) for a, b in re.findall(r"(\w+)-(\w+) .*anon_inode", maps))
+
+
 def status_number(pid, field):
     return int(re.search(rf"^{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text(), re.M)[1])
 
@@ -48,7 +53,7 @@ def test_descriptors_and_locked_memory_do_not_grow_with_threads(rv):
     taken = []
     for threads in 300, 2000:
         target, recorder, pid = attach_alone(rv, threads, "sleep")
-        taken.append((perf_descriptors(pid), status_number(pid, "VmPin")))
+        taken.append((perf_descriptors(pid), ring_bytes(pid)))
         target.send()
         assert len(recorder.finish().report["threads"]) == threads
     assert taken[0] == taken[1]

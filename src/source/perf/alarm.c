@@ -11,7 +11,7 @@
 
 /* Each takes two pages of locked memory, of which breakpoints must be left some. */
 #define MOST_BELLS 256
-#define SPARE_LOCKED_SIZE (512 * KIB)
+#define SPARE_LOCKED_SIZE (128 * KIB)
 #define RETRY_NS (10 * SECOND)
 
 /* The notice of the records that found no room, and one switch. */
