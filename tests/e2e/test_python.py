@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import as_nobody, as_root, caught, retried_from, tool
+from harness import MS, as_nobody, as_root, caught, retried_from, tool
 from harness.stage import TESTS
 
 PROGRAMS = TESTS / "programs"
@@ -66,6 +66,11 @@ def judged(rv, told, at_least=100):
     return samples, Counter({verdict: count / len(samples) for verdict, count in verdicts.items()})
 
 
+def require_ebpf(recording):
+    if "waits have fewer wakers" in recording.recorder.stderr:
+        pytest.skip("no eBPF here")
+
+
 def record_known_stacks(rv, seconds, *command, options=()):
     script = rv.copy(PROGRAMS / "known_stacks.py")
     return rv.record(*options, "--", *command, script, seconds)
@@ -73,11 +78,10 @@ def record_known_stacks(rv, seconds, *command, options=()):
 
 @as_root
 @pytest.mark.parametrize("version", ["debian", "3.9", "3.14"])
-@retried_from(0.25)
+@retried_from(0.2)
 def test_the_kernel_reads_whole_stacks_of_busy_code(rv, seconds, python, version):
     recording = record_known_stacks(rv, seconds, python(version))
-    if "waits have fewer wakers" in recording.recorder.stderr:
-        pytest.skip("no eBPF here")
+    require_ebpf(recording)
     _, shares = judged(rv, recording.recorder.told)
     assert shares["whole"] >= 0.98 and not shares["wrong"], shares
     assert recording.function("shared")["module"].endswith("known_stacks.py")
@@ -101,8 +105,43 @@ def test_a_late_read_gives_what_it_can_show(rv, seconds, python, version, flags,
     assert not [name for s in samples for name in s["stack"] if name.startswith("py::")]
 
 
+@as_nobody
+@retried_from(0.35)
+def test_without_perf_or_a_stop_running_threads_have_python_frames(rv, seconds):
+    recording = record_known_stacks(rv, seconds, DEBIAN, options=("--sampler", "proc"))
+    _, shares = judged(rv, recording.recorder.told)
+    assert shares["wrong"] <= 0.02 and shares["whole"] >= 0.3, shares
+
+
 @as_root
-@retried_from(0.3)
+@retried_from(0.15)
+def test_the_kernel_reads_a_process_that_was_running_already(rv, seconds):
+    rv.copy(PROGRAMS / "known_stacks.py")
+    code = f"import known_stacks; print('ready'); input(); known_stacks.run({seconds}, 5); input()"
+    target = rv.spawn(DEBIAN, "-uB", "-c", code).wait_for("ready")
+    recorder = rv.start_recording("-p", target.pid)
+    target.send().wait_for("turns")
+    require_ebpf(recorder.stop())
+    assert judged(rv, target.told)[1]["whole"] >= 0.98
+
+
+@as_nobody
+@retried_from(0.4)
+def test_a_late_read_does_not_take_one_caller_for_its_twin(rv, seconds):
+    recording = rv.record("--", DEBIAN, rv.copy(PROGRAMS / "twins.py"), seconds, 1, 1)
+    turns, samples = recording.recorder.told["turns"], recording.samples_in("helper", 200)
+    wrong = [
+        sample
+        for sample in samples
+        for began_ns, ended_ns, twin in turns
+        if began_ns < sample["time"] < ended_ns
+        and {"first", "second", "pause"} & {*sample["stack"]} - {twin}
+    ]
+    assert len(wrong) <= 0.01 * len(samples), wrong[0]["stack"]
+
+
+@as_root
+@retried_from(0.2)
 def test_code_that_is_freed_does_not_lend_its_name(rv, seconds):
     recording = rv.record("--", DEBIAN, rv.copy(PROGRAMS / "generated.py"), seconds)
     spans = recording.recorder.told["spans"]
@@ -147,6 +186,50 @@ def test_a_stripped_libpython_in_a_pid_namespace(rv, python):
     tool("strip", library)
     contained = ("unshare", "--pid", "--fork", "--mount-proc", "env", f"PYTHONHOME={prefix}")
     attach_to_waiting(rv, *contained, rv.program("embeds_python"), library)
+
+
+@pytest.mark.parametrize(
+    ("rv", "way", "function"),
+    [("root", "python", "compute"), ("nobody", "native", "hog")],
+    indirect=["rv"],
+)
+@retried_from(0.2)
+def test_a_wait_for_the_gil_names_its_holder(rv, seconds, way, function):
+    rv.copy(rv.library("spin_in_c"))
+    command = (DEBIAN, rv.copy(PROGRAMS / "gil.py"), way, seconds)
+    recording = rv.record("--on-slow", "respond=50ms", "--", *command)
+    (trigger,) = caught(recording.report["triggers"], "the trigger")
+    on_gil = [
+        c for c in trigger["causes"] if c["chain"] and c["chain"][0].get("object") == "the GIL"
+    ]
+    holder = recording.recorder.told["holder"]
+    running = caught([c for c in on_gil if c["kind"] == "running"], "the holder's running")[0]
+    assert running["tid"] == holder and running["chain"][0]["tid"] == trigger["tid"]
+    assert "respond" in running["chain"][0]["stack"] and function in running["stack"]
+    assert way == "python" or "spin_in_c" in running["stack"]
+    assert running["dur_ns"] > 50 * MS
+    assert re.search(rf"on the GIL for \S+ \({holder}\)", trigger["summary"])
+
+
+GREENLETS = """
+import sys, time, greenlet
+def burn():
+    end = time.thread_time() + float(sys.argv[1])
+    while time.thread_time() < end:
+        sum(range(100))
+def task(): burn()
+def spawn(): greenlet.greenlet(task).switch()
+list(map(lambda _: spawn(), [1]))
+"""
+
+
+@as_nobody
+@retried_from(0.1)
+def test_a_greenlet_is_a_root(rv, seconds):
+    recording = rv.record("--", DEBIAN, "-c", GREENLETS, seconds)
+    recording.samples_in("task")
+    for sample in recording.samples_in("burn"):
+        assert sample["complete"] and not {"<module>", "<lambda>", "spawn"} & {*sample["stack"]}
 
 
 def test_an_unknown_version_gives_native_frames_and_one_line(rv):

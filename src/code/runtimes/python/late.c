@@ -25,6 +25,14 @@ static struct python_innermost find_innermost(const struct search *search,
     struct python_innermost found = {.testimony =
                                          python_witness(&search->late->witnesses, search->process,
                                                         search->stack, search->loops, loop)};
+    /* Across some calls, a build keeps its pointer into the bytecode nowhere that we can trust. */
+    const struct python_frame *leaf =
+        search->history && !found.testimony.code && loop == search->loops->items
+            ? python_steady_leaf(search->history, search->stack->capture->time_ns)
+            : NULL;
+    if (leaf)
+        found.testimony = (struct python_testimony){leaf->code, leaf->offset};
+
     /* Some builds have the frame's address only in the native frame. */
     const struct stack_capture *capture = search->stack->capture;
     uint64_t registers = python_loop_registers(loop), sp = loop->regs.value[capture->arch->sp];
@@ -42,7 +50,7 @@ static struct python_innermost find_innermost(const struct search *search,
             found.sighting = *sighting;
         }
     }
-    return found;
+    return leaf && found.address != leaf->address ? (struct python_innermost){0} : found;
 }
 
 /* A thread that is mostly blocked is read where it waits, whatever it does in between. So the reads

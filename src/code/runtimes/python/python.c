@@ -208,11 +208,10 @@ static void find_calls(struct python *self, const struct unwound_stack *stack,
             !python_late_find(&self->late, &self->process, stack, loops, &self->calls);
         if (self->gap_count > self->exact_count + GAPS_FOR_NOTE)
             runtime_note(&self->runtime,
-                         "some callers in running Python code are [unknown], because they had "
-                         "changed before they could be read; %s",
-                         self->reader.layout.minor >= 12
-                             ? "record as root, or start Python with -X perf"
-                             : "record as root, or with --sampler proc for Python's frames alone");
+                         "some frames of running Python code are [unknown], since they changed "
+                         "before they could be read; root's default samples have them all, and %s",
+                         self->reader.layout.minor >= 12 ? "so has python -X perf"
+                                                         : "--sampler proc has most");
     }
 }
 

@@ -1,5 +1,7 @@
 #include "code/runtimes/python/steady.h"
 
+#include "base/procfs.h"
+
 #define LEAST_READS 4
 
 /* A frame that is back within this many reads is taken to be a series of calls. */
@@ -158,6 +160,12 @@ const struct python_history *python_steady_read(struct python_steady *steady,
     }
     if (history->is_read)
         add_read(steady, history, clock_now_ns(process->codes->clock));
+    long sleeps = history->is_read && !history->is_under_way && time_ns != UINT64_MAX
+                      ? procfs_status_number(tid, "voluntary_ctxt_switches")
+                      : -1;
+    history->sleepless_reads =
+        sleeps >= 0 && sleeps == history->sleeps ? history->sleepless_reads + 1 : 0;
+    history->sleeps = sleeps;
     return history;
 }
 
@@ -172,6 +180,15 @@ size_t python_steady_count(const struct python_history *history, uint64_t time_n
             break;
     }
     return count;
+}
+
+const struct python_frame *python_steady_leaf(const struct python_history *history,
+                                              uint64_t time_ns)
+{
+    return history->sleepless_reads >= LEAST_READS - 1 &&
+                   python_steady_count(history, time_ns) == history->stays.count
+               ? &vec_last(&history->stays)->frame
+               : NULL;
 }
 
 void python_steady_free(struct python_steady *steady)

@@ -22,6 +22,10 @@ struct python_history {
     uint64_t read_ns;  /* When the last attempt began. */
     bool is_read;      /* It succeeded. */
     bool is_under_way; /* The last two reads found the thread at different instructions. */
+
+    /* If not: how often it had slept, and for how many reads that has stayed the same. */
+    long sleeps;
+    uint32_t sleepless_reads;
 };
 
 /* What the reads have shown of one code in a frame at one address. */
@@ -44,12 +48,18 @@ static inline uint64_t python_frame_key(uint64_t address, uint64_t code)
     return python_mix(python_mix(0, address), code);
 }
 
-/* Reads the thread's frames, unless that has been done since `time_ns`. */
+/* Reads the thread's frames, unless that has been done since `time_ns`. UINT64_MAX asks for a read
+ * and no more. */
 const struct python_history *python_steady_read(struct python_steady *steady,
                                                 const struct python_process *process, pid_t tid,
                                                 uint64_t time_ns);
 
 /* How many of the stays, from the root, are steady and began by `time_ns`. */
 size_t python_steady_count(const struct python_history *history, uint64_t time_ns);
+
+/* The innermost frame, if the thread has been busy at one instruction of it since before `time_ns`,
+ * as it is in a long call into C. Otherwise NULL. */
+const struct python_frame *python_steady_leaf(const struct python_history *history,
+                                              uint64_t time_ns);
 
 void python_steady_free(struct python_steady *steady);

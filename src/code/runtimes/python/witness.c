@@ -84,6 +84,22 @@ static uint64_t ask_best_word(const struct inquiry *inquiry)
                : 0;
 }
 
+/* 3.11 also keeps the address of the first instruction, which no stale pointer is likely to be. */
+static uint64_t ask_for_start(const struct inquiry *inquiry)
+{
+    const struct python_layout *layout = &inquiry->process->reader->layout;
+    uint64_t found = 0;
+    for (size_t i = 0; layout->minor == 11 && i < inquiry->word_count; i++) {
+        uint64_t code = inquiry->words[i] - layout->code_size;
+        if (code == found || !map_pointer(&inquiry->process->codes->by_address, code))
+            continue;
+        if (found)
+            return 0;
+        found = code;
+    }
+    return found;
+}
+
 /* Another register points to the Python frame. What that runs now may be what later samples need.
  */
 static void meet_codes(const struct inquiry *inquiry)
@@ -126,7 +142,7 @@ struct python_testimony python_witness(struct python_witnesses *witnesses,
     if (count == 1) {
         vote(&inquiry, code);
     } else {
-        code = ask_best_word(&inquiry);
+        code = ask_best_word(&inquiry) ?: ask_for_start(&inquiry);
         code = !count || pointer_into(&inquiry, code) ? code : 0;
     }
     /* Between calls, the pointer may be in any register. */
@@ -145,8 +161,8 @@ struct python_testimony python_witness(struct python_witnesses *witnesses,
         return nothing;
     }
     /* The pointer has moved past the instruction that is running. */
-    uint64_t pointer = pointer_into(&inquiry, code) ?: inquiry.words[witnesses->best];
-    return (struct python_testimony){code, python_code_has(known, pointer)
+    uint64_t pointer = pointer_into(&inquiry, code);
+    return (struct python_testimony){code, pointer > known->bytecode.start
                                                ? (int32_t)(pointer - known->bytecode.start) - 2
                                                : PYTHON_NO_OFFSET};
 }
