@@ -115,12 +115,15 @@ def test_diff_finds_what_grew_from_one_build_to_the_next(rv, seconds):
     assert diff["scale"] == 0.5
     assert [row["name"] for row in diff["functions"]] == ["validate"]
     assert diff["functions"][0]["growth_ns"] == pytest.approx(own["validate_ns"], rel=0.25)
-    assert not [row for row in diff["waits"] if "idle" in row["stack"]]
+    assert any("await_job" in row["stack"] for row in diff["idle_waits"])
+    assert not [row for row in diff["waits"] if {"idle", "await_job"} & {*row["stack"]}]
     (wait,) = [row for row in diff["waits"] if "back_off" in row["stack"]]
     assert (wait["a_ns"], wait["b_ns"] >= 10 * MS) == (0, True)
 
     text = rv.run("diff", "a.rv", "b.rv", "-o", "grew.svg").stdout
     assert "scaled to B's length" in text and "validate, from handle" in text
+    assert text.index("back_off") < text.index("Waits for work") < text.rindex("blocked in")
+    assert "await_job" not in text[: text.index("Waits for work")]
     assert "Red grew" in (rv.folder / "grew.svg").read_text()
     assert "--per N,M" in rv.run("diff", "a.rv", "b.rv", "--per", "query", status=1).stderr
 

@@ -22,6 +22,7 @@ struct diff {
     struct merged *samples, *waits; /* B's costs, with A's as the usual ones. */
     const struct catalog *catalog;
     struct growths rows;
+    struct growths idle_rows; /* Waits for work, and those with no stack. They say little. */
 };
 
 /* `per` is NULL, or says what a request is: the name of a zone, a traced call, a series of frames

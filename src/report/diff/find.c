@@ -3,6 +3,7 @@
 #include "analysis/growth.h"
 #include "analysis/merged.h"
 #include "base/units.h"
+#include "report/diff/idle.h"
 
 #define IDLE_SHARE 0.8
 #define IDLE_WAVERS_BY 1.1
@@ -21,11 +22,13 @@ static uint64_t count_named(const struct totals *totals, const struct catalog *c
 }
 
 static int read_side(struct diff_side *side, struct input *input, const char *counted,
-                     struct error *err)
+                     struct idle_places *idle, struct error *err)
 {
     struct totals totals = {0};
     struct timelines timelines = {0};
     vec_push(&timelines, totals_timeline(&totals, input, RANGE_ALL));
+    if (idle)
+        vec_push(&timelines, idle_places_timeline(idle, input));
     int result = timelines_read(&timelines, input, err);
     totals_finish(&totals);
     side->name = input->name;
@@ -68,7 +71,7 @@ static int compare(struct merged **merged, struct input *inputs[2], bool blocked
 }
 
 /* An idle thread waits for as long as the recording lasts, however many requests that holds. */
-static bool is_idle(const struct diff *diff, const struct growth *row)
+static bool follows_length(const struct diff *diff, const struct growth *row)
 {
     const struct diff_side *a = &diff->sides[0], *b = &diff->sides[1];
     uint64_t count = 0;
@@ -81,47 +84,57 @@ static bool is_idle(const struct diff *diff, const struct growth *row)
            share_in_b <= share_in_a * IDLE_WAVERS_BY;
 }
 
-/* If nothing else grew, they were not idle after all. */
-static void drop_idle_waits(struct diff *diff, size_t first)
+static bool says_little(const struct diff *diff, const struct idle_places *idle,
+                        const struct growth *row)
 {
-    size_t kept = first;
-    for (size_t i = first; i < diff->rows.count; i++)
-        if (!is_idle(diff, &diff->rows.items[i]))
-            diff->rows.items[kept++] = diff->rows.items[i];
-    diff->rows.count = kept ?: diff->rows.count;
+    const struct catalog *catalog = diff->waits->catalog;
+    return !row->stack || strcmp(stack_function(catalog, row->stack)->name, MERGED_NO_STACK) == 0 ||
+           follows_length(diff, row) || idle_places_have(idle, catalog, row->stack);
 }
 
-static void find_growths(struct diff *diff)
+static void find_growths(struct diff *diff, const struct idle_places *idle)
 {
     const struct merged *samples = diff->samples;
     uint64_t length_ns = diff->sides[1].length_ns;
     diff->catalog = samples->catalog;
     growths_add_functions(&diff->rows, samples->catalog, &samples->rows, samples->is_timed,
                           samples->total.cost / MAX(samples->total.count, 1), length_ns);
-    size_t functions = diff->rows.count;
-    growths_add_waits(&diff->rows, diff->waits->catalog, &diff->waits->rows, length_ns);
-    drop_idle_waits(diff, functions);
-    for (size_t i = functions; i < diff->rows.count; i++)
-        diff->rows.items[i].stack =
-            catalog_adopt_stack(samples->catalog, diff->waits->catalog, diff->rows.items[i].stack);
+    struct growths waits = {0};
+    growths_add_waits(&waits, diff->waits->catalog, &diff->waits->rows, length_ns);
+    vec_each (row, &waits) {
+        struct growths *rows = says_little(diff, idle, row) ? &diff->idle_rows : &diff->rows;
+        row->stack = catalog_adopt_stack(samples->catalog, diff->waits->catalog, row->stack);
+        vec_push(rows, *row);
+    }
+    vec_free(&waits);
     growths_rank(&diff->rows);
+    growths_rank(&diff->idle_rows);
 }
 
-int diff_find(struct diff *diff, struct input *inputs[2], const char *per, struct error *err)
+static int find(struct diff *diff, struct input *inputs[2], const char *per,
+                struct idle_places *idle, struct error *err)
 {
-    *diff = (struct diff){0};
     const struct diff_side *a = &diff->sides[0], *b = &diff->sides[1];
     const char *counted = per && !parse_counts(per, diff->sides) ? per : NULL;
     for (size_t i = 0; i < 2; i++)
-        if (read_side(&diff->sides[i], inputs[i], counted, err) < 0)
+        if (read_side(&diff->sides[i], inputs[i], counted, i ? idle : NULL, err) < 0)
             return -1;
     diff->scale = per ? (double)b->requests / (double)a->requests
                       : (double)b->length_ns / (double)MAX(a->length_ns, 1);
     if (compare(&diff->samples, inputs, false, diff->scale, err) < 0 ||
         compare(&diff->waits, inputs, true, diff->scale, err) < 0)
         return -1;
-    find_growths(diff);
+    find_growths(diff, idle);
     return 0;
+}
+
+int diff_find(struct diff *diff, struct input *inputs[2], const char *per, struct error *err)
+{
+    *diff = (struct diff){0};
+    struct idle_places idle = {0};
+    int result = find(diff, inputs, per, &idle, err);
+    idle_places_free(&idle);
+    return result;
 }
 
 void diff_free(struct diff *diff)
@@ -131,4 +144,5 @@ void diff_free(struct diff *diff)
     if (diff->waits)
         merged_free(diff->waits);
     vec_free(&diff->rows);
+    vec_free(&diff->idle_rows);
 }
