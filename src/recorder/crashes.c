@@ -27,7 +27,8 @@ static void accept_death(void *context, const struct death *death)
     bool is_plain_kill = death->signal == SIGKILL && !death->is_out_of_memory;
     bool is_trial = death->first_seen_ns > recorder->info.began_ns &&
                     death->time_ns < death->first_seen_ns + LONGEST_TRIAL_NS;
-    if (is_request(death->signal) || (is_plain_kill && is_trial))
+    /* A child may ask to be killed when its parent ends, and a PID namespace ends in that way. */
+    if (is_request(death->signal) || (is_plain_kill && (is_trial || death->follows_parent)))
         return;
     crashes->has_fault |= !is_plain_kill;
     const char *abbreviation = sigabbrev_np(death->signal);

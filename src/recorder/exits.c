@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "recorder/exit_connector.h"
+#include "recorder/oom_kills.h"
 
 /* The first version of struct pidfd_info, which older headers lack. */
 struct pidfd_exit_info {
@@ -25,11 +26,16 @@ struct pidfd_exit_info {
 /* How long a status is looked for. One that is not there by then is not coming. */
 #define PATIENCE_NS (200 * MILLISECOND)
 
+/* How far apart a parent's end may be seen from that of a child that dies with it. */
+#define FAMILY_END_NS (250 * MILLISECOND)
+
 #define UNKNOWN (-1)
 
 struct watched {
     int pidfd; /* Or -1. */
     struct death death;
+    pid_t parent;
+    struct oom_counter *oom_counter; /* Or NULL. */
     bool is_told, has_read_stat;
     uint64_t give_up_ns;
 };
@@ -42,19 +48,10 @@ struct exits {
     struct exit_connector *connector; /* Or NULL. */
     struct map living;                /* By pid. */
     VEC(struct watched *) ended;
-
-    /* The kernel's count of out-of-memory kills: a second ago, and as far as it is accounted for.
-     */
-    uint64_t recent_kills, explained_kills, counted_at_ns;
+    struct oom_kills *oom_kills;
+    struct map end_times[2]; /* By pid, for those that ended in this second and in the last. */
+    uint64_t aged_at_ns;
 };
-
-static uint64_t count_oom_kills(void)
-{
-    char text[16384];
-    file_read_text(text, sizeof text, "/proc/vmstat");
-    const char *line = strstr(text, "\noom_kill ");
-    return line ? strtoull(line + strlen("\noom_kill "), NULL, 10) : 0;
-}
 
 struct exits *exits_new(void (*tell)(void *context, const struct death *death), void *context)
 {
@@ -66,7 +63,7 @@ struct exits *exits_new(void (*tell)(void *context, const struct death *death), 
     /* The sampler needs descriptors more than this does. */
     *exits = (struct exits){tell, context, strverscmp(system.release, "6.15") >= 0,
                             .highest_fd = (int)MIN(files.rlim_cur / 4, INT32_MAX)};
-    exits->recent_kills = exits->explained_kills = count_oom_kills();
+    exits->oom_kills = oom_kills_new();
     if (!exits->pidfds_keep_status)
         exits->connector = exit_connector_open();
     return exits;
@@ -75,6 +72,7 @@ struct exits *exits_new(void (*tell)(void *context, const struct death *death), 
 static void watched_free(struct watched *watched)
 {
     file_close(&watched->pidfd);
+    oom_counter_release(watched->oom_counter);
     free(watched);
 }
 
@@ -88,6 +86,9 @@ void exits_free(struct exits *exits)
         watched_free(*watched);
     map_free(&exits->living);
     vec_free(&exits->ended);
+    oom_kills_free(exits->oom_kills);
+    map_free(&exits->end_times[0]);
+    map_free(&exits->end_times[1]);
     exit_connector_close(exits->connector);
     free(exits);
 }
@@ -109,17 +110,51 @@ static void place(struct death *death, const struct task *task, uint64_t time_ns
     death->time_ns = time_ns;
 }
 
-/* The kernel counts a kill before it sends the signal, but does not say whose it is. So each is
- * laid to the first recorded process that dies of SIGKILL within a second or two. */
+/* A child has its parent's cgroup. One that is to have another is moved before its exec. */
+static void find_family(struct exits *exits, struct watched *watched,
+                        const struct task_change *change)
+{
+    const struct watched *parent =
+        change->parent ? map_pointer(&exits->living, (uint32_t)change->parent->pid) : NULL;
+    struct oom_counter *counter = NULL;
+    struct procfs_task task;
+    if (parent) {
+        watched->parent = parent->death.pid;
+        counter = watched->oom_counter ? NULL : oom_counter_retain(parent->oom_counter);
+    } else if (change->has_new_space || change->kind == TASK_EXEC ||
+               (change->kind == TASK_NAMED && change->task->tid == watched->death.pid)) {
+        if (!watched->parent && procfs_task(watched->death.pid, watched->death.pid, &task))
+            watched->parent = task.parent;
+        counter = oom_counter_find(exits->oom_kills, watched->death.pid);
+    }
+    if (counter) {
+        oom_counter_release(watched->oom_counter);
+        watched->oom_counter = counter;
+    }
+}
+
+/* The parent's end may not have been seen yet. */
+static bool follows_parent(const struct exits *exits, const struct watched *watched)
+{
+    uint32_t parent = (uint32_t)watched->parent;
+    uint64_t end_ns =
+        map_number(&exits->end_times[0], parent) ?: map_number(&exits->end_times[1], parent);
+    if (end_ns)
+        return watched->death.time_ns < end_ns + FAMILY_END_NS;
+    struct procfs_task task;
+    return map_pointer(&exits->living, parent) &&
+           (!procfs_task(watched->parent, watched->parent, &task) ||
+            (task.is_exiting && task.thread_count <= 1));
+}
+
 static void tell(struct exits *exits, struct watched *watched, int signal)
 {
     if (watched->is_told)
         return;
     watched->is_told = true;
     watched->death.signal = signal;
-    watched->death.is_out_of_memory =
-        signal == SIGKILL && count_oom_kills() > exits->explained_kills;
-    exits->explained_kills += watched->death.is_out_of_memory;
+    watched->death.is_out_of_memory = signal == SIGKILL && oom_counter_claim(watched->oom_counter);
+    watched->death.follows_parent = follows_parent(exits, watched);
     exits->tell(exits->context, &watched->death);
 }
 
@@ -130,6 +165,7 @@ void exits_follow(struct exits *exits, const struct task_change *change)
     struct death *death = &watched->death;
     memcpy(death->name, task->process->name, sizeof death->name);
     death->first_seen_ns = death->first_seen_ns ?: change->time_ns;
+    find_family(exits, watched, change);
     if (change->kind == TASK_CRASHED && !task->is_ignored) {
         place(death, task, change->time_ns);
         death->stack = change->stack;
@@ -140,6 +176,8 @@ void exits_follow(struct exits *exits, const struct task_change *change)
     /* The main thread stands for the process, unless it ended long before the others. */
     if (!task->is_ignored && (task->tid == death->pid || change->time_ns > death->time_ns + SECOND))
         place(death, task, change->time_ns - 1);
+    if (task->tid == death->pid || task->process->thread_count == 1)
+        map_set_number(&exits->end_times[0], (uint32_t)death->pid, change->time_ns);
     if (task->process->thread_count == 1) {
         map_remove(&exits->living, (uint32_t)death->pid);
         if (death->tid)
@@ -196,10 +234,12 @@ void exits_poll(struct exits *exits, uint64_t now_ns)
             watched_free(watched);
     }
     exits->ended.count = left;
-    if (now_ns - exits->counted_at_ns >= SECOND) {
-        exits->counted_at_ns = now_ns;
-        exits->explained_kills = MAX(exits->explained_kills, exits->recent_kills);
-        exits->recent_kills = count_oom_kills();
+    if (now_ns - exits->aged_at_ns >= SECOND) {
+        exits->aged_at_ns = now_ns;
+        oom_kills_age(exits->oom_kills);
+        map_free(&exits->end_times[1]);
+        exits->end_times[1] = exits->end_times[0];
+        exits->end_times[0] = (struct map){0};
     }
 }
 

@@ -17,6 +17,7 @@ struct death {
     uint64_t first_seen_ns;
     int signal;
     bool is_out_of_memory;
+    bool follows_parent; /* Its parent, a recorded process, ended at about the same time. */
     const struct raw_stack *stack; /* If not NULL, `tid` got the signal, and was here. */
 };
 

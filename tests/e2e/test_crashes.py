@@ -3,6 +3,7 @@
 import platform
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -89,23 +90,40 @@ def test_a_crash_is_seen_where_perf_is_denied(rv):
     assert crash["name"] == "SIGABRT" and "mortal (" in recorder.stderr
 
 
-@as_root
-def test_an_out_of_memory_kill_is_named(rv):
-    """The kernel's part is played: it counts the kill, and then sends the signal."""
-    counts = rv.folder / "vmstat"
-    counts.write_text("pgfault 1\noom_kill 7\n")
-    under = "unshare", "--mount", "sh", "-c", 'mount --bind vmstat /proc/vmstat && exec "$@"', "-"
-    target = rv.spawn(rv.program("mortal")).wait_for("ready")
-    recorder = rv.start_recording("-p", target.pid, under=under)
-    with open(counts, "r+") as file:
-        file.write("pgfault 1\noom_kill 8\n")
-    target.signal(signal.SIGKILL)
-    (crash,) = crashes(recorder.finish())
-    assert crash["args"] == {"signal": signal.SIGKILL, "out_of_memory": 1}
-    assert "killed for lack of memory" in recorder.stderr
+@needs_pidfd_status
+def test_a_child_that_is_killed_as_its_parent_ends_is_no_crash(rv):
+    recorder = rv.start_recording(*rv.named, "--", "sh", "-c", f"{rv.program('mortal')}; sleep 0.3")
+    recorder.wait_for("ready").send(b"p").wait_for("bound")
+    time.sleep(0.15)  # A child that is killed sooner is no crash either.
+    recorder.send(b"X")
+    assert not crashes(recorder.finish())
 
-    target = rv.spawn(rv.program("mortal")).wait_for("ready")
-    recorder = rv.start_recording("-p", target.pid, output="plain.rv", under=under)
-    target.signal(signal.SIGKILL)
-    recorder.wait()
+
+def own_count_of_kills():
+    """The file in which the kernel counts out-of-memory kills for this process."""
+    cgroups = dict(row.split(":", 2)[1:] for row in Path("/proc/self/cgroup").read_text().split())
+    name = "memory.oom_control" if "memory" in cgroups else "memory.events.local"
+    top = "/sys/fs/cgroup/memory" if "memory" in cgroups else "/sys/fs/cgroup"
+    own = Path(top + cgroups.get("memory", cgroups.get("", "")))
+    files = [folder / name for folder in (own, *own.parents) if (folder / name).exists()]
+    return files[0] if files else Path("/proc/vmstat")
+
+
+@as_root
+def test_an_out_of_memory_kill_is_named_and_that_of_another_cgroup_is_not(rv):
+    """The kernel's part is played: it counts the kill, and then sends the signal."""
+    own = own_count_of_kills()
+    mounts = f'mount --bind machine /proc/vmstat && mount --bind own {own} && exec "$@"'
+    under = "unshare", "--mount", "sh", "-c", mounts, "-"
+    for output, counted in ("out.rv", ["machine", "own"]), ("plain.rv", ["machine"]):
+        for name in "machine", "own":
+            (rv.folder / name).write_text("oom 1\noom_kill 7\n")
+        target = rv.spawn(rv.program("mortal")).wait_for("ready")
+        recorder = rv.start_recording("-p", target.pid, output=output, under=under)
+        for name in counted:
+            (rv.folder / name).write_text("oom 1\noom_kill 8\n")
+        target.signal(signal.SIGKILL)
+        (crash,) = crashes(recorder.finish())
+        assert crash["args"] == {"signal": signal.SIGKILL, "out_of_memory": "own" in counted}
+        assert ("killed for lack of memory" in recorder.stderr) == ("own" in counted)
     assert "2 causes" in rv.run("report", "out.rv", "plain.rv").stdout

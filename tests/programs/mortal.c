@@ -4,11 +4,13 @@
  *   s  stores through a null pointer    t  does that in a second thread    a  aborts
  *   k  gets SIGKILL                     e  gets SIGTERM                    x  exits with 139
  *   m  takes memory without end         w  (no worker) sleeps in `watched`
+ *   p  (not waited for) asks for SIGKILL when its parent ends
  *
  * A worker first waits for one more byte. */
 #include <ctype.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -55,6 +57,13 @@ int main(void)
             continue;
         }
         pid_t worker = fork();
+        if (!worker && way == 'p') {
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
+            TELL("bound");
+            pause();
+        }
+        if (way == 'p')
+            continue;
         if (!worker) {
             await_go();
             die(way);
