@@ -45,6 +45,31 @@ for turn in range(8):
 print('{"server": %d}' % server)
 """
 
+# A thread with a lasting epoll of its own waits for a reply, and then for a long time on a lock.
+# That is idleness, unless the epoll also has a listener.
+POOL_WORKER = """
+import queue, select, socket, sys, threading, time
+has_listener, seconds = sys.argv[1] == "listener", float(sys.argv[2])
+listener, client, loop = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX), select.epoll()
+listener.bind("socket")
+listener.listen()
+client.connect("socket")
+connection, _ = listener.accept()
+for member in [client] + [listener] * has_listener:
+    loop.register(member, select.EPOLLIN)
+jobs = queue.SimpleQueue()
+def work():
+    while jobs.get():
+        loop.poll()
+        client.recv(1)
+threading.Thread(target=work).start()
+for job in True, True, False:
+    time.sleep(seconds)
+    jobs.put(job)
+    time.sleep(seconds / 2)
+    connection.send(b"x")
+"""
+
 # As PostgreSQL does, it hands a connection to a child, whose first request is slow. As Redis does,
 # it then forks a helper that merely inherits the loop and a connection.
 FORKING_SERVER = """
@@ -106,6 +131,17 @@ def test_a_client_that_waits_for_replies_serves_nobody(rv, seconds, family):
     recording = record(rv, seconds, "--", "/usr/bin/python3", "-c", CLIENT_AND_SERVER, family)
     triggers = caught(recording.report["triggers"], "the server's stall")
     assert {trigger["pid"] for trigger in triggers} == {recording.recorder.told["server"]}
+
+
+@as_nobody
+@pytest.mark.parametrize("holds", ["listener", "replies"])
+@retried_from(0.1)
+def test_a_worker_with_an_epoll_of_its_own_may_idle_on_a_lock(rv, seconds, holds):
+    recording = record(rv, seconds, "--", "/usr/bin/python3", "-c", POOL_WORKER, holds)
+    if holds == "listener":
+        caught(recording.report["triggers"], "the stall")
+    else:
+        assert not recording.report["triggers"]
 
 
 @retried_from(0.1)

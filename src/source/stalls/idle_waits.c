@@ -3,6 +3,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+/* The frames of a wait on a condition variable can take this much more stack than a job's. */
+#define CONDITION_FRAMES 512
+
 static const unsigned visits_to_settle[] = {
     [WAIT_READ] = 3, [WAIT_ACCEPT] = 1, [WAIT_POLL] = 2, [WAIT_QUEUE] = 1};
 
@@ -49,6 +52,18 @@ void idle_waits_rest(struct idle_waits *waits, uint64_t sp, bool is_on_lock)
                           (wait->side == SIDE_SERVER && wait->class == WAIT_READ && is_on_lock);
         wait->is_part_of_job |= may_be_job && sp > wait->sp;
     }
+}
+
+bool queue_may_be_for_jobs(const struct seen_wait *wait, uint64_t sp, bool is_on_condition)
+{
+    return wait->class == WAIT_QUEUE && wait->side != SIDE_SERVER && !wait->is_part_of_job &&
+           sp + (is_on_condition ? CONDITION_FRAMES : 0) > wait->sp;
+}
+
+void queue_set_serving(struct seen_wait *wait, bool is_serving)
+{
+    wait->side = is_serving ? SIDE_SERVER : SIDE_UNKNOWN;
+    wait->is_part_of_job = !is_serving;
 }
 
 /* A loop's own wait can be the deeper one, since it may have a large array of events on the stack.

@@ -49,6 +49,15 @@ void idle_waits_set_side(struct idle_waits *waits, enum socket_side side);
 /* The thread sleeps, or waits on a lock, with this stack pointer. */
 void idle_waits_rest(struct idle_waits *waits, uint64_t sp, bool is_on_lock);
 
+/* A queue may be one that a pool's worker keeps for its jobs. It is, if the thread rests
+ * outside it, and it holds no listener and no accepted connection.
+ *
+ * The first says whether a sleep or a futex wait, with this stack pointer, raises that question.
+ * The second answers it, and a later answer may undo it, since a server's loop can start out empty.
+ */
+bool queue_may_be_for_jobs(const struct seen_wait *wait, uint64_t sp, bool is_on_condition);
+void queue_set_serving(struct seen_wait *wait, bool is_serving);
+
 /* For a wait whose descriptor the program has closed. */
 void idle_waits_forget(struct idle_waits *waits, size_t index);
 

@@ -260,6 +260,10 @@ static void take_idle_wait(struct stalls *stalls, struct loop_thread *thread,
     if (idle_waits_need_side(&thread->waits) &&
         wait_side(&stalls->sides, thread->absence.tid, call, now_ns, &side))
         idle_waits_set_side(&thread->waits, side);
+    struct seen_wait *latest = thread->waits.items;
+    if (latest->class == WAIT_QUEUE && latest->is_part_of_job)
+        queue_set_serving(latest,
+                          queue_serves(&stalls->sides, thread->absence.tid, latest->fd, now_ns));
     if (!idle_waits_are_settled(&thread->waits))
         return;
     if (thread->input != INPUT_SOCKET &&
@@ -274,6 +278,20 @@ static void take_idle_wait(struct stalls *stalls, struct loop_thread *thread,
         return;
     find_sharers(stalls, thread, process);
     start_serving(stalls, thread);
+}
+
+static void take_rest(struct stalls *stalls, struct loop_thread *thread,
+                      const struct procfs_syscall *call, uint64_t now_ns)
+{
+    idle_waits_rest(&thread->waits, call->sp, wait_is_on_futex(call));
+    /* A main thread is no pool's worker, and libuv's wait is deeper than many of its handlers. */
+    bool may_be_worker = thread->absence.tid != thread->absence.pid && !thread->shares_loop;
+    for (size_t i = 0; may_be_worker && i < thread->waits.count; i++) {
+        struct seen_wait *wait = &thread->waits.items[i];
+        if (queue_may_be_for_jobs(wait, call->sp, wait_is_on_condition(call)))
+            queue_set_serving(wait,
+                              queue_serves(&stalls->sides, thread->absence.tid, wait->fd, now_ns));
+    }
 }
 
 static void note_refusal(struct stalls *stalls, pid_t pid, int cause)
@@ -311,7 +329,7 @@ static bool read_wait(struct stalls *stalls, struct loop_thread *thread, uint64_
     if (is_idle)
         take_idle_wait(stalls, thread, task->process, &call, now_ns);
     else if (wait_is_on_futex(&call) || wait_is_sleep(&call))
-        idle_waits_rest(&thread->waits, call.sp, wait_is_on_futex(&call));
+        take_rest(stalls, thread, &call, now_ns);
     if (is_idle && !thread->waits.items[0].is_part_of_job) {
         thread->rest_ns = 0;
     } else if (!thread->is_serving) {

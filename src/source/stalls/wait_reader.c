@@ -1,6 +1,10 @@
 #include "source/stalls/wait_reader.h"
 
+#include <linux/futex.h>
+#include <stdio.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "source/waits/descriptors.h"
 #include "source/waits/syscalls.h"
@@ -95,6 +99,11 @@ bool wait_is_on_futex(const struct procfs_syscall *call)
     return syscall_type(call->number)->role == ROLE_FUTEX;
 }
 
+bool wait_is_on_condition(const struct procfs_syscall *call)
+{
+    return wait_is_on_futex(call) && ((int)call->args[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
+}
+
 bool wait_is_sleep(const struct procfs_syscall *call)
 {
     enum syscall_role role = syscall_type(call->number)->role;
@@ -121,13 +130,13 @@ static bool may_search(struct side_finder *finder, uint64_t now_ns)
     return budget_allows(&finder->budget, URGENCY_END - 1);
 }
 
-static enum socket_side side_of(struct side_finder *finder, pid_t tid,
-                                const struct descriptor *socket)
+static struct socket_peer peer_of(struct side_finder *finder, pid_t tid,
+                                  const struct descriptor *socket)
 {
     struct socket_peer peer;
     if (!sockets_find(&finder->sockets, tid, socket->fd, socket->file.inode, false, &peer))
         sockets_find(&finder->sockets, tid, socket->fd, socket->file.inode, true, &peer);
-    return peer.side;
+    return peer;
 }
 
 bool wait_side(struct side_finder *finder, pid_t tid, const struct procfs_syscall *call,
@@ -142,12 +151,32 @@ bool wait_side(struct side_finder *finder, pid_t tid, const struct procfs_syscal
     for (size_t i = 0; i < count && (*side || !socket_count); i++) {
         if (input_of(tid, &members.items[i]) != INPUT_SOCKET)
             continue;
-        enum socket_side own = side_of(finder, tid, &members.items[i]);
+        enum socket_side own = peer_of(finder, tid, &members.items[i]).side;
         *side = socket_count++ && own != *side ? SIDE_UNKNOWN : own;
     }
     vec_free(&members);
     budget_spend(&finder->budget, URGENCY_END - 1, own_cpu_ns() - before_ns);
     return true;
+}
+
+bool queue_serves(struct side_finder *finder, pid_t tid, int queue, uint64_t now_ns)
+{
+    if (!may_search(finder, now_ns))
+        return false;
+    uint64_t before_ns = own_cpu_ns();
+    struct descriptor_list members = {0};
+    char name[MAX_OBJECT_NAME];
+    descriptor_read(tid, &(struct descriptor){.fd = queue}, name);
+    bool serves = !strstr(name, "eventpoll") || !epoll_members(tid, queue, MOST_MEMBERS, &members);
+    for (size_t i = 0; i < members.count && !serves; i++) {
+        if (input_of(tid, &members.items[i]) != INPUT_SOCKET)
+            continue;
+        struct socket_peer peer = peer_of(finder, tid, &members.items[i]);
+        serves = peer.side == SIDE_SERVER || (!peer.side && peer.address[0]);
+    }
+    vec_free(&members);
+    budget_spend(&finder->budget, URGENCY_END - 1, own_cpu_ns() - before_ns);
+    return serves;
 }
 
 static bool holds_handed_connection(struct side_finder *finder, pid_t pid, pid_t parent, int queue)
@@ -158,15 +187,27 @@ static bool holds_handed_connection(struct side_finder *finder, pid_t pid, pid_t
     for (struct descriptor *member = members.items; count-- && !holds; member++)
         holds = input_of(pid, member) == INPUT_SOCKET &&
                 inode_of(parent, member->fd) != member->file.inode &&
-                side_of(finder, pid, member) == SIDE_SERVER;
+                peer_of(finder, pid, member).side == SIDE_SERVER;
     vec_free(&members);
     return holds;
+}
+
+static uint64_t program_inode(pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
 int find_handed_queue(struct side_finder *finder, pid_t pid, uint64_t now_ns)
 {
     struct procfs_task task;
     if (!may_search(finder, now_ns) || !procfs_task(pid, pid, &task))
+        return -1;
+    /* A sampler that polls does not see an exec. A parent of another user shows no program. */
+    uint64_t parents = program_inode(task.parent);
+    if (task.parent == getpid() || (parents && parents != program_inode(pid)))
         return -1;
     uint64_t before_ns = own_cpu_ns();
     int found = -1;

@@ -14,6 +14,7 @@ struct seen_wait wait_classify(pid_t tid, const struct procfs_syscall *call);
 enum input_kind wait_input(pid_t tid, const struct procfs_syscall *call);
 
 bool wait_is_on_futex(const struct procfs_syscall *call);
+bool wait_is_on_condition(const struct procfs_syscall *call); /* Or on a semaphore. */
 bool wait_is_sleep(const struct procfs_syscall *call);
 
 /* Whether the wait's descriptor is known to have been closed since. */
@@ -30,6 +31,10 @@ struct side_finder {
  * take too much CPU time for now. */
 bool wait_side(struct side_finder *finder, pid_t tid, const struct procfs_syscall *call,
                uint64_t now_ns, enum socket_side *side);
+
+/* Whether a queue holds a listener or an accepted connection. One that cannot be listed counts, and
+ * one that there is no time to list does not. */
+bool queue_serves(struct side_finder *finder, pid_t tid, int queue, uint64_t now_ns);
 
 /* Finds an epoll descriptor of a forked process that holds a connection which its parent accepted,
  * and has since closed. -1 if there is none, or no time to look. */
