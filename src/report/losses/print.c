@@ -9,14 +9,46 @@ static void begin_loss(FILE *out)
     fprintf(out, "%sLoss:%s ", style_code(out, STYLE_WARNING), style_code(out, STYLE_PLAIN));
 }
 
-static void print_lost_events(const void *value, const struct subject *about, FILE *out)
+/* `to` must be no longer. */
+static void replace(char *text, const char *from, const char *to)
 {
-    (void)about;
-    const struct loss_totals *events = &((const struct losses *)value)->events;
+    char *at = strstr(text, from);
+    if (at) {
+        const char *rest = at + strlen(from);
+        memmove(mempcpy(at, to, strlen(to)), rest, strlen(rest) + 1);
+    }
+}
+
+/* A file's reasons are in the plural. What they count is their first word that ends in s. */
+static char *singular_of(const char *reason)
+{
+    char *text = must_strdup(reason), *end = strstr(text, "s ");
+    if (!end || strncmp(text, "ms ", 3) == 0)
+        return text;
+    bool has_e = end - text >= 3 && strncmp(end - 3, "che", 3) == 0;
+    memmove(end - has_e, end + 1, strlen(end));
+    replace(text, "their stacks were", "its stack was");
+    replace(text, "their program", "its program");
+    replace(text, "that were", "that was");
+    return text;
+}
+
+/* Such waits are common without root, and an explanation shows any that were part of it. */
+static bool is_routine(const struct loss_total *loss)
+{
+    return strstr(loss->reason, "ended before their stacks were read");
+}
+
+static void print_events(const struct loss_totals *events, bool with_routine, FILE *out)
+{
     vec_first (loss, events, LOSS_ROWS) {
+        if (!with_routine && is_routine(loss))
+            continue;
+        char *reason = loss->count == 1 ? singular_of(loss->reason) : must_strdup(loss->reason);
         begin_loss(out);
         fputs(format_count(loss->count).text, out);
-        print_line(out, " ", loss->reason, SIZE_MAX);
+        print_line(out, " ", reason, SIZE_MAX);
+        free(reason);
     }
     if (events->count > LOSS_ROWS) {
         begin_loss(out);
@@ -24,11 +56,17 @@ static void print_lost_events(const void *value, const struct subject *about, FI
     }
 }
 
+static void print_lost_events(const void *value, const struct subject *about, FILE *out)
+{
+    (void)about;
+    print_events(&((const struct losses *)value)->events, false, out);
+}
+
 const struct printer lost_events_printer = {.brief = print_lost_events};
 
 static void print_all(const struct losses *losses, bool with_cuts, FILE *out)
 {
-    print_lost_events(losses, NULL, out);
+    print_events(&losses->events, true, out);
     vec_each (time, &losses->unsampled) {
         if (!time->ns)
             continue;
@@ -38,8 +76,9 @@ static void print_all(const struct losses *losses, bool with_cuts, FILE *out)
     }
     if (with_cuts) {
         begin_loss(out);
-        fprintf(out, "%s of %s stacks are cut short of their root%s\n",
-                format_count(losses->cut_samples).text, format_count(losses->main_samples).text,
+        fprintf(out, "%s of %s stack%s %s root%s\n", format_count(losses->cut_samples).text,
+                format_count(losses->main_samples).text, plural(losses->main_samples),
+                losses->cut_samples == 1 ? "is cut short of its" : "are cut short of their",
                 losses->cut_advice);
     }
 }

@@ -129,7 +129,8 @@ static void print(const void *value, const struct subject *about, FILE *out)
             add_states(rest_ns, total->state_ns);
     if (shown < count) {
         print_states(out, rest_ns);
-        fprintf(out, "  %s more threads\n", format_count(count - shown).text);
+        fprintf(out, "  %s more thread%s\n", format_count(count - shown).text,
+                plural(count - shown));
     }
 }
 
