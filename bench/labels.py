@@ -5,7 +5,6 @@ binary to measure.
 """
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -16,8 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harness import Bench, BenchError
-from servers import NOBODY, running
+from harness import AS_USER, Bench, BenchError, running
 from table import Row, print_row
 
 QUERY = "usdt:postgresql:query__start..query__done"
@@ -31,11 +29,10 @@ SLOW = "\\set id random(1, 1000000000)\nSELECT pg_sleep(0.025), :id;\n"
 
 
 def record(folder: Path, tools: Path) -> None:
-    user = NOBODY if os.geteuid() == 0 else []
     where = ["-h", str(folder)]
 
     def run(*command: str | Path) -> None:
-        done = subprocess.run([*user, *command], cwd=folder, capture_output=True, check=False)
+        done = subprocess.run([*AS_USER, *command], cwd=folder, capture_output=True, check=False)
         if done.returncode:
             raise BenchError(f"{command[0]} failed: {done.stderr.decode(errors='replace')}")
 
@@ -43,13 +40,15 @@ def record(folder: Path, tools: Path) -> None:
     settings = [f"--log_min_duration_statement={LOGGED_MS}", "--log_line_prefix=%p %n "]
     settings += ["--logging_collector=on", "--log_filename=slow", "--fsync=off"]
     settings += ["-k", str(folder), "-h", ""]
-    with running([*user, str(tools / "postgres"), "-D", "data", *settings], folder) as server:
-        while subprocess.run([*user, tools / "pg_isready", "-q", *where], check=False).returncode:
+    with running([*AS_USER, str(tools / "postgres"), "-D", "data", *settings], folder) as server:
+        while subprocess.run(
+            [*AS_USER, tools / "pg_isready", "-q", *where], check=False
+        ).returncode:
             time.sleep(0.1)
         run(tools / "pgbench", *where, "--initialize", "postgres")
         load = [*where, "-n", "-c4", "-T1000", "-btpcb-like@20", "-fslow.sql@1", "postgres"]
         trigger = "--on-slow", f"{QUERY}={LIMIT_MS}ms", "--label", "sql=str(arg0)", "--after", "1h"
-        with running([*user, str(tools / "pgbench"), *load], folder):
+        with running([*AS_USER, str(tools / "pgbench"), *load], folder):
             run("./rearview", "record", "-p", str(server), "-d", f"{SECONDS}s", *trigger)
 
 
