@@ -49,7 +49,7 @@ def planted_cause(recording):
         "five-hops",
         "busy-server",
         "flock",
-        "latch",
+        "last-latch",
         "deadlock",
         "mutex-timeout",
         "shared-condition",
@@ -62,11 +62,24 @@ def test_the_planted_cause_is_named(rv, stall, seconds):
 
 
 @as_nobody
-@pytest.mark.parametrize("stall", ["mutex-running", "pipe-process"])
+@pytest.mark.parametrize("stall", ["mutex-running", "pipe-process", "session"])
 @retried
 def test_with_perf_denied_owners_and_peers_still_name_it(rv, stall, seconds):
-    cause = planted_cause(record_stall(rv, stall, under=rv.denying("perf_event_open")))
-    assert cause["chain"][0]["evidence"] in ("owner", "peer")
+    recording = record_stall(rv, stall, under=rv.denying("perf_event_open"))
+    cause = planted_cause(recording)
+    assert {link["evidence"] for link in cause["chain"]} <= {"owner", "peer"}
+    assert ("for its client culprit" in recording.report["triggers"][0]["summary"]) == (
+        stall == "session"
+    )
+
+
+@as_nobody
+@retried
+def test_a_client_is_not_blamed_if_its_server_may_be_waiting_for_something_else(rv, seconds):
+    recording = record_stall(rv, "session-with-helper", under=rv.denying("perf_event_open"))
+    (trigger,) = caught(recording.report["triggers"], "the trigger")
+    caught([cause for cause in trigger["causes"] if cause["chain"]], "the session")
+    assert not re.search("bystander|its client", json.dumps(trigger["causes"]))
 
 
 @as_root

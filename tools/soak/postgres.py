@@ -54,8 +54,9 @@ def plant(sql: str) -> None:
     if sql != AWAIT_LOCK:
         run("psql", "-c", sql)
         return
-    # The lock's holder runs no slow query. It is a client that thinks for too long.
-    hold = "-c", "SELECT pg_advisory_lock(1)", "-c", r"\! touch held; sleep 1; rm held"
+    # The lock's holder runs no slow query. It is a client that thinks for too long. After a
+    # second the waiter would wake to check for a deadlock, and its last wait could be too brief.
+    hold = "-c", "SELECT pg_advisory_lock(1)", "-c", r"\! touch held; sleep 0.8; rm held"
     with subprocess.Popen(["psql", *hold], stdout=subprocess.DEVNULL):
         wait_for(Path("held"))
         run("psql", "-c", sql)

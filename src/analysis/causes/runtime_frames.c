@@ -9,6 +9,8 @@ static const struct runtime_frame rows[] = {
     {"_PyGC_Collect*", RUNTIME_WORK, "collecting garbage"},
 
     /* Go */
+    {"runtime.gcAssistAlloc", RUNTIME_WORK, "collecting garbage"},
+    {"runtime.gcStart", RUNTIME_WORK, "collecting garbage"},
     {"runtime.gcBgMarkWorker", RUNTIME_WORK, "collecting garbage"},
 
     /* HotSpot's and V8's pauses are in pauses.c. */

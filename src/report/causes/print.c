@@ -59,9 +59,11 @@ static void print_link(FILE *out, const struct catalog *catalog, const struct ca
     vec_each (next, &causes->links) {
         if (next->parent != index || next->dur_ns < notable_ns)
             continue;
-        fprintf(out, "%10s  waiting for ", format_duration(next->dur_ns).text);
+        const char *object = link_is_to_client(next) ? NULL : next->object;
+        fprintf(out, "%10s  waiting for %s", format_duration(next->dur_ns).text,
+                link_is_to_client(next) ? "its client " : "");
         print_party(out, next->awaited);
-        print_line(out, next->object ? " on " : "", next->object ?: "", 36);
+        print_line(out, object ? " on " : "", object ?: "", 36);
         print_place(out, catalog, next->stack);
         rest_ns -= next->dur_ns;
     }

@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/signalfd.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 #include "planted.h"
@@ -275,6 +276,93 @@ static void latch(void)
     await_announcement();
 }
 
+static void signal_and_exit(void)
+{
+    announce();
+    crunch();
+    kill(victim, SIGURG);
+    _exit(0);
+}
+
+/* The culprit is gone, and reaped, before anyone can look at it. */
+static void last_latch(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGURG);
+    victim = getpid();
+    signal(SIGCHLD, SIG_IGN);
+    start_process("culprit", signal_and_exit);
+    ends[0] = signalfd(-1, &signals, 0);
+    await_announcement();
+}
+
+static struct sockaddr_un address = {AF_UNIX, "session"};
+static bool is_client_innocent;
+
+static void be_client(void)
+{
+    close(ends[1]);
+    int connection = socket(AF_UNIX, SOCK_STREAM, 0);
+    CHECK(connect(connection, (struct sockaddr *)&address, sizeof address) == 0);
+    if (!is_client_innocent) {
+        announce();
+        doze();
+    }
+    for (; is_client_innocent; nap(0.01))
+        spin(0.001);
+    CHECK(write(connection, "", 1) == 1);
+    pause();
+}
+
+static void help(void)
+{
+    close(ends[1]);
+    announce();
+    doze();
+    CHECK(write(others[1], "", 1) == 1);
+    pause();
+}
+
+/* It serves one client, and its set also has signals, and a pipe from its parent or a helper. */
+static void be_session(void)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    int lifeline = others[0], listener = quiet[0];
+    if (is_client_innocent) {
+        CHECK(pipe(others) == 0);
+        start_process("culprit", help);
+        close(others[1]);
+    }
+    int members[] = {accept(listener, NULL, NULL), signalfd(-1, &none, 0),
+                     is_client_innocent ? others[0] : lifeline};
+    int set = epoll_of(members[0]);
+    for (int i = 1; i < 3; i++)
+        epoll_ctl(set, EPOLL_CTL_ADD, members[i], &(struct epoll_event){EPOLLIN, {0}});
+    epoll_wait(set, &(struct epoll_event){0}, 1, -1);
+    CHECK(write(ends[1], &(uint64_t){1}, 8) == 8);
+    pause();
+}
+
+static void session(void)
+{
+    unlink(address.sun_path);
+    quiet[0] = socket(AF_UNIX, SOCK_STREAM, 0);
+    CHECK(bind(quiet[0], (struct sockaddr *)&address, sizeof address) == 0 &&
+          listen(quiet[0], 1) == 0 && pipe(ends) == 0 && pipe(others) == 0);
+    start_process("session", be_session);
+    start_process(is_client_innocent ? "bystander" : "culprit", be_client);
+    close(ends[1]);
+    await_announcement();
+}
+
+static void session_with_helper(void)
+{
+    is_client_innocent = true;
+    session();
+}
+
 const struct stall peer_stalls[] = {
     {"pipe-thread", pipe_to_thread, receive, "running", "culprit", "crunch", 1},
     {"pipe-process", pipe_to_process, receive, "running", "culprit", "crunch", 1},
@@ -290,5 +378,8 @@ const struct stall peer_stalls[] = {
     {"record-lock", record_lock, take_file, "sleep", "culprit", "doze", 1, "ledger.lock"},
     {"flock", whole_file_lock, take_file, "sleep", "culprit", "doze", 1, "ledger.lock"},
     {"latch", latch, epoll_one, "running", "culprit", "crunch", 1},
+    {"last-latch", last_latch, epoll_one, "running", "culprit", "crunch", 1},
+    {"session", session, receive, "sleep", "culprit", "doze", 2},
+    {"session-with-helper", session_with_helper, receive, "sleep", "culprit", "doze", 2},
     {0},
 };
