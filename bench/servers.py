@@ -45,14 +45,15 @@ def nginx(port: str) -> list[str]:
 
 def postgres(port: str) -> list[str]:
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
-    server = [str(programs / "postgres"), "-D", "data"]
+    server = str(programs / "postgres")
+    index = "CREATE INDEX ON pgbench_accounts (aid)\n"
     table = "CREATE TABLE pgbench_accounts AS SELECT generate_series(1, 100000) aid, 0 abalance\n"
     for command, text in (
         ([str(programs / "initdb"), "--no-sync", "-U", "postgres", "data"], ""),
-        ([*server, "--single", "-F", "postgres"], f"{table}CREATE INDEX ON pgbench_accounts (aid)"),
+        ([server, "--single", "-D", "data", "-F", "postgres"], table + index),
     ):
         subprocess.run([*AS_USER, *command], input=text.encode(), capture_output=True, check=True)
-    return [*server, "-h", "127.0.0.1", "-p", port, "-k", ""]
+    return [server, "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""]
 
 
 # Each with its command, and the number of connections that saturates it.
