@@ -56,12 +56,13 @@ def postgres(port: str) -> list[str]:
     return [server, "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""]
 
 
-# Each with its command, and the number of connections that saturates it.
-SERVERS: dict[str, tuple[Callable[[str], list[str]], int]] = {
-    "memcached": (memcached, 50),
-    "redis": (redis, 50),
-    "nginx": (nginx, 50),
-    "postgres": (postgres, 8),
+# Each with its command, and numbers of connections that saturate it. PostgreSQL has a process for
+# each, so with 50 every wait is long enough to get a stack.
+SERVERS: dict[str, tuple[Callable[[str], list[str]], list[int]]] = {
+    "memcached": (memcached, [50]),
+    "redis": (redis, [50]),
+    "nginx": (nginx, [50]),
+    "postgres": (postgres, [8, 50]),
 }
 
 
@@ -132,9 +133,9 @@ def rows(repeats: int, words: set[str]) -> Iterator[Row]:
     with paired.loaded(["./churn", "nothing", str(CROWD)]) as idle:
         for name in chosen(list(SERVERS), words):
             with serving(name) as (port, server):
-                for kind in chosen(["many", "one"], words):
-                    clients = SERVERS[name][1] if kind == "many" else 1
-                    crowd = idle.driver.pid if kind == "one" else None
+                counts = {"many": SERVERS[name][1], "one": [1]}
+                for clients in (n for kind in chosen(list(counts), words) for n in counts[kind]):
+                    crowd = idle.driver.pid if clients == 1 else None
                     with paired.loaded(["./load", name, port, str(clients)], server) as load:
                         yield from load_rows(load, f"{name} x{clients}", crowd, repeats, words)
 

@@ -37,7 +37,8 @@ struct ebpf_programs *ebpf_programs_load(struct ebpf_setup *setup, struct error 
 /* The CPU must be below `logged_cpus`. The log lasts as long as the programs. */
 struct ebpf_switch_log *ebpf_switch_log(const struct ebpf_programs *programs, int cpu);
 
-/* A descriptor that is readable from when a log's alarm has gone off until that is cleared. */
+/* A descriptor that is readable from when the alarm has gone off until that is cleared. It goes off
+ * if it is set in a log, and each time that a quarter of a log has been filled. */
 int ebpf_alarm_fd(const struct ebpf_programs *programs);
 void ebpf_alarm_clear(struct ebpf_programs *programs);
 

@@ -643,7 +643,7 @@ static __always_inline void log_switch(uint32_t tid, uint16_t misc, uint64_t tim
     entry->tid = tid;
     entry->time_ns = time_ns;
     publish(&log->head, head + sizeof *entry);
-    if (log->is_alarm_set) {
+    if (log->is_alarm_set || head % (sizeof log->switches / 4) == 0) {
         log->is_alarm_set = false;
         sound_alarm();
     }

@@ -9,6 +9,11 @@
 #include "target/permissions.h"
 
 #define SHORTEST_READ_WAIT_NS MILLISECOND
+
+/* eBPF tells of a wait as it ends. A server's threads have too many of a few milliseconds to read
+ * each from /proc as well. */
+#define STEADY_READ_WAIT_NS (20 * MILLISECOND)
+
 #define SWEEP_NS SECOND
 
 /* A thread that runs half of the time counts as busy, like one that switches often. */
@@ -406,7 +411,8 @@ static uint64_t perf_drain(struct source *source)
 {
     struct collector *perf = (struct collector *)source;
     uint64_t now_ns = catch_up(perf);
-    waits_read(perf->waits, now_ns - SHORTEST_READ_WAIT_NS);
+    waits_read(perf->waits,
+               now_ns - (source->is_steady ? STEADY_READ_WAIT_NS : SHORTEST_READ_WAIT_NS));
     scheduler_tick(perf, now_ns);
     source->is_idle = may_sleep(perf, now_ns);
     source->is_steady = is_steady(perf, now_ns);
