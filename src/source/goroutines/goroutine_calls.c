@@ -2,24 +2,12 @@
 
 #include "code/runtimes/go/go.h"
 
-#define MOST_CALLS 32
-
-/* The longest that a call is taken to have gone on after it was last seen parked. */
-#define LONGEST_TAIL_NS (4 * MILLISECOND)
-
-/* One goroutine, while something is learnt about it. */
-struct subject {
-    struct goroutine_calls *calls;
-    struct go_process *process;
-    struct goroutine *goroutine;
-};
-
 struct goroutine_calls *goroutine_calls_new(const struct source_host *host,
                                             const struct trigger_functions *functions,
                                             struct goroutine_hits hits)
 {
     struct goroutine_calls *calls = must_calloc(1, sizeof *calls);
-    *calls = (struct goroutine_calls){host, functions, hits, {0}};
+    *calls = (struct goroutine_calls){.host = host, .functions = functions, .hits = hits};
     return calls;
 }
 
@@ -29,81 +17,6 @@ void goroutine_calls_free(struct goroutine_calls *calls)
         go_process_free(calls, entry->pointer);
     map_free(&calls->processes);
     free(calls);
-}
-
-static uint64_t margin_ns(const struct goroutine_calls *calls)
-{
-    return triggers_sampling_period_ns(calls->host->triggers) / 2;
-}
-
-static void send_stints(const struct goroutine_calls *calls, struct goroutine *goroutine)
-{
-    vec_each (call, &goroutine->calls)
-        if (call->span.has_fired)
-            whereabouts_send(&goroutine->where, &call->span, calls->host->sink, &call->sent_count);
-}
-
-/* It is over by that time, and is not known to have lasted past `live_ns`. */
-static void end_call(const struct goroutine_calls *calls, struct goroutine *goroutine, size_t index,
-                     uint64_t by_ns)
-{
-    struct goroutine_call *call = &goroutine->calls.items[index];
-    by_ns = MIN(by_ns, call->over_ns ?: UINT64_MAX);
-    uint64_t tail_ns = call->is_in_last_park ? MIN(minus(by_ns, call->live_ns) / 2, LONGEST_TAIL_NS)
-                                             : margin_ns(calls);
-    call->span.is_whole &= by_ns == call->live_ns || call->live_ns - call->span.start_ns > 2 * margin_ns(calls);
-    span_cut(&call->span, MIN(by_ns, call->live_ns + tail_ns));
-    vec_remove(&goroutine->calls, index, 1);
-}
-
-void goroutine_end_calls(struct goroutine_calls *calls, struct goroutine *goroutine, uint64_t by_ns)
-{
-    while (goroutine->calls.count)
-        end_call(calls, goroutine, goroutine->calls.count - 1, by_ns);
-}
-
-static bool saw_hits(struct subject it, const struct goroutine_call *call, uint64_t address)
-{
-    return seen_since_ns(it.calls, it.process, call->function.trigger, address) <= call->live_ns;
-}
-
-/* Calls inside a slow one are part of it. */
-static bool is_nested(const struct goroutine *goroutine, const struct goroutine_call *call)
-{
-    for (const struct goroutine_call *outer = goroutine->calls.items; outer < call; outer++)
-        if (outer->span.trigger == call->span.trigger && outer->live_ns > call->first_ns)
-            return true;
-    return false;
-}
-
-/* `stack` ends at the call's own frame, or is NULL. */
-static void prove_live(struct subject it, struct goroutine_call *call, uint64_t time_ns,
-                       const struct raw_stack *stack, bool is_same_call)
-{
-    if (!is_same_call && !saw_hits(it, call, call->function.call_point))
-        span_start_over(&call->span, time_ns);
-    call->live_ns = MAX(call->live_ns, time_ns);
-    call->over_ns = 0;
-    if (!is_nested(it.goroutine, call))
-        span_extend(&call->span, call->live_ns,
-                    stack || !call->own.module ? stack : &(struct raw_stack){&call->own, 1, false});
-}
-
-static struct goroutine_call *push_call(struct subject it, struct timed_function function,
-                                        struct span span, uint64_t return_address)
-{
-    if (it.goroutine->calls.count == MOST_CALLS)
-        end_call(it.calls, it.goroutine, MOST_CALLS - 1, span.start_ns);
-    const struct mapping *mapping =
-        address_space_find(&it.process->process->code.space, return_address - 1);
-    struct frame caller = {0};
-    if (mapping)
-        caller = (struct frame){mapping->module, return_address - 1 - mapping->bias, 0};
-    span.goroutine = GOROUTINE_UNREAD | it.goroutine->g;
-    vec_push(&it.goroutine->calls, (struct goroutine_call){span, function, return_address, {function.module, function.code.start, 0}, caller,
-                                                           .first_ns = span.sure_ns, .live_ns = span.sure_ns});
-    go_process_set_busy(it.process, it.goroutine);
-    return vec_last(&it.goroutine->calls);
 }
 
 static void sight(struct subject it, struct sighting sighting)
@@ -122,104 +35,6 @@ static void sight_on_thread(struct subject it, pid_t tid, uint64_t since_ns, uin
     sight(it, (struct sighting){THREAD_RUNNING, tid, NULL, since_ns, time_ns});
 }
 
-static bool frame_is_of(const struct frame *frame, const struct timed_function *function)
-{
-    return frame->module == function->module &&
-           frame->address - function->code.start < function->code.size;
-}
-
-static bool is_inlined_call_of(const struct raw_stack *stack, uint32_t at, const struct timed_function *function)
-{
-    return function->inlined_name && strcmp(go_inlined_name(stack, at) ?: "", function->inlined_name) == 0;
-}
-
-enum { CALL_IS_OVER = -1, CALL_IS_OUT_OF_SIGHT = -2 };
-
-/* The index of the call's frame in its goroutine's stack, or one of those. A frame with no CFA may
- * have been inferred, and then its address says only which function it is. One at the call point
- * may be from before the entry was reported, or after. */
-static int find_call(const struct goroutine_call *call, const struct raw_stack *stack)
-{
-    bool is_plain = stack->complete;
-    for (uint32_t i = 0; i + 1 < stack->depth; i++) {
-        const struct frame *frame = &stack->frames[i];
-        if (is_inlined_call_of(stack, i, &call->function) && frame[1].address == call->caller.address)
-            return (int)i;
-        if (!frame_is_of(frame, &call->function))
-            continue;
-        if (frame[1].address - call->caller.address <= 1 && go_is_in_call(frame->module, frame->address))
-            return (int)i;
-        is_plain &= frame->cfa && frame->address != go_call_point(frame->module, call->function.code.start);
-    }
-    return is_plain ? CALL_IS_OVER : CALL_IS_OUT_OF_SIGHT;
-}
-
-static struct raw_stack from_frame(const struct raw_stack *stack, uint32_t at)
-{
-    return (struct raw_stack){stack->frames + at, stack->depth - at, stack->complete};
-}
-
-/* A call that is further out than the stack reaches goes on if its return would have been seen. */
-static void check_calls(struct subject it, const struct raw_stack *stack, uint64_t time_ns)
-{
-    vec_each (call, &it.goroutine->calls) {
-        int at = call->function.module ? find_call(call, stack) : CALL_IS_OUT_OF_SIGHT;
-        if (at >= 0) {
-            struct raw_stack own = from_frame(stack, (uint32_t)at);
-            prove_live(it, call, time_ns, &own, false);
-        } else if (at == CALL_IS_OVER) {
-            call->over_ns = call->over_ns ?: time_ns;
-        } else if (call->function.module && saw_hits(it, call, call->return_address)) {
-            prove_live(it, call, time_ns, NULL, false);
-        }
-    }
-}
-
-static bool has_call(const struct goroutine *goroutine, size_t trigger)
-{
-    vec_each (call, &goroutine->calls)
-        if (call->span.trigger == trigger && !call->over_ns)
-            return true;
-    return false;
-}
-
-static uint64_t address_in_process(const struct go_process *process, const struct frame *frame)
-{
-    vec_each (mapping, &process->process->code.space)
-        if (go_is_module(mapping->module) && strcmp(mapping->module->path, frame->module->path) == 0)
-            return frame->address + mapping->bias;
-    return 0;
-}
-
-/* For the outermost call whose entry was not seen. It is known to have gone on from `since_ns`. */
-static void discover(struct subject it, const struct raw_stack *stack, pid_t tid, uint64_t since_ns)
-{
-    for (uint32_t at = stack->depth; at-- > 1;) {
-        const struct frame *frame = &stack->frames[at - 1];
-        vec_each (function, &it.process->functions) {
-            bool is_call = frame_is_of(frame, function) ? frame->cfa && go_is_in_call(frame->module, frame->address)
-                                                        : is_inlined_call_of(stack, at - 1, function);
-            if (!is_call || has_call(it.goroutine, function->trigger))
-                continue;
-            struct span span = span_begin_sampled(it.calls->host->triggers, function->trigger,
-                                                  it.process->pid, tid, since_ns, since_ns);
-            span.is_open_at_start = true;
-            uint64_t return_address = address_in_process(it.process, frame + 1) +
-                                      !go_is_goroutine_root(frame + 1);
-            struct goroutine_call *call = push_call(it, *function, span, return_address);
-            call->span.goroutine = it.goroutine->state.id ?: call->span.goroutine;
-            call->own = function->inlined_name ? *frame : call->own;
-        }
-    }
-}
-
-static void end_calls_that_are_over(struct subject it)
-{
-    for (size_t i = it.goroutine->calls.count; i--;)
-        if (it.goroutine->calls.items[i].over_ns)
-            end_call(it.calls, it.goroutine, i, UINT64_MAX);
-}
-
 /* A sample is known to be a goroutine's by where its stack lies, so what it seemed to show counts
  * only if the stack has not moved since. */
 static void take_identity(struct subject it, const struct goroutine_state *state, uint64_t time_ns)
@@ -235,7 +50,7 @@ static void take_identity(struct subject it, const struct goroutine_state *state
         else if (state->id && !call->span.has_fired)
             call->span.goroutine = state->id;
     }
-    end_calls_that_are_over(it);
+    calls_end_those_over(it);
     if (!state->status)
         return;
     if (map_pointer(&it.process->by_stack_top, goroutine->state.stack_top) == goroutine)
@@ -260,8 +75,8 @@ static void take_thread(struct subject it, const struct reading *reading)
     sight_on_thread(it, task->tid, since_ns, time_ns);
     vec_each (call, &it.goroutine->calls)
         if (call->function.module && it.calls->hits.seen_since_ns && task->state == THREAD_BLOCKED &&
-            task->since_ns < call->live_ns && reading->stack.depth && find_call(call, &reading->stack) >= 0)
-            prove_live(it, call, time_ns, NULL, true);
+            task->since_ns < call->live_ns && reading->stack.depth && call_find(call, &reading->stack) >= 0)
+            call_prove_live(it, call, time_ns, NULL, true);
 }
 
 static void take_reading(struct subject it)
@@ -280,8 +95,12 @@ static void take_reading(struct subject it)
         return;
     goroutine->still_since_ns = is_still ? goroutine->still_since_ns : time_ns;
     goroutine->is_unwound = is_known || (stack && is_off_thread);
+    calls_check_watches(it, status == GOROUTINE_PARKED ? -1 : reading->tid, time_ns);
+    vec_each (call, &goroutine->calls)
+        if (stack && call->function.module && call_find(call, stack) == CALL_IS_OVER)
+            call->over_ns = time_ns;
     if (stack && (is_off_thread || it.calls->hits.seen_since_ns))
-        discover(it, stack, reading->tid ?: it.process->pid, goroutine->still_since_ns);
+        calls_discover(it, stack, reading->tid ?: it.process->pid, goroutine->still_since_ns);
     if (!goroutine->calls.count)
         return;
 
@@ -292,16 +111,16 @@ static void take_reading(struct subject it)
                                     status == GOROUTINE_PARKED ? stack : NULL,
                                     goroutine->still_since_ns, time_ns});
     vec_each (call, &goroutine->calls) {
-        if (!call->function.module && !saw_hits(it, call, call->function.call_point))
+        if (!call->function.module && !call_saw_hits(it, call, call->function.call_point))
             call->over_ns = call->live_ns;
         else if (!call->function.module || (is_known && call->is_in_last_park))
-            prove_live(it, call, time_ns, NULL, true);
-        else if (stack && is_still && call->live_ns >= goroutine->still_since_ns)
-            call->live_ns = time_ns; /* So it needs no entries to be seen. */
+            call_prove_live(it, call, time_ns, NULL, true);
+        else if (stack && is_still && !call->over_ns && call->live_ns >= goroutine->still_since_ns)
+            call_prove_live(it, call, time_ns, NULL, true);
     }
     if (stack)
-        check_calls(it, stack, time_ns);
-    end_calls_that_are_over(it);
+        calls_check(it, stack, time_ns);
+    calls_end_those_over(it);
     vec_each (call, &goroutine->calls)
         call->is_in_last_park = is_off_thread && call->live_ns == time_ns;
 }
@@ -315,7 +134,7 @@ static void catch_up(struct subject it, uint64_t time_ns, bool is_hit)
     else if (!is_hit || time->start_ns > time_ns)
         return;
     *time = (struct range){0};
-    send_stints(it.calls, it.goroutine);
+    calls_send_stints(it.calls, it.goroutine);
 }
 
 static struct subject subject_of(struct goroutine_calls *calls, struct goroutine_hit hit)
@@ -325,6 +144,7 @@ static struct subject subject_of(struct goroutine_calls *calls, struct goroutine
     if (!it.goroutine)
         return it;
     catch_up(it, hit.time_ns, true);
+    calls_check_watches(it, hit.task->tid, hit.time_ns);
     if (!it.goroutine->calls.count)
         whereabouts_clear(&it.goroutine->where);
     sight_on_thread(it, hit.task->tid, hit.time_ns, hit.time_ns);
@@ -346,10 +166,10 @@ static struct goroutine_call *call_to(const struct goroutine *goroutine, size_t 
 static void end_with_later_calls(struct subject it, const struct goroutine_call *call, uint64_t time_ns)
 {
     size_t first = (size_t)(call - it.goroutine->calls.items), trigger = call->function.trigger;
-    send_stints(it.calls, it.goroutine);
+    calls_send_stints(it.calls, it.goroutine);
     for (size_t i = it.goroutine->calls.count; i-- > first;)
         if (it.goroutine->calls.items[i].function.trigger == trigger)
-            end_call(it.calls, it.goroutine, i, time_ns);
+            call_end(it.calls, it.goroutine, i, time_ns);
 }
 
 void goroutine_calls_enter(struct goroutine_calls *calls, struct goroutine_hit hit, uint64_t cfa,
@@ -366,7 +186,7 @@ void goroutine_calls_enter(struct goroutine_calls *calls, struct goroutine_hit h
         return;
     struct goroutine_call *earlier = call_to(it.goroutine, hit.trigger, return_address);
     if (earlier) {
-        earlier->span.is_whole &= saw_hits(it, earlier, hit.address);
+        earlier->span.is_whole &= call_saw_hits(it, earlier, hit.address);
         end_with_later_calls(it, earlier, hit.time_ns);
     }
     struct span span = span_begin_sampled(calls->host->triggers, hit.trigger, it.process->pid,
@@ -374,9 +194,9 @@ void goroutine_calls_enter(struct goroutine_calls *calls, struct goroutine_hit h
     /* A short call that parks shows in no sample, so only its return gives its length. */
     span.is_whole = seen_since_ns(calls, it.process, hit.trigger, return_address) <= hit.time_ns;
     span.is_open_at_start = false;
-    struct goroutine_call *call = push_call(it, *function, span, return_address);
+    struct goroutine_call *call = call_push(it, *function, span, return_address);
     call->entry_cfa = cfa;
-    if (!frame_is_of(&call->caller, function))
+    if (!frame_is_of_function(&call->caller, function))
         it.process->wants[hit.trigger].latest_return = return_address;
 }
 
@@ -396,8 +216,8 @@ void goroutine_calls_return(struct goroutine_calls *calls, struct goroutine_hit 
     struct goroutine_call *call = it.goroutine ? call_to(it.goroutine, hit.trigger, hit.address) : NULL;
     if (!call)
         return;
-    if (saw_hits(it, call, hit.address) || (saw_hits(it, call, call->function.call_point) && is_direct(call)))
-        prove_live(it, call, hit.time_ns, NULL, call->is_in_last_park);
+    if (call_saw_hits(it, call, hit.address) || (call_saw_hits(it, call, call->function.call_point) && is_direct(call)))
+        call_prove_live(it, call, hit.time_ns, NULL, call->is_in_last_park);
     end_with_later_calls(it, call, hit.time_ns);
 }
 
@@ -407,9 +227,9 @@ void goroutine_calls_pass(struct goroutine_calls *calls, struct goroutine_hit hi
     if (!it.goroutine)
         return;
     struct goroutine_call *open = call_to(it.goroutine, hit.trigger, 0);
-    if (open && ends && saw_hits(it, open, open->function.call_point)) {
+    if (open && ends && call_saw_hits(it, open, open->function.call_point)) {
         open->span.is_whole = true;
-        prove_live(it, open, hit.time_ns, NULL, true);
+        call_prove_live(it, open, hit.time_ns, NULL, true);
     }
     if (open)
         end_with_later_calls(it, open, hit.time_ns);
@@ -417,7 +237,7 @@ void goroutine_calls_pass(struct goroutine_calls *calls, struct goroutine_hit hi
         return;
     struct span span = span_begin(calls->host->triggers, hit.trigger, it.process->pid, hit.task->tid, hit.time_ns);
     span.is_whole = false;
-    push_call(it, (struct timed_function){.trigger = hit.trigger, .call_point = hit.address}, span, 0);
+    call_push(it, (struct timed_function){.trigger = hit.trigger, .call_point = hit.address}, span, 0);
 }
 
 /* The address of the outermost frame that was unwound. In a whole stack, that is the top. */
@@ -447,7 +267,7 @@ static bool may_have_stack(const struct goroutine *goroutine, const struct event
     if (!stack->complete || !stack->depth)
         return true;
     vec_each (call, &goroutine->calls)
-        if (call->function.module && find_call(call, stack) != CALL_IS_OVER)
+        if (call->function.module && call_find(call, stack) != CALL_IS_OVER)
             return true;
     return event->type == EVENT_SAMPLE && !go_is_goroutine_root(&stack->frames[stack->depth - 1]);
 }
@@ -470,15 +290,16 @@ static void observe_stack(struct subject it, const struct task *task, const stru
     catch_up(it, time_ns, false);
     if (!it.goroutine->calls.count)
         whereabouts_clear(&it.goroutine->where);
-    check_calls(it, stack, time_ns);
-    discover(it, stack, task->tid, time_ns);
+    calls_check_watches(it, task->tid, time_ns);
+    calls_check(it, stack, time_ns);
+    calls_discover(it, stack, task->tid, time_ns);
     if (it.goroutine->where.left_ns == time_ns)
         it.goroutine->where.left_ns = 0;
     sight_on_thread(it, task->tid, MAX(time_ns - margin_ns(it.calls), task->since_ns), time_ns);
     it.goroutine->is_unwound = false;
     vec_each (call, &it.goroutine->calls)
         call->is_in_last_park = false;
-    send_stints(it.calls, it.goroutine);
+    calls_send_stints(it.calls, it.goroutine);
 }
 
 void goroutine_calls_observe(struct goroutine_calls *calls, const struct event *event)
@@ -507,14 +328,15 @@ static void add_wants(struct subject it, uint64_t now_ns, uint64_t oldest_ns[MAX
         size_t trigger = call->function.trigger;
         struct goroutine_wants *wants = &it.process->wants[trigger];
         uint64_t age_ns = call->live_ns - call->first_ns;
-        if (!call->function.code.size || call->over_ns || is_nested(it.goroutine, call))
+        if (!call->function.code.size || call->over_ns || call_is_nested(it.goroutine, call))
             continue;
         if (age_ns > oldest_ns[trigger] &&
             minus(now_ns, call->span.sure_ns) >= triggers_limit_ns(it.calls->host->triggers, trigger) / 4) {
             oldest_ns[trigger] = age_ns;
             wants->slow_return = call->return_address;
         }
-        if (age_ns > wants->unsure_ns && call->live_ns - it.goroutine->still_since_ns < age_ns / 2 + 1) {
+        bool has_stood_still = call->is_in_last_park && minus(call->live_ns, it.goroutine->still_since_ns) > age_ns / 2;
+        if (age_ns > wants->unsure_ns && call->needs_entries && !has_stood_still) {
             wants->unsure_ns = age_ns;
             wants->unsure_entry = call->function.call_point;
         }
@@ -530,6 +352,8 @@ static void tick_process(struct goroutine_calls *calls, struct go_process *proce
     for (size_t i = 0; i < process->busy.count; i++) {
         struct subject it = {calls, process, process->busy.items[i]};
         catch_up(it, now_ns, false);
+        calls_check_watches(it, 0, now_ns);
+        calls_set_watches(it, now_ns);
         add_wants(it, now_ns, oldest_ns);
         it.goroutine->is_busy = it.goroutine->calls.count || it.goroutine->next.time.end_ns;
         if (it.goroutine->is_busy) {

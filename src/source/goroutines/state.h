@@ -5,6 +5,7 @@
 #include "code/runtimes/go/goroutine.h"
 #include "source/goroutines/goroutine_calls.h"
 #include "source/goroutines/whereabouts.h"
+#include "source/sampled_calls/frame_watch.h"
 
 /* One of the functions that a trigger names. */
 struct timed_function {
@@ -27,6 +28,13 @@ struct goroutine_call {
     uint64_t over_ns;     /* If not 0, a sample then seemed to show that it had ended. */
     bool is_in_last_park; /* It was on the stack that was last read of the goroutine. */
     uint64_t sent_count;
+
+    /* While entries go unseen, this stands in for them for as long as the goroutine stays on one
+     * thread, and its stack in one place. */
+    struct frame_watch watch;
+    pid_t watched_tid;
+    uint64_t cfa; /* In the latest stack. */
+    bool needs_entries; /* No watch can follow it. */
 };
 
 /* A goroutine is read after the hits up to a tick, so a reading waits here until the hits before it
@@ -47,6 +55,7 @@ struct goroutine {
     struct reading next;
     struct goroutine_state state; /* From the last reading. */
     uint64_t read_ns, still_since_ns;
+    uint64_t watched_ns; /* When a watch was last set on one of its calls. */
     bool is_unwound; /* Its stack has been read since it last ran. */
     bool is_busy;    /* It is in its process's list of those. */
 };
@@ -76,7 +85,21 @@ struct goroutine_calls {
     const struct trigger_functions *functions;
     struct goroutine_hits hits;
     struct map processes;
+    size_t watch_count;
+    bool has_claimed_watch;
 };
+
+/* One goroutine, while something is learnt about it. */
+struct subject {
+    struct goroutine_calls *calls;
+    struct go_process *process;
+    struct goroutine *goroutine;
+};
+
+static inline uint64_t margin_ns(const struct goroutine_calls *calls)
+{
+    return triggers_sampling_period_ns(calls->host->triggers) / 2;
+}
 
 static inline uint64_t seen_since_ns(const struct goroutine_calls *calls,
                                      const struct go_process *process, size_t trigger,
@@ -105,6 +128,48 @@ void go_process_set_busy(struct go_process *process, struct goroutine *goroutine
 /* Reads the goroutines that are due, within a budget for the tick. */
 void readings_take(struct goroutine_calls *calls, struct go_process *process, uint64_t now_ns);
 
-/* --- goroutine_calls.c --- */
+/* --- calls.c: one goroutine's calls, and what stacks show of them. --- */
 
+enum { CALL_IS_OVER = -1, CALL_IS_OUT_OF_SIGHT = -2 };
+
+void calls_send_stints(const struct goroutine_calls *calls, struct goroutine *goroutine);
+
+/* It is over by that time, and is not known to have lasted past `live_ns`. */
+void call_end(struct goroutine_calls *calls, struct goroutine *goroutine, size_t index,
+                     uint64_t by_ns);
+
+bool call_saw_hits(struct subject it, const struct goroutine_call *call, uint64_t address);
+
+/* Calls inside a slow one are part of it. */
+bool call_is_nested(const struct goroutine *goroutine, const struct goroutine_call *call);
+
+
+/* `stack` ends at the call's own frame, or is NULL. */
+void call_prove_live(struct subject it, struct goroutine_call *call, uint64_t time_ns,
+                       const struct raw_stack *stack, bool is_same_call);
+
+struct goroutine_call *call_push(struct subject it, struct timed_function function,
+                                        struct span span, uint64_t return_address);
+bool frame_is_of_function(const struct frame *frame, const struct timed_function *function);
+
+/* The index of the call's frame in its goroutine's stack, or one of those. A frame with no CFA may
+ * have been inferred, and then its address says only which function it is. One at the call point
+ * may be from before the entry was reported, or after. */
+int call_find(const struct goroutine_call *call, const struct raw_stack *stack);
+
+
+/* A call that is further out than the stack reaches goes on if its return would have been seen. */
+void calls_check(struct subject it, const struct raw_stack *stack, uint64_t time_ns);
+
+
+/* For the outermost call whose entry was not seen. It is known to have gone on from `since_ns`. */
+void calls_discover(struct subject it, const struct raw_stack *stack, pid_t tid, uint64_t since_ns);
+
+void calls_end_those_over(struct subject it);
+
+/* Comes before other evidence from that time is weighed. `tid` is the goroutine's thread; 0 if it is
+ * in the run queue, and -1 if it has parked and so may next run anywhere. */
+void calls_check_watches(struct subject it, pid_t tid, uint64_t time_ns);
+
+void calls_set_watches(struct subject it, uint64_t now_ns);
 void goroutine_end_calls(struct goroutine_calls *calls, struct goroutine *goroutine, uint64_t by_ns);
