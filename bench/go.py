@@ -22,9 +22,8 @@ from pathlib import Path
 from typing import Any
 from urllib.request import ProxyHandler, build_opener
 
-from harness import ROOT, Bench, BenchError
-from paired import estimate
-from servers import SETTLE_S, SLICE_S, Load, attached, loaded, running
+from harness import ROOT, Bench, BenchError, running
+from paired import SETTLE_S, SLICE_S, Load, attached, estimate, loaded
 from table import Row
 
 CURRENT_GO, CADDY = ("go-nocgo", "1.26"), ("caddy", "2")
@@ -130,11 +129,12 @@ class Caddy:
     port: int
     admin: int
     load: Load
+    folder: Path
 
     def profile(self, seconds: int) -> threading.Thread:
         def fetch() -> None:
             data = get(self.admin, f"/debug/pprof/profile?seconds={seconds}")
-            (self.load.folder / "caddy.pprof").write_bytes(data)
+            (self.folder / "caddy.pprof").write_bytes(data)
 
         thread = threading.Thread(target=fetch)
         thread.start()
@@ -158,8 +158,8 @@ def caddy_under_load(bench: Bench) -> Iterator[Caddy]:
                 with socket.socket() as probe:
                     if probe.connect_ex(("127.0.0.1", port)) == 0:
                         break
-            with loaded("nginx", folder, str(port), pid, 8) as load:
-                yield Caddy(pid, port, admin, load)
+            with loaded([str(folder / "load"), "nginx", str(port), "8"], pid) as load:
+                yield Caddy(pid, port, admin, load, folder)
         upstream.shutdown()
 
 
@@ -186,7 +186,7 @@ def measure_caddy_cost(bench: Bench, caddy: Caddy) -> Iterator[Row]:
     added: dict[str, list[float]] = {name: [] for name in (*tools, "pprof")}
 
     def slices() -> list[float]:
-        return [caddy.load.slice(SLICE_S).request_s for _ in range(5)]
+        return [caddy.load.slice(SLICE_S).each_s for _ in range(5)]
 
     for _ in range(2 * bench.repeats):
         for name, costs in added.items():

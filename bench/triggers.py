@@ -124,7 +124,9 @@ def measure_hot_function(bench: Bench) -> Iterator[Row]:
         slow = [(start, end) for start, end, is_planted in told["slow"] if is_planted]
         planted += len(slow)
         caught += sum(any(start < time < end for time in fired) for start, end in slow)
-        false += sum(not any(start < time < end for start, end, _ in told["slow"]) for time in fired)
+        false += sum(
+            not any(start < time < end for start, end, _ in told["slow"]) for time in fired
+        )
     yield Row(
         "triggers: 100,000 calls a second, cost",
         f"{median(ratios) - 1:+.1%}",

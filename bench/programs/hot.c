@@ -72,7 +72,8 @@ int main(int argc, char **argv)
             handle(steps, round % 3 ? length_ns : 0, round % 3 ? 0 : length_ns);
             int64_t end_ns = now_ns(CLOCK_MONOTONIC);
             if (end_ns - start_ns >= slow_ns / 2) {
-                fprintf(out, "%s[%" PRId64 ", %" PRId64 ", %d]", comma, start_ns, end_ns, i == count);
+                fprintf(out, "%s[%" PRId64 ", %" PRId64 ", %d]", comma, start_ns, end_ns,
+                        i == count);
                 comma = ", ";
             }
             start_ns = end_ns;

@@ -31,8 +31,10 @@ struct stints stints_of(const struct event_list *log, const struct event *trigge
         last->end_ns = start_ns = MAX(start_ns, last->start_ns);
         stints.count -= last->start_ns == start_ns;
         enum thread_state state = event->stint.state;
-        vec_push(&stints, (struct stint){{start_ns, known_ns}, state,
-                                         state == THREAD_RUNNING ? event->thread : 0, event->stack});
+        vec_push(&stints, (struct stint){{start_ns, known_ns},
+                                         state,
+                                         state == THREAD_RUNNING ? event->thread : 0,
+                                         event->stack});
     }
     if (known_ns < span.end_ns)
         vec_push(&stints, (struct stint){.range = {known_ns, span.end_ns}});

@@ -270,7 +270,7 @@ static void accept(void *context, const struct event *event)
     else if (event->type == EVENT_TRIGGER || event->type == EVENT_TRIGGER_END)
         pair_trigger(timeline, event, in_range, start_ns);
     else if (event->type != EVENT_THREAD && event->type != EVENT_DELAY &&
- event->type != EVENT_STINT && in_range)
+             event->type != EVENT_STINT && in_range)
         send_point(timeline, event);
 }
 

@@ -1,5 +1,6 @@
 #include "report/stack_text.h"
 
+#include "base/import_path.h"
 #include "base/text.h"
 #include "event/plumbing.h"
 
@@ -29,6 +30,8 @@ static struct shown_frame frame_of(const struct catalog *catalog, uint32_t stack
     /* The C library's lines would take the room of the program's. */
     char *label = stack_label(
         catalog, is_in_libc(catalog, stack) ? catalog->stacks.items[stack].plain : stack);
+    const char *shorter = without_import_path(label);
+    memmove(label, shorter, strlen(shorter) + 1);
     return (struct shown_frame){label, MIN(text_width(label), widest), frame_rank(catalog, stack),
                                 false};
 }

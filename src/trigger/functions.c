@@ -16,7 +16,7 @@ struct survey {
     bool may_have_zones;
     bool is_inlined_by_go;
     const char *language; /* Of a runtime that names its functions only as they run, or NULL. */
-    bool may_be_wrapper; /* We launched the program, and it can start another. */
+    bool may_be_wrapper;  /* We launched the program, and it can start another. */
 };
 
 static bool can_start_programs(const struct module *module)
@@ -87,8 +87,8 @@ static const char *kind_of(const struct point *point)
     return point->probe ? "probe" : "function";
 }
 
-static int explain(const struct tasks *tasks, const struct point *point, bool is_alone, bool may_name_zone,
-                   struct error *err)
+static int explain(const struct tasks *tasks, const struct point *point, bool is_alone,
+                   bool may_name_zone, struct error *err)
 {
     const struct function_query *query = &point->function;
     struct survey survey = survey_target(tasks, point);
@@ -99,9 +99,13 @@ static int explain(const struct tasks *tasks, const struct point *point, bool is
         say("no function named '%s' is loaded, so it is taken for a zone's name%s", point->text,
             is_typo ? near : "");
     else if (survey.is_inlined_by_go && is_alone)
-        say("%s is inlined wherever it is called, so it is sought in stacks; name a function that calls it to have each call timed", point->text);
+        say("%s is inlined wherever it is called, so it is sought in stacks; name a function that "
+            "calls it to have each call timed",
+            point->text);
     else if (survey.language && is_alone && !survey.has_module)
-        say("no native function is named '%s', so it is sought among the %s functions that stacks show", point->text, survey.language);
+        say("no native function is named '%s', so it is sought among the %s functions that stacks "
+            "show",
+            point->text, survey.language);
     else if (survey.has_module && point->probe)
         result = error_set(err, "%s has no probe named '%s'; `rearview points` lists its probes",
                            point->provider, point->probe);

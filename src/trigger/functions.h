@@ -12,7 +12,8 @@ struct trigger_functions {
     struct triggers *triggers;
     const struct tasks *tasks;
 
-    /* For a sampler that has only stacks. The name is NULL unless the trigger names one function. */
+    /* For a sampler that has only stacks. The name is NULL unless the trigger names one function.
+     */
     struct function_query queries[MAX_TRIGGERS];
 
     /* For one that has breakpoints: each trigger's point, or the two of A..B. */

@@ -113,6 +113,18 @@ def test_a_slow_call_is_its_goroutine_s(rv, seconds, go, modes):
 
 
 @as_nobody
+@retried_from(0.15)
+def test_slow_calls_of_a_function_that_is_backed_off(rv, seconds, go):
+    milliseconds = round(seconds * 1000)
+    trigger = "--on-slow", f"main.handle={milliseconds // 3}ms", "--after", "1m"
+    modes = "once", "hot", "sleep", "compute"
+    recording = rv.record(*trigger, "--", go("goroutines"), milliseconds, *modes)
+    caught([note for note in recording.report["notes"] if "backed off" in note], "a back-off")
+    for mode, _, end, call in list(slow_calls(recording))[1:]:
+        assert call and call["open_start"] and call["end_ns"] < end + 5 * MS, mode
+
+
+@as_nobody
 def test_a_call_whose_stack_must_grow_counts_once(rv, go):
     trigger = "--on-call", "main.handle", "--after", "1m"
     recording = rv.record(*trigger, "--", go("goroutines"), 1, "once", "once", "once")

@@ -1,5 +1,7 @@
 // goroutines MILLISECONDS MODE...: for each mode, makes one call of handle that lasts that long,
 // among short calls from other goroutines. It prints each mode with that call's start and end.
+// The mode "hot" makes short calls for that long instead, and a first mode "once" leaves out the
+// other goroutines.
 package main
 
 import (
@@ -104,6 +106,12 @@ func main() {
 		}()
 	}
 	for _, mode := range os.Args[2:] {
+		if mode == "hot" {
+			for start := time.Now(); time.Since(start) < length; {
+				handle(mode)
+			}
+			continue
+		}
 		done := make(chan int64)
 		go func(mode string) {
 			start := now()

@@ -42,7 +42,8 @@ static struct parking parking_at(const struct catalog *catalog, uint32_t stack)
     for (; stack > STACK_CUT && frame_rank(catalog, stack) == FRAME_OF_RUNTIME;
          stack = catalog->stacks.items[stack].parent)
         for (const struct parking *row = parkings; row < parkings + COUNT_OF(parkings); row++)
-            if (strncmp(stack_function(catalog, stack)->name, row->prefix, strlen(row->prefix)) == 0)
+            if (strncmp(stack_function(catalog, stack)->name, row->prefix, strlen(row->prefix)) ==
+                0)
                 return *row;
     return (struct parking){0};
 }

@@ -104,9 +104,9 @@ int chains_draw(struct trace *trace, struct input *input, struct event_list *tri
     uint64_t first_id = 0;
     for (size_t i = 0; i < count; i++) {
         const struct event *trigger = &triggers->items[i];
-        struct causes causes =
-            causes_find(search, trigger, requests[i].range);
-        if (trigger->thread && !trigger->trigger.goroutine) /* It has no one thread to start from. */
+        struct causes causes = causes_find(search, trigger, requests[i].range);
+        if (trigger->thread &&
+            !trigger->trigger.goroutine) /* It has no one thread to start from. */
             draw(&(struct drawing){trace, &causes, trigger->dur_ns / NOTABLE_DIVISOR, first_id},
                  trigger);
         first_id += causes.links.count + 1;

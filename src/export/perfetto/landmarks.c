@@ -75,8 +75,11 @@ static void add_trigger(struct trace *trace, const struct event *trigger)
         uint64_t track = track_uuid(TRACK_KIND_TRIGGER, (uint64_t)trigger->thread * MAX_TRIGGERS +
                                                             trigger->trigger.index % MAX_TRIGGERS);
         track += track_uuid(0, trigger->trigger.goroutine << 24); /* Nor need two goroutines'. */
-        char *label = trigger_goroutine(trigger) ? must_format("goroutine %" PRIu64 " (trigger)", trigger_goroutine(trigger)) : must_format(
-            "%s %d (trigger)", trace->catalog->threads.items[trigger->thread].name, trigger->tid);
+        char *label =
+            trigger_goroutine(trigger)
+                ? must_format("goroutine %" PRIu64 " (trigger)", trigger_goroutine(trigger))
+                : must_format("%s %d (trigger)",
+                              trace->catalog->threads.items[trigger->thread].name, trigger->tid);
         trace_named_track(trace, track, track_uuid(TRACK_KIND_THREAD, trigger->thread), label);
         add_span(trace, track, trigger_span(trigger), name);
         free(label);

@@ -1,4 +1,5 @@
 #include "report/print.h"
+#include "base/import_path.h"
 #include "report/profile/profile.h"
 
 enum { EVENT_ROWS = 8, SELF_ROWS = 6, BRIEF_ROWS = 3, TOTAL_ROWS = 4, LINE_ROWS = 8 };
@@ -85,7 +86,7 @@ static void print_function(const struct sampled_event *event, const struct catal
                            uint32_t id, uint64_t cost, FILE *out)
 {
     const struct function *function = &catalog->functions.items[id];
-    print_row(event, cost, function->name, NAME_WIDTH, out);
+    print_row(event, cost, without_import_path(function->name), NAME_WIDTH, out);
     print_line(out, "  ", path_base(catalog->modules.items[function->module].path), 24);
 }
 

@@ -22,13 +22,14 @@ static void lose_watch(struct goroutine_calls *calls, struct goroutine_call *cal
 }
 
 void call_end(struct goroutine_calls *calls, struct goroutine *goroutine, size_t index,
-                     uint64_t by_ns)
+              uint64_t by_ns)
 {
     struct goroutine_call *call = &goroutine->calls.items[index];
     by_ns = MIN(by_ns, call->over_ns ?: UINT64_MAX);
     uint64_t tail_ns = call->is_in_last_park ? MIN(minus(by_ns, call->live_ns) / 2, LONGEST_TAIL_NS)
                                              : margin_ns(calls);
-    call->span.is_whole &= by_ns == call->live_ns || call->live_ns - call->span.start_ns > 2 * margin_ns(calls);
+    call->span.is_whole &=
+        by_ns == call->live_ns || call->live_ns - call->span.start_ns > 2 * margin_ns(calls);
     span_cut(&call->span, MIN(by_ns, call->live_ns + tail_ns));
     lose_watch(calls, call);
     vec_remove(&goroutine->calls, index, 1);
@@ -54,7 +55,7 @@ bool call_is_nested(const struct goroutine *goroutine, const struct goroutine_ca
 }
 
 void call_prove_live(struct subject it, struct goroutine_call *call, uint64_t time_ns,
-                       const struct raw_stack *stack, bool is_same_call)
+                     const struct raw_stack *stack, bool is_same_call)
 {
     uint64_t alone_since_ns = call->watch.since_ns ?: UINT64_MAX;
     if (!is_same_call && time_ns > call->live_ns && alone_since_ns > call->live_ns &&
@@ -73,7 +74,7 @@ void call_prove_live(struct subject it, struct goroutine_call *call, uint64_t ti
 }
 
 struct goroutine_call *call_push(struct subject it, struct timed_function function,
-                                        struct span span, uint64_t return_address)
+                                 struct span span, uint64_t return_address)
 {
     if (it.goroutine->calls.count == MOST_CALLS)
         call_end(it.calls, it.goroutine, MOST_CALLS - 1, span.start_ns);
@@ -83,8 +84,14 @@ struct goroutine_call *call_push(struct subject it, struct timed_function functi
     if (mapping)
         caller = (struct frame){mapping->module, return_address - 1 - mapping->bias, 0};
     span.goroutine = GOROUTINE_UNREAD | it.goroutine->g;
-    vec_push(&it.goroutine->calls, (struct goroutine_call){span, function, return_address, {function.module, function.code.start, 0}, caller,
-                                                           .first_ns = span.sure_ns, .live_ns = span.sure_ns});
+    vec_push(&it.goroutine->calls,
+             (struct goroutine_call){span,
+                                     function,
+                                     return_address,
+                                     {function.module, function.code.start, 0},
+                                     caller,
+                                     .first_ns = span.sure_ns,
+                                     .live_ns = span.sure_ns});
     go_process_set_busy(it.process, it.goroutine);
     return vec_last(&it.goroutine->calls);
 }
@@ -95,9 +102,11 @@ bool frame_is_of_function(const struct frame *frame, const struct timed_function
            frame->address - function->code.start < function->code.size;
 }
 
-static bool is_inlined_call_of(const struct raw_stack *stack, uint32_t at, const struct timed_function *function)
+static bool is_inlined_call_of(const struct raw_stack *stack, uint32_t at,
+                               const struct timed_function *function)
 {
-    return function->inlined_name && strcmp(go_inlined_name(stack, at) ?: "", function->inlined_name) == 0;
+    return function->inlined_name &&
+           strcmp(go_inlined_name(stack, at) ?: "", function->inlined_name) == 0;
 }
 
 int call_find(const struct goroutine_call *call, const struct raw_stack *stack)
@@ -105,13 +114,16 @@ int call_find(const struct goroutine_call *call, const struct raw_stack *stack)
     bool is_plain = stack->complete;
     for (uint32_t i = 0; i + 1 < stack->depth; i++) {
         const struct frame *frame = &stack->frames[i];
-        if (is_inlined_call_of(stack, i, &call->function) && frame[1].address == call->caller.address)
+        if (is_inlined_call_of(stack, i, &call->function) &&
+            frame[1].address == call->caller.address)
             return (int)i;
         if (!frame_is_of_function(frame, &call->function))
             continue;
-        if (frame[1].address - call->caller.address <= 1 && go_is_in_call(frame->module, frame->address))
+        if (frame[1].address - call->caller.address <= 1 &&
+            go_is_in_call(frame->module, frame->address))
             return (int)i;
-        is_plain &= frame->cfa && frame->address != go_call_point(frame->module, call->function.code.start);
+        is_plain &=
+            frame->cfa && frame->address != go_call_point(frame->module, call->function.code.start);
     }
     return is_plain ? CALL_IS_OVER : CALL_IS_OUT_OF_SIGHT;
 }
@@ -150,7 +162,8 @@ static bool has_call(const struct goroutine *goroutine, size_t trigger)
 static uint64_t address_in_process(const struct go_process *process, const struct frame *frame)
 {
     vec_each (mapping, &process->process->code.space)
-        if (go_is_module(mapping->module) && strcmp(mapping->module->path, frame->module->path) == 0)
+        if (go_is_module(mapping->module) &&
+            strcmp(mapping->module->path, frame->module->path) == 0)
             return frame->address + mapping->bias;
     return 0;
 }
@@ -160,15 +173,16 @@ void calls_discover(struct subject it, const struct raw_stack *stack, pid_t tid,
     for (uint32_t at = stack->depth; at-- > 1;) {
         const struct frame *frame = &stack->frames[at - 1];
         vec_each (function, &it.process->functions) {
-            bool is_call = frame_is_of_function(frame, function) ? frame->cfa && go_is_in_call(frame->module, frame->address)
-                                                        : is_inlined_call_of(stack, at - 1, function);
+            bool is_call = frame_is_of_function(frame, function)
+                               ? frame->cfa && go_is_in_call(frame->module, frame->address)
+                               : is_inlined_call_of(stack, at - 1, function);
             if (!is_call || has_call(it.goroutine, function->trigger))
                 continue;
             struct span span = span_begin_sampled(it.calls->host->triggers, function->trigger,
                                                   it.process->pid, tid, since_ns, since_ns);
             span.is_open_at_start = true;
-            uint64_t return_address = address_in_process(it.process, frame + 1) +
-                                      !go_is_goroutine_root(frame + 1);
+            uint64_t return_address =
+                address_in_process(it.process, frame + 1) + !go_is_goroutine_root(frame + 1);
             struct goroutine_call *call = call_push(it, *function, span, return_address);
             call->span.goroutine = it.goroutine->state.id ?: call->span.goroutine;
             call->own = function->inlined_name ? *frame : call->own;
@@ -200,9 +214,12 @@ void calls_set_watches(struct subject it, uint64_t now_ns)
     struct goroutine_calls *calls = it.calls;
     pid_t tid = whereabouts_thread(&it.goroutine->where);
     vec_each (call, &it.goroutine->calls) {
-        if (!tid || !call->cfa || !call->function.code.size || call->watch.since_ns || call->over_ns || !calls->hits.seen_since_ns ||
-            seen_since_ns(calls, it.process, call->function.trigger, call->function.call_point) != UINT64_MAX ||
-            !frame_watch_is_due(call->live_ns - call->first_ns, minus(now_ns, it.goroutine->watched_ns), 2 * margin_ns(calls),
+        if (!tid || !call->cfa || !call->function.code.size || call->watch.since_ns ||
+            call->over_ns || !calls->hits.seen_since_ns ||
+            seen_since_ns(calls, it.process, call->function.trigger, call->function.call_point) !=
+                UINT64_MAX ||
+            !frame_watch_is_due(call->live_ns - call->first_ns,
+                                minus(now_ns, it.goroutine->watched_ns), 2 * margin_ns(calls),
                                 triggers_limit_ns(calls->host->triggers, call->function.trigger)))
             continue;
         if (!calls->has_claimed_watch)
@@ -210,7 +227,8 @@ void calls_set_watches(struct subject it, uint64_t now_ns)
         calls->has_claimed_watch = true;
         it.goroutine->watched_ns = now_ns;
         call->watched_tid = tid;
-        if (ARCH_NATIVE->return_address == ARCH_NATIVE->pc && calls->watch_count < MOST_FRAME_WATCHES &&
+        if (ARCH_NATIVE->return_address == ARCH_NATIVE->pc &&
+            calls->watch_count < MOST_FRAME_WATCHES &&
             frame_watch_set(&call->watch, tid, call->cfa, calls->functions->tasks->clock))
             calls->watch_count++;
         else

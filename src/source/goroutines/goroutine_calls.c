@@ -45,7 +45,8 @@ static void take_identity(struct subject it, const struct goroutine_state *state
         bool is_unread = call->span.goroutine & GOROUTINE_UNREAD;
         if (has_moved && !is_unread)
             call->over_ns = 0;
-        if (state->status == GOROUTINE_ENDED || (state->id && !is_unread && call->span.goroutine != state->id))
+        if (state->status == GOROUTINE_ENDED ||
+            (state->id && !is_unread && call->span.goroutine != state->id))
             call->over_ns = call->over_ns ?: time_ns;
         else if (state->id && !call->span.has_fired)
             call->span.goroutine = state->id;
@@ -74,8 +75,9 @@ static void take_thread(struct subject it, const struct reading *reading)
         where->left_ns = 0;
     sight_on_thread(it, task->tid, since_ns, time_ns);
     vec_each (call, &it.goroutine->calls)
-        if (call->function.module && it.calls->hits.seen_since_ns && task->state == THREAD_BLOCKED &&
-            task->since_ns < call->live_ns && reading->stack.depth && call_find(call, &reading->stack) >= 0)
+        if (call->function.module && it.calls->hits.seen_since_ns &&
+            task->state == THREAD_BLOCKED && task->since_ns < call->live_ns &&
+            reading->stack.depth && call_find(call, &reading->stack) >= 0)
             call_prove_live(it, call, time_ns, NULL, true);
 }
 
@@ -107,8 +109,8 @@ static void take_reading(struct subject it)
     if (!is_off_thread)
         take_thread(it, reading);
     else if (stack || is_known)
-        sight(it, (struct sighting){status == GOROUTINE_PARKED ? THREAD_BLOCKED : THREAD_PREEMPTED, 0,
-                                    status == GOROUTINE_PARKED ? stack : NULL,
+        sight(it, (struct sighting){status == GOROUTINE_PARKED ? THREAD_BLOCKED : THREAD_PREEMPTED,
+                                    0, status == GOROUTINE_PARKED ? stack : NULL,
                                     goroutine->still_since_ns, time_ns});
     vec_each (call, &goroutine->calls) {
         if (!call->function.module && !call_saw_hits(it, call, call->function.call_point))
@@ -125,7 +127,8 @@ static void take_reading(struct subject it)
         call->is_in_last_park = is_off_thread && call->live_ns == time_ns;
 }
 
-/* Takes the reading that waits, if it was made before that time. A hit during a reading spoils it. */
+/* Takes the reading that waits, if it was made before that time. A hit during a reading spoils it.
+ */
 static void catch_up(struct subject it, uint64_t time_ns, bool is_hit)
 {
     struct range *time = &it.goroutine->next.time;
@@ -163,7 +166,8 @@ static struct goroutine_call *call_to(const struct goroutine *goroutine, size_t 
 }
 
 /* The calls that began after it were inside it. */
-static void end_with_later_calls(struct subject it, const struct goroutine_call *call, uint64_t time_ns)
+static void end_with_later_calls(struct subject it, const struct goroutine_call *call,
+                                 uint64_t time_ns)
 {
     size_t first = (size_t)(call - it.goroutine->calls.items), trigger = call->function.trigger;
     calls_send_stints(it.calls, it.goroutine);
@@ -206,22 +210,26 @@ static bool is_direct(const struct goroutine_call *call)
 {
     uint64_t target;
     return call->caller.module &&
-           module_call_before(call->caller.module, ARCH_NATIVE, call->caller.address + 1, &target) == CALL_DIRECT &&
+           module_call_before(call->caller.module, ARCH_NATIVE, call->caller.address + 1,
+                              &target) == CALL_DIRECT &&
            target == call->function.code.start;
 }
 
 void goroutine_calls_return(struct goroutine_calls *calls, struct goroutine_hit hit)
 {
     struct subject it = subject_of(calls, hit);
-    struct goroutine_call *call = it.goroutine ? call_to(it.goroutine, hit.trigger, hit.address) : NULL;
+    struct goroutine_call *call =
+        it.goroutine ? call_to(it.goroutine, hit.trigger, hit.address) : NULL;
     if (!call)
         return;
-    if (call_saw_hits(it, call, hit.address) || (call_saw_hits(it, call, call->function.call_point) && is_direct(call)))
+    if (call_saw_hits(it, call, hit.address) ||
+        (call_saw_hits(it, call, call->function.call_point) && is_direct(call)))
         call_prove_live(it, call, hit.time_ns, NULL, call->is_in_last_park);
     end_with_later_calls(it, call, hit.time_ns);
 }
 
-void goroutine_calls_pass(struct goroutine_calls *calls, struct goroutine_hit hit, bool ends, bool begins)
+void goroutine_calls_pass(struct goroutine_calls *calls, struct goroutine_hit hit, bool ends,
+                          bool begins)
 {
     struct subject it = subject_of(calls, hit);
     if (!it.goroutine)
@@ -235,9 +243,11 @@ void goroutine_calls_pass(struct goroutine_calls *calls, struct goroutine_hit hi
         end_with_later_calls(it, open, hit.time_ns);
     if (!begins)
         return;
-    struct span span = span_begin(calls->host->triggers, hit.trigger, it.process->pid, hit.task->tid, hit.time_ns);
+    struct span span =
+        span_begin(calls->host->triggers, hit.trigger, it.process->pid, hit.task->tid, hit.time_ns);
     span.is_whole = false;
-    call_push(it, (struct timed_function){.trigger = hit.trigger, .call_point = hit.address}, span, 0);
+    call_push(it, (struct timed_function){.trigger = hit.trigger, .call_point = hit.address}, span,
+              0);
 }
 
 /* The address of the outermost frame that was unwound. In a whole stack, that is the top. */
@@ -257,10 +267,12 @@ static bool has_stack(const struct goroutine *goroutine, const struct raw_stack 
             if (call->entry_cfa && stack->frames[i].cfa == call->entry_cfa)
                 return true;
     uint64_t position = position_of(stack);
-    return goroutine->read_ns && position > goroutine->state.stack_low && position <= goroutine->state.stack_top;
+    return goroutine->read_ns && position > goroutine->state.stack_low &&
+           position <= goroutine->state.stack_top;
 }
 
-/* A stack that is not known to be the goroutine's may yet be, if it has moved or is the thread's. */
+/* A stack that is not known to be the goroutine's may yet be, if it has moved or is the thread's.
+ */
 static bool may_have_stack(const struct goroutine *goroutine, const struct event *event)
 {
     const struct raw_stack *stack = event->raw_stack;
@@ -331,11 +343,13 @@ static void add_wants(struct subject it, uint64_t now_ns, uint64_t oldest_ns[MAX
         if (!call->function.code.size || call->over_ns || call_is_nested(it.goroutine, call))
             continue;
         if (age_ns > oldest_ns[trigger] &&
-            minus(now_ns, call->span.sure_ns) >= triggers_limit_ns(it.calls->host->triggers, trigger) / 4) {
+            minus(now_ns, call->span.sure_ns) >=
+                triggers_limit_ns(it.calls->host->triggers, trigger) / 4) {
             oldest_ns[trigger] = age_ns;
             wants->slow_return = call->return_address;
         }
-        bool has_stood_still = call->is_in_last_park && minus(call->live_ns, it.goroutine->still_since_ns) > age_ns / 2;
+        bool has_stood_still = call->is_in_last_park &&
+                               minus(call->live_ns, it.goroutine->still_since_ns) > age_ns / 2;
         if (age_ns > wants->unsure_ns && call->needs_entries && !has_stood_still) {
             wants->unsure_ns = age_ns;
             wants->unsure_entry = call->function.call_point;
@@ -347,7 +361,8 @@ static void tick_process(struct goroutine_calls *calls, struct go_process *proce
 {
     uint64_t oldest_ns[MAX_TRIGGERS] = {0};
     for (size_t i = 0; i < MAX_TRIGGERS; i++)
-        process->wants[i] = (struct goroutine_wants){.latest_return = process->wants[i].latest_return};
+        process->wants[i] =
+            (struct goroutine_wants){.latest_return = process->wants[i].latest_return};
     size_t kept = 0;
     for (size_t i = 0; i < process->busy.count; i++) {
         struct subject it = {calls, process, process->busy.items[i]};
@@ -376,7 +391,8 @@ void goroutine_calls_tick(struct goroutine_calls *calls, uint64_t now_ns)
         tick_process(calls, entry->pointer, now_ns);
 }
 
-struct goroutine_wants goroutine_calls_wants(const struct goroutine_calls *calls, pid_t pid, size_t trigger)
+struct goroutine_wants goroutine_calls_wants(const struct goroutine_calls *calls, pid_t pid,
+                                             size_t trigger)
 {
     const struct go_process *process = map_pointer(&calls->processes, (uint32_t)pid);
     return process ? process->wants[trigger] : (struct goroutine_wants){0};

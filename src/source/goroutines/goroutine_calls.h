@@ -6,8 +6,9 @@
  * running, its stack shows whether the call goes on, and where it waits. If it is, samples do.
  *
  * That two such stacks show one call is known in one of three ways: a breakpoint reports each
- * entry, the goroutine has not run in between, or its frame is watched. While entries are not reported, all goroutines
- * are read in turn, so a call that parks for its limit is found with any sampler. */
+ * entry, the goroutine has not run in between, or its frame is watched. While entries are not
+ * reported, all goroutines are read in turn, so a call that parks for its limit is found with any
+ * sampler. */
 #pragma once
 
 #include "source/source.h"

@@ -30,12 +30,17 @@ static void add_functions(struct go_process *process, const struct mapping *mapp
         if (go_has_function(mapping->module, symbol->start) &&
             symbol->start + mapping->bias - mapping->start < mapping->end - mapping->start)
             vec_push(&process->functions,
-                     (struct timed_function){trigger, module_retain(mapping->module),
+                     (struct timed_function){trigger,
+                                             module_retain(mapping->module),
                                              {symbol->start, symbol->size},
-                                             go_call_point(mapping->module, symbol->start) + mapping->bias, NULL});
+                                             go_call_point(mapping->module, symbol->start) +
+                                                 mapping->bias,
+                                             NULL});
     const char *name = found.count ? NULL : go_find_name(mapping->module, query);
     if (name)
-        vec_push(&process->functions, (struct timed_function){trigger, module_retain(mapping->module), .inlined_name = name});
+        vec_push(
+            &process->functions,
+            (struct timed_function){trigger, module_retain(mapping->module), .inlined_name = name});
     vec_free(&found);
 }
 
@@ -95,7 +100,8 @@ struct go_process *go_process_of(struct goroutine_calls *calls, struct process *
         return NULL;
     if (!known) {
         known = map_object(&calls->processes, (uint32_t)process->pid, sizeof *known);
-        *known = (struct go_process){process->pid, process, module_retain(runtime->module), .bias = runtime->bias};
+        *known = (struct go_process){process->pid, process, module_retain(runtime->module),
+                                     .bias = runtime->bias};
     }
     known->process = process;
     find_functions(calls, known);

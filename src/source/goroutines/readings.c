@@ -41,7 +41,8 @@ static struct raw_stack read_stack(const struct go_process *process, struct goro
     struct goroutine_copy copy;
     if (!goroutine_copy_stack(process->pid, goroutine->g, &goroutine->next.state, &copy))
         return (struct raw_stack){0};
-    struct stack_capture capture = {.arch = ARCH_NATIVE, .tid = process->pid, .regs = &copy.regs, .copy = &copy.stack};
+    struct stack_capture capture = {
+        .arch = ARCH_NATIVE, .tid = process->pid, .regs = &copy.regs, .copy = &copy.stack};
     struct raw_stack stack = stack_walk(&process->process->code, &capture, &goroutine->next.frames);
     goroutine_copy_free(&copy);
     return stack;
@@ -77,12 +78,14 @@ static bool is_due(const struct goroutine_calls *calls, const struct goroutine *
     const struct goroutine_call *oldest = goroutine->calls.items;
     uint64_t first_ns = MIN(limit_ns(calls, oldest->function.trigger) / 8, LATEST_FIRST_READ_NS);
     bool is_parked = goroutine->is_unwound && !whereabouts_thread(&goroutine->where);
-    uint64_t pause_ns = is_parked ? (goroutine->read_ns - goroutine->still_since_ns) / PARKED_DIVISOR : 0;
+    uint64_t pause_ns =
+        is_parked ? (goroutine->read_ns - goroutine->still_since_ns) / PARKED_DIVISOR : 0;
     return minus(now_ns, oldest->first_ns) >= first_ns &&
            minus(now_ns, goroutine->read_ns) >= MAX(pause_ns, MILLISECOND);
 }
 
-static void follow_busy(const struct goroutine_calls *calls, struct go_process *process, uint64_t now_ns)
+static void follow_busy(const struct goroutine_calls *calls, struct go_process *process,
+                        uint64_t now_ns)
 {
     size_t left = MOST_FOLLOWED;
     for (size_t i = 0; i < process->busy.count && left; i++) {
@@ -101,7 +104,8 @@ static bool is_scan_due(const struct goroutine_calls *calls, const struct go_pro
 {
     vec_each (function, &process->functions)
         if (triggers_takes_samples(calls->host->triggers, function->trigger) &&
-            process->scanned_ns < seen_since_ns(calls, process, function->trigger, function->call_point) &&
+            process->scanned_ns <
+                seen_since_ns(calls, process, function->trigger, function->call_point) &&
             now_ns - process->scanned_ns >= limit_ns(calls, function->trigger) / 8)
             return true;
     return false;
@@ -128,7 +132,8 @@ static void scan(const struct goroutine_calls *calls, struct go_process *process
         process->scan_began_ns = now_ns;
     }
     uint64_t gs[MOST_SCANNED];
-    size_t count = goroutines_list(process->pid, process->list, process->next_in_list, gs, MOST_SCANNED);
+    size_t count =
+        goroutines_list(process->pid, process->list, process->next_in_list, gs, MOST_SCANNED);
     for (size_t i = 0; i < count; i++) {
         struct goroutine *goroutine = go_process_goroutine(process, gs[i]);
         if (goroutine && !goroutine->calls.count && !goroutine->next.time.end_ns)

@@ -12,18 +12,19 @@ struct timed_function {
     size_t trigger;
     struct module *module; /* Retained. */
     struct code_range code;
-    uint64_t call_point; /* In the process. */
+    uint64_t call_point;      /* In the process. */
     const char *inlined_name; /* If it has no code of its own, and so neither of those two. */
 };
 
 struct goroutine_call {
     struct span span;
-    struct timed_function function; /* For A..B, it has only the trigger, and A as its call point. */
-    uint64_t return_address;        /* In the process. */
-    struct frame own; /* A frame of the function; all zeros for A..B. */
-    struct frame caller;            /* Only to be compared. */
+    struct timed_function
+        function;            /* For A..B, it has only the trigger, and A as its call point. */
+    uint64_t return_address; /* In the process. */
+    struct frame own;        /* A frame of the function; all zeros for A..B. */
+    struct frame caller;     /* Only to be compared. */
     uint64_t entry_cfa;
-    uint64_t first_ns; /* When it was first seen. Its span may start later. */
+    uint64_t first_ns;    /* When it was first seen. Its span may start later. */
     uint64_t live_ns;     /* It was last known to be going on then. */
     uint64_t over_ns;     /* If not 0, a sample then seemed to show that it had ended. */
     bool is_in_last_park; /* It was on the stack that was last read of the goroutine. */
@@ -33,7 +34,7 @@ struct goroutine_call {
      * thread, and its stack in one place. */
     struct frame_watch watch;
     pid_t watched_tid;
-    uint64_t cfa; /* In the latest stack. */
+    uint64_t cfa;       /* In the latest stack. */
     bool needs_entries; /* No watch can follow it. */
 };
 
@@ -56,8 +57,8 @@ struct goroutine {
     struct goroutine_state state; /* From the last reading. */
     uint64_t read_ns, still_since_ns;
     uint64_t watched_ns; /* When a watch was last set on one of its calls. */
-    bool is_unwound; /* Its stack has been read since it last ran. */
-    bool is_busy;    /* It is in its process's list of those. */
+    bool is_unwound;     /* Its stack has been read since it last ran. */
+    bool is_busy;        /* It is in its process's list of those. */
 };
 
 struct go_process {
@@ -136,20 +137,19 @@ void calls_send_stints(const struct goroutine_calls *calls, struct goroutine *go
 
 /* It is over by that time, and is not known to have lasted past `live_ns`. */
 void call_end(struct goroutine_calls *calls, struct goroutine *goroutine, size_t index,
-                     uint64_t by_ns);
+              uint64_t by_ns);
 
 bool call_saw_hits(struct subject it, const struct goroutine_call *call, uint64_t address);
 
 /* Calls inside a slow one are part of it. */
 bool call_is_nested(const struct goroutine *goroutine, const struct goroutine_call *call);
 
-
 /* `stack` ends at the call's own frame, or is NULL. */
 void call_prove_live(struct subject it, struct goroutine_call *call, uint64_t time_ns,
-                       const struct raw_stack *stack, bool is_same_call);
+                     const struct raw_stack *stack, bool is_same_call);
 
 struct goroutine_call *call_push(struct subject it, struct timed_function function,
-                                        struct span span, uint64_t return_address);
+                                 struct span span, uint64_t return_address);
 bool frame_is_of_function(const struct frame *frame, const struct timed_function *function);
 
 /* The index of the call's frame in its goroutine's stack, or one of those. A frame with no CFA may
@@ -157,19 +157,18 @@ bool frame_is_of_function(const struct frame *frame, const struct timed_function
  * may be from before the entry was reported, or after. */
 int call_find(const struct goroutine_call *call, const struct raw_stack *stack);
 
-
 /* A call that is further out than the stack reaches goes on if its return would have been seen. */
 void calls_check(struct subject it, const struct raw_stack *stack, uint64_t time_ns);
-
 
 /* For the outermost call whose entry was not seen. It is known to have gone on from `since_ns`. */
 void calls_discover(struct subject it, const struct raw_stack *stack, pid_t tid, uint64_t since_ns);
 
 void calls_end_those_over(struct subject it);
 
-/* Comes before other evidence from that time is weighed. `tid` is the goroutine's thread; 0 if it is
- * in the run queue, and -1 if it has parked and so may next run anywhere. */
+/* Comes before other evidence from that time is weighed. `tid` is the goroutine's thread; 0 if it
+ * is in the run queue, and -1 if it has parked and so may next run anywhere. */
 void calls_check_watches(struct subject it, pid_t tid, uint64_t time_ns);
 
 void calls_set_watches(struct subject it, uint64_t now_ns);
-void goroutine_end_calls(struct goroutine_calls *calls, struct goroutine *goroutine, uint64_t by_ns);
+void goroutine_end_calls(struct goroutine_calls *calls, struct goroutine *goroutine,
+                         uint64_t by_ns);

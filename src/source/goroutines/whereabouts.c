@@ -25,7 +25,8 @@ static void push(struct whereabouts *where, struct sighting sighting, uint64_t s
     struct raw_stack stack = sighting.stack ? *sighting.stack : (struct raw_stack){0};
     struct frame *frames = stack.depth ? must_calloc(stack.depth, sizeof *frames) : NULL;
     for (uint32_t i = 0; i < stack.depth; i++)
-        frames[i] = (struct frame){module_retain(stack.frames[i].module), stack.frames[i].address, 0};
+        frames[i] =
+            (struct frame){module_retain(stack.frames[i].module), stack.frames[i].address, 0};
     stack.frames = frames;
     vec_push(&where->stints, (struct kept_stint){start_ns, sighting.state, sighting.tid, stack});
 }
@@ -33,7 +34,8 @@ static void push(struct whereabouts *where, struct sighting sighting, uint64_t s
 static bool is_same_stack(const struct raw_stack *a, const struct raw_stack *b)
 {
     for (uint32_t i = 0; i < a->depth && a->depth == b->depth; i++)
-        if (a->frames[i].module != b->frames[i].module || a->frames[i].address != b->frames[i].address)
+        if (a->frames[i].module != b->frames[i].module ||
+            a->frames[i].address != b->frames[i].address)
             return false;
     return a->depth == b->depth;
 }
@@ -49,14 +51,18 @@ static void move(struct whereabouts *where, struct sighting sighting, uint64_t m
     bool is_long = to_ns - from_ns > LONGEST_GUESS_NS + (from_ns - last->start_ns) / 16;
     bool is_same = last->state == sighting.state && last->tid == sighting.tid;
     if (is_same && (is_on_thread ? !where->left_ns
-                                 : !is_long && (!sighting.stack || is_same_stack(&last->stack, sighting.stack))))
+                                 : !is_long && (!sighting.stack ||
+                                                is_same_stack(&last->stack, sighting.stack))))
         return;
     if (is_long || (was_on_thread && is_on_thread)) {
         if (to_ns > from_ns)
             push(where, (struct sighting){0}, from_ns);
         push(where, sighting, to_ns);
     } else {
-        push(where, sighting, is_on_thread ? to_ns : was_on_thread ? from_ns : (from_ns + to_ns) / 2);
+        push(where, sighting,
+             is_on_thread    ? to_ns
+             : was_on_thread ? from_ns
+                             : (from_ns + to_ns) / 2);
     }
 }
 

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "source/polled/discovery.h"
 #include "source/goroutines/goroutine_calls.h"
+#include "source/polled/discovery.h"
 #include "source/sampled_calls/sampled_calls.h"
 #include "source/sampler.h"
 

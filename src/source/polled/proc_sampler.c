@@ -63,6 +63,7 @@ static struct source *proc_open(const struct sampler_options *options,
 
 const struct sampler_type proc_sampler = {
     .name = "proc",
-    .limits = "running threads get no native stacks, so --on-slow sees only Python's calls and those that wait",
+    .limits = "running threads get no native stacks, so --on-slow sees only Python's calls and "
+              "those that wait",
     .open = proc_open,
 };

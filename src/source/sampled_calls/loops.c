@@ -47,7 +47,8 @@ const struct code_range *frame_function(const struct frame *frame)
     return cfi_function_at(module_cfi(frame->module, ARCH_NATIVE), frame->address);
 }
 
-/* A quick test that needs no decoder. False only if nothing after the call can jump to before it. */
+/* A quick test that needs no decoder. False only if nothing after the call can jump to before it.
+ */
 static bool may_jump_back(const struct frame *frame, const struct code_range *function)
 {
     if (function->size > LARGEST_FUNCTION)

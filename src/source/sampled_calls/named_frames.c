@@ -5,19 +5,22 @@
 
 /* As with symbols, a single word stands for a method only in the program's own code, unless the
  * module is named. */
-static bool is_match(const struct function_query *query, const char *name, const char *path, bool is_own)
+static bool is_match(const struct function_query *query, const char *name, const char *path,
+                     bool is_own)
 {
-    if (!strstr(name, query->word) || !function_query_fits_module(query, &(struct module){.path = (char *)path}))
+    if (!strstr(name, query->word) ||
+        !function_query_fits_module(query, &(struct module){.path = (char *)path}))
         return false;
     struct function_name parts;
     function_name_parse(&parts, name);
     enum name_match match = function_name_match(&query->parts, &parts);
     function_name_free(&parts);
-    return strcmp(name, query->name) == 0 || match >= (is_own || query->module ? MATCH_LOOSE : MATCH_EXACT);
+    return strcmp(name, query->name) == 0 ||
+           match >= (is_own || query->module ? MATCH_LOOSE : MATCH_EXACT);
 }
 
-enum frame_match named_frame_match(const struct raw_stack *stack, uint32_t at, uint64_t time_ns, const char *text,
-                                   const struct function_query *query)
+enum frame_match named_frame_match(const struct raw_stack *stack, uint32_t at, uint64_t time_ns,
+                                   const char *text, const struct function_query *query)
 {
     const struct frame *frame = &stack->frames[at];
     struct module *module = frame->module;
@@ -34,8 +37,11 @@ enum frame_match named_frame_match(const struct raw_stack *stack, uint32_t at, u
     }
     if (!place.name)
         return FRAME_IS_UNKNOWN;
-    const char *path = place.file_is_module ? place.file : module->runtime ? module->runtime->type->module_path : module->path;
-    bool is_it = strcmp(place.name, text) == 0 || is_match(query, place.name, path, place.kind == KIND_PROGRAM);
+    const char *path = place.file_is_module ? place.file
+                       : module->runtime    ? module->runtime->type->module_path
+                                            : module->path;
+    bool is_it = strcmp(place.name, text) == 0 ||
+                 is_match(query, place.name, path, place.kind == KIND_PROGRAM);
     free(owned);
     return is_it ? FRAME_IS_IT : FRAME_IS_OTHER;
 }

@@ -1,5 +1,5 @@
-/* Finds a trigger's function among frames that have a name but no symbol to break at: those of a JIT
- * or an interpreter, and Go's inlined calls. */
+/* Finds a trigger's function among frames that have a name but no symbol to break at: those of a
+ * JIT or an interpreter, and Go's inlined calls. */
 #pragma once
 
 #include "code/symbols/function_query.h"
@@ -17,5 +17,5 @@ enum frame_match {
 };
 
 /* `text` is the trigger's name as it was written, and `query` is that, parsed. */
-enum frame_match named_frame_match(const struct raw_stack *stack, uint32_t at, uint64_t time_ns, const char *text,
-                                   const struct function_query *query);
+enum frame_match named_frame_match(const struct raw_stack *stack, uint32_t at, uint64_t time_ns,
+                                   const char *text, const struct function_query *query);

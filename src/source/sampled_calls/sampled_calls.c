@@ -2,8 +2,8 @@
 
 #include "base/units.h"
 #include "code/symbols/function_reach.h"
-#include "source/sampled_calls/inner_calls.h"
 #include "source/sampled_calls/frame_watch.h"
+#include "source/sampled_calls/inner_calls.h"
 #include "source/sampled_calls/named_frames.h"
 
 /* A function saves its caller's registers within this many bytes of the top of its frame. */
@@ -11,7 +11,8 @@
 
 #define REMEMBERED_SLEEPS 4
 
-/* An interpreter reads files as it starts. A thread that waits for work idles for longer than this. */
+/* An interpreter reads files as it starts. A thread that waits for work idles for longer than this.
+ */
 #define LEAST_IDLE_NS (100 * MILLISECOND)
 
 /* Other users of debug registers give way within a few ticks. */
@@ -64,7 +65,7 @@ struct call {
     struct frame_watch watch;
     unsigned refusals;
     bool follows_another; /* The stack before its first showed another call of the function. */
-    uint64_t site; /* A hash of the caller's module and address. */
+    uint64_t site;        /* A hash of the caller's module and address. */
     uint64_t cfa, caller_address;
     struct regs caller_regs;
     struct inner_calls inner;
@@ -98,7 +99,8 @@ static uint64_t margin_ns(const struct sampled_calls *calls)
 void sampled_calls_init(struct sampled_calls *calls, const struct source_host *host,
                         struct trigger_functions *functions, size_t stack_size, uint64_t period_ns)
 {
-    *calls = (struct sampled_calls){stack_size, period_ns, host, target_tasks(host->target), .functions = functions};
+    *calls = (struct sampled_calls){stack_size, period_ns, host, target_tasks(host->target),
+                                    .functions = functions};
 }
 
 static void free_call(struct sampled_calls *calls, struct call *call)
@@ -249,8 +251,8 @@ static bool follow_inner(struct sampled_calls *calls, struct call *call,
                          const struct seen_stack *seen, uint32_t at)
 {
     return call->reason == CERTAIN ||
-           inner_calls_advance(&call->inner, &calls->loops, seen->event->raw_stack, at, recover_for_inner,
-                               &(struct recovery){calls, seen});
+           inner_calls_advance(&call->inner, &calls->loops, seen->event->raw_stack, at,
+                               recover_for_inner, &(struct recovery){calls, seen});
 }
 
 static void see(struct sampled_calls *calls, struct call *call, const struct seen_stack *seen,
@@ -282,9 +284,10 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
                     "%s stayed on a thread's stack past its limit, but samples cannot tell whether "
                     "that was one call or many, so it did not fire; %s",
                     name_of(calls, trigger),
-                    calls->functions->has_breakpoints ? "it was inlined there, or no hardware breakpoint was free"
+                    calls->functions->has_breakpoints
+                        ? "it was inlined there, or no hardware breakpoint was free"
                     : call->function ? "perf_event_open, a zone or --calls times each call"
-                    : "with perf_event_open they can");
+                                     : "with perf_event_open they can");
     call->is_waiting = !seen->copy;
     call->sleeps_inside |= call->is_waiting;
     call->unseen_sleep_ns = 0;
@@ -307,7 +310,8 @@ static bool slept_between_calls(const struct call *call, const struct seen_stack
 }
 
 /* As follow(). The caller's address is no guide, since it changes when the caller is compiled. */
-static bool follow_named(struct sampled_calls *calls, struct call *call, const struct seen_stack *seen)
+static bool follow_named(struct sampled_calls *calls, struct call *call,
+                         const struct seen_stack *seen)
 {
     const struct raw_stack *stack = seen->event->raw_stack;
     bool may_be_hidden = !stack->complete;
@@ -335,7 +339,8 @@ static bool follow(struct sampled_calls *calls, struct call *call, const struct 
     if (!call->function)
         return follow_named(calls, call, seen);
     uint32_t at = 0;
-    while (at < stack->depth && (stack->frames[at].cfa < call->cfa || frame_is_named_by_runtime(&stack->frames[at])))
+    while (at < stack->depth &&
+           (stack->frames[at].cfa < call->cfa || frame_is_named_by_runtime(&stack->frames[at])))
         at++;
     if (at == stack->depth)
         return !stack->complete;
@@ -408,7 +413,8 @@ static enum reason find_named_reason(const struct sampled_calls *calls, const st
                                      const struct raw_stack *stack, uint32_t at)
 {
     const struct frame *frame = &stack->frames[at];
-    if (calls->functions->has_breakpoints && frame->cfa && at + 1 < stack->depth && frame[1].cfa != frame->cfa)
+    if (calls->functions->has_breakpoints && frame->cfa && at + 1 < stack->depth &&
+        frame[1].cfa != frame->cfa)
         return WATCHED;
     return habit->idle_ns >= LEAST_IDLE_NS && habit->root == hash_root(stack) ? LIKELY : NO_REASON;
 }
@@ -422,10 +428,12 @@ static void note_named(struct sampled_calls *calls, size_t trigger)
     trigger_functions_publish(functions);
     triggers_set_partial(calls->host->triggers, trigger);
     const struct trigger_spec *spec = &functions->list->items[trigger];
-    source_note(calls->host, "%s has no address to break at, so its calls are found in samples, %s apart%s",
+    source_note(calls->host,
+                "%s has no address to break at, so its calls are found in samples, %s apart%s",
                 spec->name, format_duration(calls->period_ns).text,
                 spec->percentile ? "; those give no percentile, so give it a time as its limit"
-                : spec->type->subject == SUBJECT_ENTRY ? ", and shorter ones may be missed" : "");
+                : spec->type->subject == SUBJECT_ENTRY ? ", and shorter ones may be missed"
+                                                       : "");
 }
 
 /* `function` is NULL if the frame's runtime names it. */
@@ -444,7 +452,8 @@ static void begin_call(struct sampled_calls *calls, size_t trigger, const struct
                           .site = hash_frames(&stack->frames[MIN(at + 1, stack->depth - 1)], 1),
                           .cfa = frame->cfa,
                           .caller_address = caller_address(stack, at),
-                          .follows_another = minus(seen->since_ns, habit->inside_ns) < 2 * calls->period_ns,
+                          .follows_another =
+                              minus(seen->since_ns, habit->inside_ns) < 2 * calls->period_ns,
                           .first_ns = seen->since_ns,
                           .earliest_ns = MIN(habit->outside_until_ns, seen->since_ns)};
     map_set_pointer(&calls->calls, call_key(trigger, event->tid), call);
@@ -494,7 +503,8 @@ static void see_no_call(struct sampled_calls *calls, size_t trigger, struct habi
     habit->outside_until_ns = seen->event->time_ns;
     if (!seen->copy)
         remember_sleep(habit, seen->event->raw_stack);
-    if (is_whole || !seen->copy || !calls->stack_size || seen->copy->size + sizeof(uint64_t) <= calls->stack_size)
+    if (is_whole || !seen->copy || !calls->stack_size ||
+        seen->copy->size + sizeof(uint64_t) <= calls->stack_size)
         habit->cut_since_ns = 0;
     else if (!habit->cut_since_ns)
         habit->cut_since_ns = seen->since_ns;
@@ -575,12 +585,15 @@ void sampled_calls_observe(void *context, const struct event *event)
     static const struct stack_copy no_copy;
     if (event->type == EVENT_STATE)
         take_state(calls, event);
-    const struct task *task = event_has_own_stack(event) ? tasks_find(calls->tasks, event->tid) : NULL;
+    const struct task *task =
+        event_has_own_stack(event) ? tasks_find(calls->tasks, event->tid) : NULL;
     if (!task || (calls->functions->has_breakpoints && !task->process->code.runtimes.count))
         return;
-    bool is_asleep = event->type == EVENT_WAIT_STACK || (event->type == EVENT_STATE && event->state.state == THREAD_BLOCKED);
-    take_stack(calls, &(struct seen_stack){event, event->type == EVENT_WAIT_STACK ? task->since_ns : event->time_ns,
-                                           &unknown, is_asleep ? NULL : &no_copy});
+    bool is_asleep = event->type == EVENT_WAIT_STACK ||
+                     (event->type == EVENT_STATE && event->state.state == THREAD_BLOCKED);
+    take_stack(calls, &(struct seen_stack){
+                          event, event->type == EVENT_WAIT_STACK ? task->since_ns : event->time_ns,
+                          &unknown, is_asleep ? NULL : &no_copy});
 }
 
 bool sampled_calls_has_thread(const struct sampled_calls *calls, pid_t tid)
@@ -595,13 +608,14 @@ static void update_watch(struct sampled_calls *calls, struct call *call, uint64_
 {
     struct habit *habit = habit_of(calls, call);
     if (call->reason != WATCHED || call->watch.since_ns ||
-        !frame_watch_is_due(call->last_ns - call->first_ns, minus(now_ns, habit->watched_ns), calls->period_ns,
-                            limit_ns(calls, call->trigger)))
+        !frame_watch_is_due(call->last_ns - call->first_ns, minus(now_ns, habit->watched_ns),
+                            calls->period_ns, limit_ns(calls, call->trigger)))
         return;
     if (!calls->has_claimed_watch)
         triggers_claim_breakpoints(calls->host->triggers, 1);
     calls->has_claimed_watch = true;
-    if (calls->watch_count < MOST_FRAME_WATCHES && frame_watch_set(&call->watch, call->tid, call->cfa, calls->tasks->clock)) {
+    if (calls->watch_count < MOST_FRAME_WATCHES &&
+        frame_watch_set(&call->watch, call->tid, call->cfa, calls->tasks->clock)) {
         calls->watch_count++;
         habit->watched_ns = now_ns;
     } else if (++call->refusals == MOST_REFUSALS) {

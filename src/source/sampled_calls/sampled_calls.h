@@ -35,7 +35,8 @@ struct sampled_calls {
     VEC(uint8_t) bytes;
 };
 
-/* `functions` must outlive it. `stack_size` is the most of a stack that the sampler copies, or 0 if it passes no copies on. */
+/* `functions` must outlive it. `stack_size` is the most of a stack that the sampler copies, or 0 if
+ * it passes no copies on. */
 void sampled_calls_init(struct sampled_calls *calls, const struct source_host *host,
                         struct trigger_functions *functions, size_t stack_size, uint64_t period_ns);
 void sampled_calls_free(struct sampled_calls *calls);

@@ -8,8 +8,8 @@
 /* This much of runtime.m holds ncgocall, which counts the thread's calls of C, in every release. */
 #define M_SIZE 512
 
-/* Between the two stack pointers that the runtime saves for one call lies only a return address or a
- * frame record, and the top is reckoned a little differently. */
+/* Between the two stack pointers that the runtime saves for one call lies only a return address or
+ * a frame record, and the top is reckoned a little differently. */
 #define DEPTH_SLACK 96
 
 /* A thread has been in one call of C since then. */
@@ -30,7 +30,8 @@ void cgo_calls_free(struct cgo_calls *calls)
 
 /* asmcgocall keeps the goroutine and the depth of its stack in two of its lowest words. Which ones
  * depends on the release and the processor. Gives 0 unless that goroutine is in C at that depth. */
-static uint64_t find_goroutine(const struct stack_capture *capture, uint64_t sp, struct goroutine_state *state)
+static uint64_t find_goroutine(const struct stack_capture *capture, uint64_t sp,
+                               struct goroutine_state *state)
 {
     static const struct {
         uint8_t g, depth;
@@ -41,7 +42,8 @@ static uint64_t find_goroutine(const struct stack_capture *capture, uint64_t sp,
             !stack_copy_read(capture->copy, sp + places[i].depth, &depth) || !depth || depth >= g)
             continue;
         *state = goroutine_read(capture->tid, g);
-        if (state->status == GOROUTINE_IN_SYSCALL && depth - (state->stack_top - state->sp) <= DEPTH_SLACK)
+        if (state->status == GOROUTINE_IN_SYSCALL &&
+            depth - (state->stack_top - state->sp) <= DEPTH_SLACK)
             return g;
     }
     return 0;
@@ -69,13 +71,16 @@ void cgo_calls_continue(struct cgo_calls *calls, struct unwound_stack *stack)
 {
     const struct stack_capture *capture = stack->capture;
     struct goroutine_state state;
-    uint64_t g = stack->unwound_count > 1 ? find_goroutine(capture, vec_last(stack->frames)[-1].cfa, &state) : 0;
+    uint64_t g = stack->unwound_count > 1
+                     ? find_goroutine(capture, vec_last(stack->frames)[-1].cfa, &state)
+                     : 0;
     struct goroutine_copy copy;
     if (!g || !goroutine_copy_stack(capture->tid, g, &state, &copy))
         return;
     size_t known = stack->frames->count;
     if (capture->is_blocked || is_same_call(calls, capture, state.m))
-        stack->complete = unwind(capture->arch, stack->space, &copy.regs, &copy.stack, stack->frames);
+        stack->complete =
+            unwind(capture->arch, stack->space, &copy.regs, &copy.stack, stack->frames);
     if (!stack->complete)
         stack->frames->count = known;
     goroutine_copy_free(&copy);

@@ -63,7 +63,8 @@ static const struct go_file *file_of(struct module *module)
 struct code_range go_variables(struct module *module)
 {
     const struct go_file *file = file_of(module);
-    return file ? (struct code_range){file->bss, minus(file->bss_end, file->bss)} : (struct code_range){0};
+    return file ? (struct code_range){file->bss, minus(file->bss_end, file->bss)}
+                : (struct code_range){0};
 }
 
 /* The table that has the function, or NULL. */
@@ -80,7 +81,8 @@ bool go_has_function(struct module *module, uint64_t address)
 }
 
 /* The size of the instruction that ends at `end` and makes a frame, or 0 if none does. */
-static unsigned frame_instruction_size(const struct module *module, uint64_t end, int32_t frame_size)
+static unsigned frame_instruction_size(const struct module *module, uint64_t end,
+                                       int32_t frame_size)
 {
     if (module->machine == EM_AARCH64)
         return 4;
@@ -321,14 +323,17 @@ const char *go_inlined_name(const struct raw_stack *stack, uint32_t at)
     uint64_t address = stack->frames[at].address;
     struct go_function function;
     struct go_inlined_call call;
-    const struct pclntab *table = owner > at ? find_function(stack->frames[owner].module, address, &function) : NULL;
+    const struct pclntab *table =
+        owner > at ? find_function(stack->frames[owner].module, address, &function) : NULL;
     return table && pclntab_inlined_at(table, &function, address, &call) ? call.name : NULL;
 }
 
 const char *go_find_name(struct module *module, const struct function_query *query)
 {
-    const struct go_file *file = query->address || !function_query_fits_module(query, module) ? NULL : file_of(module);
-    for (struct cursor names = file ? file->table.names : cursor_over(NULL, 0); names.left && !names.failed;) {
+    const struct go_file *file =
+        query->address || !function_query_fits_module(query, module) ? NULL : file_of(module);
+    for (struct cursor names = file ? file->table.names : cursor_over(NULL, 0);
+         names.left && !names.failed;) {
         const char *name = cursor_string(&names);
         if (!strstr(name, query->word))
             continue;
@@ -342,7 +347,8 @@ const char *go_find_name(struct module *module, const struct function_query *que
     return NULL;
 }
 
-static void start(struct runtime *runtime, const struct runtime_process *process, struct runtime *parent, uint64_t forked_ns)
+static void start(struct runtime *runtime, const struct runtime_process *process,
+                  struct runtime *parent, uint64_t forked_ns)
 {
     (void)parent;
     (void)forked_ns;
@@ -360,7 +366,8 @@ static bool is_cut_at_c(const struct unwound_stack *stack)
 {
     const struct frame *last = vec_last(stack->frames);
     struct go_function function;
-    return !stack->complete && find_function(last->module, last->address, &function) && is_named(&function, "asmcgocall");
+    return !stack->complete && find_function(last->module, last->address, &function) &&
+           is_named(&function, "asmcgocall");
 }
 
 static void amend_stack(struct runtime *runtime, struct unwound_stack *stack)

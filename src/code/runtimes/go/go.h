@@ -20,8 +20,8 @@ bool go_is_in_call(struct module *module, uint64_t address);
 /* The name of frame `at` if that is an inlined call of Go's, or else NULL. */
 const char *go_inlined_name(const struct raw_stack *stack, uint32_t at);
 
-/* The first name in the module's table that fits, or NULL. A function that was inlined everywhere has
- * a name there, but no symbol. */
+/* The first name in the module's table that fits, or NULL. A function that was inlined everywhere
+ * has a name there, but no symbol. */
 const char *go_find_name(struct module *module, const struct function_query *query);
 
 /* Whether the frame is the one at the root of every goroutine. */

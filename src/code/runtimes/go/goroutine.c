@@ -33,7 +33,15 @@ enum {
 /* The words of runtime.m, either of which may be procid. */
 enum { FIRST_PROCID = 8, LAST_PROCID = 9 };
 
-enum { G_RUNNABLE = 1, G_RUNNING, G_SYSCALL, G_WAITING, G_DEAD = 6, G_PREEMPTED = 9, G_SCAN = 0x1000 };
+enum {
+    G_RUNNABLE = 1,
+    G_RUNNING,
+    G_SYSCALL,
+    G_WAITING,
+    G_DEAD = 6,
+    G_PREEMPTED = 9,
+    G_SCAN = 0x1000
+};
 
 static bool read_words(pid_t tid, uint64_t address, uint64_t *words, size_t count)
 {
@@ -77,8 +85,14 @@ struct goroutine_state goroutine_read(pid_t tid, uint64_t address)
         return (struct goroutine_state){.status = GOROUTINE_ENDED};
     if (!has_top || !top[ID] || top[ID] >> 63)
         return (struct goroutine_state){0};
-    struct goroutine_state state = {status_of((uint32_t)top[STATUS], g[M]), top[ID], g[STACK_LO], *top,
-                                    g[M], g[SCHED_SP], g[SCHED_PC], top[TRACKING]};
+    struct goroutine_state state = {status_of((uint32_t)top[STATUS], g[M]),
+                                    top[ID],
+                                    g[STACK_LO],
+                                    *top,
+                                    g[M],
+                                    g[SCHED_SP],
+                                    g[SCHED_PC],
+                                    top[TRACKING]};
     if (state.status == GOROUTINE_IN_SYSCALL) {
         const uint64_t *call = g + FIRST_SYSCALL_SP + is_in_stack(g, g[FIRST_SYSCALL_SP + 1]);
         state.sp = call[0];
@@ -100,7 +114,8 @@ static bool has_no_thread(const struct goroutine_state *state)
     return state->status == GOROUTINE_PARKED || state->status == GOROUTINE_RUNNABLE;
 }
 
-bool goroutine_stood_still(const struct goroutine_state *before, const struct goroutine_state *after)
+bool goroutine_stood_still(const struct goroutine_state *before,
+                           const struct goroutine_state *after)
 {
     return has_no_thread(before) && has_no_thread(after) && is_at_same_place(before, after);
 }
@@ -115,13 +130,15 @@ uint32_t goroutine_thread(pid_t tid, const struct goroutine_state *state)
     return id <= LARGEST_TID ? (uint32_t)id : 0;
 }
 
-bool goroutine_copy_stack(pid_t tid, uint64_t g, const struct goroutine_state *state, struct goroutine_copy *copy)
+bool goroutine_copy_stack(pid_t tid, uint64_t g, const struct goroutine_state *state,
+                          struct goroutine_copy *copy)
 {
     size_t size = MIN(minus(state->stack_top + 8, state->sp), LARGEST_STACK_COPY);
     uint8_t *bytes = must_realloc(NULL, size + 1, 1);
     bool is_read = procfs_read_memory(tid, state->sp, bytes, size) == (ssize_t)size;
     struct goroutine_state after = goroutine_read(tid, g);
-    if (!is_read || after.status != state->status || after.sp != state->sp || !is_at_same_place(state, &after)) {
+    if (!is_read || after.status != state->status || after.sp != state->sp ||
+        !is_at_same_place(state, &after)) {
         free(bytes);
         return false;
     }
@@ -139,7 +156,8 @@ uint64_t goroutines_find(pid_t tid, struct code_range variables)
     count = read_words(tid, variables.start, words, count) ? count : 0;
     for (size_t i = 0; i + 2 < count && !found && tried < MOST_LISTS_TRIED; i++) {
         uint64_t items = words[i], length = words[i + 1], capacity = words[i + 2], gs[2];
-        if (items < MOST_GOROUTINES || length < 2 || length > capacity || capacity > MOST_GOROUTINES)
+        if (items < MOST_GOROUTINES || length < 2 || length > capacity ||
+            capacity > MOST_GOROUTINES)
             continue;
         tried++;
         if (read_words(tid, items, gs, 2) && goroutine_read(tid, gs[0]).status &&

@@ -41,7 +41,8 @@ struct goroutine_copy {
 };
 
 /* For one that is not running. False, with nothing to free, if it moved on meanwhile. */
-bool goroutine_copy_stack(pid_t tid, uint64_t g, const struct goroutine_state *state, struct goroutine_copy *copy);
+bool goroutine_copy_stack(pid_t tid, uint64_t g, const struct goroutine_state *state,
+                          struct goroutine_copy *copy);
 
 static inline void goroutine_copy_free(struct goroutine_copy *copy)
 {

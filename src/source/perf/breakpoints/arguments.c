@@ -22,18 +22,19 @@ void arguments_label(const struct breakpoints *breakpoints, const struct site *s
         if (operand_to_label(operand_of(site, spec->argument), &hit->regs, &hit->copy, &label))
             span_add_label(span, label);
         else
-            source_note(breakpoints->host,
-                        "the label %s is left out of %s, which has no arg%u in a known place: only "
-                        "integers and pointers can be kept, in C's argument registers or in a probe",
-                        spec->name, breakpoints->config->triggers.items[site->trigger].name,
-                        spec->argument);
+            source_note(
+                breakpoints->host,
+                "the label %s is left out of %s, which has no arg%u in a known place: only "
+                "integers and pointers can be kept, in C's argument registers or in a probe",
+                spec->name, breakpoints->config->triggers.items[site->trigger].name,
+                spec->argument);
     }
 }
 
 static const struct named_reg *argument_registers(const struct site *site)
 {
     static const struct named_reg go_x86_64[] = {{"rax", 0}, {"rbx", 3}, {"rcx", 2}, {"rdi", 5},
-                                                 {"rsi", 4}, {"r8", 8}, {NULL, 0}};
+                                                 {"rsi", 4}, {"r8", 8},  {NULL, 0}};
     return site->is_in_go && ARCH_NATIVE == &arch_x86_64 ? go_x86_64 : ARCH_NATIVE->arguments;
 }
 

@@ -138,8 +138,7 @@ static bool lacks_descriptors(void)
 
 static bool can_share(const struct breakpoints *breakpoints, const struct site *site)
 {
-    return (site->role == SITE_CALL || site->role == SITE_HIT) &&
-           breakpoints_can_move(breakpoints);
+    return (site->role == SITE_CALL || site->role == SITE_HIT) && breakpoints_can_move(breakpoints);
 }
 
 static bool has_armed_site(const struct site_list *sites, size_t trigger)
@@ -251,8 +250,13 @@ static void add_site(struct breakpoints *breakpoints, pid_t pid, const struct ma
         return;
     }
     struct site *site = must_calloc(1, sizeof *site);
-    *site =
-        (struct site){trigger, role, address, *location, .references = 1, .is_in_go = is_in_go, .armed_ns = NOT_ARMED};
+    *site = (struct site){trigger,
+                          role,
+                          address,
+                          *location,
+                          .references = 1,
+                          .is_in_go = is_in_go,
+                          .armed_ns = NOT_ARMED};
     location->arguments = NULL;
     function_reach_find(&site->reach, mapping->module, ARCH_NATIVE, location->function);
     vec_push(sites_of(breakpoints, pid), site);

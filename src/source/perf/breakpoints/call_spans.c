@@ -20,8 +20,8 @@ struct call {
     struct frame caller;
     struct span span;
     uint64_t first_ns; /* When it was first seen. Its span may start later. */
-    uint64_t live_ns; /* It was last known to be going on then. */
-    bool is_waiting;  /* The thread is off the CPU inside it. */
+    uint64_t live_ns;  /* It was last known to be going on then. */
+    bool is_waiting;   /* The thread is off the CPU inside it. */
 
     bool tried_return, trusts_return;
     bool seems_over; /* Its return address is gone from the stack. */
@@ -130,11 +130,14 @@ static void prove_live(struct call_spans *calls, struct thread_calls *thread, st
 {
     trust_if_watched(thread, call, time_ns);
     call->seems_over &= time_ns < thread->watched_since_ns;
-    uint64_t alone_since_ns = (call == thread->calls.items ? thread->watch.since_ns : 0) ?: UINT64_MAX;
-    if (!call->is_waiting && !saw_entries_since(calls, call, call->live_ns) && alone_since_ns > call->live_ns)
+    uint64_t alone_since_ns =
+        (call == thread->calls.items ? thread->watch.since_ns : 0) ?: UINT64_MAX;
+    if (!call->is_waiting && !saw_entries_since(calls, call, call->live_ns) &&
+        alone_since_ns > call->live_ns)
         call->span.sure_ns = MIN(time_ns, alone_since_ns);
     /* The function has been backed off, so short calls surely came before this one. */
-    if (call->span.sure_ns > call->span.start_ns && calls->breakpoints->triggers[thread->trigger].on_since_ns)
+    if (call->span.sure_ns > call->span.start_ns &&
+        calls->breakpoints->triggers[thread->trigger].on_since_ns)
         span_start_over(&call->span, call->span.sure_ns);
     call->live_ns = MAX(call->live_ns, time_ns);
     struct frame own = {call->site->reach.module, call->site->reach.ranges.items[0].start, 0};
@@ -159,7 +162,8 @@ static void end_call(struct call_spans *calls, struct thread_calls *thread, size
 }
 
 /* Comes before any evidence from that time is weighed. */
-static void end_replaced_call(struct call_spans *calls, struct thread_calls *thread, uint64_t time_ns)
+static void end_replaced_call(struct call_spans *calls, struct thread_calls *thread,
+                              uint64_t time_ns)
 {
     uint64_t replaced_ns = frame_watch_end_ns(&thread->watch);
     if (replaced_ns <= time_ns)
@@ -187,7 +191,8 @@ static struct call *push_call(const struct call_spans *calls, struct thread_call
                                            .cfa = entry.cfa,
                                            .return_address = entry.return_address,
                                            .span = span,
-                                           .first_ns = time_ns, .live_ns = time_ns});
+                                           .first_ns = time_ns,
+                                           .live_ns = time_ns});
     if (caller)
         vec_last(&thread->calls)->caller =
             (struct frame){caller->module, entry.return_address - 1 - caller->bias, 0};
@@ -451,7 +456,8 @@ static void update_timing_breakpoint(struct call_spans *calls, struct thread_cal
 static void update_persistent_breakpoint(struct call_spans *calls, struct thread_calls *thread,
                                          bool is_off)
 {
-    if (thread->return_address && ((is_off && !thread->watch.since_ns) || thread->stray_returns > MAX_STRAY_RETURNS))
+    if (thread->return_address &&
+        ((is_off && !thread->watch.since_ns) || thread->stray_returns > MAX_STRAY_RETURNS))
         close_return_breakpoint(calls, thread);
     else if (thread->wanted_return && !is_off &&
              calls->return_breakpoints < MAX_RETURN_BREAKPOINTS / 2)
@@ -482,14 +488,16 @@ static bool update_watch(struct call_spans *calls, struct thread_calls *thread, 
     struct triggers *triggers = calls->breakpoints->host->triggers;
     if (thread->watch.since_ns || ARCH_NATIVE->return_address != ARCH_NATIVE->pc)
         return thread->watch.since_ns;
-    if (!call->span.has_fired && !frame_watch_is_due(call->live_ns - call->first_ns, minus(now_ns, thread->watch_tried_ns),
+    if (!call->span.has_fired &&
+        !frame_watch_is_due(call->live_ns - call->first_ns, minus(now_ns, thread->watch_tried_ns),
                             period_ns(calls), triggers_limit_ns(triggers, thread->trigger)))
         return !thread->is_watch_refused;
     if (!calls->has_claimed_watch)
         triggers_claim_breakpoints(triggers, 1);
     calls->has_claimed_watch = true;
     thread->watch_tried_ns = now_ns;
-    thread->is_watch_refused = calls->watch_count == MOST_FRAME_WATCHES ||
+    thread->is_watch_refused =
+        calls->watch_count == MOST_FRAME_WATCHES ||
         !frame_watch_set(&thread->watch, thread->tid, call->cfa, calls->breakpoints->config->clock);
     calls->watch_count += !thread->is_watch_refused;
     return !thread->is_watch_refused;
@@ -513,15 +521,18 @@ void call_spans_tick(struct call_spans *calls, uint64_t now_ns, uint64_t unsure_
         struct call *call = thread->calls.items;
         if (call->is_waiting)
             prove_live(calls, thread, call, now_ns, NULL);
-        if (needs_entry_breakpoint(calls, thread, now_ns) && !(is_off && update_watch(calls, thread, now_ns))) {
+        if (needs_entry_breakpoint(calls, thread, now_ns) &&
+            !(is_off && update_watch(calls, thread, now_ns))) {
             unsure_ns[thread->trigger] =
                 MAX(unsure_ns[thread->trigger], call->live_ns - call->first_ns);
             call->site->wanted_since_ns =
                 MIN(call->site->wanted_since_ns ?: UINT64_MAX, call->first_ns);
         }
         uint64_t limit_ns = triggers_limit_ns(calls->breakpoints->host->triggers, thread->trigger);
-        bool may_be_slow = is_off ? thread->watch.since_ns && minus(now_ns, thread->watch.since_ns) >= MAX(limit_ns / 4, MILLISECOND)
-                                  : minus(now_ns, call->first_ns) >= limit_ns / 2;
+        bool may_be_slow = is_off
+                               ? thread->watch.since_ns && minus(now_ns, thread->watch.since_ns) >=
+                                                               MAX(limit_ns / 4, MILLISECOND)
+                               : minus(now_ns, call->first_ns) >= limit_ns / 2;
         if (may_be_slow && !call->tried_return && !call->trusts_return)
             break_on_return(calls, thread, call);
     }

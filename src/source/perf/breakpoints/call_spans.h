@@ -28,8 +28,8 @@ struct call_spans {
     size_t return_breakpoints, watch_count;
     bool has_claimed_watch;
     uint32_t
-        return_hits[MAX_TRIGGERS]; /* The owner charges these to the budget, and resets them. */
-    uint64_t blind_until_ns;       /* Entries before this time may have been lost. */
+        return_hits[MAX_TRIGGERS];    /* The owner charges these to the budget, and resets them. */
+    uint64_t blind_until_ns;          /* Entries before this time may have been lost. */
     bool times_returns[MAX_TRIGGERS]; /* For the owner to set. */
 };
 
@@ -41,7 +41,7 @@ struct call_entry {
 
 /* Returns the call's span, or NULL if it is nested too deeply to be followed. */
 struct span *call_spans_enter(struct call_spans *calls, const struct task *task, struct site *site,
-                      struct call_entry entry, uint64_t time_ns);
+                              struct call_entry entry, uint64_t time_ns);
 
 /* For a breakpoint that was hit anywhere but at an entry. */
 void call_spans_return(struct call_spans *calls, const struct task *task, uint64_t pc, uint64_t sp,

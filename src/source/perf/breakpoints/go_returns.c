@@ -61,7 +61,8 @@ void go_returns_update(struct go_returns *returns, pid_t pid, size_t trigger,
         return;
     bool is_open = known->events.events.count;
     bool is_next_turn = minus(now_ns, known->moved_ns) >= TURN_NS;
-    if (address && (is_open ? address != known->address && (wants.slow_return || is_next_turn) : is_next_turn)) {
+    if (address && (is_open ? address != known->address && (wants.slow_return || is_next_turn)
+                            : is_next_turn)) {
         move_to(returns->breakpoints, known, pid, address);
     } else if (is_open && !address != !known->on_since_ns) {
         event_set_enable(&known->events, address);
@@ -73,7 +74,8 @@ uint64_t go_returns_since_ns(const struct go_returns *returns, pid_t pid, size_t
                              uint64_t address)
 {
     const struct go_return *known = map_pointer(&returns->by_process, key_of(pid, trigger));
-    return known && known->address == address && known->on_since_ns ? known->on_since_ns : UINT64_MAX;
+    return known && known->address == address && known->on_since_ns ? known->on_since_ns
+                                                                    : UINT64_MAX;
 }
 
 bool go_returns_has(const struct go_returns *returns, pid_t pid, size_t trigger, uint64_t id)

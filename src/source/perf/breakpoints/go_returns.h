@@ -1,6 +1,6 @@
-/* Breakpoints where Go calls return to, which time their ends exactly. A goroutine may return on any
- * thread, so each is set in a whole process. A trigger has one in each, which moves between call
- * sites. */
+/* Breakpoints where Go calls return to, which time their ends exactly. A goroutine may return on
+ * any thread, so each is set in a whole process. A trigger has one in each, which moves between
+ * call sites. */
 #pragma once
 
 #include "source/goroutines/goroutine_calls.h"
@@ -14,8 +14,8 @@ struct go_returns {
 void go_returns_free(struct go_returns *returns);
 void go_returns_forget(struct go_returns *returns, pid_t pid);
 
-/* Puts it where a slow call will return. With none, and if `times_all`, it goes to the latest call's
- * site; otherwise it is off. */
+/* Puts it where a slow call will return. With none, and if `times_all`, it goes to the latest
+ * call's site; otherwise it is off. */
 void go_returns_update(struct go_returns *returns, pid_t pid, size_t trigger,
                        struct goroutine_wants wants, bool times_all, uint64_t now_ns);
 

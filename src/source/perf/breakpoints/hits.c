@@ -3,8 +3,8 @@
 #include "base/units.h"
 #include "code/runtimes/go/goroutine.h"
 #include "source/perf/breakpoints/arguments.h"
-#include "source/perf/breakpoints/go_returns.h"
 #include "source/perf/breakpoints/call_spans.h"
+#include "source/perf/breakpoints/go_returns.h"
 #include "source/perf/breakpoints/point_spans.h"
 #include "source/perf/breakpoints/trap_cost.h"
 #include "source/sampled_calls/sampled_calls.h"
@@ -69,8 +69,11 @@ static void fire_call(struct breakpoint_hits *hits, const struct task *task,
 {
     struct arg args[MAX_ARGS];
     uint32_t count = arguments_of_hit(site, hit, args);
-    struct stack_capture capture = {
-        .arch = ARCH_NATIVE, .tid = task->tid, .time_ns = time_ns, .regs = &hit->regs, .copy = &hit->copy};
+    struct stack_capture capture = {.arch = ARCH_NATIVE,
+                                    .tid = task->tid,
+                                    .time_ns = time_ns,
+                                    .regs = &hit->regs,
+                                    .copy = &hit->copy};
     struct raw_stack stack = stack_walk(&task->process->code, &capture, &hits->frames);
     struct span entry = span_begin_sampled(hits->breakpoints.host->triggers, site->trigger,
                                            task->process->pid, task->tid, time_ns, time_ns);
@@ -119,7 +122,8 @@ static void take_go_hit(struct breakpoint_hits *hits, const struct task *task, s
                         const struct hit_state *hit, uint64_t time_ns)
 {
     const struct trigger_spec *spec = &hits->breakpoints.config->triggers.items[site->trigger];
-    struct goroutine_hit in_goroutine = {task, site->trigger, hit->regs.value[GO_G_REGISTER], site->address, time_ns};
+    struct goroutine_hit in_goroutine = {task, site->trigger, hit->regs.value[GO_G_REGISTER],
+                                         site->address, time_ns};
     struct call_entry entry = entry_state(ARCH_NATIVE, &hit->regs, &hit->copy);
     hits->budgets[site->trigger].balance_ns -= hits->trap_cost_ns;
     site->used_ns = time_ns;
@@ -127,7 +131,8 @@ static void take_go_hit(struct breakpoint_hits *hits, const struct task *task, s
         goroutine_calls_enter(hits->goroutine_calls, in_goroutine, entry.cfa, entry.return_address);
     else
         goroutine_calls_pass(hits->goroutine_calls, in_goroutine,
-                             site->role == SITE_END || is_one_point(spec), site->role == SITE_BEGIN);
+                             site->role == SITE_END || is_one_point(spec),
+                             site->role == SITE_BEGIN);
     if (site->role != SITE_END)
         arguments_label(&hits->breakpoints, site, hit, &(struct span){0}); /* It says why not. */
 }
@@ -141,11 +146,13 @@ static void take_go_return(struct breakpoint_hits *hits, const struct task *task
         hits->call_spans.return_hits[i]++;
         goroutine_calls_return(hits->goroutine_calls,
                                (struct goroutine_hit){task, i, hit->regs.value[GO_G_REGISTER],
-                                                      hit->regs.value[ARCH_NATIVE->pc], record->time_ns});
+                                                      hit->regs.value[ARCH_NATIVE->pc],
+                                                      record->time_ns});
     }
 }
 
-static struct site *site_at(const struct breakpoint_hits *hits, pid_t pid, size_t trigger, uint64_t address)
+static struct site *site_at(const struct breakpoint_hits *hits, pid_t pid, size_t trigger,
+                            uint64_t address)
 {
     const struct site_list *sites = breakpoints_in(&hits->breakpoints, pid);
     for (size_t i = 0; sites && i < sites->count; i++)
@@ -238,7 +245,8 @@ static bool has_breakpoint_at(const struct breakpoint_hits *hits, const struct t
         if (site_is_at(*site, frame) && site_is_armed(*site) && was_on)
             return true;
         uint64_t address = frame->address + (*site)->address - (*site)->location.address;
-        if ((*site)->is_in_go && go_returns_since_ns(&hits->go_returns, task->process->pid, (*site)->trigger, address) != UINT64_MAX)
+        if ((*site)->is_in_go && go_returns_since_ns(&hits->go_returns, task->process->pid,
+                                                     (*site)->trigger, address) != UINT64_MAX)
             return true;
     }
     return call_spans_watch_return(&hits->call_spans, task, frame);
@@ -293,7 +301,8 @@ static bool is_in_trap(const struct breakpoint_hits *hits, const struct event *e
 {
     const struct raw_stack *stack = event->raw_stack;
     const struct task *task = stack ? tasks_find(hits->breakpoints.tasks, event->tid) : NULL;
-    const struct frame *leaf = task && user_leaf(stack) < stack->depth ? &stack->frames[user_leaf(stack)] : NULL;
+    const struct frame *leaf =
+        task && user_leaf(stack) < stack->depth ? &stack->frames[user_leaf(stack)] : NULL;
     return leaf && (leaf->module == hits->trap_module || has_breakpoint_at(hits, task, leaf));
 }
 
@@ -335,12 +344,15 @@ struct breakpoint_hits *breakpoint_hits_new(const struct source_config *config,
         return NULL;
     struct breakpoint_hits *hits = must_calloc(1, sizeof *hits);
     breakpoints_init(&hits->breakpoints, config, host, ring_set);
-    hits->call_spans.breakpoints = hits->point_spans.breakpoints = hits->go_returns.breakpoints = &hits->breakpoints;
-    hits->goroutine_calls = goroutine_calls_new(host, &hits->breakpoints.functions, (struct goroutine_hits){seen_since_ns, hits});
+    hits->call_spans.breakpoints = hits->point_spans.breakpoints = hits->go_returns.breakpoints =
+        &hits->breakpoints;
+    hits->goroutine_calls = goroutine_calls_new(host, &hits->breakpoints.functions,
+                                                (struct goroutine_hits){seen_since_ns, hits});
     hits->breakpoints.tasks->observer = (struct sink){observe, hits};
     hits->trap_module = trap_module_new();
     hits->trap_cost_ns = (int64_t)trap_cost_ns();
-    sampled_calls_init(&hits->sampled_calls, host, &hits->breakpoints.functions, 0, triggers_sampling_period_ns(host->triggers));
+    sampled_calls_init(&hits->sampled_calls, host, &hits->breakpoints.functions, 0,
+                       triggers_sampling_period_ns(host->triggers));
     *ring_set = (struct ring_set){.handle = take_hit, .context = hits};
     return hits;
 }
@@ -409,8 +421,8 @@ static void note_backing_off(const struct breakpoint_hits *hits, const struct tr
 }
 
 /* While backed off, the breakpoint is turned on only when samples keep showing a call whose frame
- * cannot be watched, to tell one long call from many short ones. The longer that has gone on, the more of the budget it
- * may take. */
+ * cannot be watched, to tell one long call from many short ones. The longer that has gone on, the
+ * more of the budget it may take. */
 static bool is_worth_checking(const struct breakpoint_hits *hits, size_t index, uint64_t unsure_ns)
 {
     uint64_t limit_ns = triggers_limit_ns(hits->breakpoints.host->triggers, index);
@@ -447,7 +459,9 @@ static void pace(struct breakpoint_hits *hits, size_t index, uint64_t unsure_ns,
     uint64_t hit_count = hits->call_spans.return_hits[index] + hits->point_spans.most_hits[index];
     hits->call_spans.return_hits[index] = hits->point_spans.most_hits[index] = 0;
     budget->balance_ns -= (int64_t)hit_count * hits->trap_cost_ns;
-    uint64_t percent = spec->end ? SPAN_BUDGET_PERCENT : budget->retry_at_ns ? CHECKING_BUDGET_PERCENT : BUDGET_PERCENT;
+    uint64_t percent = spec->end             ? SPAN_BUDGET_PERCENT
+                       : budget->retry_at_ns ? CHECKING_BUDGET_PERCENT
+                                             : BUDGET_PERCENT;
     /* A thread that must wait for a CPU would otherwise spend all that it does get in traps. */
     const struct task *caller = tasks_find(hits->breakpoints.tasks, budget->last_tid);
     bool is_starved = caller && caller->state == THREAD_PREEMPTED && !budget->retry_at_ns;
@@ -467,7 +481,8 @@ static void pace(struct breakpoint_hits *hits, size_t index, uint64_t unsure_ns,
                        !budget->retry_at_ns || is_worth_checking(hits, index, unsure_ns));
 }
 
-static void serve_goroutines(struct breakpoint_hits *hits, pid_t pid, size_t index, uint64_t *unsure_ns, uint64_t now_ns)
+static void serve_goroutines(struct breakpoint_hits *hits, pid_t pid, size_t index,
+                             uint64_t *unsure_ns, uint64_t now_ns)
 {
     struct goroutine_wants wants = goroutine_calls_wants(hits->goroutine_calls, pid, index);
     struct site *unsure = site_at(hits, pid, index, wants.unsure_entry);
@@ -478,7 +493,8 @@ static void serve_goroutines(struct breakpoint_hits *hits, pid_t pid, size_t ind
     bool is_backed_off = hits->budgets[index].retry_at_ns;
     if (is_backed_off)
         wants.slow_return = 0;
-    go_returns_update(&hits->go_returns, pid, index, wants, !is_backed_off && hits->call_spans.times_returns[index], now_ns);
+    go_returns_update(&hits->go_returns, pid, index, wants,
+                      !is_backed_off && hits->call_spans.times_returns[index], now_ns);
 }
 
 void breakpoint_hits_tick(struct breakpoint_hits *hits, uint64_t now_ns)

@@ -64,8 +64,8 @@ static bool read_count(const struct semaphore *semaphore, uint16_t *count)
 static bool write_count(const struct semaphore *semaphore, uint16_t count)
 {
     return process_vm_writev(semaphore->pid, &(struct iovec){&count, sizeof count}, 1,
-                             &(struct iovec){(void *)(uintptr_t)semaphore->address, sizeof count}, 1,
-                             0) == sizeof count;
+                             &(struct iovec){(void *)(uintptr_t)semaphore->address, sizeof count},
+                             1, 0) == sizeof count;
 }
 
 void semaphores_raise(struct semaphores *semaphores, struct note_sink notes)

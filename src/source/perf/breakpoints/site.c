@@ -16,7 +16,7 @@ void site_release(struct site *site)
 /* The records are behind, so the threads are taken from /proc; and twice, for one born meanwhile.
  */
 int breakpoint_open(struct event_set *events, pid_t pid, const struct perf_event_attr *attr,
-             const struct ring_set *ring_set)
+                    const struct ring_set *ring_set)
 {
     struct pid_list first = {0}, second = {0};
     errno = 0;

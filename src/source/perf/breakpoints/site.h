@@ -62,7 +62,7 @@ static inline bool site_has_in_body(const struct site *site, const struct frame 
 
 /* Sets a breakpoint in each thread of the process. On failure errno says why. */
 int breakpoint_open(struct event_set *events, pid_t pid, const struct perf_event_attr *attr,
-             const struct ring_set *ring_set);
+                    const struct ring_set *ring_set);
 
 /* Gives it other attributes. */
 void breakpoint_move(const struct event_set *events, const struct perf_event_attr *attr);

@@ -1,5 +1,5 @@
-/* What one hit of a breakpoint costs the thread that takes it. That is about 1 us on bare metal, and
- * up to twenty times as much in a virtual machine, so it is measured. */
+/* What one hit of a breakpoint costs the thread that takes it. That is about 1 us on bare metal,
+ * and up to twenty times as much in a virtual machine, so it is measured. */
 #pragma once
 
 #include <stdint.h>
