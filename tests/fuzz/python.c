@@ -8,7 +8,7 @@
 #include "code/runtimes/python/calls.h"
 #include "code/runtimes/python/python.h"
 
-#define TID 7
+#define TID 5000000 /* Above the kernel's limit, so /proc has no such thread. */
 #define RUNTIME_ADDRESS 0x100
 #define STACK_ADDRESS 0x2000
 

@@ -4,7 +4,7 @@ import struct
 
 RUNTIME, INTERPRETER, THREAD, CFRAME, PTHREAD, TYPE, GIL = range(0x100, 0x1000, 0x200)[:7]
 FRAMES, CODES, TEXTS, SHIM = 0x1000, 0x1200, 0x1600, 0x2040
-TID = 7
+TID = 5_000_000
 
 
 def _process(minor):
