@@ -376,6 +376,7 @@ static void tick_process(struct goroutine_calls *calls, struct go_process *proce
         } else {
             whereabouts_clear(&it.goroutine->where);
             vec_free(&it.goroutine->next.frames);
+            vec_free(&it.goroutine->calls);
         }
     }
     process->busy.count = kept;

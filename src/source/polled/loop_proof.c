@@ -17,6 +17,8 @@ struct step {
 struct function_code {
     uint8_t bytes[LARGEST_FUNCTION];
     size_t size;
+    struct module *module;
+    uint64_t start;
 };
 
 static bool decode(const struct function_code *code, size_t at, struct step *step)
@@ -52,6 +54,22 @@ static enum change change_by(const struct step *step)
     if (!amount || width < 32 || (width == 32 && llabs(amount) > INT8_MAX))
         return SPOILT;
     return amount > 0 ? RAISED : LOWERED;
+}
+
+/* What follows such a call is another block, which may well jump back. `end` is just past it. */
+static bool never_returns(const struct function_code *code, const struct step *call, size_t end)
+{
+    static const char *const names[] = {"exit",  "_exit",         "_Exit",           "pthread_exit",
+                                        "abort", "__assert_fail", "__stack_chk_fail"};
+    if (!call->instruction.raw.imm[0].is_relative)
+        return false;
+    uint64_t target = code->start + end + (uint64_t)call->instruction.raw.imm[0].value.s;
+    const char *name = symbols_find(module_symbols(code->module), target).name ?: "";
+    size_t length = strcspn(name, "@");
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strlen(names[i]) == length && strncmp(name, names[i], length) == 0)
+            return true;
+    return false;
 }
 
 /* Follows every way from `start`, and notes in `changes` what has been done to the register before
@@ -91,7 +109,8 @@ static unsigned follow(const struct function_code *code, size_t start, ZydisRegi
                                          way.change});
         if (is_call && way.at == start)
             result |= way.change;
-        else if (!is_jump && category != ZYDIS_CATEGORY_RET && !(is_call && way.at == code->size))
+        else if (!is_jump && category != ZYDIS_CATEGORY_RET &&
+                 !(is_call && (way.at == code->size || never_returns(code, &step, way.at))))
             vec_push(&ways, way);
     }
     vec_free(&ways);
@@ -118,7 +137,8 @@ struct loop_proof loop_prove(const struct frame *caller, const struct code_range
         [3] = ZYDIS_REGISTER_RBX,  [6] = ZYDIS_REGISTER_RBP,  [12] = ZYDIS_REGISTER_R12,
         [13] = ZYDIS_REGISTER_R13, [14] = ZYDIS_REGISTER_R14, [15] = ZYDIS_REGISTER_R15};
     struct loop_proof proof = {0};
-    struct function_code code = {.size = function->size};
+    struct function_code code = {
+        .size = function->size, .module = caller->module, .start = function->start};
     if (code.size > LARGEST_FUNCTION ||
         module_read_code(caller->module, function->start, code.bytes, code.size) != code.size ||
         !is_all_reached(&code))
