@@ -1,6 +1,7 @@
 #include "code/symbols/kernel_symbols.h"
 
 #include <ctype.h>
+#include <stdio.h>
 
 #include "base/file.h"
 
@@ -10,27 +11,28 @@
 /* Not on the stack, where it would cut the recorder's own stacks in a recording of every CPU. */
 #define BUFFER_SIZE 65536
 
-struct symbols *kernel_symbols_load(const char *path)
+/* A line is: address, type letter, name, and perhaps [module]. */
+void kernel_symbols_add_line(struct symbols *symbols, const char *line)
 {
-    return kernel_symbols_read(fopen(path, "re"));
+    const char *rest = strchrnul(line, ' ');
+    if (strnlen(rest, 4) < 4 || !strchr("tTwW", rest[1]) || strncmp(rest + 3, "__pfx_", 6) == 0)
+        return;
+    uint64_t address = strtoull(line, NULL, 16);
+    if (address)
+        symbols_add(symbols, rest + 3, strcspn(rest + 3, " \t\n"), address, LARGEST_FUNCTION,
+                    SYMBOL_UNSIZED | (islower(rest[1]) ? SYMBOL_LOCAL : 0));
 }
 
-struct symbols *kernel_symbols_read(FILE *file)
+struct symbols *kernel_symbols_load(const char *path)
 {
     struct symbols *symbols = must_calloc(1, sizeof *symbols);
+    FILE *file = fopen(path, "re");
     if (!file)
         return symbols;
     char *buffer = must_calloc(BUFFER_SIZE, 1), *line = NULL;
     setvbuf(file, buffer, _IOFBF, BUFFER_SIZE);
-    /* A line is: address, type letter, name, and perhaps [module]. */
-    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
-        char *rest;
-        uint64_t address = strtoull(line, &rest, 16);
-        if (address && strlen(rest) > 3 && strchr("tTwW", rest[1]) &&
-            strncmp(rest + 3, "__pfx_", 6) != 0)
-            symbols_add(symbols, rest + 3, strcspn(rest + 3, " \t\n"), address, LARGEST_FUNCTION,
-                        SYMBOL_UNSIZED | (islower(rest[1]) ? SYMBOL_LOCAL : 0));
-    }
+    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;)
+        kernel_symbols_add_line(symbols, line);
     free(line);
     fclose(file);
     free(buffer);

@@ -16,11 +16,9 @@ void symbols_add(struct symbols *symbols, const char *name, size_t name_size, ui
 
 /* Among aliases, the name that a programmer would have typed: `write` rather than `__GI___write`.
  */
-static int by_start_then_merit(const void *left, const void *right, void *table)
+static int by_merit(const void *left, const void *right, void *table)
 {
     const struct symbol *a = left, *b = right;
-    if (a->start != b->start)
-        return ORDER(a->start, b->start);
     const char *a_name = symbol_name(table, a), *b_name = symbol_name(table, b);
     int order = ORDER(b->flags & SYMBOL_LOCAL, a->flags & SYMBOL_LOCAL);
     if (!order)
@@ -28,6 +26,45 @@ static int by_start_then_merit(const void *left, const void *right, void *table)
     if (!order)
         order = ORDER(strlen(b_name), strlen(a_name));
     return order ? order : strcmp(b_name, a_name);
+}
+
+/* A stable radix sort, since qsort() was most of the time that it takes to load a table. */
+static void sort_by_start(struct symbol *named, size_t count)
+{
+    uint64_t differing_bits = 0;
+    bool is_sorted = true;
+    for (size_t i = 1; i < count; i++) {
+        differing_bits |= named[i].start ^ named[0].start;
+        is_sorted &= named[i].start >= named[i - 1].start;
+    }
+    if (is_sorted)
+        return;
+    struct symbol *spare = must_realloc(NULL, count, sizeof *spare);
+    for (unsigned shift = 0; shift < 64; shift += 8) {
+        if (!(uint8_t)(differing_bits >> shift))
+            continue;
+        size_t places[256 + 1] = {0};
+        for (size_t i = 0; i < count; i++)
+            places[(uint8_t)(named[i].start >> shift) + 1]++;
+        for (size_t digit = 1; digit < 256; digit++)
+            places[digit] += places[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            spare[places[(uint8_t)(named[i].start >> shift)]++] = named[i];
+        memcpy(named, spare, count * sizeof *named);
+    }
+    free(spare);
+}
+
+static void sort(struct symbols *symbols)
+{
+    struct symbol *named = symbols->named.items;
+    sort_by_start(named, symbols->named.count);
+    for (size_t first = 0, end; first < symbols->named.count; first = end) {
+        for (end = first + 1; end < symbols->named.count && named[end].start == named[first].start;)
+            end++;
+        if (end - first > 1)
+            qsort_r(named + first, end - first, sizeof *named, by_merit, symbols);
+    }
 }
 
 static uint64_t unsized_limit(const struct symbols *symbols, const struct symbol *symbol,
@@ -46,7 +83,7 @@ void symbols_finish(struct symbols *symbols)
     struct symbol *named = symbols->named.items;
     if (!named)
         return;
-    qsort_r(named, symbols->named.count, sizeof *named, by_start_then_merit, symbols);
+    sort(symbols);
     uint64_t next_start = UINT64_MAX;
     for (size_t i = symbols->named.count; i--;) {
         if (i + 1 < symbols->named.count && named[i + 1].start > named[i].start)

@@ -46,7 +46,20 @@ static bool find_cfa(const struct walk *walk, const struct cfi_rule *rule, uint6
     return regs_has(&walk->regs, rule->cfa.reg);
 }
 
-static bool step_by_rule(struct walk *walk, const struct cfi_rule *rule, uint64_t cfa)
+/* For nearly every frame: it is in a call, and all that it saved lies at offsets from the CFA. */
+static void restore_from_offsets(struct walk *walk, const struct cfi_rule *rule, uint64_t cfa)
+{
+    const struct stack_copy stack = *walk->stack; /* Copies can stay in registers. */
+    uint64_t known = walk->regs.known & ~(UINT64_C(1) << walk->arch->pc);
+    for (const struct cfi_step *step = rule->steps; step < rule->steps + rule->step_count; step++) {
+        uint64_t bit = UINT64_C(1) << step->reg, where = cfa + (uint64_t)(int64_t)step->offset;
+        bool is_read = stack_copy_read(&stack, where, &walk->regs.value[step->reg]);
+        known = is_read ? known | bit : known & ~bit;
+    }
+    walk->regs.known = known;
+}
+
+static void restore_by_any_steps(struct walk *walk, const struct cfi_rule *rule, uint64_t cfa)
 {
     const struct arch *arch = walk->arch;
     struct regs *regs = &walk->regs;
@@ -75,6 +88,17 @@ static bool step_by_rule(struct walk *walk, const struct cfi_rule *rule, uint64_
         else
             regs_forget(regs, rule->steps[i].reg);
     }
+}
+
+static bool step_by_rule(struct walk *walk, const struct cfi_rule *rule, uint64_t cfa)
+{
+    const struct arch *arch = walk->arch;
+    struct regs *regs = &walk->regs;
+    uint64_t sp = regs->value[arch->sp];
+    if (rule->op_count || walk->interrupted)
+        restore_by_any_steps(walk, rule, cfa);
+    else
+        restore_from_offsets(walk, rule, cfa);
     if (!regs_has(regs, arch->return_address))
         return false;
     regs_set(regs, arch->pc, regs->value[arch->return_address] & walk->code_mask);
