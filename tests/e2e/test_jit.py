@@ -1,12 +1,13 @@
 """Generated code has the name that its JIT had given it at the time, between native frames."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
-from harness import as_each_user, as_root, caught, has_calls, perf_pipe, retried, retried_from
+from harness import as_each_user, as_root, caught, has_calls, perf_pipe, retried, retried_from, tool
 from harness.sandbox import NOBODY
 
 # A native symbol would lose its ".cold".
@@ -147,12 +148,33 @@ for (const path of [`/tmp/perf-${process.pid}.map`, `jit-${process.pid}.dump`])
 """
 
 
-@pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
-@pytest.mark.parametrize("how", ["launched", "attached"])
+@pytest.fixture(scope="module")
+def unknown_node(stage):
+    """Node, made to say that its pointers are compressed. V8 itself never reads that constant."""
+    node = Path(shutil.which("node")).resolve()
+    libraries = re.findall(r"=> (\S+/libnode\S+)", tool("ldd", node))
+    folder = stage.folder / "unknown-node"
+    folder.mkdir()
+    copies = [Path(shutil.copy(path, folder)) for path in (node, *libraries)]
+    symbols = tool("readelf", "--wide", "--dyn-syms", "--segments", copies[-1])
+    address = int(re.search(r"(\w+) +4 OBJECT .* v8dbg_SmiShiftSize\b", symbols)[1], 16)
+    loads = [[int(n, 16) for n in load] for load in re.findall(r"LOAD +(\w+) (\w+)", symbols)]
+    offset, start = max(load for load in loads if load[1] <= address)
+    with copies[-1].open("r+b") as file:
+        file.seek(address - start + offset)
+        file.write(bytes(4))
+    return "env", f"LD_LIBRARY_PATH={folder}", copies[0]
+
+
+@pytest.mark.parametrize(
+    ("flag", "how"), [("--perf-basic-prof", "attached"), ("--perf-prof", "launched")]
+)
 @retried
-def test_node(rv, seconds, flag, how, perf_map):
+def test_a_node_that_is_not_known_is_named_by_its_files(
+    rv, seconds, flag, how, perf_map, unknown_node
+):
     (rv.folder / "work.js").write_text(SCRIPT)
-    node = shutil.which("node"), flag, "--interpreted-frames-native-stack", "work.js", seconds
+    node = *unknown_node, flag, "--interpreted-frames-native-stack", "work.js", seconds
     if how == "launched":
         target = rv.start_recording("--", *node).wait_for("ready")
         recording = target.send().finish()
@@ -171,6 +193,7 @@ def test_node(rv, seconds, flag, how, perf_map):
         assert order == sorted(order), stack
     modules = {row["module"] for row in recording.report["functions"] if "Work " in row["name"]}
     assert modules == {"[jit]"}
+    assert recording.recorder.stderr.count("JavaScript functions have no names") == 1
 
 
 def test_a_perf_map_as_an_editor_saves_it(rv):

@@ -1,6 +1,6 @@
 // Its true stacks are known: a method's name is its only caller's name and one more digit, and each
 // call is on a line that ends with a comment that names the callee.
-// Usage: Known SECONDS
+// Usage: Known ROUNDS
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -103,11 +103,11 @@ public class Known {
             n5(); // n5
     }
 
-    public static void main(String[] args) throws InterruptedException {
+    public static void main(String[] args) throws Exception {
         System.out.println("ready");
-        long end = System.nanoTime() + (long)(Double.parseDouble(args[0]) * 1e9);
-        for (; System.nanoTime() < end; round++)
+        System.in.read();
+        for (long rounds = Long.parseLong(args[0]); round < rounds; round++)
             n(round * 31); // n
-        System.out.println("rounds " + round);
+        Thread.sleep(30); // What is read after the exit has no name.
     }
 }

@@ -1,6 +1,6 @@
 // Its true stacks are known: a function's name is its only caller's name and one more digit, and each
 // call is on a line that ends with a comment that names the callee.
-// Usage: node known.js SECONDS
+// Usage: node known.js ROUNDS
 'use strict';
 let round = 0;
 let kept = [];
@@ -70,6 +70,7 @@ function n(x) {
 }
 
 console.log('ready');
-for (const end = Date.now() + 1000 * process.argv[2]; Date.now() < end; round++)
+require('fs').readSync(0, Buffer.alloc(1));
+for (const rounds = Number(process.argv[2]); round < rounds; round++)
     n(round); // n
-console.log('rounds', round);
+setTimeout(() => {}, 30); // What is read after the exit has no name.

@@ -11,10 +11,10 @@ function handle() {
     collect();
 }
 
-globalThis.live = tree(21);
+globalThis.live = tree(20);
 console.log('ready');
 require('fs').readSync(0, Buffer.alloc(1));
 const began = process.hrtime.bigint();
 handle();
-console.log('slow_ns', Number(process.hrtime.bigint() - began));
+console.log(JSON.stringify({slow_ns: Number(process.hrtime.bigint() - began)}));
 setTimeout(() => {}, 30);

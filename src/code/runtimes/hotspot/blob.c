@@ -89,9 +89,10 @@ bool blob_find(const struct vm_layout *vm, uint64_t pc, struct blob *blob)
         return false;
     blob->framed_from = blob->code + vm_get(vm, copy, BLOB_FRAME_COMPLETE);
     runtime_read_text(vm->runtime, vm_get(vm, copy, BLOB_NAME), blob->name, sizeof blob->name);
-    if (strcmp(blob->name, "nmethod") == 0 || strcmp(blob->name, "native nmethod") == 0)
-        take_method_fields(vm, copy, blob);
-    return true;
+    if (strcmp(blob->name, "nmethod") != 0 && strcmp(blob->name, "native nmethod") != 0)
+        return true;
+    take_method_fields(vm, copy, blob);
+    return blob->method; /* It has none once its class has been unloaded. */
 }
 
 uint64_t blob_identity(const struct vm_layout *vm, uint64_t address, bool is_method)

@@ -52,7 +52,8 @@ static uint8_t size_of_type(const char *type)
     static const struct {
         const char *name;
         uint8_t size;
-    } narrow[] = {{"bool", 1}, {"u2", 2}, {"int16_t", 2}, {"uint16_t", 2}, {"int", 4}, {"u4", 4}};
+    } narrow[] = {{"bool", 1}, {"u2", 2},           {"int16_t", 2}, {"uint16_t", 2},
+                  {"int", 4},  {"unsigned int", 4}, {"uint", 4},    {"u4", 4}};
     for (size_t i = 0; i < COUNT_OF(narrow); i++)
         if (strcmp(type, narrow[i].name) == 0)
             return narrow[i].size;
@@ -181,6 +182,7 @@ enum vm_status vm_layout_read(struct vm_layout *vm, const uint64_t exports[VM_EX
         return VM_NOT_READY;
     vm->call_stub_return = vm_read(vm, 0, CALL_STUB_RETURN);
     vm->describes_every_pc = flag_is_on(vm, "DebugNonSafepoints");
+    vm->java_heap = vm_read(vm, 0, JAVA_HEAP);
     read_heaps(vm);
     read_interpreter(vm, queue);
     return VM_READY;
@@ -190,6 +192,18 @@ void vm_layout_free(struct vm_layout *vm)
 {
     vec_free(&vm->entries);
     vec_free(&vm->heaps);
+}
+
+void vm_begin_step(struct vm_layout *vm, const struct stack_capture *capture, clockid_t clock)
+{
+    moment_set(&vm->moment, capture, clock);
+    if (vm->counted_ns >= vm->moment.sample_ns)
+        return;
+    uint64_t count = vm_read(vm, vm->java_heap, COLLECTION_COUNT);
+    vm->counted_ns = vm->moment.now_ns;
+    if (count != vm->collection_count)
+        vm->moment.quiet_from_ns = vm->counted_ns;
+    vm->collection_count = count;
 }
 
 uint32_t vm_take_number(const struct vm_layout *vm, struct cursor *stream)

@@ -2,6 +2,7 @@
  * gHotSpotVMStructs, and all that differs between versions is read from that. */
 #pragma once
 
+#include "code/runtimes/lease.h"
 #include "code/runtimes/memory.h"
 
 enum vm_export {
@@ -52,6 +53,9 @@ struct vm_layout {
     uint64_t interpreter_start, interpreter_end;
     VEC(struct method_entry) entries;
     VEC(struct code_heap) heaps;
+
+    struct moment moment; /* Of the stack that is being walked. */
+    uint64_t java_heap, collection_count, counted_ns;
 };
 
 enum vm_status {
@@ -63,6 +67,9 @@ enum vm_status {
 /* `exports` are the addresses of those symbols in the process. Call it until the VM is ready. */
 enum vm_status vm_layout_read(struct vm_layout *vm, const uint64_t exports[VM_EXPORT_END]);
 void vm_layout_free(struct vm_layout *vm);
+
+/* Sets `moment`. */
+void vm_begin_step(struct vm_layout *vm, const struct stack_capture *capture, clockid_t clock);
 
 /* A field of the object at that address, or with `object` 0 a static one. 0 if it cannot be read.
  */

@@ -106,14 +106,17 @@ const struct method *methods_find(struct methods *methods, const struct vm_layou
     if (methods->memory > MEMORY_LIMIT)
         methods_free(methods);
     struct method *method = map_object(&methods->by_address, address, sizeof *method);
-    methods->memory += method->lease.until_ns ? 0 : sizeof *method + 2 * sizeof(struct map_entry);
+    methods->memory += method->lease.checked_ns ? 0 : sizeof *method + 2 * sizeof(struct map_entry);
     size_t before = method->lines.capacity;
+    uint64_t place = method->place;
     /* Once the process has gone, nothing can have taken the method's place. */
-    if ((lease_renew_if_over(&method->lease) || !method->place) &&
+    if ((lease_renew_if_over(&method->lease, &vm->moment) || !method->place) &&
         !read_method(vm, address, method) && runtime_read(vm->runtime, address, &(char){0}, 1))
         method->place = 0;
     methods->memory += method->lines.capacity - before;
-    return method->place ? method : NULL;
+    if (place && place != method->place)
+        lease_mark_replaced(&method->lease);
+    return method->place && lease_covers(&method->lease, &vm->moment) ? method : NULL;
 }
 
 void methods_free(struct methods *methods)

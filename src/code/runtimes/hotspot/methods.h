@@ -3,7 +3,6 @@
 
 #include "base/map.h"
 #include "code/runtimes/hotspot/layout.h"
-#include "code/runtimes/lease.h"
 #include "code/runtimes/places.h"
 
 struct method {

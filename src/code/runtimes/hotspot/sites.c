@@ -84,7 +84,7 @@ static void read_site(struct methods *methods, const struct vm_layout *vm, uint6
     struct blob blob;
     *site = (struct site){.places = site->places, .lease = site->lease};
     site->places.count = 0;
-    if (!blob_find(vm, pc, &blob))
+    if (!blob_find(vm, pc, &blob) || (blob.method && !methods_find(methods, vm, blob.method)))
         return;
     bool has_record = false;
     if (blob.method) {
@@ -119,13 +119,16 @@ const struct site *sites_find(struct sites *sites, struct methods *methods,
     if (sites->memory > MEMORY_LIMIT)
         sites_free(sites);
     struct site *site = map_object(&sites->by_pc, pc * 2 + is_interrupted, sizeof *site);
-    sites->memory += site->lease.until_ns ? 0 : sizeof *site + 2 * sizeof(struct map_entry);
+    sites->memory += site->lease.checked_ns ? 0 : sizeof *site + 2 * sizeof(struct map_entry);
     size_t before = site->places.capacity;
-    bool is_due = lease_renew_if_over(&site->lease);
-    if (!site->places.count || (is_due && !still_holds(vm, site)))
+    bool is_due = lease_renew_if_over(&site->lease, &vm->moment);
+    bool is_replaced = site->places.count && is_due && !still_holds(vm, site);
+    if (is_replaced)
+        lease_mark_replaced(&site->lease);
+    if (!site->places.count || is_replaced)
         read_site(methods, vm, pc, is_interrupted, site);
     sites->memory += (site->places.capacity - before) * sizeof *site->places.items;
-    return site->places.count ? site : NULL;
+    return site->places.count && lease_covers(&site->lease, &vm->moment) ? site : NULL;
 }
 
 void sites_free(struct sites *sites)

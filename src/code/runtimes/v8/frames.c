@@ -8,6 +8,7 @@ enum { CONTEXT_AT = -8, CLOSURE_AT = -16, BYTECODE_AT = -32, OFFSET_AT = -40 };
 enum { EXIT_SP_AT = -16 };
 
 #define LARGEST_EXIT_FRAME 256
+#define LARGEST_STUB (16 * KIB)
 
 struct walker {
     struct js_code *code;
@@ -82,7 +83,7 @@ static bool was_called_by_optimised_code(const struct walker *walker)
     const struct mapping *mapping = address_space_find(walker->stack->space, pc);
     if (!mapping || mapping->module->machine)
         return false;
-    const struct js_site *site = js_site_at(walker->code, pc, false, true);
+    const struct js_site *site = js_site_at(walker->code, pc, false, HEAP_PAGE_SIZE);
     return site->kind == JS_OPTIMISED && site->follows_call &&
            site->shared == v8_field(heap, word_at(walker, walker->fp, CLOSURE_AT),
                                     heap->version->function_shared);
@@ -110,7 +111,7 @@ static void show_by_frame(const struct walker *walker, uint64_t pc, enum js_code
     bool is_sure = kind == JS_RUNS_BYTECODE && !is_interrupted;
     uint64_t place = place_by_bytecode(walker, is_sure);
     if (place && !is_interrupted && is_in_file && !is_sure)
-        js_site_at(walker->code, pc, false, false)->kind = JS_RUNS_BYTECODE;
+        js_site_at(walker->code, pc, false, 0)->kind = JS_RUNS_BYTECODE;
     if (!place)
         place =
             js_function_place(&walker->code->functions, proved_shared(walker), NO_POSITION, false);
@@ -137,10 +138,15 @@ enum step_outcome js_frame_step(struct js_code *code, const struct unwound_stack
         was_called_by_optimised_code(&walker))
         return go_to(&walker, walker.sp + 8, walker.fp);
 
-    const struct js_site *site = js_site_at(code, pc, step->is_interrupted, is_in_heap);
+    /* A search in WebAssembly finds nothing, so it is kept short. */
+    uint64_t reach = !is_in_heap ? 0 : is_javascript ? HEAP_PAGE_SIZE : LARGEST_STUB;
+    const struct js_site *site = js_site_at(code, pc, step->is_interrupted, reach);
     uint8_t frameless_size = site->kind == JS_RUNS_BYTECODE ? 0 : site->frameless_size;
     struct place stub = {.name = "[regular expression]", .kind = KIND_STANDARD};
-    if (site->kind == JS_OPTIMISED)
+    if (!lease_covers(&site->lease, &code->functions.heap.moment)) {
+        show(&walker, &(uint64_t){PLACE_UNKNOWN}, 1);
+        frameless_size = 0;
+    } else if (site->kind == JS_OPTIMISED)
         show(&walker, site->places.items, site->places.count);
     else if (site->kind == JS_STUB && !is_javascript)
         show(&walker, &(uint64_t){runtime_place(code->functions.heap.runtime, &stub)}, 1);

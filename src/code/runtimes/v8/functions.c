@@ -24,7 +24,8 @@ struct script {
 };
 
 struct function {
-    uint64_t name_field, script_field; /* While these stay the same, so does the function. */
+    uint64_t name_field, script_field,
+        script_id; /* While these stay the same, so does the function. */
     uint64_t place;
     struct lease lease;
 };
@@ -142,11 +143,16 @@ static void check_function(struct js_functions *functions, uint64_t shared,
         return;
     uint64_t name = words[heap->version->shared_name / 8],
              script = words[heap->version->shared_script / 8];
-    if (function->place && name == function->name_field && script == function->script_field)
+    uint64_t id = v8_field(heap, script, SCRIPT_ID_AT), before = function->place;
+    if (before && name == function->name_field && script == function->script_field &&
+        id == function->script_id)
         return;
+    function->script_id = id;
     function->name_field = name;
     function->script_field = script;
     function->place = v8_is(heap, shared, TYPE_SHARED) ? read_place(functions, function) : 0;
+    if (before && before != function->place)
+        lease_mark_replaced(&function->lease);
 }
 
 uint64_t js_function_place(struct js_functions *functions, uint64_t shared, uint32_t position,
@@ -158,9 +164,11 @@ uint64_t js_function_place(struct js_functions *functions, uint64_t shared, uint
         js_functions_free(functions);
     struct function *function = map_object(&functions->by_shared, shared, sizeof *function);
     functions->memory +=
-        function->lease.until_ns ? 0 : sizeof *function + 2 * sizeof(struct map_entry);
-    if (lease_renew_if_over(&function->lease) || !function->place)
+        function->lease.checked_ns ? 0 : sizeof *function + 2 * sizeof(struct map_entry);
+    if (lease_renew_if_over(&function->lease, &functions->heap.moment) || !function->place)
         check_function(functions, shared, function);
+    if (!lease_covers(&function->lease, &functions->heap.moment))
+        return 0;
     if (!function->place || function->place == PLACE_UNKNOWN ||
         (position == NO_POSITION && !is_inlined))
         return function->place;

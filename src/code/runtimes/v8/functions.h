@@ -4,7 +4,6 @@
 #pragma once
 
 #include "base/map.h"
-#include "code/runtimes/lease.h"
 #include "code/runtimes/places.h"
 #include "code/runtimes/v8/positions.h"
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "code/runtimes/lease.h"
 #include "code/runtimes/memory.h"
 
 /* What the file exports: its version, and the v8dbg_ constants that are meant for debuggers. */
@@ -38,6 +39,7 @@ struct v8_heap {
     struct runtime *runtime;
     const struct v8_version *version;
     uint32_t constants[V8_EXPORT_END];
+    struct moment moment; /* Of the stack that is being walked. */
 };
 
 enum v8_status { V8_NOT_READY, V8_READY, V8_UNKNOWN /* A note has said so. */ };

@@ -4,12 +4,11 @@
 #include "code/runtimes/v8/maglev.h"
 
 #define MEMORY_LIMIT (16 * MIB)
-#define PAGE_SIZE_OF_HEAP (256 * KIB)
 #define LARGEST_SAFEPOINT_TABLE (32 * KIB)
 #define LONGEST_PROLOGUE 128
 #define LONGEST_EPILOGUE 16
 
-enum { CODE_STREAM_AT = 32, CODE_START_AT = 40 };
+enum { HEADER_CODE_AT = 8, CODE_STREAM_AT = 32, CODE_START_AT = 40 };
 enum { SHARED_DATA_AT = 8, WRAPPED_AT = 8, INLINED_COUNT_INDEX = 1 };
 
 /* In DeoptimizationData, these follow the inlined calls. Each point is three numbers: an offset in
@@ -32,6 +31,7 @@ static bool is_header(const struct v8_heap *heap, uint64_t object, uint64_t seco
                       struct js_site *site)
 {
     uint8_t own_header = heap->version->code_header;
+    site->header = object;
     site->code = own_header ? object : second;
     if ((!own_header && v8_field(heap, site->code, CODE_STREAM_AT) != object) ||
         !v8_is(heap, site->code, TYPE_CODE))
@@ -45,11 +45,11 @@ static uint32_t size_of_code(const struct v8_heap *heap, uint64_t code)
     return (uint32_t)runtime_read_number(heap->runtime, code - 1 + heap->version->code_size, 4);
 }
 
-/* Searches back from the pc to the start of its page. */
-static bool find_code(const struct v8_heap *heap, uint64_t pc, struct js_site *site)
+/* Searches back from the pc and no further than the start of its page. */
+static bool find_code(const struct v8_heap *heap, uint64_t pc, uint64_t reach, struct js_site *site)
 {
     enum { BLOCK = 4096, WORDS = BLOCK / 8 };
-    uint64_t words[WORDS], next = 0, lowest = pc & -(uint64_t)PAGE_SIZE_OF_HEAP;
+    uint64_t words[WORDS], next = 0, lowest = pc - MIN(pc % HEAP_PAGE_SIZE, reach);
     for (uint64_t end = pc & -UINT64_C(8), start; end > lowest; end = start) {
         start = (end - 1) & -(uint64_t)BLOCK;
         if (!runtime_read(heap->runtime, start, words, end - start))
@@ -193,12 +193,12 @@ static uint8_t frameless_size_at(const struct v8_heap *heap, uint64_t start, uin
 }
 
 static void read_site(struct js_functions *functions, uint64_t pc, bool is_interrupted,
-                      struct js_site *site)
+                      uint64_t reach, struct js_site *site)
 {
     const struct v8_heap *heap = &functions->heap;
     *site = (struct js_site){.places = site->places, .lease = site->lease};
     site->places.count = 0;
-    if (!find_code(heap, pc, site)) {
+    if (!find_code(heap, pc, reach, site)) {
         site->code = 0;
         return;
     }
@@ -216,18 +216,27 @@ static void read_site(struct js_functions *functions, uint64_t pc, bool is_inter
     site->follows_call = !is_interrupted &&
                          runtime_read(heap->runtime, pc - CALL_BYTES, before, sizeof before) &&
                          arch_x86_64.call_before(before, pc, &(uint64_t){0}) != CALL_NONE;
+    site->function = js_function_place(functions, site->shared, NO_POSITION, false);
     if (site->shared)
         read_places(functions, site, (uint32_t)(pc - site->start), is_interrupted);
 }
 
 /* Once the process has gone, nothing can have taken the code's place. */
-static bool still_holds(const struct v8_heap *heap, const struct js_site *site, uint64_t pc)
+static bool still_holds(struct js_functions *functions, const struct js_site *site, uint64_t pc)
 {
+    const struct v8_heap *heap = &functions->heap;
     uint64_t words[CODE_START_AT / 8 + 1];
     if (!site->code || !runtime_read(heap->runtime, site->code - 1, words, sizeof words))
         return !runtime_read(heap->runtime, pc, words, 1);
-    return words[heap->version->code_data / 8] == site->data &&
-           (heap->version->code_header || words[CODE_START_AT / 8] == site->start);
+    if (words[heap->version->code_data / 8] != site->data ||
+        (!heap->version->code_header &&
+         (words[CODE_START_AT / 8] != site->start ||
+          v8_field(heap, site->header, HEADER_CODE_AT) != site->code)))
+        return false;
+    return !site->shared ||
+           (site->function &&
+            js_function_place(functions, site->shared, NO_POSITION, false) == site->function &&
+            shared_in(heap, site->data, heap->version->deopt_shared) == site->shared);
 }
 
 static void make_room(struct js_code *code)
@@ -236,15 +245,19 @@ static void make_room(struct js_code *code)
         js_code_free(code);
 }
 
-struct js_site *js_site_at(struct js_code *code, uint64_t pc, bool is_interrupted, bool is_in_heap)
+struct js_site *js_site_at(struct js_code *code, uint64_t pc, bool is_interrupted, uint64_t reach)
 {
     make_room(code);
     struct js_site *site = map_object(&code->sites, pc * 2 + is_interrupted, sizeof *site);
-    bool is_new = !site->lease.until_ns;
+    bool is_new = !site->lease.checked_ns;
     size_t before = site->places.capacity;
-    if (lease_renew_if_over(&site->lease) && is_in_heap &&
-        (is_new || !still_holds(&code->functions.heap, site, pc)))
-        read_site(&code->functions, pc, is_interrupted, site);
+    if (lease_renew_if_over(&site->lease, &code->functions.heap.moment) && reach &&
+        (is_new || !still_holds(&code->functions, site, pc))) {
+        uint64_t function = site->function;
+        read_site(&code->functions, pc, is_interrupted, reach, site);
+        if (function && function != site->function)
+            lease_mark_replaced(&site->lease);
+    }
     code->memory += (site->places.capacity - before) * sizeof *site->places.items +
                     (is_new ? sizeof *site + 2 * sizeof(struct map_entry) : 0);
     return site;
@@ -293,13 +306,18 @@ uint64_t js_bytecode_place(struct js_code *code, uint64_t bytecode, uint32_t off
         return 0;
     make_room(code);
     struct bytecode *known = map_object(&code->bytecodes, bytecode, sizeof *known);
-    code->memory += known->lease.until_ns ? 0 : sizeof *known + 2 * sizeof(struct map_entry);
-    if (lease_renew_if_over(&known->lease) && known->shared && v8_field(heap, bytecode, 0)) {
+    code->memory += known->lease.checked_ns ? 0 : sizeof *known + 2 * sizeof(struct map_entry);
+    if (lease_renew_if_over(&known->lease, &heap->moment) && known->shared &&
+        v8_field(heap, bytecode, 0)) {
         bool is_same =
-            owns(heap, known->shared, bytecode) &&
+            known->place && owns(heap, known->shared, bytecode) &&
             js_function_place(&code->functions, known->shared, NO_POSITION, false) == known->place;
         set_owner(known, is_same ? known->shared : 0);
+        if (!is_same)
+            lease_mark_replaced(&known->lease);
     }
+    if (!lease_covers(&known->lease, &heap->moment))
+        return 0;
     if (!known->shared || !is_sure) {
         /* A closure that has been moved leaves its fields behind for a while. */
         uint64_t shared = v8_field(heap, closure, heap->version->function_shared);

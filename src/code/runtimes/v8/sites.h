@@ -4,6 +4,8 @@
 
 #include "code/runtimes/v8/functions.h"
 
+#define HEAP_PAGE_SIZE (256 * KIB)
+
 enum js_code_kind {
     JS_NO_CODE,       /* No object in the heap holds it: it is a builtin, or WebAssembly. */
     JS_STUB,          /* Such as a regular expression. */
@@ -22,7 +24,7 @@ struct js_site {
     /* In a prologue or an epilogue, how far the CFA is above the stack pointer. Otherwise 0. */
     uint8_t frameless_size;
 
-    uint64_t code, start, data; /* While these stay the same, so does the site. */
+    uint64_t header, code, start, data, function; /* While these stay the same, so does the site. */
     struct lease lease;
 };
 
@@ -33,8 +35,9 @@ struct js_code {
     size_t memory;
 };
 
-/* It lasts until the next call of either function. `is_in_heap` says that the pc is in no file. */
-struct js_site *js_site_at(struct js_code *code, uint64_t pc, bool is_interrupted, bool is_in_heap);
+/* It lasts until the next call of either function. Its code is sought up to `reach` bytes before
+ * the pc, which is 0 for a pc in a file. */
+struct js_site *js_site_at(struct js_code *code, uint64_t pc, bool is_interrupted, uint64_t reach);
 
 /* The place of an offset in some bytecode, counted as the interpreter does; or with offset 0, the
  * function's. `closure` is what may be running it. Unless `is_sure`, the bytecode may be left from

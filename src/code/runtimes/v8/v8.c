@@ -4,6 +4,7 @@
 
 struct v8 {
     struct runtime runtime;
+    clockid_t clock;
 
     pthread_mutex_t lock; /* For the rest. */
     uint64_t exports[V8_EXPORT_END];
@@ -19,8 +20,9 @@ static bool recognises_file(Elf *elf)
 static void start(struct runtime *runtime, const struct runtime_process *process,
                   struct runtime *parent, uint64_t forked_ns)
 {
-    (void)process, (void)forked_ns;
+    (void)forked_ns;
     struct v8 *self = (struct v8 *)runtime;
+    self->clock = process->clock;
     pthread_mutex_init(&self->lock, NULL);
     self->code.functions.heap.runtime = runtime;
     if (parent)
@@ -73,6 +75,7 @@ static enum step_outcome step(struct runtime *runtime, struct unwound_stack *sta
     pthread_mutex_lock(&self->lock);
     if (self->status == V8_NOT_READY)
         self->status = v8_heap_open(&self->code.functions.heap, self->exports);
+    moment_set(&self->code.functions.heap.moment, stack->capture, self->clock);
     enum step_outcome outcome =
         self->status == V8_READY ? js_frame_step(&self->code, stack, step) : STEP_AS_USUAL;
     pthread_mutex_unlock(&self->lock);

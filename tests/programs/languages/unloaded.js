@@ -1,0 +1,27 @@
+// Two functions of one shape are compiled, run and collected in turn, so that each takes the
+// addresses that the other had. They are named as in known.js.
+// Usage: node --expose-gc unloaded.js TURNS
+'use strict';
+const make = (name, turn) => (0, eval)(`(function ${name}(x) {
+    for (let i = 0; i < 1500000; i++)
+        x = (x * 31 + i + ${turn + 1000}) | 0;
+    return x;
+})`);
+
+function n1(turn) {
+    return make('n11', turn)(turn) + 1;
+}
+
+function n2(turn) {
+    return make('n21', turn)(turn) + 1;
+}
+
+function n(turn) {
+    return (turn % 2 ? n1(turn) : n2(turn)) + 1;
+}
+
+for (let turn = 0; turn < Number(process.argv[2]); turn++) {
+    n(turn);
+    globalThis.gc();
+}
+setTimeout(() => {}, 30);
