@@ -8,6 +8,11 @@
 
 #define COMPRESSION_LEVEL 6
 
+/* A large chunk is of a target that switches often, and the higher level would be a fifth of the
+ * recorder's work. */
+#define LARGE_CHUNK_SIZE (512 * KIB)
+#define LARGE_CHUNK_LEVEL 1
+
 struct sorted_frame {
     struct chunk_frame frame;
     uint32_t index; /* In the builder. */
@@ -119,7 +124,8 @@ static void put_packed(struct buffer *payload, const struct buffer *sections)
     buffer_varint(payload, plain.count);
 
     ZSTD_CCtx *zstd = ZSTD_createCCtx();
-    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel,
+                           plain.count < LARGE_CHUNK_SIZE ? COMPRESSION_LEVEL : LARGE_CHUNK_LEVEL);
     ZSTD_CCtx_setPledgedSrcSize(zstd, plain.count);
     ZSTD_inBuffer in = {plain.items, 0, 0};
     for (unsigned tag = RV_STRINGS; tag < RV_SECTION_END && in.size < plain.count; tag++) {

@@ -158,21 +158,24 @@ static struct args fill_fields(struct chunk_builder *builder, const struct event
     return (struct args){0};
 }
 
-static void add_row(struct chunk_builder *builder, enum event_type type, const uint64_t *fields)
+/* Only the first `count` fields can be set. */
+static void add_row(struct chunk_builder *builder, enum event_type type, const uint64_t *fields,
+                    unsigned count)
 {
-    uint64_t mask = 0, size = 0;
-    for (unsigned i = 0; i < RV_FIELD_COUNT; i++) {
+    uint8_t values[RV_FIELD_COUNT * 10], *end = values;
+    uint64_t mask = 0;
+    for (unsigned i = 0; i < count; i++) {
         if (fields[i]) {
             mask |= 1u << i;
-            size += varint_size(fields[i]);
+            end = varint_put(end, fields[i]);
         }
     }
-    buffer_varint(&builder->sections[RV_ROWS], type);
-    buffer_varint(&builder->sections[RV_ROWS], varint_size(mask) + size);
-    buffer_varint(&builder->sections[RV_ROWS], mask);
-    for (unsigned i = 0; i < RV_FIELD_COUNT; i++)
-        if (fields[i])
-            buffer_varint(&builder->sections[RV_ROWS], fields[i]);
+    size_t size = (size_t)(end - values);
+    struct buffer *rows = &builder->sections[RV_ROWS];
+    buffer_varint(rows, type);
+    buffer_varint(rows, varint_size(mask) + size);
+    buffer_varint(rows, mask);
+    buffer_bytes(rows, values, size);
 }
 
 static uint64_t intern_arg_text(struct chunk_builder *builder, const char *text)
@@ -258,7 +261,8 @@ uint32_t chunk_builder_add(struct chunk_builder *builder, const struct event *ev
     struct arg spare;
     struct args args = fill_fields(builder, event, fields, &spare);
     fields[RV_FIELD_ARG_COUNT] = MIN(args.count, MAX_ARGS);
-    add_row(builder, event->type, fields);
+    add_row(builder, event->type, fields,
+            event->type == EVENT_STATE ? RV_FIELD_FLAGS + 1 : RV_FIELD_COUNT);
     for (uint32_t i = 0; i < fields[RV_FIELD_ARG_COUNT]; i++)
         add_arg(builder, &args.items[i]);
     for (uint32_t i = 0; i < fields[RV_FIELD_BRANCH_COUNT]; i++)
