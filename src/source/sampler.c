@@ -206,7 +206,8 @@ static struct source *open_sampler(const struct source_config *config,
     host->info->stack_size = options->stack_size;
     host->info->sampler = must_strdup(options->chosen->name);
     struct source *source = options->chosen->open(options, config, host, err);
-    if (!source && options->denial.text[0])
+    /* Allowing perf would not help with another user's process. */
+    if (!source && options->denial.text[0] && !target_is_out_of_reach(config->pid))
         error_fill(err, false, "%s; and there is %s", err->text, options->denial.text);
     else if (source && options->chosen->limits)
         note_limits(options, host);

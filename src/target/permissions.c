@@ -176,6 +176,13 @@ static struct diagnosis compare_credentials(pid_t pid, const struct credentials 
     return (struct diagnosis){0};
 }
 
+bool target_is_out_of_reach(pid_t pid)
+{
+    struct credentials target;
+    return pid > 0 && read_credentials(pid, &target) && compare_credentials(pid, &target).cause &&
+           !has_capability(CAP_SYS_PTRACE);
+}
+
 struct diagnosis diagnose_target(pid_t pid, int error, enum target_use use)
 {
     struct credentials target;

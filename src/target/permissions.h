@@ -49,3 +49,6 @@ int target_try_read(pid_t tid);
 
 /* The same for a command that has yet to be launched. */
 int target_try_child_read(void);
+
+/* Whether it has privileges that we lack, so that no setting would let us record it. */
+bool target_is_out_of_reach(pid_t pid);
