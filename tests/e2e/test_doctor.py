@@ -1,11 +1,14 @@
-"""The doctor and the attach errors tell the causes of a refusal apart."""
+"""The doctor and the attach errors tell the causes of a refusal apart.
+
+The paranoid levels and Yama are tested on real kernels, in tests/kernels.
+"""
 
 import json
 import os
 
 import pytest
 
-from harness import as_each_user, as_nobody, as_root, retried, tool
+from harness import as_each_user, as_root, tool
 from harness.sandbox import NOBODY
 from test_errors import check_error
 
@@ -14,10 +17,6 @@ def examine(rv, *arguments, **options):
     """Gives the sampler, and the checks by name."""
     checkup = json.loads(rv.run("doctor", "--json", *arguments, **options).stdout)
     return checkup["sampler"], {check["name"]: check for check in checkup["checks"]}
-
-
-def locked_down(rv, **settings):
-    return {"env": {"LD_PRELOAD": rv.mock("lockdown")} | settings}
 
 
 @as_each_user
@@ -62,54 +61,6 @@ def test_a_filter_that_ignores_the_capability_is_to_be_lifted(rv, was_added):
     dropping = () if was_added else ("setpriv", "--bounding-set", "-perfmon")
     checks = examine(rv, under=(*dropping, *rv.denying("perf_event_open")))[1]
     assert ("seccomp=unconfined" in checks["sampling"]["fix"]) == was_added
-
-
-@as_nobody
-def test_the_paranoid_level_is_not_taken_for_an_unrelated_filter(rv):
-    options = locked_down(rv, MOCK_PARANOID="4") | {"under": rv.denying("process_vm_readv")}
-    sampler, checks = examine(rv, **options)
-    assert sampler == "proc" and checks["timer"]["cause"] == "seccomp"
-    assert checks["sampling"]["cause"] == "paranoid" and "is 4" in checks["sampling"]["why"]
-    assert checks["sampling"]["fix"] == "sudo sysctl kernel.perf_event_paranoid=2"
-    assert checks["system-wide"]["fix"] == "sudo sysctl kernel.perf_event_paranoid=0"
-    # No paranoid level opens tracefs, or gives a machine a PMU.
-    assert checks["tracepoints"]["fix"].startswith("sudo rearview")
-    assert (checks["cycles"]["cause"] == "absent") == (not examine(rv)[1]["cycles"]["works"])
-    for asked, fix in (["-a"], "paranoid=0"), (["-e", "sched:sched_switch"], "sudo rearview"):
-        for sampler in [], ["--sampler", "perf"]:
-            check_error(rv.run("record", *sampler, *asked, "--", "true", status=1, **options), fix)
-
-
-@as_nobody
-def test_a_container_on_debian_needs_the_level_lowered_too(rv):
-    options = locked_down(rv, MOCK_PARANOID="3") | {"under": rv.denying("perf_event_open")}
-    fix = examine(rv, **options)[1]["sampling"]["fix"]
-    assert "perf_event_paranoid=2" in fix and "--cap-add PERFMON" in fix
-
-
-@as_nobody
-def test_yama_leaves_only_the_states_of_a_running_process(rv):
-    ubuntu = locked_down(rv, MOCK_PARANOID="4", MOCK_YAMA="1")
-    target = rv.spawn("cat")
-    sampler, checks = examine(rv, "-p", target.pid, **ubuntu)
-    assert sampler == "proc" and checks["ptrace-launch"]["works"] and checks["timer"]["works"]
-    for name in ("ptrace-attach", "outside-reads", "target-ptrace", "target-reads"):
-        assert checks[name]["cause"] == "yama"
-    recorder = rv.run("record", "-o", "out.rv", "-d", "50ms", "-p", target.pid, **ubuntu)
-    assert "kernel.yama.ptrace_scope=0" in recorder.stderr
-    assert rv.open("out.rv").of_type("blocked")
-    failed = rv.run("record", "--on-slow", "read=1s", "-p", target.pid, status=1, **ubuntu)
-    check_error(failed, "kernel.yama.ptrace_scope=0", "kernel.perf_event_paranoid=2")
-
-
-@as_nobody
-@retried
-def test_yama_allows_a_command_and_its_children(rv, seconds):
-    ubuntu = locked_down(rv, MOCK_PARANOID="4", MOCK_YAMA="1")
-    script = f"{rv.program('chain')} {0.02 + seconds}; true"
-    recorder = rv.run("record", "-o", "out.rv", "--", "sh", "-c", script, **ubuntu)
-    assert "sudo sysctl kernel.perf_event_paranoid=2" in recorder.stderr
-    rv.open("out.rv").samples_in("inner")
 
 
 def of_another_user(rv):

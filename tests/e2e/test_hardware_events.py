@@ -7,7 +7,7 @@ import platform
 import pytest
 
 from harness import as_root, caught, has_calls, retried, retried_from
-from harness.kernel import run_perf, with_file, with_files
+from harness.kernel import run_perf, with_files
 
 pytestmark = as_root
 
@@ -104,15 +104,6 @@ def test_cycles_are_weighed_by_each_samples_period(rv, seconds):
     assert counts[0] / sum(counts) == pytest.approx(0.75, abs=0.05)
 
 
-def test_the_default_rate_stays_below_the_kernels_limit(rv):
-    limit = rv.folder / "limit"
-    limit.write_text("500\n")
-    under = with_file(rv, "/proc/sys/kernel/perf_event_max_sample_rate", limit)
-    recording = rv.record("--", "true", under=under)
-    assert recording.report["sample_hz"] == 250
-    assert "perf_event_max_sample_rate" in recording.recorder.stderr
-
-
 @pytest.mark.parametrize("takes_types", [True, False])
 def test_each_kind_of_core_counts_on_its_own_cpus(rv, takes_types):
     first, *others = sorted(os.sched_getaffinity(0))
@@ -137,13 +128,6 @@ def test_each_kind_of_core_counts_on_its_own_cpus(rv, takes_types):
 def test_what_the_hardware_cannot_do(rv, options, status, message):
     kernel = machine(rv, MOCK_NO_LBR="1")
     assert message in rv.run("record", *options, "--", "true", status=status, **kernel).stderr
-
-
-@pytest.mark.parametrize("options", [("-e", "cycles"), ("-e", "cpu/event=1/"), ("--branches=any",)])
-def test_no_pmu(rv, options):
-    kernel = {"env": {"LD_PRELOAD": rv.mock("pmu")}, "under": with_files(rv, PMUS, BASIC_PMUS)}
-    refusal = rv.run("record", *options, "--", "true", status=1, **kernel).stderr
-    assert "no PMU" in refusal and "-e cpu-clock" in refusal
 
 
 @pytest.mark.parametrize(("kind", "has_counters"), [("any", True), ("call", False)])

@@ -1,7 +1,6 @@
 """Launching and attaching: every thread and child is followed, across exec and dlopen."""
 
 import secrets
-import shutil
 import signal
 
 import pytest
@@ -187,32 +186,6 @@ def test_a_user_is_told_of_kernel_time_that_could_not_be_sampled(rv, seconds):
 
 def read_zeros(seconds):
     return "sh", "-c", f"timeout --foreground {seconds} cat /dev/zero >/dev/null; true"
-
-
-@as_each_user
-@retried_from(0.25)
-def test_time_comes_from_a_clock_even_where_there_is_a_pmu(rv, seconds):
-    kernel = {"LD_PRELOAD": rv.mock("pmu"), "MOCK_PMU": "present"}
-    recording = rv.record("--", rv.program("shares"), seconds, env=kernel)
-    samples = recording.samples_in("larger_share", at_least=150)
-    recording.require_no_loss()
-    assert {sample["event"] for sample in samples} == {recording.report["event"]} == {"cpu-clock"}
-    own_ns = recording.recorder.told["larger_share"]
-    assert recording.function("larger_share")["total_ns"] == pytest.approx(own_ns, rel=0.2)
-
-
-def test_perf_believes_the_mock_pmu(rv):
-    if not shutil.which("perf") or rv.spawn("perf", "--version").wait(None).status != 0:
-        pytest.skip("perf is not installed")
-    rv.require_perf()
-    command = "perf", "stat", "-x,", "-e", "cycles:u", rv.program("chain"), 0.1
-
-    def cycles(pmu):
-        perf = rv.spawn(*command, env={"LD_PRELOAD": rv.mock("pmu"), "MOCK_PMU": pmu})
-        return perf.wait(status=None).stderr
-
-    assert "not supported" in cycles("absent")
-    assert int(cycles("present").split(",")[0]) == pytest.approx(1.25e8, rel=0.4)
 
 
 @as_each_user

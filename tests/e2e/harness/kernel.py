@@ -26,11 +26,6 @@ def with_tracefs(rv):
     return _mounting(rv, "-t", "tracefs", "tracefs", TRACEFS)
 
 
-def with_file(rv, place, path):
-    """For `under`: that command finds this file in place of another."""
-    return _mounting(rv, "--bind", path, place)
-
-
 def with_files(rv, place, files):
     """For `under`: that command finds these files, texts by path, in place of a folder."""
     folder = rv.folder / place.replace("/", "_")

@@ -1,0 +1,115 @@
+"""Many CPUs under the kernel's default limits, and CPUs that go off and on.
+
+With many CPUs the guest's clocks include the time for which this machine did not run it, so those
+tests check who ran where and in what, and no time.
+"""
+
+import re
+
+import pytest
+from machines import MANY_CPUS, TWO_CPUS, on, with_privileges
+from test_permissions import examine
+
+from harness import has_calls
+
+
+def on_cpu(number):
+    return f"taskset -c {number} chain 0.3"
+
+
+@on(MANY_CPUS)
+@with_privileges("root", "perf", "denied")
+def test_a_command_is_sampled_on_the_first_cpu_and_the_last(guest, user):
+    guest.program("chain")
+    command = f"sh -c '{on_cpu(0)}; {on_cpu(guest.machine.cpus - 1)}; true'"
+    run = guest.run(f"rearview record -o out.rv -- {command}", user)
+    samples = run.open().samples_in("inner")
+    assert all(has_calls(sample, "main", "outer", "middle", "inner") for sample in samples)
+    assert len({sample["pid"] for sample in samples}) == 2
+    if "sampling with timer" not in run.stderr:
+        assert {sample["cpu"] for sample in samples} == {0, guest.machine.cpus - 1}
+
+
+def attach_to_pool(guest, user, threads, preparation="", status=0):
+    script = f"""
+        {preparation}
+        start_target {guest.program("pool")} {threads} sleep
+        start_recorder -p $target --on-slow sleep_after_idling=50ms
+        cue
+        wait $recorder
+    """
+    return guest.run(script, user, status)
+
+
+def check_pool(recording, threads):
+    assert len(recording.report["threads"]) == threads
+    (trigger,) = recording.report["triggers"]
+    assert "sleep_after_idling" in trigger["causes"][0]["stack"]
+
+
+@on(MANY_CPUS)
+def test_root_attaches_to_200_threads(guest):
+    run = attach_to_pool(guest, "root", 200)
+    assert "eBPF" not in run.stderr
+    check_pool(run.open(), 200)
+
+
+@on(MANY_CPUS)
+@with_privileges("perf")
+def test_a_user_is_told_a_limit_on_descriptors_that_is_enough(guest, user):
+    refusal = attach_to_pool(guest, user, 200, status=1).stderr
+    needed = re.search(r"ulimit -n (\d+)", refusal)[1]
+    raising = f"sudo prlimit --pid $$ --nofile={needed}"
+    check_pool(attach_to_pool(guest, user, 200, raising).open(), 200)
+
+
+@on(MANY_CPUS[1:])
+@with_privileges("perf")
+def test_the_doctors_fix_unlocks_memory_for_the_buffers(guest, user):
+    fix = examine(guest)["locked-memory"]["fix"]
+    assert examine(guest, fix)["locked-memory"]["works"]
+    command = "rearview record -o out.rv -- true"
+    assert "memlock" in guest.run(command, user).stderr
+    assert "memlock" not in guest.run(f"{fix}\n{command}", user).stderr
+
+
+@on(MANY_CPUS[:1])
+def test_the_whole_system_is_sampled_on_the_last_cpu(guest):
+    guest.program("chain")
+    last = guest.machine.cpus - 1
+    recording = guest.run(f"rearview record -o out.rv -a -F 199 -- {on_cpu(last)}").open()
+    assert {sample["cpu"] for sample in recording.samples_in("inner")} == {last}
+
+
+@on(TWO_CPUS)
+@pytest.mark.parametrize("was_online", [0, 1], ids=["new", "returning"])
+@pytest.mark.parametrize(
+    ("user", "scope"),
+    [("root", "-p $target"), ("root", "-a"), ("perf", "-p $target")],
+    indirect=["user"],
+    ids=["root", "whole-system", "perf"],
+)
+def test_a_cpu_that_comes_online_is_recorded(guest, user, scope, was_online):
+    script = f"""
+        switch() {{ echo $1 | sudo tee /sys/devices/system/cpu/cpu1/online >/dev/null; }}
+        switch {was_online}
+        start_target sh -c 'echo ready; head -c 1; exec taskset -c 1 {guest.program("shares")} 0.2'
+        start_recorder {scope}
+        switch 0
+        switch 1
+        sleep 0.1
+        cue '\n'
+        wait $target
+        kill $recorder || true
+        wait $recorder
+    """
+    run = guest.run(script, user)
+    recording = run.open()
+    samples = recording.samples_in("larger_share")
+    assert {sample["cpu"] for sample in samples} == {1}
+    larger_ns = recording.function("larger_share")["total_ns"]
+    assert larger_ns == pytest.approx(run.told["larger_share"], rel=0.1)
+    running_ns = recording.thread(samples[0]["tid"])["running_ns"]
+    assert running_ns == pytest.approx(
+        run.told["larger_share"] + run.told["smaller_share"], rel=0.1
+    )
