@@ -20,7 +20,7 @@ from paired import CHUNK_S, CROWD, RECORD
 from table import Row, size_text
 
 REPLAYED_CPUS = 128
-FLAT_OUT_HZ = 20_000
+FLAT_OUT_HZ = 0
 
 
 def churn(what: str, idle_threads: int) -> list[str]:

@@ -1,8 +1,8 @@
 /* For LD_PRELOAD: plays the kernel of a machine with REPLAY_CPUS CPUs, for `record -p` without
  * privilege. It takes real samples of the target, stops it, and fills each CPU's ring with them.
  * From then on it only gives them new times, REPLAY_HZ times a second on each CPU, whenever the
- * recorder polls. At the end it prints how many it delivered, how many found no room, and in how
- * many seconds. */
+ * recorder polls; or with 0, as often as there is room. At the end it prints how many it delivered,
+ * how many found no room, and in how many seconds. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -196,14 +196,18 @@ static void begin(void)
     }
     began_ns = now_ns();
     for (uint32_t cpu = 0; cpu < setting("REPLAY_CPUS"); cpu++)
-        rings[cpu].next_ns = began_ns + cpu * SECOND / setting("REPLAY_HZ") / setting("REPLAY_CPUS");
+        rings[cpu].next_ns = began_ns + cpu * 1000;
 }
 
 /* Returns whether the ring is a quarter full, when the kernel would wake its reader. */
-static int top_up(uint32_t cpu, uint64_t period_ns, uint64_t until_ns)
+static int top_up(uint32_t cpu, uint64_t hz, uint64_t until_ns)
 {
     struct ring *ring = &rings[cpu];
     uint64_t head = ring->control->data_head, tail = ring->control->data_tail;
+    uint64_t room = (ring->size - (head - tail)) / SLOT_SIZE - 1;
+    if (!hz && !room)
+        return 1;
+    uint64_t period_ns = hz ? SECOND / hz : (until_ns - ring->next_ns) / room + 1;
     for (; ring->next_ns <= until_ns; ring->next_ns += period_ns) {
         int has_room = head + SLOT_SIZE - tail < ring->size;
         if (until_ns > began_ns + WARM_UP_NS)
@@ -221,10 +225,10 @@ static int top_up(uint32_t cpu, uint64_t period_ns, uint64_t until_ns)
 
 static int top_up_all(void)
 {
-    uint64_t until_ns = now_ns(), period_ns = SECOND / setting("REPLAY_HZ");
+    uint64_t until_ns = now_ns(), hz = setting("REPLAY_HZ");
     int is_due = 0;
     for (uint32_t cpu = (uint32_t)setting("REPLAY_CPUS"); cpu--;)
-        is_due |= top_up(cpu, period_ns, until_ns);
+        is_due |= top_up(cpu, hz, until_ns);
     static uint64_t counted_from_ns;
     if (until_ns <= began_ns + WARM_UP_NS)
         counted_from_ns = until_ns;

@@ -108,10 +108,7 @@ def test_the_recorder_sleeps_while_its_target_does_and_wakes_with_it(rv, seconds
         return status_number(recorder.pid, "voluntary_ctxt_switches") - before <= 1
 
     wait_until(sleeps_for_long, "the recorder to sleep")
-    # The target's next wait begins and ends within the recorder's longer tick.
-    before = status_number(recorder.pid, "voluntary_ctxt_switches")
-    while status_number(recorder.pid, "voluntary_ctxt_switches") == before:
-        time.sleep(0.003)
+    # The target's next wait is much shorter than the recorder's sleep.
     target.send()
     recording = recorder.finish()
     recording.require_no_loss()

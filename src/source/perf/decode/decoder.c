@@ -59,7 +59,8 @@ void decoder_sample(struct decoder *decoder, struct task *task, const struct per
     struct raw_stack stack =
         hints.stack ? *hints.stack
                     : decoder_walk(decoder, task, record, &sampled->attr, &decoder->frames);
-    task->is_in_exec &= !stack.depth || stack.frames[stack.depth - 1].module->is_kernel;
+    if (task->is_in_exec && stack.depth && !stack.frames[stack.depth - 1].module->is_kernel)
+        task->is_in_exec = false;
     struct event event = task_event(task, EVENT_SAMPLE, record->time_ns);
     event.sample.name = sampled->name;
     event.sample.weight = record->sample.period;

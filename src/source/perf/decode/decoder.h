@@ -14,6 +14,8 @@ struct decoder {
     struct tasks *tasks;
     const struct arch *arch;
     struct module *kernel;
+
+    char cache_line_apart[64]; /* Reader threads use the members above while these change. */
     struct sample_details details;
 
     uint64_t switch_count;

@@ -131,31 +131,42 @@ void readers_free(struct readers *readers)
     free(readers);
 }
 
+/* It works on copies, since other threads write to the same cache lines. */
 static void unwind_ring(struct reader *reader, struct lookahead *lookahead)
 {
     const struct ring_set *ring_set = lookahead->ring->ring_set;
-    struct unwound_batch *batch = &lookahead->batch;
-    struct ring *ahead = &lookahead->ahead;
-    struct perf_record record;
-    for (struct cursor bytes; ring_peek(ahead, &bytes); ahead->tail += bytes.left) {
-        const struct perf_event_attr *attr = ring_set_parse(ring_set, bytes, &record);
-        if (attr && record.time_ns > reader->all->slice_end_ns)
+    const struct tasks *tasks = reader->all->tasks;
+    uint64_t end_ns = reader->all->slice_end_ns;
+    struct unwound_batch batch = lookahead->batch;
+    struct ring ahead = lookahead->ahead;
+    struct frame_list frames = reader->frames;
+    for (struct cursor bytes; ring_peek(&ahead, &bytes); ahead.tail += bytes.left) {
+        vec_reserve(&batch.samples, batch.samples.count + 1);
+        struct unwound *unwound = &batch.samples.items[batch.samples.count];
+        struct perf_record *record = &unwound->record;
+        const struct perf_event_attr *attr = ring_set_parse(ring_set, bytes, record);
+        if (attr && record->time_ns > end_ns)
             break;
         /* The copy of a record that wraps would not last until the merge. */
-        if (!attr || record.type != PERF_RECORD_SAMPLE || bytes.at == ahead->joined.items)
+        if (!attr || record->type != PERF_RECORD_SAMPLE || bytes.at == ahead.joined.items)
             continue;
-        const struct task *task = tasks_find(reader->all->tasks, record.tid);
+        const struct task *task = tasks_find(tasks, record->tid);
         if (!task)
             continue;
-        struct raw_stack stack =
-            ring_set->walk(ring_set->context, task, &record, attr, &reader->frames);
-        vec_push(&batch->samples,
-                 (struct unwound){ahead->tail, bytes.left, record, batch->frames.count, stack.depth,
-                                  stack.complete});
-        vec_reserve(&batch->frames, batch->frames.count + stack.depth);
+        struct raw_stack stack = ring_set->walk(ring_set->context, task, record, attr, &frames);
+        unwound->position = ahead.tail;
+        unwound->size = bytes.left;
+        unwound->first_frame = batch.frames.count;
+        unwound->depth = stack.depth;
+        unwound->complete = stack.complete;
+        batch.samples.count++;
+        vec_reserve(&batch.frames, batch.frames.count + stack.depth);
         for (uint32_t i = 0; i < stack.depth; i++)
-            batch->frames.items[batch->frames.count++] = stack.frames[i];
+            batch.frames.items[batch.frames.count++] = stack.frames[i];
     }
+    lookahead->batch = batch;
+    lookahead->ahead = ahead;
+    reader->frames = frames;
 }
 
 static void unwind_rings_of(struct reader *reader, struct reader *owner)
