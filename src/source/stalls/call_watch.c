@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/units.h"
 #include "event/clock.h"
 #include "source/perf/access.h"
@@ -56,7 +57,7 @@ void call_watch_close(struct call_watch *watch)
 
 bool call_watch_next(struct call_watch *watch, uint64_t until_ns, struct call_hit *hit)
 {
-    if (!watch->pc)
+    if (!watch->hits_left)
         return false;
     ring_refresh(&watch->ring);
     for (struct cursor bytes; ring_peek(&watch->ring, &bytes);) {
@@ -74,6 +75,11 @@ bool call_watch_next(struct call_watch *watch, uint64_t until_ns, struct call_hi
             watch->hits_left -= watch->hits_left > 0;
         }
         ring_pop(&watch->ring, bytes.left);
+        /* An event that is off still adds to each switch of its thread. */
+        if (!watch->hits_left) {
+            ring_unmap(&watch->ring);
+            file_close(&watch->fd);
+        }
         if (is_hit)
             return true;
     }

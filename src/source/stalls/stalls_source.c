@@ -30,6 +30,12 @@
 /* A spent breakpoint is opened again at most this often, or at an eighth of the limit. */
 #define LONGEST_GAP_NS (50 * MILLISECOND)
 
+/* Each opening costs about 0.1 ms. With a long limit, it can be put off for this many gaps while
+ * stacks show that the thread still goes to its idle wait. */
+#define MOST_GAPS_SKIPPED 10
+#define LONG_LIMIT_NS (100 * MILLISECOND)
+#define LARGEST_WRAPPER_FRAME 128
+
 #define INPUT_RECHECK_NS (500 * MILLISECOND)
 
 /* A forked process is searched for a loop at ages that double, up to this one. */
@@ -61,7 +67,7 @@ struct loop_thread {
 
     struct call_watch watch;
     uint64_t watch_tried_pc;
-    uint64_t watched_ns;
+    uint64_t watched_ns, sighted_ns; /* The second is of its last stack in its idle wait. */
     uint64_t opening_ns;       /* The same, until the thread's events have got that far; then 0. */
     uint64_t checked_start_ns; /* Of the absence for which its descriptors were last checked. */
 };
@@ -148,19 +154,31 @@ static void take_hits(struct stalls *stalls, struct loop_thread *thread, uint64_
     take_opening(thread, until_ns);
 }
 
-/* With no breakpoint, a sample at the idle wait's system call is the only sign of a pass. */
-static void take_sample(struct stalls *stalls, struct loop_thread *thread,
-                        const struct event *event)
+static bool is_in_idle_wait(const struct stalls *stalls, const struct loop_thread *thread,
+                            const struct event *event)
 {
     const struct raw_stack *stack = event->raw_stack;
     const struct task *task = tasks_find(stalls->tasks, event->tid);
-    uint64_t pc = thread->waits.items[0].pc;
+    const struct seen_wait *wait = thread->waits.items;
     const struct mapping *mapping =
-        task ? address_space_find(&task->process->code.space, pc) : NULL;
-    for (uint32_t i = 0; mapping && i < stack->depth; i++)
-        if (stack->frames[i].module == mapping->module &&
-            stack->frames[i].address + mapping->bias == pc)
-            take_pass(stalls, thread, event->time_ns);
+        task ? address_space_find(&task->process->code.space, wait->pc) : NULL;
+    for (uint32_t i = 0; mapping && i < stack->depth; i++) {
+        const struct frame *frame = &stack->frames[i];
+        if (frame->module == mapping->module && frame->address + mapping->bias == wait->pc)
+            return !thread->watch.pc || frame->cfa - wait->sp <= LARGEST_WRAPPER_FRAME;
+    }
+    return false;
+}
+
+/* While the breakpoint is off, a stack at the idle wait's system call is the sign of a pass. */
+static void take_stack(struct stalls *stalls, struct loop_thread *thread, const struct event *event)
+{
+    if (!thread->is_serving || thread->watch.hits_left || !event->raw_stack ||
+        !is_in_idle_wait(stalls, thread, event))
+        return;
+    thread->sighted_ns = event->time_ns;
+    if (event->type == EVENT_SAMPLE)
+        take_pass(stalls, thread, event->time_ns);
 }
 
 static void take_state(struct stalls *stalls, struct loop_thread *thread, const struct event *event)
@@ -192,11 +210,9 @@ static void observe(void *context, const struct event *event)
         stop_serving(stalls, thread, event->time_ns);
         *thread = (struct loop_thread){.absence = thread->absence, .is_queued = thread->is_queued};
     }
-    if (event->type == EVENT_SAMPLE) {
-        if (thread->is_serving && !thread->watch.pc && event->raw_stack)
-            take_sample(stalls, thread, event);
+    take_stack(stalls, thread, event);
+    if (event->type == EVENT_SAMPLE)
         return;
-    }
     take_state(stalls, thread, event);
     if (event->state.state == THREAD_GONE) {
         stop_serving(stalls, thread, event->time_ns);
@@ -414,6 +430,15 @@ static void search_forks(struct stalls *stalls, uint64_t now_ns)
     stalls->forks.count = kept;
 }
 
+static bool needs_new_watch(const struct loop_thread *thread, uint64_t limit_ns, uint64_t now_ns)
+{
+    uint64_t gap_ns = MIN(limit_ns / 8, LONGEST_GAP_NS);
+    bool can_wait = limit_ns >= LONG_LIMIT_NS && limit_ns != UINT64_MAX &&
+                    minus(now_ns, thread->sighted_ns) < gap_ns;
+    return thread->watch.pc && !thread->watch.hits_left &&
+           minus(now_ns, thread->watched_ns) >= (can_wait ? MOST_GAPS_SKIPPED : 1) * gap_ns;
+}
+
 static void update_watch(struct stalls *stalls, struct loop_thread *thread, uint64_t now_ns)
 {
     const struct task *task =
@@ -430,9 +455,7 @@ static void update_watch(struct stalls *stalls, struct loop_thread *thread, uint
     uint64_t limit_ns = triggers_limit_ns(stalls->host->triggers, stalls->trigger);
     bool has_moved = thread->watch_tried_pc != latest->pc &&
                      (!thread->watch_tried_pc || latest->class >= WAIT_POLL);
-    bool is_spent = thread->watch.pc && !thread->watch.hits_left &&
-                    minus(now_ns, thread->watched_ns) >= MIN(limit_ns / 8, LONGEST_GAP_NS);
-    if (has_moved || is_spent) {
+    if (has_moved || needs_new_watch(thread, limit_ns, now_ns)) {
         close_watch(stalls, thread);
         thread->watch_tried_pc = latest->pc;
         bool is_open =

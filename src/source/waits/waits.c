@@ -157,8 +157,9 @@ static void change_state(struct waits *waits, struct thread *thread, const struc
         followed_remove(&waits->followed, event->tid);
     if (state_is_wait(thread->state) && event->state.state == THREAD_RUNNING)
         send_delay(waits, thread, event);
-    if (thread->state == THREAD_BLOCKED && waits->options.may_watch && waits->options.stack_size &&
-        !thread->began_with_stack && minus(event->time_ns, thread->since_ns) >= SHORTEST_HASTY_NS)
+    if (thread->state == THREAD_BLOCKED && !waits->options.is_still_blocked &&
+        !waits->options.has_late_stacks && waits->options.stack_size && !thread->began_with_stack &&
+        minus(event->time_ns, thread->since_ns) >= SHORTEST_HASTY_NS)
         haste_note(&waits->haste, span_urgency(waits->host->triggers, event->tid),
                    (struct range){thread->since_ns, event->time_ns});
 

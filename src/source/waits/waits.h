@@ -19,6 +19,9 @@ struct waits_options {
      * events, but not the kernel's wake events. */
     bool may_watch;
 
+    bool has_late_stacks; /* The kernel gives a long wait its stack at the end, so none needs haste.
+                           */
+
     /* For a sampler that polls, and so can miss a switch: whether the thread has stayed off the CPU
      * since the table last saw it block. NULL if the table has every switch, at its exact time. */
     bool (*is_still_blocked)(void *context, const struct task *task);
@@ -32,7 +35,7 @@ struct waits *waits_new(const struct source_config *config, const struct source_
 /* Accepts NULL. */
 void waits_free(struct waits *waits);
 
-/* With `may_watch`, it becomes readable when a drain should come sooner than usual. */
+/* It becomes readable when a drain should come sooner than usual. */
 int waits_fd(const struct waits *waits);
 
 /* Reads a bounded number of the waits that began before `before_ns`, and looks again at those that
