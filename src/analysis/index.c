@@ -260,8 +260,8 @@ static int by_start(const void *left, const void *right)
     return ORDER(a->time_ns, b->time_ns) ?: ORDER(b->dur_ns, a->dur_ns);
 }
 
-struct index *index_read(struct input *input, const struct index_request *requests, size_t count,
-                         struct error *err)
+struct index *index_new(const struct input *input, const struct index_request *requests,
+                        size_t count)
 {
     struct index *index = must_calloc(1, sizeof *index);
     index->catalog = input->catalog;
@@ -278,11 +278,18 @@ struct index *index_read(struct input *input, const struct index_request *reques
     }
     index->timeline =
         timeline_new(input, hull, TIMELINE_AS_FINISHED, (struct sink){add_interval, index});
-    if (input_read(input, (struct sink){accept, index}, err) < 0 ||
-        timeline_finish(index->timeline, err) < 0) {
-        index_free(index);
-        return NULL;
-    }
+    return index;
+}
+
+struct sink index_sink(struct index *index)
+{
+    return (struct sink){accept, index};
+}
+
+int index_finish(struct index *index, const struct input *input, struct error *err)
+{
+    if (timeline_finish(index->timeline, err) < 0)
+        return -1;
     vec_each (part, &index->parts) {
         if (!part->has_begun)
             tracks_begin(part->tracks, part->range.start_ns);
@@ -292,7 +299,17 @@ struct index *index_read(struct input *input, const struct index_request *reques
             slice_tables_rank(owner->tables);
         }
     }
-    return index;
+    return 0;
+}
+
+struct index *index_read(struct input *input, const struct index_request *requests, size_t count,
+                         struct error *err)
+{
+    struct index *index = index_new(input, requests, count);
+    if (input_read(input, index_sink(index), err) == 0 && index_finish(index, input, err) == 0)
+        return index;
+    index_free(index);
+    return NULL;
 }
 
 void index_free(struct index *index)

@@ -22,6 +22,14 @@ struct index_request {
 /* Reads the input once. Gives NULL if that fails. */
 struct index *index_read(struct input *input, const struct index_request *requests, size_t count,
                          struct error *err);
+
+/* The same in steps, for a caller that reads the input for something else too. */
+struct index *index_new(const struct input *input, const struct index_request *requests,
+                        size_t count);
+struct sink index_sink(struct index *index);
+int index_finish(struct index *index, const struct input *input, struct error *err);
+
+/* Accepts NULL. */
 void index_free(struct index *index);
 
 /* A range can hold millions of slices. All are in its tables of totals, but the lists keep only

@@ -1,5 +1,6 @@
 #include "report/find.h"
 #include "report/print.h"
+#include "store/format.h"
 
 #define SECTION(finding, printer_name, ...)      \
     extern const struct finder finding##_finder; \
@@ -57,6 +58,29 @@ static void add_event(void *context, const struct event *event)
     totals_add(report->totals, event);
 }
 
+static void send_to_both(void *context, const struct event *event)
+{
+    const struct sink *sinks = context;
+    sink_send(sinks[0], event);
+    sink_send(sinks[1], event);
+}
+
+/* Fills the index too, if there is one already. */
+static int read_range(struct report *report, struct input *input, struct range range,
+                      struct error *err)
+{
+    struct index *index = report->analysis.index;
+    struct sink out = {add_event, report};
+    if (!index)
+        return timeline_read(input, range, TIMELINE_AS_FINISHED, out, err);
+    struct timeline *timeline = timeline_new(input, range, TIMELINE_AS_FINISHED, out);
+    struct sink sinks[] = {timeline_sink(timeline), index_sink(index)};
+    int result = input_read(input, (struct sink){send_to_both, sinks}, err)
+                     ?: timeline_finish(timeline, err) ?: index_finish(index, input, err);
+    timeline_free(timeline);
+    return result;
+}
+
 /* A range is known only once the whole has been read, since its edges may be markers. */
 static int read_totals(struct report *report, struct input *input, struct error *err)
 {
@@ -66,8 +90,7 @@ static int read_totals(struct report *report, struct input *input, struct error 
     report->totals = between.edges[0] ? &report->in_range : &report->whole;
     if (between.edges[0] && between_read(between, input, &report->whole, &range, err) < 0)
         return -1;
-    if (timeline_read(input, range, TIMELINE_AS_FINISHED, (struct sink){add_event, report}, err) <
-        0)
+    if (read_range(report, input, range, err) < 0)
         return -1;
     totals_finish(report->totals);
     analysis->range = between.edges[0] ? range : timeline_range(input, range);
@@ -78,18 +101,73 @@ static int read_totals(struct report *report, struct input *input, struct error 
     return 0;
 }
 
-static int find_all(struct report *report, struct input *input, struct error *err)
+static int read_and_plan(struct report *report, struct input *input, struct error *err)
 {
-    struct analysis *analysis = &report->analysis;
     if (read_totals(report, input, err) < 0)
         return -1;
     vec_each (finding, &report->findings)
         if (finding->finder->plan)
-            finding->finder->plan(finding->value, analysis);
-    if (analysis->wanted.count && (input_rewind(input, err) < 0 ||
-                                   !(analysis->index = index_read(input, analysis->wanted.items,
-                                                                  analysis->wanted.count, err))))
+            finding->finder->plan(finding->value, &report->analysis);
+    return 0;
+}
+
+/* An .rv file's triggers can be read without unpacking the rest. They mostly say what the index
+ * must cover, so it can be filled in the same pass as the totals. */
+static int foresee_index(struct report *trial, struct input *input, struct error *err)
+{
+    if (trial->analysis.options.between.edges[0] || !input_has_magic(input, RV_MAGIC))
+        return 0;
+    trial->analysis.options.explained = NULL;
+    struct finding *finding = table_at(&trial->findings, (uintptr_t)&triggers_finder);
+    *finding = (struct finding){&triggers_finder, must_calloc(1, triggers_finder.size)};
+    /* A catalog's ids are in the order of reading, and they break ties. */
+    struct input before = *input;
+    input->catalog = trial->analysis.catalog = catalog_new();
+    input->catalog->quota = before.catalog->quota;
+    input->lines = NULL;
+    input->skips_outside = &(struct range){0};
+    input->skips_calls = true;
+    input->only_event = NULL;
+    int result = read_and_plan(trial, input, err);
+    catalog_free(input->catalog);
+    input->catalog = before.catalog;
+    input->lines = before.lines;
+    input->skips_outside = before.skips_outside;
+    input->skips_calls = before.skips_calls;
+    input->has_skipped_calls = before.has_skipped_calls;
+    input->only_event = before.only_event;
+    return result ?: input_rewind(input, err);
+}
+
+static bool want_the_same(const struct analysis *a, const struct analysis *b)
+{
+    bool is_same = a->wanted.count == b->wanted.count;
+    for (size_t i = 0; is_same && i < a->wanted.count; i++) {
+        struct index_request x = a->wanted.items[i], y = b->wanted.items[i];
+        is_same = x.range.start_ns == y.range.start_ns && x.range.end_ns == y.range.end_ns &&
+                  x.tid == y.tid;
+    }
+    return is_same;
+}
+
+static int find_all(struct report *report, struct report *trial, struct input *input,
+                    struct error *err)
+{
+    struct analysis *analysis = &report->analysis, *foreseen = &trial->analysis;
+    if (foresee_index(trial, input, err) < 0)
         return -1;
+    if (foreseen->wanted.count)
+        analysis->index = index_new(input, foreseen->wanted.items, foreseen->wanted.count);
+    if (read_and_plan(report, input, err) < 0)
+        return -1;
+    if (!want_the_same(analysis, foreseen)) {
+        index_free(analysis->index);
+        analysis->index = input_rewind(input, err) < 0 ? NULL
+                                                       : index_read(input, analysis->wanted.items,
+                                                                    analysis->wanted.count, err);
+        if (!analysis->index)
+            return -1;
+    }
     vec_each (finding, &report->findings)
         if (finding->finder->find && analysis->result == 0)
             finding->finder->find(finding->value, analysis);
@@ -130,25 +208,32 @@ static void print_all(const struct report *report, FILE *out)
     }
 }
 
-int report_write(struct input *input, struct report_options options, FILE *out, struct error *err)
+static void report_free(struct report *report)
 {
-    struct report report = {
-        .analysis = {.input = input, .catalog = input->catalog, .options = options, .err = err}};
-    start_findings(&report, options.form);
-    int result = find_all(&report, input, err);
-    if (result == 0)
-        print_all(&report, out);
-    vec_each (finding, &report.findings) {
+    vec_each (finding, &report->findings) {
         if (finding->finder->free)
             finding->finder->free(finding->value);
         free(finding->value);
     }
-    table_free(&report.findings);
-    for (size_t type = 0; type < COUNT_OF(report.followers); type++)
-        vec_free(&report.followers[type]);
-    vec_free(&report.analysis.wanted);
-    index_free(report.analysis.index);
-    totals_free(&report.whole);
-    totals_free(&report.in_range);
+    table_free(&report->findings);
+    for (size_t type = 0; type < COUNT_OF(report->followers); type++)
+        vec_free(&report->followers[type]);
+    vec_free(&report->analysis.wanted);
+    index_free(report->analysis.index);
+    totals_free(&report->whole);
+    totals_free(&report->in_range);
+}
+
+int report_write(struct input *input, struct report_options options, FILE *out, struct error *err)
+{
+    struct report report = {
+        .analysis = {.input = input, .catalog = input->catalog, .options = options, .err = err}};
+    struct report trial = report;
+    start_findings(&report, options.form);
+    int result = find_all(&report, &trial, input, err);
+    if (result == 0)
+        print_all(&report, out);
+    report_free(&trial);
+    report_free(&report);
     return result;
 }
