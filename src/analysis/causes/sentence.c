@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "analysis/causes/runtime_frames.h"
+#include "base/import_path.h"
 #include "base/table.h"
 #include "base/units.h"
 #include "event/plumbing.h"
@@ -44,7 +45,7 @@ static void put_place(FILE *out, const struct catalog *catalog, const char *befo
 {
     uint32_t own = stack_own_part(catalog, stack) ?: stack;
     if (own > STACK_CUT)
-        fprintf(out, "%s%s", before, stack_function(catalog, own)->name);
+        fprintf(out, "%s%s", before, without_import_path(stack_function(catalog, own)->name));
 }
 
 /* For a phrase that has named the system call, which the innermost frame would only repeat. */

@@ -1,4 +1,5 @@
 #include "report/print.h"
+#include "base/import_path.h"
 #include "event/trigger.h"
 #include "report/causes/causes.h"
 #include "report/explanation/explanation.h"
@@ -16,9 +17,10 @@ static void print_when(const struct subject *about, const struct event *trigger,
     uint64_t time_ns = trigger_span(trigger).start_ns;
     fputs("  in ", out);
     if (trigger_goroutine(trigger))
-        fprintf(out, "goroutine %" PRIu64 ", begun on ", trigger_goroutine(trigger));
-    text_print(out, about->catalog->threads.items[trigger->thread].name, 32);
-    fprintf(out, " (%d) at %s, %s\n", trigger->tid,
+        fprintf(out, "goroutine %" PRIu64 " of ", trigger_goroutine(trigger));
+    const struct thread *thread = &about->catalog->threads.items[trigger->thread];
+    text_print(out, trigger->trigger.goroutine ? thread->process_name : thread->name, 32);
+    fprintf(out, " (%d) at %s, %s\n", trigger->trigger.goroutine ? trigger->pid : trigger->tid,
             format_wall_time(clock_to_other(about->info->wall, time_ns)).text,
             format_offset(about, time_ns).text);
     if (trigger_title(trigger))
@@ -94,7 +96,8 @@ static void print_outline(const struct subject *about, const struct explanation 
         if (part->kind == PART_CALLS) {
             print_part_calls(about->catalog, trigger, part, room, out);
         } else if (part->kind == PART_OWN_CODE) {
-            text_print(out, stack_function(about->catalog, part->last)->name, room.width - 10);
+            text_print(out, without_import_path(stack_function(about->catalog, part->last)->name),
+                       room.width - 10);
             fputs(" itself", out);
         } else {
             fputs(part->kind == PART_REST       ? "(the rest)"
@@ -167,7 +170,8 @@ void print_explanation(FILE *out, const struct subject *about,
     print_when(about, trigger, out);
     const struct arg *resolution = args_find(trigger->trigger.args, "resolution_ns");
     if (resolution)
-        fprintf(out, "  Timed from samples, to about %s at each end.\n", format_duration(resolution->value).text);
+        fprintf(out, "  Timed from samples, to about %s at each end.\n",
+                format_duration(resolution->value).text);
     if (explanation->causes.summary)
         print_summary(out, explanation->causes.summary);
     if (explanation->verdict.applies)
