@@ -1,6 +1,7 @@
 """A trigger names the cause that a workload planted. bench/causes.py scores the whole suite."""
 
 import json
+import platform
 import re
 
 import pytest
@@ -71,6 +72,13 @@ def test_with_perf_denied_owners_and_peers_still_name_it(rv, stall, seconds):
     assert ("for its client culprit" in recording.report["triggers"][0]["summary"]) == (
         stall == "session"
     )
+
+
+@as_nobody
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the proof needs a decoder")
+@retried
+def test_with_perf_denied_a_call_that_is_followed_by_exit_is_one_call(rv, seconds):
+    planted_cause(record_stall(rv, "compute", under=rv.denying("perf_event_open")))
 
 
 @as_nobody
