@@ -123,7 +123,6 @@ static int foresee_index(struct report *trial, struct input *input, struct error
     /* A catalog's ids are in the order of reading, and they break ties. */
     struct input before = *input;
     input->catalog = trial->analysis.catalog = catalog_new();
-    input->catalog->quota = before.catalog->quota;
     input->lines = NULL;
     input->skips_outside = &(struct range){0};
     input->skips_calls = true;
