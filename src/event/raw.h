@@ -1,6 +1,6 @@
 /* Raw data is what a fast source stores in place of events: its own bytes, which are decoded only
  * when the file is read. Each kind is a format, with a decoder. Its bytes are in users' files, so
- * they must stay readable, and docs/reference/formats.md specifies them. */
+ * they must stay readable, and store/format.h specifies them. */
 #pragma once
 
 #include "base/cursor.h"

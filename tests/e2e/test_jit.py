@@ -157,7 +157,8 @@ def unknown_node(stage):
     folder.mkdir()
     copies = [Path(shutil.copy(path, folder)) for path in (node, *libraries)]
     symbols = tool("readelf", "--wide", "--dyn-syms", "--segments", copies[-1])
-    address = int(re.search(r"(\w+) +4 OBJECT .* v8dbg_SmiShiftSize\b", symbols)[1], 16)
+    line = next(line for line in symbols.splitlines() if " v8dbg_SmiShiftSize" in line)
+    address = int(line.split()[1], 16)
     loads = [[int(n, 16) for n in load] for load in re.findall(r"LOAD +(\w+) (\w+)", symbols)]
     offset, start = max(load for load in loads if load[1] <= address)
     with copies[-1].open("r+b") as file:

@@ -1,4 +1,4 @@
-"""Writes and takes apart .rv files, as docs/reference/formats.md specifies them."""
+"""Writes and takes apart .rv files, as src/store/format.h specifies them."""
 
 import ctypes
 import struct

@@ -1,4 +1,4 @@
-"""Writes a recording of whatever a test makes up, as docs/reference/formats.md specifies it."""
+"""Writes a recording of whatever a test makes up, as src/store/format.h specifies it."""
 
 import struct
 from collections import defaultdict
