@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import as_root, has_calls, retried
+from harness import as_root, caught, has_calls, retried
 from harness.kernel import run_perf, with_tracefs
 
 CHAIN = ("main", "outer", "middle", "inner")
@@ -253,3 +253,26 @@ def test_mutated_files_never_crash_it(rv, name):
         (rv.folder / "mutant").write_bytes(data[: chance.randrange(len(data) * 4)])
         process = rv.start(*commands[seed % 3], "mutant", stdout=subprocess.DEVNULL).wait(None)
         assert process.status in (0, 1), f"seed {seed}"
+
+
+@as_root
+@retried
+def test_the_cache_s_kernel_symbols_from_an_earlier_boot_give_the_same_names(rv, seconds):
+    count = f"count={int(seconds * 2_000_000)}"
+    workload = ("dd", "if=/dev/zero", "of=/dev/null", count)
+    record(rv, "-e", "cpu-clock:k", "-F", 10_000, "-g", "--", *workload, cache=True)
+    leaves = Counter(words[1] for words in script(rv, "ip,sym"))
+    caught(list(leaves), "kernel functions", at_least=5)
+    (copy,) = (rv.folder / ".debug").glob("*/*/kallsyms")
+    lines = copy.read_text().splitlines()
+    copy.unlink()
+    whole = folded(rv).stdout
+    caught([line for line in whole.splitlines() if ";vfs_" in line], "stacks with vfs_*")
+    ours = {line.rsplit(" ", 1)[0].rsplit(";", 1)[1] for line in whole.splitlines()}
+    assert len(ours & leaves.keys()) > len(leaves) / 2  # perf may choose other aliases.
+
+    moved = "".join(f"{max(int(line[:16], 16) - 0x200000, 0):016x}{line[16:]}\n" for line in lines)
+    copy.write_text(moved)
+    assert folded(rv).stdout == whole
+    copy.write_text(moved.replace(" vfs_", " old_"))
+    assert folded(rv).stdout.count(";old_") == whole.count(";vfs_")

@@ -8,6 +8,7 @@
 #include "code/symbols/elf_symbols.h"
 #include "code/symbols/kernel_symbols.h"
 #include "input/perf_data/binaries.h"
+#include "input/perf_data/kallsyms_copy.h"
 
 struct kernel {
     struct header *header;
@@ -20,7 +21,8 @@ struct kernel {
 
     struct symbols *symbols; /* NULL until they are needed. */
     uint64_t slide;          /* A recorded address, less the one in `symbols`. */
-    bool is_this_boot;
+    bool is_running, is_this_boot;
+    struct kallsyms_copy *copy; /* Of the running kernel's symbols, or NULL. It is asked first. */
 };
 
 struct kernel *kernel_new(struct header *header)
@@ -34,6 +36,7 @@ void kernel_free(struct kernel *kernel)
 {
     address_space_clear(&kernel->extras);
     symbols_free(kernel->symbols);
+    kallsyms_copy_free(kernel->copy);
     free(kernel->anchor);
     free(kernel);
 }
@@ -86,10 +89,17 @@ static bool adopt(struct kernel *kernel, struct symbols *symbols)
 
 static bool load_running(struct kernel *kernel)
 {
-    bool is_loaded = build_id_matches(&kernel->id, running_build_id().text) &&
-                     adopt(kernel, kernel_symbols_load("/proc/kallsyms"));
-    kernel->is_this_boot = is_loaded && !kernel->slide;
-    return is_loaded;
+    uint64_t address = build_id_matches(&kernel->id, running_build_id().text)
+                           ? kallsyms_running_address(kernel->anchor)
+                           : 0;
+    if (!address)
+        return false;
+    kernel->is_running = true;
+    kernel->slide = kernel->anchor_address - address;
+    kernel->is_this_boot = !kernel->slide;
+    int fd = build_id_cache_open(kernel->header->input, &kernel->id, "kallsyms");
+    kernel->copy = kallsyms_copy_open(fd, kernel->anchor, address);
+    return true;
 }
 
 static bool load_cached(struct kernel *kernel)
@@ -153,7 +163,18 @@ static void load_symbols(struct kernel *kernel)
                    "the kernel's functions have no names, because none were found for build id %s; "
                    "give --symfs a folder that holds its vmlinux",
                    kernel->id.text);
-    kernel->symbols = kernel->symbols ?: must_calloc(1, sizeof *kernel->symbols);
+    if (!kernel->symbols && !kernel->is_running)
+        kernel->symbols = must_calloc(1, sizeof *kernel->symbols);
+}
+
+static struct found_function function_at(struct kernel *kernel, uint64_t address)
+{
+    struct found_function found =
+        kernel->copy ? kallsyms_copy_find(kernel->copy, address) : (struct found_function){0};
+    if (found.name)
+        return found;
+    kernel->symbols = kernel->symbols ?: kernel_symbols_load("/proc/kallsyms");
+    return symbols_find(kernel->symbols, address);
 }
 
 /* Whether the running kernel has that module at that address. perf writes "[name]" or a path. */
@@ -171,19 +192,19 @@ static bool is_still_loaded(const struct mapping *mapping)
 
 struct kernel_place kernel_find(struct kernel *kernel, uint64_t address)
 {
-    if (!kernel->symbols)
+    if (!kernel->symbols && !kernel->is_running)
         load_symbols(kernel);
     const struct mapping *extra = address_space_find(&kernel->extras, address);
     if (!extra) {
         address -= kernel->slide;
         return (struct kernel_place){"[kernel]", kernel->id.text, address,
-                                     symbols_find(kernel->symbols, address)};
+                                     function_at(kernel, address)};
     }
     const char *path = extra->module->path;
     uint64_t offset = address - extra->bias;
     if (extra->module->is_kernel)
         return (struct kernel_place){"[kernel]", kernel->id.text, offset, {0, path}};
-    struct found_function function = symbols_find(kernel->symbols, address);
+    struct found_function function = function_at(kernel, address);
     if (kernel->is_this_boot && function.start >= extra->bias && is_still_loaded(extra))
         return (struct kernel_place){
             path, "", offset, {function.start - extra->bias, function.name}};
