@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import MS, as_each_user, as_nobody, retried_from
+from harness import MS, as_each_user, as_nobody, caught, retried_from
 from harness.stage import TESTS
 
 
@@ -39,3 +39,17 @@ def test_without_breakpoints_only_what_is_sure_fires(rv, seconds, sampler):
     (trigger,) = recording.report["triggers"]
     check(trigger, sleeping)
     assert trigger["blocked_ns"] > seconds * 500 * MS
+
+
+@as_nobody
+@retried_from(0.15)
+def test_two_calls_of_generated_code_in_a_row_stay_two(rv, seconds):
+    name = "second.cold fn@a.js:1"
+    trigger = "--on-slow", f"{name}={round(seconds * 300)}ms", "--after", "1m"
+    recording = rv.record(*trigger, "--", rv.program("jit"), seconds, "dump")
+    calls = [recording.recorder.told[phase] for phase in ("second", "third")]
+    # A name is known only once the JIT's file has been read, in the background.
+    triggers = caught(recording.report["triggers"], "both calls", at_least=2)
+    for trigger, (start, end) in zip(triggers, calls, strict=True):
+        assert start - 5 * MS < trigger["start_ns"] < trigger["end_ns"] < end + 5 * MS
+        assert trigger["stack"][-1] == name

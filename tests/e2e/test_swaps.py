@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import MS, as_nobody, as_root, wait_until
+from harness import MS, as_nobody, as_root, retried_from, wait_until
 from harness.vulkan import Gpu, need
 
 CLOCK_ERROR = 10_000
@@ -124,3 +124,20 @@ def test_root_takes_no_driver_from_a_home_folder(rv, gpu):
     (folder / "own.json").write_text(json.dumps({"file_format_version": "1.0.0", "ICD": driver}))
     query = rv.rearview.parent / "runtime/frames/rearview-find-swaps"
     assert "lvp" in rv.spawn(query, "vulkan", env={"HOME": rv.folder}).wait().stdout
+
+
+@as_nobody
+@retried_from(0.3)
+def test_the_cost_of_the_breakpoint_is_not_the_swap_function_s(rv, gpu, seconds):
+    need("glxgears")
+    gpu.open_display()
+    program = rv.spawn("glxgears", "-geometry", "32x32", env=gpu.env)
+    options = "-F", 10000, "--on-frame", "1h", *rv.named
+    recorder = rv.start_recording("-p", program.pid, *options, env=gpu.env)
+    await_frames(rv)
+    time.sleep(seconds)
+    recording = recorder.stop()
+    trapped = recording.samples_in("[breakpoint]", at_least=20)
+    assert all(sample["stack"][-2] == "glXSwapBuffers" for sample in trapped)
+    own = [sample for sample in recording.samples if sample["stack"][-1:] == ["glXSwapBuffers"]]
+    assert len(own) < len(trapped) / 4

@@ -7,6 +7,9 @@
 #define MOST_FOLLOWED 64
 #define MOST_SCANNED 32
 
+/* The oldest calls are those that a report explains, so they need not wait for their turn. */
+#define OLDEST_FOLLOWED 8
+
 /* Most calls are over before their goroutine is first read. */
 #define LATEST_FIRST_READ_NS (8 * MILLISECOND)
 
@@ -87,6 +90,9 @@ static bool is_due(const struct goroutine_calls *calls, const struct goroutine *
 static void follow_busy(const struct goroutine_calls *calls, struct go_process *process,
                         uint64_t now_ns)
 {
+    vec_first (goroutine, &process->busy, OLDEST_FOLLOWED)
+        if (is_due(calls, *goroutine, now_ns))
+            read_goroutine(calls, process, *goroutine);
     size_t left = MOST_FOLLOWED;
     for (size_t i = 0; i < process->busy.count && left; i++) {
         process->next_busy = (process->next_busy + 1) % process->busy.count;

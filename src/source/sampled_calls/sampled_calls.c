@@ -31,7 +31,8 @@ struct habit {
     uint64_t idle_ns; /* How long it has slept at places where it had slept before. */
     bool is_idle;     /* Its latest sleep outside is at such a place. */
 
-    bool sleeps_outside;       /* It is asleep there now. */
+    bool may_be_hidden;  /* Its last stack with no call was cut, or had a frame with no name yet. */
+    bool sleeps_outside; /* It is asleep there now. */
     uint64_t outside_until_ns; /* No call can have begun before this. */
     uint64_t preempted_at_ns;  /* If not 0, it has been waiting for a CPU since then. */
     uint64_t preempted_ns;     /* How long it has done so since its last stack. */
@@ -467,6 +468,7 @@ static void begin_call(struct sampled_calls *calls, size_t trigger, const struct
         call->reason = find_named_reason(calls, habit, stack, at);
     }
     see(calls, call, seen, at);
+    call->span.is_open_at_start |= !function && habit->may_be_hidden;
     /* The call may have begun before the thread lost its CPU. */
     call->span.is_open_at_start |=
         habit->preempted_ns + minus(seen->since_ns, habit->preempted_at_ns ?: UINT64_MAX) >
@@ -474,12 +476,15 @@ static void begin_call(struct sampled_calls *calls, size_t trigger, const struct
 }
 
 /* Returns whether the stack shows a call. */
-static bool discover(struct sampled_calls *calls, size_t trigger, const struct habit *habit,
+static bool discover(struct sampled_calls *calls, size_t trigger, struct habit *habit,
                      const struct seen_stack *seen)
 {
     const struct raw_stack *stack = seen->event->raw_stack;
+    bool has_unknown = false;
     for (uint32_t at = stack->depth; at--;) {
-        if (match_at(calls, trigger, seen->event, at) == FRAME_IS_IT) {
+        enum frame_match match = match_at(calls, trigger, seen->event, at);
+        has_unknown |= match == FRAME_IS_UNKNOWN;
+        if (match == FRAME_IS_IT) {
             begin_call(calls, trigger, NULL, habit, seen, at);
             return true;
         }
@@ -492,6 +497,7 @@ static bool discover(struct sampled_calls *calls, size_t trigger, const struct h
             }
         }
     }
+    habit->may_be_hidden = has_unknown || !stack->complete;
     return false;
 }
 

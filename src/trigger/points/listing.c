@@ -81,9 +81,11 @@ void listing_add_sample(struct listing *listing, const struct catalog *catalog, 
 {
     listing->sample_count++;
     for (; stack > STACK_CUT; stack = catalog->stacks.items[stack].parent) {
-        /* Kernel and generated code have no file in which a breakpoint could be placed. */
         const struct module_name *module = stack_module(catalog, stack);
-        if (module->is_kernel || module->path[0] != '/' || stack_is_startup(catalog, stack) ||
+        bool is_generated = module->has_places || strcmp(module->path, JIT_PATH) == 0;
+        if (module->is_kernel || (module->path[0] != '/' && !is_generated) ||
+            stack_is_startup(catalog, stack) ||
+            strcmp(stack_function(catalog, stack)->name, "[unknown]") == 0 ||
             path_has_suffix(stack_function(catalog, stack)->name, "@plt"))
             continue;
         struct listed_point *point =
