@@ -24,7 +24,7 @@ static const struct {
     {"perf-map", fuzz_perf_map},    {"jitdump", fuzz_jitdump},
     {"channel", fuzz_channel},      {"timer-samples", fuzz_timer_samples},
     {"pclntab", fuzz_pclntab},      {"points", fuzz_points},
-    {"python", fuzz_python},
+    {"python", fuzz_python},        {"kallsyms", fuzz_kallsyms},
 #ifdef HAVE_INTEL_PT
     {"rv-intel-pt", fuzz_unsealed}, {"perf-data-pt", fuzz_recording},
     {"bundle", fuzz_bundle},        {"gdb-remote", fuzz_gdb_remote},

@@ -13,7 +13,7 @@ typedef void fuzz_function(struct cursor input);
 /* Prepares the process. For an unknown name, it lists the known ones and exits. */
 fuzz_function *fuzz_choose(const char *name);
 
-fuzz_function fuzz_recording, fuzz_unsealed, fuzz_bundle;
+fuzz_function fuzz_kallsyms, fuzz_recording, fuzz_unsealed, fuzz_bundle;
 fuzz_function fuzz_metrics, fuzz_equations, fuzz_perf_map, fuzz_jitdump, fuzz_pclntab;
 fuzz_function fuzz_channel, fuzz_control, fuzz_fifo, fuzz_gdb_remote, fuzz_rings;
 fuzz_function fuzz_points, fuzz_python, fuzz_timer_samples;

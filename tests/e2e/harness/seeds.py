@@ -365,6 +365,11 @@ def perf_maps(_rv):
     return [first, parts(first, b"1000 80 second\nffffffffffffff00 100 last\n")]
 
 
+def kallsyms(_rv):
+    lines = (b"ffffffff8200%04x t f%d\n" % (i // 2 * 200, i) for i in range(150))
+    return [b"ffffffff82000000 T _text\n" + b"".join(lines) + b"ffffffffc0000000 t m\t[module]\n"]
+
+
 def timer_samples(_rv):
     def sample(position):
         return struct.pack("<Q2IiIQ", position, 312, 16, 7, 1, 1000) + bytes(33 * 8 + 16)
@@ -500,6 +505,7 @@ MAKERS = {
     "control": control_requests,
     "channel": channel_messages,
     "rings": ring_scripts,
+    "kallsyms": kallsyms,
     "perf-map": perf_maps,
     "jitdump": jitdumps,
     "points": points,
