@@ -4,6 +4,7 @@
 #   make deb      leaves Debian packages in build/deb
 #   make demo     records an example with a latency spike and explains it
 #   make test     runs every test; PYTEST_ARGS='-k attach' picks end-to-end tests
+#   make test-kernels  runs scenarios on Debian's stock kernels under qemu
 #   make bench    measures against the other tools
 #   make soak     records a busy server for 15 minutes, and PostgreSQL for 10;
 #                 SOAK_ARGS='--minutes 2 -- --calls'
@@ -18,7 +19,7 @@ FUZZ_ARGS ?=
 # Debian's python3-* packages serve only the system's interpreter, which may not be first on PATH.
 PYTHON ?= /usr/bin/python3
 
-.PHONY: all install uninstall deb demo build-tests test bench soak fuzz check-install clean
+.PHONY: all install uninstall deb demo build-tests test test-kernels test-kernels-short bench soak fuzz check-install clean
 
 options = $(MESON_OPTIONS) $(if $(PREFIX),--prefix="$(PREFIX)")
 has_tests = $(filter-out [],$(firstword $(file <$(BUILD)/meson-info/intro-tests.json)))
@@ -55,6 +56,15 @@ build-tests: src/meson.build
 
 test: build-tests
 	@$(PYTHON) tools/run_tests.py $(BUILD) $(PYTEST_ARGS)
+
+test-kernels: all deb
+	@tools/install-packages test kernels
+	@tools/cross-aarch64
+	@REARVIEW_BUILD=$(BUILD) $(PYTHON) -m pytest -q tests/kernels $(PYTEST_ARGS)
+
+test-kernels-short: all
+	@tools/install-packages test kernels
+	@REARVIEW_BUILD=$(BUILD) $(PYTHON) -m pytest -q tests/kernels -m short $(PYTEST_ARGS)
 
 bench: all
 	@tools/install-packages bench

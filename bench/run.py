@@ -12,14 +12,18 @@ from pathlib import Path
 
 import calls
 import causes
+import go
 import gpu_trace
 import history
 import i915
 import intel_pt
+import jits
 import labels
 import page
 import perf_data
+import python
 import sampling
+import scale
 import server_causes
 import servers
 import table
@@ -43,6 +47,10 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[table.Row]]] = {
     "labels": labels.measure,
     "triage": triage.measure,
     "servers": servers.measure,
+    "scale": scale.measure,
+    "go": go.measure,
+    "python": python.measure,
+    "jits": jits.measure,
     "tracepoints": tracepoints.measure,
     "calls": calls.measure,
     "gpu_trace": gpu_trace.measure,
