@@ -17,9 +17,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, Bench, BenchError, cpu_s
+from harness import AS_USER, ROOT, Bench, BenchError, cpu_s, running
 from paired import Estimate, estimate
-from servers import AS_USER, running
 from table import Row, print_row
 
 WORKLOAD = ROOT / "tests/programs/known_stacks.py"
