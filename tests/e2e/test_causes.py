@@ -83,6 +83,20 @@ def test_with_perf_denied_a_call_that_is_followed_by_exit_is_one_call(rv, second
 
 @as_nobody
 @retried
+def test_brief_waits_of_other_threads_are_a_loss_only_in_the_full_report(rv, seconds):
+    recording = record_stall(rv, "sleep")
+    caught(re.findall(r"Loss: .* ended before", recording.text), "such a loss")
+    assert "Cause:" in recording.recorder.stderr and "ended before" not in recording.recorder.stderr
+
+
+@as_nobody
+def test_the_timer_samples_a_program_whose_trigger_is_not_loaded_at_the_start(rv):
+    options = "--sampler", "timer", "--on-slow", "request=1s"
+    assert rv.record(*options, "--", "env", rv.program("wavering"), 1).samples_in("descend")
+
+
+@as_nobody
+@retried
 def test_a_client_is_not_blamed_if_its_server_may_be_waiting_for_something_else(rv, seconds):
     recording = record_stall(rv, "session-with-helper", under=rv.denying("perf_event_open"))
     (trigger,) = caught(recording.report["triggers"], "the trigger")

@@ -91,6 +91,17 @@ def test_a_stall_does_not_hide_the_labels_of_the_call_within_it(rv, seconds):
     caught([spike for spike in spikes if spike["labels"]], "labels", at_least=4)
 
 
+def test_running_that_goes_a_little_more_or_less_into_a_callee_is_one_cause(rv):
+    for share in 0.8, 0.58, 0.1:
+        command = "--on-slow", "request=30ms", "--", rv.program("wavering"), share
+        took_ns = rv.record(*command, output=f"{share}.rv").recorder.told["took_ns"]
+        if took_ns > 110 * MS:
+            pytest.skip("on so busy a machine, the cause is the wait for a CPU")
+    for other, count in ("0.58.rv", 1), ("0.1.rv", 2):
+        report = json.loads(rv.run("report", "--json", "0.8.rv", other).stdout)
+        assert len(report["cause_groups"]) == count
+
+
 def test_what_cannot_be_grouped_is_refused(rv, morning):
     (rv.folder / "empty").mkdir()
     assert "has no files" in rv.run("report", "empty", status=1).stderr
