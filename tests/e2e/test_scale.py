@@ -99,7 +99,7 @@ def test_too_few_descriptors_for_the_threads_names_a_limit_that_works(rv):
 @as_each_user
 @retried
 def test_the_recorder_sleeps_while_its_target_does_and_wakes_with_it(rv, seconds):
-    target = rv.spawn(rv.program("pool", "-pthread"), 10, "sleep").wait_for("ready")
+    target = rv.spawn(rv.program("pool", "-pthread"), 20, "sleep").wait_for("ready")
     recorder = rv.start_recording("-p", target.pid)
 
     def sleeps_for_long():

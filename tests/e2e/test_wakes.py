@@ -155,3 +155,15 @@ def test_threads_that_take_turns_on_a_cpu_keep_their_samples(rv, seconds):
     recording = start_recording(rv, "--", rv.program("woken", "-pthread"), "turns").finish()
     recording.require_no_loss()
     assert recording.function("spin_in_turn")["total_ns"] == pytest.approx(200 * MS, rel=0.2)
+
+
+@as_root
+@retried
+def test_without_ebpf_perf_gives_the_same_times_and_stacks(rv, seconds):
+    under = "unshare", "--pid", "--fork", "--mount-proc", *rv.denying("bpf")
+    turns = rv.record("--", rv.program("woken", "-pthread"), "turns", under=under)
+    assert "waits have fewer wakers" in turns.recorder.stderr
+    turns.require_no_loss()
+    assert turns.function("spin_in_turn")["total_ns"] == pytest.approx(200 * MS, rel=0.2)
+    for block in turns.blocks_in("do_something_else"):
+        assert block["complete"] and "schedule" in block["stack"]

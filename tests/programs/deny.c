@@ -12,6 +12,7 @@ static const struct {
     const char *name;
     unsigned number;
 } calls[] = {
+    {"bpf", SYS_bpf},
     {"getrandom", SYS_getrandom},
     {"perf_event_open", SYS_perf_event_open},
     {"process_vm_readv", SYS_process_vm_readv},

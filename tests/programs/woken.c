@@ -171,7 +171,7 @@ FRAME static void *spin_in_turn(void *unused)
     return unused;
 }
 
-static void do_something_else(const char *mode)
+FRAME static void do_something_else(const char *mode)
 {
     if (strcmp(mode, "chatter") == 0) {
         start_echo();

@@ -283,6 +283,7 @@ static int start(struct collector *perf, struct error *err)
         unread_stacks_start(&perf->unread_stacks, perf->tasks);
     perf->waits = waits_new(config, perf->host,
                             (struct waits_options){.stack_size = perf->options->stack_size,
+                                                   .has_late_stacks = perf->scheduler.programs,
                                                    .may_watch = !perf->scheduler.notice_attr.size});
     epoll_ctl(perf->source.fd, EPOLL_CTL_ADD, waits_fd(perf->waits),
               &(struct epoll_event){.events = EPOLLIN});

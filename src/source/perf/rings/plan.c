@@ -4,6 +4,7 @@
 #include <linux/hw_breakpoint.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/units.h"
 
 #define SAMPLE_OVERHEAD 512
@@ -22,6 +23,10 @@
 /* A launched command is taken to have this many threads, since each birth copies the events. */
 #define USUAL_THREAD_COUNT 16
 #define MOST_SIDEBAND_EVENTS 512
+
+/* Watchpoints, breakpoints and bells take small rings later. Sample rings give way to leave them
+ * this much locked memory, unless they would then be smaller than it. */
+#define SPARE_SIZE MIB
 
 #define LARGEST_RING (16 * MIB)
 #define LARGEST_TOTAL (256 * MIB)
@@ -121,6 +126,25 @@ static uint64_t choose_size(const struct plan *plan)
     return size;
 }
 
+static bool has_spare(const struct plan *plan)
+{
+    struct perf_event_attr attr = perf_base_attr(plan->access, plan->config->clock);
+    struct ring ring = {0};
+    int fd = perf_open(&attr, 0, -1);
+    bool is_mapped = fd >= 0 && ring_map(&ring, fd, SPARE_SIZE) == 0;
+    ring_unmap(&ring);
+    file_close(&fd);
+    return is_mapped;
+}
+
+static void close_rings(const struct plan *plan)
+{
+    int cause = errno;
+    for (unsigned role = 0; role < RING_ROLE_COUNT; role++)
+        ring_set_close(&plan->ring_sets[role]);
+    errno = cause;
+}
+
 /* `scale` is the size that the rings which the user does not choose are fitted to. */
 static int open_rings(const struct plan *plan, uint64_t scale)
 {
@@ -143,10 +167,7 @@ static int open_rings(const struct plan *plan, uint64_t scale)
         if (sizes[role] && ring_set_open(&plan->ring_sets[role], access,
                                          is_sampled ? sampled_cpus(plan) : plan->cpus,
                                          MAX(sizes[role], (uint64_t)getpagesize())) < 0) {
-            int cause = errno;
-            for (unsigned opened = 0; opened <= role; opened++)
-                ring_set_close(&plan->ring_sets[opened]);
-            errno = cause;
+            close_rings(plan);
             return -1;
         }
     }
@@ -190,6 +211,12 @@ int plan_rings(const struct plan *plan, struct error *err)
     }
     if (!may_shrink)
         return 0;
+    if (scale > SPARE_SIZE && scale > plan_smallest_buffer(plan->options->stack_size) &&
+        !has_spare(plan)) {
+        close_rings(plan);
+        if (open_rings(plan, scale /= 2) < 0)
+            return plan_explain_memlock(scale, err);
+    }
     budget->size_bytes = scale;
     if (scale < wanted &&
         scale / (plan->options->stack_size + SAMPLE_OVERHEAD) * SECOND / plan->options->sample_hz <
