@@ -1,9 +1,13 @@
 /* A small interpreter runs in this process, and a runtime of the test's own describes it. Stacks go
  * the whole way: from registers, through the store, to the names in a file. */
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "code/runtimes/runtime.h"
+#include "code/runtimes/memory.h"
+#include "code/runtimes/places.h"
 #include "recording.h"
 #include "unit.h"
 
@@ -266,12 +270,74 @@ TEST(a_runtime_that_needs_a_live_process_is_not_started_for_a_file)
     module_cache_free(live.request.cache);
 }
 
+TEST(memory_is_that_of_one_program_only)
+{
+    static uint64_t word = 7;
+    int go[2], done[2];
+    assert_true(pipe(go) == 0 && pipe2(done, O_CLOEXEC) == 0);
+    pid_t child = fork();
+    if (!child) {
+        word = 8;
+        if (write(done[1], "", 1) == 1 && read(go[0], &(char){0}, 1) == 1)
+            execlp("sleep", "sleep", "60", NULL);
+        _exit(1);
+    }
+    close(done[1]);
+    assert_int_equal(read(done[0], &(char){0}, 1), 1);
+    struct runtime *runtime = runtime_new(&(struct runtime_type){.size = sizeof *runtime}, NULL);
+    runtime_open_memory(runtime, child, child);
+    assert_int_equal(runtime_read_word(runtime, (uintptr_t)&word), 8);
+    assert_false(runtime_read(runtime, UINT64_MAX - 3, &(uint64_t){0}, 8));
+
+    assert_int_equal(write(go[1], "", 1), 1);
+    assert_int_equal(read(done[0], &(char){0}, 1), 0); /* The exec has closed it. */
+    uint64_t new_code;
+    while (!(new_code = procfs_auxv(child, AT_PHDR)))
+        continue;
+    assert_int_equal(procfs_read_memory(child, new_code, &(char){0}, 1), 1);
+    assert_false(runtime_read(runtime, new_code, &(char){0}, 1));
+    assert_false(runtime_read(runtime, (uintptr_t)&word, &(char){0}, 1));
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    module_release(runtime->module);
+}
+
+static void count_note(void *context, const char *text)
+{
+    assert_non_null(strstr(text, "Toy functions that are new from here on have no names"));
+    ++*(int *)context;
+}
+
+TEST(places_without_end_become_unknown_with_one_note)
+{
+    struct note_queue *notes = note_queue_new();
+    struct runtime *runtime =
+        runtime_new(&(struct runtime_type){.size = sizeof *runtime, .language = "Toy"}, notes);
+    struct place first = {.name = "first", .file = "a.toy", .line = 3};
+    uint64_t address = runtime_place(runtime, &first), last = 0;
+    char name[MAX_NAME_SIZE];
+    for (size_t i = 0; i < 40 * MIB / sizeof name; i++) {
+        snprintf(name, sizeof name, "%*zu", MAX_NAME_SIZE - 1, i);
+        last = runtime_place(runtime, &(struct place){.name = name});
+    }
+    assert_string_equal(runtime_place_at(runtime, last).name, "[unknown]");
+    assert_int_equal(runtime_place(runtime, &first), address);
+    assert_string_equal(runtime_place_at(runtime, address).file, "a.toy");
+    int count = 0;
+    note_queue_drain(notes, (struct note_sink){count_note, &count});
+    assert_int_equal(count, 1);
+    module_release(runtime->module);
+    note_queue_release(notes);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(frames_are_spliced_in_and_named_as_of_their_time),
         cmocka_unit_test(a_fork_inherits_the_runtime_and_an_exec_ends_it),
         cmocka_unit_test(a_runtime_that_needs_a_live_process_is_not_started_for_a_file),
+        cmocka_unit_test(memory_is_that_of_one_program_only),
+        cmocka_unit_test(places_without_end_become_unknown_with_one_note),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -41,8 +41,7 @@ struct unwound_stack {
     size_t unwound_count;      /* So many of the last frames came from the copy of the stack. */
     bool complete;             /* The last frame is the thread's root. */
 
-    /* The runtime's own, from its first step() to its amend_stack(), which frees it. NULL at first.
-     */
+    /* The runtime's own, from its first step() to amend_stack(), which frees it. NULL at first. */
     void *state;
 };
 
@@ -74,9 +73,7 @@ struct runtime_type {
     const char *module_path; /* The module that reports show for its named frames. */
     const char *language;    /* For notes: "Java". */
 
-    /* It uses memory.h. Where that is not permitted, a note says so, and it is started all the
-     * same.
-     */
+    /* It uses memory.h. If that is not permitted, a note says so, and it starts anyway. */
     bool reads_memory;
 
     /* The files that it recognises are an interpreter or a virtual machine. Reports leave out the
