@@ -50,7 +50,8 @@ print('{"server": %d}' % server)
 POOL_WORKER = """
 import queue, select, socket, sys, threading, time
 has_listener, seconds = sys.argv[1] == "listener", float(sys.argv[2])
-listener, client, loop = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX), select.epoll()
+listener, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
+loop = select.epoll()
 listener.bind("socket")
 listener.listen()
 client.connect("socket")

@@ -56,10 +56,11 @@ def plant(sql: str) -> None:
         return
     # The lock's holder runs no slow query. It is a client that thinks for too long. After a
     # second the waiter would wake to check for a deadlock, and its last wait could be too brief.
-    hold = "-c", "SELECT pg_advisory_lock(1)", "-c", r"\! touch held; sleep 0.8; rm held"
+    think = r"\! touch held; timeout 20 sh -c 'until [ -e wanted ]; do sleep 0.02; done'; sleep 0.7"
+    hold = "-c", "SELECT pg_advisory_lock(1)", "-c", f"{think}; rm held wanted"
     with subprocess.Popen(["psql", *hold], stdout=subprocess.DEVNULL):
         wait_for(Path("held"))
-        run("psql", "-c", sql)
+        run("psql", "-c", r"\! touch wanted", "-c", sql)
 
 
 def judge_causes(planted: Counter[str]) -> None:
