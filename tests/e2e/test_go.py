@@ -144,3 +144,12 @@ def test_a_call_that_is_parked_at_the_attach(rv, go, sampler, function):
     (call,) = recorder.stop().report["triggers"]
     assert call["open_start"] and call["open_end"] and call["stack"][-1] == function
     assert call["causes"][0]["waited_on"] == "channel"
+
+
+@as_nobody
+def test_short_calls_in_a_crowd_are_not_taken_for_one_long_park(rv, go):
+    """Among so many, each goroutine is read rarely, and a busy one often looks as it did before."""
+    options = "--sampler", "proc", "--on-slow", "main.handle=100ms", "--after", "1m"
+    recording = rv.record(*options, "--", go("idle_crowd"), 1500)
+    longest_ns = int(recording.recorder.stdout.split()[-1])
+    assert all(length(call) < longest_ns + 20 * MS for call in recording.report["triggers"])

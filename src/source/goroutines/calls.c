@@ -109,6 +109,16 @@ static bool is_inlined_call_of(const struct raw_stack *stack, uint32_t at,
            strcmp(go_inlined_name(stack, at) ?: "", function->inlined_name) == 0;
 }
 
+bool stack_has_timed_function(const struct go_process *process, const struct raw_stack *stack)
+{
+    for (uint32_t at = 0; at < stack->depth; at++)
+        vec_each (function, &process->functions)
+            if (frame_is_of_function(&stack->frames[at], function) ||
+                is_inlined_call_of(stack, at, function))
+                return true;
+    return false;
+}
+
 int call_find(const struct goroutine_call *call, const struct raw_stack *stack)
 {
     bool is_plain = stack->complete;

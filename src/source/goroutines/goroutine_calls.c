@@ -370,7 +370,8 @@ static void tick_process(struct goroutine_calls *calls, struct go_process *proce
         calls_check_watches(it, 0, now_ns);
         calls_set_watches(it, now_ns);
         add_wants(it, now_ns, oldest_ns);
-        it.goroutine->is_busy = it.goroutine->calls.count || it.goroutine->next.time.end_ns;
+        it.goroutine->is_busy = it.goroutine->calls.count || it.goroutine->next.time.end_ns ||
+                                it.goroutine->doubt.reads_left;
         if (it.goroutine->is_busy) {
             process->busy.items[kept++] = it.goroutine;
         } else {

@@ -16,6 +16,12 @@
 /* One that stays parked is read again after this part of the time that it has been so. */
 #define PARKED_DIVISOR 64
 
+/* Go counts a goroutine's turns in one byte, so a busy one can look the same after a long gap. Its
+ * parks then last 1/256 of the gap on average, and it does not stay so for 1/16 of it. */
+#define LONGEST_TRUSTED_GAP_NS (20 * MILLISECOND)
+#define DOUBT_DIVISOR 16
+#define DOUBT_READS 3
+
 #define FIRST_RETRY_NS (20 * MILLISECOND)
 
 static uint64_t limit_ns(const struct goroutine_calls *calls, size_t trigger)
@@ -51,6 +57,35 @@ static struct raw_stack read_stack(const struct go_process *process, struct goro
     return stack;
 }
 
+/* Whether the latest reading would be all that joins a call across the time since the last. */
+static bool rests_on_stillness(const struct goroutine_calls *calls,
+                               const struct go_process *process, const struct goroutine *goroutine)
+{
+    vec_each (call, &goroutine->calls)
+        if (seen_since_ns(calls, process, call->function.trigger, call->function.call_point) >
+            goroutine->read_ns)
+            return true;
+    const struct raw_stack *stack = &goroutine->next.stack;
+    return !goroutine->calls.count && !goroutine->is_unwound &&
+           (!stack->depth || stack_has_timed_function(process, stack));
+}
+
+static void update_doubt(const struct goroutine_calls *calls, const struct go_process *process,
+                         struct goroutine *goroutine, bool is_still)
+{
+    struct doubt *doubt = &goroutine->doubt;
+    uint64_t now_ns = goroutine->next.time.start_ns, gap_ns = now_ns - goroutine->read_ns;
+    uint64_t still_ns = goroutine->read_ns - goroutine->still_since_ns;
+    if (!is_still)
+        doubt->reads_left = 0;
+    else if (doubt->reads_left)
+        doubt->reads_left -= doubt->reads_left > 1 || now_ns >= doubt->until_ns;
+    else if (gap_ns > MAX(LONGEST_TRUSTED_GAP_NS, still_ns) &&
+             rests_on_stillness(calls, process, goroutine))
+        *doubt = (struct doubt){DOUBT_READS, .until_ns = now_ns + gap_ns / DOUBT_DIVISOR};
+    doubt->read_ns = now_ns;
+}
+
 /* A scan reads the stack only of a goroutine that it has not met, or that seems to stay parked. */
 static void read_goroutine(const struct goroutine_calls *calls, struct go_process *process,
                            struct goroutine *goroutine)
@@ -69,13 +104,18 @@ static void read_goroutine(const struct goroutine_calls *calls, struct go_proces
     next->tid = status == GOROUTINE_RUNNING || status == GOROUTINE_IN_SYSCALL
                     ? outer_tid(process, goroutine_thread(process->pid, &next->state))
                     : 0;
-    next->time.end_ns = clock_now_ns(clock);
+    update_doubt(calls, process, goroutine, is_still);
+    next->time = goroutine->doubt.reads_left
+                     ? (struct range){0}
+                     : (struct range){next->time.start_ns, clock_now_ns(clock)};
     go_process_set_busy(process, goroutine);
 }
 
 static bool is_due(const struct goroutine_calls *calls, const struct goroutine *goroutine,
                    uint64_t now_ns)
 {
+    if (goroutine->doubt.reads_left)
+        return minus(now_ns, goroutine->doubt.read_ns) >= MILLISECOND;
     if (!goroutine->calls.count || goroutine->next.time.end_ns)
         return false;
     const struct goroutine_call *oldest = goroutine->calls.items;
@@ -142,7 +182,8 @@ static void scan(const struct goroutine_calls *calls, struct go_process *process
         goroutines_list(process->pid, process->list, process->next_in_list, gs, MOST_SCANNED);
     for (size_t i = 0; i < count; i++) {
         struct goroutine *goroutine = go_process_goroutine(process, gs[i]);
-        if (goroutine && !goroutine->calls.count && !goroutine->next.time.end_ns)
+        if (goroutine && !goroutine->calls.count && !goroutine->next.time.end_ns &&
+            !goroutine->doubt.reads_left)
             read_goroutine(calls, process, goroutine);
     }
     process->next_in_list = count == MOST_SCANNED ? process->next_in_list + count : 0;

@@ -48,12 +48,19 @@ struct reading {
     struct raw_stack stack; /* Empty if it was not read, or is as before. */
 };
 
+/* A goroutine seems to have stood still for long, and is being read again to make sure. */
+struct doubt {
+    unsigned reads_left; /* 0 if there is no doubt. */
+    uint64_t read_ns, until_ns;
+};
+
 struct goroutine {
     uint64_t g;
     VEC(struct goroutine_call) calls; /* Oldest first. Some may have returned unseen. */
     struct whereabouts where;
 
     struct reading next;
+    struct doubt doubt;
     struct goroutine_state state; /* From the last reading. */
     uint64_t read_ns, still_since_ns;
     uint64_t watched_ns; /* When a watch was last set on one of its calls. */
@@ -70,7 +77,7 @@ struct go_process {
     VEC(struct timed_function) functions;
 
     struct map goroutines, by_stack_top, by_thread;
-    VEC(struct goroutine *) busy; /* Those that have calls, or a reading. */
+    VEC(struct goroutine *) busy; /* Those that have calls, a reading or a doubt. */
     size_t next_busy;
     struct map outer_tids, inner_tids;
 
@@ -151,6 +158,7 @@ void call_prove_live(struct subject it, struct goroutine_call *call, uint64_t ti
 struct goroutine_call *call_push(struct subject it, struct timed_function function,
                                  struct span span, uint64_t return_address);
 bool frame_is_of_function(const struct frame *frame, const struct timed_function *function);
+bool stack_has_timed_function(const struct go_process *process, const struct raw_stack *stack);
 
 /* The index of the call's frame in its goroutine's stack, or one of those. A frame with no CFA may
  * have been inferred, and then its address says only which function it is. One at the call point
