@@ -87,25 +87,30 @@ static const char *kind_of(const struct point *point)
     return point->probe ? "probe" : "function";
 }
 
-static int explain(const struct tasks *tasks, const struct point *point, bool is_alone,
+static int explain(struct trigger_functions *functions, size_t trigger, const struct point *point,
                    bool may_name_zone, struct error *err)
 {
+    bool is_alone = !functions->list->items[trigger].end;
     const struct function_query *query = &point->function;
-    struct survey survey = survey_target(tasks, point);
+    struct survey survey = survey_target(functions->tasks, point);
+    struct formatted period = format_duration(triggers_sampling_period_ns(functions->triggers));
     bool is_typo = survey.suggestions.is_surely_a_typo;
     char *near = suggestions_finish(&survey.suggestions);
     int result = 0;
-    if (may_name_zone && survey.may_have_zones)
+    bool is_zone = may_name_zone && survey.may_have_zones;
+    bool is_in_stacks = functions->is_sought_in_stacks[trigger] =
+        !is_zone && is_alone &&
+        (survey.is_inlined_by_go || (survey.language && !survey.has_module));
+    if (is_zone)
         say("no function named '%s' is loaded, so it is taken for a zone's name%s", point->text,
             is_typo ? near : "");
-    else if (survey.is_inlined_by_go && is_alone)
-        say("%s is inlined wherever it is called, so it is sought in stacks; name a function that "
-            "calls it to have each call timed",
-            point->text);
-    else if (survey.language && is_alone && !survey.has_module)
-        say("no native function is named '%s', so it is sought among the %s functions that stacks "
-            "show",
-            point->text, survey.language);
+    else if (is_in_stacks && survey.is_inlined_by_go)
+        say("%s is inlined wherever it is called, so it is sought in samples, %s apart; name a "
+            "function that calls it to have each call timed",
+            point->text, period.text);
+    else if (is_in_stacks)
+        say("%s is no native function, so it is sought among the %s functions in samples, %s apart",
+            point->text, survey.language, period.text);
     else if (survey.has_module && point->probe)
         result = error_set(err, "%s has no probe named '%s'; `rearview points` lists its probes",
                            point->provider, point->probe);
@@ -150,7 +155,7 @@ static int check_short_limit(const struct trigger_functions *functions, size_t t
     return 0;
 }
 
-static int check_one(const struct trigger_functions *functions, size_t trigger, struct error *err)
+static int check_one(struct trigger_functions *functions, size_t trigger, struct error *err)
 {
     const struct trigger_spec *spec = &functions->list->items[trigger];
     const struct point *points = functions->points[trigger];
@@ -168,10 +173,10 @@ static int check_one(const struct trigger_functions *functions, size_t trigger, 
                                             : "a probe");
     if (triggers_is_too_short_to_sample(functions->triggers, trigger))
         return check_short_limit(functions, trigger, err);
-    if (!was_found && explain(functions->tasks, points, !spec->end, zone, err) < 0)
+    if (!was_found && explain(functions, trigger, points, zone, err) < 0)
         return -1;
     return spec->end && was_found && !functions->was_end_found[trigger]
-               ? explain(functions->tasks, points + 1, false, false, err)
+               ? explain(functions, trigger, points + 1, false, err)
                : 0;
 }
 

@@ -24,6 +24,7 @@ struct trigger_functions {
     bool was_found[MAX_TRIGGERS], was_end_found[MAX_TRIGGERS];
 
     bool is_checked;
+    bool is_sought_in_stacks[MAX_TRIGGERS]; /* The user has been told so. */
 };
 
 void trigger_functions_init(struct trigger_functions *functions, const struct trigger_list *list,

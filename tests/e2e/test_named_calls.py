@@ -29,6 +29,7 @@ def test_long_calls_fire_and_a_loop_of_short_ones_does_not(rv, seconds):
     for trigger, call in zip(recording.report["triggers"], slow, strict=True):
         check(trigger, call)
     assert "Timed from samples, to about 1 ms" in recording.text
+    assert recording.recorder.stderr.count("samples, 1 ms apart") == 1
 
 
 @as_nobody

@@ -429,6 +429,9 @@ static void note_named(struct sampled_calls *calls, size_t trigger)
     trigger_functions_publish(functions);
     triggers_set_partial(calls->host->triggers, trigger);
     const struct trigger_spec *spec = &functions->list->items[trigger];
+    if (functions->is_sought_in_stacks[trigger] && !spec->percentile &&
+        spec->type->subject != SUBJECT_ENTRY)
+        return;
     source_note(calls->host,
                 "%s has no address to break at, so its calls are found in samples, %s apart%s",
                 spec->name, format_duration(calls->period_ns).text,
