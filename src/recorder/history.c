@@ -157,6 +157,7 @@ void history_drain(struct recorder *recorder, bool thoroughly)
     }
     recorder->now_ns = now_ns;
     exits_poll(recorder->crashes.exits, now_ns);
+    target_send_notes(recorder->target);
     notice_suspend(recorder);
     notice_spool_failure(recorder);
     triggers_tick(recorder->triggers, now_ns);

@@ -239,9 +239,13 @@ static void forget_old_ids(struct target *target, uint64_t now_ns)
     target->refused = alive;
 }
 
-void target_tick(struct target *target, uint64_t now_ns)
+void target_send_notes(struct target *target)
 {
     note_queue_drain(module_cache_notes(target->tasks.modules), target->tasks.out.notes);
+}
+
+void target_tick(struct target *target, uint64_t now_ns)
+{
     if (target->scope->cgroup && now_ns >= target->cgroup_due_ns) {
         uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
         follow_cgroup(target, now_ns);

@@ -45,5 +45,8 @@ void target_note_exit(struct target *target, pid_t tid, uint64_t time_ns);
 /* For the sampler to call once the table is up to date as of `now_ns`. */
 void target_tick(struct target *target, uint64_t now_ns);
 
+/* Passes on what runtimes have had to say since the last time. */
+void target_send_notes(struct target *target);
+
 /* With -t: whether all of those threads have ended. */
 bool target_threads_have_ended(const struct target *target);
