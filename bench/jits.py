@@ -17,10 +17,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, Bench, BenchError, cpu_s
+from harness import ROOT, Bench, BenchError, cpu_s, running
 from paired import estimate
 from python import installed
-from servers import running
 from table import Row, print_row
 
 PROGRAMS = ROOT / "tests/programs/languages"

@@ -31,7 +31,7 @@ static const char *const evidence_names[EVIDENCE_END] = {
 static unsigned find_name(const char *const *names, unsigned count, const char *name)
 {
     for (unsigned i = 0; i < count; i++)
-        if (strcmp(names[i], name) == 0)
+        if (names[i][0] == name[0] && strcmp(names[i], name) == 0)
             return i;
     return 0;
 }
