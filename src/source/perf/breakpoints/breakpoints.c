@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -21,10 +22,6 @@
 
 /* Besides its breakpoints, a trigger needs descriptors to read symbols and stacks. */
 #define SPARE_DESCRIPTORS 4
-
-#define NO_DESCRIPTORS                                                                         \
-    "too many open files, since each breakpoint takes one for each thread and CPU; raise the " \
-    "limit (ulimit -n)"
 
 void breakpoints_init(struct breakpoints *breakpoints, const struct source_config *config,
                       const struct source_host *host, const struct ring_set *ring_set)
@@ -116,6 +113,21 @@ static void fail(struct breakpoints *breakpoints, size_t index, const struct mod
         source_note(breakpoints->host, "%s", failure->text);
 }
 
+/* The limit that it names leaves room for all of every thread's breakpoints. */
+static struct error no_descriptors(const struct breakpoints *breakpoints)
+{
+    struct rlimit limit;
+    struct error why;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    size_t each = breakpoints->tasks->threads.count * breakpoints->ring_set->rings.count;
+    error_fill(&why, false,
+               "too many open files, since each breakpoint takes one for each thread and CPU, and "
+               "the limit is %ju; raise it as root with: ulimit -n %ju",
+               (uintmax_t)limit.rlim_cur,
+               (uintmax_t)limit.rlim_cur + BREAKPOINT_COUNT * each + SPARE_DESCRIPTORS);
+    return why;
+}
+
 static const char *reason_for(int cause)
 {
     if (cause == ENOSPC)
@@ -123,7 +135,7 @@ static const char *reason_for(int cause)
                "or one for each place where its span begins or ends; use fewer triggers";
     if (cause == ENOENT || cause == EOPNOTSUPP)
         return "this machine has no hardware breakpoints; --on-stall and --on-busy need none";
-    return cause == EMFILE || cause == ENFILE ? NO_DESCRIPTORS : strerror(cause);
+    return strerror(cause);
 }
 
 static bool lacks_descriptors(void)
@@ -174,6 +186,8 @@ static bool place(struct breakpoints *breakpoints, pid_t pid, struct site *site,
     site->placed_ns = clock_now_ns(breakpoints->config->clock);
     if (!cause)
         site->armed_ns = site->placed_ns;
+    else if (is_needed && (cause == EMFILE || cause == ENFILE))
+        fail(breakpoints, site->trigger, site->reach.module, no_descriptors(breakpoints).text);
     else if (is_needed)
         fail(breakpoints, site->trigger, site->reach.module, reason_for(cause));
     else
@@ -327,7 +341,7 @@ static void find_sites(struct breakpoints *breakpoints, const struct process *pr
         if (spec->end)
             add_sites(breakpoints, pid, mapping, i, SITE_END);
         if (is_unread && lacks_descriptors())
-            fail(breakpoints, i, mapping->module, NO_DESCRIPTORS);
+            fail(breakpoints, i, mapping->module, no_descriptors(breakpoints).text);
     }
     add_swap_sites(breakpoints, process, mapping);
     const struct site_list *sites = sites_of(breakpoints, pid);
@@ -411,8 +425,9 @@ int breakpoints_check(struct breakpoints *breakpoints, struct error *err)
             return error_set(err, "%s", failure->text);
         if (lacks_descriptors()) {
             triggers_set_failed(breakpoints->host->triggers, i);
-            return error_set(err, "cannot watch %s: " NO_DESCRIPTORS,
-                             breakpoints->config->triggers.items[i].name);
+            return error_set(err, "cannot watch %s: %s",
+                             breakpoints->config->triggers.items[i].name,
+                             no_descriptors(breakpoints).text);
         }
     }
     return trigger_functions_check(&breakpoints->functions, err);
