@@ -40,6 +40,7 @@ struct ebpf_thread {
     uint64_t throttled_ns;         /* Its cgroups' total, as of `runnable_ns`. */
     uint64_t paid_at_ns;           /* Each switch adds to a debt that time pays off. */
     uint64_t clock_id;             /* Of the one among its own clocks that counts. */
+    uint64_t rival_clock_id;       /* Of the newest other that has ticked since that one; or 0. */
     uint32_t clock_round, moved_from;
     uint8_t state, is_busy, has_stack;
     uint8_t long_waits; /* A bit for each of its last waits that was long; the latest is lowest. */
@@ -48,7 +49,7 @@ struct ebpf_thread {
 /* What the recorder changes as it goes. */
 struct ebpf_controls {
     uint32_t uses_cpu_clocks; /* Their samples count, and those of threads' own clocks do not. */
-    uint32_t clock_round;     /* When this changes, each thread chooses among its clocks afresh. */
+    uint32_t clock_round;     /* It changes when all the threads' clocks are closed. */
     uint32_t has_birth_alarm; /* The alarm goes off at each birth. */
 };
 

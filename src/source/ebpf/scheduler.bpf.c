@@ -335,16 +335,24 @@ static __always_inline void forget_dead(struct task_struct *task, uint32_t tid)
 }
 
 /* A thread that is born while clocks are being opened can inherit one and be given another.
- * Threads trade their copies of an event as they switch, so it is known by the original's id. */
+ * Threads trade their copies of an event as they switch, so it is known by the original's id.
+ *
+ * All have one period, so the chosen clock is gone if another ticks twice without it. The newest is
+ * the one to watch, since a clock is closed only when a newer one takes its place. */
 static __always_inline bool is_chosen_clock(struct ebpf_thread *thread, struct perf_event *event)
 {
     event = BPF_CORE_READ(event, parent) ?: event;
     uint64_t id = BPF_CORE_READ(event, id);
-    if (!thread->clock_id || thread->clock_round != controls.clock_round) {
-        thread->clock_id = id;
-        thread->clock_round = controls.clock_round;
+    if (thread->clock_id && thread->clock_round == controls.clock_round && id != thread->clock_id &&
+        id != thread->rival_clock_id) {
+        if (id > thread->rival_clock_id)
+            thread->rival_clock_id = id;
+        return false;
     }
-    return thread->clock_id == id;
+    thread->clock_id = id;
+    thread->rival_clock_id = 0;
+    thread->clock_round = controls.clock_round;
+    return true;
 }
 
 /* An event that follows a thread to every CPU cannot have a ring if it is inherited, so its samples

@@ -173,8 +173,6 @@ void clocks_follow(struct clocks *clocks, const struct task_change *change)
         if (map_number(&clocks->threads, (uint32_t)tid) >= FIRST_SLOT)
             forget(clocks, tid);
         enqueue(clocks, tid);
-        clocks->controls.clock_round++;
-        ebpf_set_controls(clocks->programs, &clocks->controls);
     }
 }
 
@@ -183,6 +181,7 @@ static void move_to_cpus(struct clocks *clocks)
     event_set_enable(&clocks->cpus, true);
     clocks->controls.uses_cpu_clocks = true;
     clocks->controls.has_birth_alarm = false;
+    clocks->controls.clock_round++;
     ebpf_set_controls(clocks->programs, &clocks->controls);
     event_set_close(&clocks->inherited);
     for (uint32_t slot = 0; slot < clocks->slot_count; slot++)
@@ -207,8 +206,6 @@ static int open_queued(struct clocks *clocks)
             clocks_add_thread(clocks, *tid, false) < 0 && errno != ESRCH)
             cause = errno;
     vec_remove(&clocks->queue, 0, MIN(clocks->queue.count, OPENS_PER_TICK));
-    clocks->controls.clock_round++;
-    ebpf_set_controls(clocks->programs, &clocks->controls);
     errno = cause;
     return cause ? -1 : 0;
 }
