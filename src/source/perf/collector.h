@@ -80,6 +80,7 @@ struct collector {
 
     uint64_t sample_count, changed_at_ns; /* The second is of the last change to the tasks. */
     struct pace activity;
+    uint64_t idle_drains; /* How many in a row have found the target idle. */
 };
 
 /* attach.c: opens events on what is recorded. */

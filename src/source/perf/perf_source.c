@@ -16,6 +16,9 @@
 
 #define SWEEP_NS SECOND
 
+/* Triggers look at a thread after a drain. What they read then can open a span after the next. */
+#define TRIGGER_LAG_DRAINS 2
+
 /* A thread that runs half of the time counts as busy, like one that switches often. */
 #define SWITCHES_PER_SAMPLE 5
 
@@ -415,7 +418,8 @@ static uint64_t perf_drain(struct source *source)
     waits_read(perf->waits,
                now_ns - (source->is_steady ? STEADY_READ_WAIT_NS : SHORTEST_READ_WAIT_NS));
     scheduler_tick(perf, now_ns);
-    source->is_idle = may_sleep(perf, now_ns);
+    perf->idle_drains = may_sleep(perf, now_ns) ? perf->idle_drains + 1 : 0;
+    source->is_idle = perf->idle_drains > (perf->config->triggers.count ? TRIGGER_LAG_DRAINS : 0);
     source->is_steady = is_steady(perf, now_ns);
     unread_stacks_send(&perf->unread_stacks, now_ns, false);
     breakpoint_hits_tick(perf->hits, now_ns);
