@@ -33,13 +33,19 @@ def perf_descriptors(pid):
     return sum("perf_event" in os.path.realpath(fd) for fd in Path(f"/proc/{pid}/fd").iterdir())
 
 
-def ring_bytes(pid):
+def ring_sizes(pid):
     maps = Path(f"/proc/{pid}/maps").read_text()
-    return sum(int(b, 16) - int(a, 16) for a, b in re.findall(r"(\w+)-(\w+) .*anon_inode", maps))
+    return [int(b, 16) - int(a, 16) for a, b in re.findall(r"(\w+)-(\w+) .*anon_inode", maps)]
 
 
 def status_number(pid, field):
     return int(re.search(rf"^{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text(), re.M)[1])
+
+
+def wakes_within(recorder, seconds):
+    before = status_number(recorder.pid, "voluntary_ctxt_switches")
+    time.sleep(seconds)
+    return status_number(recorder.pid, "voluntary_ctxt_switches") - before
 
 
 def assert_each_spin_has_its_time(recording):
@@ -53,7 +59,7 @@ def test_descriptors_and_locked_memory_do_not_grow_with_threads(rv):
     taken = []
     for threads in 300, 2000:
         target, recorder, pid = attach_alone(rv, threads, "sleep")
-        taken.append((perf_descriptors(pid), ring_bytes(pid)))
+        taken.append((perf_descriptors(pid), sum(ring_sizes(pid))))
         target.send()
         assert len(recorder.finish().report["threads"]) == threads
     assert taken[0] == taken[1]
@@ -101,16 +107,64 @@ def test_too_few_descriptors_for_the_threads_names_a_limit_that_works(rv):
 def test_the_recorder_sleeps_while_its_target_does_and_wakes_with_it(rv, seconds):
     target = rv.spawn(rv.program("pool", "-pthread"), 20, "sleep").wait_for("ready")
     recorder = rv.start_recording("-p", target.pid)
-
-    def sleeps_for_long():
-        before = status_number(recorder.pid, "voluntary_ctxt_switches")
-        time.sleep(0.2)
-        return status_number(recorder.pid, "voluntary_ctxt_switches") - before <= 1
-
-    wait_until(sleeps_for_long, "the recorder to sleep")
+    wait_until(lambda: wakes_within(recorder, 0.2) <= 1, "the recorder to sleep")
     # The target's next wait is much shorter than the recorder's sleep.
     target.send()
     recording = recorder.finish()
     recording.require_no_loss()
     (block,) = recording.blocks_in("sleep_after_idling")
     assert block["syscall"] == "clock_nanosleep"
+
+
+@as_root
+@pytest.mark.parametrize(("mode", "hz"), [("exec", 999), ("births", 50)])
+@retried
+def test_a_thread_that_gets_a_second_clock_is_sampled_by_just_one(rv, seconds, mode, hz):
+    target = rv.spawn(rv.program("late_clocks", "-pthread"), mode).wait_for("ready")
+    recorder = rv.start_recording("-p", target.pid, "-F", hz)
+    target.send()
+    recording = recorder.finish()
+    recording.require_no_loss()
+    assert recording.function("spin_and_exit")["total_ns"] == pytest.approx(400 * MS, rel=0.16)
+
+
+SERVER_THAT_HANGS = """
+import select, time
+print("ready", flush=True)
+select.select([0], [], [])
+time.sleep(60)
+"""
+
+
+@as_each_user
+def test_the_recorder_stays_awake_for_a_stall_of_an_idle_server(rv):
+    target = rv.spawn("/usr/bin/python3", "-c", SERVER_THAT_HANGS).wait_for("ready")
+    recorder = rv.start_recording("-p", target.pid, "--on-stall", "10s")
+    wait_until(lambda: wakes_within(recorder, 0.2) <= 1, "the recorder to sleep")
+    target.send()
+    time.sleep(0.1)
+    assert wakes_within(recorder, 0.5) > 3
+
+
+CROWD_AND_A_LOCK = """
+import threading, time
+for _ in range(47):
+    threading.Thread(target=time.sleep, args=[60]).start()
+print("ready", flush=True)
+while True:
+    threading.Event().wait(0.3)
+"""
+
+
+@as_nobody
+def test_watchpoints_leave_locked_memory_for_a_triggers_breakpoints(rv):
+    limit = 4 << 20
+    target = rv.spawn("/usr/bin/python3", "-c", CROWD_AND_A_LOCK).wait_for("ready")
+    options = "-p", target.pid, "--on-stall", "10s"
+    recorder = rv.start_recording(*options, under=("prlimit", f"--memlock={limit}"))
+    wait_until(lambda: (68 << 10) in ring_sizes(recorder.pid), "the watchpoints")
+    time.sleep(0.4)
+    allowed = limit + CPUS * 1024 * int(Path("/proc/sys/kernel/perf_event_mlock_kb").read_text())
+    # The recorder holds the spare memory itself for a moment, and its bells are small.
+    taken = sum(size for size in ring_sizes(recorder.pid) if size not in (8 << 10, 516 << 10))
+    assert taken <= allowed - (512 << 10)

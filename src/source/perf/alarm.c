@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "source/perf/rings/spare.h"
 
 /* For this long after the last switch or sample, the other sources may still have something to
  * finish. */
@@ -31,7 +32,7 @@ static void bell_free(struct bell *bell)
 }
 
 /* NULL on failure. */
-static struct bell *bell_new(pid_t tid, size_t size)
+static struct bell *bell_new(pid_t tid)
 {
     struct perf_event_attr attr = perf_base_attr(&(struct perf_access){0}, CLOCK_MONOTONIC);
     attr.sample_id_all = false;
@@ -39,7 +40,7 @@ static struct bell *bell_new(pid_t tid, size_t size)
     attr.wakeup_watermark = 1;
     struct bell *bell = must_calloc(1, sizeof *bell);
     bell->fd = perf_open(&attr, tid, -1);
-    if (bell->fd >= 0 && ring_map(&bell->ring, bell->fd, size) == 0)
+    if (bell->fd >= 0 && ring_map(&bell->ring, bell->fd, (size_t)getpagesize()) == 0)
         return bell;
     bell_free(bell);
     return NULL;
@@ -66,20 +67,20 @@ void alarm_follow(struct alarm *alarm, const struct task_change *change)
 
 static bool open_bells(struct alarm *alarm)
 {
-    struct bell *spare = bell_new(0, SPARE_LOCKED_SIZE);
-    if (!spare)
+    struct ring spare = {0};
+    if (!spare_hold(&spare, SPARE_LOCKED_SIZE))
         return false;
     map_each (entry, &alarm->tasks->threads) {
         if (map_pointer(&alarm->bells, entry->key))
             continue;
-        struct bell *bell = bell_new((pid_t)entry->key, (size_t)getpagesize());
+        struct bell *bell = bell_new((pid_t)entry->key);
         if (!bell)
             break;
         map_set_pointer(&alarm->bells, entry->key, bell);
         epoll_ctl(alarm->epoll_fd, EPOLL_CTL_ADD, bell->fd,
                   &(struct epoll_event){.events = EPOLLIN});
     }
-    bell_free(spare);
+    ring_unmap(&spare);
     return alarm->bells.count == alarm->tasks->threads.count;
 }
 

@@ -1,5 +1,6 @@
 #include "source/waits/watch.h"
 
+#include "source/perf/rings/spare.h"
 #include "source/waits/objects.h"
 #include "source/waits/releases.h"
 #include "source/waits/thread_ids.h"
@@ -17,6 +18,9 @@
 
 /* A ring is kept this long after its last probe, since a long wait seldom comes alone. */
 #define RING_KEPT_NS SECOND
+
+/* Locked memory that is left for the breakpoints of triggers: enough for some 64 threads. */
+#define SPARE_LOCKED_SIZE (512 * KIB)
 
 /* New threads and mappings are noticed this often. */
 #define REPLAN_NS (50 * MILLISECOND)
@@ -57,6 +61,8 @@ struct watch {
     struct followed *followed;
     size_t stack_size;
     bool sets_breakpoints;
+    bool leaves_spare;
+    struct ring spare; /* Held while rings are being made. */
 
     struct map threads; /* By tid: a struct watched_thread. */
     struct releases releases;
@@ -400,9 +406,11 @@ static bool apply_to_thread(struct watch *watch, pid_t tid, struct watched_threa
         thread->probes[count++] = (struct probe){.kind = PROBE_MAJOR_FAULT};
         thread->probes[count++] = (struct probe){.kind = PROBE_MINOR_FAULT};
     }
-    if (count) {
+    if (count)
         thread->used_ns = watch->survey->now_ns;
-        thread->watchpoints = thread->watchpoints ?: watchpoints_new(tid, watch->stack_size);
+    if (count && !thread->watchpoints) {
+        bool is_short = watch->leaves_spare && !spare_hold(&watch->spare, SPARE_LOCKED_SIZE);
+        thread->watchpoints = watchpoints_new(tid, watch->stack_size, is_short);
     }
     return thread->watchpoints ? watchpoints_set(thread->watchpoints, thread->probes, count)
                                : !count;
@@ -419,6 +427,7 @@ static bool apply(struct watch *watch)
         if (now_ns - thread->used_ns >= (watch->threads.count > 2 * MAX_THREADS ? 1 : RING_KEPT_NS))
             vec_push(&idle, (pid_t)entry->key);
     }
+    ring_unmap(&watch->spare);
     vec_each (tid, &idle)
         drop_thread(watch, *tid);
     vec_free(&idle);
@@ -467,6 +476,7 @@ void watch_expect_faults(struct watch *watch, const struct wait *wait)
     uint64_t before_ns = own_cpu_ns();
     thread->faulted_ns = watch->survey->now_ns;
     apply_to_thread(watch, wait->tid, thread);
+    ring_unmap(&watch->spare);
     read_thread(watch, thread);
     if (thread->watchpoints)
         watchpoints_await_minor_fault(thread->watchpoints);
@@ -476,6 +486,7 @@ void watch_expect_faults(struct watch *watch, const struct wait *wait)
 
 void watch_update(struct watch *watch, unsigned reserved)
 {
+    watch->leaves_spare = reserved;
     if (!watch->followed->list.count && !watch->threads.count)
         return;
     uint64_t now_ns = watch->survey->now_ns;

@@ -12,7 +12,7 @@
 #define STACK_COPY (7 * KIB)
 #define RING_SIZE (64 * KIB)
 
-static bool open_ring(struct watchpoints *watchpoints, size_t stack_size)
+static bool open_ring(struct watchpoints *watchpoints, size_t stack_size, bool is_small)
 {
     struct perf_event_attr attr = perf_base_attr(&(struct perf_access){0}, CLOCK_MONOTONIC);
     watchpoints->ring_fd = perf_open(&attr, watchpoints->tid, -1);
@@ -20,7 +20,8 @@ static bool open_ring(struct watchpoints *watchpoints, size_t stack_size)
         return false;
     /* With little locked memory left, there is room for registers and one caller. */
     size_t copy_size = MIN(stack_size / 8 * 8, STACK_COPY);
-    if (!copy_size || ring_map(&watchpoints->ring, watchpoints->ring_fd, RING_SIZE) < 0) {
+    if (is_small || !copy_size ||
+        ring_map(&watchpoints->ring, watchpoints->ring_fd, RING_SIZE) < 0) {
         copy_size = MIN(copy_size, 64);
         if (ring_map(&watchpoints->ring, watchpoints->ring_fd, (size_t)getpagesize()) < 0)
             return false;
@@ -35,11 +36,11 @@ static bool open_ring(struct watchpoints *watchpoints, size_t stack_size)
     return true;
 }
 
-struct watchpoints *watchpoints_new(pid_t tid, size_t stack_size)
+struct watchpoints *watchpoints_new(pid_t tid, size_t stack_size, bool is_small)
 {
     struct watchpoints *watchpoints = must_calloc(1, sizeof *watchpoints);
     watchpoints->tid = tid;
-    if (open_ring(watchpoints, stack_size))
+    if (open_ring(watchpoints, stack_size, is_small))
         return watchpoints;
     watchpoints_free(watchpoints);
     return NULL;

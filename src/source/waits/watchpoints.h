@@ -29,8 +29,9 @@ struct watchpoints {
     bool awaits_minor_fault;
 };
 
-/* NULL if the thread has ended, or if perf or the limit on locked memory refuses. */
-struct watchpoints *watchpoints_new(pid_t tid, size_t stack_size);
+/* NULL if the thread has ended, or if perf or the limit on locked memory refuses. A small ring
+ * takes one page, and its hits have only one caller. */
+struct watchpoints *watchpoints_new(pid_t tid, size_t stack_size, bool is_small);
 void watchpoints_free(struct watchpoints *watchpoints);
 
 /* Makes these the thread's probes, leaving alone those that it has. Hits that have not been read

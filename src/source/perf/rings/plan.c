@@ -4,8 +4,8 @@
 #include <linux/hw_breakpoint.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/units.h"
+#include "source/perf/rings/spare.h"
 
 #define SAMPLE_OVERHEAD 512
 #define FEWEST_SAMPLES 3
@@ -126,15 +126,12 @@ static uint64_t choose_size(const struct plan *plan)
     return size;
 }
 
-static bool has_spare(const struct plan *plan)
+static bool has_spare(void)
 {
-    struct perf_event_attr attr = perf_base_attr(plan->access, plan->config->clock);
-    struct ring ring = {0};
-    int fd = perf_open(&attr, 0, -1);
-    bool is_mapped = fd >= 0 && ring_map(&ring, fd, SPARE_SIZE) == 0;
-    ring_unmap(&ring);
-    file_close(&fd);
-    return is_mapped;
+    struct ring spare = {0};
+    bool is_held = spare_hold(&spare, SPARE_SIZE);
+    ring_unmap(&spare);
+    return is_held;
 }
 
 static void close_rings(const struct plan *plan)
@@ -212,7 +209,7 @@ int plan_rings(const struct plan *plan, struct error *err)
     if (!may_shrink)
         return 0;
     if (scale > SPARE_SIZE && scale > plan_smallest_buffer(plan->options->stack_size) &&
-        !has_spare(plan)) {
+        !has_spare()) {
         close_rings(plan);
         if (open_rings(plan, scale /= 2) < 0)
             return plan_explain_memlock(scale, err);
