@@ -11,9 +11,13 @@ from harness import MS, has_calls
 STALL_NS = 80 * MS  # In tests/programs/planted.
 
 
+def after_settling(command):
+    """The first sleep's stack makes the recorder read the kernel's symbols, on the only CPU."""
+    return f"sh -c 'sleep 0.01; sleep 0.4; exec {command}'"
+
+
 def check_planted_cause(guest, user, stall, preparation=""):
-    # The first sleep's stack makes the recorder read the kernel's symbols, on the only CPU.
-    command = f"sh -c 'sleep 0.01; sleep 0.4; exec {guest.program('planted')} {stall}'"
+    command = after_settling(f"{guest.program('planted')} {stall}")
     script = f"{preparation}\nrearview record -o out.rv --on-slow request=20ms -- {command}"
     run = guest.run(script, user)
     answer = run.told
@@ -85,8 +89,8 @@ def test_with_a_cycle_counter_the_clock_is_the_default_and_both_are_right(guest,
 
 @on(X86)
 def test_the_whole_system(guest):
-    run = guest.run(f"rearview record -o out.rv -a -- sh -c '{guest.program('shares')} 0.2; true'")
-    recording = run.open()
+    command = after_settling(f"{guest.program('shares')} 0.2")
+    recording = guest.run(f"rearview record -o out.rv -a -- {command}").open()
     check_shares(recording)
     assert {"shares", "rearview", "init", "kthreadd"} <= {
         thread["process"] for thread in recording.report["threads"]

@@ -81,24 +81,36 @@ def test_the_whole_system_is_sampled_on_the_last_cpu(guest):
     assert {sample["cpu"] for sample in recording.samples_in("inner")} == {last}
 
 
+# Many births move root's sampling from the threads' clocks to the CPUs', which end with their CPU.
+CALM = "read cue; sleep 0.01; sleep 1"
+BUSY = "until [ -e go ]; do sleep 0.01; done"
+
+
 @on(TWO_CPUS)
 @pytest.mark.parametrize("was_online", [0, 1], ids=["new", "returning"])
 @pytest.mark.parametrize(
-    ("user", "scope"),
-    [("root", "-p $target"), ("root", "-a"), ("perf", "-p $target")],
+    ("user", "scope", "waiting"),
+    [
+        pytest.param("root", "-p $target", CALM, id="calm"),
+        pytest.param("root", "-p $target", BUSY, id="busy"),
+        pytest.param("root", "-a", CALM, id="whole-system"),
+        pytest.param("perf", "-p $target", CALM, id="perf"),
+    ],
     indirect=["user"],
-    ids=["root", "whole-system", "perf"],
 )
-def test_a_cpu_that_comes_online_is_recorded(guest, user, scope, was_online):
+def test_a_cpu_that_comes_online_is_recorded(guest, user, scope, waiting, was_online):
+    """The CPUs take turns on one clock, so the recorder is given time to finish starting."""
     script = f"""
         switch() {{ echo $1 | sudo tee /sys/devices/system/cpu/cpu1/online >/dev/null; }}
         switch {was_online}
-        start_target sh -c 'echo ready; head -c 1; exec taskset -c 1 {guest.program("shares")} 0.2'
+        start_target sh -c 'echo ready; {waiting}; exec taskset -c 1 {guest.program("shares")} 0.2'
         start_recorder {scope}
+        sleep 0.7
         switch 0
         switch 1
         sleep 0.1
         cue '\n'
+        touch go
         wait $target
         kill $recorder || true
         wait $recorder
