@@ -64,6 +64,7 @@ def guest(request, running, rv):
     guest.run(RESET)
     yield guest
     messages = guest.new_messages()
+    print(messages)
     assert not re.search("WARNING:|BUG:|Oops", messages), messages
 
 

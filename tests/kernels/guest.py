@@ -140,11 +140,12 @@ class Guest:
         emulator, arguments = EMULATORS[machine.arch]
         # These only save time. qemu translates code again for each new address that it is at.
         arguments += " quiet panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0 norandmaps"
+        # With a thread for each CPU, qemu can run stale code while the kernel patches itself.
         return [
             *emulator.split(),
             *(
                 "-accel",
-                "tcg",
+                "tcg,thread=single",
                 "-smp",
                 str(machine.cpus),
                 "-m",

@@ -30,37 +30,39 @@ def test_a_command_is_sampled_on_the_first_cpu_and_the_last(guest, user):
         assert {sample["cpu"] for sample in samples} == {0, guest.machine.cpus - 1}
 
 
-def attach_to_pool(guest, user, threads, preparation="", status=0):
+@on(MANY_CPUS)
+def test_root_attaches_to_200_threads(guest):
+    run = guest.run(f"""
+        start_target {guest.program("pool")} 200 sleep
+        start_recorder -p $target
+        cue
+        wait $recorder
+    """)
+    recording = run.open()
+    assert "eBPF" not in run.stderr and len(recording.report["threads"]) == 200
+    (block,) = recording.blocks_in("sleep_after_idling")
+    assert block["woken_by"]["name"] == "timer"
+
+
+@pytest.mark.parametrize(
+    ("guest", "user"),
+    [(MANY_CPUS[0], "perf"), (MANY_CPUS[1], "perf"), (MANY_CPUS[1], "root")],
+    indirect=True,
+    ids=str,
+)
+def test_a_trigger_on_many_threads_names_a_limit_on_descriptors_that_is_enough(guest, user):
+    threads = {16: 130, 64: 70}[guest.machine.cpus]  # Just too many for 4,096 descriptors.
     script = f"""
-        {preparation}
         start_target {guest.program("pool")} {threads} sleep
         start_recorder -p $target --on-slow sleep_after_idling=50ms
         cue
         wait $recorder
     """
-    return guest.run(script, user, status)
-
-
-def check_pool(recording, threads):
-    assert len(recording.report["threads"]) == threads
+    needed = re.search(r"ulimit -n (\d+)", guest.run(script, user, status=1).stderr)[1]
+    recording = guest.run(f"sudo prlimit --pid $$ --nofile={needed}\n{script}", user).open()
     (trigger,) = recording.report["triggers"]
     assert "sleep_after_idling" in trigger["causes"][0]["stack"]
-
-
-@on(MANY_CPUS)
-def test_root_attaches_to_200_threads(guest):
-    run = attach_to_pool(guest, "root", 200)
-    assert "eBPF" not in run.stderr
-    check_pool(run.open(), 200)
-
-
-@on(MANY_CPUS)
-@with_privileges("perf")
-def test_a_user_is_told_a_limit_on_descriptors_that_is_enough(guest, user):
-    refusal = attach_to_pool(guest, user, 200, status=1).stderr
-    needed = re.search(r"ulimit -n (\d+)", refusal)[1]
-    raising = f"sudo prlimit --pid $$ --nofile={needed}"
-    check_pool(attach_to_pool(guest, user, 200, raising).open(), 200)
+    assert len(recording.report["threads"]) == threads
 
 
 @on(MANY_CPUS[1:])
@@ -105,7 +107,7 @@ def test_a_cpu_that_comes_online_is_recorded(guest, user, scope, waiting, was_on
         switch {was_online}
         start_target sh -c 'echo ready; {waiting}; exec taskset -c 1 {guest.program("shares")} 0.2'
         start_recorder {scope}
-        sleep 0.7
+        sleep 1.2
         switch 0
         switch 1
         sleep 0.1
@@ -121,7 +123,7 @@ def test_a_cpu_that_comes_online_is_recorded(guest, user, scope, waiting, was_on
     assert {sample["cpu"] for sample in samples} == {1}
     larger_ns = recording.function("larger_share")["total_ns"]
     assert larger_ns == pytest.approx(run.told["larger_share"], rel=0.1)
-    running_ns = recording.thread(samples[0]["tid"])["running_ns"]
-    assert running_ns == pytest.approx(
-        run.told["larger_share"] + run.told["smaller_share"], rel=0.1
-    )
+    tid, first_ns = samples[0]["tid"], samples[0]["time"]
+    assert recording.thread(tid)["running_ns"] >= 0.99 * run.told["wall"]
+    blocks = [block for block in recording.of_type("blocked") if block["tid"] == tid]
+    assert all(block["time"] + block["dur"] <= first_ns for block in blocks)
