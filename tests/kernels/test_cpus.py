@@ -55,6 +55,7 @@ def test_a_trigger_on_many_threads_names_a_limit_on_descriptors_that_is_enough(g
     script = f"""
         start_target {guest.program("pool")} {threads} sleep
         start_recorder -p $target --on-slow sleep_after_idling=50ms
+        sleep 5 # It first reads the stack of every idle thread.
         cue
         wait $recorder
     """
