@@ -62,6 +62,12 @@ struct party {
     pid_t pid, tid;
 };
 
+/* Whether an object's name is a runtime's words for it, and not a symbol, an address or a path. */
+static inline bool is_named_by_runtime(const char *object)
+{
+    return object && (strncmp(object, "the ", 4) == 0 || strncmp(object, "a ", 2) == 0);
+}
+
 /* One thread's waits at one place for one other thread. Links form a tree, whose root stands for
  * the thread that is being explained and has the index 0. */
 struct link {

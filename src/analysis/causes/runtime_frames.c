@@ -5,6 +5,8 @@
 static const struct runtime_frame rows[] = {
     /* CPython */
     {"take_gil", RUNTIME_LOCK, "the GIL"},
+    {"PyThread_acquire_lock_timed*", RUNTIME_WAIT, "a Python lock"},
+    {"_PyMutex_LockTimed", RUNTIME_WAIT, "a Python lock"},
     {"gc_collect_main*", RUNTIME_WORK, "collecting garbage"},
     {"_PyGC_Collect*", RUNTIME_WORK, "collecting garbage"},
 
@@ -13,7 +15,11 @@ static const struct runtime_frame rows[] = {
     {"runtime.gcStart", RUNTIME_WORK, "collecting garbage"},
     {"runtime.gcBgMarkWorker", RUNTIME_WORK, "collecting garbage"},
 
-    /* HotSpot's and V8's pauses are in pauses.c. */
+    /* HotSpot. Its pauses, and V8's, are in pauses.c. */
+    {"ObjectMonitor::enter*", RUNTIME_WAIT, "a synchronized block"},
+    {"java.util.concurrent.locks.ReentrantLock.lock*", RUNTIME_WAIT, "a ReentrantLock"},
+    {"java.util.concurrent.locks.ReentrantReadWriteLock$*Lock.lock*", RUNTIME_WAIT,
+     "a ReentrantReadWriteLock"},
 };
 
 static const struct runtime_frame *find(const struct catalog *catalog, uint32_t stack, bool is_work)

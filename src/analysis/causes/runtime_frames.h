@@ -21,9 +21,3 @@ struct runtime_frame {
  * work, and the second at the others. */
 const struct runtime_frame *runtime_work_in(const struct catalog *catalog, uint32_t stack);
 const struct runtime_frame *runtime_wait_in(const struct catalog *catalog, uint32_t stack);
-
-/* Whether an object's name is a runtime's words for it, and not a symbol, an address or a path. */
-static inline bool is_named_by_runtime(const char *object)
-{
-    return object && (strncmp(object, "the ", 4) == 0 || strncmp(object, "a ", 2) == 0);
-}

@@ -98,13 +98,15 @@ const char *wait_object_name(struct cause_search *search, const struct wait *wai
 {
     const struct runtime_frame *runtime = meaning_of(search, wait->stack).runtime;
     bool is_futex = !wait->object.waited_on || wait->object.waited_on == WAITED_ON_FUTEX;
-    return runtime && is_futex ? catalog_text(search->catalog, runtime->words) : wait->object.name;
+    return runtime && is_futex && !is_named_by_runtime(wait->object.name)
+               ? catalog_text(search->catalog, runtime->words)
+               : wait->object.name;
 }
 
 bool wait_is_on_runtime_lock(struct cause_search *search, const struct wait *wait)
 {
     const struct runtime_frame *runtime = meaning_of(search, wait->stack).runtime;
-    return runtime ? runtime->role == RUNTIME_LOCK : is_named_by_runtime(wait->object.name);
+    return is_named_by_runtime(wait->object.name) || (runtime && runtime->role == RUNTIME_LOCK);
 }
 
 enum waited_on wait_kind(struct cause_search *search, const struct wait *wait)

@@ -35,7 +35,10 @@ static void print_heading(FILE *out, const struct link *link)
     };
     fputs("  ", out);
     print_party(out, link->awaited);
-    fprintf(out, " %s ", reasons[link->evidence][0] ?: "woke");
+    if (link->evidence == EVIDENCE_OWNER && is_named_by_runtime(link->object))
+        fprintf(out, " held %s, which ", link->object);
+    else
+        fprintf(out, " %s ", reasons[link->evidence][0] ?: "woke");
     print_party(out, link->waiter);
     fprintf(out, "%s. In those %s it was:\n", reasons[link->evidence][1] ?: "",
             format_duration(link->dur_ns).text);
