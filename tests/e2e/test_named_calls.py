@@ -1,25 +1,27 @@
 """--on-slow for a function that only its runtime names, against the workload's own clock."""
 
+import shutil
+
 import pytest
 
-from harness import MS, as_each_user, as_nobody, caught, retried_from
+from harness import MS, as_each_user, as_nobody, caught, retried_from, tool
 from harness.stage import TESTS
 
 
-def record(rv, seconds, name, *options):
+def record(rv, seconds, name, *options, python=("/usr/bin/python3",)):
     """Its loop of short calls lasts twice the limit, and so does each of its two long calls."""
     script = rv.copy(TESTS / "programs" / "slow_calls.py")
     trigger = "--on-slow", f"{name}={round(seconds * 500)}ms", "--after", "1m"
-    recording = rv.record(*trigger, *options, "--", "/usr/bin/python3", script, seconds)
+    recording = rv.record(*trigger, *options, "--", *python, script, seconds)
     rv.assume(len(recording.recorder.told["slow"]) == 2, "no short call is held up")
     return recording, recording.recorder.told["slow"]
 
 
-def check(trigger, call):
+def check(trigger, call, name="Server.handle"):
     start, end = call
     slack = 5 * trigger["args"]["resolution_ns"]
     assert start - slack < trigger["start_ns"] < trigger["end_ns"] < end + slack
-    assert trigger["stack"][-1] == "Server.handle" and "calls" not in trigger["args"]
+    assert trigger["stack"][-1] == name and "calls" not in trigger["args"]
 
 
 @as_each_user
@@ -30,6 +32,36 @@ def test_long_calls_fire_and_a_loop_of_short_ones_does_not(rv, seconds):
         check(trigger, call)
     assert "Timed from samples, to about 1 ms" in recording.text
     assert recording.recorder.stderr.count("samples, 1 ms apart") == 1
+
+
+@pytest.mark.parametrize(
+    ("version", "flags", "name"), [("3.9", (), "handle"), ("3.14", ("-Xperf",), "Server.handle")]
+)
+@retried_from(0.15)
+def test_where_each_python_call_has_a_native_frame(rv, seconds, version, flags, name):
+    """Without eBPF, which --per-thread leaves out, that frame is all that a sample shows."""
+    if not shutil.which("micromamba"):
+        pytest.skip("needs micromamba")
+    folder = tool(TESTS / "tools" / "conda-env", "python", version).strip()
+    python = f"{folder}/bin/python3", *flags
+    recording, slow = record(rv, seconds, name, "--per-thread", python=python)
+    for trigger, call in zip(recording.report["triggers"], slow, strict=True):
+        check(trigger, call, name)
+
+
+@retried_from(0.15)
+def test_an_inlined_call_fires_only_if_it_is_one(rv, seconds):
+    if not shutil.which("node"):
+        pytest.skip("needs node")
+    script = rv.copy(TESTS / "programs" / "languages" / "inlined.js")
+    trigger = "--on-slow", f"step={round(seconds * 400)}ms", "--after", "1m"
+    recording = rv.record(*trigger, "--", "node", script, seconds * 1000)
+    start, end = recording.recorder.told["slow"]
+    for call in recording.report["triggers"]:
+        # A short call can be held up for want of a CPU.
+        assert "calls" not in call["args"]
+        assert call["start_ns"] > start - 5 * MS or call["running_ns"] < 10 * MS
+    caught([c for c in recording.report["triggers"] if start < c["end_ns"] < end + 5 * MS], "it")
 
 
 @as_nobody

@@ -27,10 +27,11 @@ static void check(struct runtime *runtime, const struct frame_list *frames, size
 
 static void amend(struct runtime *runtime, struct stack_capture capture)
 {
+    static struct module interpreter;
     struct frame_list frames = {0};
     struct python_loops *loops = must_calloc(1, sizeof *loops);
     for (size_t i = 0; i < 2; i++) {
-        vec_push(&frames, (struct frame){NULL, 0x1000, STACK_ADDRESS + 0x100 * (i + 1)});
+        vec_push(&frames, (struct frame){&interpreter, 0x1000, STACK_ADDRESS + 0x100 * (i + 1)});
         if (!i || capture.copy->size > 0x100)
             vec_push(loops, (struct python_loop){i, *capture.regs, !i, false});
     }

@@ -1,6 +1,7 @@
 #include "source/sampled_calls/sampled_calls.h"
 
 #include "base/units.h"
+#include "code/runtimes/places.h"
 #include "code/symbols/function_reach.h"
 #include "source/sampled_calls/frame_watch.h"
 #include "source/sampled_calls/inner_calls.h"
@@ -38,6 +39,7 @@ struct habit {
     uint64_t preempted_ns;     /* How long it has done so since its last stack. */
     uint64_t cut_since_ns;     /* If not 0, its stacks have been too deep to copy since then. */
     uint64_t inside_ns;        /* When its last call was last seen. */
+    uint64_t inlined_since_ns; /* If not 0, stacks have shown it inlined from then to inside_ns. */
     uint64_t watched_ns;       /* When a watch was last set on a call. */
 };
 
@@ -65,7 +67,8 @@ struct call {
     struct frame own;                /* A frame of the function. Its module is retained. */
     struct frame_watch watch;
     unsigned refusals;
-    bool follows_another; /* The stack before its first showed another call of the function. */
+    bool is_inlined;
+    bool follows_another; /* A stack just before its first may have had another call of it. */
     uint64_t site;        /* A hash of the caller's module and address. */
     uint64_t cfa, caller_address;
     struct regs caller_regs;
@@ -194,8 +197,11 @@ static struct habit *habit_of(const struct sampled_calls *calls, const struct ca
 static void end_call(struct sampled_calls *calls, struct call *call, uint64_t by_ns)
 {
     map_remove(&calls->calls, call_key(call->trigger, call->tid));
-    if (habit_of(calls, call))
-        habit_of(calls, call)->inside_ns = call->last_ns;
+    struct habit *habit = habit_of(calls, call);
+    if (habit) {
+        habit->inside_ns = call->last_ns;
+        habit->inlined_since_ns = call->has_fired ? 0 : habit->inlined_since_ns;
+    }
     by_ns = MIN(MIN(by_ns, call->unseen_sleep_ns ?: UINT64_MAX), frame_watch_end_ns(&call->watch));
     span_cut(&call->span, MIN(by_ns, call->last_ns + margin_ns(calls)));
     free_call(calls, call);
@@ -256,6 +262,19 @@ static bool follow_inner(struct sampled_calls *calls, struct call *call,
                                recover_for_inner, &(struct recovery){calls, seen});
 }
 
+static void note_unsure(const struct sampled_calls *calls, const struct call *call)
+{
+    source_note(calls->host,
+                "%s stayed on a thread's stack past its limit, but samples cannot tell whether "
+                "that was one call or many, so it did not fire; %s",
+                name_of(calls, call->trigger),
+                call->is_inlined ? "it was inlined there, so name its caller"
+                : calls->functions->has_breakpoints
+                    ? "its frame could not be watched, or no hardware breakpoint was free"
+                : call->function ? "perf_event_open, a zone or --calls times each call"
+                                 : "with perf_event_open they can");
+}
+
 static void see(struct sampled_calls *calls, struct call *call, const struct seen_stack *seen,
                 uint32_t at)
 {
@@ -281,14 +300,7 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
                           "while they waited");
     if (!call->reason && !call->has_fired &&
         minus(seen->since_ns, call->first_ns) >= limit_ns(calls, trigger))
-        source_note(calls->host,
-                    "%s stayed on a thread's stack past its limit, but samples cannot tell whether "
-                    "that was one call or many, so it did not fire; %s",
-                    name_of(calls, trigger),
-                    calls->functions->has_breakpoints
-                        ? "it was inlined there, or no hardware breakpoint was free"
-                    : call->function ? "perf_event_open, a zone or --calls times each call"
-                                     : "with perf_event_open they can");
+        note_unsure(calls, call);
     call->is_waiting = !seen->copy;
     call->sleeps_inside |= call->is_waiting;
     call->unseen_sleep_ns = 0;
@@ -310,6 +322,26 @@ static bool slept_between_calls(const struct call *call, const struct seen_stack
            !call->span.has_fired;
 }
 
+static bool is_inlined_at(const struct raw_stack *stack, uint32_t at)
+{
+    const struct frame *frame = &stack->frames[at];
+    return frame->module->is_view ||
+           (frame->address & PLACE_BIT && frame->module->runtime &&
+            runtime_place_at(frame->module->runtime, frame->address).is_inlined);
+}
+
+/* The CFA of a frame that lasts no longer than this call, or 0. An inlined call has no frame, and
+ * nothing is written when it begins. But one call that it makes lies within one call of it. */
+static uint64_t cfa_to_watch(const struct raw_stack *stack, uint32_t at)
+{
+    uint64_t own = stack->frames[at].cfa;
+    if (!is_inlined_at(stack, at))
+        return own;
+    while (at && stack->frames[at].cfa == own)
+        at--;
+    return stack->frames[at].cfa < own ? stack->frames[at].cfa : 0;
+}
+
 /* As follow(). The caller's address is no guide, since it changes when the caller is compiled. */
 static bool follow_named(struct sampled_calls *calls, struct call *call,
                          const struct seen_stack *seen)
@@ -323,7 +355,7 @@ static bool follow_named(struct sampled_calls *calls, struct call *call,
         may_be_hidden |= match == FRAME_IS_UNKNOWN;
         if (match != FRAME_IS_IT)
             continue;
-        if (stack->frames[at].cfa != call->cfa)
+        if (cfa_to_watch(stack, at) != call->cfa)
             return !stack->complete && call->reason == WATCHED;
         if (slept_between_calls(call, seen))
             return false;
@@ -409,15 +441,27 @@ static enum reason find_reason(struct sampled_calls *calls, struct call *call,
     return is_counted || habit->root == hash_root(stack) ? LIKELY : NO_REASON;
 }
 
-/* An inlined call shares its caller's frame, so nothing is written when it begins. */
-static enum reason find_named_reason(const struct sampled_calls *calls, const struct habit *habit,
-                                     const struct raw_stack *stack, uint32_t at)
+/* A function is inlined because it is short or is called often, so for that nothing but proof will
+ * do. The same goes for any function, where a watch could have given proof. */
+static enum reason find_named_reason(const struct sampled_calls *calls, const struct call *call,
+                                     const struct habit *habit, const struct raw_stack *stack,
+                                     uint32_t at)
 {
-    const struct frame *frame = &stack->frames[at];
-    if (calls->functions->has_breakpoints && frame->cfa && at + 1 < stack->depth &&
-        frame[1].cfa != frame->cfa)
-        return WATCHED;
-    return habit->idle_ns >= LEAST_IDLE_NS && habit->root == hash_root(stack) ? LIKELY : NO_REASON;
+    if (calls->functions->has_breakpoints)
+        return call->cfa && at + 1 < stack->depth ? WATCHED : NO_REASON;
+    return !call->is_inlined && habit->idle_ns >= LEAST_IDLE_NS && habit->root == hash_root(stack)
+               ? LIKELY
+               : NO_REASON;
+}
+
+/* One inlined call that makes several calls is followed as several, so none of those may fire. */
+static void note_inlined_run(const struct sampled_calls *calls, const struct call *call,
+                             struct habit *habit)
+{
+    if (!call->is_inlined || !call->follows_another || !habit->inlined_since_ns)
+        habit->inlined_since_ns = call->is_inlined ? call->first_ns : 0;
+    else if (minus(call->first_ns, habit->inlined_since_ns) >= limit_ns(calls, call->trigger))
+        note_unsure(calls, call);
 }
 
 static void note_named(struct sampled_calls *calls, size_t trigger)
@@ -442,7 +486,7 @@ static void note_named(struct sampled_calls *calls, size_t trigger)
 
 /* `function` is NULL if the frame's runtime names it. */
 static void begin_call(struct sampled_calls *calls, size_t trigger, const struct function *function,
-                       const struct habit *habit, const struct seen_stack *seen, uint32_t at)
+                       struct habit *habit, const struct seen_stack *seen, uint32_t at)
 {
     const struct event *event = seen->event;
     const struct raw_stack *stack = event->raw_stack;
@@ -457,6 +501,7 @@ static void begin_call(struct sampled_calls *calls, size_t trigger, const struct
                           .cfa = frame->cfa,
                           .caller_address = caller_address(stack, at),
                           .follows_another =
+                              habit->inside_ns > habit->outside_until_ns ||
                               minus(seen->since_ns, habit->inside_ns) < 2 * calls->period_ns,
                           .first_ns = seen->since_ns,
                           .earliest_ns = MIN(habit->outside_until_ns, seen->since_ns)};
@@ -468,7 +513,11 @@ static void begin_call(struct sampled_calls *calls, size_t trigger, const struct
         follow_inner(calls, call, seen, at);
     } else {
         note_named(calls, trigger);
-        call->reason = find_named_reason(calls, habit, stack, at);
+        call->is_inlined = is_inlined_at(stack, at);
+        call->cfa = cfa_to_watch(stack, at);
+        call->reason = find_named_reason(calls, call, habit, stack, at);
+        note_inlined_run(calls, call, habit);
+        call->follows_another |= habit->may_be_hidden;
     }
     see(calls, call, seen, at);
     call->span.is_open_at_start |= !function && habit->may_be_hidden;

@@ -9,7 +9,8 @@
  * "one or more calls". With no reason, only single waits are timed, and a note tells of the rest.
  *
  * A sampler with breakpoints times native functions itself, and leaves to this only those of
- * named_frames.h. There frame_watch.h gives proof, for any call that is not inlined. */
+ * named_frames.h. There frame_watch.h gives proof; for an inlined call, only during one call
+ * that it makes. */
 #pragma once
 
 #include "source/sampled_calls/caller_regs.h"

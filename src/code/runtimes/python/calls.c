@@ -49,7 +49,9 @@ void python_add_call(struct python_calls *calls, const struct python_process *pr
     if (code)
         call.place = python_code_place(process->codes, reader, code, offset);
     /* Each new call writes the word below its CFA: a return address, or the link to its caller. */
-    if (reader->layout.minor < 11 && index < stack->frames->count)
+    bool has_trampoline =
+        index + 1 < stack->frames->count && stack->frames->items[index + 1].module->runtime;
+    if (has_trampoline || (reader->layout.minor < 11 && index < stack->frames->count))
         call.cfa = stack->frames->items[index].cfa;
     else if (reader->layout.minor >= 11 && address)
         call.cfa = address + reader->layout.frame_previous + sizeof(uint64_t);
