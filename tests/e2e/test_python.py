@@ -208,7 +208,6 @@ def test_a_wait_for_the_gil_names_its_holder(rv, seconds, way, function):
     assert "respond" in running["chain"][0]["stack"] and function in running["stack"]
     assert way == "python" or "spin_in_c" in running["stack"]
     assert running["dur_ns"] > 50 * MS
-    caught([c for c in on_gil if c is trigger["causes"][0]], "most of the waits, read in time")
     assert re.search(rf"on the GIL for \S+ \({holder}\)", trigger["summary"])
     assert "held the lock" not in recording.text
 

@@ -37,8 +37,8 @@ def serve(holder):
 
 
 wanted = threading.Event()
-if sys.argv[1] == "python":
-    sys.setswitchinterval(10)
+# The wait starts over after each interval. A busy machine cannot read waits of the usual 5 ms.
+sys.setswitchinterval(10 if sys.argv[1] == "python" else 0.05)
 holder = threading.Thread(target=hog, args=(sys.argv[1], float(sys.argv[2])))
 holder.start()
 serve(holder)
