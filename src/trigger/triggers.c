@@ -432,7 +432,7 @@ void span_cut(struct span *span, uint64_t time_ns)
 
 void span_drop(struct span *span, uint64_t time_ns)
 {
-    if (span_is_open(span) && span->is_whole && !span->limit_ns)
+    if (span_is_open(span) && span->is_whole && !span->limit_ns && !is_ignored(span))
         trigger_of(span)->tally.count--;
     span->is_whole = false;
     span_cut(span, time_ns);

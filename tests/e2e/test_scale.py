@@ -5,6 +5,7 @@ Root's recording of many threads hears of mappings on whole CPUs, so it runs in 
 
 import os
 import re
+import signal
 import time
 from pathlib import Path
 
@@ -168,3 +169,15 @@ def test_watchpoints_leave_locked_memory_for_a_triggers_breakpoints(rv):
     # The recorder holds the spare memory itself for a moment, and its bells are small.
     taken = sum(size for size in ring_sizes(recorder.pid) if size not in (8 << 10, 516 << 10))
     assert taken <= allowed - (512 << 10)
+
+
+@as_nobody
+def test_a_call_whose_long_wait_was_never_read_is_not_called_short(rv):
+    target = rv.spawn(rv.program("pool", "-pthread"), 2, "sleep").wait_for("ready")
+    recorder = rv.start_recording("-p", target.pid, "--on-slow", "sleep_after_idling=50ms")
+    os.kill(recorder.pid, signal.SIGSTOP)
+    target.send().wait()
+    os.kill(recorder.pid, signal.SIGCONT)
+    recorder.wait()
+    assert "the longest took" not in recorder.stderr
+    assert "a call may have included a long wait" in recorder.stderr

@@ -19,9 +19,10 @@ struct call {
     uint64_t cfa, return_address;
     struct frame caller;
     struct span span;
-    uint64_t first_ns; /* When it was first seen. Its span may start later. */
-    uint64_t live_ns;  /* It was last known to be going on then. */
-    bool is_waiting;   /* The thread is off the CPU inside it. */
+    uint64_t first_ns;    /* When it was first seen. Its span may start later. */
+    uint64_t live_ns;     /* It was last known to be going on then. */
+    bool is_waiting;      /* The thread is off the CPU inside it. */
+    bool may_have_waited; /* Since `live_ns`, a wait as long as the limit has had no stack. */
 
     bool tried_return, trusts_return;
     bool seems_over; /* Its return address is gone from the stack. */
@@ -30,7 +31,8 @@ struct call {
 struct thread_calls {
     size_t trigger;
     pid_t pid, tid;
-    VEC(struct call) calls; /* Outermost first. Some may have returned unseen. */
+    VEC(struct call) calls;      /* Outermost first. Some may have returned unseen. */
+    uint64_t stackless_since_ns; /* Since when it is blocked in an unknown place; or 0. */
 
     struct event_set return_events;
     uint64_t return_address; /* Where those break, or 0. */
@@ -140,6 +142,7 @@ static void prove_live(struct call_spans *calls, struct thread_calls *thread, st
         calls->breakpoints->triggers[thread->trigger].on_since_ns)
         span_start_over(&call->span, call->span.sure_ns);
     call->live_ns = MAX(call->live_ns, time_ns);
+    call->may_have_waited = false;
     struct frame own = {call->site->reach.module, call->site->reach.ranges.items[0].start, 0};
     /* Calls inside a slow one are part of it. */
     if (call == thread->calls.items)
@@ -150,6 +153,13 @@ static void end_call(struct call_spans *calls, struct thread_calls *thread, size
                      uint64_t by_ns)
 {
     struct call *call = &thread->calls.items[index];
+    if (call->may_have_waited && !call->span.has_fired) {
+        struct triggers *triggers = calls->breakpoints->host->triggers;
+        span_drop(&call->span, call->live_ns);
+        triggers_set_partial(triggers, thread->trigger);
+        triggers_set_hint(triggers, thread->trigger,
+                          "a call may have included a long wait whose stack was not read");
+    }
     /* With a gap in the hits, it may have been the first of several. */
     call->span.is_whole &= saw_entries_since(calls, call, call->live_ns) || call->is_waiting;
     span_cut(&call->span, MIN(by_ns, call->live_ns + period_ns(calls) / 2));
@@ -333,6 +343,7 @@ static void check_calls(struct call_spans *calls, struct thread_calls *thread,
                         const struct event *event, uint64_t time_ns)
 {
     const struct raw_stack *stack = event->raw_stack;
+    thread->stackless_since_ns = 0;
     end_replaced_call(calls, thread, time_ns);
     for (size_t i = 0; i < thread->calls.count;) {
         struct call *call = &thread->calls.items[i];
@@ -377,7 +388,13 @@ static void observe_state(struct call_spans *calls, const struct event *event)
         struct thread_calls *thread = map_pointer(&calls->threads, thread_key(trigger, event->tid));
         if (!thread)
             continue;
+        bool was_long_and_unread =
+            thread->stackless_since_ns &&
+            minus(event->time_ns, thread->stackless_since_ns) >=
+                triggers_limit_ns(calls->breakpoints->host->triggers, trigger);
+        thread->stackless_since_ns = event->state.state == THREAD_BLOCKED ? event->time_ns : 0;
         vec_each (call, &thread->calls) {
+            call->may_have_waited |= was_long_and_unread && !call->trusts_return;
             if (call->is_waiting)
                 prove_live(calls, thread, call, event->time_ns, NULL);
             call->is_waiting = false;
