@@ -79,11 +79,15 @@ def test_a_stack_agrees_with_libdws_own_unwinder(rv, seconds):
     block = recording.blocks_in("_PyEval_EvalFrameDefault")[-1]
     assert block["open_start"] and block["open_end"]
     theirs, interpreter = libdw_frames(target.pid), os.path.realpath(PYTHON)
-    assert len(block["stack"]) == len(theirs) > 25
+    in_python = ["<module>", "<lambda>", "<lambda>.<locals>.<lambda>", "dumps"]
+    in_python += ["JSONEncoder.encode", "JSONEncoder.iterencode", "wait"]
+    assert [name for name in block["stack"] if name in in_python] == in_python
+    native = [name for name in block["stack"] if name not in in_python]
+    assert len(native) == len(theirs) > 25
 
     functions = fde_ranges(interpreter)
     is_pie = "DYN" in tool("readelf", "--file-header", interpreter)
-    for ours, (path, pc, offset, name) in zip(block["stack"], theirs, strict=True):
+    for ours, (path, pc, offset, name) in zip(native, theirs, strict=True):
         if path != interpreter:
             continue
         if "+0x" in ours:
