@@ -14,7 +14,7 @@ GUIDE = ROOT / "docs/guide"
 
 # What each page teaches its reader to find. It must be both in the page's output and in ours.
 LESSONS = {
-    "first-catch": ["stalled past", "evalGenericCommand"],
+    "first-catch": ["stalled past", "lua_pcall"],
     "reading-a-report": ["Functions by self time", "sqlite3VdbeExec"],
     "slow-query": ["sql: UPDATE stock SET n = n - 1", "XactLockTableWait", "for postgres ("],
     "leaving-it-on": ["sleeping in debugCommand", "What grew"],

@@ -349,8 +349,8 @@ def test_the_gpu_alone_takes_markers_and_dumps_and_has_a_window(rv, history):
 def test_a_gpu_that_fails_leaves_the_rest_of_the_recording(rv):
     gpu = Gpu(rv, EIO=100, OVERFLOW=20)
     # The period is long, so that the reports do not all come before a slow start.
-    words = ("--i915", "RenderBasic", "--i915-period", "5ms", "--", "sleep", "0.8")
-    recording = rv.record(*words, env=gpu.env)
+    words = "--i915", "RenderBasic", "--i915-period", "5ms", "--sampler", "proc"
+    recording = rv.record(*words, "--", "sleep", "0.8", env=gpu.env)
     assert "the GPU's counters end early" in recording.text
     assert "and 1 buffer-lost" in rv.run("i915", "read", recording.path).stdout
     assert len(i915.table(rv, recording.path, "-r")) == 48

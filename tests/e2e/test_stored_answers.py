@@ -143,7 +143,7 @@ class Transcript:
             for command in stored | self.answers
             if stored.get(command) != self.answers.get(command)
         ]
-        if changes and config.getoption("rewrite_answers"):
+        if changes and config.getoption("rewrite_answers", False):
             parts = (f"\n{PROMPT}{command}\n{answer}" for command, answer in self.answers.items())
             path.write_bytes(lzma.compress("".join(parts).encode()))
         elif changes:

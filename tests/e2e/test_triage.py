@@ -91,12 +91,12 @@ def test_a_stall_does_not_hide_the_labels_of_the_call_within_it(rv, seconds):
     caught([spike for spike in spikes if spike["labels"]], "labels", at_least=4)
 
 
-def test_running_that_goes_a_little_more_or_less_into_a_callee_is_one_cause(rv):
+@retried
+def test_running_that_goes_a_little_more_or_less_into_a_callee_is_one_cause(rv, seconds):
     for share in 0.8, 0.58, 0.1:
         command = "--on-slow", "request=30ms", "--", rv.program("wavering"), share
         took_ns = rv.record(*command, output=f"{share}.rv").recorder.told["took_ns"]
-        if took_ns > 110 * MS:
-            pytest.skip("on so busy a machine, the cause is the wait for a CPU")
+        rv.assume(took_ns <= 110 * MS, "it spends less time waiting for a CPU than running")
     for other, count in ("0.58.rv", 1), ("0.1.rv", 2):
         report = json.loads(rv.run("report", "--json", "0.8.rv", other).stdout)
         assert len(report["cause_groups"]) == count

@@ -113,6 +113,8 @@ static void send_late_stack(struct collector *perf, const struct task *task, int
     const struct perf_ring *ring = ring_set_find(&perf->ring_sets[RINGS_SWITCH_OUT], cpu);
     struct perf_record late;
     struct raw_stack stack;
+    if (!ring) /* That CPU is left out by -C. */
+        return;
     while (!peek_sample(&perf->scheduler, ring, time_ns, &late))
         if (clock_now_ns(perf->config->clock) > time_ns + LATE_STACK_PATIENCE_NS)
             return;
