@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from harness.recording import MS
-from harness.retry import caught, retried_from
+from harness.retry import caught, retried, retried_from
 from harness.stage import TESTS
 
 ANSWERS = TESTS / "data/answers"
