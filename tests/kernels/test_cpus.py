@@ -71,9 +71,9 @@ def test_a_trigger_on_many_threads_names_a_limit_on_descriptors_that_is_enough(g
 def test_the_doctors_fix_unlocks_memory_for_the_buffers(guest, user):
     fix = examine(guest)["locked-memory"]["fix"]
     assert examine(guest, fix)["locked-memory"]["works"]
-    command = "rearview record -o out.rv -- true"
-    assert "memlock" in guest.run(command, user).stderr
-    assert "memlock" not in guest.run(f"{fix}\n{command}", user).stderr
+    command = "rearview record -o out.rv --buffer-size 1M -- true"
+    assert "memlock" in guest.run(command, user, status=1).stderr
+    guest.run(f"{fix}\n{command}", user)
 
 
 @on(MANY_CPUS[:1])
