@@ -33,7 +33,7 @@ def check_planted_cause(guest, user, stall, preparation=""):
     assert answer["object"] in json.dumps([causes[0].get("object"), causes[0]["chain"][:1]])
 
 
-@on(X86 + ARM, short=X86)
+@on(X86 + ARM, short=X86[:1])
 @with_privileges("root", "perf", "denied")
 def test_a_locks_holder_is_named(guest, user):
     check_planted_cause(guest, user, "mutex-running")

@@ -56,13 +56,13 @@ PROMISES = {
 }
 
 
-@on(X86 + ARM, short=X86)
+@on(X86 + ARM, short=X86[:1])
 def test_a_user_is_denied_perf_and_still_gets_stacks(guest):
     checks = examine(guest)
     assert checks["sampling"]["cause"] == "paranoid" and "is 3" in checks["sampling"]["why"]
     assert checks["timer"]["works"]
     assert (checks["cycles"]["cause"] == "paranoid") == (guest.machine.arch == "arm64")
-    run = guest.run(f"rearview record -o out.rv -- {guest.program('shares')} 0.2", "user")
+    run = guest.run(f"rearview record -o out.rv -- {guest.program('shares')} 0.8", "user")
     assert "sampling with timer" in run.stderr and checks["sampling"]["fix"] in run.stderr
     larger_ns = run.open().function("larger_share")["total_ns"]
     assert larger_ns == pytest.approx(run.told["larger_share"], rel=0.1)
