@@ -198,7 +198,8 @@ static void pair_trigger(struct timeline *timeline, const struct event *event, b
 {
     struct open_interval *open = map_pointer(&timeline->triggers, trigger_key(event));
     if (open) {
-        end_trigger(timeline, open, event->time_ns, event->type == EVENT_TRIGGER);
+        end_trigger(timeline, open, event->time_ns,
+                    event->type == EVENT_TRIGGER || event->open_end);
         map_remove(&timeline->triggers, trigger_key(event));
         free(open);
     }

@@ -3,7 +3,8 @@
 #include "trigger/startup.h"
 #include "trigger/tally.h"
 
-/* A span may be said to have begun this much earlier than is sure, plus half the limit. */
+/* A span may be said to have begun this much earlier than is sure, plus half the limit. It may
+ * have ended this much later than is said, plus a sixteenth of its length. */
 #define LONGEST_GUESS_NS (10 * MILLISECOND)
 
 /* The target is read for a span's details at half the limit, or at this age if that is sooner. */
@@ -409,7 +410,7 @@ static void count_length(const struct span *span, uint64_t end_ns)
     tally_update_limit(tally, spec_of(span));
 }
 
-void span_cut(struct span *span, uint64_t time_ns)
+void span_cut_between(struct span *span, uint64_t time_ns, uint64_t latest_ns)
 {
     if (!span_is_open(span))
         return;
@@ -418,6 +419,12 @@ void span_cut(struct span *span, uint64_t time_ns)
     if (span->has_fired) {
         uint64_t fired_ns = span->start_ns + span->limit_ns;
         struct event end = event_of(span, EVENT_TRIGGER_END, MAX(time_ns, fired_ns));
+        end.open_end =
+            minus(latest_ns, end.time_ns) > LONGEST_GUESS_NS + (end.time_ns - span->start_ns) / 16;
+        if (end.open_end) { /* A lower bound has no guess in it. */
+            end.time_ns = MAX(MIN(time_ns, span->open_ns), fired_ns);
+            span->is_whole = false;
+        }
         sink_send(span->triggers->sink, &end);
     }
     if (!is_ignored(span) && span->is_whole && span->sure_ns == span->start_ns)
@@ -428,6 +435,11 @@ void span_cut(struct span *span, uint64_t time_ns)
     }
     count_open(span, span->has_fired ? -1 - FIRED_UNIT : -1);
     *span = (struct span){0};
+}
+
+void span_cut(struct span *span, uint64_t time_ns)
+{
+    span_cut_between(span, time_ns, time_ns);
 }
 
 void span_drop(struct span *span, uint64_t time_ns)

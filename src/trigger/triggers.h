@@ -124,7 +124,7 @@ struct span {
     uint64_t goroutine; /* As in struct event_trigger. The source sets it before the span fires. */
 
     uint64_t resolution_ns; /* If it is timed from samples alone: about how far off each end is. */
-    bool may_be_several; /* A sampler cannot rule out that it is several calls in a row. */
+    bool may_be_several;    /* A sampler cannot rule out that it is several calls in a row. */
 
     /* The rest is not for sources. */
     pid_t first_tid;
@@ -158,6 +158,10 @@ void span_end(struct span *span, uint64_t time_ns);
 
 /* It is over, but is not known to have lasted until that time, so this does not fire it. */
 void span_cut(struct span *span, uint64_t time_ns);
+
+/* The same, if it may have gone on unseen until `latest_ns`. If that is much later, its length is
+ * marked as a lower bound. */
+void span_cut_between(struct span *span, uint64_t time_ns, uint64_t latest_ns);
 
 /* It has turned out to be no span, so it is not counted, unless it has fired. */
 void span_drop(struct span *span, uint64_t time_ns);

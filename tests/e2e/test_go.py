@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+import signal
+import time
 
 import pytest
 
@@ -101,15 +103,42 @@ def test_a_slow_call_is_its_goroutine_s(rv, seconds, go, modes):
     trigger = "--on-slow", f"main.handle={milliseconds // 2}ms", "--after", "1m"
     recording = rv.record(*trigger, "--", go("goroutines"), milliseconds, *modes.split())
     for mode, start, end, call in slow_calls(recording):
-        assert call and "open_start" not in call and call["goroutine"], mode
-        assert length(call) > 0.8 * milliseconds * MS and call["end_ns"] < end + 5 * MS, mode
+        caught([call] if call else [], f"a call in mode {mode}")
+        assert call["goroutine"] and call["end_ns"] < end + 5 * MS, mode
+        # A recorder that is kept waiting can miss either end, and must then say so.
+        is_whole = "open_start" not in call and "open_end" not in call
+        caught([call] if is_whole else [], f"both ends of the call in mode {mode}")
+        assert length(call) > 0.8 * milliseconds * MS, mode
         assert sum(cause["dur_ns"] for cause in call["causes"]) == length(call)
         own = [c for c in call["causes"] if c["kind"] != "cpu_contention" and c.get("stack")]
         assert not any("runtime.schedule" in cause["stack"] for cause in own), mode
         if mode != "grow":
+            caught(own, f"a reading of the goroutine in mode {mode}")
             assert CAUSES[mode].items() <= own[0].items() and "main.handle" in own[0]["stack"]
         else:
             assert call["running_ns"] > call["blocked_ns"] and call["start_ns"] >= start
+
+
+@as_nobody
+@retried_from(0.5)
+def test_a_call_whose_end_was_not_seen_lasts_at_least_so_long(rv, seconds, go):
+    """The call ends while the recorder is stopped, and this sampler has no breakpoints."""
+    options = "--sampler", "proc", "--on-slow", "main.handle=20ms", "--after", "1m", *rv.named
+    program = go("goroutines"), round(seconds * 1000), "once", "sleep", "hot"
+    recorder = rv.start_recording(*options, "--", *program)
+    rv.await_status(lambda status: status["triggers"])
+    recorder.signal(signal.SIGSTOP)
+    stopped_ns = time.monotonic_ns()
+    try:
+        recorder.wait_for("sleep ")
+    finally:
+        recorder.signal(signal.SIGCONT)
+    recording = recorder.finish()
+    _, _, end, _ = list(slow_calls(recording))[1]
+    caught([end] if stopped_ns < end - 0.3 * seconds * 1000 * MS else [], "a stop in good time")
+    (call,) = recording.report["triggers"]
+    assert call["open_end"] and call["end_ns"] < end
+    assert re.search(r"main.handle, at least \S+ m?s: ", recorder.stderr)
 
 
 @as_nobody

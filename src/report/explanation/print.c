@@ -160,9 +160,11 @@ void print_explanation(FILE *out, const struct subject *about,
     fputs(may_be_several && !is_stall ? "One or more calls of " : "", out);
     text_print(out, explanation->title, 40);
     fputs(may_be_several && is_stall ? " or saturated loop" : "", out);
+    bool is_end_unseen = trigger->open_end && explanation->whole.end_ns < about->range.end_ns;
     fprintf(out, ", %s%s%s: %s running, %s waiting for a CPU, %s blocked",
-            trigger->open_start ? "at least " : "", format_duration(trigger->dur_ns).text,
-            trigger->open_end ? " and not over" : "",
+            trigger->open_start || is_end_unseen ? "at least " : "",
+            format_duration(trigger->dur_ns).text,
+            trigger->open_end && !is_end_unseen ? " and not over" : "",
             format_duration(explanation->state_ns[THREAD_RUNNING]).text,
             format_duration(explanation->state_ns[THREAD_PREEMPTED]).text,
             format_duration(explanation->state_ns[THREAD_BLOCKED]).text);

@@ -30,7 +30,8 @@ void call_end(struct goroutine_calls *calls, struct goroutine *goroutine, size_t
                                              : margin_ns(calls);
     call->span.is_whole &=
         by_ns == call->live_ns || call->live_ns - call->span.start_ns > 2 * margin_ns(calls);
-    span_cut(&call->span, MIN(by_ns, call->live_ns + tail_ns));
+    span_cut_between(&call->span, MIN(by_ns, call->live_ns + tail_ns),
+                     call->may_go_on ? UINT64_MAX : by_ns);
     lose_watch(calls, call);
     vec_remove(&goroutine->calls, index, 1);
 }
@@ -62,12 +63,14 @@ void call_prove_live(struct subject it, struct goroutine_call *call, uint64_t ti
         !call_saw_hits(it, call, call->function.call_point)) {
         if (call->span.has_fired) {
             call->over_ns = call->over_ns ?: time_ns; /* What follows may be other calls. */
+            call->may_go_on = true;
             return;
         }
         span_start_over(&call->span, MIN(time_ns, alone_since_ns));
     }
     call->live_ns = MAX(call->live_ns, time_ns);
     call->over_ns = 0;
+    call->may_go_on = false;
     if (!call_is_nested(it.goroutine, call))
         span_extend(&call->span, call->live_ns,
                     stack || !call->own.module ? stack : &(struct raw_stack){&call->own, 1, false});

@@ -113,12 +113,14 @@ static void take_reading(struct subject it)
                                     0, status == GOROUTINE_PARKED ? stack : NULL,
                                     goroutine->still_since_ns, time_ns});
     vec_each (call, &goroutine->calls) {
-        if (!call->function.module && !call_saw_hits(it, call, call->function.call_point))
+        if (!call->function.module && !call_saw_hits(it, call, call->function.call_point)) {
             call->over_ns = call->live_ns;
-        else if (!call->function.module || (is_known && call->is_in_last_park))
+            call->may_go_on = true;
+        } else if (!call->function.module || (is_known && call->is_in_last_park) ||
+                   (stack && is_still && !call->over_ns &&
+                    call->live_ns >= goroutine->still_since_ns)) {
             call_prove_live(it, call, time_ns, NULL, true);
-        else if (stack && is_still && !call->over_ns && call->live_ns >= goroutine->still_since_ns)
-            call_prove_live(it, call, time_ns, NULL, true);
+        }
     }
     if (stack)
         calls_check(it, stack, time_ns);

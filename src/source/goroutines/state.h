@@ -27,6 +27,7 @@ struct goroutine_call {
     uint64_t first_ns;    /* When it was first seen. Its span may start later. */
     uint64_t live_ns;     /* It was last known to be going on then. */
     uint64_t over_ns;     /* If not 0, a sample then seemed to show that it had ended. */
+    bool may_go_on;       /* It is taken to be over only because it can no longer be followed. */
     bool is_in_last_park; /* It was on the stack that was last read of the goroutine. */
     uint64_t sent_count;
 

@@ -202,8 +202,12 @@ static void end_call(struct sampled_calls *calls, struct call *call, uint64_t by
         habit->inside_ns = call->last_ns;
         habit->inlined_since_ns = call->has_fired ? 0 : habit->inlined_since_ns;
     }
-    by_ns = MIN(MIN(by_ns, call->unseen_sleep_ns ?: UINT64_MAX), frame_watch_end_ns(&call->watch));
-    span_cut(&call->span, MIN(by_ns, call->last_ns + margin_ns(calls)));
+    by_ns = MIN(by_ns, frame_watch_end_ns(&call->watch));
+    uint64_t end_ns = MIN(by_ns, call->last_ns + margin_ns(calls));
+    if (call->unseen_sleep_ns)
+        span_cut_between(&call->span, MIN(end_ns, call->unseen_sleep_ns), by_ns);
+    else
+        span_cut(&call->span, end_ns);
     free_call(calls, call);
 }
 

@@ -162,7 +162,8 @@ static void end_call(struct call_spans *calls, struct thread_calls *thread, size
     }
     /* With a gap in the hits, it may have been the first of several. */
     call->span.is_whole &= saw_entries_since(calls, call, call->live_ns) || call->is_waiting;
-    span_cut(&call->span, MIN(by_ns, call->live_ns + period_ns(calls) / 2));
+    span_cut_between(&call->span, MIN(by_ns, call->live_ns + period_ns(calls) / 2),
+                     call->may_have_waited ? by_ns : 0);
     if (call->trusts_return && !thread->return_is_persistent)
         close_return_breakpoint(calls, thread);
     if (!index)
