@@ -103,12 +103,20 @@ static char *causes_of(const char *story)
         index_read(input, &(struct index_request){range, 1}, 1, &(struct error){0});
     assert_non_null(index);
     input->info.watches_quotas = true;
-    vec_each (function, &input->catalog->functions)
-        if (function->name && strcmp(function->name, "c") == 0)
+    vec_each (function, &input->catalog->functions) {
+        const char *letter = function->name ?: "";
+        if (strcmp(letter, "c") == 0)
             function->name = "pthread_cond_wait";
+        if (strcmp(letter, "j") == 0 || strcmp(letter, "z") == 0) {
+            function->name = *letter == 'j' ? "v8::internal::Heap::CollectGarbage"
+                                            : "v8::internal::ConcurrentMarking::RunMajor";
+            input->catalog->modules.items[function->module].is_plumbing = true;
+        }
+    }
     struct cause_search *search =
         cause_search_new(index, input, catalog_text(input->catalog, "cpu-clock"));
-    struct event trigger = {.thread = 1, .time_ns = range.start_ns, .dur_ns = range.end_ns - range.start_ns};
+    struct event trigger = {
+        .thread = 1, .time_ns = range.start_ns, .dur_ns = range.end_ns - range.start_ns};
     struct causes causes = causes_find(search, &trigger, range);
     uint64_t total_ns = 0;
     vec_each (cause, &causes)
@@ -185,6 +193,44 @@ TEST(a_runtimes_lock_has_a_holder_though_each_wait_for_it_times_out)
     assert_causes("100 1 waits mw futex the_GIL 200; 110 1 owner 2; 300 1 timer 0;"
                   "300 1 waits mw futex the_GIL 200; 310 1 owner 2; 500 1 timer 0",
                   "400 running A> B; It waited 400 ms on the GIL for B (2), which was running.");
+}
+
+static void assert_begins(const char *story, const char *expected)
+{
+    char *text = causes_of(story);
+    text[strnlen(text, strlen(expected))] = '\0';
+    assert_owned_equal(text, expected);
+}
+
+#define GIL_FIRST THREADS "100 1 waits mw futex the_GIL 50; 110 1 owner 2; 150 1 runs;"
+#define GIL_LAST(holder) \
+    "450 1 runs; 450 1 waits mw futex the_GIL 50; 460 1 owner " #holder "; 500 1 runs"
+
+TEST(unread_waits_within_one_run_for_a_runtimes_lock_have_its_holder)
+{
+    assert_begins(GIL_FIRST "150 1 blocks; 300 1 runs; 300 1 blocks;" GIL_LAST(2),
+                  "400 running A> B; It waited 400 ms on the GIL for B (2)");
+    /* Another holder; a wait that ended early; time to do something else; a holder that waited. */
+    assert_begins(GIL_FIRST "150 1 blocks;" GIL_LAST(3), "300 unknown A;");
+    assert_begins(GIL_FIRST "150 1 blocks; 160 1 runs; 160 1 blocks;" GIL_LAST(2),
+                  "300 unknown A;");
+    assert_begins(GIL_FIRST "151 1 blocks;" GIL_LAST(2), "299 unknown A;");
+    assert_begins(GIL_FIRST "150 1 blocks; 200 2 blocks; 201 2 runs;" GIL_LAST(2),
+                  "300 unknown A;");
+}
+
+#define COLLECTION(rival, after)                                                            \
+    THREADS                                                                                 \
+    "0 3 blocks; 0 4 blocks; 0 2 blocks; 149 1 sampled mj 49; 150 1 preempted; 150 2 runs;" \
+    "300 2 sampled " rival " 150; 450 2 blocks; 450 1 runs; 499 1 sampled " after " 49"
+
+TEST(a_collection_goes_on_while_its_helpers_have_the_cpu)
+{
+    assert_begins(COLLECTION("tz", "mj"), "300 stopped A");
+    /* Other work; a Worker's own collection; a collection that may have been over. */
+    assert_begins(COLLECTION("tx", "mj"), "300 cpu_contention B;");
+    assert_begins(COLLECTION("tjz", "mj"), "300 cpu_contention B;");
+    assert_begins(COLLECTION("tz", "mx"), "300 cpu_contention B;");
 }
 
 TEST(a_wait_that_is_begun_again_is_the_same_wait)
@@ -373,6 +419,8 @@ int main(void)
         cmocka_unit_test(a_wait_that_times_out_blames_nobody_else),
         cmocka_unit_test(retries_did_not_end_in_a_timeout_if_a_wait_that_was_not_read_follows_them),
         cmocka_unit_test(a_runtimes_lock_has_a_holder_though_each_wait_for_it_times_out),
+        cmocka_unit_test(unread_waits_within_one_run_for_a_runtimes_lock_have_its_holder),
+        cmocka_unit_test(a_collection_goes_on_while_its_helpers_have_the_cpu),
         cmocka_unit_test(a_wait_that_is_begun_again_is_the_same_wait),
         cmocka_unit_test(a_broadcast_for_another_waiter_is_not_the_cause),
         cmocka_unit_test(requests_in_a_row_each_wait_for_their_own_worker),

@@ -210,6 +210,12 @@ static void follow_wait(struct cause_search *search, struct hop *hop, const stru
                 (struct cause){CAUSE_STOPPED, ENDS_PAUSED, .object = pause});
         return;
     }
+    const struct wait *like;
+    const struct clue *holder = series_bridge(search, wait, &like);
+    if (holder) {
+        follow_keeper(search, hop, like, (struct keeper){range, holder});
+        return;
+    }
     const struct wait *last = series_last(search, &hop->series, wait);
     if (!last) {
         account_unknown(search, hop, wait, range, ENDS_WOKEN_BY_SEVERAL);

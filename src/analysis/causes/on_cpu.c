@@ -46,8 +46,9 @@ static uint64_t share_of_delay(struct cause_search *search, uint32_t thread,
                : (uint64_t)((double)overlap_ns * (double)delay->dur_ns / (double)open_ns);
 }
 
+/* A delay by the process `counted`, if that is not 0, is left out. */
 static void take_delays(struct cause_search *search, struct cause cause, uint32_t thread,
-                        struct range range, uint64_t *left_ns)
+                        struct range range, pid_t counted, uint64_t *left_ns)
 {
     const struct delays *delays = index_delays(search->index, thread);
     for (size_t i = vec_rank(delays, window.end_ns, range.start_ns);
@@ -59,7 +60,7 @@ static void take_delays(struct cause_search *search, struct cause cause, uint32_
             break;
         if (cause.kind == CAUSE_CPU_CONTENTION)
             cause.who = party_of_clue(search->catalog, &delay->blocker);
-        if (!cause.who.name)
+        if (!cause.who.name || (counted && cause.who.pid == counted))
             continue;
         cause.object = delay->object;
         take(search, cause, share_of_delay(search, thread, delay, range), left_ns);
@@ -95,18 +96,46 @@ void account_running(struct cause_search *search, uint32_t link, uint32_t thread
     take(search, running, left_ns, &left_ns);
 }
 
-/* The recorded threads that ran on the CPU meanwhile. */
+/* The recorded threads that ran on the CPU meanwhile, but for the helpers of a collection in the
+ * process `collector`. */
 static void take_rivals(struct cause_search *search, struct cause cause, struct range range,
-                        uint32_t cpu, uint64_t *left_ns)
+                        uint32_t cpu, pid_t collector, uint64_t *left_ns)
 {
     for (uint32_t rival = 1; rival < search->catalog->threads.count && search->steps_left-- > 0;
          rival++) {
         cause.who = party_of(search->catalog, rival);
         for (struct index_walk walk = index_walk(search->index, INDEX_STATES, rival, range);
              index_next(&walk); search->steps_left--)
-            if (walk.at.state == THREAD_RUNNING && walk.at.cpu == cpu)
+            if (walk.at.state == THREAD_RUNNING && walk.at.cpu == cpu &&
+                !(cause.who.pid == collector &&
+                  helps_collection(search, rival, range_of(&walk.at))))
                 take(search, cause, walk.at.dur_ns, left_ns);
     }
+}
+
+/* A collection goes on while its helpers have the collecting thread's CPU. Returns whether any
+ * had. */
+static bool take_helpers(struct cause_search *search, uint32_t link, uint32_t thread,
+                         struct range range, uint32_t cpu, uint64_t *left_ns)
+{
+    uint32_t stack = search->info->state_tick_ns ? 0 : collection_around(search, thread, range);
+    struct party who = party_of(search->catalog, thread);
+    uint64_t helped_ns = 0;
+    for (uint32_t rival = 1;
+         stack && rival < search->catalog->threads.count && search->steps_left-- > 0; rival++)
+        for (struct index_walk walk = index_walk(search->index, INDEX_STATES, rival, range);
+             search->catalog->threads.items[rival].pid == who.pid && index_next(&walk);
+             search->steps_left--)
+            if (walk.at.state == THREAD_RUNNING && walk.at.cpu == cpu &&
+                helps_collection(search, rival, range_of(&walk.at)))
+                helped_ns += walk.at.dur_ns;
+    if (!helped_ns)
+        return false;
+    struct cause paused = {CAUSE_STOPPED, ENDS_PAUSED, .link = link, who,
+                           .object = catalog_text(search->catalog, GARBAGE_COLLECTION)};
+    ledger_sample(&search->ledger, take(search, paused, helped_ns, left_ns),
+                  catalog_user_stack(search->catalog, stack), helped_ns);
+    return true;
 }
 
 void account_runnable(struct cause_search *search, uint32_t link, uint32_t thread,
@@ -117,7 +146,8 @@ void account_runnable(struct cause_search *search, uint32_t link, uint32_t threa
     take_delays(
         search,
         (struct cause){CAUSE_THROTTLED, .link = link, who, .waited_on = WAITED_ON_CPU_QUOTA},
-        thread, range, &left_ns);
+        thread, range, 0, &left_ns);
+    pid_t collector = take_helpers(search, link, thread, range, cpu, &left_ns) ? who.pid : 0;
     struct cause contention = {CAUSE_CPU_CONTENTION, .link = link, .waited_on = WAITED_ON_CPU};
     if (!search->info->watches_quotas) {
         take(search, (struct cause){CAUSE_UNKNOWN, ENDS_RUNNABLE, .link = link, who}, left_ns,
@@ -125,8 +155,8 @@ void account_runnable(struct cause_search *search, uint32_t link, uint32_t threa
         return;
     }
     uint64_t unnamed_ns = left_ns;
-    take_delays(search, contention, thread, range, &left_ns);
+    take_delays(search, contention, thread, range, collector, &left_ns);
     if (left_ns == unnamed_ns && left_ns >= SHORTEST_CONTENTION_NS && !search->info->state_tick_ns)
-        take_rivals(search, contention, range, cpu, &left_ns);
+        take_rivals(search, contention, range, cpu, collector, &left_ns);
     take(search, contention, left_ns, &left_ns);
 }

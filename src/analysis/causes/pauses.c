@@ -4,6 +4,9 @@
 
 #define VM_THREAD "VM Thread" /* In HotSpot it brings about every safepoint, and does its work. */
 
+/* A thread that shares its CPU can go this long between two samples. */
+#define NEAR_NS (50 * MILLISECOND)
+
 enum role {
     NO_ROLE,
     COLLECTS,  /* It collects garbage, or waits for that to be done. */
@@ -11,6 +14,7 @@ enum role {
     ALLOCATES, /* It may wait for the heap's lock, which is held throughout a collection. */
     OPERATES,  /* It is some other work that the VM thread does at a safepoint. */
     GATHERS,   /* The VM thread waits for the last thread to stop. */
+    HELPS,     /* It does a share of the work of a collection, for the thread that collects. */
     ROLE_END
 };
 
@@ -42,6 +46,10 @@ static const struct {
     {"v8::internal::IncrementalMarking::Step", COLLECTS},
     {"v8::internal::IncrementalMarking::Advance*", COLLECTS},
     {"v8::internal::Sweeper::*Sweep*", COLLECTS},
+    {"v8::internal::ConcurrentMarking::*Run*", HELPS},
+    {"v8::internal::*Scavenger*JobTask::*", HELPS},
+    {"v8::internal::*PageEvacuationJob::*", HELPS},
+    {"v8::internal::*PointersUpdatingJob::*", HELPS},
 };
 
 static enum role role_of_function(struct cause_search *search, uint32_t function)
@@ -75,6 +83,38 @@ static enum role role_of(struct cause_search *search, uint32_t stack, uint32_t *
 bool stack_collects_garbage(struct cause_search *search, uint32_t stack)
 {
     return role_of(search, stack, &(uint32_t){0}) == COLLECTS;
+}
+
+/* The stack of the thread's first or last sample in the range, or 0. */
+static uint32_t sample_in(struct cause_search *search, uint32_t thread, struct range range,
+                          bool is_last)
+{
+    uint32_t stack = 0;
+    range = range_overlap(range, search->whole);
+    for (struct index_walk walk = index_walk(search->index, INDEX_SAMPLES, thread, range);
+         (is_last || !stack) && index_next(&walk); search->steps_left--)
+        stack = walk.at.name == search->event ? walk.at.stack : stack;
+    return stack;
+}
+
+uint32_t collection_around(struct cause_search *search, uint32_t thread, struct range range)
+{
+    struct range before = {minus(range.start_ns, NEAR_NS), range.start_ns};
+    struct range after = {range.end_ns, range.end_ns + NEAR_NS};
+    if (!stack_collects_garbage(search, sample_in(search, thread, after, false)))
+        return 0;
+    uint32_t stack = sample_in(search, thread, before, true);
+    return stack_collects_garbage(search, stack) ? stack : 0;
+}
+
+/* A Worker that collects its own heap has the role COLLECTS, and so is no helper. */
+bool helps_collection(struct cause_search *search, uint32_t thread, struct range turn)
+{
+    uint32_t stack =
+        sample_in(search, thread, (struct range){turn.start_ns, turn.end_ns + NEAR_NS}, false)
+            ?: sample_in(search, thread,
+                         (struct range){minus(turn.start_ns, NEAR_NS), turn.start_ns}, true);
+    return role_of(search, stack, &(uint32_t){0}) == HELPS;
 }
 
 /* What the VM thread was seen to do. */

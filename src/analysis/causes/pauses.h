@@ -12,3 +12,9 @@ const char *pause_of_wait(struct cause_search *search, const struct wait *wait, 
 
 /* Whether a running thread is collecting garbage itself. */
 bool stack_collects_garbage(struct cause_search *search, uint32_t stack);
+
+/* If the thread was collecting garbage on both sides of the range: a stack of that. Otherwise 0. */
+uint32_t collection_around(struct cause_search *search, uint32_t thread, struct range range);
+
+/* Whether the thread spent that turn on a CPU as one of a collector's helpers. */
+bool helps_collection(struct cause_search *search, uint32_t thread, struct range turn);

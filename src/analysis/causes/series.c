@@ -6,6 +6,14 @@
 /* A wait that is begun again within this much running time may still be the same wait. */
 #define LONGEST_RETRY_NS MILLISECOND
 
+/* For waits with no holder in a run for a runtime's lock: how many in a row are given one, and for
+ * how long the thread may run between two. */
+#define MOST_BRIDGED 200
+#define LONGEST_BRIDGED_TURN_NS (250 * MICROSECOND)
+
+/* A timeout runs from a little before the switch. */
+#define ENTRY_NS (50 * MICROSECOND)
+
 /* Without the kernel's wake events, nothing tells a signal from what a poll was for. The thread
  * that is being explained is inside one request, so whatever sent it straight back was not that. */
 static bool is_retried(struct cause_search *search, const struct series *series,
@@ -93,4 +101,78 @@ const struct wait *series_last(struct cause_search *search, struct series *serie
         return last;
     return length_of(search, series->retries) > length_of(search, series->rechecks) / 4 * 3 ? woken
                                                                                             : NULL;
+}
+
+/* The thread that was seen to hold the runtime's lock throughout the wait, as a clue; or NULL. */
+static const struct clue *sole_holder(struct cause_search *search, const struct wait *wait)
+{
+    if (!wait->clue_count || !wait_is_on_runtime_lock(search, wait))
+        return NULL;
+    const struct clue *clues = index_clues(search->index, wait);
+    for (uint32_t i = 0; i < wait->clue_count; i++)
+        if (clues[i].other.evidence != EVIDENCE_OWNER || clues[i].thread != clues->thread)
+            return NULL;
+    return clues->thread ? clues : NULL;
+}
+
+/* Whether each wait in the range lasted `like`'s timeout, none was seen to be elsewhere, and the
+ * thread hardly ran. */
+static bool only_retried(struct cause_search *search, const struct wait *like, struct range range)
+{
+    uint32_t place = catalog_user_stack(search->catalog, like->stack);
+    uint64_t ran_ns = 0;
+    for (struct index_walk walk = index_walk(search->index, INDEX_STATES, like->thread, range);
+         index_next(&walk); search->steps_left--) {
+        const struct wait *wait = index_wait(search->index, &walk.at);
+        ran_ns = wait ? 0 : ran_ns + (walk.at.state == THREAD_RUNNING ? walk.at.dur_ns : 0);
+        if (ran_ns > LONGEST_BRIDGED_TURN_NS)
+            return false;
+        if (wait && (wait->is_doubtful ||
+                     wait->ended_ns - wait->began_ns + ENTRY_NS < like->object.timeout_ns ||
+                     (wait->stack && catalog_user_stack(search->catalog, wait->stack) != place) ||
+                     (wait->object.waited_on && wait->object.waited_on != WAITED_ON_FUTEX)))
+            return false;
+    }
+    return true;
+}
+
+static bool began_a_wait(struct cause_search *search, uint32_t thread, struct range range)
+{
+    for (struct index_walk walk = index_walk(search->index, INDEX_STATES, thread, range);
+         index_next(&walk); search->steps_left--) {
+        const struct wait *wait = index_wait(search->index, &walk.at);
+        if (wait && wait->began_ns >= range.start_ns)
+            return true;
+    }
+    return index_left_out(search->index, thread);
+}
+
+/* A thread that had got the lock meanwhile would have been woken before a timeout, and the holder
+ * would have waited to get it back. */
+const struct clue *series_bridge(struct cause_search *search, const struct wait *wait,
+                                 const struct wait **like)
+{
+    size_t count;
+    const struct wait *waits = index_waits(search->index, wait->thread, &count);
+    if (wait->clue_count || search->info->state_tick_ns ||
+        (wait->stack && !wait_is_on_runtime_lock(search, wait)))
+        return NULL;
+    const struct wait *before = wait, *after = wait;
+    while (!before->clue_count && before > waits && wait - before < MOST_BRIDGED)
+        before--;
+    const struct clue *held = sole_holder(search, before);
+    if (!held || !wait_timed_out(before))
+        return NULL;
+    while (!after->clue_count && after + 1 < waits + count && after - before < MOST_BRIDGED)
+        after++;
+    const struct clue *still_held = sole_holder(search, after);
+    struct range between = {before->ended_ns, after->began_ns};
+    if (!still_held || still_held->thread != held->thread ||
+        between.start_ns < search->whole.start_ns || between.end_ns > search->whole.end_ns ||
+        catalog_user_stack(search->catalog, before->stack) !=
+            catalog_user_stack(search->catalog, after->stack) ||
+        !only_retried(search, before, between) || began_a_wait(search, held->thread, between))
+        return NULL;
+    *like = after;
+    return still_held;
 }

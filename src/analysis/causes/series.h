@@ -25,3 +25,9 @@ struct series {
 /* The wait whose end shows what `wait` was for. That may be itself. NULL if it cannot be told. */
 const struct wait *series_last(struct cause_search *search, struct series *series,
                                const struct wait *wait);
+
+/* A runtime's lock is awaited in many short waits, and a busy recorder reads only some. This gives
+ * the holder during a wait that has no clue, if it lies within one such run with one holder; or
+ * NULL. `like` is then set to a wait of the run that was read. */
+const struct clue *series_bridge(struct cause_search *search, const struct wait *wait,
+                                 const struct wait **like);
