@@ -147,13 +147,13 @@ static void add_mapping(struct tasks *tasks, struct task *task, const struct map
     if (module->is_from_memory)
         note_send(tasks->out.notes,
                   "cannot open %s, so it was read from memory, which names only the functions "
-                  "that it exports; root can read a file that is deleted or private",
-                  file->path);
+                  "that it exports; %s",
+                  file->path, module_cache_why_unopened(tasks->modules, module));
     if (module->fd < 0 && mapping_has_file(file))
         note_send(tasks->out.notes,
                   "cannot open %s, so its functions have no names and stacks through it "
-                  "may be cut; root can read a file that is deleted or private",
-                  file->path);
+                  "may be cut; %s",
+                  file->path, module_cache_why_unopened(tasks->modules, module));
 }
 
 void tasks_map(struct tasks *tasks, struct task *task, const struct mapped_file *file,

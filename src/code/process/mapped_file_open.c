@@ -1,5 +1,6 @@
 #include "code/process/mapped_file_open.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
@@ -57,9 +58,12 @@ static int open_on_overlay(const struct mapped_file *file, pid_t tid, const stru
 }
 
 int mapped_file_open(const struct mapped_file *file, pid_t tid, const struct root_folder *own,
-                     const struct root_list *others)
+                     const struct root_list *others, int *shortage)
 {
-    int fd = keep_if_mapped(root_folder_open(own, file->path, LINK_FOLLOW), file, OWN_VIEW);
+    errno = 0;
+    int fd = root_folder_open(own, file->path, LINK_FOLLOW);
+    *shortage = fd < 0 && (errno == EMFILE || errno == ENFILE) ? errno : 0;
+    fd = keep_if_mapped(fd, file, OWN_VIEW);
     if (fd < 0 && own) /* Under chroot, /proc gives paths as seen from outside. */
         fd = keep_if_mapped(file_open_regular(file->path), file,
                             root_folder_shares_our_mounts(own) ? OWN_VIEW : OTHER_VIEW);

@@ -1,5 +1,6 @@
 #include "code/process/module_cache.h"
 
+#include <errno.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -23,6 +24,7 @@
 struct cached {
     struct module *module;
     uint64_t device, inode;
+    int shortage; /* As from mapped_file_open(). */
     bool idle;
     uint64_t used_at; /* The cache's count of trims. */
 };
@@ -132,12 +134,13 @@ static void trim(struct module_cache *cache)
 }
 
 static struct module *open_module(const struct module_cache *cache, pid_t tid,
-                                  struct root_folder *root, const struct mapped_file *file)
+                                  struct root_folder *root, const struct mapped_file *file,
+                                  int *shortage)
 {
     struct module *trampolines = trampoline_map_open(file);
     if (trampolines)
         return trampolines;
-    int fd = mapped_file_open(file, tid, root, &cache->roots);
+    int fd = mapped_file_open(file, tid, root, &cache->roots, shortage);
     struct module *module = module_new(file->path, fd < 0 ? memory_image_open(tid, file) : fd);
     module->is_from_memory = fd < 0 && module->fd >= 0;
     module->root = root_folder_retain(root);
@@ -169,10 +172,20 @@ struct module *module_cache_find(struct module_cache *cache, pid_t tid, struct r
     }
     if (++cache->opened_count % OPENED_BETWEEN_TRIMS == 0)
         trim(cache);
-    struct module *module = open_module(cache, tid, root, file);
-    vec_push(&cache->files,
-             (struct cached){.module = module, .device = file->device, .inode = file->inode});
-    return module;
+    struct cached opened = {.device = file->device, .inode = file->inode};
+    opened.module = open_module(cache, tid, root, file, &opened.shortage);
+    vec_push(&cache->files, opened);
+    return opened.module;
+}
+
+const char *module_cache_why_unopened(const struct module_cache *cache, const struct module *module)
+{
+    vec_each (cached, &cache->files)
+        if (cached->module == module && cached->shortage)
+            return cached->shortage == EMFILE
+                       ? "Rearview has too many open files, so raise its limit (ulimit -n)"
+                       : "the system has too many open files (fs.file-max)";
+    return "root can read a file that is deleted or private";
 }
 
 struct module *module_cache_get(struct module_cache *cache, pid_t pid,

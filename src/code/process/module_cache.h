@@ -39,3 +39,7 @@ bool mapping_has_file(const struct mapped_file *file);
 /* Drops the modules that only the cache has held since the previous sweep. Of the rest, those
  * that were used last keep their symbols and CFI, up to 64 MiB besides the largest module's. */
 void module_cache_sweep(struct module_cache *cache);
+
+/* For a note on a module whose file could not be opened: the reason, or the remedy. */
+const char *module_cache_why_unopened(const struct module_cache *cache,
+                                      const struct module *module);
