@@ -89,6 +89,9 @@ def test_each_wait_names_its_true_waker_after_many_births(rv, under, seconds):
         assert has_calls(block, "main", "pause_in_chatter")
         assert not [frame for frame in block["stack"] if "bpf" in frame or "irq_work" in frame]
     caught(recording.blocks_in("pause_in_chatter"), "pauses that blocked", at_least=15)
+    # Of a thread so busy, a wait that is over within 100 us has no waker.
+    pauses = [waker for waker in wakers(recording, "pause_in_chatter") if waker]
+    assert set(caught(pauses, "pauses with wakers", at_least=15)) == {(0, "timer")}
 
 
 @as_root

@@ -220,6 +220,9 @@ int main(int argc, char **argv)
     pthread_t innocent = start(bystander), packet = start(sender);
     wait_for_packet();
     pthread_join(packet, NULL);
+    /* A thread that is held up just after it sets a timer hardly waits for it. Such a short wait
+     * has a waker only once the thread has been calm for a while. */
+    nap(0.1);
     for (int i = 0; i < ROUNDS; i++) {
         wait_for_sleep();
         wait_for_timerfd();
