@@ -13,7 +13,8 @@
 struct span_label {
     struct arg arg;
 
-    /* If not 0, the value has yet to be read: it is that many bytes at `arg.value` in the target. */
+    /* If not 0, the value has yet to be read: it is that many bytes at `arg.value` in the target.
+     */
     uint8_t unread_size;
     bool is_string; /* The value is the address of a string in the target, which is the label. */
 };

@@ -50,7 +50,8 @@ static uint64_t accumulate(const struct histogram *histogram, uint64_t sums[HIST
         if (i >= edge)
             sums[i] += untimed;
         else
-            sums[i] = is_spread ? sums[i] + (uint64_t)((__uint128_t)sums[i] * untimed / examples) : 0;
+            sums[i] =
+                is_spread ? sums[i] + (uint64_t)((__uint128_t)sums[i] * untimed / examples) : 0;
     }
     return is_spread ? 0 : histogram->untimed_below_ns;
 }

@@ -13,8 +13,7 @@ static void observe(struct thread_spans *spans, const struct event *event)
 
 static char *describe(const struct trigger_spec *spec, pid_t tid)
 {
-    return must_format("thread %d went %s without sleeping", tid,
-                       trigger_limit_text(spec).text);
+    return must_format("thread %d went %s without sleeping", tid, trigger_limit_text(spec).text);
 }
 
 const struct trigger_type on_busy = {

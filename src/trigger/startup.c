@@ -78,7 +78,8 @@ void startups_observe(struct startups *startups, const struct event *event)
 uint64_t startups_deadline_ns(const struct startups *startups, pid_t pid, uint64_t time_ns)
 {
     const struct startup *startup = map_pointer(&startups->processes, (uint32_t)pid);
-    return startup && time_ns < startup->deadline_ns && idle_ns(startups, startup, time_ns) < IDLE_NS
+    return startup && time_ns < startup->deadline_ns &&
+                   idle_ns(startups, startup, time_ns) < IDLE_NS
                ? startup->deadline_ns
                : 0;
 }

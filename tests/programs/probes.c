@@ -6,7 +6,8 @@
 
 #include "workload.h"
 
-#define SEMAPHORE(name) volatile unsigned short shop_##name##_semaphore __attribute__((section(".probes")))
+#define SEMAPHORE(name) \
+    volatile unsigned short shop_##name##_semaphore __attribute__((section(".probes")))
 
 SEMAPHORE(request__start);
 SEMAPHORE(request__done);

@@ -4,7 +4,8 @@
 #include "unit.h"
 
 #define RUST_METHOD "_ZN4shop3net13Conn$LT$T$GT$4poll17h190cc6b7ef8aa164E"
-#define RUST_TRAIT "_ZN58_$LT$shop..net..Conn$LT$T$GT$$u20$as$u20$shop..Handler$GT$6handle17ha8c292eeb9c69294E"
+#define RUST_TRAIT \
+    "_ZN58_$LT$shop..net..Conn$LT$T$GT$$u20$as$u20$shop..Handler$GT$6handle17ha8c292eeb9c69294E"
 #define RUST_V0_TRAIT "_RNvXs_NtCsbxQjNsTKZZh_4shop3netINtB4_4ConnhENtB6_7Handler6handleB6_"
 #define STRING_PARAMETER "_ZN4shop4findERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEEi"
 
@@ -38,13 +39,15 @@ static const struct {
     {RUST_TRAIT, "Handler::handle", MATCH_EXACT},
     {RUST_TRAIT, "<Conn as Handler>::handle", MATCH_EXACT},
     {RUST_TRAIT, "<Conn as Other>::handle", MATCH_NONE},
-    {"_ZN4shop5other43_$LT$impl$u20$shop..net..Conn$LT$u8$GT$$GT$3far17h6694c48685946fa3E", "net::Conn::far", MATCH_EXACT},
+    {"_ZN4shop5other43_$LT$impl$u20$shop..net..Conn$LT$u8$GT$$GT$3far17h6694c48685946fa3E",
+     "net::Conn::far", MATCH_EXACT},
     {RUST_V0_TRAIT, "shop::net::Conn::handle", MATCH_EXACT},
     {RUST_V0_TRAIT, "<Conn<T> as Handler>::handle", MATCH_EXACT},
     {"_RINvCsbxQjNsTKZZh_4shop5totalhEB2_", "shop::total", MATCH_EXACT},
     {"_RINvCsbxQjNsTKZZh_4shop5totalhEB2_", "shop::total::<u8>", MATCH_EXACT},
     {"_RINvCsbxQjNsTKZZh_4shop5totalReEB2_", "shop::total::<u8>", MATCH_NONE},
-    {"_RNCINvNtCsjrHSEGnQ3l9_3std2rt10lang_startuE0CsbxQjNsTKZZh_4shop", "rt::lang_start", MATCH_NONE},
+    {"_RNCINvNtCsjrHSEGnQ3l9_3std2rt10lang_startuE0CsbxQjNsTKZZh_4shop", "rt::lang_start",
+     MATCH_NONE},
     {"main.(*B[go.shape.int_0]).Get", "B.Get", MATCH_EXACT},
     {"main.Map[go.shape.string_0]", "main.Map", MATCH_EXACT},
     {"net/http.(*conn).serve", "http.(*conn).serve", MATCH_EXACT},

@@ -21,8 +21,8 @@ TEST(a_probes_operands_are_read_in_both_syntaxes)
 {
     const char *x86 = "8@%rbx -1@%dil 4@%r13d -4@$-7 -4@8(%rsp) 8@-144(%rbp) 4@count(%rip) "
                       "8f@%xmm0 8@(%rax,%rdx,8)";
-    const char *const values[] = {"0x30ff", "-1", "0xd0ff", "-7", "-2", "8 at 0x606f",
-                                  "none", "none", "none", "none"};
+    const char *const values[] = {"0x30ff",      "-1",   "0xd0ff", "-7",   "-2",
+                                  "8 at 0x606f", "none", "none",   "none", "none"};
     assert_int_equal(usdt_argument_count(x86), 9);
     for (unsigned i = 0; i < COUNT_OF(values); i++)
         assert_owned_equal(argument(&arch_x86_64, x86, i), values[i]);
@@ -43,7 +43,8 @@ static void assert_title(const char *command_line, size_t size, const char *titl
 
 TEST(a_title_is_kept_without_a_commands_arguments)
 {
-    assert_title(BYTES("postgres: ann shop [local] UPDATE\0\0\0"), "postgres: ann shop [local] UPDATE");
+    assert_title(BYTES("postgres: ann shop [local] UPDATE\0\0\0"),
+                 "postgres: ann shop [local] UPDATE");
     assert_title(BYTES("nginx: master process /usr/sbin/nginx -g secret"), "nginx: master process");
     assert_title(BYTES("worker: db password=secret"), "worker: db");
     assert_title(BYTES("tool: --token secret"), "");

@@ -42,7 +42,8 @@ static void take_event(void *context, const struct event *event)
         rig->open_start = event->open_start;
         struct labels labels = trigger_labels(event);
         for (uint32_t i = 0; i < labels.count; i++)
-            take_note(rig, labels.items[i].kind == ARG_TEXT ? labels.items[i].text : labels.items[i].name);
+            take_note(rig, labels.items[i].kind == ARG_TEXT ? labels.items[i].text
+                                                            : labels.items[i].name);
     }
     pending_add(&rig->pending, event, rig->after_ns);
 }
@@ -296,7 +297,8 @@ TEST(a_percentile_fires_after_its_warm_up_and_tells_what_is_usual)
 TEST(a_trigger_that_did_not_fire_says_what_it_saw)
 {
     const char *const cases[][2] = {
-        {"zone:draw=1s", "--on-slow zone:draw did not fire: it saw 2 calls, and the longest took 7 ms"},
+        {"zone:draw=1s",
+         "--on-slow zone:draw did not fire: it saw 2 calls, and the longest took 7 ms"},
         {"a..b=p99.9", "--on-slow a..b did not fire: it saw 2 spans, and the longest took 7 ms; "
                        "p99.9 needs 1,000 to warm up"},
     };
@@ -313,8 +315,11 @@ TEST(a_trigger_that_did_not_fire_says_what_it_saw)
 
 static void name_process(struct rig *rig, const char *name, uint64_t time_ms)
 {
-    triggers_observe(rig->triggers, &(struct event){.type = EVENT_THREAD, .pid = 1, .tid = 1,
-                                                    .time_ns = time_ms * MS, .rename = {name, name}});
+    triggers_observe(rig->triggers, &(struct event){.type = EVENT_THREAD,
+                                                    .pid = 1,
+                                                    .tid = 1,
+                                                    .time_ns = time_ms * MS,
+                                                    .rename = {name, name}});
 }
 
 TEST(start_up_is_not_busy_unless_it_hangs_or_is_all_that_there_is)
@@ -347,7 +352,9 @@ TEST(a_call_in_a_threads_first_stack_began_earlier)
 {
     struct rig rig;
     open_rig(&rig, "on-slow", "work=20ms");
-    triggers_observe(rig.triggers, &(struct event){.type = EVENT_SAMPLE, .tid = 7, .time_ns = 100 * MS,
+    triggers_observe(rig.triggers, &(struct event){.type = EVENT_SAMPLE,
+                                                   .tid = 7,
+                                                   .time_ns = 100 * MS,
                                                    .raw_stack = &(struct raw_stack){0}});
     for (uint64_t start_ms = 100; start_ms <= 200; start_ms += 100) {
         struct span span = span_begin_sampled(rig.triggers, 0, 1, 7, start_ms * MS, start_ms * MS);
@@ -380,14 +387,16 @@ TEST(a_string_is_kept_only_if_its_span_outlasted_the_read)
         struct rig rig;
         open_rig(&rig, "on-slow", "a..b=20ms");
         uint64_t read_ns = read_ms * MS;
-        triggers_set_reader(rig.triggers, (struct target_reader){read_query, read_no_title, read_time, &read_ns});
+        triggers_set_reader(rig.triggers,
+                            (struct target_reader){read_query, read_no_title, read_time, &read_ns});
         struct span span = span_begin(rig.triggers, 0, 1, 7, 100 * MS);
         span_add_label(&span, (struct span_label){.arg.name = "id"});
         span_add_label(&span, (struct span_label){.arg.name = "sql", .is_string = true});
         span_extend(&span, 125 * MS, NULL);
         span_end(&span, 130 * MS);
-        assert_log(&rig, read_ms < 130 ? "slow a..b in 7 from 100 fires at 120; id; SELECT 1; 7 ends at 130"
-                                       : "slow a..b in 7 from 100 fires at 120; id; 7 ends at 130");
+        assert_log(&rig, read_ms < 130
+                             ? "slow a..b in 7 from 100 fires at 120; id; SELECT 1; 7 ends at 130"
+                             : "slow a..b in 7 from 100 fires at 120; id; 7 ends at 130");
         close_rig(&rig);
     }
 }

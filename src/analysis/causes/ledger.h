@@ -18,7 +18,8 @@ struct ledger {
 uint32_t ledger_link(struct ledger *ledger, struct link link, struct range range);
 
 /* Adds cause.dur_ns to the cause that is like this one, and gives its index. Contention is added up
- * by process, and the disk's time over all the files that one call waited for. A goroutine's own time is added up over its threads. */
+ * by process, and the disk's time over all the files that one call waited for. A goroutine's own
+ * time is added up over its threads. */
 uint32_t ledger_add(struct ledger *ledger, struct catalog *catalog, struct cause cause);
 
 /* A cause that has samples gets the deepest stack that two thirds of them share. */

@@ -80,8 +80,7 @@ static size_t operator_size(const char *text)
     static const char *const symbols[] = {"<=>", "<<=", ">>=", "->*", "()", "[]", "<<",
                                           ">>",  "<=",  ">=",  "->",  "<",  ">"};
     size_t size = strlen("operator");
-    if (!starts_with(text, "operator") || is_word_character(text[size]) ||
-        strchr(":.", text[size]))
+    if (!starts_with(text, "operator") || is_word_character(text[size]) || strchr(":.", text[size]))
         return 0;
     size += strspn(text + size, " ");
     for (size_t i = 0; i < COUNT_OF(symbols); i++)
@@ -224,7 +223,8 @@ static enum name_match match_paths(const struct name_path *wanted, const struct 
     const struct name_part *part = path->items + path->count - wanted->count;
     for (size_t i = 0; i < wanted->count; i++)
         if (strcmp(wanted->items[i].word, part[i].word) != 0 ||
-            (!fits(wanted->items[i].arguments, part[i].arguments) && !are_placeholders(wanted->items[i].arguments)))
+            (!fits(wanted->items[i].arguments, part[i].arguments) &&
+             !are_placeholders(wanted->items[i].arguments)))
             return MATCH_NONE;
     return wanted->count == 1 && path->count > 1 ? MATCH_LOOSE : MATCH_EXACT;
 }

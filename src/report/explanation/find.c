@@ -59,12 +59,16 @@ static void add_waits(struct explanation *explanation, const struct analysis *an
 {
     struct catalog *catalog = analysis->catalog;
     const struct event *trigger = &explanation->trigger;
-    uint64_t off_thread_ns = stint->state == THREAD_RUNNING ? 0 : stint->range.end_ns - stint->range.start_ns;
+    uint64_t off_thread_ns =
+        stint->state == THREAD_RUNNING ? 0 : stint->range.end_ns - stint->range.start_ns;
     explanation->state_ns[stint->state] += off_thread_ns;
     if (stint->state == THREAD_BLOCKED)
-        rollup_add(rollup, catalog_blocked_stack(catalog, from_trigger(catalog, trigger, stint->stack)),
+        rollup_add(rollup,
+                   catalog_blocked_stack(catalog, from_trigger(catalog, trigger, stint->stack)),
                    &(struct amount){.cost = off_thread_ns});
-    for (struct index_walk walk = index_walk(analysis->index, INDEX_STATES, stint->thread, stint->range); index_next(&walk);) {
+    for (struct index_walk walk =
+             index_walk(analysis->index, INDEX_STATES, stint->thread, stint->range);
+         index_next(&walk);) {
         const struct interval *state = &walk.at;
         explanation->state_ns[state->state] += state->dur_ns;
         const struct wait *wait = index_wait(analysis->index, state);
@@ -89,13 +93,15 @@ static void add_samples(struct explanation *explanation, const struct analysis *
     struct tallies stacks = {0};
     uint64_t sampled_ns = 0, running_ns = explanation->state_ns[THREAD_RUNNING];
     vec_each (stint, stints) {
-    for (struct index_walk walk = index_walk(analysis->index, INDEX_SAMPLES, stint->thread, stint->range); index_next(&walk);) {
-        if (walk.at.name != analysis->main->event)
-            continue;
-        tallies_add(&stacks, walk.at.stack, 0, &(struct amount){.ns = walk.at.dur_ns});
-        sampled_ns += walk.at.dur_ns;
+        for (struct index_walk walk =
+                 index_walk(analysis->index, INDEX_SAMPLES, stint->thread, stint->range);
+             index_next(&walk);) {
+            if (walk.at.name != analysis->main->event)
+                continue;
+            tallies_add(&stacks, walk.at.stack, 0, &(struct amount){.ns = walk.at.dur_ns});
+            sampled_ns += walk.at.dur_ns;
+        }
     }
-}
     uint64_t missing_ns = minus(running_ns, sampled_ns);
     if ((analysis->main->is_timed || nominal_period_ns(&input->info)) && !input->only_event &&
         missing_ns > MAX(running_ns / 10, 3 * SECOND / MAX(input->info.sample_hz, 1)))

@@ -100,5 +100,5 @@ void explanations_find_unusual(struct explanations *explanations, const struct a
 {
     vec_each (explanation, explanations)
         if (!explanation->trigger.trigger.goroutine) /* The totals lack the others' parked time. */
-        explanation->unusual = find_unusual(explanation, explanations, analysis);
+            explanation->unusual = find_unusual(explanation, explanations, analysis);
 }

@@ -41,7 +41,8 @@ static void find(void *value, struct analysis *analysis)
     losses->are_cuts_common = losses->cut_samples > losses->main_samples / 100;
     bool could_copy_more = input->info.stack_size && input->info.stack_size < 64 * KIB;
     bool are_deep = analysis->main->too_deep_samples > losses->main_samples / 100;
-    losses->cut_advice = are_deep && could_copy_more ? "; deep ones need a larger --stack-size" : "";
+    losses->cut_advice =
+        are_deep && could_copy_more ? "; deep ones need a larger --stack-size" : "";
 }
 
 static void release(void *value)

@@ -12,8 +12,8 @@
 #define BREAKPOINT_LENGTH (ARCH_NATIVE->elf_machine == EM_X86_64 ? sizeof(long) : 4)
 
 struct perf_access {
-    struct pid_list cpus; /* Those online. */
-    bool kernel;          /* The kernel may be sampled. */
+    struct pid_list cpus;                              /* Those online. */
+    bool kernel;                                       /* The kernel may be sampled. */
     bool counts_lost, removes_on_exec, samples_cgroup; /* Features of later kernels. */
 
     /* Breakpoints, tracepoints and PMUs refuse CLOCK_BOOTTIME. If this is set, events that ask for

@@ -47,8 +47,8 @@ static int add_label(struct point_options *points, const char *text,
         return error_usage(err, "there can be at most %d labels", MAX_LABELS);
     struct label_spec *label = &points->labels[points->label_count++];
     if (!parse_label(text, label))
-        return error_usage(err, "--label takes NAME=argN or NAME=str(argN), as in id=arg0, not '%s'",
-                           text);
+        return error_usage(
+            err, "--label takes NAME=argN or NAME=str(argN), as in id=arg0, not '%s'", text);
     for (const struct label_spec *other = points->labels; other < label; other++)
         if (strcmp(other->name, label->name) == 0)
             return error_usage(err, "two labels are named '%s'", label->name);

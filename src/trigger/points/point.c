@@ -38,7 +38,8 @@ static bool is_same_name(const char *wanted, const char *name)
 static struct location location_at(struct module *module, uint64_t address, uint64_t size)
 {
     const struct code_range *around = cfi_function_at(module_cfi(module, ARCH_NATIVE), address);
-    return (struct location){address, !size && around ? *around : (struct code_range){address, size},
+    return (struct location){address,
+                             !size && around ? *around : (struct code_range){address, size},
                              .is_resolver = false};
 }
 

@@ -27,10 +27,9 @@ void usdt_parse(struct cursor notes, uint64_t base, struct usdt_list *probes)
             continue;
         /* Prelinking moves the sections, and leaves the notes as they were. */
         uint64_t shift = base && linked_base ? base - linked_base : 0;
-        vec_push(probes,
-                 (struct usdt_probe){must_strdup(provider), must_strdup(name),
-                                     must_strdup(arguments), address + shift,
-                                     semaphore ? semaphore + shift : 0});
+        vec_push(probes, (struct usdt_probe){must_strdup(provider), must_strdup(name),
+                                             must_strdup(arguments), address + shift,
+                                             semaphore ? semaphore + shift : 0});
     }
 }
 

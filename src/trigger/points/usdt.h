@@ -8,7 +8,7 @@
 /* One place where a probe stands. Addresses are as the file counts them. */
 struct usdt_probe {
     char *provider, *name;
-    char *arguments;    /* The operands, in the assembler's syntax. */
+    char *arguments; /* The operands, in the assembler's syntax. */
     uint64_t address;
     uint64_t semaphore; /* Of a 16-bit counter without which the program may skip it; or 0. */
 };

@@ -54,9 +54,9 @@ static const struct ebpf_actor *find_waker(struct wakers *wakers, const struct t
     if (!task && actor->tid == (uint32_t)record->tid && record->time_ns < known->until_ns)
         return actor;
     struct procfs_task stranger = {.name = "exited"};
-    bool is_kernel = task ? !task->process->code.space.count
-                          : procfs_task(record->pid, record->tid, &stranger) &&
-                                stranger.parent == KTHREADD_PID;
+    bool is_kernel =
+        task ? !task->process->code.space.count
+             : procfs_task(record->pid, record->tid, &stranger) && stranger.parent == KTHREADD_PID;
     *actor = (struct ebpf_actor){.kind = is_kernel ? EBPF_ACTOR_KERNEL_THREAD : EBPF_ACTOR_THREAD,
                                  .pid = (uint32_t)MAX(record->pid, 0),
                                  .tid = (uint32_t)MAX(record->tid, 0)};
