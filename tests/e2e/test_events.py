@@ -1,13 +1,12 @@
 """-e and --regs on what any machine has: software events, tracepoints and VM exits."""
 
-import os
 import platform
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from harness import as_each_user, as_nobody, as_root, caught, has_calls, retried, retried_from
+from harness import as_each_user, as_nobody, as_root, has_calls, retried, retried_from
 from harness.kernel import TRACEFS, run_perf, with_files, with_tracefs
 
 SMALL_STACKS = ("--stack-size", "2K")

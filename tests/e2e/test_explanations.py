@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+
 from harness.stage import TESTS
 
 ANSWERS = TESTS / "data/answers"

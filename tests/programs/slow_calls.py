@@ -1,5 +1,6 @@
 """slow_calls.py SECONDS: calls Server.handle in a tight loop for that long, and then makes one
-call that computes for that long and one that sleeps. It prints the calls that took a quarter of it."""
+call that computes for that long and one that sleeps. It prints the calls that took a
+quarter of it."""
 
 import json
 import sys

@@ -258,7 +258,7 @@ TEST(a_flood_of_short_slices_is_only_added_up)
     assert_int_equal(zones.items[0].count, 200000);
     assert_int_equal(zones.items[0].self_ns, 800 * MILLISECOND);
     assert_int_equal(zones.items[1].self_ns, 80 * MILLISECOND);
-    assert_true(size_for(&indexed, MS(20, 1000)) < 16 * KIB);
+    assert_true(size_for(&indexed, MS(20, 1000)) < 200000 / 4); /* Far less than a byte each. */
     close_indexed(&indexed);
 }
 

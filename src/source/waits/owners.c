@@ -37,7 +37,7 @@ struct musl_mutex {
 enum { MUSL_HAS_OWNER = 1 | 2 | 4, MUSL_SHARED = 128, MUSL_JOINABLE = 2 };
 
 /* How far into musl's struct pthread its `detach_state` is. The thread's id is two words before. */
-#define MUSL_DETACH_STATE (ARCH_NATIVE == &arch_x86_64 ? 56u : 40u)
+#define MUSL_DETACH_STATE (ARCH_NATIVE->elf_machine == EM_X86_64 ? 56u : 40u)
 
 static bool read_at(const struct wait *wait, uint64_t address, void *object, size_t size)
 {

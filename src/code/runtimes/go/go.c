@@ -116,7 +116,8 @@ bool go_is_in_call(struct module *module, uint64_t address)
     if (!table || address == function.start)
         return false;
     struct go_runs runs = pclntab_runs(table, &function, function.frame_sizes);
-    bool has_frame = go_runs_next(&runs) && go_runs_next(&runs);
+    bool has_prologue = go_runs_next(&runs);
+    bool has_frame = has_prologue && go_runs_next(&runs);
     return !has_frame || pclntab_value(table, &function, function.frame_sizes, address) > 0;
 }
 

@@ -5,7 +5,7 @@
 #include "code/stack.h"
 
 /* The register in which Go's functions keep the address of their g. */
-#define GO_G_REGISTER (ARCH_NATIVE == &arch_x86_64 ? 14 : 28)
+#define GO_G_REGISTER (ARCH_NATIVE->elf_machine == EM_X86_64 ? 14 : 28)
 
 enum goroutine_status {
     GOROUTINE_UNKNOWN, /* It cannot be read, or is in the middle of a change. */
@@ -25,8 +25,8 @@ struct goroutine_state {
     uint64_t turn;                 /* Changes each time that it stops running. It wraps at 256. */
 };
 
-/* `tid` is any thread of the process. */
-struct goroutine_state goroutine_read(pid_t tid, uint64_t g);
+/* `tid` is any thread of the process, and `address` is that of the goroutine's g. */
+struct goroutine_state goroutine_read(pid_t tid, uint64_t address);
 
 /* Whether it has not run between the two readings. The collector may have moved its stack. */
 bool goroutine_stood_still(const struct goroutine_state *before,

@@ -222,7 +222,7 @@ static uint16_t find_pthread_tid(Elf *elf)
 {
     struct cursor names = elf_section_bytes(elf_section(elf, ".dynstr", &(GElf_Shdr){0}));
     bool is_glibc = names.left && memmem(names.at, names.left, "GLIBC_2", strlen("GLIBC_2"));
-    if (ARCH_NATIVE == &arch_x86_64)
+    if (ARCH_NATIVE->elf_machine == EM_X86_64)
         return is_glibc ? 720 : 48;
     return is_glibc ? 208 : 32;
 }

@@ -98,6 +98,8 @@ static void share_out(const struct search *search, size_t count)
         }
         if (is_shim)
             continue;
+        if (!innermost)
+            return;
         bool is_in_its_place = frame->address == innermost->address;
         if (is_in_its_place && frame->code != innermost->testimony.code)
             return;

@@ -14,7 +14,7 @@ static uint32_t line_in_3_10(struct cursor in, uint32_t line, uint64_t offset)
     enum { NO_LINE = -128 };
     for (uint64_t end = 0; in.left;) {
         end += cursor_u8(&in);
-        int step = (int8_t)cursor_u8(&in);
+        int8_t step = (int8_t)cursor_u8(&in);
         line += step == NO_LINE ? 0 : (uint32_t)step;
         if (offset < end)
             return step == NO_LINE ? 0 : line;

@@ -18,7 +18,8 @@ struct inquiry {
 
 uint64_t python_loop_registers(const struct python_loop *loop)
 {
-    return loop->regs.known & (ARCH_NATIVE == &arch_x86_64 ? X86_64_PRESERVED : AARCH64_PRESERVED);
+    return loop->regs.known &
+           (ARCH_NATIVE->elf_machine == EM_X86_64 ? X86_64_PRESERVED : AARCH64_PRESERVED);
 }
 
 /* The code that a word of the frame tells of. Before 3.11 that is a pointer to the code itself. */

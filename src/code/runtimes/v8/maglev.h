@@ -13,7 +13,7 @@ struct maglev_call {
 };
 
 /* Finds it in the safepoint table, by its return address or by that of its exit. */
-struct maglev_call maglev_find_call(struct cursor safepoints, uint32_t offset);
+struct maglev_call maglev_find_call(struct cursor table, uint32_t offset);
 
 /* A translation tells V8 how to turn an optimised frame back into the interpreter's frames. This
  * gives the index among the code's literals of each one's function, outermost first, and returns

@@ -35,7 +35,8 @@ static const struct named_reg *argument_registers(const struct site *site)
 {
     static const struct named_reg go_x86_64[] = {{"rax", 0}, {"rbx", 3}, {"rcx", 2}, {"rdi", 5},
                                                  {"rsi", 4}, {"r8", 8},  {NULL, 0}};
-    return site->is_in_go && ARCH_NATIVE == &arch_x86_64 ? go_x86_64 : ARCH_NATIVE->arguments;
+    return site->is_in_go && ARCH_NATIVE->elf_machine == EM_X86_64 ? go_x86_64
+                                                                   : ARCH_NATIVE->arguments;
 }
 
 uint32_t arguments_of_hit(const struct site *site, const struct hit_state *hit, struct arg *args)
