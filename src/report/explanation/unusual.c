@@ -47,6 +47,34 @@ static void count(struct contrast *contrast, uint32_t stack, int64_t ns, int64_t
     }
 }
 
+/* Several triggers can time one stretch of a thread, which must be taken off the totals only once.
+ * This gives the first stretch from `from_ns` on that any of them covers, or an empty one. */
+static struct range next_slow_stretch(const struct explanations *explanations, uint32_t thread,
+                                      uint64_t from_ns)
+{
+    struct range next = {UINT64_MAX, UINT64_MAX};
+    vec_each (slow, explanations) {
+        struct range span = trigger_span(&slow->trigger);
+        span.start_ns = MAX(span.start_ns, from_ns);
+        if (slow->trigger.thread == thread && span.start_ns < MIN(span.end_ns, next.start_ns))
+            next = span;
+    }
+    return next;
+}
+
+static void take_off(struct contrast *contrast, const struct analysis *analysis, uint32_t thread,
+                     struct range span)
+{
+    for (struct index_walk walk = index_walk(analysis->index, INDEX_SAMPLES, thread, span);
+         index_next(&walk);)
+        if (walk.at.name == analysis->main->event)
+            count(contrast, walk.at.stack, -(int64_t)walk.at.dur_ns, -1);
+    for (struct index_walk walk = index_walk(analysis->index, INDEX_STATES, thread, span);
+         contrast->under && index_next(&walk);)
+        if (walk.at.state == THREAD_BLOCKED)
+            count(contrast, walk.at.stack, -(int64_t)walk.at.dur_ns, 0);
+}
+
 static void count_others(struct contrast *contrast, const struct explanations *explanations,
                          const struct analysis *analysis)
 {
@@ -55,16 +83,14 @@ static void count_others(struct contrast *contrast, const struct explanations *e
     vec_each (tally, &analysis->totals->waits.stacks)
         count(contrast, contrast->under ? tally->stack : 0, (int64_t)tally->amount.ns, 0);
     vec_each (slow, explanations) {
-        struct range span = trigger_span(&slow->trigger);
         uint32_t thread = slow->trigger.thread;
-        for (struct index_walk walk = index_walk(analysis->index, INDEX_SAMPLES, thread, span);
-             index_next(&walk);)
-            if (walk.at.name == analysis->main->event)
-                count(contrast, walk.at.stack, -(int64_t)walk.at.dur_ns, -1);
-        for (struct index_walk walk = index_walk(analysis->index, INDEX_STATES, thread, span);
-             contrast->under && index_next(&walk);)
-            if (walk.at.state == THREAD_BLOCKED)
-                count(contrast, walk.at.stack, -(int64_t)walk.at.dur_ns, 0);
+        const struct explanation *first = explanations->items;
+        while (first->trigger.thread != thread)
+            first++;
+        for (struct range span = next_slow_stretch(explanations, thread, 0);
+             first == slow && span.start_ns < span.end_ns;
+             span = next_slow_stretch(explanations, thread, span.end_ns))
+            take_off(contrast, analysis, thread, span);
     }
 }
 
@@ -88,7 +114,7 @@ static struct unusual find_unusual(const struct explanation *explanation,
     struct unusual unusual = {0};
     vec_each (candidate, &contrast.candidates)
         if (!unusual.function && contrast.others_samples >= FEWEST_SAMPLES &&
-            candidate->others_ns < contrast.others_ns / UNUSUAL_DIVISOR)
+            contrast.others_ns > 0 && candidate->others_ns < contrast.others_ns / UNUSUAL_DIVISOR)
             unusual = (struct unusual){candidate->function, candidate->own_ns,
                                        (uint64_t)MAX(candidate->others_ns, 0),
                                        (uint64_t)contrast.others_ns};
