@@ -73,7 +73,7 @@ static void choose(struct shown_frames *frames, struct room room)
 {
     vec_each (frame, frames)
         frame->is_kept = frame->label;
-    if (lay_out(frames, room, NULL))
+    if (!frames->count || lay_out(frames, room, NULL))
         return;
     struct shown_frame *own = NULL;
     vec_each (frame, frames) {
