@@ -105,20 +105,20 @@ int attach_sampled_events(struct collector *collector, struct event_set *set,
 /* scheduler.c: wakers, stacks at switches, and who had the CPU. */
 
 /* Comes once the rings are planned, and changes their attributes. */
-void scheduler_plan(struct collector *collector);
+void scheduler_plan(struct collector *perf);
 
 /* Opens its events on the CPUs that are online, in place of any that it had. */
-int scheduler_attach(struct collector *collector, struct error *err);
+int scheduler_attach(struct collector *perf, struct error *err);
 
-void scheduler_add_thread(struct collector *collector, pid_t tid);
+void scheduler_add_thread(struct collector *perf, pid_t tid);
 
 /* For those that were found during the attach, which scheduler_follow() does not hear of. */
-void scheduler_add_processes(struct collector *collector);
+void scheduler_add_processes(struct collector *perf);
 
-void scheduler_follow(struct collector *collector, const struct task_change *change);
+void scheduler_follow(struct collector *perf, const struct task_change *change);
 
-uint64_t scheduler_lost_switches(const struct collector *collector);
-void scheduler_tick(struct collector *collector, uint64_t now_ns);
+uint64_t scheduler_lost_switches(const struct collector *perf);
+void scheduler_tick(struct collector *perf, uint64_t now_ns);
 void scheduler_free(struct scheduler *scheduler);
 
 /* scheduler_records.c */
@@ -129,11 +129,11 @@ struct raw_stack scheduler_walk(const void *context, const struct task *task,
                                 const struct perf_event_attr *attr, struct frame_list *frames);
 
 /* Takes the samples of RINGS_SIDEBAND and RINGS_SWITCH_OUT. */
-void scheduler_sample(struct collector *collector, const struct perf_ring *from,
+void scheduler_sample(struct collector *perf, const struct perf_ring *from,
                       const struct perf_record *record);
 
 /* A sample that eBPF has passed on, as the clock's own event would have given it. */
-struct perf_record scheduler_restore_sample(const struct collector *collector,
+struct perf_record scheduler_restore_sample(const struct collector *perf,
                                             const struct perf_record *record);
 
 /* thread_buffers.c: --per-thread. */
