@@ -239,7 +239,7 @@ static bool is_on_command_line(const struct roots *roots, char *const *command,
     for (char *const *word = command; word && *word; word++)
         if (names_file(getpid(), *word, file))
             return true;
-    char *found = command ? roots_find_program(command[0]) : NULL;
+    char *found = command && *command ? roots_find_program(command[0]) : NULL;
     bool is_named = found && names_file(getpid(), found, file);
     free(found);
     vec_each (id, &roots->ids) {

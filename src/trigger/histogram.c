@@ -7,9 +7,8 @@
 
 static unsigned bucket_of(uint64_t length_ns)
 {
-    if (length_ns < STEPS)
-        return (unsigned)length_ns;
-    unsigned shift = 63 - (unsigned)__builtin_clzll(length_ns) - HISTOGRAM_STEP_BITS;
+    unsigned top_bit = 63 - (unsigned)__builtin_clzll(length_ns | 1);
+    unsigned shift = top_bit > HISTOGRAM_STEP_BITS ? (top_bit - HISTOGRAM_STEP_BITS) % 64 : 0;
     return MIN(shift * STEPS + (unsigned)(length_ns >> shift), HISTOGRAM_BUCKETS - 1);
 }
 

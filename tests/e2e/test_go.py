@@ -111,7 +111,9 @@ def test_a_slow_call_is_its_goroutine_s(rv, seconds, go, modes):
         assert length(call) > 0.8 * milliseconds * MS, mode
         assert sum(cause["dur_ns"] for cause in call["causes"]) == length(call)
         own = [c for c in call["causes"] if c["kind"] != "cpu_contention" and c.get("stack")]
-        assert not any("runtime.schedule" in cause["stack"] for cause in own), mode
+        # The scheduler may be sampled as the goroutine parks, but its idle wait is no cause.
+        waits = [cause for cause in own if cause["kind"] != "running"]
+        assert not any("runtime.schedule" in cause["stack"] for cause in waits), mode
         if mode != "grow":
             caught(own, f"a reading of the goroutine in mode {mode}")
             assert CAUSES[mode].items() <= own[0].items() and "main.handle" in own[0]["stack"]

@@ -118,7 +118,12 @@ def test_in_a_container_with_perf_denied(rv, seconds, command, language):
 @retried_from(0.3)
 def test_code_that_is_freed_does_not_lend_its_name(rv, seconds, command, language, flag):
     """Names that were simply kept would be wrong in a tenth to a quarter of these samples."""
-    recording = rv.record("--", *command(language, "unloaded", int(seconds * 80), flags=[flag]))
+    workload = command(language, "unloaded", int(seconds * 80), flags=[flag])
+    recorder = rv.start_recording(*rv.named, "--", *workload).wait_for("ready")
+    # A first reading must not be later than the code's life, so let the recorder catch up.
+    rv.control("dump", "-o", "start.rv")
+    recorder.send()
+    recording = recorder.finish()
     samples = recording.samples_in({"java": "Unloaded.n", "node": "n"}[language], at_least=80)
     assert [verdict(sample) for sample in samples].count("wrong") <= 0.03 * len(samples)
     for leaf in "n11", "n21":

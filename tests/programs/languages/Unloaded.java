@@ -29,6 +29,8 @@ public class Unloaded {
     }
 
     public static void main(String[] args) throws Exception {
+        System.out.println("ready");
+        System.in.read();
         for (int turn = 0; turn < Integer.parseInt(args[0]); turn++) {
             n(turn);
             System.gc();

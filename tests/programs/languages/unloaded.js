@@ -20,6 +20,8 @@ function n(turn) {
     return (turn % 2 ? n1(turn) : n2(turn)) + 1;
 }
 
+console.log('ready');
+require('fs').readSync(0, Buffer.alloc(1));
 for (let turn = 0; turn < Number(process.argv[2]); turn++) {
     n(turn);
     globalThis.gc();
