@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from math import sqrt
 from pathlib import Path
@@ -67,7 +67,11 @@ def on_cpu(pick: Callable[[set[int]], int]) -> list[str]:
 
 
 def descriptors(pid: int) -> list[str]:
-    return [os.path.realpath(path) for path in Path(f"/proc/{pid}/fd").iterdir()]
+    found = []
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):  # It was closed meanwhile.
+            found.append(os.readlink(path))
+    return found
 
 
 def has_ended(child: int) -> bool:
