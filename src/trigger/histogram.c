@@ -7,14 +7,16 @@
 
 static unsigned bucket_of(uint64_t length_ns)
 {
-    unsigned top_bit = 63 - (unsigned)__builtin_clzll(length_ns | 1);
-    unsigned shift = top_bit > HISTOGRAM_STEP_BITS ? (top_bit - HISTOGRAM_STEP_BITS) % 64 : 0;
+    if (length_ns < STEPS)
+        return (unsigned)length_ns;
+    unsigned shift = 63 - (unsigned)__builtin_clzll(length_ns) - HISTOGRAM_STEP_BITS;
     return MIN(shift * STEPS + (unsigned)(length_ns >> shift), HISTOGRAM_BUCKETS - 1);
 }
 
 static uint64_t bucket_start_ns(unsigned bucket)
 {
-    return bucket < STEPS ? bucket : (uint64_t)(STEPS + bucket % STEPS) << (bucket / STEPS - 1);
+    uint64_t scale = UINT64_C(1) << (bucket / STEPS % 64);
+    return bucket < STEPS ? bucket : (STEPS + bucket % STEPS) * (scale / 2);
 }
 
 static uint64_t bucket_middle_ns(unsigned bucket)
