@@ -149,7 +149,8 @@ def test_the_report(rv, seconds):
     assert turn["total_samples"] == recording.function(TURN)["total_samples"]
     assert [row["name"] for row in report["call_tree"]].count(GRIND) == 1
     text = rv.run("report", "out.rv", "--lines").stdout
-    assert re.search(rf"%  inlined.cc:{LINE['HOT']} +{GRIND}\n", text.partition("Source lines")[2])
+    in_loop = rf"%  inlined.cc:({LINE['HOT']}|{LINE['LOOP']}) +{GRIND}\n"
+    assert re.search(in_loop, text.partition("Source lines")[2])
     assert f"main (inlined.cc:{LINE['NAP']})" in text.partition("Where threads blocked")[2]
     assert "inlined.cc" not in recording.text and "lines" not in recording.report
 

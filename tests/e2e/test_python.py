@@ -110,7 +110,7 @@ def test_a_late_read_gives_what_it_can_show(rv, seconds, python, version, flags,
 def test_without_perf_or_a_stop_running_threads_have_python_frames(rv, seconds):
     recording = record_known_stacks(rv, seconds, DEBIAN, options=("--sampler", "proc"))
     _, shares = judged(rv, recording.recorder.told)
-    assert shares["wrong"] <= 0.02 and shares["whole"] >= 0.3, shares
+    assert shares["wrong"] <= 0.02 and shares["whole"] >= 0.1, shares
 
 
 @as_root

@@ -211,7 +211,7 @@ static void find_calls(struct python *self, const struct unwound_stack *stack,
                          "some frames of running Python code are [unknown], since they changed "
                          "before they could be read; root's default samples have them all, and %s",
                          self->reader.layout.minor >= 12 ? "so has python -X perf"
-                                                         : "--sampler proc has most");
+                                                         : "--sampler proc has more");
     }
 }
 
