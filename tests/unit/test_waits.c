@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "source/waits/file_locks.h"
-#include "source/waits/objects.h"
-#include "source/waits/owners.h"
-#include "source/waits/releases.h"
+#include "source/waits/blockers/file_locks.h"
+#include "source/waits/blockers/owners.h"
+#include "source/waits/objects/objects.h"
+#include "source/waits/releases/releases.h"
 #include "source/waits/throttling.h"
 #include "unit.h"
 

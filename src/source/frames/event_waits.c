@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "code/module.h"
-#include "source/waits/futexes.h"
+#include "source/waits/objects/futexes.h"
 
 /* The functions that matter lie this close to the C library's. */
 #define CALLER_DEPTH 6

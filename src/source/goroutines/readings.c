@@ -1,7 +1,7 @@
 #include "source/goroutines/state.h"
 
 #include "code/runtimes/go/go.h"
-#include "source/waits/thread_ids.h"
+#include "source/waits/blockers/thread_ids.h"
 
 /* For each tick and process. A goroutine costs the recorder about 2 us, and its stack 10 us. */
 #define MOST_FOLLOWED 64

@@ -10,7 +10,7 @@
  * This makes no system call. All zeros is a thread of which nothing is known. */
 #pragma once
 
-#include "source/waits/sockets.h"
+#include "source/waits/objects/sockets.h"
 
 #define MAX_IDLE_WAITS 4
 

@@ -6,8 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "source/waits/descriptors.h"
-#include "source/waits/syscalls.h"
+#include "source/waits/objects/descriptors.h"
+#include "source/waits/objects/syscalls.h"
 
 /* A larger set can only be one of connections. */
 #define MOST_MEMBERS 64

@@ -2,9 +2,9 @@
  * forgotten every few seconds, and when a process is born or starts a new program. */
 #pragma once
 
-#include "source/waits/descriptors.h"
-#include "source/waits/sockets.h"
-#include "source/waits/variables.h"
+#include "source/waits/objects/descriptors.h"
+#include "source/waits/objects/sockets.h"
+#include "source/waits/objects/variables.h"
 #include "target/tasks.h"
 
 struct survey {

@@ -1,8 +1,8 @@
 /* One thread's wait, as the files of this folder share it. */
 #pragma once
 
+#include "source/waits/objects/syscalls.h"
 #include "source/waits/survey.h"
-#include "source/waits/syscalls.h"
 
 /* The code that a thread waits on a futex in, as its stack shows. */
 enum futex_caller {

@@ -3,12 +3,12 @@
 #include <errno.h>
 
 #include "code/runtimes/places.h"
-#include "source/waits/futexes.h"
 #include "source/waits/haste.h"
-#include "source/waits/objects.h"
-#include "source/waits/sleepers.h"
+#include "source/waits/objects/futexes.h"
+#include "source/waits/objects/objects.h"
+#include "source/waits/releases/sleepers.h"
+#include "source/waits/releases/watch.h"
 #include "source/waits/throttling.h"
-#include "source/waits/watch.h"
 #include "target/permissions.h"
 
 /* Each costs some 30 us; this bounds the recorder's share of a CPU however many threads there are.

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "source/source.h"
-#include "source/waits/syscalls.h"
+#include "source/waits/objects/syscalls.h"
 
 struct waits;
 

@@ -1,10 +1,10 @@
-#include "source/waits/watch.h"
+#include "source/waits/releases/watch.h"
 
 #include "source/perf/rings/spare.h"
-#include "source/waits/objects.h"
-#include "source/waits/releases.h"
-#include "source/waits/thread_ids.h"
-#include "source/waits/watchpoints.h"
+#include "source/waits/blockers/thread_ids.h"
+#include "source/waits/objects/objects.h"
+#include "source/waits/releases/releases.h"
+#include "source/waits/releases/watchpoints.h"
 
 #define MAX_THREADS 48
 #define MAX_PLACED 32

@@ -1,4 +1,4 @@
-#include "source/waits/syscalls.h"
+#include "source/waits/objects/syscalls.h"
 
 #include <sys/syscall.h>
 

@@ -1,4 +1,4 @@
-#include "source/waits/thread_ids.h"
+#include "source/waits/blockers/thread_ids.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

@@ -1,9 +1,9 @@
-#include "source/waits/followed.h"
+#include "source/waits/blockers/followed.h"
 
-#include "source/waits/children.h"
-#include "source/waits/clients.h"
-#include "source/waits/objects.h"
-#include "source/waits/owners.h"
+#include "source/waits/blockers/children.h"
+#include "source/waits/blockers/clients.h"
+#include "source/waits/blockers/owners.h"
+#include "source/waits/objects/objects.h"
 
 #define MAX_FOLLOWED 128
 #define MAX_HOPS 16

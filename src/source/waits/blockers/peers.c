@@ -1,11 +1,11 @@
-#include "source/waits/peers.h"
+#include "source/waits/blockers/peers.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "base/units.h"
-#include "source/waits/file_locks.h"
-#include "source/waits/thread_ids.h"
+#include "source/waits/blockers/file_locks.h"
+#include "source/waits/blockers/thread_ids.h"
 
 /* No ring is drained meanwhile. */
 #define LONGEST_SEARCH_NS (10 * MILLISECOND)

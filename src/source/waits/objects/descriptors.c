@@ -1,4 +1,4 @@
-#include "source/waits/descriptors.h"
+#include "source/waits/objects/descriptors.h"
 
 #include <fcntl.h>
 #include <poll.h>

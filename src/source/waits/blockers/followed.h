@@ -2,9 +2,9 @@
  * going. There is room for only so many, and those that matter to a trigger keep their places. */
 #pragma once
 
+#include "source/waits/blockers/peers.h"
 #include "source/waits/budget.h"
 #include "source/waits/held.h"
-#include "source/waits/peers.h"
 #include "trigger/triggers.h"
 
 /* All zeros is an empty one. */

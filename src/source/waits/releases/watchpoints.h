@@ -4,7 +4,7 @@
 #pragma once
 
 #include "source/perf/rings/ring.h"
-#include "source/waits/probes.h"
+#include "source/waits/releases/probes.h"
 
 #define DEBUG_REGISTERS 4
 #define MAX_PROBES (DEBUG_REGISTERS + 2) /* Those for faults take no register. */

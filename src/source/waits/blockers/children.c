@@ -1,8 +1,8 @@
-#include "source/waits/children.h"
+#include "source/waits/blockers/children.h"
 
 #include <sys/wait.h>
 
-#include "source/waits/thread_ids.h"
+#include "source/waits/blockers/thread_ids.h"
 
 #define MAX_PARENTS 64
 

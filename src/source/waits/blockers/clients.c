@@ -1,4 +1,4 @@
-#include "source/waits/clients.h"
+#include "source/waits/blockers/clients.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
  * also holds what tells it of signals and of its parent's death. */
 #pragma once
 
-#include "source/waits/peers.h"
+#include "source/waits/blockers/peers.h"
 
 /* Fills in the wait's `client`, as far as it is not known yet. `urgency` is that of the trigger
  * which the wait may be part of. It returns false if it ran out of time, as find_peer() does. */

@@ -1,4 +1,4 @@
-#include "source/waits/sleepers.h"
+#include "source/waits/releases/sleepers.h"
 
 #include <errno.h>
 

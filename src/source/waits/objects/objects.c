@@ -1,4 +1,4 @@
-#include "source/waits/objects.h"
+#include "source/waits/objects/objects.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -7,7 +7,7 @@
 #include <sys/ioctl.h>
 
 #include "base/units.h"
-#include "source/waits/futexes.h"
+#include "source/waits/objects/futexes.h"
 
 /* Past this many, a set's members are not looked at. */
 #define MAX_MEMBERS 8

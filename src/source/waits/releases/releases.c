@@ -1,4 +1,4 @@
-#include "source/waits/releases.h"
+#include "source/waits/releases/releases.h"
 
 #include "base/units.h"
 #include "source/waits/held.h"

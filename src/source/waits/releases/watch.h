@@ -3,7 +3,7 @@
  * budget. It also finds the file behind a major fault. */
 #pragma once
 
-#include "source/waits/followed.h"
+#include "source/waits/blockers/followed.h"
 
 struct watch;
 

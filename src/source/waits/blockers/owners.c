@@ -1,11 +1,11 @@
-#include "source/waits/owners.h"
+#include "source/waits/blockers/owners.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "source/waits/futexes.h"
-#include "source/waits/thread_ids.h"
+#include "source/waits/blockers/thread_ids.h"
+#include "source/waits/objects/futexes.h"
 
 /* These layouts are the same on x86-64 and aarch64. */
 

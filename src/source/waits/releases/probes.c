@@ -1,12 +1,12 @@
-#include "source/waits/probes.h"
+#include "source/waits/releases/probes.h"
 
 #include <fnmatch.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 
-#include "source/waits/futexes.h"
-#include "source/waits/thread_ids.h"
+#include "source/waits/blockers/thread_ids.h"
+#include "source/waits/objects/futexes.h"
 
 static const char *const function_names[PROBE_END] = {
     [PROBE_SYSCALL] = "syscall",

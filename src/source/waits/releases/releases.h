@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "source/waits/probes.h"
+#include "source/waits/releases/probes.h"
 
 /* The recent hits that concern some wait. All zeros is an empty one. */
 struct releases {

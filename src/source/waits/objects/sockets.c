@@ -1,4 +1,4 @@
-#include "source/waits/sockets.h"
+#include "source/waits/objects/sockets.h"
 
 #include <arpa/inet.h>
 #include <linux/netlink.h>

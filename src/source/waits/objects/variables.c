@@ -1,4 +1,4 @@
-#include "source/waits/variables.h"
+#include "source/waits/objects/variables.h"
 
 #include <inttypes.h>
 #include <stdio.h>

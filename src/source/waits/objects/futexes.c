@@ -1,4 +1,4 @@
-#include "source/waits/futexes.h"
+#include "source/waits/objects/futexes.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>

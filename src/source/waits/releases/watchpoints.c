@@ -1,4 +1,4 @@
-#include "source/waits/watchpoints.h"
+#include "source/waits/releases/watchpoints.h"
 
 #include <linux/hw_breakpoint.h>
 #include <sys/ioctl.h>

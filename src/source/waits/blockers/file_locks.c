@@ -1,4 +1,4 @@
-#include "source/waits/file_locks.h"
+#include "source/waits/blockers/file_locks.h"
 
 #include <fcntl.h>
 #include <stdio.h>
