@@ -10,15 +10,15 @@ libraries += libbpf
 
 # The types that CO-RE matches with the running kernel's come from -g.
 ebpf_object = custom_target(
-    input: 'scheduler.bpf.c',
-    output: 'scheduler.bpf.o',
-    depend_files: ['kernel.bpf.h', 'records.h', 'python.bpf.h', '../../code/runtimes/python/frames.h', '../../code/runtimes/python/walk.h'],
+    input: 'kernel/programs.bpf.c',
+    output: 'programs.bpf.o',
+    depfile: 'programs.bpf.d',
     command: [
         clang,
         ['-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-Wall', get_option('werror') ? '-Werror' : []],
         ['-fdebug-compilation-dir=.', '-idirafter', libbpf.get_variable('includedir')],
         '-D__TARGET_ARCH_' + (is_x86_64 ? 'x86' : 'arm64'),
-        ['-c', '@INPUT@', '-o', '@OUTPUT@'],
+        ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
     ],
 )
 ebpf_sources += custom_target(

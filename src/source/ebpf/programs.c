@@ -10,7 +10,7 @@
 
 #include "base/vec.h"
 
-/* The build makes these from scheduler.bpf.c. */
+/* The build makes these from kernel/programs.bpf.c. */
 extern const unsigned char ebpf_object[];
 extern const size_t ebpf_object_size;
 

@@ -2,7 +2,9 @@
  * on the heap, and a millisecond later most of them are gone. */
 #pragma once
 
-#include "../../code/runtimes/python/walk.h"
+#include "processors.h"
+
+#include "../../../code/runtimes/python/walk.h"
 
 #define BPF_MAP_TYPE_PERCPU_ARRAY 6
 #define BPF_MAP_TYPE_LRU_HASH 9
