@@ -115,9 +115,9 @@ static uint64_t plt_slot(struct cursor entry, uint64_t address)
     return relative(&entry, address + (uint64_t)(entry.at - start) + 4);
 }
 
-/* perf's order: ax bx cx dx si di bp sp ip, seven that are not needed, then r8 to r15. */
+/* perf's order: ax bx cx dx si di bp sp ip flags, six that are not needed, then r8 to r15. */
 static const int8_t perf_to_dwarf[MAX_REGS] = {
-    0, 3,  2,  1,  4,  5,  6,  7,  16, -1, -1, -1, -1, -1, -1, -1, 8,
+    0, 3,  2,  1,  4,  5,  6,  7,  16, X86_64_FLAGS, -1, -1, -1, -1, -1, -1, 8,
     9, 10, 11, 12, 13, 14, 15, -1, -1, -1, -1, -1, -1, -1, -1, -1,
 };
 

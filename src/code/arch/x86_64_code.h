@@ -4,6 +4,9 @@
 
 #include "code/arch/arch.h"
 
+/* The flags' bit in perf's mask of registers, and the spare register that they are read into. */
+enum { X86_64_PERF_FLAGS = 9, X86_64_FLAGS = 31 };
+
 /* These are the members of struct arch that have the same names. */
 bool x86_64_infer_frame(struct code_reader reader, uint64_t pc, bool is_in_call,
                         struct inferred_frame *frame);

@@ -4,6 +4,9 @@
 
 #define MOST_CALLS 32
 
+/* From a call point to the instruction that makes the frame. */
+#define LONGEST_JUMP 6
+
 /* The longest that a call is taken to have gone on after it was last seen parked. */
 #define LONGEST_TAIL_NS (4 * MILLISECOND)
 
@@ -135,8 +138,8 @@ int call_find(const struct goroutine_call *call, const struct raw_stack *stack)
         if (frame[1].address - call->caller.address <= 1 &&
             go_is_in_call(frame->module, frame->address))
             return (int)i;
-        is_plain &=
-            frame->cfa && frame->address != go_call_point(frame->module, call->function.code.start);
+        uint64_t call_point = go_call_point(frame->module, call->function.code.start);
+        is_plain &= frame->cfa && frame->address - call_point > LONGEST_JUMP;
     }
     return is_plain ? CALL_IS_OVER : CALL_IS_OUT_OF_SIGHT;
 }

@@ -2,6 +2,9 @@
 
 #include "code/runtimes/go/go.h"
 
+/* Between two ticks. */
+#define LONGEST_USUAL_GAP_NS (25 * MILLISECOND)
+
 struct goroutine_calls *goroutine_calls_new(const struct source_host *host,
                                             const struct trigger_functions *functions,
                                             struct goroutine_hits hits)
@@ -386,10 +389,35 @@ static void tick_process(struct goroutine_calls *calls, struct go_process *proce
     readings_take(calls, process, now_ns);
 }
 
+/* A call that parks leaves no samples, so nothing shows how long it lasted between two ticks. */
+static void note_lateness(const struct goroutine_calls *calls, const struct go_process *process,
+                          uint64_t gap_ns)
+{
+    struct triggers *triggers = calls->host->triggers;
+    vec_each (function, &process->functions) {
+        size_t trigger = function->trigger;
+        bool may_have_calls =
+            process->busy.count ||
+            seen_since_ns(calls, process, trigger, function->call_point) > calls->ticked_ns;
+        if (may_have_calls && gap_ns > triggers_limit_ns(triggers, trigger) / 4 &&
+            triggers_takes_samples(triggers, trigger))
+            source_note(calls->host,
+                        "the recorder was kept from reading goroutines for a while, so a slow call "
+                        "of %s may have been missed",
+                        calls->functions->list->items[trigger].name);
+    }
+}
+
 void goroutine_calls_tick(struct goroutine_calls *calls, uint64_t now_ns)
 {
     if (trigger_list_find(calls->functions->list, SUBJECT_CALL) < 0)
         return;
+    uint64_t gap_ns = calls->ticked_ns ? minus(now_ns, calls->ticked_ns) : 0;
+    if (gap_ns > LONGEST_USUAL_GAP_NS) {
+        map_each (entry, &calls->processes)
+            note_lateness(calls, entry->pointer, gap_ns);
+    }
+    calls->ticked_ns = now_ns;
     go_processes_update(calls);
     map_each (entry, &calls->processes)
         tick_process(calls, entry->pointer, now_ns);

@@ -94,6 +94,7 @@ struct goroutine_calls {
     const struct trigger_functions *functions;
     struct goroutine_hits hits;
     struct map processes;
+    uint64_t ticked_ns;
     size_t watch_count;
     bool has_claimed_watch;
 };

@@ -10,6 +10,7 @@
 
 #include "base/say.h"
 #include "base/units.h"
+#include "code/arch/x86_64_code.h"
 #include "code/runtimes/go/cgo.h"
 #include "code/runtimes/go/go_file.h"
 #include "code/runtimes/runtime.h"
@@ -95,8 +96,8 @@ static unsigned frame_instruction_size(const struct module *module, uint64_t end
     return code[0] == 0x48 && code[1] == 0x81 ? 7 : 0;
 }
 
-/* That is the instruction that makes the frame, which follows the check of the stack's size. */
-uint64_t go_call_point(struct module *module, uint64_t start)
+/* It follows the check of the stack's size. */
+static uint64_t frame_instruction(struct module *module, uint64_t start)
 {
     struct go_function function;
     const struct pclntab *table = find_function(module, start, &function);
@@ -107,6 +108,35 @@ uint64_t go_call_point(struct module *module, uint64_t start)
         return start;
     unsigned size = frame_instruction_size(module, runs.start, runs.value);
     return size && size <= runs.start - start ? runs.start - size : start;
+}
+
+/* The size of the "jbe" that ends the check, before the instruction at `end`; or 0. */
+static unsigned check_jump_size(const struct module *module, uint64_t start, uint64_t end)
+{
+    uint8_t code[6];
+    if (module->machine != EM_X86_64 || end - start < sizeof code ||
+        module_read_code(module, end - sizeof code, code, sizeof code) < sizeof code)
+        return 0;
+    return code[0] == 0x0f && code[1] == 0x86 ? 6 : code[4] == 0x76 ? 2 : 0;
+}
+
+/* A goroutine that Go preempts at a breakpoint hits it again when it resumes. Go preempts none at
+ * the check's jump. */
+uint64_t go_call_point(struct module *module, uint64_t start)
+{
+    uint64_t address = frame_instruction(module, start);
+    return address - 0 * check_jump_size(module, start, address);
+}
+
+bool go_starts_over(struct module *module, uint64_t address, const struct regs *regs)
+{
+    enum { CARRY = 1, ZERO = 0x40 };
+    struct go_function function;
+    if (!regs_has(regs, X86_64_FLAGS) || !(regs->value[X86_64_FLAGS] & (CARRY | ZERO)) ||
+        !find_function(module, address, &function))
+        return false;
+    uint64_t after = frame_instruction(module, function.start);
+    return address < after && address == after - check_jump_size(module, function.start, after);
 }
 
 bool go_is_in_call(struct module *module, uint64_t address)

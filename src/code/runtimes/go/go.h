@@ -1,6 +1,7 @@
 /* What triggers need to know of Go's code. Addresses are as the module's file counts them. */
 #pragma once
 
+#include "code/arch/arch.h"
 #include "code/symbols/function_query.h"
 #include "event/event.h"
 
@@ -10,9 +11,13 @@ bool go_is_module(const struct module *module);
 bool go_has_function(struct module *module, uint64_t address);
 
 /* A function starts over from its first instruction after its stack has grown, or it has been
- * preempted there. This gives the first address that each call passes only once. The stack pointer
- * and the arguments are still as the caller left them. */
+ * preempted there. This gives the address at which that is decided, or the first one after. The
+ * stack pointer and the arguments are still as the caller left them. */
 uint64_t go_call_point(struct module *module, uint64_t start);
+
+/* Whether a thread that is at this address with these registers is at a call point, and will come
+ * there again in the same call. */
+bool go_starts_over(struct module *module, uint64_t address, const struct regs *regs);
 
 /* Whether a frame at this address has passed its function's call point, and not yet returned. */
 bool go_is_in_call(struct module *module, uint64_t address);

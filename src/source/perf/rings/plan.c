@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "code/arch/x86_64_code.h"
 #include "source/perf/rings/spare.h"
 
 #define SAMPLE_OVERHEAD 512
@@ -83,6 +84,8 @@ static void set_attrs(const struct plan *plan)
     hits->bp_type = HW_BREAKPOINT_X;
     hits->bp_len = BREAKPOINT_LENGTH;
     hits->sample_type &= ~(uint64_t)PERF_SAMPLE_CALLCHAIN;
+    if (ARCH_NATIVE == &arch_x86_64) /* For go_starts_over(). */
+        hits->sample_regs_user |= 1 << X86_64_PERF_FLAGS;
     hits->sample_period = 1;
     hits->exclude_kernel = true;
     hits->disabled = hits->enable_on_exec = false;
