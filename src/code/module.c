@@ -36,7 +36,7 @@ struct module *module_new(const char *path, int fd)
     module->path = must_strdup(path);
     module->fd = fd;
     module->references = 1;
-    module->debug_fd = -1;
+    module->debug_fd = module->namer_fd = -1;
     pthread_mutex_init(&module->debug_lock, NULL);
     pthread_mutex_init(&module->symbols_lock, NULL);
     struct stat status;
@@ -86,6 +86,7 @@ void module_release(struct module *module)
     pthread_mutex_destroy(&module->symbols_lock);
     pthread_mutex_destroy(&module->debug_lock);
     file_close(&module->debug_fd);
+    file_close(&module->namer_fd);
     file_close(&module->fd);
     vec_free(&module->segments);
     free(module->path);

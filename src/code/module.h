@@ -26,6 +26,7 @@ struct module {
     char *path;
     int fd; /* -1 when there is no file to read. */
     bool is_kernel;
+    int namer_fd;        /* If not -1, the kernel is asked for names: see kernel_symbols_ask(). */
     bool is_from_memory; /* The file was out of reach, and `fd` is what was loaded of it. */
     bool is_generated;   /* Its names came from a runtime, and are not mangled. */
     bool is_view;        /* Its runtime made it, to give a file's code other names than ELF's. */

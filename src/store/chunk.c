@@ -4,6 +4,7 @@
 
 #include "code/runtimes/runtime.h"
 #include "code/symbols/demangle.h"
+#include "code/symbols/kernel_symbols.h"
 #include "store/record.h"
 
 #define COMPRESSION_LEVEL 6
@@ -39,8 +40,54 @@ static unsigned flags_of(const struct chunk_module *held)
            (type && type->files_are_plumbing ? RV_MODULE_PLUMBING : 0);
 }
 
-/* Writes the frames in address order, grouped by function, so that each is a small step from the
- * last. Returns the place that each of the builder's frames took. */
+/* Writes one module's frames, grouped by function, so that each is a small step from the last. */
+static void put_module_functions(const struct chunk_builder *builder, struct buffer *sections,
+                                 const struct symbols *symbols, const struct sorted_frame *frames,
+                                 size_t count)
+{
+    struct buffer *out = &sections[RV_FUNCTIONS];
+    const struct chunk_module *held = &builder->modules.items[frames->frame.module];
+    uint64_t previous = 0;
+    for (size_t first = 0, end; first < count; first = end) {
+        struct found_function function = symbols_find(symbols, frames[first].frame.address);
+        for (end = first + 1; end < count; end++)
+            if (symbols_find(symbols, frames[end].frame.address).start != function.start)
+                break;
+
+        char *name = shown_name(function.name, !held->module->is_generated);
+        buffer_string(&sections[RV_FUNCTION_NAMES], name);
+        free(name);
+        if (held->has_places)
+            put_place(&sections[RV_PLACES], &builder->places.items[function.start]);
+        buffer_varint(out, frames->frame.module);
+        buffer_varint(out, function.start - previous);
+        buffer_varint(out, end - first);
+        previous = function.start;
+        for (size_t i = first; i < end; i++) {
+            buffer_varint(out, frames[i].frame.address - previous);
+            previous = frames[i].frame.address;
+        }
+    }
+}
+
+static void name_frames(const struct chunk_builder *builder, struct buffer *sections,
+                        const struct sorted_frame *frames, size_t count)
+{
+    struct module *module = builder->modules.items[frames->frame.module].module;
+    if (module->namer_fd < 0) {
+        put_module_functions(builder, sections, module_borrow_symbols(module), frames, count);
+        module_return_symbols(module);
+        return;
+    }
+    struct symbols *asked = must_calloc(1, sizeof *asked);
+    for (size_t i = 0; i < count; i++)
+        kernel_symbols_ask(asked, module->namer_fd, frames[i].frame.address);
+    symbols_finish(asked);
+    put_module_functions(builder, sections, asked, frames, count);
+    symbols_free(asked);
+}
+
+/* Writes the frames by module and address. Returns the place that each of the builder's took. */
 static uint32_t *put_functions(const struct chunk_builder *builder, struct buffer *sections)
 {
     VEC(struct sorted_frame) sorted = {0};
@@ -49,35 +96,11 @@ static uint32_t *put_functions(const struct chunk_builder *builder, struct buffe
     vec_sort(&sorted, by_module_then_address);
 
     uint32_t *places = must_calloc(sorted.count, sizeof *places);
-    struct buffer *out = &sections[RV_FUNCTIONS];
-    struct chunk_frame previous = {0};
-    const struct symbols *symbols = NULL;
-    for (size_t first = 0, end; first < sorted.count; first = end) {
-        uint32_t module = sorted.items[first].frame.module;
-        if (!first || module != previous.module)
-            symbols = module_borrow_symbols(builder->modules.items[module].module);
-        struct found_function function = symbols_find(symbols, sorted.items[first].frame.address);
-        for (end = first + 1; end < sorted.count && sorted.items[end].frame.module == module; end++)
-            if (symbols_find(symbols, sorted.items[end].frame.address).start != function.start)
-                break;
-
-        char *name =
-            shown_name(function.name, !builder->modules.items[module].module->is_generated);
-        buffer_string(&sections[RV_FUNCTION_NAMES], name);
-        free(name);
-        if (builder->modules.items[module].has_places)
-            put_place(&sections[RV_PLACES], &builder->places.items[function.start]);
-        buffer_varint(out, module);
-        buffer_varint(out, function.start - (module == previous.module ? previous.address : 0));
-        buffer_varint(out, end - first);
-        previous = (struct chunk_frame){function.start, module};
-        for (size_t i = first; i < end; i++) {
-            buffer_varint(out, sorted.items[i].frame.address - previous.address);
-            previous.address = sorted.items[i].frame.address;
-            places[sorted.items[i].index] = (uint32_t)i;
-        }
-        if (end == sorted.count || sorted.items[end].frame.module != module)
-            module_return_symbols(builder->modules.items[module].module);
+    for (size_t first = 0, end = 0; first < sorted.count; first = end) {
+        for (uint32_t module = sorted.items[first].frame.module;
+             end < sorted.count && sorted.items[end].frame.module == module; end++)
+            places[sorted.items[end].index] = (uint32_t)end;
+        name_frames(builder, sections, sorted.items + first, end - first);
     }
     vec_free(&sorted);
     return places;

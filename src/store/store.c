@@ -169,10 +169,13 @@ void store_add(struct store *store, enum rv_stream stream, const struct event *e
         live_threads_update(&store->live_threads, event, stack);
 }
 
-static void preload_symbols(void *module)
+static void preload_symbols(void *argument)
 {
-    module_borrow_symbols(module);
-    module_return_symbols(module);
+    struct module *module = argument;
+    if (module->namer_fd < 0) {
+        module_borrow_symbols(module);
+        module_return_symbols(module);
+    }
     module_release(module);
 }
 

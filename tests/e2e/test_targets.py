@@ -1,11 +1,15 @@
 """Launching and attaching: every thread and child is followed, across exec and dlopen."""
 
+import bisect
+import re
 import secrets
 import signal
+from pathlib import Path
 
 import pytest
 
 from harness import as_each_user, as_nobody, as_root, caught, has_calls, retried, retried_from
+from harness.pprof import pprof
 
 FAMILY = ("early_thread", "early_child", "late_thread", "late_child")
 
@@ -168,6 +172,21 @@ def test_root_gets_kernel_frames_under_the_users(rv, seconds):
             in_kernel = [name in kernel for name in sample["stack"]]
             assert not in_kernel[0] and in_kernel == sorted(in_kernel), sample["stack"]
     assert any(sample["complete"] for sample in reads)
+
+
+@as_root
+@retried_from(0.1)
+def test_the_kernel_s_functions_are_those_of_its_list(rv, seconds):
+    profile = rv.folder / "out.pprof"
+    profile.write_bytes(rv.record("--", *read_zeros(seconds)).export("pprof"))
+    found = re.findall(r"0x(ffff[0-9a-f]{12}) M=\d+ (\S+)", pprof(profile, "-raw"))
+    names = {}
+    for line in Path("/proc/kallsyms").read_text().splitlines():
+        names.setdefault(int(line[:16], 16), []).append(line.split()[2])
+    starts = sorted(names)
+    for address, name in caught(found, "addresses in the kernel", at_least=8):
+        if not name.startswith(("bpf_prog_", "[kernel]")):  # Such code comes and goes.
+            assert name in names[starts[bisect.bisect(starts, int(address, 16)) - 1]]
 
 
 @as_nobody

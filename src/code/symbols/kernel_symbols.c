@@ -1,9 +1,13 @@
 #include "code/symbols/kernel_symbols.h"
 
 #include <ctype.h>
+#include <linux/bpf.h>
 #include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/file.h"
+#include "code/symbols/kernel_question.h"
 
 /* The file gives no sizes. This keeps the last symbol of a region from claiming the next region. */
 #define LARGEST_FUNCTION 0x20000
@@ -38,6 +42,24 @@ struct symbols *kernel_symbols_load(const char *path)
     free(buffer);
     symbols_finish(symbols);
     return symbols;
+}
+
+void kernel_symbols_ask(struct symbols *symbols, int namer_fd, uint64_t address)
+{
+    const struct symbol *last = symbols->named.count ? vec_last(&symbols->named) : NULL;
+    if (last && address - last->start < last->size)
+        return;
+    struct kernel_question question = {.address = address};
+    union bpf_attr run;
+    memset(&run, 0, sizeof run);
+    run.test.prog_fd = (uint32_t)namer_fd;
+    run.test.ctx_in = (uintptr_t)&question;
+    run.test.ctx_size_in = sizeof question;
+    syscall(SYS_bpf, BPF_PROG_TEST_RUN, &run, sizeof run);
+    char *offset = strchr(question.answer, '+'), *size = offset ? strchr(offset, '/') : NULL;
+    if (size)
+        symbols_add(symbols, question.answer, (size_t)(offset - question.answer),
+                    address - strtoull(offset + 1, NULL, 16), strtoull(size + 1, NULL, 16), 0);
 }
 
 bool kernel_symbols_hidden(void)

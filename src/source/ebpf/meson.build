@@ -2,7 +2,7 @@
 libbpf = dependency('libbpf', version: '>= 1.1', required: get_option('ebpf'))
 clang = find_program('clang', native: true, required: get_option('ebpf'))
 has_ebpf = libbpf.found() and clang.found()
-ebpf_sources = files('actors.c', has_ebpf ? 'programs.c' : 'programs_absent.c')
+ebpf_sources = files('actors.c', has_ebpf ? ['kernel_types.c', 'programs.c'] : 'programs_absent.c')
 if not has_ebpf
     subdir_done()
 endif

@@ -1,14 +1,16 @@
 #include "source/ebpf/programs.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
+#include "base/file.h"
 #include "base/vec.h"
+#include "source/ebpf/kernel_types.h"
 
 /* The build makes these from kernel/programs.bpf.c. */
 extern const unsigned char ebpf_object[];
@@ -36,83 +38,34 @@ static bool is_permitted(void)
     return libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL) == 1;
 }
 
-#ifdef __x86_64__
-/* The offset of a per-CPU variable, or of one of its members; -1 if there is none. */
-static int64_t per_cpu_offset(const struct btf *btf, const struct btf_type *section,
-                              const char *name, const char *member)
-{
-    for (unsigned i = 0; i < btf_vlen(section); i++) {
-        const struct btf_var_secinfo *place = &btf_var_secinfos(section)[i];
-        const struct btf_type *variable = btf__type_by_id(btf, place->type);
-        if (strcmp(btf__name_by_offset(btf, variable->name_off), name) != 0)
-            continue;
-        if (!member)
-            return place->offset;
-        /* The members may be inside a union and a struct that have no names. */
-        const struct btf_type *type = btf__type_by_id(btf, variable->type);
-        for (unsigned at = 0; btf_is_composite(type) && at < btf_vlen(type);) {
-            const struct btf_member *field = &btf_members(type)[at];
-            if (strcmp(btf__name_by_offset(btf, field->name_off), member) == 0)
-                return place->offset + btf_member_bit_offset(type, at) / 8;
-            if (!field->name_off && !btf_member_bit_offset(type, at)) {
-                type = btf__type_by_id(btf, field->type);
-                at = 0;
-            } else {
-                at++;
-            }
-        }
-    }
-    return -1;
-}
-
-static int find_preempt_count(const struct btf *btf, struct ebpf_setup *setup, struct error *why)
-{
-    int id = btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC);
-    int64_t queue = -1, count = -1;
-    if (id > 0) {
-        const struct btf_type *section = btf__type_by_id(btf, (uint32_t)id);
-        queue = per_cpu_offset(btf, section, "runqueues", NULL);
-        count = per_cpu_offset(btf, section, "__preempt_count", NULL);
-        if (count < 0) /* Linux 6.2 to 6.14. */
-            count = per_cpu_offset(btf, section, "pcpu_hot", "preempt_count");
-    }
-    setup->preempt_count_offset = count - queue;
-    return queue < 0 || count < 0
-               ? error_set(why, "eBPF needs per-CPU variables in the kernel's BTF")
-               : 0;
-}
-#else
-static int find_preempt_count(const struct btf *btf, struct ebpf_setup *setup, struct error *why)
-{
-    (void)btf, (void)setup, (void)why; /* It is in the task. */
-    return 0;
-}
-#endif
-
-static int examine_kernel(struct ebpf_setup *setup, struct error *why)
-{
-    struct btf *btf = btf__load_vmlinux_btf();
-    if (!btf)
-        return error_set(why, "eBPF needs a kernel with BTF");
-    setup->sees_switch_end =
-        btf__find_by_name_kind(btf, "btf_trace_sched_exit_tp", BTF_KIND_TYPEDEF) > 0;
-    int result = find_preempt_count(btf, setup, why);
-    btf__free(btf);
-    return result;
-}
-
 static int ignore_record(void *context, void *data, size_t size)
 {
     (void)context, (void)data, (void)size;
     return 0;
 }
 
-static int load(struct ebpf_programs *programs, struct ebpf_setup *setup, struct error *why)
+static struct bpf_object *open_object(const char *kernel_types)
 {
-    struct bpf_object *object = programs->object = bpf_object__open_mem(
-        ebpf_object, ebpf_object_size,
-        &(struct bpf_object_open_opts){.sz = sizeof(struct bpf_object_open_opts),
-                                       .object_name = "rearview"});
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "rearview",
+                .btf_custom_path = kernel_types);
+    return bpf_object__open_mem(ebpf_object, ebpf_object_size, &options);
+}
+
+static int read_kernel_types(struct ebpf_setup *setup, struct error *why)
+{
+    struct bpf_object *object = open_object(NULL);
+    int fd = object ? kernel_types_read(bpf_object__btf(object), setup, why)
+                    : error_set(why, "eBPF did not open: %m");
+    bpf_object__close(object);
+    return fd;
+}
+
+static int load(struct ebpf_programs *programs, int types_fd, struct ebpf_setup *setup,
+                struct error *why)
+{
+    char types[32];
+    snprintf(types, sizeof types, "/proc/self/fd/%d", types_fd);
+    struct bpf_object *object = programs->object = open_object(types);
     const char *unused = setup->sees_switch_end ? "on_self_interrupt" : "on_switch_end";
     if (!object ||
         bpf_program__set_autoload(bpf_object__find_program_by_name(object, unused), false) < 0 ||
@@ -124,7 +77,7 @@ static int load(struct ebpf_programs *programs, struct ebpf_setup *setup, struct
                                  (uint32_t)libbpf_num_possible_cpus() * EBPF_STACK_SIZES) < 0 ||
         bpf_object__load(object) < 0)
         return error_set(
-            why, "eBPF did not load (%m); it needs Linux 5.16, and LIBBPF_LOG_LEVEL=1 shows more");
+            why, "eBPF did not load (%m); it needs Linux 5.17, and LIBBPF_LOG_LEVEL=1 shows more");
     programs->threads_fd = bpf_object__find_map_fd_by_name(object, "threads");
     programs->python_fd = bpf_object__find_map_fd_by_name(object, "python_layouts");
     programs->controls_fd = bpf_object__find_map_fd_by_name(object, ".data.controls");
@@ -170,7 +123,10 @@ struct ebpf_programs *ebpf_programs_load(struct ebpf_setup *setup, struct error 
         return NULL;
     }
     struct ebpf_programs *programs = must_calloc(1, sizeof *programs);
-    if (examine_kernel(setup, why) == 0 && load(programs, setup, why) == 0)
+    int types_fd = read_kernel_types(setup, why);
+    bool is_loaded = types_fd >= 0 && load(programs, types_fd, setup, why) == 0;
+    file_close(&types_fd);
+    if (is_loaded)
         return programs;
     ebpf_programs_free(programs);
     return NULL;
@@ -189,6 +145,12 @@ int ebpf_alarm_fd(const struct ebpf_programs *programs)
 void ebpf_alarm_clear(struct ebpf_programs *programs)
 {
     ring_buffer__consume(programs->alarm);
+}
+
+int ebpf_open_kernel_namer(const struct ebpf_programs *programs)
+{
+    int fd = bpf_program__fd(bpf_object__find_program_by_name(programs->object, "name_address"));
+    return fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
 int ebpf_pass_samples_on(const struct ebpf_programs *programs, int event_fd)

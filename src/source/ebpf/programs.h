@@ -31,7 +31,7 @@ enum ebpf_output {
 };
 
 /* Fills in the kernel's half of `setup`. Returns NULL if this build or this kernel cannot do it, or
- * if it is not permitted. It takes Linux 5.16 with BTF, and CAP_BPF with CAP_PERFMON. */
+ * if it is not permitted. It takes Linux 5.17 with BTF, and CAP_BPF with CAP_PERFMON. */
 struct ebpf_programs *ebpf_programs_load(struct ebpf_setup *setup, struct error *why);
 
 /* The CPU must be below `logged_cpus`. The log lasts as long as the programs. */
@@ -41,6 +41,9 @@ struct ebpf_switch_log *ebpf_switch_log(const struct ebpf_programs *programs, in
  * if it is set in a log, and each time that a quarter of a log has been filled. */
 int ebpf_alarm_fd(const struct ebpf_programs *programs);
 void ebpf_alarm_clear(struct ebpf_programs *programs);
+
+/* A new descriptor of the program that kernel_symbols_ask() runs, or -1. It outlasts the others. */
+int ebpf_open_kernel_namer(const struct ebpf_programs *programs);
 
 /* Sends an event's samples to EBPF_SAMPLES, and those of the events that are inherited from it.
  * Returns -1 with errno set on failure. */

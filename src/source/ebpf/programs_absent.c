@@ -27,6 +27,12 @@ void ebpf_alarm_clear(struct ebpf_programs *programs)
     (void)programs;
 }
 
+int ebpf_open_kernel_namer(const struct ebpf_programs *programs)
+{
+    (void)programs;
+    return -1;
+}
+
 int ebpf_pass_samples_on(const struct ebpf_programs *programs, int event_fd)
 {
     (void)programs, (void)event_fd;

@@ -271,11 +271,14 @@ static int start(struct collector *perf, struct error *err)
                     "is low; raise that with sysctl",
                     sampled_events_hz(perf->options));
     perf->host->info->samples_kernel = perf->access.kernel;
-    if (perf->access.kernel && kernel_symbols_hidden())
+    bool hides_names = perf->access.kernel && kernel_symbols_hidden();
+    if (hides_names)
         source_note(
             perf->host,
             "kernel functions have no names; run as root, with kernel.kptr_restrict below 2");
     scheduler_plan(perf);
+    if (perf->scheduler.programs && !hides_names)
+        perf->decoder.kernel->namer_fd = ebpf_open_kernel_namer(perf->scheduler.programs);
     perf->alarm =
         (struct alarm){.ring_sets = perf->ring_sets,
                        .tasks = perf->tasks,

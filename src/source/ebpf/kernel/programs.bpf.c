@@ -1,6 +1,7 @@
 /* The programs that run in the kernel, as one object. They see every switch and wake on the
  * machine, and send up only what concerns a thread in `threads`. ../programs.h says what they
  * provide. */
+#include "../../../code/symbols/kernel_question.h"
 #include "crashes.h"
 #include "samples.h"
 #include "switches.h"
@@ -26,5 +27,16 @@ int set_up(struct ebpf_setup *argument)
     bpf_kallsyms_lookup_name(end, sizeof end, 0, &setup.sched_text_end);
     argument->sched_text_start = setup.sched_text_start;
     argument->sched_text_end = setup.sched_text_end;
+    return 0;
+}
+
+SEC("syscall")
+int name_address(struct kernel_question *question)
+{
+    static const char format[] = "%pS";
+    char answer[sizeof question->answer] __attribute__((aligned(8))) = "";
+    uint64_t address = question->address;
+    bpf_snprintf(answer, sizeof answer, format, &address, sizeof address);
+    __builtin_memcpy(question->answer, answer, sizeof answer);
     return 0;
 }

@@ -125,6 +125,17 @@ __noinline int python_add_frame(uint32_t slot)
     return work->frame != 0;
 }
 
+/* For bpf_loop(), since the verifier would follow every turn of an ordinary loop. */
+static long try_next_state(uint32_t turn, uint32_t *slot)
+{
+    return !python_try_next_state(*slot);
+}
+
+static long add_frame(uint32_t turn, uint32_t *slot)
+{
+    return !python_add_frame(*slot);
+}
+
 /* New threads are at the head of their interpreter's list, so a search is rarely long. */
 __noinline int python_find_thread(uint32_t slot)
 {
@@ -139,9 +150,7 @@ __noinline int python_find_thread(uint32_t slot)
         return work->frame != 0;
     work->interpreter = python_word(NULL, work->layout.interpreters);
     work->state = 0;
-    uint32_t steps = 0;
-    while (steps < PYTHON_SEARCH_STEPS && python_try_next_state(slot))
-        steps++;
+    uint32_t steps = bpf_loop(PYTHON_SEARCH_STEPS, try_next_state, &slot, 0);
     struct python_thread found = {work->state};
     if (!work->frame)
         found.rests_until_ns = bpf_ktime_get_ns() + steps * PYTHON_REST_NS;
@@ -157,8 +166,7 @@ __noinline int python_add_frames(uint32_t slot)
         return false;
     work->read.count = 0;
     work->window_start = ~0ULL;
-    for (int i = 0; i < PYTHON_KERNEL_FRAMES && python_add_frame(slot); i++)
-        continue;
+    bpf_loop(PYTHON_KERNEL_FRAMES, add_frame, &slot, 0);
     work->read.is_whole = !work->frame;
     return work->read.is_whole && work->read.frames[0].identity;
 }
