@@ -1,15 +1,13 @@
 """Launching and attaching: every thread and child is followed, across exec and dlopen."""
 
-import bisect
-import re
 import secrets
 import signal
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from harness import as_each_user, as_nobody, as_root, caught, has_calls, retried, retried_from
-from harness.pprof import pprof
 
 FAMILY = ("early_thread", "early_child", "late_thread", "late_child")
 
@@ -176,17 +174,17 @@ def test_root_gets_kernel_frames_under_the_users(rv, seconds):
 
 @as_root
 @retried_from(0.1)
-def test_the_kernel_s_functions_are_those_of_its_list(rv, seconds):
-    profile = rv.folder / "out.pprof"
-    profile.write_bytes(rv.record("--", *read_zeros(seconds)).export("pprof"))
-    found = re.findall(r"0x(ffff[0-9a-f]{12}) M=\d+ (\S+)", pprof(profile, "-raw"))
-    names = {}
-    for line in Path("/proc/kallsyms").read_text().splitlines():
-        names.setdefault(int(line[:16], 16), []).append(line.split()[2])
-    starts = sorted(names)
-    for address, name in caught(found, "addresses in the kernel", at_least=8):
-        if not name.startswith(("bpf_prog_", "[kernel]")):  # Such code comes and goes.
-            assert name in names[starts[bisect.bisect(starts, int(address, 16)) - 1]]
+def test_ebpf_names_the_kernel_s_functions_as_kallsyms_does(rv, seconds):
+    lines = Path("/proc/kallsyms").read_text().splitlines()
+    addresses = {line.split()[2]: line[:16] for line in lines}  # A function may have aliases.
+
+    def way_in(**options):
+        recording = rv.record("--", *read_zeros(seconds), **options)
+        stacks = (sample["stack"] for sample in recording.samples_in("vfs_read", at_least=5))
+        ways = Counter(tuple(s[s.index("vfs_read") - 3 : s.index("vfs_read")]) for s in stacks)
+        return [addresses[name] for name in ways.most_common(1)[0][0]]
+
+    assert way_in() == way_in(under=rv.denying("bpf"))
 
 
 @as_nobody

@@ -34,7 +34,7 @@ class Installation(Stage):
     def __init__(self):
         os.umask(0o022)
         self.folder = Path(tempfile.mkdtemp(prefix="rearview-install-")).resolve()
-        self._folders = {}
+        self.build, self._folders = self.folder, {}
         self.prefix, self.overlay = Path("/usr"), ""
 
     def make(self, *arguments):

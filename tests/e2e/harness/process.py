@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import shlex
 import signal
 import subprocess
@@ -80,7 +81,9 @@ class Process:
     def wait(self, status=0):
         """Waits for the end, and checks the status unless that is given as None."""
         __tracebackhide__ = True
-        wait_until(lambda: self.status is not None, f"process {self.pid} to end")
+        with open(os.pidfd_open(self.pid), "rb") as process, select.epoll() as poll:
+            poll.register(process, select.EPOLLIN)
+            assert poll.poll(PATIENCE_S), f"timed out waiting for process {self.pid} to end"
         assert status in (None, self.status), f"status {self.status}, not {status}: {self.stderr}"
         return self
 

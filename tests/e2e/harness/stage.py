@@ -3,6 +3,8 @@
 The checkout may be closed to `nobody`.
 """
 
+import functools
+import hashlib
 import shutil
 import subprocess
 import tempfile
@@ -12,6 +14,13 @@ TESTS = Path(__file__).resolve().parents[2]
 
 # As distributions build: optimized, with no frame pointers and no debug information.
 FLAGS = ("-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-D_GNU_SOURCE", "-pthread")
+
+
+@functools.cache
+def _sources_stamp():
+    """Changes whenever a file does that a test's program may include."""
+    patterns = "src/**/*.h", "runtime/**/*.[ch]", "tests/**/*.[ch]", "tests/**/*.cc"
+    return max(path.stat().st_mtime_ns for each in patterns for path in TESTS.parent.glob(each))
 
 
 class Stage:
@@ -37,6 +46,23 @@ class Stage:
         folder.mkdir(exist_ok=True)
         output = folder / name
         if not output.exists():
-            compiler = "g++" if source.suffix == ".cc" else "gcc"
-            subprocess.run([compiler, *FLAGS, source, *flags, "-o", output], check=True)
+            self._build(
+                ("g++" if source.suffix == ".cc" else "gcc", *FLAGS, source, *flags), output
+            )
         return output
+
+    def _build(self, command, output):
+        """What is made from the checkout alone is kept in the build folder, for the next run."""
+        text = " ".join(map(str, (*command, output.name)))
+        folder = self.build / "test-programs" / str(_sources_stamp())
+        kept = folder / hashlib.sha256(text.encode()).hexdigest()
+        if kept.exists():
+            shutil.copy(kept, output)
+            return
+        subprocess.run([*command, "-o", output], check=True)
+        is_alone = list(output.parent.iterdir()) == [output]
+        if is_alone and tempfile.gettempdir() not in text and str(self.build) not in text:
+            for stale in set(folder.parent.glob("*")) - {folder}:
+                shutil.rmtree(stale, ignore_errors=True)
+            folder.mkdir(parents=True, exist_ok=True)
+            Path(shutil.copy(output, folder / self.folder.name)).rename(kept)
