@@ -29,11 +29,11 @@ struct range_list overlap_take(struct overlap *overlap, const struct input *inpu
             continue;
         if (range.start_ns > MAX(from_ns, own.range.start_ns))
             vec_push(&parts, (struct range){from_ns, range.start_ns});
-        from_ns = MAX(from_ns, range.end_ns);
+        from_ns = MAX(from_ns, range.end_ns + (range.end_ns < UINT64_MAX));
     }
     if (is_repeat)
         from_ns = parts.count = 0;
-    if (from_ns < own.range.end_ns)
+    if (from_ns <= own.range.end_ns && from_ns < UINT64_MAX)
         vec_push(&parts, (struct range){from_ns, UINT64_MAX});
     if (own.began_ns && !is_repeat) {
         vec_push(overlap, own);

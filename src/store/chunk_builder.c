@@ -243,6 +243,10 @@ static void add_stack(struct chunk_builder *builder, uint32_t stack)
 uint32_t chunk_builder_add(struct chunk_builder *builder, const struct event *event)
 {
     uint64_t step_ns = minus(event->time_ns, builder->span.end_ns);
+    /* The chunk's first moment is the last of an earlier snapshot, which lacks a late sample. */
+    if (event->type == EVENT_SAMPLE && event->time_ns < builder->span.start_ns &&
+        builder->span.end_ns == builder->span.start_ns)
+        step_ns = 1;
     builder->span.end_ns += step_ns;
     builder->event_count++;
     buffer_varint(&builder->sections[RV_TIMES], step_ns);

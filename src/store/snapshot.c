@@ -74,6 +74,8 @@ struct snapshot *store_snapshot_again(struct store *store, const struct recordin
     sem_init(&snapshot->ready, 0, 0);
     store->keep_from_ns = MIN(store->keep_from_ns, info->start_ns);
     store_rotate(store, info->end_ns, false);
+    /* A source may have got further than the others. */
+    snapshot->info.end_ns = store->open[RV_STREAM_THREADS]->span.start_ns;
     worker_submit(store->sealer, fill_snapshot, snapshot);
     return snapshot;
 }

@@ -85,6 +85,33 @@ TEST(snapshots_give_back_every_event_and_recording_goes_on)
     script_free(&script);
 }
 
+TEST(a_snapshot_has_just_the_samples_up_to_the_end_that_it_gives)
+{
+    struct script script = script_new(30 * SECOND, 64 * MIB);
+    struct event sample = {.type = EVENT_SAMPLE, .tid = 1, .sample.name = "cycles"};
+    /* The first is ahead of the snapshot, and the second is reported after it. */
+    sample.time_ns = AT(12);
+    script_add(&script, sample, "m");
+    struct snapshot *early = store_snapshot(
+        script.store,
+        &(struct recording_info){.began_ns = AT(0), .start_ns = AT(0), .end_ns = AT(10)});
+    assert_int_equal(snapshot_info(early)->end_ns, AT(12));
+    snapshot_free(early);
+    sample.time_ns = AT(11);
+    script_add(&script, sample, "m");
+
+    struct buffer file = script_save(&script, 20);
+    struct input *input = input_of(&file);
+    struct event_list events = {0};
+    assert_int_equal(input_read(input, event_list_sink(&events), &(struct error){0}), 0);
+    assert_int_equal(vec_last(&events)->type, EVENT_SAMPLE);
+    assert_int_equal(vec_last(&events)->time_ns, AT(12) + 1);
+    vec_free(&events);
+    vec_free(&file);
+    input_close(input);
+    script_free(&script);
+}
+
 TEST(a_stall_that_outlasts_the_memory_limit_keeps_its_start_and_its_length)
 {
     struct script script = script_new(100 * SECOND, 64 * KIB);
@@ -223,6 +250,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(snapshots_give_back_every_event_and_recording_goes_on),
+        cmocka_unit_test(a_snapshot_has_just_the_samples_up_to_the_end_that_it_gives),
         cmocka_unit_test(a_stall_that_outlasts_the_memory_limit_keeps_its_start_and_its_length),
         cmocka_unit_test(a_stream_keeps_what_the_window_drops),
         cmocka_unit_test(a_stream_reports_a_full_disk),
