@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import as_root, caught, has_calls, retried
+from harness import as_root, caught, has_calls, retried, retried_from
 from harness.kernel import run_perf, with_tracefs
 
 CHAIN = ("main", "outer", "middle", "inner")
@@ -120,6 +120,19 @@ def test_stacks_are_unwound_in_a_child(rv, seconds, flags, options, pipe):
     # A range makes it read the file twice.
     report = through_a_pipe(rv, path, "report", "--json", "--between", "start", "end")
     assert json.loads(report.stdout)["samples"] == len(script(rv, "tid"))
+
+
+@pytest.mark.parametrize("is_attached", [False, True], ids=["launched", "attached"])
+@retried_from(0.03)
+def test_shared_files_are_named_after_the_program_and_not_perf(rv, seconds, is_attached):
+    if is_attached:
+        target = rv.spawn(rv.program("chain"), 60, "wait").wait_for("ready").send()
+        path = record(rv, *USER_CLOCK, "-p", target.pid, "--", "sleep", seconds)
+    else:
+        path = record(rv, *USER_CLOCK, "env", rv.program("chain"), seconds)
+    recording = rv.open(path)
+    recording.samples_in("inner")
+    assert b": chain<" in recording.export("svg")
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86-64")

@@ -82,6 +82,7 @@ static void read_command(struct header *header, struct cursor *in)
         const char *word = take_string(in);
         if (seeks_command && strcmp(word, "--") == 0 && i + 1 < count) {
             seeks_command = false;
+            header->has_command = true;
             line.count = 0;
             continue;
         }

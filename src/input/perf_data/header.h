@@ -18,6 +18,7 @@ struct header {
     uint64_t data_size; /* Or STREAM_TO_END. */
     bool is_unfinished; /* perf was killed, or is still writing. */
     bool is_incomplete; /* Some of the description is missing or malformed. */
+    bool has_command;   /* The target is the recorded command, and not perf's own command line. */
     bool has_intel_pt;
     bool is_from_stat;   /* It holds counts, and no samples. */
     bool is_from_folder; /* Its samples are in other files. */

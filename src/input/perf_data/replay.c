@@ -1,6 +1,7 @@
 #include "input/perf_data/replay.h"
 
 #include "base/file.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "input/perf_data/threads.h"
 #include "source/perf/decode/decoder.h"
@@ -20,6 +21,8 @@ struct replay {
     struct map readings; /* Each counter's last value, plus one. */
     uint64_t lost_announced, lost_in_all;
     bool has_callers, has_samples, lacks_cpus, has_unwalked_stacks;
+    char sampled_name[TASK_NAME_SIZE]; /* Of the processes that have samples, if they share one. */
+    bool has_several_programs;
 };
 
 /* For a processor whose registers are not known: no stack copy is unwound. */
@@ -154,6 +157,26 @@ static bool is_taken_on_switch_out(const struct sampled_event *event)
            strcmp(tracepoint_name(event->tracepoint), "sched:sched_switch") == 0;
 }
 
+/* For when perf's command line does not tell what it recorded. */
+static void name_program(struct replay *replay, const char *name)
+{
+    struct recording_info *info = &replay->header->input->info;
+    if (replay->header->has_command || !*name)
+        return;
+    free(info->program);
+    info->program = text_valid(name);
+}
+
+static void note_sampled(struct replay *replay, const struct process *process)
+{
+    if (replay->header->input->info.target_pid || replay->has_several_programs ||
+        strcmp(replay->sampled_name, process->name) == 0 || !*process->name)
+        return;
+    replay->has_several_programs = *replay->sampled_name;
+    memcpy(replay->sampled_name, process->name, sizeof replay->sampled_name);
+    name_program(replay, replay->has_several_programs ? "several programs" : process->name);
+}
+
 static void send_sample(struct replay *replay, struct perf_record *record,
                         const struct sampled_event *event)
 {
@@ -163,6 +186,7 @@ static void send_sample(struct replay *replay, struct perf_record *record,
     struct sample_hints hints = {cpu_of(replay, record), &stack,
                                  map_pointer(&replay->cgroups, record->sample.cgroup_id)};
     replay->has_samples = true;
+    note_sampled(replay, task->process);
     replay->has_callers |= (attr->sample_type & PERF_SAMPLE_CALLCHAIN) != 0;
     replay->has_unwalked_stacks |= record->sample.stack.left && !replay->decoder.arch->elf_machine;
     if (attr->sample_type & PERF_SAMPLE_READ && attr->read_format & PERF_FORMAT_ID)
@@ -184,6 +208,9 @@ static void rename_thread(struct replay *replay, const struct perf_record *recor
     struct recording_info *info = &replay->header->input->info;
     if (!info->target_pid && replay->header->events.list.items[0].attr.enable_on_exec)
         info->target_pid = (uint64_t)record->pid;
+    const struct task *task = threads_get(&replay->threads, record, true);
+    if (record->misc & PERF_RECORD_MISC_COMM_EXEC && info->target_pid == (uint64_t)record->pid)
+        name_program(replay, task->process->name);
 }
 
 static void count_lost_samples(struct replay *replay, const struct perf_record *record,
