@@ -287,6 +287,16 @@ struct span span_begin(struct triggers *triggers, size_t trigger, pid_t pid, pid
     return span;
 }
 
+struct span span_begin_unseen(struct triggers *triggers, size_t trigger, pid_t pid, pid_t tid,
+                              uint64_t start_ns)
+{
+    struct span span = span_begin(triggers, trigger, pid, tid, start_ns);
+    triggers->items[trigger].tally.count -= span.is_whole;
+    span.is_whole = false;
+    span.is_open_at_start = true;
+    return span;
+}
+
 struct span span_begin_sampled(struct triggers *triggers, size_t trigger, pid_t pid, pid_t tid,
                                uint64_t start_ns, uint64_t sure_ns)
 {
@@ -345,6 +355,7 @@ static void fire(struct span *span, const struct raw_stack *stack, struct args o
     count_open(span, FIRED_UNIT);
     trigger_of(span)->fired_count++;
     uint64_t earliest_ns = minus(span->sure_ns, LONGEST_GUESS_NS + span->limit_ns / 2);
+    span->is_open_at_start |= span->start_ns < earliest_ns;
     span->start_ns = MAX(span->start_ns, earliest_ns);
     struct event event = event_of(span, EVENT_TRIGGER, span->start_ns + span->limit_ns);
     event.open_start = span->is_open_at_start;
@@ -450,8 +461,10 @@ void span_drop(struct span *span, uint64_t time_ns)
     span_cut(span, time_ns);
 }
 
+/* The kernel dates a record before it publishes it, so a tick can fall between the two. */
 void span_end(struct span *span, uint64_t time_ns)
 {
+    span->open_ns = MIN(span->open_ns, time_ns);
     if (advance(span, time_ns))
         fire(span, NULL, (struct args){0});
     span_cut(span, time_ns);

@@ -137,6 +137,10 @@ struct span {
 struct span span_begin(struct triggers *triggers, size_t trigger, pid_t pid, pid_t tid,
                        uint64_t start_ns);
 
+/* For one whose beginning was missed, and came no later than that. It is not counted. */
+struct span span_begin_unseen(struct triggers *triggers, size_t trigger, pid_t pid, pid_t tid,
+                              uint64_t start_ns);
+
 /* For a sampler, which is sure of the span from `sure_ns` and estimates its start. */
 struct span span_begin_sampled(struct triggers *triggers, size_t trigger, pid_t pid, pid_t tid,
                                uint64_t start_ns, uint64_t sure_ns);
@@ -153,7 +157,7 @@ void span_add_label(struct span *span, struct span_label label);
  */
 void span_extend(struct span *span, uint64_t time_ns, const struct raw_stack *stack);
 
-/* It ended at exactly that time. */
+/* It ended at exactly that time, even if it was taken to be open for a moment more. */
 void span_end(struct span *span, uint64_t time_ns);
 
 /* It is over, but is not known to have lasted until that time, so this does not fire it. */

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import MS, as_nobody, as_root, retried_from, wait_until
+from harness import MS, as_nobody, as_root, caught, retried, retried_from, wait_until
 from harness.vulkan import Gpu, need
 
 CLOCK_ERROR = 10_000
@@ -84,7 +84,9 @@ def test_a_running_program_s_stall_triggers(rv, gpu, command, series):
     (frames,) = recording.report["frames"]
     whole = [frame for frame in recording.slices("frame") if not frame.get("open_end")]
     assert (frames["name"], frames["count"]) == (series, len(whole))
-    assert frames["longest_ns"] >= trigger["end_ns"] - trigger["start_ns"] >= 300 * MS
+    assert trigger["end_ns"] - trigger["start_ns"] >= 300 * MS
+    if "open_start" not in trigger:  # A quick machine makes the breakpoint back off.
+        assert frames["longest_ns"] >= trigger["end_ns"] - trigger["start_ns"]
 
 
 @as_nobody
@@ -103,6 +105,22 @@ def test_only_a_wait_in_the_event_loop_is_a_pause(rv, gpu, wait, is_pause):
     assert f"it saw {recording.report['frames'][0]['count']} frames" in recorder.stderr
     count, rate = re.search(r"Frame times\n +(\d+) +(\S+)", recording.text).groups()
     assert float(rate) < int(count) / 0.29
+
+
+@as_nobody
+@retried
+def test_a_render_thread_is_idle_only_while_it_waits_for_the_event_loop(rv, gpu, seconds):
+    program = rv.spawn(*swapper(rv, "egl", "dlsym"), env=gpu.env).wait_for("ready")
+    recorder = rv.start_recording("-p", program.pid, "--on-frame", "1h", env=gpu.env)
+    program.send(b"h").wait()
+    recording = recorder.finish()
+    blocks = recording.of_type("blocked")
+    during = [b for b in blocks if 0 < program.told["idle"] - b["time"] < b["dur"]]
+    read = [b for b in during if {"handoff", "render"} & {*b.get("stack", [])}]
+    caught(read, "the stacks of both waits", at_least=2)
+    frames = recording.slices("frame")
+    for wait, is_frame in ("idle", False), ("loading", True):
+        assert any(0 < program.told[wait] - f["time"] < f["dur"] for f in frames) == is_frame
 
 
 def test_a_toolkit_s_idle_time_fires_nothing(rv, gpu):

@@ -121,6 +121,20 @@ static void an_open_span_fires_once_and_is_dated_at_its_limit(void **state)
     close_rig(&rig);
 }
 
+static void a_span_whose_end_is_reported_after_a_later_tick_is_counted(void **state)
+{
+    (void)state;
+    struct rig rig;
+    open_rig(&rig, "on-slow", "a..b=20ms");
+    struct span span = span_begin(rig.triggers, 0, 1, 7, 100 * MS);
+    span_extend(&span, 103 * MS, NULL);
+    span_end(&span, 102 * MS);
+    struct usual usual = triggers_status(rig.triggers, 0).usual;
+    assert_int_equal(usual.count, 1);
+    assert_int_equal(usual.longest_ns, 2 * MS);
+    close_rig(&rig);
+}
+
 static void a_cut_proves_nothing_and_never_ends_before_the_firing(void **state)
 {
     (void)state;
@@ -462,6 +476,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_span_fires_only_if_it_reaches_its_limit),
         cmocka_unit_test(an_open_span_fires_once_and_is_dated_at_its_limit),
+        cmocka_unit_test(a_span_whose_end_is_reported_after_a_later_tick_is_counted),
         cmocka_unit_test(a_cut_proves_nothing_and_never_ends_before_the_firing),
         cmocka_unit_test(only_the_sure_part_of_a_sampled_span_counts),
         cmocka_unit_test(an_exact_source_silences_the_sampler),

@@ -7,3 +7,5 @@
 
 /* In doubt it is not, so that a wait for the network or the display stays part of its frame. */
 bool stack_waits_for_events(const struct raw_stack *stack);
+
+bool stack_waits_on_condition(const struct raw_stack *stack);

@@ -1,6 +1,7 @@
 #include "source/frames/swaps.h"
 
 #include "source/frames/event_waits.h"
+#include "source/frames/render_waits.h"
 #include "source/inprocess/frames.h"
 
 /* The second is the Vulkan layer's name too. */
@@ -12,6 +13,9 @@
 
 /* An animation waits in its event loop too, but for no longer than one refresh at 60 Hz. */
 #define LONGEST_PACING_NS (17 * MILLISECOND)
+
+/* A wait on a condition variable is judged by how it ends, but before its frame counts as hung. */
+#define LONGEST_UNJUDGED_NS (FRAME_HANG_NS * 3 / 4)
 
 extern const struct source_type vulkan_source_type;
 
@@ -25,12 +29,14 @@ struct since_swap {
     bool has_paused;
 };
 
-/* A program that has hit a breakpoint. */
+/* A program that has a swap function. */
 struct swapper {
     struct frames frames;
     struct swap_functions functions;
     struct since_swap since;
-    bool is_stale; /* Its mappings have changed since `functions` was listed. */
+    struct render_waits render_waits;
+    bool has_several_threads; /* That swap. */
+    bool is_stale;            /* Its mappings have changed since `functions` was listed. */
 };
 
 struct swaps {
@@ -57,6 +63,7 @@ struct swaps *swaps_new(const struct source_config *config, const struct source_
 static void free_swapper(struct swapper *swapper)
 {
     frames_free(&swapper->frames);
+    render_waits_free(&swapper->render_waits);
     free(swapper);
 }
 
@@ -74,22 +81,6 @@ void swaps_free(struct swaps *swaps)
     free(swaps);
 }
 
-size_t swaps_find(struct swaps *swaps, const struct process *process, const struct mapping *mapping,
-                  uint64_t addresses[MAX_SWAP_FUNCTIONS])
-{
-    if (!swaps || !swap_finder_notice(&swaps->finder, mapping->module))
-        return 0;
-    struct swapper *swapper = map_pointer(&swaps->swappers, (uint32_t)process->pid);
-    if (swapper)
-        swapper->is_stale = true;
-    struct swap_functions all = swap_finder_list(&swaps->finder, process);
-    size_t count = 0;
-    for (size_t i = 0; i < all.count; i++)
-        if (all.items[i].address >= mapping->start && all.items[i].address < mapping->end)
-            addresses[count++] = all.items[i].address;
-    return count;
-}
-
 static struct swapper *swapper_of(struct swaps *swaps, const struct process *process)
 {
     struct swapper *swapper = map_object(&swaps->swappers, (uint32_t)process->pid, sizeof *swapper);
@@ -99,10 +90,21 @@ static struct swapper *swapper_of(struct swaps *swaps, const struct process *pro
                                                .pid = process->pid,
                                                .serial = ++swaps->serial},
                                     .is_stale = true};
-    if (swapper->is_stale)
-        swapper->functions = swap_finder_list(&swaps->finder, process);
-    swapper->is_stale = false;
     return swapper;
+}
+
+size_t swaps_find(struct swaps *swaps, const struct process *process, const struct mapping *mapping,
+                  uint64_t addresses[MAX_SWAP_FUNCTIONS])
+{
+    if (!swaps || !swap_finder_notice(&swaps->finder, mapping->module))
+        return 0;
+    swapper_of(swaps, process)->is_stale = true;
+    struct swap_functions all = swap_finder_list(&swaps->finder, process);
+    size_t count = 0;
+    for (size_t i = 0; i < all.count; i++)
+        if (all.items[i].address >= mapping->start && all.items[i].address < mapping->end)
+            addresses[count++] = all.items[i].address;
+    return count;
 }
 
 /* A breakpoint stays when the list changes. So the loader's may be hit beside the driver's, and
@@ -112,56 +114,72 @@ void swaps_hit(struct swaps *swaps, const struct task *task, uint64_t address, u
     if (!swaps)
         return;
     struct swapper *swapper = swapper_of(swaps, task->process);
+    if (swapper->is_stale)
+        swapper->functions = swap_finder_list(&swaps->finder, task->process);
+    swapper->is_stale = false;
     for (size_t i = 0; i < swapper->functions.count; i++) {
         const struct swap_function *function = &swapper->functions.items[i];
         if (function->address != address)
             continue;
         const char *series = function->is_vulkan ? VULKAN_SERIES : OPENGL_SERIES;
         frames_add(&swapper->frames, series, task->tid, time_ns, false);
+        swapper->has_several_threads |= swapper->since.tid && swapper->since.tid != task->tid;
         swapper->since =
             (struct since_swap){.tid = task->tid, .series = series, .swap_ns = time_ns};
     }
 }
 
-/* Returns whether the thread's present wait is part of a pause, and if so drops the open frame. */
-static bool check_pause(struct swapper *swapper, uint64_t now_ns)
+/* If the thread's present wait is part of a pause, this drops the open frame. If the wait is over,
+ * it also begins the next. */
+static void check_pause(struct swapper *swapper, uint64_t now_ns, bool is_over)
 {
     struct since_swap *since = &swapper->since;
-    if (!since->is_idle)
-        return false;
-    uint64_t idle_ns = since->idle_ns + minus(now_ns, since->blocked_ns);
-    since->has_paused |= idle_ns > MAX(LONGEST_PACING_NS, minus(now_ns, since->swap_ns) / 2);
+    uint64_t idle_ns = 0, until_ns = now_ns;
+    if (since->is_idle)
+        idle_ns = minus(now_ns, since->blocked_ns);
+    else if (is_over || minus(now_ns, since->swap_ns) >= LONGEST_UNJUDGED_NS)
+        idle_ns = render_waits_idle_ns(&swapper->render_waits, now_ns, &until_ns);
+    if (!idle_ns)
+        return;
+    since->has_paused |=
+        since->idle_ns + idle_ns > MAX(LONGEST_PACING_NS, minus(now_ns, since->swap_ns) / 2);
+    since->idle_ns += is_over ? idle_ns : 0;
     if (since->has_paused)
         frames_stop(&swapper->frames, since->blocked_ns);
-    return since->has_paused;
+    if (since->has_paused && is_over)
+        frames_add(&swapper->frames, since->series, since->tid, until_ns, false);
 }
 
 void swaps_observe(struct swaps *swaps, const struct event *event)
 {
     struct swapper *swapper = swaps ? map_pointer(&swaps->swappers, (uint32_t)event->pid) : NULL;
-    if (!swapper || swapper->since.tid != event->tid)
+    if (!swapper)
         return;
     struct since_swap *since = &swapper->since;
-    if (event->type == EVENT_STATE) {
-        if (check_pause(swapper, event->time_ns))
-            frames_add(&swapper->frames, since->series, event->tid, event->time_ns, false);
-        since->idle_ns += since->is_idle ? minus(event->time_ns, since->blocked_ns) : 0;
+    if (since->tid == event->tid && event->type == EVENT_STATE) {
+        check_pause(swapper, event->time_ns, true);
         since->blocked_ns = event->state.state == THREAD_BLOCKED ? event->time_ns : 0;
         since->is_idle = false;
     }
-    if (since->blocked_ns && event->type != EVENT_SAMPLE && event_has_own_stack(event))
+    if (since->tid == event->tid && since->blocked_ns && event->type != EVENT_SAMPLE &&
+        event_has_own_stack(event))
         since->is_idle = stack_waits_for_events(event->raw_stack);
+    render_waits_observe(&swapper->render_waits, since->tid, event);
 }
 
-void swaps_interrupt(struct swaps *swaps, uint64_t time_ns)
+/* A thread that has never swapped is unlikely to do so just while it goes unseen, unless the
+ * program has used several. */
+void swaps_miss(struct swaps *swaps, pid_t pid, pid_t tid, uint64_t until_ns)
 {
-    if (!swaps)
+    struct swapper *swapper = swaps ? map_pointer(&swaps->swappers, (uint32_t)pid) : NULL;
+    struct since_swap *since = swapper ? &swapper->since : NULL;
+    if (!since || !since->tid || (tid != since->tid && !swapper->has_several_threads) ||
+        until_ns <= since->swap_ns)
         return;
-    map_each (entry, &swaps->swappers) {
-        struct swapper *swapper = entry->pointer;
-        frames_stop(&swapper->frames, time_ns);
-        swapper->since = (struct since_swap){0};
-    }
+    frames_resume(&swapper->frames, since->series, since->tid, until_ns);
+    since->swap_ns = until_ns;
+    since->idle_ns = 0;
+    since->has_paused = false;
 }
 
 void swaps_follow(struct swaps *swaps, const struct task_change *change)
@@ -183,7 +201,7 @@ static void settle(struct swaps *swaps, uint64_t now_ns, bool is_flush)
     struct ring_drain drain = {.now_ns = now_ns, .settled_ns = now_ns, .is_flush = is_flush};
     map_each (entry, &swaps->swappers) {
         struct swapper *swapper = entry->pointer;
-        check_pause(swapper, now_ns);
+        check_pause(swapper, now_ns, false);
         frames_settle(&swapper->frames, &drain, false);
     }
     vec_each (swapper, &swaps->ended) {

@@ -1,7 +1,8 @@
 /* Frames of OpenGL and Vulkan programs that have none of our code in them. A frame lasts from one
  * call of a swap function to the next. A program that draws on demand pauses between two: once the
  * thread has spent most of a frame in its event loop's wait, that frame is dropped, and the next
- * begins when the thread last wakes from there.
+ * begins when the thread last wakes from there. A render thread pauses too, while it waits on a
+ * condition variable for a main thread that is in such a wait.
  *
  * The perf sampler sets breakpoints where this says, and reports their hits. This stores the frames
  * as slices, and reports them as spans for --on-frame. Every function accepts NULL. */
@@ -26,8 +27,8 @@ void swaps_hit(struct swaps *swaps, const struct task *task, uint64_t address, u
 /* Takes each thread's states and stacks, in time order with the hits. */
 void swaps_observe(struct swaps *swaps, const struct event *event);
 
-/* Hits may be missing from this time on, so the frames that are open are not measured. */
-void swaps_interrupt(struct swaps *swaps, uint64_t time_ns);
+/* The thread may have swapped unseen up to that time, so the open frame counts only from then. */
+void swaps_miss(struct swaps *swaps, pid_t pid, pid_t tid, uint64_t until_ns);
 
 void swaps_follow(struct swaps *swaps, const struct task_change *change);
 

@@ -4,14 +4,11 @@
 
 #define MAX_SERIES 64
 
-/* What follows a program's last frame is its shutdown, so one that does not end gets this long. */
-#define HANG_NS (2 * SECOND)
-
 struct frame_end {
     uint64_t time_ns, order;
     uint32_t series;
     pid_t tid;
-    bool is_stop;
+    bool is_stop, is_unseen;
 };
 
 struct frame_series {
@@ -20,6 +17,7 @@ struct frame_series {
     uint64_t start_ns; /* Of the open frame, or 0. */
     pid_t last_tid;    /* That added an end. */
     pid_t tid;         /* That ended the last frame. */
+    bool is_unseen;    /* The open frame began at some time before `start_ns`. */
     struct span span;
 };
 
@@ -39,7 +37,8 @@ static void add_series(struct frames *frames, const char *name)
 
 static void push(struct frames *frames, uint32_t series, pid_t tid, uint64_t time_ns, bool is_stop)
 {
-    vec_push(&frames->ends, (struct frame_end){time_ns, frames->ends.count, series, tid, is_stop});
+    vec_push(&frames->ends,
+             (struct frame_end){time_ns, frames->ends.count, series, tid, .is_stop = is_stop});
 }
 
 bool frames_add(struct frames *frames, const char *series, pid_t tid, uint64_t time_ns,
@@ -75,9 +74,16 @@ void frames_stop(struct frames *frames, uint64_t time_ns)
         push(frames, i, 0, time_ns, true);
 }
 
+void frames_resume(struct frames *frames, const char *series, pid_t tid, uint64_t time_ns)
+{
+    frames_stop(frames, time_ns);
+    if (frames_add(frames, series, tid, time_ns, false))
+        vec_last(&frames->ends)->is_unseen = true;
+}
+
 static void show_begin(struct frame_series *series, pid_t tid)
 {
-    if (slice_stream_depth(&series->stream))
+    if (slice_stream_depth(&series->stream) || series->is_unseen)
         return;
     slice_stream_set_thread(&series->stream, series->start_ns, tid);
     slice_stream_begin(&series->stream, series->start_ns, &series->name);
@@ -99,10 +105,11 @@ static void end_frame(const struct frames *frames, struct frame_series *series,
         span_cut(&series->span, time_ns);
     series->start_ns = end->is_stop ? 0 : time_ns;
     series->tid = end->tid;
+    series->is_unseen = end->is_unseen;
     int trigger = trigger_list_find(&frames->config->triggers, SUBJECT_FRAME);
     if (series->start_ns && trigger >= 0)
-        series->span =
-            span_begin(frames->host->triggers, (size_t)trigger, frames->pid, end->tid, time_ns);
+        series->span = (end->is_unseen ? span_begin_unseen : span_begin)(
+            frames->host->triggers, (size_t)trigger, frames->pid, end->tid, time_ns);
 }
 
 static int by_time(const void *a, const void *b)
@@ -122,7 +129,7 @@ void frames_settle(struct frames *frames, const struct ring_drain *drain, bool s
         if (stops)
             end_frame(frames, series,
                       &(struct frame_end){.time_ns = drain->settled_ns, .is_stop = true});
-        if (series->start_ns && minus(drain->settled_ns, series->start_ns) >= HANG_NS) {
+        if (series->start_ns && minus(drain->settled_ns, series->start_ns) >= FRAME_HANG_NS) {
             /* It may never end, and a streamed file has no place for a begin that is much later. */
             show_begin(series, series->tid);
             span_extend(&series->span, drain->settled_ns, NULL);

@@ -4,6 +4,9 @@
 
 #include "source/inprocess/ring_reader.h"
 
+/* What follows a program's last frame is its shutdown, so one that does not end gets this long. */
+#define FRAME_HANG_NS (2 * SECOND)
+
 /* Set the first group, and leave the rest zero. */
 struct frames {
     const struct source_config *config;
@@ -24,6 +27,10 @@ void frames_interrupt(struct frames *frames, pid_t tid, uint64_t time_ns);
 
 /* The same for every thread. */
 void frames_stop(struct frames *frames, uint64_t time_ns);
+
+/* The open frames are not measured, and the series is in a frame that began no later than that. It
+ * can fire the trigger, but is not stored, since its length is not known. */
+void frames_resume(struct frames *frames, const char *series, pid_t tid, uint64_t time_ns);
 
 /* After all the rings have been drained. With `stops`, what follows the last ends is no frame. */
 void frames_settle(struct frames *frames, const struct ring_drain *drain, bool stops);

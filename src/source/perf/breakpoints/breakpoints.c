@@ -256,9 +256,8 @@ static void add_site(struct breakpoints *breakpoints, pid_t pid, const struct ma
     uint64_t address = location->address + mapping->bias;
     if (address < mapping->start || address >= mapping->end)
         return;
-    vec_each (known, sites_of(breakpoints, pid))
-        if ((*known)->address == address && (*known)->trigger == trigger)
-            return;
+    if (breakpoints_site_at(breakpoints, pid, trigger, address))
+        return;
     if (why_not) {
         fail(breakpoints, trigger, mapping->module, why_not);
         return;
@@ -496,10 +495,55 @@ void breakpoints_tick(struct breakpoints *breakpoints, uint64_t now_ns)
             (*site)->wanted_since_ns = 0;
 }
 
+struct site *breakpoints_site_at(const struct breakpoints *breakpoints, pid_t pid, size_t index,
+                                 uint64_t address)
+{
+    const struct site_list *sites = breakpoints_in(breakpoints, pid);
+    for (size_t i = 0; sites && i < sites->count; i++)
+        if (sites->items[i]->trigger == index && sites->items[i]->address == address)
+            return sites->items[i];
+    return NULL;
+}
+
+void breakpoints_close_for_now(struct breakpoints *breakpoints, size_t index,
+                               const struct site_list *sites)
+{
+    breakpoints->triggers[index].is_closed = true;
+    vec_each (site, sites) {
+        event_set_close(&(*site)->events);
+        (*site)->is_closed = true;
+    }
+}
+
+/* Opens all of the trigger's closed sites, in each process that shares them, or else none. */
+static bool reopen(struct breakpoints *breakpoints, size_t index)
+{
+    struct site_list closed = {0};
+    bool is_open = true;
+    map_each (entry, &breakpoints->sites) {
+        vec_each (site, (const struct site_list *)entry->pointer) {
+            if ((*site)->trigger != index || !(*site)->is_closed)
+                continue;
+            struct perf_event_attr attr = attr_of(breakpoints, *site);
+            is_open = is_open && breakpoint_open(&(*site)->events, (pid_t)entry->key, &attr,
+                                                 breakpoints->ring_set) == 0;
+            (*site)->placed_ns = clock_now_ns(breakpoints->config->clock);
+            vec_push(&closed, *site);
+        }
+    }
+    breakpoints->triggers[index].is_closed = false;
+    vec_each (site, &closed)
+        (*site)->is_closed = false;
+    if (!is_open)
+        breakpoints_close_for_now(breakpoints, index, &closed);
+    vec_free(&closed);
+    return is_open;
+}
+
 void breakpoints_switch(struct breakpoints *breakpoints, size_t index, bool on)
 {
     struct function_trigger *trigger = &breakpoints->triggers[index];
-    if (trigger->is_off != on)
+    if (trigger->is_off != on || (trigger->is_closed && !reopen(breakpoints, index)))
         return;
     map_each (entry, &breakpoints->sites)
         vec_each (site, (const struct site_list *)entry->pointer)

@@ -15,6 +15,7 @@
 struct function_trigger {
     bool is_off;
     uint64_t on_since_ns; /* When they were last switched, either way; 0 if never. */
+    bool is_closed;       /* Some were closed while it was off. */
     bool is_crowded;      /* It has more sites than breakpoints somewhere. */
     struct error failure; /* Why it could not be armed somewhere, if it has text. */
 };
@@ -32,6 +33,7 @@ struct breakpoints {
     struct swaps *swaps;
     unsigned claimed_count; /* What triggers_claim_breakpoints() has been told. */
     uint64_t rotated_ns;
+    uint64_t blind_until_ns; /* Hits before this time may have been lost to a full ring. */
     bool is_checked;
     bool is_short; /* A site is waiting for a breakpoint, so any that can be spared must go. */
 };
@@ -51,7 +53,16 @@ int breakpoints_check(struct breakpoints *breakpoints, struct error *err);
 /* Moves breakpoints to the sites that want them, and does what had to wait. */
 void breakpoints_tick(struct breakpoints *breakpoints, uint64_t now_ns);
 
+/* The trigger stays off if breakpoints that were closed cannot be opened again. */
 void breakpoints_switch(struct breakpoints *breakpoints, size_t index, bool on);
+
+/* Frees the debug registers of these sites, until their trigger is switched on again. */
+void breakpoints_close_for_now(struct breakpoints *breakpoints, size_t index,
+                               const struct site_list *sites);
+
+/* NULL if the trigger has none there. */
+struct site *breakpoints_site_at(const struct breakpoints *breakpoints, pid_t pid, size_t index,
+                                 uint64_t address);
 
 /* NULL if the process has none. */
 static inline const struct site_list *breakpoints_in(const struct breakpoints *breakpoints,

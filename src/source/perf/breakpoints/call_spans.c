@@ -114,8 +114,8 @@ static bool saw_entries_since(const struct call_spans *calls, const struct call 
                               uint64_t since_ns)
 {
     const struct function_trigger *trigger = &calls->breakpoints->triggers[call->site->trigger];
-    return !trigger->is_off &&
-           since_ns >= MAX(MAX(trigger->on_since_ns, call->site->armed_ns), calls->blind_until_ns);
+    return !trigger->is_off && since_ns >= MAX(MAX(trigger->on_since_ns, call->site->armed_ns),
+                                               calls->breakpoints->blind_until_ns);
 }
 
 /* A call that is seen live after its return breakpoint was set cannot return unseen. */
@@ -124,6 +124,22 @@ static void trust_if_watched(const struct thread_calls *thread, struct call *cal
     call->trusts_return |= thread->return_address &&
                            thread->return_address == call->return_address &&
                            time_ns >= thread->watched_since_ns;
+}
+
+/* A call that has fired is known only up to a gap in the evidence. What follows is timed anew. */
+static void part_at_gap(struct call_spans *calls, struct thread_calls *thread, struct call *call,
+                        uint64_t sure_ns)
+{
+    bool cannot_have_returned =
+        call->trusts_return &&
+        MAX(thread->watched_since_ns, calls->breakpoints->blind_until_ns) <= call->live_ns;
+    if (!call->span.has_fired || cannot_have_returned)
+        return;
+    span_cut_between(&call->span, call->live_ns, UINT64_MAX);
+    call->span = span_begin_sampled(calls->breakpoints->host->triggers, thread->trigger,
+                                    thread->pid, thread->tid, sure_ns, sure_ns);
+    call->span.is_open_at_start = true;
+    call->first_ns = sure_ns;
 }
 
 /* `stack` ends at the call's own frame, or is NULL. */
@@ -135,11 +151,15 @@ static void prove_live(struct call_spans *calls, struct thread_calls *thread, st
     uint64_t alone_since_ns =
         (call == thread->calls.items ? thread->watch.since_ns : 0) ?: UINT64_MAX;
     if (!call->is_waiting && !saw_entries_since(calls, call, call->live_ns) &&
-        alone_since_ns > call->live_ns)
+        alone_since_ns > call->live_ns && time_ns > call->live_ns) {
+        part_at_gap(calls, thread, call, MIN(time_ns, alone_since_ns));
         call->span.sure_ns = MIN(time_ns, alone_since_ns);
-    /* The function has been backed off, so short calls surely came before this one. */
+    }
+    /* The function has been backed off, or has filled a ring, so short calls came before this one.
+     */
     if (call->span.sure_ns > call->span.start_ns &&
-        calls->breakpoints->triggers[thread->trigger].on_since_ns)
+        (calls->breakpoints->triggers[thread->trigger].on_since_ns ||
+         calls->breakpoints->blind_until_ns))
         span_start_over(&call->span, call->span.sure_ns);
     call->live_ns = MAX(call->live_ns, time_ns);
     call->may_have_waited = false;

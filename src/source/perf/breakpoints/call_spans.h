@@ -29,7 +29,6 @@ struct call_spans {
     bool has_claimed_watch;
     uint32_t
         return_hits[MAX_TRIGGERS];    /* The owner charges these to the budget, and resets them. */
-    uint64_t blind_until_ns;          /* Entries before this time may have been lost. */
     bool times_returns[MAX_TRIGGERS]; /* For the owner to set. */
 };
 

@@ -1,9 +1,11 @@
 #include "source/perf/breakpoints/hits.h"
 
 #include "base/units.h"
+#include "code/runtimes/go/go.h"
 #include "code/runtimes/go/goroutine.h"
 #include "source/perf/breakpoints/arguments.h"
 #include "source/perf/breakpoints/call_spans.h"
+#include "source/perf/breakpoints/coverage.h"
 #include "source/perf/breakpoints/go_returns.h"
 #include "source/perf/breakpoints/point_spans.h"
 #include "source/perf/breakpoints/trap_cost.h"
@@ -20,8 +22,8 @@
 /* While it is backed off, it may take this share to check on calls that seem slow. */
 #define CHECKING_BUDGET_PERCENT 2
 
-/* Nothing stands in for the breakpoints of A..B, so they go on until they take this share of any
- * one thread's time. */
+/* Backed off, A..B has no labels, so its breakpoints go on until they take this share of any one
+ * thread's time. */
 #define SPAN_BUDGET_PERCENT 25
 
 /* Timing the returns of short calls only serves to know what is usual, and gets far less. */
@@ -49,6 +51,7 @@ struct breakpoint_hits {
     struct breakpoints breakpoints;
     struct call_spans call_spans;
     struct point_spans point_spans;
+    struct coverage coverage;
     struct goroutine_calls *goroutine_calls;
     struct go_returns go_returns;
     struct sampled_calls sampled_calls; /* For functions that have no address to break at. */
@@ -151,25 +154,15 @@ static void take_go_return(struct breakpoint_hits *hits, const struct task *task
     }
 }
 
-static struct site *site_at(const struct breakpoint_hits *hits, pid_t pid, size_t trigger,
-                            uint64_t address)
-{
-    const struct site_list *sites = breakpoints_in(&hits->breakpoints, pid);
-    for (size_t i = 0; sites && i < sites->count; i++)
-        if (sites->items[i]->trigger == trigger && sites->items[i]->address == address)
-            return sites->items[i];
-    return NULL;
-}
-
 static uint64_t seen_since_ns(void *context, pid_t pid, size_t trigger, uint64_t address)
 {
     const struct breakpoint_hits *hits = context;
     const struct function_trigger *state = &hits->breakpoints.triggers[trigger];
-    const struct site *site = site_at(hits, pid, trigger, address);
+    const struct site *site = breakpoints_site_at(&hits->breakpoints, pid, trigger, address);
     uint64_t since_ns = !site ? go_returns_since_ns(&hits->go_returns, pid, trigger, address)
                         : state->is_off ? UINT64_MAX
                                         : MAX(state->on_since_ns, site->armed_ns);
-    return MAX(since_ns, hits->call_spans.blind_until_ns);
+    return MAX(since_ns, hits->breakpoints.blind_until_ns);
 }
 
 static void take_site_hit(struct breakpoint_hits *hits, const struct task *task, struct site *site,
@@ -190,18 +183,36 @@ static void take_site_hit(struct breakpoint_hits *hits, const struct task *task,
                         call_spans_enter(&hits->call_spans, task, site, entry, time_ns));
     } else if (site->role == SITE_SWAP) {
         hits->budgets[site->trigger].balance_ns -= hits->trap_cost_ns;
-        if (time_ns >= hits->call_spans.blind_until_ns &&
-            !hits->breakpoints.triggers[site->trigger].is_off)
+        if (coverage_admit(&hits->coverage, task, site, time_ns))
             swaps_hit(hits->breakpoints.swaps, task, site->address, time_ns);
-    } else {
+    } else if (coverage_admit(&hits->coverage, task, site, time_ns)) {
         arguments_label(&hits->breakpoints, site, hit,
                         point_spans_hit(&hits->point_spans, task, site, time_ns));
     }
 }
 
-static void take_hit(void *context, const struct perf_ring *from, const struct perf_record *record)
+static void take_one_shot_hit(void *context, const struct task *task, struct site *site,
+                              uint64_t time_ns)
 {
     struct breakpoint_hits *hits = context;
+    if (site->role == SITE_SWAP)
+        swaps_hit(hits->breakpoints.swaps, task, site->address, time_ns);
+    else
+        point_spans_hit(&hits->point_spans, task, site, time_ns);
+}
+
+static void take_miss(void *context, size_t trigger, pid_t pid, pid_t tid, uint64_t until_ns)
+{
+    struct breakpoint_hits *hits = context;
+    if (hits->breakpoints.config->triggers.items[trigger].end)
+        point_spans_miss(&hits->point_spans, trigger, tid, until_ns);
+    else
+        swaps_miss(hits->breakpoints.swaps, pid, tid, until_ns);
+}
+
+static void take_hit(struct breakpoint_hits *hits, const struct perf_ring *from,
+                     const struct perf_record *record)
+{
     if (record->type == PERF_RECORD_LOST)
         loss_send(hits->breakpoints.host->sink, record->time_ns, record->lost,
                   "calls of a trigger's function lost because a buffer was full");
@@ -216,12 +227,38 @@ static void take_hit(void *context, const struct perf_ring *from, const struct p
     vec_each (site, sites) {
         if ((*site)->address != pc || !is_own_event(sites, *site, record->id))
             continue;
-        if (!is_echo(hits, from->cpu, *site, record))
+        if (!is_echo(hits, from->cpu, *site, record) &&
+            !((*site)->is_in_go &&
+              go_starts_over((*site)->reach.module, (*site)->location.address, &hit.regs)))
             take_site_hit(hits, task, *site, &hit, record->time_ns);
         return;
     }
     take_go_return(hits, task, &hit, record);
     call_spans_return(&hits->call_spans, task, pc, hit.regs.value[arch->sp], record->time_ns);
+}
+
+/* A full ring drops hits, and the kernel reports that only later. By then many short calls would
+ * have been taken for one long one. */
+static void take_record(void *context, const struct perf_ring *from,
+                        const struct perf_record *record)
+{
+    struct breakpoint_hits *hits = context;
+    take_hit(hits, from, record);
+    if (from->ring.tail + from->next_size == from->ring.full_at)
+        hits->breakpoints.blind_until_ns = UINT64_MAX;
+}
+
+/* For once the rings have been read up to that time, and so have room again. */
+static void finish_reading(struct breakpoint_hits *hits, uint64_t now_ns)
+{
+    struct breakpoints *breakpoints = &hits->breakpoints;
+    if (breakpoints->blind_until_ns == UINT64_MAX) {
+        breakpoints->blind_until_ns = clock_now_ns(breakpoints->config->clock);
+        map_each (entry, &breakpoints->sites)
+            vec_each (site, (const struct site_list *)entry->pointer)
+                triggers_set_partial(breakpoints->host->triggers, (*site)->trigger);
+    }
+    coverage_tick(&hits->coverage, now_ns);
 }
 
 /* The index of the stack's first frame outside the kernel, or its depth. */
@@ -241,7 +278,8 @@ static bool has_breakpoint_at(const struct breakpoint_hits *hits, const struct t
         return false;
     vec_each (site, sites) {
         const struct function_trigger *trigger = &hits->breakpoints.triggers[(*site)->trigger];
-        bool was_on = !trigger->is_off || trigger->on_since_ns >= hits->ticked_ns;
+        bool was_on = !trigger->is_off || trigger->on_since_ns >= hits->ticked_ns ||
+                      coverage_has_one_shot(&hits->coverage, (*site)->trigger, task->tid);
         if (site_is_at(*site, frame) && site_is_armed(*site) && was_on)
             return true;
         uint64_t address = frame->address + (*site)->address - (*site)->location.address;
@@ -316,6 +354,7 @@ static void observe(void *context, const struct event *whole)
         copy.raw_stack = NULL;
     if (event->type != EVENT_STATE && !event_has_own_stack(event))
         return;
+    coverage_observe(&hits->coverage, event);
     call_spans_observe(&hits->call_spans, event);
     goroutine_calls_observe(hits->goroutine_calls, event);
     sampled_calls_observe(&hits->sampled_calls, event);
@@ -346,6 +385,10 @@ struct breakpoint_hits *breakpoint_hits_new(const struct source_config *config,
     breakpoints_init(&hits->breakpoints, config, host, ring_set);
     hits->call_spans.breakpoints = hits->point_spans.breakpoints = hits->go_returns.breakpoints =
         &hits->breakpoints;
+    hits->coverage =
+        (struct coverage){&hits->breakpoints, .listener = {take_miss, take_one_shot_hit, hits}};
+    for (size_t i = 0; i < MAX_TRIGGERS; i++)
+        hits->budgets[i].balance_ns = BURST_NS;
     hits->goroutine_calls = goroutine_calls_new(host, &hits->breakpoints.functions,
                                                 (struct goroutine_hits){seen_since_ns, hits});
     hits->breakpoints.tasks->observer = (struct sink){observe, hits};
@@ -353,7 +396,7 @@ struct breakpoint_hits *breakpoint_hits_new(const struct source_config *config,
     hits->trap_cost_ns = (int64_t)trap_cost_ns();
     sampled_calls_init(&hits->sampled_calls, host, &hits->breakpoints.functions, 0,
                        triggers_sampling_period_ns(host->triggers));
-    *ring_set = (struct ring_set){.handle = take_hit, .context = hits};
+    *ring_set = (struct ring_set){.handle = take_record, .context = hits};
     return hits;
 }
 
@@ -364,6 +407,7 @@ void breakpoint_hits_free(struct breakpoint_hits *hits)
     hits->breakpoints.tasks->observer = (struct sink){0};
     call_spans_free(&hits->call_spans);
     point_spans_free(&hits->point_spans);
+    coverage_free(&hits->coverage);
     goroutine_calls_free(hits->goroutine_calls);
     go_returns_free(&hits->go_returns);
     sampled_calls_free(&hits->sampled_calls);
@@ -384,6 +428,7 @@ void breakpoint_hits_follow(struct breakpoint_hits *hits, const struct task_chan
 {
     if (!hits)
         return;
+    coverage_follow(&hits->coverage, change);
     breakpoints_follow(&hits->breakpoints, change);
     if (!breakpoints_in(&hits->breakpoints, change->task->process->pid))
         go_returns_forget(&hits->go_returns, change->task->process->pid);
@@ -391,18 +436,16 @@ void breakpoint_hits_follow(struct breakpoint_hits *hits, const struct task_chan
 
 void breakpoint_hits_prepare(struct breakpoint_hits *hits, uint64_t now_ns)
 {
-    /* A full ring drops hits, and the kernel reports that only later. By then many short calls
-     * would have been taken for one long one. */
-    if (!hits || !ring_set_is_full(hits->breakpoints.ring_set))
-        return;
-    hits->call_spans.blind_until_ns = hits->point_spans.blind_until_ns = now_ns + MILLISECOND;
-    swaps_interrupt(hits->breakpoints.swaps, hits->ticked_ns);
+    if (hits)
+        coverage_prepare(&hits->coverage, now_ns);
 }
 
 void breakpoint_hits_flush(struct breakpoint_hits *hits, uint64_t now_ns)
 {
-    if (hits)
-        swaps_flush(hits->breakpoints.swaps, now_ns);
+    if (!hits)
+        return;
+    finish_reading(hits, now_ns);
+    swaps_flush(hits->breakpoints.swaps, now_ns);
 }
 
 static void note_backing_off(const struct breakpoint_hits *hits, const struct trigger_spec *spec)
@@ -413,8 +456,9 @@ static void note_backing_off(const struct breakpoint_hits *hits, const struct tr
         "is backed off while that lasts: %s; --on-stall and --on-busy have no such cost",
         spec->type->subject == SUBJECT_FRAME ? "the swap function" : spec->name,
         spec->end ? "passed" : "called", spec->end ? SPAN_BUDGET_PERCENT : BUDGET_PERCENT,
-        spec->end                              ? "its spans are missed"
-        : spec->type->subject == SUBJECT_FRAME ? "frames are missed"
+        spec->end ? "only spans well past the limit are seen, and none in Go or if the end also "
+                    "comes without the start"
+        : spec->type->subject == SUBJECT_FRAME ? "only frames well past the limit are seen"
         : spec->type->subject == SUBJECT_ENTRY
             ? "some calls are missed"
             : "calls only a little past the limit may be missed");
@@ -465,27 +509,31 @@ static void pace(struct breakpoint_hits *hits, size_t index, uint64_t unsure_ns,
     /* A thread that must wait for a CPU would otherwise spend all that it does get in traps. */
     const struct task *caller = tasks_find(hits->breakpoints.tasks, budget->last_tid);
     bool is_starved = caller && caller->state == THREAD_PREEMPTED && !budget->retry_at_ns;
-    uint64_t income_ns = is_starved ? 0 : elapsed_ns * percent / 100;
+    uint64_t income_ns =
+        minus(elapsed_ns, is_starved ? minus(now_ns, caller->since_ns) : 0) * percent / 100;
     budget->balance_ns = MIN(budget->balance_ns + (int64_t)income_ns, BURST_NS);
     if (budget->balance_ns < 0) {
         if (!budget->retry_at_ns)
             note_backing_off(hits, spec);
-        if (is_frame)
-            swaps_interrupt(hits->breakpoints.swaps, now_ns);
         triggers_set_partial(triggers, index);
         budget->retry_at_ns = now_ns + RETRY_NS;
     } else if (now_ns >= budget->retry_at_ns) {
         budget->retry_at_ns = 0;
     }
-    breakpoints_switch(&hits->breakpoints, index,
-                       !budget->retry_at_ns || is_worth_checking(hits, index, unsure_ns));
+    bool on = !budget->retry_at_ns || is_worth_checking(hits, index, unsure_ns);
+    if (spec->end || is_frame)
+        coverage_switch(&hits->coverage, index, on);
+    else
+        breakpoints_switch(&hits->breakpoints, index, on);
+    if (on && hits->breakpoints.triggers[index].is_off)
+        budget->retry_at_ns = now_ns + RETRY_NS / 8;
 }
 
 static void serve_goroutines(struct breakpoint_hits *hits, pid_t pid, size_t index,
                              uint64_t *unsure_ns, uint64_t now_ns)
 {
     struct goroutine_wants wants = goroutine_calls_wants(hits->goroutine_calls, pid, index);
-    struct site *unsure = site_at(hits, pid, index, wants.unsure_entry);
+    struct site *unsure = breakpoints_site_at(&hits->breakpoints, pid, index, wants.unsure_entry);
     if (unsure) {
         *unsure_ns = MAX(*unsure_ns, wants.unsure_ns);
         unsure->wanted_since_ns = now_ns - wants.unsure_ns;
@@ -502,6 +550,7 @@ void breakpoint_hits_tick(struct breakpoint_hits *hits, uint64_t now_ns)
     if (!hits)
         return;
     uint64_t unsure_ns[MAX_TRIGGERS] = {0};
+    finish_reading(hits, now_ns);
     call_spans_tick(&hits->call_spans, now_ns, unsure_ns);
     point_spans_tick(&hits->point_spans, now_ns);
     sampled_calls_tick(&hits->sampled_calls, now_ns);

@@ -1,10 +1,15 @@
 #include "source/perf/breakpoints/point_spans.h"
 
+/* So many pairs, and no B alone, show that each B has its A. */
+#define FEWEST_PAIRS 100
+
 struct thread_span {
     struct span span;
     struct site *begin; /* Retained while the span is open. */
     bool has_left_function;
-    uint32_t hit_count; /* In this tick. */
+    bool has_hit, has_ended; /* The second: its last hit was a B, and none has been missed since. */
+    uint64_t missed_until_ns; /* If hits may have been missed since its last; otherwise 0. */
+    uint32_t hit_count;       /* In this tick. */
 };
 
 static uint64_t thread_key(size_t trigger, pid_t tid)
@@ -31,20 +36,39 @@ void point_spans_free(struct point_spans *spans)
     map_free_objects(&spans->threads);
 }
 
-/* A thread that has been off the CPU since the last tick cannot have had a hit. */
-static bool may_have_lost_hits(const struct point_spans *spans, const struct span *span)
-{
-    const struct function_trigger *trigger = &spans->breakpoints->triggers[span->trigger];
-    if (!trigger->is_off && MAX(spans->blind_until_ns, trigger->on_since_ns) <= spans->ticked_ns)
-        return false;
-    const struct task *task = tasks_find(spans->breakpoints->tasks, span->tid);
-    return !task || !state_is_wait(task->state) || task->since_ns > spans->ticked_ns;
-}
-
 static void abandon(struct thread_span *thread, uint64_t time_ns)
 {
     thread->span.is_whole = false;
     cut(thread, time_ns);
+}
+
+void point_spans_miss(struct point_spans *spans, size_t trigger, pid_t tid, uint64_t until_ns)
+{
+    struct thread_span *thread =
+        map_object(&spans->threads, thread_key(trigger, tid), sizeof *thread);
+    thread->span.is_whole = false;
+    span_cut_between(&thread->span, until_ns, UINT64_MAX);
+    abandon(thread, until_ns);
+    thread->missed_until_ns = until_ns;
+    thread->has_ended = false;
+}
+
+/* With one point for both ends, a thread's first hit ends nothing. */
+static void end_span(struct point_spans *spans, struct thread_span *thread, const struct task *task,
+                     const struct site *site, uint64_t time_ns)
+{
+    size_t trigger = site->trigger;
+    if (thread->begin) {
+        thread->begin->holds_whole_span &= !thread->has_left_function;
+        spans->paired_counts[trigger]++;
+    } else if (thread->missed_until_ns && (site->role == SITE_END || thread->has_hit) &&
+               spans->paired_counts[trigger] >= FEWEST_PAIRS && !spans->has_lone_end[trigger]) {
+        thread->span = span_begin_unseen(spans->breakpoints->host->triggers, trigger,
+                                         task->process->pid, task->tid, thread->missed_until_ns);
+    } else {
+        spans->has_lone_end[trigger] |= thread->has_ended;
+    }
+    span_end(&thread->span, time_ns);
 }
 
 struct span *point_spans_hit(struct point_spans *spans, const struct task *task, struct site *site,
@@ -55,12 +79,12 @@ struct span *point_spans_hit(struct point_spans *spans, const struct task *task,
     thread->hit_count++;
     spans->most_hits[site->trigger] = MAX(spans->most_hits[site->trigger], thread->hit_count);
     const struct trigger_spec *spec = &spans->breakpoints->config->triggers.items[site->trigger];
-    bool is_end = site->role == SITE_END || strcmp(spec->begin, spec->end) == 0;
-    if (is_end && thread->begin && !may_have_lost_hits(spans, &thread->span)) {
-        thread->begin->holds_whole_span &= !thread->has_left_function;
-        span_end(&thread->span, time_ns);
-    }
+    if (site->role == SITE_END || strcmp(spec->begin, spec->end) == 0)
+        end_span(spans, thread, task, site, time_ns);
     abandon(thread, time_ns);
+    thread->has_hit = true;
+    thread->has_ended = site->role == SITE_END;
+    thread->missed_until_ns = 0;
     if (site->role == SITE_END)
         return NULL;
     thread->span = span_begin(spans->breakpoints->host->triggers, site->trigger, task->process->pid,
@@ -115,10 +139,9 @@ void point_spans_tick(struct point_spans *spans, uint64_t now_ns)
         thread->hit_count = 0;
         if (!thread->begin)
             continue;
-        if (may_have_lost_hits(spans, &thread->span) || !is_in_process(spans, thread))
+        if (!is_in_process(spans, thread))
             abandon(thread, now_ns);
         else if (!thread->has_left_function)
             span_extend(&thread->span, now_ns, NULL);
     }
-    spans->ticked_ns = now_ns;
 }

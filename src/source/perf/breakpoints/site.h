@@ -27,6 +27,7 @@ struct site {
     bool is_in_go; /* Its hits are a goroutine's, and a function's come at its call point. */
 
     struct event_set events;
+    bool is_closed;     /* Its events are, while its trigger is off. */
     uint64_t placed_ns; /* Processes forked after this have what the site has. 0 until then. */
     uint64_t armed_ns;  /* Since when it has had a breakpoint, or NOT_ARMED. */
     unsigned attempts;  /* At getting one. */

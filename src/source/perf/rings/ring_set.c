@@ -84,16 +84,6 @@ const struct perf_event_attr *ring_set_parse(const struct ring_set *ring_set, st
     return attr;
 }
 
-bool ring_set_is_full(const struct ring_set *ring_set)
-{
-    vec_each (ring, &ring_set->rings) {
-        ring_refresh(&ring->ring);
-        if (ring->ring.head - ring->ring.tail > ring->ring.size - ring->ring.size / 4)
-            return true;
-    }
-    return false;
-}
-
 static void prefetch(const void *start, size_t size)
 {
     for (size_t at = 0; at < size + CACHE_LINE_SIZE; at += CACHE_LINE_SIZE)

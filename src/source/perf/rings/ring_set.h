@@ -93,9 +93,6 @@ const struct perf_event_attr *ring_set_parse(const struct ring_set *ring_set, st
 
 void ring_set_close(struct ring_set *ring_set);
 
-/* Whether any ring has so little room that records may have been lost. */
-bool ring_set_is_full(const struct ring_set *ring_set);
-
 NAMED_VEC(ring_list, struct perf_ring *);
 
 /* Hands every record up to `until_ns` to its ring set's handler, in time order. The kernel
