@@ -137,6 +137,8 @@ uint64_t spike_key(const struct catalog *catalog, const struct spike *spike)
     uint32_t hash = mix(mix(0, stack_function(catalog, own)->name), cause->syscall);
     const struct event *trigger = &spike->trigger;
     const struct arg *out_of_memory = args_find(trigger->trigger.args, "out_of_memory");
+    if (args_find(trigger->trigger.args, "maybe_out_of_memory"))
+        hash = mix(hash, "maybe_out_of_memory");
     if (is_crash(trigger))
         hash = mix(mix(hash, catalog_process_name(catalog, trigger->pid)),
                    out_of_memory && out_of_memory->value ? NULL : trigger->trigger.name);

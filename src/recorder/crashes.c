@@ -24,7 +24,8 @@ static void accept_death(void *context, const struct death *death)
 {
     struct recorder *recorder = context;
     struct crashes *crashes = &recorder->crashes;
-    bool is_plain_kill = death->signal == SIGKILL && !death->is_out_of_memory;
+    bool is_plain_kill = death->signal == SIGKILL && death->out_of_memory == OOM_NO;
+    bool is_maybe = death->out_of_memory == OOM_MAYBE, is_sure = death->out_of_memory == OOM_YES;
     bool is_trial = death->first_seen_ns > recorder->info.began_ns &&
                     death->time_ns < death->first_seen_ns + LONGEST_TRIAL_NS;
     /* A child may ask to be killed when its parent ends, and a PID namespace ends in that way. */
@@ -35,13 +36,15 @@ static void accept_death(void *context, const struct death *death)
     char *name =
         abbreviation ? must_format("SIG%s", abbreviation) : must_format("signal %d", death->signal);
     struct arg args[] = {{"signal", .value = (uint64_t)death->signal},
-                         {"out_of_memory", .value = death->is_out_of_memory}};
-    struct event event = {.type = EVENT_TRIGGER,
-                          .pid = death->pid,
-                          .tid = death->tid,
-                          .time_ns = MAX(death->time_ns, recorder->info.began_ns),
-                          .raw_stack = death->stack,
-                          .trigger = {MAX_TRIGGERS, name, "crash", 0, {args, COUNT_OF(args)}}};
+                         {"out_of_memory", .value = is_sure},
+                         {"maybe_out_of_memory", .value = true}};
+    struct event event = {
+        .type = EVENT_TRIGGER,
+        .pid = death->pid,
+        .tid = death->tid,
+        .time_ns = MAX(death->time_ns, recorder->info.began_ns),
+        .raw_stack = death->stack,
+        .trigger = {MAX_TRIGGERS, name, "crash", 0, {args, COUNT_OF(args) - !is_maybe}}};
     struct event end = {EVENT_TRIGGER_END, .pid = event.pid, .tid = event.tid,
                         .time_ns = event.time_ns, .trigger.index = MAX_TRIGGERS};
     store_add(recorder->store, RV_STREAM_MARKS, &event);
@@ -51,9 +54,9 @@ static void accept_death(void *context, const struct death *death)
     crashes->count++;
     if (!crashes->first)
         crashes->first =
-            must_format("%s (%d) %s%s", death->name, death->pid,
-                        death->is_out_of_memory ? "was killed for lack of memory" : "died of ",
-                        death->is_out_of_memory ? "" : name);
+            must_format("%s (%d) %s%s%s", death->name, death->pid,
+                        is_sure ? "was killed for lack of memory" : "died of ", is_sure ? "" : name,
+                        is_maybe ? ", perhaps for lack of memory" : "");
     free(name);
 }
 

@@ -11,7 +11,6 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "recorder/exit_connector.h"
-#include "recorder/oom_kills.h"
 
 /* The first version of struct pidfd_info, which older headers lack. */
 struct pidfd_exit_info {
@@ -35,7 +34,7 @@ struct watched {
     int pidfd; /* Or -1. */
     struct death death;
     pid_t parent;
-    struct oom_counter *oom_counter; /* Or NULL. */
+    struct oom_member *oom_member; /* Or NULL. */
     bool is_told, has_read_stat;
     uint64_t give_up_ns;
 };
@@ -72,7 +71,7 @@ struct exits *exits_new(void (*tell)(void *context, const struct death *death), 
 static void watched_free(struct watched *watched)
 {
     file_close(&watched->pidfd);
-    oom_counter_release(watched->oom_counter);
+    oom_member_free(watched->oom_member);
     free(watched);
 }
 
@@ -116,20 +115,21 @@ static void find_family(struct exits *exits, struct watched *watched,
 {
     const struct watched *parent =
         change->parent ? map_pointer(&exits->living, (uint32_t)change->parent->pid) : NULL;
-    struct oom_counter *counter = NULL;
+    struct oom_member *member = NULL;
     struct procfs_task task;
     if (parent) {
         watched->parent = parent->death.pid;
-        counter = watched->oom_counter ? NULL : oom_counter_retain(parent->oom_counter);
+        member =
+            watched->oom_member ? NULL : oom_member_fork(parent->oom_member, watched->death.pid);
     } else if (change->has_new_space || change->kind == TASK_EXEC ||
                (change->kind == TASK_NAMED && change->task->tid == watched->death.pid)) {
         if (!watched->parent && procfs_task(watched->death.pid, watched->death.pid, &task))
             watched->parent = task.parent;
-        counter = oom_counter_find(exits->oom_kills, watched->death.pid);
+        member = oom_member_new(exits->oom_kills, watched->death.pid);
     }
-    if (counter) {
-        oom_counter_release(watched->oom_counter);
-        watched->oom_counter = counter;
+    if (member) {
+        oom_member_free(watched->oom_member);
+        watched->oom_member = member;
     }
 }
 
@@ -153,7 +153,8 @@ static void tell(struct exits *exits, struct watched *watched, int signal)
         return;
     watched->is_told = true;
     watched->death.signal = signal;
-    watched->death.is_out_of_memory = signal == SIGKILL && oom_counter_claim(watched->oom_counter);
+    watched->death.out_of_memory =
+        signal == SIGKILL ? oom_member_verdict(watched->oom_member) : OOM_NO;
     watched->death.follows_parent = follows_parent(exits, watched);
     exits->tell(exits->context, &watched->death);
 }
@@ -234,9 +235,9 @@ void exits_poll(struct exits *exits, uint64_t now_ns)
             watched_free(watched);
     }
     exits->ended.count = left;
+    oom_kills_poll(exits->oom_kills);
     if (now_ns - exits->aged_at_ns >= SECOND) {
         exits->aged_at_ns = now_ns;
-        oom_kills_age(exits->oom_kills);
         map_free(&exits->end_times[1]);
         exits->end_times[1] = exits->end_times[0];
         exits->end_times[0] = (struct map){0};

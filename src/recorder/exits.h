@@ -7,6 +7,7 @@
  *   not inside a container. */
 #pragma once
 
+#include "recorder/oom_kills.h"
 #include "target/tasks.h"
 
 struct death {
@@ -16,7 +17,7 @@ struct death {
     uint64_t time_ns;
     uint64_t first_seen_ns;
     int signal;
-    bool is_out_of_memory;
+    enum oom_verdict out_of_memory;
     bool follows_parent; /* Its parent, a recorded process, ended at about the same time. */
     const struct raw_stack *stack; /* If not NULL, `tid` got the signal, and was here. */
 };

@@ -355,6 +355,8 @@ const char *instant_summary(struct catalog *catalog, const struct event *trigger
         else
             fprintf(out, " died of %s", trigger->trigger.name);
         put_place(out, catalog, " in ", catalog_user_stack(catalog, trigger->stack));
+        if (args_find(trigger->trigger.args, "maybe_out_of_memory"))
+            fputs("; it or another process was killed because memory ran out", out);
     }
     fputc('.', out);
     return end(&words);
