@@ -72,8 +72,10 @@ void json_args(struct json *json, const char *key, struct args args)
     json_close(json, '}');
 }
 
-static void put_usual(struct json *json, struct usual usual)
+void json_usual(struct json *json, struct usual usual)
 {
+    if (!usual.count)
+        return;
     json_open(json, "usual", '{');
     json_number(json, "count", usual.count);
     json_number(json, "p50_ns", usual.p50_ns);
@@ -128,9 +130,7 @@ void json_trigger(struct json *json, const struct catalog *catalog, const struct
     json_args(json, "labels", (struct args){labels.items, labels.count});
     if (trigger_title(trigger))
         json_string(json, "title", trigger_title(trigger));
-    struct usual usual = trigger_usual(trigger);
-    if (usual.count)
-        put_usual(json, usual);
+    json_usual(json, trigger_usual(trigger));
 }
 
 void json_wait_object(struct json *json, struct wait_object object)

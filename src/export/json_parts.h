@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "event/catalog.h"
+#include "event/trigger.h"
 
 /* Loops over a growable array, and writes it under `key` with an object for each row. The body adds
  * the row's fields. It may `continue`, but must not `break` or `return`. */
@@ -24,6 +25,9 @@ void json_branch_end(struct json *json, const char *key, const struct catalog *c
 /* The fields of each, other than its type and time. */
 void json_mark(struct json *json, const struct event *mark);
 void json_trigger(struct json *json, const struct catalog *catalog, const struct event *trigger);
+
+/* "usual", if it is known. */
+void json_usual(struct json *json, struct usual usual);
 
 /* Those of "syscall", "waited_on" and "object" that are known. */
 void json_wait_object(struct json *json, struct wait_object object);

@@ -4,7 +4,9 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "export/json_parts.h"
 #include "recorder/state.h"
+#include "report/usual/usual.h"
 
 /* Each keeps the history of its moment in memory. */
 #define MAX_WAITING_DUMPS 8
@@ -108,16 +110,11 @@ static void put_trigger(struct json *json, const struct recorder *recorder, size
     json_open(json, NULL, '{');
     put_text(json, "name", trigger_shown_name(spec));
     put_text(json, "kind", trigger_type_kind(spec->type));
-    json_number(json, "count", status.seen_count);
+    json_number(json, "seen", status.seen_count);
     json_number(json, "fired", status.fired_count);
     if (status.limit_ns)
         json_number(json, "limit_ns", status.limit_ns);
-    if (status.usual.count) {
-        json_number(json, "p50_ns", status.usual.p50_ns);
-        json_number(json, "p99_ns", status.usual.p99_ns);
-        json_number(json, "longest_ns", status.usual.longest_ns);
-        json_number(json, "resolution_ns", status.usual.resolution_ns);
-    }
+    json_usual(json, status.usual);
     json_close(json, '}');
 }
 
@@ -141,7 +138,7 @@ static char *status_json(const struct recorder *recorder)
     json_number(&json, "snapshots", recorder->saver.numbered_count);
     json_number(&json, "crashes", recorder->crashes.count);
     json_number(&json, "lost", recorder->loss_count);
-    json_open(&json, "usual", '[');
+    json_open(&json, "watched", '[');
     for (size_t i = 0; i < recorder->config.triggers.count; i++)
         put_trigger(&json, recorder, i);
     json_close(&json, ']');
@@ -150,30 +147,21 @@ static char *status_json(const struct recorder *recorder)
     return text;
 }
 
-static void print_percentile(FILE *out, const char *name, uint64_t ns, const struct usual *usual)
-{
-    fprintf(out, ", %s %s%s", name, ns <= usual->resolution_ns ? "at most " : "",
-            format_duration(ns).text);
-}
-
 static void print_trigger(FILE *out, const struct recorder *recorder, size_t index)
 {
     const struct trigger_spec *spec = &recorder->config.triggers.items[index];
     struct trigger_status status = triggers_status(recorder->triggers, index);
-    fputs("\n  ", out);
+    fputs("  ", out);
     text_print(out, trigger_shown_name(spec), 60);
     fprintf(out, ": %s seen", format_count(status.seen_count).text);
-    if (status.usual.count) {
-        print_percentile(out, "median", status.usual.p50_ns, &status.usual);
-        print_percentile(out, "p99", status.usual.p99_ns, &status.usual);
-        print_percentile(out, "longest", status.usual.longest_ns, &status.usual);
-    }
     if (status.limit_ns)
         fprintf(out, "; %s past %s", format_count(status.fired_count).text,
                 format_duration(status.limit_ns).text);
     else if (spec->type->subject != SUBJECT_ENTRY)
         fprintf(out, "; it has no limit until it has seen %s",
                 format_count(trigger_warm_up_count(spec)).text);
+    fputs(status.usual.count ? "\n  " : "\n", out);
+    print_usual(out, &status.usual);
 }
 
 static char *status_text(const struct recorder *recorder)
@@ -185,10 +173,11 @@ static char *status_text(const struct recorder *recorder)
     text_print(out, recorder->roots.description, 60);
     if (recorder->config.pid)
         fprintf(out, " (%d)", recorder->config.pid);
-    fprintf(out, ": %s", line);
+    fprintf(out, ": %s\n", line);
     for (size_t i = 0; i < recorder->config.triggers.count; i++)
         print_trigger(out, recorder, i);
     fclose(out);
+    text[size - 1] = '\0'; /* The client ends the last line. */
     free(line);
     return text;
 }
