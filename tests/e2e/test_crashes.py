@@ -1,5 +1,6 @@
 """A recorded process that dies of a signal is saved, whoever its parent is."""
 
+import fcntl
 import platform
 import signal
 import time
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import as_each_user, as_root, retried, wait_until
+from harness.stopping import stopped
 
 # Before Linux 6.15 it depends on the user, on the container and on how quick the parent is.
 KERNEL = tuple(int(part) for part in platform.release().split(".")[:2])
@@ -92,38 +94,89 @@ def test_a_crash_is_seen_where_perf_is_denied(rv):
 
 @needs_pidfd_status
 def test_a_child_that_is_killed_as_its_parent_ends_is_no_crash(rv):
-    recorder = rv.start_recording(*rv.named, "--", "sh", "-c", f"{rv.program('mortal')}; sleep 0.3")
+    recorder = rv.start_recording(*rv.named, "--", "sh", "-c", f"{rv.program('mortal')}; read cue")
     recorder.wait_for("ready").send(b"p").wait_for("bound")
     time.sleep(0.15)  # A child that is killed sooner is no crash either.
     recorder.send(b"X")
-    assert not crashes(recorder.finish())
+    rv.await_status(lambda _: not Path(f"/proc/{recorder.told['bound']}/exe").exists())
+    let_the_recorder_look(rv)
+    assert not crashes(recorder.send().finish())
 
 
-def own_count_of_kills():
-    """The file in which the kernel counts out-of-memory kills for this process."""
+def own_cgroup_files():
+    """This process's count of out-of-memory kills, and the list of those that it counts for."""
     cgroups = dict(row.split(":", 2)[1:] for row in Path("/proc/self/cgroup").read_text().split())
     name = "memory.oom_control" if "memory" in cgroups else "memory.events.local"
     top = "/sys/fs/cgroup/memory" if "memory" in cgroups else "/sys/fs/cgroup"
     own = Path(top + cgroups.get("memory", cgroups.get("", "")))
-    files = [folder / name for folder in (own, *own.parents) if (folder / name).exists()]
-    return files[0] if files else Path("/proc/vmstat")
+    if not (own / name).exists():
+        pytest.skip("this process has no memory cgroup of its own")
+    return own / name, own / "cgroup.procs"
 
 
 @as_root
-def test_an_out_of_memory_kill_is_named_and_that_of_another_cgroup_is_not(rv):
+def test_an_out_of_memory_kill_is_named_only_if_it_can_be_nobody_else_s(rv):
     """The kernel's part is played: it counts the kill, and then sends the signal."""
-    own = own_count_of_kills()
-    mounts = f'mount --bind machine /proc/vmstat && mount --bind own {own} && exec "$@"'
-    under = "unshare", "--mount", "sh", "-c", mounts, "-"
-    for output, counted in ("out.rv", ["machine", "own"]), ("plain.rv", ["machine"]):
+    mounts = "mount --bind machine /proc/vmstat && mount --bind own {} && mount --bind list {}"
+    under = "unshare", "--mount", "sh", "-c", mounts.format(*own_cgroup_files()) + ' && exec "$@"'
+    for case, counted, args, said in (
+        ("own", "own", {"out_of_memory": 1}, "was killed for lack of memory;"),
+        ("elsewhere", "machine", {"out_of_memory": 0}, "died of SIGKILL;"),
+        ("rival", "own", {"out_of_memory": 0, "maybe_out_of_memory": 1}, "perhaps for lack of"),
+    ):
+        target = rv.spawn(rv.program("mortal")).wait_for("ready")
+        victims = [rv.spawn("cat"), target] if case == "rival" else [target]
+        (rv.folder / "list").write_text("".join(f"{victim.pid}\n" for victim in victims))
         for name in "machine", "own":
             (rv.folder / name).write_text("oom 1\noom_kill 7\n")
-        target = rv.spawn(rv.program("mortal")).wait_for("ready")
-        recorder = rv.start_recording("-p", target.pid, output=output, under=under)
-        for name in counted:
-            (rv.folder / name).write_text("oom 1\noom_kill 8\n")
-        target.signal(signal.SIGKILL)
+        recorder = rv.start_recording("-p", target.pid, output=f"{case}.rv", under=(*under, "-"))
+        # In the kernel, nothing can be read between the count and the signal.
+        with stopped(recorder):
+            (rv.folder / counted).write_text("oom 1\noom_kill 8\n")
+            for victim in victims:
+                victim.signal(signal.SIGKILL).wait(-signal.SIGKILL)
         (crash,) = crashes(recorder.finish())
-        assert crash["args"] == {"signal": signal.SIGKILL, "out_of_memory": "own" in counted}
-        assert ("killed for lack of memory" in recorder.stderr) == ("own" in counted)
-    assert "2 causes" in rv.run("report", "out.rv", "plain.rv").stdout
+        assert crash["args"] == {"signal": signal.SIGKILL, **args} and said in recorder.stderr
+    assert "3 causes" in rv.run("report", "own.rv", "elsewhere.rv", "rival.rv").stdout
+
+
+def record_deaths(rv, count, *options):
+    """Crash files are a second apart, so the recorder gets a fast clock. Returns it, and a function
+    that ends one of its targets with a signal."""
+    targets = [rv.spawn("prlimit", "--core=0", "cat").send() for _ in range(count + 1)]
+    pids = ",".join(str(target.wait_for("\n").pid) for target in targets)
+    env = {"LD_PRELOAD": rv.mock("fast_clock")}
+    recorder = rv.start_recording("-p", pids, "--sampler", "proc", *options, env=env)
+    return recorder, lambda number: targets.pop().signal(number)
+
+
+def crash_numbers(rv):
+    return sorted(int(path.stem.split("-")[-1]) for path in rv.folder.glob("out-crash-*.rv"))
+
+
+def test_kills_do_not_use_up_the_files_of_crashes(rv):
+    recorder, end_one = record_deaths(rv, 12)
+    for number in range(1, 11):
+        end_one(signal.SIGKILL)
+        recorder.wait_for(f"SIGKILL; wrote out-crash-{number}.rv")
+    end_one(signal.SIGKILL)
+    recorder.wait_for("only the first 10 deaths by SIGKILL")
+    end_one(signal.SIGSEGV)
+    recorder.wait_for("SIGSEGV; wrote out-crash-11.rv")
+    assert crash_numbers(rv) == list(range(1, 12))
+
+
+def test_a_then_command_that_hangs_does_not_fill_the_disk(rv):
+    (rv.folder / "go").touch()
+    with (rv.folder / "go").open() as gate:
+        fcntl.flock(gate, fcntl.LOCK_EX)
+        options = "--on-busy", "1h", "--keep-slowest", 1, "--then", "flock go true"
+        recorder, end_one = record_deaths(rv, 12, *options)
+        for number in range(1, 13):
+            end_one(signal.SIGSEGV)
+            recorder.wait_for(f"wrote out-crash-{number}.rv")
+        # Those whose commands are still to run are kept, up to a point.
+        wait_until(lambda: 11 not in crash_numbers(rv), "the last removal")
+        assert crash_numbers(rv) == [*range(1, 8), 12]
+    recorder.stop()
+    assert crash_numbers(rv) == [12]

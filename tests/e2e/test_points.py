@@ -6,6 +6,7 @@ import re
 import pytest
 
 from harness import MS, as_nobody, caught, retried_from, tool
+from harness.retry import Missed
 
 SPAN = "usdt:shop:request__start..request__done"
 
@@ -15,9 +16,10 @@ def the_slow_request(rv, seconds, point, *options):
     command = rv.program("probes"), seconds
     recording = rv.record("--on-slow", limit, *options, "--after", "1m", "--", *command)
     told = recording.recorder.told
-    triggers = recording.report["triggers"]
-    # A busy machine can hold up a quick request too, but nothing comes after the slow one.
-    trigger = triggers[-1]
+    # A busy machine can hold up a quick request too.
+    middle_ns = (told["start"] + told["end"]) // 2
+    triggers = [t for t in recording.report["triggers"] if t["start_ns"] < middle_ns < t["end_ns"]]
+    (trigger,) = caught(triggers, "the slow request, whose wait a starved recorder cannot read")
     assert told["start"] <= trigger["start_ns"] and trigger["end_ns"] <= told["end"] + MS
     assert trigger["end_ns"] - trigger["start_ns"] >= seconds * 999 * MS
     return recording, trigger
@@ -30,6 +32,8 @@ def test_a_slow_request_carries_its_labels_and_what_is_usual(rv, seconds, point)
     labels = "--label", "id=arg0", "--label", "text=str(arg1)"
     recording, trigger = the_slow_request(rv, seconds, point, *labels)
     assert trigger["name"] == ("request" if point == SPAN else "work")
+    if "backed off" in recording.recorder.stderr:
+        raise Missed("the breakpoints backed off, so not every request was seen")
     assert trigger["labels"]["id"] == (-2 if point == SPAN else 2**64 - 2)
     caught(trigger["labels"].keys() - {"id"}, "a string that was read in time")
     assert trigger["labels"]["text"] == "slow \x1b[2J<b>" and trigger["title"] == "shop: slow"
@@ -37,13 +41,14 @@ def test_a_slow_request_carries_its_labels_and_what_is_usual(rv, seconds, point)
     assert trigger["usual"]["count"] == 300 and trigger["usual"]["p50_ns"] >= 100_000
 
 
-def test_a_span_between_addresses_reads_no_memory_unasked(rv):
+@retried_from(0.04)
+def test_a_span_between_addresses_reads_no_memory_unasked(rv, seconds):
     notes = tool("readelf", "-n", rv.program("probes"))
     start, done = (
         int(re.search(rf"request__{name}\s+Location: (\w+)", notes)[1], 16)
         for name in ("start", "done")
     )
-    recording, trigger = the_slow_request(rv, 0.1, f"probes+{start:#x}..probes+{done:#x}")
+    recording, trigger = the_slow_request(rv, seconds, f"probes+{start:#x}..probes+{done:#x}")
     assert not trigger["labels"] and "<b>" not in json.dumps(recording.events)
 
 

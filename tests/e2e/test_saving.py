@@ -9,26 +9,8 @@ import time
 
 import pytest
 
-from harness import MS, retried, wait_until
-
-
-class Server:
-    """A target that sleeps in `watched` on request, for a number of steps."""
-
-    def __init__(self, rv, step_s=0.04):
-        self.rv = rv
-        self.process = rv.spawn(rv.program("calls"), "on_request", step_s).wait_for("ready").send()
-
-    def attach(self, *options, **keywords):
-        trigger = "--on-slow", "watched=30ms"
-        arguments = "-p", self.process.pid, *trigger, *self.rv.named, *options
-        return self.rv.start_recording(*arguments, **keywords)
-
-    def call(self, steps):
-        before = self.process.stdout.count("\n")
-        self.process.send(str(steps).encode())
-        wait_until(lambda: self.process.stdout.count("\n") > before, "the call to end")
-        return self.process.told
+from harness import MS, SECOND, as_nobody, retried, wait_until
+from harness.requests import Server
 
 
 def test_a_snapshot_that_cannot_be_written_is_explained_and_kept(rv):
@@ -50,7 +32,7 @@ def test_a_snapshot_that_cannot_be_written_is_explained_and_kept(rv):
 def test_a_restart_goes_on_with_the_numbered_files(rv):
     server = Server(rv)
     (rv.folder / "out-1.rv").write_text("not ours")
-    for steps, number in (1, 2), (9, 3):
+    for steps, number in (1, 2), (6, 3):
         recorder = server.attach("--keep-slowest", 1)
         server.call(steps)
         recorder.wait_for(f"wrote out-{number}.rv")
@@ -89,16 +71,41 @@ def test_recorders_that_share_a_name_overwrite_nothing(rv):
     assert rv.files() == [f"out-{number}.rv" for number in range(1, 7)]
 
 
-def test_a_stall_past_the_cap_is_saved_early_and_then_whole(rv):
-    server = Server(rv, 3.4)
+def test_the_older_file_goes_only_once_the_newer_is_on_the_disk(rv):
+    server, stuck = Server(rv), rv.folder / "stuck"
+    env = {"LD_PRELOAD": rv.mock("stuck_disk"), "STUCK": "fsync"}
+    recorder = server.attach("--keep-slowest", 1, env=env)
+    server.call(1)
+    recorder.wait_for("wrote out-1.rv")
+    server.call(6)
+    wait_until(stuck.is_symlink, "the sync")
+    assert stuck.readlink().name == "out-2.rv" and "out-1.rv" in rv.files()
+    stuck.unlink()
+    recorder.stop()
+    assert rv.files() == ["out-2.rv"]
+
+
+@as_nobody
+def test_a_call_past_the_cap_is_saved_early_and_again_if_it_ends(rv):
+    """The two share the wait. The second began before the attach, and never returns."""
+    server = Server(rv)
     recorder = server.attach("--last", "100ms", "--keep-slowest", 1)
-    call = server.call(1)
+    server.process.send(b"r")
+    hung = rv.spawn(rv.program("calls"), "in_progress", 0, "hang").wait_for("ready")
+    other = rv.start_recording("-p", hung.pid, "--on-slow", "watched=30ms", output="hung.rv")
+
+    recorder.wait_for("will write it again")
+    call = server.call(0)
     wait_until(lambda: recorder.stderr.count("wrote out-1.rv") == 2, "the second write")
     recorder.stop()
-    assert "will write it again" in recorder.stderr and rv.files() == ["out-1.rv"]
     (trigger,) = rv.open("out-1.rv").report["triggers"]
     assert "open_end" not in trigger and "open_start" not in trigger
     assert trigger["start_ns"] <= call["entered"] and trigger["end_ns"] >= call["leaving"] - 2 * MS
+
+    (trigger,) = other.wait_for("will write it again").stop().report["triggers"]
+    assert trigger["open_end"] and trigger["end_ns"] - trigger["start_ns"] >= 3 * SECOND
+    assert "and not over" in other.stderr and hung.status is None
+    assert rv.files() == ["hung.rv", "out-1.rv"]
 
 
 @pytest.mark.parametrize(
@@ -141,14 +148,20 @@ def test_a_suspend_is_reported_as_loss(rv):
 
 def test_status_shows_what_is_usual(rv):
     server = Server(rv)
-    server.attach("--after", "1m")
-    calls = [server.call(1) for _ in range(3)]
-    rv.await_status(lambda status: status["usual"][0]["fired"] >= 3)
-    (usual,) = json.loads(rv.control("status", "--json").stdout)["usual"]
+    recorder = server.attach("--after", "1m")
+    calls = [server.call(steps) for steps in (1, 1, 2)]
+    rv.await_status(lambda status: status["watched"][0].get("usual", {}).get("count") == 3)
+    (watched,) = json.loads(rv.control("status", "--json").stdout)["watched"]
+    usual = watched["usual"]
     longest_ns = max(call["end"] - call["start"] for call in calls)
     assert 35 * MS < usual["p50_ns"] <= usual["p99_ns"] < 1.1 * longest_ns + 5 * MS
-    line = rf"\n  watched: {usual['count']} seen, median .* ms, p99 .* past 30 ms"
-    assert re.search(line, rv.control("status").stdout)
+    *_, seen, line = rv.control("status").stdout.splitlines()
+    assert seen == "  watched: 3 seen; 3 past 30 ms" and re.search("Usually: .* of 3", line)
+    # The next to fire is shown with the same figures.
+    server.call(3)
+    recording = recorder.stop()
+    assert recording.report["triggers"][-1]["usual"] == usual
+    assert line.strip() in recording.text
 
 
 @retried
@@ -167,12 +180,15 @@ def test_a_frequent_cause_does_not_push_out_a_rare_one(rv, seconds):
 
 @retried
 def test_what_snapshots_share_is_merged_once(rv, seconds):
-    recorder = rv.start_recording(*rv.named, "--", rv.program("chain"), 30)
-    for name in "early.rv", "late.rv":
-        time.sleep(seconds)
+    """At this rate a snapshot often ends on a sample."""
+    recorder = rv.start_recording("-F", 5000, *rv.named, "--", rv.program("chain"), 30)
+    dumps = [f"{number}.rv" for number in range(4)]
+    time.sleep(seconds)
+    for name in dumps:
         rv.control("dump", "-o", name)
     whole = recorder.signal(signal.SIGTERM).finish(None)
-    rv.open("early.rv").samples_in("inner")
-    for names in ("early.rv", "late.rv", "out.rv"), ("late.rv", "out.rv", "early.rv"):
+    rv.open(dumps[0]).samples_in("inner")
+    expected = sorted(whole.export("folded").splitlines())
+    for names in (*dumps, "out.rv"), (*dumps[2:], "out.rv", *dumps[:2]):
         merged = rv.run("export", *names, "--format", "folded", "-o", "-").stdout_bytes
-        assert sorted(merged.splitlines()) == sorted(whole.export("folded").splitlines())
+        assert sorted(merged.splitlines()) == expected

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from harness import MS, SECOND, as_each_user, as_nobody, caught, retried, retried_from
+from harness import MS, as_each_user, as_nobody, as_root, caught, retried, retried_from
+from harness.stopping import stopped
 
 LIMIT = 30 * MS
 TRIGGER = "--on-slow", "watched=30ms"
@@ -15,6 +16,20 @@ def launch(rv, scenario, seconds, deed="nothing", trigger=TRIGGER, **options):
     return rv.record(*trigger, "--", rv.program("calls"), scenario, seconds, deed, **options)
 
 
+def attach_to_each(rv, runs, *options, at_once=False, **keywords):
+    """Records several runs of the workload, each a process of its own. Returns the recording, and
+    the longest call of each."""
+    targets = [rv.spawn(rv.program("calls"), *run) for run in runs]
+    pids = ",".join(str(target.wait_for("ready").pid) for target in targets)
+    recorder = rv.start_recording("-p", pids, *options, "--after", "1m", **keywords)
+    for target in targets:
+        target.send()
+        if not at_once:
+            target.wait()
+    calls = [target.wait().told for target in targets]
+    return recorder.finish(), calls
+
+
 def check_start(trigger, call, slack=SLACK):
     assert call["start"] - slack < trigger["start_ns"] < call["entered"] + slack
 
@@ -23,11 +38,15 @@ def check_end(trigger, call, slack=SLACK):
     assert call["leaving"] - slack < trigger["end_ns"] < call["end"] + slack
 
 
+def assume_one_is_slow(rv, call):
+    rv.assume(call["leaving"] - call["entered"] > 1.5 * LIMIT, "the long call is slow enough")
+    rv.assume(call["runner_up"] < LIMIT - MS, "no other call is held up")
+
+
 def the_trigger(rv, recording):
     """The one trigger, which must end as the workload's longest call did."""
     call = recording.recorder.told
-    rv.assume(call["leaving"] - call["entered"] > 1.5 * LIMIT, "the long call is slow enough")
-    rv.assume(call["runner_up"] < LIMIT - MS, "no other call is held up")
+    assume_one_is_slow(rv, call)
     (trigger,) = recording.report["triggers"]
     assert trigger["tid"] == call["tid"] and trigger["kind"] == "slow"
     check_end(trigger, call)
@@ -59,43 +78,56 @@ def check_a_call_that_is_not_held_back(rv, command, is_armed_first, **options):
     return recording
 
 
-def check_no_false_trigger(rv, seconds, scenario, deed, **options):
+def check_no_false_trigger(rv, seconds, cases, **options):
     """A busy machine makes any call slow now and then, so the limit grows with each attempt."""
-    limit_ms = round(25 + 300 * seconds)
-    trigger = "--on-slow", f"watched={limit_ms}ms"
-    length = limit_ms / 1000 * (10 if scenario == "hot" else 3)
-    recording = launch(rv, scenario, length, deed, trigger, **options)
-    told = recording.recorder.told
-    rv.assume(told["end"] - told["start"] < (limit_ms - 1) * MS, "every call is short")
-    assert recording.report["triggers"] == []
+    limit_ms = round(25 + 100 * seconds)
+    runs = [(name, limit_ms / 1000 * (10 if name == "hot" else 2), deed) for name, deed in cases]
+    recording, calls = attach_to_each(rv, runs, "--on-slow", f"watched={limit_ms}ms", **options)
+    longest_ns = max(call["end"] - call["start"] for call in calls)
+    rv.assume(longest_ns < (limit_ms - 1) * MS, "every call is short")
+    by_thread = {call["tid"]: case for case, call in zip(cases, calls, strict=True)}
+    assert [by_thread[trigger["tid"]] for trigger in recording.report["triggers"]] == []
     assert "no trigger fired" in recording.recorder.stderr
     return recording
 
 
-@as_each_user
-@pytest.mark.parametrize(
-    ("scenario", "deed", "state"),
-    [
+SLOW_CALLS = {
+    "direct": [
         ("direct", "spin", "running_ns"),
         ("direct", "sleep", "blocked_ns"),
         ("direct", "kernel", "running_ns"),
         ("direct", "recurse", "running_ns"),
-        ("preempted", "yield", "preempted_ns"),
+    ],
+    "indirect": [
         ("pointer", "spin", "running_ns"),
         ("pointer", "sleep", "blocked_ns"),
         ("seasoned_pointer", "kernel", "running_ns"),
         ("deeper", "kernel", "running_ns"),
+    ],
+    "in company": [
+        ("preempted", "yield", "preempted_ns"),
         ("thread", "spin", "running_ns"),
         ("fork", "spin", "running_ns"),
     ],
-)
+}
+
+
+@as_each_user
+@pytest.mark.parametrize("cases", SLOW_CALLS.values(), ids=SLOW_CALLS)
 @retried_from(0.1)
-def test_a_slow_call_is_caught_whole(rv, seconds, scenario, deed, state):
-    trigger = the_slow_call(rv, launch(rv, scenario, seconds, deed))
-    length = trigger["end_ns"] - trigger["start_ns"]
-    parts = trigger["running_ns"] + trigger["preempted_ns"] + trigger["blocked_ns"]
-    assert parts == pytest.approx(length, abs=MS)
-    assert trigger[state] > LIMIT
+def test_a_slow_call_is_caught_whole(rv, seconds, cases):
+    recording, calls = attach_to_each(rv, [(s, seconds, deed) for s, deed, _ in cases], *TRIGGER)
+    for call in calls:
+        assume_one_is_slow(rv, call)
+    triggers = recording.report["triggers"]
+    assert [trigger["tid"] for trigger in triggers] == [call["tid"] for call in calls]
+    for (_, _, state), trigger, call in zip(cases, triggers, calls, strict=True):
+        check_start(trigger, call)
+        check_end(trigger, call)
+        length = trigger["end_ns"] - trigger["start_ns"]
+        parts = trigger["running_ns"] + trigger["preempted_ns"] + trigger["blocked_ns"]
+        assert parts == pytest.approx(length, abs=MS)
+        assert trigger[state] > LIMIT
 
 
 @as_each_user
@@ -134,15 +166,33 @@ def test_the_first_thing_that_a_command_does(rv, seconds, deed):
         ("hot_preempted", "spin"),
     ],
 )
-def test_a_slow_call_while_backed_off(rv, scenario, deed):
+@retried_from(0.1)
+def test_a_slow_call_while_backed_off(rv, seconds, scenario, deed):
     # The back-off lapses after 2 s without calls, and this call must be caught before that.
-    recording = launch(rv, scenario, 0.2, deed, (*TRIGGER, "--after", "1m"))
+    recording = launch(rv, scenario, seconds, deed, (*TRIGGER, "--after", "1m"))
     assert "backed off" in recording.recorder.stderr
     told = recording.recorder.told
     triggers = [
         t for t in recording.report["triggers"] if told["start"] < t["time_ns"] < told["end"]
     ]
-    check_end(triggers[0], told, slack=LIMIT)
+    # A starved recorder has gaps in its proof that it is one call, and says so.
+    assert all(trigger["end_ns"] < told["end"] + SLACK for trigger in triggers)
+    ended = caught([trigger for trigger in triggers if "open_end" not in trigger], "the call's end")
+    check_end(ended[0], told, slack=LIMIT)
+
+
+@as_root
+def test_a_call_that_has_fired_does_not_take_in_the_short_ones_after_it(rv):
+    """The recorder is stopped all the while, so it cannot watch the call's frame."""
+    target = rv.spawn(rv.program("calls"), "hot_around", 0.05, "sleep").wait_for("ready")
+    recorder = rv.start_recording("-p", target.pid, *TRIGGER, "--after", "1m")
+    target.send().wait_for("warm")
+    recorder.wait_for("backed off")
+    with stopped(recorder):
+        call = target.send().wait().told
+    during = range(call["start"], call["end"])
+    (trigger,) = [t for t in recorder.finish().report["triggers"] if t["time_ns"] in during]
+    assert trigger["end_ns"] < call["end"] + SLACK
 
 
 @as_nobody
@@ -154,14 +204,18 @@ def test_a_blocked_call_whose_stack_cannot_be_read(rv, seconds, scenario):
 
 
 @as_nobody
-def test_a_sample_during_the_breakpoints_trap_does_not_end_the_call(rv):
+@retried_from(0.1)
+def test_a_sample_during_the_breakpoints_trap_does_not_end_the_call(rv, seconds):
     """At this rate about one entry in six has such a sample, and no later stack finds the call."""
-    trigger, denial = (*TRIGGER, "-F", 10000), rv.denying("process_vm_readv")
-    for _ in range(12):
-        recording = launch(rv, "seasoned_pointer", 0.1, "sleep", trigger, under=denial)
-        call = recording.recorder.told
-        starts = [found["start_ns"] for found in recording.report["triggers"]]
-        assert any(call["start"] - SLACK < start < call["entered"] + SLACK for start in starts)
+    options, denial = (*TRIGGER, "-F", 10000), rv.denying("process_vm_readv")
+    runs = [("seasoned_pointer", seconds, "sleep")] * 16
+    recording, calls = attach_to_each(rv, runs, *options, at_once=True, under=denial)
+    triggers = recording.report["triggers"]
+    for call in calls:
+        found = [t for t in triggers if t["tid"] == call["tid"] and t["time_ns"] > call["entered"]]
+        check_start(
+            caught(found, "each call, whose site a starved recorder does not know")[-1], call
+        )
 
 
 @as_each_user
@@ -185,16 +239,6 @@ def test_a_child_that_runs_another_program(rv, seconds, is_armed_first):
     assert recording.report["triggers"][0]["pid"] != recording.report["pid"]
 
 
-@as_nobody
-def test_a_call_that_began_before_the_attach_and_never_returns(rv):
-    target = rv.spawn(rv.program("calls"), "in_progress", 0, "hang").wait_for("ready")
-    recorder = rv.start_recording("-p", target.pid, *TRIGGER)
-    recording = recorder.wait_for("will write it again").stop()
-    (trigger,) = recording.report["triggers"]
-    assert trigger["open_end"] and trigger["end_ns"] - trigger["start_ns"] >= 3 * SECOND
-    assert "and not over" in recording.recorder.stderr and target.status is None
-
-
 @as_each_user
 def test_a_running_call_that_began_before_the_attach(rv):
     target = rv.spawn(rv.program("calls"), "in_progress", 1000, "spin").wait_for("ready")
@@ -206,36 +250,30 @@ def test_a_running_call_that_began_before_the_attach(rv):
 
 @as_each_user
 @pytest.mark.parametrize(
-    ("scenario", "deed"),
+    "cases",
     [
-        ("short", "spin"),
-        ("short", "sleep"),
-        ("between", "sleep"),
-        ("between", "kernel"),
-        ("sibling", "spin"),
-        ("sibling", "sleep"),
-        ("sibling", "kernel"),
-        ("shallow_recursion", "nothing"),
-        ("longjmp", "nothing"),
+        [("short", "spin"), ("short", "sleep"), ("shallow_recursion", ""), ("longjmp", "")],
+        [("between", "sleep"), ("between", "kernel")]
+        + [("sibling", deed) for deed in ("spin", "sleep", "kernel")],
     ],
+    ids=["in a row", "among others"],
 )
 @retried
-def test_short_calls_do_not_fire(rv, seconds, scenario, deed):
-    check_no_false_trigger(rv, seconds, scenario, deed)
+def test_short_calls_do_not_fire(rv, seconds, cases):
+    check_no_false_trigger(rv, seconds, cases)
 
 
 @as_nobody
-@pytest.mark.parametrize("scenario", ["between", "sibling"])
 @retried
-def test_short_calls_do_not_fire_when_stacks_cannot_be_read(rv, seconds, scenario):
-    denial = rv.denying("process_vm_readv")
-    check_no_false_trigger(rv, seconds, scenario, "sleep", under=denial)
+def test_short_calls_do_not_fire_when_stacks_cannot_be_read(rv, seconds):
+    cases = [("between", "sleep"), ("sibling", "sleep")]
+    check_no_false_trigger(rv, seconds, cases, under=rv.denying("process_vm_readv"))
 
 
 @as_each_user
 @retried
 def test_a_hot_function_backs_off_and_does_not_fire(rv, seconds):
-    recording = check_no_false_trigger(rv, seconds, "hot", "nothing")
+    recording = check_no_false_trigger(rv, seconds, [("hot", "nothing")])
     (note,) = [note for note in recording.report["notes"] if "backed off" in note]
     assert "10%" in note and "--on-busy" in note and recording.recorder.stderr.count(note) == 1
 

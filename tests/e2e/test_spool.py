@@ -1,25 +1,28 @@
 """--spool: the window survives the recorder. tests/unit/test_disk_spool.c tests its limits."""
 
+import json
 import signal
 import time
 
-from harness import SECOND, as_root, wait_until
+from harness import as_root, wait_until
+from harness.requests import Server
 
 
 def test_the_spool_survives_a_kill_and_a_restart(rv):
-    target = rv.spawn(rv.program("calls"), "on_request", 0.05).wait_for("ready").send()
-    options = "-p", target.pid, "--spool", "spool", *rv.named
-    recorder = rv.start_recording(*options, "--on-slow", "watched=30ms", "--after", "1m")
+    server = Server(rv)
+    target, options = server.process, ("--spool", "spool")
+    recorder = server.attach(*options, "--after", "1m")
     rival = rv.run("record", "-p", target.pid, "--spool", "spool", status=1)
     assert "another recorder is spooling" in rival.stderr
-    target.send(b"1")
-    rv.await_status(lambda status: status["triggers"])
-    fired_ns = time.monotonic_ns()
+    server.call(1)
 
-    def has_trigger():
-        return "watched" in rv.run("report", "spool", status=None).stdout
+    def has_the_call():
+        time.sleep(0.05)
+        events = rv.run("export", "spool", "--format", "jsonl", "-o", "-", status=None).stdout
+        whole = [line for line in events.splitlines() if "watched" in line and "open_" not in line]
+        return {"trigger", "blocked"} <= {json.loads(line)["type"] for line in whole}
 
-    wait_until(lambda: has_trigger() and time.monotonic_ns() > fired_ns + SECOND // 2, "the spool")
+    wait_until(has_the_call, "the spool")
     recorder.signal(signal.SIGKILL).wait(-signal.SIGKILL)
     before = rv.open("spool")
     assert before.of_type("trigger") and before.blocks_in("watched")
@@ -27,7 +30,7 @@ def test_the_spool_survives_a_kill_and_a_restart(rv):
     assert "spool was cut off, or is still running" in before.report["warnings"][0]
 
     for _ in range(2):
-        rv.start_recording(*options).stop()
+        server.attach(*options).stop()
     assert rv.open("spool/interrupted-1").events == before.events
     assert rv.open("spool").report["warnings"] == []
     assert rv.open("spool/ended").report["end_ns"] < rv.open("spool").report["start_ns"]
@@ -53,11 +56,10 @@ def test_a_full_disk_does_not_stop_the_recording(rv):
 
 
 def test_a_stuck_disk_does_not_hold_up_a_snapshot(rv):
-    target = rv.spawn(rv.program("calls"), "on_request", 0.05).wait_for("ready").send()
-    options = "-p", target.pid, "--spool", "spool", "--last", "1s", "--on-slow", "watched=30ms"
-    recorder = rv.start_recording(*options, env={"LD_PRELOAD": rv.mock("stuck_disk")})
-    wait_until((rv.folder / "stuck").exists, "the first sync")
-    target.send(b"1")
+    server, env = Server(rv), {"LD_PRELOAD": rv.mock("stuck_disk"), "STUCK": "fdatasync"}
+    recorder = server.attach("--spool", "spool", "--last", "1s", env=env)
+    wait_until((rv.folder / "stuck").is_symlink, "the first sync")
+    server.call(1)
     recorder.wait_for("wrote out.rv")
     (rv.folder / "stuck").unlink()
     assert recorder.finish().of_type("trigger") == rv.open("spool").of_type("trigger") != []

@@ -120,8 +120,17 @@ def test_each_kind_of_stall_and_no_other_time(rv, seconds, sampler):
 @retried_from(0.1)
 def test_a_blocking_call_in_an_asyncio_handler(rv, seconds):
     recording = record(rv, seconds, "--", "/usr/bin/python3", "-c", ASYNCIO)
-    (trigger,) = caught(recording.report["triggers"], "the stall")
-    check(trigger, recording.recorder.told, seconds)
+    stall = recording.recorder.told
+    # A turn of the loop that a busy machine holds up is a stall too.
+    middle_ns = (stall["start"] + stall["end"]) // 2
+    triggers = [t for t in recording.report["triggers"] if t["start_ns"] < middle_ns < t["end_ns"]]
+    (trigger,) = caught(triggers, "the stall")
+    check(trigger, stall, seconds)
+    assert all(
+        t["running_ns"] + t["preempted_ns"] > t["blocked_ns"]
+        for t in recording.report["triggers"]
+        if t != trigger
+    )
     assert trigger["blocked_ns"] >= seconds * 999 * MS
 
 

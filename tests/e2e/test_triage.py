@@ -8,6 +8,7 @@ import signal
 import pytest
 
 from harness.recording import MS
+from harness.requests import Server
 from harness.retry import caught, retried, retried_from
 from harness.sandbox import as_root
 from harness.stage import TESTS
@@ -66,13 +67,12 @@ def test_the_text_names_the_file_to_open(rv, morning):
 
 
 def test_a_spike_that_several_files_hold_is_counted_once(rv):
-    target = rv.spawn(rv.program("calls"), "on_request", 0.05).wait_for("ready").send()
-    options = "-p", target.pid, "--on-slow", "watched=30ms", "--snapshots", 9, *rv.named
-    recorder = rv.start_recording(*options)
-    target.send(b"1")
+    server = Server(rv)
+    recorder = server.attach("--snapshots", 9)
+    server.call(1)
     recorder.wait_for("wrote out-1.rv")
     rv.control("dump")
-    target.signal(signal.SIGKILL)
+    server.process.signal(signal.SIGKILL)
     recorder.wait()
     report = json.loads(rv.run("report", "--json", ".").stdout)
     assert [group["files"] for group in report["cause_groups"]] == [
@@ -86,11 +86,14 @@ def test_a_spike_that_several_files_hold_is_counted_once(rv):
 def test_a_stall_does_not_hide_the_labels_of_the_call_within_it(rv, seconds):
     limit = f"{round(seconds * 500)}ms"
     triggers = "--on-stall", limit, "--on-slow", f"handle={limit}", "--label", "deed=arg0"
-    rv.record(*triggers, "--snapshots", 4, "--", rv.program("event_loop"), seconds)
+    command = rv.program("event_loop"), "calm", seconds
+    told = rv.record(*triggers, "--snapshots", 4, "--", *command).recorder.told
+    rv.assume(told["longest_turn"] < seconds * 400 * MS, "no other turn is held up")
     groups = json.loads(rv.run("report", "--json", ".").stdout)["cause_groups"]
     spikes = [spike for group in groups for spike in group["spikes"]]
-    # The first follows a flood of calls, so its start may go unseen.
-    caught([spike for spike in spikes if spike["labels"]], "labels", at_least=3)
+    # A starved recorder puts two stalls in one snapshot.
+    caught(spikes, "a snapshot for each stall", at_least=4)
+    assert sorted(spike["labels"]["deed"] for spike in spikes) == [1, 2, 3, 4]
     # Two triggers time each stall. The function that every call is in is still not unusual.
     assert "Unusual: handle" not in rv.run("report", "out-2.rv").stdout
 
@@ -103,7 +106,9 @@ def test_running_that_goes_a_little_more_or_less_into_a_callee_is_one_cause(rv, 
     for share in 0.8, 0.58, 0.1:
         command = "--on-slow", "request=30ms", "--", *program, share
         took_ns = rv.record(*command, output=f"{share}.rv").recorder.told["took_ns"]
-        rv.assume(took_ns <= 110 * MS, "it spends less time waiting for a CPU than running")
+        rv.assume(took_ns <= 75 * MS, "it is hardly held up, as the host of a guest can do")
+    for share in 0.8, 0.58, 0.1:
+        rv.open(f"{share}.rv").samples_in("plan", at_least=55)
     for other, count in ("0.58.rv", 1), ("0.1.rv", 2):
         report = json.loads(rv.run("report", "--json", "0.8.rv", other).stdout)
         assert len(report["cause_groups"]) == count

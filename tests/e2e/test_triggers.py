@@ -23,6 +23,7 @@ from harness import (
     tool,
     wait_until,
 )
+from harness.requests import STEP_MS, Server
 from harness.stage import TESTS
 
 ARGUMENTS = {"x86_64": ("rdi", "rsi", "rdx"), "aarch64": ("x0", "x1", "x2")}[platform.machine()]
@@ -143,22 +144,21 @@ def test_each_generation_of_children_has_all_the_breakpoints(rv):
     assert not [note for note in recording.report["notes"] if "cannot watch" in note]
 
 
+# Each run has as many places as a thread has breakpoints.
 @pytest.mark.parametrize(
-    ("name", "calls"),
+    "calls",
     [
-        ("shop::Cart::add", [1, 2]),
-        ("Cart::add(int)", [1]),
-        ("named:shop::Cart::add(long, char const*)", [2]),
-        ("shop::total", [3]),
-        ("shop::total<long>", [3]),
-        ("engine::physics::step", [4]),
-        ("render", [5]),
-        ("_ZN4shop4Cart3addEi", [1]),
+        {"shop::Cart::add": [1, 2], "shop::total": [3], "engine::physics::step": [4]},
+        {"Cart::add(int)": [1], "named:shop::Cart::add(long, char const*)": [2], "render": [5]},
+        {"_ZN4shop4Cart3addEi": [1], "shop::total<long>": [3]},
     ],
+    ids=["whole names", "overloads", "instances"],
 )
-def test_functions_are_named_as_people_write_them(rv, name, calls):
-    recording = rv.record("--on-call", name, "--after", "1m", "--", rv.program("named"))
-    assert [trigger["args"][ARGUMENTS[0]] for trigger in recording.report["triggers"]] == calls
+def test_functions_are_named_as_people_write_them(rv, calls):
+    options = [word for name in calls for word in ("--on-call", name)]
+    triggers = rv.record(*options, "--after", "1m", "--", rv.program("named")).report["triggers"]
+    for name, expected in calls.items():
+        assert [t["args"][ARGUMENTS[0]] for t in triggers if name.endswith(t["name"])] == expected
 
 
 @pytest.mark.parametrize(
@@ -223,112 +223,109 @@ def test_on_busy_ignores_a_thread_that_sleeps_often(rv, seconds):
     assert not recorder.finish().report["triggers"]
 
 
-class Requests:
-    """A target that makes one call at a time, of a length in steps of 50 ms, and its recorder."""
-
-    def __init__(self, rv, *options):
-        self.target = waiting(rv, "on_request", 0.05).send()
-        self.recorder = rv.start_recording("-p", self.target.pid, *SLOW, *rv.named, *options)
-
-    def call(self, steps):
-        before = self.target.stdout.count("\n")
-        self.target.send(str(steps).encode())
-        wait_until(lambda: self.target.stdout.count("\n") > before, "the call to end")
-        return self.target.told
-
-
 @as_each_user
 def test_an_attached_recorder_explains_one_snapshot_and_leaves(rv):
-    requests = Requests(rv)
-    requests.call(4)
-    said = requests.recorder.finish().recorder.stderr
+    server = Server(rv)
+    recorder = server.attach()
+    server.call(4)
+    said = recorder.finish().recorder.stderr
     assert re.search(r"watched ran past 30 ms in thread \d+; wrote out.rv \(", said)
     assert re.search(r"\nwatched, .* running, .* waiting for a CPU, .* blocked\n", said)
     assert "nanosleep" in said and "Timeline: rearview view out.rv" in said
-    requests.call(0)
+    server.call(0)
 
 
 def test_a_launched_command_runs_on_after_its_snapshot(rv):
-    recorder = rv.start_recording(*SLOW, "--", rv.program("calls"), "on_request", 0.1)
-    recorder.send(b"\n2").wait_for("waiting for calls")
+    recorder = rv.start_recording(*SLOW, "--", rv.program("calls"), "on_request", 0.04)
+    recorder.send(b"\n1").wait_for("waiting for calls")
     assert rv.open("out.rv").report["triggers"]
     assert recorder.send(b"q").finish().report["exit_status"] == 0
 
 
 def test_after_records_past_the_trigger(rv):
-    requests = Requests(rv, "--after", "300ms")
-    requests.call(4)
-    report = requests.recorder.finish().report
-    assert report["end_ns"] >= report["triggers"][0]["end_ns"] + 300 * MS
+    server = Server(rv)
+    recorder = server.attach("--after", "100ms")
+    server.call(1)
+    report = recorder.finish().report
+    assert report["end_ns"] >= report["triggers"][0]["end_ns"] + 100 * MS
 
 
 def test_triggers_join_a_pending_snapshot(rv):
-    requests = Requests(rv, "--after", "1m", "--snapshots", 5)
-    requests.call(3), requests.call(3)
+    server = Server(rv)
+    recorder = server.attach("--after", "1m", "--snapshots", 5)
+    server.call(1), server.call(1)
     rv.control("stop")
     assert rv.files() == ["out-1.rv"] and len(rv.open("out-1.rv").report["triggers"]) == 2
-    assert "1 more trigger followed" in requests.recorder.wait().stderr
+    assert "1 more trigger followed" in recorder.wait().stderr
 
 
 def test_a_call_longer_than_the_window_is_whole(rv):
-    requests = Requests(rv, "--last", "50ms")
-    requests.call(9)
-    (trigger,) = requests.recorder.finish().report["triggers"]
-    assert trigger["blocked_ns"] > 440 * MS and "open_start" not in trigger
+    server = Server(rv)
+    recorder = server.attach("--last", "50ms")
+    server.call(4)
+    (trigger,) = recorder.finish().report["triggers"]
+    assert trigger["blocked_ns"] > (4 * STEP_MS - 10) * MS and "open_start" not in trigger
 
 
 @retried
 def test_keep_slowest(rv, seconds):
-    requests = Requests(rv, "--keep-slowest", 2)
+    server = Server(rv)
+    recorder = server.attach("--keep-slowest", 2)
     for count, steps in enumerate((2, 6, 4, 1), 1):
-        call = requests.call(steps)
-        rv.assume(call["end"] - call["start"] < (steps + 0.9) * 50 * MS, "the call is not held up")
+        call = server.call(steps)
+        rv.assume(
+            call["end"] - call["start"] < (steps + 0.9) * STEP_MS * MS, "the call is not held up"
+        )
         rv.await_status(lambda status, count=count: status["triggers"] == count)
         if steps > 1:
-            requests.recorder.wait_for(f"wrote out-{count}.rv")
+            recorder.wait_for(f"wrote out-{count}.rv")
     rv.control("stop")
-    assert "more trigger" not in requests.recorder.wait().stderr
+    assert "more trigger" not in recorder.wait().stderr
     assert rv.files() == ["out-2.rv", "out-3.rv"]
 
 
 @as_nobody
 def test_then_runs_for_each_file_and_its_failure_is_told(rv):
     hook = 'wc -c <"$REARVIEW_SNAPSHOT" >>sizes; echo "$REARVIEW_SNAPSHOT"; exit 3'
-    requests = Requests(rv, "--snapshots", 2, "--then", hook)
+    server = Server(rv)
+    recorder = server.attach("--snapshots", 2, "--then", hook)
     paths = [rv.folder / f"out-{number}.rv" for number in (1, 2)]
     for path in paths:
-        requests.call(3)
-        requests.recorder.wait_for(str(path))
-    assert requests.recorder.wait().stdout.split() == [str(path) for path in paths]
+        server.call(4)  # Without root, a wait must last until its stack is read.
+        recorder.wait_for(str(path))
+    assert recorder.wait().stdout.split() == [str(path) for path in paths]
     assert (rv.folder / "sizes").read_text().split() == [str(p.stat().st_size) for p in paths]
-    assert requests.recorder.stderr.count("with status 3") == 2
+    assert recorder.stderr.count("with status 3") == 2
 
 
 def test_a_slow_then_command_does_not_hold_up_the_next_snapshot(rv):
-    requests = Requests(rv, "--snapshots", 2, "--then", "until [ -e go ]; do sleep 0.02; done")
+    server = Server(rv)
+    recorder = server.attach("--snapshots", 2, "--then", "until [ -e go ]; do sleep 0.02; done")
     for number in 1, 2:
-        requests.call(3)
-        requests.recorder.wait_for(f"wrote out-{number}.rv")
-    assert requests.recorder.status is None
+        server.call(1)
+        recorder.wait_for(f"wrote out-{number}.rv")
+    assert recorder.status is None
     (rv.folder / "go").touch()
-    requests.recorder.wait()
+    recorder.wait()
 
 
 def test_a_marker_after_the_last_snapshot_of_a_series_is_saved(rv):
-    requests = Requests(rv, "--snapshots", 5)
-    requests.call(3)
-    requests.recorder.wait_for("wrote out-1.rv")
+    server = Server(rv)
+    recorder = server.attach("--snapshots", 5)
+    server.call(1)
+    recorder.wait_for("wrote out-1.rv")
     rv.control("mark", "it lagged again")
-    assert requests.recorder.stop().report["marks"][0]["name"] == "it lagged again"
+    assert recorder.stop().report["marks"][0]["name"] == "it lagged again"
 
 
 def test_a_stream_holds_triggers_and_markers_in_order(rv):
-    requests = Requests(rv, "--stream", "--snapshots", 3)
+    server = Server(rv)
+    recorder = server.attach("--stream", "--snapshots", 3)
     for number in 1, 2:
         rv.control("mark")
-        requests.call(3)
-        requests.recorder.wait_for(f"wrote out-{number}.rv")
-    events = requests.recorder.signal(signal.SIGTERM).finish().events
+        server.call(1)
+        recorder.wait_for(f"wrote out-{number}.rv")
+    events = recorder.signal(signal.SIGTERM).finish().events
     landmarks = [event["type"] for event in events if event["type"] in ("mark", "trigger")]
     assert landmarks == ["mark", "trigger"] * 2
     assert [event["time"] for event in events] == sorted(event["time"] for event in events)
@@ -380,7 +377,10 @@ def test_one_command_explains_both_redis_spikes(rv, seconds, options):
     blocks = recording.of_type("blocked")
     caught([b for b in blocks if b["time"] in asleep and b["dur"] > 79 * MS], "the whole sleep")
     triggers = [trigger for trigger in recording.report["triggers"] if "call_tree" in trigger]
-    first, second = ([t for t in triggers if t["time_ns"] in spike][-1] for spike in (busy, asleep))
+    first, second = (
+        caught([t for t in triggers if t["time_ns"] in spike], "a spike, while backed off")[-1]
+        for spike in (busy, asleep)
+    )
     assert names(first)["keysCommand"] > first["running_ns"] / 2
     if Path("/proc/sys/kernel/yama").exists() and "not permitted" in recorder.stderr:
         pytest.skip("Yama keeps a user from reading a server that is not the recorder's child")

@@ -12,7 +12,7 @@
 
 #include "workload.h"
 
-enum deed { NOTHING, SPIN, SLEEP, KERNEL, YIELD, HANG, RECURSE, FITFUL, JUMP };
+enum deed { NOTHING, SPIN, SLEEP, KERNEL, YIELD, HANG, RECURSE, FITFUL, JUMP, READ };
 
 static double slow_s;
 static struct call {
@@ -46,6 +46,8 @@ INLINE void act(enum deed deed, double seconds)
         toil_in_kernel(seconds);
     else if (deed == HANG)
         pause();
+    else if (deed == READ)
+        (void)!read(STDIN_FILENO, &(char){0}, 1);
     else if (deed == JUMP)
         longjmp(escape, 1);
     for (int i = 0; deed == FITFUL && i < seconds / 0.004; i++)
@@ -170,6 +172,18 @@ static void short_and_spinning(void)
     FOR_CPU_SECONDS(slow_s) direct(SPIN, 0.0003);
 }
 
+static void hot_around(enum deed deed)
+{
+    hot(0.08);
+    TELL("warm");
+    (void)!read(STDIN_FILENO, &(char){0}, 1);
+    longest = (struct call){0};
+    direct(deed, slow_s);
+    struct call slow = longest;
+    short_and_spinning();
+    longest = slow;
+}
+
 static void short_and_sleeping(void)
 {
     for (int i = 0; i < slow_s / 0.002; i++)
@@ -219,11 +233,12 @@ FRAME static void deeper(enum deed deed)
     direct(deed, slow_s + padding[0]);
 }
 
-/* Each byte on stdin asks for a call: a digit gives its length in units of SECONDS. */
+/* Each byte on stdin asks for a call: a digit gives its length in units of SECONDS, and
+ * with `r` it lasts until the next byte. */
 static void on_request(void)
 {
     for (char digit; read(STDIN_FILENO, &digit, 1) == 1 && digit != 'q';) {
-        direct(SLEEP, slow_s * (digit - '0'));
+        direct(digit == 'r' ? READ : SLEEP, slow_s * (digit - '0'));
         tell();
     }
     exit(0);
@@ -261,7 +276,9 @@ int main(int argc, char **argv)
     if (IS("deeper"))
         direct(NOTHING, 0), deeper(deed);
     if (IS("hot_then"))
-        hot(0.15), direct(deed, slow_s), hot(0.01);
+        hot(0.08), direct(deed, slow_s), hot(0.01);
+    if (IS("hot_around"))
+        hot_around(deed);
     if (IS("hot"))
         hot(slow_s);
     if (IS("between"))
@@ -278,7 +295,7 @@ int main(int argc, char **argv)
     if (IS("longjmp"))
         jumps();
     if (IS("hot_preempted"))
-        hot(0.15), preempted(deed);
+        hot(0.08), preempted(deed);
     if (IS("preempted"))
         preempted(deed);
     if (IS("twice"))

@@ -1,6 +1,7 @@
-/* event_loop SECONDS: an epoll server that starts up for that long, idles, is saturated, and then
- * stalls in four ways, each that long. A background thread with a loop of its own works meanwhile.
- * It prints the times of each stall, and then its longest other turn of the loop. */
+/* event_loop [calm] SECONDS: an epoll server that starts up for that long, idles, is saturated
+ * unless it is calm, and then stalls in four ways, each that long. A background thread with a loop
+ * of its own works meanwhile. It prints the times of each stall, and then its longest other turn of
+ * the loop. */
 #include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -74,7 +75,7 @@ int main(int argc, char **argv)
     int loop = loop_on(sockets[0]);
     turn(loop, (int)(stall_s * 1e3), NOTHING);
     pthread_create(&(pthread_t){0}, NULL, background, NULL);
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; argc == 2 && i < 2; i++)
         saturate(loop), turn(loop, 30, NOTHING);
     for (enum deed deed = SPIN; deed <= MANY_NAPS; deed++)
         turn(loop, 30, deed);

@@ -59,7 +59,7 @@ int main(void)
         pid_t worker = fork();
         if (!worker && way == 'p') {
             prctl(PR_SET_PDEATHSIG, SIGKILL);
-            TELL("bound");
+            TELL("{\"bound\": %d}", getpid());
             pause();
         }
         if (way == 'p')
