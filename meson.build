@@ -110,7 +110,7 @@ foreach name : ['i915-perf-control', 'i915-perf-reader', 'i915-perf-recorder']
 endforeach
 
 doc_dir = get_option('datadir') / 'doc' / 'rearview'
-install_data('README.md', 'CHANGELOG.md', install_dir: doc_dir)
+install_data('README.md', 'CHANGELOG.md', 'CONTRIBUTING.md', install_dir: doc_dir)
 install_subdir('docs', install_dir: doc_dir)
 
 subdir('man')

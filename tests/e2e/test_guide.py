@@ -1,7 +1,10 @@
 """Runs the guide's commands as a reader would, and checks the manual's links."""
 
+import json
+import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +13,7 @@ from harness.stage import TESTS
 from harness.vulkan import Gpu
 
 ROOT = TESTS.parent
+BUILD = Path(os.environ.get("REARVIEW_BUILD", ROOT / "build"))
 GUIDE = ROOT / "docs/guide"
 
 # What each page teaches its reader to find. It must be both in the page's output and in ours.
@@ -71,13 +75,21 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def test_every_link_leads_somewhere():
+def is_installed(path):
+    """It, a folder around it or a file inside it goes beside the installed manual."""
+    places = json.loads((BUILD / "meson-info/intro-installed.json").read_text())
+    sources = [Path(source) for source, place in places.items() if "/doc/rearview" in place]
+    return any(path.is_relative_to(one) or one.is_relative_to(path) for one in sources)
+
+
+def test_every_link_leads_somewhere_even_once_installed():
     broken = []
     for page in *ROOT.glob("*.md"), *ROOT.glob("docs/*/*.md"):
         for link in re.findall(r"\]\(((?!https:)[^) ]+)\)", page.read_text()):
             path, _, anchor = link.partition("#")
-            target = page.parent / path if path else page
-            if not target.exists() or (anchor and anchor not in anchors(target)):
+            target = (page.parent / path if path else page).resolve()
+            is_there = target.exists() and is_installed(target)
+            if not is_there or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {link}")
     assert broken == []
 
