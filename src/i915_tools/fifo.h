@@ -1,8 +1,9 @@
 /* Both ends of IGT's command FIFO. A message is a u32 command, a u32 size that counts both, and for
  * a dump an absolute path with its NUL.
  *
- * That protocol has no reply. So our recorder also listens on an abstract socket that is named
- * after the FIFO's inode, takes the same messages there, and answers "+" or "-" and a reason. */
+ * That protocol has no reply. So our recorder also listens on the abstract SOCK_SEQPACKET socket
+ * rearview-i915-DEVICE-INODE, named after the FIFO's numbers in hex. It takes the same messages
+ * there, from its own user and root, and answers "+", or "-" and a reason. */
 #pragma once
 
 #include <limits.h>
