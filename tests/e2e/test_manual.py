@@ -69,10 +69,15 @@ def test_every_command_has_a_man_page_that_agrees_with_its_help(rv, helps):
         assert f"{name.replace(' ', '-')}(1)" in overview
 
 
-def test_the_prose_of_the_man_pages_names_only_options_that_exist(helps):
-    known = set().union(*map(options_in, helps.values()), {"--version", "--cflags", "--libs"})
-    for source in (TESTS.parent / "man").glob("*.md"):
-        assert set(re.findall(r"--\w[\w-]*\w(?![\w-])", source.read_text())) <= known, source
+def test_the_man_pages_and_the_reference_name_only_options_that_exist(helps):
+    of_other_tools = """--cflags --libs --list --now --cap-add --security-opt --stitch-lbr --url
+        --extra-labels --remote-store-address --labels --call-graph --all-cgroups --switch-events
+        --jit --itrace --port"""
+    known = set().union(*map(options_in, helps.values()), {"--version"}, of_other_tools.split())
+    for source in *TESTS.parent.glob("man/*.md"), *TESTS.parent.glob("docs/reference/*.md"):
+        if source.name != "benchmarks.md":  # Its options are the peers'.
+            named = re.findall(r"(?<![\w#-])--\w[\w-]*\w(?![\w-])", source.read_text())
+            assert set(named) <= known, source
 
 
 class Bash:
