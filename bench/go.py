@@ -97,7 +97,7 @@ def measure_known_stacks(bench: Bench, go: str) -> Iterator[Row]:
     triggers = bench.report("parking.rv")["triggers"]
     timed = 0
     for line in (bench.folder / "told").read_text().splitlines():
-        start, end = map(int, line.split()[1:])
+        start, end = map(int, line.split()[2:])
         timed += any(abs(t["start_ns"] - start) + abs(t["end_ns"] - end) < 5e6 for t in triggers)
     yield Row("  slow calls timed to 5 ms", f"{timed} of {len(modes)}",
               target="all", met=timed == len(modes))  # fmt: skip

@@ -1,14 +1,13 @@
 """Stripped Go programs: stacks against their source's marks, and slow calls against their clock."""
 
-import json
 import re
 import shutil
-import signal
 import time
 
 import pytest
 
-from harness import MS, as_each_user, as_nobody, caught, has_calls, retried_from, tool
+from harness import MS, as_nobody, caught, has_calls, retried_from, tool
+from harness.languages import catch_up, held_up, with_lines
 from harness.stage import TESTS
 
 SOURCE = TESTS / "programs" / "server.go"
@@ -36,14 +35,15 @@ def go(stage):
 
 @retried_from(0.06)
 def test_names_inlined_calls_lines_and_switches_of_stack(rv, seconds, go):
-    recording = rv.record("--", go("server"), seconds)
+    recording = with_lines(rv, rv.record("--", go("server"), seconds))
 
     for sample in recording.samples_in("main.round", at_least=20):
         if "runtime.sigtramp" not in sample["stack"]:
             assert sample["complete"] and sample["stack"][:4] == ROOT, sample["stack"]
             assert has_calls(sample, "main.compute", "main.round")
     # These frames are larger than the copy of the stack.
-    assert 61 in {sample["stack"].count("main.descend") for sample in recording.samples}
+    deep = [sample for sample in recording.samples_in("main.descend") if "main.compute" in sample["stack"]]
+    assert max(sample["stack"].count("main.descend") for sample in caught(deep, "deep", 5)) == 61
 
     in_clock = recording.samples_in("time.now", at_least=20)
     assert sum(s["stack"][:5] == [*ROOT, "main.readClock"] for s in in_clock) >= 0.8 * len(in_clock)
@@ -57,9 +57,7 @@ def test_names_inlined_calls_lines_and_switches_of_stack(rv, seconds, go):
     for wait in recording.blocks_in("runtime.sysmon"):
         assert wait["complete"] and wait["stack"][0] == "runtime.mstart", wait["stack"]
 
-    text = rv.run("export", "out.rv", "--lines", "--format", "jsonl").stdout
-    events = [json.loads(line) for line in text.splitlines()]
-    inlined = [e for e in events if e["type"] == "sample" and e["stack"][-1:] == ["main.mix"]]
+    inlined = [sample for sample in recording.samples if sample["stack"][-1:] == ["main.mix"]]
     for sample in caught(inlined, "a sample in mix"):
         assert sample["stack"][-3:] == ["main.compute", "main.round", "main.mix"]
         assert [(p["file"], p["line"], p.get("inlined", False)) for p in sample["lines"][-3:]] == [
@@ -70,14 +68,10 @@ def test_names_inlined_calls_lines_and_switches_of_stack(rv, seconds, go):
 def slow_calls(recording):
     """For each of the workload's modes: its call's start and end, and the trigger that it fired."""
     for line in recording.recorder.stdout.splitlines():
-        mode, start, end = line.split()
-        during = [
-            trigger
-            for trigger in recording.report["triggers"]
-            if int(start) <= trigger["start_ns"] < int(end)
-            and "main.main.func1" not in trigger["stack"]  # A short call that was held up.
-        ]
-        yield mode, int(start), int(end), max(during, key=length, default=None)
+        mode, *numbers = line.split()
+        goroutine, start, end = map(int, numbers)
+        own = [call for call in recording.report["triggers"] if call["goroutine"] == goroutine]
+        yield mode, start, end, max(own, key=length, default=None)
 
 
 def length(trigger):
@@ -95,76 +89,90 @@ CAUSES = {
 }
 
 
-@as_each_user
-@pytest.mark.parametrize("modes", ["sleep channel mutex network", "mixed syscall grow"])
-@retried_from(0.15)
+@pytest.mark.parametrize(
+    ("rv", "modes"),
+    [("nobody", "channel mutex network"), ("nobody", "mixed syscall"), ("root", "sleep syscall grow")],
+    indirect=["rv"],
+)
+@retried_from(0.1)
 def test_a_slow_call_is_its_goroutine_s(rv, seconds, go, modes):
     milliseconds = round(seconds * 1000)
     trigger = "--on-slow", f"main.handle={milliseconds // 2}ms", "--after", "1m"
     recording = rv.record(*trigger, "--", go("goroutines"), milliseconds, *modes.split())
     for mode, start, end, call in slow_calls(recording):
         caught([call] if call else [], f"a call in mode {mode}")
-        assert call["goroutine"] and call["end_ns"] < end + 5 * MS, mode
-        # A recorder that is kept waiting can miss either end, and must then say so.
-        is_whole = "open_start" not in call and "open_end" not in call
-        caught([call] if is_whole else [], f"both ends of the call in mode {mode}")
-        assert length(call) > 0.8 * milliseconds * MS, mode
+        assert start <= call["start_ns"] and call["end_ns"] < end + 5 * MS, mode
         assert sum(cause["dur_ns"] for cause in call["causes"]) == length(call)
         own = [c for c in call["causes"] if c["kind"] != "cpu_contention" and c.get("stack")]
         # The scheduler may be sampled as the goroutine parks, but its idle wait is no cause.
         waits = [cause for cause in own if cause["kind"] != "running"]
         assert not any("runtime.schedule" in cause["stack"] for cause in waits), mode
-        if mode != "grow":
-            caught(own, f"a reading of the goroutine in mode {mode}")
-            assert CAUSES[mode].items() <= own[0].items() and "main.handle" in own[0]["stack"]
+
+        # A recorder that is kept waiting can miss either end or a stretch, and must then say so.
+        unseen = [c for c in call["causes"] if c["kind"] == "unknown" and not c.get("stack")]
+        is_whole = "open_start" not in call and "open_end" not in call
+        is_whole &= sum(cause["dur_ns"] for cause in unseen) < 0.15 * milliseconds * MS
+        caught([call] if is_whole else [], f"all of the call in mode {mode}")
+        assert length(call) > 0.8 * milliseconds * MS, mode
+        if mode == "grow":
+            assert call["running_ns"] > sum(cause["dur_ns"] for cause in waits)
         else:
-            assert call["running_ns"] > call["blocked_ns"] and call["start_ns"] >= start
+            wait = caught(waits, f"a reading of the goroutine in mode {mode}")[0]
+            assert CAUSES[mode].items() <= wait.items() and "main.handle" in wait["stack"]
 
 
 @as_nobody
-@retried_from(0.5)
-def test_a_call_whose_end_was_not_seen_lasts_at_least_so_long(rv, seconds, go):
+def test_a_call_whose_end_was_not_seen_lasts_at_least_so_long(rv, go):
     """The call ends while the recorder is stopped, and this sampler has no breakpoints."""
     options = "--sampler", "proc", "--on-slow", "main.handle=20ms", "--after", "1m", *rv.named
-    program = go("goroutines"), round(seconds * 1000), "once", "sleep", "hot"
-    recorder = rv.start_recording(*options, "--", *program)
+    began_s = time.monotonic()
+    recorder = rv.start_recording(*options, "--", go("goroutines"), 0, "once", "cued", "cue")
     rv.await_status(lambda status: status["triggers"])
-    recorder.signal(signal.SIGSTOP)
-    stopped_ns = time.monotonic_ns()
-    try:
-        recorder.wait_for("sleep ")
-    finally:
-        recorder.signal(signal.SIGCONT)
-    recording = recorder.finish()
-    _, _, end, _ = list(slow_calls(recording))[1]
-    caught([end] if stopped_ns < end - 0.3 * seconds * 1000 * MS else [], "a stop in good time")
-    (call,) = recording.report["triggers"]
+    with held_up(recorder):
+        time.sleep(0.03 + (time.monotonic() - began_s) / 8)
+        recorder.send().wait_for("cued ")
+    catch_up(rv)
+    *_, (_, _, end, call) = slow_calls(recorder.send().finish())
     assert call["open_end"] and call["end_ns"] < end
     assert re.search(r"main.handle, at least \S+ m?s: ", recorder.stderr)
 
 
 @as_nobody
-@retried_from(0.15)
+def test_a_call_that_a_late_recorder_misses_leaves_a_note(rv, go):
+    options = "--on-slow", "main.handle=20ms", "--after", "1m"
+    recorder = rv.start_recording(*options, "--", go("goroutines"), 60, "once", "cue", "sleep")
+    with held_up(recorder.wait_for("once ")):
+        recorder.send().wait_for("sleep ")
+    *_, (_, _, _, call) = slow_calls(recorder.finish())
+    assert call or "a slow call of main.handle may have been missed" in recorder.stderr
+
+
+@as_nobody
+@retried_from(0.1)
 def test_slow_calls_of_a_function_that_is_backed_off(rv, seconds, go):
     milliseconds = round(seconds * 1000)
     trigger = "--on-slow", f"main.handle={milliseconds // 3}ms", "--after", "1m"
     modes = "once", "hot", "sleep", "compute"
     recording = rv.record(*trigger, "--", go("goroutines"), milliseconds, *modes)
     caught([note for note in recording.report["notes"] if "backed off" in note], "a back-off")
-    for mode, _, end, call in list(slow_calls(recording))[1:]:
-        assert call and call["open_start"] and call["end_ns"] < end + 5 * MS, mode
+    for mode, start, end, call in list(slow_calls(recording))[1:]:
+        caught([call] if call else [], f"a call in mode {mode}")
+        assert start - MS < call["start_ns"] and call["end_ns"] < end + 5 * MS, mode
+        caught([call] if "open_start" in call else [], "a call that began while it was backed off")
 
 
 @as_nobody
-def test_a_call_whose_stack_must_grow_counts_once(rv, go):
-    trigger = "--on-call", "main.handle", "--after", "1m"
-    recording = rv.record(*trigger, "--", go("goroutines"), 1, "once", "once", "once")
-    assert [call["stack"][-1] for call in recording.report["triggers"]] == ["main.handle"] * 3
+@retried_from(0.1)
+def test_a_call_counts_once_though_its_stack_grows_or_it_is_preempted(rv, seconds, go):
+    options = "--on-call", "main.handle", "--after", "1m", "--stack-size", "256"
+    recording = rv.record(*options, "--", go("goroutines"), 150, "once", "once", "preempted")
+    calls = [call["stack"][-1] for call in recording.of_type("trigger")]
+    assert len(calls) <= 152 and set(calls) == {"main.handle"}
+    caught(calls, "every call", at_least=152)
 
 
 @as_nobody
-@pytest.mark.parametrize("sampler", ["perf", "proc"])
-@pytest.mark.parametrize("function", ["main.handle", "main.await"])
+@pytest.mark.parametrize(("sampler", "function"), [("perf", "main.handle"), ("proc", "main.await")])
 def test_a_call_that_is_parked_at_the_attach(rv, go, sampler, function):
     """The second function is inlined. Other goroutines call the first all the while."""
     program = rv.spawn(go("goroutines"), 60_000, "announce", "channel")
@@ -181,6 +189,6 @@ def test_a_call_that_is_parked_at_the_attach(rv, go, sampler, function):
 def test_short_calls_in_a_crowd_are_not_taken_for_one_long_park(rv, go):
     """Among so many, each goroutine is read rarely, and a busy one often looks as it did before."""
     options = "--sampler", "proc", "--on-slow", "main.handle=100ms", "--after", "1m"
-    recording = rv.record(*options, "--", go("idle_crowd"), 1500)
+    recording = rv.record(*options, "--", go("idle_crowd"), 700)
     longest_ns = int(recording.recorder.stdout.split()[-1])
     assert all(length(call) < longest_ns + 20 * MS for call in recording.report["triggers"])

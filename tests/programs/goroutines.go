@@ -1,14 +1,17 @@
 // goroutines MILLISECONDS MODE...: for each mode, makes one call of handle that lasts that long,
-// among short calls from other goroutines. It prints each mode with that call's start and end.
-// The mode "hot" makes short calls for that long instead, and a first mode "once" leaves out the
-// other goroutines.
+// among short calls from other goroutines. It prints each mode with that call's goroutine, start
+// and end. The mode "hot" makes short calls for that long instead, "preempted" makes that many while
+// Go keeps preempting them, and "cued" lasts until a byte of input comes. "cue" waits for one between
+// calls. A first mode "once" leaves out the other goroutines.
 package main
 
 import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -50,6 +53,20 @@ func descend(depth int) {
 
 func await(channel <-chan time.Time) { <-channel }
 
+func cue() <-chan time.Time {
+	channel := make(chan time.Time)
+	go func() {
+		os.Stdin.Read(make([]byte, 1))
+		close(channel)
+	}()
+	return channel
+}
+
+func goroutineID() string {
+	heading := make([]byte, 32)
+	return strings.Fields(string(heading[:runtime.Stack(heading, false)]))[1]
+}
+
 func readSlowPeer() {
 	listener, _ := net.Listen("tcp", "127.0.0.1:0")
 	defer listener.Close()
@@ -70,6 +87,8 @@ func handle(mode string) {
 		time.Sleep(length)
 	case "channel":
 		await(time.After(length))
+	case "cued":
+		await(cue())
 	case "mutex":
 		lock.Lock()
 		time.AfterFunc(length, lock.Unlock)
@@ -106,20 +125,35 @@ func main() {
 		}()
 	}
 	for _, mode := range os.Args[2:] {
-		if mode == "hot" {
+		switch mode {
+		case "hot":
 			for start := time.Now(); time.Since(start) < length; {
 				handle(mode)
 			}
-			continue
+		case "preempted":
+			go func() {
+				for stats := new(runtime.MemStats); ; {
+					runtime.ReadMemStats(stats)
+				}
+			}()
+			for i := 0; i < milliseconds; i++ {
+				if i%5 == 0 {
+					time.Sleep(50 * time.Microsecond)
+				}
+				handle(mode)
+			}
+		case "cue":
+			await(cue())
+		default:
+			done := make(chan int64)
+			go func(mode string) {
+				id, start := goroutineID(), now()
+				handle(mode)
+				fmt.Println(mode, id, start, now())
+				close(done)
+			}(mode)
+			<-done
+			time.Sleep(10 * time.Millisecond)
 		}
-		done := make(chan int64)
-		go func(mode string) {
-			start := now()
-			handle(mode)
-			fmt.Println(mode, start, now())
-			close(done)
-		}(mode)
-		<-done
-		time.Sleep(20 * time.Millisecond)
 	}
 }

@@ -64,19 +64,28 @@ static void take_identity(struct subject it, const struct goroutine_state *state
     goroutine->state = *state;
 }
 
-/* A thread that sleeps in the goroutine's system call has had the goroutine all that while. */
+/* A thread that sleeps in the goroutine's system call has had the goroutine all that while. One that
+ * has just woken may have slept in the scheduler. */
+static uint64_t on_thread_since_ns(struct subject it, const struct task *task, struct range read)
+{
+    if (task->since_ns > read.start_ns)
+        return read.end_ns;
+    return state_is_wait(task->state)
+               ? task->since_ns
+               : MAX(read.start_ns - margin_ns(it.calls), task->since_ns);
+}
+
 static void take_thread(struct subject it, const struct reading *reading)
 {
     const struct task *task = tasks_find(it.calls->functions->tasks, reading->tid);
     struct whereabouts *where = &it.goroutine->where;
-    uint64_t time_ns = reading->time.start_ns, since_ns = time_ns - margin_ns(it.calls);
     if (!task)
         return;
-    if (state_is_wait(task->state))
-        since_ns = MIN(since_ns, task->since_ns);
+    uint64_t time_ns = reading->time.start_ns;
+    uint64_t since_ns = on_thread_since_ns(it, task, reading->time);
     if (where->left_ns >= since_ns)
         where->left_ns = 0;
-    sight_on_thread(it, task->tid, since_ns, time_ns);
+    sight_on_thread(it, task->tid, since_ns, MAX(since_ns, time_ns));
     vec_each (call, &it.goroutine->calls)
         if (call->function.module && it.calls->hits.seen_since_ns &&
             task->state == THREAD_BLOCKED && task->since_ns < call->live_ns &&

@@ -125,7 +125,7 @@ static unsigned check_jump_size(const struct module *module, uint64_t start, uin
 uint64_t go_call_point(struct module *module, uint64_t start)
 {
     uint64_t address = frame_instruction(module, start);
-    return address - 0 * check_jump_size(module, start, address);
+    return address - check_jump_size(module, start, address);
 }
 
 bool go_starts_over(struct module *module, uint64_t address, const struct regs *regs)
