@@ -64,8 +64,12 @@ static void end_call(struct sampled_calls *calls, struct call *call, uint64_t by
     }
     by_ns = MIN(by_ns, frame_watch_end_ns(&call->watch));
     uint64_t end_ns = MIN(by_ns, call->last_ns + margin_ns(calls));
-    if (call->unseen_sleep_ns)
-        span_cut_between(&call->span, MIN(end_ns, call->unseen_sleep_ns), by_ns);
+    if (call->reason == WATCHED && !call->has_fired &&
+        minus(call->last_ns, call->first_ns) >= limit_ns(calls, call->trigger) &&
+        minus(call->last_ns, call->span.sure_ns) < limit_ns(calls, call->trigger))
+        call_note_unsure(calls, call);
+    if (call->unseen_sleep_ns || !call->function)
+        span_cut_between(&call->span, MIN(end_ns, call->unseen_sleep_ns ?: end_ns), by_ns);
     else
         span_cut(&call->span, end_ns);
     free_call(calls, call);
@@ -78,10 +82,26 @@ void call_note_unsure(const struct sampled_calls *calls, const struct call *call
                 "that was one call or many, so it did not fire; %s",
                 name_of(calls, call->trigger),
                 call->is_inlined ? "it was inlined there, so name its caller"
+                : call->reason == WATCHED ? "the recorder came too late to watch its frame"
                 : calls->functions->has_breakpoints
                     ? "its frame could not be watched, or no hardware breakpoint was free"
                 : call->function ? "perf_event_open, a zone or --calls times each call"
                                  : "with perf_event_open they can");
+}
+
+/* A wait is within one call, so one that follows the first stack at once needs no proof. */
+static bool is_one_wait(const struct sampled_calls *calls, const struct call *call,
+                        const struct seen_stack *seen)
+{
+    return !seen->copy && seen->since_ns < call->first_ns + calls->period_ns;
+}
+
+/* Whether another call may have taken its frame since it was last seen. */
+static bool went_unwatched(const struct sampled_calls *calls, const struct call *call,
+                           const struct seen_stack *seen)
+{
+    return call->reason == WATCHED && !call->is_waiting && !is_one_wait(calls, call, seen) &&
+           (!call->watch.since_ns || call->watch.since_ns > call->last_ns);
 }
 
 static void see(struct sampled_calls *calls, struct call *call, const struct seen_stack *seen,
@@ -89,16 +109,13 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
 {
     const struct raw_stack *stack = seen->event->raw_stack;
     size_t trigger = call->trigger;
-    /* A wait is within one call, so one that follows the first stack at once needs no proof. */
-    bool is_one_wait = !seen->copy && seen->since_ns < call->first_ns + calls->period_ns;
     if (span_is_open(&call->span) && !call->span.has_fired)
-        call->span.may_be_several = (call->reason == LIKELY || call->lacks_counter) && !is_one_wait;
+        call->span.may_be_several = (call->reason == LIKELY || call->lacks_counter) && !is_one_wait(calls, call, seen);
     if (!span_is_open(&call->span) && (call->reason || !seen->copy))
         call->span = span_begin_sampled(calls->host->triggers, trigger, call->pid, call->tid,
                                         MAX(seen->since_ns - margin_ns(calls), call->earliest_ns),
                                         seen->since_ns);
-    if (call->reason == WATCHED && !call->is_waiting && !is_one_wait &&
-        (!call->watch.since_ns || call->watch.since_ns > call->last_ns))
+    if (went_unwatched(calls, call, seen))
         call->span.sure_ns = MIN(seen->since_ns, call->watch.since_ns ?: UINT64_MAX);
     call->span.resolution_ns = calls->period_ns;
     if (call->reason == WATCHED && call->follows_another && span_is_open(&call->span))
@@ -121,6 +138,10 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
 static bool follow(struct sampled_calls *calls, struct call *call, const struct seen_stack *seen)
 {
     int at = call->function ? native_call_follow(calls, call, seen) : named_call_follow(calls, call, seen);
+    if (at >= 0 && call->span.has_fired && went_unwatched(calls, call, seen)) {
+        span_cut_between(&call->span, call->last_ns, UINT64_MAX);
+        return false;
+    }
     if (at >= 0)
         see(calls, call, seen, (uint32_t)at);
     return at != CALL_HAS_ENDED;
