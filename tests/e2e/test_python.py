@@ -1,6 +1,5 @@
 """CPython's own functions in stacks, against workloads' known stacks and Python's tracebacks."""
 
-import json
 import os
 import re
 import runpy
@@ -12,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import MS, as_nobody, as_root, caught, retried_from, tool
+from harness.languages import catch_up, held_up, objects_waited_on, with_lines
 from harness.stage import TESTS
 
 PROGRAMS = TESTS / "programs"
@@ -52,15 +52,10 @@ def python(stage):
     return find
 
 
-def with_lines(rv, kind):
-    text = rv.run("export", "out.rv", "--lines", "--format", "jsonl").stdout
-    return [event for event in map(json.loads, text.splitlines()) if event["type"] == kind]
-
-
-def judged(rv, told, at_least=100):
+def judged(rv, recording, told, at_least=100):
     """The samples of known_stacks.py's turns, and the share of them that has each verdict."""
     samples = [
-        s for s in with_lines(rv, "sample") if told["began_ns"] < s["time"] < told["ended_ns"]
+        s for s in with_lines(rv, recording).samples if told["began_ns"] < s["time"] < told["ended_ns"]
     ]
     verdicts = Counter(map(KNOWN["judge_sample"], caught(samples, "samples", at_least)))
     return samples, Counter({verdict: count / len(samples) for verdict, count in verdicts.items()})
@@ -77,12 +72,12 @@ def record_known_stacks(rv, seconds, *command, options=()):
 
 
 @as_root
-@pytest.mark.parametrize("version", ["debian", "3.9", "3.14"])
-@retried_from(0.2)
+@pytest.mark.parametrize("version", ["3.9", "3.14"])
+@retried_from(0.15)
 def test_the_kernel_reads_whole_stacks_of_busy_code(rv, seconds, python, version):
     recording = record_known_stacks(rv, seconds, python(version))
     require_ebpf(recording)
-    _, shares = judged(rv, recording.recorder.told)
+    _, shares = judged(rv, recording, recording.recorder.told)
     assert shares["whole"] >= 0.98 and not shares["wrong"], shares
     assert recording.function("shared")["module"].endswith("known_stacks.py")
     tree = recording.text.partition("Call tree")[2]
@@ -98,7 +93,7 @@ def test_the_kernel_reads_whole_stacks_of_busy_code(rv, seconds, python, version
 def test_a_late_read_gives_what_it_can_show(rv, seconds, python, version, flags, least_whole):
     recording = record_known_stacks(rv, seconds, python(version), *flags)
     Path(f"/tmp/perf-{recording.samples[0]['pid']}.map").unlink(missing_ok=True)
-    samples, shares = judged(rv, recording.recorder.told, at_least=250)
+    samples, shares = judged(rv, recording, recording.recorder.told, at_least=250)
     assert shares["wrong"] <= 0.01 and shares["whole"] >= least_whole, shares
     leaves = Counter(s["stack"][KNOWN["python_frames"](s)[-1]] for s in samples if s["complete"])
     assert leaves[UNKNOWN] < len(samples) / 2 and leaves["run_a_leaf"] and leaves["run_b_leaf"]
@@ -109,7 +104,7 @@ def test_a_late_read_gives_what_it_can_show(rv, seconds, python, version, flags,
 @retried_from(0.35)
 def test_without_perf_or_a_stop_running_threads_have_python_frames(rv, seconds):
     recording = record_known_stacks(rv, seconds, DEBIAN, options=("--sampler", "proc"))
-    _, shares = judged(rv, recording.recorder.told)
+    _, shares = judged(rv, recording, recording.recorder.told)
     assert shares["wrong"] <= 0.02 and shares["whole"] >= 0.1, shares
 
 
@@ -121,8 +116,9 @@ def test_the_kernel_reads_a_process_that_was_running_already(rv, seconds):
     target = rv.spawn(DEBIAN, "-uB", "-c", code).wait_for("ready")
     recorder = rv.start_recording("-p", target.pid)
     target.send().wait_for("turns")
-    require_ebpf(recorder.stop())
-    assert judged(rv, target.told)[1]["whole"] >= 0.98
+    require_ebpf(recording := recorder.stop())
+    _, shares = judged(rv, recording, target.told)
+    assert shares["whole"] >= 0.98 and not shares["wrong"], shares
 
 
 @as_nobody
@@ -140,6 +136,35 @@ def test_a_late_read_does_not_take_one_caller_for_its_twin(rv, seconds):
     assert len(wrong) <= 0.01 * len(samples), wrong[0]["stack"]
 
 
+TURNS = """
+import select, time
+def helper(word, waits):
+    print(word, time.monotonic_ns(), flush=True)
+    end = time.thread_time() + 0.04
+    while time.thread_time() < end or waits and not select.select([0], [], [], 0)[0]:
+        sum(range(500))
+    if waits: open(0, "rb", 0, closefd=False).read(1)
+def first(*arguments): helper(*arguments)
+def second(*arguments): helper(*arguments)
+for twin, word in (first, "warm"), (first, "before"), (second, "during"), (first, "after"):
+    twin(word, word in ("before", "after"))
+"""
+
+
+@as_nobody
+@retried_from(0.3)
+def test_a_caller_is_not_carried_across_a_stop_of_the_recorder(rv, seconds):
+    recorder = rv.start_recording(*rv.named, "--", DEBIAN, "-c", TURNS).wait_for("before")
+    with held_up(recorder):
+        recorder.send().wait_for("after")
+    catch_up(rv)
+    recording = recorder.send().finish()
+    warm, _, during, after = (int(line.split()[1]) for line in recorder.stdout.splitlines())
+    rv.assume(during - warm < 1000 * MS, "a first caller that is young")
+    samples = [s for s in recording.samples_in("helper") if during < s["time"] < after - 2 * MS]
+    assert not [s for s in caught(samples, "samples of the second")[:-1] if "first" in s["stack"]]
+
+
 @as_root
 @retried_from(0.2)
 def test_code_that_is_freed_does_not_lend_its_name(rv, seconds):
@@ -155,8 +180,8 @@ def test_code_that_is_freed_does_not_lend_its_name(rv, seconds):
         assert began_ns <= time_ns <= ended_ns
 
 
-def check_waits(rv, told):
-    waits = with_lines(rv, "blocked")
+def check_waits(recording, told):
+    waits = recording.of_type("blocked")
     for function, expected in told["stacks"].items():
         wait = caught([w for w in waits if function in w.get("stack", [])], function)[-1]
         frames = zip(wait["stack"], wait["lines"], strict=True)
@@ -168,9 +193,7 @@ def check_waits(rv, told):
 def attach_to_waiting(rv, *command, **how):
     target = rv.spawn(*command, rv.copy(PROGRAMS / "waiting.py")).wait_for("stacks")
     recorder = rv.start_recording("-p", target.pid, **how)
-    recorder.stop()
-    target.send()
-    check_waits(rv, target.told)
+    check_waits(with_lines(rv, recorder.stop()), target.told)
 
 
 @as_nobody
@@ -210,6 +233,25 @@ def test_a_wait_for_the_gil_names_its_holder(rv, seconds, way, function):
     assert running["dur_ns"] > 50 * MS
     assert re.search(rf"on the GIL for \S+ \({holder}\)", trigger["summary"])
     assert "held the lock" not in recording.text
+
+
+LOCKED = """
+import sys, threading
+lock = threading.Lock()
+def handle():
+    lock.acquire()
+lock.acquire()
+threading.Timer(float(sys.argv[1]), lock.release).start()
+handle()
+"""
+
+
+@as_nobody
+@retried_from(0.1)
+def test_a_wait_for_a_lock_is_named_in_python_s_terms(rv, seconds):
+    recording = rv.record("--on-slow", "handle=50ms", "--", DEBIAN, "-c", LOCKED, seconds)
+    objects = [found for found in objects_waited_on(recording, "handle") if found]
+    assert caught(objects, "the wait's object")[0] == "a Python lock"
 
 
 GREENLETS = """

@@ -1,6 +1,7 @@
 #include "code/runtimes/python/steady.h"
 
 #include "base/procfs.h"
+#include "base/units.h"
 
 #define LEAST_READS 4
 
@@ -10,6 +11,10 @@
 /* If the calls of a series fill a stay by chance, then one of this many times the usual length has
  * a chance of e^-5. */
 #define USUAL_STAYS_NEEDED 5
+
+/* While the recorder is later than this, a call can end and another like it begin, unseen. */
+#define USUAL_LATENESS_NS (12 * MILLISECOND)
+#define AGE_PER_LATENESS 32
 
 /* The frames change under a read, and the next try may be luckier. */
 #define TRIES 3
@@ -146,6 +151,7 @@ const struct python_history *python_steady_read(struct python_steady *steady,
     if (history->read_ns >= time_ns)
         return history;
     history->read_ns = clock_now_ns(process->codes->clock);
+    history->late_ns = minus(history->read_ns, time_ns);
     history->is_read = false;
     /* A generator that yields during the read looks like a root, so a new root needs two reads. */
     uint64_t root = history->stays.count ? history->stays.items[0].frame.address : 0;
@@ -171,6 +177,8 @@ const struct python_history *python_steady_read(struct python_steady *steady,
 
 size_t python_steady_count(const struct python_history *history, uint64_t time_ns)
 {
+    if (history->late_ns > USUAL_LATENESS_NS)
+        time_ns = minus(time_ns, AGE_PER_LATENESS * history->late_ns);
     /* A frame vouches for its callers. */
     size_t count = history->is_read ? history->stays.count : 0;
     for (; count; count--) {

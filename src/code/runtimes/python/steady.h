@@ -3,7 +3,8 @@
  * The thread's frames are read once for each batch of its samples. A frame is steady if the reads
  * before and after the sample, several in all, found it at the same address under the same callers.
  * A function that is called over and over can look like that by chance. But then it also drops out
- * of a read now and again, and from then on it must outlast its usual stay several times over. */
+ * of a read now and again, and from then on it must outlast its usual stay several times over.
+ * The longer the recorder has been held up, the longer a frame must have stayed before that. */
 #pragma once
 
 #include "code/runtimes/python/calls.h"
@@ -20,6 +21,7 @@ struct python_history {
     VEC(struct python_stay) stays; /* Root first. */
     uint64_t read_count;
     uint64_t read_ns;  /* When the last attempt began. */
+    uint64_t late_ns;  /* How long that was after the first sample that it served. */
     bool is_read;      /* It succeeded. */
     bool is_under_way; /* The last two reads found the thread at different instructions. */
 
