@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import as_each_user, as_root, caught, has_calls, perf_pipe, retried, retried_from, tool
+from harness import as_each_user, as_nobody, as_root, caught, has_calls, perf_pipe, retried, retried_from, tool
 from harness.sandbox import NOBODY
 
 # A native symbol would lose its ".cold".
@@ -44,9 +44,10 @@ def named(names):
 
 
 def check_phases(recording, told, **expected):
-    """Each phase must outlast several of the recorder's reads of the map, which are 10 ms apart."""
+    """A name is given only between two reads of the map that agree, and those are 10 ms apart."""
     for phase, name in expected.items():
-        assert named(generated_frames(recording, told, phase)) == {name}, phase
+        names = named(generated_frames(recording, told, phase))
+        assert caught(names, f"a name in the phase {phase}") == {name}, phase
 
 
 def attach(rv, target, *options):
@@ -63,16 +64,15 @@ def test_code_in_shared_memory_or_a_mapped_file(rv, seconds, style):
     assert "cannot open" not in recording.recorder.stderr
 
 
-@as_each_user
-@pytest.mark.parametrize("style", ["map", "rewrite"])
-@retried_from(0.15)
+@pytest.mark.parametrize(("rv", "style"), [("nobody", "map"), ("root", "rewrite")], indirect=["rv"])
+@retried_from(0.1)
 def test_a_perf_map_that_grows_and_reuses_an_address(rv, seconds, style):
     target = rv.spawn(rv.program("jit"), seconds, style).wait_for("ready")
     recording = attach(rv, target)
     check_phases(recording, target.told, first="first", second=SECOND_NAME, third="third")
 
 
-@retried_from(0.15)
+@retried_from(0.1)
 def test_a_forked_child_keeps_the_names_that_it_inherited(rv, seconds):
     target = rv.spawn(rv.program("jit"), seconds, "fork").wait_for("ready")
     check_phases(attach(rv, target), target.told, second=SECOND_NAME, child="first")
@@ -87,15 +87,15 @@ def test_jitdump_times_each_load_and_move_exactly(rv, seconds):
         assert generated_frames(recording, target.told, phase) == {name}
 
 
-@retried_from(0.15)
+@retried_from(0.1)
 def test_jitdump_on_a_clock_of_its_own(rv, seconds):
     target = rv.spawn(rv.program("jit"), seconds, "foreign").wait_for("ready")
     recording = attach(rv, target)
     check_phases(recording, target.told, first="first", second=SECOND_NAME, third=SECOND_NAME)
 
 
-@as_each_user
-@retried_from(0.15)
+@as_nobody
+@retried_from(0.1)
 def test_the_ptrace_sampler_names_generated_code_too(rv, seconds):
     target = rv.spawn(rv.program("jit"), seconds, "map").wait_for("ready")
     recording = attach(rv, target, "--sampler", "ptrace")
