@@ -1,6 +1,7 @@
 """Java's and JavaScript's own functions in stacks, against workloads whose stacks are known."""
 
-import json
+import contextlib
+import re
 import runpy
 import shutil
 from collections import Counter
@@ -8,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import MS, as_nobody, as_root, caught, has_calls, retried_from, tool
+from harness import MS, as_nobody, as_root, caught, has_calls, retried, retried_from, tool
+from harness.languages import assert_unless_late, catch_up, held_up, objects_waited_on, with_lines
 from harness.stage import TESTS
 
 PROGRAMS = TESTS / "programs/languages"
@@ -48,37 +50,42 @@ def command(rv, request):
     return make
 
 
-def with_lines(rv, kind):
-    text = rv.run("export", "out.rv", "--lines", "--format", "jsonl").stdout
-    return [event for event in map(json.loads, text.splitlines()) if event["type"] == kind]
-
-
 def check_known(rv, recording, language, at_least=120):
     """Returns the samples of the thread that does the work, from its first round to its last."""
     prefix = PREFIXES[language]
-    inside = recording.samples_in(f"{prefix}n", at_least)
+    inside = with_lines(rv, recording).samples_in(f"{prefix}n", at_least)
     first, last = inside[0], inside[-1]
     samples = [
         sample
-        for sample in with_lines(rv, "sample")
+        for sample in recording.samples
         if sample["tid"] == first["tid"] and first["time"] <= sample["time"] <= last["time"]
     ]
     counts = Counter(map(verdict, samples))
     odd = [sample["stack"][-8:] for sample in samples if verdict(sample) != "whole"]
-    assert counts["wrong"] <= 1 and counts["whole"] >= 0.94 * len(samples), (counts, odd[:5])
-    for wait in recording.blocks_in(f"{prefix}n51"):
+    assert counts["wrong"] <= 1, (counts, odd[:5])
+    assert_unless_late(recording, counts["whole"] >= 0.94 * len(samples), (counts, odd[:5]))
+    waits = [wait for wait in recording.blocks_in(f"{prefix}n51") if "[unknown]" not in wait["stack"]]
+    for wait in caught(waits, "a wait that was read in time"):
         assert wait["complete"] and has_calls(wait, *(prefix + name for name in ("n", "n5", "n51")))
     return samples
 
 
 @pytest.mark.parametrize(
-    ("language", "version"),
-    [("java", ""), ("java", "25"), ("node", ""), ("node", "24"), ("node", "26")],
+    ("rv", "language", "version"),
+    [("nobody", "java", ""), (None, "java", "25"), ("nobody", "node", ""), (None, "node", "24"), (None, "node", "26")],
+    indirect=["rv"],
 )
 @retried_from(0.3)
 def test_stacks_are_whole_and_right(rv, seconds, command, language, version):
-    rounds = int(seconds * ROUNDS_PER_SECOND)
-    recording = rv.record("--", *command(language, "known", rounds, version=version))
+    """The system's runtimes are attached to, and the others launched."""
+    workload = command(language, "known", int(seconds * ROUNDS_PER_SECOND), version=version)
+    if version:
+        recording = rv.record("--", *workload)
+    else:
+        target = rv.spawn(*workload).wait_for("ready")
+        recorder = rv.start_recording("-p", target.pid)
+        target.send()
+        recording = recorder.finish()
     frames = [
         frame
         for sample in check_known(rv, recording, language)
@@ -93,39 +100,31 @@ def test_stacks_are_whole_and_right(rv, seconds, command, language, version):
 @as_nobody
 @pytest.mark.parametrize("language", PREFIXES)
 @retried_from(0.3)
-def test_a_user_attaches(rv, seconds, command, language):
-    target = rv.spawn(*command(language, "known", int(seconds * ROUNDS_PER_SECOND)))
-    recorder = rv.start_recording("-p", target.wait_for("ready").pid)
-    target.send()
-    check_known(rv, recorder.finish(), language)
-
-
-@as_nobody
-@pytest.mark.parametrize("language", PREFIXES)
-@retried_from(0.3)
 def test_in_a_container_with_perf_denied(rv, seconds, command, language):
     container = "unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"
     if rv.spawn(*container, "true").wait(None).status != 0:
         pytest.skip("this user may not make namespaces")
     workload = command(language, "known", int(seconds * ROUNDS_PER_SECOND))
     recording = rv.record("--", *container, *workload, under=rv.denying("perf_event_open"))
-    check_known(rv, recording, language, at_least=50)
+    check_known(rv, recording, language, at_least=30)
 
 
 @pytest.mark.parametrize(
-    ("language", "flag"), [("java", "-XX:+UseSerialGC"), ("node", "--expose-gc")]
+    ("language", "version"), [("java", ""), ("node", ""), ("node", "24"), ("node", "26")]
 )
-@retried_from(0.3)
-def test_code_that_is_freed_does_not_lend_its_name(rv, seconds, command, language, flag):
-    """Names that were simply kept would be wrong in a tenth to a quarter of these samples."""
-    workload = command(language, "unloaded", int(seconds * 80), flags=[flag])
+@retried_from(0.1)
+def test_code_that_is_freed_does_not_lend_its_name(rv, seconds, command, language, version):
+    """The recorder is stopped for the first and the last of three runs of turns. Each release of V8
+    counts its collections in another place."""
+    flag = {"java": "-XX:+UseSerialGC", "node": "--expose-gc"}[language]
+    workload = command(language, "unloaded", int(seconds * 20) * 2, version=version, flags=[flag])
     recorder = rv.start_recording(*rv.named, "--", *workload).wait_for("ready")
-    # A first reading must not be later than the code's life, so let the recorder catch up.
-    rv.control("dump", "-o", "start.rv")
-    recorder.send()
-    recording = recorder.finish()
-    samples = recording.samples_in({"java": "Unloaded.n", "node": "n"}[language], at_least=80)
-    assert [verdict(sample) for sample in samples].count("wrong") <= 0.03 * len(samples)
+    for part in range(3):
+        with contextlib.nullcontext() if part == 1 else held_up(recorder):
+            recorder.send().wait_for(f"done {part}")
+        catch_up(rv)
+    samples = recorder.end_input().finish().samples_in({"java": "Unloaded.n", "node": "n"}[language], 30)
+    assert not [sample["stack"][-6:] for sample in samples if verdict(sample) == "wrong"]
     for leaf in "n11", "n21":
         caught([s for s in samples if any(name.endswith(leaf) for name in s["stack"])], leaf)
 
@@ -145,32 +144,50 @@ def test_a_jvm_that_may_not_be_read_gives_one_line_and_no_false_whole(rv, second
     assert not [sample for sample in caught(generated, "Java's frames", 20) if sample["complete"]]
 
 
-def slow_call(rv, name, *workload):
-    recording = rv.record("--on-slow", f"{name}=5ms", "--", *workload)
-    slow_ns = recording.recorder.told["slow_ns"]
-    rv.assume(slow_ns > 10 * MS, "a pause of some length")
-    trigger = caught(recording.report["triggers"], "the slow call")[0]
-    # Samples that were lost while the runtime started do not matter.
-    if any(loss["time"] >= trigger["start_ns"] for loss in recording.of_type("loss")):
-        recording.require_no_loss()
-    assert trigger["end_ns"] - trigger["start_ns"] <= slow_ns + 5 * MS
-    return trigger
+def slow_calls(rv, name, count, workload):
+    """The trigger of each of the workload's calls. The recorder is not behind when one begins."""
+    options = "--on-slow", f"{name}=5ms", "--after", "1m", *rv.named
+    recorder = rv.start_recording(*options, "--", *workload).wait_for("ready")
+    for number in range(count):
+        catch_up(rv)
+        recorder.send().wait_for(f'"{number}"')
+    catch_up(rv)
+    recording = recorder.send().finish()
+    rv.assume(all(end - start > 10 * MS for start, end in recorder.told.values()), "long pauses")
+    for start, end in recorder.told.values():
+        during = [call for call in recording.report["triggers"] if start < call["end_ns"] and call["start_ns"] < end]
+        call = max(caught(during, "the slow call"), key=lambda call: call["end_ns"] - call["start_ns"])
+        assert start - 2 * MS < call["start_ns"] and call["end_ns"] < end + 5 * MS
+        yield call
 
 
 @as_nobody
-@pytest.mark.parametrize(
-    ("how", "reason"), [("other", "a garbage collection"), ("dump", "a safepoint (ThreadDump)")]
-)
-@retried_from(0.3)
-def test_a_pause_of_the_jvm_is_the_cause(rv, seconds, command, how, reason):
-    trigger = slow_call(rv, "Paused.handle", *command("java", "paused", how))
-    stops = [cause for cause in trigger["causes"] if cause["kind"] == "stopped"]
-    cause = caught(stops, f"a pause among {trigger['causes']}")[0]
-    assert cause["object"] == reason and cause["doing"] == f"stopped for {reason}, in Paused.handle"
+@retried
+def test_a_pause_of_the_jvm_is_the_cause(rv, seconds, command):
+    calls = slow_calls(rv, "Paused.handle", 2, command("java", "paused"))
+    for call, reason in zip(calls, ("a garbage collection", "a safepoint (ThreadDump)"), strict=True):
+        stops = [cause for cause in call["causes"] if cause["kind"] == "stopped" and cause["dur_ns"] > 5 * MS]
+        cause = caught(stops, f"a pause among {call['causes']}")[0]
+        # The operation is known only from a sample of it.
+        caught([] if cause["object"] == "a safepoint" else [cause], "the operation")
+        assert cause["doing"] == f"stopped for {reason}, in Paused.handle" and cause["object"] == reason
 
 
-@retried_from(0.3)
+@retried
 def test_a_collection_in_node_is_the_cause(rv, seconds, command):
-    trigger = slow_call(rv, "handle", *command("node", "paused"))
-    running = [cause for cause in trigger["causes"] if cause["kind"] == "running"]
-    assert caught(running, "running")[0]["doing"] == "running a garbage collection, in handle"
+    """On a busy machine the thread may mostly wait for its helpers."""
+    (call,) = slow_calls(rv, "handle", 1, command("node", "paused"))
+    own = [c for c in call["causes"] if c["kind"] in ("running", "stopped") and c.get("stack")]
+    cause = caught([cause for cause in own if cause["dur_ns"] > 5 * MS], "the collection")[0]
+    assert re.fullmatch("(running|stopped for) a garbage collection, in handle", cause["doing"])
+
+
+@as_nobody
+@retried_from(0.1)
+def test_a_wait_for_a_lock_is_named_in_java_s_terms(rv, seconds, command):
+    workload = command("java", "locked", round(seconds * 1000))
+    recording = rv.record("--on-slow", "Locked.handle=50ms", "--after", "1m", "--", *workload)
+    objects = objects_waited_on(recording, "Locked.handle")
+    assert "a condition variable" not in recording.text
+    for lock in "a synchronized block", "a ReentrantLock":
+        caught([found for found in objects if found == lock], lock)

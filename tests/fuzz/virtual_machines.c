@@ -1,5 +1,6 @@
 /* A HotSpot or a V8 process. The parts are: its registers and the top of its stack; and its memory
- * from MEMORY_AT on, which begins with what its file exports, a word for each. */
+ * from MEMORY_AT on, which begins with a page's header, and then what its file exports, a word for
+ * each. */
 #include "targets.h"
 
 #include <unistd.h>
@@ -7,7 +8,8 @@
 #include "code/runtimes/hotspot/frames.h"
 #include "code/runtimes/v8/frames.h"
 
-#define MEMORY_AT 0x10000
+#define MEMORY_AT 0x40000
+#define EXPORTS_AT (MEMORY_AT + 16)
 #define STACK_AT 0x8000
 
 enum { RBP = 6, RSP = 7, RIP = 16 };
@@ -28,12 +30,13 @@ static struct machine machine_new(struct cursor memory)
     machine.runtime->memory_fd = dup(memory_file((struct cursor){0}));
     require(pwrite(machine.runtime->memory_fd, memory.at, memory.left, MEMORY_AT) >= 0);
     for (size_t i = 0; i < COUNT_OF(machine.exports); i++)
-        machine.exports[i] = MEMORY_AT + 8 * i;
+        machine.exports[i] = EXPORTS_AT + 8 * i;
     machine.java.vm.runtime = machine.js.functions.heap.runtime = machine.runtime;
+    machine.java.vm.moment.clock = machine.js.functions.heap.moment.clock = CLOCK_MONOTONIC;
     return machine;
 }
 
-/* Three times: with nothing known, with leases that hold, and with leases that have run out. */
+/* Three times: with nothing known, with leases that hold, and after a collection. */
 static void walk(struct machine *machine, struct cursor thread, struct moment *moment,
                  enum step_outcome (*step)(void *, struct unwind_step *))
 {
@@ -49,7 +52,9 @@ static void walk(struct machine *machine, struct cursor thread, struct moment *m
     struct stack_capture capture = {.arch = &arch_x86_64, .regs = &regs, .copy = &copy};
     machine->stack = (struct unwound_stack){.capture = &capture, .space = &space};
     for (uint64_t pass = 0; pass < 3; pass++) {
-        moment->sample_ns = moment->now_ns = (1 + pass / 2) * SECOND;
+        capture.time_ns = clock_now_ns(CLOCK_MONOTONIC);
+        if (pass == 2 && moment->collections)
+            moment->collections->epoch += UINT64_C(1) << 32;
         struct frame_list frames = {0};
         unwind_guided(&arch_x86_64, &space, &regs, &copy, (struct unwind_guide){step, machine},
                       &frames);
@@ -93,5 +98,6 @@ void fuzz_v8(struct cursor input)
     if (v8_heap_open(&machine.js.functions.heap, machine.exports) == V8_READY)
         walk(&machine, thread, &machine.js.functions.heap.moment, step_js);
     js_code_free(&machine.js);
+    v8_heap_free(&machine.js.functions.heap);
     module_release(machine.runtime->module);
 }

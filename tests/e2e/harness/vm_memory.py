@@ -5,7 +5,7 @@ import struct
 
 from .stage import TESTS
 
-MEMORY_AT, STACK_AT = 0x10000, 0x8000
+MEMORY_AT, STACK_AT = 0x40000, 0x8000
 RBP, RIP = 6, 16
 
 
@@ -38,7 +38,7 @@ def hotspot(version):
     rows = [
         row for row in re.findall(r'FIELD\((\w+), "(.*)"', text) if not row[0].startswith(absent)
     ]
-    memory = Memory(bytes(96))
+    memory = Memory(bytes(112))
     statics = ["VM_MAJOR_VERSION", "CALL_STUB_RETURN", "INTERPRETER_CODE", "CODE_HEAPS"]
     statics = {key: memory.add(bytes(8)) for key in statics}
     families = {"CodeBlob": "nmethod", "CompiledMethod": "nmethod", "GrowableArrayBase": "Array"}
@@ -56,7 +56,7 @@ def hotspot(version):
     sizes["HeapBlock"] = 8
     types = b"".join(words(memory.text(name), sizes[name]) for _, name in rows if "::" not in name)
     tables = memory.add(fields + bytes(40)), memory.add(types + bytes(16))
-    memory.put(MEMORY_AT, words(tables[0], 40, 0, 8, 16, 24, 32, tables[1], 16, 0, 8))
+    memory.put(MEMORY_AT + 16, words(tables[0], 40, 0, 8, 16, 24, 32, tables[1], 16, 0, 8))
 
     def laid_out(size=0, **values):
         content = bytearray(max(size, 8 + max(offsets[key] for key in values if key in offsets)))
@@ -132,7 +132,9 @@ def hotspot(version):
 def v8(major, minor):
     """An optimised function with another inlined in it, which baseline code has called."""
     kinds = ["bytecode", "code", "scope", "script", "shared"]
-    memory = Memory(words(major, minor, 31, *range(200, 205)))
+    memory = Memory(words(0, 0, major, minor, 31, *range(200, 205)))
+    counts = memory.add(struct.pack("<4I", 0, 1, 0, 1))  # V8 13 has the first pair, and 14 the last.
+    memory.put(MEMORY_AT + 8, words(memory.add(words(counts - 0x238)) - 64))
     types = {"string": 8, "cons": 9, "other": 300} | dict(zip(kinds, range(200, 205), strict=True))
     maps = {kind: memory.add(words(0, number << 32)) + 1 for kind, number in types.items()}
 

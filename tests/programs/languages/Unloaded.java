@@ -1,6 +1,6 @@
 // Two classes of one shape are loaded, run and unloaded in turn, so that each takes the addresses
 // that the other had. Methods are named as in Known.java.
-// Usage: Unloaded TURNS
+// Usage: Unloaded TURNS, which it takes for each byte of input
 import java.lang.invoke.MethodHandles;
 import java.util.function.LongUnaryOperator;
 
@@ -30,12 +30,12 @@ public class Unloaded {
 
     public static void main(String[] args) throws Exception {
         System.out.println("ready");
-        System.in.read();
-        for (int turn = 0; turn < Integer.parseInt(args[0]); turn++) {
-            n(turn);
-            System.gc();
+        for (int turn = 0, part = 0; System.in.read() >= 0; System.out.println("done " + part++)) {
+            for (int i = 0; i < Integer.parseInt(args[0]); i++) {
+                System.gc();
+                n(turn++);
+            }
         }
-        Thread.sleep(30);
     }
 }
 

@@ -14,7 +14,7 @@ function handle() {
 globalThis.live = tree(20);
 console.log('ready');
 require('fs').readSync(0, Buffer.alloc(1));
-const began = process.hrtime.bigint();
+const began = Number(process.hrtime.bigint());
 handle();
-console.log(JSON.stringify({slow_ns: Number(process.hrtime.bigint() - began)}));
-setTimeout(() => {}, 30);
+console.log(JSON.stringify({0: [began, Number(process.hrtime.bigint())]}));
+require('fs').readSync(0, Buffer.alloc(1));

@@ -1,6 +1,6 @@
 // Two functions of one shape are compiled, run and collected in turn, so that each takes the
 // addresses that the other had. They are named as in known.js.
-// Usage: node --expose-gc unloaded.js TURNS
+// Usage: node --expose-gc unloaded.js TURNS, which it takes for each byte of input
 'use strict';
 const make = (name, turn) => (0, eval)(`(function ${name}(x) {
     for (let i = 0; i < 1500000; i++)
@@ -21,9 +21,9 @@ function n(turn) {
 }
 
 console.log('ready');
-require('fs').readSync(0, Buffer.alloc(1));
-for (let turn = 0; turn < Number(process.argv[2]); turn++) {
-    n(turn);
-    globalThis.gc();
+for (let turn = 0, part = 0; require('fs').readSync(0, Buffer.alloc(1)); console.log('done', part++)) {
+    for (let i = 0; i < Number(process.argv[2]); i++) {
+        globalThis.gc();
+        n(turn++);
+    }
 }
-setTimeout(() => {}, 30);

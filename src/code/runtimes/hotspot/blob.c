@@ -21,7 +21,7 @@ static uint64_t find_block(const struct vm_layout *vm, const struct code_heap *h
     uint64_t segment = (pc - heap->start) >> heap->segment_bits;
     for (int hops = 0; hops < MOST_HOPS; hops++) {
         uint8_t back;
-        if (!runtime_read(vm->runtime, heap->segment_map + segment, &back, 1) ||
+        if (!read_cache_some(vm->moment.reads, heap->segment_map + segment, &back, 1) ||
             back == FREE_SEGMENT || back > segment)
             break;
         if (!back)
@@ -35,6 +35,7 @@ static void take_method_fields(const struct vm_layout *vm, struct cursor copy, s
 {
     uint64_t tables = vm_get(vm, copy, NMETHOD_IMMUTABLE_DATA);
     uint64_t metadata_offset = vm_get(vm, copy, NMETHOD_METADATA_OFFSET);
+    blob->compile_id = (uint32_t)vm_get(vm, copy, NMETHOD_ID);
     blob->original_pc_at = (uint32_t)vm_get(vm, copy, NMETHOD_ORIGINAL_PC);
     if (vm->size[COMPILED_METHOD]) {
         blob->method = vm_get(vm, copy, COMPILED_METHOD);
@@ -62,13 +63,18 @@ static void take_method_fields(const struct vm_layout *vm, struct cursor copy, s
 
 /* Empty unless the block is in use. */
 static struct cursor read_header(const struct vm_layout *vm, uint64_t block,
-                                 uint8_t bytes[HEADER_SIZE], bool *is_readable)
+                                 uint8_t bytes[HEADER_SIZE])
 {
     struct cursor copy =
         cursor_over(bytes, runtime_read_some(vm->runtime, block, bytes, HEADER_SIZE));
-    *is_readable = copy.left;
     cursor_take(&copy, vm_get(vm, copy, BLOCK_IS_USED) ? vm->at[SIZE_OF_BLOCK] : UINT64_MAX);
     return copy;
+}
+
+static uint64_t identity_of(const struct vm_layout *vm, struct cursor copy, bool is_method)
+{
+    uint64_t id = is_method ? vm_get(vm, copy, NMETHOD_ID) : 0;
+    return vm_get(vm, copy, BLOB_NAME) + (id << 32) + vm_get(vm, copy, BLOB_SIZE);
 }
 
 bool blob_find(const struct vm_layout *vm, uint64_t pc, struct blob *blob)
@@ -76,7 +82,7 @@ bool blob_find(const struct vm_layout *vm, uint64_t pc, struct blob *blob)
     const struct code_heap *heap = code_heap_of(vm, pc);
     uint64_t block = heap ? find_block(vm, heap, pc) : 0;
     uint8_t bytes[HEADER_SIZE];
-    struct cursor copy = read_header(vm, block, bytes, &(bool){0});
+    struct cursor copy = read_header(vm, block, bytes);
     uint64_t address = block + vm->at[SIZE_OF_BLOCK], size = vm_get(vm, copy, BLOB_SIZE);
     uint64_t frame_words = vm_get(vm, copy, BLOB_FRAME_WORDS);
     *blob = (struct blob){
@@ -89,7 +95,9 @@ bool blob_find(const struct vm_layout *vm, uint64_t pc, struct blob *blob)
         return false;
     blob->framed_from = blob->code + vm_get(vm, copy, BLOB_FRAME_COMPLETE);
     runtime_read_text(vm->runtime, vm_get(vm, copy, BLOB_NAME), blob->name, sizeof blob->name);
-    if (strcmp(blob->name, "nmethod") != 0 && strcmp(blob->name, "native nmethod") != 0)
+    bool is_method = strcmp(blob->name, "nmethod") == 0 || strcmp(blob->name, "native nmethod") == 0;
+    blob->identity = identity_of(vm, copy, is_method);
+    if (!is_method)
         return true;
     take_method_fields(vm, copy, blob);
     return blob->method; /* It has none once its class has been unloaded. */
@@ -98,10 +106,5 @@ bool blob_find(const struct vm_layout *vm, uint64_t pc, struct blob *blob)
 uint64_t blob_identity(const struct vm_layout *vm, uint64_t address, bool is_method)
 {
     uint8_t bytes[HEADER_SIZE];
-    bool is_readable;
-    struct cursor copy = read_header(vm, address - vm->at[SIZE_OF_BLOCK], bytes, &is_readable);
-    uint64_t id = is_method ? vm_get(vm, copy, NMETHOD_ID) : 0;
-    return is_readable
-               ? (vm_get(vm, copy, BLOB_NAME) + (id << 32) + vm_get(vm, copy, BLOB_SIZE)) * 2 + 1
-               : 0;
+    return identity_of(vm, read_header(vm, address - vm->at[SIZE_OF_BLOCK], bytes), is_method);
 }

@@ -48,8 +48,9 @@ static const struct site *site_at(const struct walker *walker, uint64_t pc, bool
 
 static const struct method *method_at(const struct walker *walker, uint64_t address)
 {
+    struct java_code *code = walker->code;
     return address && address % 8 == 0
-               ? methods_find(&walker->code->methods, &walker->code->vm, address)
+               ? methods_find(&code->methods, &code->vm, address, AS_OF_SAMPLE)
                : NULL;
 }
 
@@ -247,7 +248,9 @@ static enum step_outcome step_interpreted(const struct walker *walker)
         show_stub(walker, "[interpreter]");
     } else if (fp < walker->sp || !show_method(walker, fp)) {
         show(walker, &(uint64_t){PLACE_UNKNOWN}, 1);
-        return cut(walker, caller.sp);
+        /* A frame that is in a call is whole, whatever its method was. */
+        if (fp < walker->sp || walker->step->is_interrupted)
+            return cut(walker, caller.sp);
     }
     return is_java_return(walker, caller.pc) ? go_to(walker, caller) : cut(walker, caller.sp);
 }
@@ -267,6 +270,8 @@ enum step_outcome java_frame_step(struct java_code *code, const struct unwound_s
                                   struct unwind_step *step)
 {
     struct walker walker = {code, stack, step, step->regs->value[RIP], step->regs->value[RSP]};
+    moment_set_time(&code->vm.moment, stack->capture);
+    moment_catch_up(&code->vm.moment);
     if (is_interpreter(&code->vm, walker.pc))
         return step_interpreted(&walker);
     return walker.pc == code->vm.call_stub_return ? step_call_stub(&walker)

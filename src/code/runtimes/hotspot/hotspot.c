@@ -5,7 +5,6 @@
 
 struct hotspot {
     struct runtime runtime;
-    clockid_t clock;
     bool keeps_frame_pointers; /* By its command line. */
 
     pthread_mutex_t lock; /* For the rest. */
@@ -29,7 +28,7 @@ static void start(struct runtime *runtime, const struct runtime_process *process
     self->code.vm.runtime = runtime;
     if (parent)
         memcpy(self->exports, ((struct hotspot *)parent)->exports, sizeof self->exports);
-    self->clock = process ? process->clock : CLOCK_MONOTONIC;
+    self->code.vm.moment.clock = process ? process->clock : CLOCK_MONOTONIC;
     char words[16384];
     ssize_t size = process ? procfs_command_line(process->pid, words, sizeof words) : 0;
     self->keeps_frame_pointers = size > 0 && memmem(words, (size_t)size, flag, sizeof flag);
@@ -76,12 +75,10 @@ static enum step_outcome step(struct runtime *runtime, struct unwound_stack *sta
     pthread_mutex_lock(&self->lock);
     if (self->status == VM_NOT_READY)
         self->status = vm_layout_read(&self->code.vm, self->exports);
-    if (self->status == VM_READY) {
-        vm_begin_step(&self->code.vm, stack->capture, self->clock);
+    if (self->status == VM_READY)
         outcome = code_heap_of(&self->code.vm, step->regs->value[stack->capture->arch->pc])
                       ? java_frame_step(&self->code, stack, step)
                       : STEP_AS_USUAL;
-    }
     pthread_mutex_unlock(&self->lock);
     return outcome;
 }

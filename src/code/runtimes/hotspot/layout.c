@@ -34,7 +34,7 @@ static const char *const field_names[VM_FIELD_END] = {
 /* Reads the string that the word at `pointer` points to. False if that word is 0. */
 static bool read_name(const struct vm_layout *vm, uint64_t pointer, char name[NAME_SIZE])
 {
-    uint64_t address = runtime_read_word(vm->runtime, pointer);
+    uint64_t address = read_cache_number(vm->moment.reads, pointer, sizeof address);
     runtime_read_text(vm->runtime, address, name, NAME_SIZE);
     return address;
 }
@@ -172,6 +172,10 @@ static enum vm_status read_tables(struct vm_layout *vm, const uint64_t *exports)
 
 enum vm_status vm_layout_read(struct vm_layout *vm, const uint64_t exports[VM_EXPORT_END])
 {
+    vm->moment.runtime = vm->runtime;
+    vm->moment.reads = vm->moment.reads ?: read_cache_new(vm->runtime);
+    vm->moment.collections = &vm->collections;
+    read_cache_clear(vm->moment.reads);
     enum vm_status status = vm->version ? VM_READY : read_tables(vm, exports);
     if (status != VM_READY)
         return status;
@@ -182,7 +186,7 @@ enum vm_status vm_layout_read(struct vm_layout *vm, const uint64_t exports[VM_EX
         return VM_NOT_READY;
     vm->call_stub_return = vm_read(vm, 0, CALL_STUB_RETURN);
     vm->describes_every_pc = flag_is_on(vm, "DebugNonSafepoints");
-    vm->java_heap = vm_read(vm, 0, JAVA_HEAP);
+    vm->collections.address = vm_read(vm, 0, JAVA_HEAP) + vm->at[COLLECTION_COUNT];
     read_heaps(vm);
     read_interpreter(vm, queue);
     return VM_READY;
@@ -192,18 +196,7 @@ void vm_layout_free(struct vm_layout *vm)
 {
     vec_free(&vm->entries);
     vec_free(&vm->heaps);
-}
-
-void vm_begin_step(struct vm_layout *vm, const struct stack_capture *capture, clockid_t clock)
-{
-    moment_set(&vm->moment, capture, clock);
-    if (vm->counted_ns >= vm->moment.sample_ns)
-        return;
-    uint64_t count = vm_read(vm, vm->java_heap, COLLECTION_COUNT);
-    vm->counted_ns = vm->moment.now_ns;
-    if (count != vm->collection_count)
-        vm->moment.quiet_from_ns = vm->counted_ns;
-    vm->collection_count = count;
+    free(vm->moment.reads);
 }
 
 uint32_t vm_take_number(const struct vm_layout *vm, struct cursor *stream)

@@ -2,8 +2,8 @@
  * gHotSpotVMStructs, and all that differs between versions is read from that. */
 #pragma once
 
+#include "base/units.h"
 #include "code/runtimes/lease.h"
-#include "code/runtimes/memory.h"
 
 enum vm_export {
     VM_STRUCTS,
@@ -54,8 +54,8 @@ struct vm_layout {
     VEC(struct method_entry) entries;
     VEC(struct code_heap) heaps;
 
-    struct moment moment; /* Of the stack that is being walked. */
-    uint64_t java_heap, collection_count, counted_ns;
+    struct moment moment;
+    struct collections collections;
 };
 
 enum vm_status {
@@ -68,14 +68,11 @@ enum vm_status {
 enum vm_status vm_layout_read(struct vm_layout *vm, const uint64_t exports[VM_EXPORT_END]);
 void vm_layout_free(struct vm_layout *vm);
 
-/* Sets `moment`. */
-void vm_begin_step(struct vm_layout *vm, const struct stack_capture *capture, clockid_t clock);
-
 /* A field of the object at that address, or with `object` 0 a static one. 0 if it cannot be read.
  */
 static inline uint64_t vm_read(const struct vm_layout *vm, uint64_t object, enum vm_field field)
 {
-    return runtime_read_number(vm->runtime, object + vm->at[field], vm->size[field]);
+    return read_cache_number(vm->moment.reads, object + vm->at[field], vm->size[field]);
 }
 
 /* The same from a copy of the object. */

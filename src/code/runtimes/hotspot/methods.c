@@ -28,7 +28,7 @@ static bool read_pool_symbol(const struct vm_layout *vm, uint64_t pool, uint64_t
                              char text[SYMBOL_SIZE])
 {
     uint64_t entry = pool + vm->at[SIZE_OF_POOL] + index * sizeof(uint64_t);
-    return index && read_symbol(vm, runtime_read_word(vm->runtime, entry), text);
+    return index && read_symbol(vm, read_cache_number(vm->moment.reads, entry, sizeof entry), text);
 }
 
 static enum place_kind kind_of_class(const char *name)
@@ -75,21 +75,39 @@ static uint64_t read_place(const struct vm_layout *vm, struct cursor constant_pa
                          &(struct place){.name = name, .file = file, .kind = kind_of_class(class)});
 }
 
+/* The VM's first three loaders never die, and the last of those is the class path's. It lists them
+ * newest first, among entries that each hold one hidden class. */
+static bool is_permanent(const struct vm_layout *vm, uint64_t pool)
+{
+    enum { FIRST_LOADERS = 3, MOST_ENTRIES = 16 };
+    uint64_t entry = vm_read(vm, vm_read(vm, pool, POOL_CLASS), CLASS_LOADER);
+    if (!entry || vm_read(vm, entry, LOADER_IS_FOR_ONE_CLASS))
+        return false;
+    for (int i = 0, loaders = 1; i < MOST_ENTRIES && loaders <= FIRST_LOADERS; i++) {
+        if (!(entry = vm_read(vm, entry, LOADER_BEFORE)))
+            return true;
+        loaders += !vm_read(vm, entry, LOADER_IS_FOR_ONE_CLASS);
+    }
+    return false;
+}
+
 /* Leaves it alone, and returns false, if there is no method there. */
 static bool read_method(const struct vm_layout *vm, uint64_t address, struct method *method)
 {
     uint8_t bytes[128];
     uint64_t at = vm_read(vm, address, METHOD_CONSTANT_PART);
     struct cursor part =
-        cursor_over(bytes, runtime_read_some(vm->runtime, at, bytes, sizeof bytes));
+        cursor_over(bytes, read_cache_some(vm->moment.reads, at, bytes, sizeof bytes));
     uint64_t code_size = vm_get(vm, part, METHOD_CODE_SIZE);
     uint64_t lines_at = vm->at[SIZE_OF_CONSTANT_PART] + code_size;
     uint64_t size = vm_get(vm, part, METHOD_WORDS) * sizeof(uint64_t);
     uint64_t place = part.left && lines_at <= size ? read_place(vm, part) : 0;
     if (!place)
         return false;
-    *method = (struct method){place, at + vm->at[SIZE_OF_CONSTANT_PART], code_size, method->lines,
-                              method->lease};
+    method->place = place;
+    method->code = at + vm->at[SIZE_OF_CONSTANT_PART];
+    method->code_size = code_size;
+    method->is_permanent = is_permanent(vm, vm_get(vm, part, METHOD_POOL));
     method->lines.count = 0;
     if ((vm_get(vm, part, METHOD_FLAGS) | vm_get(vm, part, METHOD_OLD_FLAGS)) & HAS_LINE_TABLE) {
         size = MIN(size - lines_at, LARGEST_LINE_TABLE);
@@ -100,23 +118,39 @@ static bool read_method(const struct vm_layout *vm, uint64_t address, struct met
     return true;
 }
 
-const struct method *methods_find(struct methods *methods, const struct vm_layout *vm,
-                                  uint64_t address)
+static void check_method(struct vm_layout *vm, uint64_t address, struct method *method)
+{
+    uint64_t place = method->place, code = method->code;
+    bool is_kept = method->is_permanent || lease_is_alive(&method->lease, &vm->moment);
+    if (place && is_kept &&
+        vm_read(vm, address, METHOD_CONSTANT_PART) + vm->at[SIZE_OF_CONSTANT_PART] == code) {
+        lease_renew(&method->lease, &vm->moment, FOUND_SAME);
+    } else if (read_method(vm, address, method)) {
+        bool is_alike = method->place == place && method->code == code;
+        lease_renew(&method->lease, &vm->moment, is_alike ? FOUND_ALIKE : FOUND_NEW);
+        /* To stand in for an unloaded method, it would need that one's bytecode address too. */
+        if (method->is_permanent && !place)
+            method->lease.since_ns = 0;
+    } else {
+        method->place = 0;
+    }
+}
+
+const struct method *methods_find(struct methods *methods, struct vm_layout *vm, uint64_t address,
+                                  enum wanted wanted)
 {
     if (methods->memory > MEMORY_LIMIT)
         methods_free(methods);
+    size_t count = methods->by_address.count;
     struct method *method = map_object(&methods->by_address, address, sizeof *method);
-    methods->memory += method->lease.checked_ns ? 0 : sizeof *method + 2 * sizeof(struct map_entry);
     size_t before = method->lines.capacity;
-    uint64_t place = method->place;
-    /* Once the process has gone, nothing can have taken the method's place. */
-    if ((lease_renew_if_over(&method->lease, &vm->moment) || !method->place) &&
-        !read_method(vm, address, method) && runtime_read(vm->runtime, address, &(char){0}, 1))
-        method->place = 0;
-    methods->memory += method->lines.capacity - before;
-    if (place && place != method->place)
-        lease_mark_replaced(&method->lease);
-    return method->place && lease_covers(&method->lease, &vm->moment) ? method : NULL;
+    if (lease_is_over(&method->lease, &vm->moment, method->place ? wanted : AS_OF_NOW))
+        check_method(vm, address, method);
+    methods->memory +=
+        method->lines.capacity - before +
+        (methods->by_address.count - count) * (sizeof *method + 2 * sizeof(struct map_entry));
+    bool is_proved = wanted == AS_OF_NOW || lease_covers(&method->lease, &vm->moment);
+    return method->place && is_proved ? method : NULL;
 }
 
 void methods_free(struct methods *methods)

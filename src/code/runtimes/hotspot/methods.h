@@ -9,6 +9,7 @@ struct method {
     uint64_t place;           /* With no line. */
     uint64_t code, code_size; /* Of its bytecodes. A native method has none. */
     struct buffer lines;      /* As the VM compresses them. */
+    bool is_permanent;        /* Its class is never unloaded. */
     struct lease lease;
 };
 
@@ -18,9 +19,9 @@ struct methods {
     size_t memory;
 };
 
-/* NULL if there is no method at that address. It lasts until the next call. */
-const struct method *methods_find(struct methods *methods, const struct vm_layout *vm,
-                                  uint64_t address);
+/* NULL if no method is known to be at that address then. It lasts until the next call. */
+const struct method *methods_find(struct methods *methods, struct vm_layout *vm, uint64_t address,
+                                  enum wanted wanted);
 void methods_free(struct methods *methods);
 
 #define NO_BYTECODE UINT32_MAX

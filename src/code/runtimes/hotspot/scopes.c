@@ -35,19 +35,19 @@ static struct record_list read_records(const struct vm_layout *vm, const struct 
 }
 
 /* The outermost scope must be the compiled method itself, or none of them is believed. */
-static bool add_scopes(struct methods *methods, const struct vm_layout *vm, const struct blob *blob,
+static bool add_scopes(struct methods *methods, struct vm_layout *vm, const struct blob *blob,
                        uint32_t scope, bool has_line, struct place_list *places)
 {
     size_t before = places->count;
     for (int depth = 0; depth < DEEPEST_INLINING; depth++) {
         uint8_t bytes[16];
         struct cursor in = cursor_over(
-            bytes, runtime_read_some(vm->runtime, blob->scopes + scope, bytes, sizeof bytes));
+            bytes, read_cache_some(vm->moment.reads, blob->scopes + scope, bytes, sizeof bytes));
         scope = vm_take_number(vm, &in);
         uint64_t slot = blob->metadata + (vm_take_number(vm, &in) - 1) * sizeof(uint64_t);
         uint32_t index = vm_take_number(vm, &in) - 1;
-        uint64_t address = in.failed ? 0 : runtime_read_word(vm->runtime, slot);
-        const struct method *method = methods_find(methods, vm, address);
+        uint64_t address = in.failed ? 0 : read_cache_number(vm->moment.reads, slot, sizeof slot);
+        const struct method *method = methods_find(methods, vm, address, AS_OF_NOW);
         if (!method)
             break;
         vec_push(places, method_place(method, vm, has_line || depth ? index : NO_BYTECODE, scope));
@@ -103,7 +103,7 @@ static uint32_t scope_of_loop(const struct vm_layout *vm, const struct blob *blo
     return scope;
 }
 
-bool scopes_at(struct methods *methods, const struct vm_layout *vm, const struct blob *blob,
+bool scopes_at(struct methods *methods, struct vm_layout *vm, const struct blob *blob,
                uint64_t pc, bool is_interrupted, struct place_list *places)
 {
     struct record_list records = read_records(vm, blob);
@@ -121,7 +121,7 @@ bool scopes_at(struct methods *methods, const struct vm_layout *vm, const struct
     }
     vec_free(&records);
     if (!scope || !add_scopes(methods, vm, blob, scope, has_line, places)) {
-        const struct method *method = methods_find(methods, vm, blob->method);
+        const struct method *method = methods_find(methods, vm, blob->method, AS_OF_NOW);
         vec_push(places, method ? method->place : PLACE_UNKNOWN);
     }
     return is_exact;

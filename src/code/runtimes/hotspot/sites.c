@@ -8,6 +8,16 @@
 #define LONGEST_PROLOGUE 256
 #define LONGEST_EPILOGUE 32
 
+/* Before JDK 20 a sweeper frees compiled methods, and keeps no count that can be read. It must pass
+ * over one twice, and each pass waits for about a megabyte of code to be made or dropped. */
+#define FIRST_VERSION_WITHOUT_SWEEPER 20
+#define TWO_SWEEPS_NS (250 * MILLISECOND)
+
+struct blob_lease {
+    uint64_t identity;
+    struct lease lease;
+};
+
 struct window {
     const struct runtime *runtime;
     uint64_t start, end;
@@ -78,13 +88,14 @@ static bool follows_call(const struct vm_layout *vm, uint64_t pc)
            arch_x86_64.call_before(code, pc, &(uint64_t){0}) != CALL_NONE;
 }
 
-static void read_site(struct methods *methods, const struct vm_layout *vm, uint64_t pc,
+static void read_site(struct methods *methods, struct vm_layout *vm, uint64_t pc,
                       bool is_interrupted, struct site *site)
 {
     struct blob blob;
-    *site = (struct site){.places = site->places, .lease = site->lease};
+    *site = (struct site){.places = site->places};
     site->places.count = 0;
-    if (!blob_find(vm, pc, &blob) || (blob.method && !methods_find(methods, vm, blob.method)))
+    if (!blob_find(vm, pc, &blob) ||
+        (blob.method && !methods_find(methods, vm, blob.method, AS_OF_NOW)))
         return;
     bool has_record = false;
     if (blob.method) {
@@ -101,34 +112,83 @@ static void read_site(struct methods *methods, const struct vm_layout *vm, uint6
     site->frame = frame_at(vm, &blob, pc, is_interrupted, has_record || site->is_deopt_handler);
     site->can_be_returned_to = has_record || site->is_deopt_handler || follows_call(vm, pc);
     site->blob = blob.address;
+    site->compile_id = blob.compile_id;
     site->is_method = blob.method;
-    site->identity = blob_identity(vm, blob.address, blob.method);
+    site->identity = blob.identity;
 }
 
-static bool still_holds(const struct vm_layout *vm, const struct site *site)
+static struct blob_lease *lease_of(struct sites *sites, const struct site *site)
 {
-    uint64_t identity = blob_identity(vm, site->blob, site->is_method);
-    return !identity || identity == site->identity; /* If the process has gone, it stayed so. */
+    return map_object(&sites->leases, site->blob, sizeof(struct blob_lease));
 }
 
-const struct site *sites_find(struct sites *sites, struct methods *methods,
-                              const struct vm_layout *vm, uint64_t pc, bool is_interrupted)
+static void renew(struct sites *sites, struct vm_layout *vm, const struct site *site)
+{
+    struct blob_lease *known = lease_of(sites, site);
+    bool is_new = known->identity != site->identity;
+    bool has_sweeper = vm->version < FIRST_VERSION_WITHOUT_SWEEPER;
+    known->identity = site->identity;
+    lease_renew(&known->lease, &vm->moment, is_new ? FOUND_NEW : FOUND_SAME);
+    known->lease.is_long = site->is_method && !has_sweeper;
+    if (!is_new || !site->is_method)
+        return;
+    if (has_sweeper)
+        known->lease.since_ns =
+            MAX(known->lease.since_ns, minus(known->lease.checked_ns, TWO_SWEEPS_NS));
+    if (site->compile_id <= sites->passed.id && sites->passed.time_ns <= vm->moment.sample_ns)
+        lease_backdate(&known->lease, &vm->moment);
+    if (site->compile_id > sites->newest.id)
+        sites->newest = (struct compile_mark){site->compile_id, known->lease.checked_ns};
+}
+
+static bool still_holds(struct sites *sites, struct vm_layout *vm, const struct site *site)
+{
+    struct blob_lease *known = site->places.count ? lease_of(sites, site) : NULL;
+    if (!known || known->identity != site->identity)
+        return false;
+    if (!lease_is_over(&known->lease, &vm->moment, AS_OF_SAMPLE))
+        return true;
+    if (blob_identity(vm, site->blob, site->is_method) != site->identity)
+        return false;
+    renew(sites, vm, site);
+    return true;
+}
+
+/* The methods' names are right only if no collection has come between their checks and the reads.
+ */
+static void replace_site(struct sites *sites, struct methods *methods, struct vm_layout *vm,
+                         uint64_t pc, bool is_interrupted, struct site *site)
+{
+    uint64_t epoch = vm->collections.epoch;
+    read_site(methods, vm, pc, is_interrupted, site);
+    moment_count(&vm->moment);
+    if (vm->collections.epoch != epoch)
+        read_site(methods, vm, pc, is_interrupted, site);
+    if (site->places.count)
+        renew(sites, vm, site);
+}
+
+const struct site *sites_find(struct sites *sites, struct methods *methods, struct vm_layout *vm,
+                              uint64_t pc, bool is_interrupted)
 {
     if (!code_heap_of(vm, pc))
         return NULL;
     if (sites->memory > MEMORY_LIMIT)
         sites_free(sites);
+    if (vm->moment.is_past && sites->next.time_ns <= vm->moment.sample_ns) {
+        sites->passed = sites->newest.time_ns <= vm->moment.sample_ns ? sites->newest : sites->next;
+        sites->next = sites->newest;
+    }
+    size_t count = sites->by_pc.count + sites->leases.count;
     struct site *site = map_object(&sites->by_pc, pc * 2 + is_interrupted, sizeof *site);
-    sites->memory += site->lease.checked_ns ? 0 : sizeof *site + 2 * sizeof(struct map_entry);
     size_t before = site->places.capacity;
-    bool is_due = lease_renew_if_over(&site->lease, &vm->moment);
-    bool is_replaced = site->places.count && is_due && !still_holds(vm, site);
-    if (is_replaced)
-        lease_mark_replaced(&site->lease);
-    if (!site->places.count || is_replaced)
-        read_site(methods, vm, pc, is_interrupted, site);
-    sites->memory += (site->places.capacity - before) * sizeof *site->places.items;
-    return site->places.count && lease_covers(&site->lease, &vm->moment) ? site : NULL;
+    if (!still_holds(sites, vm, site))
+        replace_site(sites, methods, vm, pc, is_interrupted, site);
+    const struct lease *lease = site->places.count ? &lease_of(sites, site)->lease : &(struct lease){0};
+    sites->memory += (site->places.capacity - before) * sizeof *site->places.items +
+                     (sites->by_pc.count + sites->leases.count - count) *
+                         (sizeof *site + 2 * sizeof(struct map_entry));
+    return lease_covers(lease, &vm->moment) ? site : NULL;
 }
 
 void sites_free(struct sites *sites)
@@ -136,5 +196,6 @@ void sites_free(struct sites *sites)
     map_each (entry, &sites->by_pc)
         vec_free(&((struct site *)entry->pointer)->places);
     map_free_objects(&sites->by_pc);
+    map_free_objects(&sites->leases);
     sites->memory = 0;
 }

@@ -11,19 +11,28 @@ struct site {
     uint32_t original_pc_at; /* As in struct blob. */
 
     uint64_t blob, identity;
+    uint32_t compile_id;
     bool is_method;
-    struct lease lease;
+};
+
+/* The highest compile id that had been read by a time. */
+struct compile_mark {
+    uint32_t id;
+    uint64_t time_ns;
 };
 
 /* All zeros is an empty one. */
 struct sites {
-    struct map by_pc;
+    struct map by_pc, leases; /* The second is by blob. */
     size_t memory;
+
+    /* The next takes the place of the passed once the samples have reached its time. */
+    struct compile_mark passed, next, newest;
 };
 
-/* NULL if there is no code there. It lasts until the next call. */
+/* NULL if no code is known to have been there at the sample. It lasts until the next call. */
 const struct site *sites_find(struct sites *sites, struct methods *methods,
-                              const struct vm_layout *vm, uint64_t pc, bool is_interrupted);
+                              struct vm_layout *vm, uint64_t pc, bool is_interrupted);
 void sites_free(struct sites *sites);
 
 /* Works out the frame by following the code to a return. This is slow. */

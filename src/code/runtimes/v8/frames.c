@@ -78,15 +78,18 @@ static uint64_t proved_shared(const struct walker *walker)
  * if it leads into the function whose frame this is. */
 static bool was_called_by_optimised_code(const struct walker *walker)
 {
-    const struct v8_heap *heap = &walker->code->functions.heap;
+    struct v8_heap *heap = &walker->code->functions.heap;
     uint64_t pc = word_at(walker, walker->sp, 0);
     const struct mapping *mapping = address_space_find(walker->stack->space, pc);
     if (!mapping || mapping->module->machine)
         return false;
-    const struct js_site *site = js_site_at(walker->code, pc, false, HEAP_PAGE_SIZE);
+    uint64_t closure = word_at(walker, walker->fp, CLOSURE_AT);
+    bool is_settled = heap->moment.is_settled;
+    heap->moment.is_settled = false; /* A stale word does not keep its code alive. */
+    const struct js_site *site = js_site_at(walker->code, pc, false, HEAP_PAGE_SIZE, closure);
+    heap->moment.is_settled = is_settled;
     return site->kind == JS_OPTIMISED && site->follows_call &&
-           site->shared == v8_field(heap, word_at(walker, walker->fp, CLOSURE_AT),
-                                    heap->version->function_shared);
+           site->body.shared == v8_field(heap, closure, heap->version->function_shared);
 }
 
 static uint64_t place_by_bytecode(const struct walker *walker, bool is_sure)
@@ -111,10 +114,9 @@ static void show_by_frame(const struct walker *walker, uint64_t pc, enum js_code
     bool is_sure = kind == JS_RUNS_BYTECODE && !is_interrupted;
     uint64_t place = place_by_bytecode(walker, is_sure);
     if (place && !is_interrupted && is_in_file && !is_sure)
-        js_site_at(walker->code, pc, false, 0)->kind = JS_RUNS_BYTECODE;
+        js_site_at(walker->code, pc, false, 0, 0)->kind = JS_RUNS_BYTECODE;
     if (!place)
-        place =
-            js_function_place(&walker->code->functions, proved_shared(walker), NO_POSITION, false);
+        place = js_function_at_sample(&walker->code->functions, proved_shared(walker));
     bool may_be_builtin = is_in_file && !is_sure && !is_interrupted &&
                           !v8_is(&walker->code->functions.heap,
                                  word_at(walker, walker->fp, BYTECODE_AT), TYPE_BYTECODE);
@@ -122,7 +124,7 @@ static void show_by_frame(const struct walker *walker, uint64_t pc, enum js_code
         show(walker, &(uint64_t){place ?: PLACE_UNKNOWN}, 1);
 }
 
-enum step_outcome js_frame_step(struct js_code *code, const struct unwound_stack *stack,
+enum step_outcome js_frame_step(struct js_code *code, struct unwound_stack *stack,
                                 struct unwind_step *step)
 {
     const struct regs *regs = step->regs;
@@ -134,16 +136,20 @@ enum step_outcome js_frame_step(struct js_code *code, const struct unwound_stack
     bool is_in_heap = !vec_last(step->frames)->module->machine;
     bool is_javascript = is_object(word_at(&walker, walker.fp, CONTEXT_AT)) &&
                          is_object(word_at(&walker, walker.fp, CLOSURE_AT));
+    if (step->is_interrupted) /* The state says only that the leaf is generated code. */
+        stack->state = code;
+    v8_heap_begin_step(&code->functions.heap, stack->capture,
+                       is_javascript ? word_at(&walker, walker.fp, CONTEXT_AT) : 0, stack->state);
     if (step->is_interrupted && !is_in_heap && is_javascript &&
         was_called_by_optimised_code(&walker))
         return go_to(&walker, walker.sp + 8, walker.fp);
 
     /* A search in WebAssembly finds nothing, so it is kept short. */
     uint64_t reach = !is_in_heap ? 0 : is_javascript ? HEAP_PAGE_SIZE : LARGEST_STUB;
-    const struct js_site *site = js_site_at(code, pc, step->is_interrupted, reach);
+    const struct js_site *site = js_site_at(code, pc, step->is_interrupted, reach, word_at(&walker, walker.fp, CLOSURE_AT));
     uint8_t frameless_size = site->kind == JS_RUNS_BYTECODE ? 0 : site->frameless_size;
     struct place stub = {.name = "[regular expression]", .kind = KIND_STANDARD};
-    if (!lease_covers(&site->lease, &code->functions.heap.moment)) {
+    if (!site->is_proved) {
         show(&walker, &(uint64_t){PLACE_UNKNOWN}, 1);
         frameless_size = 0;
     } else if (site->kind == JS_OPTIMISED)

@@ -8,5 +8,5 @@
 #include "code/runtimes/v8/sites.h"
 
 /* For a frame in generated code, or in V8's builtins. One thread at a time may use `code`. */
-enum step_outcome js_frame_step(struct js_code *code, const struct unwound_stack *stack,
+enum step_outcome js_frame_step(struct js_code *code, struct unwound_stack *stack,
                                 struct unwind_step *step);

@@ -14,7 +14,7 @@ struct line_end {
 };
 
 struct script {
-    uint64_t id;
+    uint64_t id, read_ns;
     char *file;          /* NULL if it has no name. */
     uint32_t first_line; /* 0 if the source could not be read. */
     VEC(struct line_end) line_ends;
@@ -27,6 +27,7 @@ struct function {
     uint64_t name_field, script_field,
         script_id; /* While these stay the same, so does the function. */
     uint64_t place;
+    bool is_compiled;
     struct lease lease;
 };
 
@@ -62,6 +63,7 @@ static void read_script(struct js_functions *functions, uint64_t address)
     if (!id)
         return;
     script->id = id;
+    script->read_ns = clock_now_ns(heap->moment.clock);
     script->file = v8_read_text(heap, v8_field(heap, address, SCRIPT_NAME_AT));
     if (v8_visit_string(heap, v8_field(heap, address, SCRIPT_SOURCE_AT), LONGEST_SOURCE,
                         find_line_ends, script))
@@ -109,11 +111,12 @@ static enum place_kind kind_of_file(const char *file)
                                             : KIND_PROGRAM;
 }
 
-static uint64_t read_place(struct js_functions *functions, const struct function *function)
+static uint64_t read_place(struct js_functions *functions, struct function *function)
 {
     const struct v8_heap *heap = &functions->heap;
     uint32_t start = NO_POSITION;
-    char *name = v8_is(heap, function->name_field, TYPE_SCOPE_INFO)
+    function->is_compiled = v8_is(heap, function->name_field, TYPE_SCOPE_INFO);
+    char *name = function->is_compiled
                      ? read_scope(heap, function->name_field, &start)
                      : v8_read_text(heap, function->name_field);
     read_script(functions, function->script_field);
@@ -133,42 +136,69 @@ static uint64_t read_place(struct js_functions *functions, const struct function
     return address;
 }
 
-/* Once the process has gone, nothing can have taken the function's place. */
 static void check_function(struct js_functions *functions, uint64_t shared,
                            struct function *function)
 {
-    const struct v8_heap *heap = &functions->heap;
-    uint64_t words[8];
-    if (!runtime_read(heap->runtime, shared - 1, words, sizeof words))
-        return;
+    struct v8_heap *heap = &functions->heap;
+    uint64_t words[8] = {0};
+    v8_read(heap, shared - 1, words, sizeof words);
     uint64_t name = words[heap->version->shared_name / 8],
              script = words[heap->version->shared_script / 8];
     uint64_t id = v8_field(heap, script, SCRIPT_ID_AT), before = function->place;
-    if (before && name == function->name_field && script == function->script_field &&
-        id == function->script_id)
-        return;
-    function->script_id = id;
-    function->name_field = name;
-    function->script_field = script;
-    function->place = v8_is(heap, shared, TYPE_SHARED) ? read_place(functions, function) : 0;
-    if (before && before != function->place)
-        lease_mark_replaced(&function->lease);
+    bool is_same = before && id == function->script_id;
+    if (!is_same || name != function->name_field || script != function->script_field) {
+        function->script_id = id;
+        function->name_field = name;
+        function->script_field = script;
+        function->place = v8_is(heap, shared, TYPE_SHARED) ? read_place(functions, function) : 0;
+    }
+    lease_renew(&function->lease, &heap->moment,
+                is_same && before == function->place ? FOUND_SAME : FOUND_NEW);
+    function->lease.is_long &= function->is_compiled; /* Only then does it have a line. */
+    function->lease.is_alive &= function->place != 0;
+}
+
+static const struct function *function_at(struct js_functions *functions, uint64_t shared,
+                                          enum wanted wanted)
+{
+    static const struct function none;
+    if (!is_object(shared))
+        return &none;
+    if (functions->memory > MEMORY_LIMIT)
+        js_functions_free(functions);
+    size_t count = functions->by_shared.count;
+    struct function *function = map_object(&functions->by_shared, shared, sizeof *function);
+    functions->memory +=
+        (functions->by_shared.count - count) * (sizeof *function + 2 * sizeof(struct map_entry));
+    if (lease_is_over(&function->lease, &functions->heap.moment, wanted))
+        check_function(functions, shared, function);
+    return function;
+}
+
+uint64_t js_function_at_sample(struct js_functions *functions, uint64_t shared)
+{
+    const struct function *function = function_at(functions, shared, AS_OF_SAMPLE);
+    return lease_covers(&function->lease, &functions->heap.moment) ? function->place : 0;
+}
+
+bool js_function_is_older(struct js_functions *functions, uint64_t shared)
+{
+    const struct function *function = function_at(functions, shared, AS_OF_NOW);
+    const struct script *script = map_pointer(&functions->scripts, function->script_field);
+    return function->place && script && script->id == function->script_id + 1 &&
+           script->read_ns <= functions->heap.moment.sample_ns;
+}
+
+uint64_t js_function_id(struct js_functions *functions, uint64_t shared)
+{
+    const struct function *function = function_at(functions, shared, AS_OF_NOW);
+    return function->place ? function->place ^ function->script_id : 0;
 }
 
 uint64_t js_function_place(struct js_functions *functions, uint64_t shared, uint32_t position,
                            bool is_inlined)
 {
-    if (!is_object(shared))
-        return 0;
-    if (functions->memory > MEMORY_LIMIT)
-        js_functions_free(functions);
-    struct function *function = map_object(&functions->by_shared, shared, sizeof *function);
-    functions->memory +=
-        function->lease.checked_ns ? 0 : sizeof *function + 2 * sizeof(struct map_entry);
-    if (lease_renew_if_over(&function->lease, &functions->heap.moment) || !function->place)
-        check_function(functions, shared, function);
-    if (!lease_covers(&function->lease, &functions->heap.moment))
-        return 0;
+    const struct function *function = function_at(functions, shared, AS_OF_NOW);
     if (!function->place || function->place == PLACE_UNKNOWN ||
         (position == NO_POSITION && !is_inlined))
         return function->place;

@@ -3,6 +3,8 @@
 #define LARGEST_BYTE_ARRAY (1 << 20)
 #define LONGEST_TEXT 1024
 #define MOST_STRING_PARTS 256
+#define KNOWN_MAPS 251
+#define MOST_THREADS 4096
 #define UNCOMPRESSED_SMI_SHIFT 31
 
 enum { MAP_TYPE_AT = 12 };
@@ -25,14 +27,20 @@ const char *const v8_export_names[V8_EXPORT_END] = {
 
 /* clang-format off */
 static const struct v8_version versions[] = {
-    /* V8    function shared  bytecode code             deopt */
-    {10, 2,  24, 32,  16, 32, 32, 56,  16, 24, 40, 128, 2, 6, 7, false, false, false}, /* Node 18 */
-    {11, 3,  24, 32,  16, 32, 32, 54,  16, 24, 56, 0,   2, 6, 7, false, false, false}, /* Node 20 */
-    {12, 4,  32, 40,  16, 32, 24, 64,  8,  16, 52, 0,   2, 6, 7, false, false, false}, /* Node 22 */
-    {13, 6,  32, 40,  24, 40, 24, 64,  8,  16, 56, 0,   3, 7, 8, true,  true,  false}, /* Node 24 */
-    {14, 6,  32, 40,  24, 40, 24, 64,  8,  16, 56, 0,   3, 7, 8, true,  true,  true},  /* Node 26 */
+    /* V8    function shared  bytecode code             deopt                        heap */
+    {10, 2,  24, 32,  16, 32, 32, 56,  16, 24, 40, 128, 2, 6, 7, false, false, false, 0, 16, 0x268}, /* Node 18 */
+    {11, 3,  24, 32,  16, 32, 32, 54,  16, 24, 56, 0,   2, 6, 7, false, false, false, 0, 16, 0x240}, /* Node 20 */
+    {12, 4,  32, 40,  16, 32, 24, 64,  8,  16, 52, 0,   2, 6, 7, false, false, false, 8, 24, 0x1b0}, /* Node 22 */
+    {13, 6,  32, 40,  24, 40, 24, 64,  8,  16, 56, 0,   3, 7, 8, true,  true,  false, 8, 64, 0x238}, /* Node 24 */
+    {14, 6,  32, 40,  24, 40, 24, 64,  8,  16, 56, 0,   3, 7, 8, true,  true,  true,  8, 64, 0x240}, /* Node 26 */
 };
 /* clang-format on */
+
+/* The maps of strings and of the types in `constants` are read-only, and never move. */
+struct known_map {
+    uint64_t map;
+    uint16_t type;
+};
 
 enum v8_status v8_heap_open(struct v8_heap *heap, const uint64_t exports[V8_EXPORT_END])
 {
@@ -45,6 +53,9 @@ enum v8_status v8_heap_open(struct v8_heap *heap, const uint64_t exports[V8_EXPO
         if (versions[i].major == constants[V8_MAJOR] && versions[i].minor == constants[V8_MINOR] &&
             constants[V8_SMI_SHIFT] == UNCOMPRESSED_SMI_SHIFT) {
             heap->version = &versions[i];
+            heap->moment.runtime = heap->runtime;
+            heap->moment.reads = read_cache_new(heap->runtime);
+            heap->maps = must_calloc(KNOWN_MAPS, sizeof *heap->maps);
             return V8_READY;
         }
     }
@@ -56,14 +67,67 @@ enum v8_status v8_heap_open(struct v8_heap *heap, const uint64_t exports[V8_EXPO
     return V8_UNKNOWN;
 }
 
+void v8_heap_free(struct v8_heap *heap)
+{
+    map_free_objects(&heap->threads);
+    free(heap->moment.reads);
+    free(heap->maps);
+}
+
+struct v8_thread {
+    struct collections collections;
+    uint64_t sought_ns;
+    bool is_plausible; /* The counts look like counts. No symbol vouches for their place. */
+};
+
+static void find_collections(struct v8_heap *heap, struct v8_thread *thread, uint64_t object)
+{
+    const struct v8_version *version = heap->version;
+    uint64_t at = object & -HEAP_PAGE_SIZE;
+    if (version->page_metadata)
+        at = runtime_read_word(heap->runtime, at + version->page_metadata);
+    at = runtime_read_word(heap->runtime, at + version->metadata_heap);
+    uint32_t counts[2];
+    if (!at || !runtime_read(heap->runtime, at += version->heap_collections, counts, sizeof counts))
+        return;
+    if (at != thread->collections.address)
+        thread->collections = (struct collections){.address = at, .epoch = ++heap->heap_count << 32};
+    thread->is_plausible = counts[1] && counts[0] <= counts[1];
+    moment_count(&heap->moment);
+    thread->sought_ns = thread->collections.tried_ns;
+}
+
+void v8_heap_begin_step(struct v8_heap *heap, const struct stack_capture *capture, uint64_t context,
+                        bool runs_javascript)
+{
+    if (heap->threads.count > MOST_THREADS)
+        map_free_objects(&heap->threads);
+    struct v8_thread *thread = map_object(&heap->threads, (uint32_t)capture->tid, sizeof *thread);
+    struct moment *moment = &heap->moment;
+    moment->collections = &thread->collections;
+    moment_set_time(moment, capture);
+    if (context && thread->sought_ns < moment->sample_ns)
+        find_collections(heap, thread, context);
+    moment_catch_up(moment);
+    moment->is_settled = runs_javascript && thread->is_plausible;
+}
+
 /* UINT32_MAX if it is no object. */
 static uint32_t type_of(const struct v8_heap *heap, uint64_t object)
 {
     uint64_t map = v8_field(heap, object, 0);
+    struct known_map *known = &heap->maps[map % KNOWN_MAPS];
     uint16_t type;
-    return is_object(map) && runtime_read(heap->runtime, map - 1 + MAP_TYPE_AT, &type, sizeof type)
-               ? type
-               : UINT32_MAX;
+    if (is_object(map) && known->map == map)
+        return known->type;
+    if (!is_object(map) || !v8_read(heap, map - 1 + MAP_TYPE_AT, &type, sizeof type))
+        return UINT32_MAX;
+    bool is_fixed = type < FIRST_OTHER_TYPE;
+    for (size_t i = TYPE_BYTECODE; i < V8_EXPORT_END; i++)
+        is_fixed |= type == heap->constants[i];
+    if (is_fixed)
+        *known = (struct known_map){map, type};
+    return type;
 }
 
 bool v8_is(const struct v8_heap *heap, uint64_t object, enum v8_export type)
@@ -77,7 +141,7 @@ void v8_read_bytes(const struct v8_heap *heap, uint64_t array, struct buffer *by
     size_t size = is_smi(length) && smi_value(length) <= LARGEST_BYTE_ARRAY ? smi_value(length) : 0;
     vec_reserve(bytes, size);
     bytes->count =
-        size ? runtime_read_some(heap->runtime, array - 1 + ARRAY_HEADER, bytes->items, size) : 0;
+        size ? read_cache_some(heap->moment.reads, array - 1 + ARRAY_HEADER, bytes->items, size) : 0;
 }
 
 struct string_walk {
@@ -92,7 +156,7 @@ static bool visit_units(const struct string_walk *walk, uint64_t address, size_t
     uint8_t bytes[16384];
     for (size_t done = 0, piece; done < size; done += piece) {
         piece = MIN(size - done, sizeof bytes);
-        if (!runtime_read(walk->heap->runtime, address + done, bytes, piece))
+        if (!v8_read(walk->heap, address + done, bytes, piece))
             return false;
         walk->visit(walk->context, cursor_over(bytes, piece), width);
     }
@@ -101,7 +165,7 @@ static bool visit_units(const struct string_walk *walk, uint64_t address, size_t
 
 static uint32_t length_of(const struct v8_heap *heap, uint64_t string)
 {
-    return (uint32_t)runtime_read_number(heap->runtime, string - 1 + STRING_LENGTH_AT, 4);
+    return (uint32_t)read_cache_number(heap->moment.reads, string - 1 + STRING_LENGTH_AT, 4);
 }
 
 /* The units from `from` up to `to`, as far as the string has them. */

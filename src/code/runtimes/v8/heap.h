@@ -3,8 +3,11 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/map.h"
+#include "base/units.h"
 #include "code/runtimes/lease.h"
-#include "code/runtimes/memory.h"
+
+#define HEAP_PAGE_SIZE (256 * KIB)
 
 /* What the file exports: its version, and the v8dbg_ constants that are meant for debuggers. */
 enum v8_export {
@@ -33,19 +36,33 @@ struct v8_version {
     bool has_early_positions; /* A ScopeInfo's positions come before its variables. */
     bool has_maglev;          /* Node has that compiler on. */
     bool has_position_flags;  /* A source position's flags are below its code offset. */
+
+    /* Where a page's header points to its metadata, or 0 if that is in the header; where that points
+     * to the Heap; and where that counts full collections, followed by its count of all. */
+    uint16_t page_metadata, metadata_heap, heap_collections;
 };
 
 struct v8_heap {
     struct runtime *runtime;
     const struct v8_version *version;
     uint32_t constants[V8_EXPORT_END];
-    struct moment moment; /* Of the stack that is being walked. */
+    struct moment moment;
+    struct map threads; /* The main thread and each Worker have a heap of their own. */
+    uint64_t heap_count;
+    struct known_map *maps;
 };
 
 enum v8_status { V8_NOT_READY, V8_READY, V8_UNKNOWN /* A note has said so. */ };
 
 /* `exports` are the addresses of those symbols in the process. */
 enum v8_status v8_heap_open(struct v8_heap *heap, const uint64_t exports[V8_EXPORT_END]);
+
+void v8_heap_free(struct v8_heap *heap);
+
+/* Sets `moment`, for one frame. `context` is the frame's, or 0 if it has none. `runs_javascript`
+ * says that the thread was not in V8's C++, and so not in the middle of a collection. */
+void v8_heap_begin_step(struct v8_heap *heap, const struct stack_capture *capture, uint64_t context,
+                        bool runs_javascript);
 
 static inline bool is_object(uint64_t value)
 {
@@ -62,10 +79,15 @@ static inline uint32_t smi_value(uint64_t value)
     return (uint32_t)(value >> 32);
 }
 
+static inline bool v8_read(const struct v8_heap *heap, uint64_t address, void *bytes, size_t size)
+{
+    return read_cache_some(heap->moment.reads, address, bytes, size) == size;
+}
+
 /* The word at that offset; 0 if it cannot be read. */
 static inline uint64_t v8_field(const struct v8_heap *heap, uint64_t object, uint64_t offset)
 {
-    return is_object(object) ? runtime_read_word(heap->runtime, object - 1 + offset) : 0;
+    return is_object(object) ? read_cache_number(heap->moment.reads, object - 1 + offset, 8) : 0;
 }
 
 enum { LENGTH_AT = 8, ARRAY_HEADER = 16 };

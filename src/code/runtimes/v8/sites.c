@@ -4,6 +4,7 @@
 #include "code/runtimes/v8/maglev.h"
 
 #define MEMORY_LIMIT (16 * MIB)
+#define ENTRY_SIZE 160 /* About what each site, body or bytecode takes. */
 #define LARGEST_SAFEPOINT_TABLE (32 * KIB)
 #define LONGEST_PROLOGUE 128
 #define LONGEST_EPILOGUE 16
@@ -16,8 +17,14 @@ enum { SHARED_DATA_AT = 8, WRAPPED_AT = 8, INLINED_COUNT_INDEX = 1 };
 enum { EXITS_START = 1, EAGER_COUNT = 2, FIRST_POINT = 4 };
 enum { EXIT_SIZE = 4 };
 
+struct body_lease {
+    struct js_body body;
+    struct lease lease;
+};
+
 struct bytecode {
-    uint64_t shared;         /* 0 if it is not known. */
+    uint64_t shared; /* 0 if it is not known. */
+    uint64_t function_id;
     uint64_t place;          /* The function's. */
     struct buffer positions; /* V8 makes the table only when it needs it. */
     struct map places;       /* By offset. */
@@ -31,18 +38,18 @@ static bool is_header(const struct v8_heap *heap, uint64_t object, uint64_t seco
                       struct js_site *site)
 {
     uint8_t own_header = heap->version->code_header;
-    site->header = object;
-    site->code = own_header ? object : second;
-    if ((!own_header && v8_field(heap, site->code, CODE_STREAM_AT) != object) ||
-        !v8_is(heap, site->code, TYPE_CODE))
+    site->body.header = object;
+    site->body.code = own_header ? object : second;
+    if ((!own_header && v8_field(heap, site->body.code, CODE_STREAM_AT) != object) ||
+        !v8_is(heap, site->body.code, TYPE_CODE))
         return false;
-    site->start = own_header ? object - 1 + own_header : v8_field(heap, site->code, CODE_START_AT);
+    site->body.start = own_header ? object - 1 + own_header : v8_field(heap, site->body.code, CODE_START_AT);
     return true;
 }
 
 static uint32_t size_of_code(const struct v8_heap *heap, uint64_t code)
 {
-    return (uint32_t)runtime_read_number(heap->runtime, code - 1 + heap->version->code_size, 4);
+    return (uint32_t)read_cache_number(heap->moment.reads, code - 1 + heap->version->code_size, 4);
 }
 
 /* Searches back from the pc and no further than the start of its page. */
@@ -52,12 +59,12 @@ static bool find_code(const struct v8_heap *heap, uint64_t pc, uint64_t reach, s
     uint64_t words[WORDS], next = 0, lowest = pc - MIN(pc % HEAP_PAGE_SIZE, reach);
     for (uint64_t end = pc & -UINT64_C(8), start; end > lowest; end = start) {
         start = (end - 1) & -(uint64_t)BLOCK;
-        if (!runtime_read(heap->runtime, start, words, end - start))
+        if (!v8_read(heap, start, words, end - start))
             return false;
         for (size_t i = (end - start) / 8; i--; next = words[i])
             if (is_object(words[i]) && is_object(next) &&
                 is_header(heap, start + 8 * i + 1, next, site))
-                return pc - site->start <= size_of_code(heap, site->code);
+                return pc - site->body.start <= size_of_code(heap, site->body.code);
     }
     return false;
 }
@@ -84,13 +91,13 @@ static uint32_t add_inlined_by_position(struct js_functions *functions, struct j
                                         struct js_position at)
 {
     const struct v8_heap *heap = &functions->heap;
-    uint64_t calls = v8_element(heap, site->data, heap->version->deopt_inlined);
-    uint64_t literals = v8_element(heap, site->data, heap->version->deopt_literals);
+    uint64_t calls = v8_element(heap, site->body.data, heap->version->deopt_inlined);
+    uint64_t literals = v8_element(heap, site->body.data, heap->version->deopt_literals);
     for (int depth = 0; at.inlining && depth < DEEPEST_INLINING; depth++) {
         /* Each inlined call is two words: its own position, and its function among the literals. */
         uint32_t literal = (uint32_t)v8_element(heap, calls, 2 * at.inlining - 1);
         add_place(functions, site,
-                  literal == UINT32_MAX ? site->shared : shared_in(heap, literals, literal),
+                  literal == UINT32_MAX ? site->body.shared : shared_in(heap, literals, literal),
                   at.position, true);
         at = js_position_unpack(v8_element(heap, calls, 2 * at.inlining - 2));
     }
@@ -99,7 +106,7 @@ static uint32_t add_inlined_by_position(struct js_functions *functions, struct j
 
 static uint32_t deopt_number(const struct v8_heap *heap, const struct js_site *site, uint64_t index)
 {
-    return smi_value(v8_element(heap, site->data, heap->version->deopt_inlined + index));
+    return smi_value(v8_element(heap, site->body.data, heap->version->deopt_inlined + index));
 }
 
 /* The safepoint table follows the instructions. */
@@ -107,7 +114,7 @@ static struct maglev_call find_maglev_call(const struct v8_heap *heap, const str
                                            uint32_t offset)
 {
     uint8_t bytes[LARGEST_SAFEPOINT_TABLE];
-    uint64_t table = site->start + size_of_code(heap, site->code);
+    uint64_t table = site->body.start + size_of_code(heap, site->body.code);
     return maglev_find_call(
         cursor_over(bytes, runtime_read_some(heap->runtime, table, bytes, sizeof bytes)), offset);
 }
@@ -120,14 +127,14 @@ static void add_inlined_by_translation(struct js_functions *functions, struct js
     if (!call.offset) /* It cannot run JavaScript. */
         return;
     struct buffer bytes = {0};
-    v8_read_bytes(heap, v8_element(heap, site->data, 0), &bytes);
+    v8_read_bytes(heap, v8_element(heap, site->body.data, 0), &bytes);
     uint32_t indexes[DEEPEST_INLINING];
     size_t count = translation_functions(
         cursor_over(bytes.items, bytes.count),
         deopt_number(heap, site, FIRST_POINT + UINT64_C(3) * call.point + 1), indexes);
     vec_free(&bytes);
-    uint64_t literals = v8_element(heap, site->data, heap->version->deopt_literals);
-    if (!count || shared_in(heap, literals, indexes[0]) != site->shared)
+    uint64_t literals = v8_element(heap, site->body.data, heap->version->deopt_literals);
+    if (!count || shared_in(heap, literals, indexes[0]) != site->body.shared)
         vec_push(&site->places, PLACE_UNKNOWN);
     else
         while (--count)
@@ -157,17 +164,17 @@ static void read_places(struct js_functions *functions, struct js_site *site, ui
     offset = offset_before_deopt(heap, site, offset, is_interrupted);
     struct buffer table = {0};
     if (offset)
-        v8_read_bytes(heap, v8_field(heap, site->code, heap->version->code_positions), &table);
+        v8_read_bytes(heap, v8_field(heap, site->body.code, heap->version->code_positions), &table);
     struct js_position at = js_position_at(heap->version, cursor_over(table.items, table.count),
                                            offset - !is_interrupted);
     bool hides_calls = offset && !is_interrupted && !table.count &&
-                       smi_value(v8_element(heap, site->data, INLINED_COUNT_INDEX));
+                       smi_value(v8_element(heap, site->body.data, INLINED_COUNT_INDEX));
     vec_free(&table);
     if (hides_calls && heap->version->has_maglev)
         add_inlined_by_translation(functions, site, offset);
     else if (hides_calls)
         vec_push(&site->places, PLACE_UNKNOWN);
-    add_place(functions, site, site->shared, add_inlined_by_position(functions, site, at), false);
+    add_place(functions, site, site->body.shared, add_inlined_by_position(functions, site, at), false);
 }
 
 static uint8_t frameless_size_at(const struct v8_heap *heap, uint64_t start, uint64_t pc)
@@ -176,13 +183,13 @@ static uint8_t frameless_size_at(const struct v8_heap *heap, uint64_t start, uin
     static const char leave[] = "\x48\x8b\xe5\x5d"; /* mov rsp, rbp; pop rbp */
     enum { SIZE = 4 };
     uint8_t code[LONGEST_PROLOGUE];
-    if (pc - start < sizeof code && runtime_read(heap->runtime, start, code, sizeof code)) {
+    if (pc - start < sizeof code && v8_read(heap, start, code, sizeof code)) {
         const uint8_t *found = memmem(code, sizeof code, enter, SIZE), *here = code + (pc - start);
         if (found && here < found + SIZE)
             return here <= found ? 8 : 16;
     }
     /* After that comes a return, or a test of the argument count and one of two returns. */
-    if (!runtime_read(heap->runtime, pc - LONGEST_EPILOGUE, code, 2 * LONGEST_EPILOGUE))
+    if (!v8_read(heap, pc - LONGEST_EPILOGUE, code, 2 * LONGEST_EPILOGUE))
         return 0;
     const uint8_t *found = memmem(code, LONGEST_EPILOGUE, leave, SIZE);
     if (!found)
@@ -196,70 +203,126 @@ static void read_site(struct js_functions *functions, uint64_t pc, bool is_inter
                       uint64_t reach, struct js_site *site)
 {
     const struct v8_heap *heap = &functions->heap;
-    *site = (struct js_site){.places = site->places, .lease = site->lease};
+    *site = (struct js_site){.places = site->places};
     site->places.count = 0;
     if (!find_code(heap, pc, reach, site)) {
-        site->code = 0;
+        site->body = (struct js_body){0};
         return;
     }
-    site->data = v8_field(heap, site->code, heap->version->code_data);
-    site->frameless_size = is_interrupted ? frameless_size_at(heap, site->start, pc) : 0;
-    if (v8_is(heap, site->data, TYPE_BYTECODE)) {
+    site->body.data = v8_field(heap, site->body.code, heap->version->code_data);
+    site->frameless_size = is_interrupted ? frameless_size_at(heap, site->body.start, pc) : 0;
+    if (v8_is(heap, site->body.data, TYPE_BYTECODE)) {
         site->kind = JS_RUNS_BYTECODE;
         return;
     }
     bool has_shared =
-        smi_value(v8_field(heap, site->data, LENGTH_AT)) > heap->version->deopt_inlined;
-    site->shared = has_shared ? shared_in(heap, site->data, heap->version->deopt_shared) : 0;
-    site->kind = site->shared ? JS_OPTIMISED : JS_STUB;
+        smi_value(v8_field(heap, site->body.data, LENGTH_AT)) > heap->version->deopt_inlined;
+    site->body.shared = has_shared ? shared_in(heap, site->body.data, heap->version->deopt_shared) : 0;
+    site->kind = site->body.shared ? JS_OPTIMISED : JS_STUB;
     uint8_t before[CALL_BYTES];
     site->follows_call = !is_interrupted &&
-                         runtime_read(heap->runtime, pc - CALL_BYTES, before, sizeof before) &&
+                         v8_read(heap, pc - CALL_BYTES, before, sizeof before) &&
                          arch_x86_64.call_before(before, pc, &(uint64_t){0}) != CALL_NONE;
-    site->function = js_function_place(functions, site->shared, NO_POSITION, false);
-    if (site->shared)
-        read_places(functions, site, (uint32_t)(pc - site->start), is_interrupted);
+    site->body.function_id = js_function_id(functions, site->body.shared);
+    if (site->body.shared)
+        read_places(functions, site, (uint32_t)(pc - site->body.start), is_interrupted);
 }
 
-/* Once the process has gone, nothing can have taken the code's place. */
-static bool still_holds(struct js_functions *functions, const struct js_site *site, uint64_t pc)
+static bool is_still_there(struct js_functions *functions, const struct js_body *body)
 {
     const struct v8_heap *heap = &functions->heap;
     uint64_t words[CODE_START_AT / 8 + 1];
-    if (!site->code || !runtime_read(heap->runtime, site->code - 1, words, sizeof words))
-        return !runtime_read(heap->runtime, pc, words, 1);
-    if (words[heap->version->code_data / 8] != site->data ||
+    if (!body->code || !v8_read(heap, body->code - 1, words, sizeof words) ||
+        words[heap->version->code_data / 8] != body->data ||
         (!heap->version->code_header &&
-         (words[CODE_START_AT / 8] != site->start ||
-          v8_field(heap, site->header, HEADER_CODE_AT) != site->code)))
+         (words[CODE_START_AT / 8] != body->start ||
+          v8_field(heap, body->header, HEADER_CODE_AT) != body->code)))
         return false;
-    return !site->shared ||
-           (site->function &&
-            js_function_place(functions, site->shared, NO_POSITION, false) == site->function &&
-            shared_in(heap, site->data, heap->version->deopt_shared) == site->shared);
+    return !body->shared ||
+           (body->function_id && js_function_id(functions, body->shared) == body->function_id &&
+            shared_in(heap, body->data, heap->version->deopt_shared) == body->shared);
+}
+
+/* A site with no code has a lease of its own, which says when to search again. */
+static struct body_lease *lease_of(struct js_code *code, const struct js_site *site, uint64_t pc)
+{
+    return map_object(&code->bodies, site->body.code ?: pc * 2, sizeof(struct body_lease));
+}
+
+static bool has_body(const struct body_lease *known, const struct js_body *body)
+{
+    return known->lease.checked_ns && memcmp(&known->body, body, sizeof *body) == 0;
+}
+
+static void renew(struct body_lease *known, struct moment *moment, const struct js_body *body)
+{
+    lease_renew(&known->lease, moment,
+                !has_body(known, body) ? FOUND_NEW
+                : body->function_id    ? FOUND_SAME
+                                       : FOUND_ALIKE);
+    known->body = *body;
+    known->lease.is_long &= body->code != 0;
+}
+
+static bool still_holds(struct js_code *code, const struct js_site *site, uint64_t pc)
+{
+    struct moment *moment = &code->functions.heap.moment;
+    struct body_lease *known = lease_of(code, site, pc);
+    if (!has_body(known, &site->body))
+        return false;
+    if (!lease_is_over(&known->lease, moment, AS_OF_SAMPLE))
+        return true;
+    if (!is_still_there(&code->functions, &site->body))
+        return false;
+    renew(known, moment, &site->body);
+    return true;
+}
+
+/* The functions' names are right only if no collection has come between their checks and the reads.
+ */
+static void replace_site(struct js_code *code, struct js_site *site, uint64_t pc,
+                         bool is_interrupted, uint64_t reach)
+{
+    struct moment *moment = &code->functions.heap.moment;
+    uint64_t epoch = moment->collections->epoch;
+    read_site(&code->functions, pc, is_interrupted, reach, site);
+    moment_count(moment);
+    if (moment->collections->epoch != epoch)
+        read_site(&code->functions, pc, is_interrupted, reach, site);
+    renew(lease_of(code, site, pc), moment, &site->body);
+}
+
+/* Code that is new to us is the sample's if the frame's closure, which is not new, agrees. */
+static bool is_proved(struct js_code *code, const struct js_site *site, uint64_t closure)
+{
+    const struct v8_heap *heap = &code->functions.heap;
+    struct body_lease *known = lease_of(code, site, 0);
+    uint64_t shared = site->body.shared;
+    if (known->lease.since_ns > heap->moment.sample_ns && shared &&
+        v8_field(heap, closure, heap->version->function_shared) == shared &&
+        js_function_is_older(&code->functions, shared))
+        lease_backdate(&known->lease, &heap->moment);
+    return lease_covers(&known->lease, &heap->moment) && has_body(known, &site->body);
 }
 
 static void make_room(struct js_code *code)
 {
-    if (code->memory > MEMORY_LIMIT)
+    size_t count = code->sites.count + code->bodies.count + code->bytecodes.count;
+    if (code->memory + count * ENTRY_SIZE > MEMORY_LIMIT)
         js_code_free(code);
 }
 
-struct js_site *js_site_at(struct js_code *code, uint64_t pc, bool is_interrupted, uint64_t reach)
+struct js_site *js_site_at(struct js_code *code, uint64_t pc, bool is_interrupted, uint64_t reach, uint64_t closure)
 {
     make_room(code);
+    size_t count = code->sites.count;
     struct js_site *site = map_object(&code->sites, pc * 2 + is_interrupted, sizeof *site);
-    bool is_new = !site->lease.checked_ns;
+    const struct moment *moment = &code->functions.heap.moment;
     size_t before = site->places.capacity;
-    if (lease_renew_if_over(&site->lease, &code->functions.heap.moment) && reach &&
-        (is_new || !still_holds(&code->functions, site, pc))) {
-        uint64_t function = site->function;
-        read_site(&code->functions, pc, is_interrupted, reach, site);
-        if (function && function != site->function)
-            lease_mark_replaced(&site->lease);
-    }
-    code->memory += (site->places.capacity - before) * sizeof *site->places.items +
-                    (is_new ? sizeof *site + 2 * sizeof(struct map_entry) : 0);
+    if (reach && moment_can_read(moment) && (code->sites.count > count || !still_holds(code, site, pc)))
+        replace_site(code, site, pc, is_interrupted, reach);
+    code->memory += (site->places.capacity - before) * sizeof *site->places.items;
+    site->is_proved = !site->body.code || is_proved(code, site, closure);
     return site;
 }
 
@@ -273,11 +336,28 @@ static bool owns(const struct v8_heap *heap, uint64_t shared, uint64_t bytecode)
            v8_field(heap, data, WRAPPED_AT) == bytecode;
 }
 
-static void set_owner(struct bytecode *known, uint64_t shared)
+static void set_owner(struct js_functions *functions, struct bytecode *known, uint64_t shared)
 {
     known->shared = shared;
+    known->function_id = js_function_id(functions, shared);
+    known->place = js_function_place(functions, shared, NO_POSITION, false);
     known->positions.count = 0;
     map_free(&known->places);
+    lease_renew(&known->lease, &functions->heap.moment, FOUND_NEW);
+    if (js_function_is_older(functions, shared))
+        lease_backdate(&known->lease, &functions->heap.moment);
+}
+
+static void check_owner(struct js_functions *functions, struct bytecode *known, uint64_t bytecode)
+{
+    if (!known->function_id || !owns(&functions->heap, known->shared, bytecode) ||
+        js_function_id(functions, known->shared) != known->function_id) {
+        known->shared = 0;
+        return;
+    }
+    lease_renew(&known->lease, &functions->heap.moment, FOUND_SAME);
+    if (!known->positions.count)
+        map_free(&known->places);
 }
 
 static uint64_t read_bytecode_place(struct js_code *code, struct bytecode *known, uint64_t bytecode,
@@ -295,7 +375,9 @@ static uint64_t read_bytecode_place(struct js_code *code, struct bytecode *known
     /* The table begins with the function's entry, at -1, so all its offsets read one too high. */
     struct js_position at =
         js_position_at(version, positions, offset + 2 - version->bytecode_header);
-    return js_function_place(&code->functions, known->shared, at.position, false);
+    return js_function_id(&code->functions, known->shared) == known->function_id
+               ? js_function_place(&code->functions, known->shared, at.position, false)
+               : known->place;
 }
 
 uint64_t js_bytecode_place(struct js_code *code, uint64_t bytecode, uint32_t offset,
@@ -306,27 +388,24 @@ uint64_t js_bytecode_place(struct js_code *code, uint64_t bytecode, uint32_t off
         return 0;
     make_room(code);
     struct bytecode *known = map_object(&code->bytecodes, bytecode, sizeof *known);
-    code->memory += known->lease.checked_ns ? 0 : sizeof *known + 2 * sizeof(struct map_entry);
-    if (lease_renew_if_over(&known->lease, &heap->moment) && known->shared &&
-        v8_field(heap, bytecode, 0)) {
-        bool is_same =
-            known->place && owns(heap, known->shared, bytecode) &&
-            js_function_place(&code->functions, known->shared, NO_POSITION, false) == known->place;
-        set_owner(known, is_same ? known->shared : 0);
-        if (!is_same)
-            lease_mark_replaced(&known->lease);
+    if (known->shared && lease_is_over(&known->lease, &heap->moment, AS_OF_SAMPLE)) {
+        /* A function that has died since still points to its bytecode's address. */
+        if (lease_is_alive(&known->lease, &heap->moment) ||
+            v8_field(heap, closure, heap->version->function_shared) == known->shared)
+            check_owner(&code->functions, known, bytecode);
+        else
+            is_sure = false;
     }
-    if (!lease_covers(&known->lease, &heap->moment))
-        return 0;
     if (!known->shared || !is_sure) {
         /* A closure that has been moved leaves its fields behind for a while. */
         uint64_t shared = v8_field(heap, closure, heap->version->function_shared);
         if (!shared || (shared != known->shared && !owns(heap, shared, bytecode)))
             return 0;
         if (shared != known->shared)
-            set_owner(known, shared);
-        known->place = js_function_place(&code->functions, shared, NO_POSITION, false);
+            set_owner(&code->functions, known, shared);
     }
+    if (!lease_covers(&known->lease, &heap->moment))
+        return 0;
     uint64_t place = map_number(&known->places, offset);
     if (!place && (place = read_bytecode_place(code, known, bytecode, offset)))
         map_set_number(&known->places, offset, place);
@@ -342,6 +421,7 @@ void js_code_free(struct js_code *code)
         map_free(&((struct bytecode *)entry->pointer)->places);
     }
     map_free_objects(&code->sites);
+    map_free_objects(&code->bodies);
     map_free_objects(&code->bytecodes);
     js_functions_free(&code->functions);
     code->memory = 0;

@@ -4,7 +4,6 @@
 
 struct v8 {
     struct runtime runtime;
-    clockid_t clock;
 
     pthread_mutex_t lock; /* For the rest. */
     uint64_t exports[V8_EXPORT_END];
@@ -22,7 +21,7 @@ static void start(struct runtime *runtime, const struct runtime_process *process
 {
     (void)forked_ns;
     struct v8 *self = (struct v8 *)runtime;
-    self->clock = process->clock;
+    self->code.functions.heap.moment.clock = process->clock;
     pthread_mutex_init(&self->lock, NULL);
     self->code.functions.heap.runtime = runtime;
     if (parent)
@@ -33,6 +32,7 @@ static void close_v8(struct runtime *runtime)
 {
     struct v8 *self = (struct v8 *)runtime;
     js_code_free(&self->code);
+    v8_heap_free(&self->code.functions.heap);
     pthread_mutex_destroy(&self->lock);
 }
 
@@ -75,7 +75,6 @@ static enum step_outcome step(struct runtime *runtime, struct unwound_stack *sta
     pthread_mutex_lock(&self->lock);
     if (self->status == V8_NOT_READY)
         self->status = v8_heap_open(&self->code.functions.heap, self->exports);
-    moment_set(&self->code.functions.heap.moment, stack->capture, self->clock);
     enum step_outcome outcome =
         self->status == V8_READY ? js_frame_step(&self->code, stack, step) : STEP_AS_USUAL;
     pthread_mutex_unlock(&self->lock);
