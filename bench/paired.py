@@ -107,7 +107,7 @@ def tools_for(pid: int, *options: str) -> dict[str, list[str]]:
     return ({"root": [*ours, "-o", "root.rv"]} if IS_ROOT else {}) | {
         "user": [*AS_USER, *ours, "-o", "user.rv"],
         "perf": [*AS_USER, *PERF, "-p", ",".join(map(str, pids))],
-        "floor": [*AS_USER, "./floor", *tids],
+        "floor": [*AS_USER, "./floor", "threads", *tids],
     }
 
 

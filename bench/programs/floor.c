@@ -1,22 +1,52 @@
-/* The least that any sampler can cost an ordinary user's program: one clock for each thread, with
- * no ring, no stacks, no switches and no reader. It stays until it is killed.
+/* The least that any recorder can cost a program. It has no ring, no stacks and no reader, and
+ * stays until it is killed.
  *
- *     floor TID... */
+ *     floor threads TID...        an ordinary user's: a 999 Hz clock on each thread
+ *     floor cpus TRACEPOINT...    root's: one on each CPU, and an empty program at each tracepoint
+ */
 #include <err.h>
+#include <linux/bpf.h>
 #include <linux/perf_event.h>
+#include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-int main(int argc, char **argv)
+static void open_clock(pid_t tid, int cpu)
 {
     struct perf_event_attr clock = {.size = sizeof clock,
                                     .type = PERF_TYPE_SOFTWARE,
                                     .config = PERF_COUNT_SW_CPU_CLOCK,
                                     .sample_period = 1000000000 / 999,
                                     .exclude_kernel = 1};
-    for (int i = 1; i < argc; i++)
-        if (syscall(SYS_perf_event_open, &clock, atoi(argv[i]), -1, -1, 0) < 0)
-            err(1, "perf_event_open");
+    if (syscall(SYS_perf_event_open, &clock, tid, cpu, -1, 0) < 0)
+        err(1, "perf_event_open");
+}
+
+static void attach_empty_program(const char *tracepoint)
+{
+    static const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                                  {.code = BPF_JMP | BPF_EXIT}};
+    static union bpf_attr load, attach;
+    load.prog_type = BPF_PROG_TYPE_RAW_TRACEPOINT;
+    load.insns = (uintptr_t)return_zero;
+    load.insn_cnt = 2;
+    load.license = (uintptr_t) "Dual MIT/GPL";
+    attach.raw_tracepoint.name = (uintptr_t)tracepoint;
+    attach.raw_tracepoint.prog_fd = (uint32_t)syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof load);
+    if (syscall(SYS_bpf, BPF_RAW_TRACEPOINT_OPEN, &attach, sizeof attach) < 0)
+        err(1, "%s", tracepoint);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2)
+        errx(2, "usage: floor threads TID... | floor cpus TRACEPOINT...");
+    int is_on_cpus = strcmp(argv[1], "cpus") == 0;
+    for (int i = 2; i < argc; i++)
+        is_on_cpus ? attach_empty_program(argv[i]) : open_clock(atoi(argv[i]), -1);
+    for (int cpu = 0; is_on_cpus && cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++)
+        open_clock(-1, cpu);
     pause();
 }
