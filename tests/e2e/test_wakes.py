@@ -1,6 +1,7 @@
 """Wakers and the stacks of waits: what eBPF gives root, and what is counted as lost without it."""
 
 import ctypes
+import json
 import os
 import platform
 import signal
@@ -92,6 +93,24 @@ def test_each_wait_names_its_true_waker_after_many_births(rv, under, seconds):
     # Of a thread so busy, a wait that is over within 100 us has no waker.
     pauses = [waker for waker in wakers(recording, "pause_in_chatter") if waker]
     assert set(caught(pauses, "pauses with wakers", at_least=15)) == {(0, "timer")}
+
+
+@as_root
+@retried
+def test_waits_that_look_alike_to_the_kernel_keep_their_own_stacks(rv, seconds):
+    recording = start_recording(rv, "--", rv.program("lookalikes")).finish()
+    recording.require_no_loss()
+    stacks = {way: [] for way in range(4)}
+    blocks = recording.blocks_in("block")
+    for wait in map(json.loads, recording.recorder.stdout.splitlines()):
+        stacks[wait["way"]] += [
+            b["stack"] for b in blocks if wait["start"] < b["time"] < wait["end"]
+        ]
+    for way, found in stacks.items():
+        for stack in caught(found, f"waits of way {way}", at_least=3):
+            callers = ["main", "right" if way == 1 else "left", *["nest"] * (2 if way == 2 else 1)]
+            assert stack[stack.index("main") : stack.index("block")] == callers
+            assert any("timerfd" in frame for frame in stack) == (way != 3)
 
 
 @as_root

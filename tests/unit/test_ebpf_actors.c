@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "source/ebpf/crowd.h"
 #include "unit.h"
 
 struct turn {
@@ -14,8 +15,9 @@ static bool judge(const struct turn *turns, struct waker *blocker)
 {
     static struct actor_name name;
     struct ebpf_resume resume = {.runnable_for_ns = 1000};
+    struct ebpf_turns past = {.count = EBPF_TURNS - 1};
     for (uint64_t time_ns = 0; turns->tid; time_ns += turns++->dur_ns) {
-        struct ebpf_turn *turn = &resume.turns[resume.turn_count++];
+        struct ebpf_turn *turn = &past.last[past.count++ % EBPF_TURNS];
         *turn = (struct ebpf_turn){time_ns,
                                    time_ns + turns->dur_ns,
                                    turns->pid + 7000,
@@ -23,6 +25,7 @@ static bool judge(const struct turn *turns, struct waker *blocker)
                                    {.pid = turns->pid, .tid = turns->tid}};
         snprintf(turn->actor.name, sizeof turn->actor.name, "t%u", turns->tid);
     }
+    crowd_judge(&resume, &(struct crowd_count){.end_ns = 1000}, &past, &(struct ebpf_turn){0});
     return resume_was_crowded_out(&resume, blocker, &name);
 }
 

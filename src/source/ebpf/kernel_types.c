@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/vec.h"
 
-#ifdef __x86_64__
 /* The offset of a per-CPU variable, or of one of its members; -1 if there is none. */
 static int64_t per_cpu_offset(const struct btf *btf, const struct btf_type *section,
                               const char *name, const char *member)
@@ -35,29 +34,28 @@ static int64_t per_cpu_offset(const struct btf *btf, const struct btf_type *sect
     return -1;
 }
 
-static int find_preempt_count(const struct btf *btf, struct ebpf_setup *setup, struct error *why)
+static int find_per_cpu_variables(const struct btf *btf, struct ebpf_setup *setup,
+                                  struct error *why)
 {
     int id = btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC);
-    int64_t queue = -1, count = -1;
+    int64_t queue = -1, count = -1, softnet = -1;
     if (id > 0) {
         const struct btf_type *section = btf__type_by_id(btf, (uint32_t)id);
         queue = per_cpu_offset(btf, section, "runqueues", NULL);
+        softnet = per_cpu_offset(btf, section, "softnet_data", NULL);
         count = per_cpu_offset(btf, section, "__preempt_count", NULL);
         if (count < 0) /* Linux 6.2 to 6.14. */
             count = per_cpu_offset(btf, section, "pcpu_hot", "preempt_count");
     }
+#ifndef __x86_64__
+    count = queue; /* It is in the task. */
+#endif
     setup->preempt_count_offset = count - queue;
-    return queue < 0 || count < 0
+    setup->softnet_offset = softnet - queue;
+    return queue < 0 || count < 0 || softnet < 0
                ? error_set(why, "eBPF needs per-CPU variables in the kernel's BTF")
                : 0;
 }
-#else
-static int find_preempt_count(const struct btf *btf, struct ebpf_setup *setup, struct error *why)
-{
-    (void)btf, (void)setup, (void)why; /* It is in the task. */
-    return 0;
-}
-#endif
 
 struct excerpt {
     const struct btf *kernel;
@@ -135,7 +133,7 @@ int kernel_types_read(const struct btf *used, struct ebpf_setup *setup, struct e
         return error_set(why, "eBPF needs a kernel with BTF");
     setup->sees_switch_end =
         btf__find_by_name_kind(btf, "btf_trace_sched_exit_tp", BTF_KIND_TYPEDEF) > 0;
-    int fd = find_preempt_count(btf, setup, why) < 0 ? -1 : write_excerpt(btf, used, why);
+    int fd = find_per_cpu_variables(btf, setup, why) < 0 ? -1 : write_excerpt(btf, used, why);
     btf__free(btf);
     return fd;
 }

@@ -24,7 +24,7 @@ struct ebpf_programs {
     struct bpf_object *object;
     VEC(struct bpf_link *) links;
     int threads_fd, python_fd, output_fds[EBPF_OUTPUT_COUNT], on_sample_fd, controls_fd,
-        kept_events_fd;
+        kept_events_fd, known_stacks_fd;
     struct ebpf_switch_log *logs;
     size_t logs_size;
     struct ring_buffer *alarm;
@@ -82,6 +82,7 @@ static int load(struct ebpf_programs *programs, int types_fd, struct ebpf_setup 
     programs->python_fd = bpf_object__find_map_fd_by_name(object, "python_layouts");
     programs->controls_fd = bpf_object__find_map_fd_by_name(object, ".data.controls");
     programs->kept_events_fd = bpf_object__find_map_fd_by_name(object, "kept_events");
+    programs->known_stacks_fd = bpf_object__find_map_fd_by_name(object, "known_stacks");
     for (size_t i = 0; i < EBPF_OUTPUT_COUNT; i++)
         programs->output_fds[i] = bpf_object__find_map_fd_by_name(object, output_names[i]);
 
@@ -171,6 +172,15 @@ int ebpf_keep_event(const struct ebpf_programs *programs, uint32_t slot, int eve
 void ebpf_drop_event(const struct ebpf_programs *programs, uint32_t slot)
 {
     bpf_map_delete_elem(programs->kept_events_fd, &slot);
+}
+
+void ebpf_set_known_stack(const struct ebpf_programs *programs, const struct ebpf_stack_key *key,
+                          const struct ebpf_known_stack *stack)
+{
+    if (stack)
+        bpf_map_update_elem(programs->known_stacks_fd, key, stack, BPF_ANY);
+    else
+        bpf_map_delete_elem(programs->known_stacks_fd, key);
 }
 
 void ebpf_programs_free(struct ebpf_programs *programs)

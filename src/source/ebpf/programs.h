@@ -56,6 +56,10 @@ void ebpf_set_controls(const struct ebpf_programs *programs, const struct ebpf_c
 int ebpf_keep_event(const struct ebpf_programs *programs, uint32_t slot, int event_fd);
 void ebpf_drop_event(const struct ebpf_programs *programs, uint32_t slot);
 
+/* From then on a logged switch that has this stack gives only its id; or with NULL, it does not. */
+void ebpf_set_known_stack(const struct ebpf_programs *programs, const struct ebpf_stack_key *key,
+                          const struct ebpf_known_stack *stack);
+
 /* Each of these does nothing with NULL. */
 void ebpf_programs_free(struct ebpf_programs *programs);
 

@@ -55,6 +55,12 @@ void ebpf_drop_event(const struct ebpf_programs *programs, uint32_t slot)
     (void)programs, (void)slot;
 }
 
+void ebpf_set_known_stack(const struct ebpf_programs *programs, const struct ebpf_stack_key *key,
+                          const struct ebpf_known_stack *stack)
+{
+    (void)programs, (void)key, (void)stack;
+}
+
 void ebpf_programs_free(struct ebpf_programs *programs)
 {
     (void)programs;

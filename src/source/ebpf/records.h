@@ -8,8 +8,6 @@
  * little under a millisecond, since perf's records of the same switches may be further apart. */
 #define EBPF_LONG_WAIT_NS 980000
 
-#define EBPF_TURNS 32
-
 /* In the raw data of a record that has a stack, the thread's Python frames may begin here. */
 #define EBPF_FRAMES_AT 64
 #define EBPF_MOST_THREADS 131072
@@ -21,13 +19,14 @@
 /* The argument of the program that runs once, before the others. */
 struct ebpf_setup {
     /* From the recorder. */
-    int64_t preempt_count_offset; /* On x86-64: from a CPU's run queue to its preempt count. */
     uint32_t follows_children;
     uint32_t logged_cpus; /* Switches are logged on the CPUs below this number. */
     uint64_t stack_size;  /* How much the first event for stacks copies. */
 
-    /* From the loader: whether the kernel has a tracepoint just after a switch (Linux 6.16). */
-    uint64_t sees_switch_end;
+    /* From the loader. The offsets lead from a CPU's run queue to others of its variables. */
+    uint64_t sees_switch_end;     /* There is a tracepoint just after a switch (Linux 6.16). */
+    int64_t preempt_count_offset; /* On x86-64. */
+    int64_t softnet_offset;
 
     /* From the kernel: the scheduler's own code, or zeros if its addresses are hidden. */
     uint64_t sched_text_start, sched_text_end;
@@ -57,6 +56,7 @@ enum ebpf_record_kind {
     EBPF_WAKE,       /* struct ebpf_wake. In the ring of stacks, it has the waker's. */
     EBPF_RESUME,     /* struct ebpf_resume */
     EBPF_SWITCH_OUT, /* struct ebpf_stack: the thread is leaving the CPU. */
+    EBPF_BLOCKING,   /* struct ebpf_blocking: the same, with what it takes to know it again. */
     EBPF_LATE_STACK, /* struct ebpf_stack: the stack that an EBPF_RESUME promised. */
     EBPF_CRASH,      /* struct ebpf_stack: a signal is about to kill the thread. */
 };
@@ -85,12 +85,40 @@ struct ebpf_stack {
     uint32_t signal;
 };
 
-/* A stretch of time for which one thread had a CPU. Several of one process may be laid end to end
- * as one, whose `thread` is 0 unless they all had the same. */
-struct ebpf_turn {
-    uint64_t start_ns, end_ns;
-    uint32_t process, thread; /* The initial namespace's ids, which tell all threads apart. */
-    struct ebpf_actor actor;
+/* Where a thread blocks, as far as the kernel can tell without unwinding. */
+struct ebpf_stack_key {
+    uint64_t sp, pc;  /* The user's. */
+    uint64_t process; /* The initial namespace's id. */
+};
+
+#define EBPF_KERNEL_WORDS 512
+
+struct ebpf_blocking {
+    uint32_t kind, tid;
+    struct ebpf_stack_key key;
+    uint64_t kernel_word_count;
+    uint64_t kernel_words[EBPF_KERNEL_WORDS]; /* The kernel's stack. The record ends with that. */
+};
+
+#define EBPF_KNOWN_STACKS 4096
+#define EBPF_KNOWN_LINKS 92
+
+/* A stack that the recorder has unwound before. A thread has it again if the key is the same, and
+ * so are the words that link its frames. The kernel's links come first. */
+struct ebpf_known_stack {
+    uint32_t id;
+    uint16_t kernel_link_count, link_count;
+    uint64_t frame_pointer;            /* 0 if that register is no link. */
+    uint16_t places[EBPF_KNOWN_LINKS]; /* In words from the top of each stack, in rising order. */
+    uint64_t links[EBPF_KNOWN_LINKS];
+};
+
+/* Who had the CPU for most of the time that a thread waited for it. */
+enum ebpf_crowd {
+    EBPF_CROWD_UNKNOWN,
+    EBPF_CROWD_OF_PROCESSES,
+    EBPF_CROWD_OF_ONE_PROCESS,
+    EBPF_CROWD_OF_ONE_THREAD
 };
 
 /* A long wait is ending: the thread is about to get a CPU. */
@@ -102,10 +130,9 @@ struct ebpf_resume {
     uint64_t runnable_for_ns;
     uint32_t stack_follows; /* It is the next record in this CPU's ring of stacks. */
 
-    /* The turns that others took while it was runnable, cut to that time. The record ends with the
-     * last of them. There are none if that time was short, or its cgroup was throttled. */
-    uint32_t turn_count;
-    struct ebpf_turn turns[EBPF_TURNS];
+    /* It is unknown if the thread was runnable only briefly, or its cgroup was throttled. */
+    uint32_t crowd;
+    struct ebpf_actor blocker; /* Of one process or thread: the last to run. */
 };
 
 /* The raw data of a sample that is passed on from a thread's clock, or a CPU's. */
@@ -114,13 +141,14 @@ struct ebpf_sample {
 };
 
 /* Switches are too many for a call into perf each, so a program writes them itself: as perf's own
- * PERF_RECORD_SWITCH with TID and TIME, on the monotonic clock, in a ring that is read as perf's
- * are. The record is padded so that it never wraps. */
+ * PERF_RECORD_SWITCH with TID, TIME and ID, on the monotonic clock, in a ring that is read as
+ * perf's are. The record never wraps. */
 struct ebpf_switch {
     uint32_t type;
     uint16_t misc, size;
-    uint32_t padding[3], tid;
+    uint32_t unused, tid;
     uint64_t time_ns;
+    uint64_t known_stack; /* The id of the stack that the thread leaves the CPU with; or 0. */
 };
 
 #define EBPF_LOGGED_SWITCHES 32768

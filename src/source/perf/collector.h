@@ -8,6 +8,7 @@
 #include "source/perf/cpu_watch.h"
 #include "source/perf/decode/decoder.h"
 #include "source/perf/decode/wakers.h"
+#include "source/perf/known_stacks.h"
 #include "source/perf/pace.h"
 #include "source/perf/rings/event_set.h"
 #include "source/perf/rings/plan.h"
@@ -22,6 +23,7 @@ struct scheduler {
 
     /* If eBPF passes the samples on and logs the switches; otherwise NULL. */
     struct clocks *clocks;
+    struct known_stacks known_stacks;
 
     /* Mappings, births and names come from whole CPUs, so most of those records are strangers'. */
     bool sees_all_sideband;
@@ -131,6 +133,10 @@ struct raw_stack scheduler_walk(const void *context, const struct task *task,
 /* Takes the samples of RINGS_SIDEBAND and RINGS_SWITCH_OUT. */
 void scheduler_sample(struct collector *perf, const struct perf_ring *from,
                       const struct perf_record *record);
+
+/* Comes before a logged switch is decoded, if that gives the id of a known stack. */
+void scheduler_recall_stack(struct collector *perf, const struct perf_ring *from,
+                            const struct perf_record *record);
 
 /* A sample that eBPF has passed on, as the clock's own event would have given it. */
 struct perf_record scheduler_restore_sample(const struct collector *perf,

@@ -112,6 +112,14 @@ static void on_sideband(void *context, const struct perf_ring *from,
         lose_states(context, record->time_ns);
 }
 
+static void on_logged_switch(void *context, const struct perf_ring *from,
+                             const struct perf_record *record)
+{
+    if (record->id)
+        scheduler_recall_stack(context, from, record);
+    on_sideband(context, from, record);
+}
+
 static void perf_follow(struct source *source, const struct task_change *change)
 {
     struct collector *perf = (struct collector *)source;
@@ -321,7 +329,8 @@ static struct source *perf_source_open(const struct sampler_options *options,
     perf->tasks = target_tasks(host->target);
     perf->hits = breakpoint_hits_new(config, host, &perf->ring_sets[RINGS_HITS]);
     perf->ring_sets[RINGS_SIDEBAND] = (struct ring_set){.handle = on_sideband, .context = perf};
-    perf->ring_sets[RINGS_SWITCHES] = (struct ring_set){.handle = on_sideband, .context = perf};
+    perf->ring_sets[RINGS_SWITCHES] =
+        (struct ring_set){.handle = on_logged_switch, .context = perf};
     perf->ring_sets[RINGS_SAMPLES] =
         (struct ring_set){.handle = on_sample, .walk = walk_sample, .context = perf};
     perf->ring_sets[RINGS_SWITCH_OUT] =

@@ -43,6 +43,7 @@ static void plan_lean(struct collector *perf)
     scheduler->clocks = clocks_new(scheduler->programs, perf->tasks, &perf->sampled.items[0].attr);
     samples->attr = as_ebpf_output(samples->attr);
     switches->attr = sideband->attr;
+    switches->attr.sample_type |= PERF_SAMPLE_ID;
     sideband->attr.context_switch = false;
     vec_each (cpu, &perf->cpus.covered) {
         struct ebpf_switch_log *log = ebpf_switch_log(scheduler->programs, *cpu);
@@ -241,6 +242,7 @@ void scheduler_free(struct scheduler *scheduler)
     ebpf_programs_free(scheduler->programs);
     close_outputs(scheduler);
     clocks_free(scheduler->clocks);
+    known_stacks_free(&scheduler->known_stacks);
     vec_free(&scheduler->joined);
     wakers_free(&scheduler->wakers);
 }

@@ -24,7 +24,10 @@ static enum ebpf_record_kind kind_of(const struct perf_record *record)
 static struct perf_record without_own_frames(const struct scheduler *scheduler,
                                              struct perf_record record)
 {
-    bool is_wait = kind_of(&record) == EBPF_SWITCH_OUT || kind_of(&record) == EBPF_LATE_STACK;
+    enum ebpf_record_kind kind = kind_of(&record);
+    bool is_wait = kind == EBPF_SWITCH_OUT || kind == EBPF_BLOCKING || kind == EBPF_LATE_STACK;
+    if (kind == EBPF_BLOCKING) /* Its raw data are no runtime's frames. */
+        record.sample.raw.left = 0;
     struct cursor *chain = &record.sample.callchain;
     for (struct cursor rest = *chain; rest.left; *chain = rest) {
         uint64_t address = cursor_u64(&rest);
@@ -78,6 +81,41 @@ static void on_switch_out(struct collector *perf, struct task *task, const struc
 {
     struct raw_stack stack;
     if (walk(perf, from, record, &stack))
+        decoder_switch_out(&perf->decoder, task, &stack, (uint32_t)from->cpu);
+}
+
+static void on_blocking(struct collector *perf, struct task *task, const struct perf_ring *from,
+                        const struct perf_record *record)
+{
+    struct raw_stack stack;
+    if (!walk(perf, from, record, &stack))
+        return;
+    decoder_switch_out(&perf->decoder, task, &stack, (uint32_t)from->cpu);
+    struct cursor raw = record->sample.raw;
+    cursor_take(&raw, offsetof(struct ebpf_blocking, key));
+    struct copied_stack copied = {.stack = &stack};
+    copied.key.sp = cursor_u64(&raw);
+    copied.key.pc = cursor_u64(&raw);
+    copied.key.process = cursor_u64(&raw);
+    uint64_t word_count = cursor_u64(&raw);
+    copied.kernel_words = cursor_take(&raw, word_count * sizeof(uint64_t));
+    struct regs regs;
+    copied.copy = perf_record_user_state(record, &from->ring_set->attr, ARCH_NATIVE, &regs);
+    copied.frame_pointer = regs.value[ARCH_NATIVE->fp];
+    known_stacks_learn(&perf->scheduler.known_stacks, perf->scheduler.programs,
+                       &task->process->code, &copied);
+}
+
+void scheduler_recall_stack(struct collector *perf, const struct perf_ring *from,
+                            const struct perf_record *record)
+{
+    const struct task *task = tasks_find(perf->tasks, record->tid);
+    if (!task)
+        return;
+    struct raw_stack stack =
+        known_stacks_recall(&perf->scheduler.known_stacks, perf->scheduler.programs,
+                            &task->process->code, record->id, &perf->decoder.frames);
+    if (stack.depth)
         decoder_switch_out(&perf->decoder, task, &stack, (uint32_t)from->cpu);
 }
 
@@ -172,10 +210,8 @@ void scheduler_sample(struct collector *perf, const struct perf_ring *from,
 {
     static void (*const handlers[])(struct collector *, struct task *, const struct perf_ring *,
                                     const struct perf_record *) = {
-        [EBPF_WAKE] = on_wake,
-        [EBPF_RESUME] = on_resume,
-        [EBPF_SWITCH_OUT] = on_switch_out,
-        [EBPF_CRASH] = on_crash,
+        [EBPF_WAKE] = on_wake,         [EBPF_RESUME] = on_resume, [EBPF_SWITCH_OUT] = on_switch_out,
+        [EBPF_BLOCKING] = on_blocking, [EBPF_CRASH] = on_crash,
     };
     struct task *task;
     if (perf->scheduler.programs) {

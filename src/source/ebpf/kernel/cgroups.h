@@ -5,18 +5,27 @@
 
 #define DEEPEST_CGROUP 16
 
+struct cgroup_walk {
+    struct task_group *group;
+    uint64_t throttled_ns;
+};
+
+/* The root has no quota. */
+static long add_throttled(uint32_t depth, struct cgroup_walk *walk)
+{
+    walk->throttled_ns += walk->group->cfs_bandwidth.throttled_time;
+    walk->group = walk->group->parent;
+    return !walk->group->parent;
+}
+
 /* How long CPU quotas have held back the task's cgroup and those above it, in all. */
 static __always_inline uint64_t throttled_ns(struct task_struct *task)
 {
     if (!bpf_core_field_exists(((struct task_group *)0)->cfs_bandwidth.throttled_time))
         return 0;
-    uint64_t total_ns = 0;
-    struct task_group *group = task->sched_task_group;
-    for (int depth = 0; depth < DEEPEST_CGROUP && group; depth++) {
-        total_ns += group->cfs_bandwidth.throttled_time;
-        group = group->parent;
-    }
-    return total_ns;
+    struct cgroup_walk walk = {task->sched_task_group, 0};
+    bpf_loop(DEEPEST_CGROUP, add_throttled, &walk, 0);
+    return walk.throttled_ns;
 }
 
 static __always_inline void make_runnable(struct ebpf_thread *thread, struct task_struct *task,

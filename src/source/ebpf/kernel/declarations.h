@@ -168,13 +168,45 @@ struct k_sigaction {
     struct sigaction sa;
 };
 
+struct netdev_rx_queue {
+    void *rps_map, *rps_flow_table;
+};
+
+/* Later kernels keep the table's size in the pointer's low bits. */
+struct netdev_rx_queue___tagged {
+    unsigned long rps_flow_table;
+};
+
+struct net_device {
+    struct netdev_rx_queue *_rx;
+};
+
 struct sk_buff {
-    void *dev;
+    struct net_device *dev;
+};
+
+struct sk_buff_head {
+    uint32_t qlen;
+};
+
+struct list_head {
+    struct list_head *next;
+};
+
+struct napi_struct {
+    struct list_head poll_list;
+    unsigned long state;
+};
+
+struct softnet_data {
+    struct sk_buff_head process_queue, input_pkt_queue;
+    unsigned int input_queue_tail; /* With CONFIG_RPS. */
+    struct napi_struct backlog;
 };
 
 struct pt_regs {
 #ifdef __TARGET_ARCH_x86
-    unsigned long di, si, dx, r10, r8, r9, orig_ax, ip, sp;
+    unsigned long di, si, dx, r10, r8, r9, orig_ax, ip, sp, bp;
     unsigned short cs;
 #else
     uint64_t regs[31], sp, pc, pstate, orig_x0;

@@ -6,22 +6,17 @@
 #ifdef __TARGET_ARCH_x86
 
 #define USER_PC ip
+#define FRAME_POINTER bp
+#define HAS_KNOWN_STACKS true
 #define THREAD_POINTER thread.fsbase
 #define SELF_INTERRUPT "tp_btf/irq_work_entry"
 #define USER_CS_64 0x33
 
-/* Few kernels list per-CPU variables among their symbols, but all have their offsets in BTF, and a
- * running task leads to its CPU's run queue, which is one of them. */
 static __always_inline uint32_t preempt_count(struct cpu *cpu, struct task_struct *current)
 {
-    if (!cpu->preempt_count) {
-        struct rq *queue = BPF_CORE_READ(current, se.cfs_rq, rq);
-        if (queue && BPF_CORE_READ(queue, cpu) == bpf_get_smp_processor_id())
-            cpu->preempt_count = (uint64_t)queue + setup.preempt_count_offset;
-    }
     uint32_t count;
-    return bpf_probe_read_kernel(&count, sizeof count, (void *)cpu->preempt_count) ? 0xff0000
-                                                                                   : count;
+    void *address = per_cpu_variable(cpu, current, setup.preempt_count_offset);
+    return bpf_probe_read_kernel(&count, sizeof count, address) ? 0xff0000 : count;
 }
 
 static __always_inline void publish(uint64_t *head, uint64_t value)
@@ -44,13 +39,15 @@ static __always_inline void read_syscall(struct pt_regs *regs, struct ebpf_resum
 #else
 
 #define USER_PC pc
+#define FRAME_POINTER regs[29]
+#define HAS_KNOWN_STACKS false /* Return addresses have no fixed place in a frame. */
 #define THREAD_POINTER thread.uw.tp_value
 #define SELF_INTERRUPT "tp_btf/ipi_entry"
 #define PSR_MODE32_BIT 0x10
 
 static __always_inline uint32_t preempt_count(struct cpu *cpu, struct task_struct *current)
 {
-    return BPF_CORE_READ(current, thread_info.preempt_count);
+    return current->thread_info.preempt_count;
 }
 
 /* An exchange is the only barrier that eBPF has. */
@@ -67,3 +64,20 @@ static __always_inline void read_syscall(struct pt_regs *regs, struct ebpf_resum
 }
 
 #endif
+
+/* Hard interrupts are counted in bits 16 to 23. Later kernels have put another count there, and
+ * moved them to bits 24 to 30, which the first timer's interrupt gives away. */
+static __always_inline enum context context_of(struct cpu *cpu, struct task_struct *current)
+{
+    uint32_t count = preempt_count(cpu, current);
+    if (count & 0x7f000000) {
+        if (!has_wide_preempt_count)
+            has_wide_preempt_count = true;
+        return IN_HARDIRQ;
+    }
+    if (count & 0xff0000 && !has_wide_preempt_count)
+        return IN_HARDIRQ;
+    if (bpf_core_field_exists(current->softirq_disable_cnt))
+        count = current->softirq_disable_cnt;
+    return count & SOFTIRQ_OFFSET ? IN_SOFTIRQ : IN_TASK;
+}

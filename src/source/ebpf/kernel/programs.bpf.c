@@ -17,6 +17,7 @@ int set_up(struct ebpf_setup *argument)
     our_level = BPF_CORE_READ(pid, level);
     our_namespace = upid_at(pid, our_level).ns;
     setup.preempt_count_offset = argument->preempt_count_offset;
+    setup.softnet_offset = argument->softnet_offset;
     setup.follows_children = argument->follows_children;
     setup.stack_size = argument->stack_size;
     setup.logged_cpus = argument->logged_cpus;

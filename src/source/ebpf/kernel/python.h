@@ -78,7 +78,7 @@ static __always_inline uint64_t python_frame_if_ours(struct python_work *work, u
                : 0;
 }
 
-/* The next five are not static, so that each is verified only once. The first two return whether
+/* The next six are not static, so that each is verified only once. The first two return whether
  * to go on. */
 
 __noinline int python_try_next_state(uint32_t slot)
@@ -169,6 +169,12 @@ __noinline int python_add_frames(uint32_t slot)
     bpf_loop(PYTHON_KERNEL_FRAMES, add_frame, &slot, 0);
     work->read.is_whole = !work->frame;
     return work->read.is_whole && work->read.frames[0].identity;
+}
+
+__noinline int runs_python(void)
+{
+    uint32_t pid = tid_of(bpf_get_current_task_btf()->group_leader);
+    return bpf_map_lookup_elem(&python_layouts, &pid) != NULL;
 }
 
 /* Reads the current thread's frames into the slot. Returns whether it has any. */

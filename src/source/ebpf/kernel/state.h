@@ -5,15 +5,26 @@
 
 #include "../records.h"
 
+#include "../crowd.h"
+
 #define MICROSECOND 1000ULL
 #define MILLISECOND 1000000ULL
 
 enum { STATE_UNKNOWN, STATE_RUNNING, STATE_BLOCKED, STATE_RUNNABLE };
 enum context { IN_TASK, IN_SOFTIRQ, IN_HARDIRQ, CONTEXT_COUNT };
 
+#define USER_WINDOW_WORDS 64
+
+/* The stacks of a thread that is blocking, while they are compared with a known one. */
+struct comparison {
+    uint64_t kernel_start, kernel_end, window_start, window_end, matched;
+    uint64_t window[USER_WINDOW_WORDS];
+    struct ebpf_blocking record;
+};
+
 struct cpu {
     uint64_t running, running_since_ns; /* The address of its task. */
-    uint64_t preempt_count;             /* Its address, once that is known. */
+    uint64_t run_queue;                 /* Its address, once that is known. */
     uint64_t paid_at_ns;                /* Each stack adds to a debt that time pays off. */
 
     /* The running thread's id in the initial PID namespace, and in ours. */
@@ -21,16 +32,22 @@ struct cpu {
 
     uint64_t in_timer[CONTEXT_COUNT]; /* The task that a timer's function is running on top of. */
 
-    /* A packet that a thread has queued for this CPU's softirq, and one such that the softirq is
-     * delivering on top of that same thread. */
-    uint64_t sent, sent_device, sender, delivering;
+    /* The last packet that a thread has sent to this CPU's backlog. The numbers count all packets
+     * that have gone there: as of that one, and as of the last that went through netif_rx(). */
+    uint64_t sent, sender;
+    uint32_t sent_number, last_number;
 
     uint64_t owed_pc, owed_sp; /* Of the thread whose late stack is due. */
     uint32_t owed_tid;
 
-    uint32_t turn_count;
-    struct ebpf_turn turns[EBPF_TURNS];
-    struct ebpf_resume resume; /* It is too large for the stack. */
+    struct ebpf_turns turns;
+
+    /* These are too large for the stack. */
+    struct ebpf_resume resume;
+    struct crowd_count crowd;
+    struct ebpf_turn under_way;
+    struct comparison comparison;
+
     char cache_line_apart[64];
 };
 
@@ -93,15 +110,6 @@ static __always_inline struct upid upid_at(struct pid *pid, uint32_t level)
     return upid;
 }
 
-static __noinline uint32_t id_in_our_namespace(struct task_struct *task)
-{
-    struct pid *pid = BPF_CORE_READ(task, thread_pid);
-    if (BPF_CORE_READ(pid, level) < our_level)
-        return 0;
-    struct upid upid = upid_at(pid, our_level);
-    return upid.ns == our_namespace ? upid.nr : 0;
-}
-
 static __always_inline uint32_t tid_of(struct task_struct *task)
 {
     if (!our_level || !task->pid)
@@ -134,11 +142,26 @@ static __always_inline struct cpu *this_cpu(void)
     return find_cpu(bpf_get_smp_processor_id());
 }
 
-static __noinline void identify(struct task_struct *task, struct ebpf_actor *actor)
+/* Few kernels list per-CPU variables among their symbols, but all have their offsets in BTF, and a
+ * running task leads to its CPU's run queue, which is one of them. */
+static __always_inline void *per_cpu_variable(struct cpu *cpu, struct task_struct *current,
+                                              int64_t offset)
 {
-    actor->kind =
-        BPF_CORE_READ(task, flags) & PF_KTHREAD ? EBPF_ACTOR_KERNEL_THREAD : EBPF_ACTOR_THREAD;
-    actor->tid = id_in_our_namespace(task);
-    actor->pid = id_in_our_namespace(BPF_CORE_READ(task, group_leader));
-    bpf_core_read(actor->name, sizeof actor->name, &task->comm);
+    if (!cpu->run_queue) {
+        struct rq *queue = BPF_CORE_READ(current, se.cfs_rq, rq);
+        if (!queue || BPF_CORE_READ(queue, cpu) != bpf_get_smp_processor_id())
+            return NULL;
+        cpu->run_queue = (uint64_t)queue;
+    }
+    return (void *)(cpu->run_queue + offset);
+}
+
+static __always_inline void identify(struct task_struct *task, uint32_t tid,
+                                     struct ebpf_actor *actor)
+{
+    actor->kind = task->flags & PF_KTHREAD ? EBPF_ACTOR_KERNEL_THREAD : EBPF_ACTOR_THREAD;
+    actor->tid = tid;
+    actor->pid = task->pid == task->tgid ? tid : tid_of(task->group_leader);
+    for (int i = 0; i < sizeof actor->name / sizeof(uint32_t); i++)
+        ((uint32_t *)actor->name)[i] = ((uint32_t *)task->comm)[i];
 }

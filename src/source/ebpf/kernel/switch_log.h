@@ -3,7 +3,8 @@
 
 #include "processors.h"
 
-static __always_inline void log_switch(uint32_t tid, uint16_t misc, uint64_t time_ns)
+static __always_inline void log_switch(uint32_t tid, uint16_t misc, uint64_t time_ns,
+                                       uint32_t known_stack)
 {
     uint32_t number = bpf_get_smp_processor_id();
     struct ebpf_switch_log *log;
@@ -20,6 +21,7 @@ static __always_inline void log_switch(uint32_t tid, uint16_t misc, uint64_t tim
     entry->size = sizeof *entry;
     entry->tid = tid;
     entry->time_ns = time_ns;
+    entry->known_stack = known_stack;
     publish(&log->head, head + sizeof *entry);
     if (log->is_alarm_set || head % (sizeof log->switches / 4) == 0) {
         log->is_alarm_set = false;

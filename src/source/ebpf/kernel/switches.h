@@ -1,6 +1,7 @@
 /* Follows threads on and off the CPUs, and chooses which of their waits get a stack. */
 #pragma once
 
+#include "known_stacks.h"
 #include "stacks.h"
 #include "switch_log.h"
 #include "threads.h"
@@ -17,19 +18,19 @@
 #define STACK_DEBT_NS (2 * MILLISECOND)
 #define ALLOWED_STACK_DEBT_NS (800 * MILLISECOND)
 
-static __noinline uint64_t inode_of(struct task_struct *task, uint32_t fd)
+static __always_inline uint64_t inode_of(struct task_struct *task, uint32_t fd)
 {
-    struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+    struct fdtable *table = task->files->fdt;
     struct file *file = NULL;
-    if (fd < BPF_CORE_READ(table, max_fds))
+    if (fd < table->max_fds)
         bpf_probe_read_kernel(&file, sizeof file, BPF_CORE_READ(table, fd) + fd);
     return file ? BPF_CORE_READ(file, f_inode, i_ino) : 0;
 }
 
 /* A stack costs half as much now as at the end of the wait, so a thread whose waits have been long
  * gives one however busy it is. */
-static __always_inline void leave(void *ctx, struct cpu *cpu, struct ebpf_thread *thread,
-                                  uint32_t tid, uint64_t now_ns)
+static __always_inline bool wants_stack(struct cpu *cpu, struct ebpf_thread *thread,
+                                        uint64_t now_ns)
 {
     uint64_t debt_ns =
         (thread->paid_at_ns > now_ns ? thread->paid_at_ns - now_ns : 0) + SWITCH_DEBT_NS;
@@ -39,8 +40,27 @@ static __always_inline void leave(void *ctx, struct cpu *cpu, struct ebpf_thread
     bool is_long_likely = (thread->long_waits & 3) == 3;
     if (!thread->is_busy && !is_long_likely)
         cpu->paid_at_ns = (cpu->paid_at_ns > now_ns ? cpu->paid_at_ns : now_ns) + STACK_DEBT_NS;
+    return !thread->is_busy || is_long_likely;
+}
+
+/* A switch is logged with a later time than the records that tell of it, and that is returned. */
+static __always_inline uint64_t leave(void *ctx, struct cpu *cpu, struct ebpf_thread *thread,
+                                      uint32_t tid, uint16_t misc, uint64_t now_ns)
+{
     struct ebpf_stack stack = {EBPF_SWITCH_OUT, tid};
-    thread->has_stack = (!thread->is_busy || is_long_likely) && send_with_stack(ctx, &stack);
+    uint32_t known = 0;
+    thread->has_stack = wants_stack(cpu, thread, now_ns);
+    bool may_be_known = HAS_KNOWN_STACKS && thread->has_stack && setup.logged_cpus &&
+                        !(misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT) && !runs_python();
+    if (may_be_known)
+        known = find_known_stack(ctx, cpu);
+    if (thread->has_stack && !known) {
+        thread->has_stack =
+            may_be_known ? send_unknown_stack(ctx, cpu, tid) : send_with_stack(ctx, &stack);
+        now_ns = bpf_ktime_get_ns();
+    }
+    log_switch(tid, misc, now_ns, known);
+    return now_ns;
 }
 
 /* The thread's stack cannot be copied yet, since the CPU is still in the address space of the one
@@ -64,14 +84,10 @@ static __always_inline void end_long_wait(void *ctx, struct cpu *cpu, struct ebp
         cpu->owed_sp = BPF_CORE_READ(regs, sp);
     }
     resume->runnable_for_ns = thread->state == STATE_RUNNABLE ? now_ns - thread->runnable_ns : 0;
-    resume->turn_count = 0;
+    resume->crowd = EBPF_CROWD_UNKNOWN;
     if (resume->runnable_for_ns >= EBPF_LONG_WAIT_NS && thread->throttled_ns == throttled_ns(task))
-        add_turns(thread, now_ns);
-    uint64_t size =
-        offsetof(struct ebpf_resume, turns) + resume->turn_count * sizeof *resume->turns;
-    barrier_var(size);
-    if (size <= sizeof *resume)
-        (void)send(ctx, &notices, resume, size);
+        find_crowd(thread, now_ns);
+    (void)send(ctx, &notices, resume, sizeof *resume);
 }
 
 static __always_inline void arrive(void *ctx, struct cpu *cpu, struct task_struct *task,
@@ -91,24 +107,22 @@ static __always_inline void arrive(void *ctx, struct cpu *cpu, struct task_struc
         now_ns = bpf_ktime_get_ns();
     }
     thread->state = STATE_RUNNING;
-    log_switch(tid, 0, now_ns);
+    log_switch(tid, 0, now_ns, 0);
 }
 
-/* A switch is logged with a later time than the records that tell of it. */
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool is_preempted, struct task_struct *prev, struct task_struct *next)
 {
     struct cpu *cpu = this_cpu();
     if (!cpu)
         return 0;
-    uint64_t now_ns = bpf_ktime_get_ns(), since_ns = cpu->running_since_ns;
-    if (prev->pid && cpu->running == (uint64_t)prev && now_ns - since_ns >= SHORTEST_TURN_NS)
-        describe_turn(&cpu->turns[cpu->turn_count++ % EBPF_TURNS], prev, since_ns, now_ns);
+    /* A thread that has ended may have lost its id in the namespace already. */
+    uint32_t tid = our_level && cpu->known_pid == prev->pid ? cpu->known_tid : tid_of(prev);
+    uint64_t now_ns = bpf_ktime_get_ns();
+    end_turn(cpu, prev, tid, now_ns);
     cpu->running_since_ns = now_ns;
     cpu->owed_tid = 0;
 
-    /* A thread that has ended may have lost its id in the namespace already. */
-    uint32_t tid = our_level && cpu->known_pid == prev->pid ? cpu->known_tid : tid_of(prev);
     struct ebpf_thread *thread = find_thread(tid);
     if (thread && prev->__state == TASK_DEAD) {
         forget_dead(prev, tid);
@@ -122,10 +136,7 @@ int BPF_PROG(on_switch, bool is_preempted, struct task_struct *prev, struct task
         } else {
             thread->state = STATE_BLOCKED;
         }
-        leave(ctx, cpu, thread, tid, now_ns);
-        if (thread->has_stack)
-            now_ns = bpf_ktime_get_ns();
-        log_switch(tid, misc, now_ns);
+        now_ns = leave(ctx, cpu, thread, tid, misc, now_ns);
     }
     arrive(ctx, cpu, next, now_ns);
     return 0;

@@ -4,7 +4,6 @@
 #include "state.h"
 
 #define SHORTEST_TURN_NS (50 * MICROSECOND)
-#define TURNS_KEPT_APART 3
 
 SEC("tp_btf/sched_migrate_task")
 int BPF_PROG(on_migration, struct task_struct *task)
@@ -18,74 +17,68 @@ int BPF_PROG(on_migration, struct task_struct *task)
     return 0;
 }
 
-static __noinline void describe_turn(struct ebpf_turn *turn, struct task_struct *task,
-                                     uint64_t start_ns, uint64_t end_ns)
+static __always_inline void end_turn(struct cpu *cpu, struct task_struct *task, uint32_t tid,
+                                     uint64_t now_ns)
 {
-    turn->start_ns = start_ns;
-    turn->end_ns = end_ns;
+    if (!task->pid || cpu->running != (uint64_t)task ||
+        now_ns - cpu->running_since_ns < SHORTEST_TURN_NS)
+        return;
+    struct ebpf_turn *turn = &cpu->turns.last[cpu->turns.count++ % EBPF_TURNS];
+    turn->start_ns = cpu->running_since_ns;
+    barrier(); /* Another CPU that reads it meanwhile finds it empty, or too late to count. */
+    turn->end_ns = now_ns;
+    turn->process = task->tgid;
+    turn->thread = task->pid;
+    identify(task, tid, &turn->actor);
+}
+
+static __noinline uint32_t read_tid(struct task_struct *task)
+{
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    if (BPF_CORE_READ(pid, level) < our_level)
+        return 0;
+    struct upid upid = upid_at(pid, our_level);
+    return upid.ns == our_namespace ? upid.nr : 0;
+}
+
+/* Another CPU's task is known only by its address, so each member takes a call. */
+static __always_inline void read_turn_under_way(struct cpu *cpu, struct ebpf_turn *turn,
+                                                uint64_t now_ns)
+{
+    turn->start_ns = *(volatile uint64_t *)&cpu->running_since_ns;
+    turn->end_ns = now_ns;
+    struct task_struct *task = (struct task_struct *)cpu->running;
     turn->process = BPF_CORE_READ(task, tgid);
     turn->thread = BPF_CORE_READ(task, pid);
-    identify(task, &turn->actor);
+    turn->actor.kind =
+        BPF_CORE_READ(task, flags) & PF_KTHREAD ? EBPF_ACTOR_KERNEL_THREAD : EBPF_ACTOR_THREAD;
+    turn->actor.tid = read_tid(task);
+    turn->actor.pid = read_tid(BPF_CORE_READ(task, group_leader));
+    bpf_core_read(turn->actor.name, sizeof turn->actor.name, &task->comm);
+    if (turn->start_ns != *(volatile uint64_t *)&cpu->running_since_ns)
+        turn->thread = 0;
 }
 
-/* Linux 6.1 forgets that an index was checked if the compiler has kept a copy on the stack, so the
- * bound is applied again where it is used. */
-static __always_inline struct ebpf_turn *turn_at(struct ebpf_turn turns[EBPF_TURNS], uint64_t index)
+/* Fills in the crowd of this CPU's record. A thread that has moved is judged by whichever of its
+ * last two CPUs it waited longer on. It is not static, so that it is verified only once. */
+__noinline int find_crowd(const struct ebpf_thread *thread, uint64_t now_ns)
 {
-    barrier_var(index);
-    return &turns[index % EBPF_TURNS];
-}
-
-/* Adds one of a CPU's last turns to this CPU's record, if it overlaps the time. The last index
- * stands for the turn that is under way. It is not static, so that it is verified only once. */
-__noinline int add_turn(uint32_t cpu_number, uint32_t index, uint64_t start_ns, uint64_t end_ns)
-{
-    struct cpu *own = this_cpu(), *cpu = find_cpu(cpu_number);
-    if (!own || !cpu)
+    struct cpu *own = this_cpu(), *cpu = own;
+    if (!own || !thread)
         return 0;
-    uint64_t count = own->resume.turn_count;
-    if (count >= EBPF_TURNS)
-        return 0;
-    struct ebpf_turn *turn = turn_at(own->resume.turns, count);
-    if (index < EBPF_TURNS) {
-        *turn = *turn_at(cpu->turns, index);
-    } else {
-        uint64_t since_ns = *(volatile uint64_t *)&cpu->running_since_ns;
-        describe_turn(turn, (struct task_struct *)cpu->running, since_ns, end_ns);
-        if (since_ns != *(volatile uint64_t *)&cpu->running_since_ns)
-            return 0;
-    }
-    if (turn->start_ns < start_ns)
-        turn->start_ns = start_ns;
-    if (turn->end_ns > end_ns)
-        turn->end_ns = end_ns;
-    if (!turn->thread || turn->start_ns >= turn->end_ns)
-        return 0;
-    /* A crowd of threads would make every record long. */
-    struct ebpf_turn *last = turn_at(own->resume.turns, count - 1);
-    if (count >= TURNS_KEPT_APART && last->process == turn->process) {
-        last->end_ns += turn->end_ns - turn->start_ns;
-        if (last->thread != turn->thread)
-            last->thread = 0;
-    } else {
-        own->resume.turn_count++;
-    }
-    return 0;
-}
-
-/* A thread that has moved is judged by whichever of its last two CPUs it waited longer on. */
-static __always_inline void add_turns(struct ebpf_thread *thread, uint64_t now_ns)
-{
-    uint32_t number = bpf_get_smp_processor_id();
     uint64_t start_ns = thread->runnable_ns, end_ns = now_ns;
+    own->under_way.thread = 0;
     if (thread->moved_ns > start_ns + (now_ns - start_ns) / 2) {
-        number = thread->moved_from;
+        if (!(cpu = find_cpu(thread->moved_from)))
+            return 0;
+        read_turn_under_way(cpu, &own->under_way, now_ns);
         end_ns = thread->moved_ns;
         if (thread->arrived_ns > start_ns)
             start_ns = thread->arrived_ns;
     } else if (thread->moved_ns > start_ns) {
         start_ns = thread->moved_ns;
     }
-    for (uint32_t index = 0; index <= EBPF_TURNS; index++)
-        add_turn(number, index, start_ns, end_ns);
+    own->crowd = (struct crowd_count){start_ns, end_ns};
+    crowd_judge(&own->resume, &own->crowd, &cpu->turns, &own->under_way);
+    return 0;
 }
