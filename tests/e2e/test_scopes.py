@@ -244,9 +244,9 @@ def runtime_folder(rv, uid):
 
 @as_root
 def test_a_trigger_works_system_wide(rv):
-    script = f"{rv.program('chain')} 0.1"
-    recording = record_alone(rv, ["-a", "--on-busy", "40ms"], script)
-    assert recording.of_type("trigger")[0]["kind"] == "busy"
+    script = f"{rv.program('chain')} 0.1 idle"
+    recording = record_alone(rv, ["-a", "--on-busy", "40ms", "--after", "1m"], script)
+    assert ("busy", "chain") in [(t["kind"], t["thread"]) for t in recording.of_type("trigger")]
 
 
 @as_nobody

@@ -32,6 +32,8 @@ int main(int argc, char **argv)
     const char *mode = argc > 2 ? argv[2] : "";
     if (strcmp(mode, "wait") == 0)
         await_go();
+    if (strcmp(mode, "idle") == 0)
+        nap(0.02);
     outer(atof(argv[1]));
     if (strcmp(mode, "crash") == 0)
         __builtin_trap();

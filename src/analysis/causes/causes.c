@@ -106,7 +106,7 @@ static void follow_keeper(struct cause_search *search, const struct hop *hop,
         account(search, hop, wait, keeper.range, (struct cause){.kind = CAUSE_NETWORK});
         return;
     }
-    if (keeper.clue && keeper.clue == wait_client(search, wait) && !side.who.pid) {
+    if (keeper.clue && keeper.clue == wait_client(search, wait) && !keeper.clue->other.pid) {
         account(search, hop, wait, keeper.range,
                 (struct cause){CAUSE_NETWORK, .object = side.who.name});
         return;

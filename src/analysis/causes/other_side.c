@@ -16,7 +16,9 @@ static bool ran(struct cause_search *search, uint32_t thread, struct range range
     for (struct index_walk walk = index_walk(search->index, INDEX_STATES, thread, range);
          index_next(&walk); search->steps_left--) {
         *was_alive = true;
-        if (walk.at.state == THREAD_RUNNING)
+        /* Where states are estimates, a brief turn on a CPU may show only as the wait for one. */
+        if (walk.at.state == THREAD_RUNNING ||
+            (search->info->state_tick_ns && !index_wait(search->index, &walk.at)))
             return true;
     }
     return false;

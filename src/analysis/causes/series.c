@@ -11,6 +11,10 @@
 #define MOST_BRIDGED 200
 #define LONGEST_BRIDGED_TURN_NS (250 * MICROSECOND)
 
+/* A waker that has woken a thread for nothing before is believed only if the thread then ran within
+ * this part of the time between those wakes. */
+#define DOUBTFUL_SHARE 20
+
 /* A timeout runs from a little before the switch. */
 #define ENTRY_NS (50 * MICROSECOND)
 
@@ -86,6 +90,26 @@ static uint64_t length_of(const struct cause_search *search, struct run run)
         range_overlap((struct range){run.start_ns, run.last->ended_ns}, search->whole));
 }
 
+/* Whether another thread may have made the condition true unseen, after the last of many wakes. It
+ * could have done so during a wait that was not read, or while the woken thread had yet to run. */
+static bool has_doubtful_end(struct cause_search *search, struct run run)
+{
+    size_t count;
+    const struct wait *waits = index_waits(search->index, run.last->thread, &count);
+    if (run.last == waits || run.last->began_ns == run.start_ns)
+        return false;
+    uint64_t over_ns = wait_over_ns(run.last), usual_ns = 0, wakes = 0;
+    for (const struct wait *wait = run.last; wait-- > waits && wait->began_ns >= run.start_ns;
+         search->steps_left--) {
+        if (wait->wake.other.tid && wait->wake.other.tid == run.last->wake.other.tid) {
+            usual_ns += wait->ended_ns - wait->began_ns;
+            wakes++;
+        }
+    }
+    return wakes && (run.may_go_on ||
+                     minus(run.last->ended_ns, over_ns) > usual_ns / wakes / DOUBTFUL_SHARE);
+}
+
 /* A thread that is woken from a condition variable and waits again may have been woken for nothing,
  * or may have had one answer and want another. If others wait there too, it is the first. If it is
  * alone, only a wake that ends most of the waiting is believed. */
@@ -95,7 +119,12 @@ const struct wait *series_last(struct cause_search *search, struct series *serie
     const struct wait *woken = last_of_run(search, series, &series->retries, wait);
     if (futex_use_of(search, wait) != FUTEX_CONDITION)
         return woken;
+    const struct wait *known = series->rechecks.last;
     const struct wait *last = last_of_run(search, series, &series->rechecks, wait);
+    if (last != known)
+        series->has_doubtful_end = has_doubtful_end(search, series->rechecks);
+    if (series->has_doubtful_end)
+        return NULL;
     if (last == woken || (woken->wake.other.tid && woken->wake.other.tid == last->wake.other.tid) ||
         futex_has_others(search, wait, (struct range){series->rechecks.start_ns, last->ended_ns}))
         return last;

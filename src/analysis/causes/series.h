@@ -20,6 +20,7 @@ struct series {
 
     struct run retries;  /* Waits that were cut short, and the one after them. */
     struct run rechecks; /* Waits on a condition variable, however they ended. */
+    bool has_doubtful_end; /* Of `rechecks`. */
 };
 
 /* The wait whose end shows what `wait` was for. That may be itself. NULL if it cannot be told. */

@@ -17,10 +17,10 @@ FLAGS = ("-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-D_GNU_S
 
 
 @functools.cache
-def _sources_stamp():
-    """Changes whenever a file does that a test's program may include."""
-    patterns = "src/**/*.h", "runtime/**/*.[ch]", "tests/**/*.[ch]", "tests/**/*.cc"
-    return max(path.stat().st_mtime_ns for each in patterns for path in TESTS.parent.glob(each))
+def _headers_stamp():
+    """Changes whenever a header does."""
+    folders = (TESTS.parent / name for name in ("examples", "include", "runtime", "src", "tests"))
+    return max(path.stat().st_mtime_ns for each in folders for path in each.rglob("*.h"))
 
 
 class Stage:
@@ -53,8 +53,9 @@ class Stage:
 
     def _build(self, command, output):
         """What is made from the checkout alone is kept in the build folder, for the next run."""
-        text = " ".join(map(str, (*command, output.name)))
-        folder = self.build / "test-programs" / str(_sources_stamp())
+        times = (word.stat().st_mtime_ns for word in command if isinstance(word, Path))
+        text = " ".join(map(str, (*command, *times, output.name)))
+        folder = self.build / "test-programs" / str(_headers_stamp())
         kept = folder / hashlib.sha256(text.encode()).hexdigest()
         if kept.exists():
             shutil.copy(kept, output)
