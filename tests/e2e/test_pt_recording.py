@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Unsupported, as_each_user, as_nobody, as_root, wait_until
+from harness import Unsupported, as_each_user, as_nobody, as_root, retried, wait_until
 from harness.pt import CYC, MTC, NORETCOMP, PSB, TSC
 from harness.pt_machine import BROADWELL_CAPS, CAPS, CPU, PtMachine, needs_x86
 
@@ -213,13 +213,16 @@ def test_a_thread_past_the_limit_is_named_and_gets_the_next_room(rv, machine):
 
 @as_root
 @pytest.mark.parametrize("scope", [(), ("-C", CPU)])
-def test_a_core_is_split_among_its_threads(rv, machine, scope):
+@retried
+def test_a_core_is_split_among_its_threads(rv, scope, seconds):
+    machine = PtMachine(rv)
     script = f"pin={CPU}", "say=main", machine.play("first")
     script += "thread", "say=worker", machine.play("second"), "end", machine.play("third")
     options = "--intel-pt=per-core", "--pt-timing", "off", "--stack-size", 0, *scope
     recording = rv.record(
         *options, "--", machine.player, *script, under=(*machine.namespace(), *machine.under)
     )
+    recording.require_no_loss()  # Other programs on the core can flood its log of switches.
     told = recording.recorder.told
     assert calls(recording, told["main"]) == machine.calls("first", "third")
     assert calls(recording, told["worker"]) == machine.calls("second")
@@ -230,8 +233,10 @@ def test_a_core_is_split_among_its_threads(rv, machine, scope):
 
 
 @as_root
-def test_a_core_knows_who_was_running_at_the_start(rv, machine):
+@retried
+def test_a_core_knows_who_was_running_at_the_start(rv, seconds):
     """Unless the machine is busy, the player has its CPU from before the recorder starts."""
+    machine = PtMachine(rv)
     player = machine.player, f"pin={CPU}", "say=main", "until=mock/go", machine.play("first")
     recorder = "taskset", "-c", max(os.sched_getaffinity(0)), *machine.under, rv.rearview, "record"
     script = f"""{shlex.join(map(str, player))} | {{
@@ -241,7 +246,9 @@ def test_a_core_knows_who_was_running_at_the_start(rv, machine):
     shell.wait_for("rearview: recording ")
     machine.write("go")
     shell.wait()
-    assert calls(rv.open("rearview.rv")) == machine.calls("first")
+    recording = rv.open("rearview.rv")
+    recording.require_no_loss()
+    assert calls(recording) == machine.calls("first")
 
 
 @as_root
