@@ -17,10 +17,11 @@ def slow_ones_caught(recording, workload=None):
     slow = [json.loads(line) for line in lines if line.startswith("[")]
     planted = []
     for trigger in recording.of_type("trigger"):
-        ((_, _, is_planted),) = [
-            s for s in slow if s[0] <= trigger["start"] < trigger["end"] <= s[1]
+        around = [
+            flag for start, end, flag in slow if start <= trigger["start"] < trigger["end"] <= end
         ]
-        planted += [trigger] * is_planted
+        assert around, trigger
+        planted += [trigger] * any(around)
     return planted
 
 
@@ -37,9 +38,12 @@ def test_a_slow_span_among_a_flood(rv, seconds):
     check_both_are_lower_bounds(rv.record(*options, "--", rv.program("span_flood"), seconds))
 
 
-def test_an_end_that_can_come_alone_proves_no_span(rv):
-    options = "--on-slow", f"{SPAN}=20ms", "--after", "1m"
-    slow_ones_caught(rv.record(*options, "--", rv.program("span_flood"), 0.04, "lone"))
+@retried_from(0.04)
+def test_an_end_that_can_come_alone_proves_no_span(rv, seconds):
+    options = "--on-slow", f"{SPAN}={limit(seconds)}", "--after", "1m"
+    recording = rv.record(*options, "--", rv.program("span_flood"), seconds, "lone")
+    slow_ones_caught(recording)
+    caught([note for note in recording.report["notes"] if "backed off" in note], "a back-off")
 
 
 @as_nobody

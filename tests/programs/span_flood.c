@@ -34,13 +34,13 @@ int main(int argc, char **argv)
     serve(0, 0);
     if (has_lone_ends)
         done();
-    FOR_CPU_SECONDS(0.08) serve(0, 0);
+    FOR_CPU_SECONDS(2 * slow_s) serve(0, 0);
     for (int i = 0; i < 2; i++) {
         serve(i ? 0 : slow_s, i ? slow_s : 0);
-        FOR_CPU_SECONDS(0.01) serve(0, 0);
+        FOR_CPU_SECONDS(slow_s / 4) serve(0, 0);
         i ? spin(slow_s) : nap(slow_s);
         if (has_lone_ends)
             done();
-        FOR_CPU_SECONDS(0.01) serve(0, 0);
+        FOR_CPU_SECONDS(slow_s / 4) serve(0, 0);
     }
 }

@@ -86,7 +86,7 @@ static void *take_turn(void *slow_ns)
 static void flood(double slow_s)
 {
     uint64_t slow_ns = (uint64_t)(slow_s * 1e9);
-    FOR_CPU_SECONDS(0.08) timed_swap(slow_ns, false);
+    FOR_CPU_SECONDS(2 * slow_s) timed_swap(slow_ns, false);
     for (int i = 0; i < 2; i++) {
         i ? spin(slow_s) : nap(slow_s);
         timed_swap(slow_ns, true);

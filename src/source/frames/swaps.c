@@ -35,6 +35,7 @@ struct swapper {
     struct swap_functions functions;
     struct since_swap since;
     struct render_waits render_waits;
+    uint64_t missed_until_ns; /* In any of its threads. */
     bool has_several_threads; /* That swap. */
     bool is_stale;            /* Its mappings have changed since `functions` was listed. */
 };
@@ -107,6 +108,17 @@ size_t swaps_find(struct swaps *swaps, const struct process *process, const stru
     return count;
 }
 
+static void count_from(struct swapper *swapper, uint64_t time_ns)
+{
+    struct since_swap *since = &swapper->since;
+    if (time_ns <= since->swap_ns)
+        return;
+    frames_resume(&swapper->frames, since->series, since->tid, time_ns);
+    since->swap_ns = time_ns;
+    since->idle_ns = 0;
+    since->has_paused = false;
+}
+
 /* A breakpoint stays when the list changes. So the loader's may be hit beside the driver's, and
  * either beside the layer. Only what is on the list counts. */
 void swaps_hit(struct swaps *swaps, const struct task *task, uint64_t address, uint64_t time_ns)
@@ -122,8 +134,10 @@ void swaps_hit(struct swaps *swaps, const struct task *task, uint64_t address, u
         if (function->address != address)
             continue;
         const char *series = function->is_vulkan ? VULKAN_SERIES : OPENGL_SERIES;
-        frames_add(&swapper->frames, series, task->tid, time_ns, false);
         swapper->has_several_threads |= swapper->since.tid && swapper->since.tid != task->tid;
+        if (swapper->has_several_threads)
+            count_from(swapper, swapper->missed_until_ns);
+        frames_add(&swapper->frames, series, task->tid, time_ns, false);
         swapper->since =
             (struct since_swap){.tid = task->tid, .series = series, .swap_ns = time_ns};
     }
@@ -167,19 +181,15 @@ void swaps_observe(struct swaps *swaps, const struct event *event)
     render_waits_observe(&swapper->render_waits, since->tid, event);
 }
 
-/* A thread that has never swapped is unlikely to do so just while it goes unseen, unless the
- * program has used several. */
+/* While only one thread has ever swapped, the others are taken not to. */
 void swaps_miss(struct swaps *swaps, pid_t pid, pid_t tid, uint64_t until_ns)
 {
     struct swapper *swapper = swaps ? map_pointer(&swaps->swappers, (uint32_t)pid) : NULL;
-    struct since_swap *since = swapper ? &swapper->since : NULL;
-    if (!since || !since->tid || (tid != since->tid && !swapper->has_several_threads) ||
-        until_ns <= since->swap_ns)
+    if (!swapper)
         return;
-    frames_resume(&swapper->frames, since->series, since->tid, until_ns);
-    since->swap_ns = until_ns;
-    since->idle_ns = 0;
-    since->has_paused = false;
+    swapper->missed_until_ns = MAX(swapper->missed_until_ns, until_ns);
+    if (tid == swapper->since.tid || swapper->has_several_threads)
+        count_from(swapper, until_ns);
 }
 
 void swaps_follow(struct swaps *swaps, const struct task_change *change)
