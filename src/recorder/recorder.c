@@ -181,6 +181,8 @@ static int finish(struct recorder *recorder, int signal)
     const struct saver *saver = &recorder->saver;
     const struct roots *roots = &recorder->roots;
     history_drain(recorder, true);
+    if (recorder->check_at_ns)
+        check_late(recorder);
     note_outcome(recorder);
     vec_each (pid, &roots->ids)
         exits_settle(recorder->crashes.exits, *pid, roots->is_reaped ? roots->wait_status : -1,

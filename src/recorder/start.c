@@ -173,9 +173,9 @@ static int launch(struct recorder *recorder, struct error *err)
     struct roots *roots = &recorder->roots;
     bool has_functions = triggers_name_functions(&recorder->config.triggers);
     bool is_stopped = has_functions && loader_stop_begin(roots->pid);
-    if (has_functions && !is_stopped)
-        source_note(&recorder->host, "ptrace is not allowed here, so calls in the command's first "
-                                     "milliseconds may be missed");
+    const char *why_not = is_stopped
+                              ? "the program could not be held (setuid, slow to load, or signalled)"
+                              : "ptrace is not allowed here";
     begin_now(recorder);
     roots_release(roots);
     is_stopped = is_stopped && loader_stop_run(roots->pid, drain_once, recorder);
@@ -190,8 +190,11 @@ static int launch(struct recorder *recorder, struct error *err)
         begin_now(recorder);
         loader_stop_follow(roots->pid, awaits_code, recorder);
     }
-    if (has_functions && !is_stopped)
+    if (has_functions && !is_stopped) {
+        source_note(&recorder->host,
+                    "%s, so calls in the command's first milliseconds may be missed", why_not);
         recorder->check_at_ns = recorder->info.began_ns + LOADING_NS;
+    }
     return 0;
 }
 

@@ -83,6 +83,8 @@ def test_a_setuid_command_keeps_its_privileges(rv, wrapper):
         "--on-call", "libc:mkdtemp", "--on-call", "absent", "--", *wrapper, program, "-u"
     )
     assert recording.recorder.stdout == unrecorded
+    assert wrapper or "first milliseconds may be missed" in recording.recorder.stderr
+    assert "no function named 'absent' was ever loaded" in recording.recorder.stderr
 
 
 @as_nobody
