@@ -1,4 +1,4 @@
-fuzz_targets = files('channels.c', 'jit.c', 'kallsyms.c', 'metrics.c', 'pclntab.c', 'points.c', 'python.c', 'recordings.c', 'rings.c', 'targets.c', 'timer_samples.c', 'virtual_machines.c')
+fuzz_targets = files('channels.c', 'goroutines.c', 'jit.c', 'kallsyms.c', 'metrics.c', 'pclntab.c', 'points.c', 'python.c', 'recordings.c', 'rings.c', 'targets.c', 'timer_samples.c', 'virtual_machines.c')
 
 # run.py sets up a build with this argument.
 if '-fsanitize=fuzzer-no-link' in get_option('c_args')

@@ -32,6 +32,7 @@ static const struct {
     {"channel", fuzz_channel},
     {"timer-samples", fuzz_timer_samples},
     {"pclntab", fuzz_pclntab},
+    {"goroutines", fuzz_goroutines},
     {"points", fuzz_points},
     {"python", fuzz_python},
     {"hotspot", fuzz_hotspot},

@@ -16,7 +16,7 @@ fuzz_function *fuzz_choose(const char *name);
 fuzz_function fuzz_kallsyms, fuzz_recording, fuzz_unsealed, fuzz_bundle;
 fuzz_function fuzz_metrics, fuzz_equations, fuzz_perf_map, fuzz_jitdump, fuzz_pclntab;
 fuzz_function fuzz_channel, fuzz_control, fuzz_fifo, fuzz_gdb_remote, fuzz_rings;
-fuzz_function fuzz_points, fuzz_python, fuzz_hotspot, fuzz_v8, fuzz_timer_samples;
+fuzz_function fuzz_points, fuzz_python, fuzz_hotspot, fuzz_v8, fuzz_goroutines, fuzz_timer_samples;
 
 #define require(condition) \
     ((condition)           \

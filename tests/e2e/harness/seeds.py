@@ -11,7 +11,7 @@ import re
 import struct
 from pathlib import Path
 
-from . import i915, perf_pipe, pt, python_memory, vm_memory
+from . import go_memory, i915, perf_pipe, pt, python_memory, vm_memory
 from . import rv_file as rvf
 from .kernel import run_perf, with_tracefs
 from .pt_machine import PtMachine
@@ -511,6 +511,7 @@ MAKERS = {
     "points": points,
     "timer-samples": timer_samples,
     "pclntab": go_tables,
+    "goroutines": lambda _rv: [go_memory.goroutines(top_at) for top_at in (16, 17)],
     "python": lambda _rv: [parts(*each) for each in python_memory.inputs()],
     "hotspot": lambda _rv: [parts(*vm_memory.hotspot(version)) for version in (17, 25)],
     "v8": lambda _rv: [parts(*vm_memory.v8(major, 6)) for major in (13, 14)],
