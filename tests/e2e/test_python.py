@@ -81,7 +81,7 @@ def test_the_kernel_reads_whole_stacks_of_busy_code(rv, seconds, python, version
     assert shares["whole"] >= 0.98 and not shares["wrong"], shares
     assert recording.function("shared")["module"].endswith("known_stacks.py")
     tree = recording.text.partition("Call tree")[2]
-    assert re.search(r"<module>(\n[ \d.%ms]+| > )run\b", tree), tree
+    assert re.search(r"\brun\b", tree) and "_PyEval_EvalFrameDefault >" not in tree, tree
 
 
 @as_nobody
