@@ -39,7 +39,7 @@ def hotspot(version):
         row for row in re.findall(r'FIELD\((\w+), "(.*)"', text) if not row[0].startswith(absent)
     ]
     memory = Memory(bytes(112))
-    statics = ["VM_MAJOR_VERSION", "CALL_STUB_RETURN", "INTERPRETER_CODE", "CODE_HEAPS"]
+    statics = ["VM_MAJOR_VERSION", "CALL_STUB_RETURN", "INTERPRETER_CODE", "CODE_HEAPS", "JAVA_HEAP"]
     statics = {key: memory.add(bytes(8)) for key in statics}
     families = {"CodeBlob": "nmethod", "CompiledMethod": "nmethod", "GrowableArrayBase": "Array"}
     families["GrowableArray<int>"] = "Array"
@@ -121,6 +121,7 @@ def hotspot(version):
     segments = memory.add(bytes(range(8)))
     spaces = memory.add(words(heap, segments, 7))  # Each space's end is the field after its start.
     memory.put(statics["VM_MAJOR_VERSION"], words(version))
+    memory.put(statics["JAVA_HEAP"], words(memory.add(words(0))))
     memory.put(statics["CALL_STUB_RETURN"], words(heap + 1000))
     memory.put(statics["INTERPRETER_CODE"], words(memory.add(words(interpreter, 64, 64))))
     memory.put(statics["CODE_HEAPS"], words(memory.add(words(1, memory.add(words(spaces))))))
