@@ -180,7 +180,7 @@ static void hot_around(enum deed deed)
     longest = (struct call){0};
     direct(deed, slow_s);
     struct call slow = longest;
-    short_and_spinning();
+    FOR_CPU_SECONDS(slow_s) direct(SPIN, 0.001);
     longest = slow;
 }
 
