@@ -17,7 +17,10 @@
 /* Each trigger may take this share of one CPU, and this much at once. */
 #define BUDGET_PERCENT 10
 #define BURST_NS ((int64_t)(20 * MILLISECOND))
+
+/* A retry has only to find out whether the point is still hot. */
 #define RETRY_NS (2 * SECOND)
+#define RETRY_BURST_NS (BURST_NS / 8)
 
 /* While it is backed off, it may take this share to check on calls that seem slow. */
 #define CHECKING_BUDGET_PERCENT 2
@@ -517,8 +520,9 @@ static void pace(struct breakpoint_hits *hits, size_t index, uint64_t unsure_ns,
             note_backing_off(hits, spec);
         triggers_set_partial(triggers, index);
         budget->retry_at_ns = now_ns + RETRY_NS;
-    } else if (now_ns >= budget->retry_at_ns) {
+    } else if (budget->retry_at_ns && now_ns >= budget->retry_at_ns) {
         budget->retry_at_ns = 0;
+        budget->balance_ns = MIN(budget->balance_ns, RETRY_BURST_NS);
     }
     bool on = !budget->retry_at_ns || is_worth_checking(hits, index, unsure_ns);
     if (spec->end || is_frame)
