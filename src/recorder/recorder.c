@@ -6,6 +6,7 @@
 
 #include "base/say.h"
 #include "recorder/state.h"
+#include "recorder/timeslices.h"
 
 /* Sets how long a wait must last to be sure of its stack being read from outside. */
 #define TICK_NS (4 * MILLISECOND)
@@ -111,6 +112,7 @@ static int run(struct recorder *recorder)
     uint64_t duration_ns = recorder->options->duration_ns, shown_ns = recorder->now_ns;
     uint64_t stop_ns = duration_ns ? recorder->info.began_ns + duration_ns : UINT64_MAX;
     int signal = 0;
+    ask_for_short_timeslices(); /* A wait may be over, and unread, if the drain is late. */
     while (!recorder->is_stopping) {
         polled.items[POLL_TARGET].fd = recorder->roots.pidfd;
         polled.items[POLL_KEYS].fd = terminal_key_fd(&recorder->terminal);

@@ -1,41 +1,13 @@
 #include "source/intel_pt/task_ring.h"
 
 #include <errno.h>
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/units.h"
-
-#define SHORTEST_SLICE_NS (100 * MICROSECOND)
-#define RESET_ON_FORK 1
-
-/* The kernel's struct sched_attr, which only some C libraries declare. */
-struct scheduling {
-    uint32_t size, policy;
-    uint64_t flags;
-    int32_t nice;
-    uint32_t priority;
-    uint64_t runtime_ns, deadline_ns, period_ns;
-};
-
-/* From Linux 6.12 on, a thread that asks for short timeslices gets a busy CPU as soon as it wakes.
- * That takes no privilege, and earlier kernels ignore it. */
-static void ask_for_short_timeslices(void)
-{
-    struct scheduling wish = {0};
-    if (syscall(SYS_sched_getattr, 0, &wish, sizeof wish, 0) < 0 || wish.policy != SCHED_OTHER)
-        return;
-    wish.flags = RESET_ON_FORK;
-    wish.runtime_ns = SHORTEST_SLICE_NS;
-    syscall(SYS_sched_setattr, 0, &wish, 0);
-}
 
 int task_ring_open(struct task_ring *ring, const struct task_ring_request *request,
                    struct error *err)
 {
     *ring = (struct task_ring){0};
-    ask_for_short_timeslices();
     if (perf_access_probe(&ring->access, request->clock, err) < 0)
         return -1;
     struct perf_event_attr attr = perf_base_attr(&(struct perf_access){0}, request->clock);
