@@ -36,6 +36,9 @@
 #define LONG_LIMIT_NS (100 * MILLISECOND)
 #define LARGEST_WRAPPER_FRAME 128
 
+/* One that cannot be opened is tried again after gaps that double, up to this one. */
+#define LONGEST_RETRY_NS (2 * SECOND)
+
 #define INPUT_RECHECK_NS (500 * MILLISECOND)
 
 /* A forked process is searched for a loop at ages that double, up to this one. */
@@ -66,8 +69,8 @@ struct loop_thread {
     uint64_t verdict_ns;
 
     struct call_watch watch;
-    uint64_t watch_tried_pc;
-    uint64_t watched_ns, sighted_ns; /* The second is of its last stack in its idle wait. */
+    uint64_t watch_tried_pc, retry_gap_ns; /* The second is 0 unless that try failed. */
+    uint64_t watched_ns, sighted_ns;       /* The second is of its last stack in its idle wait. */
     uint64_t opening_ns;       /* The same, until the thread's events have got that far; then 0. */
     uint64_t checked_start_ns; /* Of the absence for which its descriptors were last checked. */
 };
@@ -103,7 +106,7 @@ static void close_watch(struct stalls *stalls, struct loop_thread *thread)
 {
     stalls->breakpoint_count -= thread->watch.pc != 0;
     call_watch_close(&thread->watch);
-    thread->watch_tried_pc = thread->opening_ns = 0;
+    thread->watch_tried_pc = thread->retry_gap_ns = thread->opening_ns = 0;
     thread->absence.sees_every_pass = false;
 }
 
@@ -439,6 +442,19 @@ static bool needs_new_watch(const struct loop_thread *thread, uint64_t limit_ns,
            minus(now_ns, thread->watched_ns) >= (can_wait ? MOST_GAPS_SKIPPED : 1) * gap_ns;
 }
 
+static bool open_watch(struct stalls *stalls, struct loop_thread *thread, uint64_t pc)
+{
+    bool is_open = stalls->breakpoint_count < MOST_BREAKPOINTS &&
+                   call_watch_open(&thread->watch, thread->absence.tid, pc, stalls->config->clock);
+    stalls->breakpoint_count += is_open;
+    thread->absence.has_breakpoint = is_open;
+    thread->watch_tried_pc = pc;
+    thread->watched_ns = now_of(stalls);
+    thread->retry_gap_ns =
+        is_open ? 0 : MIN(MAX(2 * thread->retry_gap_ns, LONGEST_GAP_NS), LONGEST_RETRY_NS);
+    return is_open;
+}
+
 static void update_watch(struct stalls *stalls, struct loop_thread *thread, uint64_t now_ns)
 {
     const struct task *task =
@@ -455,15 +471,15 @@ static void update_watch(struct stalls *stalls, struct loop_thread *thread, uint
     uint64_t limit_ns = triggers_limit_ns(stalls->host->triggers, stalls->trigger);
     bool has_moved = thread->watch_tried_pc != latest->pc &&
                      (!thread->watch_tried_pc || latest->class >= WAIT_POLL);
-    if (has_moved || needs_new_watch(thread, limit_ns, now_ns)) {
+    bool is_new = has_moved || needs_new_watch(thread, limit_ns, now_ns);
+    if (is_new) {
         close_watch(stalls, thread);
-        thread->watch_tried_pc = latest->pc;
-        bool is_open =
-            stalls->breakpoint_count < MOST_BREAKPOINTS &&
-            call_watch_open(&thread->watch, thread->absence.tid, latest->pc, stalls->config->clock);
-        stalls->breakpoint_count += is_open;
-        thread->absence.has_breakpoint = is_open;
-        thread->watched_ns = thread->opening_ns = now_of(stalls);
+        open_watch(stalls, thread, latest->pc);
+    } else if (thread->retry_gap_ns && minus(now_ns, thread->watched_ns) >= thread->retry_gap_ns) {
+        is_new = open_watch(stalls, thread, thread->watch_tried_pc);
+    }
+    if (is_new) {
+        thread->opening_ns = thread->watched_ns;
         absence_set_blind(&thread->absence, true, now_ns);
     }
     thread->absence.sees_every_pass = latest->pc && thread->watch.pc == latest->pc &&
