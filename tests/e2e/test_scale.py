@@ -3,9 +3,12 @@
 Root's recording of many threads hears of mappings on whole CPUs, so it runs in a PID namespace.
 """
 
+import ctypes
 import os
+import platform
 import re
 import signal
+import struct
 import time
 from pathlib import Path
 
@@ -145,6 +148,38 @@ def test_the_recorder_stays_awake_for_a_stall_of_an_idle_server(rv):
     target.send()
     time.sleep(0.1)
     assert wakes_within(recorder, 0.5) > 3
+
+
+def take_breakpoints(pid):
+    """Opens breakpoints on the thread until it has none left."""
+    number = {"x86_64": 298, "aarch64": 241}[platform.machine()]
+    exclude_kernel, execute, length = 1 << 5, 4, 8 if platform.machine() == "x86_64" else 4
+    attr = struct.pack("=II32xQ4xIQQ", 5, 72, exclude_kernel, execute, 0x10000, length)
+    taken = []
+    while (fd := ctypes.CDLL(None).syscall(number, attr, pid, -1, -1, 0)) >= 0:
+        taken.append(fd)
+    return taken
+
+
+@as_root
+def test_a_stalls_breakpoint_is_opened_once_one_is_free(rv):
+    target = rv.spawn("/usr/bin/python3", "-c", SERVER_THAT_HANGS).wait_for("ready")
+    taken = take_breakpoints(target.pid)
+    if not taken:
+        pytest.skip("this machine has no breakpoints")
+    recorder = rv.start_recording("-p", target.pid, "--on-stall", "10s")
+    wait_until(lambda: wakes_within(recorder, 0.1) <= 1, "the recorder to sleep")
+    before = perf_descriptors(recorder.pid)
+    for fd in taken:
+        os.close(fd)
+    wait_until(lambda: perf_descriptors(recorder.pid) > before, "the breakpoint")
+
+
+@as_nobody
+def test_ticks_that_a_clock_misses_at_switches_are_not_put_down_to_a_full_buffer(rv):
+    options = "-e", "cpu-clock", "-c", 20000, "--stack-size", 0
+    recording = rv.record(*options, "--", rv.program("lookalikes"))
+    assert not [loss for loss in recording.report["loss"] if "was full" in loss["reason"]]
 
 
 CROWD_AND_A_LOCK = """

@@ -74,6 +74,8 @@ struct collector {
     /* Lost records: those that the rings have announced, and those that were sent on as losses. A
      * flush reads the kernel's own count, so the second may be ahead. */
     uint64_t lost_announced[RING_ROLE_COUNT], lost_sent[RING_ROLE_COUNT];
+    uint64_t missed_ticks;     /* What else the kernel has counted with the samples. */
+    bool were_samples_crowded; /* In any ring, since the last flush. */
     uint64_t stray_samples;
     bool needs_resync;
 

@@ -370,6 +370,10 @@ static uint64_t catch_up(struct collector *perf)
     bool was_suspended = follow_suspends(perf);
     breakpoint_hits_prepare(perf->hits, now_ns);
     readers_merge(perf->readers, perf->ring_sets, RING_ROLE_COUNT, now_ns);
+    vec_each (ring, &perf->ring_sets[RINGS_SAMPLES].rings) {
+        perf->were_samples_crowded |= ring->ring.was_crowded;
+        ring->ring.was_crowded = false;
+    }
     waits_send(perf->waits, now_ns);
     account_lost(perf, RINGS_SWITCHES, scheduler_lost_switches(perf), now_ns);
     follow_cpus(perf, was_suspended, now_ns);
@@ -443,6 +447,19 @@ static uint64_t perf_drain(struct source *source)
     return now_ns;
 }
 
+/* Some kernels add the ticks that a clock misses around a switch to the count of lost samples. So a
+ * rise is believed only if a ring was full. Time with no samples is reported in any case. */
+static void account_unannounced_samples(struct collector *perf, uint64_t now_ns)
+{
+    uint64_t count = event_set_lost(&perf->events[RINGS_SAMPLES]) + thread_buffers_lost(perf) +
+                     event_set_lost(&perf->scheduler.sample_events);
+    if (perf->were_samples_crowded)
+        account_lost(perf, RINGS_SAMPLES, minus(count, perf->missed_ticks), now_ns);
+    else
+        perf->missed_ticks = minus(count, perf->lost_sent[RINGS_SAMPLES]);
+    perf->were_samples_crowded = false;
+}
+
 static uint64_t perf_flush(struct source *source, uint64_t deadline_ns)
 {
     struct collector *perf = (struct collector *)source;
@@ -454,10 +471,7 @@ static uint64_t perf_flush(struct source *source, uint64_t deadline_ns)
                  event_set_lost(&perf->events[RINGS_SIDEBAND]) +
                      event_set_lost(&perf->scheduler.notice_events),
                  now_ns);
-    account_lost(perf, RINGS_SAMPLES,
-                 event_set_lost(&perf->events[RINGS_SAMPLES]) + thread_buffers_lost(perf) +
-                     event_set_lost(&perf->scheduler.sample_events),
-                 now_ns);
+    account_unannounced_samples(perf, now_ns);
     unread_stacks_send(&perf->unread_stacks, now_ns, true);
     now_ns = catch_up(perf);
     breakpoint_hits_flush(perf->hits, now_ns);

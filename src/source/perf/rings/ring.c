@@ -6,6 +6,7 @@
 
 /* A mapping with the longest path, and the notice of a loss before it, are smaller. */
 #define SIDEBAND_RECORD_SIZE (PATH_MAX + 256)
+#define LARGEST_RECORD_SIZE (UINT16_MAX + 256)
 
 int ring_map(struct ring *ring, int fd, size_t size)
 {
@@ -60,8 +61,10 @@ void ring_pop(struct ring *ring, size_t size)
     if (!ends_part && ring->tail != ring->head)
         return;
     uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
-    if (head - ring->control->data_tail + SIDEBAND_RECORD_SIZE > ring->size)
+    uint64_t room = ring->size - (head - ring->control->data_tail);
+    if (room < SIDEBAND_RECORD_SIZE)
         ring->full_at = head;
+    ring->was_crowded |= room <= MIN(ring->size / 2, LARGEST_RECORD_SIZE);
     __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
 }
 

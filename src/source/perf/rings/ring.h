@@ -17,6 +17,7 @@ struct ring {
      * between. */
     uint64_t full_at;
 
+    bool was_crowded;     /* A sample may have found no room, since this was last cleared. */
     bool is_borrowed;     /* Its memory is another's to unmap. */
     struct buffer joined; /* A record that wraps around the end. */
 };
