@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -16,19 +17,20 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
-from urllib.request import ProxyHandler, build_opener
 
-from harness import ROOT, Bench, BenchError, running
-from paired import SETTLE_S, SLICE_S, Load, attached, estimate, loaded
+from crossover import attaching, floor_row, slowdown, slowdown_rows
+from harness import ROOT, Bench, BenchError, cpu_s, running
+from paired import Load, loaded, on_cpu
+from serving import await_port, free_port, get
 from table import Row
 
 CURRENT_GO, CADDY = ("go-nocgo", "1.26"), ("caddy", "2")
-WHOLE_WANTED, WRONG_ALLOWED, SLOWDOWN_ALLOWED = 0.99, 0.005, 0.03
-PROFILE_S, STALL_S = 4, 0.4
+WHOLE_WANTED, WRONG_ALLOWED = 0.99, 0.005
+PROFILE_S, STALL_S, TURN_S = 4, 0.4, 0.025
 HANDLER = "caddyhttp.Server.ServeHTTP"
 CADDYFILE = """{{
     admin 127.0.0.1:{admin}
@@ -37,7 +39,7 @@ CADDYFILE = """{{
 http://:{port} {{
     bind 127.0.0.1
     reverse_proxy /api/* 127.0.0.1:{upstream}
-    file_server
+    respond /page "<html>{text}</html>"
 }}
 """
 
@@ -113,53 +115,59 @@ class Upstream(BaseHTTPRequestHandler):
         pass
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
-def get(port: int, path: str) -> bytes:
-    with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}{path}") as answer:
-        return bytes(answer.read())
-
-
 @dataclass(frozen=True)
 class Caddy:
     pid: int
     port: int
     admin: int
     load: Load
-    folder: Path
 
-    def profile(self, seconds: int) -> threading.Thread:
-        def fetch() -> None:
-            data = get(self.admin, f"/debug/pprof/profile?seconds={seconds}")
-            (self.folder / "caddy.pprof").write_bytes(data)
+    def pause(self) -> None:
+        """If it were left idle instead, Go's monitor thread would begin each turn in a flurry."""
+        os.kill(self.pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED)
 
-        thread = threading.Thread(target=fetch)
-        thread.start()
-        return thread
+    def resume(self) -> None:
+        os.kill(self.pid, signal.SIGCONT)
+
+    def turn(self) -> float:
+        """CPU time for each request. A process's clock is exact only while it is stopped."""
+        self.load.counts()
+        before_s = cpu_s(self.pid)
+        self.resume()
+        time.sleep(TURN_S)
+        self.pause()
+        return (cpu_s(self.pid) - before_s) / max(self.load.counts()[0], 1)
+
+
+@contextmanager
+def profiled(caddy: Caddy) -> Iterator[None]:
+    """Go's profiler runs until its client hangs up."""
+    with socket.create_connection(("127.0.0.1", caddy.admin)) as client:
+        request = f"GET /debug/pprof/profile?seconds=600 HTTP/1.1\r\nHost: 127.0.0.1:{caddy.admin}"
+        client.sendall(f"{request}\r\n\r\n".encode())
+        yield
 
 
 @contextmanager
 def caddy_under_load(bench: Bench) -> Iterator[Caddy]:
-    folder, port, admin = bench.folder, free_port(), free_port()
-    bench.run(["gcc", "-O2", "-D_GNU_SOURCE", str(ROOT / "bench/programs/load.c"), "-o", "load"])
-    (folder / "page").write_text(f"<html>{'text ' * 120}</html>")
-    homes = [f"{name}={folder}" for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME")]
-    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    port, admin = free_port(), free_port()
+    (folder := bench.folder / f"caddy-{port}").mkdir()
+    bench.run(["gcc", "-O2", "-D_GNU_SOURCE", str(ROOT / "bench/programs/load.c"), "-o", f"{folder}/load"])
+    variables = [f"{name}={folder}" for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME")]
+    variables += ["GOGC=1000"]  # Otherwise every few turns would have a collection.
     with ThreadingHTTPServer(("127.0.0.1", 0), Upstream) as upstream:
         threading.Thread(target=upstream.serve_forever, daemon=True).start()
-        settings = CADDYFILE.format(admin=admin, port=port, upstream=upstream.server_port)
+        settings = CADDYFILE.format(admin=admin, port=port, upstream=upstream.server_port, text="text " * 120)
         (folder / "Caddyfile").write_text(settings)
-        with running([*pinned, "env", *homes, str(conda(CADDY) / "caddy"), "run"], folder) as pid:
-            for _ in range(100):
-                time.sleep(0.1)
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-            with loaded([str(folder / "load"), "nginx", str(port), "8"], pid) as load:
-                yield Caddy(pid, port, admin, load, folder)
+        with running([*on_cpu(min), "env", *variables, str(conda(CADDY) / "caddy"), "run"], folder) as pid:
+            await_port(port)
+            with loaded([str(folder / "load"), "nginx", str(port), "32"], pid) as load:
+                caddy = Caddy(pid, port, admin, load)
+                try:
+                    yield caddy
+                finally:
+                    caddy.resume()
         upstream.shutdown()
 
 
@@ -168,7 +176,8 @@ def measure_caddy_stacks(bench: Bench, caddy: Caddy, go: str) -> Iterator[Row]:
     bench.run([*command, "--duration", f"{PROFILE_S}s"])
     samples = samples_of(bench, "caddy.rv")
     ours = sum(s["complete"] and "caddy+0x" not in " ".join(s["stack"]) for s in samples)
-    caddy.profile(PROFILE_S).join()
+    profile = get(caddy.admin, f"/debug/pprof/profile?seconds={PROFILE_S}")
+    (bench.folder / "caddy.pprof").write_bytes(profile)
     bench.run([go, "tool", "pprof", "-traces", "-unit=ms", "caddy.pprof"], output="traces")
     traces = [text.split() for text in (bench.folder / "traces").read_text().split("-+-")[1:]]
     weights = [(float(t[1].removesuffix("ms")), t) for t in traces if t[2:] and t[1][0].isdigit()]
@@ -179,30 +188,17 @@ def measure_caddy_stacks(bench: Bench, caddy: Caddy, go: str) -> Iterator[Row]:
 
 
 def measure_caddy_cost(bench: Bench, caddy: Caddy) -> Iterator[Row]:
-    """CPU time for each request, of the server and its client. Go's profiler takes a tenth as many
-    samples."""
-    command = [bench.rearview, "record", "-p", str(caddy.pid), "-o", "cost.rv"]
-    tools = {"plain": command, "armed": [*command, "--on-slow", f"{HANDLER}=100ms"]}
-    added: dict[str, list[float]] = {name: [] for name in (*tools, "pprof")}
-
-    def slices() -> list[float]:
-        return [caddy.load.slice(SLICE_S).each_s for _ in range(5)]
-
-    for _ in range(2 * bench.repeats):
-        for name, costs in added.items():
-            if name in tools:
-                with attached(tools[name], bench.folder):
-                    recorded = slices()
-            else:
-                profiler = caddy.profile(1)
-                time.sleep(SETTLE_S)
-                recorded = slices()
-                profiler.join()
-            costs += [a / b - 1 for a, b in zip(recorded, slices(), strict=True)]
-    plain, armed, pprof = map(estimate, added.values())
-    yield Row("go: Caddy, CPU for each request", str(plain), str(pprof), "",
-              f"<= {SLOWDOWN_ALLOWED:+.0%}", plain.value <= SLOWDOWN_ALLOWED)  # fmt: skip
-    yield Row("  with --on-slow on its handler", str(armed))
+    """Go's profiler takes a tenth as many samples."""
+    bench = replace(bench, repeats=3 * bench.repeats)  # Its turns differ more than others'.
+    plain = attaching(bench.folder, bench.rearview, "record", "-o", "cost.rv", "-p")
+    caddy.pause()
+    with caddy_under_load(bench) as other:
+        other.pause()
+        copies = caddy, other
+        ours, peer = slowdown(bench, copies, plain), slowdown(bench, copies, profiled)
+        yield from slowdown_rows("go: Caddy, CPU for each request", ours, peer, must_win=False)
+        yield floor_row(bench, copies)
+    caddy.resume()
 
 
 def explain_stall(bench: Bench, caddy: Caddy) -> dict[str, Any]:

@@ -10,15 +10,18 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from harness import AS_USER, ROOT, Bench, BenchError, cpu_s, running
-from paired import Estimate, estimate
+from crossover import attaching, floor_row, slowdown, slowdown_rows, two_of
+from harness import AS_USER, ROOT, Bench, BenchError, running
+from paired import family
+from serving import get, free_port, await_port
 from table import Row, print_row
 
 WORKLOAD = ROOT / "tests/programs/known_stacks.py"
@@ -26,22 +29,23 @@ KNOWN = runpy.run_path(str(WORKLOAD))
 DEBIAN = "/usr/bin/python3"
 VERSIONS = [("python", f"3.{minor}") for minor in range(9, 16)]
 VERSIONS += [("python-freethreading", "3.14")]
-SECONDS = "3"
+SECONDS = "1.5"
 HZ = "999"
 
 WHOLE_WANTED = 0.99
 WRONG_ALLOWED = 0.005
-SLOWDOWN_ALLOWED = 0.03
 
-# A slice of the workload for each line of input, as deep in the stack as a web framework's views.
-SLICES = """
-import sys, known_stacks
-def layer_0(): known_stacks.run(0.1, 5)
+# A turn of the workload for each line of input, as deep in the stack as a web framework's views.
+TURNS = """
+import json, sys, known_stacks
+def tell(text, **_):
+    told = json.loads(text)
+    print((told["ended_ns"] - told["began_ns"]) / told["turns"])
+known_stacks.print = tell
+def layer_0(): known_stacks.run(0.02, 5)
 for i in range(30): exec(f"def layer_{i + 1}(): layer_{i}()")
 for _ in sys.stdin: layer_30()
 """
-SLICES_PER_ROUND = 6
-START_S = 0.5
 
 
 def installed(package: str, version: str) -> Path:
@@ -57,7 +61,8 @@ def for_any_user(folder: Path, package: str, version: str) -> str:
     prefix = folder / f"{package}-{version}"
     for part in "bin", "lib":
         if not (prefix / part).exists():
-            shutil.copytree(installed(package, version) / part, prefix / part, symlinks=True)
+            shutil.copytree(installed(package, version) / part, prefix / part, symlinks=True,
+ ignore=shutil.ignore_patterns("test", "site-packages", "tcl*", "tk*", "*.a"))
     return str(prefix / "bin/python3")
 
 
@@ -130,56 +135,84 @@ def accuracy(
 
 
 def stacks(folder: Path, name: str, way: str, find: Callable[[], str]) -> Iterator[Row]:
-    """As root the peer is py-spy as it comes. Otherwise it is py-spy without its stops."""
+    """As root the peer is py-spy as it comes. Otherwise it is py-spy without its stops. It runs
+    on Debian's Python only, since its stops make a run several times as long."""
     python = find()
     recorder = [*([] if way == "root" else AS_USER), "./rearview", "record"]
     recorder += ["--sampler", way] if way in ("timer", "proc") else []
     flags = ["-X", "perf"] if way == "-X perf" else []
     peer = None
-    if way in ("root", "user"):
+    if way in ("root", "user") and python == DEBIAN:
         peer = py_spy_verdicts(folder, python, *([] if way == "root" else ["--nonblocking"]))
     ours = our_verdicts(folder, [python, *flags], recorder)
     yield from accuracy(name, ours, peer, must_be_whole=way == "root")
 
 
-def slowdown(folder: Path, tool: Callable[[str], list[str]], rounds: int) -> tuple[Estimate, float]:
-    """With the tool attached, against just after it has gone. Also gives its own share of a CPU."""
-    cpus = sorted(os.sched_getaffinity(0))
-    command = ["taskset", "-c", str(cpus[0]), *AS_USER, DEBIAN, "-u", "-c", SLICES]
+def blocked(folder: Path, name: str) -> Iterator[Row]:
+    """Of a user's waits, against the stacks that Python itself gives for them."""
+    shutil.copy(ROOT / "tests/programs/waiting.py", folder)
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, cwd=folder, stdin=pipe, stdout=pipe, bufsize=0) as target:
-
-        def turn_ns() -> float:
-            assert target.stdin
-            assert target.stdout
-            target.stdin.write(b"\n")
-            told: dict[str, Any] = json.loads(target.stdout.readline())
-            return float((told["ended_ns"] - told["began_ns"]) / told["turns"])
-
-        turn_ns()
-        ratios, shares = [], []
-        for _ in range(rounds * SLICES_PER_ROUND):
-            attached = ["taskset", "-c", str(cpus[-1]), *tool(str(target.pid))]
-            with running(attached, folder, is_killed=True) as pid:
-                time.sleep(START_S)
-                turn_ns()
-                before = cpu_s(pid), time.monotonic()
-                with_tool = turn_ns()
-                shares.append((cpu_s(pid) - before[0]) / (time.monotonic() - before[1]))
-            ratios.append(with_tool / turn_ns() - 1)
-    return estimate(ratios), estimate(shares).value
+    with subprocess.Popen([*AS_USER, DEBIAN, "waiting.py"], cwd=folder, stdin=pipe, stdout=pipe) as target:
+        assert target.stdout
+        told = json.loads(target.stdout.readline())["stacks"].values()
+        pid = str(family(target.pid)[-1])
+        output_of([*AS_USER, "./rearview", "record", "-o", "waits.rv", "--duration", "200ms", "-p", pid], folder)
+        dump = json.loads(output_of([py_spy()[0], "dump", "--nonblocking", "--json", "-p", pid], folder))
+        target.communicate(b"\n")
+    export = ["./rearview", "export", "waits.rv", "--lines", "--format", "jsonl", "-o", "-"]
+    waits = [event for event in map(json.loads, output_of(export, folder).splitlines()) if "lines" in event]
+    ours = [[at.get("line") for at in wait["lines"] if at.get("file", "").endswith(".py")] for wait in waits]
+    theirs = [[frame["line"] for frame in reversed(thread["frames"])] for thread in dump]
+    truths = [[line for _, _, line in stack] for stack in told]
+    right, peer = (sum(truth in found for truth in truths) for found in (ours, theirs))
+    yield Row(name, f"{right} of {len(truths)}", f"{peer} of {len(truths)}", target="all", met=right == len(truths))
 
 
-def cost(folder: Path, name: str, user: Sequence[str], rounds: int) -> Iterator[Row]:
-    (folder / "out.rv").unlink(missing_ok=True)
-    recorder = [*user, "./rearview", "record", "-F", HZ, "-o", "out.rv", "-p"]
-    options = ["--nonblocking"] if user else []
-    ours, our_cpu = slowdown(folder, lambda pid: [*recorder, pid], rounds)
-    peer, peer_cpu = slowdown(folder, lambda pid: [*py_spy(*options), "-p", pid], rounds)
-    is_met = ours.value <= SLOWDOWN_ALLOWED and (bool(user) or ours.value < peer.value)
-    target = f"<= {SLOWDOWN_ALLOWED:.0%}" + ("" if user else ", peer")
-    yield Row(name, str(ours), str(peer), target=target, met=is_met)
-    yield Row("  the tool's own share of a CPU", f"{our_cpu:.1%}", f"{peer_cpu:.1%}")
+def cost(bench: Bench, name: str) -> Iterator[Row]:
+    """A user's recorder is beside py-spy without its stops, whose stacks are often wrong."""
+    with two_of([*AS_USER, DEBIAN, "-uB", "-c", TURNS], bench.folder) as copies:
+        for way, user in [("root", [])] * bool(AS_USER) + [("user", AS_USER)]:
+            recorder = [*user, "./rearview", "record", "-F", HZ, "-o", f"{way}.rv", "-p"]
+            peer = [*py_spy(*([] if way == "root" else ["--nonblocking"])), "-p"]
+            both = [slowdown(bench, copies, attaching(bench.folder, *tool)) for tool in (recorder, peer)]
+            yield from slowdown_rows(f"{name}, {way}", *both, must_win=way == "root")
+        yield floor_row(bench, copies)
+
+
+def stall(bench: Bench, name: str) -> Iterator[Row]:
+    """Among quick requests, one keeps the GIL while its pattern backtracks."""
+    shutil.copy(ROOT / "bench/programs/shop.py", bench.folder)
+    port, is_over = free_port(), threading.Event()
+
+    def shop() -> None:
+        while not is_over.wait(0.005):
+            get(port, "/price/item-7")
+
+    server = [DEBIAN, "-Bm", "gunicorn", "--threads", "4", "-b", f"127.0.0.1:{port}", "shop:app"]
+    with running(server, bench.folder) as pid:
+        await_port(port)
+        get(port, "/price/item-7")
+        clients = [threading.Thread(target=shop) for _ in range(2)]
+        options = "--on-stall", "100ms", "--after", "1m", "-p", str(pid)
+        with running([bench.rearview, "record", "-o", "stall.rv", *options], bench.folder):
+            for client in clients:
+                client.start()
+            time.sleep(1)
+            began_ns = time.monotonic_ns()
+            get(port, f"/search?q={'a' * 22}!")
+            took_ns = time.monotonic_ns() - began_ns
+            is_over.set()
+            for client in clients:
+                client.join()
+    named = [
+        cause["dur_ns"]
+        for trigger in bench.report("stall.rv")["triggers"]
+        for cause in trigger["causes"][:1]
+        if [link.get("object") for link in cause["chain"][:1]] == ["the GIL"]
+        and "is_plain_words" in cause.get("stack", ())
+    ]
+    longest_ns = max(named, default=0)
+    yield Row(name, f"{longest_ns / 1e6:.0f} ms", target=f"of {took_ns / 1e6:.0f} ms", met=longest_ns > took_ns / 2)
 
 
 def measure(bench: Bench, words: Sequence[str] = ()) -> Iterator[Row]:
@@ -205,10 +238,10 @@ def measure(bench: Bench, words: Sequence[str] = ()) -> Iterator[Row]:
             f"{name}, {way}": partial(stacks, folder, way=way, find=pythons[name])
             for name, way in ways
         }
-        for way, user in ("root", []), ("user", AS_USER):
-            rows[f"Python's slowdown, {way}"] = partial(
-                cost, folder, user=user, rounds=bench.repeats
-            )
+        inside = replace(bench, rearview=str(folder / "rearview"), folder=folder)
+        rows["Blocked Python stacks, user"] = partial(blocked, folder)
+        rows["Python's slowdown"] = partial(cost, inside)
+        rows["Flask: the GIL's holder is named"] = partial(stall, inside)
         for name, rows_of in rows.items():
             if all(word in name for word in words) and (AS_USER or not name.endswith("root")):
                 yield from rows_of(name)

@@ -1,17 +1,16 @@
-// Usage: node compile_loop.js TYPESCRIPT FILE...
-// Checks the files once for each line of input, and prints the nanoseconds it took. If the line is
-// "peer", the profiler behind --cpu-prof samples it every millisecond, and the stacks go to
-// peer.folded.
+// Usage: node --expose-gc compile_loop.js TYPESCRIPT FILE...
+// Checks the files for each empty line of input, and prints the nanoseconds it took. The other lines
+// are those of CompileLoop.java. The peer is the profiler behind --cpu-prof, and the stall is a
+// collection while a file is read.
 'use strict';
 const fs = require('fs');
 const typescript = require(process.argv[2]);
 const session = new (require('inspector').Session)();
+const options = {target: 'es2020', types: [], noLib: true, noResolve: true};
+const WARM_UP_MS = 5000;
 
-function compile() {
-    const began = process.hrtime.bigint();
-    const program = typescript.createProgram(process.argv.slice(3), {target: 'es2020', types: []});
-    typescript.getPreEmitDiagnostics(program);
-    return process.hrtime.bigint() - began;
+function compile(host) {
+    typescript.createProgram(process.argv.slice(3), options, host).getSemanticDiagnostics();
 }
 
 function writeStacks(_error, {profile}) {
@@ -21,19 +20,43 @@ function writeStacks(_error, {profile}) {
         for (const child of node.children ?? [])
             stacks.set(child, stacks.get(node.id));
     }
-    fs.writeFileSync('peer.folded', profile.samples.map(id => stacks.get(id)).join('\n'));
+    fs.appendFileSync('peer.folded', profile.samples.map(id => `${stacks.get(id)}\n`).join(''));
 }
 
-function compileUnderPeer() {
-    session.connect();
-    session.post('Profiler.enable');
-    session.post('Profiler.start');
-    const took = compile();
-    session.post('Profiler.stop', writeStacks);
-    session.disconnect();
-    return took;
-}
+const tree = depth => depth ? {left: tree(depth - 1), right: tree(depth - 1)} : null;
+
+const commands = {
+    '': compile,
+    warm() {
+        for (const end = Date.now() + WARM_UP_MS; Date.now() < end;)
+            compile();
+        require('v8').setFlagsFromString('--no-turbofan --no-maglev');
+    },
+    start() {
+        session.connect();
+        session.post('Profiler.enable');
+        session.post('Profiler.start');
+    },
+    stop() {
+        session.post('Profiler.stop', writeStacks);
+        session.disconnect();
+    },
+    ballast() {
+        globalThis.ballast = tree(22);
+    },
+    stall() {
+        const host = typescript.createCompilerHost(options), readFile = host.readFile;
+        host.readFile = function readAfterCollecting(path) {
+            host.readFile = readFile;
+            globalThis.gc();
+            return readFile(path);
+        };
+        compile(host);
+    },
+};
 
 require('readline').createInterface({input: process.stdin}).on('line', line => {
-    console.log(String(line === 'peer' ? compileUnderPeer() : compile()));
+    const began = process.hrtime.bigint();
+    commands[line]();
+    console.log(String(process.hrtime.bigint() - began));
 });
