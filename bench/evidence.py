@@ -15,7 +15,7 @@ FUNCTIONS = {"waits_read", "waits_send", "scheduler_sample"}
 # The other programs would run for samples and states alone.
 OTHER_PROGRAMS = {"on_sample", "on_switch", "on_fork", "on_signal"}
 
-LENGTH_S = 1.5
+LENGTH_S = 1.0
 BPF_STATS_RUN_TIME = 0
 NAME_IN_INFO = slice(64, 80)
 

@@ -48,7 +48,11 @@ def own_cpu_s(pid: int) -> float:
 
 @contextmanager
 def running(
-    command: Sequence[str], folder: Path = Path(), *, is_killed: bool = False
+    command: Sequence[str],
+    folder: Path = Path(),
+    *,
+    is_killed: bool = False,
+    settle_s: float = SETTLE_S,
 ) -> Iterator[int]:
     """Gives a program a moment to start, and ends it as Ctrl-C does unless it is to be killed."""
     quiet = subprocess.DEVNULL
@@ -57,7 +61,7 @@ def running(
         command, cwd=folder, env=environment, stdin=quiet, stdout=quiet, stderr=quiet
     ) as process:
         try:
-            time.sleep(SETTLE_S)
+            time.sleep(settle_s)
             if process.poll() is not None:
                 raise BenchError(f"{shlex.join(command)[:200]} ended at once")
             yield process.pid

@@ -29,9 +29,16 @@ PERF += ["--user-callchains", "--switch-events", "-o", "perf.data"]
 
 SLICE_S = 0.12
 CHUNK_S = 3.75  # The recorder compresses this much at a time.
-SETTLE_S = 0.15
+SETTLE_S = 0.08
+FLOOR = "./floor"
 
-# A tool has started once it takes less of a CPU than this, or no less than a moment before.
+# A user's recorder begins with a budget for short waits, which a busy server uses up by then.
+BURST_S = 2.0
+
+# Thread states take the first, and wakers the other two.
+TRACEPOINTS = ["sched_switch", "sched_waking", "netif_rx"]
+
+# A tool has started once it takes less of a CPU than this, or no less than a while before.
 STARTED_SHARE = 0.15
 
 # With this many more threads in the target, root's recorder works as it does on over four CPUs.
@@ -80,15 +87,16 @@ def has_ended(child: int) -> bool:
 
 @contextmanager
 def attached(command: Sequence[str], folder: Path = Path()) -> Iterator[int]:
-    with running(command, folder, is_killed=True) as tool:
+    with running(command, folder, is_killed=True, settle_s=SETTLE_S) as tool:
         shares = [2.0, 2.0]
-        while not has_ended(tool):
+        while FLOOR not in command and not has_ended(tool):
             is_open = any("perf_event" in path for path in descriptors(tool))
             before_s = cpu_s(tool)
             time.sleep(SETTLE_S)
             if is_open:
                 shares.append((cpu_s(tool) - before_s) / SETTLE_S)
-            if shares[-1] < STARTED_SHARE or shares[-3 if len(shares) > 2 else 0] <= shares[-1] < 1:
+            is_steady = len(shares) > 6 and shares[-5] <= shares[-1] < 1
+            if max(shares[-2:]) < STARTED_SHARE or is_steady:
                 break
         yield tool
         if has_ended(tool):
@@ -104,10 +112,12 @@ def tools_for(pid: int, *options: str) -> dict[str, list[str]]:
     pids = family(pid)
     tids = [task.name for pid in pids for task in Path(f"/proc/{pid}/task").iterdir()]
     ours = [*RECORD, *options, "-p", str(pid)]
-    return ({"root": [*ours, "-o", "root.rv"]} if IS_ROOT else {}) | {
+    of_root = {"root": [*ours, "-o", "root.rv"], "root's floor": [FLOOR, "cpus", *TRACEPOINTS]}
+    return (of_root if IS_ROOT else {}) | {
         "user": [*AS_USER, *ours, "-o", "user.rv"],
         "perf": [*AS_USER, *PERF, "-p", ",".join(map(str, pids))],
-        "floor": [*AS_USER, "./floor", "threads", *tids],
+        "user's floor": [*AS_USER, FLOOR, "threads", *tids],
+        "mappings' floor": [*AS_USER, FLOOR, "mappings", *tids],
     }
 
 
@@ -172,8 +182,26 @@ class Cost:
         return Estimate(self.programs.value + self.own, self.programs.error)
 
 
-def costs(load: Load, tools: Mapping[str, tuple[Sequence[str], int]]) -> dict[str, Cost]:
-    """Each tool comes with its command and its number of rounds."""
+def own_share(load: Load, command: Sequence[str], tool: int) -> float:
+    if FLOOR in command:
+        return 0
+    if RECORD[0] in command:
+        time.sleep(BURST_S if not IS_ROOT or AS_USER[0] in command else 0)
+        return load.tool_share(tool, CHUNK_S)
+    before = Path("perf.data").stat().st_size
+    share = load.tool_share(tool, 1)
+    if Path("perf.data").stat().st_size == before:
+        raise BenchError("perf is not recording")
+    return share
+
+
+def costs(
+    load: Load,
+    tools: Mapping[str, tuple[Sequence[str], int]],
+    examine: Callable[[str, int], None] = lambda _name, _tool: None,
+) -> dict[str, Cost]:
+    """Each tool comes with its command and its number of rounds. `examine` is given each once, when
+    it has been running for a while."""
     pairs: dict[str, list[tuple[Slice, Slice]]] = {name: [] for name in tools}
     shares: dict[str, float] = {}
     for turn in range(max(rounds for _, rounds in tools.values())):
@@ -182,7 +210,8 @@ def costs(load: Load, tools: Mapping[str, tuple[Sequence[str], int]]) -> dict[st
                 continue
             with attached(command) as tool:
                 if turn == 0:
-                    shares[name] = load.tool_share(tool, CHUNK_S if RECORD[0] in command else 0.5)
+                    shares[name] = own_share(load, command, tool)
+                    examine(name, tool)
                 recorded = load.slice(SLICE_S)
             load.slice(SLICE_S / 4)  # The kernel is still clearing up.
             pairs[name].append((recorded, load.slice(SLICE_S)))

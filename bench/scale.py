@@ -77,23 +77,34 @@ def attach(_repeats: int) -> Iterator[Row]:
 def churn_costs(what: str, repeats: int, names: list[str]) -> dict[str, paired.Cost]:
     """Each tool gets a program of its own, since one that has had events stays a little slower."""
     found: dict[str, paired.Cost] = {}
-    for name in (name for name in names if IS_ROOT or name not in ("root", "crowd")):
+    for name in (
+        name for name in names if IS_ROOT or name not in ("root", "crowd", "root's floor")
+    ):
         with paired.loaded(churn(what, CROWD if name == "crowd" else 0)) as load:
             command = paired.tools_for(load.driver.pid)["root" if name == "crowd" else name]
-            rounds = 2 * repeats if name in ("root", "crowd") else repeats
+            rounds = repeats if name in ("user", "perf") else 2 * repeats
             found |= paired.costs(load, {name: (command, rounds)})
     return found
 
 
-NAMES = {"root": "root", "crowd": "root on 5+ CPUs", "user": "a user", "floor": "a bare clock"}
+NAMES = {
+    "root": "root",
+    "crowd": "root on 5+ CPUs",
+    "root's floor": "root's floor",
+    "user": "a user",
+    "user's floor": "a user's floor",
+    "mappings' floor": "one idle event a CPU",
+}
 
 
 def births(repeats: int) -> Iterator[Row]:
-    found = churn_costs("births", repeats, ["root", "crowd", "user", "perf"])
+    names = ["root", "mappings' floor", "crowd", "root's floor", "user", "perf"]
+    found = churn_costs("births", repeats, names)
     perf = found.pop("perf")
     for name, cost in found.items():
         title = f"A birth ({cost.alone_s * 1e6:.0f} us), {NAMES[name]}"
-        target = ("", None) if name == "user" else ("<= +10%", cost.programs.value <= 0.1)
+        has_target = name in ("root", "crowd")
+        target = ("<= +10%", cost.programs.value <= 0.1) if has_target else ("", None)
         yield Row(title, str(cost.programs), str(perf.programs), "", *target)
 
 
@@ -101,7 +112,7 @@ def switches(repeats: int) -> Iterator[Row]:
     def text(cost: paired.Cost) -> str:
         return f"{cost.programs.value * cost.alone_s * 1e6:.1f}+{cost.own * cost.alone_s * 1e6:.1f}"
 
-    found = churn_costs("switches", repeats, [*NAMES, "perf"])
+    found = churn_costs("switches", repeats, [*list(NAMES)[:-1], "perf"])
     perf = found.pop("perf")
     for name, cost in found.items():
         yield Row(f"A switch, target's+own us, {NAMES[name]}", text(cost), text(perf))

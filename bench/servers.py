@@ -26,7 +26,8 @@ http { access_log off; keepalive_requests 1000000000; client_body_temp_path t; p
 """
 
 # For each repeat. Root's cost is the one that must be resolved finely.
-ROUNDS = {"root": 3.6, "crowd": 2.4, "user": 1.2, "perf": 1.2, "floor": 1.2}
+ROUNDS = {"root": 3, "root's floor": 2, "crowd": 1.6, "user": 1.2, "perf": 1.2, "user's floor": 1.2}
+FLOORS = {"root's floor": "bare clocks, empty eBPF", "user's floor": "bare clocks"}
 
 
 def memcached(port: str) -> list[str]:
@@ -94,18 +95,10 @@ def cost_rows(title: str, found: dict[str, Cost], most: float) -> Iterator[Row]:
         yield Row(f"{title}, {names[name]}: CPU", str(ours.total), peers[0], "", target, met)
         yield Row(f"  the tool's own, of {ours.alone_s * 1e6:.0f} us", f"{ours.own:+.1%}", peers[1])
         yield Row("  p99", str(ours.p99), peers[2], "", "< +5%", ours.p99.value < 0.05)
-    if floor := found.get("floor"):
-        yield Row("  a user's floor, a bare clock: CPU", str(floor.total))
-        yield Row("  p99", str(floor.p99))
-
-
-def evidence_row(load: Load, name: str, command: list[str], cost: Cost) -> Row:
-    with paired.attached(command) as tool:
-        share = cost.own * evidence.own_fraction(tool)
-        share += evidence.kernel_share(load, tool) if name == "root" else 0
-    return Row(
-        f"  evidence for causes, as {name}", f"{share:+.1%}", "", "", "<= +2%", share <= 0.02
-    )
+    for name, what in FLOORS.items():
+        if floor := found.get(name):
+            yield Row(f"  {name}: {what}", str(floor.total))
+            yield Row("    p99", str(floor.p99))
 
 
 def chosen(names: list[str], words: set[str]) -> list[str]:
@@ -118,14 +111,22 @@ def load_rows(
     """With a crowd of idle threads to add to the target, the load is one client."""
     assert load.server
     tools = paired.tools_for(load.server, "--on-stall", "1s")
-    if crowd and IS_ROOT:
+    if crowd and IS_ROOT and title.startswith("memcached"):
         tools["crowd"] = [*paired.RECORD, "--on-stall", "1s", "-p", f"{load.server},{crowd}"]
+    parts: dict[str, tuple[float, float]] = {}
+
+    def examine(name: str, tool: int) -> None:
+        if name in ("root", "user") and not crowd:
+            in_kernel = evidence.kernel_share(load, tool) if name == "root" else 0
+            parts[name] = evidence.own_fraction(tool), in_kernel
+
     names = chosen([name for name in ROUNDS if name in tools], words)
-    found = paired.costs(load, {n: (tools[n], round(ROUNDS[n] * repeats)) for n in names})
+    found = paired.costs(load, {n: (tools[n], round(ROUNDS[n] * repeats)) for n in names}, examine)
     yield from cost_rows(title, found, 0.05 if crowd else 0.03)
-    for name in "root", "user":
-        if name in found and not crowd:
-            yield evidence_row(load, name, tools[name], found[name])
+    for name, (of_own, in_kernel) in parts.items():
+        share = found[name].own * of_own + in_kernel
+        title = f"  evidence for causes, as {name}"
+        yield Row(title, f"{share:+.1%}", "", "", "<= +2%", share <= 0.02)
 
 
 def rows(repeats: int, words: set[str]) -> Iterator[Row]:

@@ -3,8 +3,10 @@
  *
  *     floor threads TID...        an ordinary user's: a 999 Hz clock on each thread
  *     floor cpus TRACEPOINT...    root's: one on each CPU, and an empty program at each tracepoint
+ *     floor mappings TID...       an inherited event for each thread and CPU, which counts nothing
  */
 #include <err.h>
+#include <errno.h>
 #include <linux/bpf.h>
 #include <linux/perf_event.h>
 #include <stdint.h>
@@ -39,14 +41,37 @@ static void attach_empty_program(const char *tracepoint)
         err(1, "%s", tracepoint);
 }
 
+/* Without one, perf tells of a thread's mappings only together with every other process's. */
+static void open_inherited(pid_t tid, int cpu)
+{
+    struct perf_event_attr nothing = {.size = sizeof nothing,
+                                      .type = PERF_TYPE_SOFTWARE,
+                                      .config = PERF_COUNT_SW_DUMMY,
+                                      .inherit = 1,
+                                      .exclude_kernel = 1};
+    /* A thread may have ended. */
+    if (syscall(SYS_perf_event_open, &nothing, tid, cpu, -1, 0) < 0 && errno != ESRCH)
+        err(1, "perf_event_open");
+}
+
 int main(int argc, char **argv)
 {
-    if (argc < 2)
-        errx(2, "usage: floor threads TID... | floor cpus TRACEPOINT...");
-    int is_on_cpus = strcmp(argv[1], "cpus") == 0;
-    for (int i = 2; i < argc; i++)
-        is_on_cpus ? attach_empty_program(argv[i]) : open_clock(atoi(argv[i]), -1);
-    for (int cpu = 0; is_on_cpus && cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++)
-        open_clock(-1, cpu);
+    const char *kind = argc > 1 ? argv[1] : "";
+    int cpu_count = (int)sysconf(_SC_NPROCESSORS_ONLN);
+    if (strcmp(kind, "threads") == 0) {
+        for (int i = 2; i < argc; i++)
+            open_clock(atoi(argv[i]), -1);
+    } else if (strcmp(kind, "cpus") == 0) {
+        for (int i = 2; i < argc; i++)
+            attach_empty_program(argv[i]);
+        for (int cpu = 0; cpu < cpu_count; cpu++)
+            open_clock(-1, cpu);
+    } else if (strcmp(kind, "mappings") == 0) {
+        for (int i = 2; i < argc; i++)
+            for (int cpu = 0; cpu < cpu_count; cpu++)
+                open_inherited(atoi(argv[i]), cpu);
+    } else {
+        errx(2, "usage: floor threads|mappings TID..., or floor cpus TRACEPOINT...");
+    }
     pause();
 }
