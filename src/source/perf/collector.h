@@ -82,7 +82,7 @@ struct collector {
     uint64_t swept_at_ns, suspended_ns, uncovered_at_ns;
     bool awaits_exec;
 
-    uint64_t sample_count, changed_at_ns; /* The second is of the last change to the tasks. */
+    uint64_t sample_count, changed_at_ns; /* Of the last birth, death or mapping. */
     struct pace activity;
     uint64_t idle_drains; /* How many in a row have found the target idle. */
 };

@@ -127,7 +127,8 @@ static void perf_follow(struct source *source, const struct task_change *change)
     if (change->kind == TASK_ENDED &&
         map_pointer(&perf->thread_events, (uint32_t)change->task->tid))
         vec_push(&perf->ended, change->task->tid);
-    perf->changed_at_ns = change->time_ns;
+    if (change->kind != TASK_FOUND && change->kind != TASK_NAMED)
+        perf->changed_at_ns = change->time_ns;
     scheduler_follow(perf, change);
     alarm_follow(&perf->alarm, change);
     breakpoint_hits_follow(perf->hits, change);

@@ -36,6 +36,7 @@ struct cpu {
      * that have gone there: as of that one, and as of the last that went through netif_rx(). */
     uint64_t sent, sender;
     uint32_t sent_number, last_number;
+    bool has_miscounted; /* So the backlog's own count is read for each packet. */
 
     uint64_t owed_pc, owed_sp; /* Of the thread whose late stack is due. */
     uint32_t owed_tid;

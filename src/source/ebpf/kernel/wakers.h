@@ -61,7 +61,7 @@ int BPF_PROG(on_waking, struct task_struct *task)
     if (cpu->in_timer[context] == (uint64_t)current)
         wake.waker.kind = EBPF_ACTOR_TIMER;
     else if (current->pid &&
-             (context == IN_TASK || (context == IN_SOFTIRQ && delivers_own_packet(cpu, current))))
+             (context == IN_TASK || (context == IN_SOFTIRQ && delivers_own_packet())))
         identify(current, tid_of(current), &wake.waker);
     else
         wake.waker.kind = EBPF_ACTOR_INTERRUPT;
