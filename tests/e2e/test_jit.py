@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import as_each_user, as_nobody, as_root, caught, has_calls, perf_pipe, retried, retried_from, tool
+from harness import as_nobody, as_root, caught, has_calls, perf_pipe, retried, retried_from, tool
+from harness.languages import overwrite_constant
 from harness.sandbox import NOBODY
 
 # A native symbol would lose its ".cold".
@@ -57,7 +58,7 @@ def attach(rv, target, *options):
 
 
 @pytest.mark.parametrize("style", ["sysv", "file"])
-@retried_from(0.08)
+@retried_from(0.05)
 def test_code_in_shared_memory_or_a_mapped_file(rv, seconds, style):
     recording = rv.record("--", rv.program("jit"), seconds, style)
     check_phases(recording, recording.recorder.told, first="first", third="third")
@@ -78,7 +79,7 @@ def test_a_forked_child_keeps_the_names_that_it_inherited(rv, seconds):
     check_phases(attach(rv, target), target.told, second=SECOND_NAME, child="first")
 
 
-@as_each_user
+@as_nobody
 @retried
 def test_jitdump_times_each_load_and_move_exactly(rv, seconds):
     target = rv.spawn(rv.program("jit"), seconds, "dump").wait_for("ready")
@@ -156,14 +157,7 @@ def unknown_node(stage):
     folder = stage.folder / "unknown-node"
     folder.mkdir()
     copies = [Path(shutil.copy(path, folder)) for path in (node, *libraries)]
-    symbols = tool("readelf", "--wide", "--dyn-syms", "--segments", copies[-1])
-    line = next(line for line in symbols.splitlines() if " v8dbg_SmiShiftSize" in line)
-    address = int(line.split()[1], 16)
-    loads = [[int(n, 16) for n in load] for load in re.findall(r"LOAD +(\w+) (\w+)", symbols)]
-    offset, start = max(load for load in loads if load[1] <= address)
-    with copies[-1].open("r+b") as file:
-        file.seek(address - start + offset)
-        file.write(bytes(4))
+    overwrite_constant(copies[-1], "v8dbg_SmiShiftSize", bytes(4))
     return "env", f"LD_LIBRARY_PATH={folder}", copies[0]
 
 

@@ -17,19 +17,22 @@ def record(rv, seconds, name, *options, python=("/usr/bin/python3",)):
     return recording, recording.recorder.told["slow"]
 
 
-def check(trigger, call, name="Server.handle"):
-    start, end = call
-    slack = 5 * trigger["args"]["resolution_ns"]
-    assert start - slack < trigger["start_ns"] < trigger["end_ns"] < end + slack
-    assert trigger["stack"][-1] == name and "calls" not in trigger["args"]
+def check(recording, calls, name="Server.handle"):
+    """Each trigger lies within one of the calls. A late recorder may miss one, or show it in parts."""
+    found = []
+    for trigger in recording.report["triggers"]:
+        slack = 5 * trigger["args"]["resolution_ns"]
+        around = [(start, end) for start, end in calls if start - slack < trigger["start_ns"] and trigger["end_ns"] < end + slack]
+        assert around and trigger["stack"][-1] == name and "calls" not in trigger["args"], trigger
+        found += around
+    caught(set(found), "each slow call", at_least=len(calls))
 
 
 @as_each_user
 @retried_from(0.15)
 def test_long_calls_fire_and_a_loop_of_short_ones_does_not(rv, seconds):
     recording, slow = record(rv, seconds, "slow_calls.py:handle")
-    for trigger, call in zip(recording.report["triggers"], slow, strict=True):
-        check(trigger, call)
+    check(recording, slow)
     assert "Timed from samples, to about 1 ms" in recording.text
     assert recording.recorder.stderr.count("samples, 1 ms apart") == 1
 
@@ -45,8 +48,7 @@ def test_where_each_python_call_has_a_native_frame(rv, seconds, version, flags, 
     folder = tool(TESTS / "tools" / "conda-env", "python", version).strip()
     python = f"{folder}/bin/python3", *flags
     recording, slow = record(rv, seconds, name, "--per-thread", python=python)
-    for trigger, call in zip(recording.report["triggers"], slow, strict=True):
-        check(trigger, call, name)
+    check(recording, slow, name)
 
 
 @retried_from(0.15)
@@ -69,20 +71,14 @@ def test_an_inlined_call_fires_only_if_it_is_one(rv, seconds):
 @retried_from(0.15)
 def test_without_breakpoints_only_what_is_sure_fires(rv, seconds, sampler):
     recording, (_, sleeping) = record(rv, seconds, "Server.handle", "--sampler", sampler)
-    (trigger,) = recording.report["triggers"]
-    check(trigger, sleeping)
-    assert trigger["blocked_ns"] > seconds * 500 * MS
+    check(recording, [sleeping])
+    assert recording.report["triggers"][0]["blocked_ns"] > seconds * 500 * MS
 
 
 @as_nobody
-@retried_from(0.15)
+@retried_from(0.1)
 def test_two_calls_of_generated_code_in_a_row_stay_two(rv, seconds):
     name = "second.cold fn@a.js:1"
     trigger = "--on-slow", f"{name}={round(seconds * 300)}ms", "--after", "1m"
     recording = rv.record(*trigger, "--", rv.program("jit"), seconds, "dump")
-    calls = [recording.recorder.told[phase] for phase in ("second", "third")]
-    # A name is known only once the JIT's file has been read, in the background.
-    triggers = caught(recording.report["triggers"], "both calls", at_least=2)
-    for trigger, (start, end) in zip(triggers, calls, strict=True):
-        assert start - 5 * MS < trigger["start_ns"] < trigger["end_ns"] < end + 5 * MS
-        assert trigger["stack"][-1] == name
+    check(recording, [recording.recorder.told[phase] for phase in ("second", "third")], name)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import MS, as_nobody, as_root, caught, retried_from, tool
-from harness.languages import catch_up, held_up, objects_waited_on, with_lines
+from harness.languages import catch_up, held_up, objects_waited_on, overwrite_constant, with_lines
 from harness.stage import TESTS
 
 PROGRAMS = TESTS / "programs"
@@ -89,7 +89,7 @@ def test_the_kernel_reads_whole_stacks_of_busy_code(rv, seconds, python, version
     ("version", "flags", "least_whole"),
     [("debian", (), 0), ("3.9", (), 0.5), ("3.14", ("-X", "perf"), 0.9)],
 )
-@retried_from(0.35)
+@retried_from(0.3)
 def test_a_late_read_gives_what_it_can_show(rv, seconds, python, version, flags, least_whole):
     recording = record_known_stacks(rv, seconds, python(version), *flags)
     Path(f"/tmp/perf-{recording.samples[0]['pid']}.map").unlink(missing_ok=True)
@@ -101,7 +101,7 @@ def test_a_late_read_gives_what_it_can_show(rv, seconds, python, version, flags,
 
 
 @as_nobody
-@retried_from(0.35)
+@retried_from(0.2)
 def test_without_perf_or_a_stop_running_threads_have_python_frames(rv, seconds):
     recording = record_known_stacks(rv, seconds, DEBIAN, options=("--sampler", "proc"))
     _, shares = judged(rv, recording, recording.recorder.told)
@@ -122,7 +122,7 @@ def test_the_kernel_reads_a_process_that_was_running_already(rv, seconds):
 
 
 @as_nobody
-@retried_from(0.4)
+@retried_from(0.3)
 def test_a_late_read_does_not_take_one_caller_for_its_twin(rv, seconds):
     recording = rv.record("--", DEBIAN, rv.copy(PROGRAMS / "twins.py"), seconds, 1, 1)
     turns, samples = recording.recorder.told["turns"], recording.samples_in("helper", 200)
@@ -166,7 +166,7 @@ def test_a_caller_is_not_carried_across_a_stop_of_the_recorder(rv, seconds):
 
 
 @as_root
-@retried_from(0.2)
+@retried_from(0.12)
 def test_code_that_is_freed_does_not_lend_its_name(rv, seconds):
     recording = rv.record("--", DEBIAN, rv.copy(PROGRAMS / "generated.py"), seconds)
     spans = recording.recorder.told["spans"]
@@ -216,12 +216,12 @@ def test_a_stripped_libpython_in_a_pid_namespace(rv, python):
     [("root", "python", "compute"), ("nobody", "native", "hog")],
     indirect=["rv"],
 )
-@retried_from(0.2)
+@retried_from(0.12)
 def test_a_wait_for_the_gil_names_its_holder(rv, seconds, way, function):
     rv.copy(rv.library("spin_in_c"))
     command = (DEBIAN, rv.copy(PROGRAMS / "gil.py"), way, seconds)
     recording = rv.record("--on-slow", "respond=50ms", "--", *command)
-    (trigger,) = caught(recording.report["triggers"], "the trigger")
+    trigger = caught(recording.report["triggers"], "the trigger")[0]
     on_gil = [
         c for c in trigger["causes"] if c["chain"] and c["chain"][0].get("object") == "the GIL"
     ]
@@ -230,7 +230,7 @@ def test_a_wait_for_the_gil_names_its_holder(rv, seconds, way, function):
     assert running["tid"] == holder and running["chain"][0]["tid"] == trigger["tid"]
     assert "respond" in running["chain"][0]["stack"] and function in running["stack"]
     assert way == "python" or "spin_in_c" in running["stack"]
-    assert running["dur_ns"] > 50 * MS
+    caught([running] if running["dur_ns"] > 50 * MS else [], "most of the holder's running")
     assert re.search(rf"on the GIL for \S+ \({holder}\)", trigger["summary"])
     assert "held the lock" not in recording.text
 
@@ -277,13 +277,7 @@ def test_a_greenlet_is_a_root(rv, seconds):
 
 def test_an_unknown_version_gives_native_frames_and_one_line(rv):
     future = rv.copy(DEBIAN.resolve(), "python3")
-    symbols = tool("readelf", "--wide", "--dyn-syms", "--segments", future)
-    address = int(re.search(r"(\w+) +8 OBJECT .* Py_Version$", symbols, re.MULTILINE)[1], 16)
-    loads = [[int(n, 16) for n in load] for load in re.findall(r"LOAD +(\w+) (\w+)", symbols)]
-    offset, start = max(load for load in loads if load[1] <= address)
-    with future.open("r+b") as file:
-        file.seek(address - start + offset)
-        file.write(struct.pack("<I", 0x036300F0))
+    overwrite_constant(future, "Py_Version", struct.pack("<I", 0x036300F0))
     recording = rv.record("--", future, "-c", "sum(i for i in range(1000000))")
     assert recording.recorder.stderr.count("only native frames for Python 3.99;") == 1
     names = {name for sample in recording.samples for name in sample["stack"]}

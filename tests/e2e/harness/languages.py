@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import re
 import signal
 
 from .retry import Missed
+from .sandbox import tool
 
 
 def with_lines(rv, recording):
@@ -43,3 +45,15 @@ def objects_waited_on(recording, function):
     causes = [cause for call in recording.report["triggers"] for cause in call["causes"]]
     waits = [(cause["chain"] or [cause])[0] for cause in causes if cause["chain"] or cause["kind"] not in ("running", "cpu_contention")]
     return [wait.get("object") for wait in waits if function in wait.get("stack", ())]
+
+
+def overwrite_constant(path, symbol, content):
+    """Changes what a copy of a runtime's file exports, so that it seems to be another build."""
+    exports = tool("nm", "--dynamic", "--no-sort", "--defined-only", path)
+    address = int(exports.partition(f" {symbol}\n")[0].rpartition("\n")[2].split()[0], 16)
+    segments = re.findall(r"LOAD +(\w+) (\w+)", tool("readelf", "--wide", "--segments", path))
+    loads = [[int(number, 16) for number in load] for load in segments]
+    offset, start = max(load for load in loads if load[1] <= address)
+    with path.open("r+b") as file:
+        file.seek(address - start + offset)
+        file.write(content)

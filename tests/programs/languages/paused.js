@@ -11,7 +11,7 @@ function handle() {
     collect();
 }
 
-globalThis.live = tree(20);
+globalThis.live = tree(19);
 console.log('ready');
 require('fs').readSync(0, Buffer.alloc(1));
 const began = Number(process.hrtime.bigint());
