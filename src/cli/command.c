@@ -34,35 +34,48 @@ static void print_option(const struct option_spec *spec)
     printf("%*s%s\n", MAX(HELP_COLUMN - width, 1), "", spec->help);
 }
 
-/* Prints the group's options, and takes them off the list. */
-static void print_group(const struct option_group *group, struct option_list *options)
+/* Moves the group's options up to follow the first `done`. Returns how many are done then. */
+static size_t bring_forward(const struct option_group *group, struct option_list *options,
+                            size_t done)
 {
     char *names = must_strdup(group->names), *rest = names;
-    size_t before = options->count;
     for (const char *glob; (glob = strtok_r(NULL, " ", &rest));) {
-        for (size_t i = 0; i < options->count;) {
-            if (fnmatch(glob, options->items[i].name, 0) != 0) {
-                i++;
+        for (size_t i = done; i < options->count; i++) {
+            struct option_spec spec = options->items[i];
+            if (fnmatch(glob, spec.name, 0) != 0)
                 continue;
-            }
-            if (options->count == before)
-                printf("\n%s:\n", group->title);
-            print_option(&options->items[i]);
-            vec_remove(options, i, 1);
+            memmove(options->items + done + 1, options->items + done, (i - done) * sizeof spec);
+            options->items[done++] = spec;
         }
     }
     free(names);
+    return done;
+}
+
+const char **command_group_options(const struct command *command, struct option_list *options)
+{
+    const char **titles = must_calloc(options->count + 1, sizeof *titles);
+    size_t done = 0;
+    for (const struct option_group *group = command->groups; group && group->title; group++) {
+        titles[done] = group->title;
+        done = bring_forward(group, options, done);
+    }
+    titles[done] = command->groups ? "Other options" : "Options";
+    return titles;
 }
 
 static void print_help(const struct command *command, struct option_list *options)
 {
     printf("Usage: rearview %s [OPTIONS]%s%s\n\n%s.\n", command->name,
            *command->operands ? " " : "", command->operands, command->summary);
-    for (const struct option_group *group = command->groups; group && group->title; group++)
-        print_group(group, options);
-    puts(command->groups ? "\nOther options:" : "\nOptions:");
-    vec_each (spec, options)
-        print_option(spec);
+    const char **titles = command_group_options(command, options);
+    for (size_t i = 0; i <= options->count; i++) {
+        if (titles[i])
+            printf("\n%s:\n", titles[i]);
+        if (i < options->count)
+            print_option(&options->items[i]);
+    }
+    free(titles);
     printf("%-*s%s\n\nExamples:\n%s", HELP_COLUMN, "  -h, --help", "Show this help",
            command->examples);
 }

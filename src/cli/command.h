@@ -37,6 +37,10 @@ struct command {
 /* Appends the command's options, and returns the size of its settings. */
 size_t command_options(const struct command *command, struct option_list *options);
 
+/* Puts the options in the order of --help. Returns the heading that goes before each, or NULL, and
+ * then the same for -h. The caller frees the array. */
+const char **command_group_options(const struct command *command, struct option_list *options);
+
 /* Appends a table whose struct lies at `offset` in the settings. The table may be NULL. */
 void option_list_add(struct option_list *options, const struct option_spec *table, size_t offset);
 

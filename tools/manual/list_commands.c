@@ -3,13 +3,14 @@
 #include "base/vec.h"
 #include "cli/commands.h"
 
-static void write_option(struct json *json, const struct option_spec *spec)
+static void write_option(struct json *json, const struct option_spec *spec, const char *heading)
 {
     json_open(json, NULL, '{');
     json_string(json, "letter", (char[]){spec->letter, '\0'});
     json_string(json, "name", spec->name);
     json_string(json, "value", spec->value_name ?: "");
     json_string(json, "help", spec->help);
+    json_string(json, "heading", heading ?: "");
     json_bool(json, "value_is_optional", spec->kind == OPTION_MAYBE_TEXTS);
     json_bool(json, "takes_two", spec->kind == OPTION_PAIR);
     json_close(json, '}');
@@ -26,8 +27,10 @@ static void write_command(struct json *json, const struct command *command)
     json_open(json, "options", '[');
     struct option_list options = {0};
     command_options(command, &options);
-    vec_each (spec, &options)
-        write_option(json, spec);
+    const char **headings = command_group_options(command, &options);
+    for (size_t i = 0; i < options.count; i++)
+        write_option(json, &options.items[i], command->groups ? headings[i] : NULL);
+    free(headings);
     vec_free(&options);
     json_close(json, ']');
     json_close(json, '}');

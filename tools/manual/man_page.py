@@ -49,7 +49,8 @@ def option_entry(option: Option) -> str:
     if option.value:
         value = rf"\fI{escaped(option.value)}\fR"
         term += f"[={value}]" if option.value_is_optional else f" {value}"
-    return f".TP\n{term}\n{escaped(option.help)}"
+    heading = f".SS {escaped(option.heading)}\n" if option.heading else ""
+    return f"{heading}.TP\n{term}\n{escaped(option.help)}"
 
 
 def page(

@@ -15,6 +15,7 @@ class Option:
     help: str
     value_is_optional: bool = False
     takes_two: bool = False
+    heading: str = ""  # If it is the first of a group.
 
 
 @dataclass
