@@ -199,17 +199,18 @@ def costs(
     load: Load,
     tools: Mapping[str, tuple[Sequence[str], int]],
     examine: Callable[[str, int], None] = lambda _name, _tool: None,
+    counts_own: bool = True,
 ) -> dict[str, Cost]:
     """Each tool comes with its command and its number of rounds. `examine` is given each once, when
     it has been running for a while."""
     pairs: dict[str, list[tuple[Slice, Slice]]] = {name: [] for name in tools}
-    shares: dict[str, float] = {}
+    shares = dict.fromkeys(tools, 0.0)
     for turn in range(max(rounds for _, rounds in tools.values())):
         for name, (command, rounds) in tools.items():
             if turn >= rounds:
                 continue
             with attached(command) as tool:
-                if turn == 0:
+                if turn == 0 and counts_own:
                     shares[name] = own_share(load, command, tool)
                     examine(name, tool)
                 recorded = load.slice(SLICE_S)

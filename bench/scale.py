@@ -82,8 +82,8 @@ def churn_costs(what: str, repeats: int, names: list[str]) -> dict[str, paired.C
     ):
         with paired.loaded(churn(what, CROWD if name == "crowd" else 0)) as load:
             command = paired.tools_for(load.driver.pid)["root" if name == "crowd" else name]
-            rounds = repeats if name in ("user", "perf") else 2 * repeats
-            found |= paired.costs(load, {name: (command, rounds)})
+            rounds = 2 * repeats if what == "births" and name in ("root", "crowd") else repeats
+            found |= paired.costs(load, {name: (command, rounds)}, counts_own=what != "births")
     return found
 
 

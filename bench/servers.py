@@ -66,6 +66,9 @@ SERVERS: dict[str, tuple[Callable[[str], list[str]], list[int]]] = {
     "postgres": (postgres, [8, 50]),
 }
 
+# Those with the shortest and the longest requests are also run with one client.
+IN_LOCK_STEP = "memcached", "postgres"
+
 
 @contextmanager
 def serving(name: str) -> Iterator[tuple[str, int]]:
@@ -134,7 +137,7 @@ def rows(repeats: int, words: set[str]) -> Iterator[Row]:
     with paired.loaded(["./churn", "nothing", str(CROWD)]) as idle:
         for name in chosen(list(SERVERS), words):
             with serving(name) as (port, server):
-                counts = {"many": SERVERS[name][1], "one": [1]}
+                counts = {"many": SERVERS[name][1], "one": [1] if name in IN_LOCK_STEP else []}
                 for clients in (n for kind in chosen(list(counts), words) for n in counts[kind]):
                     crowd = idle.driver.pid if clients == 1 else None
                     with paired.loaded(["./load", name, port, str(clients)], server) as load:
