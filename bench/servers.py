@@ -54,7 +54,8 @@ def postgres(port: str) -> list[str]:
         ([server, "--single", "-D", "data", "-F", "postgres"], table + index),
     ):
         subprocess.run([*AS_USER, *command], input=text.encode(), capture_output=True, check=True)
-    return [server, "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""]
+    # A process that ended during a slice would take its CPU time with it.
+    return [server, "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-c", "autovacuum=off"]
 
 
 # Each with its command, and numbers of connections that saturate it. PostgreSQL has a process for
@@ -142,6 +143,7 @@ def rows(repeats: int, words: set[str]) -> Iterator[Row]:
                     crowd = idle.driver.pid if clients == 1 else None
                     with paired.loaded(["./load", name, port, str(clients)], server) as load:
                         yield from load_rows(load, f"{name} x{clients}", crowd, repeats, words)
+                    time.sleep(0.5)  # The connections' processes are ending.
 
 
 def measure(bench: Bench) -> Iterator[Row]:
