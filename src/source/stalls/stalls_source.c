@@ -27,8 +27,10 @@
 #define SHORTEST_REST_NS (2 * MILLISECOND)
 #define LONGEST_REST_NS (128 * MILLISECOND)
 
-/* A spent breakpoint is opened again at most this often, or at an eighth of the limit. */
+/* A spent breakpoint is opened again at most this often, or at an eighth of the limit. With more
+ * breakpoints than this many, the gap grows with their number. */
 #define LONGEST_GAP_NS (50 * MILLISECOND)
+#define FEW_BREAKPOINTS 8
 
 /* Each opening costs about 0.1 ms. With a long limit, it can be put off for this many gaps while
  * stacks show that the thread still goes to its idle wait. */
@@ -433,9 +435,12 @@ static void search_forks(struct stalls *stalls, uint64_t now_ns)
     stalls->forks.count = kept;
 }
 
-static bool needs_new_watch(const struct loop_thread *thread, uint64_t limit_ns, uint64_t now_ns)
+static bool needs_new_watch(const struct stalls *stalls, const struct loop_thread *thread,
+                            uint64_t limit_ns, uint64_t now_ns)
 {
-    uint64_t gap_ns = MIN(limit_ns / 8, LONGEST_GAP_NS);
+    uint64_t crowd =
+        limit_ns == UINT64_MAX ? 1 : MAX(stalls->breakpoint_count / FEW_BREAKPOINTS, 1);
+    uint64_t gap_ns = MIN(limit_ns / 8, crowd * LONGEST_GAP_NS);
     bool can_wait = limit_ns >= LONG_LIMIT_NS && limit_ns != UINT64_MAX &&
                     minus(now_ns, thread->sighted_ns) < gap_ns;
     return thread->watch.pc && !thread->watch.hits_left &&
@@ -471,7 +476,7 @@ static void update_watch(struct stalls *stalls, struct loop_thread *thread, uint
     uint64_t limit_ns = triggers_limit_ns(stalls->host->triggers, stalls->trigger);
     bool has_moved = thread->watch_tried_pc != latest->pc &&
                      (!thread->watch_tried_pc || latest->class >= WAIT_POLL);
-    bool is_new = has_moved || needs_new_watch(thread, limit_ns, now_ns);
+    bool is_new = has_moved || needs_new_watch(stalls, thread, limit_ns, now_ns);
     if (is_new) {
         close_watch(stalls, thread);
         open_watch(stalls, thread, latest->pc);

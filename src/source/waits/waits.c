@@ -11,9 +11,16 @@
 #include "source/waits/throttling.h"
 #include "target/permissions.h"
 
-/* Each costs some 30 us; this bounds the recorder's share of a CPU however many threads there are.
- */
+/* Each costs some 30 us, during which no ring is drained. */
 #define READS_PER_ROUND 32
+
+/* Young waits may be read 1,000 times a second, after a first 2,000. Beyond that, as in a server
+ * with a thread for each connection, a thread that has been read rests, unless a trigger is timing
+ * it. Threads that seldom wait lose nothing. */
+#define YOUNG_NS (20 * MILLISECOND)
+#define READ_DEBT_NS MILLISECOND
+#define ALLOWED_READ_DEBT_NS (2 * SECOND)
+#define REST_NS (100 * MILLISECOND)
 
 /* Enough of a stack to tell which of the C library's locks a futex is. */
 #define LOCK_STACK_SIZE 1024
@@ -31,8 +38,9 @@
 struct thread {
     enum thread_state state;
     uint64_t since_ns;
-    uint64_t serial;   /* Unique to this interval in this state. */
-    uint64_t ready_ns; /* Since when it is known to have been ready to run, or UINT64_MAX. */
+    uint64_t serial;         /* Unique to this interval in this state. */
+    uint64_t ready_ns;       /* Since when it is known to have been ready to run, or UINT64_MAX. */
+    uint64_t rests_until_ns; /* This alone outlasts the interval. */
     bool began_unseen, began_with_stack, has_stack, has_object;
     const struct raw_stack *callers; /* Of a wait whose stack the kernel gave; or NULL. */
     bool is_sleeper;
@@ -57,6 +65,7 @@ struct waits {
     uint64_t serial;
     struct interval_list unread, preempted; /* Oldest first. Some have ended since. */
     size_t tried, read;                     /* In this round. */
+    uint64_t reads_paid_ns; /* Each read of a young wait adds to a debt that time pays off. */
     struct held_events held;
     struct followed followed;
     struct pid_list missing;
@@ -168,6 +177,7 @@ static void change_state(struct waits *waits, struct thread *thread, const struc
     *thread = (struct thread){.state = state,
                               .since_ns = event->time_ns,
                               .serial = ++waits->serial,
+                              .rests_until_ns = thread->rests_until_ns,
                               .ready_ns = state == THREAD_PREEMPTED ? event->time_ns : UINT64_MAX,
                               .began_unseen = thread->state == THREAD_UNKNOWN,
                               .began_with_stack = event->raw_stack};
@@ -369,6 +379,20 @@ static bool try_to_read(struct waits *waits, pid_t tid, struct thread *thread, e
     return cause == EAGAIN && waits->options.is_still_blocked;
 }
 
+static bool take_turn(struct waits *waits, pid_t tid, struct thread *thread)
+{
+    uint64_t now_ns = waits->survey.now_ns;
+    if (minus(now_ns, thread->since_ns) >= YOUNG_NS)
+        return true;
+    if (waits->reads_paid_ns < now_ns + ALLOWED_READ_DEBT_NS)
+        waits->reads_paid_ns = MAX(waits->reads_paid_ns, now_ns) + READ_DEBT_NS;
+    else if (now_ns >= thread->rests_until_ns)
+        thread->rests_until_ns = now_ns + REST_NS;
+    else
+        return span_urgency(waits->host->triggers, tid);
+    return true;
+}
+
 /* Oldest first. With `is_choosy`, it takes only the newest few and those that a trigger is timing,
  * which would otherwise queue behind thousands of idle threads. */
 static void read_unread(struct waits *waits, uint64_t before_ns, bool is_choosy)
@@ -384,6 +408,7 @@ static void read_unread(struct waits *waits, uint64_t before_ns, bool is_choosy)
                        span_urgency(waits->host->triggers, unread->tid) == URGENCY_FIRED);
         if (!is_due || waits->tried >= READS_PER_ROUND ||
             (is_choosy && !is_new && !span_urgency(waits->host->triggers, unread->tid)) ||
+            !take_turn(waits, unread->tid, thread) ||
             try_to_read(waits, unread->tid, thread, URGENCY_NONE))
             waits->unread.items[kept++] = *unread;
     }
