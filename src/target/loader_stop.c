@@ -214,8 +214,10 @@ void loader_stop_follow(pid_t pid, bool (*is_awaited)(void *context), void *cont
             move_to_child(&tracee);
             continue;
         }
+        uint64_t stopped_ns = clock_now_ns(CLOCK_MONOTONIC);
         bool is_done = !is_awaited(context) && !is_in_loader(&tracee);
         now_ns = clock_now_ns(CLOCK_MONOTONIC);
+        deadline_ns = MIN(deadline_ns + (now_ns - stopped_ns), last_ns); /* That time was ours. */
         if (is_in_loader(&tracee))
             deadline_ns = MIN(now_ns + LONGEST_WRAPPER_NS, last_ns);
         if (is_done || now_ns >= deadline_ns || !may_go_on(&tracee)) {

@@ -101,10 +101,9 @@ def test_a_stall_does_not_hide_the_labels_of_the_call_within_it(rv, seconds):
 @as_root
 @retried
 def test_running_that_goes_a_little_more_or_less_into_a_callee_is_one_cause(rv, seconds):
-    # At a real-time priority, it does not wait for a CPU on a busy machine.
-    program = "chrt", "--fifo", 1, rv.program("wavering")
+    program = rv.program("wavering")
     for share in 0.8, 0.58, 0.1:
-        command = "--on-slow", "request=30ms", "--", *program, share
+        command = "--on-slow", "request=30ms", "--", program, share
         took_ns = rv.record(*command, output=f"{share}.rv").recorder.told["took_ns"]
         rv.assume(took_ns <= 75 * MS, "it is hardly held up, as the host of a guest can do")
     for share in 0.8, 0.58, 0.1:
