@@ -41,8 +41,9 @@
 
 struct hit_budget {
     int64_t balance_ns, timing_balance_ns;
-    uint64_t retry_at_ns; /* While backed off; otherwise 0. */
-    pid_t last_tid;       /* Of the latest hit. */
+    uint64_t retry_at_ns;                  /* While backed off; otherwise 0. */
+    pid_t last_tid;                        /* Of the latest hit. */
+    uint64_t starved_ns, starved_since_ns; /* Its past waits for a CPU in this tick; its present. */
 };
 
 struct last_hit {
@@ -172,6 +173,7 @@ static void take_site_hit(struct breakpoint_hits *hits, const struct task *task,
                           const struct hit_state *hit, uint64_t time_ns)
 {
     hits->budgets[site->trigger].last_tid = task->tid;
+    hits->budgets[site->trigger].starved_since_ns = 0;
     if (site->role == SITE_HIT) {
         hits->budgets[site->trigger].balance_ns -= hits->trap_cost_ns + STACK_COPY_COST_NS;
         fire_call(hits, task, site, hit, time_ns);
@@ -348,6 +350,17 @@ static bool is_in_trap(const struct breakpoint_hits *hits, const struct event *e
 }
 
 /* A stack in a trap may be from before the hit's record or after it, so it proves nothing. */
+static void count_starvation(struct breakpoint_hits *hits, const struct event *state)
+{
+    for (size_t i = 0; i < hits->breakpoints.config->triggers.count; i++) {
+        struct hit_budget *budget = &hits->budgets[i];
+        if (budget->last_tid != state->tid)
+            continue;
+        budget->starved_ns += minus(state->time_ns, budget->starved_since_ns ?: state->time_ns);
+        budget->starved_since_ns = state->state.state == THREAD_PREEMPTED ? state->time_ns : 0;
+    }
+}
+
 static void observe(void *context, const struct event *whole)
 {
     struct breakpoint_hits *hits = context;
@@ -357,6 +370,8 @@ static void observe(void *context, const struct event *whole)
         copy.raw_stack = NULL;
     if (event->type != EVENT_STATE && !event_has_own_stack(event))
         return;
+    if (event->type == EVENT_STATE)
+        count_starvation(hits, event);
     coverage_observe(&hits->coverage, event);
     call_spans_observe(&hits->call_spans, event);
     goroutine_calls_observe(hits->goroutine_calls, event);
@@ -491,6 +506,22 @@ static void pace_timing(struct breakpoint_hits *hits, size_t index, uint64_t ela
         *balance_ns > (*times_returns ? 0 : TIMING_BURST_NS / 2) && !hits->breakpoints.is_short;
 }
 
+/* A thread that must wait for a CPU would otherwise spend all that it does get in traps. And while
+ * a ring overflows, the hits that it drops cannot be charged. */
+static uint64_t paying_time_ns(const struct breakpoint_hits *hits, struct hit_budget *budget,
+                               uint64_t elapsed_ns, uint64_t now_ns)
+{
+    if (budget->starved_since_ns) {
+        budget->starved_ns += minus(now_ns, budget->starved_since_ns);
+        budget->starved_since_ns = now_ns;
+    }
+    uint64_t starved_ns = budget->starved_ns;
+    budget->starved_ns = 0;
+    if (budget->retry_at_ns)
+        return elapsed_ns;
+    return hits->breakpoints.blind_until_ns >= now_ns ? 0 : minus(elapsed_ns, starved_ns);
+}
+
 static void pace(struct breakpoint_hits *hits, size_t index, uint64_t unsure_ns, uint64_t now_ns)
 {
     const struct trigger_spec *spec = &hits->breakpoints.config->triggers.items[index];
@@ -509,11 +540,7 @@ static void pace(struct breakpoint_hits *hits, size_t index, uint64_t unsure_ns,
     uint64_t percent = spec->end             ? SPAN_BUDGET_PERCENT
                        : budget->retry_at_ns ? CHECKING_BUDGET_PERCENT
                                              : BUDGET_PERCENT;
-    /* A thread that must wait for a CPU would otherwise spend all that it does get in traps. */
-    const struct task *caller = tasks_find(hits->breakpoints.tasks, budget->last_tid);
-    bool is_starved = caller && caller->state == THREAD_PREEMPTED && !budget->retry_at_ns;
-    uint64_t income_ns =
-        minus(elapsed_ns, is_starved ? minus(now_ns, caller->since_ns) : 0) * percent / 100;
+    uint64_t income_ns = paying_time_ns(hits, budget, elapsed_ns, now_ns) * percent / 100;
     budget->balance_ns = MIN(budget->balance_ns + (int64_t)income_ns, BURST_NS);
     if (budget->balance_ns < 0) {
         if (!budget->retry_at_ns)
