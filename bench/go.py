@@ -153,14 +153,20 @@ def profiled(caddy: Caddy) -> Iterator[None]:
 def caddy_under_load(bench: Bench) -> Iterator[Caddy]:
     port, admin = free_port(), free_port()
     (folder := bench.folder / f"caddy-{port}").mkdir()
-    bench.run(["gcc", "-O2", "-D_GNU_SOURCE", str(ROOT / "bench/programs/load.c"), "-o", f"{folder}/load"])
+    bench.run(
+        ["gcc", "-O2", "-D_GNU_SOURCE", str(ROOT / "bench/programs/load.c"), "-o", f"{folder}/load"]
+    )
     variables = [f"{name}={folder}" for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME")]
     variables += ["GOGC=1000"]  # Otherwise every few turns would have a collection.
     with ThreadingHTTPServer(("127.0.0.1", 0), Upstream) as upstream:
         threading.Thread(target=upstream.serve_forever, daemon=True).start()
-        settings = CADDYFILE.format(admin=admin, port=port, upstream=upstream.server_port, text="text " * 120)
+        settings = CADDYFILE.format(
+            admin=admin, port=port, upstream=upstream.server_port, text="text " * 120
+        )
         (folder / "Caddyfile").write_text(settings)
-        with running([*on_cpu(min), "env", *variables, str(conda(CADDY) / "caddy"), "run"], folder) as pid:
+        with running(
+            [*on_cpu(min), "env", *variables, str(conda(CADDY) / "caddy"), "run"], folder
+        ) as pid:
             await_port(port)
             with loaded([str(folder / "load"), "nginx", str(port), "32"], pid) as load:
                 caddy = Caddy(pid, port, admin, load)

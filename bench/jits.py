@@ -69,10 +69,18 @@ def samples_of(bench: Bench, recording: str, *options: str) -> list[Sample]:
         return [event for event in map(json.loads, lines) if event["type"] == "sample"]
 
 
-def compile_once(bench: Bench, tool: Sequence[str], language: str, version: str, *flags: str) -> None:
+def compile_once(
+    bench: Bench, tool: Sequence[str], language: str, version: str, *flags: str
+) -> None:
     command = [program("javac" if language == "java" else "node", version), *flags]
     if language == "node":
-        command += [str(TYPESCRIPT / "lib/tsc.js"), "--noEmit", "--skipLibCheck", "--target", "es2020"]
+        command += [
+            str(TYPESCRIPT / "lib/tsc.js"),
+            "--noEmit",
+            "--skipLibCheck",
+            "--target",
+            "es2020",
+        ]
     command += compiler_arguments(language, bench.folder)
     # Whether the sources suit this version of the compiler does not matter.
     bench.run(tool, ["sh", "-c", '"$@" 2>&1; true', "sh", *command])
@@ -82,7 +90,8 @@ def whole_by_peer(bench: Bench, language: str, version: str) -> float:
     """JFR cuts a stack at 64 frames unless it is told otherwise, and leaves out the samples that it
     cannot walk. V8 gives no stack for its collector, or for code that it cannot place."""
     if language == "java":
-        flag = "-J-XX:StartFlightRecording=filename=once.jfr,settings=none,+jdk.ExecutionSample#enabled=true,+jdk.ExecutionSample#period=1ms"
+        flag = "-J-XX:StartFlightRecording=filename=once.jfr,settings=none"
+        flag += ",+jdk.ExecutionSample#enabled=true,+jdk.ExecutionSample#period=1ms"
         compile_once(bench, [], language, version, flag)
         printer = [program("jfr", version), "print", "--json", "--stack-depth", "1", "once.jfr"]
         bench.run(printer, output="once.json")
@@ -108,7 +117,9 @@ def wrong(bench: Bench, name: str, language: str, version: str) -> Iterator[Row]
     """Of the samples in the workload's own functions."""
     source = PROGRAMS / ("Known.java" if language == "java" else "known.js")
     bench.run(bench.recorder("known.rv"), [program(language, version), str(source), KNOWN_ROUNDS])
-    samples = [s for s in samples_of(bench, "known.rv", "--lines") if {"n", "Known.n"} & set(s["stack"])]
+    samples = [
+        s for s in samples_of(bench, "known.rv", "--lines") if {"n", "Known.n"} & set(s["stack"])
+    ]
     share = Counter(map(JUDGE["verdict"], samples))["wrong"] / len(samples)
     yield Row(name, f"{share:.2%} of {len(samples)}", target="< 0.5%", met=share < WRONG_ALLOWED)
 
@@ -144,7 +155,9 @@ def stall(bench: Bench, language: str, copy: Asked, root: str) -> Row:
     """One compilation among many meets a full collection."""
     copy.ask("ballast")
     options = "--on-slow", f"{root}={STALL_LIMIT}", "--after", "1m", "-p", str(copy.pid)
-    with running([*on_cpu(max), bench.rearview, "record", "-o", "stall.rv", *options], bench.folder):
+    with running(
+        [*on_cpu(max), bench.rearview, "record", "-o", "stall.rv", *options], bench.folder
+    ):
         for _ in range(20):
             copy.turn()
         began_ns = time.monotonic_ns()

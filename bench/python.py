@@ -4,7 +4,6 @@ Run alone: python.py REARVIEW ROUNDS [WORD...], for the rows whose names have al
 """
 
 import json
-import os
 import runpy
 import shutil
 import subprocess
@@ -21,7 +20,7 @@ from pathlib import Path
 from crossover import attaching, floor_row, slowdown, slowdown_rows, two_of
 from harness import AS_USER, ROOT, Bench, BenchError, running
 from paired import family
-from serving import get, free_port, await_port
+from serving import await_port, free_port, get
 from table import Row, print_row
 
 WORKLOAD = ROOT / "tests/programs/known_stacks.py"
@@ -61,8 +60,12 @@ def for_any_user(folder: Path, package: str, version: str) -> str:
     prefix = folder / f"{package}-{version}"
     for part in "bin", "lib":
         if not (prefix / part).exists():
-            shutil.copytree(installed(package, version) / part, prefix / part, symlinks=True,
- ignore=shutil.ignore_patterns("test", "site-packages", "tcl*", "tk*", "*.a"))
+            shutil.copytree(
+                installed(package, version) / part,
+                prefix / part,
+                symlinks=True,
+                ignore=shutil.ignore_patterns("test", "site-packages", "tcl*", "tk*", "*.a"),
+            )
     return str(prefix / "bin/python3")
 
 
@@ -152,20 +155,40 @@ def blocked(folder: Path, name: str) -> Iterator[Row]:
     """Of a user's waits, against the stacks that Python itself gives for them."""
     shutil.copy(ROOT / "tests/programs/waiting.py", folder)
     pipe = subprocess.PIPE
-    with subprocess.Popen([*AS_USER, DEBIAN, "waiting.py"], cwd=folder, stdin=pipe, stdout=pipe) as target:
+    with subprocess.Popen(
+        [*AS_USER, DEBIAN, "waiting.py"], cwd=folder, stdin=pipe, stdout=pipe
+    ) as target:
         assert target.stdout
         told = json.loads(target.stdout.readline())["stacks"].values()
         pid = str(family(target.pid)[-1])
-        output_of([*AS_USER, "./rearview", "record", "-o", "waits.rv", "--duration", "200ms", "-p", pid], folder)
-        dump = json.loads(output_of([py_spy()[0], "dump", "--nonblocking", "--json", "-p", pid], folder))
+        output_of(
+            [*AS_USER, "./rearview", "record", "-o", "waits.rv", "--duration", "200ms", "-p", pid],
+            folder,
+        )
+        dump = json.loads(
+            output_of([py_spy()[0], "dump", "--nonblocking", "--json", "-p", pid], folder)
+        )
         target.communicate(b"\n")
     export = ["./rearview", "export", "waits.rv", "--lines", "--format", "jsonl", "-o", "-"]
-    waits = [event for event in map(json.loads, output_of(export, folder).splitlines()) if "lines" in event]
-    ours = [[at.get("line") for at in wait["lines"] if at.get("file", "").endswith(".py")] for wait in waits]
+    waits = [
+        event
+        for event in map(json.loads, output_of(export, folder).splitlines())
+        if "lines" in event
+    ]
+    ours = [
+        [at.get("line") for at in wait["lines"] if at.get("file", "").endswith(".py")]
+        for wait in waits
+    ]
     theirs = [[frame["line"] for frame in reversed(thread["frames"])] for thread in dump]
     truths = [[line for _, _, line in stack] for stack in told]
     right, peer = (sum(truth in found for truth in truths) for found in (ours, theirs))
-    yield Row(name, f"{right} of {len(truths)}", f"{peer} of {len(truths)}", target="all", met=right == len(truths))
+    yield Row(
+        name,
+        f"{right} of {len(truths)}",
+        f"{peer} of {len(truths)}",
+        target="all",
+        met=right == len(truths),
+    )
 
 
 def cost(bench: Bench, name: str) -> Iterator[Row]:
@@ -174,7 +197,9 @@ def cost(bench: Bench, name: str) -> Iterator[Row]:
         for way, user in [("root", [])] * bool(AS_USER) + [("user", AS_USER)]:
             recorder = [*user, "./rearview", "record", "-F", HZ, "-o", f"{way}.rv", "-p"]
             peer = [*py_spy(*([] if way == "root" else ["--nonblocking"])), "-p"]
-            both = [slowdown(bench, copies, attaching(bench.folder, *tool)) for tool in (recorder, peer)]
+            both = [
+                slowdown(bench, copies, attaching(bench.folder, *tool)) for tool in (recorder, peer)
+            ]
             yield from slowdown_rows(f"{name}, {way}", *both, must_win=way == "root")
         yield floor_row(bench, copies)
 
@@ -212,7 +237,12 @@ def stall(bench: Bench, name: str) -> Iterator[Row]:
         and "is_plain_words" in cause.get("stack", ())
     ]
     longest_ns = max(named, default=0)
-    yield Row(name, f"{longest_ns / 1e6:.0f} ms", target=f"of {took_ns / 1e6:.0f} ms", met=longest_ns > took_ns / 2)
+    yield Row(
+        name,
+        f"{longest_ns / 1e6:.0f} ms",
+        target=f"of {took_ns / 1e6:.0f} ms",
+        met=longest_ns > took_ns / 2,
+    )
 
 
 def measure(bench: Bench, words: Sequence[str] = ()) -> Iterator[Row]:

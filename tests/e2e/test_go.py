@@ -42,7 +42,11 @@ def test_names_inlined_calls_lines_and_switches_of_stack(rv, seconds, go):
             assert sample["complete"] and sample["stack"][:4] == ROOT, sample["stack"]
             assert has_calls(sample, "main.compute", "main.round")
     # These frames are larger than the copy of the stack.
-    deep = [sample for sample in recording.samples_in("main.descend") if "main.compute" in sample["stack"]]
+    deep = [
+        sample
+        for sample in recording.samples_in("main.descend")
+        if "main.compute" in sample["stack"]
+    ]
     assert max(sample["stack"].count("main.descend") for sample in caught(deep, "deep", 5)) == 61
 
     in_clock = recording.samples_in("time.now", at_least=20)
@@ -91,7 +95,11 @@ CAUSES = {
 
 @pytest.mark.parametrize(
     ("rv", "modes"),
-    [("nobody", "channel mutex network"), ("nobody", "mixed syscall"), ("root", "sleep syscall grow")],
+    [
+        ("nobody", "channel mutex network"),
+        ("nobody", "mixed syscall"),
+        ("root", "sleep syscall grow"),
+    ],
     indirect=["rv"],
 )
 @retried_from(0.1)

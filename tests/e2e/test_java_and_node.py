@@ -64,7 +64,9 @@ def check_known(rv, recording, language, at_least=120):
     odd = [sample["stack"][-8:] for sample in samples if verdict(sample) != "whole"]
     assert counts["wrong"] <= 1, (counts, odd[:5])
     assert_unless_late(recording, counts["whole"] >= 0.94 * len(samples), (counts, odd[:5]))
-    waits = [wait for wait in recording.blocks_in(f"{prefix}n51") if "[unknown]" not in wait["stack"]]
+    waits = [
+        wait for wait in recording.blocks_in(f"{prefix}n51") if "[unknown]" not in wait["stack"]
+    ]
     for wait in caught(waits, "a wait that was read in time"):
         assert wait["complete"] and has_calls(wait, *(prefix + name for name in ("n", "n5", "n51")))
     return samples
@@ -72,7 +74,13 @@ def check_known(rv, recording, language, at_least=120):
 
 @pytest.mark.parametrize(
     ("rv", "language", "version"),
-    [("nobody", "java", ""), (None, "java", "25"), ("nobody", "node", ""), (None, "node", "24"), (None, "node", "26")],
+    [
+        ("nobody", "java", ""),
+        (None, "java", "25"),
+        ("nobody", "node", ""),
+        (None, "node", "24"),
+        (None, "node", "26"),
+    ],
     indirect=["rv"],
 )
 @retried_from(0.3)
@@ -123,7 +131,9 @@ def test_code_that_is_freed_does_not_lend_its_name(rv, seconds, command, languag
         with contextlib.nullcontext() if part == 1 else held_up(recorder):
             recorder.send().wait_for(f"done {part}")
         catch_up(rv)
-    samples = recorder.end_input().finish().samples_in({"java": "Unloaded.n", "node": "n"}[language], 30)
+    samples = (
+        recorder.end_input().finish().samples_in({"java": "Unloaded.n", "node": "n"}[language], 30)
+    )
     assert not [sample["stack"][-6:] for sample in samples if verdict(sample) == "wrong"]
     for leaf in "n11", "n21":
         caught([s for s in samples if any(name.endswith(leaf) for name in s["stack"])], leaf)
@@ -155,8 +165,14 @@ def slow_calls(rv, name, count, workload):
     recording = recorder.send().finish()
     rv.assume(all(end - start > 10 * MS for start, end in recorder.told.values()), "long pauses")
     for start, end in recorder.told.values():
-        during = [call for call in recording.report["triggers"] if start < call["end_ns"] and call["start_ns"] < end]
-        call = max(caught(during, "the slow call"), key=lambda call: call["end_ns"] - call["start_ns"])
+        during = [
+            call
+            for call in recording.report["triggers"]
+            if start < call["end_ns"] and call["start_ns"] < end
+        ]
+        call = max(
+            caught(during, "the slow call"), key=lambda call: call["end_ns"] - call["start_ns"]
+        )
         assert start - 2 * MS < call["start_ns"] and call["end_ns"] < end + 5 * MS
         yield call
 
@@ -165,12 +181,21 @@ def slow_calls(rv, name, count, workload):
 @retried
 def test_a_pause_of_the_jvm_is_the_cause(rv, seconds, command):
     calls = slow_calls(rv, "Paused.handle", 2, command("java", "paused"))
-    for call, reason in zip(calls, ("a garbage collection", "a safepoint (ThreadDump)"), strict=True):
-        stops = [cause for cause in call["causes"] if cause["kind"] == "stopped" and cause["dur_ns"] > 5 * MS]
+    for call, reason in zip(
+        calls, ("a garbage collection", "a safepoint (ThreadDump)"), strict=True
+    ):
+        stops = [
+            cause
+            for cause in call["causes"]
+            if cause["kind"] == "stopped" and cause["dur_ns"] > 5 * MS
+        ]
         cause = caught(stops, f"a pause among {call['causes']}")[0]
         # The operation is known only from a sample of it.
         caught([] if cause["object"] == "a safepoint" else [cause], "the operation")
-        assert cause["doing"] == f"stopped for {reason}, in Paused.handle" and cause["object"] == reason
+        assert (
+            cause["doing"] == f"stopped for {reason}, in Paused.handle"
+            and cause["object"] == reason
+        )
 
 
 @retried

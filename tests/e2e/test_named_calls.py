@@ -18,11 +18,15 @@ def record(rv, seconds, name, *options, python=("/usr/bin/python3",)):
 
 
 def check(recording, calls, name="Server.handle"):
-    """Each trigger lies within one of the calls. A late recorder may miss one, or show it in parts."""
+    """Each trigger lies within one of the calls. A late recorder may miss one, or split it."""
     found = []
     for trigger in recording.report["triggers"]:
         slack = 5 * trigger["args"]["resolution_ns"]
-        around = [(start, end) for start, end in calls if start - slack < trigger["start_ns"] and trigger["end_ns"] < end + slack]
+        around = [
+            (start, end)
+            for start, end in calls
+            if start - slack < trigger["start_ns"] and trigger["end_ns"] < end + slack
+        ]
         assert around and trigger["stack"][-1] == name and "calls" not in trigger["args"], trigger
         found += around
     caught(set(found), "each slow call", at_least=len(calls))

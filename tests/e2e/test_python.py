@@ -55,7 +55,9 @@ def python(stage):
 def judged(rv, recording, told, at_least=100):
     """The samples of known_stacks.py's turns, and the share of them that has each verdict."""
     samples = [
-        s for s in with_lines(rv, recording).samples if told["began_ns"] < s["time"] < told["ended_ns"]
+        s
+        for s in with_lines(rv, recording).samples
+        if told["began_ns"] < s["time"] < told["ended_ns"]
     ]
     verdicts = Counter(map(KNOWN["judge_sample"], caught(samples, "samples", at_least)))
     return samples, Counter({verdict: count / len(samples) for verdict, count in verdicts.items()})

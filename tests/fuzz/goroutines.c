@@ -41,7 +41,8 @@ void fuzz_goroutines(struct cursor input)
         memcpy(memory, input.at, MIN(input.left, MEMORY_SIZE));
     pid_t tid = getpid();
     /* The list can change after it has been found. */
-    uint64_t list = goroutines_find(tid, (struct code_range){MEMORY_AT, VARIABLES_SIZE}) ?: MEMORY_AT;
+    uint64_t list =
+        goroutines_find(tid, (struct code_range){MEMORY_AT, VARIABLES_SIZE}) ?: MEMORY_AT;
     require(list - MEMORY_AT < VARIABLES_SIZE);
     for (size_t first = 0; first <= MOST_LISTED; first += MOST_LISTED) {
         uint64_t gs[MOST_LISTED];

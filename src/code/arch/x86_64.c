@@ -118,7 +118,7 @@ static uint64_t plt_slot(struct cursor entry, uint64_t address)
 /* perf's order: ax bx cx dx si di bp sp ip flags, six that are not needed, then r8 to r15. */
 static const int8_t perf_to_dwarf[MAX_REGS] = {
     0, 3,  2,  1,  4,  5,  6,  7,  16, X86_64_FLAGS, -1, -1, -1, -1, -1, -1, 8,
-    9, 10, 11, 12, 13, 14, 15, -1, -1, -1, -1, -1, -1, -1, -1, -1,
+    9, 10, 11, 12, 13, 14, 15, -1, -1, -1,           -1, -1, -1, -1, -1, -1,
 };
 
 static const struct named_reg arguments[] = {{"rdi", 5}, {"rsi", 4}, {"rdx", 1}, {"rcx", 2},

@@ -82,7 +82,8 @@ void lease_renew(struct lease *lease, struct moment *moment, enum lease_finding 
 bool lease_covers(const struct lease *lease, const struct moment *moment)
 {
     const struct collections *collections = moment->collections;
-    bool is_covered = lease->checked_ns && (!moment->is_past || moment->sample_ns >= lease->since_ns);
+    bool is_covered =
+        lease->checked_ns && (!moment->is_past || moment->sample_ns >= lease->since_ns);
     if (is_covered && !moment_can_read(moment)) {
         uint64_t known_ns = MIN(end_of(lease, moment), collections->counted_ns);
         uint64_t age_ns = minus(known_ns, lease->first_ns);

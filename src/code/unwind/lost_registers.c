@@ -6,7 +6,7 @@
 #define LARGEST_WRAPPER 4096
 
 enum evidence walk_weigh(const struct walk *walk, uint64_t fp, const struct module *callee,
-                           const struct code_range *function)
+                         const struct code_range *function)
 {
     uint64_t pc, target;
     if (!stack_copy_read(walk->stack, fp + stack_copy_word_size(walk->stack), &pc))
@@ -85,7 +85,7 @@ static uint64_t recover_frame_pointer(const struct walk *walk, const struct fram
 }
 
 void walk_supply_frame_pointer(struct walk *walk, const struct frame *frame,
-                                 const struct cfi_rule *rule)
+                               const struct cfi_rule *rule)
 {
     uint64_t fp = regs_has(&walk->regs, walk->arch->fp) || walk->is_trial
                       ? 0
@@ -116,7 +116,7 @@ static bool has_frame_record(const struct arch *arch, const struct frame *frame,
  * caller's frame starts. The caller's own frame record tells; failing that, its return address is
  * searched for. */
 uint64_t walk_recover_stack_pointer(const struct walk *walk, const struct frame *frame,
-                                      const struct cfi_rule *rule)
+                                    const struct cfi_rule *rule)
 {
     const struct arch *arch = walk->arch;
     const struct code_range *function =
@@ -129,7 +129,8 @@ uint64_t walk_recover_stack_pointer(const struct walk *walk, const struct frame 
         return walk->regs.value[arch->fp] - (uint64_t)fp_at;
     for (uint64_t sp = lowest; return_at >= 0 && sp - walk->stack->address < walk->stack->size;
          sp += STACK_ALIGNMENT) {
-        enum evidence evidence = walk_weigh(walk, sp + (uint64_t)return_at - 8, frame->module, function);
+        enum evidence evidence =
+            walk_weigh(walk, sp + (uint64_t)return_at - 8, frame->module, function);
         if (evidence == CALLED_IT)
             return sp;
         if (evidence != NOT_A_RETURN && (walk->is_trial || trial_reaches_root(walk, arch->sp, sp)))
@@ -171,4 +172,3 @@ uint64_t walk_recover_link_register(const struct walk *walk, const struct frame 
     }
     return 0;
 }
-

@@ -147,4 +147,3 @@ bool walk_step_without_cfi(struct walk *walk, struct frame *frame)
     bool is_chained = !walk->is_certain && !walk->interrupted && regs_has(&walk->regs, arch->fp);
     return is_chained && walk_stop_at(walk, frame, walk->regs.value[arch->fp] + 16);
 }
-

@@ -64,15 +64,14 @@ static void take_identity(struct subject it, const struct goroutine_state *state
     goroutine->state = *state;
 }
 
-/* A thread that sleeps in the goroutine's system call has had the goroutine all that while. One that
- * has just woken may have slept in the scheduler. */
+/* A thread that sleeps in the goroutine's system call has had the goroutine all that while. One
+ * that has just woken may have slept in the scheduler. */
 static uint64_t on_thread_since_ns(struct subject it, const struct task *task, struct range read)
 {
     if (task->since_ns > read.start_ns)
         return read.end_ns;
-    return state_is_wait(task->state)
-               ? task->since_ns
-               : MAX(read.start_ns - margin_ns(it.calls), task->since_ns);
+    return state_is_wait(task->state) ? task->since_ns
+                                      : MAX(read.start_ns - margin_ns(it.calls), task->since_ns);
 }
 
 static void take_thread(struct subject it, const struct reading *reading)

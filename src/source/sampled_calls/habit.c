@@ -38,4 +38,3 @@ void habit_change_state(struct habit *habit, const struct event *event)
         habit->preempted_ns += minus(event->time_ns, habit->preempted_at_ns);
     habit->preempted_at_ns = event->state.state == THREAD_PREEMPTED ? event->time_ns : 0;
 }
-

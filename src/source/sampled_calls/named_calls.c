@@ -11,7 +11,7 @@
 #define MOST_REFUSALS 5
 
 enum frame_match named_function_at(const struct sampled_calls *calls, size_t trigger,
-                                 const struct event *event, uint32_t at)
+                                   const struct event *event, uint32_t at)
 {
     return named_frame_match(event->raw_stack, at, event->time_ns, name_of(calls, trigger),
                              &calls->functions->queries[trigger]);
@@ -93,7 +93,7 @@ void named_call_begin(struct sampled_calls *calls, struct call *call, struct hab
 
 /* The caller's address is no guide, since it changes when the caller is compiled. */
 int named_call_follow(const struct sampled_calls *calls, struct call *call,
-                         const struct seen_stack *seen)
+                      const struct seen_stack *seen)
 {
     const struct raw_stack *stack = seen->event->raw_stack;
     bool may_be_hidden = !stack->complete;
@@ -108,10 +108,12 @@ int named_call_follow(const struct sampled_calls *calls, struct call *call,
             return !stack->complete && call->reason == WATCHED ? CALL_IS_HIDDEN : CALL_HAS_ENDED;
         return slept_between_calls(call, seen) ? CALL_HAS_ENDED : (int)at;
     }
-    return may_be_hidden && (call->reason == WATCHED || seen->copy) ? CALL_IS_HIDDEN : CALL_HAS_ENDED;
+    return may_be_hidden && (call->reason == WATCHED || seen->copy) ? CALL_IS_HIDDEN
+                                                                    : CALL_HAS_ENDED;
 }
 
-void named_call_watch(struct sampled_calls *calls, struct call *call, struct habit *habit, uint64_t now_ns)
+void named_call_watch(struct sampled_calls *calls, struct call *call, struct habit *habit,
+                      uint64_t now_ns)
 {
     if (call->reason != WATCHED || call->watch.since_ns ||
         !frame_watch_is_due(call->last_ns - call->first_ns, minus(now_ns, habit->watched_ns),
@@ -130,4 +132,3 @@ void named_call_watch(struct sampled_calls *calls, struct call *call, struct hab
             span_cut(&call->span, call->last_ns);
     }
 }
-

@@ -154,7 +154,8 @@ void native_call_begin(struct sampled_calls *calls, struct call *call, const str
     follow_inner(calls, call, seen, at);
 }
 
-int native_call_follow(struct sampled_calls *calls, struct call *call, const struct seen_stack *seen)
+int native_call_follow(struct sampled_calls *calls, struct call *call,
+                       const struct seen_stack *seen)
 {
     const struct raw_stack *stack = seen->event->raw_stack;
     uint32_t at = 0;
@@ -183,4 +184,3 @@ int native_call_follow(struct sampled_calls *calls, struct call *call, const str
         map_set_number(&calls->counters, call->site, differing);
     return !differing && follow_inner(calls, call, seen, at) ? (int)at : CALL_HAS_ENDED;
 }
-

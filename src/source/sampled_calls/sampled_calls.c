@@ -81,7 +81,7 @@ void call_note_unsure(const struct sampled_calls *calls, const struct call *call
                 "%s stayed on a thread's stack past its limit, but samples cannot tell whether "
                 "that was one call or many, so it did not fire; %s",
                 name_of(calls, call->trigger),
-                call->is_inlined ? "it was inlined there, so name its caller"
+                call->is_inlined          ? "it was inlined there, so name its caller"
                 : call->reason == WATCHED ? "the recorder came too late to watch its frame"
                 : calls->functions->has_breakpoints
                     ? "its frame could not be watched, or no hardware breakpoint was free"
@@ -110,7 +110,8 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
     const struct raw_stack *stack = seen->event->raw_stack;
     size_t trigger = call->trigger;
     if (span_is_open(&call->span) && !call->span.has_fired)
-        call->span.may_be_several = (call->reason == LIKELY || call->lacks_counter) && !is_one_wait(calls, call, seen);
+        call->span.may_be_several =
+            (call->reason == LIKELY || call->lacks_counter) && !is_one_wait(calls, call, seen);
     if (!span_is_open(&call->span) && (call->reason || !seen->copy))
         call->span = span_begin_sampled(calls->host->triggers, trigger, call->pid, call->tid,
                                         MAX(seen->since_ns - margin_ns(calls), call->earliest_ns),
@@ -137,7 +138,8 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
 /* Returns whether the call may still be going on. */
 static bool follow(struct sampled_calls *calls, struct call *call, const struct seen_stack *seen)
 {
-    int at = call->function ? native_call_follow(calls, call, seen) : named_call_follow(calls, call, seen);
+    int at = call->function ? native_call_follow(calls, call, seen)
+                            : named_call_follow(calls, call, seen);
     if (at >= 0 && call->span.has_fired && went_unwatched(calls, call, seen)) {
         span_cut_between(&call->span, call->last_ns, UINT64_MAX);
         return false;

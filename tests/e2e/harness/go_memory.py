@@ -14,7 +14,20 @@ def goroutines(top_at):
     memory = words(0, MEMORY_AT + 64, len(gs), 8).ljust(64, b"\0") + words(*gs).ljust(64, b"\0")
     memory += words(*[0] * 9, 4321).ljust(128, b"\0")
     for number, (g, status) in enumerate(zip(gs, statuses, strict=True), 1):
-        fields = {0: low, 1: high, 6: m * (status in (RUNNING, IN_SYSCALL)), 7: low + 64, 8: 0x401000}
-        fields |= {9: g, 14: low + 32, 15: 0x402000, top_at: high - 8, top_at + 2: status, top_at + 3: number}
+        fields = {
+            0: low,
+            1: high,
+            6: m * (status in (RUNNING, IN_SYSCALL)),
+            7: low + 64,
+            8: 0x401000,
+        }
+        fields |= {
+            9: g,
+            14: low + 32,
+            15: 0x402000,
+            top_at: high - 8,
+            top_at + 2: status,
+            top_at + 3: number,
+        }
         memory += words(*(fields.get(i, 0) for i in range(25)))
     return memory.ljust(high - MEMORY_AT, b"\0")

@@ -36,14 +36,18 @@ def held_up(recorder):
 
 
 def catch_up(rv):
-    """Waits until the recorder that was started with `rv.named` has taken in all that has happened."""
+    """Waits until the recorder that was started with `rv.named` has taken in all so far."""
     rv.control("dump", "-o", "so-far.rv")
 
 
 def objects_waited_on(recording, function):
     """In the slow calls, whether or not their waits were followed to another thread."""
     causes = [cause for call in recording.report["triggers"] for cause in call["causes"]]
-    waits = [(cause["chain"] or [cause])[0] for cause in causes if cause["chain"] or cause["kind"] not in ("running", "cpu_contention")]
+    waits = [
+        (cause["chain"] or [cause])[0]
+        for cause in causes
+        if cause["chain"] or cause["kind"] not in ("running", "cpu_contention")
+    ]
     return [wait.get("object") for wait in waits if function in wait.get("stack", ())]
 
 

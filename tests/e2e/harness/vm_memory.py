@@ -39,7 +39,13 @@ def hotspot(version):
         row for row in re.findall(r'FIELD\((\w+), "(.*)"', text) if not row[0].startswith(absent)
     ]
     memory = Memory(bytes(112))
-    statics = ["VM_MAJOR_VERSION", "CALL_STUB_RETURN", "INTERPRETER_CODE", "CODE_HEAPS", "JAVA_HEAP"]
+    statics = [
+        "VM_MAJOR_VERSION",
+        "CALL_STUB_RETURN",
+        "INTERPRETER_CODE",
+        "CODE_HEAPS",
+        "JAVA_HEAP",
+    ]
     statics = {key: memory.add(bytes(8)) for key in statics}
     families = {"CodeBlob": "nmethod", "CompiledMethod": "nmethod", "GrowableArrayBase": "Array"}
     families["GrowableArray<int>"] = "Array"
@@ -134,7 +140,9 @@ def v8(major, minor):
     """An optimised function with another inlined in it, which baseline code has called."""
     kinds = ["bytecode", "code", "scope", "script", "shared"]
     memory = Memory(words(0, 0, major, minor, 31, *range(200, 205)))
-    counts = memory.add(struct.pack("<4I", 0, 1, 0, 1))  # V8 13 has the first pair, and 14 the last.
+    counts = memory.add(
+        struct.pack("<4I", 0, 1, 0, 1)
+    )  # V8 13 has the first pair, and 14 the last.
     memory.put(MEMORY_AT + 8, words(memory.add(words(counts - 0x238)) - 64))
     types = {"string": 8, "cons": 9, "other": 300} | dict(zip(kinds, range(200, 205), strict=True))
     maps = {kind: memory.add(words(0, number << 32)) + 1 for kind, number in types.items()}

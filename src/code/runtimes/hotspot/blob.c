@@ -95,7 +95,8 @@ bool blob_find(const struct vm_layout *vm, uint64_t pc, struct blob *blob)
         return false;
     blob->framed_from = blob->code + vm_get(vm, copy, BLOB_FRAME_COMPLETE);
     runtime_read_text(vm->runtime, vm_get(vm, copy, BLOB_NAME), blob->name, sizeof blob->name);
-    bool is_method = strcmp(blob->name, "nmethod") == 0 || strcmp(blob->name, "native nmethod") == 0;
+    bool is_method =
+        strcmp(blob->name, "nmethod") == 0 || strcmp(blob->name, "native nmethod") == 0;
     blob->identity = identity_of(vm, copy, is_method);
     if (!is_method)
         return true;

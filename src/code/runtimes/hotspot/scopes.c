@@ -103,8 +103,8 @@ static uint32_t scope_of_loop(const struct vm_layout *vm, const struct blob *blo
     return scope;
 }
 
-bool scopes_at(struct methods *methods, struct vm_layout *vm, const struct blob *blob,
-               uint64_t pc, bool is_interrupted, struct place_list *places)
+bool scopes_at(struct methods *methods, struct vm_layout *vm, const struct blob *blob, uint64_t pc,
+               bool is_interrupted, struct place_list *places)
 {
     struct record_list records = read_records(vm, blob);
     uint32_t offset = (uint32_t)(pc - blob->code), scope = 0;

@@ -12,5 +12,5 @@ NAMED_VEC(place_list, uint64_t);
 
 /* Appends their places, innermost first; at least one. Returns whether the VM has a record for
  * exactly this address. */
-bool scopes_at(struct methods *methods, struct vm_layout *vm, const struct blob *blob,
-               uint64_t pc, bool is_interrupted, struct place_list *places);
+bool scopes_at(struct methods *methods, struct vm_layout *vm, const struct blob *blob, uint64_t pc,
+               bool is_interrupted, struct place_list *places);

@@ -184,7 +184,8 @@ const struct site *sites_find(struct sites *sites, struct methods *methods, stru
     size_t before = site->places.capacity;
     if (!still_holds(sites, vm, site))
         replace_site(sites, methods, vm, pc, is_interrupted, site);
-    const struct lease *lease = site->places.count ? &lease_of(sites, site)->lease : &(struct lease){0};
+    const struct lease *lease =
+        site->places.count ? &lease_of(sites, site)->lease : &(struct lease){0};
     sites->memory += (site->places.capacity - before) * sizeof *site->places.items +
                      (sites->by_pc.count + sites->leases.count - count) *
                          (sizeof *site + 2 * sizeof(struct map_entry));

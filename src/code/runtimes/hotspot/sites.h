@@ -31,8 +31,8 @@ struct sites {
 };
 
 /* NULL if no code is known to have been there at the sample. It lasts until the next call. */
-const struct site *sites_find(struct sites *sites, struct methods *methods,
-                              struct vm_layout *vm, uint64_t pc, bool is_interrupted);
+const struct site *sites_find(struct sites *sites, struct methods *methods, struct vm_layout *vm,
+                              uint64_t pc, bool is_interrupted);
 void sites_free(struct sites *sites);
 
 /* Works out the frame by following the code to a return. This is slow. */

@@ -146,7 +146,8 @@ enum step_outcome js_frame_step(struct js_code *code, struct unwound_stack *stac
 
     /* A search in WebAssembly finds nothing, so it is kept short. */
     uint64_t reach = !is_in_heap ? 0 : is_javascript ? HEAP_PAGE_SIZE : LARGEST_STUB;
-    const struct js_site *site = js_site_at(code, pc, step->is_interrupted, reach, word_at(&walker, walker.fp, CLOSURE_AT));
+    const struct js_site *site =
+        js_site_at(code, pc, step->is_interrupted, reach, word_at(&walker, walker.fp, CLOSURE_AT));
     uint8_t frameless_size = site->kind == JS_RUNS_BYTECODE ? 0 : site->frameless_size;
     struct place stub = {.name = "[regular expression]", .kind = KIND_STANDARD};
     if (!site->is_proved) {

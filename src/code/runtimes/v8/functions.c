@@ -116,9 +116,8 @@ static uint64_t read_place(struct js_functions *functions, struct function *func
     const struct v8_heap *heap = &functions->heap;
     uint32_t start = NO_POSITION;
     function->is_compiled = v8_is(heap, function->name_field, TYPE_SCOPE_INFO);
-    char *name = function->is_compiled
-                     ? read_scope(heap, function->name_field, &start)
-                     : v8_read_text(heap, function->name_field);
+    char *name = function->is_compiled ? read_scope(heap, function->name_field, &start)
+                                       : v8_read_text(heap, function->name_field);
     read_script(functions, function->script_field);
     const struct script *script = map_pointer(&functions->scripts, function->script_field);
     const char *file = script->file ?: "";

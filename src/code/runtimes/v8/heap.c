@@ -91,7 +91,8 @@ static void find_collections(struct v8_heap *heap, struct v8_thread *thread, uin
     if (!at || !runtime_read(heap->runtime, at += version->heap_collections, counts, sizeof counts))
         return;
     if (at != thread->collections.address)
-        thread->collections = (struct collections){.address = at, .epoch = ++heap->heap_count << 32};
+        thread->collections =
+            (struct collections){.address = at, .epoch = ++heap->heap_count << 32};
     thread->is_plausible = counts[1] && counts[0] <= counts[1];
     moment_count(&heap->moment);
     thread->sought_ns = thread->collections.tried_ns;
@@ -141,7 +142,8 @@ void v8_read_bytes(const struct v8_heap *heap, uint64_t array, struct buffer *by
     size_t size = is_smi(length) && smi_value(length) <= LARGEST_BYTE_ARRAY ? smi_value(length) : 0;
     vec_reserve(bytes, size);
     bytes->count =
-        size ? read_cache_some(heap->moment.reads, array - 1 + ARRAY_HEADER, bytes->items, size) : 0;
+        size ? read_cache_some(heap->moment.reads, array - 1 + ARRAY_HEADER, bytes->items, size)
+             : 0;
 }
 
 struct string_walk {

@@ -37,8 +37,8 @@ struct v8_version {
     bool has_maglev;          /* Node has that compiler on. */
     bool has_position_flags;  /* A source position's flags are below its code offset. */
 
-    /* Where a page's header points to its metadata, or 0 if that is in the header; where that points
-     * to the Heap; and where that counts full collections, followed by its count of all. */
+    /* Where a page's header points to its metadata, or 0 if that is in the header; where that
+     * points to the Heap; and where that counts full collections, followed by its count of all. */
     uint16_t page_metadata, metadata_heap, heap_collections;
 };
 

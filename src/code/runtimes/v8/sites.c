@@ -43,7 +43,8 @@ static bool is_header(const struct v8_heap *heap, uint64_t object, uint64_t seco
     if ((!own_header && v8_field(heap, site->body.code, CODE_STREAM_AT) != object) ||
         !v8_is(heap, site->body.code, TYPE_CODE))
         return false;
-    site->body.start = own_header ? object - 1 + own_header : v8_field(heap, site->body.code, CODE_START_AT);
+    site->body.start =
+        own_header ? object - 1 + own_header : v8_field(heap, site->body.code, CODE_START_AT);
     return true;
 }
 
@@ -174,7 +175,8 @@ static void read_places(struct js_functions *functions, struct js_site *site, ui
         add_inlined_by_translation(functions, site, offset);
     else if (hides_calls)
         vec_push(&site->places, PLACE_UNKNOWN);
-    add_place(functions, site, site->body.shared, add_inlined_by_position(functions, site, at), false);
+    add_place(functions, site, site->body.shared, add_inlined_by_position(functions, site, at),
+              false);
 }
 
 static uint8_t frameless_size_at(const struct v8_heap *heap, uint64_t start, uint64_t pc)
@@ -217,11 +219,11 @@ static void read_site(struct js_functions *functions, uint64_t pc, bool is_inter
     }
     bool has_shared =
         smi_value(v8_field(heap, site->body.data, LENGTH_AT)) > heap->version->deopt_inlined;
-    site->body.shared = has_shared ? shared_in(heap, site->body.data, heap->version->deopt_shared) : 0;
+    site->body.shared =
+        has_shared ? shared_in(heap, site->body.data, heap->version->deopt_shared) : 0;
     site->kind = site->body.shared ? JS_OPTIMISED : JS_STUB;
     uint8_t before[CALL_BYTES];
-    site->follows_call = !is_interrupted &&
-                         v8_read(heap, pc - CALL_BYTES, before, sizeof before) &&
+    site->follows_call = !is_interrupted && v8_read(heap, pc - CALL_BYTES, before, sizeof before) &&
                          arch_x86_64.call_before(before, pc, &(uint64_t){0}) != CALL_NONE;
     site->body.function_id = js_function_id(functions, site->body.shared);
     if (site->body.shared)
@@ -312,14 +314,16 @@ static void make_room(struct js_code *code)
         js_code_free(code);
 }
 
-struct js_site *js_site_at(struct js_code *code, uint64_t pc, bool is_interrupted, uint64_t reach, uint64_t closure)
+struct js_site *js_site_at(struct js_code *code, uint64_t pc, bool is_interrupted, uint64_t reach,
+                           uint64_t closure)
 {
     make_room(code);
     size_t count = code->sites.count;
     struct js_site *site = map_object(&code->sites, pc * 2 + is_interrupted, sizeof *site);
     const struct moment *moment = &code->functions.heap.moment;
     size_t before = site->places.capacity;
-    if (reach && moment_can_read(moment) && (code->sites.count > count || !still_holds(code, site, pc)))
+    if (reach && moment_can_read(moment) &&
+        (code->sites.count > count || !still_holds(code, site, pc)))
         replace_site(code, site, pc, is_interrupted, reach);
     code->memory += (site->places.capacity - before) * sizeof *site->places.items;
     site->is_proved = !site->body.code || is_proved(code, site, closure);

@@ -39,7 +39,8 @@ struct js_code {
 
 /* It lasts until the next call of either function. Its code is sought up to `reach` bytes before
  * the pc, which is 0 for a pc in a file. `closure` is what may be running it. */
-struct js_site *js_site_at(struct js_code *code, uint64_t pc, bool is_interrupted, uint64_t reach, uint64_t closure);
+struct js_site *js_site_at(struct js_code *code, uint64_t pc, bool is_interrupted, uint64_t reach,
+                           uint64_t closure);
 
 /* The place of an offset in some bytecode, counted as the interpreter does; or with offset 0, the
  * function's. `closure` is what may be running it. Unless `is_sure`, the bytecode may be left from
