@@ -137,7 +137,7 @@ def floor_row(bench: Bench, copies: Sequence[Program]) -> Row:
     bench.run(["gcc", "-O2", "-D_GNU_SOURCE", str(ROOT / "bench/programs/floor.c"), "-o", "floor"])
 
     def clocks(program: Program) -> AbstractContextManager[int]:
-        return running(["./floor", *threads(program.pid)], bench.folder, is_killed=True)
+        return running(["./floor", "threads", *threads(program.pid)], bench.folder, is_killed=True)
 
     return Row("  a bare clock at 999 Hz", str(slowdown(bench, copies, clocks).added))
 

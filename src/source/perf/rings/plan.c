@@ -1,5 +1,6 @@
 #include "source/perf/rings/plan.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <linux/hw_breakpoint.h>
 #include <unistd.h>
@@ -84,7 +85,7 @@ static void set_attrs(const struct plan *plan)
     hits->bp_type = HW_BREAKPOINT_X;
     hits->bp_len = BREAKPOINT_LENGTH;
     hits->sample_type &= ~(uint64_t)PERF_SAMPLE_CALLCHAIN;
-    if (ARCH_NATIVE == &arch_x86_64) /* For go_starts_over(). */
+    if (ARCH_NATIVE->elf_machine == EM_X86_64) /* For go_starts_over(). */
         hits->sample_regs_user |= 1 << X86_64_PERF_FLAGS;
     hits->sample_period = 1;
     hits->exclude_kernel = true;
