@@ -96,9 +96,10 @@ def test_each_wait_names_its_true_waker_after_many_births(rv, under, seconds):
 
 
 @as_root
+@pytest.mark.parametrize("flags", [(), ("-DALIGNMENT=64",)], ids=["plain", "realigned"])
 @retried
-def test_waits_that_look_alike_to_the_kernel_keep_their_own_stacks(rv, seconds):
-    recording = start_recording(rv, "--", rv.program("lookalikes")).finish()
+def test_waits_that_look_alike_to_the_kernel_keep_their_own_stacks(rv, seconds, flags):
+    recording = start_recording(rv, "--", rv.program("lookalikes", *flags)).finish()
     recording.require_no_loss()
     stacks = {way: [] for way in range(4)}
     blocks = recording.blocks_in("block")

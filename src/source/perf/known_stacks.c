@@ -1,5 +1,7 @@
 #include "source/perf/known_stacks.h"
 
+#include "code/unwind/cfi.h"
+
 #define SIGHTINGS_TO_LEARN 8
 #define MOST_SIGHTED 16384
 #define CANNOT_BE_LEARNT UINTPTR_MAX
@@ -101,6 +103,18 @@ static bool add_user_links(const struct copied_stack *copied, uint64_t start, ui
     return true;
 }
 
+/* A function that realigns the stack finds its caller through some other word or register. Code
+ * with no CFI is followed by one of the two pointers. */
+static bool has_plain_frame(const struct frame *frame)
+{
+    const struct cfi_rule *rule =
+        cfi_rule_at(module_cfi(frame->module, ARCH_NATIVE), frame->address);
+    return !rule ||
+           (rule->cfa.how == CFI_IS_OFFSET &&
+            (rule->cfa.reg == ARCH_NATIVE->sp ||
+             (rule->cfa.reg == ARCH_NATIVE->fp && rule->cfa.offset == FRAME_POINTER_DEPTH)));
+}
+
 /* False unless those links alone lead through the frames that the unwinder found. */
 static bool find_links(const struct address_space *space, const struct copied_stack *copied,
                        struct ebpf_known_stack *links, struct frame_list *frames)
@@ -118,7 +132,8 @@ static bool find_links(const struct address_space *space, const struct copied_st
         if (!mapping || mapping->module != frame->module || pc - mapping->bias != frame->address)
             return false;
         vec_push(frames, (struct frame){NULL, pc, frame->cfa});
-        if (frame < root && !add_user_links(copied, sp, frame->cfa, links, &pc))
+        if (frame < root &&
+            !(has_plain_frame(frame) && add_user_links(copied, sp, frame->cfa, links, &pc)))
             return false;
         pc--; /* A caller's address lies inside the call. */
         sp = frame->cfa;
