@@ -12,6 +12,7 @@ import pytest
 
 from harness import (
     MS,
+    SECOND,
     Unsupported,
     as_each_user,
     as_nobody,
@@ -135,6 +136,38 @@ def test_long_waits_that_get_no_stack_are_counted_as_loss(rv, seconds):
     bare = [b for b in blocks if b["dur"] >= MS and not b.get("stack") and not b.get("open_end")]
     caught(bare, "waits with no stack")
     assert sum(loss["count"] for loss in recording.report["loss"]) == len(bare)
+
+
+@as_nobody
+@retried
+def test_a_busy_servers_unread_waits_are_loss_but_a_timed_calls_are_read(rv, seconds):
+    recording = rv.record("--on-slow", "request=10s", "--", rv.program("nappers"))
+    recording.require_no_loss()
+    blocks = [b for b in recording.of_type("blocked") if b["dur"] >= MS and not b.get("open_end")]
+    bare = [b for b in blocks if not b.get("stack")]
+    assert sum(loss["count"] for loss in recording.report["loss"]) == len(bare)
+    caught(recording.blocks_in("request"), "the call's 20 waits", at_least=12)
+
+    # There are 2,000 reads at first and 1,000 a second, and each thread has ten a second more.
+    read = [b for b in blocks if b.get("stack") and b["dur"] < 20 * MS]
+    lasted = (max(b["time"] + b["dur"] for b in blocks) - min(b["time"] for b in blocks)) / SECOND
+    assert len(read) <= 2000 + 1000 * lasted + 61 * (10 * lasted + 2) + 20
+
+
+@as_nobody
+@retried
+def test_a_busy_servers_slow_calls_fire_while_their_function_is_backed_off(rv, seconds):
+    options = "--on-slow", "request=6ms", "--after", "10s"
+    recording = rv.record(*options, "--", rv.program("nappers"), "hot")
+    assert "backed off" in recording.recorder.stderr
+    triggers = recording.report["triggers"]
+    calls = map(json.loads, recording.recorder.stdout.splitlines())
+    found = [
+        call
+        for call in calls
+        if any(t["start_ns"] < call["end"] and call["start"] < t["end_ns"] for t in triggers)
+    ]
+    caught(found, "the 8 slow calls", at_least=5)
 
 
 @as_each_user

@@ -20,7 +20,7 @@
 #define YOUNG_NS (20 * MILLISECOND)
 #define READ_DEBT_NS MILLISECOND
 #define ALLOWED_READ_DEBT_NS (2 * SECOND)
-#define REST_NS (100 * MILLISECOND)
+#define LONGEST_REST_NS (100 * MILLISECOND)
 
 /* Enough of a stack to tell which of the C library's locks a futex is. */
 #define LOCK_STACK_SIZE 1024
@@ -65,6 +65,7 @@ struct waits {
     uint64_t serial;
     struct interval_list unread, preempted; /* Oldest first. Some have ended since. */
     size_t tried, read;                     /* In this round. */
+    size_t trigger_count;
     uint64_t reads_paid_ns; /* Each read of a young wait adds to a debt that time pays off. */
     struct held_events held;
     struct followed followed;
@@ -379,15 +380,26 @@ static bool try_to_read(struct waits *waits, pid_t tid, struct thread *thread, e
     return cause == EAGAIN && waits->options.is_still_blocked;
 }
 
+/* A trigger may learn of a span only from the stack of a wait, so no rest can hide a slow one. */
+static uint64_t rest_ns(const struct waits *waits)
+{
+    uint64_t shortest_ns = LONGEST_REST_NS;
+    for (size_t i = 0; i < waits->trigger_count; i++)
+        shortest_ns =
+            MIN(shortest_ns, triggers_limit_ns(waits->host->triggers, i) / 2 ?: UINT64_MAX);
+    return shortest_ns;
+}
+
+/* A sampler that polls has a bound of its own, and would not count an unread wait as loss. */
 static bool take_turn(struct waits *waits, pid_t tid, struct thread *thread)
 {
     uint64_t now_ns = waits->survey.now_ns;
-    if (minus(now_ns, thread->since_ns) >= YOUNG_NS)
+    if (waits->options.is_still_blocked || minus(now_ns, thread->since_ns) >= YOUNG_NS)
         return true;
     if (waits->reads_paid_ns < now_ns + ALLOWED_READ_DEBT_NS)
         waits->reads_paid_ns = MAX(waits->reads_paid_ns, now_ns) + READ_DEBT_NS;
     else if (now_ns >= thread->rests_until_ns)
-        thread->rests_until_ns = now_ns + REST_NS;
+        thread->rests_until_ns = now_ns + rest_ns(waits);
     else
         return span_urgency(waits->host->triggers, tid);
     return true;
@@ -524,6 +536,7 @@ struct waits *waits_new(const struct source_config *config, const struct source_
     struct tasks *tasks = target_tasks(host->target);
     waits->host = host;
     waits->options = options;
+    waits->trigger_count = config->triggers.count;
     waits->survey = (struct survey){.tasks = tasks,
                                     .clock = config->clock,
                                     .has_wakes = !options.may_watch && !options.is_still_blocked};
