@@ -24,7 +24,7 @@ struct target {
     struct map exited;  /* By tid: when. */
     struct map refused; /* By pid. */
     struct map missing; /* The threads that the cgroup did not list the last time. */
-    uint64_t cgroup_due_ns, swept_at_ns;
+    uint64_t cgroup_due_ns, cgroup_cost_ns, swept_at_ns;
 };
 
 static bool shows_chosen_thread(const void *context, const struct task *task,
@@ -249,7 +249,10 @@ void target_tick(struct target *target, uint64_t now_ns)
     if (target->scope->cgroup && now_ns >= target->cgroup_due_ns) {
         uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
         follow_cgroup(target, now_ns);
-        uint64_t rest_ns = CGROUP_REST_FACTOR * (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns);
+        /* The lesser of the last two costs, since one may have been raised by an interrupt. */
+        uint64_t cost_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+        uint64_t rest_ns = CGROUP_REST_FACTOR * MIN(cost_ns, target->cgroup_cost_ns);
+        target->cgroup_cost_ns = cost_ns;
         rest_ns = MAX(rest_ns, CGROUP_SHORTEST_REST_NS);
         target->cgroup_due_ns = now_ns + MIN(rest_ns, CGROUP_LONGEST_REST_NS);
     }

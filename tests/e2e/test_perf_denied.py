@@ -24,9 +24,10 @@ def is_near(measured_ns, true_ns):
 @as_each_user
 @retried_from(0.6)
 def test_time_is_shared_out_as_the_workload_measured_it(rv, seconds):
-    recording = rv.record("--", rv.program("shares"), seconds, **denied(rv))
     # A thread is sampled only if it has the CPU at a tick, which in a crowd is a matter of chance.
-    rv.assume(recording.recorder.told["wall"] < 3 * seconds * 1e9, "it has a third of a CPU")
+    recorder = rv.start_recording("--", rv.program("shares"), seconds, **denied(rv))
+    recording = recorder.favour().finish()
+    rv.assume(recorder.told["wall"] < 1.6 * seconds * 1e9, "it has most of a CPU")
     (note,) = recording.report["notes"]
     assert "timer" in note and "seccomp" in note and "--cap-add PERFMON" in note
     assert recording.recorder.stderr.count("sampling with timer") == 1

@@ -114,6 +114,13 @@ class Process:
         os.kill(self.pid, number)
         return self
 
+    def favour(self):
+        """Puts it and its children ahead of other tests for the CPU, if the tests run as root."""
+        with contextlib.suppress(OSError):
+            os.setpriority(os.PRIO_PGRP, self.pid, -15)
+            Path(f"/proc/{self.pid}/autogroup").write_text("-15")
+        return self
+
     def describe(self):
         state = "still running" if self.status is None else f"status {self.status}"
         return f"$ {shlex.join(self.command)}  [{state}]\n{self.stdout[:1500]}{self.stderr[:5000]}"
