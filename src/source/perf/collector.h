@@ -13,7 +13,7 @@
 #include "source/perf/rings/event_set.h"
 #include "source/perf/rings/plan.h"
 #include "source/perf/rings/readers.h"
-#include "source/perf/unread_stacks.h"
+#include "source/unread_stacks.h"
 #include "source/waits/waits.h"
 #include "target/cgroups.h"
 

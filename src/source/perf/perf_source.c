@@ -295,7 +295,7 @@ static int start(struct collector *perf, struct error *err)
                        .programs = perf->scheduler.clocks ? perf->scheduler.programs : NULL,
                        .epoll_fd = perf->source.fd};
     if (perf->options->stack_size || perf->access.kernel)
-        unread_stacks_start(&perf->unread_stacks, perf->tasks);
+        unread_stacks_start(&perf->unread_stacks, perf->host);
     perf->waits = waits_new(config, perf->host,
                             (struct waits_options){.stack_size = perf->options->stack_size,
                                                    .has_late_stacks = perf->scheduler.programs,

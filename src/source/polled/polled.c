@@ -244,6 +244,7 @@ static uint64_t polled_drain(struct source *source)
     /* What else wakes the recorder may be the target's end, and the last chance to count. */
     if (!is_due || self->now_ns - self->checked_at_ns >= LOSS_CHECK_NS)
         report_losses(self);
+    unread_stacks_send(&self->unread_stacks, self->now_ns, false);
     target_tick(self->host->target, self->now_ns);
     /* Last, so that a stopped thread does not stand still while its tracer waits for this CPU. */
     if (is_due && self->taker->request)
@@ -261,6 +262,7 @@ static uint64_t polled_flush(struct source *source, uint64_t deadline_ns)
     while (clock_now_ns(self->config->clock) < deadline_ns && read_waits(self))
         continue;
     report_losses(self);
+    unread_stacks_send(&self->unread_stacks, self->now_ns, true);
     return self->now_ns;
 }
 
@@ -293,6 +295,7 @@ static void polled_close(struct source *source)
     sampled_calls_free(&self->calls);
     trigger_functions_free(&self->functions, "seen");
     waits_free(self->waits);
+    unread_stacks_stop(&self->unread_stacks);
     discovery_free(&self->discovery);
     self->tasks->observer = (struct sink){0};
     vec_free(&self->observations);
@@ -396,6 +399,7 @@ struct polled *polled_open(const struct stack_taker *taker, size_t size, uint64_
     self->goroutine_calls = goroutine_calls_new(host, &self->functions, (struct goroutine_hits){0});
     sampled_calls_init(&self->calls, host, &self->functions, self->stack_size,
                        sample_hz ? SECOND / sample_hz : self->period_ns);
+    unread_stacks_start(&self->unread_stacks, host);
     self->waits = waits_new(config, host,
                             (struct waits_options){.stack_size = self->stack_size,
                                                    .is_still_blocked = is_still_blocked,

@@ -10,6 +10,7 @@
 #include "source/polled/discovery.h"
 #include "source/sampled_calls/sampled_calls.h"
 #include "source/sampler.h"
+#include "source/unread_stacks.h"
 
 struct polled;
 
@@ -52,6 +53,7 @@ struct polled {
 
     /* The rest is not for samplers. */
     struct waits *waits;
+    struct unread_stacks unread_stacks;
     struct trigger_functions functions;
     struct sampled_calls calls;
     struct goroutine_calls *goroutine_calls;

@@ -1,4 +1,4 @@
-#include "source/perf/unread_stacks.h"
+#include "source/unread_stacks.h"
 
 #include "base/units.h"
 
@@ -14,17 +14,23 @@ static void accept_event(void *context, const struct event *event)
     if (!task)
         return;
     /* A wait that ends in any other state was not seen to end. */
-    if (event->type == EVENT_STATE && event->state.state == THREAD_RUNNING &&
-        task->stackless_since_ns && event->time_ns >= task->stackless_since_ns + MILLISECOND)
+    bool is_awake = event->type == EVENT_STATE && (event->state.state == THREAD_RUNNING ||
+                                                   event->state.state == THREAD_PREEMPTED);
+    if (is_awake && task->stackless_since_ns &&
+        event->time_ns >= task->stackless_since_ns + MILLISECOND)
         unread->count++;
-    bool lacks_stack = event->type == EVENT_STATE && event->state.state == THREAD_BLOCKED &&
-                       !event->raw_stack && task->process->code.space.count;
+    /* Before the recording, it is the recorder that holds a command. */
+    bool is_recorded = unread->info->began_ns && event->time_ns > unread->info->began_ns;
+    bool lacks_stack = is_recorded && event->type == EVENT_STATE &&
+                       event->state.state == THREAD_BLOCKED && !event->raw_stack &&
+                       task->process->code.space.count;
     task->stackless_since_ns = lacks_stack ? event->time_ns : 0;
 }
 
-void unread_stacks_start(struct unread_stacks *unread, struct tasks *tasks)
+void unread_stacks_start(struct unread_stacks *unread, const struct source_host *host)
 {
-    *unread = (struct unread_stacks){.tasks = tasks, .next = tasks->out.sink};
+    struct tasks *tasks = target_tasks(host->target);
+    *unread = (struct unread_stacks){tasks, host->info, .next = tasks->out.sink};
     tasks->out.sink = (struct sink){accept_event, unread};
 }
 
