@@ -1,11 +1,13 @@
 """--on-slow for a function that only its runtime names, against the workload's own clock."""
 
 import shutil
+import time
 
 import pytest
 
-from harness import MS, as_each_user, as_nobody, caught, retried_from, tool
+from harness import MS, as_each_user, as_nobody, as_root, caught, retried_from, tool
 from harness.stage import TESTS
+from harness.stopping import stopped
 
 
 def record(rv, seconds, name, *options, python=("/usr/bin/python3",)):
@@ -17,7 +19,7 @@ def record(rv, seconds, name, *options, python=("/usr/bin/python3",)):
     return recording, recording.recorder.told["slow"]
 
 
-def check(recording, calls, name="Server.handle"):
+def check(recording, calls, name="Server.handle", at_least=None):
     """Each trigger lies within one of the calls. A late recorder may miss one, or split it."""
     found = []
     for trigger in recording.report["triggers"]:
@@ -29,7 +31,7 @@ def check(recording, calls, name="Server.handle"):
         ]
         assert around and trigger["stack"][-1] == name and "calls" not in trigger["args"], trigger
         found += around
-    caught(set(found), "each slow call", at_least=len(calls))
+    caught(set(found), "each slow call", at_least=at_least or len(calls))
 
 
 @as_each_user
@@ -77,6 +79,38 @@ def test_without_breakpoints_only_what_is_sure_fires(rv, seconds, sampler):
     recording, (_, sleeping) = record(rv, seconds, "Server.handle", "--sampler", sampler)
     check(recording, [sleeping])
     assert recording.report["triggers"][0]["blocked_ns"] > seconds * 500 * MS
+
+
+def start_steps(rv, seconds, *options, steps):
+    script = rv.copy(TESTS / "programs" / "slow_calls.py")
+    trigger = "--on-slow", f"Server.handle={round(seconds * 500)}ms", "--after", "1m"
+    command = "/usr/bin/python3", script, seconds, *steps.split()
+    return rv.start_recording(*trigger, *options, *rv.named, "--", *command)
+
+
+@as_nobody
+@pytest.mark.parametrize("sampler", ["timer", "proc"])
+def test_short_waits_that_a_late_poll_finds_lengthen_no_call(rv, sampler):
+    """A long call ends, many short ones sleep, and another long one begins, between two polls."""
+    recorder = start_steps(rv, 0.08, "--sampler", sampler, steps="cued naps cued")
+    rv.await_status(lambda status: status["triggers"])
+    with stopped(recorder):
+        recorder.send().wait_for("step 2")
+    rv.await_status(lambda status: status["triggers"] > 1)
+    recording = recorder.send().finish()
+    check(recording, recorder.told["slow"], at_least=2)
+    first, second = recording.report["triggers"]
+    assert first["open_end"] and second["open_start"]
+
+
+@as_root
+@retried_from(0.15)
+def test_short_calls_before_a_late_watch_are_not_part_of_the_long_one(rv, seconds):
+    recorder = start_steps(rv, seconds, steps="cue spins compute").wait_for("step 0")
+    with stopped(recorder):
+        recorder.send().wait_for("step 2")
+        time.sleep(seconds / 6)
+    check(recorder.finish(), recorder.told["slow"], at_least=1)
 
 
 @as_nobody

@@ -89,6 +89,7 @@ struct interval schedule_advance(struct schedule *schedule, const struct thread_
     struct interval interval = {
         .running_ns = shares.running_ns,
         .has_slept = has_slept,
+        .has_several_sleeps = sleeps - own_sleeps + schedule->is_asleep > 1,
         .is_computing =
             is_on_cpu || (stats->task.state == 'R' &&
                           (!has_slept || stats->preemptions > schedule->last.preemptions)),

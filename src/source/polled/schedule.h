@@ -24,7 +24,8 @@ struct interval {
     size_t count;
     uint64_t running_ns;
     bool has_slept;
-    bool is_computing; /* At the end it is running or preempted, and has not just woken. */
+    bool has_several_sleeps; /* So where each began and ended is a guess. */
+    bool is_computing;       /* At the end it is running or preempted, and has not just woken. */
 };
 
 void schedule_begin(struct schedule *schedule, const struct thread_stats *stats);

@@ -41,6 +41,7 @@ struct seen_stack {
     uint64_t since_ns;
     const struct regs *regs;
     const struct stack_copy *copy; /* NULL for a thread that is asleep, and can still be read. */
+    bool may_be_older;             /* The wait may have begun before `since_ns`. */
 };
 
 static inline uint64_t limit_ns(const struct sampled_calls *calls, size_t trigger)

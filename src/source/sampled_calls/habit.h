@@ -26,6 +26,7 @@ struct habit {
     uint64_t cut_since_ns;     /* If not 0, its stacks have been too deep to copy since then. */
     uint64_t inside_ns;        /* When its last call was last seen. */
     uint64_t inlined_since_ns; /* If not 0, stacks have shown it inlined from then to inside_ns. */
+    uint64_t doubted_until_ns; /* A wait that seems to have begun before this may not have. */
     uint64_t watched_ns;       /* When a watch was last set on a call. */
 };
 

@@ -2,6 +2,9 @@
 
 #include "base/units.h"
 
+/* A recorder that is on time learns of a change within this. */
+#define USUAL_LATENESS_NS (10 * MILLISECOND)
+
 static uint64_t call_key(size_t trigger, pid_t tid)
 {
     return (uint64_t)trigger << 32 | (uint32_t)tid;
@@ -104,6 +107,14 @@ static bool went_unwatched(const struct sampled_calls *calls, const struct call 
            (!call->watch.since_ns || call->watch.since_ns > call->last_ns);
 }
 
+/* Whether the time before its watch was set may well have been that of other calls. */
+static bool has_doubtful_start(const struct sampled_calls *calls, const struct call *call)
+{
+    return call->reason == WATCHED && span_is_open(&call->span) &&
+           (call->follows_another || minus(call->span.sure_ns, call->first_ns) >
+                                         USUAL_LATENESS_NS + limit_ns(calls, call->trigger) / 8);
+}
+
 static void see(struct sampled_calls *calls, struct call *call, const struct seen_stack *seen,
                 uint32_t at)
 {
@@ -112,14 +123,16 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
     if (span_is_open(&call->span) && !call->span.has_fired)
         call->span.may_be_several =
             (call->reason == LIKELY || call->lacks_counter) && !is_one_wait(calls, call, seen);
-    if (!span_is_open(&call->span) && (call->reason || !seen->copy))
+    if (!span_is_open(&call->span) && (call->reason || !seen->copy)) {
         call->span = span_begin_sampled(calls->host->triggers, trigger, call->pid, call->tid,
                                         MAX(seen->since_ns - margin_ns(calls), call->earliest_ns),
                                         seen->since_ns);
+        call->span.is_open_at_start |= seen->may_be_older;
+    }
     if (went_unwatched(calls, call, seen))
         call->span.sure_ns = MIN(seen->since_ns, call->watch.since_ns ?: UINT64_MAX);
     call->span.resolution_ns = calls->period_ns;
-    if (call->reason == WATCHED && call->follows_another && span_is_open(&call->span))
+    if (has_doubtful_start(calls, call))
         span_start_over(&call->span, call->span.sure_ns);
     if (!call->reason)
         triggers_set_hint(calls->host->triggers, trigger,
@@ -135,12 +148,21 @@ static void see(struct sampled_calls *calls, struct call *call, const struct see
                &(struct raw_stack){stack->frames + at, stack->depth - at, stack->complete});
 }
 
+/* What has been announced as one call must not be lengthened by a stack that may show another. */
+static bool outlasts_its_proof(const struct sampled_calls *calls, const struct call *call,
+                               const struct seen_stack *seen)
+{
+    bool is_only_likely = call->reason == LIKELY && !call->function && !call->is_waiting &&
+                          !call->span.may_be_several;
+    return call->span.has_fired && (is_only_likely || went_unwatched(calls, call, seen));
+}
+
 /* Returns whether the call may still be going on. */
 static bool follow(struct sampled_calls *calls, struct call *call, const struct seen_stack *seen)
 {
     int at = call->function ? native_call_follow(calls, call, seen)
                             : named_call_follow(calls, call, seen);
-    if (at >= 0 && call->span.has_fired && went_unwatched(calls, call, seen)) {
+    if (at >= 0 && outlasts_its_proof(calls, call, seen)) {
         span_cut_between(&call->span, call->last_ns, UINT64_MAX);
         return false;
     }
@@ -165,7 +187,7 @@ static void begin_call(struct sampled_calls *calls, size_t trigger, const struct
                           .cfa = frame->cfa,
                           .follows_another =
                               habit->inside_ns > habit->outside_until_ns ||
-                              minus(seen->since_ns, habit->inside_ns) < 2 * calls->period_ns,
+                              minus(seen->since_ns, habit->inside_ns) < 3 * calls->period_ns,
                           .first_ns = seen->since_ns,
                           .earliest_ns = MIN(habit->outside_until_ns, seen->since_ns)};
     map_set_pointer(&calls->calls, call_key(trigger, event->tid), call);
@@ -226,21 +248,30 @@ static void see_no_call(struct sampled_calls *calls, size_t trigger, struct habi
                     format_size(calls->stack_size).text, name_of(calls, trigger));
 }
 
-static void take_stack(struct sampled_calls *calls, const struct seen_stack *seen)
+static struct seen_stack sure_part(const struct habit *habit, struct seen_stack seen)
+{
+    seen.may_be_older = !seen.copy && seen.since_ns < habit->doubted_until_ns;
+    if (seen.may_be_older)
+        seen.since_ns = MIN(habit->doubted_until_ns, seen.event->time_ns);
+    return seen;
+}
+
+static void take_stack(struct sampled_calls *calls, const struct seen_stack *whole)
 {
     for (size_t i = 0; i < calls->functions->list->count; i++) {
-        uint64_t key = call_key(i, seen->event->tid);
+        uint64_t key = call_key(i, whole->event->tid);
         struct call *call = map_pointer(&calls->calls, key);
         if (!calls->functions->queries[i].name)
             continue;
         struct habit *habit = map_object(&calls->habits, key, sizeof *habit);
-        bool goes_on = call && follow(calls, call, seen);
+        struct seen_stack seen = sure_part(habit, *whole);
+        bool goes_on = call && follow(calls, call, &seen);
         if (call && !goes_on)
-            end_call(calls, call, MAX(seen->since_ns, call->last_ns));
-        if (goes_on || discover(calls, i, habit, seen))
+            end_call(calls, call, MAX(seen.since_ns, call->last_ns));
+        if (goes_on || discover(calls, i, habit, &seen))
             habit->cut_since_ns = 0;
         else
-            see_no_call(calls, i, habit, seen);
+            see_no_call(calls, i, habit, &seen);
         habit->preempted_ns = 0;
     }
 }
@@ -248,7 +279,7 @@ static void take_stack(struct sampled_calls *calls, const struct seen_stack *see
 void sampled_calls_sample(struct sampled_calls *calls, const struct event *sample,
                           const struct regs *regs, const struct stack_copy *copy)
 {
-    take_stack(calls, &(struct seen_stack){sample, sample->time_ns, regs, copy});
+    take_stack(calls, &(struct seen_stack){sample, sample->time_ns, regs, copy, false});
 }
 
 static void take_state(struct sampled_calls *calls, const struct event *event)
@@ -268,7 +299,8 @@ static void take_state(struct sampled_calls *calls, const struct event *event)
         if (call->is_waiting)
             prove_live(call, event->time_ns, NULL);
         if (!call->reason)
-            span_cut(&call->span, event->time_ns);
+            span_cut_between(&call->span, event->time_ns,
+                             event->state.state == THREAD_UNKNOWN ? UINT64_MAX : event->time_ns);
         call->is_waiting = false;
         if (event->state.state == THREAD_BLOCKED && !call->unseen_sleep_ns)
             call->unseen_sleep_ns = event->time_ns;
@@ -292,7 +324,36 @@ void sampled_calls_observe(void *context, const struct event *event)
                      (event->type == EVENT_STATE && event->state.state == THREAD_BLOCKED);
     take_stack(calls, &(struct seen_stack){
                           event, event->type == EVENT_WAIT_STACK ? task->since_ns : event->time_ns,
-                          &unknown, is_asleep ? NULL : &no_copy});
+                          &unknown, is_asleep ? NULL : &no_copy, false});
+}
+
+static void doubt_wait(struct sampled_calls *calls, struct call *call, struct range stretch)
+{
+    call->is_waiting = false;
+    call->unseen_sleep_ns = stretch.start_ns;
+    bool needs_proof = !call->reason || (call->span.has_fired && !call->span.may_be_several);
+    if (call->reason == CERTAIN || !needs_proof)
+        return;
+    if (!call->has_fired &&
+        minus(stretch.end_ns, call->span.sure_ns) >= limit_ns(calls, call->trigger))
+        source_note(calls->host, "the recorder was late, so a slow call of %s may have been missed",
+                    name_of(calls, call->trigger));
+    end_call(calls, call, stretch.end_ns);
+}
+
+void sampled_calls_doubt_waits(struct sampled_calls *calls, pid_t tid, struct range stretch)
+{
+    for (size_t i = 0; i < calls->functions->list->count; i++) {
+        uint64_t harmless_ns =
+            MAX(MIN(USUAL_LATENESS_NS, limit_ns(calls, i) / 2), 3 * calls->period_ns);
+        if (!calls->functions->queries[i].name || stretch.end_ns - stretch.start_ns <= harmless_ns)
+            continue;
+        struct habit *habit = map_object(&calls->habits, call_key(i, tid), sizeof *habit);
+        habit->doubted_until_ns = stretch.end_ns;
+        struct call *call = map_pointer(&calls->calls, call_key(i, tid));
+        if (call && call->is_waiting)
+            doubt_wait(calls, call, stretch);
+    }
 }
 
 bool sampled_calls_has_thread(const struct sampled_calls *calls, pid_t tid)
