@@ -6,6 +6,7 @@ Run alone: jits.py REARVIEW ROUNDS [WORD...], for the rows whose names have all 
 import json
 import runpy
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -36,6 +37,7 @@ WRONG_ALLOWED = 0.005
 TIMED = {"java": "21", "node": "24"}
 COMPILERS = {"java": "javac", "node": "tsc"}
 STALL_LIMIT = "100ms"
+LONGEST_START_S = 20
 COMPARED_FUNCTIONS = 30
 
 Sample = dict[str, Any]
@@ -151,6 +153,16 @@ def loop_command(language: str) -> list[str]:
     return [runtime, *flags.split(), *map(str, files)]
 
 
+def await_recorder(bench: Bench) -> None:
+    """It reads the runtime's symbols before it starts, and answers only afterwards."""
+    command = ["env", f"XDG_RUNTIME_DIR={bench.folder.resolve()}", bench.rearview, "status"]
+    deadline = time.monotonic() + LONGEST_START_S
+    while subprocess.run(command, capture_output=True, check=False).returncode:
+        if time.monotonic() > deadline:
+            raise BenchError("the recorder did not start")
+        time.sleep(0.05)
+
+
 def stall(bench: Bench, language: str, copy: Asked, root: str) -> Row:
     """One compilation among many meets a full collection."""
     copy.ask("ballast")
@@ -158,6 +170,7 @@ def stall(bench: Bench, language: str, copy: Asked, root: str) -> Row:
     with running(
         [*on_cpu(max), bench.rearview, "record", "-o", "stall.rv", *options], bench.folder
     ):
+        await_recorder(bench)
         for _ in range(20):
             copy.turn()
         began_ns = time.monotonic_ns()

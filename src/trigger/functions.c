@@ -45,7 +45,8 @@ static bool is_launched_wrapper(const struct process *process)
     return false;
 }
 
-static void survey_module(struct survey *survey, const struct point *point, struct module *module)
+static void survey_module(struct survey *survey, const struct point *point, struct module *module,
+                          bool is_alone)
 {
     const struct function_query *query = &point->function;
     survey->may_have_zones |=
@@ -55,13 +56,16 @@ static void survey_module(struct survey *survey, const struct point *point, stru
         return;
     }
     survey->is_inlined_by_go |= go_find_name(module, query) != NULL;
-    if (query->module || !survey->may_be_wrapper || !module_is_system_library(module))
+    /* Suggestions take half a second in Node, where the name is taken for the runtime's anyway. */
+    if (query->module || (!(survey->language && is_alone) &&
+                          (!survey->may_be_wrapper || !module_is_system_library(module))))
         function_query_suggest(query, module, &survey->suggestions);
     survey->has_module |=
         query->module && !strchr(query->module, '*') && function_query_fits_module(query, module);
 }
 
-static struct survey survey_target(const struct tasks *tasks, const struct point *point)
+static struct survey survey_target(const struct tasks *tasks, const struct point *point,
+                                   bool is_alone)
 {
     struct survey survey = {0};
     struct map seen = {0};
@@ -74,7 +78,7 @@ static struct survey survey_target(const struct tasks *tasks, const struct point
     map_each (entry, &tasks->processes) {
         vec_each (mapping, &((const struct process *)entry->pointer)->code.space) {
             if (!map_number(&seen, (uintptr_t)mapping->module))
-                survey_module(&survey, point, mapping->module);
+                survey_module(&survey, point, mapping->module, is_alone);
             map_set_number(&seen, (uintptr_t)mapping->module, 1);
         }
     }
@@ -92,7 +96,7 @@ static int explain(struct trigger_functions *functions, size_t trigger, const st
 {
     bool is_alone = !functions->list->items[trigger].end;
     const struct function_query *query = &point->function;
-    struct survey survey = survey_target(functions->tasks, point);
+    struct survey survey = survey_target(functions->tasks, point, is_alone);
     struct formatted period = format_duration(triggers_sampling_period_ns(functions->triggers));
     bool is_typo = survey.suggestions.is_surely_a_typo;
     char *near = suggestions_finish(&survey.suggestions);
@@ -139,7 +143,7 @@ static int check_short_limit(const struct trigger_functions *functions, size_t t
                              struct error *err)
 {
     const struct trigger_spec *spec = &functions->list->items[trigger];
-    struct survey survey = survey_target(functions->tasks, functions->points[trigger]);
+    struct survey survey = survey_target(functions->tasks, functions->points[trigger], true);
     free(suggestions_finish(&survey.suggestions));
     struct formatted period = format_duration(triggers_sampling_period_ns(functions->triggers));
     if (!survey.may_have_zones)
@@ -245,11 +249,17 @@ static void note_missing(const struct trigger_spec *spec, const struct point *po
 
 void trigger_functions_free(struct trigger_functions *functions, const char *verb)
 {
+    /* A call that Go has inlined may have been seen only in a parked goroutine. */
+    for (size_t i = 0; i < functions->list->count; i++)
+        functions->was_found[i] |=
+            functions->is_sought_in_stacks[i] && triggers_status(functions->triggers, i).seen_count;
     trigger_functions_publish(functions);
     for (size_t i = 0; i < functions->list->count; i++) {
         const struct point *missing = missing_point(functions, i);
         if (functions->is_checked && trigger_functions_wants(functions, i) && missing)
-            note_missing(&functions->list->items[i], missing, verb, functions->tasks->out.notes);
+            note_missing(&functions->list->items[i], missing,
+                         functions->is_sought_in_stacks[i] ? "seen in a stack" : verb,
+                         functions->tasks->out.notes);
         function_query_free(&functions->queries[i]);
         point_free(&functions->points[i][0]);
         point_free(&functions->points[i][1]);
