@@ -6,9 +6,10 @@ import time
 
 import pytest
 
-from harness import MS, as_nobody, caught, has_calls, retried_from, tool
-from harness.languages import catch_up, held_up, with_lines
+from harness import MS, as_nobody, caught, has_calls, retried, retried_from, tool
+from harness.languages import assert_unless_late, catch_up, with_lines
 from harness.stage import TESTS
+from harness.stopping import stopped
 
 SOURCE = TESTS / "programs" / "server.go"
 LINE = {
@@ -70,11 +71,12 @@ def test_names_inlined_calls_lines_and_switches_of_stack(rv, seconds, go):
 
 
 def slow_calls(recording):
-    """For each of the workload's modes: its call's start and end, and the trigger that it fired."""
+    """For each of the workload's modes: its call's start and end, and the trigger that it fired. A
+    late recorder may not have learnt whose a trigger is."""
     for line in recording.recorder.stdout.splitlines():
         mode, *numbers = line.split()
         goroutine, start, end = map(int, numbers)
-        own = [call for call in recording.report["triggers"] if call["goroutine"] == goroutine]
+        own = [call for call in recording.report["triggers"] if call.get("goroutine") == goroutine]
         yield mode, start, end, max(own, key=length, default=None)
 
 
@@ -110,6 +112,8 @@ def test_a_slow_call_is_its_goroutine_s(rv, seconds, go, modes):
     for mode, start, end, call in slow_calls(recording):
         caught([call] if call else [], f"a call in mode {mode}")
         assert start <= call["start_ns"] and call["end_ns"] < end + 5 * MS, mode
+        # Only the longest are explained, and short calls that were held up may be longer.
+        caught([call] if "causes" in call else [], f"the causes in mode {mode}")
         assert sum(cause["dur_ns"] for cause in call["causes"]) == length(call)
         own = [c for c in call["causes"] if c["kind"] != "cpu_contention" and c.get("stack")]
         # The scheduler may be sampled as the goroutine parks, but its idle wait is no cause.
@@ -136,7 +140,7 @@ def test_a_call_whose_end_was_not_seen_lasts_at_least_so_long(rv, go):
     began_s = time.monotonic()
     recorder = rv.start_recording(*options, "--", go("goroutines"), 0, "once", "cued", "cue")
     rv.await_status(lambda status: status["triggers"])
-    with held_up(recorder):
+    with stopped(recorder):
         time.sleep(0.03 + (time.monotonic() - began_s) / 8)
         recorder.send().wait_for("cued ")
     catch_up(rv)
@@ -149,10 +153,30 @@ def test_a_call_whose_end_was_not_seen_lasts_at_least_so_long(rv, go):
 def test_a_call_that_a_late_recorder_misses_leaves_a_note(rv, go):
     options = "--on-slow", "main.handle=20ms", "--after", "1m"
     recorder = rv.start_recording(*options, "--", go("goroutines"), 60, "once", "cue", "sleep")
-    with held_up(recorder.wait_for("once ")):
+    with stopped(recorder.wait_for("once ")):
         recorder.send().wait_for("sleep ")
-    *_, (_, _, _, call) = slow_calls(recorder.finish())
-    assert call or "a slow call of main.handle may have been missed" in recorder.stderr
+    recording = recorder.finish()
+    *_, (_, start, end, _) = slow_calls(recording)
+    # Breakpoints may have timed it. Its goroutine was gone before it could be read.
+    calls = [call for call in recording.report["triggers"] if start < call["end_ns"]]
+    assert calls or "a slow call of main.handle may have been missed" in recorder.stderr
+    for call in calls:
+        assert start <= call["start_ns"] and call["end_ns"] < end + 5 * MS
+        assert "goroutine" not in call and " in a goroutine of " in recording.text
+
+
+@as_nobody
+@retried
+def test_an_inlined_call_that_parks_in_an_idle_program(rv, seconds, go):
+    """No breakpoint reports it, and no thread runs while it lasts. A longer one would outlast the
+    sleep of a recorder that took the program for idle."""
+    trigger = "--on-slow", "main.await=160ms", "--after", "1m"
+    recording = rv.record(*trigger, "--", go("goroutines"), 300, "once", "rest", "channel")
+    *_, (_, start, end, call) = slow_calls(recording)
+    assert_unless_late(recording, call, "the call")
+    assert "could not fire" not in recording.recorder.stderr
+    assert start <= call["start_ns"] and call["end_ns"] < end + 5 * MS
+    caught([cause for cause in call["causes"] if cause.get("waited_on") == "channel"], "its wait")
 
 
 @as_nobody
@@ -183,8 +207,8 @@ def test_a_call_counts_once_though_its_stack_grows_or_it_is_preempted(rv, second
 @pytest.mark.parametrize(("sampler", "function"), [("perf", "main.handle"), ("proc", "main.await")])
 def test_a_call_that_is_parked_at_the_attach(rv, go, sampler, function):
     """The second function is inlined. Other goroutines call the first all the while."""
-    program = rv.spawn(go("goroutines"), 60_000, "announce", "channel")
-    program.wait_for("announce")
+    program = rv.spawn(go("goroutines"), 60_000, "announced")
+    program.wait_for("announced")
     options = "--sampler", sampler, "--on-slow", f"{function}=150ms", *rv.named
     recorder = rv.start_recording("-p", program.pid, *options)
     rv.await_status(lambda status: status["triggers"])

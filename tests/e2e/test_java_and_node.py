@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from harness import MS, as_nobody, as_root, caught, has_calls, retried, retried_from, tool
-from harness.languages import assert_unless_late, catch_up, held_up, objects_waited_on, with_lines
+from harness.languages import assert_unless_late, catch_up, objects_waited_on, with_lines
 from harness.stage import TESTS
+from harness.stopping import stopped
 
 PROGRAMS = TESTS / "programs/languages"
 verdict = runpy.run_path(PROGRAMS / "judge.py")["verdict"]
@@ -50,6 +51,25 @@ def command(rv, request):
     return make
 
 
+def contained(rv, runtime, *arguments):
+    """The command in new namespaces, where the runtime has a path that it has nowhere else."""
+    container = "unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"
+    if rv.spawn(*container, "true").wait(None).status != 0:
+        pytest.skip("this user may not make namespaces")
+    (rv.folder / "app").mkdir()
+    runtime = runtime.resolve()
+    script = 'mount --rbind "$0" app; exec "$@"'
+    return (
+        *container,
+        "sh",
+        "-ec",
+        script,
+        runtime.parents[1],
+        f"app/bin/{runtime.name}",
+        *arguments,
+    )
+
+
 def check_known(rv, recording, language, at_least=120):
     """Returns the samples of the thread that does the work, from its first round to its last."""
     prefix = PREFIXES[language]
@@ -85,13 +105,14 @@ def check_known(rv, recording, language, at_least=120):
 )
 @retried_from(0.3)
 def test_stacks_are_whole_and_right(rv, seconds, command, language, version):
-    """The system's runtimes are attached to, and the others launched."""
+    """The system's runtimes are attached to in a container, and the others launched."""
     workload = command(language, "known", int(seconds * ROUNDS_PER_SECOND), version=version)
     if version:
         recording = rv.record("--", *workload)
     else:
-        target = rv.spawn(*workload).wait_for("ready")
-        recorder = rv.start_recording("-p", target.pid)
+        target = rv.spawn(*contained(rv, *workload)).wait_for("ready")
+        inside = Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text().strip()
+        recorder = rv.start_recording("-p", inside)
         target.send()
         recording = recorder.finish()
     frames = [
@@ -109,11 +130,8 @@ def test_stacks_are_whole_and_right(rv, seconds, command, language, version):
 @pytest.mark.parametrize("language", PREFIXES)
 @retried_from(0.3)
 def test_in_a_container_with_perf_denied(rv, seconds, command, language):
-    container = "unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"
-    if rv.spawn(*container, "true").wait(None).status != 0:
-        pytest.skip("this user may not make namespaces")
-    workload = command(language, "known", int(seconds * ROUNDS_PER_SECOND))
-    recording = rv.record("--", *container, *workload, under=rv.denying("perf_event_open"))
+    workload = contained(rv, *command(language, "known", int(seconds * ROUNDS_PER_SECOND)))
+    recording = rv.record("--", *workload, under=rv.denying("perf_event_open"))
     check_known(rv, recording, language, at_least=30)
 
 
@@ -128,7 +146,7 @@ def test_code_that_is_freed_does_not_lend_its_name(rv, seconds, command, languag
     workload = command(language, "unloaded", int(seconds * 20) * 2, version=version, flags=[flag])
     recorder = rv.start_recording(*rv.named, "--", *workload).wait_for("ready")
     for part in range(3):
-        with contextlib.nullcontext() if part == 1 else held_up(recorder):
+        with contextlib.nullcontext() if part == 1 else stopped(recorder):
             recorder.send().wait_for(f"done {part}")
         catch_up(rv)
     samples = (

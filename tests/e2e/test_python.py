@@ -11,8 +11,9 @@ from pathlib import Path
 import pytest
 
 from harness import MS, as_nobody, as_root, caught, retried_from, tool
-from harness.languages import catch_up, held_up, objects_waited_on, overwrite_constant, with_lines
+from harness.languages import catch_up, objects_waited_on, overwrite_constant, with_lines
 from harness.stage import TESTS
+from harness.stopping import stopped
 
 PROGRAMS = TESTS / "programs"
 KNOWN = runpy.run_path(PROGRAMS / "known_stacks.py")
@@ -157,7 +158,7 @@ for twin, word in (first, "warm"), (first, "before"), (second, "during"), (first
 @retried_from(0.3)
 def test_a_caller_is_not_carried_across_a_stop_of_the_recorder(rv, seconds):
     recorder = rv.start_recording(*rv.named, "--", DEBIAN, "-c", TURNS).wait_for("before")
-    with held_up(recorder):
+    with stopped(recorder):
         recorder.send().wait_for("after")
     catch_up(rv)
     recording = recorder.send().finish()

@@ -2,7 +2,7 @@
 // among short calls from other goroutines. It prints each mode with that call's goroutine, start
 // and end. The mode "hot" makes short calls for that long instead, "preempted" makes that many while
 // Go keeps preempting them, and "cued" lasts until a byte of input comes. "cue" waits for one between
-// calls. A first mode "once" leaves out the other goroutines.
+// calls, and "rest" sleeps there. A first mode "once" leaves out the other goroutines.
 package main
 
 import (
@@ -87,6 +87,9 @@ func handle(mode string) {
 		time.Sleep(length)
 	case "channel":
 		await(time.After(length))
+	case "announced":
+		fmt.Println(mode)
+		await(time.After(length))
 	case "cued":
 		await(cue())
 	case "mutex":
@@ -142,6 +145,8 @@ func main() {
 				}
 				handle(mode)
 			}
+		case "rest":
+			time.Sleep(length / 3)
 		case "cue":
 			await(cue())
 		default:

@@ -18,6 +18,8 @@ static void print_when(const struct subject *about, const struct event *trigger,
     fputs("  in ", out);
     if (trigger_goroutine(trigger))
         fprintf(out, "goroutine %" PRIu64 " of ", trigger_goroutine(trigger));
+    else if (trigger->trigger.goroutine)
+        fputs("a goroutine of ", out);
     const struct thread *thread = &about->catalog->threads.items[trigger->thread];
     text_print(out, trigger->trigger.goroutine ? thread->process_name : thread->name, 32);
     fprintf(out, " (%d) at %s, %s\n", trigger->trigger.goroutine ? trigger->pid : trigger->tid,

@@ -153,12 +153,19 @@ static void catch_up(struct subject it, uint64_t time_ns, bool is_hit)
     calls_send_stints(it.calls, it.goroutine);
 }
 
+static void note_activity(struct go_process *process, uint64_t time_ns)
+{
+    process->ran_ns = time_ns;
+    process->unread_since_ns = process->unread_since_ns ?: time_ns;
+}
+
 static struct subject subject_of(struct goroutine_calls *calls, struct goroutine_hit hit)
 {
     struct subject it = {calls, go_process_of(calls, hit.task->process), NULL};
     it.goroutine = it.process ? go_process_goroutine(it.process, hit.g) : NULL;
     if (!it.goroutine)
         return it;
+    note_activity(it.process, hit.time_ns);
     catch_up(it, hit.time_ns, true);
     calls_check_watches(it, hit.task->tid, hit.time_ns);
     if (!it.goroutine->calls.count)
@@ -334,6 +341,7 @@ void goroutine_calls_observe(struct goroutine_calls *calls, const struct event *
     if (!task)
         return;
     it.process->process = task->process;
+    note_activity(it.process, event->time_ns);
     it.goroutine = map_pointer(&it.process->by_thread, (uint32_t)event->tid);
     if (it.goroutine)
         catch_up(it, event->time_ns, false);
@@ -370,6 +378,16 @@ static void add_wants(struct subject it, uint64_t now_ns, uint64_t oldest_ns[MAX
     }
 }
 
+/* A call whose entry was not seen is found once two scans have seen its goroutine parked. */
+static bool may_hide_call(const struct goroutine_calls *calls, const struct go_process *process)
+{
+    vec_each (function, &process->functions)
+        if (triggers_takes_samples(calls->host->triggers, function->trigger) &&
+            seen_since_ns(calls, process, function->trigger, function->call_point) == UINT64_MAX)
+            return !calls->hits.seen_since_ns || process->scanned_before_ns <= process->ran_ns;
+    return false;
+}
+
 static void tick_process(struct goroutine_calls *calls, struct go_process *process, uint64_t now_ns)
 {
     uint64_t oldest_ns[MAX_TRIGGERS] = {0};
@@ -394,19 +412,24 @@ static void tick_process(struct goroutine_calls *calls, struct go_process *proce
         }
     }
     process->busy.count = kept;
+    process->unread_since_ns = kept || may_hide_call(calls, process) ? now_ns : 0;
     readings_take(calls, process, now_ns);
 }
 
 /* A call that parks leaves no samples, so nothing shows how long it lasted between two ticks. */
 static void note_lateness(const struct goroutine_calls *calls, const struct go_process *process,
-                          uint64_t gap_ns)
+                          uint64_t now_ns)
 {
+    /* Before the recording begins, the command is held while its names are checked. */
+    uint64_t since_ns = MAX(process->unread_since_ns ?: now_ns, calls->host->info->began_ns);
+    uint64_t gap_ns = minus(now_ns, since_ns);
+    if (gap_ns <= LONGEST_USUAL_GAP_NS)
+        return;
     struct triggers *triggers = calls->host->triggers;
     vec_each (function, &process->functions) {
         size_t trigger = function->trigger;
-        bool may_have_calls =
-            process->busy.count ||
-            seen_since_ns(calls, process, trigger, function->call_point) > calls->ticked_ns;
+        bool may_have_calls = process->busy.count || seen_since_ns(calls, process, trigger,
+                                                                   function->call_point) > since_ns;
         if (may_have_calls && gap_ns > triggers_limit_ns(triggers, trigger) / 4 &&
             triggers_takes_samples(triggers, trigger))
             source_note(calls->host,
@@ -420,15 +443,19 @@ void goroutine_calls_tick(struct goroutine_calls *calls, uint64_t now_ns)
 {
     if (trigger_list_find(calls->functions->list, SUBJECT_CALL) < 0)
         return;
-    uint64_t gap_ns = calls->ticked_ns ? minus(now_ns, calls->ticked_ns) : 0;
-    if (gap_ns > LONGEST_USUAL_GAP_NS) {
-        map_each (entry, &calls->processes)
-            note_lateness(calls, entry->pointer, gap_ns);
-    }
-    calls->ticked_ns = now_ns;
+    map_each (entry, &calls->processes)
+        note_lateness(calls, entry->pointer, now_ns);
     go_processes_update(calls);
     map_each (entry, &calls->processes)
         tick_process(calls, entry->pointer, now_ns);
+}
+
+bool goroutine_calls_are_at_rest(const struct goroutine_calls *calls)
+{
+    map_each (entry, &calls->processes)
+        if (((const struct go_process *)entry->pointer)->unread_since_ns)
+            return false;
+    return true;
 }
 
 struct goroutine_wants goroutine_calls_wants(const struct goroutine_calls *calls, pid_t pid,

@@ -54,6 +54,9 @@ void goroutine_calls_observe(struct goroutine_calls *calls, const struct event *
 /* All hits up to that time have been reported. */
 void goroutine_calls_tick(struct goroutine_calls *calls, uint64_t now_ns);
 
+/* Whether no tick is needed until a thread runs again. */
+bool goroutine_calls_are_at_rest(const struct goroutine_calls *calls);
+
 /* What breakpoints could do for one trigger in one process, as of the last tick. */
 struct goroutine_wants {
     uint64_t slow_return;   /* The return address of the oldest call that may fire, or 0. */

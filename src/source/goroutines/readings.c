@@ -187,8 +187,10 @@ static void scan(const struct goroutine_calls *calls, struct go_process *process
             read_goroutine(calls, process, goroutine);
     }
     process->next_in_list = count == MOST_SCANNED ? process->next_in_list + count : 0;
-    if (!process->next_in_list)
-        process->scanned_ns = process->scan_began_ns;
+    if (process->next_in_list)
+        return;
+    process->scanned_before_ns = process->scanned_ns;
+    process->scanned_ns = process->scan_began_ns;
 }
 
 void readings_take(struct goroutine_calls *calls, struct go_process *process, uint64_t now_ns)

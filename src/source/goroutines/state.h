@@ -85,6 +85,10 @@ struct go_process {
     uint64_t list, list_sought_ns, list_retry_ns; /* The runtime's, of all goroutines. */
     size_t next_in_list;
     uint64_t scan_began_ns, scanned_ns; /* The second is when the last whole scan began. */
+    uint64_t scanned_before_ns;         /* And the one before that. */
+
+    uint64_t ran_ns;          /* Of its threads' latest event. */
+    uint64_t unread_since_ns; /* Since when it has needed a tick; 0 while it is at rest. */
 
     struct goroutine_wants wants[MAX_TRIGGERS];
 };
@@ -94,7 +98,6 @@ struct goroutine_calls {
     const struct trigger_functions *functions;
     struct goroutine_hits hits;
     struct map processes;
-    uint64_t ticked_ns;
     size_t watch_count;
     bool has_claimed_watch;
 };

@@ -403,6 +403,7 @@ static bool may_sleep(struct collector *perf, uint64_t now_ns)
         return false;
     }
     return alarm_set(&perf->alarm, now_ns) && waits_are_settled(perf->waits) &&
+           breakpoint_hits_are_at_rest(perf->hits) &&
            (!scheduler->clocks || clocks_are_settled(scheduler->clocks));
 }
 

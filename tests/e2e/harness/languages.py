@@ -1,9 +1,7 @@
 """For tests of what the recorder reads from a live runtime, for which it can come too late."""
 
-import contextlib
 import json
 import re
-import signal
 
 from .retry import Missed
 from .sandbox import tool
@@ -24,15 +22,6 @@ def assert_unless_late(recording, is_all_there, what):
         if late := [note for note in recording.report["notes"] if "the recorder " in note]:
             raise Missed(f"{what}: {late}")
     assert is_all_there, what
-
-
-@contextlib.contextmanager
-def held_up(recorder):
-    recorder.signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        recorder.signal(signal.SIGCONT)
 
 
 def catch_up(rv):

@@ -458,6 +458,11 @@ void breakpoint_hits_prepare(struct breakpoint_hits *hits, uint64_t now_ns)
         coverage_prepare(&hits->coverage, now_ns);
 }
 
+bool breakpoint_hits_are_at_rest(const struct breakpoint_hits *hits)
+{
+    return !hits || goroutine_calls_are_at_rest(hits->goroutine_calls);
+}
+
 void breakpoint_hits_flush(struct breakpoint_hits *hits, uint64_t now_ns)
 {
     if (!hits)

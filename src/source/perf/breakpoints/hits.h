@@ -27,5 +27,8 @@ void breakpoint_hits_mark_sample(struct breakpoint_hits *hits, const struct task
 void breakpoint_hits_prepare(struct breakpoint_hits *hits, uint64_t now_ns);
 void breakpoint_hits_tick(struct breakpoint_hits *hits, uint64_t now_ns);
 
+/* Whether no tick is needed until a thread runs again, as of the last one. */
+bool breakpoint_hits_are_at_rest(const struct breakpoint_hits *hits);
+
 /* For after the rings have been read for a snapshot. */
 void breakpoint_hits_flush(struct breakpoint_hits *hits, uint64_t now_ns);
