@@ -193,6 +193,12 @@ void triggers_set_listener(struct triggers *triggers, struct trigger_listener li
     triggers->listener = listener;
 }
 
+void triggers_doubt_waits(struct triggers *triggers, pid_t tid, struct range stretch)
+{
+    if (triggers->listener.doubt_waits)
+        triggers->listener.doubt_waits(triggers->listener.context, tid, stretch);
+}
+
 /* What the sampler has counted would be counted again. */
 static void silence_sampler(struct triggers *triggers, size_t index)
 {

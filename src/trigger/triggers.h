@@ -82,10 +82,15 @@ void triggers_set_reader(struct triggers *triggers, struct target_reader reader)
 struct trigger_listener {
     void (*observe)(void *context, const struct event *event);
     void (*tick)(void *context, uint64_t now_ns);
+    void (*doubt_waits)(void *context, pid_t tid, struct range stretch);
     void *context;
 };
 
 void triggers_set_listener(struct triggers *triggers, struct trigger_listener listener);
+
+/* The thread's states in this stretch will show one or two waits where it had several. Comes before
+ * those states. */
+void triggers_doubt_waits(struct triggers *triggers, pid_t tid, struct range stretch);
 
 /* Says that a source times this trigger's calls itself, and reports only those that pass the limit.
  * The sampler's estimates of the same calls are then ignored, as they are after span_begin(). This

@@ -2,10 +2,12 @@
 
 import json
 import re
+import time
 
 import pytest
 
 from harness import MS, as_nobody, caught, retried_from
+from harness.stopping import stopped
 
 ASYNCIO = """
 import asyncio, sys, time
@@ -112,6 +114,9 @@ def test_each_kind_of_stall_and_no_other_time(rv, seconds, sampler):
     rv.assume(rest["longest_turn"] < seconds * 400 * MS, "no other turn is held up")
     triggers = recording.report["triggers"]
     caught(triggers, "every stall, which takes a recorder that is not starved", at_least=4)
+    if sampler == "proc":
+        whole = [t for t in triggers if "open_start" not in t and "open_end" not in t]
+        caught(whole, "stalls that no late poll has cut", at_least=len(triggers))
     for trigger, stall in zip(triggers, stalls, strict=True):
         check(trigger, stall, seconds)
 
@@ -175,6 +180,38 @@ def test_the_first_request_of_a_forked_handler(rv, seconds, sampler):
     (trigger,) = caught(recording.report["triggers"], "the stall")
     assert trigger["pid"] == recording.recorder.told["handler"]
     assert trigger["blocked_ns"] >= seconds * 500 * MS
+
+
+SHORT_TURNS = """
+import os, select, sys, time
+loop = select.epoll()
+loop.register(os.pipe()[0], select.EPOLLIN)
+for _ in range(4):
+    loop.poll(float(sys.argv[1]) / 4)
+print("stalls", flush=True)
+os.read(0, 1)
+ended = time.monotonic_ns()
+for _ in range(40):
+    loop.poll(0.001)
+    time.sleep(0.001)
+print('{"first_end": %d, "second_start": %d}' % (ended, time.monotonic_ns()), flush=True)
+os.read(0, 1)
+"""
+
+
+@as_nobody
+@retried_from(0.1)
+def test_short_turns_that_a_late_poll_finds_lengthen_no_stall(rv, seconds):
+    options = "--on-stall", "40ms", "--after", "1m", "--sampler", "proc"
+    command = "/usr/bin/python3", "-c", SHORT_TURNS, seconds
+    recorder = rv.start_recording(*options, "--", *command).wait_for("stalls")
+    time.sleep(seconds)
+    with stopped(recorder):
+        told = recorder.send().wait_for("second_start").told
+    time.sleep(seconds)
+    for stall in caught(recorder.send().finish().report["triggers"], "both stalls", at_least=2):
+        is_first = stall["end_ns"] < told["first_end"] + 5 * MS
+        assert is_first or stall["start_ns"] > told["second_start"] - 5 * MS
 
 
 def test_a_program_that_serves_nothing_is_told_so(rv):

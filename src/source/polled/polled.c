@@ -99,8 +99,10 @@ static void advance(struct polled *self, struct watched_thread *thread,
         add_observation(self, (struct observation){.time_ns = interval.states[i].start_ns,
                                                    .thread = thread,
                                                    .state = interval.states[i].state});
-    if (interval.has_several_sleeps)
+    if (interval.has_several_sleeps) {
         sampled_calls_doubt_waits(&self->calls, thread->tid, range);
+        triggers_doubt_waits(self->host->triggers, thread->tid, range);
+    }
     thread->is_bursty = interval.has_slept;
     struct watched_process *process = discovery_process(&self->discovery, thread->pid);
     process->ran_ns += interval.running_ns;

@@ -51,8 +51,7 @@ void sampled_calls_sample(struct sampled_calls *calls, const struct event *sampl
 /* Takes states, the stacks of waits, and the samples of a sampler with breakpoints. */
 void sampled_calls_observe(void *context, const struct event *event);
 
-/* The thread's states in this stretch will show one or two waits where it had several. Comes before
- * those states. */
+/* As triggers_doubt_waits(). */
 void sampled_calls_doubt_waits(struct sampled_calls *calls, pid_t tid, struct range stretch);
 
 bool sampled_calls_has_thread(const struct sampled_calls *calls, pid_t tid);

@@ -21,6 +21,8 @@ static struct span *span_of(struct absence *absence, uint64_t time_ns)
     if (!span_is_open(&absence->span))
         absence->span = span_begin(absence->triggers, absence->trigger, absence->pid, absence->tid,
                                    absence->start_ns);
+    absence->span.is_open_at_start |= absence->start_ns == absence->doubted_until_ns;
+    absence->span.is_whole &= !absence->span.is_open_at_start;
     absence->span.sure_ns = absence->sure_ns;
     absence->span.may_be_several = !absence->has_breakpoint && !is_mostly_blocked(absence, time_ns);
     return &absence->span;
@@ -71,6 +73,7 @@ static void end_wait(struct absence *absence, uint64_t time_ns)
 
 void absence_set_state(struct absence *absence, enum thread_state state, uint64_t time_ns)
 {
+    time_ns = MAX(time_ns, absence->doubted_until_ns);
     if (absence->wait_since_ns)
         end_wait(absence, time_ns);
     if (absence->running_since_ns)
@@ -88,6 +91,8 @@ void absence_set_state(struct absence *absence, enum thread_state state, uint64_
 
 void absence_pass(struct absence *absence, uint64_t time_ns)
 {
+    if (time_ns < absence->doubted_until_ns)
+        return;
     /* A sampler that polls dates a wait only roughly. The thread's wait then begins here. */
     bool is_blocked = absence->wait_since_ns;
     if (is_blocked)
@@ -110,6 +115,19 @@ void absence_set_blind(struct absence *absence, bool is_blind, uint64_t time_ns)
         absence->ran_ns = 0;
     }
     absence->blind_since_ns = is_blind ? absence->blind_since_ns ?: time_ns : 0;
+}
+
+void absence_doubt(struct absence *absence, struct range stretch)
+{
+    bool is_blocked = absence->wait_since_ns;
+    absence->span.is_whole = false;
+    span_cut_between(&absence->span, stretch.start_ns, stretch.end_ns);
+    absence->wait_since_ns = absence->running_since_ns = 0;
+    absence->has_just_passed = true;
+    absence->ran_ns = 0;
+    absence->doubted_until_ns = stretch.end_ns;
+    absence_begin(absence, stretch.end_ns);
+    absence_set_state(absence, is_blocked ? THREAD_BLOCKED : THREAD_RUNNING, stretch.end_ns);
 }
 
 void absence_tick(struct absence *absence, uint64_t now_ns)

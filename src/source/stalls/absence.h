@@ -29,6 +29,7 @@ struct absence {
     bool may_be_idle;                  /* What the breakpoint says of it. */
     bool has_just_passed;              /* The thread has not been blocked since its last pass. */
     uint64_t running_since_ns, ran_ns; /* Its time on a CPU since that pass. */
+    uint64_t doubted_until_ns;         /* What seems to come before this is a guess. */
 };
 
 /* For a thread that is found away from its idle wait, and last woke up at that time. */
@@ -44,6 +45,9 @@ void absence_pass(struct absence *absence, uint64_t time_ns);
 
 /* The breakpoint went off, or came back on. */
 void absence_set_blind(struct absence *absence, bool is_blind, uint64_t time_ns);
+
+/* The thread may have been in its idle wait at any time in this stretch, whatever it is told. */
+void absence_doubt(struct absence *absence, struct range stretch);
 
 void absence_tick(struct absence *absence, uint64_t now_ns);
 

@@ -226,6 +226,19 @@ static void observe(void *context, const struct event *event)
     }
 }
 
+static void doubt_waits(void *context, pid_t tid, struct range stretch)
+{
+    struct stalls *stalls = context;
+    struct loop_thread *thread = map_pointer(&stalls->serving, (uint32_t)tid);
+    uint64_t limit_ns = triggers_limit_ns(stalls->host->triggers, stalls->trigger);
+    if (!thread || stretch.end_ns - stretch.start_ns <= MAX(limit_ns / 4, LATEST_READ_NS))
+        return;
+    absence_doubt(&thread->absence, stretch);
+    triggers_set_partial(stalls->host->triggers, stalls->trigger);
+    thread->verdict_ns = 0;
+    queue_read(stalls, thread);
+}
+
 static void forget_closed(struct loop_thread *thread)
 {
     for (size_t i = thread->waits.count; i--;)
@@ -565,7 +578,8 @@ static struct source *stalls_open(const struct source_config *config,
     while (is_wanted(stalls) && config->triggers.items[stalls->trigger].type != &on_stall)
         stalls->trigger++;
     if (is_wanted(stalls)) {
-        triggers_set_listener(host->triggers, (struct trigger_listener){observe, tick, stalls});
+        triggers_set_listener(host->triggers,
+                              (struct trigger_listener){observe, tick, doubt_waits, stalls});
         triggers_claim_breakpoints(host->triggers, 1);
     }
     return &stalls->source;
