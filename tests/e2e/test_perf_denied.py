@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MS, as_each_user, as_root, caught, has_calls, retried, retried_from, wait_until
+from harness import MS, as_each_user, as_root, has_calls, retried, retried_from, wait_until
 from harness.sandbox import NOBODY
 from harness.stage import TESTS
 from test_errors import check_error
@@ -54,12 +54,7 @@ def test_waits_have_their_stacks_and_lengths(rv, seconds):
 @retried
 def test_waits_that_end_before_they_are_read_are_counted_as_loss(rv, seconds):
     naps = "import time\nfor _ in range(100): time.sleep(0.0015)"
-    recording = rv.record("--", "/usr/bin/python3", "-Sc", naps, **denied(rv))
-    waits = [wait for wait in recording.of_type("blocked") if not wait.get("open_start")]
-    unread = caught([wait for wait in waits if wait["dur"] >= MS and "stack" not in wait], "any")
-    losses = [loss for loss in recording.of_type("loss") if "before their stacks" in loss["reason"]]
-    # The first and the last may not have been seen from end to end.
-    assert sum(loss["count"] for loss in losses) == pytest.approx(len(unread), abs=2)
+    rv.record("--", "/usr/bin/python3", "-Sc", naps, **denied(rv)).check_unread_waits()
 
 
 @retried

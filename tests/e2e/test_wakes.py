@@ -132,10 +132,7 @@ def test_nothing_stays_in_the_kernel_after_the_recorder_is_killed(rv):
 def test_long_waits_that_get_no_stack_are_counted_as_loss(rv, seconds):
     recording = record_woken(rv)
     recording.require_no_loss()
-    blocks = recording.of_type("blocked")
-    bare = [b for b in blocks if b["dur"] >= MS and not b.get("stack") and not b.get("open_end")]
-    caught(bare, "waits with no stack")
-    assert sum(loss["count"] for loss in recording.report["loss"]) == len(bare)
+    recording.check_unread_waits()
 
 
 @as_nobody
@@ -144,8 +141,7 @@ def test_a_busy_servers_unread_waits_are_loss_but_a_timed_calls_are_read(rv, sec
     recording = rv.record("--on-slow", "request=10s", "--", rv.program("nappers"))
     recording.require_no_loss()
     blocks = [b for b in recording.of_type("blocked") if b["dur"] >= MS and not b.get("open_end")]
-    bare = [b for b in blocks if not b.get("stack")]
-    assert sum(loss["count"] for loss in recording.report["loss"]) == len(bare)
+    recording.check_unread_waits()
     caught(recording.blocks_in("request"), "the call's 20 waits", at_least=12)
 
     # There are 2,000 reads at first and 1,000 a second, and each thread has ten a second more.

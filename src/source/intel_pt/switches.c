@@ -6,8 +6,8 @@
 
 #include "base/units.h"
 
-/* Two thousand switches. */
-#define RING_SIZE (128 * KIB)
+/* Sixteen thousand switches, since every program on the core adds to them. */
+#define RING_SIZE MIB
 
 int switch_log_open(struct switch_log *log, struct event_target target, int cpu, clockid_t clock,
                     size_t max_timeslices, int epoll_fd)

@@ -70,6 +70,14 @@ class Recording:
         if [loss for loss in self.report["loss"] if "before their stacks" not in loss["reason"]]:
             raise Missed(f"the recording says that it is not whole: {self.report['loss']}")
 
+    def check_unread_waits(self):
+        """The waits of 1 ms with no stack must be those that it counts as loss. None is a miss."""
+        bare = [wait for wait in self.of_type("blocked") if not wait.get("stack")]
+        cut = [wait for wait in bare if wait.get("open_start") or wait.get("open_end")]
+        whole = caught([w for w in bare if w["dur"] >= MS and w not in cut], "waits with no stack")
+        losses = [loss for loss in self.report["loss"] if "before their stacks" in loss["reason"]]
+        assert len(whole) <= sum(loss["count"] for loss in losses) <= len(whole) + len(cut)
+
     def function(self, name):
         """The function's row in the report, which it must have if it has samples."""
         self.samples_in(name)
