@@ -4,6 +4,14 @@
 
 #define LOST_STACKS "waits of 1 ms or more ended before their stacks were read"
 
+/* A recording begins anew each time that the recorder has held its command up. */
+static void follow_beginning(struct unread_stacks *unread)
+{
+    if (unread->began_ns != unread->info->began_ns)
+        unread->count = 0;
+    unread->began_ns = unread->info->began_ns;
+}
+
 static void accept_event(void *context, const struct event *event)
 {
     struct unread_stacks *unread = context;
@@ -16,14 +24,12 @@ static void accept_event(void *context, const struct event *event)
     /* A wait that ends in any other state was not seen to end. */
     bool is_awake = event->type == EVENT_STATE && (event->state.state == THREAD_RUNNING ||
                                                    event->state.state == THREAD_PREEMPTED);
-    if (is_awake && task->stackless_since_ns &&
+    follow_beginning(unread);
+    if (is_awake && unread->began_ns && task->stackless_since_ns > unread->began_ns &&
         event->time_ns >= task->stackless_since_ns + MILLISECOND)
         unread->count++;
-    /* Before the recording, it is the recorder that holds a command. */
-    bool is_recorded = unread->info->began_ns && event->time_ns > unread->info->began_ns;
-    bool lacks_stack = is_recorded && event->type == EVENT_STATE &&
-                       event->state.state == THREAD_BLOCKED && !event->raw_stack &&
-                       task->process->code.space.count;
+    bool lacks_stack = event->type == EVENT_STATE && event->state.state == THREAD_BLOCKED &&
+                       !event->raw_stack && task->process->code.space.count;
     task->stackless_since_ns = lacks_stack ? event->time_ns : 0;
 }
 
@@ -42,6 +48,8 @@ void unread_stacks_stop(struct unread_stacks *unread)
 
 void unread_stacks_send(struct unread_stacks *unread, uint64_t now_ns, bool is_flush)
 {
+    if (unread->info)
+        follow_beginning(unread);
     if (!unread->count || (!is_flush && now_ns - unread->sent_at_ns < SECOND))
         return;
     loss_send(unread->next, now_ns, unread->count, LOST_STACKS);

@@ -11,7 +11,7 @@ struct unread_stacks {
     struct tasks *tasks;
     const struct recording_info *info;
     struct sink next;
-    uint64_t count, sent_at_ns;
+    uint64_t began_ns, count, sent_at_ns;
 };
 
 void unread_stacks_start(struct unread_stacks *unread, const struct source_host *host);

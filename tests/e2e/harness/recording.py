@@ -73,7 +73,9 @@ class Recording:
     def check_unread_waits(self):
         """The waits of 1 ms with no stack must be those that it counts as loss. None is a miss."""
         bare = [wait for wait in self.of_type("blocked") if not wait.get("stack")]
-        cut = [wait for wait in bare if wait.get("open_start") or wait.get("open_end")]
+        # The last of a thread may end with the thread, and is then not counted.
+        last = list({wait["tid"]: wait for wait in self.of_type("blocked")}.values())
+        cut = [w for w in bare if w.get("open_start") or w.get("open_end") or w in last]
         whole = caught([w for w in bare if w["dur"] >= MS and w not in cut], "waits with no stack")
         losses = [loss for loss in self.report["loss"] if "before their stacks" in loss["reason"]]
         assert len(whole) <= sum(loss["count"] for loss in losses) <= len(whole) + len(cut)
