@@ -15,7 +15,8 @@
 struct thread_spans {
     struct triggers *triggers;
     size_t trigger;
-    struct map open; /* By tid: a struct span. */
+    struct map open;          /* By tid: a struct span. */
+    struct map doubted_until; /* By tid: the time of a state before this is a guess. */
 
     /* The longest span that was part of a start-up, and its end. */
     struct span startup;
@@ -99,6 +100,7 @@ void triggers_free(struct triggers *triggers)
         if (triggers->began_ns && !triggers->items[i].fired_count)
             explain_silence(triggers, i);
         map_free_objects(&triggers->items[i].threads.open);
+        map_free(&triggers->items[i].threads.doubted_until);
     }
     map_each (entry, &triggers->details)
         details_free(entry->pointer);
@@ -191,12 +193,6 @@ void triggers_set_reader(struct triggers *triggers, struct target_reader reader)
 void triggers_set_listener(struct triggers *triggers, struct trigger_listener listener)
 {
     triggers->listener = listener;
-}
-
-void triggers_doubt_waits(struct triggers *triggers, pid_t tid, struct range stretch)
-{
-    if (triggers->listener.doubt_waits)
-        triggers->listener.doubt_waits(triggers->listener.context, tid, stretch);
 }
 
 /* What the sampler has counted would be counted again. */
@@ -489,10 +485,12 @@ void thread_span_begin(struct thread_spans *spans, const struct event *event)
     if (map_pointer(&spans->open, (uint32_t)event->tid))
         return;
     struct span *span = must_calloc(1, sizeof *span);
-    *span = span_begin(triggers, spans->trigger, event->pid, event->tid,
-                       MAX(event->time_ns, triggers->began_ns));
+    uint64_t known_ns =
+        MAX(triggers->began_ns, map_number(&spans->doubted_until, (uint32_t)event->tid));
+    *span =
+        span_begin(triggers, spans->trigger, event->pid, event->tid, MAX(event->time_ns, known_ns));
     span->held_until_ns = startups_deadline_ns(&triggers->startups, event->pid, event->time_ns);
-    span->is_open_at_start = event->time_ns < triggers->began_ns;
+    span->is_open_at_start = event->time_ns < known_ns;
     span->is_whole = !span->held_until_ns && !span->is_open_at_start;
     map_set_pointer(&spans->open, (uint32_t)event->tid, span);
 }
@@ -514,6 +512,31 @@ void thread_span_end(struct thread_spans *spans, const struct event *event)
         span_cut(span, event->time_ns);
     map_remove(&spans->open, (uint32_t)event->tid);
     free(span);
+}
+
+static void doubt_thread_span(struct thread_spans *spans, pid_t tid, struct range stretch)
+{
+    uint64_t limit_ns = triggers_limit_ns(spans->triggers, spans->trigger);
+    if (stretch.end_ns - stretch.start_ns <= MAX(limit_ns / 4, LONGEST_GUESS_NS))
+        return;
+    triggers_set_partial(spans->triggers, spans->trigger);
+    map_set_number(&spans->doubted_until, (uint32_t)tid, stretch.end_ns);
+    struct span *span = map_pointer(&spans->open, (uint32_t)tid);
+    if (!span)
+        return;
+    span->is_whole = false;
+    span_cut_between(span, stretch.start_ns, stretch.end_ns);
+    map_remove(&spans->open, (uint32_t)tid);
+    free(span);
+}
+
+void triggers_doubt_waits(struct triggers *triggers, pid_t tid, struct range stretch)
+{
+    if (triggers->listener.doubt_waits)
+        triggers->listener.doubt_waits(triggers->listener.context, tid, stretch);
+    for (size_t i = 0; i < triggers->list->count; i++)
+        if (triggers->list->items[i].type->observe)
+            doubt_thread_span(&triggers->items[i].threads, tid, stretch);
 }
 
 void triggers_start(struct triggers *triggers, uint64_t time_ns)
@@ -578,8 +601,10 @@ void triggers_observe(struct triggers *triggers, const struct event *event)
         if (event->type == EVENT_THREAD)
             hold_through_exec(spans, event);
         type->observe(spans, event);
-        if (is_gone)
+        if (is_gone) {
             thread_span_end(spans, event);
+            map_remove(&spans->doubted_until, (uint32_t)event->tid);
+        }
         if (is_gone && !triggers->startups.processes.count)
             release_startup(&triggers->items[i], event->time_ns);
     }

@@ -244,6 +244,24 @@ static void time_before_the_start_is_not_busy(void **state)
     close_rig(&rig);
 }
 
+static void runs_that_a_late_poll_has_joined_are_not_busy(void **state)
+{
+    (void)state;
+    struct rig rig;
+    open_rig(&rig, "on-busy", "50ms");
+    triggers_start(rig.triggers, 1 * MS);
+    enter(&rig, 7, THREAD_RUNNING, 100);
+    triggers_doubt_waits(rig.triggers, 7, (struct range){110 * MS, 400 * MS});
+    enter(&rig, 7, THREAD_BLOCKED, 200);
+    enter(&rig, 7, THREAD_RUNNING, 310);
+    triggers_tick(rig.triggers, 449 * MS);
+    assert_log(&rig, "");
+    triggers_tick(rig.triggers, 450 * MS);
+    assert_log(&rig, "busy busy in 7 from 400 fires at 450");
+    assert_true(rig.open_start);
+    close_rig(&rig);
+}
+
 static void a_recording_with_no_frames_gets_a_note(void **state)
 {
     (void)state;
@@ -484,6 +502,7 @@ int main(void)
         cmocka_unit_test(an_entry_fires_and_ends_at_once),
         cmocka_unit_test(a_thread_is_busy_through_preemption_until_it_sleeps_or_ends),
         cmocka_unit_test(time_before_the_start_is_not_busy),
+        cmocka_unit_test(runs_that_a_late_poll_has_joined_are_not_busy),
         cmocka_unit_test(a_recording_with_no_frames_gets_a_note),
         cmocka_unit_test(a_snapshot_waits_for_every_open_span_and_then_for_after),
         cmocka_unit_test(a_snapshot_does_not_wait_for_ever),
