@@ -91,7 +91,8 @@ static void refresh_mappings(struct polled *self, const struct watched_thread *t
 static void advance(struct polled *self, struct watched_thread *thread,
                     const struct thread_stats *stats, struct range range)
 {
-    turns_promote(&self->discovery.turns, thread, clock_now_ns(self->config->clock));
+    uint64_t read_ns = clock_now_ns(self->config->clock);
+    turns_promote(&self->discovery.turns, thread, read_ns);
     discovery_observe(&self->discovery, thread, stats);
     struct interval interval =
         schedule_advance(&thread->schedule, stats, range, thread->is_stopping);
@@ -99,9 +100,11 @@ static void advance(struct polled *self, struct watched_thread *thread,
         add_observation(self, (struct observation){.time_ns = interval.states[i].start_ns,
                                                    .thread = thread,
                                                    .state = interval.states[i].state});
-    if (interval.has_several_sleeps) {
-        sampled_calls_doubt_waits(&self->calls, thread->tid, range);
-        triggers_doubt_waits(self->host->triggers, thread->tid, range);
+    /* A poll can be held up after it was dated, and then shows what came later. */
+    if (interval.has_several_sleeps || read_ns - range.end_ns > HELD_UP_NS) {
+        struct range stretch = {range.start_ns, read_ns};
+        sampled_calls_doubt_waits(&self->calls, thread->tid, stretch);
+        triggers_doubt_waits(self->host->triggers, thread->tid, stretch);
     }
     thread->is_bursty = interval.has_slept;
     struct watched_process *process = discovery_process(&self->discovery, thread->pid);

@@ -86,6 +86,11 @@ struct interval schedule_advance(struct schedule *schedule, const struct thread_
         *(has_slept ? &shares.blocked_ns : &shares.running_ns) += shares.waiting_ns;
         shares.waiting_ns = 0;
     }
+    /* A wake must show too, so that the new wait gets a stack of its own. */
+    if (sleeps > own_sleeps && schedule->is_asleep && !shares.running_ns && shares.blocked_ns > 2) {
+        shares.running_ns++;
+        shares.blocked_ns--;
+    }
     struct interval interval = {
         .running_ns = shares.running_ns,
         .has_slept = has_slept,

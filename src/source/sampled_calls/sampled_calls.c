@@ -252,7 +252,7 @@ static struct seen_stack sure_part(const struct habit *habit, struct seen_stack 
 {
     seen.may_be_older = !seen.copy && seen.since_ns < habit->doubted_until_ns;
     if (seen.may_be_older)
-        seen.since_ns = MIN(habit->doubted_until_ns, seen.event->time_ns);
+        seen.since_ns = habit->doubted_until_ns;
     return seen;
 }
 
