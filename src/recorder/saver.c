@@ -305,6 +305,11 @@ static void save(void *context)
         info->cause = find_cause(work);
     forget_held(saver, work->job.id);
     find_room(saver);
+    bool may_replace = work->job.caught_nothing && !output_is_in_place(saver->options->output);
+    char *moved = may_replace ? series_take_in(&saver->series[SAVE_NUMBERED]) : NULL;
+    if (moved)
+        say("the earlier catch in %s is now %s", saver->options->output, moved);
+    free(moved);
     bool is_done = try_to_save(work);
     if (!is_done && work->job.client >= 0) {
         say("%s", work->failure.text);

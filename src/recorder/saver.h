@@ -21,6 +21,7 @@ struct save_job {
     uint64_t id;    /* A later job with the same id, unless that is 0, replaces this one's file. */
     bool is_early;  /* Such a job will come. */
     int client;     /* A control connection that waits for the result, or -1. */
+    bool caught_nothing; /* Though it had triggers. */
 };
 
 struct saver {

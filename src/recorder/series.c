@@ -1,7 +1,9 @@
 #include "recorder/series.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -66,6 +68,20 @@ void series_resume(struct series *series, const char *name)
     }
     if (folder)
         closedir(folder);
+}
+
+char *series_take_in(struct series *series)
+{
+    struct recording_info info = {0};
+    record_read_first_info(series->output, &info);
+    char *path = info.triggers_from_ns ? series_path(series, series->last_number + 1) : NULL;
+    info_free(&info);
+    if (path && renameat2(AT_FDCWD, series->output, AT_FDCWD, path, RENAME_NOREPLACE) == 0) {
+        series->last_number++;
+        return path;
+    }
+    free(path);
+    return NULL;
 }
 
 struct series_file *series_find(const struct series *series, uint64_t id)

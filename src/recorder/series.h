@@ -27,6 +27,10 @@ struct series {
  * count as kept, so no other file is ever removed. */
 void series_resume(struct series *series, const char *name);
 
+/* If the file `output` holds a trigger, moves it to the next number, so that it is not replaced.
+ * Returns its new path, which the caller frees; or NULL. It does not count as kept. */
+char *series_take_in(struct series *series);
+
 /* The file of an earlier snapshot with this id, or NULL. */
 struct series_file *series_find(const struct series *series, uint64_t id);
 

@@ -74,8 +74,8 @@ static void submit(struct recorder *recorder, struct closed_snapshot *closed, bo
     snapshot_free(closed->early);
     closed->early = is_early ? snapshot_retain(snapshot) : NULL;
     char *headline = pending_headline(&closed->pending, &recorder->config.triggers);
-    saver_submit(&recorder->saver,
-                 (struct save_job){closed->kind, snapshot, headline, closed->id, is_early, -1});
+    saver_submit(&recorder->saver, (struct save_job){closed->kind, snapshot, headline, closed->id,
+                                                     is_early, .client = -1});
 }
 
 static void forget(struct snapshots *snapshots, size_t index)
@@ -266,6 +266,7 @@ void snapshots_save_last(struct recorder *recorder, bool target_may_have_failed)
     if (!saves_own)
         return;
     char *headline = NULL;
+    bool caught_nothing = false;
     if (pending->count) {
         headline = pending_headline(pending, &recorder->config.triggers);
     } else if (crashes->pending.count) {
@@ -273,12 +274,13 @@ void snapshots_save_last(struct recorder *recorder, bool target_may_have_failed)
         pending = &crashes->pending;
     } else if (recorder->config.triggers.count && !recorder->trigger_count) {
         headline = must_strdup("no trigger fired");
+        caught_nothing = true;
     }
     if (recorder->config.is_streamed)
         finish_stream(recorder, pending, headline);
     else
         saver_submit(saver, (struct save_job){SAVE_OWN, history_snapshot(recorder, pending, NULL),
-                                              headline, .client = -1});
+                                              headline, .client = -1, caught_nothing});
 }
 
 void snapshots_free(struct snapshots *snapshots)

@@ -29,6 +29,16 @@ def test_a_snapshot_that_cannot_be_written_is_explained_and_kept(rv):
     assert len(rv.open("gone/out-1.rv").report["triggers"]) == 2
 
 
+def test_a_run_that_catches_nothing_does_not_replace_a_catch(rv):
+    rv.record("--on-slow", "nanosleep=10ms", "--", "sleep", 0.1)
+    catch = (rv.folder / "out.rv").read_bytes()
+    for is_moved in True, False:
+        recording = rv.record("--on-slow", "nanosleep=1m", "--", "sleep", 0)
+        assert ("is now out-1.rv" in recording.recorder.stderr) == is_moved
+        assert rv.files() == ["out-1.rv", "out.rv"] and not recording.report["triggers"]
+        assert (rv.folder / "out-1.rv").read_bytes() == catch
+
+
 def test_a_restart_goes_on_with_the_numbered_files(rv):
     server = Server(rv)
     (rv.folder / "out-1.rv").write_text("not ours")
