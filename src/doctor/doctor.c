@@ -104,6 +104,10 @@ static struct diagnosis probe_kernel_symbols(pid_t subject)
     const char *fix = geteuid() ? "sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1"
                       : restricted > 1 ? "sudo sysctl kernel.kptr_restrict=1"
                                        : "docker run --cap-add SYSLOG ...";
+    if (geteuid() && !restricted)
+        return diagnosis_make("kptr-restrict", "sudo sysctl kernel.perf_event_paranoid=1",
+                              "/proc/kallsyms hides its addresses from users while "
+                              "kernel.perf_event_paranoid is above 1");
     return diagnosis_make("kptr-restrict", fix,
                           "/proc/kallsyms hides its addresses (kernel.kptr_restrict is %ld)",
                           restricted);

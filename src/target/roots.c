@@ -288,6 +288,9 @@ int roots_confirm(struct roots *roots, const char *program, struct error *err)
         return error_set(
             err, "cannot run %s: its interpreter is missing; check its #! line or its loader",
             program);
+    if (cause == ENOENT && *program && !program[strspn(program, "0123456789")])
+        return error_set(err, "command not found: %s; to attach to that process, use -p %s",
+                         program, program);
     if (cause == ENOENT)
         return error_set(err, "command not found: %s; check the spelling, or give its path",
                          program);

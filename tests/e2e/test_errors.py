@@ -46,6 +46,11 @@ def test_a_command_that_cannot_run(rv, contents, mode, phrases):
     assert "rearview.rv" not in rv.files()
 
 
+def test_a_process_id_given_as_a_command(rv):
+    rv.require_perf()
+    check_error(rv.run("record", "4120", status=1), "use -p 4120")
+
+
 @as_root
 def test_another_users_process(rv):
     os.chown(rv.folder, NOBODY, NOBODY)

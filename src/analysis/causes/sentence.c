@@ -304,10 +304,10 @@ static void put_advice(FILE *out, const struct causes *causes, const struct caus
     else if (cause->ending == ENDS_WITHOUT_CLUE || cause->ending == ENDS_AT_PROCESS)
         fputs(info->state_tick_ns ? "With perf events, which 'rearview doctor' shows how to allow, "
                                     "or as root, more waits show who ended them"
-                                  : "Recorded as root, a wait shows who ended it",
+                                  : "To see who ended the wait, record as root",
               out);
     else if (cause->kind == CAUSE_CPU_CONTENTION && !cause->who.name)
-        fputs("Recorded as root, it shows who had the CPU", out);
+        fputs("To see who had the CPU, record as root", out);
 }
 
 void causes_put_in_words(struct causes *causes, struct catalog *catalog,

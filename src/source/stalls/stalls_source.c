@@ -608,8 +608,8 @@ static void stalls_close(struct source *source)
         triggers_set_listener(triggers, (struct trigger_listener){0});
         if (!stalls->has_served)
             triggers_set_hint(triggers, stalls->trigger,
-                              "no thread was seen to wait for events or requests; --on-busy and "
-                              "--on-slow need none");
+                              "no thread was seen to wait for events or requests; for a program "
+                              "that is no server, use --on-busy or --on-slow");
         if (stalls->was_refused && !stalls->has_read)
             triggers_set_failed(triggers, stalls->trigger);
     }
