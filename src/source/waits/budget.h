@@ -8,10 +8,14 @@
 
 #define BUDGET_LIMIT_NS (200 * MILLISECOND)
 
+/* At the start every wait is new, and one reading of the kernel's TCP table can take 10 ms. */
+#define BUDGET_FIRST_SURVEY_NS (40 * MILLISECOND)
+
 /* All zeros is a full one. */
 struct budget {
     uint64_t spent_ns; /* What has not been earned back. */
     uint64_t earned_at_ns;
+    uint64_t unasked_ns; /* All that has gone to work that no trigger asked for. */
 };
 
 /* It earns 1% of a CPU. */
@@ -28,10 +32,13 @@ static inline bool budget_allows(const struct budget *budget, enum urgency urgen
     return budget->spent_ns < limits_ns[urgency];
 }
 
-/* Work that no trigger asks for counts four times, so it gets a quarter of the rate. */
+/* After the first survey, work that no trigger asks for counts four times, so it gets a quarter of
+ * the rate. */
 static inline void budget_spend(struct budget *budget, enum urgency urgency, uint64_t cpu_ns)
 {
-    budget->spent_ns += urgency == URGENCY_NONE ? 4 * cpu_ns : cpu_ns;
+    bool is_rationed = urgency == URGENCY_NONE && budget->unasked_ns >= BUDGET_FIRST_SURVEY_NS;
+    budget->unasked_ns += urgency == URGENCY_NONE ? cpu_ns : 0;
+    budget->spent_ns += is_rationed ? 4 * cpu_ns : cpu_ns;
 }
 
 static inline uint64_t own_cpu_ns(void)
