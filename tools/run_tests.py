@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # A skip's reason must contain one of these for CI to accept it.
 ABSENT_HARDWARE = ("no PMU", "no LBR", "no Intel PT", "no Intel GPU", "no KVM", "no x86-64 CPU")
 
-# A recorder needs a core's attention now and then, so more workers than cores would lose samples.
+# Tests sleep for a third of their time, so there is one more worker than cores, up to this many.
 MOST_WORKERS = 4
 
 
@@ -73,7 +73,7 @@ def run_unit_tests(build: Path, tally: Tally) -> None:
 def run_end_to_end_tests(build: Path, arguments: list[str], tally: Tally) -> None:
     results = build / "pytest.xml"
     results.unlink(missing_ok=True)
-    workers = min(len(os.sched_getaffinity(0)), MOST_WORKERS)
+    workers = min(len(os.sched_getaffinity(0)) + 1, MOST_WORKERS)
     status = subprocess.call(
         [sys.executable, "-m", "pytest", "-q", f"-n{workers}", f"--junitxml={results}", *arguments],
         cwd=ROOT,
