@@ -18,8 +18,8 @@ struct series {
     uint64_t until_ns;
     bool is_explained;
 
-    struct run retries;  /* Waits that were cut short, and the one after them. */
-    struct run rechecks; /* Waits on a condition variable, however they ended. */
+    struct run retries;    /* Waits that were cut short, and the one after them. */
+    struct run rechecks;   /* Waits on a condition variable, however they ended. */
     bool has_doubtful_end; /* Of `rechecks`. */
 };
 
