@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import as_each_user, caught, has_calls, retried, retried_from, wait_until
+from harness import as_each_user, caught, has_calls, proc_files, retried, retried_from, wait_until
 
 FAMILY = ("early_thread", "early_child", "late_thread", "late_child")
 PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -142,8 +142,8 @@ def test_reader_threads_do_the_reading(rv):
     recorder = rv.start_recording("--threads", "cpu", "--", rv.program("chain"), 60)
 
     def wakeups():
-        tasks = Path(f"/proc/{recorder.pid}/task").iterdir()
-        readers = [task for task in tasks if (task / "comm").read_text() == "rearview-read\n"]
+        names = proc_files(recorder.pid, "task/*/comm")
+        readers = [path.parent for path, name in names.items() if name == "rearview-read\n"]
         assert len(readers) == os.cpu_count()
         return sum(int((task / "schedstat").read_text().split()[2]) for task in readers)
 

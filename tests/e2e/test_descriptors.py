@@ -12,6 +12,7 @@ def test_a_module_that_cannot_be_opened_for_want_of_descriptors(rv):
     script = "echo ready; read line; exec sleep 60"
     target = rv.spawn("sh", "-c", script).wait_for("ready")
     recorder = rv.start_recording("-p", target.pid)
+    recorder.wait_until_asleep()  # Until then it has files of /proc open.
     used = {int(fd) for fd in os.listdir(f"/proc/{recorder.pid}/fd")}
     lowest_free = next(fd for fd in itertools.count() if fd not in used)
     limits = resource.prlimit(recorder.pid, resource.RLIMIT_NOFILE)

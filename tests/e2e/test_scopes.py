@@ -11,7 +11,17 @@ from pathlib import Path
 
 import pytest
 
-from harness import MS, as_each_user, as_nobody, as_root, caught, has_calls, retried, wait_until
+from harness import (
+    MS,
+    as_each_user,
+    as_nobody,
+    as_root,
+    caught,
+    has_calls,
+    proc_files,
+    retried,
+    wait_until,
+)
 from harness.stage import TESTS
 
 ALONE = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
@@ -38,8 +48,8 @@ def thread_names(recording):
 
 def thread_named(pid, name):
     def find():
-        tasks = Path(f"/proc/{pid}/task").iterdir()
-        return [task.name for task in tasks if (task / "comm").read_text().strip() == name]
+        names = proc_files(pid, "task/*/comm")
+        return [path.parent.name for path, text in names.items() if text.strip() == name]
 
     return int(wait_until(find, f"the thread {name}")[0])
 

@@ -19,6 +19,7 @@ from harness import (
     as_root,
     caught,
     has_calls,
+    proc_files,
     retried,
     wait_until,
 )
@@ -26,9 +27,7 @@ from harness import (
 
 def ebpf_programs(pid):
     """The ids of the programs that the process holds."""
-    lines = [
-        line for fd in Path(f"/proc/{pid}/fdinfo").iterdir() for line in fd.read_text().split("\n")
-    ]
+    lines = "".join(proc_files(pid, "fdinfo/*").values()).splitlines()
     return {int(line.split()[1]) for line in lines if line.startswith("prog_id:")}
 
 

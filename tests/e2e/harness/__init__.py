@@ -10,7 +10,7 @@ A test takes the `rv` fixture, a Sandbox: a folder of its own and a user to run 
             assert has_calls(sample, "main", "outer", "middle", "inner")
 """
 
-from .process import Process, wait_until
+from .process import Process, proc_files, wait_until
 from .recording import MS, SECOND, Recording, has_calls
 from .retry import Unsupported, caught, retried, retried_from
 from .sandbox import Recorder, Sandbox, as_each_user, as_nobody, as_root, tool
@@ -28,6 +28,7 @@ __all__ = [
     "as_root",
     "caught",
     "has_calls",
+    "proc_files",
     "retried",
     "retried_from",
     "tool",

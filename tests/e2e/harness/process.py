@@ -1,6 +1,7 @@
 """A process that a test started, in a session of its own and with its output in files."""
 
 import contextlib
+import glob
 import json
 import os
 import select
@@ -23,6 +24,15 @@ def wait_until(condition, what):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.003)
     return result
+
+
+def proc_files(pid, pattern):
+    """The texts of a process's files, by path. Threads and descriptors may go as they are read."""
+    texts = {}
+    for path in map(Path, glob.glob(f"/proc/{pid}/{pattern}")):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            texts[path] = path.read_text()
+    return texts
 
 
 def _contents(file):
@@ -72,8 +82,8 @@ class Process:
         """Waits until each of its threads is blocked."""
 
         def is_asleep():
-            stats = (task / "stat" for task in Path(f"/proc/{self.pid}/task").iterdir())
-            return all(stat.read_text().rpartition(")")[2].split()[0] == "S" for stat in stats)
+            stats = proc_files(self.pid, "task/*/stat").values()
+            return {stat.rpartition(")")[2].split()[0] for stat in stats} == {"S"}
 
         wait_until(is_asleep, f"process {self.pid} to sleep")
         return self
