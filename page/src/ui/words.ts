@@ -34,7 +34,7 @@ export const waitWord = vocabulary({
     eventfd: "an eventfd",
     socket: "a socket",
     network: "the network",
-    poll: "several descriptors",
+    poll: "a set of descriptors",
     signal: "a signal",
     child: "a child",
     file_lock: "a file lock",
