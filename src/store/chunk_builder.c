@@ -25,6 +25,7 @@ void chunk_builder_free(struct chunk_builder *builder)
     vec_free(&builder->nodes);
     vec_free(&builder->jumps);
     vec_free(&builder->places);
+    vec_free(&builder->last_steps);
     map_free(&builder->jump_ids);
     map_free(&builder->module_ids);
     map_free(&builder->node_ids);
@@ -55,18 +56,31 @@ static uint32_t intern_frame(struct chunk_builder *builder, const struct frame *
     return (uint32_t)id - 1;
 }
 
+static uint32_t intern_node(struct chunk_builder *builder, uint32_t parent,
+                            const struct frame *frame)
+{
+    struct chunk_node node = {parent, intern_frame(builder, frame)};
+    uint64_t key = map_pair(node.parent, node.frame);
+    uint32_t id = (uint32_t)map_number(&builder->node_ids, key);
+    if (!id) {
+        id = RV_FIRST_NODE + (uint32_t)builder->nodes.count;
+        vec_push(&builder->nodes, node);
+        map_set_number(&builder->node_ids, key, id);
+    }
+    return id;
+}
+
 static uint32_t intern_stack(struct chunk_builder *builder, const struct raw_stack *raw)
 {
     uint32_t stack = raw->complete ? RV_STACK_ROOT : RV_STACK_CUT;
-    for (uint32_t i = raw->depth; i--;) {
-        struct chunk_node node = {stack, intern_frame(builder, &raw->frames[i])};
-        uint64_t key = map_pair(node.parent, node.frame);
-        stack = (uint32_t)map_number(&builder->node_ids, key);
-        if (!stack) {
-            stack = RV_FIRST_NODE + (uint32_t)builder->nodes.count;
-            vec_push(&builder->nodes, node);
-            map_set_number(&builder->node_ids, key, stack);
-        }
+    for (uint32_t i = 0; i < raw->depth; i++) {
+        const struct frame *frame = &raw->frames[raw->depth - 1 - i];
+        struct chunk_step *step = vec_at(&builder->last_steps, i);
+        if (step->parent != stack || step->address != frame->address ||
+            step->module != frame->module)
+            *step = (struct chunk_step){frame->module, frame->address, stack,
+                                        intern_node(builder, stack, frame)};
+        stack = step->node;
     }
     return stack;
 }

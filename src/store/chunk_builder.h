@@ -30,6 +30,13 @@ struct chunk_node {
     uint32_t parent, frame;
 };
 
+/* A frame of a stack, and the node that ends with it. */
+struct chunk_step {
+    const struct module *module;
+    uint64_t address;
+    uint32_t parent, node;
+};
+
 /* The ends of a branch: one more than each one's frame, or 0 for an address in no mapping. */
 struct chunk_jump {
     uint32_t from, to;
@@ -51,6 +58,7 @@ struct chunk_builder {
     VEC(struct chunk_place) places;
 
     struct map module_ids, node_ids, jump_ids;
+    VEC(struct chunk_step) last_steps; /* By depth from the root, where stacks seldom differ. */
     uint32_t newest_stack;
 };
 
