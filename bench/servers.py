@@ -25,8 +25,8 @@ http { access_log off; keepalive_requests 1000000000; client_body_temp_path t; p
   server { listen 127.0.0.1:%s; root .; } }
 """
 
-# For each repeat. Root's cost is the one that must be resolved finely.
-ROUNDS = {"root": 3, "root's floor": 2, "crowd": 1.6, "user": 1.2, "perf": 1.2, "user's floor": 1.2}
+# For each repeat. Root's cost and its floor are the ones that must be resolved finely.
+ROUNDS = {"root": 8, "root's floor": 8, "crowd": 2, "user": 2, "perf": 2, "user's floor": 4}
 FLOORS = {"root's floor": "bare clocks, empty eBPF", "user's floor": "bare clocks"}
 
 
