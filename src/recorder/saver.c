@@ -65,16 +65,21 @@ void saver_open(struct saver *saver, const struct record_options *options, char 
     worker_submit(saver->files, resume_series, saver);
 }
 
+static void sync_file(const struct work *work)
+{
+    int fd = file_open_regular(work->path);
+    if (fd >= 0)
+        fsync(fd);
+    file_close(&fd);
+}
+
 /* The new file reaches the disk first, so that a power cut cannot take both. */
 static void remove_obsolete(struct work *work)
 {
     if (!work->obsolete.number)
         return;
     const struct series *series = &work->saver->series[work->job.kind];
-    int fd = file_open_regular(work->path);
-    if (fd >= 0)
-        fsync(fd);
-    file_close(&fd);
+    sync_file(work);
     char *path = series_path(series, work->obsolete.number);
     if (work->saver->options->convert || series_file_is_same(series, work->obsolete))
         unlink(path);
@@ -87,6 +92,9 @@ static void follow_up(void *context)
 {
     struct work *work = context;
     const struct record_options *options = work->saver->options;
+    /* What is to survive a power cut includes the catches, which soon leave the spool's window. */
+    if (options->spool)
+        sync_file(work);
     remove_obsolete(work);
     bool is_pushed_out = work->job.kind != SAVE_OWN && access(work->path, F_OK) < 0;
     if (options->then && !is_pushed_out)

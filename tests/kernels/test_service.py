@@ -86,4 +86,5 @@ def test_the_service_keeps_stalls_follows_a_restart_and_survives_a_power_cut(gue
     spool = rv.open("my-server/spool")
     assert spool.report["pid"] == int(run.stdout) and spool.of_type("blocked")
     assert 0 <= cut_ns - spool.report["end_ns"] <= SECOND
-    assert "snapshots" in rv.run("report", "my-server").stdout
+    report = rv.run("report", "my-server")
+    assert "snapshots" in report.stdout and "skipped" not in report.stderr
