@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -65,12 +66,18 @@ void saver_open(struct saver *saver, const struct record_options *options, char 
     worker_submit(saver->files, resume_series, saver);
 }
 
-static void sync_file(const struct work *work)
+/* Puts the file and its name on the disk. Takes the path. */
+static void sync_file(void *path)
 {
-    int fd = file_open_regular(work->path);
+    int fd = file_open_regular(path);
     if (fd >= 0)
         fsync(fd);
     file_close(&fd);
+    fd = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0)
+        fsync(fd);
+    file_close(&fd);
+    free(path);
 }
 
 /* The new file reaches the disk first, so that a power cut cannot take both. */
@@ -79,7 +86,7 @@ static void remove_obsolete(struct work *work)
     if (!work->obsolete.number)
         return;
     const struct series *series = &work->saver->series[work->job.kind];
-    sync_file(work);
+    sync_file(must_strdup(work->path));
     char *path = series_path(series, work->obsolete.number);
     if (work->saver->options->convert || series_file_is_same(series, work->obsolete))
         unlink(path);
@@ -92,9 +99,6 @@ static void follow_up(void *context)
 {
     struct work *work = context;
     const struct record_options *options = work->saver->options;
-    /* What is to survive a power cut includes the catches, which soon leave the spool's window. */
-    if (options->spool)
-        sync_file(work);
     remove_obsolete(work);
     bool is_pushed_out = work->job.kind != SAVE_OWN && access(work->path, F_OK) < 0;
     if (options->then && !is_pushed_out)
@@ -123,6 +127,10 @@ static void announce(struct work *work, const struct rv_file *file, int rv_fd)
                                  work->triggers_from_ns);
     snapshot_free(job->snapshot);
     job->snapshot = NULL;
+    /* A catch soon leaves the spool's window, and must survive a power cut too. On that thread, the
+     * sync neither holds up the next snapshot nor waits for a --then command. */
+    if (saver->options->spool)
+        worker_submit(saver->dumps, sync_file, must_strdup(work->path));
     /* A command that hangs must not make the disk fill. */
     if (saver->hooks_waiting++ >= MAX_WAITING_REMOVALS)
         remove_obsolete(work);

@@ -55,6 +55,19 @@ def test_a_full_disk_does_not_stop_the_recording(rv):
     assert recorder.stop().report["threads"]
 
 
+def test_a_snapshot_is_synced_and_the_next_does_not_wait_for_that(rv):
+    server, stuck = Server(rv), rv.folder / "stuck"
+    env = {"LD_PRELOAD": rv.mock("stuck_disk"), "STUCK": "fsync"}
+    recorder = server.attach("--spool", "spool", "--keep-slowest", 2, env=env)
+    server.call(1)
+    wait_until(stuck.is_symlink, "the sync")
+    assert stuck.readlink().name == "out-1.rv"
+    server.call(2)
+    recorder.wait_for("wrote out-2.rv")
+    stuck.unlink()
+    recorder.stop()
+
+
 def test_a_stuck_disk_does_not_hold_up_a_snapshot(rv):
     server, env = Server(rv), {"LD_PRELOAD": rv.mock("stuck_disk"), "STUCK": "fdatasync"}
     recorder = server.attach("--spool", "spool", "--last", "1s", env=env)
