@@ -165,7 +165,7 @@ def test_status_shows_what_is_usual(rv):
     longest_ns = max(call["end"] - call["start"] for call in calls)
     assert 35 * MS < usual["p50_ns"] <= usual["p99_ns"] < 1.1 * longest_ns + 5 * MS
     *_, seen, line = rv.control("status").stdout.splitlines()
-    assert seen == "  watched: 3 seen; 3 past 30 ms" and "(the median of 3)" in line
+    assert seen == "  watched: 3 seen; 3 past 30 ms" and "(median of 3)" in line
     # The next to fire is shown with the same figures.
     server.call(3)
     recording = recorder.stop()

@@ -27,7 +27,7 @@ void print_usual(FILE *out, const struct usual *usual)
 {
     if (!usual->count)
         return;
-    fprintf(out, "  Usually: %s%s (the median of %s), and 99%% within %s",
+    fprintf(out, "  Usually: %s%s (median of %s), 99%% within %s",
             usual->p50_ns == usual->resolution_ns ? "under " : "",
             format_duration(usual->p50_ns).text, format_count(usual->count).text,
             format_duration(usual->p99_ns).text);
