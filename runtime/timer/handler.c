@@ -147,14 +147,63 @@ static void take_sample(const struct sampled_thread *thread, int overruns,
     timer_status.periods += sample.periods;
 }
 
+#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
+#define SIGNAL_COUNT 64
+#define IGNORED_BY_DEFAULT \
+    (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH))
+#define NEVER_BLOCKED (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
+
+/* The signals to block during a sample, so that none of the program's handlers runs on top of ours.
+ * Those of `candidates` that it ignores are left out: the kernel drops such a signal only if it is
+ * not blocked, and otherwise wakes another thread for it, whose wait can fail with EINTR. */
+static uint64_t mask_without_ignored(uint64_t candidates)
+{
+    uint64_t mask = ~NEVER_BLOCKED;
+    for (candidates &= mask & ~SIGNAL_BIT(TIMER_SIGNAL); candidates; candidates &= candidates - 1) {
+        int signal = __builtin_ctzll(candidates) + 1;
+        struct kernel_sigaction theirs = {0};
+        if (RAW(SYS_rt_sigaction, signal, NULL, &theirs, sizeof mask) < 0)
+            continue;
+        if ((uintptr_t)theirs.handler == (uintptr_t)SIG_IGN ||
+            ((uintptr_t)theirs.handler == (uintptr_t)SIG_DFL &&
+             SIGNAL_BIT(signal) & IGNORED_BY_DEFAULT))
+            mask &= ~SIGNAL_BIT(signal);
+    }
+    return mask;
+}
+
+static void handle(int signal, siginfo_t *info, void *context);
+
+/* The program may change what it ignores. Each sample looks at the signals that are not blocked,
+ * and at one other in turn. */
+static void update_mask(void)
+{
+    static _Atomic unsigned turn;
+    struct kernel_sigaction ours = {0}, replaced = {0};
+    if (RAW(SYS_rt_sigaction, TIMER_SIGNAL, NULL, &ours, sizeof ours.mask) < 0 ||
+        ours.handler != handle)
+        return;
+    uint64_t mask = mask_without_ignored(~ours.mask | IGNORED_BY_DEFAULT |
+                                         SIGNAL_BIT(turn++ % SIGNAL_COUNT + 1));
+    if (mask == ours.mask)
+        return;
+    ours.mask = mask;
+    /* Another thread may just have taken the signal. */
+    if (RAW(SYS_rt_sigaction, TIMER_SIGNAL, &ours, &replaced, sizeof mask) == 0 &&
+        replaced.handler != handle)
+        RAW(SYS_rt_sigaction, TIMER_SIGNAL, &replaced, NULL, sizeof mask);
+}
+
 static void handle(int signal, siginfo_t *info, void *context)
 {
     void (*previous)(int, siginfo_t *, void *) = previous_handler;
     if (info->si_code == SI_TIMER) {
         /* It counts as a writer first, so that the ring is not unmapped after the test. */
         timer_status.head++;
-        if (!timer_status.process_obstacle)
+        if (!timer_status.process_obstacle) {
             take_sample(info->si_value.sival_ptr, info->si_overrun, context);
+            update_mask();
+        }
         timer_status.head--;
     } else if ((uintptr_t)previous == (uintptr_t)SIG_DFL) {
         RAW(SYS_rt_sigaction, signal, &(struct kernel_sigaction){0}, NULL, sizeof(uint64_t));
@@ -166,13 +215,12 @@ static void handle(int signal, siginfo_t *info, void *context)
 
 void handler_install(void)
 {
-    /* With every signal blocked, none of the program's handlers runs on top of ours. */
     struct kernel_sigaction now = {0};
-    struct kernel_sigaction ours = {handle, SA_SIGINFO | SA_RESTART | SA_ONSTACK | SA_RESTORER_FLAG,
-                                    return_from_signal, UINT64_MAX};
     if (RAW(SYS_rt_sigaction, TIMER_SIGNAL, NULL, &now, sizeof now.mask) < 0 ||
         now.handler == handle)
         return;
+    struct kernel_sigaction ours = {handle, SA_SIGINFO | SA_RESTART | SA_ONSTACK | SA_RESTORER_FLAG,
+                                    return_from_signal, mask_without_ignored(UINT64_MAX)};
     previous_handler = now.handler;
     RAW(SYS_rt_sigaction, TIMER_SIGNAL, &ours, NULL, sizeof ours.mask);
 }

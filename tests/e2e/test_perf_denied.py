@@ -180,6 +180,11 @@ def test_sampling_stops_where_it_could_harm(rv, mode, reason):
     assert recording.recorder.told.get("locked", 0) == 0
 
 
+def test_an_ignored_signal_during_a_sample_interrupts_no_other_thread(rv):
+    recording = rv.record("--", rv.program("ignored_signals", "-pthread"), **denied(rv))
+    assert recording.recorder.told["interrupted"] == 0
+
+
 def test_a_program_that_may_not_open_the_library_is_not_told_to(rv):
     recording = check_the_same(rv, rv.program("touchy"), "landlock", "/usr/bin/true")
     if recording.recorder.told["landlock"]:
