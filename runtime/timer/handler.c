@@ -147,7 +147,6 @@ static void take_sample(const struct sampled_thread *thread, int overruns,
     timer_status.periods += sample.periods;
 }
 
-#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
 #define SIGNAL_COUNT 64
 #define IGNORED_BY_DEFAULT \
     (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH))

@@ -59,7 +59,7 @@ static long with_errno(long result)
  * raised early, and end the wait with EINTR. */
 static __attribute__((noinline)) long enter_io_uring(long a, long b, long c, long d, long e, long f)
 {
-    const uint64_t ours = UINT64_C(1) << (TIMER_SIGNAL - 1);
+    const uint64_t ours = SIGNAL_BIT(TIMER_SIGNAL);
     uint64_t mask;
     RAW(SYS_rt_sigprocmask, SIG_BLOCK, &ours, &mask, sizeof ours);
     long result = raw_syscall(SYS_io_uring_enter, a, b, c, d, e, f);

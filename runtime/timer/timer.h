@@ -21,6 +21,7 @@
 
 /* SIGSETXID, with which glibc makes every thread change its user. Its handler ignores timers. */
 #define TIMER_SIGNAL 33
+#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
 
 /* In /proc/self/status. */
 #define TIMER_NO_TRACER "\nTracerPid:\t0\n"
