@@ -349,7 +349,6 @@ static bool is_in_trap(const struct breakpoint_hits *hits, const struct event *e
     return leaf && (leaf->module == hits->trap_module || has_breakpoint_at(hits, task, leaf));
 }
 
-/* A stack in a trap may be from before the hit's record or after it, so it proves nothing. */
 static void count_starvation(struct breakpoint_hits *hits, const struct event *state)
 {
     for (size_t i = 0; i < hits->breakpoints.config->triggers.count; i++) {
@@ -361,6 +360,7 @@ static void count_starvation(struct breakpoint_hits *hits, const struct event *s
     }
 }
 
+/* A stack in a trap may be from before the hit's record or after it, so it proves nothing. */
 static void observe(void *context, const struct event *whole)
 {
     struct breakpoint_hits *hits = context;
