@@ -100,8 +100,8 @@ static void lose_states(struct collector *perf, uint64_t time_ns)
 /* Any thread may have run on that CPU since, whatever the other CPUs' records say. */
 static bool may_lack_switches_after(const struct perf_ring *from)
 {
-    return from->ring.tail + from->next_size == from->ring.full_at &&
-           from->ring_set->attr.context_switch;
+    return from->ring_set->attr.context_switch &&
+           ring_may_have_gap_after(&from->ring, from->next_size);
 }
 
 static void on_sideband(void *context, const struct perf_ring *from,

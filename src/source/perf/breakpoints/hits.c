@@ -249,7 +249,7 @@ static void take_record(void *context, const struct perf_ring *from,
 {
     struct breakpoint_hits *hits = context;
     take_hit(hits, from, record);
-    if (from->ring.tail + from->next_size == from->ring.full_at)
+    if (ring_may_have_gap_after(&from->ring, from->next_size))
         hits->breakpoints.blind_until_ns = UINT64_MAX;
 }
 

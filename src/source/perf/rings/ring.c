@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/units.h"
+
 /* A mapping with the longest path, and the notice of a loss before it, are smaller. */
 #define SIDEBAND_RECORD_SIZE (PATH_MAX + 256)
 #define LARGEST_RECORD_SIZE (UINT16_MAX + 256)
@@ -53,6 +55,17 @@ bool ring_peek(struct ring *ring, struct cursor *record)
     return true;
 }
 
+/* A ring can fill again before its reader has come to the first gap. */
+bool ring_may_have_gap_after(const struct ring *ring, size_t size)
+{
+    uint64_t next = ring->tail + size;
+    if (next >= ring->full_at)
+        return next == ring->full_at;
+    struct perf_event_header header;
+    memcpy(&header, ring->data + (next & (ring->size - 1)), sizeof header);
+    return header.type == PERF_RECORD_LOST;
+}
+
 void ring_pop(struct ring *ring, size_t size)
 {
     /* Each store takes the cache line from the CPU that is writing to the ring. */
@@ -60,12 +73,14 @@ void ring_pop(struct ring *ring, size_t size)
     ring->tail += size;
     if (!ends_part && ring->tail != ring->head)
         return;
+    /* The head is read last, since the ring may fill for as long as the old tail stands. */
+    uint64_t end = ring->control->data_tail + ring->size;
+    __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
     uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
-    uint64_t room = ring->size - (head - ring->control->data_tail);
+    uint64_t room = minus(end, head);
     if (room < SIDEBAND_RECORD_SIZE)
         ring->full_at = head;
     ring->was_crowded |= room <= MIN(ring->size / 2, LARGEST_RECORD_SIZE);
-    __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
 }
 
 void ring_leave_room(struct ring *ring, size_t size)

@@ -11,12 +11,7 @@ struct ring {
     const uint8_t *data;
     size_t size;
     uint64_t head, tail;
-
-    /* Where the head was when the ring was last nearly full, so that records may be missing after
-     * it. The kernel says so only with its next record, which is too late to doubt the time
-     * between. */
-    uint64_t full_at;
-
+    uint64_t full_at;     /* Where the head was when the ring was last nearly full. */
     bool was_crowded;     /* A sample may have found no room, since this was last cleared. */
     bool is_borrowed;     /* Its memory is another's to unmap. */
     struct buffer joined; /* A record that wraps around the end. */
@@ -31,6 +26,10 @@ void ring_refresh(struct ring *ring);
 
 /* The oldest record, whole. It stays valid until ring_pop(). False if there is none. */
 bool ring_peek(struct ring *ring, struct cursor *record);
+
+/* Whether records may be missing after the oldest, which has that size. The kernel tells of a loss
+ * only with its next record, and that is too late to doubt the time between. */
+bool ring_may_have_gap_after(const struct ring *ring, size_t size);
 
 /* Gives a record's space back to the kernel, by the time that a 16th of the ring has been read. */
 void ring_pop(struct ring *ring, size_t size);
