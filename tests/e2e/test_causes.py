@@ -84,7 +84,8 @@ def test_with_perf_denied_a_call_that_is_followed_by_exit_is_one_call(rv, second
 @as_nobody
 @retried
 def test_brief_waits_of_other_threads_are_a_loss_only_in_the_full_report(rv, seconds):
-    recording = record_stall(rv, "sleep")
+    recording = rv.record("--on-slow", "request=100ms", "--", rv.program("nappers"))
+    caught(recording.report["triggers"], "the trigger")
     caught(re.findall(r"Loss: .* ended before", recording.text), "such a loss")
     assert "Cause:" in recording.recorder.stderr and "ended before" not in recording.recorder.stderr
 
