@@ -61,7 +61,10 @@ static size_t count_steady(const struct search *search)
     uint64_t time_ns = search->stack->capture->time_ns;
     if (!history->is_under_way)
         time_ns = MIN(time_ns, search->late->innermost.items[0].sighting.last_ns);
-    return search->stack->complete ? python_steady_count(history, time_ns) : 0;
+    uint64_t sighted_ns = UINT64_MAX;
+    vec_each (innermost, &search->late->innermost)
+        sighted_ns = MIN(sighted_ns, innermost->sighting.last_ns);
+    return search->stack->complete ? python_steady_count(history, time_ns, sighted_ns) : 0;
 }
 
 static bool holds_shim(const struct search *search, size_t loop, const struct python_frame *shim)
@@ -102,6 +105,9 @@ static void share_out(const struct search *search, size_t count)
             return;
         bool is_in_its_place = frame->address == innermost->address;
         if (is_in_its_place && frame->code != innermost->testimony.code)
+            return;
+        /* It may be the innermost call itself, or an outer one of the same function. */
+        if (!innermost->address && frame->code == innermost->testimony.code)
             return;
         innermost->end = i + 1;
         if (is_in_its_place && (i + 1 == count || !search->history->stays.items[i + 1].frame.flags))

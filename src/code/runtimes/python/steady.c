@@ -5,6 +5,9 @@
 
 #define LEAST_READS 4
 
+/* So many more, for a sample in calls that no read has found under the frame. */
+#define READS_FOR_STRANGERS 8
+
 /* A frame that is back within this many reads is taken to be a series of calls. */
 #define LONGEST_FLICKER 2
 
@@ -175,7 +178,8 @@ const struct python_history *python_steady_read(struct python_steady *steady,
     return history;
 }
 
-size_t python_steady_count(const struct python_history *history, uint64_t time_ns)
+size_t python_steady_count(const struct python_history *history, uint64_t time_ns,
+                           uint64_t sighted_ns)
 {
     if (history->late_ns > USUAL_LATENESS_NS)
         time_ns = minus(time_ns, AGE_PER_LATENESS * history->late_ns);
@@ -184,7 +188,8 @@ size_t python_steady_count(const struct python_history *history, uint64_t time_n
     for (; count; count--) {
         const struct python_stay *stay = &history->stays.items[count - 1];
         if (!is_shim(&stay->frame) && stay->since_ns <= time_ns &&
-            stay->reads >= stay->reads_needed)
+            stay->reads >=
+                stay->reads_needed + (sighted_ns < stay->since_ns ? READS_FOR_STRANGERS : 0))
             break;
     }
     return count;
@@ -194,7 +199,7 @@ const struct python_frame *python_steady_leaf(const struct python_history *histo
                                               uint64_t time_ns)
 {
     return history->sleepless_reads >= LEAST_READS - 1 &&
-                   python_steady_count(history, time_ns) == history->stays.count
+                   python_steady_count(history, time_ns, UINT64_MAX) == history->stays.count
                ? &vec_last(&history->stays)->frame
                : NULL;
 }

@@ -56,8 +56,10 @@ const struct python_history *python_steady_read(struct python_steady *steady,
                                                 const struct python_process *process, pid_t tid,
                                                 uint64_t time_ns);
 
-/* How many of the stays, from the root, are steady and began by `time_ns`. */
-size_t python_steady_count(const struct python_history *history, uint64_t time_ns);
+/* How many of the stays, from the root, are steady and began by `time_ns`. Reads have found each
+ * call that the sample itself shows at `sighted_ns` or later. */
+size_t python_steady_count(const struct python_history *history, uint64_t time_ns,
+                           uint64_t sighted_ns);
 
 /* The innermost frame, if the thread has been busy at one instruction of it since before `time_ns`,
  * as it is in a long call into C. Otherwise NULL. */

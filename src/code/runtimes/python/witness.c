@@ -75,24 +75,25 @@ static void vote(const struct inquiry *inquiry, uint64_t code)
     }
 }
 
-static uint64_t ask_best_word(const struct inquiry *inquiry)
+static bool trusts_best_word(const struct inquiry *inquiry)
 {
     const struct python_witnesses *witnesses = inquiry->witnesses;
     uint32_t dissents = witnesses->votes - witnesses->agreed[witnesses->best];
     return witnesses->votes >= LEAST_VOTES && dissents <= witnesses->votes / VOTES_PER_DISSENT &&
-                   witnesses->best < inquiry->word_count
-               ? code_in_word(inquiry, witnesses->best)
-               : 0;
+           witnesses->best < inquiry->word_count;
 }
 
-/* 3.11 also keeps the address of the first instruction, which no stale pointer is likely to be. */
+/* 3.11 also keeps the address of the first instruction. Earlier calls leave theirs in other words,
+ * which soon fall behind in the votes. */
 static uint64_t ask_for_start(const struct inquiry *inquiry)
 {
     const struct python_layout *layout = &inquiry->process->reader->layout;
+    const uint32_t *agreed = inquiry->witnesses->agreed, most = agreed[inquiry->witnesses->best];
     uint64_t found = 0;
     for (size_t i = 0; layout->minor == 11 && i < inquiry->word_count; i++) {
         uint64_t code = inquiry->words[i] - layout->code_size;
-        if (code == found || !map_pointer(&inquiry->process->codes->by_address, code))
+        if (agreed[i] < most - most / 4 || code == found ||
+            !map_pointer(&inquiry->process->codes->by_address, code))
             continue;
         if (found)
             return 0;
@@ -101,8 +102,8 @@ static uint64_t ask_for_start(const struct inquiry *inquiry)
     return found;
 }
 
-/* Another register points to the Python frame. What that runs now may be what later samples need.
- */
+/* Another register points to the Python frame, and a word may point to its first instruction. Their
+ * code may be what later samples need. */
 static void meet_codes(const struct inquiry *inquiry)
 {
     struct python_reader *reader = inquiry->process->reader;
@@ -113,6 +114,9 @@ static void meet_codes(const struct inquiry *inquiry)
             python_step(reader, &address, &frame) && frame.code)
             python_codes_meet(inquiry->process->codes, reader, frame.code);
     }
+    if (reader->layout.minor == 11 && trusts_best_word(inquiry))
+        python_codes_meet(inquiry->process->codes, reader,
+                          inquiry->words[inquiry->witnesses->best] - reader->layout.code_size);
 }
 
 struct python_testimony python_witness(struct python_witnesses *witnesses,
@@ -143,11 +147,12 @@ struct python_testimony python_witness(struct python_witnesses *witnesses,
     if (count == 1) {
         vote(&inquiry, code);
     } else {
-        code = ask_best_word(&inquiry) ?: ask_for_start(&inquiry);
+        code = trusts_best_word(&inquiry) ? code_in_word(&inquiry, witnesses->best)
+                                          : ask_for_start(&inquiry);
         code = !count || pointer_into(&inquiry, code) ? code : 0;
     }
     /* Between calls, the pointer may be in any register. */
-    if (!code && !count && loop->is_interrupted) {
+    if (!code && !count && loop->is_interrupted && !trusts_best_word(&inquiry)) {
         struct inquiry wider = inquiry;
         wider.registers = loop->regs.known & ~python_loop_registers(loop);
         if (ask_registers(&wider, &code) == 1)
