@@ -96,9 +96,9 @@ def test_the_kernel_reads_whole_stacks_of_busy_code(rv, seconds, python, version
 def test_a_late_read_gives_what_it_can_show(rv, seconds, python, version, flags, least_whole):
     recording = record_known_stacks(rv, seconds, python(version), *flags)
     Path(f"/tmp/perf-{recording.samples[0]['pid']}.map").unlink(missing_ok=True)
-    # One wrong read spoils several samples in a row, so a rate of 1% takes this many to show.
+    # One wrong read spoils several samples in a row, so the rate takes this many to show.
     samples, shares = judged(rv, recording, recording.recorder.told, at_least=800)
-    assert shares["wrong"] <= 0.01 and shares["whole"] >= least_whole, shares
+    assert shares["wrong"] <= 0.005 and shares["whole"] >= least_whole, shares
     leaves = Counter(s["stack"][KNOWN["python_frames"](s)[-1]] for s in samples if s["complete"])
     assert leaves[UNKNOWN] < len(samples) / 2 and leaves["run_a_leaf"] and leaves["run_b_leaf"]
     assert not [name for s in samples for name in s["stack"] if name.startswith("py::")]

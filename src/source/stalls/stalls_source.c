@@ -8,16 +8,11 @@
  * found among its descriptors instead. */
 #include <errno.h>
 
-#include "base/intern.h"
 #include "code/runtimes/runtime.h"
-#include "source/source.h"
-#include "source/stalls/absence.h"
-#include "source/stalls/call_watch.h"
-#include "source/stalls/wait_reader.h"
+#include "source/stalls/stalls.h"
 #include "target/permissions.h"
 
 #define READS_PER_TICK 32
-#define MOST_BREAKPOINTS 256
 
 /* A serving thread's wait is read once its absence has lasted this long, or a quarter of the limit.
  */
@@ -27,19 +22,7 @@
 #define SHORTEST_REST_NS (2 * MILLISECOND)
 #define LONGEST_REST_NS (128 * MILLISECOND)
 
-/* A spent breakpoint is opened again at most this often, or at an eighth of the limit. With more
- * breakpoints than this many, the gap grows with their number. */
-#define LONGEST_GAP_NS (50 * MILLISECOND)
-#define FEW_BREAKPOINTS 8
-
-/* Each opening costs about 0.1 ms. With a long limit, it can be put off for this many gaps while
- * stacks show that the thread still goes to its idle wait. */
-#define MOST_GAPS_SKIPPED 10
-#define LONG_LIMIT_NS (100 * MILLISECOND)
 #define LARGEST_WRAPPER_FRAME 128
-
-/* One that cannot be opened is tried again after gaps that double, up to this one. */
-#define LONGEST_RETRY_NS (2 * SECOND)
 
 #define INPUT_RECHECK_NS (500 * MILLISECOND)
 
@@ -50,72 +33,10 @@ extern const struct runtime_type go_runtime;
 extern const struct trigger_type on_stall;
 extern const struct source_type stalls_source_type;
 
-struct loop_thread {
-    struct absence absence;
-    struct idle_waits waits;
-    uint32_t program; /* By its process's name. */
-    enum input_kind input;
-    uint64_t input_read_ns, input_sp; /* When that was last read, and of which wait. */
-    bool is_queued, is_serving, has_new_program;
-    bool shares_loop; /* Threads take turns at its idle wait, and meanwhile idle on a futex. */
-
-    /* Its idle wait was last read while its process had one thread; and there are more since. The C
-     * library then makes the call from another instruction. */
-    bool was_alone, has_moved_call;
-
-    uint64_t woke_ns, wait_since_ns, read_at_ns, rest_ns;
-
-    /* A wait that was read then is the one that the thread is in, if no state follows until then.
-     */
-    enum wait_verdict verdict;
-    uint64_t verdict_ns;
-
-    struct call_watch watch;
-    uint64_t watch_tried_pc, retry_gap_ns; /* The second is 0 unless that try failed. */
-    uint64_t watched_ns, sighted_ns;       /* The second is of its last stack in its idle wait. */
-    uint64_t opening_ns;       /* The same, until the thread's events have got that far; then 0. */
-    uint64_t checked_start_ns; /* Of the absence for which its descriptors were last checked. */
-};
-
-struct fork {
-    pid_t pid;
-    uint64_t born_ns, searched_ns;
-};
-
-struct stalls {
-    struct source source;
-    const struct source_config *config;
-    const struct source_host *host;
-    const struct tasks *tasks;
-    size_t trigger;
-    uint64_t opened_ns;
-    struct map threads, serving; /* By tid. The first owns them. */
-    struct pid_list unread;      /* Threads whose present wait may not have been read. */
-    VEC(struct fork) forks;      /* The young ones that do not serve yet. */
-    struct intern programs;
-    VEC(enum input_kind) inputs; /* The highest of each program. */
-    struct side_finder sides;
-    size_t breakpoint_count;
-    bool has_read, was_refused, has_served;
-};
-
-static uint64_t now_of(const struct stalls *stalls)
-{
-    return clock_now_ns(stalls->config->clock);
-}
-
-static void close_watch(struct stalls *stalls, struct loop_thread *thread)
-{
-    stalls->breakpoint_count -= thread->watch.pc != 0;
-    call_watch_close(&thread->watch);
-    thread->watch_tried_pc = thread->retry_gap_ns = thread->opening_ns = 0;
-    thread->absence.sees_every_pass = false;
-}
-
 static void stop_serving(struct stalls *stalls, struct loop_thread *thread, uint64_t time_ns)
 {
     absence_cut(&thread->absence, time_ns);
-    close_watch(stalls, thread);
+    loop_watch_close(stalls, thread);
     const struct absence *old = &thread->absence;
     thread->absence =
         (struct absence){old->triggers, old->trigger, old->pid, old->tid, .ran_ns = 0};
@@ -372,7 +293,7 @@ static bool read_wait(struct stalls *stalls, struct loop_thread *thread, uint64_
     }
     is_idle |= thread->shares_loop && wait_is_on_futex(&call);
     thread->verdict = is_idle ? VERDICT_IDLE : VERDICT_AWAY;
-    thread->verdict_ns = now_of(stalls);
+    thread->verdict_ns = clock_now_ns(stalls->config->clock);
     return true;
 }
 
@@ -448,63 +369,6 @@ static void search_forks(struct stalls *stalls, uint64_t now_ns)
     stalls->forks.count = kept;
 }
 
-static bool needs_new_watch(const struct stalls *stalls, const struct loop_thread *thread,
-                            uint64_t limit_ns, uint64_t now_ns)
-{
-    uint64_t crowd =
-        limit_ns == UINT64_MAX ? 1 : MAX(stalls->breakpoint_count / FEW_BREAKPOINTS, 1);
-    uint64_t gap_ns = MIN(limit_ns / 8, crowd * LONGEST_GAP_NS);
-    bool can_wait = limit_ns >= LONG_LIMIT_NS && limit_ns != UINT64_MAX &&
-                    minus(now_ns, thread->sighted_ns) < gap_ns;
-    return thread->watch.pc && !thread->watch.hits_left &&
-           minus(now_ns, thread->watched_ns) >= (can_wait ? MOST_GAPS_SKIPPED : 1) * gap_ns;
-}
-
-static bool open_watch(struct stalls *stalls, struct loop_thread *thread, uint64_t pc)
-{
-    bool is_open = stalls->breakpoint_count < MOST_BREAKPOINTS &&
-                   call_watch_open(&thread->watch, thread->absence.tid, pc, stalls->config->clock);
-    stalls->breakpoint_count += is_open;
-    thread->absence.has_breakpoint = is_open;
-    thread->watch_tried_pc = pc;
-    thread->watched_ns = now_of(stalls);
-    thread->retry_gap_ns =
-        is_open ? 0 : MIN(MAX(2 * thread->retry_gap_ns, LONGEST_GAP_NS), LONGEST_RETRY_NS);
-    return is_open;
-}
-
-static void update_watch(struct stalls *stalls, struct loop_thread *thread, uint64_t now_ns)
-{
-    const struct task *task =
-        thread->was_alone ? tasks_find(stalls->tasks, thread->absence.tid) : NULL;
-    if (task && task->process->thread_count > 1) {
-        thread->was_alone = false;
-        thread->has_moved_call = true;
-        close_watch(stalls, thread);
-        absence_set_blind(&thread->absence, true, now_ns);
-    }
-    if (thread->has_moved_call)
-        return;
-    const struct seen_wait *latest = thread->waits.items;
-    uint64_t limit_ns = triggers_limit_ns(stalls->host->triggers, stalls->trigger);
-    bool has_moved = thread->watch_tried_pc != latest->pc &&
-                     (!thread->watch_tried_pc || latest->class >= WAIT_POLL);
-    bool is_new = has_moved || needs_new_watch(stalls, thread, limit_ns, now_ns);
-    if (is_new) {
-        close_watch(stalls, thread);
-        open_watch(stalls, thread, latest->pc);
-    } else if (thread->retry_gap_ns && minus(now_ns, thread->watched_ns) >= thread->retry_gap_ns) {
-        is_new = open_watch(stalls, thread, thread->watch_tried_pc);
-    }
-    if (is_new) {
-        thread->opening_ns = thread->watched_ns;
-        absence_set_blind(&thread->absence, true, now_ns);
-    }
-    thread->absence.sees_every_pass = latest->pc && thread->watch.pc == latest->pc &&
-                                      !thread->shares_loop &&
-                                      idle_waits_have_one_call(&thread->waits);
-}
-
 /* Returns whether the thread still serves. */
 static bool tick_thread(struct stalls *stalls, struct loop_thread *thread, uint64_t now_ns)
 {
@@ -524,7 +388,7 @@ static bool tick_thread(struct stalls *stalls, struct loop_thread *thread, uint6
     }
     if (!should_serve(stalls, thread) || thread->has_new_program)
         return false;
-    update_watch(stalls, thread, now_ns);
+    loop_watch_update(stalls, thread, now_ns);
     absence_tick(absence, now_ns);
     return true;
 }
@@ -591,7 +455,7 @@ static int stalls_check(struct source *source, struct error *err)
     pid_t pid = stalls->config->pid;
     if (!is_wanted(stalls) || stalls->config->command)
         return 0;
-    stalls->opened_ns = now_of(stalls);
+    stalls->opened_ns = clock_now_ns(stalls->config->clock);
     int cause = pid && procfs_syscall(pid, pid, &(struct procfs_syscall){0}) < 0 ? errno : 0;
     if (!is_denial(cause) || !procfs_has_memory(pid))
         return 0;

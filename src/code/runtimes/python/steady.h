@@ -4,6 +4,7 @@
  * before and after the sample, several in all, found it at the same address under the same callers.
  * A function that is called over and over can look like that by chance. But then it also drops out
  * of a read now and again, and from then on it must outlast its usual stay several times over.
+ * It must stay longer, too, for a sample in calls that no read has found under it.
  * The longer the recorder has been held up, the longer a frame must have stayed before that. */
 #pragma once
 

@@ -4,6 +4,7 @@
 #include "code/runtimes/go/go.h"
 #include "code/runtimes/go/goroutine.h"
 #include "source/perf/breakpoints/arguments.h"
+#include "source/perf/breakpoints/budget.h"
 #include "source/perf/breakpoints/call_spans.h"
 #include "source/perf/breakpoints/coverage.h"
 #include "source/perf/breakpoints/go_returns.h"
@@ -14,37 +15,11 @@
 /* What a hit of --on-call costs the target beyond its trap. */
 #define STACK_COPY_COST_NS 5000
 
-/* Each trigger may take this share of one CPU, and this much at once. */
-#define BUDGET_PERCENT 10
-#define BURST_NS ((int64_t)(20 * MILLISECOND))
-
-/* A retry has only to find out whether the point is still hot. */
-#define RETRY_NS (2 * SECOND)
-#define RETRY_BURST_NS (BURST_NS / 8)
-
-/* While it is backed off, it may take this share to check on calls that seem slow. */
-#define CHECKING_BUDGET_PERCENT 2
-
-/* Backed off, A..B has no labels, so its breakpoints go on until they take this share of any one
- * thread's time. */
-#define SPAN_BUDGET_PERCENT 25
-
-/* Timing the returns of short calls only serves to know what is usual, and gets far less. */
-#define TIMING_BUDGET_PERCENT 1
-#define TIMING_BURST_NS ((int64_t)(5 * MILLISECOND))
-
 #define TRAP_MODULE "[rearview]"
 #define TRAP_FUNCTION "[breakpoint]"
 
 /* Two events on one address report one hit about this far apart, at most. */
 #define ECHO_NS (50 * MICROSECOND)
-
-struct hit_budget {
-    int64_t balance_ns, timing_balance_ns;
-    uint64_t retry_at_ns;                  /* While backed off; otherwise 0. */
-    pid_t last_tid;                        /* Of the latest hit. */
-    uint64_t starved_ns, starved_since_ns; /* Its past waits for a CPU in this tick; its present. */
-};
 
 struct last_hit {
     uint64_t id, pc, time_ns;
@@ -172,8 +147,7 @@ static uint64_t seen_since_ns(void *context, pid_t pid, size_t trigger, uint64_t
 static void take_site_hit(struct breakpoint_hits *hits, const struct task *task, struct site *site,
                           const struct hit_state *hit, uint64_t time_ns)
 {
-    hits->budgets[site->trigger].last_tid = task->tid;
-    hits->budgets[site->trigger].starved_since_ns = 0;
+    hit_budget_note_hit(&hits->budgets[site->trigger], task->tid);
     if (site->role == SITE_HIT) {
         hits->budgets[site->trigger].balance_ns -= hits->trap_cost_ns + STACK_COPY_COST_NS;
         fire_call(hits, task, site, hit, time_ns);
@@ -349,17 +323,6 @@ static bool is_in_trap(const struct breakpoint_hits *hits, const struct event *e
     return leaf && (leaf->module == hits->trap_module || has_breakpoint_at(hits, task, leaf));
 }
 
-static void count_starvation(struct breakpoint_hits *hits, const struct event *state)
-{
-    for (size_t i = 0; i < hits->breakpoints.config->triggers.count; i++) {
-        struct hit_budget *budget = &hits->budgets[i];
-        if (budget->last_tid != state->tid)
-            continue;
-        budget->starved_ns += minus(state->time_ns, budget->starved_since_ns ?: state->time_ns);
-        budget->starved_since_ns = state->state.state == THREAD_PREEMPTED ? state->time_ns : 0;
-    }
-}
-
 /* A stack in a trap may be from before the hit's record or after it, so it proves nothing. */
 static void observe(void *context, const struct event *whole)
 {
@@ -370,8 +333,9 @@ static void observe(void *context, const struct event *whole)
         copy.raw_stack = NULL;
     if (event->type != EVENT_STATE && !event_has_own_stack(event))
         return;
-    if (event->type == EVENT_STATE)
-        count_starvation(hits, event);
+    for (size_t i = 0; event->type == EVENT_STATE && i < hits->breakpoints.config->triggers.count;
+         i++)
+        hit_budget_note_state(&hits->budgets[i], event);
     coverage_observe(&hits->coverage, event);
     call_spans_observe(&hits->call_spans, event);
     goroutine_calls_observe(hits->goroutine_calls, event);
@@ -406,7 +370,7 @@ struct breakpoint_hits *breakpoint_hits_new(const struct source_config *config,
     hits->coverage =
         (struct coverage){&hits->breakpoints, .listener = {take_miss, take_one_shot_hit, hits}};
     for (size_t i = 0; i < MAX_TRIGGERS; i++)
-        hits->budgets[i].balance_ns = BURST_NS;
+        hits->budgets[i] = hit_budget_new();
     hits->goroutine_calls = goroutine_calls_new(host, &hits->breakpoints.functions,
                                                 (struct goroutine_hits){seen_since_ns, hits});
     hits->breakpoints.tasks->observer = (struct sink){observe, hits};
@@ -471,98 +435,33 @@ void breakpoint_hits_flush(struct breakpoint_hits *hits, uint64_t now_ns)
     swaps_flush(hits->breakpoints.swaps, now_ns);
 }
 
-static void note_backing_off(const struct breakpoint_hits *hits, const struct trigger_spec *spec)
-{
-    source_note(
-        hits->breakpoints.host,
-        "%s is %s so often that watching it would cost the target over %d%% of a CPU, so it "
-        "is backed off while that lasts: %s; --on-stall and --on-busy have no such cost",
-        spec->type->subject == SUBJECT_FRAME ? "the swap function" : spec->name,
-        spec->end ? "passed" : "called", spec->end ? SPAN_BUDGET_PERCENT : BUDGET_PERCENT,
-        spec->end ? "only spans well past the limit are seen, and none in Go or if the end also "
-                    "comes without the start"
-        : spec->type->subject == SUBJECT_FRAME ? "only frames well past the limit are seen"
-        : spec->type->subject == SUBJECT_ENTRY
-            ? "some calls are missed"
-            : "calls only a little past the limit may be missed");
-}
-
-/* While backed off, the breakpoint is turned on only when samples keep showing a call whose frame
- * cannot be watched, to tell one long call from many short ones. The longer that has gone on, the
- * more of the budget it may take. */
-static bool is_worth_checking(const struct breakpoint_hits *hits, size_t index, uint64_t unsure_ns)
-{
-    uint64_t limit_ns = triggers_limit_ns(hits->breakpoints.host->triggers, index);
-    int64_t balance_ns = hits->budgets[index].balance_ns;
-    return unsure_ns >=
-               MAX(limit_ns / 4,
-                   triggers_sampling_period_ns(hits->breakpoints.host->triggers) * 3 / 2) &&
-           balance_ns > (unsure_ns >= limit_ns / 2 ? -BURST_NS - (int64_t)unsure_ns : 0);
-}
-
-static void pace_timing(struct breakpoint_hits *hits, size_t index, uint64_t elapsed_ns)
-{
-    int64_t *balance_ns = &hits->budgets[index].timing_balance_ns;
-    *balance_ns -= (int64_t)hits->call_spans.return_hits[index] * hits->trap_cost_ns;
-    *balance_ns =
-        MIN(*balance_ns + (int64_t)(elapsed_ns * TIMING_BUDGET_PERCENT / 100), TIMING_BURST_NS);
-    bool *times_returns = &hits->call_spans.times_returns[index];
-    *times_returns =
-        *balance_ns > (*times_returns ? 0 : TIMING_BURST_NS / 2) && !hits->breakpoints.is_short;
-}
-
-/* A thread that must wait for a CPU would otherwise spend all that it does get in traps. And while
- * a ring overflows, the hits that it drops cannot be charged. */
-static uint64_t paying_time_ns(const struct breakpoint_hits *hits, struct hit_budget *budget,
-                               uint64_t elapsed_ns, uint64_t now_ns)
-{
-    if (budget->starved_since_ns) {
-        budget->starved_ns += minus(now_ns, budget->starved_since_ns);
-        budget->starved_since_ns = now_ns;
-    }
-    uint64_t starved_ns = budget->starved_ns;
-    budget->starved_ns = 0;
-    if (budget->retry_at_ns)
-        return elapsed_ns;
-    return hits->breakpoints.blind_until_ns >= now_ns ? 0 : minus(elapsed_ns, starved_ns);
-}
-
 static void pace(struct breakpoint_hits *hits, size_t index, uint64_t unsure_ns, uint64_t now_ns)
 {
-    const struct trigger_spec *spec = &hits->breakpoints.config->triggers.items[index];
-    struct triggers *triggers = hits->breakpoints.host->triggers;
-    struct hit_budget *budget = &hits->budgets[index];
-    bool is_frame = spec->type->subject == SUBJECT_FRAME;
-    if (!spec->end && !is_frame && !triggers_takes_samples(triggers, index)) {
-        breakpoints_switch(&hits->breakpoints, index, false);
+    struct breakpoints *breakpoints = &hits->breakpoints;
+    const struct trigger_spec *spec = &breakpoints->config->triggers.items[index];
+    const struct triggers *triggers = breakpoints->host->triggers;
+    bool needs_coverage = spec->end || spec->type->subject == SUBJECT_FRAME;
+    if (!needs_coverage && !triggers_takes_samples(triggers, index)) {
+        breakpoints_switch(breakpoints, index, false);
         return;
     }
-    uint64_t elapsed_ns = MIN(now_ns - hits->ticked_ns, SECOND);
-    pace_timing(hits, index, elapsed_ns);
-    uint64_t hit_count = hits->call_spans.return_hits[index] + hits->point_spans.most_hits[index];
+    struct hit_budget *budget = &hits->budgets[index];
+    struct range tick = {hits->ticked_ns, now_ns};
+    int64_t returns_ns = hits->call_spans.return_hits[index] * hits->trap_cost_ns;
+    bool *is_timing = &hits->call_spans.times_returns[index];
+    *is_timing =
+        hit_budget_allows_timing(budget, returns_ns, tick, *is_timing) && !breakpoints->is_short;
+    budget->balance_ns -= returns_ns + hits->point_spans.most_hits[index] * hits->trap_cost_ns;
     hits->call_spans.return_hits[index] = hits->point_spans.most_hits[index] = 0;
-    budget->balance_ns -= (int64_t)hit_count * hits->trap_cost_ns;
-    uint64_t percent = spec->end             ? SPAN_BUDGET_PERCENT
-                       : budget->retry_at_ns ? CHECKING_BUDGET_PERCENT
-                                             : BUDGET_PERCENT;
-    uint64_t income_ns = paying_time_ns(hits, budget, elapsed_ns, now_ns) * percent / 100;
-    budget->balance_ns = MIN(budget->balance_ns + (int64_t)income_ns, BURST_NS);
-    if (budget->balance_ns < 0) {
-        if (!budget->retry_at_ns)
-            note_backing_off(hits, spec);
-        triggers_set_partial(triggers, index);
-        budget->retry_at_ns = now_ns + RETRY_NS;
-    } else if (budget->retry_at_ns && now_ns >= budget->retry_at_ns) {
-        budget->retry_at_ns = 0;
-        budget->balance_ns = MIN(budget->balance_ns, RETRY_BURST_NS);
-    }
-    bool on = !budget->retry_at_ns || is_worth_checking(hits, index, unsure_ns);
-    if (spec->end || is_frame)
+    hit_budget_settle(budget, breakpoints->host, index, spec, tick,
+                      breakpoints->blind_until_ns >= now_ns);
+    bool on = !budget->retry_at_ns || hit_budget_allows_check(budget, triggers, index, unsure_ns);
+    if (needs_coverage)
         coverage_switch(&hits->coverage, index, on);
     else
-        breakpoints_switch(&hits->breakpoints, index, on);
-    if (on && hits->breakpoints.triggers[index].is_off)
-        budget->retry_at_ns = now_ns + RETRY_NS / 8;
+        breakpoints_switch(breakpoints, index, on);
+    if (on && breakpoints->triggers[index].is_off)
+        hit_budget_retry_soon(budget, now_ns);
 }
 
 static void serve_goroutines(struct breakpoint_hits *hits, pid_t pid, size_t index,

@@ -1,0 +1,83 @@
+/* Keeps a breakpoint on the idle wait of each serving thread, to see the passes that do not block.
+ * Each is spent after a few hits, and is opened again at a pace that bounds its cost. */
+#include "source/stalls/stalls.h"
+
+#define MOST_BREAKPOINTS 256
+
+/* A spent breakpoint is opened again at most this often, or at an eighth of the limit. With more
+ * breakpoints than this many, the gap grows with their number. */
+#define LONGEST_GAP_NS (50 * MILLISECOND)
+#define FEW_BREAKPOINTS 8
+
+/* Each opening costs about 0.1 ms. With a long limit, it can be put off for this many gaps while
+ * stacks show that the thread still goes to its idle wait. */
+#define MOST_GAPS_SKIPPED 10
+#define LONG_LIMIT_NS (100 * MILLISECOND)
+
+/* One that cannot be opened is tried again after gaps that double, up to this one. */
+#define LONGEST_RETRY_NS (2 * SECOND)
+
+void loop_watch_close(struct stalls *stalls, struct loop_thread *thread)
+{
+    stalls->breakpoint_count -= thread->watch.pc != 0;
+    call_watch_close(&thread->watch);
+    thread->watch_tried_pc = thread->retry_gap_ns = thread->opening_ns = 0;
+    thread->absence.sees_every_pass = false;
+}
+
+static bool needs_new_watch(const struct stalls *stalls, const struct loop_thread *thread,
+                            uint64_t limit_ns, uint64_t now_ns)
+{
+    uint64_t crowd =
+        limit_ns == UINT64_MAX ? 1 : MAX(stalls->breakpoint_count / FEW_BREAKPOINTS, 1);
+    uint64_t gap_ns = MIN(limit_ns / 8, crowd * LONGEST_GAP_NS);
+    bool can_wait = limit_ns >= LONG_LIMIT_NS && limit_ns != UINT64_MAX &&
+                    minus(now_ns, thread->sighted_ns) < gap_ns;
+    return thread->watch.pc && !thread->watch.hits_left &&
+           minus(now_ns, thread->watched_ns) >= (can_wait ? MOST_GAPS_SKIPPED : 1) * gap_ns;
+}
+
+static bool open_watch(struct stalls *stalls, struct loop_thread *thread, uint64_t pc)
+{
+    bool is_open = stalls->breakpoint_count < MOST_BREAKPOINTS &&
+                   call_watch_open(&thread->watch, thread->absence.tid, pc, stalls->config->clock);
+    stalls->breakpoint_count += is_open;
+    thread->absence.has_breakpoint = is_open;
+    thread->watch_tried_pc = pc;
+    thread->watched_ns = clock_now_ns(stalls->config->clock);
+    thread->retry_gap_ns =
+        is_open ? 0 : MIN(MAX(2 * thread->retry_gap_ns, LONGEST_GAP_NS), LONGEST_RETRY_NS);
+    return is_open;
+}
+
+void loop_watch_update(struct stalls *stalls, struct loop_thread *thread, uint64_t now_ns)
+{
+    const struct task *task =
+        thread->was_alone ? tasks_find(stalls->tasks, thread->absence.tid) : NULL;
+    if (task && task->process->thread_count > 1) {
+        thread->was_alone = false;
+        thread->has_moved_call = true;
+        loop_watch_close(stalls, thread);
+        absence_set_blind(&thread->absence, true, now_ns);
+    }
+    if (thread->has_moved_call)
+        return;
+    const struct seen_wait *latest = thread->waits.items;
+    uint64_t limit_ns = triggers_limit_ns(stalls->host->triggers, stalls->trigger);
+    bool has_moved = thread->watch_tried_pc != latest->pc &&
+                     (!thread->watch_tried_pc || latest->class >= WAIT_POLL);
+    bool is_new = has_moved || needs_new_watch(stalls, thread, limit_ns, now_ns);
+    if (is_new) {
+        loop_watch_close(stalls, thread);
+        open_watch(stalls, thread, latest->pc);
+    } else if (thread->retry_gap_ns && minus(now_ns, thread->watched_ns) >= thread->retry_gap_ns) {
+        is_new = open_watch(stalls, thread, thread->watch_tried_pc);
+    }
+    if (is_new) {
+        thread->opening_ns = thread->watched_ns;
+        absence_set_blind(&thread->absence, true, now_ns);
+    }
+    thread->absence.sees_every_pass = latest->pc && thread->watch.pc == latest->pc &&
+                                      !thread->shares_loop &&
+                                      idle_waits_have_one_call(&thread->waits);
+}
