@@ -152,13 +152,17 @@ static void take_sample(const struct sampled_thread *thread, int overruns,
     (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH))
 #define NEVER_BLOCKED (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
 
+/* The signals that the program has said it is about to handle, or has handled since. */
+static _Atomic uint64_t announced;
+
 /* The signals to block during a sample, so that none of the program's handlers runs on top of ours.
  * Those of `candidates` that it ignores are left out: the kernel drops such a signal only if it is
  * not blocked, and otherwise wakes another thread for it, whose wait can fail with EINTR. */
 static uint64_t mask_without_ignored(uint64_t candidates)
 {
     uint64_t mask = ~NEVER_BLOCKED;
-    for (candidates &= mask & ~SIGNAL_BIT(TIMER_SIGNAL); candidates; candidates &= candidates - 1) {
+    candidates &= mask & ~announced & ~SIGNAL_BIT(TIMER_SIGNAL);
+    for (; candidates; candidates &= candidates - 1) {
         int signal = __builtin_ctzll(candidates) + 1;
         struct kernel_sigaction theirs = {0};
         if (RAW(SYS_rt_sigaction, signal, NULL, &theirs, sizeof mask) < 0)
@@ -173,17 +177,14 @@ static uint64_t mask_without_ignored(uint64_t candidates)
 
 static void handle(int signal, siginfo_t *info, void *context);
 
-/* The program may change what it ignores. Each sample looks at the signals that are not blocked,
- * and at one other in turn. */
-static void update_mask(void)
+/* Looks again at the signals that are not blocked, and at `others`. */
+static void update_mask(uint64_t others)
 {
-    static _Atomic unsigned turn;
     struct kernel_sigaction ours = {0}, replaced = {0};
     if (RAW(SYS_rt_sigaction, TIMER_SIGNAL, NULL, &ours, sizeof ours.mask) < 0 ||
         ours.handler != handle)
         return;
-    uint64_t mask = mask_without_ignored(~ours.mask | IGNORED_BY_DEFAULT |
-                                         SIGNAL_BIT(turn++ % SIGNAL_COUNT + 1));
+    uint64_t mask = mask_without_ignored(~ours.mask | others);
     if (mask == ours.mask)
         return;
     ours.mask = mask;
@@ -193,15 +194,28 @@ static void update_mask(void)
         RAW(SYS_rt_sigaction, TIMER_SIGNAL, &replaced, NULL, sizeof mask);
 }
 
+void handler_expect(int signal, bool is_handled)
+{
+    if (signal < 1 || signal > SIGNAL_COUNT)
+        return;
+    if (!is_handled)
+        announced &= ~SIGNAL_BIT(signal);
+    else if (!(atomic_fetch_or(&announced, SIGNAL_BIT(signal)) & SIGNAL_BIT(signal)) &&
+             timer_status.ring && !timer_status.process_obstacle)
+        update_mask(0);
+}
+
 static void handle(int signal, siginfo_t *info, void *context)
 {
+    static _Atomic unsigned turn;
     void (*previous)(int, siginfo_t *, void *) = previous_handler;
     if (info->si_code == SI_TIMER) {
         /* It counts as a writer first, so that the ring is not unmapped after the test. */
         timer_status.head++;
         if (!timer_status.process_obstacle) {
             take_sample(info->si_value.sival_ptr, info->si_overrun, context);
-            update_mask();
+            /* The program may have come to ignore a signal, or used a raw system call. */
+            update_mask(IGNORED_BY_DEFAULT | SIGNAL_BIT(turn++ % SIGNAL_COUNT + 1));
         }
         timer_status.head--;
     } else if ((uintptr_t)previous == (uintptr_t)SIG_DFL) {

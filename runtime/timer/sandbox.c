@@ -1,5 +1,5 @@
 /* Watches for the calls after which a signal or a system call of ours could harm the program, and
- * stops sampling before they are made. */
+ * stops sampling, or makes it safe, before they are made. */
 #include <errno.h>
 #include <linux/capability.h>
 #include <stdarg.h>
@@ -17,6 +17,14 @@
 #endif
 
 #define LARGEST_ERRNO 4095
+
+/* For a function that may be called where dlsym() is not safe, as in a signal handler. */
+#define FIND_AT_START(name)                                    \
+    static __typeof__(name) *_Atomic next_##name;              \
+    __attribute__((constructor)) static void find_##name(void) \
+    {                                                          \
+        next_##name = NEXT(name);                              \
+    }
 
 /* mlockall() counts all of the address space against the limit, and so ours too. */
 static __attribute__((noinline)) void before_locking(void)
@@ -39,6 +47,8 @@ static void before(long number, long first, long second)
         threads_stop(TIMER_SANDBOX);
     else if (number == SYS_rt_sigaction && option == TIMER_SIGNAL && second)
         threads_stop(TIMER_SIGNAL_TAKEN);
+    else if (number == SYS_rt_sigaction && second)
+        handler_expect(option, true);
     else if (number == SYS_sigaltstack)
         threads_change_signal_stack((const stack_t *)first);
     else if (number == SYS_ptrace && option == PTRACE_TRACEME)
@@ -70,7 +80,7 @@ static __attribute__((noinline)) long enter_io_uring(long a, long b, long c, lon
 /* The C library's function, which takes its arguments as any other does. */
 static long (*_Atomic next_syscall)(long number, long a, long b, long c, long d, long e, long f);
 
-static __typeof__(ptrace) *_Atomic next_ptrace;
+FIND_AT_START(ptrace)
 
 /* <unistd.h> declares it with "...", which would rule out the tail call. */
 EXPORTED long wrap_syscall(long number, long a, long b, long c, long d, long e,
@@ -87,9 +97,8 @@ long wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
     return next_syscall(number, a, b, c, d, e, f);
 }
 
-__attribute__((constructor)) static void find_functions(void)
+__attribute__((constructor)) static void find_syscall(void)
 {
-    next_ptrace = NEXT(ptrace);
     next_syscall = (__typeof__(wrap_syscall) *)dlsym(RTLD_NEXT, "syscall");
 }
 
@@ -109,6 +118,32 @@ EXPORTED int sigaltstack(const stack_t *stack, stack_t *previous)
 {
     return (int)wrap_syscall(SYS_sigaltstack, (long)stack, (long)previous, 0, 0, 0, 0);
 }
+
+static void before_setting(int number, sighandler_t handler)
+{
+    handler_expect(number, handler != SIG_DFL && handler != SIG_IGN);
+}
+
+FIND_AT_START(sigaction)
+
+EXPORTED int sigaction(int number, const struct sigaction *action, struct sigaction *previous)
+{
+    if (action)
+        before_setting(number, action->sa_handler);
+    return (next_sigaction ?: NEXT(sigaction))(number, action, previous);
+}
+
+#define WRAP_SIGNAL(name)                                        \
+    FIND_AT_START(name)                                          \
+    EXPORTED sighandler_t name(int number, sighandler_t handler) \
+    {                                                            \
+        before_setting(number, handler);                         \
+        return (next_##name ?: NEXT(name))(number, handler);     \
+    }
+
+WRAP_SIGNAL(signal)
+WRAP_SIGNAL(sysv_signal)
+WRAP_SIGNAL(__sysv_signal) /* Strict ISO C's signal(). */
 
 EXPORTED int mlockall(int flags)
 {

@@ -70,6 +70,10 @@ void handler_close(void);
 /* Puts our handler in front of glibc's, unless it is there. */
 void handler_install(void);
 
+/* Must be called before the program sets what a signal does, so that no handler of its own can run
+ * on top of ours. */
+void handler_expect(int signal, bool is_handled);
+
 /* A system call that touches neither errno nor our own wrapper. Gives -errno on failure. */
 long raw_syscall(long number, long a, long b, long c, long d, long e, long f);
 
