@@ -140,6 +140,26 @@ def test_a_late_read_does_not_take_one_caller_for_its_twin(rv, seconds):
     assert len(wrong) <= 0.01 * len(samples), wrong[0]["stack"]
 
 
+GENERATORS = """
+import sys, time
+def count():
+    for i in range(10**9): yield i
+def relay(): yield from count()
+def work():
+    for i in relay():
+        if not i & 0xfff and time.thread_time() > float(sys.argv[1]): return
+work()
+"""
+
+
+@as_nobody
+@retried_from(1)
+def test_generators_do_not_hide_the_call_that_drives_them(rv, seconds):
+    samples = rv.record("--", DEBIAN, "-c", GENERATORS, seconds).samples_in("relay", 50)
+    driven = [sample for sample in samples if "<module>" in sample["stack"]]
+    caught(driven, "samples that were read in time", at_least=0.8 * len(samples))
+
+
 TURNS = """
 import select, time
 def helper(word, waits):

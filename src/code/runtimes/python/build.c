@@ -61,7 +61,7 @@ static const struct fixed {
       .frame_previous = 48,
       .frame_code = 32,
       .frame_position = 56,
-      .frame_owner = 68, /* is_entry */
+      .frame_owner = 69,
       .code_size = 184,
       .code_name = 120,
       .code_file = 112,

@@ -26,6 +26,9 @@ enum {
     /* It is no function, but marks where C code called the frame before it (from 3.12). It lies in
      * the C frame of the interpreter's loop. */
     PYTHON_FRAME_IS_SHIM = 2,
+
+    /* It is an entry, and a generator's or a coroutine's (3.11). */
+    PYTHON_FRAME_IS_RESUMED = 4,
 };
 
 struct python_frame {

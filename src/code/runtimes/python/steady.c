@@ -70,7 +70,8 @@ static bool identify(struct python_frame_list *frames, const struct python_histo
             frame->identity = code->identity;
         }
     }
-    return vec_last(frames)->flags;
+    /* A generator that yields during the read has no caller, and so looks like a root. */
+    return vec_last(frames)->flags && !(vec_last(frames)->flags & PYTHON_FRAME_IS_RESUMED);
 }
 
 static uint32_t reads_needed(struct python_steady *steady, const struct python_history *history,
@@ -156,7 +157,7 @@ const struct python_history *python_steady_read(struct python_steady *steady,
     history->read_ns = clock_now_ns(process->codes->clock);
     history->late_ns = minus(history->read_ns, time_ns);
     history->is_read = false;
-    /* A generator that yields during the read looks like a root, so a new root needs two reads. */
+    /* A torn read can end at what only looks like a root, so a new root needs two reads. */
     uint64_t root = history->stays.count ? history->stays.items[0].frame.address : 0;
     uint64_t new_root = 0;
     for (int i = 0; i < TRIES && !history->is_read; i++) {

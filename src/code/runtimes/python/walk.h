@@ -64,9 +64,10 @@ static inline uint64_t python_innermost(struct python_reader *reader,
 static inline uint64_t python_decode(const struct python_layout *layout, uint64_t address,
                                      const struct python_object *object, struct python_frame *frame)
 {
-    enum { TAG_BITS = 3, FIRST_SHIM_OWNER = 3 };
+    enum { TAG_BITS = 3, GENERATOR_OWNER = 1, FIRST_SHIM_OWNER = 3 };
     uint64_t position = python_member(object, layout->frame_position);
     uint8_t owner = (uint8_t)python_member(object, layout->frame_owner);
+    uint8_t is_entry = (uint8_t)python_member(object, layout->frame_owner - 1U); /* In 3.11. */
     frame->address = address;
     frame->code = python_member(object, layout->frame_code) & ~(uint64_t)TAG_BITS;
     frame->identity = 0;
@@ -75,8 +76,10 @@ static inline uint64_t python_decode(const struct python_layout *layout, uint64_
         frame->flags = PYTHON_FRAME_IS_ENTRY;
     } else {
         frame->offset = (int32_t)(position - frame->code - layout->code_size);
-        frame->flags = layout->minor == 11 ? (owner ? PYTHON_FRAME_IS_ENTRY : 0)
-                                           : (owner >= FIRST_SHIM_OWNER ? PYTHON_FRAME_IS_SHIM : 0);
+        frame->flags = layout->minor > 11 ? (owner >= FIRST_SHIM_OWNER ? PYTHON_FRAME_IS_SHIM : 0)
+                       : !is_entry        ? 0
+                       : owner == GENERATOR_OWNER ? PYTHON_FRAME_IS_ENTRY | PYTHON_FRAME_IS_RESUMED
+                                                  : PYTHON_FRAME_IS_ENTRY;
     }
     return python_member(object, layout->frame_previous);
 }
