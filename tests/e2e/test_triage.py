@@ -48,7 +48,8 @@ def test_a_folder_is_grouped_by_cause(rv, morning):
     ]
     assert report["without_trigger"] == ["spikes/s-6.rv"]
     assert [row["file"] for row in report["skipped"]] == ["spikes/cut\033.rv", "spikes/notes.txt"]
-    assert "skipped spikes/notes.txt" in result.stderr and "\033" not in result.stderr
+    assert "skipped spikes/notes.txt: not a Rearview recording" in result.stderr
+    assert "\033" not in result.stderr
 
     # Each agrees with the report on its file alone, which reads all of it.
     for spike in (spike for group in report["cause_groups"] for spike in group["spikes"]):

@@ -62,6 +62,15 @@ static void keep_spike(struct snapshot *snapshot, struct catalog *catalog,
     };
 }
 
+/* A refusal is shown after its file's name, so it need not begin with that. */
+static const char *without_path(const char *message, const char *path)
+{
+    size_t length = strlen(path);
+    return strncmp(message, path, length) == 0 && strncmp(message + length, " is ", 4) == 0
+               ? message + length + 4
+               : message;
+}
+
 static void read_snapshots(void *context)
 {
     struct reading *reading = context;
@@ -70,8 +79,9 @@ static void read_snapshots(void *context)
         struct error err = {0};
         struct spike spike = {0};
         struct input *input = input_open(reading->paths[i], true, &err);
-        const char *refusal = !input || spike_read(input, &spike, &err) < 0 ? err.text
-                              : input->is_damaged ? "it is damaged or cut off"
+        const char *refusal = !input || spike_read(input, &spike, &err) < 0
+                                  ? without_path(err.text, reading->paths[i])
+                              : input->is_damaged ? "damaged or cut off"
                                                   : NULL;
         pthread_mutex_lock(&reading->catalog_lock);
         struct snapshot *snapshot = &triage->snapshots.items[i];
