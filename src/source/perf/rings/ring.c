@@ -75,8 +75,8 @@ void ring_pop(struct ring *ring, size_t size)
         return;
     /* The head is read last, since the ring may fill for as long as the old tail stands. */
     uint64_t end = ring->control->data_tail + ring->size;
-    __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
-    uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+    __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_SEQ_CST);
+    uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_SEQ_CST);
     uint64_t room = minus(end, head);
     if (room < SIDEBAND_RECORD_SIZE)
         ring->full_at = head;
