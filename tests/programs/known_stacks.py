@@ -112,6 +112,7 @@ PATHS = [
 ]
 OWN = {"<module>", "run", *" ".join(PATHS).split()}
 UNKNOWN = "[unknown]"
+GAPS = ".", UNKNOWN
 
 
 def judge(functions, natives=()):
@@ -120,7 +121,7 @@ def judge(functions, natives=()):
     Returns "whole", "partial" if it is right as far as it says, or "wrong".
     """
     names = [name if name in OWN or name == UNKNOWN else "." for name in functions or [UNKNOWN]]
-    names = [name for i, name in enumerate(names) if name != "." or names[i - 1 : i] != ["."]]
+    names = [name for i, name in enumerate(names) if name not in GAPS or names[i - 1 : i] != [name]]
     pattern = "".join(r"(\S+ )*" if name == UNKNOWN else re.escape(name) + " " for name in names)
     pattern = pattern.replace(r"\. (\S+ )*\. ", r"\. (\S+ )*")
     paths = [["<module>", "run", *path.split()] for path in PATHS]

@@ -151,7 +151,8 @@ static enum step_outcome step(struct runtime *runtime, struct unwound_stack *sta
     return STEP_TO_CALLER;
 }
 
-/* Takes what eBPF has read. False if it has read nothing. */
+/* Takes what eBPF has read. False if it has read nothing, or frames that lead to no root: those
+ * were being linked or unlinked, and may be left from another call. */
 static bool take_kernel_frames(struct python *self, struct cursor in, bool *is_whole)
 {
     uint32_t count = cursor_u32(&in);
@@ -166,7 +167,8 @@ static bool take_kernel_frames(struct python *self, struct cursor in, bool *is_w
         frame.flags = cursor_u32(&in);
         vec_push(&self->frames, frame);
     }
-    return self->frames.count && !in.failed;
+    return self->frames.count && !in.failed &&
+           (*is_whole || self->frames.count == PYTHON_KERNEL_FRAMES);
 }
 
 /* For frames that are of the same moment as the native ones. */

@@ -70,8 +70,7 @@ static bool identify(struct python_frame_list *frames, const struct python_histo
             frame->identity = code->identity;
         }
     }
-    /* A generator that yields during the read has no caller, and so looks like a root. */
-    return vec_last(frames)->flags && !(vec_last(frames)->flags & PYTHON_FRAME_IS_RESUMED);
+    return python_is_root(vec_last(frames));
 }
 
 static uint32_t reads_needed(struct python_steady *steady, const struct python_history *history,

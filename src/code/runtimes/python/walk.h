@@ -60,6 +60,12 @@ static inline uint64_t python_innermost(struct python_reader *reader,
     return layout->has_cframe ? python_word(reader, frame + layout->cframe_frame) : frame;
 }
 
+/* For a frame that has no caller. A generator has none while it yields, or is about to resume. */
+static inline bool python_is_root(const struct python_frame *frame)
+{
+    return frame->flags && !(frame->flags & PYTHON_FRAME_IS_RESUMED);
+}
+
 /* Fills in all but the identity of the frame that `object` holds. Returns its caller's address. */
 static inline uint64_t python_decode(const struct python_layout *layout, uint64_t address,
                                      const struct python_object *object, struct python_frame *frame)

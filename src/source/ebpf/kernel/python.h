@@ -167,7 +167,8 @@ __noinline int python_add_frames(uint32_t slot)
     work->read.count = 0;
     work->window_start = ~0ULL;
     bpf_loop(PYTHON_KERNEL_FRAMES, add_frame, &slot, 0);
-    work->read.is_whole = !work->frame;
+    uint32_t last = (work->read.count - 1) % PYTHON_KERNEL_FRAMES;
+    work->read.is_whole = !work->frame && python_is_root(&work->read.frames[last]);
     return work->read.is_whole && work->read.frames[0].identity;
 }
 
