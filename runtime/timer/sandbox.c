@@ -141,7 +141,14 @@ EXPORTED int sigaction(int number, const struct sigaction *action, struct sigact
         return (next_##name ?: NEXT(name))(number, handler);     \
     }
 
+/* <signal.h> does not declare bsd_signal(), and warns of sigset(). Programs still call both. */
+sighandler_t bsd_signal(int number, sighandler_t handler);
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 WRAP_SIGNAL(signal)
+WRAP_SIGNAL(ssignal)
+WRAP_SIGNAL(bsd_signal)
+WRAP_SIGNAL(sigset)
 WRAP_SIGNAL(sysv_signal)
 WRAP_SIGNAL(__sysv_signal) /* Strict ISO C's signal(). */
 

@@ -185,7 +185,7 @@ def test_an_ignored_signal_during_a_sample_interrupts_no_other_thread(rv):
     assert recording.recorder.told["interrupted"] == 0
 
 
-@pytest.mark.parametrize("function", ["sigaction", "signal"])
+@pytest.mark.parametrize("function", ["sigaction", "signal", "bsd_signal", "sigset"])
 def test_a_new_handler_never_runs_on_top_of_a_sample(rv, function):
     recording = rv.record("--", rv.program("new_handlers"), function, **denied(rv))
     assert recording.recorder.told["handled"] and not recording.recorder.told["on_signal_stack"]

@@ -1,6 +1,7 @@
 /* new_handlers FUNCTION: computes while a child floods it with a signal, which it ignores and
- * handles by turns, through "sigaction" or "signal". It has no signal stack, and prints how often
- * its handler found itself on one. */
+ * handles by turns, through sigaction() or a FUNCTION like signal(). It has no signal stack, and
+ * prints how often its handler found itself on one. */
+#include <dlfcn.h>
 #include <signal.h>
 
 #include "workload.h"
@@ -25,8 +26,8 @@ int main(int argc, char **argv)
         return 0;
     for (int turn = 0; turn < 40 || !handled; turn++) {
         void (*handler)(int) = turn % 2 ? count : SIG_DFL;
-        if (strcmp(argv[argc - 1], "signal") == 0)
-            signal(SIGWINCH, handler);
+        if (strcmp(argv[argc - 1], "sigaction") != 0)
+            ((__typeof__(signal) *)dlsym(RTLD_DEFAULT, argv[argc - 1]))(SIGWINCH, handler);
         else
             sigaction(SIGWINCH, &(struct sigaction){.sa_handler = handler}, NULL);
         spin(0.006);
