@@ -148,7 +148,7 @@ def stacks(folder: Path, name: str, way: str, find: Callable[[], str]) -> Iterat
     if way in ("root", "user") and python == DEBIAN:
         peer = py_spy_verdicts(folder, python, *([] if way == "root" else ["--nonblocking"]))
     ours = our_verdicts(folder, [python, *flags], recorder)
-    yield from accuracy(name, ours, peer, must_be_whole=way == "root")
+    yield from accuracy(name, ours, peer, must_be_whole=way in ("root", "timer"))
 
 
 def blocked(folder: Path, name: str) -> Iterator[Row]:

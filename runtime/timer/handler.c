@@ -25,7 +25,7 @@ static int (*read_clock)(clockid_t clock, struct timespec *now);
 
 #ifdef __x86_64__
 
-enum { SP = 7, SA_RESTORER_FLAG = 0x04000000 };
+enum { SP = 7, PC = 16, SA_RESTORER_FLAG = 0x04000000 };
 
 /* Unwinders know a signal frame by these two instructions, if no function's CFI covers them. */
 __attribute__((visibility("hidden"))) void return_from_signal(void);
@@ -119,8 +119,7 @@ static size_t copy_through_kernel(pid_t tid, uint64_t position, uintptr_t from, 
     return copied > 0 ? (size_t)copied : 0;
 }
 
-static void take_sample(const struct sampled_thread *thread, int overruns,
-                        const ucontext_t *context)
+static void take_sample(struct sampled_thread *thread, int overruns, const ucontext_t *context)
 {
     struct timer_sample sample;
     struct timespec now;
@@ -130,18 +129,21 @@ static void take_sample(const struct sampled_thread *thread, int overruns,
     size_t size = smaller(is_own_stack ? thread->stack_top - sp : LONGEST_FOREIGN_STACK,
                           launch.settings[TIMER_STACK_SIZE]) &
                   ~(size_t)7;
+    sample.frames_size = python_read(&thread->python, sample.regs[PC]);
     read_clock((clockid_t)launch.settings[TIMER_CLOCK], &now);
     sample.time_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
     sample.tid = thread->tid;
     sample.periods = (uint32_t)overruns + 1;
-    sample.size = (uint32_t)(sizeof sample + size);
+    sample.size = (uint32_t)(sizeof sample + sample.frames_size + size);
     sample.position =
         atomic_fetch_add(&timer_status.head, (uint64_t)sample.size << TIMER_WRITER_BITS) >>
         TIMER_WRITER_BITS;
+    uint64_t stack_at = sample.position + sizeof sample + sample.frames_size;
+    copy_words(sample.position + sizeof sample, &thread->python.read, sample.frames_size);
     if (is_own_stack)
-        copy_words(sample.position + sizeof sample, (const void *)sp, size);
+        copy_words(stack_at, (const void *)sp, size);
     else
-        size = copy_through_kernel(thread->tid, sample.position + sizeof sample, sp, size);
+        size = copy_through_kernel(thread->tid, stack_at, sp, size);
     sample.stack_size = (uint32_t)size;
     copy_words(sample.position, &sample, sizeof sample);
     timer_status.periods += sample.periods;

@@ -3,7 +3,7 @@
 # After vfork() there is only the stack for arrays of unknown size.
 shared_module(
     'rearview-timer',
-    files('exec.c', 'handler.c', 'sandbox.c', 'start.c', 'threads.c'),
+    files('exec.c', 'handler.c', 'python.c', 'sandbox.c', 'start.c', 'threads.c'),
     kwargs: runtime_options,
     c_args: ['-O2', '-fno-stack-protector', '-Wno-vla'],
     dependencies: [dependency('threads'), cc.find_library('dl', required: false)],

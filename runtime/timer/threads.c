@@ -29,12 +29,12 @@
 
 /* It lies at the top of its slot, above the signal stack. Slots are reused and never unmapped. */
 struct slot {
-    struct sampled_thread thread;
     _Atomic int timer;
     void *(*start)(void *argument);
     void *argument;
     size_t stack_size;
     struct slot *next, *next_free;
+    struct sampled_thread thread;
 };
 
 static struct {
@@ -132,6 +132,8 @@ static void start_timer(struct slot *slot)
                              .sigev_signo = TIMER_SIGNAL,
                              .sigev_value.sival_ptr = &slot->thread};
     event._sigev_un._tid = slot->thread.tid = (pid_t)RAW(SYS_gettid, 0, 0, 0, 0);
+    slot->thread.python.tid = slot->thread.tid;
+    slot->thread.python.pthread = pthread_self();
     int timer;
     if (RAW(SYS_timer_create, THREAD_TICK_CLOCK, &event, &timer, 0) < 0) {
         timer_status.thread_obstacle = TIMER_LIMITS;

@@ -16,6 +16,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/types.h>
+#include <sys/uio.h>
 
 #include "source/timer/layout.h"
 
@@ -52,6 +53,26 @@ void start_once(void);
 
 bool is_limited(int resource);
 
+/* --- python.c --- */
+
+#define PYTHON_BATCH 32
+
+/* One thread's. Most of it is touched only in a Python program. */
+struct python_reader {
+    pid_t tid;
+    uint32_t rests;   /* For so many samples, its state is not looked for again. */
+    uint64_t pthread; /* As pthread_self() gives it. */
+    uint64_t state;   /* Where its state was last found, or 0. */
+    uint64_t window_start, window_last; /* The addresses of frames that `bytes` holds. */
+    struct iovec parts[PYTHON_BATCH];
+    uint64_t hashes[PYTHON_BATCH];
+    uint8_t bytes[PYTHON_BATCH * sizeof(struct python_object)];
+    struct python_frames read;
+};
+
+/* Fills in `reader->read` for the calling thread, and returns how much of that counts. */
+size_t python_read(struct python_reader *reader, uint64_t pc);
+
 /* --- handler.c --- */
 
 /* What the handler knows of its thread. It gets this from the timer, and not from thread-local
@@ -59,6 +80,7 @@ bool is_limited(int resource);
 struct sampled_thread {
     pid_t tid;
     uintptr_t stack_bottom, stack_top; /* All between them can be read. */
+    struct python_reader python;
 };
 
 /* Makes the ring. False if there is no room. */

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "code/process/process_code.h"
+#include "code/runtimes/write_watches.h"
 #include "code/unwind/unwind.h"
 
 /* What was captured of a thread at one instant. Only `arch` and `tid` are required. */
@@ -20,12 +21,15 @@ struct stack_capture {
     bool is_copy_short;       /* It ends at a page that could not be read, and not at its limit. */
     bool may_lack_user_stack; /* It is inside exec, late in exit, or a kernel thread. */
 
+    /* What eBPF or the timer's library read of a runtime's own frames at that instant. */
+    struct cursor runtime_frames;
+
     /* The rest comes only from perf. */
     struct cursor callchain; /* 64-bit addresses, and PERF_CONTEXT_* markers between them. */
     const uint64_t *ip;      /* The only frame, if nothing else gives any. */
     uint64_t context;        /* The PERF_CONTEXT_* of `ip`, and of the chain up to a marker. */
     struct module *kernel;
-    struct cursor runtime_frames; /* What eBPF read of a runtime's own frames at the sample. */
+    struct write_watches *watches; /* With which a runtime can prove that its late reads hold. */
 };
 
 /* The result points into `frames`, whose contents it replaces. Several threads may call this at

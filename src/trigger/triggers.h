@@ -64,6 +64,8 @@ void triggers_set_failed(struct triggers *triggers, size_t trigger);
 enum span_state { SPAN_NONE, SPAN_OPEN, SPAN_FIRED };
 enum span_state triggers_span_state(const struct triggers *triggers, pid_t tid);
 
+#define DEBUG_REGISTERS 4
+
 /* How many of a thread's hardware breakpoints the triggers may need at once. Other uses must leave
  * that many free. Each source that sets breakpoints reports the changes in its own need. */
 unsigned triggers_breakpoints(const struct triggers *triggers);

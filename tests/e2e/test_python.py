@@ -92,13 +92,12 @@ def test_the_kernel_reads_whole_stacks_of_busy_code(rv, seconds, python, version
     ("version", "flags", "least_whole"),
     [("debian", (), 0), ("3.9", (), 0.5), ("3.14", ("-X", "perf"), 0.9)],
 )
-@retried_from(1)
+@retried_from(0.5)
 def test_a_late_read_gives_what_it_can_show(rv, seconds, python, version, flags, least_whole):
     recording = record_known_stacks(rv, seconds, python(version), *flags)
     Path(f"/tmp/perf-{recording.samples[0]['pid']}.map").unlink(missing_ok=True)
-    # One wrong read spoils several samples in a row, so the rate takes this many to show.
-    samples, shares = judged(rv, recording, recording.recorder.told, at_least=800)
-    assert shares["wrong"] <= 0.005 and shares["whole"] >= least_whole, shares
+    samples, shares = judged(rv, recording, recording.recorder.told, at_least=400)
+    assert not shares["wrong"] and shares["whole"] >= least_whole, shares
     leaves = Counter(s["stack"][KNOWN["python_frames"](s)[-1]] for s in samples if s["complete"])
     assert leaves[UNKNOWN] < len(samples) / 2 and leaves["run_a_leaf"] and leaves["run_b_leaf"]
     assert not [name for s in samples for name in s["stack"] if name.startswith("py::")]
@@ -126,18 +125,32 @@ def test_the_kernel_reads_a_process_that_was_running_already(rv, seconds):
 
 
 @as_nobody
-@retried_from(0.3)
-def test_a_late_read_does_not_take_one_caller_for_its_twin(rv, seconds):
-    recording = rv.record("--", DEBIAN, rv.copy(PROGRAMS / "twins.py"), seconds, 1, 1)
+@pytest.mark.parametrize("version", ["debian", "3.14"])
+@retried_from(0.5)
+def test_the_timer_reads_whole_stacks_of_busy_code(rv, seconds, python, version):
+    recording = record_known_stacks(rv, seconds, python(version), options=("--sampler", "timer"))
+    samples, shares = judged(rv, recording, recording.recorder.told, at_least=60)
+    assert not shares["wrong"], shares
+    # The first ones may come before the recorder has told the library of the interpreter.
+    late = Counter(map(KNOWN["judge_sample"], samples[-50:]))
+    assert late["whole"] >= 48, late
+
+
+@as_nobody
+@pytest.mark.parametrize(("longest_ms", "least_named"), [(3, 0), (100, 0.4)])
+@retried_from(0.5)
+def test_a_late_read_does_not_take_one_caller_for_its_twin(rv, seconds, longest_ms, least_named):
+    recording = rv.record("--", DEBIAN, rv.copy(PROGRAMS / "twins.py"), seconds, longest_ms)
     turns, samples = recording.recorder.told["turns"], recording.samples_in("helper", 200)
-    wrong = [
-        sample
+    callers = [
+        (name, twin)
         for sample in samples
         for began_ns, ended_ns, twin in turns
         if began_ns < sample["time"] < ended_ns
-        and {"first", "second", "pause"} & {*sample["stack"]} - {twin}
+        for name in {"first", "second"} & {*sample["stack"]}
     ]
-    assert len(wrong) <= 0.01 * len(samples), wrong[0]["stack"]
+    assert not [pair for pair in callers if pair[0] != pair[1]]
+    caught(callers, "callers that were proved", at_least=least_named * len(samples))
 
 
 GENERATORS = """
@@ -157,7 +170,7 @@ work()
 def test_generators_do_not_hide_the_call_that_drives_them(rv, seconds):
     samples = rv.record("--", DEBIAN, "-c", GENERATORS, seconds).samples_in("relay", 50)
     driven = [sample for sample in samples if "<module>" in sample["stack"]]
-    caught(driven, "samples that were read in time", at_least=0.8 * len(samples))
+    caught(driven, "samples that were read in time", at_least=0.6 * len(samples))
 
 
 TURNS = """
@@ -291,10 +304,11 @@ list(map(lambda _: spawn(), [1]))
 
 
 @as_nobody
+@pytest.mark.parametrize(("sampler", "outermost"), [("perf", "burn"), ("timer", "task")])
 @retried_from(0.1)
-def test_a_greenlet_is_a_root(rv, seconds):
-    recording = rv.record("--", DEBIAN, "-c", GREENLETS, seconds)
-    recording.samples_in("task")
+def test_a_greenlet_is_a_root(rv, seconds, sampler, outermost):
+    recording = rv.record("--sampler", sampler, "--", DEBIAN, "-c", GREENLETS, seconds)
+    recording.samples_in(outermost)
     for sample in recording.samples_in("burn"):
         assert sample["complete"] and not {"<module>", "<lambda>", "spawn"} & {*sample["stack"]}
 

@@ -38,9 +38,9 @@ static void expect(struct timer_ring *ring, const char *marks, uint64_t lost)
     struct buffer records = {0};
     assert_true(timer_ring_read(ring, getpid(), RING_SIZE, &reading, &records));
     assert_int_equal(reading.lost_periods, lost);
-    struct cursor left = cursor_over(records.items, records.count), stack;
-    for (struct timer_sample sample; timer_sample_next(&left, &reading.position, &sample, &stack);
-         marks++) {
+    struct cursor left = cursor_over(records.items, records.count), frames, stack;
+    for (struct timer_sample sample;
+         timer_sample_next(&left, &reading.position, &sample, &frames, &stack); marks++) {
         assert_int_equal(stack.left, STACK_SIZE);
         for (size_t i = 0; i < STACK_SIZE; i++)
             assert_int_equal(stack.at[i], *marks);

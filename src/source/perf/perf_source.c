@@ -267,6 +267,7 @@ static int start(struct collector *perf, struct error *err)
         .tasks = perf->tasks,
         .arch = ARCH_NATIVE,
         .kernel = module_new_kernel(),
+        .watches = write_watches_new(),
     };
     const struct sampled_event *main_event = perf->sampled.items;
     vec_each (event, &perf->sampled)
@@ -433,6 +434,8 @@ static uint64_t perf_drain(struct source *source)
 {
     struct collector *perf = (struct collector *)source;
     uint64_t now_ns = catch_up(perf);
+    bool has_register = triggers_breakpoints(perf->host->triggers) < DEBUG_REGISTERS;
+    waits_leave_register(perf->waits, write_watches_tick(perf->decoder.watches, has_register));
     waits_read(perf->waits,
                now_ns - (source->is_steady ? STEADY_READ_WAIT_NS : SHORTEST_READ_WAIT_NS));
     scheduler_tick(perf, now_ns);

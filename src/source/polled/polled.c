@@ -38,7 +38,7 @@ struct observation {
     enum thread_state state;
     bool is_sample; /* It has the rest, and no state. */
     uint64_t cpu_ns;
-    size_t regs_at, stack_at, stack_size;
+    size_t regs_at, stack_at, stack_size, frames_size; /* The frames follow the stack. */
 };
 
 static void add_observation(struct polled *self, struct observation observation)
@@ -54,7 +54,8 @@ static int compare_observations(const void *left, const void *right)
 }
 
 void polled_add_sample(struct polled *self, struct watched_thread *thread, uint64_t time_ns,
-                       uint64_t cpu_ns, const struct regs *regs, struct cursor stack)
+                       uint64_t cpu_ns, const struct regs *regs, struct cursor stack,
+                       struct cursor runtime_frames)
 {
     add_observation(self, (struct observation){.time_ns = MAX(time_ns, self->now_ns),
                                                .thread = thread,
@@ -62,9 +63,11 @@ void polled_add_sample(struct polled *self, struct watched_thread *thread, uint6
                                                .cpu_ns = cpu_ns,
                                                .regs_at = self->sampled_regs.count,
                                                .stack_at = self->sampled_stacks.count,
-                                               .stack_size = stack.left});
+                                               .stack_size = stack.left,
+                                               .frames_size = runtime_frames.left});
     vec_push(&self->sampled_regs, *regs);
     buffer_bytes(&self->sampled_stacks, stack.at, stack.left);
+    buffer_bytes(&self->sampled_stacks, runtime_frames.at, runtime_frames.left);
     turns_promote(&self->discovery.turns, thread, self->now_ns);
 }
 
@@ -154,6 +157,8 @@ static void send_sample(struct polled *self, struct task *task,
                                     .time_ns = observation->time_ns,
                                     .regs = regs,
                                     .copy = &copy};
+    if (observation->frames_size)
+        capture.runtime_frames = cursor_over(copy.bytes + copy.size, observation->frames_size);
     struct raw_stack stack = stack_walk(&task->process->code, &capture, &self->frames);
     struct event event = task_event(task, EVENT_SAMPLE, observation->time_ns);
     event.sample.name = self->taker->event;

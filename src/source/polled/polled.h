@@ -75,9 +75,11 @@ struct polled *polled_open(const struct stack_taker *taker, size_t size, uint64_
                            const struct source_config *config, const struct source_host *host,
                            struct error *err);
 
-/* Copies a sample, which stands for `cpu_ns`. The stack starts at the stack pointer. */
+/* Copies a sample, which stands for `cpu_ns`. The stack starts at the stack pointer.
+ * `runtime_frames` is as in struct stack_capture. */
 void polled_add_sample(struct polled *self, struct watched_thread *thread, uint64_t time_ns,
-                       uint64_t cpu_ns, const struct regs *regs, struct cursor stack);
+                       uint64_t cpu_ns, const struct regs *regs, struct cursor stack,
+                       struct cursor runtime_frames);
 
 /* For a taker that needs only to read: 0 if the thread's mappings can be, or else an errno. */
 int polled_try_mappings(pid_t tid);

@@ -54,7 +54,7 @@ static void take_stop(void *context, const struct ptrace_stop *stop)
     uint64_t ticks = thread->is_bursty ? LONGEST_BURSTY_SAMPLE_TICKS : LONGEST_SAMPLE_TICKS;
     polled_add_sample(polled, thread, stop->time_ns,
                       MIN(*owed_ns, ticks * MAX(polled->period_ns, polled->tick_ns)), &stop->regs,
-                      cursor_over(stop->stack.items, stop->stack.count));
+                      cursor_over(stop->stack.items, stop->stack.count), (struct cursor){0});
     *owed_ns = 0;
 }
 

@@ -2,11 +2,13 @@
  * installed together.
  *
  * The library keeps samples in a ring in the program's private memory, which overwrites itself.
- * The recorder reads it from outside. So the program opens no descriptor, and never waits for the
- * recorder or depends on its being there. */
+ * The recorder reads it from outside, and writes nothing but the end of the status. So the program
+ * opens no descriptor, and never waits for the recorder or depends on its being there. */
 #pragma once
 
 #include <stdint.h>
+
+#include "code/runtimes/python/frames.h"
 
 #define TIMER_LIBRARY "librearview-timer.so"
 
@@ -50,15 +52,21 @@ struct timer_status {
     _Atomic uint64_t head;    /* Above the writers: how many bytes have ever been reserved. */
     _Atomic uint64_t periods; /* The sum of those of all samples. */
     _Atomic uint32_t process_obstacle, thread_obstacle;
+
+    /* The recorder writes these two, in this order, when it has found an interpreter. */
+    struct python_layout python;
+    _Atomic uint64_t has_python;
 };
 
 #define TIMER_MAX_REGS 33
 
-/* The stack's bytes follow. Either part may wrap around the ring's end. */
+/* The start of a struct python_frames follows, and then the stack's bytes. Any part may wrap around
+ * the ring's end. */
 struct timer_sample {
     uint64_t position; /* In bytes ever reserved. */
     uint32_t size;     /* Of the whole record: a multiple of 8. */
     uint32_t stack_size;
+    uint64_t frames_size;
     int32_t tid;      /* In the program's PID namespace. */
     uint32_t periods; /* More than 1 if they passed within one system call. */
     uint64_t time_ns;

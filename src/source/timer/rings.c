@@ -1,22 +1,28 @@
 #include "source/timer/rings.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "base/procfs.h"
 
 #define POSITION_MASK (UINT64_MAX >> TIMER_WRITER_BITS)
 #define WRITER_MASK ((UINT64_C(1) << TIMER_WRITER_BITS) - 1)
 
 bool timer_sample_next(struct cursor *records, uint64_t *position, struct timer_sample *sample,
-                       struct cursor *stack)
+                       struct cursor *frames, struct cursor *stack)
 {
     if (records->left < sizeof *sample)
         return false;
     memcpy(sample, records->at, sizeof *sample);
     if (sample->position != *position || sample->size > records->left ||
-        sample->size < sizeof *sample + (uint64_t)sample->stack_size)
+        sample->frames_size > sample->size ||
+        sample->size < sizeof *sample + sample->frames_size + sample->stack_size)
         return false;
-    *stack = cursor_over(records->at + sizeof *sample, sample->stack_size);
+    *frames = cursor_over(records->at + sizeof *sample, sample->frames_size);
+    *stack = cursor_over(frames->at + frames->left, sample->stack_size);
     cursor_take(records, sample->size);
     *position = (*position + sample->size) & POSITION_MASK;
     return true;
@@ -70,4 +76,23 @@ bool timer_ring_read(struct timer_ring *ring, pid_t tid, uint64_t ring_size,
     ring->tail = status->head >> TIMER_WRITER_BITS;
     ring->periods = status->periods;
     return true;
+}
+
+/* The descriptor is tied to one address space, so no exec can come between the check and a write.
+ */
+bool timer_ring_set_python(const struct timer_ring *ring, pid_t tid,
+                           const struct python_layout *layout)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/mem", tid);
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    off_t status = (off_t)ring->address;
+    uint64_t magic, yes = true;
+    bool is_set = pread(fd, &magic, sizeof magic, status) == sizeof magic && magic == TIMER_MAGIC &&
+                  pwrite(fd, layout, sizeof *layout,
+                         status + (off_t)offsetof(struct timer_status, python)) == sizeof *layout &&
+                  pwrite(fd, &yes, sizeof yes,
+                         status + (off_t)offsetof(struct timer_status, has_python)) == sizeof yes;
+    file_close(&fd);
+    return is_set;
 }

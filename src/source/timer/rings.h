@@ -10,7 +10,7 @@
 /* Takes the next sample of `records`, whose first byte is at `position` in the ring. False at the
  * end, and at anything that the library cannot have written. */
 bool timer_sample_next(struct cursor *records, uint64_t *position, struct timer_sample *sample,
-                       struct cursor *stack);
+                       struct cursor *frames, struct cursor *stack);
 
 /* All zeros is one that has not been read. */
 struct timer_ring {
@@ -28,3 +28,7 @@ struct timer_reading {
  * has not started, or cannot be read. */
 bool timer_ring_read(struct timer_ring *ring, pid_t tid, uint64_t ring_size,
                      struct timer_reading *reading, struct buffer *records);
+
+/* From then on the library's samples have their Python frames, in forked children too. */
+bool timer_ring_set_python(const struct timer_ring *ring, pid_t tid,
+                           const struct python_layout *layout);

@@ -3,6 +3,7 @@
  * cannot tell. */
 #include "base/file.h"
 #include "base/units.h"
+#include "code/runtimes/python/python.h"
 #include "source/polled/polled.h"
 #include "source/timer/launch.h"
 #include "source/timer/rings.h"
@@ -30,7 +31,7 @@ struct timer_source {
 struct timer_process {
     struct timer_ring ring;
     uint64_t digest; /* Of the mappings in which the library was last looked for. */
-    bool has_note, has_thread_note;
+    bool has_note, has_thread_note, refuses_writes;
 };
 
 static void find_library(struct timer_process *state, const struct watched_process *watched,
@@ -70,8 +71,9 @@ static void note_obstacle(const struct polled *polled, const struct process *pro
 static void add_samples(struct timer_source *self, pid_t pid, uint64_t position)
 {
     struct polled *polled = &self->polled;
-    struct cursor records = cursor_over(self->records.items, self->records.count), stack;
-    for (struct timer_sample sample; timer_sample_next(&records, &position, &sample, &stack);) {
+    struct cursor records = cursor_over(self->records.items, self->records.count), frames, stack;
+    for (struct timer_sample sample;
+         timer_sample_next(&records, &position, &sample, &frames, &stack);) {
         struct watched_thread *thread =
             discovery_inner_thread(&polled->discovery, pid, sample.tid, polled->now_ns);
         if (!thread)
@@ -80,7 +82,8 @@ static void add_samples(struct timer_source *self, pid_t pid, uint64_t position)
         for (unsigned reg = 0; reg <= ARCH_NATIVE->pc; reg++)
             regs_set(&regs, reg, sample.regs[reg]);
         polled_add_sample(polled, thread, sample.time_ns,
-                          MIN(sample.periods, MOST_PERIODS) * self->period_ns, &regs, stack);
+                          MIN(sample.periods, MOST_PERIODS) * self->period_ns, &regs, stack,
+                          frames);
     }
 }
 
@@ -111,6 +114,9 @@ static void collect_process(struct timer_source *self, pid_t pid)
     }
     if (!has_library)
         return;
+    const struct python_layout *python = python_layout_of(&process->code);
+    if (python && !reading.status.has_python && !state->refuses_writes)
+        state->refuses_writes = !timer_ring_set_python(&state->ring, watched->live_tid, python);
     if (reading.status.thread_obstacle && watched->ran_ns > NOTEWORTHY_NS &&
         !state->has_thread_note) {
         note_obstacle(polled, process, reading.status.thread_obstacle, false);

@@ -66,6 +66,7 @@ struct waits {
     struct interval_list unread, preempted; /* Oldest first. Some have ended since. */
     size_t tried, read;                     /* In this round. */
     size_t trigger_count;
+    bool leaves_register;
     uint64_t reads_paid_ns; /* Each read of a young wait adds to a debt that time pays off. */
     struct held_events held;
     struct followed followed;
@@ -463,7 +464,8 @@ static void review(struct waits *waits, uint64_t now_ns)
     followed_look(&waits->followed, &waits->survey, &waits->budget, &waits->held);
     if (waits->watch) {
         followed_rank(&waits->followed, waits->host->triggers, now_ns, &waits->missing);
-        watch_update(waits->watch, triggers_breakpoints(waits->host->triggers));
+        watch_update(waits->watch,
+                     triggers_breakpoints(waits->host->triggers) + waits->leaves_register);
     }
     vec_each (wait, &waits->followed.list)
         if ((*wait)->urgency)
@@ -509,6 +511,11 @@ struct wait_object waits_describe(struct waits *waits, const struct task *task,
                           .descriptors = wait->descriptors};
     find_object(waits, task, thread ? thread->callers : NULL, wait);
     return wait_object_of(wait);
+}
+
+void waits_leave_register(struct waits *waits, bool leaves_one)
+{
+    waits->leaves_register = leaves_one;
 }
 
 bool waits_are_settled(const struct waits *waits)

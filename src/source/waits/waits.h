@@ -42,6 +42,9 @@ int waits_fd(const struct waits *waits);
  * matter. Call it at each drain. Returns how many waits it read for the first time. */
 size_t waits_read(struct waits *waits, uint64_t before_ns);
 
+/* Whether to leave a debug register free, beside those of the triggers. */
+void waits_leave_register(struct waits *waits, bool leaves_one);
+
 /* Sends what was read. Call it at each drain, with the time up to which the table is up to date.
  * With exact switches, what was read after that time is held for a later call. */
 void waits_send(struct waits *waits, uint64_t time_ns);

@@ -30,6 +30,11 @@ struct python_call {
 NAMED_VEC(python_loops, struct python_loop);
 NAMED_VEC(python_calls, struct python_call);
 
+static inline bool python_is_greenlet(const struct module *module)
+{
+    return strstr(module->path, "/_greenlet.");
+}
+
 /* Sets `indexes[i]` to the native frame that runs Python's frame i. Both lists must be of the same
  * moment. */
 void python_pair(const struct unwound_stack *stack, const struct python_loops *loops,

@@ -1,5 +1,5 @@
-/* CPython's frames and their layout, as the recorder and its eBPF exchange them. Both include this
- * after defining the types of <stdint.h>. */
+/* CPython's frames and their layout, as the recorder exchanges them with its eBPF and with the
+ * timer's library. Each includes this after defining the types of <stdint.h>. */
 #pragma once
 
 /* Where one build of CPython keeps things. All but the first four are offsets and sizes. */
@@ -38,14 +38,17 @@ struct python_frame {
     uint32_t flags;
 };
 
-#define PYTHON_KERNEL_FRAMES 512
+#define PYTHON_SAMPLED_FRAMES 512
 
-/* What eBPF sends with a stack. It ends with the last of the frames, which are leaf first. */
+/* What is sent with a stack. It ends with the last of the frames, which are leaf first. */
 struct python_frames {
     uint32_t count;
     uint32_t is_whole;
-    struct python_frame frames[PYTHON_KERNEL_FRAMES];
+    struct python_frame frames[PYTHON_SAMPLED_FRAMES];
 };
+
+/* From 3.11 a frame's callers lie just below it, so one read of up to this much takes many. */
+#define PYTHON_WINDOW_SIZE 2048
 
 #define PYTHON_OBJECT_WORDS 32
 

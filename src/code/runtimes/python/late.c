@@ -53,20 +53,6 @@ static struct python_innermost find_innermost(const struct search *search,
     return leaf && found.address != leaf->address ? (struct python_innermost){0} : found;
 }
 
-/* A thread that is mostly blocked is read where it waits, whatever it does in between. So the reads
- * count only if they find it under way, or only as far as they have found what the sample shows. */
-static size_t count_steady(const struct search *search)
-{
-    const struct python_history *history = search->history;
-    uint64_t time_ns = search->stack->capture->time_ns;
-    if (!history->is_under_way)
-        time_ns = MIN(time_ns, search->late->innermost.items[0].sighting.last_ns);
-    uint64_t sighted_ns = UINT64_MAX;
-    vec_each (innermost, &search->late->innermost)
-        sighted_ns = MIN(sighted_ns, innermost->sighting.last_ns);
-    return search->stack->complete ? python_steady_count(history, time_ns, sighted_ns) : 0;
-}
-
 static bool holds_shim(const struct search *search, size_t loop, const struct python_frame *shim)
 {
     const struct python_loop *native = &search->loops->items[loop];
@@ -118,8 +104,8 @@ static void share_out(const struct search *search, size_t count)
 /* Whether the innermost call is known to come straight from the last steady frame, or from C. */
 static bool has_no_gap(const struct python_innermost *innermost, const struct python_frame *last)
 {
-    return innermost->address && !innermost->sighting.has_many_callers &&
-           innermost->sighting.caller == (last ? python_frame_key(last->address, last->code) : 0);
+    return last ? innermost->sighting.caller == python_frame_key(last->address, last->code)
+                : innermost->sighting.is_from_c;
 }
 
 static void add_calls(const struct search *search, size_t loop, struct python_calls *calls)
@@ -160,13 +146,12 @@ bool python_late_find(struct python_late *late, const struct python_process *pro
     struct search search = {late, process, stack, loops, NULL};
     bool has_direct_calls = process->reader->layout.minor >= 11 && !loops->items[0].has_trampoline;
     if (has_direct_calls)
-        search.history = python_steady_read(&late->steady, process, stack->capture->tid,
-                                            stack->capture->time_ns);
+        search.history = python_steady_read(&late->steady, process, stack);
     late->innermost.count = 0;
     vec_each (loop, loops)
         vec_push(&late->innermost, find_innermost(&search, loop));
-    if (search.history)
-        share_out(&search, count_steady(&search));
+    if (search.history && stack->complete)
+        share_out(&search, python_steady_count(search.history, stack->capture->time_ns));
     for (size_t loop = 0; loop < loops->count; loop++)
         add_calls(&search, loop, calls);
     vec_each (call, calls)
@@ -178,11 +163,9 @@ bool python_late_find(struct python_late *late, const struct python_process *pro
 void python_late_peek(struct python_late *late, const struct python_process *process,
                       const struct unwound_stack *stack, struct python_calls *calls)
 {
-    pid_t tid = stack->capture->tid;
-    if (!python_steady_read(&late->steady, process, tid, UINT64_MAX)->is_read)
+    if (!python_steady_read(&late->steady, process, stack)->is_read)
         return;
-    const struct python_history *history =
-        python_steady_read(&late->steady, process, tid, UINT64_MAX);
+    const struct python_history *history = python_steady_read(&late->steady, process, stack);
     for (size_t i = history->is_read ? history->stays.count : 0; i--;) {
         const struct python_stay *stay = &history->stays.items[i];
         const struct python_frame *frame = &stay->frame;

@@ -1,6 +1,6 @@
 /* The Python calls of a stack whose thread has run on since. Each native frame of the interpreter's
- * loop gives its innermost call (witness.h), and the outermost calls are those that have stayed
- * (steady.h). Whatever may lie between them is one unknown frame. */
+ * loop gives its innermost call (witness.h), and the outermost calls are those that are proved to
+ * have stayed (steady.h). Whatever may lie between them is one unknown frame. */
 #pragma once
 
 #include "code/runtimes/python/steady.h"

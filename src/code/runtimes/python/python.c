@@ -135,7 +135,7 @@ static enum step_outcome step(struct runtime *runtime, struct unwound_stack *sta
         vec_push(loops, (struct python_loop){index, *step->regs, step->is_interrupted, false});
     }
     /* Above a greenlet's first call lies whatever the stack of the one that made it holds now. */
-    if (loops && frame->module != self->interpreter && strstr(frame->module->path, "/_greenlet."))
+    if (loops && frame->module != self->interpreter && python_is_greenlet(frame->module))
         return STEP_IS_ROOT;
     if (!frame->module->runtime)
         return STEP_AS_USUAL;
@@ -151,9 +151,9 @@ static enum step_outcome step(struct runtime *runtime, struct unwound_stack *sta
     return STEP_TO_CALLER;
 }
 
-/* Takes what eBPF has read. False if it has read nothing, or frames that lead to no root: those
- * were being linked or unlinked, and may be left from another call. */
-static bool take_kernel_frames(struct python *self, struct cursor in, bool *is_whole)
+/* Takes what was read at the sample. False if that is nothing, or frames that lead to no root:
+ * those were being linked or unlinked, and may be left from another call. */
+static bool take_sampled_frames(struct python *self, struct cursor in, bool *is_whole)
 {
     uint32_t count = cursor_u32(&in);
     *is_whole = cursor_u32(&in);
@@ -168,7 +168,7 @@ static bool take_kernel_frames(struct python *self, struct cursor in, bool *is_w
         vec_push(&self->frames, frame);
     }
     return self->frames.count && !in.failed &&
-           (*is_whole || self->frames.count == PYTHON_KERNEL_FRAMES);
+           (*is_whole || self->frames.count == PYTHON_SAMPLED_FRAMES);
 }
 
 /* For frames that are of the same moment as the native ones. */
@@ -199,7 +199,7 @@ static void find_calls(struct python *self, const struct unwound_stack *stack,
 {
     const struct stack_capture *capture = stack->capture;
     bool is_whole;
-    if (take_kernel_frames(self, capture->runtime_frames, &is_whole)) {
+    if (take_sampled_frames(self, capture->runtime_frames, &is_whole)) {
         add_calls(self, stack, loops, is_whole, true);
         self->exact_count++;
     } else if (capture->is_blocked && (loops->count || !stack->complete)) {
@@ -211,9 +211,9 @@ static void find_calls(struct python *self, const struct unwound_stack *stack,
         if (self->gap_count > self->exact_count + GAPS_FOR_NOTE)
             runtime_note(&self->runtime,
                          "some frames of running Python code are [unknown], since they changed "
-                         "before they could be read; root's default samples have them all, and %s",
-                         self->reader.layout.minor >= 12 ? "so has python -X perf"
-                                                         : "--sampler proc has more");
+                         "before they could be read; root's default samples have them all, and so "
+                         "has --sampler timer for a command%s",
+                         self->reader.layout.minor >= 12 ? ", or python -X perf" : "");
     }
 }
 

@@ -1,6 +1,6 @@
 /* CPython's frames are on the heap, so the copy of a stack does not hold them. They come from one
- * of three places: eBPF reads them at the sample; a blocked thread is read while it stands still;
- * and for any other stack, late.h works out what can still be shown. */
+ * of three places: eBPF or the timer's library reads them at the sample; a blocked thread is read
+ * while it stands still; and for any other stack, late.h works out what can still be shown. */
 #pragma once
 
 #include "code/runtimes/python/build.h"
@@ -8,7 +8,7 @@
 
 extern const struct runtime_type python_runtime;
 
-/* What eBPF needs in order to read the process. NULL unless it runs a CPython that we know. */
+/* What those two need in order to read the process. NULL unless it runs a CPython that we know. */
 const struct python_layout *python_layout_of(const struct process_code *code);
 
 /* The Python frames that a running thread has now, for a sampler that cannot get its registers. The

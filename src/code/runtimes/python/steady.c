@@ -3,21 +3,15 @@
 #include "base/procfs.h"
 #include "base/units.h"
 
-#define LEAST_READS 4
+/* A frame is worth a watch once so many reads in a row have found it. */
+#define LEAST_READS 2
 
-/* So many more, for a sample in calls that no read has found under the frame. */
-#define READS_FOR_STRANGERS 8
+/* The end of a watch leaves a batch of samples with no proof. So a frame is brief if its watch has
+ * not outlasted this many reads, and then a brief one is tried again only after a rest. */
+#define BRIEF_READS 3
+#define RESTING_READS 6
 
-/* A frame that is back within this many reads is taken to be a series of calls. */
-#define LONGEST_FLICKER 2
-
-/* If the calls of a series fill a stay by chance, then one of this many times the usual length has
- * a chance of e^-5. */
-#define USUAL_STAYS_NEEDED 5
-
-/* While the recorder is later than this, a call can end and another like it begin, unseen. */
-#define USUAL_LATENESS_NS (12 * MILLISECOND)
-#define AGE_PER_LATENESS 32
+#define LEAST_SLEEPLESS_READS 3
 
 /* The frames change under a read, and the next try may be luckier. */
 #define TRIES 3
@@ -27,20 +21,6 @@
 
 #define MOST_HISTORIES 1024
 #define MOST_ENTRIES 16384
-
-struct absence {
-    uint64_t since_read;
-    uint32_t last_stay;
-    float usual_stay; /* Of those that ended in a flicker; 0 if none has. */
-};
-
-/* Forgetting costs only a few samples, until the reads have shown the same again. */
-static void *entry_of(struct map *map, uint64_t key, size_t size)
-{
-    if (map->count >= MOST_ENTRIES && !map_pointer(map, key))
-        map_free_objects(map);
-    return map_object(map, key, size);
-}
 
 static bool is_shim(const struct python_frame *frame)
 {
@@ -73,68 +53,115 @@ static bool identify(struct python_frame_list *frames, const struct python_histo
     return python_is_root(vec_last(frames));
 }
 
-static uint32_t reads_needed(struct python_steady *steady, const struct python_history *history,
-                             uint64_t path)
-{
-    struct absence *absence = map_pointer(&steady->absences, path);
-    if (!absence)
-        return LEAST_READS;
-    if (history->read_count - absence->since_read <= LONGEST_FLICKER)
-        absence->usual_stay = absence->usual_stay
-                                  ? (7 * absence->usual_stay + (float)absence->last_stay) / 8
-                                  : (float)absence->last_stay;
-    return LEAST_READS + (uint32_t)(USUAL_STAYS_NEEDED * absence->usual_stay);
-}
-
-static void end_stays(struct python_steady *steady, struct python_history *history, size_t depth)
-{
-    for (; history->stays.count > depth; history->stays.count--) {
-        const struct python_stay *stay = vec_last(&history->stays);
-        struct absence *absence = entry_of(&steady->absences, stay->path, sizeof *absence);
-        absence->since_read = history->read_count;
-        absence->last_stay = stay->reads;
-    }
-}
-
 static void note_sighting(struct python_steady *steady, const struct python_frame *frame,
-                          const struct python_frame *caller, uint64_t now_ns)
+                          const struct python_frame *caller, bool tells_caller)
 {
-    struct python_sighting *sighting = entry_of(
-        &steady->sightings, python_frame_key(frame->address, frame->code), sizeof *sighting);
-    uint64_t key = !caller || is_shim(caller) || frame->flags & PYTHON_FRAME_IS_ENTRY
-                       ? 0
-                       : python_frame_key(caller->address, caller->code);
-    sighting->has_many_callers |= sighting->last_ns && sighting->caller != key;
-    sighting->caller = key;
-    sighting->last_ns = now_ns;
+    uint64_t key = python_frame_key(frame->address, frame->code);
+    if (steady->sightings.count >= MOST_ENTRIES && !map_pointer(&steady->sightings, key))
+        map_free_objects(&steady->sightings);
+    struct python_sighting *sighting = map_object(&steady->sightings, key, sizeof *sighting);
+    sighting->is_from_c = frame->flags & PYTHON_FRAME_IS_RESUMED;
+    if (tells_caller && caller && !frame->flags && !(caller->flags & PYTHON_FRAME_IS_RESUMED))
+        sighting->caller = python_frame_key(caller->address, caller->code);
 }
 
-static void add_read(struct python_steady *steady, struct python_history *history, uint64_t now_ns)
+/* Returns whether the thread is at the same instruction as in the last read. */
+static bool add_read(struct python_steady *steady, struct python_history *history,
+                     const struct python_layout *layout)
 {
     const struct python_frame *leaf = steady->frames.items, *caller = NULL;
     const struct python_frame *last =
         history->stays.count ? &vec_last(&history->stays)->frame : leaf;
-    history->is_under_way = last->code != leaf->code || last->offset != leaf->offset;
-    history->read_count++;
+    bool is_still = last->code == leaf->code && last->offset == leaf->offset;
     uint64_t path = 0;
     for (size_t depth = 0; depth < steady->frames.count; depth++) {
         const struct python_frame *frame = &steady->frames.items[steady->frames.count - 1 - depth];
         path = python_mix(path, caller ? (uint32_t)caller->offset : 0);
         path = python_mix(path, python_frame_key(frame->address, frame->code) ^ frame->identity);
         if (depth < history->stays.count && history->stays.items[depth].path != path)
-            end_stays(steady, history, depth);
+            history->stays.count = depth;
         if (depth == history->stays.count)
-            vec_push(&history->stays,
-                     (struct python_stay){.path = path,
-                                          .since_ns = now_ns,
-                                          .reads_needed = reads_needed(steady, history, path)});
+            vec_push(&history->stays, (struct python_stay){.path = path});
         history->stays.items[depth].frame = *frame;
         history->stays.items[depth].reads++;
         if (!is_shim(frame))
-            note_sighting(steady, frame, caller, now_ns);
+            note_sighting(steady, frame, caller, layout->minor == 11);
         caller = frame;
     }
-    end_stays(steady, history, steady->frames.count);
+    history->stays.count = steady->frames.count;
+    return is_still;
+}
+
+/* Comes after the read, so that the frame cannot have been replaced in between. */
+static void check_watch(struct python_steady *steady, struct python_history *history,
+                        const struct stack_capture *capture)
+{
+    size_t count = history->watched.count;
+    if (!count)
+        return;
+    if (count <= history->stays.count &&
+        history->stays.items[count - 1].path == history->watched_path &&
+        write_watch_holds(capture->watches, capture->tid)) {
+        history->proved = history->watched;
+        history->stride *= history->stride < count ? 2 : 1;
+        if (++history->watched_reads == BRIEF_READS)
+            map_remove(&steady->brief, history->watched_path);
+        return;
+    }
+    history->watched.count = 0;
+    history->stride = 1;
+    if (history->watched_reads >= BRIEF_READS)
+        return;
+    if (steady->brief.count >= MOST_ENTRIES)
+        map_free(&steady->brief);
+    map_set_number(&steady->brief, history->watched_path, true);
+    history->rests = RESTING_READS;
+}
+
+/* The innermost frame that is likely to stay. Any call may turn out long, though, so those that
+ * have been brief get their turns too, from the outermost on. */
+static size_t choose_count(const struct python_steady *steady, struct python_history *history)
+{
+    const struct python_stay *stays = history->stays.items;
+    size_t aged = history->stays.count;
+    while (aged && (stays[aged - 1].reads < LEAST_READS || is_shim(&stays[aged - 1].frame)))
+        aged--;
+    size_t count = aged;
+    while (count > history->watched.count &&
+           (is_shim(&stays[count - 1].frame) || map_number(&steady->brief, stays[count - 1].path)))
+        count--;
+    if (history->rests && history->rests--)
+        return count;
+    if (count == history->watched.count)
+        count = MIN(count + MAX(history->stride, 1), aged);
+    while (count && is_shim(&stays[count - 1].frame))
+        count++;
+    return count;
+}
+
+/* A thread that switches greenlets leaves its frames, and comes back, without writing to them. */
+static bool has_greenlets(const struct address_space *space)
+{
+    vec_each (mapping, space)
+        if (python_is_greenlet(mapping->module))
+            return true;
+    return false;
+}
+
+static void move_watch(struct python_steady *steady, struct python_history *history,
+                       const struct python_process *process, const struct unwound_stack *stack)
+{
+    const struct stack_capture *capture = stack->capture;
+    size_t count = choose_count(steady, history);
+    if (count <= history->watched.count || has_greenlets(stack->space))
+        return;
+    const struct python_stay *stay = &history->stays.items[count - 1];
+    bool is_set = write_watch_set(capture->watches, capture->tid,
+                                  stay->frame.address + process->reader->layout.frame_previous);
+    history->watched =
+        (struct python_prefix){is_set ? count : 0, clock_now_ns(process->codes->clock)};
+    history->watched_path = stay->path;
+    history->watched_reads = 0;
 }
 
 static void free_histories(struct python_steady *steady)
@@ -145,16 +172,18 @@ static void free_histories(struct python_steady *steady)
 }
 
 const struct python_history *python_steady_read(struct python_steady *steady,
-                                                const struct python_process *process, pid_t tid,
-                                                uint64_t time_ns)
+                                                const struct python_process *process,
+                                                const struct unwound_stack *stack)
 {
+    const struct stack_capture *capture = stack->capture;
+    pid_t tid = capture->tid;
     if (steady->histories.count > MOST_HISTORIES)
         free_histories(steady);
     struct python_history *history = map_object(&steady->histories, (uint32_t)tid, sizeof *history);
-    if (history->read_ns >= time_ns)
+    if (capture->time_ns && history->read_ns >= capture->time_ns)
         return history;
     history->read_ns = clock_now_ns(process->codes->clock);
-    history->late_ns = minus(history->read_ns, time_ns);
+    history->proved.count = 0;
     history->is_read = false;
     /* A torn read can end at what only looks like a root, so a new root needs two reads. */
     uint64_t root = history->stays.count ? history->stays.items[0].frame.address : 0;
@@ -167,39 +196,29 @@ const struct python_history *python_steady_read(struct python_steady *steady,
                            vec_last(&steady->frames)->address == new_root;
         new_root = vec_last(&steady->frames)->address;
     }
-    if (history->is_read)
-        add_read(steady, history, clock_now_ns(process->codes->clock));
-    long sleeps = history->is_read && !history->is_under_way && time_ns != UINT64_MAX
-                      ? procfs_status_number(tid, "voluntary_ctxt_switches")
-                      : -1;
+    bool is_still = history->is_read && add_read(steady, history, &process->reader->layout);
+    if (history->is_read && capture->watches) {
+        check_watch(steady, history, capture);
+        move_watch(steady, history, process, stack);
+    }
+    long sleeps =
+        is_still && capture->watches ? procfs_status_number(tid, "voluntary_ctxt_switches") : -1;
     history->sleepless_reads =
         sleeps >= 0 && sleeps == history->sleeps ? history->sleepless_reads + 1 : 0;
     history->sleeps = sleeps;
     return history;
 }
 
-size_t python_steady_count(const struct python_history *history, uint64_t time_ns,
-                           uint64_t sighted_ns)
+size_t python_steady_count(const struct python_history *history, uint64_t time_ns)
 {
-    if (history->late_ns > USUAL_LATENESS_NS)
-        time_ns = minus(time_ns, AGE_PER_LATENESS * history->late_ns);
-    /* A frame vouches for its callers. */
-    size_t count = history->is_read ? history->stays.count : 0;
-    for (; count; count--) {
-        const struct python_stay *stay = &history->stays.items[count - 1];
-        if (!is_shim(&stay->frame) && stay->since_ns <= time_ns &&
-            stay->reads >=
-                stay->reads_needed + (sighted_ns < stay->since_ns ? READS_FOR_STRANGERS : 0))
-            break;
-    }
-    return count;
+    return history->proved.since_ns <= time_ns ? history->proved.count : 0;
 }
 
 const struct python_frame *python_steady_leaf(const struct python_history *history,
                                               uint64_t time_ns)
 {
-    return history->sleepless_reads >= LEAST_READS - 1 &&
-                   python_steady_count(history, time_ns, UINT64_MAX) == history->stays.count
+    return history->sleepless_reads >= LEAST_SLEEPLESS_READS &&
+                   python_steady_count(history, time_ns) == history->stays.count
                ? &vec_last(&history->stays)->frame
                : NULL;
 }
@@ -208,6 +227,6 @@ void python_steady_free(struct python_steady *steady)
 {
     free_histories(steady);
     map_free_objects(&steady->sightings);
-    map_free_objects(&steady->absences);
+    map_free(&steady->brief);
     vec_free(&steady->frames);
 }

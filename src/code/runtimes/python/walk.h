@@ -1,5 +1,5 @@
-/* Follows a CPython thread's frames through its memory. The same code runs in the recorder and, as
- * eBPF, in the kernel. Whoever includes it defines python_fetch(). */
+/* Follows a CPython thread's frames through its memory. The same code runs in the recorder, in the
+ * timer's library and, as eBPF, in the kernel. Whoever includes it defines python_fetch(). */
 #pragma once
 
 #include "frames.h"
@@ -34,8 +34,19 @@ static inline uint64_t python_mix(uint64_t hash, uint64_t word)
     return hash ^ hash >> 32;
 }
 
-/* Leaves the code object in `object`. Memory that is freed is soon used again for the same kind of
- * object, so pointers alone could match by chance. The hash of the name stands for its text. */
+/* Memory that is freed is soon used again for the same kind of object, so a code object's pointers
+ * alone could match by chance. The hash of its name stands for that text. */
+static inline uint64_t python_identity(const struct python_layout *layout,
+                                       const struct python_object *code, uint64_t name_hash)
+{
+    uint64_t hash = python_mix(name_hash, python_member(code, layout->code_name));
+    hash = python_mix(hash, python_member(code, layout->code_file));
+    hash = python_mix(hash, python_member(code, layout->code_lines));
+    hash = python_mix(hash, (uint32_t)python_member(code, layout->code_first_line));
+    return name_hash ? hash | 1 : 0;
+}
+
+/* Leaves the code object in `object`. */
 static inline uint64_t python_identify(struct python_reader *reader,
                                        const struct python_layout *layout, uint64_t code,
                                        struct python_object *object)
@@ -43,13 +54,7 @@ static inline uint64_t python_identify(struct python_reader *reader,
     if (!python_fetch_object(reader, code, object, layout->code_size))
         return 0;
     uint64_t name = python_member(object, layout->code_name);
-    uint64_t hash = python_word(reader, name + layout->text_hash);
-    if (!hash)
-        return 0;
-    hash = python_mix(hash, name);
-    hash = python_mix(hash, python_member(object, layout->code_file));
-    hash = python_mix(hash, python_member(object, layout->code_lines));
-    return python_mix(hash, (uint32_t)python_member(object, layout->code_first_line)) | 1;
+    return python_identity(layout, object, python_word(reader, name + layout->text_hash));
 }
 
 /* The innermost frame of a thread state; 0 if it has none. */
@@ -58,6 +63,21 @@ static inline uint64_t python_innermost(struct python_reader *reader,
 {
     uint64_t frame = python_word(reader, thread + layout->thread_frame);
     return layout->has_cframe ? python_word(reader, frame + layout->cframe_frame) : frame;
+}
+
+/* As the loop starts, it links its _PyCFrame in before it has filled that in. */
+static inline bool python_may_be_linking(const struct python_layout *layout, uint64_t pc)
+{
+    return layout->has_cframe && pc - layout->loop < PYTHON_PROLOGUE_SIZE;
+}
+
+/* The innermost frame of the loop before that one. */
+static inline uint64_t python_innermost_before(struct python_reader *reader,
+                                               const struct python_layout *layout, uint64_t thread)
+{
+    uint64_t cframe = python_word(reader, thread + layout->thread_frame);
+    uint64_t previous = python_word(reader, cframe + layout->cframe_frame + sizeof cframe);
+    return python_word(reader, previous + layout->cframe_frame);
 }
 
 /* For a frame that has no caller. A generator has none while it yields, or is about to resume. */

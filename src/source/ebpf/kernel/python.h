@@ -19,9 +19,6 @@
 /* A thread's own data is this close below its thread pointer, or begins there. */
 #define PYTHON_PTHREAD_SIZE 4096
 
-/* From 3.11 a frame's callers lie just below it, so one read can take many. Each costs 80 ns. */
-#define PYTHON_WINDOW_SIZE 2048
-
 struct python_thread {
     uint64_t state, rests_until_ns;
 };
@@ -103,7 +100,7 @@ __noinline int python_add_frame(uint32_t slot)
     struct python_work *work = bpf_map_lookup_elem(&python_work, &slot);
     if (!work)
         return false;
-    struct python_frame *frame = &work->read.frames[work->read.count % PYTHON_KERNEL_FRAMES];
+    struct python_frame *frame = &work->read.frames[work->read.count % PYTHON_SAMPLED_FRAMES];
     uint64_t address = work->frame & ~7ULL;
     if (address < work->window_start || address > work->window_last) {
         uint64_t below = work->layout.minor >= 11 ? address % PYTHON_WINDOW_SIZE : 0;
@@ -166,8 +163,8 @@ __noinline int python_add_frames(uint32_t slot)
         return false;
     work->read.count = 0;
     work->window_start = ~0ULL;
-    bpf_loop(PYTHON_KERNEL_FRAMES, add_frame, &slot, 0);
-    uint32_t last = (work->read.count - 1) % PYTHON_KERNEL_FRAMES;
+    bpf_loop(PYTHON_SAMPLED_FRAMES, add_frame, &slot, 0);
+    uint32_t last = (work->read.count - 1) % PYTHON_SAMPLED_FRAMES;
     work->read.is_whole = !work->frame && python_is_root(&work->read.frames[last]);
     return work->read.is_whole && work->read.frames[0].identity;
 }
@@ -191,13 +188,9 @@ __noinline int python_read(uint32_t slot)
     work->thread_pointer = BPF_CORE_READ(current, THREAD_POINTER);
     if (!python_find_thread(slot))
         return false;
-    /* As the loop starts, it links its _PyCFrame in before it has filled that in. */
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(current);
-    if (!python_add_frames(slot) && layout->has_cframe &&
-        BPF_CORE_READ(regs, USER_PC) - layout->loop < PYTHON_PROLOGUE_SIZE) {
-        uint64_t cframe = python_word(NULL, work->state + layout->thread_frame);
-        uint64_t previous = python_word(NULL, cframe + layout->cframe_frame + sizeof cframe);
-        work->frame = python_word(NULL, previous + layout->cframe_frame);
+    if (!python_add_frames(slot) && python_may_be_linking(layout, BPF_CORE_READ(regs, USER_PC))) {
+        work->frame = python_innermost_before(NULL, layout, work->state);
         python_add_frames(slot);
     }
     return true;

@@ -8,8 +8,6 @@
 #include "base/file.h"
 #include "code/runtimes/go/go.h"
 
-#define BREAKPOINT_COUNT 4
-
 /* How much of the stack a hit copies: a return address, or a probe's arguments in its frame. Only
  * --on-call needs the whole stack. */
 #define SMALL_STACK_COPY 8
@@ -124,7 +122,7 @@ static struct error no_descriptors(const struct breakpoints *breakpoints)
                "too many open files, since each breakpoint takes one for each thread and CPU, and "
                "the limit is %ju; raise it as root with: ulimit -n %ju",
                (uintmax_t)limit.rlim_cur,
-               (uintmax_t)limit.rlim_cur + BREAKPOINT_COUNT * each + SPARE_DESCRIPTORS);
+               (uintmax_t)limit.rlim_cur + DEBUG_REGISTERS * each + SPARE_DESCRIPTORS);
     return why;
 }
 
@@ -197,7 +195,7 @@ static bool place(struct breakpoints *breakpoints, pid_t pid, struct site *site,
 
 static void claim(struct breakpoints *breakpoints, size_t count)
 {
-    int more = (int)MIN(count, BREAKPOINT_COUNT) - (int)breakpoints->claimed_count;
+    int more = (int)MIN(count, DEBUG_REGISTERS) - (int)breakpoints->claimed_count;
     if (more <= 0)
         return;
     triggers_claim_breakpoints(breakpoints->host->triggers, more);
@@ -219,7 +217,7 @@ static void place_sites(struct breakpoints *breakpoints, pid_t pid)
         armed_count += site_is_armed(site);
         times_calls |= site->role == SITE_CALL;
     }
-    size_t room = BREAKPOINT_COUNT - (times_calls && sites->count > BREAKPOINT_COUNT);
+    size_t room = DEBUG_REGISTERS - (times_calls && sites->count > DEBUG_REGISTERS);
     vec_each (item, sites) {
         struct site *site = *item;
         if (site->placed_ns || !can_share(breakpoints, site) ||

@@ -5,6 +5,7 @@
 void decoder_free(struct decoder *decoder)
 {
     module_release(decoder->kernel);
+    write_watches_free(decoder->watches);
     vec_free(&decoder->frames);
     sample_details_free(&decoder->details);
     vec_each (switch_out, &decoder->switch_out)
@@ -34,6 +35,7 @@ struct raw_stack decoder_walk(const struct decoder *decoder, const struct task *
         .ip = attr->sample_type & PERF_SAMPLE_IP ? &sample->ip : NULL,
         .context = context_of(record),
         .kernel = decoder->kernel,
+        .watches = decoder->watches,
     };
     if (attr->type == PERF_TYPE_SOFTWARE) { /* Only eBPF gives those raw data. */
         capture.runtime_frames = sample->raw;

@@ -14,6 +14,7 @@ struct decoder {
     struct tasks *tasks;
     const struct arch *arch;
     struct module *kernel;
+    struct write_watches *watches; /* NULL unless the target is live. */
 
     char cache_line_apart[64]; /* Reader threads use the members above while these change. */
     struct sample_details details;

@@ -5,8 +5,8 @@
 
 #include "source/perf/rings/ring.h"
 #include "source/waits/releases/probes.h"
+#include "trigger/triggers.h"
 
-#define DEBUG_REGISTERS 4
 #define MAX_PROBES (DEBUG_REGISTERS + 2) /* Those for faults take no register. */
 
 struct probe {
