@@ -134,6 +134,7 @@ static void start_timer(struct slot *slot)
     event._sigev_un._tid = slot->thread.tid = (pid_t)RAW(SYS_gettid, 0, 0, 0, 0);
     slot->thread.python.tid = slot->thread.tid;
     slot->thread.python.pthread = pthread_self();
+    slot->thread.python.state = slot->thread.python.rests = 0;
     int timer;
     if (RAW(SYS_timer_create, THREAD_TICK_CLOCK, &event, &timer, 0) < 0) {
         timer_status.thread_obstacle = TIMER_LIMITS;
@@ -242,8 +243,10 @@ void threads_make_room(void)
         return;
     handler_close();
     struct slot *slot = pthread_getspecific(threads.key);
-    if (slot && give_up_signal_stack(slot))
-        RAW(SYS_munmap, signal_stack_of(slot).ss_sp, SLOT_SIZE - (size_t)getpagesize(), 0, 0);
+    if (!slot || !give_up_signal_stack(slot))
+        return;
+    stack_t stack = signal_stack_of(slot);
+    RAW(SYS_munmap, stack.ss_sp, stack.ss_size & -(size_t)getpagesize(), 0, 0);
 }
 
 /* A stack of the program's may be too small for one more frame, or be freed while it is set. */

@@ -122,7 +122,8 @@ bool procfs_task(pid_t pid, pid_t tid, struct procfs_task *task)
                                  .thread_count = fields[THREADS],
                                  .is_exiting = fields[FLAGS] & PF_EXITING,
                                  .wait_status = (int)fields[EXIT_CODE],
-                                 .layout = fields[SIZE] + 3 * fields[CODE_END] + 5 * fields[STACK]};
+                                 .size = fields[SIZE],
+                                 .image = fields[STACK] ? 3 * fields[CODE_END] + fields[STACK] : 0};
     snprintf(task->name, sizeof task->name, "%s", name + 1);
     return true;
 }

@@ -40,7 +40,8 @@ struct procfs_task {
     uint64_t cpu_ns;       /* Includes the children that its process has waited for. */
     uint64_t born_boot_ns; /* On CLOCK_BOOTTIME. */
     uint64_t thread_count; /* Of its process. */
-    uint64_t layout;       /* A hash that changes at exec, and with the address space's size. */
+    uint64_t size;         /* Of its address space. */
+    uint64_t image;        /* A hash that changes at exec; or 0 if it has no program just now. */
     bool is_exiting;       /* It has begun to exit, or is a zombie. */
     int wait_status;       /* As wait() will give it, if it is exiting and ptrace's rules allow. */
 };

@@ -153,6 +153,57 @@ def test_a_late_read_does_not_take_one_caller_for_its_twin(rv, seconds, longest_
     caught(callers, "callers that were proved", at_least=least_named * len(samples))
 
 
+# `large` does not fit in what is left of a chunk of the data stack, so it has one address in both.
+NEW_CHUNK = """
+import sys, time
+variables = "=".join(f"v{i}" for i in range(1500))
+exec(f"def large(end):\\n if not end: {variables} = 0\\n while time.monotonic_ns() < end: pass")
+def via(end): large(end)
+def main():
+    while time.process_time() < float(sys.argv[1]):
+        large(time.monotonic_ns() + 2e6)
+        began = time.monotonic_ns()
+        via(began + 1e6)
+        print(began, time.monotonic_ns())
+def down(depth): down(depth - 1) if depth else main()
+down(80)
+"""
+
+
+@as_nobody
+@retried_from(0.4)
+def test_a_frame_that_begins_a_chunk_does_not_tell_its_caller(rv, seconds):
+    recording = rv.record("--", DEBIAN, "-c", NEW_CHUNK, seconds)
+    turns = [range(*map(int, line.split())) for line in recording.recorder.stdout.splitlines()]
+    stacks = [
+        sample["stack"]
+        for sample in recording.samples_in("large")
+        if "main" in sample["stack"] and any(sample["time"] in turn for turn in turns)
+    ]
+    for stack in caught(stacks, "samples through via, with main proved", 30):
+        assert stack[stack.index("large") - 1] in ("via", UNKNOWN)
+
+
+EXECS = """
+import os, sys, time
+def spin():
+    end = time.thread_time() + float(sys.argv[1])
+    while time.thread_time() < end: sum(range(500))
+def before(): spin()
+def after(): spin()
+if sys.argv[2:]: after()
+else: before(); os.execv(sys.executable, [*sys.orig_argv, "again"])
+"""
+
+
+@as_nobody
+@pytest.mark.parametrize("sampler", ["timer", "proc"])
+@retried_from(0.15)
+def test_without_perf_an_interpreter_that_replaces_another_is_read(rv, seconds, sampler):
+    recording = rv.record("--sampler", sampler, "--", DEBIAN, "-c", EXECS, seconds)
+    assert recording.samples_in("before")[-1]["time"] < recording.samples_in("after", 10)[0]["time"]
+
+
 GENERATORS = """
 import sys, time
 def count():

@@ -1,6 +1,6 @@
 #include "source/polled/mappings.h"
 
-/* The pause between two reads, as a multiple of one's cost. An unchanged layout proves little: one
+/* The pause between two reads, as a multiple of one's cost. An unchanged size proves little: one
  * library can replace another of the same size. */
 #define PAUSE_IF_CHANGED 5
 #define PAUSE_OTHERWISE 100
@@ -21,20 +21,25 @@ static void gather(void *context, const struct mapped_file *file)
 }
 
 void mappings_refresh(struct mappings_watch *watch, struct tasks *tasks, struct task *task,
-                      uint64_t layout, uint64_t time_ns)
+                      const struct procfs_task *stat, uint64_t time_ns)
 {
     uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    bool is_new_program = stat->image && stat->image != watch->image;
     if (now_ns - watch->read_at_ns <
-        watch->cost_ns * (layout != watch->layout ? PAUSE_IF_CHANGED : PAUSE_OTHERWISE))
+        watch->cost_ns *
+            (is_new_program || stat->size != watch->size ? PAUSE_IF_CHANGED : PAUSE_OTHERWISE))
         return;
     uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
     struct mapped_files found = {0};
     procfs_mappings(task->tid, gather, &found);
     watch->cost_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
     watch->read_at_ns = now_ns;
-    watch->layout = layout;
+    watch->size = stat->size;
     /* A process that has just exited shows none, and its last samples still need the old ones. */
-    if (found.files.count && found.digest != watch->digest) {
+    if (found.files.count && (found.digest != watch->digest || is_new_program)) {
+        if (is_new_program && watch->image)
+            process_code_exec(&task->process->code);
+        watch->image = stat->image ?: watch->image;
         watch->digest = found.digest;
         address_space_clear(&task->process->code.space);
         vec_each (file, &found.files)

@@ -6,10 +6,10 @@
 
 /* All zeros is a new one. */
 struct mappings_watch {
-    uint64_t layout, digest;
+    uint64_t size, image, digest;
     uint64_t read_at_ns, cost_ns;
 };
 
-/* Call it before a stack of the task is unwound. `layout` is from its latest procfs_task(). */
+/* Call it before a stack of the task is unwound. `stat` is its latest. */
 void mappings_refresh(struct mappings_watch *watch, struct tasks *tasks, struct task *task,
-                      uint64_t layout, uint64_t time_ns);
+                      const struct procfs_task *stat, uint64_t time_ns);

@@ -87,7 +87,7 @@ static bool is_still_blocked(void *context, const struct task *task)
 static void refresh_mappings(struct polled *self, const struct watched_thread *thread)
 {
     mappings_refresh(&discovery_process(&self->discovery, thread->pid)->mappings, self->tasks,
-                     tasks_find(self->tasks, thread->tid), thread->schedule.last.task.layout,
+                     tasks_find(self->tasks, thread->tid), &thread->schedule.last.task,
                      self->now_ns);
 }
 

@@ -115,7 +115,8 @@ static void collect_process(struct timer_source *self, pid_t pid)
     if (!has_library)
         return;
     const struct python_layout *python = python_layout_of(&process->code);
-    if (python && !reading.status.has_python && !state->refuses_writes)
+    if (python && memcmp(python, &reading.status.python, sizeof *python) != 0 &&
+        !state->refuses_writes)
         state->refuses_writes = !timer_ring_set_python(&state->ring, watched->live_tid, python);
     if (reading.status.thread_obstacle && watched->ran_ns > NOTEWORTHY_NS &&
         !state->has_thread_note) {

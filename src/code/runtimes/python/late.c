@@ -38,13 +38,17 @@ static struct python_innermost find_innermost(const struct search *search,
     uint64_t registers = python_loop_registers(loop), sp = loop->regs.value[capture->arch->sp];
     uint64_t cfa = search->stack->frames->items[loop->index].cfa;
     size_t count = search->history && found.testimony.code ? MAX_REGS + PYTHON_LOOP_WORDS : 0;
-    for (size_t i = 0; i < count && !found.address; i++) {
+    for (size_t i = 0; i < count; i++) {
         uint64_t address = i < MAX_REGS ? loop->regs.value[i] : 0, at = sp + 8 * (i - MAX_REGS);
         if (i < MAX_REGS ? !(registers >> i & 1)
                          : at >= cfa || !stack_copy_read(capture->copy, at, &address))
             continue;
         const struct python_sighting *sighting = map_pointer(
             &search->late->steady.sightings, python_frame_key(address, found.testimony.code));
+        /* A word may be left from an earlier call, so two addresses are as good as none. */
+        if (sighting && found.address && found.address != address)
+            return (struct python_innermost){.testimony = leaf ? (struct python_testimony){0}
+                                                               : found.testimony};
         if (sighting) {
             found.address = address;
             found.sighting = *sighting;
@@ -93,7 +97,7 @@ static void share_out(const struct search *search, size_t count)
         if (is_in_its_place && frame->code != innermost->testimony.code)
             return;
         /* It may be the innermost call itself, or an outer one of the same function. */
-        if (!innermost->address && frame->code == innermost->testimony.code)
+        if (!is_in_its_place && frame->code == innermost->testimony.code)
             return;
         innermost->end = i + 1;
         if (is_in_its_place && (i + 1 == count || !search->history->stays.items[i + 1].frame.flags))

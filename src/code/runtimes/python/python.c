@@ -177,7 +177,14 @@ static void add_calls(struct python *self, const struct unwound_stack *stack,
 {
     vec_reserve(&self->indexes, self->frames.count);
     python_pair(stack, loops, &self->frames, is_whole, self->indexes.items);
-    size_t index = loops->count ? loops->items[0].index : 0;
+    size_t index = loops->count ? loops->items[0].index : 0, unpaired = 0;
+    while (self->frames.count && unpaired < loops->count &&
+           loops->items[unpaired].index < self->indexes.items[0])
+        unpaired++;
+    /* One loop may be starting or returning. Or their frames are in another interpreter's state. */
+    if (unpaired > 1 || (unpaired && python_has_subinterpreters(&self->reader)))
+        vec_first (loop, loops, unpaired)
+            vec_push(&self->calls, (struct python_call){loop->index, PLACE_UNKNOWN, 0});
     for (size_t i = 0; i < self->frames.count; i++) {
         const struct python_frame *frame = &self->frames.items[i];
         index = self->indexes.items[i];

@@ -33,6 +33,12 @@ static inline bool python_fetch(struct python_reader *reader, uint64_t address, 
     return page->address && page->address == start;
 }
 
+static inline bool python_has_subinterpreters(struct python_reader *reader)
+{
+    uint64_t newest = python_word(reader, reader->layout.interpreters);
+    return newest && python_word(reader, newest + reader->layout.interpreter_next);
+}
+
 /* Reads the frame at `*address`, all but its identity, and moves on to its caller. */
 static inline bool python_step(struct python_reader *reader, uint64_t *address,
                                struct python_frame *frame)

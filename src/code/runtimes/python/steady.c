@@ -19,6 +19,9 @@
 /* Code that is freed could be replaced unnoticed only if all frames below it looked the same. */
 #define ALWAYS_IDENTIFIED 4
 
+#define SMALLEST_PAGE_SIZE 4096
+#define CHUNK_HEADER_SIZE 64 /* At most. */
+
 #define MOST_HISTORIES 1024
 #define MOST_ENTRIES 16384
 
@@ -61,7 +64,10 @@ static void note_sighting(struct python_steady *steady, const struct python_fram
         map_free_objects(&steady->sightings);
     struct python_sighting *sighting = map_object(&steady->sightings, key, sizeof *sighting);
     sighting->is_from_c = frame->flags & PYTHON_FRAME_IS_RESUMED;
-    if (tells_caller && caller && !frame->flags && !(caller->flags & PYTHON_FRAME_IS_RESUMED))
+    /* The first frame in a chunk of the data stack is there wherever its caller ends. */
+    bool may_begin_chunk = frame->address % SMALLEST_PAGE_SIZE < CHUNK_HEADER_SIZE;
+    if (tells_caller && caller && !may_begin_chunk && !frame->flags &&
+        !(caller->flags & PYTHON_FRAME_IS_RESUMED))
         sighting->caller = python_frame_key(caller->address, caller->code);
 }
 
@@ -140,20 +146,19 @@ static size_t choose_count(const struct python_steady *steady, struct python_his
 }
 
 /* A thread that switches greenlets leaves its frames, and comes back, without writing to them. */
-static bool has_greenlets(const struct address_space *space)
+static bool has_greenlets(struct python_steady *steady, const struct address_space *space)
 {
-    vec_each (mapping, space)
-        if (python_is_greenlet(mapping->module))
-            return true;
-    return false;
+    vec_first (mapping, space, steady->mapping_count == space->count ? 0 : SIZE_MAX)
+        steady->has_greenlets |= python_is_greenlet(mapping->module);
+    steady->mapping_count = space->count;
+    return steady->has_greenlets;
 }
 
 static void move_watch(struct python_steady *steady, struct python_history *history,
-                       const struct python_process *process, const struct unwound_stack *stack)
+                       const struct python_process *process, const struct stack_capture *capture)
 {
-    const struct stack_capture *capture = stack->capture;
     size_t count = choose_count(steady, history);
-    if (count <= history->watched.count || has_greenlets(stack->space))
+    if (count <= history->watched.count)
         return;
     const struct python_stay *stay = &history->stays.items[count - 1];
     bool is_set = write_watch_set(capture->watches, capture->tid,
@@ -197,9 +202,9 @@ const struct python_history *python_steady_read(struct python_steady *steady,
         new_root = vec_last(&steady->frames)->address;
     }
     bool is_still = history->is_read && add_read(steady, history, &process->reader->layout);
-    if (history->is_read && capture->watches) {
+    if (history->is_read && capture->watches && !has_greenlets(steady, stack->space)) {
         check_watch(steady, history, capture);
-        move_watch(steady, history, process, stack);
+        move_watch(steady, history, process, capture);
     }
     long sleeps =
         is_still && capture->watches ? procfs_status_number(tid, "voluntary_ctxt_switches") : -1;

@@ -52,6 +52,8 @@ struct python_steady {
     struct map sightings; /* By python_frame_key(). */
     struct map brief;     /* The paths whose last watch soon ended. */
     struct python_frame_list frames;
+    size_t mapping_count; /* When the process was last searched for greenlets. */
+    bool has_greenlets;
 };
 
 static inline uint64_t python_frame_key(uint64_t address, uint64_t code)

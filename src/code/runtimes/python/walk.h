@@ -62,6 +62,9 @@ static inline uint64_t python_innermost(struct python_reader *reader,
                                         const struct python_layout *layout, uint64_t thread)
 {
     uint64_t frame = python_word(reader, thread + layout->thread_frame);
+    /* From 3.15 each has a root that is no call, and keeps that when it is freed. */
+    if (layout->minor >= 15 && !python_word(reader, frame + layout->frame_previous))
+        return 0;
     return layout->has_cframe ? python_word(reader, frame + layout->cframe_frame) : frame;
 }
 
