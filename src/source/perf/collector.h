@@ -83,7 +83,7 @@ struct collector {
     bool awaits_exec;
 
     uint64_t sample_count, changed_at_ns; /* Of the last birth, death or mapping. */
-    struct pace activity;
+    struct pace activity, switches;
     uint64_t idle_drains; /* How many in a row have found the target idle. */
 };
 

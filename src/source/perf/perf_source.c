@@ -22,6 +22,9 @@
 /* A thread that runs half of the time counts as busy, like one that switches often. */
 #define SWITCHES_PER_SAMPLE 5
 
+/* In a period. Breakpoints add 4 us to each switch in a virtual machine, and so 2% at this pace. */
+#define MOST_SWITCHES_UNTIL_HECTIC 500
+
 #define LOST_SAMPLES "samples lost because a buffer was full"
 #define LOST_SIDEBAND LOSS_OF_SCHEDULING " lost because a buffer was full"
 #define LOST_AT_HOTPLUG LOSS_OF_SCHEDULING " and samples lost for a moment as a CPU came online"
@@ -416,16 +419,29 @@ static bool has_runtimes(const struct tasks *tasks)
     return false;
 }
 
-/* With eBPF, a busy target needs few drains unless something must be read from it in good time: a
- * new process's files, a runtime's memory, a timed call's stack, or a quota's counter. */
-static bool is_steady(struct collector *perf, uint64_t now_ns)
+static bool is_hectic(const struct collector *perf, uint64_t now_ns)
+{
+    return pace_was_fast(&perf->switches, 2 * PACE_PERIOD_NS, now_ns);
+}
+
+/* Without eBPF, the fewer the drains, the fewer short waits have stacks. That is worth it where
+ * most have none anyway, until a trigger is timing one. */
+static bool is_busy_enough(struct collector *perf, uint64_t now_ns)
 {
     pace_update(&perf->activity,
                 perf->decoder.switch_count + SWITCHES_PER_SAMPLE * perf->sample_count,
                 MOST_CALM_SWITCHES, now_ns);
-    return perf->scheduler.clocks && clocks_are_settled(perf->scheduler.clocks) &&
-           pace_was_fast(&perf->activity, 2 * PACE_PERIOD_NS, now_ns) &&
-           minus(now_ns, perf->changed_at_ns) >= SECOND &&
+    if (!perf->scheduler.clocks)
+        return is_hectic(perf, now_ns) && !triggers_have_open_span(perf->host->triggers);
+    return clocks_are_settled(perf->scheduler.clocks) &&
+           pace_was_fast(&perf->activity, 2 * PACE_PERIOD_NS, now_ns);
+}
+
+/* A busy target needs few drains unless something must be read from it in good time: a new
+ * process's files, a runtime's memory, a timed call's stack, or a quota's counter. */
+static bool is_steady(struct collector *perf, uint64_t now_ns)
+{
+    return is_busy_enough(perf, now_ns) && minus(now_ns, perf->changed_at_ns) >= SECOND &&
            !triggers_use_breakpoints(&perf->config->triggers) && !waits_watch_quota(perf->waits) &&
            !has_runtimes(perf->tasks);
 }
@@ -435,9 +451,12 @@ static uint64_t perf_drain(struct source *source)
     struct collector *perf = (struct collector *)source;
     uint64_t now_ns = catch_up(perf);
     bool has_register = triggers_breakpoints(perf->host->triggers) < DEBUG_REGISTERS;
-    waits_leave_register(perf->waits, write_watches_tick(perf->decoder.watches, has_register));
-    waits_read(perf->waits,
-               now_ns - (source->is_steady ? STEADY_READ_WAIT_NS : SHORTEST_READ_WAIT_NS));
+    pace_update(&perf->switches, perf->decoder.switch_count, MOST_SWITCHES_UNTIL_HECTIC, now_ns);
+    waits_restrain(perf->waits, (struct waits_restraints){.leaves_register = write_watches_tick(
+                                                              perf->decoder.watches, has_register),
+                                                          .is_hectic = is_hectic(perf, now_ns)});
+    bool can_wait = source->is_steady && perf->scheduler.clocks;
+    waits_read(perf->waits, now_ns - (can_wait ? STEADY_READ_WAIT_NS : SHORTEST_READ_WAIT_NS));
     scheduler_tick(perf, now_ns);
     perf->idle_drains = may_sleep(perf, now_ns) ? perf->idle_drains + 1 : 0;
     source->is_idle = perf->idle_drains > (perf->config->triggers.count ? TRIGGER_LAG_DRAINS : 0);

@@ -66,7 +66,7 @@ struct waits {
     struct interval_list unread, preempted; /* Oldest first. Some have ended since. */
     size_t tried, read;                     /* In this round. */
     size_t trigger_count;
-    bool leaves_register;
+    struct waits_restraints restraints;
     uint64_t reads_paid_ns; /* Each read of a young wait adds to a debt that time pays off. */
     struct held_events held;
     struct followed followed;
@@ -458,6 +458,11 @@ static void notice_preempted(struct waits *waits)
     waits->preempted.count = kept;
 }
 
+static enum urgency least_urgency(const struct waits *waits)
+{
+    return waits->restraints.is_hectic ? URGENCY_IN_SPAN : URGENCY_NONE;
+}
+
 static void review(struct waits *waits, uint64_t now_ns)
 {
     read_blockers(waits);
@@ -465,7 +470,9 @@ static void review(struct waits *waits, uint64_t now_ns)
     if (waits->watch) {
         followed_rank(&waits->followed, waits->host->triggers, now_ns, &waits->missing);
         watch_update(waits->watch,
-                     triggers_breakpoints(waits->host->triggers) + waits->leaves_register);
+                     triggers_breakpoints(waits->host->triggers) +
+                         waits->restraints.leaves_register,
+                     least_urgency(waits));
     }
     vec_each (wait, &waits->followed.list)
         if ((*wait)->urgency)
@@ -490,7 +497,7 @@ size_t waits_read(struct waits *waits, uint64_t before_ns)
         read_unread(waits, before_ns, true);
     read_unread(waits, before_ns, false);
     size_t read = waits->read;
-    haste_update(&waits->haste, read, now_ns);
+    haste_update(&waits->haste, read, least_urgency(waits), now_ns);
     if (now_ns - waits->reviewed_ns >= REVIEW_NS) {
         waits->reviewed_ns = now_ns;
         review(waits, now_ns);
@@ -513,9 +520,9 @@ struct wait_object waits_describe(struct waits *waits, const struct task *task,
     return wait_object_of(wait);
 }
 
-void waits_leave_register(struct waits *waits, bool leaves_one)
+void waits_restrain(struct waits *waits, struct waits_restraints restraints)
 {
-    waits->leaves_register = leaves_one;
+    waits->restraints = restraints;
 }
 
 bool waits_are_settled(const struct waits *waits)

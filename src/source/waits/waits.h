@@ -42,8 +42,16 @@ int waits_fd(const struct waits *waits);
  * matter. Call it at each drain. Returns how many waits it read for the first time. */
 size_t waits_read(struct waits *waits, uint64_t before_ns);
 
-/* Whether to leave a debug register free, beside those of the triggers. */
-void waits_leave_register(struct waits *waits, bool leaves_one);
+/* What the sampler knows of the moment. */
+struct waits_restraints {
+    bool leaves_register; /* A debug register is needed, beside those of the triggers. */
+
+    /* The target switches so often that breakpoints and haste would slow it, and would use up their
+     * budgets at once. They are then only for the waits that a trigger is timing. */
+    bool is_hectic;
+};
+
+void waits_restrain(struct waits *waits, struct waits_restraints restraints);
 
 /* Sends what was read. Call it at each drain, with the time up to which the table is up to date.
  * With exact switches, what was read after that time is held for a later call. */

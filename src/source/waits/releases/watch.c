@@ -259,12 +259,13 @@ static int by_importance(const void *left, const void *right)
 
 /* The waits of one chain tend to begin together. With no trigger, the newest come first. Returns a
  * hash of the list. */
-static uint64_t list_candidates(struct watch *watch)
+static uint64_t list_candidates(struct watch *watch, enum urgency least)
 {
     const struct wait *foremost = watch->followed->foremost;
     uint64_t anchor_ns = foremost ? foremost->start_ns : watch->survey->now_ns, key = 0;
     watch->candidates.count = 0;
-    if (!watch->sets_breakpoints || !budget_allows(watch->budget, watch->urgency))
+    if (!watch->sets_breakpoints || watch->urgency < least ||
+        !budget_allows(watch->budget, watch->urgency))
         return 0;
     vec_each (item, &watch->followed->list) {
         struct wait *wait = *item;
@@ -484,7 +485,7 @@ void watch_expect_faults(struct watch *watch, const struct wait *wait)
     budget_spend(watch->budget, wait->urgency, own_cpu_ns() - before_ns);
 }
 
-void watch_update(struct watch *watch, unsigned reserved)
+void watch_update(struct watch *watch, unsigned reserved, enum urgency least)
 {
     watch->leaves_spare = reserved;
     if (!watch->followed->list.count && !watch->threads.count)
@@ -494,7 +495,7 @@ void watch_update(struct watch *watch, unsigned reserved)
     read_hits(watch);
     releases_expire(&watch->releases, watch->state_ns);
     watch->urgency = followed_urgency(watch->followed);
-    uint64_t key = list_candidates(watch) + registers;
+    uint64_t key = list_candidates(watch, least) + registers;
     bool is_stale =
         watch->threads.count + watch->candidates.count && now_ns - watch->planned_ns >= REPLAN_NS;
     if (key == watch->plan_key && !is_stale)

@@ -15,8 +15,9 @@ struct watch *watch_new(struct survey *survey, struct budget *budget, struct fol
 void watch_free(struct watch *watch);
 
 /* Reads the hits, and moves the probes to the waits that now matter most. Call it at each drain,
- * with the number of debug registers that others may need. */
-void watch_update(struct watch *watch, unsigned reserved);
+ * with the number of debug registers that others may need. There are no probes while all waits have
+ * less than the `least` urgency. */
+void watch_update(struct watch *watch, unsigned reserved, enum urgency least);
 
 /* Frees a process's debug registers until the next update, since triggers may be about to need
  * more of them. */
