@@ -10,8 +10,6 @@
 #include "source/perf/access.h"
 #include "source/perf/decode/record.h"
 
-#define MOST_HITS 8
-
 #ifdef __x86_64__
 #define SYSCALL_SIZE 2
 #else
@@ -34,15 +32,16 @@ static struct perf_event_attr attr_on(clockid_t clock)
     return attr;
 }
 
-bool call_watch_open(struct call_watch *watch, pid_t tid, uint64_t pc, clockid_t clock)
+bool call_watch_open(struct call_watch *watch, pid_t tid, uint64_t pc, unsigned hit_count,
+                     clockid_t clock)
 {
     struct perf_event_attr attr = attr_on(clock);
     attr.bp_addr = pc - SYSCALL_SIZE;
-    *watch = (struct call_watch){.pc = pc, .fd = perf_open(&attr, tid, -1), .hits_left = MOST_HITS};
+    *watch = (struct call_watch){.pc = pc, .fd = perf_open(&attr, tid, -1), .hits_left = hit_count};
     if (clock == CLOCK_BOOTTIME)
         watch->clock_offset_ns = clock_to_other(clock_correlate(CLOCK_MONOTONIC, clock), 0);
     if (watch->fd < 0 || ring_map(&watch->ring, watch->fd, (size_t)getpagesize()) < 0 ||
-        ioctl(watch->fd, PERF_EVENT_IOC_REFRESH, MOST_HITS) < 0)
+        ioctl(watch->fd, PERF_EVENT_IOC_REFRESH, hit_count) < 0)
         call_watch_close(watch);
     return watch->pc;
 }

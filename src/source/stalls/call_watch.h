@@ -23,7 +23,8 @@ struct call_hit {
 };
 
 /* False if perf or the CPU cannot give one. */
-bool call_watch_open(struct call_watch *watch, pid_t tid, uint64_t pc, clockid_t clock);
+bool call_watch_open(struct call_watch *watch, pid_t tid, uint64_t pc, unsigned hit_count,
+                     clockid_t clock);
 void call_watch_close(struct call_watch *watch);
 
 /* Takes the next hit, unless that is after `until_ns`. */

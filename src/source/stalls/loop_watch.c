@@ -7,7 +7,13 @@
 /* A spent breakpoint is opened again at most this often, or at an eighth of the limit. With more
  * breakpoints than this many, the gap grows with their number. */
 #define LONGEST_GAP_NS (50 * MILLISECOND)
-#define FEW_BREAKPOINTS 8
+#define FEW_BREAKPOINTS 2
+
+/* Each hit delays a request. A loop that is quick to spend them is unwatched for most of the time
+ * however many there are, so it gets just enough to time one absence. */
+#define MOST_HITS 8
+#define FEWEST_HITS 2
+#define QUICK_HIT_NS (2 * MILLISECOND)
 
 /* Each opening costs about 0.1 ms. With a long limit, it can be put off for this many gaps while
  * stacks show that the thread still goes to its idle wait. */
@@ -39,8 +45,14 @@ static bool needs_new_watch(const struct stalls *stalls, const struct loop_threa
 
 static bool open_watch(struct stalls *stalls, struct loop_thread *thread, uint64_t pc)
 {
+    bool is_quick = thread->spent_ns &&
+                    thread->spent_ns - thread->watched_ns < thread->hit_count * QUICK_HIT_NS &&
+                    !stalls->config->triggers.items[stalls->trigger].percentile;
+    thread->hit_count = is_quick ? FEWEST_HITS : MOST_HITS;
+    thread->spent_ns = 0;
     bool is_open = stalls->breakpoint_count < MOST_BREAKPOINTS &&
-                   call_watch_open(&thread->watch, thread->absence.tid, pc, stalls->config->clock);
+                   call_watch_open(&thread->watch, thread->absence.tid, pc, thread->hit_count,
+                                   stalls->config->clock);
     stalls->breakpoint_count += is_open;
     thread->absence.has_breakpoint = is_open;
     thread->watch_tried_pc = pc;

@@ -28,6 +28,8 @@ struct loop_thread {
     uint64_t verdict_ns;
 
     struct call_watch watch;
+    unsigned hit_count;                    /* That it was opened with. */
+    uint64_t spent_ns;                     /* When it took the last of those, or 0. */
     uint64_t watch_tried_pc, retry_gap_ns; /* The second is 0 unless that try failed. */
     uint64_t watched_ns, sighted_ns;       /* The second is of its last stack in its idle wait. */
     uint64_t opening_ns;       /* The same, until the thread's events have got that far; then 0. */

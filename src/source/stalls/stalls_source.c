@@ -73,6 +73,7 @@ static void take_hits(struct stalls *stalls, struct loop_thread *thread, uint64_
         if (idle_waits_match(&thread->waits, hit.sp, hit.first_argument))
             take_pass(stalls, thread, hit.time_ns);
         if (!thread->watch.hits_left) {
+            thread->spent_ns = MAX(hit.time_ns, thread->watched_ns);
             absence_set_blind(&thread->absence, true, hit.time_ns);
             triggers_set_partial(thread->absence.triggers, thread->absence.trigger);
         }
