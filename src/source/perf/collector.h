@@ -20,6 +20,7 @@
 struct scheduler {
     struct ebpf_programs *programs; /* NULL if perf must do without. */
     struct ebpf_setup setup;
+    struct map newborn; /* The tids to give them after this drain, unless those end first. */
 
     /* If eBPF passes the samples on and logs the switches; otherwise NULL. */
     struct clocks *clocks;

@@ -200,9 +200,14 @@ void scheduler_follow(struct collector *perf, const struct task_change *change)
         clocks_follow(perf->scheduler.clocks, change);
     /* The kernel follows births and deaths too, since these reports are late. A main thread stays
      * until its process ends, because another thread may take its id by calling exec. */
-    if (change->kind == TASK_FOUND || change->kind == TASK_BORN || change->kind == TASK_EXEC)
+    struct map *newborn = &perf->scheduler.newborn;
+    if (change->kind == TASK_FOUND || change->kind == TASK_EXEC)
         scheduler_add_thread(perf, task->tid);
-    if (change->kind == TASK_ENDED && task->tid != task->process->pid)
+    else if (change->kind == TASK_BORN && programs)
+        map_set_number(newborn, (uint32_t)task->tid, true);
+    else if (change->kind == TASK_ENDED && map_number(newborn, (uint32_t)task->tid))
+        map_remove(newborn, (uint32_t)task->tid);
+    else if (change->kind == TASK_ENDED && task->tid != task->process->pid)
         ebpf_remove_thread(programs, task->tid);
     if (change->kind == TASK_ENDED && task->process->thread_count == 1)
         ebpf_remove_thread(programs, task->process->pid);
@@ -228,6 +233,9 @@ uint64_t scheduler_lost_switches(const struct collector *perf)
 void scheduler_tick(struct collector *perf, uint64_t now_ns)
 {
     struct scheduler *scheduler = &perf->scheduler;
+    map_each (entry, &scheduler->newborn)
+        scheduler_add_thread(perf, (pid_t)entry->key);
+    map_free(&scheduler->newborn);
     if (scheduler->clocks && clocks_tick(scheduler->clocks, perf->decoder.switch_count, now_ns) < 0)
         source_note(perf->host, "some threads get no samples: perf_event_open failed: %m");
     pace_update(&scheduler->switches, perf->decoder.switch_count, MOST_CALM_SWITCHES, now_ns);
@@ -244,5 +252,6 @@ void scheduler_free(struct scheduler *scheduler)
     clocks_free(scheduler->clocks);
     known_stacks_free(&scheduler->known_stacks);
     vec_free(&scheduler->joined);
+    map_free(&scheduler->newborn);
     wakers_free(&scheduler->wakers);
 }
