@@ -112,7 +112,9 @@ def tools_for(pid: int, *options: str) -> dict[str, list[str]]:
     pids = family(pid)
     tids = [task.name for pid in pids for task in Path(f"/proc/{pid}/task").iterdir()]
     ours = [*RECORD, *options, "-p", str(pid)]
-    of_root = {"root": [*ours, "-o", "root.rv"], "root's floor": [FLOOR, "cpus", *TRACEPOINTS]}
+    floor = [FLOOR, "cpus", *TRACEPOINTS]
+    of_root = {"root": [*ours, "-o", "root.rv"], "root's floor": floor}
+    of_root["root's floor on few CPUs"] = [*floor, "mappings", *tids]
     return (of_root if IS_ROOT else {}) | {
         "user": [*AS_USER, *ours, "-o", "user.rv"],
         "perf": [*AS_USER, *PERF, "-p", ",".join(map(str, pids))],

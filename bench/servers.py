@@ -26,8 +26,13 @@ http { access_log off; keepalive_requests 1000000000; client_body_temp_path t; p
 """
 
 # For each repeat. Root's cost and its floor are the ones that must be resolved finely.
-ROUNDS = {"root": 8, "root's floor": 8, "crowd": 2, "user": 2, "perf": 2, "user's floor": 4}
-FLOORS = {"root's floor": "bare clocks, empty eBPF", "user's floor": "bare clocks"}
+ROUNDS = {"root": 6, "root's floor on few CPUs": 6, "crowd": 6, "root's floor": 6}
+ROUNDS |= {"user": 3, "perf": 3, "user's floor": 4}
+FLOORS = {
+    "root's floor": "bare clocks, empty eBPF",
+    "root's floor on few CPUs": "the same, idle events",
+    "user's floor": "bare clocks",
+}
 
 
 def memcached(port: str) -> list[str]:
@@ -110,23 +115,23 @@ def chosen(names: list[str], words: set[str]) -> list[str]:
 
 
 def load_rows(
-    load: Load, title: str, crowd: int | None, repeats: int, words: set[str]
+    load: Load, title: str, crowd: int, is_alone: bool, repeats: int, words: set[str]
 ) -> Iterator[Row]:
-    """With a crowd of idle threads to add to the target, the load is one client."""
+    """`crowd` is a process of idle threads to add to the target. `is_alone` is of the client."""
     assert load.server
     tools = paired.tools_for(load.server, "--on-stall", "1s")
-    if crowd and IS_ROOT and title.startswith("memcached"):
+    if IS_ROOT:
         tools["crowd"] = [*paired.RECORD, "--on-stall", "1s", "-p", f"{load.server},{crowd}"]
     parts: dict[str, tuple[float, float]] = {}
 
     def examine(name: str, tool: int) -> None:
-        if name in ("root", "user") and not crowd:
+        if name in ("root", "user") and not is_alone:
             in_kernel = evidence.kernel_share(load, tool) if name == "root" else 0
             parts[name] = evidence.own_fraction(tool), in_kernel
 
     names = chosen([name for name in ROUNDS if name in tools], words)
     found = paired.costs(load, {n: (tools[n], round(ROUNDS[n] * repeats)) for n in names}, examine)
-    yield from cost_rows(title, found, 0.05 if crowd else 0.03)
+    yield from cost_rows(title, found, 0.05 if is_alone else 0.03)
     for name, (of_own, in_kernel) in parts.items():
         share = found[name].own * of_own + in_kernel
         title = f"  evidence for causes, as {name}"
@@ -140,9 +145,9 @@ def rows(repeats: int, words: set[str]) -> Iterator[Row]:
             with serving(name) as (port, server):
                 counts = {"many": SERVERS[name][1], "one": [1] if name in IN_LOCK_STEP else []}
                 for clients in (n for kind in chosen(list(counts), words) for n in counts[kind]):
-                    crowd = idle.driver.pid if clients == 1 else None
+                    title, crowd = f"{name} x{clients}", idle.driver.pid
                     with paired.loaded(["./load", name, port, str(clients)], server) as load:
-                        yield from load_rows(load, f"{name} x{clients}", crowd, repeats, words)
+                        yield from load_rows(load, title, crowd, clients == 1, repeats, words)
                     time.sleep(0.5)  # The connections' processes are ending.
 
 

@@ -1,5 +1,5 @@
 /* The least that any recorder can cost a program. It has no ring, no stacks and no reader, and
- * stays until it is killed.
+ * stays until it is killed. These may be combined:
  *
  *     floor threads TID...        an ordinary user's: a 999 Hz clock on each thread
  *     floor cpus TRACEPOINT...    root's: one on each CPU, and an empty program at each tracepoint
@@ -56,22 +56,25 @@ static void open_inherited(pid_t tid, int cpu)
 
 int main(int argc, char **argv)
 {
-    const char *kind = argc > 1 ? argv[1] : "";
+    const char *kind = "";
     int cpu_count = (int)sysconf(_SC_NPROCESSORS_ONLN);
-    if (strcmp(kind, "threads") == 0) {
-        for (int i = 2; i < argc; i++)
-            open_clock(atoi(argv[i]), -1);
-    } else if (strcmp(kind, "cpus") == 0) {
-        for (int i = 2; i < argc; i++)
-            attach_empty_program(argv[i]);
-        for (int cpu = 0; cpu < cpu_count; cpu++)
-            open_clock(-1, cpu);
-    } else if (strcmp(kind, "mappings") == 0) {
-        for (int i = 2; i < argc; i++)
+    for (char **word = argv + 1; word < argv + argc; word++) {
+        if (strcmp(*word, "cpus") == 0) {
+            kind = *word;
             for (int cpu = 0; cpu < cpu_count; cpu++)
-                open_inherited(atoi(argv[i]), cpu);
-    } else {
-        errx(2, "usage: floor threads|mappings TID..., or floor cpus TRACEPOINT...");
+                open_clock(-1, cpu);
+        } else if (strcmp(*word, "threads") == 0 || strcmp(*word, "mappings") == 0) {
+            kind = *word;
+        } else if (strcmp(kind, "threads") == 0) {
+            open_clock(atoi(*word), -1);
+        } else if (strcmp(kind, "cpus") == 0) {
+            attach_empty_program(*word);
+        } else if (strcmp(kind, "mappings") == 0) {
+            for (int cpu = 0; cpu < cpu_count; cpu++)
+                open_inherited(atoi(*word), cpu);
+        } else {
+            errx(2, "usage: floor [threads TID...] [cpus TRACEPOINT...] [mappings TID...]");
+        }
     }
     pause();
 }
