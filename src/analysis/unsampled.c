@@ -129,7 +129,7 @@ void unsampled_add(struct unsampled *unsampled, const struct event *event)
         add_running(unsampled, event);
     else if (event->type == EVENT_SAMPLE && event->sample.cpu_ns && event->thread)
         add_sample(unsampled, event);
-    else if (event->type == EVENT_LOSS)
+    else if (event->type == EVENT_LOSS && strcmp(event->loss.reason, LOSS_OF_WAIT_STACKS) != 0)
         unsampled->has_losses = true;
 }
 

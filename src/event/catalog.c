@@ -199,7 +199,7 @@ uint32_t catalog_adopt_stack(struct catalog *catalog, const struct catalog *from
 
 uint32_t catalog_blocked_stack(struct catalog *catalog, uint32_t stack)
 {
-    return catalog_stack(catalog, stack, catalog_function(catalog, 0, "[blocked]", 0));
+    return catalog_stack(catalog, stack, catalog_function(catalog, 0, BLOCKED_FRAME, 0));
 }
 
 /* A process is called after its latest main thread, or failing that, after any with a name. */

@@ -8,6 +8,8 @@
 #include "event/place_kind.h"
 #include "event/quota.h"
 
+#define BLOCKED_FRAME "[blocked]"
+
 struct function {
     const char *name;
     uint32_t module;

@@ -12,6 +12,9 @@
  * then be wrongly joined, so no cause is drawn from them. */
 #define LOSS_OF_SCHEDULING "scheduling records"
 
+/* The whole reason of a loss that costs no samples. */
+#define LOSS_OF_WAIT_STACKS "waits of 1 ms or more ended before their stacks were read"
+
 enum __attribute__((packed)) waited_on {
     WAITED_ON_UNKNOWN,
     WAITED_ON_FUTEX,

@@ -68,7 +68,7 @@ static bool try_to_keep(struct shown_frames *frames, struct shown_frame *frame, 
 }
 
 /* The leaf matters most, then the program's innermost frame and the call that it made, then the
- * head, and then the rest by rank, from the leaf up. */
+ * head and a blocked thread's last call, and then the rest by rank, from the leaf up. */
 static void choose(struct shown_frames *frames, struct room room)
 {
     vec_each (frame, frames)
@@ -85,6 +85,8 @@ static void choose(struct shown_frames *frames, struct room room)
     try_to_keep(frames, frames->items, room);
     if (own && own != vec_last(frames))
         try_to_keep(frames, own + 1, room);
+    if (frames->count > 1 && strcmp(vec_last(frames)->label, BLOCKED_FRAME) == 0)
+        try_to_keep(frames, vec_last(frames) - 1, room);
     for (enum frame_rank rank = 0; rank < FRAME_RANK_END; rank++)
         for (size_t i = frames->count; i--;)
             if (frames->items[i].rank == rank && !try_to_keep(frames, &frames->items[i], room))

@@ -2,8 +2,6 @@
 
 #include "base/units.h"
 
-#define LOST_STACKS "waits of 1 ms or more ended before their stacks were read"
-
 /* A recording begins anew each time that the recorder has held its command up. */
 static void follow_beginning(struct unread_stacks *unread)
 {
@@ -52,7 +50,7 @@ void unread_stacks_send(struct unread_stacks *unread, uint64_t now_ns, bool is_f
         follow_beginning(unread);
     if (!unread->count || (!is_flush && now_ns - unread->sent_at_ns < SECOND))
         return;
-    loss_send(unread->next, now_ns, unread->count, LOST_STACKS);
+    loss_send(unread->next, now_ns, unread->count, LOSS_OF_WAIT_STACKS);
     unread->count = 0;
     unread->sent_at_ns = now_ns;
 }

@@ -156,7 +156,7 @@ static struct diagnosis compare_credentials(pid_t pid, const struct credentials 
     if (geteuid() == 0)
         snprintf(fix, sizeof fix, "docker run --cap-add SYS_PTRACE ...");
     else
-        snprintf(fix, sizeof fix, "sudo rearview record -p %d", pid);
+        snprintf(fix, sizeof fix, "sudo rearview record -p %d ...", pid);
     if (target->uids[0] != getuid())
         return diagnosis_make("other-user", fix, "it belongs to user %lu", target->uids[0]);
     for (size_t i = 0; i < COUNT_OF(target->uids); i++)

@@ -88,6 +88,13 @@ static struct event event_of(const struct span *span, enum event_type type, uint
                           .trigger = {.index = span->trigger, .goroutine = span->goroutine}};
 }
 
+/* Of the spans like it: those in processes of the same name. NULL if they are not kept. */
+static struct histogram *lengths_like(const struct span *span)
+{
+    return tally_lengths_of(&trigger_of(span)->tally,
+                            startups_name(&span->triggers->startups, span->pid));
+}
+
 /* The event is dated when the span passed its limit, however late that became known. */
 static void fire(struct span *span, const struct raw_stack *stack, struct args own)
 {
@@ -103,7 +110,8 @@ static void fire(struct span *span, const struct raw_stack *stack, struct args o
     if (span->details && (span->sure_ns == span->start_ns || !span->details->count))
         count += details_to_args(span->details, span->open_ns, args + count);
     char buckets[USUAL_TEXT_SIZE];
-    struct usual usual = histogram_usual(&trigger_of(span)->tally.lengths);
+    const struct histogram *lengths = lengths_like(span);
+    struct usual usual = lengths ? histogram_usual(lengths) : (struct usual){0};
     count += usual_to_args(&usual, args + count, buckets);
 
     span->has_fired = true;
@@ -169,10 +177,13 @@ static void count_length(const struct span *span, uint64_t end_ns)
     bool is_timed = end_ns == span->open_ns;
     if (is_timed && length_ns == tally->longest_ns)
         tally->is_estimated = false;
-    if (is_timed || (span->is_sampled && length_ns >= period_ns))
-        histogram_add(&tally->lengths, length_ns);
-    else if (span->is_sampled)
-        histogram_add_untimed(&tally->lengths, period_ns);
+    struct histogram *both[] = {&tally->lengths, lengths_like(span)};
+    for (size_t i = 0; i < COUNT_OF(both) && both[i]; i++) {
+        if (is_timed || (span->is_sampled && length_ns >= period_ns))
+            histogram_add(both[i], length_ns);
+        else if (span->is_sampled)
+            histogram_add_untimed(both[i], period_ns);
+    }
     tally_update_limit(tally, spec_of(span));
 }
 

@@ -75,6 +75,12 @@ void startups_observe(struct startups *startups, const struct event *event)
     }
 }
 
+const char *startups_name(const struct startups *startups, pid_t pid)
+{
+    const struct startup *startup = map_pointer(&startups->processes, (uint32_t)pid);
+    return startup ? startup->name : "";
+}
+
 uint64_t startups_deadline_ns(const struct startups *startups, pid_t pid, uint64_t time_ns)
 {
     const struct startup *startup = map_pointer(&startups->processes, (uint32_t)pid);

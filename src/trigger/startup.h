@@ -21,5 +21,8 @@ void startups_begin(struct startups *startups, uint64_t time_ns);
 
 void startups_observe(struct startups *startups, const struct event *event);
 
+/* The name that the process has now; empty if it is not known. */
+const char *startups_name(const struct startups *startups, pid_t pid);
+
 /* If the process is starting up, the time at which that is over at the latest. Otherwise 0. */
 uint64_t startups_deadline_ns(const struct startups *startups, pid_t pid, uint64_t time_ns);

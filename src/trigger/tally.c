@@ -1,7 +1,24 @@
 #include "trigger/tally.h"
 
+#define MOST_PROGRAMS 64
+
+void tally_free(struct tally *tally)
+{
+    intern_free(&tally->programs);
+    vec_free(&tally->program_lengths);
+}
+
+struct histogram *tally_lengths_of(struct tally *tally, const char *program)
+{
+    uint32_t id = tally->programs.entries.count < MOST_PROGRAMS
+                      ? intern_text(&tally->programs, program)
+                      : intern_find(&tally->programs, program, strlen(program));
+    return id ? vec_at(&tally->program_lengths, id - 1) : NULL;
+}
+
 void tally_reset(struct tally *tally, const struct trigger_spec *spec)
 {
+    tally_free(tally);
     *tally = (struct tally){.limit_ns = spec->percentile ? NO_LIMIT : spec->limit_ns};
 }
 

@@ -2,6 +2,7 @@
  * from that. It also words the account of a trigger that did not fire. */
 #pragma once
 
+#include "base/intern.h"
 #include "event/notes.h"
 #include "trigger/histogram.h"
 #include "trigger/spec.h"
@@ -16,9 +17,18 @@ struct tally {
     bool is_estimated;          /* The longest was not timed exactly. */
     struct histogram lengths;   /* Of the spans that were seen whole. */
     uint64_t limit_count;       /* How many of those the limit was worked out from. */
+
+    /* The same lengths, for each name that the processes have. */
+    struct intern programs;
+    VEC(struct histogram) program_lengths;
 };
 
+/* The tally must be all zeros, or one that is in use. */
 void tally_reset(struct tally *tally, const struct trigger_spec *spec);
+void tally_free(struct tally *tally);
+
+/* The lengths of one program's spans. NULL once there are too many programs. */
+struct histogram *tally_lengths_of(struct tally *tally, const char *program);
 
 /* Brings a percentile's limit up to date. */
 void tally_update_limit(struct tally *tally, const struct trigger_spec *spec);

@@ -54,6 +54,7 @@ void triggers_free(struct triggers *triggers)
     for (size_t i = 0; i < triggers->list->count; i++) {
         if (triggers->began_ns && !triggers->items[i].fired_count)
             explain_silence(triggers, i);
+        tally_free(&triggers->items[i].tally);
         map_free_objects(&triggers->items[i].threads.open);
         map_free(&triggers->items[i].threads.doubted_until);
     }

@@ -12,9 +12,9 @@ from harness.sandbox import as_each_user, as_nobody, as_root
 from harness.stage import TESTS
 
 
-def record_stall(rv, name, **options):
+def record_stall(rv, name, *wrapper, **options):
     program = rv.tool(sorted((TESTS / "programs/planted").glob("*.c")))
-    recording = rv.record("--on-slow", "request=20ms", "--", program, name, **options)
+    recording = rv.record("--on-slow", "request=20ms", "--", *wrapper, program, name, **options)
     recording.require_no_loss()
     return recording
 
@@ -60,6 +60,22 @@ def planted_cause(recording):
 @retried
 def test_the_planted_cause_is_named(rv, stall, seconds):
     planted_cause(record_stall(rv, stall))
+
+
+AMONG_NAPS = """
+import subprocess, sys, time
+def nap(): time.sleep(0.00002)
+for _ in range(2000): nap()
+with subprocess.Popen(sys.argv[1:]) as child:
+    while child.poll() is None: nap()
+"""
+
+
+@as_nobody
+@pytest.mark.parametrize("stall", ["semaphore", "five-hops"])
+@retried
+def test_a_target_that_switches_all_the_time_still_has_a_triggers_waits_watched(rv, stall, seconds):
+    planted_cause(record_stall(rv, stall, "/usr/bin/python3", "-c", AMONG_NAPS))
 
 
 @as_nobody

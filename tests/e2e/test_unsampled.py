@@ -3,6 +3,8 @@
 Root samples a target of many short threads with the CPUs' clocks, which do not miss them.
 """
 
+import re
+
 import pytest
 
 from harness import as_nobody, caught, retried_from
@@ -59,3 +61,21 @@ def test_long_threads_are_not_blamed(rv, seconds):
     recording = rv.record("--", rv.program("brief"), "threads", 4, seconds)
     caught(recording.samples, "samples", at_least=100)
     assert recording.report["unsampled_ns_by_cause"]["short_threads"] == 0
+
+
+KERNEL_AND_NAPS = """
+import os, time
+while time.process_time() < 0.4:
+    os.urandom(1 << 18)
+    for nap in [0.00002] * 20 + [0.001]:
+        time.sleep(nap)
+"""
+
+
+@as_nobody
+@retried_from(1)
+def test_waits_with_no_stack_do_not_hide_that_the_rest_was_in_the_kernel(rv, seconds):
+    recording = rv.record("--", "python3", "-c", KERNEL_AND_NAPS)
+    recording.require_no_loss()
+    caught(re.findall(r"Loss: .* ended before", recording.text), "waits with no stack")
+    assert recording.report["unsampled_ns_by_cause"]["kernel"] > recording.report["sampled_ns"]

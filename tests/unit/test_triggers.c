@@ -354,6 +354,22 @@ static void name_process(struct rig *rig, const char *name, uint64_t time_ms)
                                                     .rename = {name, name}});
 }
 
+TEST(what_is_usual_leaves_out_other_programs)
+{
+    struct rig rig;
+    open_rig(&rig, "on-slow", "zone:draw=50ms");
+    name_process(&rig, "server", 1);
+    report(&rig, 7, 100, 130);
+    for (uint64_t start_ms = 200; start_ms < 210; start_ms++) {
+        struct span other = span_begin(rig.triggers, 0, 2, 2, start_ms * MS);
+        span_end(&other, (start_ms + 1) * MS);
+    }
+    report(&rig, 7, 300, 400);
+    assert_int_equal(rig.usual.count, 1);
+    assert_in_range(rig.usual.p50_ns, 29 * MS, 31 * MS);
+    close_rig(&rig);
+}
+
 TEST(start_up_is_not_busy_unless_it_hangs_or_is_all_that_there_is)
 {
     enum { SERVES, HANGS, EXITS };
@@ -507,6 +523,7 @@ int main(void)
         cmocka_unit_test(a_snapshot_waits_for_every_open_span_and_then_for_after),
         cmocka_unit_test(a_snapshot_does_not_wait_for_ever),
         cmocka_unit_test(a_percentile_fires_after_its_warm_up_and_tells_what_is_usual),
+        cmocka_unit_test(what_is_usual_leaves_out_other_programs),
         cmocka_unit_test(a_trigger_that_did_not_fire_says_what_it_saw),
         cmocka_unit_test(start_up_is_not_busy_unless_it_hangs_or_is_all_that_there_is),
         cmocka_unit_test(a_call_in_a_threads_first_stack_began_earlier),

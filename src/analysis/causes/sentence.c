@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "analysis/causes/runtime_frames.h"
+#include "base/file.h"
 #include "base/import_path.h"
 #include "base/table.h"
 #include "base/units.h"
@@ -44,8 +45,14 @@ static void put_party(FILE *out, struct party party)
 static void put_place(FILE *out, const struct catalog *catalog, const char *before, uint32_t stack)
 {
     uint32_t own = stack_own_part(catalog, stack) ?: stack;
-    if (own > STACK_CUT)
-        fprintf(out, "%s%s", before, without_import_path(stack_function(catalog, own)->name));
+    if (own <= STACK_CUT)
+        return;
+    const struct function *function = stack_function(catalog, own);
+    /* The code of a Python file that is in no function. */
+    bool is_top_level = strcmp(function->name, "<module>") == 0;
+    fprintf(out, "%s%s", before,
+            is_top_level ? path_base(catalog->modules.items[function->module].path)
+                         : without_import_path(function->name));
 }
 
 /* For a phrase that has named the system call, which the innermost frame would only repeat. */
