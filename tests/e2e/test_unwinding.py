@@ -93,8 +93,8 @@ def test_out_of_the_vdso(rv, seconds):
 
 @retried
 def test_out_of_a_plt_entry(rv, seconds):
-    program = rv.program("stacks", "-fno-builtin")
-    samples = rv.record("-F", 4000, "--", program, seconds, "plt").samples_in("labs@plt")
+    program = rv.program("in_plt", "-fno-builtin", "-fno-pie", "-no-pie", "-Wl,-z,lazy")
+    samples = rv.record("--", program, seconds).samples_in("labs@plt", 20)
     check_whole(samples, "main", "call_through_plt", "labs@plt")
 
 

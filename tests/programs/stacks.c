@@ -34,16 +34,6 @@ FRAME void read_clock(void)
     }
 }
 
-/* labs is so short that its PLT entry gets a good share of the samples. Needs -fno-builtin. */
-FRAME void call_through_plt(void)
-{
-    FOR_CPU_SECONDS(seconds)
-    {
-        for (volatile long i = 0; i < 50000;)
-            i = labs(i + 1);
-    }
-}
-
 FRAME void descend(int levels)
 {
     if (levels > 1)
@@ -85,8 +75,6 @@ int main(int argc, char **argv)
         interrupted();
     else if (strcmp(shape, "vdso") == 0)
         read_clock();
-    else if (strcmp(shape, "plt") == 0)
-        call_through_plt();
     else if (strcmp(shape, "longjmp") == 0)
         jump_often();
     else if (strcmp(shape, "recurse") == 0)
