@@ -70,6 +70,10 @@ void startups_observe(struct startups *startups, const struct event *event)
     startup->idle_ns = idle_ns(startups, startup, event->time_ns);
     startup->idle_since_ns = event->state.state == THREAD_BLOCKED ? event->time_ns : 0;
     if (event->state.state == THREAD_GONE) {
+        struct ended_process *ended =
+            &startups->ended[startups->ended_count++ % COUNT_OF(startups->ended)];
+        ended->pid = event->pid;
+        memcpy(ended->name, startup->name, sizeof ended->name);
         map_remove(&startups->processes, (uint32_t)event->pid);
         free(startup);
     }
@@ -78,7 +82,15 @@ void startups_observe(struct startups *startups, const struct event *event)
 const char *startups_name(const struct startups *startups, pid_t pid)
 {
     const struct startup *startup = map_pointer(&startups->processes, (uint32_t)pid);
-    return startup ? startup->name : "";
+    if (startup)
+        return startup->name;
+    for (size_t age = 1; age <= MIN(startups->ended_count, COUNT_OF(startups->ended)); age++) {
+        const struct ended_process *ended =
+            &startups->ended[(startups->ended_count - age) % COUNT_OF(startups->ended)];
+        if (ended->pid == pid)
+            return ended->name;
+    }
+    return "";
 }
 
 uint64_t startups_deadline_ns(const struct startups *startups, pid_t pid, uint64_t time_ns)

@@ -9,9 +9,18 @@
 
 #define LONGEST_STARTUP_NS (10 * SECOND)
 
+struct ended_process {
+    pid_t pid;
+    char name[TASK_NAME_SIZE];
+};
+
 struct startups {
     struct map processes; /* By pid. */
     uint64_t began_ns;    /* Of the recording. Processes found before then are past start-up. */
+
+    /* The latest to end, in a ring. A source may report a process's last spans after that. */
+    struct ended_process ended[64];
+    size_t ended_count;
 };
 
 void startups_free(struct startups *startups);
@@ -21,7 +30,7 @@ void startups_begin(struct startups *startups, uint64_t time_ns);
 
 void startups_observe(struct startups *startups, const struct event *event);
 
-/* The name that the process has now; empty if it is not known. */
+/* The name that the process has now, or ended with; empty if it is not known. */
 const char *startups_name(const struct startups *startups, pid_t pid);
 
 /* If the process is starting up, the time at which that is over at the latest. Otherwise 0. */

@@ -370,6 +370,22 @@ TEST(what_is_usual_leaves_out_other_programs)
     close_rig(&rig);
 }
 
+TEST(a_span_that_is_reported_after_its_process_ended_knows_what_is_usual)
+{
+    struct rig rig;
+    open_rig(&rig, "on-slow", "zone:draw=50ms");
+    name_process(&rig, "server", 1);
+    report(&rig, 7, 100, 130);
+    triggers_observe(rig.triggers, &(struct event){.type = EVENT_STATE,
+                                                   .pid = 1,
+                                                   .tid = 1,
+                                                   .time_ns = 401 * MS,
+                                                   .state.state = THREAD_GONE});
+    report(&rig, 7, 300, 400);
+    assert_int_equal(rig.usual.count, 1);
+    close_rig(&rig);
+}
+
 TEST(start_up_is_not_busy_unless_it_hangs_or_is_all_that_there_is)
 {
     enum { SERVES, HANGS, EXITS };
@@ -524,6 +540,7 @@ int main(void)
         cmocka_unit_test(a_snapshot_does_not_wait_for_ever),
         cmocka_unit_test(a_percentile_fires_after_its_warm_up_and_tells_what_is_usual),
         cmocka_unit_test(what_is_usual_leaves_out_other_programs),
+        cmocka_unit_test(a_span_that_is_reported_after_its_process_ended_knows_what_is_usual),
         cmocka_unit_test(a_trigger_that_did_not_fire_says_what_it_saw),
         cmocka_unit_test(start_up_is_not_busy_unless_it_hangs_or_is_all_that_there_is),
         cmocka_unit_test(a_call_in_a_threads_first_stack_began_earlier),
