@@ -431,8 +431,8 @@ def test_thread_sanitizer_finds_no_race(rv):
     # The linker drops what is not used.
     patterns = "runtime/trace/*.c", "src/source/inprocess/*.c", "src/trigger/*.c"
     sources = [TESTS / "tools/ring_race/main.c", *(f for p in patterns for f in ROOT.glob(p))]
-    others = "base/alloc base/file base/map base/procfs base/text base/units event/clock "
-    others += "event/clock_map event/notes event/trigger"
+    others = "base/alloc base/file base/intern base/map base/procfs base/text base/units "
+    others += "event/clock event/clock_map event/notes event/trigger"
     sources += [path for name in others.split() for path in ROOT.glob(f"src/{name}.c")]
     flags = "-fsanitize=thread", "-O0", "-w", INCLUDE, f"-I{ROOT}/src", f"-I{ROOT}/runtime"
     program = rv.tool(

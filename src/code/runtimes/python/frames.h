@@ -14,6 +14,7 @@ struct python_layout {
     uint16_t code_size; /* From 3.11, the bytecode begins there. */
     uint16_t code_name, code_file, code_lines, code_first_line;
     uint16_t text_hash;
+    uint16_t padding; /* Named, so that layouts can be compared as bytes. */
 };
 
 /* For about this many bytes, the loop's variables are still left from some other call. */
