@@ -300,6 +300,15 @@ def test_a_crowded_cpu_makes_no_length_false(rv, seconds):
 
 
 @retried
+def test_samples_that_are_read_too_late_are_lost_and_not_misdated(rv, seconds):
+    program = rv.program("held_in_sample", f"-I{TESTS.parent / 'src'}")
+    recording = rv.record("--", program, **denied(rv))
+    recording.samples_in("main", at_least=30)
+    assert len([s for s in recording.samples if "held" in s["stack"]]) <= 2
+    assert sum(loss["count"] for loss in recording.of_type("loss")) >= 5
+
+
+@retried
 def test_short_bursts_get_their_share(rv, seconds):
     recording = rv.record("--", rv.program("hard_calls"), "bursts", **denied(rv))
     recording.samples_in("in_bursts", at_least=10)

@@ -27,6 +27,8 @@
 /* After a longer gap, samples may have been lost, and later ones must not take on their time. */
 #define HELD_UP_NS (50 * MILLISECOND)
 
+#define MOST_COLLECTS 3
+
 #define LOSS_CHECK_NS (200 * MILLISECOND)
 #define SMALLEST_LOSS_NS (20 * MILLISECOND)
 
@@ -203,13 +205,25 @@ static bool is_in_call(void *context, pid_t tid)
     return sampled_calls_has_thread(context, tid);
 }
 
+/* Returns the tick's time. A sample that was taken before then, and is collected only at the next
+ * tick, will be dated too late. So if we were held up while collecting, we collect again. */
+static uint64_t collect(struct polled *self)
+{
+    uint64_t now_ns = clock_now_ns(self->config->clock), began_ns = 0;
+    for (int i = 0; self->taker->collect && i < MOST_COLLECTS && now_ns - began_ns > MILLISECOND;
+         i++) {
+        began_ns = now_ns;
+        self->taker->collect(self);
+        now_ns = clock_now_ns(self->config->clock);
+    }
+    return now_ns;
+}
+
 static void catch_up(struct polled *self)
 {
     self->observations.count = self->computing.count = 0;
     self->sampled_regs.count = self->sampled_stacks.count = 0;
-    if (self->taker->collect)
-        self->taker->collect(self);
-    struct range range = {self->now_ns, clock_now_ns(self->config->clock)};
+    struct range range = {self->now_ns, collect(self)};
     self->was_held_up = range.end_ns - range.start_ns > HELD_UP_NS;
     vec_each (sample, &self->observations)
         sample->time_ns = MIN(sample->time_ns, range.end_ns);

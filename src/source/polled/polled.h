@@ -23,7 +23,8 @@ struct stack_taker {
     int (*try_target)(pid_t tid);
     enum target_use use;
 
-    /* Begins each tick: hands over the samples that have been taken, with polled_add_sample(). */
+    /* Begins each tick, once or more: hands over the samples that have been taken, with
+     * polled_add_sample(). */
     void (*collect)(struct polled *polled);
 
     /* Corrects the time that a sample stands for, once its thread has been polled. */

@@ -10,6 +10,7 @@
 
 #define POSITION_MASK (UINT64_MAX >> TIMER_WRITER_BITS)
 #define WRITER_MASK ((UINT64_C(1) << TIMER_WRITER_BITS) - 1)
+#define WRITE_US 50 /* Enough to write a sample. */
 
 bool timer_sample_next(struct cursor *records, uint64_t *position, struct timer_sample *sample,
                        struct cursor *frames, struct cursor *stack)
@@ -57,6 +58,11 @@ bool timer_ring_read(struct timer_ring *ring, pid_t tid, uint64_t ring_size,
     records->count = 0;
     if (!read_status(ring, tid, status))
         return false;
+    if (status->head & WRITER_MASK) { /* We may have taken the writer's CPU. */
+        usleep(WRITE_US);
+        if (!read_status(ring, tid, status))
+            return false;
+    }
     /* After an exec the library can be at the same address, and has begun again. */
     if (status->periods < ring->periods)
         ring->tail = ring->periods = 0;

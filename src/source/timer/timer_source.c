@@ -17,6 +17,8 @@
 /* One that has run for this long without the library is not going to load it. */
 #define LOADING_NS (200 * MILLISECOND)
 
+#define LONGEST_SHIFT_NS (4 * MILLISECOND)
+
 #define REMEMBERED_SAMPLES 32
 #define LARGEST_SCALE 2
 #define LARGEST_BURSTY_SCALE 16
@@ -68,12 +70,20 @@ static void note_obstacle(const struct polled *polled, const struct process *pro
                     is_whole ? "" : "a thread of ", process->name, reasons[obstacle]);
 }
 
-static void add_samples(struct timer_source *self, pid_t pid, uint64_t position)
+/* Nothing is read while a sample is being written, and what is read after a tick is dated at that
+ * tick. Samples from before `earliest_ns` would be too far off, so it returns their periods. */
+static uint64_t add_samples(struct timer_source *self, pid_t pid, uint64_t position,
+                            uint64_t earliest_ns)
 {
     struct polled *polled = &self->polled;
+    uint64_t late_periods = 0;
     struct cursor records = cursor_over(self->records.items, self->records.count), frames, stack;
     for (struct timer_sample sample;
          timer_sample_next(&records, &position, &sample, &frames, &stack);) {
+        if (sample.time_ns < earliest_ns) {
+            late_periods += sample.periods;
+            continue;
+        }
         struct watched_thread *thread =
             discovery_inner_thread(&polled->discovery, pid, sample.tid, polled->now_ns);
         if (!thread)
@@ -85,6 +95,7 @@ static void add_samples(struct timer_source *self, pid_t pid, uint64_t position)
                           MIN(sample.periods, MOST_PERIODS) * self->period_ns, &regs, stack,
                           frames);
     }
+    return late_periods;
 }
 
 static void collect_process(struct timer_source *self, pid_t pid)
@@ -123,9 +134,11 @@ static void collect_process(struct timer_source *self, pid_t pid)
         note_obstacle(polled, process, reading.status.thread_obstacle, false);
         state->has_thread_note = true;
     }
+    /* A process's first samples may be older than our knowledge of it. */
+    uint64_t earliest_ns = reading.position ? minus(polled->now_ns, LONGEST_SHIFT_NS) : 0;
+    reading.lost_periods += add_samples(self, pid, reading.position, earliest_ns);
     loss_send(polled->host->sink, polled->now_ns, MIN(reading.lost_periods, MOST_PERIODS),
               "samples lost because the recorder was held up");
-    add_samples(self, pid, reading.position);
 }
 
 /* A sample can bring new threads and children to light, so this goes through a copy of the ids. */
