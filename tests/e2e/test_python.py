@@ -364,6 +364,62 @@ def test_a_greenlet_is_a_root(rv, seconds, sampler, outermost):
         assert sample["complete"] and not {"<module>", "<lambda>", "spawn"} & {*sample["stack"]}
 
 
+LATE_GREENLETS = """
+import sys, time
+def spin(parts):
+    end = time.thread_time() + float(sys.argv[1]) / parts
+    while time.thread_time() < end: sum(range(100))
+def task(main):
+    for _ in range(200): spin(200); main.switch()
+def spawn():
+    for _ in range(200): spin(200)
+    import greenlet
+    other = greenlet.greenlet(task)
+    for _ in range(200):
+        began = time.monotonic_ns()
+        other.switch(greenlet.getcurrent())
+        print(began, time.monotonic_ns())
+        spin(200)
+spawn()
+"""
+
+
+@as_nobody
+@retried_from(0.15)
+def test_a_watch_does_not_outlive_the_import_of_greenlet(rv, seconds):
+    recording = rv.record("--", DEBIAN, "-c", LATE_GREENLETS, seconds)
+    turns = [range(*map(int, line.split())) for line in recording.recorder.stdout.splitlines()]
+    samples = [s for s in recording.samples_in("spin") if any(s["time"] in t for t in turns)]
+    assert not [s for s in caught(samples, "samples in the greenlet", 50) if "spawn" in s["stack"]]
+
+
+SUBINTERPRETER = """
+import sys, _xxsubinterpreters as interpreters
+def outer(): interpreters.run_string(interpreters.create(), f'''
+import time
+def inner():
+    end = time.thread_time() + {sys.argv[1]}
+    print(time.monotonic_ns(), flush=True)
+    while time.thread_time() < end: sum(range(100))
+    print(time.monotonic_ns(), flush=True)
+inner()
+''')
+outer()
+"""
+
+
+@pytest.mark.parametrize(
+    ("rv", "sampler"), [("root", "perf"), ("nobody", "timer")], indirect=["rv"]
+)
+@retried_from(0.15)
+def test_a_subinterpreter_s_time_is_not_given_to_its_caller(rv, seconds, sampler):
+    recording = rv.record("--sampler", sampler, "--", DEBIAN, "-c", SUBINTERPRETER, seconds)
+    began_ns, ended_ns = map(int, recording.recorder.stdout.split())
+    samples = [s for s in recording.samples if began_ns < s["time"] < ended_ns]
+    for sample in caught(samples, "samples in the subinterpreter", 20):
+        assert "outer" not in sample["stack"] or {"inner", UNKNOWN} & {*sample["stack"]}
+
+
 def test_an_unknown_version_gives_native_frames_and_one_line(rv):
     future = rv.copy(DEBIAN.resolve(), "python3")
     overwrite_constant(future, "Py_Version", struct.pack("<I", 0x036300F0))

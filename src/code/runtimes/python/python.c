@@ -16,7 +16,7 @@ struct python {
     struct python_reader reader;
     struct module *interpreter; /* Retained. */
 
-    atomic_bool has_trampolines;
+    atomic_bool has_trampolines, has_had_subinterpreters;
 
     pthread_mutex_t lock; /* For the rest. */
     struct python_process process;
@@ -181,8 +181,11 @@ static void add_calls(struct python *self, const struct unwound_stack *stack,
     while (self->frames.count && unpaired < loops->count &&
            loops->items[unpaired].index < self->indexes.items[0])
         unpaired++;
-    /* One loop may be starting or returning. Or their frames are in another interpreter's state. */
-    if (unpaired > 1 || (unpaired && python_has_subinterpreters(&self->reader)))
+    /* One loop may be starting or returning. Or their frames are in another interpreter's state,
+     * which may have gone by now. */
+    if (unpaired && !self->has_had_subinterpreters)
+        self->has_had_subinterpreters = python_has_subinterpreters(&self->reader);
+    if (unpaired > 1 || self->has_had_subinterpreters)
         vec_first (loop, loops, unpaired)
             vec_push(&self->calls, (struct python_call){loop->index, PLACE_UNKNOWN, 0});
     for (size_t i = 0; i < self->frames.count; i++) {
