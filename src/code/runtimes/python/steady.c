@@ -185,6 +185,10 @@ const struct python_history *python_steady_read(struct python_steady *steady,
     if (steady->histories.count > MOST_HISTORIES)
         free_histories(steady);
     struct python_history *history = map_object(&steady->histories, (uint32_t)tid, sizeof *history);
+    /* The last read may have been for a sample from before greenlet was imported. */
+    bool may_watch = capture->watches && !has_greenlets(steady, stack->space);
+    if (!may_watch)
+        history->proved.count = 0;
     if (capture->time_ns && history->read_ns >= capture->time_ns)
         return history;
     history->read_ns = clock_now_ns(process->codes->clock);
@@ -202,7 +206,7 @@ const struct python_history *python_steady_read(struct python_steady *steady,
         new_root = vec_last(&steady->frames)->address;
     }
     bool is_still = history->is_read && add_read(steady, history, &process->reader->layout);
-    if (history->is_read && capture->watches && !has_greenlets(steady, stack->space)) {
+    if (history->is_read && may_watch) {
         check_watch(steady, history, capture);
         move_watch(steady, history, process, capture);
     }
