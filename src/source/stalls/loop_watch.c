@@ -4,13 +4,14 @@
 
 #define MOST_BREAKPOINTS 256
 
-/* A spent breakpoint is opened again at most this often, or at an eighth of the limit. With more
- * breakpoints than this many, the gap grows with their number. */
+/* A spent breakpoint is opened again at the last tick within this gap, or within an eighth of the
+ * limit. With more breakpoints than this many, the gap grows with their number. */
 #define LONGEST_GAP_NS (50 * MILLISECOND)
 #define FEW_BREAKPOINTS 2
 
 /* Each hit delays a request. A loop that is quick to spend them is unwatched for most of the time
- * however many there are, so it gets just enough to time one absence. */
+ * however many there are, so it gets just enough to time one absence. But a handler that makes the
+ * same system call spends them too, within a stall. That is common for all calls but a queue's. */
 #define MOST_HITS 8
 #define FEWEST_HITS 2
 #define QUICK_HIT_NS (2 * MILLISECOND)
@@ -37,15 +38,17 @@ static bool needs_new_watch(const struct stalls *stalls, const struct loop_threa
     uint64_t crowd =
         limit_ns == UINT64_MAX ? 1 : MAX(stalls->breakpoint_count / FEW_BREAKPOINTS, 1);
     uint64_t gap_ns = MIN(limit_ns / 8, crowd * LONGEST_GAP_NS);
+    uint64_t next_tick_ns = now_ns + MIN(minus(now_ns, stalls->ticked_ns), gap_ns);
     bool can_wait = limit_ns >= LONG_LIMIT_NS && limit_ns != UINT64_MAX &&
-                    minus(now_ns, thread->sighted_ns) < gap_ns;
+                    minus(next_tick_ns, thread->sighted_ns) < gap_ns;
     return thread->watch.pc && !thread->watch.hits_left &&
-           minus(now_ns, thread->watched_ns) >= (can_wait ? MOST_GAPS_SKIPPED : 1) * gap_ns;
+           minus(next_tick_ns, thread->watched_ns) >= (can_wait ? MOST_GAPS_SKIPPED : 1) * gap_ns;
 }
 
 static bool open_watch(struct stalls *stalls, struct loop_thread *thread, uint64_t pc)
 {
-    bool is_quick = thread->spent_ns &&
+    bool is_quick = thread->waits.items[0].class == WAIT_QUEUE && !thread->has_other_hits &&
+                    thread->spent_ns &&
                     thread->spent_ns - thread->watched_ns < thread->hit_count * QUICK_HIT_NS &&
                     !stalls->config->triggers.items[stalls->trigger].percentile;
     thread->hit_count = is_quick ? FEWEST_HITS : MOST_HITS;

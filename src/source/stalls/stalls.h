@@ -28,8 +28,9 @@ struct loop_thread {
     uint64_t verdict_ns;
 
     struct call_watch watch;
-    unsigned hit_count;                    /* That it was opened with. */
-    uint64_t spent_ns;                     /* When it took the last of those, or 0. */
+    unsigned hit_count;  /* That it was opened with. */
+    uint64_t spent_ns;   /* When it took the last of those, or 0. */
+    bool has_other_hits; /* One has been hit by a call that was not its idle wait. */
     uint64_t watch_tried_pc, retry_gap_ns; /* The second is 0 unless that try failed. */
     uint64_t watched_ns, sighted_ns;       /* The second is of its last stack in its idle wait. */
     uint64_t opening_ns;       /* The same, until the thread's events have got that far; then 0. */
@@ -47,7 +48,7 @@ struct stalls {
     const struct source_host *host;
     const struct tasks *tasks;
     size_t trigger;
-    uint64_t opened_ns;
+    uint64_t opened_ns, ticked_ns;
     struct map threads, serving; /* By tid. The first owns them. */
     struct pid_list unread;      /* Threads whose present wait may not have been read. */
     VEC(struct fork) forks;      /* The young ones that do not serve yet. */

@@ -72,6 +72,8 @@ static void take_hits(struct stalls *stalls, struct loop_thread *thread, uint64_
         take_opening(thread, UINT64_MAX);
         if (idle_waits_match(&thread->waits, hit.sp, hit.first_argument))
             take_pass(stalls, thread, hit.time_ns);
+        else
+            thread->has_other_hits = true;
         if (!thread->watch.hits_left) {
             thread->spent_ns = MAX(hit.time_ns, thread->watched_ns);
             absence_set_blind(&thread->absence, true, hit.time_ns);
@@ -406,6 +408,7 @@ static void tick(void *context, uint64_t now_ns)
     vec_each (thread, &done)
         stop_serving(stalls, *thread, now_ns);
     vec_free(&done);
+    stalls->ticked_ns = now_ns;
 }
 
 static bool is_wanted(const struct stalls *stalls)
