@@ -75,7 +75,7 @@ struct source {
     bool is_done; /* There is nothing left to record, so the recording ends. */
 
     /* Of the sampler: no thread runs, and `fd` becomes readable as soon as one does; or they run,
-     * but little is lost if drains are some 20 ms apart. Any other source can forbid the second.
+     * but nothing is lost if drains are some 20 ms apart. Any other source can forbid the second.
      */
     bool is_idle, is_steady;
     bool needs_every_tick;

@@ -121,11 +121,6 @@ enum span_state triggers_span_state(const struct triggers *triggers, pid_t tid)
     return count >= FIRED_UNIT ? SPAN_FIRED : count ? SPAN_OPEN : SPAN_NONE;
 }
 
-bool triggers_have_open_span(const struct triggers *triggers)
-{
-    return triggers->open_counts.count;
-}
-
 unsigned triggers_breakpoints(const struct triggers *triggers)
 {
     return triggers->breakpoints;

@@ -63,7 +63,6 @@ void triggers_set_failed(struct triggers *triggers, size_t trigger);
 /* The furthest state of the spans that are open in a thread, or may still be. */
 enum span_state { SPAN_NONE, SPAN_OPEN, SPAN_FIRED };
 enum span_state triggers_span_state(const struct triggers *triggers, pid_t tid);
-bool triggers_have_open_span(const struct triggers *triggers);
 
 #define DEBUG_REGISTERS 4
 

@@ -217,3 +217,16 @@ def test_short_turns_that_a_late_poll_finds_lengthen_no_stall(rv, seconds):
 def test_a_program_that_serves_nothing_is_told_so(rv):
     recording = record(rv, 0.05, "--", "sleep")
     assert "no thread was seen to wait for events" in recording.recorder.stderr
+
+
+@as_nobody
+@pytest.mark.parametrize(("deed", "function"), [("reads", "with_reads"), ("naps", "in_naps")])
+@retried_from(0.2)
+def test_a_stall_of_a_server_that_switches_constantly(rv, seconds, deed, function):
+    rv.require_perf()
+    limit = f"{round(seconds * 700)}ms"
+    recording = rv.record("--on-stall", limit, "--", rv.program("lock_step"), deed, seconds)
+    served = [t for t in recording.report["triggers"] if t["tid"] == t["pid"]]
+    causes = caught(served, "the stall")[0]["causes"]
+    named_ns = sum(cause["dur_ns"] for cause in causes if function in cause.get("stack", []))
+    caught(causes if named_ns > seconds * 400 * MS else [], f"most of the time in {function}")

@@ -424,24 +424,17 @@ static bool is_hectic(const struct collector *perf, uint64_t now_ns)
     return pace_was_fast(&perf->switches, 2 * PACE_PERIOD_NS, now_ns);
 }
 
-/* Without eBPF, the fewer the drains, the fewer short waits have stacks. That is worth it where
- * most have none anyway, until a trigger is timing one. */
-static bool is_busy_enough(struct collector *perf, uint64_t now_ns)
+/* With eBPF, a busy target needs few drains unless something must be read from it in good time: a
+ * new process's files, a runtime's memory, a timed call's stack, or a quota's counter. Without it,
+ * short waits and the ends of short processes are seen only at drains. */
+static bool is_steady(struct collector *perf, uint64_t now_ns)
 {
     pace_update(&perf->activity,
                 perf->decoder.switch_count + SWITCHES_PER_SAMPLE * perf->sample_count,
                 MOST_CALM_SWITCHES, now_ns);
-    if (!perf->scheduler.clocks)
-        return is_hectic(perf, now_ns) && !triggers_have_open_span(perf->host->triggers);
-    return clocks_are_settled(perf->scheduler.clocks) &&
-           pace_was_fast(&perf->activity, 2 * PACE_PERIOD_NS, now_ns);
-}
-
-/* A busy target needs few drains unless something must be read from it in good time: a new
- * process's files, a runtime's memory, a timed call's stack, or a quota's counter. */
-static bool is_steady(struct collector *perf, uint64_t now_ns)
-{
-    return is_busy_enough(perf, now_ns) && minus(now_ns, perf->changed_at_ns) >= SECOND &&
+    return perf->scheduler.clocks && clocks_are_settled(perf->scheduler.clocks) &&
+           pace_was_fast(&perf->activity, 2 * PACE_PERIOD_NS, now_ns) &&
+           minus(now_ns, perf->changed_at_ns) >= SECOND &&
            !triggers_use_breakpoints(&perf->config->triggers) && !waits_watch_quota(perf->waits) &&
            !has_runtimes(perf->tasks);
 }
@@ -455,8 +448,8 @@ static uint64_t perf_drain(struct source *source)
     waits_restrain(perf->waits, (struct waits_restraints){.leaves_register = write_watches_tick(
                                                               perf->decoder.watches, has_register),
                                                           .is_hectic = is_hectic(perf, now_ns)});
-    bool can_wait = source->is_steady && perf->scheduler.clocks;
-    waits_read(perf->waits, now_ns - (can_wait ? STEADY_READ_WAIT_NS : SHORTEST_READ_WAIT_NS));
+    waits_read(perf->waits,
+               now_ns - (source->is_steady ? STEADY_READ_WAIT_NS : SHORTEST_READ_WAIT_NS));
     scheduler_tick(perf, now_ns);
     perf->idle_drains = may_sleep(perf, now_ns) ? perf->idle_drains + 1 : 0;
     source->is_idle = perf->idle_drains > (perf->config->triggers.count ? TRIGGER_LAG_DRAINS : 0);

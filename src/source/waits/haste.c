@@ -34,16 +34,15 @@ static bool is_wanted(const struct haste *haste, enum urgency urgency, uint64_t 
            haste->budget.spent_ns < limit_ns[urgency];
 }
 
-void haste_update(struct haste *haste, size_t read_count, enum urgency least, uint64_t now_ns)
+void haste_update(struct haste *haste, size_t read_count, uint64_t now_ns)
 {
     bool was_on = haste->is_on;
     budget_earn(&haste->budget, now_ns);
     if (was_on)
         budget_spend(&haste->budget, URGENCY_IN_SPAN, LOOK_COST_NS + read_count * READ_COST_NS);
     haste->is_rushing = is_wanted(haste, URGENCY_FIRED, now_ns);
-    haste->is_on = false;
-    for (enum urgency urgency = least; urgency < URGENCY_END; urgency++)
-        haste->is_on |= is_wanted(haste, urgency, now_ns);
+    haste->is_on = haste->is_rushing || is_wanted(haste, URGENCY_IN_SPAN, now_ns) ||
+                   is_wanted(haste, URGENCY_NONE, now_ns);
     long period_ns = haste->is_rushing ? RUSH_PERIOD_NS : haste->is_on ? PERIOD_NS : 0;
     /* Setting the timer also makes it unreadable. */
     if (was_on || haste->is_on)

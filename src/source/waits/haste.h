@@ -33,6 +33,5 @@ static inline void haste_note(struct haste *haste, enum urgency urgency, struct 
         haste->wanted_ns[urgency] = wait.end_ns;
 }
 
-/* Call it after each look, with the number of waits that it read. Waits of less than the
- * `least` urgency call for no haste. */
-void haste_update(struct haste *haste, size_t read_count, enum urgency least, uint64_t now_ns);
+/* Call it after each look, with the number of waits that it read. */
+void haste_update(struct haste *haste, size_t read_count, uint64_t now_ns);

@@ -15,8 +15,8 @@
 #define READS_PER_ROUND 32
 
 /* Young waits may be read 1,000 times a second, after a first 2,000. Beyond that, as in a server
- * with a thread for each connection, or in a hectic target, a thread that has been read rests,
- * unless a trigger is timing it. Threads that seldom wait lose nothing. */
+ * with a thread for each connection, a thread that has been read rests, unless a trigger is timing
+ * it. Threads that seldom wait lose nothing. */
 #define YOUNG_NS (20 * MILLISECOND)
 #define READ_DEBT_NS MILLISECOND
 #define ALLOWED_READ_DEBT_NS (2 * SECOND)
@@ -397,7 +397,7 @@ static bool take_turn(struct waits *waits, pid_t tid, struct thread *thread)
     uint64_t now_ns = waits->survey.now_ns;
     if (waits->options.is_still_blocked || minus(now_ns, thread->since_ns) >= YOUNG_NS)
         return true;
-    if (!waits->restraints.is_hectic && waits->reads_paid_ns < now_ns + ALLOWED_READ_DEBT_NS)
+    if (waits->reads_paid_ns < now_ns + ALLOWED_READ_DEBT_NS)
         waits->reads_paid_ns = MAX(waits->reads_paid_ns, now_ns) + READ_DEBT_NS;
     else if (now_ns >= thread->rests_until_ns)
         thread->rests_until_ns = now_ns + rest_ns(waits);
@@ -458,11 +458,6 @@ static void notice_preempted(struct waits *waits)
     waits->preempted.count = kept;
 }
 
-static enum urgency least_urgency(const struct waits *waits)
-{
-    return waits->restraints.is_hectic ? URGENCY_IN_SPAN : URGENCY_NONE;
-}
-
 static void review(struct waits *waits, uint64_t now_ns)
 {
     read_blockers(waits);
@@ -472,7 +467,7 @@ static void review(struct waits *waits, uint64_t now_ns)
         watch_update(waits->watch,
                      triggers_breakpoints(waits->host->triggers) +
                          waits->restraints.leaves_register,
-                     least_urgency(waits));
+                     waits->restraints.is_hectic ? URGENCY_IN_SPAN : URGENCY_NONE);
     }
     vec_each (wait, &waits->followed.list)
         if ((*wait)->urgency)
@@ -497,7 +492,7 @@ size_t waits_read(struct waits *waits, uint64_t before_ns)
         read_unread(waits, before_ns, true);
     read_unread(waits, before_ns, false);
     size_t read = waits->read;
-    haste_update(&waits->haste, read, least_urgency(waits), now_ns);
+    haste_update(&waits->haste, read, now_ns);
     if (now_ns - waits->reviewed_ns >= REVIEW_NS) {
         waits->reviewed_ns = now_ns;
         review(waits, now_ns);

@@ -46,8 +46,8 @@ size_t waits_read(struct waits *waits, uint64_t before_ns);
 struct waits_restraints {
     bool leaves_register; /* A debug register is needed, beside those of the triggers. */
 
-    /* The target switches so often that breakpoints and haste would slow it, and would use up their
-     * budgets at once. They are then only for the waits that a trigger is timing. */
+    /* The target switches so often that breakpoints would slow it, and would use up their budget
+     * at once. They are then only for the waits that a trigger is timing. */
     bool is_hectic;
 };
 
