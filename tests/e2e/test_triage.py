@@ -136,8 +136,12 @@ def test_diff_finds_what_grew_from_one_build_to_the_next(rv, seconds):
 
     diff = json.loads(rv.run("diff", "a.rv", "b.rv", "--per", "10,5", "--json").stdout)
     assert diff["scale"] == 0.5
-    assert [row["name"] for row in diff["functions"]] == ["validate"]
-    assert diff["functions"][0]["growth_ns"] == pytest.approx(own["validate_ns"], rel=0.25)
+    first, *others = diff["functions"]
+    assert first["name"] == "validate"
+    assert first["growth_ns"] == pytest.approx(own["validate_ns"], rel=0.25)
+    # The second build also starts a thread and sleeps, which costs it a little in the system.
+    assert not {"main", "handle", "parse"} & {row["name"] for row in others}
+    assert sum(row["growth_ns"] for row in others) < first["growth_ns"] / 4
     assert any("await_job" in row["stack"] for row in diff["idle_waits"])
     assert not [row for row in diff["waits"] if {"idle", "await_job"} & {*row["stack"]}]
     (wait,) = [row for row in diff["waits"] if "back_off" in row["stack"]]
