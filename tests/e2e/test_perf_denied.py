@@ -2,11 +2,12 @@
 
 import os
 import signal
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from harness import MS, as_each_user, as_root, has_calls, retried, retried_from, wait_until
+from harness import MS, as_each_user, as_root, caught, has_calls, retried, retried_from, wait_until
 from harness.sandbox import NOBODY
 from harness.stage import TESTS
 from test_errors import check_error
@@ -303,9 +304,19 @@ def test_a_crowded_cpu_makes_no_length_false(rv, seconds):
 def test_samples_that_are_read_too_late_are_lost_and_not_misdated(rv, seconds):
     program = rv.program("held_in_sample", f"-I{TESTS.parent / 'src'}")
     recording = rv.record("--", program, **denied(rv))
-    recording.samples_in("main", at_least=30)
-    assert len([s for s in recording.samples if "held" in s["stack"]]) <= 2
-    assert sum(loss["count"] for loss in recording.of_type("loss")) >= 5
+    caught([loss for loss in recording.of_type("loss") if "wrote one" in loss["reason"]], "loss")
+    # They may be 4 ms late, and come at most every millisecond.
+    assert max(Counter(s["time"] for s in recording.samples_in("main")).values()) <= 6
+
+
+@as_root
+@retried_from(0.3)
+def test_the_timer_keeps_samples_whose_clock_is_behind(rv, seconds):
+    behind = "unshare", "--time", "--monotonic=-10", "--fork"
+    if rv.spawn(*behind, "true").wait(None).status:
+        pytest.skip("needs time namespaces")
+    command = *behind, rv.program("stacks"), seconds, "signal"
+    rv.record("--", *command, **denied(rv)).samples_in("leaf", at_least=round(50 * seconds))
 
 
 @retried

@@ -10,7 +10,7 @@
 
 #define POSITION_MASK (UINT64_MAX >> TIMER_WRITER_BITS)
 #define WRITER_MASK ((UINT64_C(1) << TIMER_WRITER_BITS) - 1)
-#define WRITE_US 50 /* Enough to write a sample. */
+#define WRITE_US 50 /* Enough to finish a sample, given a CPU. */
 
 bool timer_sample_next(struct cursor *records, uint64_t *position, struct timer_sample *sample,
                        struct cursor *frames, struct cursor *stack)
@@ -69,7 +69,8 @@ bool timer_ring_read(struct timer_ring *ring, pid_t tid, uint64_t ring_size,
     size_t size = unread_size(ring, status);
     reading->position = ring->tail;
     reading->lost_periods = 0;
-    if (!size || status->head & WRITER_MASK)
+    reading->is_put_off = status->head & WRITER_MASK;
+    if (!size || reading->is_put_off)
         return true;
     /* The writers do not wait for us, so the copy counts only if they have not caught up with it.
      */

@@ -22,6 +22,7 @@ struct timer_reading {
     struct timer_status status;
     uint64_t position;     /* Of the first of `records`. */
     uint64_t lost_periods; /* Those that were overwritten before they could be read. */
+    bool is_put_off;       /* A sample was being written, so none was read. */
 };
 
 /* Replaces `records` with the samples that are new. False if the library is not at `ring->address`,

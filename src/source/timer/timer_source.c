@@ -33,7 +33,7 @@ struct timer_source {
 struct timer_process {
     struct timer_ring ring;
     uint64_t digest; /* Of the mappings in which the library was last looked for. */
-    bool has_note, has_thread_note, refuses_writes;
+    bool has_note, has_thread_note, refuses_writes, was_put_off;
 };
 
 static void find_library(struct timer_process *state, const struct watched_process *watched,
@@ -134,11 +134,14 @@ static void collect_process(struct timer_source *self, pid_t pid)
         note_obstacle(polled, process, reading.status.thread_obstacle, false);
         state->has_thread_note = true;
     }
-    /* A process's first samples may be older than our knowledge of it. */
-    uint64_t earliest_ns = reading.position ? minus(polled->now_ns, LONGEST_SHIFT_NS) : 0;
-    reading.lost_periods += add_samples(self, pid, reading.position, earliest_ns);
     loss_send(polled->host->sink, polled->now_ns, MIN(reading.lost_periods, MOST_PERIODS),
               "samples lost because the recorder was held up");
+    /* Other samples may look old too: a new process's, and those from a time namespace. */
+    uint64_t earliest_ns = state->was_put_off ? minus(polled->now_ns, LONGEST_SHIFT_NS) : 0;
+    uint64_t late_periods = add_samples(self, pid, reading.position, earliest_ns);
+    loss_send(polled->host->sink, polled->now_ns, MIN(late_periods, MOST_PERIODS),
+              "samples lost because a thread was held up while it wrote one");
+    state->was_put_off = reading.is_put_off;
 }
 
 /* A sample can bring new threads and children to light, so this goes through a copy of the ids. */
