@@ -182,9 +182,9 @@ static void add_calls(struct python *self, const struct unwound_stack *stack,
            loops->items[unpaired].index < self->indexes.items[0])
         unpaired++;
     /* One loop may be starting or returning. Or their frames are in another interpreter's state,
-     * which may have gone by now. */
+     * and the process may have ended by now. */
     if (unpaired && !self->has_had_subinterpreters)
-        self->has_had_subinterpreters = python_has_subinterpreters(&self->reader);
+        self->has_had_subinterpreters = python_has_made_subinterpreters(&self->reader);
     if (unpaired > 1 || self->has_had_subinterpreters)
         vec_first (loop, loops, unpaired)
             vec_push(&self->calls, (struct python_call){loop->index, PLACE_UNKNOWN, 0});

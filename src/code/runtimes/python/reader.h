@@ -33,10 +33,10 @@ static inline bool python_fetch(struct python_reader *reader, uint64_t address, 
     return page->address && page->address == start;
 }
 
-static inline bool python_has_subinterpreters(struct python_reader *reader)
+/* The pointer to the newest interpreter is followed by one to the main one, and by the next id. */
+static inline bool python_has_made_subinterpreters(struct python_reader *reader)
 {
-    uint64_t newest = python_word(reader, reader->layout.interpreters);
-    return newest && python_word(reader, newest + reader->layout.interpreter_next);
+    return (int64_t)python_word(reader, reader->layout.interpreters + 2 * sizeof(uint64_t)) > 1;
 }
 
 /* Reads the frame at `*address`, all but its identity, and moves on to its caller. */
