@@ -214,12 +214,12 @@ static void handle(int signal, siginfo_t *info, void *context)
     if (info->si_code == SI_TIMER) {
         /* It counts as a writer first, so that the ring is not unmapped after the test. */
         timer_status.head++;
-        if (!timer_status.process_obstacle) {
+        if (!timer_status.process_obstacle)
             take_sample(info->si_value.sival_ptr, info->si_overrun, context);
-            /* The program may have come to ignore a signal, or used a raw system call. */
-            update_mask(IGNORED_BY_DEFAULT | SIGNAL_BIT(turn++ % SIGNAL_COUNT + 1));
-        }
         timer_status.head--;
+        /* The program may have come to ignore a signal, or used a raw system call. */
+        if (!timer_status.process_obstacle)
+            update_mask(IGNORED_BY_DEFAULT | SIGNAL_BIT(turn++ % SIGNAL_COUNT + 1));
     } else if ((uintptr_t)previous == (uintptr_t)SIG_DFL) {
         RAW(SYS_rt_sigaction, signal, &(struct kernel_sigaction){0}, NULL, sizeof(uint64_t));
         RAW(SYS_tkill, RAW(SYS_gettid, 0, 0, 0, 0), signal, 0, 0);
