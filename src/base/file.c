@@ -33,6 +33,14 @@ void file_raise_limit(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
+bool file_has_room(size_t count)
+{
+    int fd = count ? open("/", O_PATH | O_CLOEXEC) : -1;
+    bool has_room = !count || (fd >= 0 && file_has_room(count - 1));
+    file_close(&fd);
+    return has_room;
+}
+
 int file_write_all(int fd, const void *bytes, size_t size)
 {
     for (const char *at = bytes; size;) {

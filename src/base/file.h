@@ -17,6 +17,9 @@ int file_keep_if(int fd, bool is_wanted);
  * processes inherit it, so start them first. */
 void file_raise_limit(void);
 
+/* Whether that many more files can be opened. */
+bool file_has_room(size_t count);
+
 int file_write_all(int fd, const void *bytes, size_t size);
 
 /* Copies from the current position of `from` to its end. */

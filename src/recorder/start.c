@@ -1,5 +1,6 @@
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
@@ -11,6 +12,12 @@
 
 /* How long a command that ptrace cannot stop is given to load its libraries. */
 #define LOADING_NS (200 * MILLISECOND)
+
+/* Free descriptors: to open the sources, and then to read the target and save snapshots. Without
+ * them, a file that cannot be opened would pass for one that is absent or forbidden. */
+#define DESCRIPTORS_TO_START 64
+#define DESCRIPTORS_TO_RUN 16
+#define DESCRIPTORS_TO_ADVISE 1024
 
 const char *target_name(const struct recorder *recorder)
 {
@@ -64,6 +71,18 @@ static int find_target(struct recorder *recorder, struct error *err)
     terminal_open(&recorder->terminal, !recorder->config.command);
     file_raise_limit(); /* Each thread of the target takes descriptors. */
     return result;
+}
+
+static int check_descriptors(size_t count, struct error *err)
+{
+    if (file_has_room(count))
+        return 0;
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return error_set(err,
+                     "too many open files: the limit of %ju leaves too few to record with; raise "
+                     "it as root with: ulimit -n %ju",
+                     (uintmax_t)limit.rlim_cur, (uintmax_t)limit.rlim_cur + DESCRIPTORS_TO_ADVISE);
 }
 
 static int open_output(struct recorder *recorder, struct error *err)
@@ -242,14 +261,16 @@ int start_recording(struct recorder *recorder, struct error *err)
 {
     const struct record_options *options = recorder->options;
     recorder->channel = channel_new(timebase_best_clock());
-    if (find_target(recorder, err) < 0 || open_output(recorder, err) < 0 ||
-        open_control(recorder, err) < 0 || open_spool(recorder, err) < 0)
+    if (find_target(recorder, err) < 0 || check_descriptors(DESCRIPTORS_TO_START, err) < 0 ||
+        open_output(recorder, err) < 0 || open_control(recorder, err) < 0 ||
+        open_spool(recorder, err) < 0)
         return -1;
     describe_recording(recorder);
     saver_open(&recorder->saver, options, name_series(recorder));
     crashes_open(recorder);
     history_open(recorder);
     if (open_sources(recorder, false, err) < 0 || open_sources(recorder, true, err) < 0 ||
+        check_descriptors(DESCRIPTORS_TO_RUN, err) < 0 ||
         (recorder->config.command ? launch : attach)(recorder, err) < 0)
         return -1;
     if (recorder->config.is_streamed) {

@@ -78,8 +78,12 @@ def test_a_frequency_above_the_kernels_limit(rv):
 def test_too_few_descriptors(rv):
     rv.require_perf()
     target = rv.spawn(rv.program("family"), 0).wait_for("ready")
-    failed = rv.run("record", "-p", target.pid, under=("prlimit", "--nofile=12"), status=1)
-    check_error(failed, "open files", "ulimit -n")
+    for limit in range(8, 65, 4):
+        under = "prlimit", f"--nofile={limit}"
+        failed = rv.run("record", "-p", target.pid, under=under, status=1)
+        check_error(failed, "open files", f"limit of {limit} ", "ulimit -n")
+    under = "prlimit", f"--nofile={failed.stderr.split()[-1]}"
+    assert rv.start_recording("-p", target.pid, under=under).stop().report["threads"]
 
 
 def as_a_user_without_memlock(rv):

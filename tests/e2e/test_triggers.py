@@ -92,15 +92,18 @@ def test_too_few_descriptors_never_leave_a_trigger_unarmed_in_silence(rv):
     """Some limit between one that is hopeless and one that is ample is only just too low."""
 
     def fires(limit):
-        under = "prlimit", f"--nofile={limit}"
-        command = "record", "--on-call", "watched", "--", rv.program("calls"), "direct", 0
-        run = rv.start(*command, under=under).end_input()
+        target = rv.spawn(rv.program("pool", "-pthread"), threads, "sleep").wait_for("ready")
+        command = "record", "--on-call", "sleep_after_idling", "-p", target.pid
+        run = rv.start(*command, under=("prlimit", f"--nofile={limit}"))
+        wait_until(lambda: run.status is not None or "; keeping" in run.stderr, "the start")
+        target.send()
         wait_until(lambda: run.status is not None, "the recorder to end")
-        assert (run.status == 0) == ("watched was called" in run.stderr), run.stderr
+        assert ("idling was called" if run.status == 0 else "ulimit -n") in run.stderr, run.stderr
         return run.status == 0
 
     rv.require_perf()
-    low, high = 8, 64 + 16 * os.cpu_count()
+    threads = 24
+    low, high = 8, 128 + 4 * threads * os.cpu_count()
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if fires(middle) else (middle, high)

@@ -167,9 +167,10 @@ static int explain_descriptors(struct collector *collector, struct error *err)
 static int attach_threads(struct collector *collector, uint64_t time_ns, struct error *err)
 {
     struct attaching attaching = {.collector = collector, .time_ns = time_ns};
-    if (target_attach_threads(collector->host->target, attach_thread, &attaching, err) == 0)
-        return 0;
-    return attaching.lacks_descriptors ? explain_descriptors(collector, err) : -1;
+    int result = target_attach_threads(collector->host->target, attach_thread, &attaching, err);
+    /* With none left, the list of threads could not be read either. */
+    bool lacks_descriptors = result < 0 ? attaching.lacks_descriptors : !file_has_room(1);
+    return lacks_descriptors ? explain_descriptors(collector, err) : result;
 }
 
 static int attach_cpus(struct collector *collector, uint64_t time_ns, struct error *err)

@@ -1,9 +1,7 @@
 #include "source/perf/breakpoints/breakpoints.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "code/runtimes/go/go.h"
@@ -134,16 +132,6 @@ static const char *reason_for(int cause)
     if (cause == ENOENT || cause == EOPNOTSUPP)
         return "this machine has no hardware breakpoints; --on-stall and --on-busy need none";
     return strerror(cause);
-}
-
-static bool lacks_descriptors(void)
-{
-    int fds[SPARE_DESCRIPTORS], count = 0;
-    while (count < SPARE_DESCRIPTORS && (fds[count] = open("/", O_PATH | O_CLOEXEC)) >= 0)
-        count++;
-    for (int i = 0; i < count; i++)
-        close(fds[i]);
-    return count < SPARE_DESCRIPTORS;
 }
 
 static bool can_share(const struct breakpoints *breakpoints, const struct site *site)
@@ -337,7 +325,7 @@ static void find_sites(struct breakpoints *breakpoints, const struct process *pr
                                                          : SITE_CALL);
         if (spec->end)
             add_sites(breakpoints, pid, mapping, i, SITE_END);
-        if (is_unread && lacks_descriptors())
+        if (is_unread && !file_has_room(SPARE_DESCRIPTORS))
             fail(breakpoints, i, mapping->module, no_descriptors(breakpoints).text);
     }
     add_swap_sites(breakpoints, process, mapping);
@@ -420,7 +408,7 @@ int breakpoints_check(struct breakpoints *breakpoints, struct error *err)
             continue;
         if (failure->text[0])
             return error_set(err, "%s", failure->text);
-        if (lacks_descriptors()) {
+        if (!file_has_room(SPARE_DESCRIPTORS)) {
             triggers_set_failed(breakpoints->host->triggers, i);
             return error_set(err, "cannot watch %s: %s",
                              breakpoints->config->triggers.items[i].name,
