@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import MS, as_nobody, caught, retried_from
+from harness import MS, as_each_user, as_nobody, caught, retried_from
 from harness.stopping import stopped
 
 ASYNCIO = """
@@ -219,14 +219,40 @@ def test_a_program_that_serves_nothing_is_told_so(rv):
     assert "no thread was seen to wait for events" in recording.recorder.stderr
 
 
-@as_nobody
-@pytest.mark.parametrize(("deed", "function"), [("reads", "with_reads"), ("naps", "in_naps")])
-@retried_from(0.2)
-def test_a_stall_of_a_server_that_switches_constantly(rv, seconds, deed, function):
+def record_lock_step(rv, seconds, *how):
     rv.require_perf()
-    limit = f"{round(seconds * 700)}ms"
-    recording = rv.record("--on-stall", limit, "--", rv.program("lock_step"), deed, seconds)
-    served = [t for t in recording.report["triggers"] if t["tid"] == t["pid"]]
-    causes = caught(served, "the stall")[0]["causes"]
-    named_ns = sum(cause["dur_ns"] for cause in causes if function in cause.get("stack", []))
-    caught(causes if named_ns > seconds * 400 * MS else [], f"most of the time in {function}")
+    limit = f"{round(seconds * 600)}ms"
+    command = rv.program("lock_step"), *how, seconds
+    return rv.record("--on-stall", limit, "--after", "1m", "--", *command)
+
+
+@as_nobody
+@retried_from(0.2)
+def test_a_stall_of_a_server_that_switches_constantly(rv, seconds):
+    recording = record_lock_step(rv, seconds, "read", "reads", 0)
+    causes = caught(recording.report["triggers"], "the stall")[0]["causes"]
+    named_ns = sum(cause["dur_ns"] for cause in causes if "with_reads" in cause.get("stack", []))
+    caught(causes if named_ns > seconds * 400 * MS else [], "most of the time in with_reads")
+
+
+@as_each_user
+@pytest.mark.parametrize(("loop", "nap"), [("epoll", 0.0003), ("read", 0.0003), ("accept", 0.006)])
+@retried_from(0.15)
+def test_a_stall_of_many_short_waits(rv, seconds, loop, nap):
+    recording = record_lock_step(rv, seconds, loop, "once", nap)
+    start_ns = recording.recorder.told["start"]
+    stall = caught(
+        [t for t in recording.report["triggers"] if t["end_ns"] > start_ns], "the stall"
+    )[0]
+    if nap < 0.001:
+        assert stall.get("open_start") or stall["start_ns"] < start_ns + MS
+
+
+@as_each_user
+@pytest.mark.parametrize("loop", ["read", "accept"])
+@retried_from(0.15)
+def test_many_requests_that_each_wait_are_no_stall(rv, seconds, loop):
+    recording = record_lock_step(rv, seconds, loop, "always", 0.003)
+    rv.assume(recording.recorder.told["longest"] < seconds * 200 * MS, "no request is held up")
+    assert not recording.report["triggers"]
+    caught(re.findall(r"it saw [\d,]+ spans", recording.recorder.stderr), "the loop's turns")

@@ -62,12 +62,41 @@ TEST(a_reader_stays_idle_in_its_read_when_its_handler_runs_a_loop)
     assert_true(idle_waits_are_settled(&waits));
     assert_true(is_idle(&waits, WAIT_QUEUE, 9, 7));
     assert_true(is_idle(&waits, WAIT_READ, 4, 2));
-    assert_false(idle_waits_have_one_call(&waits));
+    assert_false(idle_waits_are_all_at(&waits, WAIT_READ));
+}
+
+TEST(a_breakpoint_on_a_connections_wait_sees_every_request_and_one_on_accept_does_not)
+{
+    struct idle_waits waits = {0};
+    assert_true(is_idle(&waits, WAIT_ACCEPT, 3, 2));
+    assert_false(idle_waits_are_all_at(&waits, WAIT_ACCEPT));
+    while (!idle_waits_need_side(&waits)) {
+        assert_true(is_idle(&waits, WAIT_READ, 4, 3));
+        assert_false(idle_waits_are_all_at(&waits, WAIT_READ));
+    }
+    idle_waits_set_side(&waits, SIDE_SERVER);
+    assert_true(idle_waits_are_all_at(&waits, WAIT_READ));
+    assert_false(idle_waits_are_all_at(&waits, WAIT_ACCEPT));
+}
+
+TEST(only_an_event_loop_rules_out_that_a_read_is_idle)
+{
+    struct idle_waits waits = {0};
+    assert_true(is_idle(&waits, WAIT_ACCEPT, 3, 2));
+    assert_true(idle_waits_rule_out(&waits, WAIT_OTHER));
+    assert_false(idle_waits_rule_out(&waits, WAIT_READ));
+    assert_true(is_idle(&waits, WAIT_QUEUE, 5, 3));
+    assert_true(idle_waits_rule_out(&waits, WAIT_READ));
+    assert_false(idle_waits_rule_out(&waits, WAIT_QUEUE));
+    assert_false(idle_waits_rule_out(&waits, WAIT_ACCEPT));
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(
+            a_breakpoint_on_a_connections_wait_sees_every_request_and_one_on_accept_does_not),
+        cmocka_unit_test(only_an_event_loop_rules_out_that_a_read_is_idle),
         cmocka_unit_test(a_worker_that_waits_for_input_within_its_jobs_serves_nobody),
         cmocka_unit_test(what_blocks_under_an_event_loop_is_not_idle),
         cmocka_unit_test(a_handlers_wait_that_was_seen_first_gives_way_to_the_loop),

@@ -7,6 +7,7 @@ void absence_begin(struct absence *absence, uint64_t time_ns)
 {
     absence->start_ns = absence->sure_ns = time_ns;
     absence->away_ns = 0;
+    absence->is_start_guessed = absence->has_unread_wait = false;
 }
 
 static bool is_mostly_blocked(const struct absence *absence, uint64_t time_ns)
@@ -21,8 +22,11 @@ static struct span *span_of(struct absence *absence, uint64_t time_ns)
     if (!span_is_open(&absence->span))
         absence->span = span_begin(absence->triggers, absence->trigger, absence->pid, absence->tid,
                                    absence->start_ns);
-    absence->span.is_open_at_start |= absence->start_ns == absence->doubted_until_ns;
-    absence->span.is_whole &= !absence->span.is_open_at_start;
+    bool was_doubted = absence->start_ns == absence->doubted_until_ns;
+    absence->span.is_whole &= !was_doubted;
+    /* The wait that passed for idle may have been one more of those. */
+    absence->span.is_open_at_start |=
+        was_doubted || (absence->is_start_guessed && absence->has_unread_wait);
     absence->span.sure_ns = absence->sure_ns;
     absence->span.may_be_several = !absence->has_breakpoint && !is_mostly_blocked(absence, time_ns);
     return &absence->span;
@@ -61,12 +65,16 @@ void absence_judge(struct absence *absence, enum wait_verdict verdict)
 
 static void end_wait(struct absence *absence, uint64_t time_ns)
 {
-    if (absence->verdict == VERDICT_UNKNOWN)
+    bool is_unread = absence->verdict == VERDICT_UNKNOWN;
+    if (is_unread)
         absence_judge(absence, absence->may_be_idle ? VERDICT_IDLE : VERDICT_AWAY);
-    if (absence->verdict == VERDICT_IDLE)
+    if (absence->verdict == VERDICT_IDLE) {
         absence_begin(absence, time_ns);
-    else
+        absence->is_start_guessed = is_unread;
+    } else {
         absence->away_ns += minus(time_ns, absence->wait_since_ns);
+        absence->has_unread_wait |= is_unread;
+    }
     absence->wait_since_ns = 0;
     absence->has_just_passed = false;
 }

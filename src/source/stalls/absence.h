@@ -29,6 +29,8 @@ struct absence {
     bool may_be_idle;                  /* What the breakpoint says of it. */
     bool has_just_passed;              /* The thread has not been blocked since its last pass. */
     uint64_t running_since_ns, ran_ns; /* Its time on a CPU since that pass. */
+    bool is_start_guessed;             /* It began after a wait that only passed for idle. */
+    bool has_unread_wait;              /* It has gone on through a wait that was not read. */
     uint64_t doubted_until_ns;         /* What seems to come before this is a guess. */
 };
 

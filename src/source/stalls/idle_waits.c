@@ -122,12 +122,27 @@ bool idle_waits_are_settled(const struct idle_waits *waits)
     return false;
 }
 
-bool idle_waits_have_one_call(const struct idle_waits *waits)
+bool idle_waits_rule_out(const struct idle_waits *waits, enum wait_class class)
 {
-    for (size_t i = 0; i < waits->count; i++)
-        if (waits->items[i].class < WAIT_POLL || waits->items[i].pc != waits->items[0].pc)
+    bool has_queue = false, has_reads = false;
+    for (const struct seen_wait *wait = waits->items; wait < waits->items + waits->count; wait++) {
+        has_queue |= wait->class == WAIT_QUEUE;
+        has_reads |= wait->class == WAIT_READ || wait->class == WAIT_POLL;
+    }
+    return class == WAIT_OTHER || (class == WAIT_READ && has_queue && !has_reads);
+}
+
+/* An accept is followed by waits on its connection. So it hides no request from a breakpoint on
+ * those, while a breakpoint on it may miss any number. */
+bool idle_waits_are_all_at(const struct idle_waits *waits, uint64_t pc)
+{
+    bool has_loop = false;
+    for (const struct seen_wait *wait = waits->items; wait < waits->items + waits->count; wait++) {
+        if (wait->class != WAIT_ACCEPT && wait->pc != pc)
             return false;
-    return waits->count;
+        has_loop |= wait->class >= WAIT_POLL || (wait->class == WAIT_READ && is_settled(wait));
+    }
+    return has_loop;
 }
 
 bool idle_waits_match(const struct idle_waits *waits, uint64_t sp, uint64_t first_argument)

@@ -64,9 +64,11 @@ void idle_waits_forget(struct idle_waits *waits, size_t index);
 /* Whether the thread comes back to a wait, and did not just read something once. */
 bool idle_waits_are_settled(const struct idle_waits *waits);
 
-/* Whether a breakpoint on the latest wait's system call sees every time that the thread goes idle.
- */
-bool idle_waits_have_one_call(const struct idle_waits *waits);
+/* Whether no wait of that class can be an idle one. WAIT_READ stands for polls too. */
+bool idle_waits_rule_out(const struct idle_waits *waits, enum wait_class class);
+
+/* Whether a breakpoint on that system call sees the thread go idle between any two requests. */
+bool idle_waits_are_all_at(const struct idle_waits *waits, uint64_t pc);
 
 /* Whether a thread that makes that system call, with this stack pointer and first argument, is
  * going idle. */

@@ -92,7 +92,6 @@ void loop_watch_update(struct stalls *stalls, struct loop_thread *thread, uint64
         thread->opening_ns = thread->watched_ns;
         absence_set_blind(&thread->absence, true, now_ns);
     }
-    thread->absence.sees_every_pass = latest->pc && thread->watch.pc == latest->pc &&
-                                      !thread->shares_loop &&
-                                      idle_waits_have_one_call(&thread->waits);
+    thread->absence.sees_every_pass = thread->watch.pc && !thread->shares_loop &&
+                                      idle_waits_are_all_at(&thread->waits, thread->watch.pc);
 }

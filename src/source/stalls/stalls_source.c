@@ -126,9 +126,24 @@ static void take_state(struct stalls *stalls, struct loop_thread *thread, const 
     queue_read(stalls, thread);
 }
 
+/* The sampler describes waits that are too short to be read from here. One that polls may have
+ * missed an idle wait before such a one. */
+static void take_object(struct stalls *stalls, const struct event *event)
+{
+    struct loop_thread *thread = map_pointer(&stalls->serving, (uint32_t)event->tid);
+    if (!thread || stalls->host->info->state_tick_ns || !thread->absence.wait_since_ns ||
+        thread->absence.verdict != VERDICT_UNKNOWN ||
+        (thread->shares_loop && event->object.waited_on == WAITED_ON_FUTEX))
+        return;
+    if (idle_waits_rule_out(&thread->waits, wait_guess_class(&event->object)))
+        absence_judge(&thread->absence, VERDICT_AWAY);
+}
+
 static void observe(void *context, const struct event *event)
 {
     struct stalls *stalls = context;
+    if (event->type == EVENT_WAIT_OBJECT)
+        take_object(stalls, event);
     if (event->type != EVENT_STATE && event->type != EVENT_SAMPLE)
         return;
     struct loop_thread *thread = map_object(&stalls->threads, (uint32_t)event->tid, sizeof *thread);

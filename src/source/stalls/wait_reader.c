@@ -94,6 +94,21 @@ struct seen_wait wait_classify(pid_t tid, const struct procfs_syscall *call)
     return wait;
 }
 
+enum wait_class wait_guess_class(const struct wait_object *object)
+{
+    long number = syscall_number(object->syscall);
+    enum syscall_role role = syscall_type(number)->role;
+    if (role == ROLE_EPOLL || number == SYS_io_uring_enter || number == SYS_restart_syscall)
+        return WAIT_QUEUE;
+    if (number == SYS_accept || number == SYS_accept4)
+        return WAIT_ACCEPT;
+    if (object->waited_on == WAITED_ON_FILE && role != ROLE_POLL && role != ROLE_SELECT)
+        return WAIT_OTHER;
+    if (role == ROLE_READ || role == ROLE_POLL || role == ROLE_SELECT)
+        return WAIT_READ;
+    return number < 0 ? WAIT_QUEUE : WAIT_OTHER;
+}
+
 bool wait_is_on_futex(const struct procfs_syscall *call)
 {
     return syscall_type(call->number)->role == ROLE_FUTEX;

@@ -13,6 +13,10 @@ struct seen_wait wait_classify(pid_t tid, const struct procfs_syscall *call);
 /* The highest kind among the descriptors that the call waits on. */
 enum input_kind wait_input(pid_t tid, const struct procfs_syscall *call);
 
+/* The class of a wait that the sampler has described. A poll is WAIT_READ, and a wait that could be
+ * anything is WAIT_QUEUE. */
+enum wait_class wait_guess_class(const struct wait_object *object);
+
 bool wait_is_on_futex(const struct procfs_syscall *call);
 bool wait_is_on_condition(const struct procfs_syscall *call); /* Or on a semaphore. */
 bool wait_is_sleep(const struct procfs_syscall *call);
