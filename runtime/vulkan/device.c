@@ -3,10 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "command_buffer.h"
+#include "commands/command_buffer.h"
 #include "instance.h"
 #include "loss.h"
-#include "queue.h"
+#include "queues/queue.h"
 #include "registry.h"
 #include "trace/channel_client.h"
 

@@ -4,9 +4,9 @@
 #include <stdatomic.h>
 #include <time.h>
 
+#include "commands/other_commands.h"
 #include "dispatch.h"
 #include "list.h"
-#include "other_commands.h"
 #include "queries.h"
 #include "table.h"
 

@@ -3,7 +3,7 @@
 #include <rearview/trace.h>
 #include <unistd.h>
 
-#include "queue.h"
+#include "queues/queue.h"
 
 #define EXIT_PATIENCE_NS 200000000
 #define MAX_WATCHED_THREADS 256

@@ -1,4 +1,4 @@
-#include "plan.h"
+#include "queues/plan.h"
 
 #include "loss.h"
 

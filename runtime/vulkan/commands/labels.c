@@ -1,6 +1,6 @@
 /* Debug labels, from VK_EXT_debug_utils and the older VK_EXT_debug_marker. */
-#include "command_buffer.h"
-#include "queue.h"
+#include "commands/command_buffer.h"
+#include "queues/queue.h"
 
 static void mark(struct device *device, VkCommandBuffer handle, enum mark_kind kind,
                  const char *name)

@@ -5,7 +5,7 @@
  * once overwrites nothing that is still needed. Every function here needs the queue's lock. */
 #pragma once
 
-#include "queue.h"
+#include "queues/queue.h"
 
 struct submission {
     struct submission *next;

@@ -4,8 +4,8 @@
 
 #include <rearview/gpu_trace.h>
 
-#include "label_stack.h"
-#include "plan.h"
+#include "queues/label_stack.h"
+#include "queues/plan.h"
 
 #define RESULTS_PER_QUEUE (1u << 17)
 

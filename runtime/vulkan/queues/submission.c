@@ -1,4 +1,4 @@
-#include "submission.h"
+#include "queues/submission.h"
 
 #include "loss.h"
 

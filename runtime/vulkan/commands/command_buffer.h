@@ -5,7 +5,7 @@
  * timestamp before it. So slices never overlap, even where the GPU overlaps their work. */
 #pragma once
 
-#include "command_log.h"
+#include "commands/command_log.h"
 
 struct command_buffer {
     struct entry entry;

@@ -1,7 +1,7 @@
-#include "command_buffer.h"
+#include "commands/command_buffer.h"
 
+#include "commands/objects.h"
 #include "loss.h"
-#include "objects.h"
 
 struct command_pool {
     struct entry entry;

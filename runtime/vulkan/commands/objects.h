@@ -7,7 +7,7 @@
  * for each image of its swapchain. */
 #pragma once
 
-#include "command_buffer.h"
+#include "commands/command_buffer.h"
 
 static inline uint32_t count_views(uint32_t mask)
 {

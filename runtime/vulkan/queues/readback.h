@@ -5,7 +5,7 @@
  * submission's results each event has: the `stream` of an append points to that number. */
 #pragma once
 
-#include "queue.h"
+#include "queues/queue.h"
 
 extern const struct rearview_gpu_callbacks readback_callbacks;
 

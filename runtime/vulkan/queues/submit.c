@@ -2,10 +2,10 @@
  * buffers put among theirs. If anything is amiss, they go to the driver as they came. */
 #include <string.h>
 
-#include "command_buffer.h"
+#include "commands/command_buffer.h"
 #include "loss.h"
+#include "queues/slices.h"
 #include "registry.h"
-#include "slices.h"
 
 struct call {
     VkQueue queue;

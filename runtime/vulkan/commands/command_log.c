@@ -1,4 +1,4 @@
-#include "command_log.h"
+#include "commands/command_log.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "slices.h"
+#include "queues/slices.h"
 
 #include <string.h>
 

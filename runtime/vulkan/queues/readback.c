@@ -1,6 +1,6 @@
-#include "readback.h"
+#include "queues/readback.h"
 
-#include "submission.h"
+#include "queues/submission.h"
 
 #define NAP_NS 16000000
 #define WAIT_STEP_NS 50000000

@@ -7,7 +7,7 @@
  * the first timestamps are copied out and reset before the second are taken. */
 #pragma once
 
-#include "command_log.h"
+#include "commands/command_log.h"
 
 /* Results are numbered within the plan. The first two are the edges of a batch. */
 #define NO_RESULT UINT32_MAX

@@ -1,5 +1,5 @@
 /* Dispatches and transfers: single commands, each between two timestamps. */
-#include "objects.h"
+#include "commands/objects.h"
 
 static void begin(struct command_buffer *buffer, enum work_type type, const char *name)
 {

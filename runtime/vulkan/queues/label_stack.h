@@ -1,7 +1,7 @@
 /* The labels that are open on a queue. They may have begun in an earlier submission. */
 #pragma once
 
-#include "command_log.h"
+#include "commands/command_log.h"
 
 #define MAX_LABEL_DEPTH 32
 

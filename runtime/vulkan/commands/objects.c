@@ -1,10 +1,10 @@
-#include "objects.h"
+#include "commands/objects.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "formats.h"
-#include "queue.h"
+#include "commands/formats.h"
+#include "queues/queue.h"
 
 #define OBJECT_NAME_SIZE 96
 #define MAX_ATTACHMENTS 9

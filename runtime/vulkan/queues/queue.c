@@ -1,9 +1,9 @@
-#include "queue.h"
+#include "queues/queue.h"
 
 #include <stdio.h>
 
-#include "readback.h"
-#include "submission.h"
+#include "queues/readback.h"
+#include "queues/submission.h"
 
 struct queue *queue_new(struct device *device, const VkDeviceQueueCreateInfo *info, uint32_t index)
 {

@@ -1,4 +1,4 @@
-#include "formats.h"
+#include "commands/formats.h"
 
 #include <stdio.h>
 

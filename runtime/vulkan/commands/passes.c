@@ -1,6 +1,6 @@
 /* Render passes. Their timestamps lie outside them, where neither multiview nor secondary contents
  * matter. A pass in several parts has one before the first and one after the last. */
-#include "objects.h"
+#include "commands/objects.h"
 
 static void begin(struct command_buffer *buffer, bool resumes, bool is_inline, uint32_t views)
 {

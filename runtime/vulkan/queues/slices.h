@@ -5,7 +5,7 @@
  * label that crosses the edge of a pass gives way to the pass. */
 #pragma once
 
-#include "submission.h"
+#include "queues/submission.h"
 
 /* If `submission` is NULL or has a loss, nothing is timed and `loss` says why. The stack of labels
  * is kept up to date either way. */

@@ -1,8 +1,8 @@
-#include "other_commands.h"
+#include "commands/other_commands.h"
 
 #include <string.h>
 
-#include "command_buffer.h"
+#include "commands/command_buffer.h"
 
 /* Such commands take only integers, handles and pointers, and at most 15 of them. Every ABI that
  * Linux has for Vulkan lets a function pass on more of these than it was given. */
