@@ -10,10 +10,13 @@
 #define SMALLEST_SHARE 0.01
 #define FEWEST_SAMPLES 3
 
+/* Standard deviations, below which growth may be chance. */
+#define DEVIATIONS 3
+
 struct search {
     struct rollup rollup;
     struct function_totals functions;
-    double floor, sample_cost;
+    double floor, sample_cost, scale;
 };
 
 static double grew(struct amount amount)
@@ -47,10 +50,12 @@ static struct amount overall(const struct search *search, const struct rollup_no
 
 static bool stands_out(const struct search *search, struct amount amount)
 {
-    /* A count of n samples varies by about its square root. */
+    /* Both counts are samples. If nothing grew, each of them fell on one side or the other by
+     * chance, and this is the variance of their scaled difference. */
     double samples = grew(amount) / search->sample_cost;
+    double variance = (amount.usual + search->scale * (double)amount.cost) / search->sample_cost;
     return grew(amount) >= search->floor && samples >= FEWEST_SAMPLES &&
-           samples * samples >= 9 * amount.usual / search->sample_cost;
+           samples * samples >= DEVIATIONS * DEVIATIONS * variance;
 }
 
 /* The callers of a guilty function grow as much as it does, and so may a helper that it shares with
@@ -108,10 +113,10 @@ static void leave_out(struct search *search, uint32_t function)
 
 void growths_add_functions(struct growths *found, const struct catalog *catalog,
                            const struct tallies *samples, bool is_timed, uint64_t sample_cost,
-                           uint64_t length_ns)
+                           double scale, uint64_t length_ns)
 {
-    struct search search = {.rollup = rollup_new(catalog),
-                            .sample_cost = (double)MAX(sample_cost, 1)};
+    struct search search = {
+        .rollup = rollup_new(catalog), .sample_cost = (double)MAX(sample_cost, 1), .scale = scale};
     uint64_t cost = 0;
     vec_each (tally, samples) {
         rollup_add(&search.rollup, tally->stack, &tally->amount);

@@ -21,7 +21,7 @@ static void find_growths(struct growths *found, const struct analysis *analysis,
     struct tallies samples = compared(whole, analysis->main, scale),
                    waits = compared(&analysis->whole->waits, &analysis->totals->waits, scale);
     growths_add_functions(found, analysis->catalog, &samples, whole->is_timed,
-                          whole->total.cost / MAX(whole->total.count, 1), range_ns);
+                          whole->total.cost / MAX(whole->total.count, 1), scale, range_ns);
     growths_add_waits(found, analysis->catalog, &waits, range_ns);
     growths_rank(found);
     table_free(&samples);

@@ -98,7 +98,8 @@ static void find_growths(struct diff *diff, const struct idle_places *idle)
     uint64_t length_ns = diff->sides[1].length_ns;
     diff->catalog = samples->catalog;
     growths_add_functions(&diff->rows, samples->catalog, &samples->rows, samples->is_timed,
-                          samples->total.cost / MAX(samples->total.count, 1), length_ns);
+                          samples->total.cost / MAX(samples->total.count, 1), diff->scale,
+                          length_ns);
     struct growths waits = {0};
     growths_add_waits(&waits, diff->waits->catalog, &diff->waits->rows, length_ns);
     vec_each (row, &waits) {
