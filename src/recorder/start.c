@@ -17,7 +17,6 @@
  * them, a file that cannot be opened would pass for one that is absent or forbidden. */
 #define DESCRIPTORS_TO_START 64
 #define DESCRIPTORS_TO_RUN 16
-#define DESCRIPTORS_TO_ADVISE 1024
 
 const char *target_name(const struct recorder *recorder)
 {
@@ -81,8 +80,8 @@ static int check_descriptors(size_t count, struct error *err)
     getrlimit(RLIMIT_NOFILE, &limit);
     return error_set(err,
                      "too many open files: the limit of %ju leaves too few to record with; raise "
-                     "it as root with: ulimit -n %ju",
-                     (uintmax_t)limit.rlim_cur, (uintmax_t)limit.rlim_cur + DESCRIPTORS_TO_ADVISE);
+                     "it as root with ulimit -n",
+                     (uintmax_t)limit.rlim_cur);
 }
 
 static int open_output(struct recorder *recorder, struct error *err)

@@ -82,8 +82,6 @@ def test_too_few_descriptors(rv):
         under = "prlimit", f"--nofile={limit}"
         failed = rv.run("record", "-p", target.pid, under=under, status=1)
         check_error(failed, "open files", f"limit of {limit} ", "ulimit -n")
-    under = "prlimit", f"--nofile={failed.stderr.split()[-1]}"
-    assert rv.start_recording("-p", target.pid, under=under).stop().report["threads"]
 
 
 def as_a_user_without_memlock(rv):

@@ -2,7 +2,9 @@
 
 import json
 import re
+import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -236,23 +238,71 @@ def test_a_stall_of_a_server_that_switches_constantly(rv, seconds):
 
 
 @as_each_user
-@pytest.mark.parametrize(("loop", "nap"), [("epoll", 0.0003), ("read", 0.0003), ("accept", 0.006)])
+@pytest.mark.parametrize("loop", ["epoll", "read"])
 @retried_from(0.15)
-def test_a_stall_of_many_short_waits(rv, seconds, loop, nap):
-    recording = record_lock_step(rv, seconds, loop, "once", nap)
+def test_a_stall_of_many_short_waits(rv, seconds, loop):
+    recording = record_lock_step(rv, seconds, loop, "once", 0.001)
     start_ns = recording.recorder.told["start"]
     stall = caught(
         [t for t in recording.report["triggers"] if t["end_ns"] > start_ns], "the stall"
     )[0]
-    if nap < 0.001:
-        assert stall.get("open_start") or stall["start_ns"] < start_ns + MS
+    assert stall.get("open_start") or stall["start_ns"] < start_ns + MS
 
 
 @as_each_user
-@pytest.mark.parametrize("loop", ["read", "accept"])
+@pytest.mark.parametrize("nap", [0.002, 0.015])
 @retried_from(0.15)
-def test_many_requests_that_each_wait_are_no_stall(rv, seconds, loop):
-    recording = record_lock_step(rv, seconds, loop, "always", 0.003)
+def test_many_requests_that_each_wait_are_no_stall(rv, seconds, nap):
+    recording = record_lock_step(rv, seconds, "read", "always", nap)
     rv.assume(recording.recorder.told["longest"] < seconds * 200 * MS, "no request is held up")
     assert not recording.report["triggers"]
     caught(re.findall(r"it saw [\d,]+ spans", recording.recorder.stderr), "the loop's turns")
+
+
+WSGI_APP = """
+import time
+def app(request, start_response):
+    start = time.monotonic_ns()
+    time.sleep(float(request["QUERY_STRING"]))
+    start_response("200 OK", [])
+    return [b"%d %d" % (start, time.monotonic_ns())]
+"""
+
+
+@as_each_user
+@retried_from(0.25)
+def test_gunicorns_busy_worker_never_polls_and_stalls_only_in_a_slow_request(rv, seconds):
+    def get(sleep):
+        """When the request was sent, was begun and done by the app, and was answered."""
+        sent_ns = time.monotonic_ns()
+        with socket.socket(socket.AF_UNIX) as client:
+            client.connect(str(rv.folder / "socket"))
+            client.sendall(f"GET /?{sleep} HTTP/1.0\r\n\r\n".encode())
+            with client.makefile() as reply:
+                return sent_ns, *map(int, reply.read().split()[-2:]), time.monotonic_ns()
+
+    def get_for(length, pause=0):
+        deadline, times = time.monotonic() + length, []
+        while time.monotonic() < deadline:
+            time.sleep(pause)
+            times.append(get(0.002))
+        return times
+
+    rv.require_perf()
+    (rv.folder / "app.py").write_text(WSGI_APP)
+    options = "--on-stall", f"{round(seconds * 600)}ms", "--after", "1m"
+    server = "/usr/bin/python3", "-B", "-m", "gunicorn", "--bind", "unix:socket", "app:app"
+    recorder = rv.start_recording(*options, "--", *server).wait_for("Booting worker")
+    get(0)
+    times = get_for(seconds, pause=0.015)
+    with ThreadPoolExecutor() as pool:
+        clients = [pool.submit(get_for, 4 * seconds) for _ in range(3)]
+        time.sleep(2 * seconds)
+        _, start_ns, end_ns, _ = get(seconds)
+    times += [request for client in clients for request in client.result()]
+    others = [done - sent for sent, _, _, done in times if done < start_ns or sent > end_ns]
+    rv.assume(max(others) < seconds * 400 * MS, "no other request is held up")
+    triggers = recorder.stop().report["triggers"]
+    (stall,) = caught([t for t in triggers if t["end_ns"] > times[0][0]], "the slow request")
+    assert stall["start_ns"] < end_ns and stall["end_ns"] > start_ns
+    assert stall["end_ns"] - stall["start_ns"] < 1.5 * (end_ns - start_ns)

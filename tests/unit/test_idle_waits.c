@@ -6,7 +6,8 @@
 
 static bool is_idle(struct idle_waits *waits, enum wait_class class, int fd, uint64_t depth)
 {
-    return idle_waits_take(waits, (struct seen_wait){class, fd, SP(depth), class, .visits = 1});
+    return idle_waits_take(waits, (struct seen_wait){class, fd, SP(depth), class, .visits = 1,
+                                                     .is_read_call = class == WAIT_READ});
 }
 
 /* Whether a thread that often waits at depth 5, and then rests at another, is one that serves. */
@@ -77,18 +78,17 @@ TEST(a_breakpoint_on_a_connections_wait_sees_every_request_and_one_on_accept_doe
     idle_waits_set_side(&waits, SIDE_SERVER);
     assert_true(idle_waits_are_all_at(&waits, WAIT_READ));
     assert_false(idle_waits_are_all_at(&waits, WAIT_ACCEPT));
+    assert_int_equal(idle_waits_choose_call(&waits, WAIT_ACCEPT), WAIT_READ);
+    idle_waits_forget(&waits, 0);
+    assert_int_equal(idle_waits_choose_call(&waits, WAIT_READ), WAIT_ACCEPT);
 }
 
-TEST(only_an_event_loop_rules_out_that_a_read_is_idle)
+TEST(a_breakpoint_on_a_helpers_reply_does_not_see_an_accept_loop)
 {
     struct idle_waits waits = {0};
     assert_true(is_idle(&waits, WAIT_ACCEPT, 3, 2));
-    assert_true(idle_waits_rule_out(&waits, WAIT_OTHER));
-    assert_false(idle_waits_rule_out(&waits, WAIT_READ));
     assert_true(is_idle(&waits, WAIT_QUEUE, 5, 3));
-    assert_true(idle_waits_rule_out(&waits, WAIT_READ));
-    assert_false(idle_waits_rule_out(&waits, WAIT_QUEUE));
-    assert_false(idle_waits_rule_out(&waits, WAIT_ACCEPT));
+    assert_false(idle_waits_are_all_at(&waits, WAIT_QUEUE));
 }
 
 int main(void)
@@ -96,7 +96,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(
             a_breakpoint_on_a_connections_wait_sees_every_request_and_one_on_accept_does_not),
-        cmocka_unit_test(only_an_event_loop_rules_out_that_a_read_is_idle),
+        cmocka_unit_test(a_breakpoint_on_a_helpers_reply_does_not_see_an_accept_loop),
         cmocka_unit_test(a_worker_that_waits_for_input_within_its_jobs_serves_nobody),
         cmocka_unit_test(what_blocks_under_an_event_loop_is_not_idle),
         cmocka_unit_test(a_handlers_wait_that_was_seen_first_gives_way_to_the_loop),

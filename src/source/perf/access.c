@@ -108,7 +108,7 @@ int perf_explain_attach(pid_t pid, struct error *err)
 {
     if (errno == EMFILE || errno == ENFILE)
         return error_set(
-            err, "too many open files: each of the target's threads takes a few for each CPU; "
+            err, "too many open files: each CPU takes a few, and may do so for each thread; "
                  "raise the limit (ulimit -n)");
     if (errno != EACCES && errno != EPERM)
         return error_set(err, "cannot record process %d: perf_event_open failed: %m", pid);

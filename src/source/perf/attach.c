@@ -153,15 +153,14 @@ static int explain_descriptors(struct collector *collector, struct error *err)
     size_t threads = collector->first_thread_count;
     struct pid_list open = {0};
     procfs_descriptors(getpid(), &open);
-    size_t each = descriptors_for_a_thread(collector);
-    size_t needed = open.count + threads * each + SPARE_DESCRIPTORS;
+    size_t needed = open.count + threads * descriptors_for_a_thread(collector) + SPARE_DESCRIPTORS;
     vec_free(&open);
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
     return error_set(err,
-                     "too many open files: the target's %zu threads take %zu each, and the limit "
-                     "is %ju; raise it as root with: ulimit -n %zu",
-                     threads, each, (uintmax_t)limit.rlim_cur, needed);
+                     "too many open files: the limit of %ju is too low to record the target's %zu "
+                     "threads; raise it as root with: ulimit -n %zu",
+                     (uintmax_t)limit.rlim_cur, threads, needed);
 }
 
 static int attach_threads(struct collector *collector, uint64_t time_ns, struct error *err)

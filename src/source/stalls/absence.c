@@ -17,6 +17,13 @@ static bool is_mostly_blocked(const struct absence *absence, uint64_t time_ns)
     return away_ns >= minus(time_ns, absence->start_ns) / 2;
 }
 
+void absence_check_gap(struct absence *absence, uint64_t time_ns)
+{
+    uint64_t gap_ns = minus(time_ns, MAX(absence->looked_ns, absence->start_ns));
+    if (absence->looked_ns && gap_ns > triggers_limit_ns(absence->triggers, absence->trigger) / 2)
+        absence->sure_ns = MAX(absence->sure_ns, time_ns);
+}
+
 static struct span *span_of(struct absence *absence, uint64_t time_ns)
 {
     if (!span_is_open(&absence->span))
@@ -27,6 +34,7 @@ static struct span *span_of(struct absence *absence, uint64_t time_ns)
     /* The wait that passed for idle may have been one more of those. */
     absence->span.is_open_at_start |=
         was_doubted || (absence->is_start_guessed && absence->has_unread_wait);
+    absence_check_gap(absence, time_ns);
     absence->span.sure_ns = absence->sure_ns;
     absence->span.may_be_several = !absence->has_breakpoint && !is_mostly_blocked(absence, time_ns);
     return &absence->span;
@@ -71,6 +79,7 @@ static void end_wait(struct absence *absence, uint64_t time_ns)
     if (absence->verdict == VERDICT_IDLE) {
         absence_begin(absence, time_ns);
         absence->is_start_guessed = is_unread;
+        absence->has_unread_wait = is_unread && absence->follows_no_pass;
     } else {
         absence->away_ns += minus(time_ns, absence->wait_since_ns);
         absence->has_unread_wait |= is_unread;
@@ -90,8 +99,9 @@ void absence_set_state(struct absence *absence, enum thread_state state, uint64_
     if (state == THREAD_BLOCKED) {
         absence->wait_since_ns = time_ns;
         absence->verdict = VERDICT_UNKNOWN;
-        absence->may_be_idle = !absence->sees_every_pass || absence->blind_since_ns ||
-                               !has_come_back(absence, time_ns);
+        absence->follows_no_pass =
+            absence->has_breakpoint && !absence->blind_since_ns && has_come_back(absence, time_ns);
+        absence->may_be_idle = !absence->sees_every_pass || !absence->follows_no_pass;
     } else if (state == THREAD_GONE || state == THREAD_UNKNOWN) {
         absence_cut(absence, time_ns);
     }
@@ -138,6 +148,12 @@ void absence_doubt(struct absence *absence, struct range stretch)
     absence_set_state(absence, is_blocked ? THREAD_BLOCKED : THREAD_RUNNING, stretch.end_ns);
 }
 
+bool absence_is_under_way(const struct absence *absence)
+{
+    return absence->start_ns &&
+           (!absence->wait_since_ns || absence->verdict == VERDICT_AWAY || !absence->may_be_idle);
+}
+
 void absence_tick(struct absence *absence, uint64_t now_ns)
 {
     bool is_away = absence->wait_since_ns
@@ -145,4 +161,6 @@ void absence_tick(struct absence *absence, uint64_t now_ns)
                        : !absence->blind_since_ns && has_come_back(absence, now_ns);
     if (absence->start_ns && is_away)
         span_extend(span_of(absence, now_ns), now_ns, NULL);
+    else if (absence->start_ns && absence->wait_since_ns && !absence->may_be_idle)
+        span_extend(span_of(absence, absence->wait_since_ns), absence->wait_since_ns, NULL);
 }

@@ -20,17 +20,21 @@ struct absence {
     bool has_breakpoint;
     bool sees_every_pass; /* While it is on, the breakpoint misses none. */
 
+    /* Once the thread has been found to take requests unseen: when that was last looked for. */
+    uint64_t looked_ns;
+
     uint64_t start_ns, sure_ns;        /* 0 while the thread is idle. */
     struct span span;                  /* Begun only once the absence has proved to be one. */
     uint64_t blind_since_ns;           /* The breakpoint has been off since then; or 0. */
     uint64_t away_ns;                  /* How long it has been in other waits, before this one. */
     uint64_t wait_since_ns;            /* 0 unless the thread is blocked. */
     enum wait_verdict verdict;         /* On that wait. */
+    bool follows_no_pass;              /* The breakpoint was on, and was not hit before it. */
     bool may_be_idle;                  /* What the breakpoint says of it. */
     bool has_just_passed;              /* The thread has not been blocked since its last pass. */
     uint64_t running_since_ns, ran_ns; /* Its time on a CPU since that pass. */
     bool is_start_guessed;             /* It began after a wait that only passed for idle. */
-    bool has_unread_wait;              /* It has gone on through a wait that was not read. */
+    bool has_unread_wait;              /* That or a later one followed no pass, unread. */
     uint64_t doubted_until_ns;         /* What seems to come before this is a guess. */
 };
 
@@ -50,6 +54,12 @@ void absence_set_blind(struct absence *absence, bool is_blind, uint64_t time_ns)
 
 /* The thread may have been in its idle wait at any time in this stretch, whatever it is told. */
 void absence_doubt(struct absence *absence, struct range stretch);
+
+/* False while the thread is in a wait that is, or may be, its idle one. */
+bool absence_is_under_way(const struct absence *absence);
+
+/* Nothing is sure of the time before this one, if `looked_ns` is too long ago. */
+void absence_check_gap(struct absence *absence, uint64_t time_ns);
 
 void absence_tick(struct absence *absence, uint64_t now_ns);
 

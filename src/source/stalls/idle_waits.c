@@ -122,27 +122,35 @@ bool idle_waits_are_settled(const struct idle_waits *waits)
     return false;
 }
 
-bool idle_waits_rule_out(const struct idle_waits *waits, enum wait_class class)
+static bool is_on_connection(const struct seen_wait *wait)
 {
-    bool has_queue = false, has_reads = false;
-    for (const struct seen_wait *wait = waits->items; wait < waits->items + waits->count; wait++) {
-        has_queue |= wait->class == WAIT_QUEUE;
-        has_reads |= wait->class == WAIT_READ || wait->class == WAIT_POLL;
-    }
-    return class == WAIT_OTHER || (class == WAIT_READ && has_queue && !has_reads);
+    return wait->class == WAIT_READ && wait->side == SIDE_SERVER;
 }
 
-/* An accept is followed by waits on its connection. So it hides no request from a breakpoint on
- * those, while a breakpoint on it may miss any number. */
+/* It does not follow each read, since a handler's reads come and go. */
+uint64_t idle_waits_choose_call(const struct idle_waits *waits, uint64_t watched_pc)
+{
+    const struct seen_wait *latest = waits->items;
+    for (const struct seen_wait *wait = latest; wait < latest + waits->count; wait++)
+        if (wait->pc == watched_pc && latest->class < WAIT_POLL &&
+            !(wait->class == WAIT_ACCEPT && is_on_connection(latest)))
+            return watched_pc;
+    return latest->pc;
+}
+
+/* A thread that serves a connection does not go back to its accept until that is closed, and then
+ * the wait on it is forgotten. */
 bool idle_waits_are_all_at(const struct idle_waits *waits, uint64_t pc)
 {
-    bool has_loop = false;
+    bool has_loop = false, has_accept = false, has_connection = false;
     for (const struct seen_wait *wait = waits->items; wait < waits->items + waits->count; wait++) {
         if (wait->class != WAIT_ACCEPT && wait->pc != pc)
             return false;
-        has_loop |= wait->class >= WAIT_POLL || (wait->class == WAIT_READ && is_settled(wait));
+        has_loop |= wait->class >= WAIT_POLL || (wait->is_read_call && is_settled(wait));
+        has_accept |= wait->class == WAIT_ACCEPT;
+        has_connection |= is_on_connection(wait);
     }
-    return has_loop;
+    return has_loop && (!has_accept || has_connection);
 }
 
 bool idle_waits_match(const struct idle_waits *waits, uint64_t sp, uint64_t first_argument)

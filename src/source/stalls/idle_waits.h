@@ -26,8 +26,9 @@ struct seen_wait {
     enum wait_class class;
     int fd; /* Of a queue, or else the lowest that it waits on; or -1. */
     uint64_t sp, pc;
-    unsigned visits; /* How many waits this stands for. */
-    uint64_t inode;  /* What `fd` is, unless it is a queue. */
+    unsigned visits;   /* How many waits this stands for. */
+    uint64_t inode;    /* What `fd` is, unless it is a queue. */
+    bool is_read_call; /* And not a poll, which a busy thread may skip. */
 
     /* The rest is kept from one visit to the next. */
     bool has_side, is_part_of_job;
@@ -64,8 +65,8 @@ void idle_waits_forget(struct idle_waits *waits, size_t index);
 /* Whether the thread comes back to a wait, and did not just read something once. */
 bool idle_waits_are_settled(const struct idle_waits *waits);
 
-/* Whether no wait of that class can be an idle one. WAIT_READ stands for polls too. */
-bool idle_waits_rule_out(const struct idle_waits *waits, enum wait_class class);
+/* The system call that should have the breakpoint, given the one that has it, or 0. */
+uint64_t idle_waits_choose_call(const struct idle_waits *waits, uint64_t watched_pc);
 
 /* Whether a breakpoint on that system call sees the thread go idle between any two requests. */
 bool idle_waits_are_all_at(const struct idle_waits *waits, uint64_t pc);

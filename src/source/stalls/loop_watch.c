@@ -77,14 +77,12 @@ void loop_watch_update(struct stalls *stalls, struct loop_thread *thread, uint64
     }
     if (thread->has_moved_call)
         return;
-    const struct seen_wait *latest = thread->waits.items;
+    uint64_t pc = idle_waits_choose_call(&thread->waits, thread->watch_tried_pc);
     uint64_t limit_ns = triggers_limit_ns(stalls->host->triggers, stalls->trigger);
-    bool has_moved = thread->watch_tried_pc != latest->pc &&
-                     (!thread->watch_tried_pc || latest->class >= WAIT_POLL);
-    bool is_new = has_moved || needs_new_watch(stalls, thread, limit_ns, now_ns);
+    bool is_new = pc != thread->watch_tried_pc || needs_new_watch(stalls, thread, limit_ns, now_ns);
     if (is_new) {
         loop_watch_close(stalls, thread);
-        open_watch(stalls, thread, latest->pc);
+        open_watch(stalls, thread, pc);
     } else if (thread->retry_gap_ns && minus(now_ns, thread->watched_ns) >= thread->retry_gap_ns) {
         is_new = open_watch(stalls, thread, thread->watch_tried_pc);
     }

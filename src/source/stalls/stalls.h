@@ -1,4 +1,4 @@
-/* The state that stalls_source.c and loop_watch.c share. */
+/* The state that stalls_source.c, loop_watch.c and accepts.c share. */
 #pragma once
 
 #include "base/intern.h"
@@ -20,12 +20,17 @@ struct loop_thread {
      * library then makes the call from another instruction. */
     bool was_alone, has_moved_call;
 
-    uint64_t woke_ns, wait_since_ns, read_at_ns, rest_ns;
+    uint64_t woke_ns, passed_ns, wait_since_ns, read_at_ns, rest_ns;
 
     /* A wait that was read then is the one that the thread is in, if no state follows until then.
      */
     enum wait_verdict verdict;
     uint64_t verdict_ns;
+
+    /* If it serves one connection at a time: the descriptor that those get, or else 0. */
+    int connection_fd;
+    uint64_t connection_fd_ns;                /* When that was last found. */
+    uint64_t connection_inode, connection_ns; /* What it last held, and when that was read. */
 
     struct call_watch watch;
     unsigned hit_count;  /* That it was opened with. */
@@ -62,3 +67,11 @@ struct stalls {
 /* Opens, moves or renews a serving thread's breakpoint, if that is due. */
 void loop_watch_update(struct stalls *stalls, struct loop_thread *thread, uint64_t now_ns);
 void loop_watch_close(struct stalls *stalls, struct loop_thread *thread);
+
+/* The thread is in this idle wait, which is the latest of its `waits`. */
+void accepts_learn(struct loop_thread *thread, const struct procfs_syscall *call, uint64_t now_ns);
+
+/* Whether the thread has closed or taken a connection unseen, and if so when. Call it at each tick.
+ * It begins to look once the thread's absence is long. */
+bool accepts_find(const struct stalls *stalls, struct loop_thread *thread, bool is_long,
+                  struct range *when);

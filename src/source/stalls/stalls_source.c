@@ -62,6 +62,7 @@ static void queue_read(struct stalls *stalls, struct loop_thread *thread)
 static void take_pass(struct stalls *stalls, struct loop_thread *thread, uint64_t time_ns)
 {
     absence_pass(&thread->absence, time_ns);
+    thread->passed_ns = time_ns;
     thread->verdict_ns = 0;
     queue_read(stalls, thread);
 }
@@ -126,24 +127,9 @@ static void take_state(struct stalls *stalls, struct loop_thread *thread, const 
     queue_read(stalls, thread);
 }
 
-/* The sampler describes waits that are too short to be read from here. One that polls may have
- * missed an idle wait before such a one. */
-static void take_object(struct stalls *stalls, const struct event *event)
-{
-    struct loop_thread *thread = map_pointer(&stalls->serving, (uint32_t)event->tid);
-    if (!thread || stalls->host->info->state_tick_ns || !thread->absence.wait_since_ns ||
-        thread->absence.verdict != VERDICT_UNKNOWN ||
-        (thread->shares_loop && event->object.waited_on == WAITED_ON_FUTEX))
-        return;
-    if (idle_waits_rule_out(&thread->waits, wait_guess_class(&event->object)))
-        absence_judge(&thread->absence, VERDICT_AWAY);
-}
-
 static void observe(void *context, const struct event *event)
 {
     struct stalls *stalls = context;
-    if (event->type == EVENT_WAIT_OBJECT)
-        take_object(stalls, event);
     if (event->type != EVENT_STATE && event->type != EVENT_SAMPLE)
         return;
     struct loop_thread *thread = map_object(&stalls->threads, (uint32_t)event->tid, sizeof *thread);
@@ -165,17 +151,21 @@ static void observe(void *context, const struct event *event)
     }
 }
 
+static void doubt(struct stalls *stalls, struct loop_thread *thread, struct range stretch)
+{
+    absence_doubt(&thread->absence, stretch);
+    triggers_set_partial(stalls->host->triggers, stalls->trigger);
+    thread->verdict_ns = 0;
+    queue_read(stalls, thread);
+}
+
 static void doubt_waits(void *context, pid_t tid, struct range stretch)
 {
     struct stalls *stalls = context;
     struct loop_thread *thread = map_pointer(&stalls->serving, (uint32_t)tid);
     uint64_t limit_ns = triggers_limit_ns(stalls->host->triggers, stalls->trigger);
-    if (!thread || stretch.end_ns - stretch.start_ns <= MAX(limit_ns / 4, LATEST_READ_NS))
-        return;
-    absence_doubt(&thread->absence, stretch);
-    triggers_set_partial(stalls->host->triggers, stalls->trigger);
-    thread->verdict_ns = 0;
-    queue_read(stalls, thread);
+    if (thread && stretch.end_ns - stretch.start_ns > MAX(limit_ns / 4, LATEST_READ_NS))
+        doubt(stalls, thread, stretch);
 }
 
 static void forget_closed(struct loop_thread *thread)
@@ -247,6 +237,7 @@ static void take_idle_wait(struct stalls *stalls, struct loop_thread *thread,
         thread->input_read_ns = now_ns;
     }
     note_input(stalls, thread, process);
+    accepts_learn(thread, call, now_ns);
     if (thread->is_serving || !should_serve(stalls, thread))
         return;
     find_sharers(stalls, thread, process);
@@ -398,15 +389,18 @@ static bool tick_thread(struct stalls *stalls, struct loop_thread *thread, uint6
         thread->verdict_ns = 0;
     }
     /* A program that has closed its loop, or its connection, is not stalling it. */
-    if (absence->start_ns && absence->start_ns != thread->checked_start_ns &&
-        minus(now_ns, absence->start_ns) >= 2 * patience_ns(stalls) &&
-        (!absence->wait_since_ns || absence->verdict == VERDICT_AWAY)) {
+    if (absence_is_under_way(absence) && absence->start_ns != thread->checked_start_ns &&
+        minus(now_ns, absence->start_ns) >= 2 * patience_ns(stalls)) {
         thread->checked_start_ns = absence->start_ns;
         forget_closed(thread);
     }
     if (!should_serve(stalls, thread) || thread->has_new_program)
         return false;
     loop_watch_update(stalls, thread, now_ns);
+    struct range accepted;
+    if (accepts_find(stalls, thread, minus(now_ns, absence->start_ns) >= patience_ns(stalls),
+                     &accepted))
+        doubt(stalls, thread, accepted);
     absence_tick(absence, now_ns);
     return true;
 }

@@ -84,6 +84,7 @@ struct seen_wait wait_classify(pid_t tid, const struct procfs_syscall *call)
 {
     struct descriptor_list members = {0};
     struct seen_wait wait = {class_of(tid, call, &members), -1, call->sp, call->pc, .visits = 1};
+    wait.is_read_call = wait.class == WAIT_READ && syscall_type(call->number)->role == ROLE_READ;
     if (wait.class == WAIT_QUEUE || wait.class == WAIT_ACCEPT)
         wait.fd = (int)call->args[0];
     vec_each (member, &members)
@@ -92,21 +93,6 @@ struct seen_wait wait_classify(pid_t tid, const struct procfs_syscall *call)
         wait.inode = inode_of(tid, wait.fd);
     vec_free(&members);
     return wait;
-}
-
-enum wait_class wait_guess_class(const struct wait_object *object)
-{
-    long number = syscall_number(object->syscall);
-    enum syscall_role role = syscall_type(number)->role;
-    if (role == ROLE_EPOLL || number == SYS_io_uring_enter || number == SYS_restart_syscall)
-        return WAIT_QUEUE;
-    if (number == SYS_accept || number == SYS_accept4)
-        return WAIT_ACCEPT;
-    if (object->waited_on == WAITED_ON_FILE && role != ROLE_POLL && role != ROLE_SELECT)
-        return WAIT_OTHER;
-    if (role == ROLE_READ || role == ROLE_POLL || role == ROLE_SELECT)
-        return WAIT_READ;
-    return number < 0 ? WAIT_QUEUE : WAIT_OTHER;
 }
 
 bool wait_is_on_futex(const struct procfs_syscall *call)
@@ -133,6 +119,30 @@ bool wait_is_closed(pid_t tid, const struct seen_wait *wait)
     char name[MAX_OBJECT_NAME];
     return !descriptor_read(tid, &(struct descriptor){.fd = wait->fd}, name) ||
            (!strstr(name, "eventpoll") && !strstr(name, "io_uring"));
+}
+
+uint64_t socket_inode(pid_t tid, int fd)
+{
+    struct descriptor descriptor = {.fd = fd};
+    return input_of(tid, &descriptor) == INPUT_SOCKET ? descriptor.file.inode : 0;
+}
+
+int wait_next_descriptor(pid_t pid, pid_t tid, const struct procfs_syscall *call)
+{
+    struct descriptor_list members = {0};
+    size_t count = list_members(tid, call, &members) ? members.count : 0, socket_count = 0;
+    for (size_t i = 0; i < count && socket_count < 2; i++)
+        socket_count += input_of(tid, &members.items[i]) == INPUT_SOCKET;
+    vec_free(&members);
+    if (socket_count != 1)
+        return 0;
+    int fd = 0;
+    while (fd < MOST_MEMBERS && inode_of(tid, fd))
+        fd++;
+    struct procfs_syscall again;
+    if (procfs_syscall(pid, tid, &again) < 0 || again.sp != call->sp || again.pc != call->pc)
+        return -1;
+    return fd < MOST_MEMBERS ? fd : 0;
 }
 
 static bool may_search(struct side_finder *finder, uint64_t now_ns)

@@ -13,16 +13,19 @@ struct seen_wait wait_classify(pid_t tid, const struct procfs_syscall *call);
 /* The highest kind among the descriptors that the call waits on. */
 enum input_kind wait_input(pid_t tid, const struct procfs_syscall *call);
 
-/* The class of a wait that the sampler has described. A poll is WAIT_READ, and a wait that could be
- * anything is WAIT_QUEUE. */
-enum wait_class wait_guess_class(const struct wait_object *object);
-
 bool wait_is_on_futex(const struct procfs_syscall *call);
 bool wait_is_on_condition(const struct procfs_syscall *call); /* Or on a semaphore. */
 bool wait_is_sleep(const struct procfs_syscall *call);
 
 /* Whether the wait's descriptor is known to have been closed since. */
 bool wait_is_closed(pid_t tid, const struct seen_wait *wait);
+
+/* For a wait on one socket: the descriptor that the next accepted connection will get. It is 0 if
+ * the wait is on more or none, and -1 if the thread has left it. */
+int wait_next_descriptor(pid_t pid, pid_t tid, const struct procfs_syscall *call);
+
+/* 0 if that descriptor is no socket. */
+uint64_t socket_inode(pid_t tid, int fd);
 
 /* The kernel's tables of sockets are slow to read, so they are shared. All zeros is a new one. */
 struct side_finder {

@@ -71,11 +71,3 @@ const struct syscall_type *syscall_type(long number)
     static const struct syscall_type unknown;
     return number >= 0 && (size_t)number < COUNT_OF(types) ? &types[number] : &unknown;
 }
-
-long syscall_number(const char *name)
-{
-    for (size_t number = 0; name && number < COUNT_OF(types); number++)
-        if (types[number].name == name)
-            return (long)number;
-    return -1;
-}

@@ -49,6 +49,3 @@ struct syscall_type {
 
 /* A call that is not in the table has ROLE_OTHER, and no name. */
 const struct syscall_type *syscall_type(long number);
-
-/* The number of a call in the table, by the `name` that it has there; or -1. */
-long syscall_number(const char *name);
