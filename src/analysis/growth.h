@@ -6,8 +6,8 @@
 
 struct growth growth_of(uint32_t stack, struct amount amount, bool is_wait, bool is_timed);
 
-/* `sample_cost` is what one sample stands for, and `scale` what the usual costs were multiplied by.
- * They say how much of a change is chance. */
+/* `sample_cost` is what one sample stands for, and `scale` how many of those one usual sample
+ * counts as. They say how much of a change is chance. */
 void growths_add_functions(struct growths *found, const struct catalog *catalog,
                            const struct tallies *samples, bool is_timed, uint64_t sample_cost,
                            double scale, uint64_t length_ns);

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -306,3 +307,66 @@ def test_gunicorns_busy_worker_never_polls_and_stalls_only_in_a_slow_request(rv,
     (stall,) = caught([t for t in triggers if t["end_ns"] > times[0][0]], "the slow request")
     assert stall["start_ns"] < end_ns and stall["end_ns"] > start_ns
     assert stall["end_ns"] - stall["start_ns"] < 1.5 * (end_ns - start_ns)
+
+
+# A server of one connection at a time. Its slow request closes the connection half way, and then
+# opens sockets of its own, which get the same descriptor.
+CLOSES_EARLY = """
+import os, select, socket, sys, time
+polls, seconds = sys.argv[1] == "poll", float(sys.argv[2])
+listener = socket.create_server(("127.0.0.1", 0))
+if not os.fork():
+    for _ in range(8):
+        time.sleep(seconds / 4)
+        socket.create_connection(listener.getsockname()).close()
+    os._exit(0)
+for turn in range(8):
+    if polls:
+        select.select([listener], [], [])
+    with listener.accept()[0]:
+        time.sleep(0.015 if turn < 7 else seconds / 2)
+for _ in range(3):
+    with open(os.devnull) if polls else socket.socket():
+        time.sleep(seconds / 6)
+"""
+
+
+@as_nobody
+@pytest.mark.parametrize("idles_in", ["accept", "poll"])
+@retried_from(0.2)
+def test_a_stall_goes_on_after_its_connection_is_closed(rv, seconds, idles_in):
+    rv.require_perf()
+    command = "/usr/bin/python3", "-c", CLOSES_EARLY, idles_in, seconds
+    recording = rv.record("--on-stall", f"{round(seconds * 750)}ms", "--", *command)
+    caught(recording.report["triggers"], "the stall")
+
+
+DEEPER_POLL = """
+import os, select, sys
+def poll(share):
+    select.select(pipes, [], [], float(sys.argv[1]) * share)
+pipes = [os.pipe()[0], os.pipe()[0], 0]
+for _ in range(4):
+    poll(0.25)
+print("settled", flush=True)
+poll(100)
+os.read(0, 1)
+list(map(poll, [1, 1]))
+print("done", flush=True)
+poll(100)
+"""
+
+
+@as_nobody
+@retried_from(0.15)
+def test_an_idle_wait_that_moves_down_the_stack_unread_is_no_stall(rv, seconds):
+    rv.require_perf()
+    command = "/usr/bin/python3", "-c", DEEPER_POLL, seconds
+    recorder = rv.start_recording("--on-stall", f"{round(seconds * 900)}ms", "--", *command)
+    recorder.wait_for("settled")
+    time.sleep(seconds / 4)
+    with stopped(recorder):
+        recorder.send().wait_for("done")
+    time.sleep(seconds / 4)
+    assert not recorder.stop(128 + signal.SIGINT).report["triggers"]
+    caught(re.findall(r"it saw \d+ spans", recorder.stderr), "the loop's turns")

@@ -13,6 +13,7 @@ struct merged;
 struct diff_side {
     const char *name;
     uint64_t length_ns, requests; /* There are no requests if the scale is by length. */
+    uint64_t sample_cost;
     uint64_t state_ns[THREAD_STATE_END];
 };
 

@@ -33,6 +33,8 @@ static int read_side(struct diff_side *side, struct input *input, const char *co
     totals_finish(&totals);
     side->name = input->name;
     side->length_ns = minus(input->info.end_ns, input->info.start_ns);
+    struct amount sampled = totals_main(&totals, input->info.sample_event)->total;
+    side->sample_cost = sampled.cost / MAX(sampled.count, 1);
     memcpy(side->state_ns, totals.state_ns, sizeof side->state_ns);
     if (result == 0 && counted && !(side->requests = count_named(&totals, input->catalog, counted)))
         result = error_set(err,
@@ -96,9 +98,12 @@ static void find_growths(struct diff *diff, const struct idle_places *idle)
 {
     const struct merged *samples = diff->samples;
     uint64_t length_ns = diff->sides[1].length_ns;
+    const struct diff_side *a = &diff->sides[0], *b = &diff->sides[1];
+    double rates =
+        a->sample_cost && b->sample_cost ? (double)a->sample_cost / (double)b->sample_cost : 1;
     diff->catalog = samples->catalog;
     growths_add_functions(&diff->rows, samples->catalog, &samples->rows, samples->is_timed,
-                          samples->total.cost / MAX(samples->total.count, 1), diff->scale,
+                          samples->total.cost / MAX(samples->total.count, 1), diff->scale * rates,
                           length_ns);
     struct growths waits = {0};
     growths_add_waits(&waits, diff->waits->catalog, &diff->waits->rows, length_ns);

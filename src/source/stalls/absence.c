@@ -7,7 +7,7 @@ void absence_begin(struct absence *absence, uint64_t time_ns)
 {
     absence->start_ns = absence->sure_ns = time_ns;
     absence->away_ns = 0;
-    absence->is_start_guessed = absence->has_unread_wait = false;
+    absence->is_start_guessed = absence->has_unread_wait = absence->was_unwatched = false;
 }
 
 static bool is_mostly_blocked(const struct absence *absence, uint64_t time_ns)
@@ -17,11 +17,25 @@ static bool is_mostly_blocked(const struct absence *absence, uint64_t time_ns)
     return away_ns >= minus(time_ns, absence->start_ns) / 2;
 }
 
-void absence_check_gap(struct absence *absence, uint64_t time_ns)
+/* A late recorder cannot tell one request from many, except within a single wait. */
+static void check_gap(struct absence *absence, uint64_t time_ns)
 {
+    time_ns = absence->wait_since_ns ?: time_ns;
     uint64_t gap_ns = minus(time_ns, MAX(absence->looked_ns, absence->start_ns));
-    if (absence->looked_ns && gap_ns > triggers_limit_ns(absence->triggers, absence->trigger) / 2)
+    if (!absence->needs_looks ||
+        gap_ns <= triggers_limit_ns(absence->triggers, absence->trigger) / 2)
+        return;
+    if (absence->has_skipped_wait)
         absence->sure_ns = MAX(absence->sure_ns, time_ns);
+    else
+        absence->was_unwatched = true;
+}
+
+void absence_look(struct absence *absence, bool is_telling, uint64_t time_ns)
+{
+    if (!is_telling)
+        check_gap(absence, time_ns);
+    absence->looked_ns = time_ns;
 }
 
 static struct span *span_of(struct absence *absence, uint64_t time_ns)
@@ -34,9 +48,10 @@ static struct span *span_of(struct absence *absence, uint64_t time_ns)
     /* The wait that passed for idle may have been one more of those. */
     absence->span.is_open_at_start |=
         was_doubted || (absence->is_start_guessed && absence->has_unread_wait);
-    absence_check_gap(absence, time_ns);
+    check_gap(absence, time_ns);
     absence->span.sure_ns = absence->sure_ns;
-    absence->span.may_be_several = !absence->has_breakpoint && !is_mostly_blocked(absence, time_ns);
+    absence->span.may_be_several = absence->was_unwatched || (!absence->has_breakpoint &&
+                                                              !is_mostly_blocked(absence, time_ns));
     return &absence->span;
 }
 
@@ -101,7 +116,8 @@ void absence_set_state(struct absence *absence, enum thread_state state, uint64_
         absence->verdict = VERDICT_UNKNOWN;
         absence->follows_no_pass =
             absence->has_breakpoint && !absence->blind_since_ns && has_come_back(absence, time_ns);
-        absence->may_be_idle = !absence->sees_every_pass || !absence->follows_no_pass;
+        absence->may_be_idle = !absence->sees_every_pass || !absence->follows_no_pass ||
+                               time_ns - absence->other_hit_ns <= LONGEST_ENTRY_NS;
     } else if (state == THREAD_GONE || state == THREAD_UNKNOWN) {
         absence_cut(absence, time_ns);
     }

@@ -20,8 +20,13 @@ struct absence {
     bool has_breakpoint;
     bool sees_every_pass; /* While it is on, the breakpoint misses none. */
 
-    /* Once the thread has been found to take requests unseen: when that was last looked for. */
-    uint64_t looked_ns;
+    /* When it last made its idle wait's call from another depth. That may be the same wait:
+     * CPython's stack changes as it warms up. */
+    uint64_t other_hit_ns;
+
+    /* It may take requests without its idle wait, which only looks at its connection show; and it
+     * has been found to. */
+    bool needs_looks, has_skipped_wait;
 
     uint64_t start_ns, sure_ns;        /* 0 while the thread is idle. */
     struct span span;                  /* Begun only once the absence has proved to be one. */
@@ -35,6 +40,8 @@ struct absence {
     uint64_t running_since_ns, ran_ns; /* Its time on a CPU since that pass. */
     bool is_start_guessed;             /* It began after a wait that only passed for idle. */
     bool has_unread_wait;              /* That or a later one followed no pass, unread. */
+    uint64_t looked_ns;                /* The last look at its connection. */
+    bool was_unwatched;                /* It has run for long between two looks. */
     uint64_t doubted_until_ns;         /* What seems to come before this is a guess. */
 };
 
@@ -58,8 +65,8 @@ void absence_doubt(struct absence *absence, struct range stretch);
 /* False while the thread is in a wait that is, or may be, its idle one. */
 bool absence_is_under_way(const struct absence *absence);
 
-/* Nothing is sure of the time before this one, if `looked_ns` is too long ago. */
-void absence_check_gap(struct absence *absence, uint64_t time_ns);
+/* The thread's connection was looked at. The look may not tell what became of the one before. */
+void absence_look(struct absence *absence, bool is_telling, uint64_t time_ns);
 
 void absence_tick(struct absence *absence, uint64_t now_ns);
 

@@ -9,9 +9,7 @@
 
 void accepts_learn(struct loop_thread *thread, const struct procfs_syscall *call, uint64_t now_ns)
 {
-    const struct seen_wait *wait = thread->waits.items;
-    bool may_be_listener = wait->class == WAIT_ACCEPT || (wait->has_side && !wait->side);
-    if (!may_be_listener || thread->input != INPUT_SOCKET ||
+    if (!thread->waits.items[0].has_listener ||
         (thread->connection_fd_ns && now_ns - thread->connection_fd_ns < RELEARN_NS))
         return;
     int fd = wait_next_descriptor(thread->absence.pid, thread->absence.tid, call);
@@ -35,22 +33,19 @@ bool accepts_find(const struct stalls *stalls, struct loop_thread *thread, bool 
                   struct range *when)
 {
     struct absence *absence = &thread->absence;
-    if (!thread->connection_fd)
-        absence->looked_ns = 0;
-    bool is_saturated = absence->looked_ns && thread->connection_ns > thread->passed_ns;
+    absence->needs_looks = thread->connection_fd;
+    bool is_saturated = absence->has_skipped_wait && thread->connection_ns > thread->passed_ns;
     if (!thread->connection_fd || !absence_is_under_way(absence) || !(is_long || is_saturated))
         return false;
     uint64_t inode = socket_inode(absence->tid, thread->connection_fd);
     bool can_compare =
         thread->connection_ns >= absence->start_ns || (is_saturated && absence->is_start_guessed);
-    bool has_changed =
-        can_compare && inode != thread->connection_inode && serves_alone(stalls, thread);
+    bool is_same = can_compare && inode == thread->connection_inode;
+    bool is_new = can_compare && inode && !is_same && serves_alone(stalls, thread);
     *when = (struct range){thread->connection_ns, clock_now_ns(stalls->config->clock)};
     thread->connection_inode = inode;
     thread->connection_ns = when->end_ns;
-    if (!can_compare)
-        absence_check_gap(absence, when->end_ns);
-    else if (absence->looked_ns || (has_changed && inode))
-        absence->looked_ns = when->end_ns;
-    return has_changed;
+    absence->has_skipped_wait |= is_new;
+    absence_look(absence, is_same || is_new, when->end_ns);
+    return is_new;
 }

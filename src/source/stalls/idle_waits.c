@@ -94,6 +94,7 @@ bool idle_waits_take(struct idle_waits *waits, struct seen_wait wait)
             continue;
         wait.visits = MIN(wait.visits + known->visits, visits_to_settle[WAIT_READ]);
         wait.has_side = known->has_side;
+        wait.has_listener = known->has_listener;
         wait.side = known->side;
         wait.is_part_of_job = known->is_part_of_job;
         is_known = true;

@@ -31,7 +31,7 @@ struct seen_wait {
     bool is_read_call; /* And not a poll, which a busy thread may skip. */
 
     /* The rest is kept from one visit to the next. */
-    bool has_side, is_part_of_job;
+    bool has_side, has_listener, is_part_of_job;
     enum socket_side side;
 };
 

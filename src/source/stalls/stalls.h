@@ -71,7 +71,7 @@ void loop_watch_close(struct stalls *stalls, struct loop_thread *thread);
 /* The thread is in this idle wait, which is the latest of its `waits`. */
 void accepts_learn(struct loop_thread *thread, const struct procfs_syscall *call, uint64_t now_ns);
 
-/* Whether the thread has closed or taken a connection unseen, and if so when. Call it at each tick.
+/* Whether the thread has taken a connection unseen, and if so when. Call it at each tick.
  * It begins to look once the thread's absence is long. */
 bool accepts_find(const struct stalls *stalls, struct loop_thread *thread, bool is_long,
                   struct range *when);

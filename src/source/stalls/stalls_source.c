@@ -71,10 +71,12 @@ static void take_hits(struct stalls *stalls, struct loop_thread *thread, uint64_
 {
     for (struct call_hit hit; call_watch_next(&thread->watch, until_ns, &hit);) {
         take_opening(thread, UINT64_MAX);
-        if (idle_waits_match(&thread->waits, hit.sp, hit.first_argument))
+        bool is_pass = idle_waits_match(&thread->waits, hit.sp, hit.first_argument);
+        thread->has_other_hits |= !is_pass;
+        if (is_pass)
             take_pass(stalls, thread, hit.time_ns);
-        else
-            thread->has_other_hits = true;
+        else if (thread->waits.items[0].class != WAIT_QUEUE)
+            thread->absence.other_hit_ns = hit.time_ns;
         if (!thread->watch.hits_left) {
             thread->spent_ns = MAX(hit.time_ns, thread->watched_ns);
             absence_set_blind(&thread->absence, true, hit.time_ns);
@@ -221,7 +223,8 @@ static void take_idle_wait(struct stalls *stalls, struct loop_thread *thread,
     thread->has_moved_call = false;
     enum socket_side side;
     if (idle_waits_need_side(&thread->waits) &&
-        wait_side(&stalls->sides, thread->absence.tid, call, now_ns, &side))
+        wait_side(&stalls->sides, thread->absence.tid, call, now_ns, &side,
+                  &thread->waits.items[0].has_listener))
         idle_waits_set_side(&thread->waits, side);
     struct seen_wait *latest = thread->waits.items;
     if (latest->class == WAIT_QUEUE && latest->is_part_of_job)

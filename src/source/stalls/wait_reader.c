@@ -165,7 +165,7 @@ static struct socket_peer peer_of(struct side_finder *finder, pid_t tid,
 }
 
 bool wait_side(struct side_finder *finder, pid_t tid, const struct procfs_syscall *call,
-               uint64_t now_ns, enum socket_side *side)
+               uint64_t now_ns, enum socket_side *side, bool *has_listener)
 {
     if (!may_search(finder, now_ns))
         return false;
@@ -176,8 +176,9 @@ bool wait_side(struct side_finder *finder, pid_t tid, const struct procfs_syscal
     for (size_t i = 0; i < count && (*side || !socket_count); i++) {
         if (input_of(tid, &members.items[i]) != INPUT_SOCKET)
             continue;
-        enum socket_side own = peer_of(finder, tid, &members.items[i]).side;
-        *side = socket_count++ && own != *side ? SIDE_UNKNOWN : own;
+        struct socket_peer peer = peer_of(finder, tid, &members.items[i]);
+        *side = socket_count++ && peer.side != *side ? SIDE_UNKNOWN : peer.side;
+        *has_listener |= peer.is_listener;
     }
     vec_free(&members);
     budget_spend(&finder->budget, URGENCY_END - 1, own_cpu_ns() - before_ns);

@@ -34,10 +34,10 @@ struct side_finder {
     struct budget budget;
 };
 
-/* The side that all the call's sockets are on, or else SIDE_UNKNOWN. It returns false if that would
- * take too much CPU time for now. */
+/* The side that all the call's sockets are on, or else SIDE_UNKNOWN, and whether one is a listener.
+ * It returns false if that would take too much CPU time for now. */
 bool wait_side(struct side_finder *finder, pid_t tid, const struct procfs_syscall *call,
-               uint64_t now_ns, enum socket_side *side);
+               uint64_t now_ns, enum socket_side *side, bool *has_listener);
 
 /* Whether a queue holds a listener or an accepted connection. One that cannot be listed counts, and
  * one that there is no time to list does not. */

@@ -4,6 +4,7 @@
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/xattr.h>
@@ -25,7 +26,7 @@ struct endpoint {
 struct known_socket {
     struct socket_peer peer; /* Of a Unix socket. The rest is for TCP and UDP. */
     struct endpoint local, remote;
-    bool is_inet;
+    bool is_inet, is_listener;
 };
 
 void sockets_free(struct sockets *sockets)
@@ -70,7 +71,9 @@ static bool ask_about_unix(int diag, uint64_t inode, struct socket_peer *found)
     cursor_u32(&header);
     if (cursor_u16(&header) != SOCK_DIAG_BY_FAMILY)
         return false;
-    cursor_take(&reply, sizeof(struct unix_diag_msg));
+    struct cursor message = cursor_take(&reply, sizeof(struct unix_diag_msg));
+    cursor_take(&message, offsetof(struct unix_diag_msg, udiag_state));
+    found->is_listener = cursor_u8(&message) == TCP_LISTEN;
     while (reply.left >= NLA_HDRLEN) {
         size_t length = cursor_u16(&reply);
         unsigned type = cursor_u16(&reply);
@@ -141,7 +144,7 @@ static uint64_t listener_key(uint32_t port)
 
 static void load_table(struct sockets *sockets, pid_t tid, const char *table)
 {
-    enum { LOCAL = 1, REMOTE, INODE = 9 };
+    enum { LOCAL = 1, REMOTE, STATE, INODE = 9 };
     char line[256];
     snprintf(line, sizeof line, "/proc/%d/net/%s", tid, table);
     FILE *file = fopen(line, "re");
@@ -156,6 +159,7 @@ static void load_table(struct sockets *sockets, pid_t tid, const char *table)
         if (!inode || !parse_endpoint(fields[LOCAL], &row.local) ||
             !parse_endpoint(fields[REMOTE], &row.remote))
             continue;
+        row.is_listener = strtoul(fields[STATE], NULL, 16) == TCP_LISTEN;
         *(struct known_socket *)map_object(&sockets->by_inode, inode, sizeof row) = row;
         map_set_number(&sockets->by_endpoints, key_of(&row.local, &row.remote), inode);
         if (!row.remote.port)
@@ -180,7 +184,7 @@ static void describe_inet(const struct sockets *sockets, const struct known_sock
     char host[INET6_ADDRSTRLEN];
     inet_ntop(is_v4 ? AF_INET : AF_INET6, shown->address.s6_addr + (is_v4 ? 12 : 0), host,
               sizeof host);
-    *peer = (struct socket_peer){.waited_on = WAITED_ON_NETWORK};
+    *peer = (struct socket_peer){.waited_on = WAITED_ON_NETWORK, .is_listener = known->is_listener};
     snprintf(peer->address, sizeof peer->address, is_v4 ? "%s:%u" : "[%s]:%u", host, shown->port);
     if (known->remote.port)
         peer->side = map_number(&sockets->by_endpoints, listener_key(known->local.port))

@@ -20,7 +20,8 @@ struct socket_peer {
     enum waited_on waited_on; /* SOCKET, NETWORK or DISPLAY; UNKNOWN for another family. */
     uint64_t inode;           /* Of the far end, if it is on this machine. Otherwise 0. */
     char address[112];        /* The peer's, or its own if it has no peer. It may be empty. */
-    enum socket_side side;    /* UNKNOWN for a listener, and for a socket pair. */
+    bool is_listener;
+    enum socket_side side; /* UNKNOWN for a listener, and for a socket pair. */
 };
 
 /* Describes a thread's socket. One that it has not met before may need the whole table of its
