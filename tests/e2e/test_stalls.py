@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import MS, as_each_user, as_nobody, caught, retried_from
+from harness import MS, as_each_user, as_nobody, as_root, caught, retried_from
 from harness.stopping import stopped
 
 ASYNCIO = """
@@ -370,3 +370,18 @@ def test_an_idle_wait_that_moves_down_the_stack_unread_is_no_stall(rv, seconds):
     time.sleep(seconds / 4)
     assert not recorder.stop(128 + signal.SIGINT).report["triggers"]
     caught(re.findall(r"it saw \d+ spans", recorder.stderr), "the loop's turns")
+
+
+RAISE_LOOPBACK = """
+import fcntl, socket, struct
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 1))  # SIOCSIFFLAGS
+"""
+
+
+@as_root
+@retried_from(0.1)
+def test_a_client_is_told_from_its_server_in_another_network_namespace(rv, seconds):
+    python = "/usr/bin/python3", "-c", RAISE_LOOPBACK + CLIENT_AND_SERVER, "AF_INET"
+    recording = record(rv, seconds, "--", "unshare", "--net", *python)
+    triggers = caught(recording.report["triggers"], "the server's stall")
+    assert {trigger["pid"] for trigger in triggers} == {recording.recorder.told["server"]}

@@ -27,6 +27,8 @@ TEST(a_worker_that_waits_for_input_within_its_jobs_serves_nobody)
     assert_false(serves(WAIT_READ, SIDE_CLIENT, 9, false));
     assert_false(serves(WAIT_POLL, SIDE_CLIENT, 2, false));
     assert_false(serves(WAIT_READ, SIDE_SERVER, 2, true));
+    assert_false(serves(WAIT_READ, SIDE_EITHER, 2, false));
+    assert_true(serves(WAIT_READ, SIDE_EITHER, 9, false));
     assert_true(serves(WAIT_POLL, SIDE_CLIENT, 9, true));
     assert_true(serves(WAIT_READ, SIDE_SERVER, 9, true));
     assert_true(serves(WAIT_READ, SIDE_SERVER, 2, false));

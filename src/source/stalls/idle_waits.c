@@ -48,7 +48,7 @@ void idle_waits_set_side(struct idle_waits *waits, enum socket_side side)
 void idle_waits_rest(struct idle_waits *waits, uint64_t sp, bool is_on_lock)
 {
     for (struct seen_wait *wait = waits->items; wait < waits->items + waits->count; wait++) {
-        bool may_be_job = wait->side == SIDE_CLIENT ||
+        bool may_be_job = wait->side == SIDE_CLIENT || wait->side == SIDE_EITHER ||
                           (wait->side == SIDE_SERVER && wait->class == WAIT_READ && is_on_lock);
         wait->is_part_of_job |= may_be_job && sp > wait->sp;
     }

@@ -1,12 +1,14 @@
 #include "source/waits/objects/sockets.h"
 
 #include <arpa/inet.h>
+#include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -142,6 +144,14 @@ static uint64_t listener_key(uint32_t port)
     return key_of(&(struct endpoint){.port = port}, &(struct endpoint){0});
 }
 
+static void add_row(struct sockets *sockets, uint64_t inode, const struct known_socket *row)
+{
+    *(struct known_socket *)map_object(&sockets->by_inode, inode, sizeof *row) = *row;
+    map_set_number(&sockets->by_endpoints, key_of(&row->local, &row->remote), inode);
+    if (!row->remote.port)
+        map_set_number(&sockets->by_endpoints, listener_key(row->local.port), inode);
+}
+
 static void load_table(struct sockets *sockets, pid_t tid, const char *table)
 {
     enum { LOCAL = 1, REMOTE, STATE, INODE = 9 };
@@ -160,12 +170,82 @@ static void load_table(struct sockets *sockets, pid_t tid, const char *table)
             !parse_endpoint(fields[REMOTE], &row.remote))
             continue;
         row.is_listener = strtoul(fields[STATE], NULL, 16) == TCP_LISTEN;
-        *(struct known_socket *)map_object(&sockets->by_inode, inode, sizeof row) = row;
-        map_set_number(&sockets->by_endpoints, key_of(&row.local, &row.remote), inode);
-        if (!row.remote.port)
-            map_set_number(&sockets->by_endpoints, listener_key(row.local.port), inode);
+        add_row(sockets, inode, &row);
     }
     fclose(file);
+}
+
+/* --- TCP in our own network namespace, through sock_diag. Unlike /proc, it can leave out closed
+ * connections, of which a busy server has tens of thousands. --- */
+
+static bool shares_network(pid_t tid)
+{
+    char path[48];
+    struct stat ours, theirs;
+    snprintf(path, sizeof path, "/proc/%d/ns/net", tid);
+    return stat("/proc/self/ns/net", &ours) == 0 && stat(path, &theirs) == 0 &&
+           ours.st_ino == theirs.st_ino;
+}
+
+static struct endpoint endpoint_of(int family, const __be32 words[4], __be16 port)
+{
+    struct endpoint endpoint = {.address.s6_addr32 = {0, 0, htonl(0xffff), words[0]}, ntohs(port)};
+    if (family == AF_INET6)
+        memcpy(&endpoint.address, words, sizeof endpoint.address);
+    return endpoint;
+}
+
+/* False at the message that ends the list. */
+static bool take_tcp_row(struct sockets *sockets, struct cursor *reply)
+{
+    struct cursor header = cursor_take(reply, NLMSG_HDRLEN);
+    struct cursor body = cursor_take(reply, NLMSG_ALIGN(cursor_u32(&header)) - NLMSG_HDRLEN);
+    struct inet_diag_msg found;
+    if (cursor_u16(&header) != SOCK_DIAG_BY_FAMILY || body.left < sizeof found)
+        return false;
+    memcpy(&found, body.at, sizeof found);
+    struct known_socket row = {
+        .local = endpoint_of(found.idiag_family, found.id.idiag_src, found.id.idiag_sport),
+        .remote = endpoint_of(found.idiag_family, found.id.idiag_dst, found.id.idiag_dport),
+        .is_inet = true,
+        .is_listener = found.idiag_state == TCP_LISTEN};
+    if (found.idiag_inode)
+        add_row(sockets, found.idiag_inode, &row);
+    return true;
+}
+
+/* False if it gave no rows, as when the kernel lacks the module. */
+static bool load_tcp(struct sockets *sockets, uint8_t family)
+{
+    struct {
+        struct nlmsghdr header;
+        struct inet_diag_req_v2 body;
+    } request = {
+        {.nlmsg_len = sizeof request,
+         .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+         .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP},
+        {family, IPPROTO_TCP, .idiag_states = ((2u << TCP_CLOSING) - 1) & ~(1u << TCP_TIME_WAIT)},
+    };
+    int diag = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    bool is_going = send(diag, &request, sizeof request, 0) > 0;
+    size_t rows = 0;
+    while (is_going && rows < MAX_TABLE_ROWS) {
+        uint8_t bytes[32768];
+        ssize_t size = recv(diag, bytes, sizeof bytes, MSG_DONTWAIT);
+        is_going = size > 0;
+        struct cursor reply = cursor_over(bytes, (size_t)MAX(size, 0));
+        for (; reply.left && (is_going = take_tcp_row(sockets, &reply)); rows++)
+            continue;
+    }
+    file_close(&diag);
+    return rows;
+}
+
+static void load_sockets(struct sockets *sockets, pid_t tid, bool is_tcp, uint8_t family)
+{
+    static const char *const tables[2][2] = {{"udp", "udp6"}, {"tcp", "tcp6"}};
+    if (!is_tcp || !shares_network(tid) || !load_tcp(sockets, family))
+        load_table(sockets, tid, tables[is_tcp][family == AF_INET6]);
 }
 
 static bool is_on_this_machine(const struct known_socket *known)
@@ -221,12 +301,14 @@ bool sockets_find(struct sockets *sockets, pid_t tid, int fd, uint64_t inode, bo
         if (!may_search)
             return false;
         /* An IPv6 socket can be the far end of an IPv4 one. */
-        load_table(sockets, tid, is_tcp ? "tcp" : "udp");
+        load_sockets(sockets, tid, is_tcp, AF_INET);
         if (!recall(sockets, inode, peer) || (peer->waited_on == WAITED_ON_SOCKET && !peer->inode))
-            load_table(sockets, tid, is_tcp ? "tcp6" : "udp6");
+            load_sockets(sockets, tid, is_tcp, AF_INET6);
     }
     struct known_socket *known = map_object(&sockets->by_inode, inode, sizeof *known);
     if (strncmp(protocol, "UNIX", 4) == 0)
         find_unix(inode, &known->peer);
+    else if (is_tcp && !known->is_inet)
+        known->peer.side = SIDE_EITHER;
     return recall(sockets, inode, peer);
 }

@@ -13,8 +13,9 @@ struct sockets {
     struct map by_inode, by_endpoints;
 };
 
-/* Whether the program took the connection from a listener, or made it. */
-enum socket_side { SIDE_UNKNOWN, SIDE_SERVER, SIDE_CLIENT };
+/* Whether the program took the connection from a listener, or made it. The last is for a TCP
+ * connection that was not found, as in a table too long to read. */
+enum socket_side { SIDE_UNKNOWN, SIDE_SERVER, SIDE_CLIENT, SIDE_EITHER };
 
 struct socket_peer {
     enum waited_on waited_on; /* SOCKET, NETWORK or DISPLAY; UNKNOWN for another family. */
