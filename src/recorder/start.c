@@ -260,7 +260,8 @@ int start_recording(struct recorder *recorder, struct error *err)
 {
     const struct record_options *options = recorder->options;
     recorder->channel = channel_new(timebase_best_clock());
-    if (find_target(recorder, err) < 0 || check_descriptors(DESCRIPTORS_TO_START, err) < 0 ||
+    int result = find_target(recorder, err); /* It raises the limit, but may fail for want of it. */
+    if (check_descriptors(DESCRIPTORS_TO_START, err) < 0 || result < 0 ||
         open_output(recorder, err) < 0 || open_control(recorder, err) < 0 ||
         open_spool(recorder, err) < 0)
         return -1;

@@ -78,7 +78,7 @@ def test_a_frequency_above_the_kernels_limit(rv):
 def test_too_few_descriptors(rv):
     rv.require_perf()
     target = rv.spawn(rv.program("family"), 0).wait_for("ready")
-    for limit in range(8, 65, 4):
+    for limit in range(4, 65, 4):
         under = "prlimit", f"--nofile={limit}"
         failed = rv.run("record", "-p", target.pid, under=under, status=1)
         check_error(failed, "open files", f"limit of {limit} ", "ulimit -n")
